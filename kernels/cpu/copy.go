@@ -1,0 +1,49 @@
+package cpu
+
+const (
+	// copyPiece bounds one call into assembly, which cannot be preempted.
+	copyPiece = 1 << 20
+	// scatterPiece is small enough to stay in cache between destinations.
+	scatterPiece = 32 << 10
+)
+
+// Copy copies src to dst, and leaves dst in the cache. They must not overlap.
+func Copy(dst, src []byte) {
+	n := min(len(dst), len(src))
+	for start := 0; start < n; start += copyPiece {
+		end := min(start+copyPiece, n)
+		copyCached(dst[start:end], src[start:end])
+	}
+}
+
+// Stream copies src to dst with non-temporal stores, for data that outgrows the
+// cache. They must not overlap. It ends with a fence, so a flag stored
+// afterwards is never seen before the data.
+func Stream(dst, src []byte) {
+	n := min(len(dst), len(src))
+	for start := 0; start < n; start += copyPiece {
+		end := min(start+copyPiece, n)
+		copyStreaming(dst[start:end], src[start:end])
+	}
+	fenceStreams()
+}
+
+// Scatter copies src to each of dsts, and reads it from memory once. It stores
+// as Stream does when streaming is set, with one fence for all, and otherwise
+// as Copy does. No two of the slices may overlap.
+func Scatter(dsts [][]byte, src []byte, streaming bool) {
+	n := shortest(len(src), dsts)
+	for start := 0; start < n; start += scatterPiece {
+		end := min(start+scatterPiece, n)
+		for _, dst := range dsts {
+			if streaming {
+				copyStreaming(dst[start:end], src[start:end])
+			} else {
+				copyCached(dst[start:end], src[start:end])
+			}
+		}
+	}
+	if streaming {
+		fenceStreams()
+	}
+}

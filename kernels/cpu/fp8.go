@@ -1,0 +1,74 @@
+package cpu
+
+import "math"
+
+// ScaleGroup is the number of channels that share one FP8 scale.
+const ScaleGroup = 128
+
+// minPeak keeps the scale of a group of zeros finite and above zero.
+const minPeak = 1e-4
+
+// QuantizeFP8 converts one row of BF16 to E4M3, with a scale for each
+// ScaleGroup channels; the last group may be short. In float32 arithmetic,
+//
+//	peak  = max(1e-4, the group's largest magnitude, ignoring NaNs)
+//	scale = peak / 448
+//	byte  = E4M3(x * (448 / peak))
+//
+// The conversion rounds to nearest even, saturates to ±448, keeps subnormals
+// and the sign of zero, and turns every NaN into 0x7F.
+func QuantizeFP8(dst []byte, scales []float32, src []uint16) {
+	n := scaledLength(min(len(dst), len(src)), scales)
+	for i := 0; i < n; i += ScaleGroup {
+		i += quantizeVector(dst[i:n], scales[i/ScaleGroup:], src[i:n])
+		if end := min(i+ScaleGroup, n); i < end {
+			scales[i/ScaleGroup] = quantizeGroup(dst[i:end], src[i:end])
+		}
+	}
+}
+
+// DequantizeFP8 multiplies each E4M3 value of one row by the scale of its
+// group. A product that is NaN has the bits 0x7FFFFFFF.
+func DequantizeFP8(dst []float32, src []byte, scales []float32) {
+	n := scaledLength(min(len(dst), len(src)), scales)
+	for i := 0; i < n; i += ScaleGroup {
+		i += dequantizeVector(dst[i:n], src[i:n], scales[i/ScaleGroup:])
+		if end := min(i+ScaleGroup, n); i < end {
+			dequantizeGroup(dst[i:end], src[i:end], scales[i/ScaleGroup])
+		}
+	}
+}
+
+// scaledLength returns how many of n channels have a scale.
+func scaledLength(n int, scales []float32) int {
+	if len(scales) > n/ScaleGroup {
+		return n
+	}
+	return len(scales) * ScaleGroup
+}
+
+func quantizeGroup(dst []byte, src []uint16) (scale float32) {
+	var largest uint16
+	for _, x := range src {
+		if x &= bf16Magnitude; x <= bf16Infinity {
+			largest = max(largest, x)
+		}
+	}
+	peak := max(minPeak, fromBF16(largest))
+	multiplier := e4m3Max / peak
+	for i, x := range src {
+		dst[i] = toE4M3(float32(fromBF16(x) * multiplier))
+	}
+	return peak / e4m3Max
+}
+
+func dequantizeGroup(dst []float32, src []byte, scale float32) {
+	for i, code := range src {
+		x := e4m3Values[code] * scale
+		// Processors disagree on the sign and payload of a NaN product.
+		if math.Float32bits(x)&float32Magnitude > float32Infinity {
+			x = math.Float32frombits(float32NaN)
+		}
+		dst[i] = x
+	}
+}
