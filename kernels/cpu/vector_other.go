@@ -1,3 +1,5 @@
+//go:build !amd64
+
 package cpu
 
 // With no vector code, every element is left to the portable loops.

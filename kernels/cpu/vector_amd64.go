@@ -1,0 +1,138 @@
+package cpu
+
+import (
+	"unsafe"
+
+	"github.com/klauspost/cpuid/v2"
+)
+
+// A function named ...Vector handles a prefix of its slices, perhaps an empty
+// one, and returns its length; the portable code takes over from there. The
+// caller has checked that every slice has room for len(dst) channels.
+
+var useAVX2 = cpuid.CPU.Supports(cpuid.AVX2, cpuid.F16C)
+
+// What one turn of each assembly loop handles.
+const (
+	convertStep = 16 // channels
+	sumStep     = 64 // channels
+	cacheLine   = 64 // bytes
+)
+
+func encodeBF16Vector(dst []uint16, src []float32) int {
+	n := len(dst) &^ (convertStep - 1)
+	if !useAVX2 || n == 0 {
+		return 0
+	}
+	encodeBF16AVX2(&dst[0], &src[0], n)
+	return n
+}
+
+func decodeBF16Vector(dst []float32, src []uint16) int {
+	n := len(dst) &^ (convertStep - 1)
+	if !useAVX2 || n == 0 {
+		return 0
+	}
+	decodeBF16AVX2(&dst[0], &src[0], n)
+	return n
+}
+
+func quantizeVector(dst []byte, scales []float32, src []uint16) int {
+	groups := len(dst) / ScaleGroup
+	if !useAVX2 || groups == 0 {
+		return 0
+	}
+	return quantizeAVX2(&dst[0], &scales[0], &src[0], groups) * ScaleGroup
+}
+
+func dequantizeVector(dst []float32, src []byte, scales []float32) int {
+	groups := len(dst) / ScaleGroup
+	if !useAVX2 || groups == 0 {
+		return 0
+	}
+	return dequantizeAVX2(&dst[0], &src[0], &scales[0], groups) * ScaleGroup
+}
+
+func weightedSumVector(dst []uint16, rows [][]uint16, weights []float32) int {
+	n := len(dst) &^ (sumStep - 1)
+	if !useAVX2 || n == 0 || len(rows) == 0 {
+		return 0
+	}
+	weightedSumAVX2(&dst[0], rows, &weights[0], n)
+	return n
+}
+
+func sumVector(dst []uint16, rows [][]uint16) int {
+	n := len(dst) &^ (sumStep - 1)
+	if !useAVX2 || n == 0 || len(rows) == 0 {
+		return 0
+	}
+	sumAVX2(&dst[0], rows, n)
+	return n
+}
+
+func copyCached(dst, src []byte) {
+	if !useAVX2 || len(dst) < 2*cacheLine {
+		copy(dst, src)
+		return
+	}
+	copyAVX2(&dst[0], &src[0], len(dst))
+}
+
+// copyStreaming needs a fenceStreams after it. A goroutine may change threads
+// in between, but the scheduler's locked instructions then drain the stores.
+func copyStreaming(dst, src []byte) {
+	if !useAVX2 || len(dst) < 2*cacheLine {
+		copy(dst, src)
+		return
+	}
+	// Streaming part of a line is slow, so the ragged ends take plain stores.
+	start := int(-uintptr(unsafe.Pointer(&dst[0])) % cacheLine)
+	end := start + (len(dst)-start)&^(cacheLine-1)
+	streamAVX2(&dst[start], &src[start], end-start)
+	copy(dst[:start], src)
+	copy(dst[end:], src[end:])
+}
+
+// n is a positive multiple of convertStep.
+//
+//go:noescape
+func encodeBF16AVX2(dst *uint16, src *float32, n int)
+
+// n is a positive multiple of convertStep.
+//
+//go:noescape
+func decodeBF16AVX2(dst *float32, src *uint16, n int)
+
+// It stops before the first group that holds an infinity or a NaN.
+//
+//go:noescape
+func quantizeAVX2(dst *byte, scales *float32, src *uint16, groups int) (done int)
+
+// It stops before the first group that holds a NaN, or whose scale is NaN or
+// at least 2^120 in magnitude.
+//
+//go:noescape
+func dequantizeAVX2(dst *float32, src *byte, scales *float32, groups int) (done int)
+
+// n is a positive multiple of sumStep, and there is at least one row.
+//
+//go:noescape
+func weightedSumAVX2(dst *uint16, rows [][]uint16, weights *float32, n int)
+
+// n is a positive multiple of sumStep, and there is at least one row.
+//
+//go:noescape
+func sumAVX2(dst *uint16, rows [][]uint16, n int)
+
+// n is at least two cache lines.
+//
+//go:noescape
+func copyAVX2(dst, src *byte, n int)
+
+// dst is aligned to a cache line, and n is a positive multiple of one.
+//
+//go:noescape
+func streamAVX2(dst, src *byte, n int)
+
+func fenceStreams()
