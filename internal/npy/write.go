@@ -1,0 +1,58 @@
+package npy
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+)
+
+// Write saves data, which is in C order, as an array of the given shape. With
+// no shape the array has one axis.
+func Write[T float32 | int32](path string, data []T, shape ...int) error {
+	if len(shape) == 0 {
+		shape = []int{len(data)}
+	}
+	if !holds(shape, len(data)) {
+		return fmt.Errorf("%s: shape %v does not hold %d elements", path, shape, len(data))
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(encode(file, data, shape), file.Close())
+}
+
+func encode[T float32 | int32](file io.Writer, data []T, shape []int) error {
+	kind := "<i4"
+	if _, ok := any(data).([]float32); ok {
+		kind = "<f4"
+	}
+	w := bufio.NewWriter(file)
+	if _, err := w.Write(preamble(kind, shape)); err != nil {
+		return err
+	}
+	// binary.Write copies what it is given, and an array may take gigabytes.
+	for chunk := range slices.Chunk(data, 1<<14) {
+		if err := binary.Write(w, binary.LittleEndian, chunk); err != nil {
+			return err
+		}
+	}
+	return w.Flush()
+}
+
+// preamble is all that precedes the elements, padded to a multiple of 64 bytes.
+func preamble(kind string, shape []int) []byte {
+	const start = Magic + "\x01\x00"
+	var sizes strings.Builder
+	for _, size := range shape {
+		fmt.Fprintf(&sizes, "%d,", size)
+	}
+	header := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (%s), }", kind, sizes.String())
+	header += strings.Repeat(" ", 63-(len(start)+2+len(header))%64) + "\n"
+	return append(binary.LittleEndian.AppendUint16([]byte(start), uint16(len(header))), header...)
+}
