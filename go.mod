@@ -9,6 +9,7 @@ require (
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/exp v0.0.0-20261211212107-2c960c75c82f
 	golang.org/x/sys v0.51.0
+	golang.org/x/text v0.45.0
 	pgregory.net/rapid v1.3.0
 )
 

@@ -1,0 +1,146 @@
+package trace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A pick is one slot of one token in one layer.
+type pick struct {
+	turn, token, slot, expert int64
+	weight                    float32
+	line                      uint32
+}
+
+// A collector checks the picks of every layer, whatever the format, and keeps
+// those of one.
+type collector struct {
+	layer          int
+	allowedExperts int // by the caller; 0 for any
+
+	declaredExperts int // by the file; 0 if it does not say
+	weighted        bool
+
+	seenExperts int
+	seenLayers  [maxLayers]bool
+	picks       []pick
+}
+
+var errTooManySlots = fmt.Errorf("the layer has more than the limit of %d slots (tokens × top-k); keep fewer tokens", maxLayerSlots)
+
+func (c *collector) add(layer int64, p pick) error {
+	wanted := layer == int64(c.layer)
+	switch {
+	case layer < 0 || layer >= maxLayers:
+		return fmt.Errorf("layer %d is out of range; number the layers from 0 to at most %d", layer, maxLayers-1)
+	case p.expert < padding:
+		return fmt.Errorf("expert id %d is negative; number the experts from 0, and mark padding with -1", p.expert)
+	case p.expert >= maxExperts:
+		return fmt.Errorf("expert id %d is past the limit of %d experts; correct it, or write -1 if it is padding", p.expert, maxExperts)
+	case c.declaredExperts > 0 && p.expert >= int64(c.declaredExperts):
+		return fmt.Errorf("expert id %d is not below the file's n_expert=%d; correct the id or that comment", p.expert, c.declaredExperts)
+	case wanted && c.allowedExperts > 0 && p.expert >= int64(c.allowedExperts):
+		return fmt.Errorf("expert id %d is out of range for %d experts; raise -experts to at least %d", p.expert, c.allowedExperts, p.expert+1)
+	case wanted && len(c.picks) == maxLayerSlots:
+		return errTooManySlots
+	}
+	c.seenLayers[layer] = true
+	c.seenExperts = max(c.seenExperts, int(p.expert)+1)
+	if wanted {
+		c.picks = append(c.picks, p)
+	}
+	return nil
+}
+
+func (c *collector) routing() (*Routing, error) {
+	if c.seenExperts == 0 {
+		return nil, errors.New("the file routes no token to any expert; record the trace again")
+	}
+	if len(c.picks) == 0 {
+		return nil, fmt.Errorf("there is no layer %d; set -layer to one that the file has: %s", c.layer, ranges(c.seenLayers[:]))
+	}
+	slices.SortFunc(c.picks, func(a, b pick) int {
+		return cmp.Or(compareTokens(a, b), cmp.Compare(a.slot, b.slot), cmp.Compare(a.line, b.line))
+	})
+	r := &Routing{Experts: cmp.Or(c.declaredExperts, c.seenExperts)}
+	for token := range c.tokens {
+		if err := c.checkSlots(token); err != nil {
+			return nil, err
+		}
+		r.Tokens, r.TopK = r.Tokens+1, max(r.TopK, len(token))
+	}
+	if r.Tokens*r.TopK > maxLayerSlots {
+		return nil, errTooManySlots
+	}
+	r.IDs, r.Weights = slices.Repeat([]int32{padding}, r.Tokens*r.TopK), make([]float32, r.Tokens*r.TopK)
+	row := 0
+	for token := range c.tokens {
+		for slot, p := range token {
+			if !c.weighted {
+				p.weight = 1 / float32(r.TopK)
+			}
+			if p.expert != padding {
+				r.IDs[row+slot], r.Weights[row+slot] = int32(p.expert), p.weight
+			}
+		}
+		row += r.TopK
+	}
+	return r, nil
+}
+
+func compareTokens(a, b pick) int {
+	return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.token, b.token))
+}
+
+// tokens yields the sorted picks, one token's at a time.
+func (c *collector) tokens(yield func([]pick) bool) {
+	start := 0
+	for end := 1; end <= len(c.picks); end++ {
+		if end < len(c.picks) && compareTokens(c.picks[start], c.picks[end]) == 0 {
+			continue
+		}
+		if !yield(c.picks[start:end]) {
+			return
+		}
+		start = end
+	}
+}
+
+func (c *collector) checkSlots(token []pick) error {
+	for i, p := range token[1:] {
+		if earlier := token[i]; p.slot == earlier.slot {
+			return fmt.Errorf("line %d: token %d, layer %d, slot %d is a duplicate of line %d; remove one, or give each sequence its own turn",
+				p.line, p.token, c.layer, p.slot, earlier.line)
+		}
+	}
+	if len(token) > maxTopK {
+		p := token[maxTopK]
+		return fmt.Errorf("line %d: token %d has %d experts in layer %d, past the top-k limit of %d; keep only its best",
+			p.line, p.token, len(token), c.layer, maxTopK)
+	}
+	return nil
+}
+
+// ranges lists the indices that are set, as in "0-3, 7".
+func ranges(set []bool) string {
+	var runs []string
+	for i := 0; i < len(set); i++ {
+		if !set[i] {
+			continue
+		}
+		first := i
+		for i+1 < len(set) && set[i+1] {
+			i++
+		}
+		run := strconv.Itoa(first)
+		if i > first {
+			run += "-" + strconv.Itoa(i)
+		}
+		runs = append(runs, run)
+	}
+	return strings.Join(runs, ", ")
+}

@@ -1,0 +1,130 @@
+package trace
+
+import (
+	"bytes"
+	"encoding/csv"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// A column is a meaning that a CSV column can have.
+type column int
+
+const (
+	turnColumn column = iota
+	tokenColumn
+	layerColumn
+	slotColumn
+	expertColumn
+	weightColumn
+	columnCount
+
+	absent = -1
+)
+
+// maxTitleLines bounds the search for a header; a comment for each layer fits.
+const maxTitleLines = 10000
+
+var (
+	columnsByName = map[string]column{
+		"turn": turnColumn, "step": tokenColumn, "tok": tokenColumn, "layer": layerColumn,
+		"slot": slotColumn, "expert": expertColumn, "weight": weightColumn,
+	}
+	// decoration is what "Expert ID" or "# layer_idx" has beside the plain name.
+	decoration = regexp.MustCompile(`[^a-z0-9]|(id|idx|index)?s?[^a-z0-9]*$`)
+)
+
+// A csvHeader says how to read the rows below it.
+type csvHeader struct {
+	delimiter rune
+	names     []string
+	positions [columnCount]int
+	line, end int // its line number, and the offset of the next line
+}
+
+// findHeader returns the first line that names a token and an expert column.
+// Whatever precedes it is a title. A comment serves, as numpy.savetxt writes
+// one, but only if no other line does.
+func findHeader(text []byte) (*csvHeader, error) {
+	var h csvHeader
+	var commented *csvHeader
+	var commentedErr error
+	for line := range bytes.Lines(text) {
+		if h.line, h.end = h.line+1, h.end+len(line); h.line > maxTitleLines {
+			break
+		}
+		if !bytes.Contains(bytes.ToLower(line), []byte("expert")) {
+			continue
+		}
+		for _, h.delimiter = range ",;\t|" {
+			names, err := h.newReader(line).Read()
+			if err != nil {
+				continue
+			}
+			h.names = trimCells(names)
+			err = h.locateColumns()
+			if h.positions[tokenColumn] == absent || h.positions[expertColumn] == absent {
+				continue
+			}
+			if !strings.HasPrefix(h.names[0], "#") {
+				return &h, err
+			}
+			commented, commentedErr = new(h), err
+		}
+	}
+	if commented != nil {
+		return commented, commentedErr
+	}
+	return nil, fmt.Errorf("no line is a CSV header with the columns step and expert, and the file is neither JSON Lines nor .npy "+
+		"(line 1 is %.60q); put a header such as step,layer,expert,weight above the rows", bytes.TrimSpace(firstLine(text)))
+}
+
+func (h *csvHeader) locateColumns() (err error) {
+	for c := range h.positions {
+		h.positions[c] = absent
+	}
+	// Beside a step, a column named token holds the text or the vocabulary id.
+	token := absent
+	for i, name := range h.names {
+		plain := decoration.ReplaceAllString(strings.ToLower(name), "")
+		if plain == "token" && token == absent {
+			token = i
+		}
+		c, known := columnsByName[plain]
+		if !known {
+			continue
+		}
+		if earlier := h.positions[c]; earlier != absent {
+			err = fmt.Errorf("line %d: columns %q and %q mean the same; remove or rename one", h.line, h.names[earlier], name)
+		}
+		h.positions[c] = i
+	}
+	if h.positions[tokenColumn] == absent {
+		h.positions[tokenColumn] = token
+	}
+	return err
+}
+
+func (h *csvHeader) newReader(text []byte) *csv.Reader {
+	reader := csv.NewReader(bytes.NewReader(text))
+	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = h.delimiter, -1, true
+	reader.TrimLeadingSpace = h.delimiter != '\t' // it would swallow empty cells
+	return reader
+}
+
+// trimCells strips the space around each cell, and drops empty cells from the end.
+func trimCells(cells []string) []string {
+	used := 0
+	for i := range cells {
+		if cells[i] = strings.TrimSpace(cells[i]); cells[i] != "" {
+			used = i + 1
+		}
+	}
+	return cells[:used]
+}
+
+func firstLine(text []byte) []byte {
+	line, _, _ := bytes.Cut(text, []byte("\n"))
+	return line
+}

@@ -1,0 +1,95 @@
+package trace
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// load returns a file's contents, decompressed, if they fit in limit bytes.
+func load(path string, limit int64) ([]byte, error) {
+	data, err := readFile(path, limit)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("%w; give the path of a .npy, JSON Lines or CSV file", failure.Err)
+	}
+	if err != nil || !bytes.HasPrefix(data, []byte("\x1f\x8b")) {
+		return data, err
+	}
+	// A first pass only measures, since gzip's own record of the size wraps at 4 GiB.
+	size, err := gunzip(io.Discard, data, limit+1)
+	if err != nil {
+		return nil, err
+	}
+	if size > limit {
+		return nil, tooLarge(limit)
+	}
+	plain := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err = gunzip(plain, data, size)
+	return plain.Bytes(), err
+}
+
+func readFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > limit {
+		return nil, tooLarge(limit)
+	}
+	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	size, err := data.ReadFrom(io.LimitReader(file, limit+1)) // a pipe has no size to check
+	if size > limit {
+		return nil, tooLarge(limit)
+	}
+	return data.Bytes(), err
+}
+
+func gunzip(to io.Writer, data []byte, limit int64) (size int64, err error) {
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		size, err = io.Copy(to, io.LimitReader(reader, limit))
+	}
+	if err != nil {
+		return 0, fmt.Errorf("damaged gzip data (%w); copy or compress the file again", err)
+	}
+	return size, nil
+}
+
+func tooLarge(limit int64) error {
+	return fmt.Errorf("the contents exceed the limit of %d MiB; keep fewer tokens, or only the layer needed", limit>>20)
+}
+
+// decodeText returns UTF-8 with no byte-order mark, whose lines end in LF or CRLF.
+func decodeText(data []byte) ([]byte, error) {
+	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
+		return nil, errors.New("this is a zip archive (.npz, .pt or .xlsx); save the ids with numpy.save, or the sheet as CSV")
+	}
+	text := bytes.TrimPrefix(data, []byte("\ufeff"))
+	var err error
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	if err != nil || bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("this is neither text nor a .npy array; save it with numpy.save, or as JSON Lines or CSV in UTF-8")
+	}
+	text = bytes.TrimRight(text, "\x1a") // the end-of-file mark of DOS
+	if bytes.IndexByte(text, '\n') < 0 {
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("the file is empty; record the trace again")
+	}
+	return text, nil
+}

@@ -1,0 +1,240 @@
+package trace
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/npy"
+	"github.com/moeshmem/moeshmem/internal/shareddata"
+)
+
+const (
+	header = "step,layer,slot,expert,weight\n"
+	rows   = "2,0,0,8,1\n2,1,0,3,0.75\n2,1,1,1,0.25\n10,1,0,5,0.5\n11,0,0,2,1\n"
+)
+
+// save gives the file a name that hints at no format.
+func save(t testing.TB, contents string) string {
+	path := filepath.Join(t.TempDir(), "recorded")
+	require.NoError(t, os.WriteFile(path, []byte(contents), 0o644))
+	return path
+}
+
+func asNPY(t testing.TB, ids []int32, shape ...int) string {
+	path := save(t, "")
+	require.NoError(t, npy.Write(path, ids, shape...))
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(data)
+}
+
+func asGzip(t testing.TB, contents string) string {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err := w.Write([]byte(contents))
+	require.NoError(t, err)
+	require.NoError(t, w.Close())
+	return packed.String()
+}
+
+func asUTF16(order binary.AppendByteOrder, text string) string {
+	var data []byte
+	for _, unit := range utf16.Encode([]rune("\ufeff" + text)) {
+		data = order.AppendUint16(data, unit)
+	}
+	return string(data)
+}
+
+// weightedForms all say the same of layer 1.
+func weightedForms(t testing.TB) map[string]string {
+	clean := header + rows
+	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+	return map[string]string{
+		"clean":            clean,
+		"UTF-8 mark":       "\ufeff\"step\"" + clean[4:],
+		"UTF-16LE":         asUTF16(binary.LittleEndian, clean),
+		"UTF-16BE in gzip": asGzip(t, asUTF16(binary.BigEndian, clean)),
+		"CRLF":             with("\n", "\r\n"),
+		"CR":               with("\n", "\r"),
+		"decimal commas":   with(",", ";", ".", ","),
+		"tabs":             with(",", "\t\t"),
+		"quoted":           strings.TrimSuffix(`"`+with(",", `", "`, ".", ",", "\n", "\"\n\""), `"`),
+		"header spelling":  "Token, Layer_Idx ,SLOT, Expert ID,Weights\n" + rows,
+		"header comment":   "# " + clean,
+		"described header": "# by step, step, expert\n" + clean,
+		"blank rows":       with("\n", ",,\n\n , ,\n"),
+		"titles":           "[Run 3] of the \"expert\" trace\nsep=,\n" + clean + "# the \"end\n\"# a, b\",,\n",
+		"joined files":     header + "11,0,0,2,1\n10,1,0,5,0.5\n" + header + "2,1,1,1,0.25\n2,0,0,8,1\n2,1,0,3,0.75",
+		"floats":           header + "2.0,0,0,8e0,1\n2,1.00,0,3.0,7.5e-1\n2,1,1,1,.25\n10,1,0,5,0.5\n10,1,1,\u22121,\n",
+		"turns, no slot":   "weight,expert,token,layer,step,turn\n0.5,5,\"a\n,\",1,0,1\n0.75,3,b,1,7,0\n1,8,b,0,7,0\n0.25,1,b,1,7,0\n",
+		"JSON Lines": `{"tok": 10, "layers": [[], [5]], "weights": [[], [0.5]]}` + "\r\n\r\n# note\n" +
+			`{"Tok": "2", "layers": [[8], [3.0, 1]], "weights": [[1], [0.75, 0.25]], "text": "a"}`,
+		"JSON array": "[\n{\"layers\": [[8],\n[3, 1]], \"weights\": [[1], [0.75, 0.25]]},\n" +
+			`{"layers": [null, [5]], "weights": [null, [0.5]]}, {"layers": [[2]], "weights": [[1]]}]`,
+	}
+}
+
+func TestFormsReadAlike(t *testing.T) {
+	want := &Routing{Tokens: 2, TopK: 2, IDs: []int32{3, 1, 5, -1}, Weights: []float32{0.75, 0.25, 0.5, 0}, Experts: 9}
+	check := func(forms map[string]string) {
+		for name, contents := range forms {
+			got, err := Read(save(t, contents), 1, 6) // layer 0 has an id past 6
+			assert.NoError(t, err, name)
+			assert.Equal(t, want, got, name)
+		}
+	}
+	check(weightedForms(t))
+	want.Weights = []float32{0.5, 0.5, 0.5, 0}
+	array := asNPY(t, []int32{8, 0, 3, 1, 0, 0, 5, -1}, 2, 2, 2)
+	check(map[string]string{
+		"npy": array, "npy in gzip": asGzip(t, array),
+		"JSON Lines":   `{"step": 1, "layers": [[8], [5]]}` + "\n" + `{"step": 0, "layers": [[0], [3, 1]]}`,
+		"declared CSV": "\"# a=1 n_expert_used=2 n_expert=9\";;\ntok;layer;expert\n0;1;3\n0;1;1\n1;1;5\n",
+	})
+}
+
+func TestFileWithoutLayersIsLayerZero(t *testing.T) {
+	for _, contents := range []string{asNPY(t, []int32{4, 2}, 2, 1), "step,expert\n0,4\n1,2\n"} {
+		got, err := Read(save(t, contents), 0, 0)
+		require.NoError(t, err)
+		assert.Equal(t, &Routing{Tokens: 2, TopK: 1, IDs: []int32{4, 2}, Weights: []float32{1, 1}, Experts: 5}, got)
+	}
+}
+
+// badFiles maps a part of each message to a file that earns it, for layer 0 and 64 experts.
+func badFiles(t testing.TB) map[string]string {
+	const token = `{"tok": 0, "layers": [[1]]}` + "\n"
+	return map[string]string{
+		"is empty":          " \n",
+		"zip archive":       "PK\x03\x04",
+		"neither text":      "\x00\x01",
+		"damaged gzip":      asGzip(t, header+rows)[:30],
+		"routes no token":   header,
+		`line 1 is "0,0,1"`: "0,0,1\n",
+
+		"no layer 0; set -layer to one that the file has: 1-2, 7":     header + "0,1,0,1,1\n0,2,0,1,1\n0,7,0,1,1\n",
+		"line 4: expert id 64 is out of range for 64 experts":         "title\n" + header + "\n0,0,0,64,1\n",
+		"line 2: expert id -2 is negative":                            header + "0,0,0,-2,1\n",
+		"line 2: expert id 4096 is past the limit":                    header + "0,1,0,4096,1\n",
+		"line 2: layer 4096 is out of range":                          header + "0,4096,0,1,1\n",
+		"line 3: expert id 8 is not below the file's n_expert=8":      "# n_expert=8\n" + header + rows,
+		`line 1: n_expert is "5000"`:                                  "# n_expert=5000\n" + header + rows,
+		"line 2: n_expert=9 contradicts n_expert=10":                  "# n_expert=10\n# n_expert=9\n" + header + rows,
+		"line 7: token 2, layer 0, slot 0 is a duplicate of line 2":   header + rows + rows,
+		"line 34: token 0 has 33 experts in layer 0, past the top-k ": "step,expert\n" + strings.Repeat("0,1\n", 33),
+		`line 2: weight is "NaN"`:                                     header + "0,0,0,1,NaN\n",
+		`line 2: weight is "1e39"`:                                    header + "0,0,0,1,1e39\n",
+		`line 2: expert is "1.5"`:                                     header + "0,0,0,1.5,1\n",
+		`line 2: step is "1.000", which may`:                          header + "1.000,0,0,1,1\n",
+		`line 2: the first cell is "#N/A"`:                            header + "#N/A,0,0,1,1\n" + rows,
+		"line 2: the row has 6 cells and the header has 5":            header + "0,0,0,1,0,5\n",
+		"has 3 of the header's 5 cells":                               header + "0,0,0",
+		"line 2: extraneous or missing \"":                            header + "0,0,0,1,\"1\n" + rows,
+		`line 1: columns "step" and "Tok" mean the same`:              "step,Tok,expert\n0,0,0\n",
+
+		"line 3: broken JSON":                          token + "\n" + token[:12],
+		`line 2: "layers" is missing`:                  token + `{"tok": 1}`,
+		`line 2: only some tokens have "tok"`:          token + `{"layers": [[1]]}`,
+		`line 2: only some tokens have "weights"`:      token + `{"tok": 1, "layers": [[1]], "weights": [[1]]}`,
+		"differ in shape":                              `{"layers": [[1, 2]], "weights": [[1]]}`,
+		"line 1: unexpected number in layers":          `{"layers": [1, 2]}`,
+		`line 1: layer 0, slot 1: expert id is "null"`: `{"layers": [[1, null]]}`,
+		"slot 0 is a duplicate of line 1":              token + token,
+
+		"token 1, layer 0, slot 2: expert id 70": asNPY(t, []int32{0, 0, 0, 0, 0, 70}, 2, 3),
+		"has shape [2]":                          asNPY(t, []int32{0, 0}),
+		"has shape [1099511627776 0]":            asNPY(t, nil, 1<<40, 0),
+		"shape [1 33] gives 33 experts":          asNPY(t, make([]int32, 33), 1, 33),
+	}
+}
+
+func TestErrorsNameTheCause(t *testing.T) {
+	for want, contents := range badFiles(t) {
+		path := save(t, contents)
+		_, err := Read(path, 0, 64)
+		assert.ErrorContains(t, err, want)
+		assert.ErrorContains(t, err, path+": ", want)
+	}
+	_, err := Read(filepath.Join(t.TempDir(), "absent"), 0, 0)
+	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
+func TestSizeLimits(t *testing.T) {
+	const limit = 1 << 20
+	full := strings.Repeat("a", limit)
+	for _, contents := range []string{full, asGzip(t, full)} {
+		data, err := load(save(t, contents), limit)
+		require.NoError(t, err)
+		assert.Equal(t, limit, len(data))
+	}
+	for _, contents := range []string{full + "a", asGzip(t, full+"a")} {
+		_, err := load(save(t, contents), limit)
+		assert.ErrorContains(t, err, "limit of 1 MiB")
+	}
+	for _, start := range []string{header, `{"text": "`} {
+		_, err := parse([]byte(start+strings.Repeat("1", maxRecordBytes+1)), 0, 0)
+		assert.ErrorContains(t, err, "longer than the limit of 4 MiB")
+	}
+
+	// One wide token makes every other as wide.
+	c := &collector{}
+	for i := range int64(maxLayerSlots/maxTopK + maxTopK) {
+		require.NoError(t, c.add(0, pick{token: max(i, maxTopK-1), slot: i}))
+	}
+	_, err := c.routing()
+	assert.ErrorIs(t, err, errTooManySlots)
+}
+
+func TestRecordedTraces(t *testing.T) {
+	for _, c := range []struct {
+		file                         string
+		layer, tokens, topK, experts int
+		lastIDs                      []int32
+		lastWeight                   float32
+	}{
+		{"deepseek-v2-lite.npy", 0, 8222, 6, 64, []int32{6, 31, 44, 45, 47, 54}, 1.0 / 6},
+		{"kimi-linear-48b.jsonl", 25, 300, 8, 256, []int32{48, 111, 126, 152, 160, 220, 229, 237}, 1.0 / 8},
+		{"qwen3-30b-a3b.csv", 47, 129, 6, 128, []int32{73, 105, 20, 57, 9, 126}, 0.0559865},
+		{"gpt-oss-120b.csv", 34, 149, 2, 128, []int32{21, 73}, 0.452267},
+	} {
+		t.Run(c.file, func(t *testing.T) {
+			r, err := Read(shareddata.Path(t, "traces", c.file), c.layer, 0)
+			require.NoError(t, err)
+			assert.Equal(t, []int{c.tokens, c.topK, c.experts}, []int{r.Tokens, r.TopK, r.Experts})
+			assert.Equal(t, c.lastIDs, r.IDs[len(r.IDs)-r.TopK:])
+			assert.Equal(t, c.lastWeight, r.Weights[len(r.Weights)-1])
+		})
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, contents := range weightedForms(f) {
+		f.Add([]byte(contents), 1)
+	}
+	for _, contents := range badFiles(f) {
+		f.Add([]byte(contents), 0)
+	}
+	f.Fuzz(func(t *testing.T, data []byte, layer int) {
+		r, err := parse(data, layer, 0)
+		if err != nil {
+			return
+		}
+		require.True(t, r.Tokens > 0 && r.TopK > 0 && r.TopK <= maxTopK && r.Experts > 0 && r.Experts <= maxExperts, "%+v", r)
+		require.Len(t, r.IDs, r.Tokens*r.TopK)
+		require.Len(t, r.Weights, len(r.IDs))
+		for i, id := range r.IDs {
+			require.True(t, id >= padding && int(id) < r.Experts, "id %d of %d experts", id, r.Experts)
+			require.True(t, math.Abs(float64(r.Weights[i])) <= math.MaxFloat32, "weight %g", r.Weights[i])
+		}
+	})
+}
