@@ -1,0 +1,21 @@
+package model
+
+import "math"
+
+// exp stands in for math.Exp, whose last bit depends on the processor. Its
+// relative error is under 1e-9, far below a float32's, and it clamps x to ±700.
+func exp(x float64) float64 {
+	if math.IsNaN(x) {
+		return x
+	}
+	x = min(max(x, -700), 700)
+	n := math.Floor(float64(x*math.Log2E) + 0.5)
+	r := x - float64(n*math.Ln2)
+	// The Taylor series to r^8, in pairs of terms that do not wait for each other.
+	r2 := float64(r * r)
+	r4 := float64(r2 * r2)
+	low := (1 + r) + float64(r2*(1.0/2+float64(r*(1.0/6))))
+	high := (1.0/24 + float64(r*(1.0/120))) + float64(r2*(1.0/720+float64(r*(1.0/5040))))
+	series := low + float64(r4*(high+float64(r4*(1.0/40320))))
+	return float64(series * math.Float64frombits(uint64(n+1023)<<52))
+}

@@ -1,0 +1,166 @@
+package model
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+const (
+	// gateWidth is how many channels the gate reads. A gate over all of them
+	// would take longer on the host than the layer that it feeds.
+	gateWidth = 64
+	maxBias   = 0.05
+	// stackExperts is the most experts that Route serves without allocating.
+	stackExperts = 512
+)
+
+// Router chooses experts by a model's rule, with seeded parameters. It is safe
+// for concurrent use, and gives the same bits on every machine: each product
+// is converted before it is added, which forbids the compiler to fuse the two.
+type Router struct {
+	model Model
+	gate  [][gateWidth]float32 // a unit vector for each expert
+	bias  []float32
+}
+
+// NewRouter returns a router for a model from Default, Load or WithShape.
+func NewRouter(m Model, seed uint64) *Router {
+	r := &Router{model: m.withUsableGroups(), gate: make([][gateWidth]float32, m.Experts), bias: make([]float32, m.Experts)}
+	source := rand.NewPCG(seed, 0x6d6f652d67617465) // "moe-gate": apart from other users of the seed
+	// An odd integer over 2^23: exact, never 0, and between -1 and 1.
+	uniform := func() float32 { return float32(int64(source.Uint64())>>40|1) / (1 << 23) }
+	for e := range r.gate {
+		row := r.gate[e][:min(m.Hidden, gateWidth)]
+		for i := range row {
+			row[i] = uniform()
+		}
+		length := float32(math.Sqrt(float64(dot(&r.gate[e], &r.gate[e]))))
+		for i := range row {
+			row[i] /= length
+		}
+		r.bias[e] = maxBias * uniform()
+	}
+	return r
+}
+
+// Route fills ids and weights, of TopK values each, for a token of Hidden
+// values with about unit variance. The best expert comes first, and ties go to
+// the lower id.
+func (r *Router) Route(token []float32, ids []int32, weights []float32) {
+	var channels [gateWidth]float32
+	copy(channels[:], token)
+	logits := make([]float32, 0, stackExperts)
+	for e := range r.gate {
+		logits = append(logits, dot(&r.gate[e], &channels))
+	}
+	r.choose(logits, ids, weights)
+}
+
+// dot keeps four sums, so that an addition need not wait for the one before.
+func dot(a, b *[gateWidth]float32) float32 {
+	var s0, s1, s2, s3 float32
+	for i := 0; i <= gateWidth-4; i += 4 {
+		s0 += float32(a[i] * b[i])
+		s1 += float32(a[i+1] * b[i+1])
+		s2 += float32(a[i+2] * b[i+2])
+		s3 += float32(a[i+3] * b[i+3])
+	}
+	return (s0 + s1) + (s2 + s3)
+}
+
+// choose applies the rule to logits, which it may change.
+func (r *Router) choose(logits []float32, ids []int32, weights []float32) {
+	rule := r.model.Rule
+	if rule.Bias == LogitBias {
+		for e := range logits {
+			logits[e] += r.bias[e]
+		}
+	}
+	scores := appendScores(make([]float64, 0, stackExperts), logits, rule.Score)
+	keys := make([]float64, 0, stackExperts)
+	for e, key := range scores {
+		if rule.Bias == SelectionBias {
+			key += float64(r.bias[e])
+		} else if rule.Groups == 0 {
+			key = float64(logits[e]) // the same order, but scores can saturate
+		}
+		keys = append(keys, key)
+	}
+	if rule.Groups > 0 {
+		excludeLosingGroups(keys, rule)
+	}
+	chosen := appendBest(make([]int32, 0, maxTopK), keys, r.model.TopK)
+	copy(ids, chosen)
+
+	divisor := 1.0
+	if rule.Rescale || rule.Score == SoftmaxOfTopK {
+		divisor = 1e-20
+		for _, e := range chosen {
+			divisor += scores[e]
+		}
+	}
+	for slot := range min(len(chosen), len(weights)) {
+		weights[slot] = float32(scores[chosen[slot]] / divisor * rule.Factor)
+	}
+}
+
+// appendScores gives SoftmaxOfTopK a softmax over all, to be rescaled once the
+// experts are known. The slice scores must be empty.
+func appendScores(scores []float64, logits []float32, score Score) []float64 {
+	if score == Sigmoid {
+		for _, x := range logits {
+			scores = append(scores, 1/(1+exp(-float64(x))))
+		}
+		return scores
+	}
+	largest, sum := math.Inf(-1), 0.0
+	for _, x := range logits {
+		largest = max(largest, float64(x))
+	}
+	for e, x := range logits {
+		scores = append(scores, exp(float64(x)-largest))
+		sum += scores[e]
+	}
+	for e := range scores {
+		scores[e] /= sum
+	}
+	return scores
+}
+
+// excludeLosingGroups uses minus infinity. Transformers uses 0, and so can take
+// an expert from a losing group when biased scores are negative.
+func excludeLosingGroups(keys []float64, rule Rule) {
+	size := len(keys) / rule.Groups
+	ranks, best := make([]float64, 0, maxTopK), make([]int32, 0, maxTopK)
+	for g := range rule.Groups {
+		group, rank := keys[g*size:][:size], 0.0
+		for _, e := range appendBest(best, group, rule.GroupRankers) {
+			rank += group[e]
+		}
+		ranks = append(ranks, rank)
+	}
+	winners := appendBest(best, ranks, rule.TopGroups)
+	for g := range rule.Groups {
+		if !slices.Contains(winners, int32(g)) {
+			for e := g * size; e < (g+1)*size; e++ {
+				keys[e] = math.Inf(-1)
+			}
+		}
+	}
+}
+
+// appendBest fills the empty slice best with the indices of the k largest keys,
+// largest first. Of equal keys the earlier wins.
+func appendBest(best []int32, keys []float64, k int) []int32 {
+	for i, key := range keys {
+		place := len(best)
+		for place > 0 && key > keys[best[place-1]] {
+			place--
+		}
+		if place < k {
+			best = slices.Insert(best[:min(len(best), k-1)], place, int32(i))
+		}
+	}
+	return best
+}
