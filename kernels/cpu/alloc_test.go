@@ -11,10 +11,10 @@ func TestNothingAllocates(t *testing.T) {
 	eachVersion(t, func(t *testing.T) {
 		require.Zero(t, testing.AllocsPerRun(10, func() {
 			var (
-				row, total    [300]uint16
-				wide          [300]float32
-				codes, copied [300]byte
-				scales        [3]float32
+				row, total            [300]uint16
+				wide                  [300]float32
+				codes, copied, second [300]byte
+				scales                [3]float32
 			)
 			EncodeBF16(row[:], wide[:])
 			DecodeBF16(wide[:], row[:])
@@ -24,8 +24,8 @@ func TestNothingAllocates(t *testing.T) {
 			Sum(total[:], [][]uint16{row[:], row[:]})
 			Copy(copied[:], codes[:])
 			Stream(copied[:], codes[:])
-			Scatter([][]byte{copied[:]}, codes[:], false)
-			Scatter([][]byte{copied[:]}, codes[:], true)
+			Scatter([][]byte{copied[:], second[:]}, codes[:], false)
+			Scatter([][]byte{copied[:], second[:]}, codes[:], true)
 		}))
 	})
 }

@@ -9,10 +9,7 @@ import (
 
 // Rates count the bytes read, except for the copies, which count those written.
 
-const (
-	benchChannels = 7168
-	benchFanout   = 8
-)
+const benchChannels = 7168
 
 // benchRows returns rows that together outgrow the cache, in shuffled order as
 // routing leaves them.
@@ -99,7 +96,7 @@ func BenchmarkWeightedSum(b *testing.B) {
 	benchSum(b, func(dst []uint16, rows [][]uint16) { WeightedSum(dst, rows, weights) })
 }
 
-// The portable version is the built-in copy.
+// The portable versions are the built-in copy, and so the baseline.
 func benchCopy(b *testing.B, routine func(dst, src []byte)) {
 	eachVersion(b, func(b *testing.B) {
 		for _, n := range []int{2048, 4096, 2 * benchChannels} {
@@ -116,7 +113,7 @@ func BenchmarkStream(b *testing.B) { benchCopy(b, Stream) }
 func BenchmarkScatter(b *testing.B) {
 	eachVersion(b, func(b *testing.B) {
 		for _, streaming := range []bool{false, true} {
-			for _, count := range []int{2, benchFanout} {
+			for _, count := range []int{2, 8} {
 				b.Run(fmt.Sprintf("streaming=%t/%drows", streaming, count), func(b *testing.B) {
 					dsts := make([][]byte, count)
 					benchOnRows(b, count+1, count*2*benchChannels, func(rows [][]uint16) {

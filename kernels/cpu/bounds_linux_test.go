@@ -26,7 +26,7 @@ func TestNothingReadsPastItsSlices(t *testing.T) {
 		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 		for _, n := range lengths {
 			row, wide := beforeHole[uint16](t, n), beforeHole[float32](t, n)
-			codes, copied := beforeHole[byte](t, n), beforeHole[byte](t, n)
+			codes, copied, second := beforeHole[byte](t, n), beforeHole[byte](t, n), beforeHole[byte](t, n)
 			scales, weights := beforeHole[float32](t, groupsIn(n)), beforeHole[float32](t, 2)
 			require.NotPanics(t, func() {
 				EncodeBF16(row, wide)
@@ -37,8 +37,8 @@ func TestNothingReadsPastItsSlices(t *testing.T) {
 				Sum(row, [][]uint16{row, row})
 				Copy(copied, codes)
 				Stream(copied, codes)
-				Scatter([][]byte{copied}, codes, false)
-				Scatter([][]byte{copied}, codes, true)
+				Scatter([][]byte{copied, second}, codes, false)
+				Scatter([][]byte{copied, second}, codes, true)
 			}, "%d channels", n)
 		}
 	})

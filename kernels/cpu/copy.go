@@ -1,8 +1,9 @@
 package cpu
 
 const (
-	// copyPiece bounds one call into assembly, which cannot be preempted.
-	copyPiece = 1 << 20
+	// copyPiece bounds one call into assembly, which cannot be preempted. It is
+	// also under the 1 MiB from which the built-in copy may bypass the cache.
+	copyPiece = 512 << 10
 	// scatterPiece is small enough to stay in cache between destinations.
 	scatterPiece = 32 << 10
 )
@@ -12,7 +13,9 @@ func Copy(dst, src []byte) {
 	n := min(len(dst), len(src))
 	for start := 0; start < n; start += copyPiece {
 		end := min(start+copyPiece, n)
-		copyCached(dst[start:end], src[start:end])
+		// The runtime picks vector or string moves to suit the processor, and a
+		// plain AVX2 loop is no faster.
+		copy(dst[start:end], src[start:end])
 	}
 }
 
@@ -35,11 +38,13 @@ func Scatter(dsts [][]byte, src []byte, streaming bool) {
 	n := shortest(len(src), dsts)
 	for start := 0; start < n; start += scatterPiece {
 		end := min(start+scatterPiece, n)
-		for _, dst := range dsts {
-			if streaming {
+		if streaming {
+			for _, dst := range dsts {
 				copyStreaming(dst[start:end], src[start:end])
-			} else {
-				copyCached(dst[start:end], src[start:end])
+			}
+		} else if rest := scatterVector(dsts, src, start, end); rest < end {
+			for _, dst := range dsts {
+				copy(dst[rest:end], src[rest:end])
 			}
 		}
 	}

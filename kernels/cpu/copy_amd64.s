@@ -1,43 +1,44 @@
 #include "go_asm.h"
 #include "textflag.h"
+#include "macros_amd64.h"
 
-#define PREFETCH_AHEAD 1024
+#define PREFETCH_AHEAD 256
 
-// LINE copies the 64 bytes at an offset from BX, with the given store.
-#define LINE(offset, store) \
-	VMOVDQU offset(SI)(BX*1), Y0;      \
-	VMOVDQU (offset+32)(SI)(BX*1), Y1; \
-	store   Y0, offset(DI)(BX*1);      \
-	store   Y1, (offset+32)(DI)(BX*1)
-
-// func copyAVX2(dst, src *byte, n int)
-TEXT ·copyAVX2(SB), NOSPLIT, $0-24
-	MOVQ dst+0(FP), DI
-	MOVQ src+8(FP), SI
-	MOVQ n+16(FP), CX
-	SUBQ $128, CX
-
-	// The unaligned first and last stores overlap the aligned ones between.
-	XORL BX, BX
-	LINE(0, VMOVDQU)
-	SUBQ DI, BX
-	ANDQ $(const_cacheLine-1), BX
-	JMP  more
-
-	PCALIGN $32
+// func scatterAVX2(dsts [][]byte, src *byte, start, end int)
+TEXT ·scatterAVX2(SB), NOSPLIT, $0-48
+	MOVQ  dsts_base+0(FP), R8
+	MOVQ  dsts_len+8(FP), R9
+	MOVQ  src+24(FP), SI
+	MOVQ  start+32(FP), BX
+	MOVQ  end+40(FP), CX
+	IMULQ $SLICE_HEADER, R9
+	ADDQ  R8, R9
 
 step:
-	LINE(0, VMOVDQA)
-	LINE(64, VMOVDQA)
-	ADDQ $128, BX
+	VMOVDQU (SI)(BX*1), Y0
+	VMOVDQU 32(SI)(BX*1), Y1
+	VMOVDQU 64(SI)(BX*1), Y2
+	VMOVDQU 96(SI)(BX*1), Y3
+	MOVQ    R8, DX
 
-more:
+destination:
+	// Stores miss one after another, whereas prefetches miss side by side.
+	MOVQ       (DX), DI
+	ADDQ       BX, DI
+	PREFETCHT0 PREFETCH_AHEAD(DI)
+	PREFETCHT0 (PREFETCH_AHEAD+64)(DI)
+	VMOVDQU    Y0, (DI)
+	VMOVDQU    Y1, 32(DI)
+	VMOVDQU    Y2, 64(DI)
+	VMOVDQU    Y3, 96(DI)
+	ADDQ       $SLICE_HEADER, DX
+	CMPQ       DX, R9
+	JNE        destination
+
+	ADDQ $const_scatterStep, BX
 	CMPQ BX, CX
-	JLT  step
+	JNE  step
 
-	MOVQ CX, BX
-	LINE(0, VMOVDQU)
-	LINE(64, VMOVDQU)
 	VZEROUPPER
 	RET
 
@@ -50,12 +51,14 @@ TEXT ·streamAVX2(SB), NOSPLIT, $0-24
 
 	PCALIGN $32
 
-step:
-	PREFETCHT0 PREFETCH_AHEAD(SI)(BX*1)
-	LINE(0, VMOVNTDQ)
-	ADDQ $const_cacheLine, BX
-	CMPQ BX, CX
-	JNE  step
+line:
+	VMOVDQU  (SI)(BX*1), Y0
+	VMOVDQU  32(SI)(BX*1), Y1
+	VMOVNTDQ Y0, (DI)(BX*1)
+	VMOVNTDQ Y1, 32(DI)(BX*1)
+	ADDQ     $const_cacheLine, BX
+	CMPQ     BX, CX
+	JNE      line
 
 	VZEROUPPER
 	RET

@@ -1,9 +1,9 @@
 // Package cpu holds the CPU's vector routines: BF16 and FP8 conversion, row
 // sums and row copies.
 //
-// Each routine has an AVX2 version, chosen at start, and a portable one. Both
-// give the bits that an NVIDIA GPU gives, for every input. BF16 values are held
-// in uint16 and FP8 (OCP E4M3) values in bytes.
+// AVX2 code is chosen at start where it can run, and portable code otherwise.
+// Both give the bits that an NVIDIA GPU gives, for every input. BF16 values are
+// held in uint16 and FP8 (OCP E4M3) values in bytes.
 //
 // Like copy, a routine works on the length that all its slices have room for,
 // and leaves the rest alone. None allocates, panics or keeps state, so calls

@@ -19,11 +19,13 @@ const minPeak = 1e-4
 // and the sign of zero, and turns every NaN into 0x7F.
 func QuantizeFP8(dst []byte, scales []float32, src []uint16) {
 	n := scaledLength(min(len(dst), len(src)), scales)
-	for i := 0; i < n; i += ScaleGroup {
-		i += quantizeVector(dst[i:n], scales[i/ScaleGroup:], src[i:n])
-		if end := min(i+ScaleGroup, n); i < end {
-			scales[i/ScaleGroup] = quantizeGroup(dst[i:end], src[i:end])
+	for i := 0; i < n; {
+		done := quantizeVector(dst[i:n], scales[i/ScaleGroup:], src[i:n])
+		if done == 0 {
+			done = min(ScaleGroup, n-i)
+			scales[i/ScaleGroup] = quantizeGroup(dst[i:i+done], src[i:i+done])
 		}
+		i += done
 	}
 }
 
@@ -31,11 +33,13 @@ func QuantizeFP8(dst []byte, scales []float32, src []uint16) {
 // group. A product that is NaN has the bits 0x7FFFFFFF.
 func DequantizeFP8(dst []float32, src []byte, scales []float32) {
 	n := scaledLength(min(len(dst), len(src)), scales)
-	for i := 0; i < n; i += ScaleGroup {
-		i += dequantizeVector(dst[i:n], src[i:n], scales[i/ScaleGroup:])
-		if end := min(i+ScaleGroup, n); i < end {
-			dequantizeGroup(dst[i:end], src[i:end], scales[i/ScaleGroup])
+	for i := 0; i < n; {
+		done := dequantizeVector(dst[i:n], src[i:n], scales[i/ScaleGroup:])
+		if done == 0 {
+			done = min(ScaleGroup, n-i)
+			dequantizeGroup(dst[i:i+done], src[i:i+done], scales[i/ScaleGroup])
 		}
+		i += done
 	}
 }
 

@@ -69,6 +69,7 @@ func TestQuantizeResumesAfterInfinityAndNaN(t *testing.T) {
 			src[rng.IntN(len(src))] = x
 		}
 	}
+	src[len(src)-2] = 0xFFC0
 	checkQuantize(t, src)
 }
 

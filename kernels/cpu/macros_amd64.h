@@ -1,3 +1,5 @@
+#define SLICE_HEADER 24
+
 // SPLAT fills every 32-bit lane of y with a constant; x is y's lower half.
 // It clobbers AX.
 #define SPLAT(value, x, y) \

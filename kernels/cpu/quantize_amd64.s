@@ -45,23 +45,23 @@ GLOBL maxSteps<>(SB), RODATA|NOPTR, $4
 // DX, the scale in X10 and the multiplier in X11. The only horizontal
 // instruction finds a minimum, hence the two complements.
 #define MEASURE \
-	WIDEST(0, Y0);                     \
-	WIDEST(64, Y1);                    \
-	WIDEST(128, Y2);                   \
-	WIDEST(192, Y3);                   \
-	VPMAXUW      Y1, Y0, Y0;           \
-	VPMAXUW      Y3, Y2, Y2;           \
-	VPMAXUW      Y2, Y0, Y0;           \
-	VEXTRACTI128 $1, Y0, X1;           \
-	VPMAXUW      X1, X0, X0;           \
-	VPXOR        X15, X0, X0;          \
-	VPHMINPOSUW  X0, X0;               \
-	VPXOR        X15, X0, X0;          \
-	VPSLLD       $16, X0, X0;          \
-	VMOVD        X0, DX;               \
+	WIDEST(0, Y0);                      \
+	WIDEST(64, Y1);                     \
+	WIDEST(128, Y2);                    \
+	WIDEST(192, Y3);                    \
+	VPMAXUW      Y1, Y0, Y0;            \
+	VPMAXUW      Y3, Y2, Y2;            \
+	VPMAXUW      Y2, Y0, Y0;            \
+	VEXTRACTI128 $1, Y0, X1;            \
+	VPMAXUW      X1, X0, X0;            \
+	VPXOR        X15, X0, X0;           \
+	VPHMINPOSUW  X0, X0;                \
+	VPXOR        X15, X0, X0;           \
+	VPSLLD       $16, X0, X0;           \
+	VMOVD        X0, DX;                \
 	VMAXSS       minPeak<>(SB), X0, X0; \
-	VMOVSS       maxSteps<>(SB), X1;   \
-	VDIVSS       X0, X1, X11;          \
+	VMOVSS       maxSteps<>(SB), X1;    \
+	VDIVSS       X0, X1, X11;           \
 	VDIVSS       maxValue<>(SB), X0, X10
 
 // CODES leaves in y the unsigned codes of the 16 channels in x, in 16-bit lanes.

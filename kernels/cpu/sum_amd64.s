@@ -11,8 +11,7 @@
 //	R9  their end            DX  the current header
 //	Y12 0xFFFF0000           SI  the current row
 
-#define SLICE_HEADER 24
-#define PREFETCH_AHEAD 512
+#define PREFETCH_AHEAD 384
 
 #define CLEAR_TOTALS \
 	VXORPS Y0, Y0, Y0; \

@@ -14,9 +14,10 @@ var useAVX2 = cpuid.CPU.Supports(cpuid.AVX2, cpuid.F16C)
 
 // What one turn of each assembly loop handles.
 const (
-	convertStep = 16 // channels
-	sumStep     = 64 // channels
-	cacheLine   = 64 // bytes
+	convertStep = 16  // channels
+	sumStep     = 64  // channels
+	scatterStep = 128 // bytes
+	cacheLine   = 64  // bytes
 )
 
 func encodeBF16Vector(dst []uint16, src []float32) int {
@@ -38,11 +39,20 @@ func decodeBF16Vector(dst []float32, src []uint16) int {
 }
 
 func quantizeVector(dst []byte, scales []float32, src []uint16) int {
-	groups := len(dst) / ScaleGroup
-	if !useAVX2 || groups == 0 {
+	if !useAVX2 {
 		return 0
 	}
-	return quantizeAVX2(&dst[0], &scales[0], &src[0], groups) * ScaleGroup
+	if groups := len(dst) / ScaleGroup; groups > 0 {
+		return quantizeAVX2(&dst[0], &scales[0], &src[0], groups) * ScaleGroup
+	}
+	// Zeros leave the peak alone, so a short group can be padded.
+	var padded [ScaleGroup]uint16
+	var codes [ScaleGroup]byte
+	copy(padded[:len(dst)], src)
+	if quantizeAVX2(&codes[0], &scales[0], &padded[0], 1) == 0 {
+		return 0
+	}
+	return copy(dst, codes[:])
 }
 
 func dequantizeVector(dst []float32, src []byte, scales []float32) int {
@@ -71,12 +81,16 @@ func sumVector(dst []uint16, rows [][]uint16) int {
 	return n
 }
 
-func copyCached(dst, src []byte) {
-	if !useAVX2 || len(dst) < 2*cacheLine {
-		copy(dst, src)
-		return
+// scatterVector copies from start towards end, and returns where it stopped.
+// Taking the destinations in turns keeps more cache misses in flight, which
+// gains nothing when there is only one.
+func scatterVector(dsts [][]byte, src []byte, start, end int) int {
+	end = start + (end-start)&^(scatterStep-1)
+	if !useAVX2 || start == end || len(dsts) < 2 {
+		return start
 	}
-	copyAVX2(&dst[0], &src[0], len(dst))
+	scatterAVX2(dsts, &src[0], start, end)
+	return end
 }
 
 // copyStreaming needs a fenceStreams after it. A goroutine may change threads
@@ -125,10 +139,10 @@ func weightedSumAVX2(dst *uint16, rows [][]uint16, weights *float32, n int)
 //go:noescape
 func sumAVX2(dst *uint16, rows [][]uint16, n int)
 
-// n is at least two cache lines.
+// end-start is a positive multiple of scatterStep, and dsts is not empty.
 //
 //go:noescape
-func copyAVX2(dst, src *byte, n int)
+func scatterAVX2(dsts [][]byte, src *byte, start, end int)
 
 // dst is aligned to a cache line, and n is a positive multiple of one.
 //

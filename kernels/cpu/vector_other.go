@@ -10,7 +10,7 @@ func quantizeVector([]byte, []float32, []uint16) int        { return 0 }
 func dequantizeVector([]float32, []byte, []float32) int     { return 0 }
 func weightedSumVector([]uint16, [][]uint16, []float32) int { return 0 }
 func sumVector([]uint16, [][]uint16) int                    { return 0 }
+func scatterVector(_ [][]byte, _ []byte, start, _ int) int  { return start }
 
-func copyCached(dst, src []byte)    { copy(dst, src) }
 func copyStreaming(dst, src []byte) { copy(dst, src) }
 func fenceStreams()                 {}
