@@ -1,0 +1,114 @@
+package bootstrap
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"time"
+)
+
+// Message is one rank's part of an all-gather: up to 64 KiB and up to 4 files.
+type Message struct {
+	Data  []byte
+	Files []*os.File
+}
+
+// AllGather returns every rank's message, indexed by rank. The caller keeps its own files, and must
+// close all those returned, which are close-on-exec duplicates. Each call has the group's timeout.
+// Any error ends the group on all ranks: later calls return it too.
+func (g *Group) AllGather(ctx context.Context, mine Message) (_ []Message, err error) {
+	defer prefixError(&err)
+	g.callMu.Lock()
+	defer g.callMu.Unlock()
+	if g.failure != nil {
+		return nil, g.failure
+	}
+	entries, err := g.exchange(ctx, mine)
+	if err != nil {
+		for _, entry := range entries {
+			entry.closeFiles()
+		}
+		g.fail(err)
+		return nil, err
+	}
+	messages := make([]Message, g.size)
+	for rank, entry := range entries {
+		messages[rank].Data = entry.data
+		for i, fd := range entry.fds {
+			messages[rank].Files = append(messages[rank].Files, os.NewFile(uintptr(fd), fmt.Sprintf("file %d of rank %d", i, rank)))
+		}
+	}
+	return messages, nil
+}
+
+// exchange returns the entries it received, even with an error.
+func (g *Group) exchange(ctx context.Context, mine Message) (entries []packet, err error) {
+	select {
+	case <-g.closed:
+		return nil, errClosed
+	case <-ctx.Done():
+		return nil, g.cancelled(ctx)
+	default:
+	}
+	deadline := time.Now().Add(g.timeout)
+	own, err := newEntry(mine)
+	if err != nil {
+		return nil, fmt.Errorf("rank %d cannot send its message: %w", g.rank, err)
+	}
+	if g.rank != 0 {
+		defer own.closeFiles()
+		err = g.askRoot(ctx, deadline, own, g.size, func(entry packet) { entries = append(entries, entry) })
+		return entries, err
+	}
+	entries = make([]packet, g.size)
+	entries[0] = own
+	if err := g.gather(ctx, deadline, entries); err != nil {
+		return entries, err
+	}
+	return entries, g.broadcast(ctx, deadline, entries...)
+}
+
+func newEntry(m Message) (packet, error) {
+	if len(m.Data) > maxDataBytes || len(m.Files) > maxFiles {
+		return packet{}, fmt.Errorf("it has %d bytes and %d files: send at most %d and %d in one call",
+			len(m.Data), len(m.Files), maxDataBytes, maxFiles)
+	}
+	entry := packet{kind: kindEntry, data: bytes.Clone(m.Data)}
+	for i, file := range m.Files {
+		fd, err := duplicate(file)
+		if err != nil {
+			entry.closeFiles()
+			return packet{}, fmt.Errorf("file %d: %w: pass open files, or raise ulimit -n if they ran out", i, err)
+		}
+		entry.fds = append(entry.fds, fd)
+	}
+	return entry, nil
+}
+
+// gather fills in the other ranks' entries on rank 0.
+func (g *Group) gather(ctx context.Context, deadline time.Time, entries []packet) error {
+	arrived := func(rank int) bool { return entries[rank].kind == kindEntry }
+	timeUp := newCountdown(deadline)
+	for waiting := g.size - 1; waiting > 0; {
+		select {
+		case e := <-g.events:
+			switch {
+			case e.kind == kindEntry && !arrived(e.from):
+				entries[e.from] = e.packet
+				waiting--
+			case e.kind != kindOverdue:
+				return g.unexpected(e)
+			case arrived(e.from): // if not, the notice crossed the previous call's reply
+				timeUp.hurry()
+			}
+		case <-timeUp.C:
+			return g.missing("reach the all-gather", arrived)
+		case <-g.closed:
+			return errClosed
+		case <-ctx.Done():
+			return g.cancelled(ctx)
+		}
+	}
+	return nil
+}

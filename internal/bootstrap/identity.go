@@ -1,0 +1,46 @@
+// Package bootstrap lets the processes of a job on one machine, one PE each, find each other and
+// exchange small messages and open files. Everything passes through rank 0.
+package bootstrap
+
+import (
+	"errors"
+	"fmt"
+)
+
+const maxRanks = 64
+
+// Identity is a process's place in its job.
+type Identity struct {
+	Rank, Size, LocalRank int
+	// Job is the same on every rank, and differs between jobs that run at the same time.
+	Job string
+	// Launcher is the identity's source: "moeshmem", "torchrun", "mpirun", "srun" or "all-gather".
+	Launcher string
+}
+
+func (id Identity) check() error {
+	if id.Job == "" {
+		return errors.New("the job has no name: give every rank the same non-empty one")
+	}
+	if err := checkSize(id.Size); err != nil {
+		return err
+	}
+	if id.Rank < 0 || id.Rank >= id.Size {
+		return fmt.Errorf("rank %d is outside a job of %d: use 0 to %d", id.Rank, id.Size, id.Size-1)
+	}
+	return nil
+}
+
+func checkSize(size int) error {
+	if size < 1 || size > maxRanks {
+		return fmt.Errorf("a job of %d ranks is not supported: use 1 to %d", size, maxRanks)
+	}
+	return nil
+}
+
+// prefixError marks an exported function's error with the package's name.
+func prefixError(err *error) {
+	if *err != nil {
+		*err = fmt.Errorf("bootstrap: %w", *err)
+	}
+}

@@ -1,0 +1,151 @@
+package bootstrap
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestJoinRejectsBadArguments(t *testing.T) {
+	job := rand.Text()
+	for want, id := range map[string]Identity{
+		"no name":            {Size: 1},
+		"job of 0 ranks":     {Job: job},
+		"job of 65 ranks":    {Size: 65, Job: job},
+		"rank -1 is outside": {Rank: -1, Size: 2, Job: job},
+	} {
+		_, err := Join(t.Context(), id, short)
+		requireMatch(t, want, err)
+	}
+	_, err := Join(t.Context(), Identity{Size: 1, Job: job}, 0)
+	requireMatch(t, "timeout is 0s", err)
+}
+
+func TestJobFormsGroupsInTurnEachAtItsOwnAddress(t *testing.T) {
+	job := rand.Text()
+	// The first address being busy must not matter to the groups after it.
+	first := newMeeting(Identity{Size: 3, Job: job}, 0).address
+	for round := range 4 {
+		require.NoError(t, errors.Join(inParallel(3, func(rank int) error {
+			g, err := Join(t.Context(), Identity{Rank: rank, Size: 3, Job: job}, long)
+			if err == nil {
+				t.Cleanup(func() { _ = g.Close() })
+			}
+			return err
+		})...))
+		if round == 0 {
+			listener, err := net.ListenUnix(network, first)
+			require.NoError(t, err, "rank 0 still listens")
+			t.Cleanup(func() { _ = listener.Close() })
+		}
+	}
+}
+
+func TestStraysDoNotDisturbJoin(t *testing.T) {
+	m := meetings(2, 0, 1)
+	root := attendInBackground(t, m[0], long)
+	silent := connect(t, m[1])
+	connect(t, m[1]).close()
+
+	wrongMagic, wrongJob, wrongRank := m[1].hello, m[1].hello, m[1].hello
+	wrongMagic.Magic++
+	wrongJob.Job[31]++
+	wrongRank.Rank = 2
+	proper := m[1].hello.packet().data
+	for _, p := range []packet{
+		wrongMagic.packet(), wrongJob.packet(), wrongRank.packet(),
+		{kind: kindHello, data: proper[:10]},
+		{kind: kindEntry, data: proper},
+		{kind: kindHello, data: append(proper, make([]byte, maxDataBytes)...)},
+	} {
+		stray := connect(t, m[1])
+		require.NoError(t, stray.send(t.Context(), p))
+		_, err := stray.receive()
+		require.ErrorIs(t, err, io.EOF)
+	}
+
+	require.NoError(t, attend(t, m[1], long))
+	require.NoError(t, <-root)
+	_, err := silent.receive()
+	require.ErrorIs(t, err, io.EOF)
+}
+
+func TestDisagreementFailsEveryRank(t *testing.T) {
+	t.Parallel()
+	for want, spoil := range map[string]func(*hello){
+		"rank 2 expects 5 ranks but rank 0 expects 4":           func(h *hello) { h.Size = 5 },
+		"rank 2 speaks protocol version 9 but rank 0 version 1": func(h *hello) { h.Version = 9 },
+		`processes \d+ and \d+ both claim rank 1`:               func(h *hello) { h.Rank = 1 },
+		`processes \d+ and \d+ both claim rank 0`:               func(h *hello) { h.Rank = 0 },
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			m := meetings(4, 0, 1, 2, 3)
+			spoil(&m[2].hello)
+			root, early := attendInBackground(t, m[0], long), attendInBackground(t, m[1], long)
+			connect(t, m[0]).close()
+			culprit := attend(t, m[2], long)
+			latecomer := attend(t, m[3], long)
+			requireMatch(t, want, <-root, <-early, culprit, latecomer)
+		})
+	}
+}
+
+func TestOtherUsersAreRefused(t *testing.T) {
+	t.Parallel()
+	for suspicious, want := range []string{"waiting for rank 1 to join", `belongs to user \d+, not \d+`} {
+		m := meetings(2, 0, 1)
+		m[suspicious].uid++
+		errs := inParallel(2, func(rank int) error { return attend(t, m[rank], short) })
+		requireMatch(t, want, errs[suspicious])
+		require.Error(t, errs[1-suspicious])
+	}
+}
+
+func TestJoinChecksWhoAnswers(t *testing.T) {
+	m := meetings(2, 0, 1)
+	door, err := openDoor(m[0])
+	require.NoError(t, err)
+	defer door.close()
+	result := attendInBackground(t, m[1], long)
+	guest := <-door.guests
+	defer guest.close()
+	require.NoError(t, guest.send(t.Context(), meetings(2, 0)[0].hello.packet()))
+	requireMatch(t, "is not its rank 0", <-result)
+}
+
+func TestJoinTimeoutNamesMissingRanks(t *testing.T) {
+	t.Parallel()
+	for impatient := range 2 {
+		m, timeouts := meetings(4, 0, 2), []time.Duration{long, long}
+		timeouts[impatient] = short
+		requireMatch(t, "waiting for ranks 1, 3 to join", inParallel(2, func(i int) error { return attend(t, m[i], timeouts[i]) })...)
+	}
+	requireMatch(t, "waiting for rank 0 to listen", attend(t, meetings(2, 1)[0], time.Millisecond))
+}
+
+func TestJoinNoticesRankThatLeaves(t *testing.T) {
+	m := meetings(3, 0, 1)
+	root := attendInBackground(t, m[0], long)
+	leaver := connect(t, m[1])
+	require.NoError(t, leaver.send(t.Context(), m[1].hello.packet()))
+	leaver.close()
+	requireMatch(t, "rank 1 exited", <-root)
+}
+
+func TestJoinStopsWithItsContext(t *testing.T) {
+	for rank := range 2 {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		_, err := meetings(2, rank)[0].join(ctx, long)
+		cancel()
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		requireMatch(t, fmt.Sprintf("rank %d stopped", rank), err)
+	}
+}

@@ -1,0 +1,151 @@
+package bootstrap
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+const roleVariable = "MOESHMEM_TEST_ROLE"
+
+func TestMain(m *testing.M) {
+	role := os.Getenv(roleVariable)
+	if role == "" {
+		os.Exit(m.Run())
+	}
+	if err := play(context.Background(), role); err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+}
+
+// child returns a command that runs this binary in a role.
+func child(role string, output io.Writer) *exec.Cmd {
+	cmd := exec.Command(os.Args[0])
+	cmd.Env = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0")
+	cmd.Stdout, cmd.Stderr = output, os.Stderr
+	return cmd
+}
+
+func play(ctx context.Context, role string) error {
+	switch role {
+	case "sleep":
+		fmt.Println("asleep")
+		time.Sleep(2 * long)
+		return nil
+	case "launch":
+		return Launch(ctx, 1, func(int) *exec.Cmd { return child("sleep", os.Stdout) })
+	case "starve":
+		if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 24, Max: 24}); err != nil {
+			return err
+		}
+	}
+	id, _, err := FromEnvironment(os.Getenv)
+	if err != nil {
+		return err
+	}
+	g, err := Join(ctx, id, long)
+	if err != nil {
+		return err
+	}
+	switch role {
+	case "crash":
+		os.Exit(7)
+	case "hang":
+		return play(ctx, "sleep")
+	case "report":
+		fmt.Println(swapFiles(ctx, g, 1, oneFile))
+		time.Sleep(exitGrace / 4) // so that the crash is reaped first
+		fmt.Println("reported")
+		os.Exit(1)
+	case "starve":
+		_, err := g.AllGather(ctx, Message{})
+		return err
+	}
+	return swapFiles(ctx, g, maxDataBytes, func(int) int { return maxFiles })
+}
+
+// launchRoles runs one PE in each role and returns what they printed.
+func launchRoles(ctx context.Context, roles ...string) ([]strings.Builder, error) {
+	outputs := make([]strings.Builder, len(roles))
+	return outputs, Launch(ctx, len(roles), func(rank int) *exec.Cmd { return child(roles[rank], &outputs[rank]) })
+}
+
+func TestLaunchedProcessesSwapFiles(t *testing.T) {
+	t.Setenv(rankVariable, "5") // an inherited identity must lose
+	outputs, err := launchRoles(t.Context(), strings.Fields(strings.Repeat("swap ", maxRanks))...)
+	require.NoError(t, err, outputs[0].String())
+}
+
+func TestRunningOutOfFilesNamesTheLimit(t *testing.T) {
+	outputs, err := launchRoles(t.Context(), "starve", "swap", "swap", "swap", "swap", "swap")
+	require.Error(t, err)
+	require.Regexp(t, "rank 0 cannot .*ulimit -n", outputs[1].String())
+}
+
+func TestLaunchReportsFirstFailureAndKillsTheRest(t *testing.T) {
+	t.Parallel()
+	begin := time.Now()
+	outputs, err := launchRoles(t.Context(), "report", "hang", "crash")
+	requireMatch(t, "PE 2 failed", err)
+	var exit *exec.ExitError
+	require.ErrorAs(t, err, &exit)
+	require.Equal(t, 7, exit.ExitCode())
+	require.Regexp(t, "rank 2 exited.*\nreported", outputs[0].String())
+	require.Less(t, time.Since(begin), long)
+}
+
+func TestLaunchStopsWithItsContext(t *testing.T) {
+	for _, delay := range []time.Duration{0, 100 * time.Millisecond} {
+		ctx, cancel := context.WithTimeout(t.Context(), delay)
+		_, err := launchRoles(ctx, "sleep", "sleep")
+		cancel()
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+	}
+}
+
+func TestLaunchCleansUpWhenStartFails(t *testing.T) {
+	for _, bad := range []*exec.Cmd{nil, exec.Command(t.TempDir() + "/absent")} {
+		commands := []*exec.Cmd{child("sleep", nil), bad}
+		requireMatch(t, "cannot start PE 1", Launch(t.Context(), 2, func(rank int) *exec.Cmd { return commands[rank] }))
+		require.Equal(t, "signal: killed", commands[0].ProcessState.String())
+	}
+	requireMatch(t, "job of 0 ranks", Launch(t.Context(), 0, nil))
+}
+
+func TestChildrenDieWithTheLauncher(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	require.NoError(t, err)
+	defer func() { _ = reader.Close() }()
+	require.NoError(t, reader.SetReadDeadline(time.Now().Add(long)))
+	launcher := child("launch", writer)
+	require.NoError(t, launcher.Start())
+	require.NoError(t, writer.Close())
+
+	output := bufio.NewReader(reader)
+	line, _ := output.ReadString('\n')
+	require.NoError(t, launcher.Process.Kill())
+	require.Error(t, launcher.Wait())
+	require.Equal(t, "asleep\n", line)
+	_, err = output.ReadByte()
+	require.ErrorIs(t, err, io.EOF, "the PE still holds the pipe")
+}
+
+func TestProcessesMeetUnderOpenMPI(t *testing.T) {
+	if version, err := exec.Command("mpirun", "--version").Output(); err != nil || !strings.Contains(string(version), "Open MPI") {
+		t.Skip("Open MPI is not installed")
+	}
+	cmd := exec.CommandContext(t.Context(), "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "3", os.Args[0])
+	cmd.Env = child("swap", nil).Env
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+}
