@@ -1,0 +1,85 @@
+package hip
+
+import (
+	"encoding/hex"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Device is one GPU.
+type Device struct {
+	Ordinal int
+	Name    string
+	UUID    string // the same in every process, unlike the ordinal
+	Arch    string // such as sm_90
+	Units   int    // multiprocessors or compute units
+
+	driver *driver
+	// context is made on first use, as it takes memory on the GPU.
+	context func() (uintptr, error)
+}
+
+func (dr *driver) describe(ordinal int) (*Device, error) {
+	d := &Device{Ordinal: ordinal, driver: dr}
+	d.context = sync.OnceValues(func() (context uintptr, err error) {
+		err = dr.call(callRetainContext, uintptr(unsafe.Pointer(&context)), uintptr(ordinal))
+		return context, err
+	})
+	var name [256]byte
+	var uuid [16]byte
+	err := dr.call(callDeviceName, uintptr(unsafe.Pointer(&name)), uintptr(len(name)), uintptr(ordinal))
+	if err != nil {
+		return nil, err
+	}
+	if err := dr.call(callDeviceUUID, uintptr(unsafe.Pointer(&uuid)), uintptr(ordinal)); err != nil {
+		return nil, err
+	}
+	d.Name, d.UUID = unix.ByteSliceToString(name[:]), hex.EncodeToString(uuid[:])
+	if d.Units, err = d.attribute(dr.unitsAttribute); err != nil {
+		return nil, err
+	}
+	d.Arch, err = dr.arch(d)
+	return d, err
+}
+
+func (d *Device) attribute(which uintptr) (int, error) {
+	var value int32
+	err := d.driver.call(callDeviceAttribute, uintptr(unsafe.Pointer(&value)), which, uintptr(d.Ordinal))
+	return int(value), err
+}
+
+// Reaches says whether kernels on d can use peer's memory, and whether their
+// atomics on it are atomic with peer's own.
+func (d *Device) Reaches(peer *Device) (access, atomics bool, err error) {
+	if peer == d {
+		return true, true, nil
+	}
+	has := func(which uintptr) (bool, error) {
+		var value int32
+		err := d.driver.call(callPeerAttribute, uintptr(unsafe.Pointer(&value)), which,
+			uintptr(d.Ordinal), uintptr(peer.Ordinal))
+		return value != 0, err
+	}
+	if access, err = has(d.driver.peerAccessAttribute); err != nil || !access {
+		return false, false, err
+	}
+	atomics, err = has(d.driver.peerAtomicsAttribute)
+	return true, atomics, err
+}
+
+// EnablePeer lets kernels on d use the memory that this process allocates on peer.
+func (d *Device) EnablePeer(peer *Device) error {
+	if peer == d {
+		return nil
+	}
+	context, err := peer.context()
+	if err != nil {
+		return err
+	}
+	if err := d.invoke(callEnablePeer, context, 0); !hasCode(err, codePeerAlreadyEnabled) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package hip
+
+import (
+	"runtime"
+	"unsafe"
+)
+
+// Malloc allocates device memory.
+func (d *Device) Malloc(bytes int64) (p Ptr, err error) {
+	err = d.call(callMalloc, uintptr(unsafe.Pointer(&p)), uintptr(bytes))
+	return p, err
+}
+
+// Free frees what Malloc returned. It waits for every kernel of this process on d.
+func (d *Device) Free(p Ptr) error { return d.invoke(callFree, uintptr(p)) }
+
+// Fill queues setting bytes at p to value.
+func (d *Device) Fill(s Stream, p Ptr, value byte, bytes int64) error {
+	return d.invoke(callFill, uintptr(p), uintptr(value), uintptr(bytes), uintptr(s))
+}
+
+// Copy queues a copy between device memory or registered host memory.
+func (d *Device) Copy(s Stream, dst, src Ptr, bytes int64) error {
+	return d.invoke(callCopy, uintptr(dst), uintptr(src), uintptr(bytes), uintptr(s))
+}
+
+// Upload copies src to the device after the work on s, and waits for it.
+func (d *Device) Upload(s Stream, dst Ptr, src []byte) error {
+	return d.copyAndWait(s, uintptr(dst), uintptr(unsafe.Pointer(unsafe.SliceData(src))), len(src))
+}
+
+// Download fills dst from the device after the work on s, and waits for it.
+func (d *Device) Download(s Stream, dst []byte, src Ptr) error {
+	return d.copyAndWait(s, uintptr(unsafe.Pointer(unsafe.SliceData(dst))), uintptr(src), len(dst))
+}
+
+//go:uintptrescapes
+func (d *Device) copyAndWait(s Stream, dst, src uintptr, bytes int) error {
+	// A copy queued behind a waiting kernel would hold up other streams' copies.
+	if err := d.Sync(s); err != nil || bytes == 0 {
+		return err
+	}
+	if err := d.Copy(s, Ptr(dst), Ptr(src), int64(bytes)); err != nil {
+		return err
+	}
+	return d.Sync(s)
+}
+
+// Register pins host memory, which Go's collector must not own, and maps it on every GPU.
+func (d *Device) Register(host []byte) (p Ptr, err error) {
+	const portable, mapped = 1, 2
+	at := uintptr(unsafe.Pointer(unsafe.SliceData(host)))
+	if err := d.invoke(callRegister, at, uintptr(len(host)), portable|mapped); err != nil {
+		return 0, err
+	}
+	err = d.call(callMappedPointer, uintptr(unsafe.Pointer(&p)), at, 0)
+	return p, err
+}
+
+// Unregister undoes Register.
+func (d *Device) Unregister(host []byte) error {
+	return d.invoke(callUnregister, uintptr(unsafe.Pointer(unsafe.SliceData(host))))
+}
+
+// Handle names an allocation to other processes.
+type Handle [8]uint64
+
+// Export returns the handle of what Malloc returned.
+func (d *Device) Export(p Ptr) (h Handle, err error) {
+	err = d.call(callExport, uintptr(unsafe.Pointer(&h)), uintptr(p))
+	return h, err
+}
+
+// Import maps another process's allocation, enabling peer access if it is on another GPU.
+func (d *Device) Import(h Handle) (p Ptr, err error) {
+	const enablePeerAccess = 1
+	if runtime.GOARCH != "amd64" {
+		// Other calling conventions pass a large structure by its address.
+		err = d.call(callImport, uintptr(unsafe.Pointer(&p)), uintptr(unsafe.Pointer(&h)), enablePeerAccess)
+		return p, err
+	}
+	// The handle goes by value, on the stack, behind the six register arguments.
+	err = d.call(callImport, uintptr(unsafe.Pointer(&p)), enablePeerAccess, 0, 0, 0, 0,
+		uintptr(h[0]), uintptr(h[1]), uintptr(h[2]), uintptr(h[3]),
+		uintptr(h[4]), uintptr(h[5]), uintptr(h[6]), uintptr(h[7]))
+	return p, err
+}
+
+// CloseImport undoes Import.
+func (d *Device) CloseImport(p Ptr) error { return d.invoke(callCloseImport, uintptr(p)) }

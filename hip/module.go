@@ -1,0 +1,88 @@
+package hip
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"unsafe"
+)
+
+// Module is a loaded code object.
+type Module struct {
+	device *Device
+	handle uintptr
+}
+
+// Load loads a code object or PTX text. It waits for every kernel of this process on d.
+func (d *Device) Load(image []byte) (*Module, error) {
+	m := &Module{device: d}
+	terminated := append(slices.Clip(image), 0)
+	err := d.call(callLoadModule, uintptr(unsafe.Pointer(&m.handle)), uintptr(unsafe.Pointer(&terminated[0])))
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Close unloads the module.
+func (m *Module) Close() error { return m.device.invoke(callUnloadModule, m.handle) }
+
+// Global returns the address of a variable of the module.
+func (m *Module) Global(name string) (p Ptr, err error) {
+	text := []byte(name + "\x00")
+	err = m.device.call(callGetGlobal, uintptr(unsafe.Pointer(&p)), 0, m.handle, uintptr(unsafe.Pointer(&text[0])))
+	return p, err
+}
+
+// Kernel is a function of a module, with the shape of its workgroups.
+type Kernel struct {
+	device      *Device
+	handle      uintptr
+	threads     int
+	sharedBytes int
+}
+
+// Kernel looks a function up and loads it now, so that its first launch does
+// not wait for other kernels. sharedBytes is its dynamic shared memory.
+func (m *Module) Kernel(name string, threads, sharedBytes int) (Kernel, error) {
+	k := Kernel{device: m.device, threads: threads, sharedBytes: sharedBytes}
+	text := []byte(name + "\x00")
+	err := m.device.call(callGetKernel, uintptr(unsafe.Pointer(&k.handle)), m.handle, uintptr(unsafe.Pointer(&text[0])))
+	if err == nil {
+		err = m.device.invoke(callKernelAttribute, k.handle, m.device.driver.sharedBytesAttribute, uintptr(sharedBytes))
+	}
+	if err != nil {
+		return Kernel{}, fmt.Errorf("kernel %s: %w", name, err)
+	}
+	return k, nil
+}
+
+// Call launches a kernel whose one parameter is laid out as T, without
+// allocating. Args is copied at each launch.
+type Call[T any] struct {
+	Args *T
+
+	kernel     Kernel
+	parameters *[1]unsafe.Pointer
+}
+
+// onHeap is opaque to escape analysis: the driver is given these addresses as integers.
+//
+//go:noinline
+func onHeap[T any]() *T { return new(T) }
+
+// NewCall prepares launches of k.
+func NewCall[T any](k Kernel) Call[T] {
+	c := Call[T]{Args: onHeap[T](), kernel: k, parameters: onHeap[[1]unsafe.Pointer]()}
+	c.parameters[0] = unsafe.Pointer(c.Args)
+	return c
+}
+
+// Launch queues the kernel on s.
+func (c *Call[T]) Launch(s Stream, workgroups int) error {
+	k := &c.kernel
+	err := k.device.invoke(callLaunch, k.handle, uintptr(workgroups), 1, 1, uintptr(k.threads), 1, 1,
+		uintptr(k.sharedBytes), uintptr(s), uintptr(unsafe.Pointer(c.parameters)), 0)
+	runtime.KeepAlive(c.parameters)
+	return err
+}

@@ -1,0 +1,149 @@
+// Package hip is the GPU runtime, loaded at run time without cgo. Like HIP
+// itself it is one interface over the vendors' libraries: a vendor supplies a
+// table of symbols and attribute numbers, and the rest is common.
+//
+// A Device works in the driver's primary context, as CUDA's runtime and PyTorch
+// do, so their streams and pointers are valid here. Every method may be called
+// from any goroutine, and leaves the thread's current context as it was.
+package hip
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+)
+
+// ErrNoGPU marks the error of a machine with no usable GPU.
+var ErrNoGPU = errors.New("hip: no usable GPU")
+
+// Ptr is an address as a GPU sees it.
+type Ptr uint64
+
+// Stream is a CUstream or a hipStream_t.
+type Stream uintptr
+
+// Error is a failed driver call.
+type Error struct {
+	Call string
+	Code int
+	Text string
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("hip: %s: %s (code %d)", e.Call, e.Text, e.Code)
+}
+
+// Status codes on which the vendors agree.
+const (
+	codeNotReady           = 600
+	codePeerAlreadyEnabled = 704
+)
+
+type driver struct {
+	*vendor
+	entries [callCount]uintptr
+}
+
+// Devices returns the GPUs that this process can see, by ordinal. The driver
+// is loaded once and stays loaded.
+func Devices() ([]*Device, error) { return devices() }
+
+var devices = sync.OnceValues(func() ([]*Device, error) {
+	found, err := cuda.open()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoGPU, err)
+	}
+	return found, nil
+})
+
+func (v *vendor) open() ([]*Device, error) {
+	library, err := purego.Dlopen(v.library, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	if err != nil {
+		return nil, fmt.Errorf("the %s driver, %s, cannot be loaded", v.name, v.library)
+	}
+	d := &driver{vendor: v}
+	for c, symbol := range v.symbols {
+		if d.entries[c], err = purego.Dlsym(library, symbol); err != nil {
+			return nil, fmt.Errorf("%s lacks %s: install %s", v.library, symbol, v.oldest)
+		}
+	}
+	for name, value := range v.environment {
+		if _, set := os.LookupEnv(name); !set {
+			if err := os.Setenv(name, value); err != nil {
+				return nil, err
+			}
+		}
+	}
+	var count int32
+	if err := d.call(callInit, 0); err != nil {
+		return nil, err
+	}
+	if err := d.call(callDeviceCount, uintptr(unsafe.Pointer(&count))); err != nil {
+		return nil, err
+	}
+	if count == 0 {
+		return nil, fmt.Errorf("the %s driver sees no device", v.name)
+	}
+	found := make([]*Device, count)
+	for i := range found {
+		if found[i], err = d.describe(i); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// argumentLists spares each call an allocation: purego makes its variadic list escape.
+var argumentLists = sync.Pool{New: func() any { return new([15]uintptr) }}
+
+//go:uintptrescapes
+func (d *driver) call(c call, args ...uintptr) error { return d.invoke(c, args...) }
+
+// invoke is call without the escape, for arguments that point at nothing on a Go stack.
+func (d *driver) invoke(c call, args ...uintptr) error {
+	list := argumentLists.Get().(*[15]uintptr)
+	status, _, _ := purego.SyscallN(d.entries[c], list[:copy(list[:], args)]...)
+	argumentLists.Put(list)
+	if int32(status) == 0 {
+		return nil
+	}
+	failure := &Error{Call: d.symbols[c], Code: int(int32(status)), Text: "unknown error"}
+	var text *byte
+	_, _, _ = purego.SyscallN(d.entries[callErrorString], status, uintptr(unsafe.Pointer(&text)))
+	if text != nil {
+		failure.Text = unix.BytePtrToString(text)
+	}
+	return failure
+}
+
+func hasCode(err error, code int) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Code == code
+}
+
+//go:uintptrescapes
+func (d *Device) call(c call, args ...uintptr) error { return d.invoke(c, args...) }
+
+// invoke makes a call with the device's context current.
+func (d *Device) invoke(c call, args ...uintptr) error {
+	context, err := d.context()
+	if err != nil {
+		return err
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := d.driver.invoke(callPushContext, context); err != nil {
+		return err
+	}
+	err = d.driver.invoke(c, args...)
+	if popErr := d.driver.invoke(callPopContext, 0); err == nil {
+		err = popErr
+	}
+	return err
+}

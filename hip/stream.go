@@ -1,0 +1,92 @@
+package hip
+
+import (
+	"errors"
+	"sync"
+	"unsafe"
+)
+
+// NewStream makes a stream that does not synchronise with the default one.
+func (d *Device) NewStream() (s Stream, err error) {
+	const nonBlocking = 1
+	err = d.call(callNewStream, uintptr(unsafe.Pointer(&s)), nonBlocking)
+	return s, err
+}
+
+// DestroyStream undoes NewStream.
+func (d *Device) DestroyStream(s Stream) error { return d.invoke(callDestroyStream, uintptr(s)) }
+
+// Sync waits for the work queued on s.
+func (d *Device) Sync(s Stream) error { return d.invoke(callSyncStream, uintptr(s)) }
+
+// Busy says whether s has unfinished work.
+func (d *Device) Busy(s Stream) (bool, error) {
+	if err := d.invoke(callQueryStream, uintptr(s)); !hasCode(err, codeNotReady) {
+		return false, err
+	}
+	return true, nil
+}
+
+// Write32 queues a store that follows all earlier writes on s. It needs no kernel.
+func (d *Device) Write32(s Stream, p Ptr, value uint32) error {
+	return d.invoke(callWrite32, uintptr(s), uintptr(p), uintptr(value), 0)
+}
+
+// Write64 is Write32 for a 64-bit word.
+func (d *Device) Write64(s Stream, p Ptr, value uint64) error {
+	return d.invoke(callWrite64, uintptr(s), uintptr(p), uintptr(value), 0)
+}
+
+var captureStates = sync.Pool{New: func() any { return new(int32) }}
+
+// Capturing says whether work on s is being recorded into a graph, not run.
+func (d *Device) Capturing(s Stream) (bool, error) {
+	state := captureStates.Get().(*int32)
+	defer captureStates.Put(state)
+	err := d.invoke(callIsCapturing, uintptr(s), uintptr(unsafe.Pointer(state)))
+	return *state != 0, err
+}
+
+// Graph is recorded work, ready to be replayed.
+type Graph struct {
+	device *Device
+	exec   uintptr
+}
+
+// Capture records the work that record queues on s.
+func (d *Device) Capture(s Stream, record func() error) (*Graph, error) {
+	// The other modes tie a capture to its thread, and goroutines move.
+	const relaxed = 2
+	if err := d.invoke(callBeginCapture, uintptr(s), relaxed); err != nil {
+		return nil, err
+	}
+	recordErr := record()
+	var template uintptr
+	if err := d.call(callEndCapture, uintptr(s), uintptr(unsafe.Pointer(&template))); err != nil {
+		return nil, errors.Join(recordErr, err)
+	}
+	defer func() { _ = d.invoke(callDestroyGraph, template) }()
+	if recordErr != nil {
+		return nil, recordErr
+	}
+	g := &Graph{device: d}
+	if err := d.call(callInstantiate, uintptr(unsafe.Pointer(&g.exec)), template, 0); err != nil {
+		return nil, err
+	}
+	if err := d.invoke(callUploadGraph, g.exec, uintptr(s)); err != nil {
+		return nil, errors.Join(err, g.Close())
+	}
+	return g, nil
+}
+
+// Launch queues one replay on s.
+func (g *Graph) Launch(s Stream) error { return g.device.invoke(callLaunchGraph, g.exec, uintptr(s)) }
+
+// Close frees the graph. Closing twice is harmless.
+func (g *Graph) Close() error {
+	exec := g.exec
+	if g.exec = 0; exec == 0 {
+		return nil
+	}
+	return g.device.invoke(callDestroyGraphExec, exec)
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const integerTypes = `using u8 = unsigned char;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i32 = int;
+using i64 = long long;
+`
+
+var (
+	sizes   = types.SizesFor("gc", "amd64")
+	scalars = map[string]string{"uint32": "u32", "uint64": "u64", "int32": "i32", "int64": "i64"}
+	newWord = regexp.MustCompile(`([a-z])([A-Z])`)
+)
+
+// render returns the headers for pe.go and dispatch.go in dir.
+func render(dir string) ([][]byte, error) {
+	sources := []struct{ file, includes, prelude string }{
+		{"pe.go", "", integerTypes},
+		{"dispatch.go", "#include \"moeshmem/abi.h\"\n\n", ""},
+	}
+	positions := token.NewFileSet()
+	var files []*ast.File
+	for _, source := range sources {
+		file, err := parser.ParseFile(positions, filepath.Join(dir, source.file), nil, 0)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	pkg, err := new(types.Config).Check("abi", positions, files, nil)
+	if err != nil {
+		return nil, err
+	}
+	var objects []types.Object
+	for _, name := range pkg.Scope().Names() {
+		objects = append(objects, pkg.Scope().Lookup(name))
+	}
+	slices.SortFunc(objects, func(a, b types.Object) int { return int(a.Pos() - b.Pos()) })
+
+	var headers [][]byte
+	for _, source := range sources {
+		var out bytes.Buffer
+		fmt.Fprintf(&out, "// Code generated from internal/abi/%s, which explains each name. DO NOT EDIT.\n", source.file)
+		fmt.Fprintf(&out, "// clang-format off\n#pragma once\n\n%snamespace moeshmem {\n\n%s", source.includes, source.prelude)
+		for _, object := range objects {
+			if filepath.Base(positions.Position(object.Pos()).Filename) != source.file {
+				continue
+			}
+			if constant, ok := object.(*types.Const); ok {
+				fmt.Fprintf(&out, "constexpr u32 k%s = %s;\n", constant.Name(), constant.Val())
+			} else {
+				renderStruct(&out, object.Name(), object.Type().Underlying().(*types.Struct))
+			}
+		}
+		out.WriteString("\n}  // namespace moeshmem\n")
+		headers = append(headers, out.Bytes())
+	}
+	return headers, nil
+}
+
+// renderStruct declares a structure and asserts that C++ lays it out as Go does.
+func renderStruct(out *bytes.Buffer, name string, layout *types.Struct) {
+	fields := slices.Collect(layout.Fields())
+	offsets := sizes.Offsetsof(fields)
+	var checks bytes.Buffer
+	fmt.Fprintf(out, "\nstruct %s {\n", name)
+	for i, field := range fields {
+		member := strings.ToLower(newWord.ReplaceAllString(field.Name(), "${1}_${2}"))
+		switch member {
+		case "_":
+			member = "padding"
+		case "void":
+			member = "is_void"
+		}
+		element, dimensions := field.Type(), ""
+		for array, ok := element.(*types.Array); ok; array, ok = element.(*types.Array) {
+			element, dimensions = array.Elem(), fmt.Sprintf("%s[%d]", dimensions, array.Len())
+		}
+		kind := reflect.StructTag(layout.Tag(i)).Get("c")
+		if named, ok := element.(*types.Named); ok {
+			kind = named.Obj().Name()
+		} else if kind == "" {
+			kind = scalars[element.String()]
+		}
+		fmt.Fprintf(out, "  %s %s%s;\n", kind, member, dimensions)
+		fmt.Fprintf(&checks, "static_assert(__builtin_offsetof(%s, %s) == %d);\n", name, member, offsets[i])
+	}
+	fmt.Fprintf(out, "};\nstatic_assert(sizeof(%s) == %d);\n%s", name, sizes.Sizeof(layout), &checks)
+}

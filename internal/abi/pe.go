@@ -1,0 +1,160 @@
+// Package abi defines, once, every layout and constant that Go and device code
+// share. The gen command renders them as C++, with an assertion for each offset.
+//
+// A field tagged `c:"T*"` is an address as the device sees it.
+package abi
+
+//go:generate go run ./gen ../../kernels/include/moeshmem/abi.h ../../kernels/src/dispatch_abi.h
+
+const (
+	MaxPEs = 64
+
+	// SlotBytes is the unit in which a ring is reserved. A slot holds one COPY,
+	// one ATOMIC or two FENCE packets, so nothing straddles the ring's end.
+	SlotBytes = 32
+	// MaxCopyBytes is the longest COPY that every SDMA 4.4 driver allows.
+	MaxCopyBytes = 0x3FFFE0
+
+	// MaxRegions bounds the ranges of local memory that a PE's engine can reach.
+	MaxRegions = 32
+	// StagingSlots buffers of StagingSlotBytes carry puts from any other memory.
+	StagingSlots     = 32
+	StagingSlotBytes = 1 << 20
+
+	// HeapReserve bytes at the start of each heap hold the device barrier's words.
+	HeapReserve = 4096
+)
+
+// Comparisons of a wait, numbered as in rocSHMEM.
+const (
+	Equal = iota
+	NotEqual
+	Greater
+	GreaterEqual
+	Less
+	LessEqual
+)
+
+// Operations on a signal word, numbered as in rocSHMEM.
+const (
+	SignalSet = iota
+	SignalAdd
+)
+
+// What a Status can report.
+const (
+	FaultTimeout  = iota + 1 // PE did not answer
+	FaultQueue               // the queue to PE did not drain
+	FaultBadID               // Token has the expert id Value
+	FaultPeer                // PE refused its part of the batch
+	FaultCapacity            // PE needs Value rows
+	FaultVoid                // a combine of a batch that failed
+	FaultBroken              // a call on a lane that lost a peer
+	FaultOrder               // graphs replayed a lane's calls out of order
+)
+
+// Status is a fault record in pinned host memory, so that the host reads it
+// without synchronising. The device fills it only while Posted equals Taken.
+type Status struct {
+	Posted uint32 // records written by the device
+	Taken  uint32 // records read by the host
+	Missed uint32 // set when a fault found the record in use
+	Fault  uint32
+	PE     int32
+	Token  int32
+	Value  int64
+}
+
+// Reporter is what a kernel needs to fill a Status.
+type Reporter struct {
+	Status uint64 `c:"Status*"`
+	Claims uint64 `c:"u32*"` // in device memory: elects the thread that writes
+}
+
+// Queue is the producers' side of one SDMA ring. Cursors count bytes and only grow.
+type Queue struct {
+	Ring      uint64 `c:"u8*"`
+	ReadPtr   uint64 `c:"u64*"`
+	WritePtr  uint64 `c:"u64*"`
+	Doorbell  uint64 `c:"u64*"`
+	RingBytes uint64
+	Reserved  uint64
+	Committed uint64
+	Drained   uint64 // a recent *ReadPtr, which is slow to read
+}
+
+// Traffic counts what a PE has moved over one link.
+type Traffic struct {
+	StorePuts   uint64
+	StoreBytes  uint64
+	Packets     uint64
+	PacketBytes uint64
+}
+
+// Region is a range of local memory that the engine can reach.
+type Region struct {
+	Base  uint64
+	Bytes uint64
+}
+
+// StagingSlot says who may fill a staging buffer, and which packet read it last.
+type StagingSlot struct {
+	Turn   uint64
+	Cursor uint64
+	PE     uint64
+}
+
+// Local is a PE's mutable state in device memory.
+type Local struct {
+	Queues       [MaxPEs]Queue
+	Traffic      [MaxPEs]Traffic
+	Regions      [MaxRegions]Region
+	Slots        [StagingSlots]StagingSlot
+	NextSlot     uint64
+	BarrierEpoch uint64
+	RegionCount  uint32
+	Claims       uint32
+}
+
+// Context describes a PE to its kernels. It never changes, so kernels take it
+// by value and read it from constant memory.
+type Context struct {
+	Local       uint64 `c:"Local*"`
+	Staging     uint64 `c:"u8*"`
+	Abort       uint64 `c:"u32*"` // nonzero ends every wait
+	Reporter    Reporter
+	Threshold   uint64
+	TimeoutNs   uint64
+	PacketLinks uint64 // bit p: long puts to PE p become packets
+	AtomicLinks uint64 // bit p: the link to PE p has native atomics
+	Me          uint32
+	PEs         uint32
+	EngineAdds  uint32 // the engine's ATOMIC packet is a true atomic add
+	_           uint32
+	Heaps       [MaxPEs]uint64 `c:"u8*"`
+}
+
+// The operations of the kernel behind the host's one-sided calls.
+const (
+	HostPut = iota
+	HostGet
+	HostSignal
+	HostFetchAdd
+	HostWait
+	HostQuiet
+)
+
+// HostArgs are that kernel's arguments.
+type HostArgs struct {
+	Context Context
+	Dst     uint64 `c:"u8*"`
+	Src     uint64 `c:"u8*"`
+	Word    uint64 `c:"u64*"`
+	Result  uint64 `c:"u64*"`
+	Bytes   uint64
+	Value   uint64
+	Op      uint32
+	Mode    uint32 // the comparison or the signal operation
+	PE      uint32
+	_       uint32
+}

@@ -1,0 +1,23 @@
+// Package objects picks, from a program's code objects, the one for a GPU.
+package objects
+
+import (
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+)
+
+// For returns objects/PROGRAM.TARGET from files, for an architecture such as sm_90 or gfx942.
+func For(files fs.FS, program, arch string) ([]byte, error) {
+	target := arch + ".co"
+	// The driver compiles PTX for any later GPU.
+	if version, err := strconv.Atoi(strings.TrimPrefix(arch, "sm_")); err == nil && version >= 90 {
+		target = "sm_90.ptx"
+	}
+	image, err := fs.ReadFile(files, "objects/"+program+"."+target)
+	if err != nil {
+		return nil, fmt.Errorf("there are no kernels for %s: use a GPU with sm_90 or later, or the CPU back end", arch)
+	}
+	return image, nil
+}

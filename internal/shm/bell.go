@@ -1,0 +1,67 @@
+package shm
+
+import (
+	"math"
+	"runtime"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	busySpins = 200
+	// yieldFor is how long a waiter offers its core to others before it sleeps.
+	yieldFor = 200 * time.Microsecond
+	// longestNap bounds the delay when a change comes with no ring, as a plain store does.
+	longestNap = time.Millisecond
+
+	futexWait = 0
+	futexWake = 1
+)
+
+// Bell lets waiters sleep until something they wait for may have changed. It
+// works across processes when it lives in shared memory. Zero is ready to use.
+type Bell struct {
+	rings    atomic.Uint32
+	sleepers atomic.Uint32
+}
+
+// Ring wakes the waiters. Call it after an atomic store of what they wait for.
+func (b *Bell) Ring() {
+	// Pairs with the add in Wait: either this sees the sleeper, or it sees the store.
+	if b.sleepers.Load() != 0 {
+		b.rings.Add(1)
+		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.rings)), futexWake, math.MaxInt32)
+	}
+}
+
+// Wait spins briefly and then sleeps until ready holds. It returns false when
+// the timeout passes first, or abort is no longer zero.
+func (b *Bell) Wait(timeout time.Duration, abort *atomic.Uint32, ready func() bool) bool {
+	for range busySpins {
+		if ready() {
+			return true
+		}
+	}
+	for start := time.Now(); !ready(); {
+		waited := time.Since(start)
+		if waited > timeout || abort.Load() != 0 {
+			return ready()
+		}
+		runtime.Gosched()
+		if waited < yieldFor {
+			continue
+		}
+		rings := b.rings.Load()
+		b.sleepers.Add(1)
+		if !ready() {
+			nap := unix.NsecToTimespec(longestNap.Nanoseconds())
+			_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.rings)), futexWait,
+				uintptr(rings), uintptr(unsafe.Pointer(&nap)), 0, 0)
+		}
+		b.sleepers.Add(math.MaxUint32)
+	}
+	return true
+}

@@ -1,0 +1,194 @@
+// Code generated from internal/abi/pe.go, which explains each name. DO NOT EDIT.
+// clang-format off
+#pragma once
+
+namespace moeshmem {
+
+using u8 = unsigned char;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i32 = int;
+using i64 = long long;
+constexpr u32 kMaxPEs = 64;
+constexpr u32 kSlotBytes = 32;
+constexpr u32 kMaxCopyBytes = 4194272;
+constexpr u32 kMaxRegions = 32;
+constexpr u32 kStagingSlots = 32;
+constexpr u32 kStagingSlotBytes = 1048576;
+constexpr u32 kHeapReserve = 4096;
+constexpr u32 kEqual = 0;
+constexpr u32 kNotEqual = 1;
+constexpr u32 kGreater = 2;
+constexpr u32 kGreaterEqual = 3;
+constexpr u32 kLess = 4;
+constexpr u32 kLessEqual = 5;
+constexpr u32 kSignalSet = 0;
+constexpr u32 kSignalAdd = 1;
+constexpr u32 kFaultTimeout = 1;
+constexpr u32 kFaultQueue = 2;
+constexpr u32 kFaultBadID = 3;
+constexpr u32 kFaultPeer = 4;
+constexpr u32 kFaultCapacity = 5;
+constexpr u32 kFaultVoid = 6;
+constexpr u32 kFaultBroken = 7;
+constexpr u32 kFaultOrder = 8;
+
+struct Status {
+  u32 posted;
+  u32 taken;
+  u32 missed;
+  u32 fault;
+  i32 pe;
+  i32 token;
+  i64 value;
+};
+static_assert(sizeof(Status) == 32);
+static_assert(__builtin_offsetof(Status, posted) == 0);
+static_assert(__builtin_offsetof(Status, taken) == 4);
+static_assert(__builtin_offsetof(Status, missed) == 8);
+static_assert(__builtin_offsetof(Status, fault) == 12);
+static_assert(__builtin_offsetof(Status, pe) == 16);
+static_assert(__builtin_offsetof(Status, token) == 20);
+static_assert(__builtin_offsetof(Status, value) == 24);
+
+struct Reporter {
+  Status* status;
+  u32* claims;
+};
+static_assert(sizeof(Reporter) == 16);
+static_assert(__builtin_offsetof(Reporter, status) == 0);
+static_assert(__builtin_offsetof(Reporter, claims) == 8);
+
+struct Queue {
+  u8* ring;
+  u64* read_ptr;
+  u64* write_ptr;
+  u64* doorbell;
+  u64 ring_bytes;
+  u64 reserved;
+  u64 committed;
+  u64 drained;
+};
+static_assert(sizeof(Queue) == 64);
+static_assert(__builtin_offsetof(Queue, ring) == 0);
+static_assert(__builtin_offsetof(Queue, read_ptr) == 8);
+static_assert(__builtin_offsetof(Queue, write_ptr) == 16);
+static_assert(__builtin_offsetof(Queue, doorbell) == 24);
+static_assert(__builtin_offsetof(Queue, ring_bytes) == 32);
+static_assert(__builtin_offsetof(Queue, reserved) == 40);
+static_assert(__builtin_offsetof(Queue, committed) == 48);
+static_assert(__builtin_offsetof(Queue, drained) == 56);
+
+struct Traffic {
+  u64 store_puts;
+  u64 store_bytes;
+  u64 packets;
+  u64 packet_bytes;
+};
+static_assert(sizeof(Traffic) == 32);
+static_assert(__builtin_offsetof(Traffic, store_puts) == 0);
+static_assert(__builtin_offsetof(Traffic, store_bytes) == 8);
+static_assert(__builtin_offsetof(Traffic, packets) == 16);
+static_assert(__builtin_offsetof(Traffic, packet_bytes) == 24);
+
+struct Region {
+  u64 base;
+  u64 bytes;
+};
+static_assert(sizeof(Region) == 16);
+static_assert(__builtin_offsetof(Region, base) == 0);
+static_assert(__builtin_offsetof(Region, bytes) == 8);
+
+struct StagingSlot {
+  u64 turn;
+  u64 cursor;
+  u64 pe;
+};
+static_assert(sizeof(StagingSlot) == 24);
+static_assert(__builtin_offsetof(StagingSlot, turn) == 0);
+static_assert(__builtin_offsetof(StagingSlot, cursor) == 8);
+static_assert(__builtin_offsetof(StagingSlot, pe) == 16);
+
+struct Local {
+  Queue queues[64];
+  Traffic traffic[64];
+  Region regions[32];
+  StagingSlot slots[32];
+  u64 next_slot;
+  u64 barrier_epoch;
+  u32 region_count;
+  u32 claims;
+};
+static_assert(sizeof(Local) == 7448);
+static_assert(__builtin_offsetof(Local, queues) == 0);
+static_assert(__builtin_offsetof(Local, traffic) == 4096);
+static_assert(__builtin_offsetof(Local, regions) == 6144);
+static_assert(__builtin_offsetof(Local, slots) == 6656);
+static_assert(__builtin_offsetof(Local, next_slot) == 7424);
+static_assert(__builtin_offsetof(Local, barrier_epoch) == 7432);
+static_assert(__builtin_offsetof(Local, region_count) == 7440);
+static_assert(__builtin_offsetof(Local, claims) == 7444);
+
+struct Context {
+  Local* local;
+  u8* staging;
+  u32* abort;
+  Reporter reporter;
+  u64 threshold;
+  u64 timeout_ns;
+  u64 packet_links;
+  u64 atomic_links;
+  u32 me;
+  u32 pes;
+  u32 engine_adds;
+  u32 padding;
+  u8* heaps[64];
+};
+static_assert(sizeof(Context) == 600);
+static_assert(__builtin_offsetof(Context, local) == 0);
+static_assert(__builtin_offsetof(Context, staging) == 8);
+static_assert(__builtin_offsetof(Context, abort) == 16);
+static_assert(__builtin_offsetof(Context, reporter) == 24);
+static_assert(__builtin_offsetof(Context, threshold) == 40);
+static_assert(__builtin_offsetof(Context, timeout_ns) == 48);
+static_assert(__builtin_offsetof(Context, packet_links) == 56);
+static_assert(__builtin_offsetof(Context, atomic_links) == 64);
+static_assert(__builtin_offsetof(Context, me) == 72);
+static_assert(__builtin_offsetof(Context, pes) == 76);
+static_assert(__builtin_offsetof(Context, engine_adds) == 80);
+static_assert(__builtin_offsetof(Context, padding) == 84);
+static_assert(__builtin_offsetof(Context, heaps) == 88);
+constexpr u32 kHostPut = 0;
+constexpr u32 kHostGet = 1;
+constexpr u32 kHostSignal = 2;
+constexpr u32 kHostFetchAdd = 3;
+constexpr u32 kHostWait = 4;
+constexpr u32 kHostQuiet = 5;
+
+struct HostArgs {
+  Context context;
+  u8* dst;
+  u8* src;
+  u64* word;
+  u64* result;
+  u64 bytes;
+  u64 value;
+  u32 op;
+  u32 mode;
+  u32 pe;
+  u32 padding;
+};
+static_assert(sizeof(HostArgs) == 664);
+static_assert(__builtin_offsetof(HostArgs, context) == 0);
+static_assert(__builtin_offsetof(HostArgs, dst) == 600);
+static_assert(__builtin_offsetof(HostArgs, src) == 608);
+static_assert(__builtin_offsetof(HostArgs, word) == 616);
+static_assert(__builtin_offsetof(HostArgs, result) == 624);
+static_assert(__builtin_offsetof(HostArgs, bytes) == 632);
+static_assert(__builtin_offsetof(HostArgs, value) == 640);
+static_assert(__builtin_offsetof(HostArgs, op) == 648);
+static_assert(__builtin_offsetof(HostArgs, mode) == 652);
+static_assert(__builtin_offsetof(HostArgs, pe) == 656);
+static_assert(__builtin_offsetof(HostArgs, padding) == 660);
+
+}  // namespace moeshmem

@@ -1,0 +1,127 @@
+// What is particular to AMD's gfx942 and gfx950.
+#pragma once
+
+#include "moeshmem/abi.h"
+
+namespace moeshmem::gpu {
+
+using Mask = u64;
+constexpr u32 kWave = 64;
+constexpr u32 kTiledWaves = 8;
+constexpr u32 kCombineWaves = 12;
+constexpr u32 kTileStride = 4352;
+constexpr bool kHasBulkCopy = false;
+#ifdef __gfx942__
+constexpr float kFp8Max = 240.0f;  // E4M3 FNUZ
+#else
+constexpr float kFp8Max = 448.0f;
+#endif
+
+MOESHMEM_DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
+MOESHMEM_DEVICE u32 block_id() { return __builtin_amdgcn_workgroup_id_x(); }
+MOESHMEM_DEVICE u32 block_size() { return __builtin_amdgcn_workgroup_size_x(); }
+MOESHMEM_DEVICE u32 grid_size() { return __builtin_amdgcn_grid_size_x() / block_size(); }
+MOESHMEM_DEVICE void sync_block() {
+  // A workgroup-scope release does not wait for global stores, and a later
+  // system-scope release by one wave waits only for that wave's.
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+MOESHMEM_DEVICE void sync_wave() {
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+}
+MOESHMEM_DEVICE Mask ballot(bool vote) { return __builtin_amdgcn_ballot_w64(vote); }
+MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) {
+  return __builtin_amdgcn_ds_bpermute(lane * 4, value);
+}
+
+// Lanes run in lockstep, so one that waited for another would wait for ever.
+template <class Body>
+MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
+  for (Mask waiting = ballot(true); waiting; waiting &= waiting - 1) {
+    if (thread_id() % kWave == static_cast<u32>(__builtin_ctzll(waiting))) body();
+    sync_wave();
+  }
+}
+
+MOESHMEM_DEVICE u64 now_ns() { return __builtin_amdgcn_s_memrealtime() * 10; }  // 100 MHz
+MOESHMEM_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
+
+// Loads, stores and atomics have system scope unless their name says device.
+template <class T>
+MOESHMEM_DEVICE T load_relaxed(const T* at) {
+  return __atomic_load_n(at, __ATOMIC_RELAXED);
+}
+template <class T>
+MOESHMEM_DEVICE T load_acquire(const T* at) {
+  return __atomic_load_n(at, __ATOMIC_ACQUIRE);
+}
+template <class T>
+MOESHMEM_DEVICE void store_relaxed(T* at, T value) {
+  __atomic_store_n(at, value, __ATOMIC_RELAXED);
+}
+template <class T>
+MOESHMEM_DEVICE void store_release(T* at, T value) {
+  __atomic_store_n(at, value, __ATOMIC_RELEASE);
+}
+template <class T>
+MOESHMEM_DEVICE T fetch_add_relaxed(T* at, T value) {
+  return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
+}
+MOESHMEM_DEVICE void add_relaxed(u64* at, u64 value) { fetch_add_relaxed(at, value); }
+MOESHMEM_DEVICE void add_release(u64* at, u64 value) {
+  __atomic_fetch_add(at, value, __ATOMIC_RELEASE);
+}
+MOESHMEM_DEVICE u32 fetch_add_acq_rel_device(u32* at, u32 value) {
+  return __scoped_atomic_fetch_add(at, value, __ATOMIC_ACQ_REL, __MEMORY_SCOPE_DEVICE);
+}
+MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
+  return __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED);
+}
+MOESHMEM_DEVICE void fence_system() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
+MOESHMEM_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
+
+MOESHMEM_DEVICE Vec16 load_streaming(const u8* at) { return *reinterpret_cast<const Vec16*>(at); }
+
+// There is no bulk copy unit: waves fill and empty their tiles themselves.
+MOESHMEM_DEVICE void bulk_init(u64*) {}
+MOESHMEM_DEVICE void bulk_load(u8*, const u8*, u32, u64*) {}
+MOESHMEM_DEVICE void bulk_end_loads(u64*) {}
+MOESHMEM_DEVICE void bulk_await_loads(u64*, u32) {}
+MOESHMEM_DEVICE void bulk_store(u8*, const u8*, u32) {}
+MOESHMEM_DEVICE void bulk_await_store_reads() {}
+MOESHMEM_DEVICE void bulk_await_stores() {}
+MOESHMEM_DEVICE void bulk_fence_shared() {}
+MOESHMEM_DEVICE void bulk_fence_global() {}
+
+// Conversions round to nearest even. The first argument lands in the low bits.
+MOESHMEM_DEVICE u32 round_bf16(float value) {
+  const u32 bits = __builtin_bit_cast(u32, value);
+  return value != value ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+MOESHMEM_DEVICE u32 pack_bf16(float low, float high) {
+  return round_bf16(low) | round_bf16(high) << 16;
+}
+// The instruction does not saturate.
+MOESHMEM_DEVICE float clamp_fp8(float value) {
+  return value != value ? value : __builtin_amdgcn_fmed3f(value, -kFp8Max, kFp8Max);
+}
+MOESHMEM_DEVICE u32 pack_fp8(float a, float b, float c, float d) {
+  const int low = __builtin_amdgcn_cvt_pk_fp8_f32(clamp_fp8(a), clamp_fp8(b), 0, false);
+  return __builtin_amdgcn_cvt_pk_fp8_f32(clamp_fp8(c), clamp_fp8(d), low, true);
+}
+MOESHMEM_DEVICE float unpack_fp8(u8 byte) { return __builtin_amdgcn_cvt_f32_fp8(byte, 0); }
+// The larger magnitude in each half of two BF16 pairs, with any sign. NaN loses.
+MOESHMEM_DEVICE u32 larger_bf16(u32 a, u32 b) {
+  const auto larger = [](u32 x, u32 y) {
+    return __builtin_bit_cast(u32, __builtin_fmaxf(__builtin_bit_cast(float, x & 0x7FFF0000),
+                                                   __builtin_bit_cast(float, y & 0x7FFF0000)));
+  };
+  return larger(a, b) | larger(a << 16, b << 16) >> 16;
+}
+
+}  // namespace moeshmem::gpu

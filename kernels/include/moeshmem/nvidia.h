@@ -1,0 +1,178 @@
+// What is particular to NVIDIA GPUs, from sm_90 on. Atomics are written in PTX
+// because clang drops the order and scope of its own on this target.
+#pragma once
+
+#include "moeshmem/abi.h"
+
+namespace moeshmem::gpu {
+
+using Mask = u32;
+constexpr u32 kWave = 32;
+constexpr u32 kTiledWaves = 24;
+constexpr u32 kCombineWaves = 24;
+constexpr u32 kTileStride = 8448;
+constexpr bool kHasBulkCopy = true;
+constexpr float kFp8Max = 448.0f;
+
+MOESHMEM_DEVICE u32 thread_id() { return __nvvm_read_ptx_sreg_tid_x(); }
+MOESHMEM_DEVICE u32 block_id() { return __nvvm_read_ptx_sreg_ctaid_x(); }
+MOESHMEM_DEVICE u32 block_size() { return __nvvm_read_ptx_sreg_ntid_x(); }
+MOESHMEM_DEVICE u32 grid_size() { return __nvvm_read_ptx_sreg_nctaid_x(); }
+MOESHMEM_DEVICE void sync_block() { __nvvm_barrier_sync(0); }
+MOESHMEM_DEVICE void sync_wave() { __nvvm_bar_warp_sync(~0u); }
+MOESHMEM_DEVICE Mask ballot(bool vote) { return __nvvm_vote_ballot_sync(~0u, vote); }
+MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) {
+  return __nvvm_shfl_sync_idx_i32(~0u, value, lane, kWave - 1);
+}
+
+// Lanes are scheduled independently, so one may wait for another.
+template <class Body>
+MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
+  body();
+}
+
+MOESHMEM_DEVICE u64 now_ns() {
+  u64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+MOESHMEM_DEVICE void pause() {}
+
+// Loads, stores and atomics have system scope unless their name says device.
+#define MOESHMEM_ACCESSORS(T, bits, reg)                                                        \
+  MOESHMEM_DEVICE T load_relaxed(const T* at) {                                                 \
+    T value;                                                                                    \
+    asm volatile("ld.relaxed.sys.global.u" bits " %0, [%1];" : "=" reg(value) : "l"(at));       \
+    return value;                                                                               \
+  }                                                                                             \
+  MOESHMEM_DEVICE T load_acquire(const T* at) {                                                 \
+    T value;                                                                                    \
+    asm volatile("ld.acquire.sys.global.u" bits " %0, [%1];"                                    \
+                 : "=" reg(value)                                                               \
+                 : "l"(at)                                                                      \
+                 : "memory");                                                                   \
+    return value;                                                                               \
+  }                                                                                             \
+  MOESHMEM_DEVICE void store_relaxed(T* at, T value) {                                          \
+    asm volatile("st.relaxed.sys.global.u" bits " [%0], %1;" ::"l"(at), reg(value) : "memory"); \
+  }                                                                                             \
+  MOESHMEM_DEVICE void store_release(T* at, T value) {                                          \
+    asm volatile("st.release.sys.global.u" bits " [%0], %1;" ::"l"(at), reg(value) : "memory"); \
+  }                                                                                             \
+  MOESHMEM_DEVICE T fetch_add_relaxed(T* at, T value) {                                         \
+    asm volatile("atom.relaxed.sys.global.add.u" bits " %0, [%1], %0;"                          \
+                 : "+" reg(value)                                                               \
+                 : "l"(at)                                                                      \
+                 : "memory");                                                                   \
+    return value;                                                                               \
+  }
+MOESHMEM_ACCESSORS(u32, "32", "r")
+MOESHMEM_ACCESSORS(u64, "64", "l")
+#undef MOESHMEM_ACCESSORS
+
+MOESHMEM_DEVICE void add_relaxed(u64* at, u64 value) {
+  asm volatile("red.relaxed.sys.global.add.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+}
+MOESHMEM_DEVICE void add_release(u64* at, u64 value) {
+  asm volatile("red.release.sys.global.add.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+}
+MOESHMEM_DEVICE u32 fetch_add_acq_rel_device(u32* at, u32 value) {
+  asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], %0;" : "+r"(value) : "l"(at) : "memory");
+  return value;
+}
+MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
+  return static_cast<u32>(__nvvm_atom_cas_gen_i(reinterpret_cast<int*>(at), expected, value)) ==
+         expected;
+}
+MOESHMEM_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+MOESHMEM_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+// Global memory that is touched once.
+MOESHMEM_DEVICE Vec16 load_streaming(const u8* at) {
+  u32 a, b, c, d;
+  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+               : "l"(at));
+  return {a, b, c, d};
+}
+
+// The bulk copy unit moves 16-byte multiples between global and shared memory.
+MOESHMEM_DEVICE u32 shared_address(const void* at) {
+  return static_cast<u32>(reinterpret_cast<u64>((const __attribute__((address_space(3))) u8*)at));
+}
+MOESHMEM_DEVICE void bulk_init(u64* arrival) {
+  asm volatile("mbarrier.init.shared.b64 [%0], 1;\nfence.proxy.async.shared::cta;" ::"r"(
+                   shared_address(arrival))
+               : "memory");
+}
+MOESHMEM_DEVICE void bulk_load(u8* shared, const u8* from, u32 bytes, u64* arrival) {
+  asm volatile(
+      "mbarrier.expect_tx.shared.b64 [%3], %2;\n"
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_address(shared)),
+      "l"(from), "r"(bytes), "r"(shared_address(arrival))
+      : "memory");
+}
+MOESHMEM_DEVICE void bulk_end_loads(u64* arrival) {
+  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(arrival)) : "memory");
+}
+// The unit always finishes a load, so this wait needs no deadline.
+MOESHMEM_DEVICE void bulk_await_loads(u64* arrival, u32 parity) {
+  for (u32 done = 0; !done;) {
+    asm volatile(
+        "{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
+        : "=r"(done)
+        : "r"(shared_address(arrival)), "r"(parity)
+        : "memory");
+  }
+}
+MOESHMEM_DEVICE void bulk_store(u8* to, const u8* shared, u32 bytes) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to),
+               "r"(shared_address(shared)), "r"(bytes)
+               : "memory");
+}
+MOESHMEM_DEVICE void bulk_await_store_reads() {
+  asm volatile("cp.async.bulk.commit_group;\ncp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+MOESHMEM_DEVICE void bulk_await_stores() {
+  asm volatile("cp.async.bulk.commit_group;\ncp.async.bulk.wait_group 0;" ::: "memory");
+}
+// The unit sees ordinary writes only after one of these.
+MOESHMEM_DEVICE void bulk_fence_shared() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+MOESHMEM_DEVICE void bulk_fence_global() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
+
+// Conversions round to nearest even. The first argument lands in the low bits.
+MOESHMEM_DEVICE u32 pack_bf16(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+MOESHMEM_DEVICE u32 pack_fp8(float a, float b, float c, float d) {
+  u32 quad;
+  asm("{.reg .b16 low, high;\n"
+      "cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;\n"
+      "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3;\n"
+      "mov.b32 %0, {low, high};}"
+      : "=r"(quad)
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+  return quad;
+}
+MOESHMEM_DEVICE float unpack_fp8(u8 byte) {
+  float value;
+  asm("{.reg .b32 pair; .reg .b16 low, high;\n"
+      "cvt.rn.f16x2.e4m3x2 pair, %1;\n"
+      "mov.b32 {low, high}, pair;\n"
+      "cvt.f32.f16 %0, low;}"
+      : "=f"(value)
+      : "h"(static_cast<unsigned short>(byte)));
+  return value;
+}
+// The larger magnitude in each half of two BF16 pairs, with any sign. NaN loses.
+MOESHMEM_DEVICE u32 larger_bf16(u32 a, u32 b) {
+  asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+}  // namespace moeshmem::gpu

@@ -1,0 +1,15 @@
+// Package kernels holds the device code: its public header under include/, its
+// source under src/, and the code objects that `make kernels` compiles from them.
+package kernels
+
+import (
+	"embed"
+
+	"github.com/moeshmem/moeshmem/internal/objects"
+)
+
+//go:embed objects
+var compiled embed.FS
+
+// Object returns the library's code object for an architecture such as sm_90 or gfx942.
+func Object(arch string) ([]byte, error) { return objects.For(compiled, "moeshmem", arch) }

@@ -1,0 +1,67 @@
+// One launch sends a batch, receives it, or does both. docs/architecture.md has the protocol.
+#pragma once
+
+#include "receive.h"
+#include "send.h"
+
+namespace moeshmem {
+
+// Runs beside the flags, on a thread that sets none.
+MOESHMEM_DEVICE void record_send(const DispatchArgs& args, const DispatchShared& shared,
+                                 u64 epoch) {
+  if (gpu::thread_id() != kMaxPEs) return;
+  LaneState& state = *args.lane.state;
+  if (const u32 bad = shared.scan.first_bad; bad != kNone && gpu::block_id() == 0) {
+    report(args.reporter, kFaultBadID, args.context.me, bad / args.shape.top_k, load_id(args, bad));
+  }
+  if (!may_advance(state)) return;
+  state.epoch = epoch;
+  state.pending = !(args.phases & kPhaseReceive);
+  state.combined = 0;
+  state.round = 0;
+  state.tokens = args.tokens;
+}
+
+template <bool kExpert, bool kPackets>
+MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, u8* tiles) {
+  const bool sends = args.phases & kPhaseSend;
+  const LaneState& state = *args.lane.state;
+  const u64 epoch = state.epoch + sends;
+  const u32 pending = state.pending, combined = state.combined, broken = state.broken;
+  u64 flags[2] = {};
+  if (gpu::thread_id() < args.context.pes) {
+    flags[0] = state.sent_flags[0][gpu::thread_id()];
+    flags[1] = state.sent_flags[1][gpu::thread_id()];
+  }
+
+  // The first rows load while the workgroup finds out where they go.
+  Tile tile(tiles);
+  PieceLoader loader(args, tile);
+  if (sends) loader.start();
+
+  if (gpu::thread_id() < args.context.pes) {
+    shared.last_flags[gpu::thread_id()] = epoch % 2 ? flags[0] : flags[1];
+  }
+  if (gpu::thread_id() == 0) {
+    shared.scan.first_bad = kNone;
+    shared.failed = 0;
+    // Only one thread's reading counts: another workgroup may be setting broken.
+    shared.refuses = broken || (sends && pending);
+    if (shared.refuses) break_lane(args, broken ? kFaultBroken : kFaultOrder, args.context.me);
+  }
+  gpu::sync_block();
+  if (shared.refuses) return loader.finish();
+
+  if (sends) {
+    if (!Sender<kExpert, kPackets>(args, shared, tile, loader, epoch).run(combined)) return;
+    record_send(args, shared, epoch);
+  }
+  if (!(args.phases & kPhaseReceive)) return;
+  if (kExpert) {
+    receive_by_expert(args, shared, tile, epoch);
+  } else {
+    receive_by_rank(args, shared, epoch);
+  }
+}
+
+}  // namespace moeshmem

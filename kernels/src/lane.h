@@ -1,0 +1,89 @@
+// What dispatch and combine share: where experts live, and a lane's mailboxes.
+#pragma once
+
+#include "dispatch_abi.h"
+#include "moeshmem/device.h"
+
+namespace moeshmem {
+
+constexpr u32 kNone = ~0u;
+
+template <class T = u8>
+MOESHMEM_DEVICE T* heap_at(const Context& ctx, u32 pe, u64 offset) {
+  return reinterpret_cast<T*>(ctx.heaps[pe] + offset);
+}
+
+// What source has told the PE called on.
+template <class Args>
+MOESHMEM_DEVICE Mailbox& mailbox(const Args& args, u32 on, u32 source) {
+  return heap_at<Mailbox>(args.context, on, args.lane.mail)[source];
+}
+
+MOESHMEM_DEVICE u32 first_expert(const Shape& shape, u32 pe) {
+  return pe * shape.small_share + gpu::min(pe, shape.large_pes);
+}
+
+MOESHMEM_DEVICE u32 expert_share(const Shape& shape, u32 pe) {
+  return shape.small_share + (pe < shape.large_pes);
+}
+
+MOESHMEM_DEVICE u32 owner_of(const Shape& shape, u32 expert) {
+  const u32 boundary = shape.large_pes * (shape.small_share + 1);
+  return expert < boundary
+             ? u64{expert} * shape.large_reciprocal >> 24
+             : shape.large_pes + (u64{expert - boundary} * shape.small_reciprocal >> 24);
+}
+
+MOESHMEM_DEVICE u32 make_route(u32 target, u32 place) { return target << kRouteBits | place; }
+MOESHMEM_DEVICE u32 route_target(u32 route) { return route >> kRouteBits; }
+MOESHMEM_DEVICE u32 route_place(u32 route) { return route % (1 << kRouteBits); }
+
+// How a run is cut. The last chunk takes the remainder, so none is short.
+struct Chunks {
+  MOESHMEM_DEVICE Chunks(u32 run, u32 least, u32 most = kNone)
+      : run(run),
+        rows(gpu::min(most, gpu::max(least, run / kChunksPerRun))),
+        count(gpu::max(1u, run / rows)) {}
+  MOESHMEM_DEVICE u32 of_row(u32 row) const { return gpu::min(row / rows, count - 1); }
+  MOESHMEM_DEVICE u32 first_row(u32 chunk) const { return chunk * rows; }
+  MOESHMEM_DEVICE u32 length(u32 chunk) const {
+    return chunk + 1 == count ? run - first_row(chunk) : rows;
+  }
+  u32 run, rows, count;
+};
+
+// Counts an arrival, and is true for the last of them, which acquires what the
+// others wrote and leaves the counter ready for the next launch.
+MOESHMEM_DEVICE bool last_to_arrive(u32* counter, u32 arrivals) {
+  if (gpu::fetch_add_acq_rel_device(counter, 1) + 1 != arrivals) return false;
+  gpu::store_relaxed(counter, 0u);
+  return true;
+}
+
+// A launch reads the lane's state when it starts, so only the last workgroup to
+// have done so may advance it. One thread of each workgroup asks, after a barrier.
+MOESHMEM_DEVICE bool may_advance(LaneState& state) {
+  if (gpu::grid_size() == 1) return true;
+  if (gpu::fetch_add_relaxed(&state.tickets, 1u) + 1 != gpu::grid_size()) return false;
+  gpu::store_relaxed(&state.tickets, 0u);
+  return true;
+}
+
+// Sets a flag on pe once the packets that are out to it have landed.
+template <class Args>
+[[nodiscard]] MOESHMEM_DEVICE bool flag_behind_packets(const Args& args, u32 pe, u64* remote,
+                                                       u64 value) {
+  bool ok = true;
+  gpu::one_lane_at_a_time(
+      [&] { ok = detail::send_signal(args.context, remote, value, kSignalSet, pe); });
+  return ok;
+}
+
+// Reports a fault that leaves the PEs out of step.
+template <class Args>
+MOESHMEM_DEVICE void break_lane(const Args& args, u32 fault, u32 pe) {
+  report(args.reporter, fault, pe);
+  gpu::store_relaxed(&args.lane.state->broken, 1u);
+}
+
+}  // namespace moeshmem

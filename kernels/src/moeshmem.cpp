@@ -1,0 +1,38 @@
+// The library's kernels: one source for every GPU.
+#include "combine.h"
+#include "dispatch.h"
+#include "host_call.h"
+
+namespace moeshmem {
+
+constexpr u32 kTiledThreads = gpu::kTiledWaves * gpu::kWave;
+constexpr u32 kCombineThreads = gpu::kCombineWaves * gpu::kWave;
+
+extern "C" {
+__attribute__((device, used)) Geometry moeshmem_geometry = {
+    gpu::kWave, kTileBytes, kTiledThreads, gpu::kTiledWaves* gpu::kTileStride, kCombineThreads};
+}
+
+extern MOESHMEM_SHARED __attribute__((aligned(128))) u8 tiles[];
+
+MOESHMEM_KERNEL(kTiledThreads) moeshmem_transfer(MOESHMEM_ARGUMENTS HostArgs args) {
+  host_transfer(args, tiles);
+}
+
+MOESHMEM_KERNEL(gpu::kWave) moeshmem_word(MOESHMEM_ARGUMENTS HostArgs args) { host_word(args); }
+
+// A variant for each layout, with and without packets, keeps the short paths short.
+#define MOESHMEM_VARIANT(name, kExpert, kPackets)                                                 \
+  MOESHMEM_KERNEL(kTiledThreads) moeshmem_dispatch_##name(MOESHMEM_ARGUMENTS DispatchArgs args) { \
+    static MOESHMEM_SHARED DispatchShared shared;                                                 \
+    dispatch<kExpert, kPackets>(args, shared, tiles);                                             \
+  }                                                                                               \
+  MOESHMEM_KERNEL(kCombineThreads) moeshmem_combine_##name(MOESHMEM_ARGUMENTS CombineArgs args) { \
+    combine<kExpert, kPackets>(args);                                                             \
+  }
+MOESHMEM_VARIANT(rank, false, false)
+MOESHMEM_VARIANT(rank_packets, false, true)
+MOESHMEM_VARIANT(expert, true, false)
+MOESHMEM_VARIANT(expert_packets, true, true)
+
+}  // namespace moeshmem
