@@ -1,0 +1,154 @@
+package backend
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// control is host memory that all PEs share, on every back end. Kernels read abort.
+type control struct {
+	abort    atomic.Uint32
+	aborters atomic.Uint32
+	reason   note
+	seats    [abi.MaxPEs]seat
+}
+
+type seat struct {
+	bell    shm.Bell
+	_       [120]byte
+	arrived atomic.Uint64
+	// Collectives alternate between these: nobody can be two ahead of a reader.
+	notes [2]note
+	tidy  [2]bool
+	_     [118]byte
+}
+
+type note struct {
+	length uint32
+	text   [508]byte
+}
+
+func (n *note) write(text string) { n.length = uint32(copy(n.text[:], text)) }
+func (n *note) bytes() []byte     { return n.text[:min(int(n.length), len(n.text))] }
+
+// Abort ends every wait of every PE, now and later. Only the first cause is kept.
+func (n *Node) Abort(cause error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.control == nil || n.control.aborters.Add(1) != 1 {
+		return
+	}
+	n.cause.Store(&cause)
+	n.control.reason.write(cause.Error())
+	n.control.abort.Store(1) // pairs with the loads in Aborted and in every wait
+	for pe := range n.control.seats {
+		n.control.seats[pe].bell.Ring()
+	}
+}
+
+// Aborted returns why the job was aborted, or nil.
+func (n *Node) Aborted() error {
+	if n.control.abort.Load() == 0 {
+		return nil
+	}
+	if cause := n.cause.Load(); cause != nil {
+		return fmt.Errorf("%w: %w", ErrAborted, *cause)
+	}
+	return fmt.Errorf("%w: %s", ErrAborted, n.control.reason.bytes())
+}
+
+// Wake has pe look again at what it waits for. It follows an atomic store.
+func (p *PE) Wake(pe int) { p.Node.control.seats[pe].bell.Ring() }
+
+// Await waits on the host until ready holds, or returns false.
+func (p *PE) Await(ready func() bool) bool {
+	c := p.Node.control
+	return c.seats[p.Me].bell.Wait(p.Timeout, &c.abort, ready)
+}
+
+// MismatchError is a collective call that differed between two PEs.
+type MismatchError struct {
+	PEs   [2]int
+	Calls [2]string
+}
+
+func (e *MismatchError) Error() string {
+	return fmt.Sprintf("shmem: PE %d called %s but PE %d called %s: every PE must make the same calls in the same order",
+		e.PEs[0], e.Calls[0], e.PEs[1], e.Calls[1])
+}
+
+// Agree waits for every PE to describe its call, and fails on all of them unless all are equal.
+func (p *PE) Agree(call string) error {
+	turn, err := p.meet(call)
+	if err != nil {
+		return err
+	}
+	seats, tidy := p.Node.control.seats[:p.PEs], false
+	for pe := range seats {
+		if theirs, first := seats[pe].notes[turn].bytes(), seats[0].notes[turn].bytes(); string(theirs) != string(first) {
+			return &MismatchError{PEs: [2]int{0, pe}, Calls: [2]string{string(first), string(theirs)}}
+		}
+		tidy = tidy || seats[pe].tidy[turn]
+	}
+	if !tidy {
+		return nil
+	}
+	// Every PE is here, so no kernel waits for a launch that freeing would hold up.
+	err = p.Node.runDeferred()
+	if _, meetErr := p.meet(call); err == nil {
+		err = meetErr
+	}
+	return err
+}
+
+// FirstFailure shares how a step went on each PE, and gives all of them the first error.
+func (p *PE) FirstFailure(mine error) error {
+	text := ""
+	if mine != nil {
+		text = mine.Error()
+	}
+	turn, err := p.meet(text)
+	if mine != nil {
+		return mine
+	}
+	for pe := 0; err == nil && pe < p.PEs; pe++ {
+		if theirs := p.Node.control.seats[pe].notes[turn].bytes(); len(theirs) > 0 {
+			err = fmt.Errorf("on PE %d: %s", pe, theirs)
+		}
+	}
+	return err
+}
+
+// meet posts a note and waits for all PEs to post theirs. It returns which of the two to read.
+func (p *PE) meet(text string) (turn uint64, err error) {
+	if p.lost != nil {
+		return 0, p.lost
+	}
+	p.collectives++
+	turn = p.collectives % 2
+	seats := p.Node.control.seats[:p.PEs]
+	seats[p.Me].notes[turn].write(text)
+	seats[p.Me].tidy[turn] = p.Node.hasDeferred()
+	p.Node.meetings.Add(1)
+	seats[p.Me].arrived.Store(p.collectives) // pairs with the load below
+	for pe := range seats {
+		p.Wake(pe)
+	}
+	absent := 0
+	if !p.Await(func() bool {
+		for absent < p.PEs && seats[absent].arrived.Load() >= p.collectives {
+			absent++
+		}
+		return absent == p.PEs
+	}) {
+		p.lost = p.Stalled(absent, "PE %d to join a collective call")
+	}
+	p.Node.meetings.Load()
+	return turn, p.lost
+}
+
+// Lost says whether a collective has failed to meet, after which none can.
+func (p *PE) Lost() bool { return p.lost != nil }

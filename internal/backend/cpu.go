@@ -1,0 +1,236 @@
+package backend
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+// CPU is a PE that runs on the host's cores. It follows kernels/include/moeshmem/device.h.
+type CPU struct {
+	*PE
+	engine  *sdma.Thread
+	rings   []*sdma.Ring
+	staging chan stagingBuffer
+	traffic []cpuTraffic
+
+	mu      sync.RWMutex
+	private [][]byte
+}
+
+type cpuTraffic struct{ storePuts, storeBytes, packets, packetBytes atomic.Uint64 }
+
+// stagingBuffer remembers the packet that read it last.
+type stagingBuffer struct {
+	memory []byte
+	pe     int
+	cursor uint64
+}
+
+// cpuStagingBuffers is few, so that they stay in the cache.
+const cpuStagingBuffers = 4
+
+func newCPU(p *PE) (*CPU, error) {
+	c := &CPU{PE: p, traffic: make([]cpuTraffic, p.PEs), staging: make(chan stagingBuffer, cpuStagingBuffers)}
+	for range p.PEs {
+		ring, err := sdma.NewRing(make([]byte, sdma.PacketsOffset+RingBytes))
+		if err != nil {
+			return nil, err
+		}
+		c.rings = append(c.rings, ring)
+	}
+	c.engine = sdma.StartThread(c.rings, func(pe int) { p.Wake(pe); p.Wake(p.Me) }, p.Node.Abort)
+	p.Node.onClose(c.close)
+	for _, heap := range p.Heaps {
+		c.engine.Register(heap.Host)
+	}
+	pool, err := c.Alloc(cpuStagingBuffers * abi.StagingSlotBytes)
+	if err != nil {
+		return nil, err
+	}
+	for buffer := range slices.Chunk(pool.Host, abi.StagingSlotBytes) {
+		c.staging <- stagingBuffer{memory: buffer}
+	}
+	return c, nil
+}
+
+func (c *CPU) close() (err error) {
+	c.engine.Close()
+	for _, memory := range c.private {
+		err = errors.Join(err, shm.Unmap(memory))
+	}
+	return err
+}
+
+// Word returns the 64-bit word at an offset in pe's heap.
+func (c *CPU) Word(pe int, offset int64) *atomic.Uint64 {
+	return shm.At[atomic.Uint64](c.Heaps[pe].Host[offset:])
+}
+
+// CountStores counts a transfer made of the PE's own loads and stores.
+func (c *CPU) CountStores(pe int, bytes int64) {
+	if bytes > 0 {
+		c.traffic[pe].storePuts.Add(1)
+		c.traffic[pe].storeBytes.Add(uint64(bytes))
+	}
+}
+
+// Put implements Endpoint.
+func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
+	dst := c.Heaps[pe].Host[offset:][:src.Len]
+	switch {
+	case !c.UsesPackets(pe, src.Len):
+		store(dst, src.Host)
+		c.CountStores(pe, src.Len)
+		c.Wake(pe)
+	case c.reaches(src.Host):
+		_, err = c.SubmitCopy(pe, dst, src.Host)
+	default:
+		for at := 0; err == nil && at < len(dst); at += abi.StagingSlotBytes {
+			piece := dst[at:min(at+abi.StagingSlotBytes, len(dst))]
+			err = c.SubmitStaged(pe, piece, func(buffer []byte) { cpu.Copy(buffer, src.Host[at:]) })
+		}
+	}
+	return err
+}
+
+// Get implements Endpoint.
+func (c *CPU) Get(dst Span, offset int64, pe int) (err error) {
+	src := c.Heaps[pe].Host[offset:][:dst.Len]
+	if c.UsesPackets(pe, dst.Len) && c.reaches(dst.Host) {
+		_, err = c.SubmitCopy(pe, dst.Host, src)
+		return err
+	}
+	store(dst.Host, src)
+	c.CountStores(pe, dst.Len)
+	return nil
+}
+
+func store(dst, src []byte) {
+	const aroundTheCache = 4 << 20
+	if len(src) >= aroundTheCache {
+		cpu.Stream(dst, src)
+	} else {
+		cpu.Copy(dst, src)
+	}
+}
+
+// Signal implements Endpoint. It goes behind the packets that are still out, so
+// it overtakes neither their data nor an earlier signal to the same word.
+func (c *CPU) Signal(s Signal, pe int) error {
+	if ring := c.rings[pe]; ring.Done() < ring.Rung() {
+		at := shm.Address(c.Heaps[pe].Host) + uint64(s.Offset)
+		slot := sdma.Set(at, s.Value)
+		if s.Op == abi.SignalAdd {
+			slot = sdma.Slot{{Op: sdma.Add, Dst: at, Value: s.Value}}
+		}
+		_, err := c.submit(pe, slot)
+		return err
+	}
+	// Both pair with the load in WaitUntil.
+	if s.Op == abi.SignalAdd {
+		c.Word(pe, s.Offset).Add(s.Value)
+	} else {
+		c.Word(pe, s.Offset).Store(s.Value)
+	}
+	c.Wake(pe)
+	return nil
+}
+
+// FetchAdd implements Endpoint.
+func (c *CPU) FetchAdd(offset int64, value uint64, pe int) (uint64, error) {
+	before := c.Word(pe, offset).Add(value) - value
+	c.Wake(pe)
+	return before, nil
+}
+
+// WaitUntil implements Endpoint.
+func (c *CPU) WaitUntil(offset int64, comparison uint32, value uint64) (seen uint64, err error) {
+	word := c.Word(c.Me, offset)
+	if !c.Await(func() bool {
+		seen = word.Load() // pairs with Signal, FetchAdd or the engine's store
+		return [...]bool{
+			abi.Equal: seen == value, abi.NotEqual: seen != value,
+			abi.Greater: seen > value, abi.GreaterEqual: seen >= value,
+			abi.Less: seen < value, abi.LessEqual: seen <= value,
+		}[comparison]
+	}) {
+		err = c.stalledOnWord(seen)
+	}
+	return seen, err
+}
+
+// Quiet implements Endpoint.
+func (c *CPU) Quiet() error {
+	for pe, ring := range c.rings {
+		if err := c.awaitQueue(pe, ring.Rung()); err != nil {
+			return err
+		}
+	}
+	// An atomic update is a full fence, which completes the stores.
+	c.traffic[c.Me].storePuts.Add(0)
+	return nil
+}
+
+// Traffic implements Endpoint.
+func (c *CPU) Traffic() ([]abi.Traffic, error) {
+	all := make([]abi.Traffic, c.PEs)
+	for pe := range all {
+		t := &c.traffic[pe]
+		all[pe] = abi.Traffic{
+			StorePuts: t.storePuts.Load(), StoreBytes: t.storeBytes.Load(),
+			Packets: t.packets.Load(), PacketBytes: t.packetBytes.Load(),
+		}
+	}
+	return all, nil
+}
+
+// Alloc implements Endpoint.
+func (c *CPU) Alloc(bytes int64) (Span, error) {
+	memory, err := shm.Private(bytes)
+	if err != nil {
+		return Span{}, fmt.Errorf("shmem: %w", err)
+	}
+	c.engine.Register(memory)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.private = append(c.private, memory)
+	return Span{Host: memory, Len: bytes}, nil
+}
+
+// Release implements Endpoint.
+func (c *CPU) Release(s Span) error {
+	c.mu.Lock()
+	c.private = slices.DeleteFunc(c.private, func(m []byte) bool { return &m[0] == &s.Host[0] })
+	c.mu.Unlock()
+	c.engine.Unregister(s.Host)
+	return shm.Unmap(s.Host)
+}
+
+// Copy implements Endpoint.
+func (*CPU) Copy(dst, src Span) error {
+	copy(dst.Host, src.Host)
+	return nil
+}
+
+// Fill implements Endpoint.
+func (*CPU) Fill(dst Span, value byte) error {
+	fill(dst.Host, value)
+	return nil
+}
+
+func fill(memory []byte, value byte) {
+	if len(memory) > 0 {
+		memory[0] = value
+	}
+	for done := 1; done < len(memory); done *= 2 {
+		copy(memory[done:], memory[:done])
+	}
+}

@@ -1,0 +1,67 @@
+package backend
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+func (c *CPU) submit(pe int, slot sdma.Slot) (uint64, error) {
+	cursor, ok := c.rings[pe].Submit(slot, func(cursor *atomic.Uint64, target uint64) bool {
+		return c.Await(func() bool { return cursor.Load() >= target })
+	})
+	if !ok {
+		return 0, c.Stalled(pe, AwaitedQueue)
+	}
+	c.engine.Kick()
+	c.Wake(c.Me) // another producer may be waiting for its turn
+	return cursor, nil
+}
+
+func (c *CPU) awaitQueue(pe int, cursor uint64) error {
+	if !c.Await(func() bool { return c.rings[pe].Done() >= cursor }) {
+		return c.Stalled(pe, AwaitedQueue)
+	}
+	return nil
+}
+
+// SubmitCopy queues a copy between memory that the engine reaches, and returns the cursor past it.
+func (c *CPU) SubmitCopy(pe int, dst, src []byte) (cursor uint64, err error) {
+	for at := uint64(0); at < uint64(len(src)); at += abi.MaxCopyBytes {
+		bytes := min(uint64(len(src))-at, abi.MaxCopyBytes)
+		packet := sdma.Packet{Op: sdma.Copy, Dst: shm.Address(dst) + at, Src: shm.Address(src) + at, Bytes: bytes}
+		if cursor, err = c.submit(pe, sdma.Slot{packet}); err != nil {
+			return 0, err
+		}
+		c.traffic[pe].packets.Add(1)
+		c.traffic[pe].packetBytes.Add(bytes)
+	}
+	return cursor, nil
+}
+
+// SubmitStaged borrows a staging buffer as long as dst, has it packed, and queues its copy.
+func (c *CPU) SubmitStaged(pe int, dst []byte, pack func(buffer []byte)) error {
+	buffer := <-c.staging // every borrower returns it within a deadline
+	defer func() { c.staging <- buffer }()
+	if err := c.awaitQueue(buffer.pe, buffer.cursor); err != nil {
+		return err
+	}
+	pack(buffer.memory[:len(dst)])
+	cursor, err := c.SubmitCopy(pe, dst, buffer.memory[:len(dst)])
+	buffer.pe, buffer.cursor = pe, cursor
+	return err
+}
+
+// reaches says whether the engine can reach this local memory.
+func (c *CPU) reaches(memory []byte) bool {
+	holds := func(region []byte) bool {
+		offset := shm.Address(memory) - shm.Address(region)
+		return offset < uint64(len(region)) && len(memory) <= len(region)-int(offset)
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return holds(c.Heaps[c.Me].Host) || slices.ContainsFunc(c.private, holds)
+}

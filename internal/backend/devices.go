@@ -1,0 +1,82 @@
+package backend
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/kernels"
+)
+
+// chooseDevices settles the back end, and returns the GPU of each of count PEs
+// from localRank on: nil on the CPU.
+func (n *Node) chooseDevices(s *Settings, localRank, count int) ([]*hip.Device, error) {
+	n.Why = "CPU, as asked"
+	if s.Backend != "cpu" {
+		devices, err := dealDevices(s.Devices, localRank, count)
+		if err == nil {
+			n.Why = fmt.Sprintf("GPU (%s), as asked", devices[0].Name)
+			if s.Backend == "auto" {
+				n.Why = fmt.Sprintf("GPU, because this machine has one (%s)", devices[0].Name)
+			}
+			s.Backend = "gpu"
+			return devices, nil
+		}
+		if s.Backend == "gpu" {
+			return nil, err
+		}
+		n.Why = fmt.Sprintf("CPU, because no GPU will do (%v)", err)
+	}
+	s.Backend, s.HostHeap = "cpu", true
+	return make([]*hip.Device, count), nil
+}
+
+func dealDevices(ordinals []int, localRank, count int) ([]*hip.Device, error) {
+	all, err := hip.Devices()
+	if err != nil {
+		return nil, err
+	}
+	pool := all
+	if len(ordinals) > 0 {
+		pool = nil
+		for _, ordinal := range ordinals {
+			if ordinal < 0 || ordinal >= len(all) {
+				return nil, fmt.Errorf("shmem: there is no GPU %d: give Config.Devices (MOESHMEM_DEVICES) ordinals from 0 to %d", ordinal, len(all)-1)
+			}
+			pool = append(pool, all[ordinal])
+		}
+	}
+	queues, err := strconv.Atoi(os.Getenv("CUDA_DEVICE_MAX_CONNECTIONS"))
+	if err != nil || queues > 32 {
+		queues = 32
+	}
+	dealt, sharers := make([]*hip.Device, count), map[*hip.Device]int{}
+	for i := range dealt {
+		dealt[i] = pool[(localRank+i)%len(pool)]
+		if _, err := kernels.Object(dealt[i].Arch); err != nil {
+			return nil, fmt.Errorf("shmem: %s: %w", dealt[i].Name, err)
+		}
+		if sharers[dealt[i]]++; sharers[dealt[i]] > max(queues, 1) {
+			return nil, fmt.Errorf("shmem: %d PEs in one process need a hardware queue each, and a GPU has %d "+
+				"(CUDA_DEVICE_MAX_CONNECTIONS, at most 32): use fewer PEs, or a process for each", count, queues)
+		}
+	}
+	return dealt, nil
+}
+
+func reachesByUUID(from, to string) (access, atomics bool, err error) {
+	all, err := hip.Devices()
+	if err != nil {
+		return false, false, err
+	}
+	find := func(uuid string) int {
+		return slices.IndexFunc(all, func(d *hip.Device) bool { return d.UUID == uuid })
+	}
+	if find(to) < 0 {
+		// The launcher hid that GPU. Opening its heap's handle will tell.
+		return true, false, nil
+	}
+	return all[find(from)].Reaches(all[find(to)])
+}

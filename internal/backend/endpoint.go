@@ -1,0 +1,142 @@
+// Package backend starts PEs and carries out their operations, on the CPU or on
+// a GPU. It trusts its arguments: package shmem has checked them.
+package backend
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+)
+
+// Settings are a job's choices, with defaults filled in.
+type Settings struct {
+	Backend   string // auto, cpu or gpu
+	PEs       int
+	HeapBytes int64
+	HostHeap  bool
+	SDMA      string // auto, always or off
+	Threshold int64
+	Timeout   time.Duration
+	Devices   []int // dealt to PEs by local rank; empty means all
+}
+
+// RingBytes is the size of each ring: 512 slots.
+const RingBytes = 16 << 10
+
+// Span is a range of memory.
+type Span struct {
+	Device uint64 // where kernels find it, or 0
+	Host   []byte // where Go finds it, or nil
+	Len    int64
+}
+
+// Slice returns bytes of s from offset on.
+func (s Span) Slice(offset, bytes int64) Span {
+	if s.Device != 0 {
+		s.Device += uint64(offset)
+	}
+	if s.Host != nil {
+		s.Host = s.Host[offset : offset+bytes : offset+bytes]
+	}
+	s.Len = bytes
+	return s
+}
+
+// Signal is an update of the word at an offset in a heap.
+type Signal struct {
+	Offset int64
+	Value  uint64
+	Op     uint32
+}
+
+// Endpoint is one PE. Offsets are into a heap's Span.
+type Endpoint interface {
+	Info() *PE
+
+	// Put and Get finish by the next Quiet.
+	Put(offset int64, src Span, pe int) error
+	Get(dst Span, offset int64, pe int) error
+	// Signal arrives after the earlier puts to pe.
+	Signal(s Signal, pe int) error
+	FetchAdd(offset int64, value uint64, pe int) (uint64, error)
+	WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error)
+	Quiet() error
+	Traffic() ([]abi.Traffic, error)
+
+	// Alloc returns private memory, which the engine reaches if it has room for one more region.
+	Alloc(bytes int64) (Span, error)
+	Release(s Span) error
+	Copy(dst, src Span) error
+	Fill(dst Span, value byte) error
+}
+
+// PE is what every kind of endpoint knows.
+type PE struct {
+	Settings
+	Me    int
+	Node  *Node
+	Heaps []Span // every PE's, starting with abi.HeapReserve bytes of the runtime's
+	Links Links
+	// Closed is set once the PE's memory may be gone.
+	Closed atomic.Bool
+
+	collectives uint64
+	lost        error // why collectives can no longer meet
+}
+
+// Info returns p.
+func (p *PE) Info() *PE { return p }
+
+// UsesPackets is the 128 KiB rule.
+func (p *PE) UsesPackets(pe int, bytes int64) bool {
+	return bytes >= p.Threshold && p.Links.Packets>>pe&1 != 0
+}
+
+// Holder lets a public type give its endpoint to the project's other packages,
+// through Of, without exporting it.
+type Holder struct{ held Endpoint }
+
+// Hold wraps an endpoint.
+func Hold(e Endpoint) Holder { return Holder{e} }
+
+func (h Holder) endpoint() Endpoint { return h.held }
+
+// Of returns the endpoint of a type that embeds a Holder.
+func Of(h interface{ endpoint() Endpoint }) Endpoint { return h.endpoint() }
+
+// ErrAborted marks the errors of waits that ended because the job was aborted.
+var ErrAborted = errors.New("shmem: the job was aborted")
+
+// TimeoutError is a wait that passed its deadline.
+type TimeoutError struct {
+	PE      int    // who waited
+	Peer    int    // for whom, or -1 if that is unknown
+	Awaited string // for what
+	After   time.Duration
+}
+
+func (e *TimeoutError) Error() string {
+	return fmt.Sprintf("shmem: PE %d waited %v for %s: check that every PE is alive and makes the same calls, "+
+		"or raise Config.Timeout (MOESHMEM_TIMEOUT)", e.PE, e.After, e.Awaited)
+}
+
+// Stalled explains a wait that gave up. awaited is a format for the peer's number.
+func (p *PE) Stalled(peer int, awaited string) error {
+	if err := p.Node.Aborted(); err != nil {
+		return err
+	}
+	if peer >= 0 {
+		awaited = fmt.Sprintf(awaited, peer)
+	}
+	return &TimeoutError{PE: p.Me, Peer: peer, Awaited: awaited, After: p.Timeout}
+}
+
+// AwaitedQueue is what Stalled says of an engine that does not move.
+const AwaitedQueue = "the SDMA queue to PE %d"
+
+func (p *PE) stalledOnWord(seen uint64) error {
+	return p.Stalled(-1, fmt.Sprintf("a word that still holds %d", seen))
+}

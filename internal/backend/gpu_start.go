@@ -1,0 +1,213 @@
+package backend
+
+import (
+	"errors"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/kernels"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+// Program is what the PEs of one process share on one GPU. Loading waits for
+// running kernels, so all of it is loaded before the first launch.
+type Program struct {
+	Device   *hip.Device
+	Geometry abi.Geometry
+	Kernels  map[string]hip.Kernel
+	// Sharers counts the PEs of the job on this GPU, and Locals those in this process.
+	Sharers, Locals int
+
+	engine *sdma.Process // nil unless some link uses packets
+}
+
+func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error {
+	programs := map[*hip.Device]*Program{}
+	// Engines stop first, while all that they map still exists.
+	defer n.onClose(func() (err error) {
+		for _, program := range programs {
+			if program.engine != nil {
+				err = errors.Join(err, program.engine.Close())
+			}
+		}
+		return err
+	})
+	for _, pe := range pes {
+		device := members[pe.Me].device
+		if programs[device] == nil {
+			program, err := n.loadProgram(device, members, pe.HostHeap)
+			if err != nil {
+				return err
+			}
+			programs[device] = program
+		}
+		program := programs[device]
+		if pe.Links.Packets != 0 && program.engine == nil {
+			if err := n.startEngine(program, members); err != nil {
+				return err
+			}
+		}
+		g := &GPU{PE: pe, Program: program, private: map[uint64]bool{}, pinned: map[*Reports]bool{}}
+		n.onClose(g.close)
+		if err := g.start(controlMemory); err != nil {
+			return err
+		}
+		n.Endpoints = append(n.Endpoints, g)
+	}
+	return nil
+}
+
+func (n *Node) loadProgram(device *hip.Device, members []member, hostHeap bool) (*Program, error) {
+	p := &Program{Device: device, Kernels: map[string]hip.Kernel{}}
+	for _, m := range members {
+		if m.GPU == device.UUID {
+			p.Sharers++
+		}
+		if m.device == device {
+			p.Locals++
+		} else if m.device != nil && !hostHeap {
+			if err := device.EnablePeer(m.device); err != nil {
+				return nil, err
+			}
+		}
+	}
+	image, err := kernels.Object(device.Arch)
+	if err != nil {
+		return nil, err
+	}
+	module, err := device.Load(image)
+	if err != nil {
+		return nil, err
+	}
+	n.onClose(module.Close)
+	at, err := module.Global("moeshmem_geometry")
+	if err == nil {
+		err = device.Download(0, shm.BytesOf(&p.Geometry), at)
+	}
+	load := func(name string, threads, sharedBytes uint32) {
+		if err == nil {
+			p.Kernels[name], err = module.Kernel("moeshmem_"+name, int(threads), int(sharedBytes))
+		}
+	}
+	load("word", p.Geometry.WaveSize, 0)
+	load("transfer", p.Geometry.TiledThreads, p.Geometry.TiledShared)
+	for _, variant := range []string{"rank", "rank_packets", "expert", "expert_packets"} {
+		load("dispatch_"+variant, p.Geometry.TiledThreads, p.Geometry.TiledShared)
+		load("combine_"+variant, p.Geometry.CombineThreads, 0)
+	}
+	return p, err
+}
+
+func (n *Node) startEngine(p *Program, members []member) (err error) {
+	if p.engine, err = sdma.StartProcess(p.Device, n.Abort); err != nil {
+		return err
+	}
+	for _, m := range members {
+		base := hip.Ptr(m.heap.Device)
+		if m.file != nil {
+			err = p.engine.RegisterHost(base, m.file)
+		} else {
+			if m.device != nil {
+				m.Handle, err = m.device.Export(base)
+			}
+			if err == nil {
+				err = p.engine.RegisterDevice(base, m.heap.Len, m.Handle)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *GPU) start(controlMemory Span) (err error) {
+	if g.ownStream, err = g.Device.NewStream(); err != nil {
+		return err
+	}
+	g.stream = g.ownStream
+	local, err := g.alloc(int64(unsafe.Sizeof(abi.Local{})), false)
+	if err != nil {
+		return err
+	}
+	g.Context = abi.Context{
+		Local:       local.Device,
+		Abort:       controlMemory.Device + uint64(unsafe.Offsetof(control{}.abort)),
+		Threshold:   uint64(g.Threshold),
+		TimeoutNs:   uint64(g.Timeout.Nanoseconds()),
+		PacketLinks: g.Links.Packets,
+		AtomicLinks: g.Links.Atomics,
+		Me:          uint32(g.Me),
+		PEs:         uint32(g.PEs),
+	}
+	for pe, heap := range g.Heaps {
+		g.Context.Heaps[pe] = heap.Device
+	}
+	// The copy also loads the driver's own copy kernel, before any of ours can be waiting.
+	reserve := g.Heaps[g.Me].Slice(0, abi.HeapReserve)
+	if err := errors.Join(g.Fill(local, 0), g.Fill(reserve, 0), g.Copy(reserve, local.Slice(0, reserve.Len))); err != nil {
+		return err
+	}
+	if g.reports, err = g.NewReports(uint64(g.local(unsafe.Offsetof(abi.Local{}.Claims)))); err != nil {
+		return err
+	}
+	g.Context.Reporter = g.reports.Reporter
+	if g.Links.Packets != 0 {
+		if err := g.startQueues(); err != nil {
+			return err
+		}
+	}
+	g.transfer, g.word = hip.NewCall[abi.HostArgs](g.Kernels["transfer"]), hip.NewCall[abi.HostArgs](g.Kernels["word"])
+	g.transfer.Args.Context, g.word.Args.Context = g.Context, g.Context
+	g.word.Args.Result = g.Context.Reporter.Status + uint64(unsafe.Offsetof(reportPage{}.result))
+	return nil
+}
+
+// startQueues gives the PE a ring for each peer, in pinned memory that the engine shares.
+func (g *GPU) startQueues() error {
+	const each = sdma.PacketsOffset + RingBytes
+	file, err := shm.Create("rings", each*int64(g.PEs))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if g.Rings, err = g.Node.mapFile(file, g.Device); err != nil {
+		return err
+	}
+	if err := g.engine.AddRings(file, g.PEs); err != nil {
+		return err
+	}
+	queues := make([]abi.Queue, g.PEs)
+	for pe := range queues {
+		at := g.Rings.Device + each*uint64(pe)
+		queues[pe] = abi.Queue{
+			Ring: at + sdma.PacketsOffset, RingBytes: RingBytes, ReadPtr: at + sdma.ReadPtrOffset,
+			WritePtr: at + sdma.DoorbellOffset, Doorbell: at + sdma.DoorbellOffset,
+		}
+	}
+	if err := g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)); err != nil {
+		return err
+	}
+	// A heap in host memory is no source for a copy engine: the copy would not cross the link.
+	if heap := g.Heaps[g.Me]; !g.HostHeap {
+		g.regions = append(g.regions, abi.Region{Base: heap.Device, Bytes: uint64(heap.Len)})
+	}
+	staging, err := g.alloc(abi.StagingSlots*abi.StagingSlotBytes, true)
+	g.Context.Staging = staging.Device
+	return err
+}
+
+func (g *GPU) close() (err error) {
+	for address := range g.private {
+		err = errors.Join(err, g.Device.Free(hip.Ptr(address)))
+	}
+	for reports := range g.pinned {
+		err = errors.Join(err, reports.free(g.Device))
+	}
+	if g.ownStream != 0 {
+		err = errors.Join(err, g.Device.DestroyStream(g.ownStream))
+	}
+	return err
+}

@@ -1,0 +1,285 @@
+package backend
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// Node is one process's part of a job: all the PEs, or one of them.
+type Node struct {
+	Endpoints []Endpoint
+	// Why says which back end was taken, and for what reason.
+	Why string
+	// UsesPackets says whether any link does. If one PE has such a link, all have.
+	UsesPackets bool
+
+	control *control
+	cause   atomic.Pointer[error]
+	// meetings shows Go's race detector the order that a collective makes: it
+	// does not follow atomics in shared memory.
+	meetings atomic.Uint64
+
+	mu       sync.Mutex
+	deferred []func() error
+	undo     []func() error // run last to first by Close
+}
+
+// Process is a process's place in a job of several.
+type Process struct {
+	bootstrap.Identity
+	Group *bootstrap.Group
+}
+
+// member is what every process learns of every PE.
+type member struct {
+	Settings string
+	GPU      string
+	Handle   hip.Handle
+
+	device *hip.Device // nil on the CPU, and for another process's PE
+	file   *os.File    // of a heap in host memory
+	heap   Span
+}
+
+// Open starts every PE in this process or, given a process, just its own.
+func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error) {
+	n := &Node{}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, n.Close())
+		}
+	}()
+	first, count, localRank := 0, s.PEs, 0
+	if process != nil {
+		first, count, localRank = process.Rank, 1, process.LocalRank
+	}
+	devices, err := n.chooseDevices(&s, localRank, count)
+	if err != nil {
+		return nil, err
+	}
+	members := make([]member, s.PEs)
+	for i, device := range devices {
+		if members[first+i], err = n.makeHeap(s, device); err != nil {
+			return nil, fmt.Errorf("shmem: making a heap of %d bytes: %w; lower Config.HeapBytes (MOESHMEM_HEAP_SIZE)", s.HeapBytes, err)
+		}
+	}
+	controlFile, err := n.createFile("control", int64(unsafe.Sizeof(control{})))
+	if err == nil && process != nil {
+		controlFile, err = n.introduce(ctx, process, members, controlFile)
+	}
+	if err != nil {
+		return nil, err
+	}
+	controlMemory, err := n.mapFile(controlFile, devices[0])
+	if err != nil {
+		return nil, err
+	}
+	n.control = shm.At[control](controlMemory.Host)
+	n.onClose(func() error {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.control = nil
+		return nil
+	})
+	if err := n.start(s, members, first, devices, controlMemory); err != nil {
+		return nil, err
+	}
+	if process != nil {
+		if _, err := process.Group.AllGather(ctx, bootstrap.Message{}); err != nil {
+			return nil, err
+		}
+	}
+	return n, nil
+}
+
+func (n *Node) makeHeap(s Settings, device *hip.Device) (m member, err error) {
+	m.Settings = fmt.Sprintf("{back end %s, heap of %d bytes, in host memory %t, SDMA %s from %d bytes}",
+		s.Backend, s.HeapBytes, s.HostHeap, s.SDMA, s.Threshold)
+	bytes := abi.HeapReserve + s.HeapBytes
+	if device != nil {
+		m.device, m.GPU = device, device.UUID
+	}
+	if device == nil || s.HostHeap {
+		m.file, err = n.createFile("heap", bytes)
+		return m, err
+	}
+	p, err := device.Malloc(exportable(bytes))
+	if err != nil {
+		return m, err
+	}
+	n.onClose(func() error { return device.Free(p) })
+	m.heap = Span{Device: uint64(p), Len: bytes}
+	return m, nil
+}
+
+// introduce swaps heaps with the other processes, and returns PE 0's control file.
+func (n *Node) introduce(ctx context.Context, process *Process, members []member, controlFile *os.File) (_ *os.File, err error) {
+	mine := &members[process.Rank]
+	files := []*os.File{controlFile}
+	if mine.file != nil {
+		files = append(files, mine.file)
+	} else if mine.Handle, err = mine.device.Export(hip.Ptr(mine.heap.Device)); err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(mine)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := process.Group.AllGather(ctx, bootstrap.Message{Data: data, Files: files})
+	if err != nil {
+		return nil, err
+	}
+	for _, message := range messages {
+		for _, file := range message.Files {
+			n.onClose(file.Close)
+		}
+	}
+	for pe, message := range messages {
+		if err := json.Unmarshal(message.Data, &members[pe]); err != nil {
+			return nil, fmt.Errorf("shmem: PE %d's introduction: %w", pe, err)
+		}
+		if members[pe].Settings != members[0].Settings {
+			return nil, &MismatchError{[2]int{0, pe}, [2]string{"Init" + members[0].Settings, "Init" + members[pe].Settings}}
+		}
+	}
+	for pe, message := range messages {
+		if len(message.Files) != len(files) {
+			return nil, fmt.Errorf("shmem: PE %d sent %d files, not %d: run one version everywhere", pe, len(message.Files), len(files))
+		}
+		if mine.file != nil {
+			members[pe].file = message.Files[1]
+		}
+	}
+	return messages[0].Files[0], nil
+}
+
+// start maps every heap and makes this process's endpoints.
+func (n *Node) start(s Settings, members []member, first int, devices []*hip.Device, controlMemory Span) error {
+	gpus := make([]string, len(members))
+	for pe, m := range members {
+		gpus[pe] = m.GPU
+	}
+	heaps := make([]Span, len(members))
+	pes := make([]*PE, len(devices))
+	for i := range pes {
+		links, err := chooseLinks(s, first+i, gpus, reachesByUUID)
+		if err != nil {
+			return err
+		}
+		pes[i] = &PE{Settings: s, Me: first + i, Node: n, Heaps: heaps, Links: links}
+		n.UsesPackets = n.UsesPackets || links.Packets != 0
+	}
+	for pe := range members {
+		if err := n.mapHeap(s, &members[pe], devices[0]); err != nil {
+			return fmt.Errorf("shmem: mapping the heap of PE %d: %w", pe, err)
+		}
+		heaps[pe] = members[pe].heap
+	}
+	if s.Backend == "gpu" {
+		return n.startGPUs(pes, members, controlMemory)
+	}
+	for _, pe := range pes {
+		c, err := newCPU(pe)
+		if err != nil {
+			return err
+		}
+		n.Endpoints = append(n.Endpoints, c)
+	}
+	return nil
+}
+
+func (n *Node) mapHeap(s Settings, m *member, device *hip.Device) (err error) {
+	switch {
+	case m.file != nil:
+		m.heap, err = n.mapFile(m.file, device)
+	case m.device == nil:
+		var p hip.Ptr
+		if p, err = device.Import(m.Handle); err == nil {
+			n.onClose(func() error { return device.CloseImport(p) })
+			m.heap = Span{Device: uint64(p), Len: abi.HeapReserve + s.HeapBytes}
+		}
+	}
+	return err
+}
+
+func (n *Node) createFile(name string, bytes int64) (*os.File, error) {
+	file, err := shm.Create(name, bytes)
+	if err == nil {
+		n.onClose(file.Close)
+	}
+	return file, err
+}
+
+// mapFile maps shared memory until Close, and pins it if there is a device.
+func (n *Node) mapFile(file *os.File, device *hip.Device) (Span, error) {
+	memory, err := shm.Map(file)
+	if err != nil {
+		return Span{}, err
+	}
+	n.onClose(func() error { return shm.Unmap(memory) })
+	span := Span{Host: memory, Len: int64(len(memory))}
+	if device == nil {
+		return span, nil
+	}
+	p, err := device.Register(memory)
+	if err != nil {
+		return Span{}, err
+	}
+	n.onClose(func() error { return device.Unregister(memory) })
+	span.Device = uint64(p)
+	return span, nil
+}
+
+func (n *Node) onClose(undo func() error) { n.undo = append(n.undo, undo) }
+
+// whenSafe runs a driver call that waits for every kernel of this process. With
+// several PEs here, one's kernel may be waiting for the caller, so the call is
+// put off until the next collective.
+func (n *Node) whenSafe(call func() error) error {
+	if len(n.Endpoints) == 1 {
+		return call()
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.deferred = append(n.deferred, call)
+	return nil
+}
+
+func (n *Node) hasDeferred() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.deferred) > 0
+}
+
+func (n *Node) runDeferred() (err error) {
+	n.mu.Lock()
+	calls := n.deferred
+	n.deferred = nil
+	n.mu.Unlock()
+	for _, call := range calls {
+		err = errors.Join(err, call())
+	}
+	return err
+}
+
+// Close frees everything. No PE, here or elsewhere, may still be at work.
+func (n *Node) Close() error {
+	err := n.runDeferred()
+	for _, undo := range slices.Backward(n.undo) {
+		err = errors.Join(err, undo(), n.runDeferred())
+	}
+	n.undo = nil
+	return err
+}

@@ -1,0 +1,66 @@
+package backend
+
+import (
+	"errors"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// Reports is where kernels leave faults. Reading it waits for nothing.
+type Reports struct {
+	Reporter abi.Reporter
+	memory   []byte
+	page     *reportPage
+}
+
+type reportPage struct {
+	status abi.Status
+	result uint64 // of the last host call on a word
+}
+
+// NewReports makes a record. claims is a zeroed word in device memory.
+func (g *GPU) NewReports(claims uint64) (*Reports, error) {
+	memory, err := shm.Private(int64(unsafe.Sizeof(reportPage{})))
+	if err != nil {
+		return nil, err
+	}
+	p, err := g.Device.Register(memory)
+	if err != nil {
+		return nil, errors.Join(err, shm.Unmap(memory))
+	}
+	r := &Reports{abi.Reporter{Status: uint64(p), Claims: claims}, memory, shm.At[reportPage](memory)}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pinned[r] = true
+	return r, nil
+}
+
+// FreeReports undoes NewReports.
+func (g *GPU) FreeReports(r *Reports) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.pinned, r)
+	return g.Node.whenSafe(func() error { return r.free(g.Device) })
+}
+
+func (r *Reports) free(device *hip.Device) error {
+	return errors.Join(device.Unregister(r.memory), shm.Unmap(r.memory))
+}
+
+// Take returns the first fault since the last Take. One that came while the
+// record was being read has no details: its Fault is 0 and its PE -1.
+func (r *Reports) Take() (status abi.Status, found bool) {
+	s := &r.page.status
+	missed := atomic.SwapUint32(&s.Missed, 0) != 0
+	posted := atomic.LoadUint32(&s.Posted) // pairs with the last store in report()
+	if posted == s.Taken {
+		return abi.Status{PE: -1}, missed
+	}
+	status = *s
+	atomic.StoreUint32(&s.Taken, posted) // pairs with the first load in report()
+	return status, true
+}

@@ -1,0 +1,60 @@
+package shmem
+
+import (
+	"golang.org/x/exp/constraints"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// Buffer is a range of memory, on the host or on a GPU, that it does not own.
+// The zero Buffer is empty.
+type Buffer struct{ span backend.Span }
+
+// Number is an element that buffers can hold. BF16 values are uint16, and FP8 values bytes.
+type Number interface {
+	constraints.Integer | constraints.Float
+}
+
+// HostBuffer wraps Go memory. The CPU takes it anywhere, and a GPU only in Copy.
+func HostBuffer[T Number](values []T) Buffer {
+	memory := shm.Bytes(values)
+	return Buffer{backend.Span{Host: memory, Len: int64(len(memory))}}
+}
+
+// DeviceBuffer wraps the caller's GPU memory. Nothing checks that it exists.
+func DeviceBuffer(at hip.Ptr, bytes int64) Buffer {
+	if at == 0 || bytes < 0 {
+		return Buffer{}
+	}
+	return Buffer{backend.Span{Device: uint64(at), Len: bytes}}
+}
+
+// View returns the buffer as a slice, or nil if it is in a GPU's memory.
+func View[T Number](b Buffer) []T { return shm.View[T](b.span.Host) }
+
+// Len returns the buffer's length in bytes.
+func (b Buffer) Len() int64 { return b.span.Len }
+
+// DevicePtr returns where kernels find the buffer, or 0 if they cannot.
+func (b Buffer) DevicePtr() hip.Ptr { return hip.Ptr(b.span.Device) }
+
+// Slice returns bytes of the buffer from offset on. A range that lies outside
+// it gives a buffer of length -1, which every call refuses.
+func (b Buffer) Slice(offset, bytes int64) Buffer {
+	if offset < 0 || bytes < 0 || bytes > b.Len()-offset {
+		return Buffer{backend.Span{Len: invalidLen}}
+	}
+	return Buffer{b.span.Slice(offset, bytes)}
+}
+
+const invalidLen = -1
+
+// address is where the buffer's natural user finds it.
+func address(s backend.Span) uint64 {
+	if s.Device != 0 {
+		return s.Device
+	}
+	return shm.Address(s.Host)
+}

@@ -1,0 +1,141 @@
+package shmem
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/size"
+)
+
+// MaxPEs is the most PEs on one machine.
+const MaxPEs = abi.MaxPEs
+
+// Backend is where PEs run.
+type Backend string
+
+// The back ends.
+const (
+	CPU  Backend = "cpu"
+	GPU  Backend = "gpu"
+	Auto Backend = "auto" // a GPU if there is one that will do
+)
+
+// SDMAMode says on which links long puts become packets.
+type SDMAMode string
+
+// The modes.
+const (
+	SDMAAuto   SDMAMode = "auto" // where an engine serves the link
+	SDMAAlways SDMAMode = "always"
+	SDMAOff    SDMAMode = "off"
+)
+
+// HeapPlace is where a GPU's symmetric heap lies.
+type HeapPlace string
+
+// The places.
+const (
+	DeviceHeap HeapPlace = "device"
+	HostHeap   HeapPlace = "host" // pinned host memory
+)
+
+// Config describes a job. A zero field takes the value of the environment
+// variable beside it, or else the default. All but Timeout, Devices and Rank
+// must be the same on every PE.
+type Config struct {
+	// PEs is how many there are. Init learns it from the launcher.
+	PEs int
+	// Backend (MOESHMEM_BACKEND) is CPU by default.
+	Backend Backend
+	// HeapBytes (MOESHMEM_HEAP_SIZE) is each PE's symmetric heap: 256 MiB by default.
+	HeapBytes int64
+	// Heap (MOESHMEM_HEAP) is DeviceHeap by default. The CPU ignores it.
+	Heap HeapPlace
+	// SDMA (MOESHMEM_SDMA) is SDMAAuto by default.
+	SDMA SDMAMode
+	// SDMAThreshold (MOESHMEM_SDMA_THRESHOLD) is the shortest put that becomes packets: 128 KiB by default.
+	SDMAThreshold int64
+	// Timeout (MOESHMEM_TIMEOUT) is the deadline of each wait, on host or device: 30 s by default.
+	Timeout time.Duration
+	// Devices (MOESHMEM_DEVICES, such as 0,2) are the GPUs that PEs take in turn, by local rank: all by default.
+	Devices []int
+
+	// AllGather lets Init start with no launcher, as PE number Rank of PEs. It is
+	// called once, with the same length on every PE, and returns all payloads in rank order.
+	AllGather func(mine []byte) ([][]byte, error)
+	Rank      int
+}
+
+// resolver fills in settings and keeps the first error.
+type resolver struct{ err error }
+
+// resolve returns value or, if that is zero, the variable or the fallback.
+func resolve[T comparable](r *resolver, value T, variable string, fallback T, parse func(string) (T, error)) T {
+	var zero T
+	if text := strings.TrimSpace(os.Getenv(variable)); value == zero && text != "" {
+		var err error
+		if value, err = parse(text); err != nil {
+			r.fail("%s: %w", variable, err)
+		}
+	}
+	return cmp.Or(value, fallback)
+}
+
+// choice resolves a setting whose default is the first of its values.
+func choice[T ~string](r *resolver, value T, field, variable string, values ...T) string {
+	value = resolve(r, value, variable, values[0], func(text string) (T, error) { return T(strings.ToLower(text)), nil })
+	if !slices.Contains(values, value) {
+		r.fail("Config.%s (%s) is %q: use one of %q", field, variable, value, values)
+	}
+	return string(value)
+}
+
+func (r *resolver) fail(format string, args ...any) {
+	if r.err == nil {
+		r.err = fmt.Errorf("shmem: "+format, args...)
+	}
+}
+
+func (c Config) settings() (backend.Settings, error) {
+	const largestHeap = 1 << 46
+	r := &resolver{}
+	s := backend.Settings{
+		PEs:       c.PEs,
+		Backend:   choice(r, c.Backend, "Backend", "MOESHMEM_BACKEND", CPU, GPU, Auto),
+		HostHeap:  choice(r, c.Heap, "Heap", "MOESHMEM_HEAP", DeviceHeap, HostHeap) == string(HostHeap),
+		SDMA:      choice(r, c.SDMA, "SDMA", "MOESHMEM_SDMA", SDMAAuto, SDMAAlways, SDMAOff),
+		HeapBytes: resolve(r, c.HeapBytes, "MOESHMEM_HEAP_SIZE", 256<<20, size.Parse),
+		Threshold: resolve(r, c.SDMAThreshold, "MOESHMEM_SDMA_THRESHOLD", 128<<10, size.Parse),
+		Timeout:   resolve(r, c.Timeout, "MOESHMEM_TIMEOUT", 30*time.Second, time.ParseDuration),
+		Devices:   c.Devices,
+	}
+	if text := os.Getenv("MOESHMEM_DEVICES"); len(s.Devices) == 0 && text != "" {
+		for field := range strings.SplitSeq(text, ",") {
+			ordinal, err := strconv.Atoi(strings.TrimSpace(field))
+			if err != nil {
+				r.fail("MOESHMEM_DEVICES is %q: list GPU ordinals, such as 0,2", text)
+			}
+			s.Devices = append(s.Devices, ordinal)
+		}
+	}
+	switch {
+	case s.PEs < 1 || s.PEs > MaxPEs:
+		r.fail("there are %d PEs: use 1 to %d", s.PEs, MaxPEs)
+	case s.HeapBytes < 0 || s.HeapBytes > largestHeap:
+		r.fail("Config.HeapBytes (MOESHMEM_HEAP_SIZE) is %d: use 1 to %d", s.HeapBytes, int64(largestHeap))
+	case s.Threshold < 0:
+		r.fail("Config.SDMAThreshold is %d: use a positive size", s.Threshold)
+	case s.Timeout < 0:
+		r.fail("Config.Timeout (MOESHMEM_TIMEOUT) is %v: use a positive time", s.Timeout)
+	}
+	s.HeapBytes = size.RoundUp(s.HeapBytes, heap.MinAlign)
+	return s, r.err
+}

@@ -1,0 +1,132 @@
+package shmem
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/backend"
+)
+
+// Stream is a GPU stream: a CUstream or a hipStream_t. The CPU ignores it.
+type Stream = hip.Stream
+
+type (
+	// TimeoutError is a wait that passed its deadline. Its field PE says who
+	// waited, and Peer for whom, or -1.
+	TimeoutError = backend.TimeoutError
+	// MismatchError is a collective call that differed between PEs. Its fields PEs
+	// and Calls show two that disagreed. Every PE gets it, and the job goes on.
+	MismatchError = backend.MismatchError
+)
+
+var (
+	// ErrAborted marks the errors of waits that ended because a PE failed, an
+	// engine stopped, or the context was cancelled.
+	ErrAborted = backend.ErrAborted
+	// ErrClosed is the error of a call on a PE that has been closed.
+	ErrClosed = errors.New("shmem: the PE is closed")
+)
+
+type holder = backend.Holder
+
+// PE is one processing element. Any goroutines may make one-sided calls at once.
+// Collective calls (those on the heap, Barrier and Close) come one at a time,
+// in the same order on every PE.
+type PE struct {
+	holder
+	endpoint  backend.Endpoint
+	info      *backend.PE
+	gpu       *backend.GPU // nil on the CPU
+	allocator *heap.Allocator
+	closed    *atomic.Bool
+	stop      func() bool // set by Init
+
+	mu      sync.Mutex
+	private map[uint64]int64 // sizes by address
+}
+
+func newPE(endpoint backend.Endpoint) *PE {
+	info := endpoint.Info()
+	gpu, _ := endpoint.(*backend.GPU)
+	return &PE{
+		holder: backend.Hold(endpoint), endpoint: endpoint, info: info, gpu: gpu, closed: &info.Closed,
+		allocator: heap.New(uint64(info.HeapBytes)), private: map[uint64]int64{},
+	}
+}
+
+// Rank returns this PE's number, from 0.
+func (pe *PE) Rank() int { return pe.info.Me }
+
+// Size returns the number of PEs.
+func (pe *PE) Size() int { return pe.info.PEs }
+
+// Backend returns CPU or GPU, and a phrase that says why.
+func (pe *PE) Backend() (backend Backend, why string) {
+	return Backend(pe.info.Backend), pe.info.Node.Why
+}
+
+// Device returns the PE's GPU, or nil on the CPU.
+func (pe *PE) Device() *hip.Device {
+	if pe.gpu == nil {
+		return nil
+	}
+	return pe.gpu.Device
+}
+
+// Stream returns the stream that the PE's calls run on: its own, unless SetStream gave another.
+func (pe *PE) Stream() Stream {
+	if pe.gpu == nil {
+		return 0
+	}
+	return pe.gpu.Stream()
+}
+
+// SetStream orders the PE's later calls with the caller's work on s, which the caller still owns.
+func (pe *PE) SetStream(s Stream) error {
+	if pe.closed.Load() {
+		return ErrClosed
+	}
+	if pe.gpu == nil {
+		return nil
+	}
+	if err := pe.gpu.CheckStream(s); err != nil {
+		return err
+	}
+	return pe.gpu.SetStream(s)
+}
+
+// UsesPackets says whether long puts become packets on any link of the job.
+func (pe *PE) UsesPackets() bool { return pe.info.Node.UsesPackets }
+
+// Traffic counts what a PE has moved over one link since it started.
+type Traffic struct {
+	StorePuts, StoreBytes uint64 // moved by loads and stores
+	Packets, PacketBytes  uint64 // moved by SDMA copy packets
+}
+
+// Traffic returns the counts for the link to each PE, once the work on the PE's stream is done.
+func (pe *PE) Traffic() ([]Traffic, error) {
+	if pe.closed.Load() {
+		return nil, ErrClosed
+	}
+	counts, err := pe.endpoint.Traffic()
+	links := make([]Traffic, len(counts))
+	for peer, count := range counts {
+		links[peer] = Traffic(count)
+	}
+	return links, err
+}
+
+// Barrier completes this PE's puts and waits for every PE to do the same.
+func (pe *PE) Barrier() error { return pe.collective("Barrier()") }
+
+// collective is a barrier that also checks that every PE is in the same call.
+func (pe *PE) collective(call string) error {
+	if err := pe.Quiet(); err != nil {
+		return err
+	}
+	return pe.info.Agree(call)
+}

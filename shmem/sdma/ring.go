@@ -1,0 +1,85 @@
+package sdma
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// Where things lie in a ring's memory. Each cursor has a cache line to itself.
+const (
+	DoorbellOffset = 0
+	ReadPtrOffset  = 128
+	PacketsOffset  = 256
+)
+
+// Ring is a queue of packets with many producers and one engine. Cursors count
+// bytes and only grow:
+//
+//	read <= doorbell <= reserved, and doorbell - read < size
+//
+// Packets before read are done, and those before doorbell are whole. A producer
+// reserves slots with one add, waits until the engine has left them, writes
+// them, waits until the doorbell reaches its first slot, and moves it past its
+// last. The earliest unrung reservation waits for the engine alone, so every
+// producer gets its turn. kernels/include/moeshmem/queue.h does the same on a GPU.
+type Ring struct {
+	doorbell *atomic.Uint64
+	read     *atomic.Uint64
+	packets  []byte
+	reserved atomic.Uint64
+}
+
+// NewRing lays a ring over memory: PacketsOffset bytes and then a power of two,
+// at least 256. The cursors start where memory has them.
+func NewRing(memory []byte) (*Ring, error) {
+	size := len(memory) - PacketsOffset
+	if size < 256 || size&(size-1) != 0 {
+		return nil, fmt.Errorf("sdma: a ring of %d bytes: give a power of two, at least 256", size)
+	}
+	r := &Ring{
+		doorbell: shm.At[atomic.Uint64](memory[DoorbellOffset:]),
+		read:     shm.At[atomic.Uint64](memory[ReadPtrOffset:]),
+		packets:  memory[PacketsOffset:],
+	}
+	r.reserved.Store(r.doorbell.Load())
+	return r, nil
+}
+
+// Rung returns the cursor past the last packet submitted.
+func (r *Ring) Rung() uint64 { return r.doorbell.Load() }
+
+// Done returns the cursor past the last packet that the engine has finished.
+func (r *Ring) Done() uint64 { return r.read.Load() } // pairs with the engine's retire
+
+// Slot is what is submitted at once: a Copy, an Add, or one or two Fences.
+type Slot [2]Packet
+
+// Set returns the slot that stores a 64-bit word. Hardware has no such packet.
+// The low half goes first, so that a growing word never overshoots.
+func Set(dst, value uint64) Slot {
+	return Slot{{Op: Fence, Dst: dst, Value: value & 0xFFFFFFFF}, {Op: Fence, Dst: dst + 4, Value: value >> 32}}
+}
+
+// Submit queues a slot and returns the cursor past it. Whenever it must wait it
+// calls stalled with the cursor that Done or Rung has to reach. If stalled
+// returns false so does Submit, and the ring takes no more packets.
+func (r *Ring) Submit(slot Slot, stalled func(cursor *atomic.Uint64, target uint64) bool) (uint64, bool) {
+	size := uint64(len(r.packets))
+	end := r.reserved.Add(abi.SlotBytes)
+	start := end - abi.SlotBytes
+	// A ring is never filled to the last slot: hardware would take it for empty.
+	if end-r.Done() >= size && !stalled(r.read, end-size+abi.SlotBytes) {
+		return 0, false
+	}
+	var buffer [2 * abi.SlotBytes]byte
+	slot[1].Append(slot[0].Append(buffer[:0]))
+	copy(r.packets[start%size:], buffer[:abi.SlotBytes])
+	if r.Rung() != start && !stalled(r.doorbell, start) {
+		return 0, false
+	}
+	r.doorbell.Store(end) // pairs with the loads of the engine and of the next producer
+	return end, true
+}

@@ -1,0 +1,135 @@
+// Package shmem is one-sided communication between processing elements (PEs),
+// in the manner of OpenSHMEM and rocSHMEM, on the CPU or on GPUs.
+//
+// Every PE makes the same allocations in a symmetric heap, so a [Buffer] in one
+// PE's heap also names the same bytes in every other's. A short put is made of
+// stores. One of 128 KiB or more becomes SDMA packets, which an engine carries
+// out while the caller goes on.
+//
+// [Run] starts PEs as goroutines, and [Init] makes this process one PE of a job.
+// Every wait has a deadline, and ends early when the context is cancelled.
+package shmem
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/bootstrap"
+)
+
+// Run calls body once for each PE, each in a goroutine, and waits for them all.
+// The first to fail aborts the others, and its error is the one returned.
+func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
+	settings, err := config.settings()
+	if err != nil {
+		return err
+	}
+	node, err := backend.Open(ctx, settings, nil)
+	if err != nil {
+		return err
+	}
+	stop := abortWhenDone(ctx, node)
+	var failure error
+	var first sync.Once
+	var running sync.WaitGroup
+	for _, endpoint := range node.Endpoints {
+		running.Go(func() {
+			pe := newPE(endpoint)
+			err := errors.New("its goroutine exited")
+			defer func() {
+				if err != nil {
+					first.Do(func() { failure = fmt.Errorf("PE %d: %w", pe.Rank(), err) })
+					node.Abort(failure)
+					_ = endpoint.Quiet() // its kernels end before their memory does
+				}
+				pe.closed.Store(true)
+			}()
+			if err = body(pe); err == nil {
+				err = endpoint.Quiet()
+			}
+		})
+	}
+	running.Wait()
+	stop()
+	return errors.Join(failure, node.Close())
+}
+
+// ErrNotLaunched marks the error of an Init that finds no job to join.
+var ErrNotLaunched = errors.New("shmem: this process is not part of a job")
+
+// Init joins this process to its job as one PE. It finds the others through
+// Config.AllGather, or else through the environment of torchrun, Open MPI's
+// mpirun or Slurm's srun; a launcher of your own sets MOESHMEM_RANK,
+// MOESHMEM_PES and MOESHMEM_JOB. ctx covers the PE's whole life, up to Close.
+func Init(ctx context.Context, config Config) (*PE, error) {
+	identity, err := identify(config)
+	if err != nil {
+		return nil, err
+	}
+	config.PEs = identity.Size
+	settings, err := config.settings()
+	if err != nil {
+		return nil, err
+	}
+	group, err := bootstrap.Join(ctx, identity, settings.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = group.Close() }()
+	node, err := backend.Open(ctx, settings, &backend.Process{Identity: identity, Group: group})
+	if err != nil {
+		return nil, err
+	}
+	pe := newPE(node.Endpoints[0])
+	pe.stop = abortWhenDone(ctx, node)
+	return pe, nil
+}
+
+func identify(config Config) (bootstrap.Identity, error) {
+	if config.AllGather != nil {
+		return bootstrap.FromAllGather(config.Rank, config.PEs, config.AllGather)
+	}
+	identity, found, err := bootstrap.FromEnvironment(os.Getenv)
+	switch {
+	case err != nil:
+	case !found:
+		err = fmt.Errorf("%w: start it with torchrun, mpirun or srun, set Config.AllGather, or call Run", ErrNotLaunched)
+	case config.PEs != 0 && config.PEs != identity.Size:
+		err = fmt.Errorf("shmem: Config.PEs is %d but %s started %d: make them equal, or leave PEs zero",
+			config.PEs, identity.Launcher, identity.Size)
+	}
+	return identity, err
+}
+
+func abortWhenDone(ctx context.Context, node *backend.Node) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { node.Abort(context.Cause(ctx)) })
+}
+
+// Abort ends every wait of every PE with an error that gives cause. A PE that
+// cannot go on calls it before Close, so that the others need not time out.
+func (pe *PE) Abort(cause error) {
+	if !pe.closed.Load() {
+		pe.info.Node.Abort(fmt.Errorf("PE %d: %w", pe.Rank(), cause))
+	}
+}
+
+// Close waits for every PE to call it, and frees all that Init made, the heap
+// included. After an abort or a lost collective it does not wait. Run closes its
+// own PEs, so there it does nothing.
+func (pe *PE) Close() (err error) {
+	if pe.stop == nil || pe.closed.Swap(true) {
+		return nil
+	}
+	err = pe.endpoint.Quiet()
+	if pe.info.Node.Aborted() != nil || pe.info.Lost() {
+		err = nil
+	} else {
+		err = errors.Join(err, pe.info.Agree("Close()"))
+	}
+	pe.stop()
+	return errors.Join(err, pe.info.Node.Close())
+}
