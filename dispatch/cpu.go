@@ -1,0 +1,141 @@
+package dispatch
+
+import (
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// cpuLane runs the kernels' protocol in Go, on the same layout.
+type cpuLane struct {
+	*plan
+	pe      *backend.CPU
+	me      int
+	at      abi.Lane
+	shape   abi.Shape
+	private []byte
+	state   *abi.LaneState
+	owners  []uint8 // by expert
+
+	// Scratch, so that no call allocates.
+	mine      []uint32 // this PE's tokens for each expert
+	wireRow   []byte
+	wireScale []float32
+	targets   [][]byte
+	terms     [][]uint16
+}
+
+func newCPULane(ex *Exchange, at abi.Lane) *cpuLane {
+	p := ex.plan
+	l := &cpuLane{
+		plan: p, pe: backend.Of(ex.pe).(*backend.CPU), me: ex.info.Me, at: at, shape: p.shape(ex.info.Threshold),
+		private: ex.private.Host, state: shm.At[abi.LaneState](ex.private.Host[at.State:]),
+		mine: make([]uint32, p.Experts), wireRow: make([]byte, p.rowBytes), wireScale: make([]float32, p.scaleBytes/4),
+		targets: make([][]byte, 0, p.TopK), terms: make([][]uint16, 0, p.TopK),
+	}
+	for pe := range p.pes {
+		_, count := p.LocalExperts(pe, p.pes)
+		l.owners = append(l.owners, slices.Repeat([]uint8{uint8(pe)}, count)...)
+	}
+	return l
+}
+
+func (l *cpuLane) dispatch(_ shmem.Stream, t Tokens, phases uint32, refused bool) (badInput error) {
+	direct := l.byExpert && phases == bothPhases
+	if phases&abi.PhaseSend != 0 {
+		var err error
+		if badInput, err = l.send(&t, direct, refused); err != nil {
+			return err
+		}
+	}
+	if phases&abi.PhaseReceive != 0 {
+		if err := l.receive(); err != nil {
+			return err
+		}
+	}
+	return badInput
+}
+
+func (l *cpuLane) fault(fault uint32, pe int, value int64) error {
+	return l.explain(l.pe.PE, abi.Status{Fault: fault, PE: int32(pe), Value: value})
+}
+
+// awaitAll waits until ready holds for every PE, and otherwise names the first that is missing.
+func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
+	pe := 0
+	if !l.pe.Await(func() bool {
+		for pe < l.pes && ready(pe) {
+			pe++
+		}
+		return pe == l.pes
+	}) {
+		return l.fault(abi.FaultTimeout, pe, 0)
+	}
+	return nil
+}
+
+// Offsets of the words of a mailbox.
+const (
+	dispatchedWord = unsafe.Offsetof(abi.Mailbox{}.Dispatched)
+	combinedWord   = unsafe.Offsetof(abi.Mailbox{}.Combined)
+	releasedWord   = unsafe.Offsetof(abi.Mailbox{}.Released)
+)
+
+func (l *cpuLane) mailOffset(source int, word uintptr) int64 {
+	return int64(l.at.Mail) + int64(uintptr(source)*unsafe.Sizeof(abi.Mailbox{})+word)
+}
+
+// mail returns a word that source writes here.
+func (l *cpuLane) mail(source int, word uintptr) *atomic.Uint64 {
+	return l.pe.Word(l.me, l.mailOffset(source, word))
+}
+
+// flag sets this PE's word on pe, behind the packets that are out to it.
+func (l *cpuLane) flag(pe int, word uintptr, value uint64) error {
+	return lostIf(l.pe.Signal(backend.Signal{Offset: l.mailOffset(l.me, word), Value: value, Op: abi.SignalSet}, pe))
+}
+
+func lostIf(err error) error {
+	if err != nil {
+		return lost{err}
+	}
+	return nil
+}
+
+// rowsOn returns count rows, from first on, of an array in pe's heap.
+func (l *cpuLane) rowsOn(pe int, array uint64, rowBytes, first, count int) []byte {
+	return l.pe.Heaps[pe].Host[int(array)+first*rowBytes:][:count*rowBytes]
+}
+
+// words returns a private array.
+func (l *cpuLane) words(array uint64, count int) []uint32 {
+	return shm.View[uint32](l.private[array:][:4*count])
+}
+
+func (l *cpuLane) linkHasPackets(pe int) bool { return l.pe.Links.Packets>>pe&1 != 0 }
+
+// chunks is how a run is cut. The last chunk takes the remainder, so none is short.
+type chunks struct{ run, rows, count int }
+
+func cutRun(run, least, most int) chunks {
+	rows := min(most, max(least, run/abi.ChunksPerRun))
+	return chunks{run, rows, max(1, run/rows)}
+}
+
+func (c chunks) bounds(chunk int) (first, rows int) {
+	if first = chunk * c.rows; chunk+1 == c.count {
+		return first, c.run - first
+	}
+	return first, c.rows
+}
+
+func makeRoute(target, place int) uint32 { return uint32(target<<abi.RouteBits | place) }
+
+func splitRoute(route uint32) (target, place int) {
+	return int(route >> abi.RouteBits), int(route % (1 << abi.RouteBits))
+}

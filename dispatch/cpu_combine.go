@@ -1,0 +1,126 @@
+package dispatch
+
+import (
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+const bf16NaN = 0x7FFF
+
+// combine follows kernels/src/push.h and combine.h.
+func (l *cpuLane) combine(_ shmem.Stream, out shmem.Buffer, tokens int, phases uint32) (err error) {
+	if l.state.Void != 0 {
+		err = ErrBatchFailed
+	} else if phases&abi.PhaseSend != 0 {
+		l.state.Round = (l.state.Round + 1) % (1 << abi.RoundBits)
+		err = l.sendResults()
+	}
+	if phases&abi.PhaseReceive == 0 {
+		return err
+	}
+	if err == nil {
+		err = l.awaitResults()
+	}
+	output := shmem.View[uint16](out)[:tokens*l.Hidden]
+	if err != nil {
+		for i := range output {
+			output[i] = bf16NaN
+		}
+		return err
+	}
+	l.state.Combined = 1
+	for token := range tokens {
+		l.sum(output[token*l.Hidden:][:l.Hidden], token)
+	}
+	return nil
+}
+
+func (l *cpuLane) combineFlag() uint64 { return l.state.Epoch<<abi.RoundBits | uint64(l.state.Round) }
+
+// pushed says whether a run of results goes as packets. Both ends of a link know its length.
+func (l *cpuLane) pushed(pe int, rows uint32) bool {
+	return l.linkHasPackets(pe) && rows >= l.shape.MinPushRows && rows <= l.shape.InboxRows
+}
+
+func (l *cpuLane) sendResults() (err error) {
+	for step := 1; err == nil && step <= l.pes; step++ {
+		pe := (l.me + step) % l.pes
+		if run := l.state.Owed[pe]; l.pushed(pe, run) {
+			err = lostIf(l.push(pe, int(run)))
+		} else {
+			l.pe.CountStores(pe, int64(run)*int64(l.resultBytes))
+		}
+		if err == nil {
+			err = l.flag(pe, combinedWord, l.combineFlag()) // pairs with awaitResults
+		}
+	}
+	return err
+}
+
+func (l *cpuLane) push(pe, run int) (err error) {
+	inbox := l.rowsOn(pe, l.at.Inbox, l.resultBytes, l.me*l.inboxRows, run)
+	if !l.byExpert {
+		_, err = l.pe.SubmitCopy(pe, inbox, l.rowsOn(l.me, l.at.Results, l.resultBytes, pe*l.MaxTokens, run))
+		return err
+	}
+	// Half a staging buffer, since the last chunk may be nearly twice as long.
+	cut := cutRun(run, int(l.shape.MinPushRows), abi.StagingSlotBytes/2/l.resultBytes)
+	for chunk := 0; err == nil && chunk < cut.count; chunk++ {
+		first, rows := cut.bounds(chunk)
+		err = l.pe.SubmitStaged(pe, inbox[first*l.resultBytes:][:rows*l.resultBytes], func(buffer []byte) {
+			l.gather(buffer, pe, first, first+rows)
+		})
+	}
+	return err
+}
+
+// gather copies rows [first, end) of pe's run, which lies in a segment at each local expert.
+func (l *cpuLane) gather(buffer []byte, pe, first, end int) {
+	_, share := l.LocalExperts(l.me, l.pes)
+	starts, lengths := l.words(l.at.SegmentRows, l.pes*share)[pe*share:], l.words(l.at.SegmentLens, l.pes*share)[pe*share:]
+	for local, at := 0, 0; at < end; local++ {
+		if from, to := max(at, first), min(at+int(lengths[local]), end); from < to {
+			cpu.Copy(buffer[(from-first)*l.resultBytes:], l.rowsOn(l.me, l.at.Results, l.resultBytes, int(starts[local])+from-at, to-from))
+		}
+		at += int(lengths[local])
+	}
+}
+
+// awaitResults waits for every PE to have begun this round of this batch, or a later one.
+func (l *cpuLane) awaitResults() error {
+	flag := l.combineFlag()
+	return l.awaitAll(func(source int) bool {
+		seen := l.mail(source, combinedWord).Load() // pairs with sendResults
+		return seen>>abi.RoundBits == flag>>abi.RoundBits && (seen-flag)>>(abi.RoundBits-1)&1 == 0
+	})
+}
+
+func (l *cpuLane) sum(out []uint16, token int) {
+	first, terms := token*l.TopK, l.terms
+	for _, route := range l.words(l.at.Routes, first+l.TopK)[first:] {
+		if route != abi.NoRoute {
+			terms = append(terms, shm.View[uint16](l.result(route)))
+		}
+	}
+	if l.byExpert {
+		cpu.WeightedSum(out, terms, shm.View[float32](l.private[int(l.at.Weights)+4*first:][:4*l.TopK]))
+	} else {
+		cpu.Sum(out, terms)
+	}
+}
+
+// result returns a row of results: in the inbox if it was pushed, or else where its expert left it.
+func (l *cpuLane) result(route uint32) []byte {
+	pe, row := splitRoute(route)
+	pulledFrom, pushedFrom := l.me*l.MaxTokens, 0
+	if expert := pe; l.byExpert {
+		pe = int(l.owners[expert])
+		pulledFrom, pushedFrom = int(l.words(l.at.PullRows, l.Experts)[expert]), int(l.words(l.at.PushRows, l.Experts)[expert])
+	}
+	if l.pushed(pe, l.state.Due[pe]) {
+		return l.rowsOn(l.me, l.at.Inbox, l.resultBytes, pe*l.inboxRows+pushedFrom+row, 1)
+	}
+	return l.rowsOn(pe, l.at.Results, l.resultBytes, pulledFrom+row, 1)
+}

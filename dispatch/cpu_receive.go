@@ -1,0 +1,78 @@
+package dispatch
+
+import (
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+)
+
+// receive follows kernels/src/receive.h. Every PE sees the same flags and counts,
+// so a batch stands or falls on all of them.
+func (l *cpuLane) receive() (err error) {
+	var flags [abi.MaxPEs]uint64
+	if err := l.awaitAll(func(source int) bool {
+		flags[source] = l.mail(source, dispatchedWord).Load() // pairs with sending.finish
+		return uint32(flags[source]>>32) == uint32(l.state.Epoch)
+	}); err != nil {
+		return err
+	}
+	overflowed, needed := -1, 0
+	if l.byExpert {
+		if overflowed, needed, err = l.locateOwnRows(); err != nil {
+			return err
+		}
+		l.locateReceivedRows(overflowed >= 0)
+	}
+	refuser := -1
+	for source, flag := range flags[:l.pes] {
+		rows := int(flag & abi.FlagRows)
+		if !l.byExpert {
+			l.words(l.at.Counts, l.pes)[source], l.state.Owed[source] = uint32(rows), uint32(rows)
+		} else if overflowed < 0 {
+			l.expand(source, rows, flag&abi.FlagLanded != 0)
+		}
+		if flag&abi.FlagError != 0 && refuser < 0 {
+			refuser = source
+		}
+	}
+	l.state.Void = uint32(one(refuser >= 0 || overflowed >= 0))
+	switch {
+	case flags[l.me]&abi.FlagError != 0: // the sender has said why
+	case refuser >= 0:
+		return l.fault(abi.FaultPeer, refuser, 0)
+	case overflowed >= 0:
+		return l.fault(abi.FaultCapacity, overflowed, int64(needed))
+	}
+	return nil
+}
+
+// expand copies each token from source to those of its rows that lack it.
+func (l *cpuLane) expand(source, tokens int, landed bool) {
+	first, share := l.LocalExperts(l.me, l.pes)
+	starts := l.words(l.at.SegmentRows, l.pes*share)[source*share:]
+	streaming := int(l.state.UsedRows)*l.rowBytes*l.pes > cacheBytes
+	for landing := source * l.MaxTokens; landing < source*l.MaxTokens+tokens; landing++ {
+		var row, scales []byte
+		if landed {
+			row, scales = l.rowsOn(l.me, l.at.LandRows, l.rowBytes, landing, 1), l.rowsOn(l.me, l.at.LandScales, l.scaleBytes, landing, 1)
+		}
+		targets := l.targets
+		for _, route := range shm.View[uint32](l.rowsOn(l.me, l.at.LandIDs, 4*l.TopK, landing, 1)) {
+			if route == abi.NoRoute {
+				continue
+			}
+			expert, place := splitRoute(route)
+			index := int(starts[expert-first]) + place
+			target, targetScales := l.rowsOn(l.me, l.at.Rows, l.rowBytes, index, 1), l.rowsOn(l.me, l.at.Scales, l.scaleBytes, index, 1)
+			if row == nil {
+				row, scales = target, targetScales
+				continue
+			}
+			targets = append(targets, target)
+			copy(targetScales, scales)
+		}
+		if len(targets) > 0 {
+			cpu.Scatter(targets, row, streaming)
+		}
+	}
+}

@@ -1,0 +1,256 @@
+package dispatch
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/klauspost/cpuid/v2"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// cacheBytes is how much a job may write before its stores should go around the cache.
+var cacheBytes = max(cpuid.CPU.Cache.L3, 8<<20) / 2
+
+// run is the rows bound for one PE.
+type run struct {
+	rows, sent int
+	staged     bool
+	chunks     chunks
+	nextChunk  int
+}
+
+// sending is one batch on its way out.
+type sending struct {
+	*cpuLane
+	tokens *Tokens
+	// direct lets rows go straight to their first expert, as the call may wait for counts.
+	direct    bool
+	streaming bool
+	runs      [abi.MaxPEs]run
+}
+
+// send follows kernels/src/send.h. Bad ids count as padding, and fail the batch.
+func (l *cpuLane) send(t *Tokens, direct, refused bool) (badInput, err error) {
+	state := l.state
+	released := state.Combined != 0
+	state.Epoch++
+	state.Combined, state.Round = 0, 0
+	for pe := range l.pes {
+		l.pe.Word(pe, l.mailOffset(l.me, releasedWord)).Store(state.Epoch) // pairs with the load below
+		l.pe.Wake(pe)
+	}
+
+	s := sending{cpuLane: l, tokens: t, direct: direct}
+	badInput = s.measure()
+	if l.byExpert {
+		l.publishCounts()
+	}
+	if direct {
+		_, _, err = l.locateOwnRows() // a peer's counts release its rows too
+	} else if !released {
+		err = l.awaitAll(func(pe int) bool { return l.mail(pe, releasedWord).Load() == state.Epoch })
+	}
+	for token := 0; err == nil && token < t.Count; token++ {
+		err = s.sendToken(token)
+	}
+	for step := 1; err == nil && step <= l.pes; step++ {
+		err = s.finish((l.me+step)%l.pes, refused || badInput != nil)
+	}
+	return badInput, err
+}
+
+func (s *sending) id(index int) int64 {
+	if s.tokens.WideIDs {
+		return shmem.View[int64](s.tokens.IDs)[index]
+	}
+	return int64(shmem.View[int32](s.tokens.IDs)[index])
+}
+
+// choices fills experts with a token's ids, and -1 for those that go nowhere. It
+// returns the token's PEs, and the choices whose expert is new to it.
+func (s *sending) choices(token int, experts []int32) (pes uint64, distinct uint32) {
+	for k := range experts {
+		id := s.id(token*s.TopK + k)
+		if experts[k] = -1; uint64(id) >= uint64(s.Experts) {
+			continue
+		}
+		owner := uint64(1) << s.owners[id]
+		if pes&owner == 0 || !slices.Contains(experts[:k], int32(id)) {
+			distinct |= 1 << k
+		}
+		experts[k], pes = int32(id), pes|owner
+	}
+	return pes, distinct
+}
+
+// measure sizes each run and chooses its path. In ByExpert it also places each
+// token among this PE's for its experts.
+func (s *sending) measure() (badInput error) {
+	var buffer [abi.MaxTopK]int32
+	experts := buffer[:s.TopK]
+	places := s.words(s.at.Places, s.tokens.Count*s.TopK*one(s.byExpert))
+	clear(s.mine)
+	for token := range s.tokens.Count {
+		pes, distinct := s.choices(token, experts)
+		for ; pes != 0; pes &= pes - 1 {
+			s.runs[bits.TrailingZeros64(pes)].rows++
+		}
+		for k, expert := range experts {
+			if index := token*s.TopK + k; expert < 0 && badInput == nil && s.id(index) != -1 {
+				badInput = &IDError{PE: s.me, Token: token, ID: s.id(index), Experts: s.Experts}
+			} else if expert >= 0 && s.byExpert {
+				s.mine[expert] += distinct >> k & 1
+				places[index] = s.mine[expert] - 1
+			}
+		}
+	}
+	total := 0
+	for pe := range s.pes {
+		r := &s.runs[pe]
+		r.staged = s.linkHasPackets(pe) && r.rows >= int(s.shape.MinChunkRows)
+		r.chunks = cutRun(r.rows, int(s.shape.MinChunkRows), math.MaxInt)
+		total += r.rows
+	}
+	s.streaming = total*s.rowBytes*s.pes > cacheBytes
+	return badInput
+}
+
+// wire returns a token's row and scales as they travel.
+func (s *sending) wire(token int) (row, scales []byte) {
+	row = shmem.View[byte](s.tokens.Rows)[token*s.inputBytes:][:s.inputBytes]
+	if s.Rows != FP8 {
+		return row, shmem.View[byte](s.tokens.Scales)[token*s.scaleBytes:][:s.scaleBytes]
+	}
+	cpu.QuantizeFP8(s.wireRow, s.wireScale, shm.View[uint16](row))
+	return s.wireRow, shm.Bytes(s.wireScale)
+}
+
+func (s *sending) sendToken(token int) error {
+	var buffer [abi.MaxTopK]int32
+	experts := buffer[:s.TopK]
+	pes, distinct := s.choices(token, experts)
+	weights := shmem.View[float32](s.tokens.Weights)[token*s.TopK:][:s.TopK]
+	var places []uint32
+	if s.byExpert {
+		places = s.words(s.at.Places, (token+1)*s.TopK)[token*s.TopK:]
+	}
+	s.keepRoutes(token, experts, pes, weights, places)
+	if pes == 0 {
+		return nil
+	}
+
+	row, scales := s.wire(token)
+	targets := s.targets
+	for rest := pes; rest != 0; rest &= rest - 1 {
+		pe := bits.TrailingZeros64(rest)
+		r := &s.runs[pe]
+		landing := s.me*s.MaxTokens + r.sent
+		first := s.sendIDs(pe, landing, experts, distinct, weights, places)
+		rows, scaleRows, index := s.at.LandRows, s.at.LandScales, landing
+		if s.direct && !r.staged {
+			rows, scaleRows = s.at.Rows, s.at.Scales
+			index = int(s.words(s.at.PullRows, s.Experts)[experts[first]] + places[first])
+		}
+		if r.staged {
+			targets = append(targets, s.stagedRows(pe, r.sent, 1))
+		} else if rows == s.at.LandRows || index < s.capacity {
+			targets = append(targets, s.rowsOn(pe, rows, s.rowBytes, index, 1))
+		} else {
+			scaleRows, index = s.at.LandScales, landing // the batch is over capacity, and will fail
+		}
+		copy(s.rowsOn(pe, scaleRows, s.scaleBytes, index, 1), scales)
+		r.sent++
+	}
+	cpu.Scatter(targets, row, s.streaming)
+
+	for rest := pes; rest != 0; rest &= rest - 1 {
+		if err := s.submitIfFull(bits.TrailingZeros64(rest)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sendIDs stores a row's ids on pe, directly on either path. In ByExpert it
+// returns the token's first choice there.
+func (s *sending) sendIDs(pe, landing int, experts []int32, distinct uint32, weights []float32, places []uint32) (first int) {
+	ids := shm.View[uint32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, landing, 1))
+	if !s.byExpert {
+		copy(shm.Bytes(ids), shm.Bytes(experts))
+		copy(s.rowsOn(pe, s.at.LandWeights, 4*s.TopK, landing, 1), shm.Bytes(weights))
+		return 0
+	}
+	for k, expert := range slices.Backward(experts) {
+		if ids[k] = abi.NoRoute; distinct>>k&1 != 0 && int(s.owners[expert]) == pe {
+			ids[k], first = makeRoute(int(expert), int(places[k])), k
+		}
+	}
+	return first
+}
+
+// keepRoutes lists where the token's results will be, in the order that combine adds them.
+func (s *sending) keepRoutes(token int, experts []int32, pes uint64, weights []float32, places []uint32) {
+	first, listed := token*s.TopK, 0
+	routes := s.words(s.at.Routes, first+s.TopK)[first:]
+	if s.byExpert {
+		kept := s.words(s.at.Weights, first+s.TopK)[first:]
+		for k, expert := range experts {
+			if expert >= 0 {
+				routes[listed], kept[listed] = makeRoute(int(expert), int(places[k])), math.Float32bits(weights[k])
+				listed++
+			}
+		}
+	}
+	for ; !s.byExpert && pes != 0; pes &= pes - 1 {
+		pe := bits.TrailingZeros64(pes)
+		routes[listed] = makeRoute(pe, s.runs[pe].sent)
+		listed++
+	}
+	for ; listed < len(routes); listed++ {
+		routes[listed] = abi.NoRoute
+	}
+}
+
+func (s *sending) stagedRows(pe, first, count int) []byte {
+	return s.private[int(s.at.Staging)+(pe*s.MaxTokens+first)*s.rowBytes:][:count*s.rowBytes]
+}
+
+// submitIfFull sends a staged chunk off as soon as its last row is in.
+func (s *sending) submitIfFull(pe int) error {
+	r := &s.runs[pe]
+	first, rows := r.chunks.bounds(r.nextChunk)
+	if !r.staged || r.sent != first+rows {
+		return nil
+	}
+	r.nextChunk++
+	dst := s.rowsOn(pe, s.at.LandRows, s.rowBytes, s.me*s.MaxTokens+first, rows)
+	_, err := s.pe.SubmitCopy(pe, dst, s.stagedRows(pe, first, rows))
+	return lostIf(err)
+}
+
+// finish marks the rows on pe that the last batch used and this one does not, and raises the flag.
+func (s *sending) finish(pe int, refused bool) error {
+	r, state := &s.runs[pe], s.state
+	if !s.byExpert {
+		before := int(state.Due[pe])
+		unused := shm.View[int32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, s.me*s.MaxTokens+r.rows, max(0, before-r.rows)))
+		markUnused(unused)
+		state.Due[pe] = uint32(r.rows)
+	}
+	if !r.staged {
+		s.pe.CountStores(pe, int64(r.rows*s.rowBytes))
+	}
+	flag := state.Epoch<<32 | uint64(r.rows|abi.FlagError*one(refused)|abi.FlagLanded*one(r.staged || !s.direct))
+	return s.flag(pe, dispatchedWord, flag) // pairs with the load in receive
+}
+
+func markUnused(ids []int32) {
+	for i := range ids {
+		ids[i] = -1
+	}
+}

@@ -1,0 +1,99 @@
+package dispatch
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+)
+
+var (
+	// ErrBatchFailed is the error of combining a batch whose dispatch failed. The output is all NaN.
+	ErrBatchFailed = errors.New("dispatch: the batch failed, so its output is NaN: dispatch again")
+	// ErrBroken marks every error after a wait has run out. The PEs are then out of step.
+	ErrBroken = errors.New("dispatch: the exchange has lost a peer, and only a new one will work")
+	// ErrOutOfOrder marks calls that do not follow a lane's order: dispatch's send
+	// and receive, then combine's, on the lane's latest batch.
+	ErrOutOfOrder = errors.New("dispatch: calls on a lane are out of order")
+	// ErrClosed is the error of a call after Close.
+	ErrClosed = errors.New("dispatch: the exchange is closed")
+)
+
+// IDError is an expert id out of range.
+type IDError struct {
+	PE, Token int
+	ID        int64
+	Experts   int
+}
+
+func (e *IDError) Error() string {
+	return fmt.Sprintf("dispatch: PE %d, token %d has the expert id %d: use 0 to %d, or -1 for padding", e.PE, e.Token, e.ID, e.Experts-1)
+}
+
+// TokenCountError is a batch with more tokens than MaxTokens, or fewer than none.
+type TokenCountError struct{ PE, Tokens, MaxTokens int }
+
+func (e *TokenCountError) Error() string {
+	return fmt.Sprintf("dispatch: PE %d has %d tokens and may have 0 to %d: split the batch, or raise Config.MaxTokens", e.PE, e.Tokens, e.MaxTokens)
+}
+
+// PeerError says that a batch failed because of another PE's tokens.
+type PeerError struct{ PE int }
+
+func (e *PeerError) Error() string {
+	return fmt.Sprintf("dispatch: the batch failed because PE %d's tokens were refused: its own error says why", e.PE)
+}
+
+// CapacityError is a batch with more rows for one PE than it can hold. Every PE gets it.
+type CapacityError struct{ PE, Needed, Allowed int }
+
+func (e *CapacityError) Error() string {
+	return fmt.Sprintf("dispatch: PE %d needs %d rows and is allowed %d: raise Config.Capacity", e.PE, e.Needed, e.Allowed)
+}
+
+// SizeError is an exchange that does not fit in the symmetric heap.
+type SizeError struct {
+	Heap      *heap.FullError
+	MaxTokens int // the largest that would fit, or 0
+}
+
+func (e *SizeError) Error() string {
+	cure := "raise shmem.Config.HeapBytes (MOESHMEM_HEAP_SIZE)"
+	if e.MaxTokens > 0 {
+		cure += fmt.Sprintf(", or lower MaxTokens to %d", e.MaxTokens)
+	}
+	return fmt.Sprintf("dispatch: %v: %s", e.Heap, cure)
+}
+
+func (e *SizeError) Unwrap() error { return e.Heap }
+
+// explain turns a fault, from either back end, into an error.
+func (p *plan) explain(pe *backend.PE, status abi.Status) error {
+	peer := int(status.PE)
+	switch status.Fault {
+	case abi.FaultTimeout:
+		return lost{pe.Stalled(peer, "PE %d to do its part of a dispatch or combine")}
+	case abi.FaultQueue:
+		return lost{pe.Stalled(peer, backend.AwaitedQueue)}
+	case abi.FaultBroken:
+		return lost{ErrBroken}
+	case abi.FaultBadID:
+		return &IDError{PE: peer, Token: int(status.Token), ID: status.Value, Experts: p.Experts}
+	case abi.FaultPeer:
+		return &PeerError{PE: peer}
+	case abi.FaultCapacity:
+		return &CapacityError{PE: peer, Needed: int(status.Value), Allowed: p.capacity}
+	case abi.FaultVoid:
+		return ErrBatchFailed
+	case abi.FaultOrder:
+		return fmt.Errorf("%w on PE %d: replay each graph of a dispatch's or combine's half after the one before it", ErrOutOfOrder, peer)
+	}
+	return errors.New("dispatch: a call failed while an earlier error was being read, so its details are lost")
+}
+
+// lost marks an error that breaks the exchange.
+type lost struct{ error }
+
+func (l lost) Unwrap() error { return l.error }

@@ -1,0 +1,217 @@
+// Package dispatch sends each token of a mixture-of-experts layer to the PEs that
+// hold its experts (dispatch), and sums what comes back (combine).
+//
+// On a GPU every call queues one kernel on the caller's stream and returns. None
+// waits for the host or allocates, so calls can be captured in graphs; what the
+// kernels find wrong comes from [Exchange.Err] or [Exchange.Wait]. On the CPU a
+// call does its work before it returns, and returns those errors itself.
+//
+// A batch with bad input on any PE fails on all of them, and the next one works.
+package dispatch
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Exchange is one PE's end of an all-to-all of tokens. A lane's calls come one
+// at a time, and on a GPU in stream order; different lanes are independent.
+type Exchange struct {
+	plan  *plan
+	pe    *shmem.PE
+	info  *backend.PE
+	gpu   *backend.GPU // nil on the CPU
+	lanes []*lane
+
+	shared  shmem.Buffer
+	private backend.Span
+	reports *backend.Reports
+
+	broken atomic.Pointer[error]
+	closed atomic.Bool
+}
+
+// New allocates an exchange. It is collective, and fails on every PE or on none.
+func New(pe *shmem.PE, config Config) (*Exchange, error) {
+	if err := pe.Quiet(); err != nil {
+		return nil, err
+	}
+	ex := &Exchange{pe: pe, info: backend.Of(pe).Info()}
+	ex.gpu, _ = backend.Of(pe).(*backend.GPU)
+	config = config.withDefaults()
+	if err := ex.info.Agree(fmt.Sprintf("dispatch.New(%+v)", config)); err != nil {
+		return nil, err
+	}
+	if err := config.check(pe.Size()); err != nil {
+		return nil, err
+	}
+	ex.plan = newPlan(config, pe.Size(), pe.UsesPackets())
+
+	var err error
+	if ex.shared, err = pe.Malloc(ex.plan.footprint.Heap); err != nil {
+		if full, ok := errors.AsType[*heap.FullError](err); ok {
+			return nil, &SizeError{Heap: full, MaxTokens: ex.plan.mostTokensIn(int64(full.Largest))}
+		}
+		return nil, err
+	}
+	// This also keeps every PE from sending until all have cleared their lanes.
+	if err := ex.info.FirstFailure(ex.makeLanes()); err != nil {
+		return nil, errors.Join(err, ex.Close())
+	}
+	return ex, nil
+}
+
+func (ex *Exchange) makeLanes() (err error) {
+	p, workgroups := ex.plan, 0
+	if ex.gpu == nil {
+		ex.private, err = backend.Of(ex.pe).Alloc(p.footprint.Private)
+	} else if workgroups, err = chooseWorkgroups(p.Config, ex.gpu.Sharers, ex.gpu.Device.Units); err == nil {
+		ex.private, err = ex.gpu.AllocForEngine(p.footprint.Private)
+	}
+	if err != nil {
+		return err
+	}
+	private := shmem.HostBuffer(ex.private.Host)
+	if ex.gpu != nil {
+		private = shmem.DeviceBuffer(hip.Ptr(ex.private.Device), ex.private.Len)
+		if ex.reports, err = ex.gpu.NewReports(ex.private.Device); err != nil {
+			return err
+		}
+	}
+	err = ex.pe.Fill(private.Slice(0, privateHeader), 0)
+	next := Footprint{Private: privateHeader}
+	for range p.Lanes {
+		at := p.placeLane(&next)
+		l := &lane{exchange: ex}
+		l.batch = ex.batchAt(at, private)
+		l.batch.lane = l
+		err = errors.Join(err,
+			ex.pe.Fill(ex.shared.Slice(int64(at.Mail), int64(at.LandIDs-at.Mail)), 0),
+			ex.pe.Fill(private.Slice(int64(at.State), int64(at.Staging-at.State)), 0),
+			ex.pe.Fill(l.batch.IDs, 0xFF))
+		ex.rebase(&at)
+		if ex.gpu != nil {
+			l.mover = newGPULane(ex, at, workgroups)
+		} else {
+			l.mover = newCPULane(ex, at)
+		}
+		ex.lanes = append(ex.lanes, l)
+	}
+	return err
+}
+
+func (ex *Exchange) batchAt(at abi.Lane, private shmem.Buffer) Batch {
+	p := ex.plan
+	part := func(of shmem.Buffer, offset uint64, count, each int) shmem.Buffer {
+		return of.Slice(int64(offset), int64(count)*int64(each))
+	}
+	b := Batch{
+		Capacity: p.capacity, RowStride: p.rowBytes, ScaleStride: p.scaleBytes,
+		Rows:    part(ex.shared, at.Rows, p.capacity, p.rowBytes),
+		Scales:  part(ex.shared, at.Scales, p.capacity, p.scaleBytes),
+		Results: part(ex.shared, at.Results, p.capacity, p.resultBytes),
+	}
+	if p.byExpert {
+		_, local := p.LocalExperts(ex.info.Me, p.pes)
+		b.IDs = part(private, at.RowExperts, p.capacity, 4)
+		b.Counts, b.Offsets = part(private, at.Counts, local, 4), part(private, at.Offsets, local, 4)
+	} else {
+		b.IDs = part(ex.shared, at.LandIDs, p.capacity, 4*p.TopK)
+		b.Weights = part(ex.shared, at.LandWeights, p.capacity, 4*p.TopK)
+		b.Counts = part(private, at.Counts, p.pes, 4)
+	}
+	return b
+}
+
+// rebase makes a lane's offsets into the exchange's memory offsets into the heap
+// and, on a GPU, private addresses.
+func (ex *Exchange) rebase(l *abi.Lane) {
+	own := ex.info.Heaps[ex.info.Me]
+	inHeap := uint64(ex.shared.DevicePtr()) - own.Device
+	if ex.gpu == nil {
+		inHeap = shm.Address(shmem.View[byte](ex.shared)) - shm.Address(own.Host)
+	}
+	for _, offset := range []*uint64{
+		&l.Mail, &l.ExpertCounts, &l.LandRows, &l.LandScales, &l.LandIDs, &l.LandWeights,
+		&l.Rows, &l.Scales, &l.Results, &l.Inbox,
+	} {
+		*offset += inHeap
+	}
+	for _, offset := range []*uint64{
+		&l.State, &l.Staging, &l.Routes, &l.Weights, &l.Places, &l.PullRows, &l.PushRows,
+		&l.SegmentRows, &l.SegmentLens, &l.Counts, &l.Offsets, &l.RowExperts,
+	} {
+		*offset += ex.private.Device
+	}
+}
+
+// Err returns the first error that a kernel has reported since the last call of
+// Err or Wait. It waits for nothing, so it covers only the kernels that have finished.
+func (ex *Exchange) Err() error {
+	if ex.closed.Load() || ex.info.Closed.Load() {
+		return ErrClosed
+	}
+	if ex.reports != nil {
+		if status, found := ex.reports.Take(); found {
+			return ex.note(ex.plan.explain(ex.info, status))
+		}
+	}
+	return ex.usable()
+}
+
+// Wait waits for the work on stream, and returns Err.
+func (ex *Exchange) Wait(stream shmem.Stream) error {
+	if ex.gpu != nil && !ex.info.Closed.Load() {
+		if err := ex.gpu.Device.Sync(stream); err != nil {
+			return err
+		}
+	}
+	return ex.Err()
+}
+
+// note remembers an error that breaks the exchange.
+func (ex *Exchange) note(err error) error {
+	if _, ok := err.(lost); ok {
+		later := fmt.Errorf("%w: %w", ErrBroken, err)
+		ex.broken.CompareAndSwap(nil, &later)
+	}
+	return err
+}
+
+func (ex *Exchange) usable() error {
+	if ex.closed.Load() || ex.info.Closed.Load() {
+		return ErrClosed
+	}
+	if err := ex.broken.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Close frees the exchange, whose work must be done: Wait on any stream but the
+// PE's own. It is collective, except on a broken exchange, whose memory peers may
+// still write and is kept until the PE closes. Closing twice is harmless.
+func (ex *Exchange) Close() error {
+	if ex.closed.Swap(true) || ex.info.Closed.Load() || ex.broken.Load() != nil {
+		return nil
+	}
+	if err := ex.pe.Free(ex.shared); err != nil {
+		return err
+	}
+	var err error
+	if ex.reports != nil {
+		err = ex.gpu.FreeReports(ex.reports)
+	}
+	if ex.private.Len > 0 {
+		err = errors.Join(err, backend.Of(ex.pe).Release(ex.private))
+	}
+	return err
+}

@@ -1,0 +1,150 @@
+package dispatch
+
+import (
+	"sort"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/size"
+)
+
+// Footprint is the memory that an exchange takes on each PE, in bytes.
+type Footprint struct {
+	Heap    int64 // in the symmetric heap
+	Private int64 // outside it, staging included
+}
+
+// Size returns exactly what New will allocate in a job of pes PEs. packets is
+// [shmem.PE.UsesPackets]; before the job starts, true gives a bound.
+func Size(config Config, pes int, packets bool) (Footprint, error) {
+	config = config.withDefaults()
+	if err := config.check(pes); err != nil {
+		return Footprint{}, err
+	}
+	return newPlan(config, pes, packets).footprint, nil
+}
+
+// plan is an exchange's geometry and the place of each of its buffers.
+type plan struct {
+	Config
+	pes       int
+	packets   bool
+	byExpert  bool
+	mostLocal int // experts on a PE
+
+	inputBytes, rowBytes, scaleBytes, resultBytes int
+	capacity, inboxRows                           int
+
+	footprint Footprint
+}
+
+// privateHeader precedes the lanes in private memory, for the fault record's claims.
+const privateHeader = heap.MinAlign
+
+func newPlan(c Config, pes int, packets bool) *plan {
+	p := &plan{Config: c, pes: pes, packets: packets, byExpert: c.Layout == ByExpert, resultBytes: 2 * c.Hidden}
+	_, p.mostLocal = c.LocalExperts(0, pes)
+	switch c.Rows {
+	case BF16:
+		p.inputBytes, p.rowBytes = 2*c.Hidden, 2*c.Hidden
+	case FP8:
+		p.inputBytes, p.rowBytes, p.scaleBytes = 2*c.Hidden, c.Hidden, 4*ceilDiv(c.Hidden, abi.ScaleGroup)
+	case Opaque:
+		p.inputBytes, p.rowBytes, p.scaleBytes = c.RowBytes, c.RowBytes, c.ScaleBytes
+	}
+	p.rowBytes = size.RoundUp(p.rowBytes, 16)
+
+	p.capacity, p.inboxRows = pes*c.MaxTokens, c.MaxTokens
+	if p.byExpert {
+		p.inboxRows *= min(c.TopK, p.mostLocal)
+		p.capacity = size.RoundUp(pes*p.inboxRows+p.mostLocal*(c.Alignment-1), c.Alignment)
+		if c.Capacity > 0 {
+			p.capacity = min(p.capacity, c.Capacity)
+		}
+		// A run that is over twice a fair share of the capacity is pulled, not pushed.
+		p.inboxRows = min(p.inboxRows, p.capacity, ceilDiv(2*p.capacity, pes))
+	}
+	if !packets {
+		p.inboxRows = 0
+	}
+
+	end := Footprint{Private: privateHeader}
+	for range c.Lanes {
+		p.placeLane(&end)
+	}
+	p.footprint = end
+	return p
+}
+
+// placeLane lays a lane out from next on, and moves next past it.
+func (p *plan) placeLane(next *Footprint) (l abi.Lane) {
+	take := func(cursor *int64, count, each int) uint64 {
+		at := *cursor
+		*cursor += size.RoundUp(int64(count)*int64(each), heap.MinAlign)
+		return uint64(at)
+	}
+	shared := func(count, each int) uint64 { return take(&next.Heap, count, each) }
+	private := func(count, each int) uint64 { return take(&next.Private, count, each) }
+	landing, choices := p.pes*p.MaxTokens, p.MaxTokens*p.TopK
+
+	l.Mail = shared(p.pes, int(unsafe.Sizeof(abi.Mailbox{})))
+	l.ExpertCounts = shared(2*p.pes*p.Experts*one(p.byExpert), 4)
+	l.LandIDs = shared(landing, 4*p.TopK)
+	l.LandWeights = shared(landing*one(!p.byExpert), 4*p.TopK)
+	l.LandScales = shared(landing, p.scaleBytes)
+	l.LandRows = shared(landing, p.rowBytes)
+	l.Scales, l.Rows = l.LandScales, l.LandRows
+	if p.byExpert {
+		l.Scales, l.Rows = shared(p.capacity, p.scaleBytes), shared(p.capacity, p.rowBytes)
+	}
+	l.Results = shared(p.capacity, p.resultBytes)
+	l.Inbox = shared(p.pes*p.inboxRows, p.resultBytes)
+
+	l.State = private(1, int(unsafe.Sizeof(abi.LaneState{})))
+	l.Counts = private(max(p.pes, p.mostLocal), 4)
+	l.Routes = private(choices, 4)
+	if p.byExpert {
+		l.Offsets = private(p.mostLocal, 4)
+		l.Weights, l.Places = private(choices, 4), private(choices, 4)
+		l.PullRows, l.PushRows = private(p.Experts, 4), private(p.Experts, 4)
+		l.SegmentRows, l.SegmentLens = private(p.pes*p.mostLocal, 4), private(p.pes*p.mostLocal, 4)
+		l.RowExperts = private(p.capacity, 4)
+	}
+	l.Staging = private(landing*one(p.packets), p.rowBytes)
+	return l
+}
+
+// shape is the plan as kernels see it, under an SDMA threshold.
+func (p *plan) shape(threshold int64) abi.Shape {
+	share := p.Experts / p.pes
+	rowsToReach := func(rowBytes int) uint32 { return uint32(min((threshold-1)/int64(rowBytes)+1, 1<<30)) }
+	return abi.Shape{
+		Experts: uint32(p.Experts), TopK: uint32(p.TopK), MaxTokens: uint32(p.MaxTokens),
+		Capacity: uint32(p.capacity), Alignment: uint32(p.Alignment), InboxRows: uint32(p.inboxRows),
+		InputBytes: uint32(p.inputBytes), RowBytes: uint32(p.rowBytes),
+		ScaleBytes: uint32(p.scaleBytes), ResultBytes: uint32(p.resultBytes),
+		Quantize:     uint32(one(p.Rows == FP8)),
+		MinChunkRows: rowsToReach(p.rowBytes), MinPushRows: rowsToReach(p.resultBytes),
+		SmallShare: uint32(share), LargePEs: uint32(p.Experts % p.pes),
+		SmallReciprocal: uint32(ceilDiv(1<<24, max(share, 1))), LargeReciprocal: uint32(ceilDiv(1<<24, share+1)),
+	}
+}
+
+// mostTokensIn returns the largest MaxTokens whose heap buffers fit in bytes, or 0.
+func (p *plan) mostTokensIn(bytes int64) int {
+	return sort.Search(p.MaxTokens, func(fewer int) bool {
+		c := p.Config
+		c.MaxTokens = fewer + 1
+		return newPlan(c, p.pes, p.packets).footprint.Heap > bytes
+	})
+}
+
+func ceilDiv(n, d int) int { return (n + d - 1) / d }
+
+func one(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
