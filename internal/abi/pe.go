@@ -4,7 +4,7 @@
 // A field tagged `c:"T*"` is an address as the device sees it.
 package abi
 
-//go:generate go run ./gen ../../kernels/include/moeshmem/abi.h ../../kernels/src/dispatch_abi.h
+//go:generate go run ./gen
 
 const (
 	MaxPEs = 64

@@ -7,15 +7,12 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 3 {
-		log.Fatal("usage: gen PE_HEADER DISPATCH_HEADER (run it through go generate)")
-	}
-	headers, err := render(".")
+	headers, err := render("../..") // go generate runs it in the package's folder
 	if err != nil {
 		log.Fatal(err)
 	}
-	for i, header := range headers {
-		if err := os.WriteFile(os.Args[1+i], header, 0o644); err != nil {
+	for path, header := range headers {
+		if err := os.WriteFile(path, header, 0o644); err != nil {
 			log.Fatal(err)
 		}
 	}

@@ -27,16 +27,21 @@ var (
 	newWord = regexp.MustCompile(`([a-z])([A-Z])`)
 )
 
-// render returns the headers for pe.go and dispatch.go in dir.
-func render(dir string) ([][]byte, error) {
-	sources := []struct{ file, includes, prelude string }{
-		{"pe.go", "", integerTypes},
-		{"dispatch.go", "#include \"moeshmem/abi.h\"\n\n", ""},
-	}
+const includeBase = "#include \"moeshmem/abi.h\"\n\n"
+
+// sources pairs each Go file with its header, which is named from the module's root.
+var sources = []struct{ file, header, includes, prelude string }{
+	{"pe.go", "kernels/include/moeshmem/abi.h", "", integerTypes},
+	{"dispatch.go", "kernels/src/dispatch_abi.h", includeBase, ""},
+	{"probe.go", "internal/probe/src/probe_abi.h", includeBase, ""},
+}
+
+// render returns the text of each header, by path, for the module at root.
+func render(root string) (map[string][]byte, error) {
 	positions := token.NewFileSet()
 	var files []*ast.File
 	for _, source := range sources {
-		file, err := parser.ParseFile(positions, filepath.Join(dir, source.file), nil, 0)
+		file, err := parser.ParseFile(positions, filepath.Join(root, "internal/abi", source.file), nil, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -52,7 +57,7 @@ func render(dir string) ([][]byte, error) {
 	}
 	slices.SortFunc(objects, func(a, b types.Object) int { return int(a.Pos() - b.Pos()) })
 
-	var headers [][]byte
+	headers := map[string][]byte{}
 	for _, source := range sources {
 		var out bytes.Buffer
 		fmt.Fprintf(&out, "// Code generated from internal/abi/%s, which explains each name. DO NOT EDIT.\n", source.file)
@@ -68,7 +73,7 @@ func render(dir string) ([][]byte, error) {
 			}
 		}
 		out.WriteString("\n}  // namespace moeshmem\n")
-		headers = append(headers, out.Bytes())
+		headers[filepath.Join(root, source.header)] = out.Bytes()
 	}
 	return headers, nil
 }

@@ -9,11 +9,12 @@ import (
 
 // The headers assert Go's offsets, so the device compiler checks the other half.
 func TestCommittedHeadersMatchGo(t *testing.T) {
-	headers, err := render("..")
+	headers, err := render("../../..")
 	require.NoError(t, err)
-	for i, path := range []string{"include/moeshmem/abi.h", "src/dispatch_abi.h"} {
-		committed, err := os.ReadFile("../../../kernels/" + path)
+	require.Len(t, headers, len(sources))
+	for path, header := range headers {
+		committed, err := os.ReadFile(path)
 		require.NoError(t, err)
-		require.Equal(t, string(headers[i]), string(committed), "run make kernels")
+		require.Equal(t, string(header), string(committed), "run make kernels")
 	}
 }

@@ -1,0 +1,233 @@
+package dispatch_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sort"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// A plain model of dispatch and combine, which shares no code with them.
+
+const nanBF16 = 0x7FFF
+
+// input is one PE's tokens.
+type input struct {
+	count        int
+	rows, scales []byte
+	ids          []int64
+	weights      []float32
+}
+
+// routing gives a token's k-th id.
+type routing func(r *rand.Rand, pe, token, k int) int64
+
+// step is every PE's input to one batch.
+type step struct {
+	dispatch.Config
+	seed   uint64
+	inputs []input
+}
+
+// anyExpert draws with replacement and pads now and then.
+func anyExpert(experts int) routing {
+	return func(r *rand.Rand, _, _, _ int) int64 {
+		if r.IntN(10) == 0 {
+			return -1
+		}
+		return r.Int64N(int64(experts))
+	}
+}
+
+func makeStep(c dispatch.Config, seed uint64, counts []int, route routing) *step {
+	if route == nil {
+		route = anyExpert(c.Experts)
+	}
+	s := &step{Config: c, seed: seed}
+	for pe, count := range counts {
+		r := rand.New(rand.NewPCG(seed, uint64(pe)))
+		in := input{count: count, rows: make([]byte, count*s.inputBytes()), scales: make([]byte, count*c.ScaleBytes)}
+		if c.Rows == dispatch.Opaque {
+			for _, data := range [][]byte{in.rows, in.scales} {
+				for i := range data {
+					data[i] = byte(r.Uint32())
+				}
+			}
+		} else {
+			for i, values := 0, shm.View[uint16](in.rows); i < len(values); i++ {
+				values[i] = someBF16(r.Uint64()) + uint16(i/128%5)<<7
+			}
+		}
+		for i := range count * c.TopK {
+			in.ids = append(in.ids, route(r, pe, i/c.TopK, i%c.TopK))
+			in.weights = append(in.weights, r.Float32()-0.25)
+		}
+		s.inputs = append(s.inputs, in)
+	}
+	return s
+}
+
+// someBF16 has either sign and one of 16 exponents, so FP8's subnormals occur.
+func someBF16(random uint64) uint16 { return uint16(random&0x87FF) | 0x3800 }
+
+func (s *step) inputBytes() int {
+	if s.Rows == dispatch.Opaque {
+		return s.RowBytes
+	}
+	return 2 * s.Hidden
+}
+
+func (s *step) idsOf(pe, token int) []int64 { return s.inputs[pe].ids[token*s.TopK:][:s.TopK] }
+
+// owner deals experts in blocks, the larger blocks first.
+func (s *step) owner(expert int64) int {
+	for pe, end := 0, 0; expert >= 0; pe++ {
+		if end += (s.Experts + len(s.inputs) - 1 - pe) / len(s.inputs); int(expert) < end {
+			return pe
+		}
+	}
+	return -1
+}
+
+// arrival is a used row of a batch. expert is -1 in the rank layout.
+type arrival struct{ row, source, token, expert int }
+
+func (s *step) arrivals(pe int) (all []arrival, counts, offsets []int32) {
+	if s.Layout != dispatch.ByExpert {
+		for source, in := range s.inputs {
+			count := 0
+			for token := range in.count {
+				if slices.ContainsFunc(s.idsOf(source, token), func(id int64) bool { return s.owner(id) == pe }) {
+					all = append(all, arrival{source*s.MaxTokens + count, source, token, -1})
+					count++
+				}
+			}
+			counts = append(counts, int32(count))
+		}
+		return all, counts, nil
+	}
+	byExpert := make([][]arrival, s.Experts)
+	for source, in := range s.inputs {
+		for token := range in.count {
+			for _, id := range slices.Compact(slices.Sorted(slices.Values(s.idsOf(source, token)))) {
+				if id >= 0 {
+					byExpert[id] = append(byExpert[id], arrival{0, source, token, int(id)})
+				}
+			}
+		}
+	}
+	row := 0
+	for expert, arrivals := range byExpert {
+		if s.owner(int64(expert)) != pe {
+			continue
+		}
+		counts, offsets = append(counts, int32(len(arrivals))), append(offsets, int32(row))
+		for _, a := range arrivals {
+			a.row = row
+			all = append(all, a)
+			row++
+		}
+		for row%max(s.Alignment, 1) != 0 {
+			row++
+		}
+	}
+	return all, counts, offsets
+}
+
+// wire returns a token's row and scales as they must arrive.
+func (s *step) wire(pe, token int) (row, scales []byte) {
+	in := s.inputs[pe]
+	row = in.rows[token*s.inputBytes():][:s.inputBytes()]
+	if s.Rows != dispatch.FP8 {
+		return row, in.scales[token*s.ScaleBytes:][:s.ScaleBytes]
+	}
+	var quantized []byte
+	var factors []float32
+	for group := range slices.Chunk(shm.View[uint16](row), 128) {
+		peak := float32(1e-4)
+		for _, x := range group {
+			peak = max(peak, fromBF16(x&0x7FFF))
+		}
+		factors = append(factors, peak/448)
+		for _, x := range group {
+			quantized = append(quantized, nearestE4M3(fromBF16(x)*(448/peak)))
+		}
+	}
+	return quantized, shm.Bytes(factors)
+}
+
+var e4m3 = func() (values []float64) {
+	for code := range 0x7F {
+		if exponent, mantissa := code>>3, float64(code&7); exponent == 0 {
+			values = append(values, math.Ldexp(mantissa, -9))
+		} else {
+			values = append(values, math.Ldexp(8+mantissa, exponent-10))
+		}
+	}
+	return values
+}()
+
+func nearestE4M3(x float32) byte {
+	magnitude := math.Abs(float64(x))
+	code := min(sort.SearchFloat64s(e4m3, magnitude), len(e4m3)-1)
+	if code > 0 {
+		if above, below := e4m3[code]-magnitude, magnitude-e4m3[code-1]; below < above || (below == above && code%2 == 1) {
+			code--
+		}
+	}
+	return byte(code) | byte(math.Float32bits(x)>>24&0x80)
+}
+
+func fromBF16(x uint16) float32 { return math.Float32frombits(uint32(x) << 16) }
+
+func toBF16(x float32) uint16 {
+	if math.IsNaN(float64(x)) {
+		return nanBF16
+	}
+	high, low := uint16(math.Float32bits(x)>>16), uint16(math.Float32bits(x))
+	if low > 0x8000 || (low == 0x8000 && high%2 == 1) {
+		high++
+	}
+	return high
+}
+
+// result is what stands in for an expert's output. maker is the expert, or in the rank layout the PE.
+func (s *step) result(source, token, maker int) []uint16 {
+	r := rand.NewPCG(s.seed, uint64(source)<<48|uint64(token)<<16|uint64(maker))
+	row := make([]uint16, s.Hidden)
+	for i := range row {
+		row[i] = someBF16(r.Uint64())
+	}
+	return row
+}
+
+func (s *step) output(pe int) (out []uint16) {
+	for token := range s.inputs[pe].count {
+		sums := make([]float32, s.Hidden)
+		add := func(weight float32, maker int) {
+			for i, x := range s.result(pe, token, maker) {
+				sums[i] += float32(weight * fromBF16(x))
+			}
+		}
+		if s.Layout == dispatch.ByExpert {
+			for k, id := range s.idsOf(pe, token) {
+				if id >= 0 {
+					add(s.inputs[pe].weights[token*s.TopK+k], int(id))
+				}
+			}
+		} else {
+			for maker := range s.inputs {
+				if slices.ContainsFunc(s.idsOf(pe, token), func(id int64) bool { return s.owner(id) == maker }) {
+					add(1, maker)
+				}
+			}
+		}
+		for _, sum := range sums {
+			out = append(out, toBF16(sum))
+		}
+	}
+	return out
+}

@@ -1,0 +1,181 @@
+package dispatch_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+var layouts = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert}
+
+// rig is one PE's exchange, with buffers for a batch on each lane and checks against the model.
+type rig struct {
+	*dispatch.Exchange
+	t        *testing.T
+	pe       *shmem.PE
+	me       int
+	stream   shmem.Stream
+	config   dispatch.Config
+	lanes    []laneBuffers
+	memory   shmem.Buffer
+	wideIDs  bool
+	emulated bool
+}
+
+type laneBuffers struct{ rows, scales, ids, weights, out shmem.Buffer }
+
+func newRig(t *testing.T, target Target, pe *shmem.PE, c dispatch.Config) *rig {
+	if target.Emulated() && c.Workgroups == 0 {
+		c.Workgroups = 2
+	}
+	r := &rig{Exchange: Must(dispatch.New(pe, c))(t), t: t, pe: pe, me: pe.Rank(), stream: pe.Stream(), config: c, emulated: target.Emulated()}
+	// One token more than is allowed, to test the refusal.
+	tokens := int64(c.MaxTokens + 1)
+	sizes := []int{(&step{Config: c}).inputBytes(), c.ScaleBytes, 8 * c.TopK, 4 * c.TopK, 2 * c.Hidden}
+	var each int64
+	for _, bytes := range sizes {
+		each += tokens*int64(bytes) + 16
+	}
+	r.memory = Must(pe.Alloc(each * int64(max(c.Lanes, 1))))(t)
+	at := int64(0)
+	take := func(i int) shmem.Buffer {
+		b := r.memory.Slice(at, tokens*int64(sizes[i]))
+		at += (b.Len() + 15) / 16 * 16
+		return b
+	}
+	for range max(c.Lanes, 1) {
+		r.lanes = append(r.lanes, laneBuffers{take(0), take(1), take(2), take(3), take(4)})
+	}
+	return r
+}
+
+func (r *rig) close() {
+	r.ok(r.Close())
+	r.ok(r.pe.Release(r.memory))
+}
+
+// eachLayout runs body on a rig for each layout.
+func eachLayout(t *testing.T, target Target, pe *shmem.PE, c dispatch.Config, body func(r *rig)) {
+	for _, c.Layout = range layouts {
+		r := newRig(t, target, pe, c)
+		body(r)
+		r.close()
+	}
+}
+
+func (r *rig) ok(err error) { require.NoError(r.t, err, "PE %d, %+v", r.me, r.config) }
+
+// settle returns a call's error on either back end.
+func (r *rig) settle(err error) error {
+	if later := r.Wait(r.stream); err == nil {
+		return later
+	}
+	return err
+}
+
+func (r *rig) step(seed int, route routing, counts ...int) *step {
+	return makeStep(r.config, uint64(seed), counts, route)
+}
+
+// load puts this PE's input in a lane's buffers, and poisons its output.
+func (r *rig) load(s *step, lane int) dispatch.Tokens {
+	in, b := s.inputs[r.me], r.lanes[lane]
+	r.ok(r.pe.Fill(b.out, 0xFF))
+	if in.count == 0 {
+		return dispatch.Tokens{Lane: lane}
+	}
+	Write(r.t, r.pe, b.rows, in.rows)
+	Write(r.t, r.pe, b.scales, in.scales)
+	Write(r.t, r.pe, b.weights, in.weights)
+	if r.wideIDs {
+		Write(r.t, r.pe, b.ids, in.ids)
+	} else {
+		narrow := make([]int32, len(in.ids))
+		for i, id := range in.ids {
+			narrow[i] = int32(id)
+		}
+		Write(r.t, r.pe, b.ids, narrow)
+	}
+	return dispatch.Tokens{Count: in.count, Lane: lane, Rows: b.rows, Scales: b.scales, IDs: b.ids, WideIDs: r.wideIDs, Weights: b.weights}
+}
+
+func (r *rig) checkReceived(s *step, b dispatch.Batch) {
+	r.ok(r.Wait(r.stream))
+	arrivals, counts, offsets := s.arrivals(r.me)
+	Same(r.t, counts, Read[int32](r.t, r.pe, b.Counts), "counts on PE %d, %+v", r.me, r.config)
+	Same(r.t, offsets, Read[int32](r.t, r.pe, b.Offsets), "offsets on PE %d, %+v", r.me, r.config)
+	rows, scales, weights := Read[byte](r.t, r.pe, b.Rows), Read[byte](r.t, r.pe, b.Scales), Read[byte](r.t, r.pe, b.Weights)
+	ids := slices.Repeat([]int32{-1}, int(b.IDs.Len()/4))
+	for _, a := range arrivals {
+		row, scale := s.wire(a.source, a.token)
+		Same(r.t, row, rows[a.row*b.RowStride:][:len(row)], "row %+v on PE %d, %+v", a, r.me, r.config)
+		Same(r.t, scale, scales[a.row*b.ScaleStride:][:b.ScaleStride], "scales %+v on PE %d, %+v", a, r.me, r.config)
+		if a.expert >= 0 {
+			ids[a.row] = int32(a.expert)
+			continue
+		}
+		for k, id := range s.idsOf(a.source, a.token) {
+			ids[a.row*s.TopK+k] = int32(id)
+		}
+		sent := shm.Bytes(s.inputs[a.source].weights[a.token*s.TopK:][:s.TopK])
+		Same(r.t, sent, weights[a.row*len(sent):][:len(sent)], "weights %+v on PE %d", a, r.me)
+	}
+	Same(r.t, ids, Read[int32](r.t, r.pe, b.IDs), "ids on PE %d, %+v", r.me, r.config)
+}
+
+// writeResults plays the experts, and leaves NaN in every unused row.
+func (r *rig) writeResults(s *step, b dispatch.Batch) {
+	results := slices.Repeat([]uint16{nanBF16}, b.Capacity*s.Hidden)
+	arrivals, _, _ := s.arrivals(r.me)
+	for _, a := range arrivals {
+		maker := a.expert
+		if maker < 0 {
+			maker = r.me
+		}
+		copy(results[a.row*s.Hidden:], s.result(a.source, a.token, maker))
+	}
+	Write(r.t, r.pe, b.Results, results)
+}
+
+// checkOutput also checks that nothing was written past the last token.
+func (r *rig) checkOutput(s *step, lane int) {
+	r.ok(r.Wait(r.stream))
+	got, want := Read[uint16](r.t, r.pe, r.lanes[lane].out), s.output(r.me)
+	Same(r.t, append(want, slices.Repeat([]uint16{0xFFFF}, len(got)-len(want))...), got, "output on PE %d, %+v", r.me, r.config)
+}
+
+// receive dispatches a step, checks what arrives, and writes its results.
+func (r *rig) receive(s *step, lane int, split bool) (b dispatch.Batch) {
+	if split {
+		b = Must(r.DispatchSend(r.stream, r.load(s, lane)))(r.t)
+		r.ok(r.DispatchReceive(r.stream, b))
+	} else {
+		b = Must(r.Dispatch(r.stream, r.load(s, lane)))(r.t)
+	}
+	r.checkReceived(s, b)
+	r.writeResults(s, b)
+	return b
+}
+
+func (r *rig) combine(s *step, b dispatch.Batch, lane int, split bool) {
+	if split {
+		r.ok(r.CombineSend(r.stream, b))
+		r.ok(r.CombineReceive(r.stream, b, r.lanes[lane].out))
+	} else {
+		r.ok(r.Combine(r.stream, b, r.lanes[lane].out))
+	}
+	r.checkOutput(s, lane)
+}
+
+// round takes a step through dispatch and combine on lane 0.
+func (r *rig) round(s *step) dispatch.Batch {
+	b := r.receive(s, 0, false)
+	r.combine(s, b, 0, false)
+	return b
+}

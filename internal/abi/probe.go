@@ -1,0 +1,31 @@
+package abi
+
+// The groups that a probe kernel issues its calls from.
+const (
+	ProbeThread = iota
+	ProbeWave
+	ProbeWorkgroup
+	ProbeTiled
+)
+
+// The calls that it makes.
+const (
+	ProbePut = iota
+	ProbeGet
+	ProbePutSignal
+)
+
+// ProbeArgs are the arguments of the kernels that test and time the device API.
+type ProbeArgs struct {
+	Context Context
+	Dst     uint64 `c:"u8*"`
+	Src     uint64 `c:"u8*"`
+	Word    uint64 `c:"u64*"`
+	Result  uint64 `c:"u64*"`
+	Bytes   uint64
+	Value   uint64
+	Rounds  uint32
+	Group   uint32
+	Op      uint32
+	PE      uint32
+}

@@ -1,0 +1,43 @@
+// Code generated from internal/abi/probe.go, which explains each name. DO NOT EDIT.
+// clang-format off
+#pragma once
+
+#include "moeshmem/abi.h"
+
+namespace moeshmem {
+
+constexpr u32 kProbeThread = 0;
+constexpr u32 kProbeWave = 1;
+constexpr u32 kProbeWorkgroup = 2;
+constexpr u32 kProbeTiled = 3;
+constexpr u32 kProbePut = 0;
+constexpr u32 kProbeGet = 1;
+constexpr u32 kProbePutSignal = 2;
+
+struct ProbeArgs {
+  Context context;
+  u8* dst;
+  u8* src;
+  u64* word;
+  u64* result;
+  u64 bytes;
+  u64 value;
+  u32 rounds;
+  u32 group;
+  u32 op;
+  u32 pe;
+};
+static_assert(sizeof(ProbeArgs) == 664);
+static_assert(__builtin_offsetof(ProbeArgs, context) == 0);
+static_assert(__builtin_offsetof(ProbeArgs, dst) == 600);
+static_assert(__builtin_offsetof(ProbeArgs, src) == 608);
+static_assert(__builtin_offsetof(ProbeArgs, word) == 616);
+static_assert(__builtin_offsetof(ProbeArgs, result) == 624);
+static_assert(__builtin_offsetof(ProbeArgs, bytes) == 632);
+static_assert(__builtin_offsetof(ProbeArgs, value) == 640);
+static_assert(__builtin_offsetof(ProbeArgs, rounds) == 648);
+static_assert(__builtin_offsetof(ProbeArgs, group) == 652);
+static_assert(__builtin_offsetof(ProbeArgs, op) == 656);
+static_assert(__builtin_offsetof(ProbeArgs, pe) == 660);
+
+}  // namespace moeshmem

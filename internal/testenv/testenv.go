@@ -1,0 +1,182 @@
+// Package testenv runs one suite of tests against every back end and path.
+package testenv
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Target is a back end with a choice of paths.
+type Target struct {
+	Name   string
+	Config shmem.Config
+	// Packets says that long puts to other PEs become packets.
+	Packets bool
+}
+
+// The targets. All PEs share GPU 0, so that a test takes the same paths on every machine.
+var (
+	CPU       = Target{"cpu", shmem.Config{Backend: shmem.CPU}, true}
+	CPUStores = Target{"cpu-stores", shmem.Config{Backend: shmem.CPU, SDMA: shmem.SDMAOff}, false}
+	GPU       = Target{"gpu", shmem.Config{Backend: shmem.GPU, Devices: []int{0}}, false}
+	GPUHost   = Target{"gpu-host", shmem.Config{Backend: shmem.GPU, Devices: []int{0}, Heap: shmem.HostHeap}, true}
+	GPUAlways = Target{"gpu-always", shmem.Config{Backend: shmem.GPU, Devices: []int{0}, SDMA: shmem.SDMAAlways}, true}
+
+	All  = []Target{CPU, CPUStores, GPU, GPUHost, GPUAlways}
+	GPUs = All[2:]
+)
+
+// Each runs test as a subtest for each target.
+func Each(t *testing.T, targets []Target, test func(t *testing.T, target Target)) {
+	for _, target := range targets {
+		t.Run(target.Name, func(t *testing.T) {
+			if target.Config.Backend == shmem.GPU {
+				if _, err := hip.Devices(); err != nil {
+					t.Skip(err)
+				}
+			}
+			test(t, target)
+		})
+	}
+}
+
+// Emulated says that the GPU is made of host threads, so big cases would take minutes.
+func (target Target) Emulated() bool {
+	if target.Config.Backend != shmem.GPU {
+		return false
+	}
+	devices, err := hip.Devices()
+	return err == nil && devices[0].Name == "host threads"
+}
+
+// With returns the target's configuration for a number of PEs.
+func (target Target) With(pes int) shmem.Config {
+	config := target.Config
+	config.PEs = pes
+	if config.HeapBytes == 0 {
+		config.HeapBytes = 64 << 20
+	}
+	if config.Timeout == 0 {
+		config.Timeout = 20 * time.Second
+	}
+	return config
+}
+
+// Run runs body on PEs that are goroutines. One that fails aborts the others.
+func (target Target) Run(t *testing.T, pes int, body func(pe *shmem.PE)) {
+	t.Helper()
+	require.NoError(t, shmem.Run(t.Context(), target.With(pes), func(pe *shmem.PE) error {
+		body(pe)
+		return nil
+	}))
+}
+
+// RunProcesses runs body on PEs that are processes, each of which runs the calling test again.
+func (target Target) RunProcesses(t *testing.T, pes int, body func(pe *shmem.PE)) {
+	t.Helper()
+	if os.Getenv("MOESHMEM_RANK") == "" {
+		require.NoError(t, bootstrap.Launch(t.Context(), pes, func(int) *exec.Cmd {
+			command := exec.Command(os.Args[0], OnlyThis(t))
+			command.Stdout, command.Stderr = t.Output(), t.Output()
+			return command
+		}))
+		return
+	}
+	pe, err := shmem.Init(t.Context(), target.With(pes))
+	require.NoError(t, err)
+	body(pe)
+	require.NoError(t, pe.Close())
+}
+
+// OnlyThis returns the flag that makes the test binary run just this test.
+func OnlyThis(t *testing.T) string {
+	return "-test.run=^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
+}
+
+// Must returns a function that returns a value, once it has checked the error beside it.
+func Must[T any](value T, err error) func(require.TestingT) T {
+	return func(t require.TestingT) T {
+		require.NoError(t, err)
+		return value
+	}
+}
+
+// Random returns bytes that depend only on the seeds.
+func Random(bytes int, seeds ...int) []byte {
+	var seed [32]byte
+	for i, s := range seeds {
+		seed[4*i], seed[4*i+1], seed[4*i+2], seed[4*i+3] = byte(s), byte(s>>8), byte(s>>16), byte(s>>24)
+	}
+	data := make([]byte, bytes)
+	_, _ = rand.NewChaCha8(seed).Read(data)
+	return data
+}
+
+// Read returns a copy of a buffer in any memory.
+func Read[T shmem.Number](t require.TestingT, pe *shmem.PE, b shmem.Buffer) []T {
+	host := shmem.HostBuffer(make([]uint64, (b.Len()+7)/8)).Slice(0, b.Len())
+	require.NoError(t, pe.Copy(host, b))
+	return shmem.View[T](host)
+}
+
+// Write copies values to the start of a buffer in any memory.
+func Write[T shmem.Number](t require.TestingT, pe *shmem.PE, b shmem.Buffer, values []T) {
+	require.NoError(t, pe.Copy(b, shmem.HostBuffer(values)))
+}
+
+// Same requires equal slices, and names the first difference rather than printing them.
+func Same[T comparable](t require.TestingT, want, got []T, what string, args ...any) {
+	describe := func() string { return fmt.Sprintf(what, args...) }
+	if len(want) != len(got) {
+		require.Failf(t, "wrong length", "%s has %d elements, not %d", describe(), len(got), len(want))
+	}
+	for i := range want {
+		if want[i] != got[i] {
+			require.Failf(t, "wrong data", "%s: element %d of %d is %#v, not %#v", describe(), i, len(want), got[i], want[i])
+		}
+	}
+}
+
+// EnginePID returns the process id of this process's only engine.
+func EnginePID(t *testing.T) int {
+	var found []int
+	for _, path := range Must(filepath.Glob("/proc/[0-9]*/status"))(t) {
+		status, _ := os.ReadFile(path)
+		name, _ := os.ReadFile(filepath.Dir(path) + "/cmdline")
+		if strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", os.Getpid())) && string(name) == "moeshmem-engine\x00" {
+			found = append(found, Must(strconv.Atoi(filepath.Base(filepath.Dir(path))))(t))
+		}
+	}
+	require.Len(t, found, 1, "engine processes")
+	return found[0]
+}
+
+// StopEngine freezes this process's engine until resume is called.
+func StopEngine(t *testing.T) (resume func()) {
+	pid := EnginePID(t)
+	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
+	require.Eventually(t, func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			status, _ := os.ReadFile(path)
+			return !strings.Contains(string(status), "State:\tT")
+		})
+	}, 5*time.Second, time.Millisecond)
+	return func() { require.NoError(t, syscall.Kill(pid, syscall.SIGCONT)) }
+}

@@ -1,0 +1,204 @@
+package shmem_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+func Example() {
+	err := shmem.Run(context.Background(), shmem.Config{PEs: 2}, func(pe *shmem.PE) error {
+		memory, err := pe.Calloc(16)
+		if err != nil {
+			return err
+		}
+		text, word := memory.Slice(0, 5), memory.Slice(8, 8)
+		if pe.Rank() == 0 {
+			return pe.PutSignal(text, shmem.HostBuffer([]byte("hello")), shmem.Signal{Word: word, Value: 1}, 1)
+		}
+		_, err = pe.WaitUntil(word, shmem.Equal, 1)
+		fmt.Printf("%s\n", shmem.View[byte](text))
+		return err
+	})
+	fmt.Println(err)
+	// Output:
+	// hello
+	// <nil>
+}
+
+func TestAWaitHasADeadline(t *testing.T) {
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.Config.Timeout = 500 * time.Millisecond
+		target.Run(t, 2, func(pe *shmem.PE) {
+			word := Must(pe.Calloc(8))(t)
+			if pe.Rank() == 1 {
+				return
+			}
+			var timeout *shmem.TimeoutError
+			_, err := pe.WaitUntil(word, shmem.Equal, 1)
+			require.ErrorAs(t, err, &timeout)
+			require.Zero(t, Must(pe.WaitUntil(word, shmem.Equal, 0))(t), "the PE still works")
+			require.ErrorAs(t, pe.Barrier(), &timeout)
+			require.Equal(t, 1, timeout.Peer)
+		})
+	})
+}
+
+func TestFailureAndCancellationEndEveryWait(t *testing.T) {
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.Config.Timeout = time.Hour
+		for _, cancels := range []bool{false, true} {
+			cause := errors.New("out of tokens")
+			ctx, cancel := context.WithCancelCause(t.Context())
+			err := shmem.Run(ctx, target.With(3), func(pe *shmem.PE) (err error) {
+				word := Must(pe.Calloc(8))(t)
+				switch {
+				case pe.Rank() == 0:
+					_, err = pe.WaitUntil(word, shmem.Equal, 1)
+				case pe.Rank() == 1:
+					err = pe.Barrier()
+				case cancels:
+					cancel(cause)
+					return nil
+				default:
+					return cause
+				}
+				assert.ErrorIs(t, err, shmem.ErrAborted)
+				return err
+			})
+			cancel(nil)
+			require.ErrorIs(t, err, cause)
+		}
+	})
+}
+
+func TestAClosedPERefusesCalls(t *testing.T) {
+	var kept *shmem.PE
+	var b shmem.Buffer
+	CPU.Run(t, 1, func(pe *shmem.PE) { kept, b = pe, Must(pe.Malloc(8))(t) })
+	for _, err := range []error{kept.Put(b, b, 0), kept.Barrier(), kept.Fill(b, 0), kept.Free(b)} {
+		require.ErrorIs(t, err, shmem.ErrClosed)
+	}
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	run := func(config shmem.Config) error {
+		return shmem.Run(t.Context(), config, func(*shmem.PE) error { return nil })
+	}
+	require.ErrorContains(t, run(shmem.Config{PEs: 65}), "65 PEs: use 1 to 64")
+	require.ErrorContains(t, run(shmem.Config{PEs: 1, SDMA: "sometimes"}), `"sometimes"`)
+	for variable, value := range map[string]string{
+		"MOESHMEM_HEAP_SIZE": "lots", "MOESHMEM_TIMEOUT": "30", "MOESHMEM_BACKEND": "tpu", "MOESHMEM_DEVICES": "0,x",
+	} {
+		t.Run(variable, func(t *testing.T) {
+			t.Setenv(variable, value)
+			err := run(shmem.Config{PEs: 1})
+			require.ErrorContains(t, err, variable)
+			require.ErrorContains(t, err, value)
+		})
+	}
+	_, err := shmem.Init(t.Context(), shmem.Config{})
+	require.ErrorIs(t, err, shmem.ErrNotLaunched)
+}
+
+func TestTheEnvironmentFillsZeroFields(t *testing.T) {
+	t.Setenv("MOESHMEM_HEAP_SIZE", "1KiB")
+	t.Setenv("MOESHMEM_SDMA", "off")
+	require.NoError(t, shmem.Run(t.Context(), shmem.Config{PEs: 2, SDMA: shmem.SDMAAuto}, func(pe *shmem.PE) error {
+		assert.True(t, pe.UsesPackets())
+		_, err := pe.Malloc(1025)
+		assert.Error(t, err)
+		_, err = pe.Malloc(1024)
+		return err
+	}))
+}
+
+// initThroughAllGather starts a PE for each configuration, as if each were a process.
+func initThroughAllGather(t *testing.T, configs []shmem.Config, body func(*shmem.PE, error)) {
+	payloads := make([][]byte, len(configs))
+	var arrived, running sync.WaitGroup
+	arrived.Add(len(configs))
+	for rank, config := range configs {
+		config.PEs, config.Rank = len(configs), rank
+		config.AllGather = func(mine []byte) ([][]byte, error) {
+			payloads[rank] = mine
+			arrived.Done()
+			arrived.Wait()
+			return payloads, nil
+		}
+		running.Go(func() { body(shmem.Init(t.Context(), config)) })
+	}
+	running.Wait()
+}
+
+func passAround(t *testing.T, pe *shmem.PE) {
+	me, n := pe.Rank(), pe.Size()
+	ptr(member{pe, t, CPU, me, (me + 1) % n, (me + n - 1) % n})
+	require.NoError(t, pe.Close())
+}
+
+func TestInitThroughTheCallersAllGather(t *testing.T) {
+	initThroughAllGather(t, make([]shmem.Config, 3), func(pe *shmem.PE, err error) {
+		require.NoError(t, err)
+		passAround(t, pe)
+	})
+}
+
+func TestInitShowsBothSettingsThatDiffer(t *testing.T) {
+	initThroughAllGather(t, []shmem.Config{{HeapBytes: 4096}, {HeapBytes: 8192}}, func(_ *shmem.PE, err error) {
+		assert.ErrorContains(t, err, "4096")
+		assert.ErrorContains(t, err, "8192")
+	})
+}
+
+func TestInitUnderLaunchers(t *testing.T) {
+	const pes, asPE = 2, "MOESHMEM_TEST_AS_PE"
+	if os.Getenv(asPE) != "" {
+		pe := Must(shmem.Init(t.Context(), shmem.Config{}))(t)
+		require.Equal(t, pes, pe.Size())
+		passAround(t, pe)
+		return
+	}
+	t.Setenv(asPE, "1")
+	only, job := OnlyThis(t), strconv.Itoa(os.Getpid())
+	t.Run("mpirun", func(t *testing.T) {
+		if _, err := exec.LookPath("mpirun"); err != nil {
+			t.Skip("Open MPI's mpirun is not installed")
+		}
+		output, err := exec.Command("mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo",
+			"-n", strconv.Itoa(pes), os.Args[0], only).CombinedOutput()
+		require.NoError(t, err, "%s", output)
+	})
+	for name, c := range map[string]struct {
+		rank, local string
+		rest        []string
+	}{
+		"torchrun's variables": {"RANK", "LOCAL_RANK", []string{"WORLD_SIZE=2", "LOCAL_WORLD_SIZE=2", "MASTER_ADDR=localhost", "MASTER_PORT=29500", "TORCHELASTIC_RUN_ID=" + job}},
+		"srun's variables":     {"SLURM_PROCID", "SLURM_LOCALID", []string{"SLURM_NTASKS=2", "SLURM_STEP_NUM_TASKS=2", "SLURM_STEP_ID=0", "SLURM_JOB_ID=" + job}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var running sync.WaitGroup
+			for rank := range pes {
+				command := exec.Command(os.Args[0], only)
+				command.Env = append(append(os.Environ(), c.rest...), fmt.Sprint(c.rank, "=", rank), fmt.Sprint(c.local, "=", rank))
+				running.Go(func() {
+					output, err := command.CombinedOutput()
+					assert.NoError(t, err, "%s", output)
+				})
+			}
+			running.Wait()
+		})
+	}
+}
