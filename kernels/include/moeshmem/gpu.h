@@ -12,7 +12,9 @@ namespace moeshmem {
 using Vec16 = u32 __attribute__((ext_vector_type(4)));
 }  // namespace moeshmem
 
-#ifdef __AMDGCN__
+#ifdef MOESHMEM_HOST
+#include "host.hh"  // in internal/hostgpu, for tests
+#elif defined(__AMDGCN__)
 #include "moeshmem/amd.h"
 #undef MOESHMEM_KERNEL
 #define MOESHMEM_KERNEL(threads) \

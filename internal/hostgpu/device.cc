@@ -1,0 +1,96 @@
+// The driver's devices and contexts.
+#include <cstdio>
+#include <set>
+
+#include "driver.hh"
+#include "hardware.hh"
+#include "settings.hh"
+
+namespace hostgpu {
+namespace {
+
+constexpr Handle kFirstContext = 0xC000;
+constexpr int kDeepestContext = 16;
+
+thread_local int context_stack[kDeepestContext];
+thread_local int context_depth;
+
+bool exists(int gpu) { return gpu >= 0 && gpu < settings().gpus; }
+bool is_context(Handle context) { return context - kFirstContext < u64(settings().gpus); }
+
+}  // namespace
+
+int current_gpu() { return context_depth ? context_stack[context_depth - 1] : kNoContext; }
+
+extern "C" {
+
+Result cuInit(u32) { return exists(0) ? kSuccess : kNoDevice; }
+
+Result cuDeviceGetCount(int* count) {
+  *count = settings().gpus;
+  return kSuccess;
+}
+
+Result cuDeviceGetName(char* name, int bytes, int gpu) {
+  if (!exists(gpu)) return kInvalidDevice;
+  std::snprintf(name, bytes, "host threads");
+  return kSuccess;
+}
+
+Result cuDeviceGetUuid_v2(char* uuid, int gpu) {
+  if (!exists(gpu)) return kInvalidDevice;
+  std::snprintf(uuid, 16, "hostgpu-%07d", gpu);
+  return kSuccess;
+}
+
+Result cuDeviceGetAttribute(int* value, int attribute, int gpu) {
+  static const std::unordered_map<int, int> values = {
+      {16, kUnits},  // multiprocessors
+      {75, 9},       // major version
+      {76, 0},       // minor version
+  };
+  if (!exists(gpu)) return kInvalidDevice;
+  if (!values.count(attribute)) return kInvalidValue;
+  *value = values.at(attribute);
+  return kSuccess;
+}
+
+Result cuDeviceGetP2PAttribute(int* value, int attribute, int from, int to) {
+  constexpr int kAccess = 2, kAtomics = 3;
+  if (!exists(from) || !exists(to) || from == to) return kInvalidDevice;
+  if (attribute != kAccess && attribute != kAtomics) return kInvalidValue;
+  *value = attribute == kAccess || settings().peer_atomics;
+  return kSuccess;
+}
+
+Result cuDevicePrimaryCtxRetain(Handle* context, int gpu) {
+  if (!exists(gpu)) return kInvalidDevice;
+  *context = kFirstContext + gpu;
+  return kSuccess;
+}
+
+Result cuCtxPushCurrent_v2(Handle context) {
+  if (!is_context(context) || context_depth == kDeepestContext) return kInvalidContext;
+  context_stack[context_depth++] = context - kFirstContext;
+  return kSuccess;
+}
+
+Result cuCtxPopCurrent_v2(Handle* context) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  if (context) *context = kFirstContext + current_gpu();
+  --context_depth;
+  return kSuccess;
+}
+
+Result cuCtxEnablePeerAccess(Handle peer, u32) {
+  static std::mutex mutex;
+  static std::set<std::pair<int, Handle>> enabled;
+  HOSTGPU_REQUIRE_CONTEXT();
+  if (!is_context(peer)) return kInvalidContext;
+  if (peer == kFirstContext + current_gpu()) return kInvalidDevice;
+  const std::lock_guard lock(mutex);
+  return enabled.emplace(current_gpu(), peer).second ? kSuccess : kPeerAlreadyEnabled;
+}
+
+}  // extern "C"
+}  // namespace hostgpu

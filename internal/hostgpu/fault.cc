@@ -1,0 +1,78 @@
+#include "fault.hh"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+
+#include "settings.hh"
+#include "workgroup.hh"
+
+namespace hostgpu {
+namespace {
+
+// Not thread_local: its first use in a thread allocates, which a signal handler must not.
+const pthread_key_t blamed = [] {
+  pthread_key_t key;
+  pthread_key_create(&key, nullptr);
+  return key;
+}();
+
+struct sigaction earlier_action;
+
+void on_bad_access(int signal, siginfo_t* info, void* context) {
+  if (pthread_getspecific(blamed)) {
+    char* code =
+        reinterpret_cast<char*>(static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP]);
+    Dl_info place = {};
+    dladdr(code, &place);
+    // The processor gives no address for a misaligned vector or a pointer made of poison.
+    die("%s at %p: see addr2line -Cfie %s %#tx",
+        info->si_code == SI_KERNEL ? "a misaligned or wild access" : "an illegal access",
+        info->si_addr, place.dli_fname, code - static_cast<char*>(place.dli_fbase));
+  }
+  // Go turns its own faults into panics.
+  if (earlier_action.sa_flags & SA_SIGINFO) {
+    earlier_action.sa_sigaction(signal, info, context);
+  } else {
+    sigaction(signal, &earlier_action, nullptr);
+  }
+}
+
+int catch_bad_accesses() {
+  struct sigaction action = {};
+  action.sa_sigaction = on_bad_access;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  sigfillset(&action.sa_mask);
+  return sigaction(SIGSEGV, &action, &earlier_action);
+}
+
+}  // namespace
+
+void die(const char* format, ...) {
+  flockfile(stderr);  // for good: the first fault is the one to read
+  std::fprintf(stderr, "hostgpu: ");
+  if (const auto* workgroup = static_cast<const Workgroup*>(pthread_getspecific(blamed))) {
+    std::fprintf(stderr, "%s, workgroup %u, thread %u (MOESHMEM_HOSTGPU_SEED=%llu): ",
+                 workgroup->launch().kernel->name, workgroup->id(), workgroup->thread(),
+                 settings().seed);
+  }
+  va_list arguments;
+  va_start(arguments, format);
+  std::vfprintf(stderr, format, arguments);
+  va_end(arguments);
+  std::fprintf(stderr, "\n");
+  // Go's handler would bury the message under every goroutine's stack.
+  signal(SIGABRT, SIG_DFL);
+  std::abort();
+}
+
+void blame_faults_on(const Workgroup* workgroup) {
+  [[maybe_unused]] static const int once = catch_bad_accesses();
+  pthread_setspecific(blamed, workgroup);
+}
+
+}  // namespace hostgpu

@@ -1,0 +1,118 @@
+// The vendor header for host threads. It has the names of nvidia.h, which explains them.
+#pragma once
+
+#include "formats.hh"
+#include "kernel.hh"
+
+#undef MOESHMEM_DEVICE
+#undef MOESHMEM_SHARED
+#undef MOESHMEM_KERNEL
+#define MOESHMEM_DEVICE inline
+#define MOESHMEM_SHARED __thread
+// register_kernels.sed finishes the job.
+#define MOESHMEM_KERNEL(threads) HOSTGPU_KERNEL @threads @
+#define MOESHMEM_ARGUMENTS const
+
+namespace hostgpu {
+
+// Where a collective call is written. Threads that meet must come from the same place.
+struct Site {
+  static Site here(const char* file = __builtin_FILE(), u32 line = __builtin_LINE()) {
+    return {file, line};
+  }
+  const char* file;
+  u32 line;
+};
+
+}  // namespace hostgpu
+
+namespace moeshmem::gpu {
+
+constexpr u32 kWave = HOSTGPU_WAVE;
+constexpr u32 kTiledWaves = 4;
+constexpr u32 kCombineWaves = 4;
+constexpr float kFp8Max = 448.0f;
+#if HOSTGPU_WAVE == 32
+using Mask = u32;
+constexpr u32 kTileStride = 8448;
+constexpr bool kHasBulkCopy = true;
+#elif HOSTGPU_WAVE == 64
+using Mask = u64;
+constexpr u32 kTileStride = 4352;
+constexpr bool kHasBulkCopy = false;
+#else
+#error "HOSTGPU_WAVE is 32 or 64"
+#endif
+
+// A fiber's frames are its own, so these are constant to any one caller.
+[[gnu::const]] u32 thread_id();
+[[gnu::const]] u32 block_id();
+[[gnu::const]] u32 block_size();
+[[gnu::const]] u32 grid_size();
+void sync_block(hostgpu::Site site = hostgpu::Site::here());
+void sync_wave(hostgpu::Site site = hostgpu::Site::here());
+Mask ballot(bool vote, hostgpu::Site site = hostgpu::Site::here());
+u32 shuffle(u32 value, u32 lane, hostgpu::Site site = hostgpu::Site::here());
+
+template <class Body>
+void one_lane_at_a_time(Body body) {
+  body();
+}
+
+u64 now_ns();
+void pause();
+
+template <class T>
+T load_relaxed(const T* at) {
+  return __atomic_load_n(at, __ATOMIC_RELAXED);
+}
+template <class T>
+T load_acquire(const T* at) {
+  return __atomic_load_n(at, __ATOMIC_ACQUIRE);
+}
+inline void store_relaxed(u32* at, u32 value) { __atomic_store_n(at, value, __ATOMIC_RELAXED); }
+inline void store_relaxed(u64* at, u64 value) { __atomic_store_n(at, value, __ATOMIC_RELAXED); }
+inline void store_release(u32* at, u32 value) { __atomic_store_n(at, value, __ATOMIC_RELEASE); }
+inline void store_release(u64* at, u64 value) { __atomic_store_n(at, value, __ATOMIC_RELEASE); }
+template <class T>
+T fetch_add_relaxed(T* at, T value) {
+  return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
+}
+inline void add_relaxed(u64* at, u64 value) { fetch_add_relaxed(at, value); }
+inline void add_release(u64* at, u64 value) { __atomic_fetch_add(at, value, __ATOMIC_RELEASE); }
+inline u32 fetch_add_acq_rel_device(u32* at, u32 value) {
+  return __atomic_fetch_add(at, value, __ATOMIC_ACQ_REL);
+}
+inline bool compare_and_swap(u32* at, u32 expected, u32 value) {
+  return __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED);
+}
+inline void fence_system() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+inline void fence_device() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+
+inline Vec16 load_streaming(const u8* at) { return *reinterpret_cast<const Vec16*>(at); }
+
+void bulk_init(u64* arrival);
+void bulk_load(u8* shared, const u8* from, u32 bytes, u64* arrival);
+void bulk_end_loads(u64* arrival);
+void bulk_await_loads(u64* arrival, u32 parity);
+void bulk_store(u8* to, const u8* shared, u32 bytes);
+void bulk_await_store_reads();
+void bulk_await_stores();
+inline void bulk_fence_shared() {}
+inline void bulk_fence_global() {}
+
+inline u32 pack_bf16(float low, float high) {
+  return hostgpu::to_bf16(low) | hostgpu::to_bf16(high) << 16;
+}
+inline u32 pack_fp8(float a, float b, float c, float d) {
+  using hostgpu::to_e4m3;
+  return to_e4m3(a) | to_e4m3(b) << 8 | to_e4m3(c) << 16 | to_e4m3(d) << 24;
+}
+inline float unpack_fp8(u8 byte) { return hostgpu::from_e4m3(byte); }
+inline u32 larger_bf16(u32 a, u32 b) {
+  using hostgpu::larger_magnitude;
+  return larger_magnitude(a & 0xFFFF, b & 0xFFFF) | larger_magnitude(a >> 16, b >> 16) << 16;
+}
+
+}  // namespace moeshmem::gpu

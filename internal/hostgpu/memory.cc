@@ -1,0 +1,202 @@
+// The driver's memory. An allocation is a memfd, so that other processes can map it.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "driver.hh"
+#include "hardware.hh"
+#include "settings.hh"
+
+namespace hostgpu {
+namespace {
+
+constexpr u64 kPage = 4096, kAlignment = 256, kGuardBytes = 16 * kPage;
+
+enum class Kind { kAllocated, kImported, kRegistered };
+
+struct Region {
+  Kind kind;
+  u8* base;
+  u64 bytes;
+  int file = -1;
+};
+
+struct IpcHandle {
+  u64 process, file, inode, bytes, unused[4];
+};
+
+std::mutex regions_mutex;
+std::map<const u8*, Region> regions;
+
+// Returns the last region that overlaps the range.
+std::optional<Region> find_region(const u8* at, u64 bytes = 1) {
+  const std::lock_guard lock(regions_mutex);
+  const auto after = regions.lower_bound(at + bytes);
+  if (after == regions.begin()) return {};
+  const Region& region = std::prev(after)->second;
+  return at < region.base + region.bytes ? std::optional(region) : std::nullopt;
+}
+
+void add_region(const Region& region) {
+  const std::lock_guard lock(regions_mutex);
+  regions[region.base] = region;
+}
+
+std::optional<Region> remove_region(const u8* base, Kind kind) {
+  const std::lock_guard lock(regions_mutex);
+  const auto found = regions.find(base);
+  if (found == regions.end() || found->second.kind != kind) return {};
+  return regions.extract(found).mapped();
+}
+
+bool overruns_region(const u8* at, u64 bytes) {
+  const auto region = find_region(at);
+  return region && bytes > static_cast<u64>(region->base + region->bytes - at);
+}
+
+bool is_mapped(const u8* at, u64 bytes) { return find_region(at) && !overruns_region(at, bytes); }
+
+u64 round_up(u64 bytes, u64 unit) { return (bytes + unit - 1) / unit * unit; }
+u64 file_bytes(u64 bytes) { return round_up(bytes, kPage); }
+// An allocation ends as near to its guard as alignment allows.
+u64 offset_in_file(u64 bytes) { return file_bytes(bytes) - round_up(bytes, kAlignment); }
+
+u8* map_between_guards(int file, u64 bytes) {
+  const u64 whole = file_bytes(bytes) + 2 * kGuardBytes;
+  void* guard = mmap(nullptr, whole, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (guard == MAP_FAILED) return nullptr;
+  u8* start = static_cast<u8*>(guard) + kGuardBytes;
+  if (mmap(start, file_bytes(bytes), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) ==
+      MAP_FAILED) {
+    munmap(guard, whole);
+    return nullptr;
+  }
+  return start + offset_in_file(bytes);
+}
+
+Result unmap(u8* base, Kind kind) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  wait_for_all_streams();
+  const auto region = remove_region(base, kind);
+  if (!region) return kInvalidValue;
+  munmap(base - offset_in_file(region->bytes) - kGuardBytes,
+         file_bytes(region->bytes) + 2 * kGuardBytes);
+  if (region->file >= 0) close(region->file);
+  return kSuccess;
+}
+
+u64 inode_of(int file) {
+  struct stat status = {};
+  fstat(file, &status);
+  return status.st_ino;
+}
+
+template <class Word>
+Result write_word(Handle stream, Word* at, Word value) {
+  if (!is_mapped(reinterpret_cast<u8*>(at), sizeof value) ||
+      reinterpret_cast<u64>(at) % sizeof value != 0) {
+    return kInvalidValue;
+  }
+  return enqueue(stream, [=] { __atomic_store_n(at, value, __ATOMIC_SEQ_CST); });
+}
+
+}  // namespace
+
+extern "C" {
+
+Result cuMemAlloc_v2(u8** at, u64 bytes) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  if (bytes == 0) return kInvalidValue;
+  if (bytes > kMemoryBytes) return kOutOfMemory;
+  const int file = memfd_create("hostgpu", MFD_CLOEXEC);
+  if (file < 0) return kOutOfMemory;
+  *at = ftruncate(file, file_bytes(bytes)) == 0 ? map_between_guards(file, bytes) : nullptr;
+  if (!*at) {
+    close(file);
+    return kOutOfMemory;
+  }
+  std::memset(*at, kPoison, std::min(round_up(bytes, kAlignment), settings().poisoned_bytes));
+  add_region({Kind::kAllocated, *at, bytes, file});
+  return kSuccess;
+}
+
+Result cuMemFree_v2(u8* at) { return unmap(at, Kind::kAllocated); }
+
+Result cuIpcGetMemHandle(IpcHandle* handle, u8* at) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  const auto region = find_region(at);
+  if (!region || region->kind != Kind::kAllocated) return kInvalidValue;
+  *handle = {u64(getpid()), u64(region->file), inode_of(region->file), region->bytes, {}};
+  return kSuccess;
+}
+
+Result cuIpcOpenMemHandle_v2(u8** at, IpcHandle handle, u32) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  if (handle.process == u64(getpid())) return kInvalidContext;
+  const std::string path =
+      "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.file);
+  // Once the allocation is freed, the number may be another file's.
+  struct stat status;
+  if (stat(path.c_str(), &status) != 0 || status.st_ino != handle.inode) return kInvalidHandle;
+  const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  if (file < 0) return kInvalidHandle;
+  *at = map_between_guards(file, handle.bytes);
+  close(file);
+  if (!*at) return kOutOfMemory;
+  add_region({Kind::kImported, *at, handle.bytes});
+  return kSuccess;
+}
+
+Result cuIpcCloseMemHandle(u8* at) { return unmap(at, Kind::kImported); }
+
+Result cuMemHostRegister_v2(u8* at, u64 bytes, u32) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  if (!at || bytes == 0) return kInvalidValue;
+  if (find_region(at, bytes)) return kAlreadyRegistered;
+  add_region({Kind::kRegistered, at, bytes});
+  return kSuccess;
+}
+
+Result cuMemHostUnregister(u8* at) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  return remove_region(at, Kind::kRegistered) ? kSuccess : kNotRegistered;
+}
+
+Result cuMemHostGetDevicePointer_v2(u8** device, u8* host, u32) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  const auto region = find_region(host);
+  if (!region || region->kind != Kind::kRegistered) return kInvalidValue;
+  *device = host;
+  return kSuccess;
+}
+
+Result cuMemsetD8Async(u8* at, u8 value, u64 bytes, Handle stream) {
+  if (bytes != 0 && !is_mapped(at, bytes)) return kInvalidValue;
+  return enqueue(stream, [=] { std::memset(at, value, bytes); });
+}
+
+// An address outside every region is taken for pageable host memory.
+Result cuMemcpyAsync(u8* to, const u8* from, u64 bytes, Handle stream) {
+  if (bytes != 0 && (!to || !from || overruns_region(to, bytes) || overruns_region(from, bytes))) {
+    return kInvalidValue;
+  }
+  return enqueue(stream, [=] { std::memmove(to, from, bytes); });
+}
+
+Result cuStreamWriteValue32_v2(Handle stream, u32* at, u32 value, u32) {
+  return write_word(stream, at, value);
+}
+
+Result cuStreamWriteValue64_v2(Handle stream, u64* at, u64 value, u32) {
+  return write_word(stream, at, value);
+}
+
+}  // extern "C"
+}  // namespace hostgpu

@@ -1,0 +1,16 @@
+// A workgroup's shared memory is this library's thread-local storage.
+#pragma once
+
+#include "kernel.hh"
+
+namespace hostgpu {
+
+// Covers the library's own thread-local variables too: a workgroup sets its own afterwards.
+void poison_thread_locals();
+
+// Dynamic shared memory counts only as far as the running launch asked for it.
+bool is_shared(const void* at, u64 bytes);
+
+void check_shared_overrun(u32 dynamic_bytes);
+
+}  // namespace hostgpu

@@ -1,0 +1,85 @@
+// Runs a workgroup's threads as fibers of the calling OS thread.
+#pragma once
+
+#include <vector>
+
+#include "fiber.hh"
+#include "moeshmem/gpu.h"
+
+namespace hostgpu {
+
+using moeshmem::gpu::kWave;
+
+struct Launch {
+  const Kernel* kernel;
+  u32 workgroups, threads, shared_bytes;
+  std::vector<u8> arguments;
+};
+
+class Workgroup {
+ public:
+  // What the lanes brought to a meeting of their wave.
+  struct Offers {
+    u32 values[kWave];
+    u64 nonzero;
+  };
+
+  // The workgroup of this OS thread. It may be asked for only inside a kernel.
+  static Workgroup& current();
+
+  Workgroup();
+  void run(const Launch& launch, u32 id, u64 seed);
+
+  const Launch& launch() const { return *launch_; }
+  u32 id() const { return id_; }
+  u32 thread() const { return running_; }
+
+  // The running thread gives way in these, and only in these.
+  const Offers& meet_wave(Site site, u32 offer);
+  void meet_workgroup(Site site);
+  void spin();
+  void sleep_on(const void* channel, Site site);
+
+  void wake(const void* channel);
+
+ private:
+  struct Thread {
+    Fiber fiber;
+    Site waits_at;
+    const void* channel;
+    bool returned;
+  };
+  struct Meeting {
+    Site site;
+    u32 arrived;
+  };
+  // The masks have a bit for each lane.
+  struct Wave {
+    u64 ready, spinning;
+    Meeting meeting;
+    u32 meetings;
+    // Two, since a lane may reach the next meeting before another has read the last.
+    Offers offers[2];
+  };
+
+  static void thread_main();
+  u8* stack_bottom(u32 thread) const;
+  bool arrive(Meeting& meeting, Site site, u32 expected);
+  void give_way();
+  void choose_wave();
+  void rest_if_idle();
+  u32 random_below(u32 bound);
+  [[noreturn]] void die_of_deadlock() const;
+
+  u8* const stacks_;
+  const Launch* launch_ = nullptr;
+  u32 id_ = 0, running_ = 0, favoured_wave_ = 0, alive_ = 0;
+  u32 idle_spins_ = 0, rests_ = 0;
+  u64 random_ = 0;
+  Fiber home_ = nullptr;
+  Meeting barrier_ = {};
+  std::vector<Thread> threads_;
+  std::vector<Wave> waves_;
+};
+
+}  // namespace hostgpu
