@@ -1,0 +1,35 @@
+package backend
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// A and B have NVLink, both reach C over PCIe, and nothing reaches D.
+func madeUpMachine(from, to string) (access, atomics bool, err error) {
+	return from != "D" && to != "D", from != "C" && to != "C", nil
+}
+
+func TestEachLinkTakesItsPath(t *testing.T) {
+	gpus := []string{"A", "A", "B", "C"}
+	for name, c := range map[string]struct {
+		settings Settings
+		gpus     []string
+		me       int
+		want     Links
+	}{
+		"engines serve other GPUs alone": {Settings{SDMA: "auto"}, gpus, 0, Links{Packets: 0b1100, Atomics: 0b0111}},
+		"the far end agrees":             {Settings{SDMA: "auto"}, gpus, 3, Links{Packets: 0b0111, Atomics: 0b1000}},
+		"always":                         {Settings{SDMA: "always"}, gpus, 2, Links{Packets: 0b1111, Atomics: 0b0111}},
+		"off":                            {Settings{SDMA: "off"}, gpus, 2, Links{Atomics: 0b0111}},
+		"a host heap needs no peers":     {Settings{SDMA: "auto", HostHeap: true}, []string{"A", "D"}, 0, Links{Packets: 0b11}},
+		"CPU":                            {Settings{SDMA: "auto", HostHeap: true}, make([]string, 3), 1, Links{Packets: 0b101, Atomics: 0b111}},
+	} {
+		links, err := chooseLinks(c.settings, c.me, c.gpus, madeUpMachine)
+		require.NoError(t, err, name)
+		require.Equal(t, c.want, links, name)
+	}
+	_, err := chooseLinks(Settings{SDMA: "auto"}, 0, []string{"A", "B", "D"}, madeUpMachine)
+	require.ErrorContains(t, err, "PE 0 has no peer access to that of PE 2")
+}
