@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+func resolve(line string) (*Setup, error) {
+	var f Flags
+	f.Register(flag.NewFlagSet("test", flag.ContinueOnError))
+	if err := f.Parse(strings.Fields(line), ""); err != nil {
+		return nil, err
+	}
+	return f.Resolve()
+}
+
+func mustResolve(t *testing.T, line string) *Setup {
+	t.Helper()
+	setup, err := resolve(line)
+	require.NoError(t, err)
+	return setup
+}
+
+// writeTrace leaves top2.jsonl, which has 10 experts, in a new working folder.
+func writeTrace(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.WriteFile("top2.jsonl", []byte(`{"layers": [[9, 1]]}`), 0o600))
+}
+
+func TestFlagsOverrideVariablesWhichOverrideDefaults(t *testing.T) {
+	t.Setenv("MOESHMEM_BACKEND", "")
+	t.Setenv("MOESHMEM_SDMA", "off")
+	t.Setenv("MOESHMEM_TIMEOUT", "5s")
+	t.Setenv("MOESHMEM_HEAP_SIZE", "1MiB")
+	t.Setenv("MOESHMEM_SDMA_THRESHOLD", "4KiB")
+	setup := mustResolve(t, "-sdma auto -heap host -dtype FP8 -workgroups 4")
+	require.Equal(t, shmem.Config{
+		PEs: 8, Backend: shmem.Auto, HeapBytes: 1 << 20, Heap: shmem.HostHeap,
+		SDMA: shmem.SDMAAuto, SDMAThreshold: 4096, Timeout: 5 * time.Second,
+	}, setup.Config.Config)
+	require.Equal(t, dispatch.Config{Hidden: 2048, Experts: 64, TopK: 6, Rows: dispatch.FP8, Layout: dispatch.ByRank, Workgroups: 4}, setup.Exchange)
+	require.EqualValues(t, 1, mustResolve(t, "-sdma-threshold 0").Config.SDMAThreshold)
+
+	t.Setenv("MOESHMEM_TIMEOUT", "soon")
+	_, err := resolve("")
+	require.ErrorContains(t, err, `MOESHMEM_TIMEOUT is "soon"`)
+}
+
+func TestATraceGivesTopKAndByDefaultTheExperts(t *testing.T) {
+	writeTrace(t)
+	for line, experts := range map[string]int{"": 10, "-topk 2": 10, "-model qwen3": 128, "-model qwen3 -experts 12": 12} {
+		m := mustResolve(t, "-trace top2.jsonl "+line).Model
+		require.Equal(t, [2]int{experts, 2}, [2]int{m.Experts, m.TopK}, line)
+	}
+}
+
+func TestOnlyOneWeightFitsOnTheInput(t *testing.T) {
+	require.True(t, mustResolve(t, "-model llama-4").Model.WeightOnInput)
+	require.False(t, mustResolve(t, "-model llama-4 -topk 2").Model.WeightOnInput)
+}
+
+func TestALauncherOfSeveralSetsThePEs(t *testing.T) {
+	t.Setenv("MASTER_PORT", "1")
+	t.Setenv("RANK", "0")
+	t.Setenv("WORLD_SIZE", "1")
+	require.Equal(t, 8, mustResolve(t, "").Config.PEs)
+	t.Setenv("WORLD_SIZE", "3")
+	require.Equal(t, 3, mustResolve(t, "").Config.PEs)
+	_, err := resolve("-pes 4")
+	require.ErrorContains(t, err, "-pes is 4 but torchrun started 3")
+}
+
+func TestBadFlagsAreUsageErrors(t *testing.T) {
+	writeTrace(t)
+	pipe := filepath.Join(t.TempDir(), "pipe")
+	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+	for line, message := range map[string]string{
+		"-colour":                          "not defined: -colour",
+		"stray":                            `"stray" is not a flag`,
+		"-backend tpu":                     `-backend is "tpu": use one of auto, cpu, gpu`,
+		"-pes 65":                          "-pes is 65: use 1 to 64",
+		"-dtype fp4":                       `-dtype is "fp4"`,
+		"-layout flat":                     `-layout is "flat"`,
+		"-sdma on":                         `-sdma is "on"`,
+		"-heap disk":                       `-heap is "disk"`,
+		"-sdma-threshold big":              `-sdma-threshold: "big" is not a size`,
+		"-timeout 0":                       `-timeout is "0s"`,
+		"-workgroups -1":                   "-workgroups is -1",
+		"-hidden 0":                        "-hidden is 0",
+		"-hidden 100":                      "hidden size 100",
+		"-model nothing":                   `model "nothing"`,
+		"-layer 1":                         "add -trace",
+		"-trace absent.csv":                "absent.csv: no such file",
+		"-trace top2.jsonl -topk 3":        "-topk is 3 but top2.jsonl has 2",
+		"-trace top2.jsonl -model mixtral": "raise -experts to at least 10",
+		"-procs -trace " + pipe:            "is a pipe",
+	} {
+		_, err := resolve(line)
+		require.ErrorContains(t, err, message, line)
+		require.Equal(t, 2, ExitCode(err), line)
+	}
+}
