@@ -10,21 +10,24 @@ extern MOESHMEM_SHARED __attribute__((aligned(128))) u8 tiles[];
 
 namespace {
 
-// Group number index moves its own args.bytes.
+// Group number index moves its own args.bytes, and waits only in the last round.
 template <class Group>
 MOESHMEM_DEVICE void transfer(const ProbeArgs& args, const Group& group, u64 index) {
   const Context& ctx = args.context;
   u8* dst = args.dst + index * args.bytes;
   const u8* src = args.src + index * args.bytes;
   bool ok = true;
-  for (u32 round = 0; ok && round < args.rounds; ++round) {
-    if (args.op == kProbePut) {
-      ok = put(ctx, group, dst, src, args.bytes, args.pe);
-    } else if (args.op == kProbeGet) {
-      ok = get(ctx, group, dst, src, args.bytes, args.pe);
-    } else {
-      ok = put_signal(ctx, group, dst, src, args.bytes, args.word, 1, kSignalAdd, args.pe);
-    }
+  for (u32 round = 1; ok && round < args.rounds; ++round) {
+    ok = args.op == kProbeGet ? get_nbi(ctx, group, dst, src, args.bytes, args.pe)
+                              : put_nbi(ctx, group, dst, src, args.bytes, args.pe);
+  }
+  if (!ok) return;
+  if (args.op == kProbePut) {
+    put(ctx, group, dst, src, args.bytes, args.pe);
+  } else if (args.op == kProbeGet) {
+    get(ctx, group, dst, src, args.bytes, args.pe);
+  } else {
+    put_signal(ctx, group, dst, src, args.bytes, args.word, 1, kSignalAdd, args.pe);
   }
 }
 
@@ -72,12 +75,10 @@ MOESHMEM_KERNEL(kThreads) probe_barrier(MOESHMEM_ARGUMENTS ProbeArgs args) {
   }
 }
 
-// One workgroup starts a put in each round and then does args.value steps of
-// arithmetic. result gets the nanoseconds that took, and then those with the last put's end.
+// One workgroup starts a put in each round and then does args.value steps of arithmetic.
 MOESHMEM_KERNEL(kThreads) probe_overlap(MOESHMEM_ARGUMENTS ProbeArgs args) {
   const Context& ctx = args.context;
   float chains[4] = {1, 2, 3, static_cast<float>(gpu::thread_id())};
-  const u64 start = gpu::now_ns();
   for (u32 round = 0; round < args.rounds; ++round) {
     if (args.bytes && !put_nbi(ctx, Workgroup{}, args.dst, args.src, args.bytes, args.pe)) return;
     for (u32 step = 0; step < static_cast<u32>(args.value); ++step) {
@@ -86,11 +87,7 @@ MOESHMEM_KERNEL(kThreads) probe_overlap(MOESHMEM_ARGUMENTS ProbeArgs args) {
     }
     gpu::sync_block();
   }
-  if (chains[0] + chains[1] + chains[2] + chains[3] < 0) args.result[2] = 1;  // keeps the work
-  if (!Workgroup{}.leads()) return;
-  args.result[0] = gpu::now_ns() - start;
-  quiet(ctx);
-  args.result[1] = gpu::now_ns() - start;
+  if (chains[0] + chains[1] + chains[2] + chains[3] < 0) *args.result = 1;  // keeps the work
 }
 
 // Writes the slots of a copy, an add and a set with these operands to result.

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+const (
+	// memoryCopyBytes, over all PEs, is far more than any cache.
+	memoryCopyBytes = 1 << 30
+	linkCopyBytes   = 32 << 20
+)
+
+// plainCopies copies without the library: through the driver, or with Go's copy.
+func (j *job) plainCopies(rounds int, dst, src shmem.Buffer) error {
+	device := j.pe.Device()
+	if device == nil {
+		return repeat(rounds, func() error { return j.pe.Copy(dst, src) })
+	}
+	return cmp.Or(repeat(rounds, func() error {
+		return device.Copy(j.pe.Stream(), dst.DevicePtr(), src.DevicePtr(), src.Len())
+	}), device.Sync(j.pe.Stream()))
+}
+
+// ceiling is the rate, in bytes a microsecond, that bounds all PEs together.
+type ceiling struct {
+	rate float64
+	// ofLink says that the heap is across a link, so only the bytes that cross it count.
+	ofLink bool
+}
+
+// floorUS takes the least bytes that an operation moves in the heap and outside it.
+func (c ceiling) floorUS(inHeap, outside float64) float64 {
+	if c.ofLink {
+		return inHeap / c.rate
+	}
+	return (inHeap + outside) / c.rate
+}
+
+// measureCeiling has every PE copy at once, and takes the fastest way that there is.
+func (j *job) measureCeiling() (c ceiling, err error) {
+	const rounds = 4
+	c.ofLink = j.pe.Device() != nil && j.Config.Heap == shmem.HostHeap
+	bytes, moved := int64(memoryCopyBytes/j.pe.Size()/4096*4096), 2.0
+	allocate, free := j.pe.Alloc, j.pe.Release
+	if c.ofLink {
+		bytes, moved, allocate, free = linkCopyBytes, 1, j.pe.Malloc, j.pe.Free
+	}
+	dst, dstErr := allocate(bytes)
+	src, err := j.pe.Alloc(bytes)
+	if err = cmp.Or(dstErr, err); err != nil {
+		return c, err
+	}
+	ways := []func(int) error{func(rounds int) error { return j.plainCopies(rounds, dst, src) }}
+	if j.pe.Device() == nil {
+		ways = append(ways, func(rounds int) error {
+			return repeat(rounds, func() error {
+				cpu.Stream(shmem.View[byte](dst), shmem.View[byte](src))
+				return nil
+			})
+		})
+	}
+	err = j.pe.Fill(src, poison)
+	for _, way := range ways {
+		us, wayErr := j.sample(rounds, way)
+		c.rate, err = max(c.rate, moved*float64(bytes)*float64(j.pe.Size())/us), cmp.Or(err, wayErr)
+	}
+	return c, cmp.Or(err, j.pe.Release(src), free(dst))
+}

@@ -1,0 +1,168 @@
+// Command bench holds the microbenchmarks. Each checks its results, and measures
+// its ceiling in the same run. docs/performance.md has figures and methods.
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// benchmark is one subcommand.
+type benchmark struct {
+	about string
+	// pair says that it runs between PEs 0 and 1, on -sizes.
+	pair  bool
+	sizes string
+	run   func(j *job) error
+}
+
+var benchmarks = map[string]benchmark{
+	"put":      {"bandwidth of puts, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", putBandwidth},
+	"get":      {"bandwidth of gets, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", getBandwidth},
+	"signal":   {"latency of a put with a signal: half a round trip", true, "8,4KiB,128KiB", signalLatency},
+	"overlap":  {"speed that arithmetic keeps while its own puts are under way", true, "1MiB,16MiB", overlap},
+	"barrier":  {"latency of a barrier", false, "", barrierLatency},
+	"dispatch": {"a dispatch of -tokens on every PE, beside its floor", false, "", timeDispatch},
+	"combine":  {"a combine of -tokens on every PE, beside its floor", false, "", timeCombine},
+	"peers":    {"dispatch and combine beside other libraries", false, "", timeForPeers},
+}
+
+// options are a run's checked flags.
+type options struct {
+	*cli.Setup
+	name           string
+	sizes          []int64
+	tokens         []int
+	warmup, rounds int
+	seed           uint64
+	quantized      bool
+	json           bool
+	peers          map[string]*string
+}
+
+func main() {
+	os.Exit(cli.Main("bench", func(ctx context.Context) error { return run(ctx, os.Args[1:], os.Stdout) }))
+}
+
+func run(ctx context.Context, args []string, out io.Writer) error {
+	o, err := parse(args)
+	if err != nil {
+		return err
+	}
+	report := &report{out: out, json: o.json}
+	if o.name == "peers" {
+		if report.peers, err = runPeers(ctx, o); err != nil {
+			return err
+		}
+	}
+	if o.Config.HeapBytes == 0 {
+		if o.Config.HeapBytes, err = o.heapBytes(); err != nil {
+			return err
+		}
+	}
+	return cli.Start(ctx, o.Config, func(pe *shmem.PE) error {
+		j, err := newJob(pe, o, report)
+		if err != nil {
+			return err
+		}
+		if err := benchmarks[o.name].run(j); err != nil {
+			return err
+		}
+		return j.finish()
+	})
+}
+
+func usage() string {
+	var text strings.Builder
+	text.WriteString("usage: bench NAME [flags]\n\n")
+	for _, name := range slices.Sorted(maps.Keys(benchmarks)) {
+		fmt.Fprintf(&text, "  %-9s %s\n", name, benchmarks[name].about)
+	}
+	return text.String()
+}
+
+func parse(args []string) (o *options, err error) {
+	o = &options{peers: map[string]*string{}}
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		o.name, args = args[0], args[1:]
+	}
+	b, known := benchmarks[o.name]
+	var flags cli.Flags
+	set := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.Register(set)
+	sizes := set.String("sizes", b.sizes, "bytes to move, as a `list` such as 4KiB,1MiB")
+	tokens := set.String("tokens", "1,16,128", "tokens a PE, as a `list`")
+	set.IntVar(&o.warmup, "warmup", 10, "untimed rounds")
+	set.IntVar(&o.rounds, "rounds", 100, "rounds in each timed sample")
+	set.BoolVar(&o.quantized, "quantized", false, "rows come quantised to FP8, with their scales")
+	for _, peer := range []string{"flashinfer", "deepep", "mpi"} {
+		o.peers[peer] = set.String(peer, "", "for peers: the `command` that runs bench/peers/"+peer)
+	}
+	if err := flags.Parse(args, usage()); err != nil {
+		return nil, err
+	}
+	if !known {
+		return nil, cli.Usagef("there is no benchmark %q\n%s", o.name, usage())
+	}
+	if b.pair && !flags.Given("pes") {
+		flags.PEs = 2
+	}
+	if o.Setup, err = flags.Resolve(); err != nil {
+		return nil, err
+	}
+	o.seed, o.json = flags.Seed, flags.JSON
+	if b.pair {
+		o.sizes, err = list("-sizes", *sizes, size.Parse, 1<<36)
+		err = cmp.Or(err, cli.InRange("-pes", o.Config.PEs, 2, shmem.MaxPEs))
+	} else {
+		o.tokens, err = list("-tokens", *tokens, strconv.Atoi, cli.MaxTokens)
+	}
+	if o.name == "peers" && (o.Config.Procs || cli.Launched() || o.Trace != nil) {
+		err = cli.Usagef("peers runs its PEs as goroutines, on uniform routing: leave out -procs, -trace and any launcher")
+	}
+	return o, cmp.Or(err, cli.InRange("-warmup", o.warmup, 0, 1<<20), cli.InRange("-rounds", o.rounds, 1, 1<<20))
+}
+
+func list[T int | int64](name, text string, parse func(string) (T, error), most T) (values []T, err error) {
+	for field := range strings.SplitSeq(text, ",") {
+		value, err := parse(strings.TrimSpace(field))
+		if err != nil || value < 1 || value > most {
+			return nil, cli.Usagef("%s has %q: give a list of values from 1 to %d, with commas between", name, field, most)
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}
+
+// heapBytes is enough for the largest case, and for the copy that measures the floor.
+func (o *options) heapBytes() (int64, error) {
+	const bookkeeping = 1 << 20
+	if len(o.sizes) > 0 {
+		return slices.Max(o.sizes) + bookkeeping, nil
+	}
+	most := int64(linkCopyBytes)
+	for _, config := range o.exchanges() {
+		for _, tokens := range o.tokens {
+			config, _ := o.batch(config, tokens)
+			footprint, err := dispatch.Size(config, o.Config.PEs, o.Config.SDMA != shmem.SDMAOff)
+			if err != nil {
+				return 0, cli.Usagef("%w", err)
+			}
+			most = max(most, footprint.Heap)
+		}
+	}
+	return most + bookkeeping, nil
+}

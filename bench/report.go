@@ -1,0 +1,75 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// result is one line of output, ours or a peer's.
+type result struct {
+	Name   string  `json:"name"`
+	Peer   string  `json:"peer,omitempty"`
+	Path   string  `json:"path,omitempty"`
+	Tokens int     `json:"tokens,omitempty"`
+	Bytes  int64   `json:"bytes"`
+	US     float64 `json:"us"`
+	GBPerS float64 `json:"gb_per_s"`
+	Wrong  int64   `json:"wrong"`
+	// FloorUS is the least bytes that the operation must move, over a copy rate from this run.
+	FloorUS float64 `json:"floor_us,omitempty"`
+	// Kept is the speed of arithmetic beside puts, over its speed alone.
+	Kept     float64 `json:"kept,omitempty"`
+	Settings string  `json:"settings,omitempty"`
+}
+
+// report prints results as they come. Only PE 0 uses it.
+type report struct {
+	out   io.Writer
+	json  bool
+	title string
+	peers []result
+}
+
+const tableRow = "%-16s %6s %7s %12s %11s %9s %11s %8s %6s  %s\n"
+
+func (r *report) begin(title string) { r.title = title }
+
+func (r *report) add(ours result) error {
+	lines := []result{ours}
+	var notes []string
+	if ours.Kept > 0 {
+		notes = append(notes, fmt.Sprintf("arithmetic keeps %.1f%% of its speed", 100*ours.Kept))
+	}
+	for _, theirs := range r.peers {
+		if theirs.Name == ours.Name && theirs.Tokens == ours.Tokens {
+			lines = append(lines, theirs)
+			notes = append(notes, fmt.Sprintf("%s %.1f us (%.2fx)", theirs.Peer, theirs.US, theirs.US/ours.US))
+		}
+	}
+	if r.json {
+		for _, line := range lines {
+			if err := json.NewEncoder(r.out).Encode(line); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	var text strings.Builder
+	if r.title != "" {
+		fmt.Fprintf(&text, "# %s\n"+tableRow, r.title, "# name", "path", "tokens", "bytes", "time (us)", "GB/s", "floor (us)", "/ floor", "wrong", "")
+		r.title = ""
+	}
+	cell := func(shown bool, format string, value any) string {
+		if !shown {
+			return "-"
+		}
+		return fmt.Sprintf(format, value)
+	}
+	fmt.Fprintf(&text, tableRow, ours.Name, ours.Path, cell(ours.Tokens > 0, "%d", ours.Tokens), fmt.Sprint(ours.Bytes),
+		cell(true, "%.2f", ours.US), cell(ours.Bytes > 0, "%.2f", ours.GBPerS), cell(ours.FloorUS > 0, "%.2f", ours.FloorUS),
+		cell(ours.FloorUS > 0, "%.2f", ours.US/ours.FloorUS), fmt.Sprint(ours.Wrong), strings.Join(notes, ", "))
+	_, err := io.WriteString(r.out, text.String())
+	return err
+}
