@@ -1,0 +1,169 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+const (
+	// With more PEs than this, the traffic map has room only for paths.
+	mostPEsWithSizes = 12
+	loadBarWidth     = 30
+)
+
+// page is text for people.
+type page struct{ strings.Builder }
+
+func (p *page) linef(format string, args ...any) { p.WriteString(fmt.Sprintf(format, args...) + "\n") }
+
+// table aligns to the right each cell that ends in a tab.
+func (p *page) table(lines []string) {
+	columns := tabwriter.NewWriter(p, 0, 0, 2, ' ', tabwriter.AlignRight)
+	_, _ = fmt.Fprintln(columns, strings.Join(lines, "\n"))
+	_ = columns.Flush()
+}
+
+func (w *worker) describeJob() string {
+	var p page
+	m, c := w.Model, w.Config
+	backend, why := w.pe.Backend()
+	form, memory := "goroutine", "host"
+	if cli.Launched() {
+		form = "process"
+	}
+	if backend == shmem.GPU {
+		memory = string(c.Heap)
+	}
+	router := m.RuleName()
+	if w.Trace != nil {
+		router = fmt.Sprintf("layer %d of %s, %d recorded tokens", w.flags.Layer, w.flags.Trace, w.Trace.Tokens)
+	}
+	experts := fmt.Sprintf("SwiGLU MLPs of width %d", w.experts.width)
+	if w.flags.expert == scaleExpert {
+		experts = fmt.Sprintf("expert e multiplies by (e+1)/%d", m.Experts)
+	}
+	puts := fmt.Sprintf("stores, and SDMA packets from %s on", size.Format(c.SDMAThreshold))
+	if c.SDMA == shmem.SDMAOff {
+		puts = "stores only, as asked"
+	} else if !w.pe.UsesPackets() {
+		puts = "stores only, as no engine serves these links (-sdma always forces packets)"
+	}
+	p.linef("Back end  %s", why)
+	p.linef("PEs       %d, each a %s with a heap of %s in %s memory", w.pes, form, size.Format(c.HeapBytes), memory)
+	p.linef("Model     %s: hidden %d, %d experts, top-%d", m.Name, m.Hidden, m.Experts, m.TopK)
+	p.linef("Router    %s", router)
+	p.linef("Experts   %s", experts)
+	p.linef("Rows      %s, in layout %s", w.Exchange.Rows, w.Exchange.Layout)
+	p.linef("Puts      %s", puts)
+	return p.String()
+}
+
+func (w *worker) describeBatch(s summary, all []figures) string {
+	var p page
+	p.linef("\n== %s: %d tokens ==\n", s.Batch, s.Tokens)
+	p.trafficMap(all)
+	p.linef("\nLoad on each PE")
+	p.table(w.loadTable(all))
+	p.linef("\nTime      dispatch %s, experts %s, combine %s (slowest PE, median of %d)",
+		duration(s.DispatchUS), duration(s.ExpertsUS), duration(s.CombineUS), w.flags.steps)
+	p.linef("Traffic   %s in %d store puts, %s in %d SDMA packets (dispatch and combine)",
+		size.Format(int64(s.StoreBytes)), s.StorePuts, size.Format(int64(s.SDMABytes)), s.SDMAPackets)
+	p.linef("Digest    %s", s.Digest)
+	if s.Verified {
+		p.linef("Verdict   verified: every row matches bit for bit, and every output is within %s", percent(*s.RelError))
+	}
+	for pe, f := range all {
+		if f.Problem != "" {
+			p.linef("Verdict   FAILED on PE %d: %s", pe, strings.TrimPrefix(f.Problem, errNotVerified.Error()+": "))
+		}
+	}
+	return p.String()
+}
+
+func (p *page) trafficMap(all []figures) {
+	const legend = "from row to column (s stores, D SDMA packets, B both, . nothing)"
+	if len(all) > mostPEsWithSizes {
+		p.linef("Paths of dispatch, %s", legend)
+		p.pathMap(all)
+		return
+	}
+	p.linef("KiB sent by dispatch, %s", legend)
+	lines := []string{"PE\t"}
+	for from, f := range all {
+		lines[0] += fmt.Sprintf("%d\t", from)
+		line := fmt.Sprintf("%d\t", from)
+		for _, link := range f.DispatchTraffic {
+			if bytes := link.StoreBytes + link.PacketBytes; bytes > 0 {
+				line += fmt.Sprintf("%d ", (bytes+1023)/1024)
+			}
+			line += pathMark(link) + "\t"
+		}
+		lines = append(lines, line)
+	}
+	p.table(lines)
+}
+
+func (p *page) pathMap(all []figures) {
+	const labelEvery = 8
+	ruler := ""
+	for pe := 0; pe < len(all); pe += labelEvery {
+		ruler += fmt.Sprintf(" %-*d", labelEvery, pe)
+	}
+	p.linef("  PE%s", strings.TrimRight(ruler, " "))
+	for from, f := range all {
+		line := ""
+		for to, link := range f.DispatchTraffic {
+			if to%labelEvery == 0 {
+				line += " "
+			}
+			line += pathMark(link)
+		}
+		p.linef("%4d%s", from, line)
+	}
+}
+
+func pathMark(link shmem.Traffic) string {
+	switch {
+	case link.PacketBytes > 0 && link.StoreBytes > 0:
+		return "B"
+	case link.PacketBytes > 0:
+		return "D"
+	case link.StoreBytes > 0:
+		return "s"
+	}
+	return "."
+}
+
+func (w *worker) loadTable(all []figures) []string {
+	busiest := 1
+	for _, f := range all {
+		busiest = max(busiest, f.Choices)
+	}
+	lines := []string{"PE\texperts\ttokens\trows in\texpert calls\t"}
+	for pe, f := range all {
+		experts := "none"
+		if first, count := w.localExperts(pe); count == 1 {
+			experts = fmt.Sprint(first)
+		} else if count > 1 {
+			experts = fmt.Sprintf("%d-%d", first, first+count-1)
+		}
+		bar := strings.Repeat("#", (f.Choices*loadBarWidth+busiest-1)/busiest)
+		lines = append(lines, strings.TrimRight(fmt.Sprintf("%d\t%s\t%d\t%d\t%d\t  %s", pe, experts, f.Tokens, f.Rows, f.Choices, bar), " "))
+	}
+	return lines
+}
+
+func duration(microseconds float64) string {
+	switch {
+	case microseconds < 1e3:
+		return fmt.Sprintf("%.1f µs", microseconds)
+	case microseconds < 1e6:
+		return fmt.Sprintf("%.2f ms", microseconds/1e3)
+	}
+	return fmt.Sprintf("%.2f s", microseconds/1e6)
+}

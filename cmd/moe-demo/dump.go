@@ -1,0 +1,47 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/npy"
+	"github.com/moeshmem/moeshmem/internal/workload"
+)
+
+// prepareDump makes the folder, if there is one, and finds out now whether it takes files.
+func prepareDump(folder string) error {
+	if folder == "" {
+		return nil
+	}
+	var probe *os.File
+	err := os.MkdirAll(folder, 0o777)
+	if err == nil {
+		probe, err = os.CreateTemp(folder, ".probe")
+	}
+	if err == nil {
+		err = errors.Join(probe.Close(), os.Remove(probe.Name()))
+	}
+	if err != nil {
+		return cli.Usagef("-dump %s: %w; name a folder that you can write to", folder, err)
+	}
+	return nil
+}
+
+// writeDump saves the layer's input and the router's weights, before either is applied to the other.
+func (p *plan) writeDump(b *batch, output []uint16) error {
+	r, hidden := b.routed, p.Model.Hidden
+	path := func(name string) string { return filepath.Join(p.flags.dump, name) }
+	if err := cmp.Or(
+		npy.Write(path("x.npy"), widened(workload.Rows(p.flags.Seed, 0, r.Tokens, hidden)), r.Tokens, hidden),
+		npy.Write(path("ids.npy"), r.IDs, r.Tokens, r.TopK),
+		npy.Write(path("weights.npy"), r.Weights, r.Tokens, r.TopK),
+		npy.Write(path("out.npy"), widened(output), r.Tokens, hidden),
+	); err != nil {
+		return fmt.Errorf("-dump: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"math"
+
+	"github.com/moeshmem/moeshmem/internal/model"
+	"github.com/moeshmem/moeshmem/internal/workload"
+)
+
+const (
+	mlpExpert   = "mlp"
+	scaleExpert = "scale"
+
+	widthUnit = 4
+	// These two are also in src/experts.cpp.
+	maxWidth     = 256
+	expertStride = 32
+)
+
+// experts is what every expert computes.
+//
+// An MLP is a gate, an up and a down vector for each inner unit. Expert e's start
+// at e*expertStride in one pool of random values. Shifted random vectors are as
+// unrelated as fresh ones, and thousands of experts then fit in a cache.
+type experts struct {
+	count, hidden int
+	width         int // 0 for experts that scale
+	pool          []float32
+	// These keep the variance near 1 on the way into and out of an MLP.
+	inScale, outScale float32
+}
+
+func newExperts(o *options, m model.Model) *experts {
+	e := &experts{count: m.Experts, hidden: m.Hidden}
+	if o.expert == scaleExpert {
+		return e
+	}
+	e.width = o.width
+	e.inScale, e.outScale = float32(1/math.Sqrt(float64(e.hidden))), float32(1/math.Sqrt(float64(e.width)))
+	const noToken = -1
+	random := make([]uint16, 3*e.width*e.hidden+e.count*expertStride)
+	workload.Row(random, o.Seed, noToken)
+	e.pool = widened(random)
+	return e
+}
+
+func widened(row []uint16) []float32 {
+	values := make([]float32, len(row))
+	for i, bits := range row {
+		values[i] = fromBF16(bits)
+	}
+	return values
+}
+
+// add adds an expert's output for x, times weight, to sum.
+func (e *experts) add(sum []float32, expert int32, weight float32, x []float32) {
+	if e.width == 0 {
+		// The conversions forbid fusing, so a GPU gets the same bits.
+		factor := float32(expert+1) / float32(e.count)
+		for i, value := range x {
+			sum[i] += float32(weight * float32(value*factor))
+		}
+		return
+	}
+	const gate, up, down = 0, 1, 2
+	for first := 0; first < e.width; first += widthUnit {
+		vectors := func(kind int) (v [widthUnit][]float32) {
+			for i := range v {
+				v[i] = e.pool[int(expert)*expertStride+(3*(first+i)+kind)*e.hidden:]
+			}
+			return v
+		}
+		gates, activations := dots(vectors(gate), x), dots(vectors(up), x)
+		for i := range activations {
+			activations[i] *= e.inScale * silu(gates[i]*e.inScale) * e.outScale * weight
+		}
+		addScaled(sum, vectors(down), activations)
+	}
+}
+
+func silu(x float32) float32 { return x / (1 + float32(math.Exp(-float64(x)))) }
+
+// dots takes four vectors at once, so that an addition need not wait for the one before.
+func dots(v [widthUnit][]float32, x []float32) [widthUnit]float32 {
+	v0, v1, v2, v3 := v[0][:len(x)], v[1][:len(x)], v[2][:len(x)], v[3][:len(x)]
+	var s0, s1, s2, s3 float32
+	for i, value := range x {
+		s0, s1, s2, s3 = s0+v0[i]*value, s1+v1[i]*value, s2+v2[i]*value, s3+v3[i]*value
+	}
+	return [widthUnit]float32{s0, s1, s2, s3}
+}
+
+func addScaled(sum []float32, v [widthUnit][]float32, by [widthUnit]float32) {
+	v0, v1, v2, v3 := v[0][:len(sum)], v[1][:len(sum)], v[2][:len(sum)], v[3][:len(sum)]
+	b0, b1, b2, b3 := by[0], by[1], by[2], by[3]
+	for i := range sum {
+		sum[i] += (v0[i]*b0 + v1[i]*b1) + (v2[i]*b2 + v3[i]*b3)
+	}
+}

@@ -1,0 +1,68 @@
+// Command moe-demo runs an MoE layer end to end (router, dispatch, experts and
+// combine) and checks it against a plain computation. See docs/demo.md.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"os"
+
+	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+const (
+	about = `Usage: moe-demo [flags]
+
+Runs an MoE layer through router, dispatch, experts and combine, and checks it
+against a plain computation. Exits 0 when verified, 2 on bad flags or files,
+and 1 otherwise.`
+
+	maxSteps = 1_000_000
+)
+
+type options struct {
+	cli.Flags
+	tokens, steps, width int
+	expert, dump         string
+}
+
+func main() { os.Exit(cli.Main("moe-demo", run)) }
+
+func run(ctx context.Context) error {
+	o, err := parseOptions(os.Args[1:])
+	if err != nil {
+		return err
+	}
+	p, err := newPlan(o)
+	if err != nil {
+		return err
+	}
+	var kernels expertKernels
+	err = cli.Start(ctx, p.Config, func(pe *shmem.PE) error { return runPE(ctx, pe, p, &kernels) })
+	return errors.Join(err, kernels.close())
+}
+
+func parseOptions(args []string) (*options, error) {
+	o, set := &options{}, flag.NewFlagSet("moe-demo", flag.ContinueOnError)
+	o.Register(set)
+	set.IntVar(&o.tokens, "tokens", 0, "run one batch with this `number` of tokens on each PE (default: a decode and a prefill batch, or the whole trace)")
+	set.IntVar(&o.steps, "steps", 3, "the `number` of timed runs of each batch, after one to warm up")
+	set.StringVar(&o.expert, "expert", mlpExpert, "what an expert computes: `mlp|scale`")
+	set.IntVar(&o.width, "expert-width", 8, "the inner `width` of an MLP")
+	set.StringVar(&o.dump, "dump", "", "write the last batch's x.npy, ids.npy, weights.npy and out.npy to this `folder`")
+	err := o.Parse(args, about)
+	if err != nil {
+		return nil, err
+	}
+	o.expert, err = cli.OneOf("-expert", o.expert, mlpExpert, scaleExpert)
+	if o.Given("tokens") {
+		err = cmp.Or(err, cli.InRange("-tokens", o.tokens, 1, cli.MaxTokens))
+	}
+	if o.width < widthUnit || o.width > maxWidth || o.width%widthUnit != 0 {
+		err = cmp.Or(err, cli.Usagef("-expert-width is %d: use a multiple of %d up to %d", o.width, widthUnit, maxWidth))
+	}
+	return o, cmp.Or(err, cli.InRange("-steps", o.steps, 1, maxSteps))
+}

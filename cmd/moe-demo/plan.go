@@ -1,0 +1,131 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/internal/workload"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// In the default shape, one batch's runs lie under the SDMA threshold and the other's over it.
+const decodeTokens, prefillTokens = 16, 512
+
+// plan is all that can be settled before a PE starts. PEs only read it.
+type plan struct {
+	*cli.Setup
+	flags       *options
+	pes         int
+	batches     []*batch
+	experts     *experts
+	owners      []int // the PE of each expert
+	windowBytes int64
+}
+
+// batch is the tokens of all PEs, in global order.
+type batch struct {
+	name   string
+	routed workload.Routing
+	// sent is what dispatch is given: routed, but with weights of 1 if the rows carry them.
+	sent workload.Routing
+}
+
+func newPlan(o *options) (*plan, error) {
+	setup, err := o.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{Setup: setup, flags: o, pes: setup.Config.PEs}
+	if o.tokens == 0 && p.Trace != nil && p.Trace.Tokens > p.pes*cli.MaxTokens {
+		return nil, cli.Usagef("%s has %d tokens, and %d PEs take %d: raise -pes, or use its first tokens with -tokens",
+			o.Trace, p.Trace.Tokens, p.pes, p.pes*cli.MaxTokens)
+	}
+	if err := prepareDump(o.dump); err != nil {
+		return nil, err
+	}
+	switch {
+	case o.tokens > 0:
+		p.addBatch("batch", p.pes*o.tokens)
+	case p.Trace != nil:
+		p.addBatch("trace", p.Trace.Tokens)
+	default:
+		p.addBatch("decode", p.pes*decodeTokens)
+		p.addBatch("prefill", p.pes*prefillTokens)
+	}
+	for pe := range p.pes {
+		_, count := p.localExperts(pe)
+		p.owners = append(p.owners, slices.Repeat([]int{pe}, count)...)
+	}
+	p.experts = newExperts(o, p.Model)
+	return p, p.sizeHeap()
+}
+
+// addBatch also grows the one exchange that serves every batch.
+func (p *plan) addBatch(name string, tokens int) {
+	b := &batch{name: name}
+	if p.Trace != nil {
+		b.routed = workload.Replayed(p.Trace, 0, tokens)
+	} else {
+		b.routed = workload.Routed(p.Model, p.flags.Seed, 0, tokens)
+	}
+	if b.sent = b.routed; p.Model.WeightOnInput {
+		b.sent.Weights = slices.Repeat([]float32{1}, len(b.routed.Weights))
+	}
+	p.batches = append(p.batches, b)
+	_, most := p.share(b, 0)
+	p.Exchange.MaxTokens = max(p.Exchange.MaxTokens, most)
+	p.Exchange.Capacity = max(p.Exchange.Capacity, b.routed.Capacity(p.Exchange, p.pes))
+}
+
+func (p *plan) sizeHeap() error {
+	footprint, err := dispatch.Size(p.Exchange, p.pes, p.Config.SDMA != shmem.SDMAOff)
+	if err != nil {
+		return &cli.UsageError{Err: err}
+	}
+	p.windowBytes = size.RoundUp(min(max(p.rowBytes(p.Exchange.MaxTokens), leastWindowBytes), mostWindowBytes), heap.MinAlign)
+	p.Config.HeapBytes = cmp.Or(p.Config.HeapBytes, footprint.Heap+p.windowBytes)
+	return nil
+}
+
+// share returns the global indices of a PE's tokens.
+func (p *plan) share(b *batch, pe int) (first, count int) {
+	return workload.Block(b.routed.Tokens, pe, p.pes)
+}
+
+func (p *plan) localExperts(pe int) (first, count int) {
+	return workload.Block(p.Model.Experts, pe, p.pes)
+}
+
+// livesOn is false for padding.
+func (p *plan) livesOn(expert int32, pe int) bool {
+	return uint(expert) < uint(len(p.owners)) && p.owners[expert] == pe
+}
+
+func (p *plan) byExpert() bool  { return p.Exchange.Layout == dispatch.ByExpert }
+func (p *plan) quantized() bool { return p.Exchange.Rows == dispatch.FP8 }
+
+// idsPerRow is the width of a received batch's ids.
+func (p *plan) idsPerRow() int {
+	if p.byExpert() {
+		return 1
+	}
+	return p.Model.TopK
+}
+
+// rowBytes is the size of so many rows of BF16.
+func (p *plan) rowBytes(rows int) int64 { return 2 * int64(p.Model.Hidden) * int64(rows) }
+
+// inputRow fills row with what a token gives to dispatch.
+func (p *plan) inputRow(row []uint16, b *batch, token int) {
+	workload.Row(row, p.flags.Seed, token)
+	if p.Model.WeightOnInput {
+		_, weights := b.routed.Token(token)
+		for i, value := range row {
+			row[i] = toBF16(fromBF16(value) * weights[0])
+		}
+	}
+}

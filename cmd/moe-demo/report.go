@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+const digestBytes = 16
+
+// summary is a batch's line of JSON.
+type summary struct {
+	Batch          string   `json:"batch"`
+	Backend        string   `json:"backend"`
+	PEs            int      `json:"pes"`
+	Tokens         int      `json:"tokens"`
+	Hidden         int      `json:"hidden"`
+	Experts        int      `json:"experts"`
+	TopK           int      `json:"topk"`
+	Verified       bool     `json:"verified"`
+	RelError       *float64 `json:"rel_error"` // null unless finite
+	Digest         string   `json:"digest"`
+	DispatchUS     float64  `json:"dispatch_us"`
+	ExpertsUS      float64  `json:"experts_us"`
+	CombineUS      float64  `json:"combine_us"`
+	StorePuts      uint64   `json:"store_puts"`
+	StoreBytes     uint64   `json:"store_bytes"`
+	SDMAPackets    uint64   `json:"sdma_packets"`
+	SDMABytes      uint64   `json:"sdma_bytes"`
+	HeapBytesPerPE int64    `json:"heap_bytes_per_pe"`
+}
+
+// report gathers the batch in hand on PE 0, which prints and dumps it.
+func (w *worker) report(ctx context.Context, mine *figures) error {
+	w.progress.begin(w.batch.name + ": gathering")
+	all, err := w.gatherFigures(mine)
+	if err != nil {
+		return err
+	}
+	dumping := w.flags.dump != "" && w.batch == w.batches[len(w.batches)-1]
+	digest, output := sha256.New(), [][]uint16{}
+	if err := w.gather(w.ownOutput(), func(_ int, piece []byte) {
+		if digest.Write(piece); dumping {
+			output = append(output, slices.Clone(shm.View[uint16](piece)))
+		}
+	}); err != nil {
+		return err
+	}
+	w.progress.clear()
+	return w.patiently(ctx, func(context.Context) error {
+		if w.pe.Rank() != 0 {
+			return nil
+		}
+		err := w.print(w.summarize(all, digest.Sum(nil)), all)
+		if err == nil && dumping {
+			err = w.writeDump(w.batch, slices.Concat(output...))
+		}
+		return err
+	})
+}
+
+// gatherFigures returns every PE's figures on PE 0.
+func (w *worker) gatherFigures(mine *figures) ([]figures, error) {
+	encoded, err := json.Marshal(mine)
+	if err != nil {
+		return nil, err
+	}
+	texts, all := make([][]byte, w.pes), make([]figures, w.pes)
+	err = w.gather(shmem.HostBuffer(encoded), func(from int, piece []byte) { texts[from] = append(texts[from], piece...) })
+	for pe := 0; err == nil && w.pe.Rank() == 0 && pe < w.pes; pe++ {
+		err = json.Unmarshal(texts[pe], &all[pe])
+	}
+	return all, err
+}
+
+func (w *worker) summarize(all []figures, digest []byte) summary {
+	backend, _ := w.pe.Backend()
+	s := summary{
+		Batch: w.batch.name, Backend: string(backend), PEs: w.pes, Tokens: w.batch.routed.Tokens,
+		Hidden: w.Model.Hidden, Experts: w.Model.Experts, TopK: w.Model.TopK,
+		Verified: true, Digest: hex.EncodeToString(digest[:digestBytes]), HeapBytesPerPE: w.Config.HeapBytes,
+		DispatchUS: microseconds(all, dispatchStage), ExpertsUS: microseconds(all, expertStage), CombineUS: microseconds(all, combineStage),
+	}
+	worst := 0.0
+	for _, f := range all {
+		s.Verified, worst = s.Verified && f.Problem == "", max(worst, f.WorstError)
+		for _, link := range f.Traffic {
+			s.StorePuts, s.StoreBytes = s.StorePuts+link.StorePuts, s.StoreBytes+link.StoreBytes
+			s.SDMAPackets, s.SDMABytes = s.SDMAPackets+link.Packets, s.SDMABytes+link.PacketBytes
+		}
+	}
+	if worst != notFinite {
+		s.RelError = &worst
+	}
+	return s
+}
+
+// microseconds is the median, over the steps, of the slowest PE's time in a stage.
+func microseconds(all []figures, stage int) float64 {
+	slowest := make([]int64, len(all[0].Times))
+	for _, f := range all {
+		for step, times := range f.Times {
+			slowest[step] = max(slowest[step], times[stage].Nanoseconds())
+		}
+	}
+	slices.Sort(slowest)
+	return float64(slowest[(len(slowest)-1)/2]+slowest[len(slowest)/2]) / 2000
+}
+
+func (w *worker) print(s summary, all []figures) (err error) {
+	if w.flags.JSON {
+		err = json.NewEncoder(os.Stdout).Encode(s)
+	} else {
+		_, err = os.Stdout.WriteString(w.describeBatch(s, all))
+	}
+	if err != nil {
+		return fmt.Errorf("printing the report: %w", err)
+	}
+	return nil
+}

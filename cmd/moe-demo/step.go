@@ -1,0 +1,179 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"sync/atomic"
+	"time"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// The timed stages.
+const (
+	dispatchStage = iota
+	expertStage
+	combineStage
+	stageCount
+)
+
+const (
+	// phasesBesideSteps is what the progress bar also counts: loading, verifying and reporting.
+	phasesBesideSteps = 3
+	// poison makes a NaN of BF16, of FP8 and of float32.
+	poison = 0xFF
+)
+
+// figures are what one PE measures of a batch.
+type figures struct {
+	Times [][stageCount]time.Duration // for each step after the warm-up
+	// Traffic is what went to each PE in one step: in dispatch, and in all.
+	DispatchTraffic, Traffic []shmem.Traffic
+	Tokens, Rows, Choices    int
+	WorstError               float64
+	Problem                  string // mismatch, for other processes
+
+	mismatch error
+	checksum uint64
+}
+
+// note keeps the first mismatch, so that the batch is still reported, and passes other errors on.
+func (f *figures) note(err error) error {
+	if !errors.Is(err, errNotVerified) {
+		return err
+	}
+	f.mismatch = cmp.Or(f.mismatch, err)
+	f.Problem = f.mismatch.Error()
+	return nil
+}
+
+// runBatch verifies the last step in full. Every other must give the same output.
+func (w *worker) runBatch(ctx context.Context, b *batch) (*figures, error) {
+	w.progress.begin(b.name + ": inputs")
+	if err := w.patiently(ctx, func(ctx context.Context) error { return w.load(ctx, b) }); err != nil {
+		return nil, err
+	}
+	f := &figures{Tokens: w.count, Rows: w.expected.rows(), Choices: w.expected.choices}
+	for step := range w.flags.steps + 1 {
+		w.progress.begin(b.name + ": steps")
+		if err := w.runStep(ctx, step, f); err != nil {
+			return nil, err
+		}
+	}
+	f.Times = f.Times[1:]
+	w.progress.begin(b.name + ": verifying")
+	return f, w.patiently(ctx, func(ctx context.Context) (err error) {
+		f.WorstError, err = w.checkOutput(ctx)
+		return f.note(err)
+	})
+}
+
+// runStep keeps the stages apart with barriers. PEs may share a GPU or cores, where
+// one's waiting would slow another's work.
+func (w *worker) runStep(ctx context.Context, step int, f *figures) (err error) {
+	var times [stageCount]time.Duration
+	timed := func(stage int, call func() error) error {
+		start := time.Now()
+		defer func() { times[stage] = time.Since(start) }()
+		return call()
+	}
+	before, err := w.pe.Traffic()
+	if err != nil {
+		return err
+	}
+	if err := w.patiently(ctx, w.poisonOutputs); err != nil {
+		return err
+	}
+	if err := timed(dispatchStage, w.dispatch); err != nil {
+		return err
+	}
+	if f.DispatchTraffic, err = w.trafficSince(before); err != nil {
+		return err
+	}
+	if step == w.flags.steps {
+		if err := w.patiently(ctx, func(ctx context.Context) error { return f.note(w.checkReceived(ctx)) }); err != nil {
+			return err
+		}
+	}
+	if err := w.patiently(ctx, func(ctx context.Context) error {
+		return timed(expertStage, func() error { return w.runExperts(ctx) })
+	}); err != nil {
+		return err
+	}
+	if err := timed(combineStage, w.combine); err != nil {
+		return err
+	}
+	if f.Traffic, err = w.trafficSince(before); err != nil {
+		return err
+	}
+	f.Times = append(f.Times, times)
+	return w.patiently(ctx, func(ctx context.Context) error { return f.note(w.checkRepeat(ctx, step, &f.checksum)) })
+}
+
+func (w *worker) dispatch() (err error) {
+	w.received, err = w.exchange.Dispatch(w.pe.Stream(), dispatch.Tokens{Count: w.count, Rows: w.rows, IDs: w.ids, Weights: w.weights})
+	if err != nil {
+		return err
+	}
+	return w.exchange.Wait(w.pe.Stream())
+}
+
+func (w *worker) combine() error {
+	if err := w.exchange.Combine(w.pe.Stream(), w.received, w.ownOutput()); err != nil {
+		return err
+	}
+	return w.exchange.Wait(w.pe.Stream())
+}
+
+// poisonOutputs keeps the last step's data from passing for this one's. Every PE has
+// finished its combine, so nobody reads or writes the lane.
+func (w *worker) poisonOutputs(context.Context) error {
+	err, in := w.pe.Fill(w.ownOutput(), poison), &w.received
+	if in.Capacity == 0 {
+		return err // there has been no dispatch yet
+	}
+	for _, b := range []shmem.Buffer{in.Rows, in.Scales, in.Weights, in.Results} {
+		stride := int(b.Len() / int64(in.Capacity))
+		for _, r := range w.expected.runs {
+			err = cmp.Or(err, w.pe.Fill(rowsOf(b, stride, r.firstRow, len(r.tokens)), poison))
+		}
+	}
+	return err
+}
+
+// trafficSince waits for every PE first.
+func (w *worker) trafficSince(before []shmem.Traffic) ([]shmem.Traffic, error) {
+	if err := w.pe.Barrier(); err != nil {
+		return nil, err
+	}
+	links, err := w.pe.Traffic()
+	for peer, now := range links {
+		then := before[peer]
+		links[peer] = shmem.Traffic{
+			StorePuts: now.StorePuts - then.StorePuts, StoreBytes: now.StoreBytes - then.StoreBytes,
+			Packets: now.Packets - then.Packets, PacketBytes: now.PacketBytes - then.PacketBytes,
+		}
+	}
+	return links, err
+}
+
+// checkRepeat records the checksum of step 0's output, and holds later steps to it.
+func (w *worker) checkRepeat(ctx context.Context, step int, first *uint64) error {
+	var checksum atomic.Uint64
+	err := w.inPieces(ctx, w.count, func(token, count int) error {
+		piece, err := download[byte](w.pe, rowsOf(w.output, 2*w.Model.Hidden, token, count))
+		checksum.Add(uint64(crc32.Update(uint32(token), crc32.IEEETable, piece)))
+		return err
+	})
+	if step == 0 {
+		*first = checksum.Load()
+	}
+	if err == nil && checksum.Load() != *first {
+		err = fmt.Errorf("%w: step %d gave another output than the warm-up step, from the same input", errNotVerified, step)
+	}
+	return err
+}

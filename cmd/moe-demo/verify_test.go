@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// onWorkers calls body on each PE of a job, in this process.
+func onWorkers(t *testing.T, line string, body func(w *worker) error) error {
+	p := planOf(t, line)
+	var kernels expertKernels
+	err := shmem.Run(t.Context(), p.Config.Config, func(pe *shmem.PE) error {
+		w, err := newWorker(pe, p, &kernels)
+		if err != nil {
+			return err
+		}
+		return body(w)
+	})
+	return errors.Join(err, kernels.close())
+}
+
+func flip(pe *shmem.PE, b shmem.Buffer, at int64, bits byte) error {
+	one, err := download[byte](pe, b.Slice(at, 1))
+	if err != nil {
+		return err
+	}
+	return pe.Copy(b.Slice(at, 1), shmem.HostBuffer([]byte{one[0] ^ bits}))
+}
+
+func TestOneWrongBitInAReceivedBatchIsFound(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, backend string) {
+		for _, layout := range []string{"rank", "expert"} {
+			require.NoError(t, onWorkers(t, backend+"-pes 2 -tokens 9 -topk 2 -hidden 136 -dtype fp8 -layout "+layout, func(w *worker) error {
+				if _, err := w.runBatch(t.Context(), w.batches[0]); err != nil {
+					return err
+				}
+				in := w.received
+				type place struct {
+					shmem.Buffer
+					at int64
+				}
+				places := map[string]place{
+					"the channels in row 1 ": {in.Rows, int64(in.RowStride + 135)},
+					"the scales in row 0 ":   {in.Scales, 4},
+					"count 1 ":               {in.Counts, 4},
+					"id in row 0 ":           {in.IDs, 0},
+					fmt.Sprintf("id in row %d ", in.Capacity-1): {in.IDs, in.IDs.Len() - 1},
+				}
+				if w.byExpert() {
+					places["offset 2 "] = place{in.Offsets, 8}
+				} else {
+					places["the weights in row 0 "] = place{in.Weights, 0}
+				}
+				for message, p := range places {
+					assert.NoError(t, w.checkReceived(t.Context()))
+					assert.NoError(t, flip(w.pe, p.Buffer, p.at, 1))
+					assert.ErrorContains(t, w.checkReceived(t.Context()), "not verified: "+message)
+					assert.NoError(t, flip(w.pe, p.Buffer, p.at, 1))
+				}
+				return nil
+			}))
+		}
+	})
+}
+
+func TestWrongResultsFailTheBatch(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, backend string) {
+		for _, c := range []struct {
+			name, message string
+			idleIn        func(step int) bool // the experts write nothing
+			signFlipped   bool
+		}{
+			{"stale results", "step 1 gave another output", func(step int) bool { return step == 1 }, false},
+			{"the same wrong sign", "the output of token 0 is off by", func(int) bool { return false }, true},
+		} {
+			require.NoError(t, onWorkers(t, backend+"-pes 1 -tokens 4 -hidden 8 -steps 2", func(w *worker) error {
+				honest, step := w.runExperts, -1
+				w.runExperts = func(ctx context.Context) error {
+					if step++; c.idleIn(step) {
+						return nil
+					}
+					if err := honest(ctx); err != nil || !c.signFlipped {
+						return err
+					}
+					return flip(w.pe, w.received.Results, 1, 0x80)
+				}
+				f, err := w.runBatch(t.Context(), w.batches[0])
+				if err == nil {
+					assert.Contains(t, f.Problem, c.message, c.name)
+				}
+				return err
+			}))
+		}
+	})
+}
+
+func TestAWrongRowFailsTheBatch(t *testing.T) {
+	require.NoError(t, onWorkers(t, "-backend cpu -pes 1 -tokens 4 -hidden 8 -steps 1", func(w *worker) error {
+		honest := w.runExperts
+		w.runExperts = func(ctx context.Context) error {
+			// The next dispatch sends a lowest bit that is wrong, too little for the output's check.
+			return errors.Join(honest(ctx), flip(w.pe, w.rows, 0, 1))
+		}
+		f, err := w.runBatch(t.Context(), w.batches[0])
+		if err == nil {
+			assert.Contains(t, f.Problem, "the channels in row 0 differ from those of token 0 at byte 0")
+		}
+		return err
+	}))
+}
+
+func TestRelativeError(t *testing.T) {
+	three, four, nan := toBF16(3), toBF16(4), toBF16(float32(math.NaN()))
+	require.InDelta(t, 0.6, relativeError([]uint16{0, four}, []float32{3, 4}), 1e-9)
+	require.Zero(t, relativeError([]uint16{0}, []float32{0}))
+	require.Equal(t, notFinite, relativeError([]uint16{three}, []float32{0}))
+	require.Equal(t, notFinite, relativeError([]uint16{three, nan}, []float32{3, 4}))
+}
+
+func TestABusyPEOutlastsTheTimeout(t *testing.T) {
+	require.NoError(t, onWorkers(t, "-backend cpu -pes 2 -tokens 1 -hidden 8 -timeout 500ms", func(w *worker) error {
+		return w.patiently(t.Context(), func(context.Context) error {
+			time.Sleep(time.Duration(w.pe.Rank()) * time.Second)
+			return nil
+		})
+	}))
+}
+
+func TestGatherPassesLongBuffersInOrder(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, backend string) {
+		sent, got := make([][]byte, 3), make([][]byte, 3)
+		for i := range 3*leastWindowBytes + 5 {
+			sent[i%2*2] = append(sent[i%2*2], byte(i%251))
+		}
+		require.NoError(t, onWorkers(t, backend+"-pes 3 -tokens 1 -hidden 8", func(w *worker) error {
+			return w.gather(shmem.HostBuffer(sent[w.pe.Rank()]), func(from int, piece []byte) { got[from] = append(got[from], piece...) })
+		}))
+		require.Equal(t, sent, got)
+	})
+}
+
+func TestTimesAreTheMedianOfTheSlowestPE(t *testing.T) {
+	all := make([]figures, 2)
+	for pe, times := range [][]time.Duration{{1, 90, 4, 2}, {3, 1, 1, 5}} {
+		for _, each := range times {
+			all[pe].Times = append(all[pe].Times, [stageCount]time.Duration{combineStage: each * time.Microsecond})
+		}
+	}
+	require.Equal(t, 4.5, microseconds(all, combineStage))
+}
+
+func TestLeastMemoryCountsSharedRowsOnce(t *testing.T) {
+	const job = "-pes 2 -experts 4 -topk 4 -tokens 1 -hidden 8 "
+	byRank, byExpert := planOf(t, job), planOf(t, job+"-layout expert -dtype fp8")
+	require.EqualValues(t, 2*32+4*32, byRank.leastMemory(byRank.batches[0]))
+	require.EqualValues(t, 2*32+8*24, byExpert.leastMemory(byExpert.batches[0]))
+}
