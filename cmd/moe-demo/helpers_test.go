@@ -38,7 +38,7 @@ func demoCommand(t *testing.T, line string, paths ...string) *exec.Cmd {
 	program, err := os.Executable()
 	require.NoError(t, err)
 	command := exec.CommandContext(t.Context(), program, append(strings.Fields(line), paths...)...)
-	command.Env = append(os.Environ(), asDemoVariable+"=1")
+	command.Env = append(os.Environ(), asDemoVariable+"=1", "GORACE=atexit_sleep_ms=0") // or each exit takes a second under -race
 	return command
 }
 

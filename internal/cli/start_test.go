@@ -77,7 +77,7 @@ func TestStartReportsOnceWithTheRightCode(t *testing.T) {
 	} {
 		t.Run(c.action+" "+c.line, func(t *testing.T) {
 			command := exec.CommandContext(t.Context(), os.Args[0], strings.Fields("-backend cpu "+c.line)...)
-			command.Env = append(os.Environ(), actionVariable+"="+c.action)
+			command.Env = append(os.Environ(), actionVariable+"="+c.action, "GORACE=atexit_sleep_ms=0") // or each exit takes a second under -race
 			output, _ := command.CombinedOutput()
 			require.Equal(t, c.output+"\n", string(output))
 			require.Equal(t, c.code, command.ProcessState.ExitCode())
