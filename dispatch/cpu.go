@@ -45,11 +45,25 @@ func newCPULane(ex *Exchange, at abi.Lane) *cpuLane {
 	return l
 }
 
-func (l *cpuLane) dispatch(_ shmem.Stream, t Tokens, phases uint32, refused bool) (badInput error) {
+func (l *cpuLane) dispatch(_ shmem.Stream, t Tokens, phases uint32, refused bool) error {
+	return l.conclude(l.runDispatch(&t, phases, refused))
+}
+
+// conclude warns the peers of a broken lane: the caller may now overwrite its results.
+func (l *cpuLane) conclude(err error) error {
+	if _, broken := err.(lost); broken {
+		for pe := range l.pes {
+			l.pe.Word(pe, l.mailOffset(l.me, brokenWord)).Store(1) // pairs with checkPeersStayed
+		}
+	}
+	return err
+}
+
+func (l *cpuLane) runDispatch(t *Tokens, phases uint32, refused bool) (badInput error) {
 	direct := l.byExpert && phases == bothPhases
 	if phases&abi.PhaseSend != 0 {
 		var err error
-		if badInput, err = l.send(&t, direct, refused); err != nil {
+		if badInput, err = l.send(t, direct, refused); err != nil {
 			return err
 		}
 	}
@@ -83,6 +97,7 @@ func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
 const (
 	dispatchedWord = unsafe.Offsetof(abi.Mailbox{}.Dispatched)
 	combinedWord   = unsafe.Offsetof(abi.Mailbox{}.Combined)
+	brokenWord     = unsafe.Offsetof(abi.Mailbox{}.Broken)
 	releasedWord   = unsafe.Offsetof(abi.Mailbox{}.Released)
 )
 

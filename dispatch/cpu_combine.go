@@ -18,21 +18,31 @@ func (l *cpuLane) combine(_ shmem.Stream, out shmem.Buffer, tokens int, phases u
 		err = l.sendResults()
 	}
 	if phases&abi.PhaseReceive == 0 {
-		return err
+		return l.conclude(err)
 	}
+	output := shmem.View[uint16](out)[:tokens*l.Hidden]
 	if err == nil {
 		err = l.awaitResults()
 	}
-	output := shmem.View[uint16](out)[:tokens*l.Hidden]
-	if err != nil {
-		for i := range output {
-			output[i] = bf16NaN
+	if err == nil {
+		l.state.Combined = 1
+		for token := range tokens {
+			l.sum(output[token*l.Hidden:][:l.Hidden], token)
 		}
-		return err
+		err = l.checkPeersStayed()
 	}
-	l.state.Combined = 1
-	for token := range tokens {
-		l.sum(output[token*l.Hidden:][:l.Hidden], token)
+	for i := 0; err != nil && i < len(output); i++ {
+		output[i] = bf16NaN
+	}
+	return l.conclude(err)
+}
+
+// checkPeersStayed follows the sum: a peer that ran out of patience may have overwritten rows under it.
+func (l *cpuLane) checkPeersStayed() error {
+	for source := range l.pes {
+		if l.mail(source, brokenWord).Load() != 0 { // pairs with conclude
+			return l.fault(abi.FaultLeft, source, 0)
+		}
 	}
 	return nil
 }

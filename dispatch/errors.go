@@ -79,6 +79,8 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 		return lost{pe.Stalled(peer, backend.AwaitedQueue)}
 	case abi.FaultBroken:
 		return lost{ErrBroken}
+	case abi.FaultLeft:
+		return lost{fmt.Errorf("%w: PE %d gave up waiting before its results were read", ErrBroken, peer)}
 	case abi.FaultBadID:
 		return &IDError{PE: peer, Token: int(status.Token), ID: status.Value, Experts: p.Experts}
 	case abi.FaultPeer:
@@ -88,7 +90,7 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 	case abi.FaultVoid:
 		return ErrBatchFailed
 	case abi.FaultOrder:
-		return fmt.Errorf("%w on PE %d: replay each graph of a dispatch's or combine's half after the one before it", ErrOutOfOrder, peer)
+		return lost{fmt.Errorf("%w on PE %d: replay each graph of a half after the one before it", ErrOutOfOrder, peer)}
 	}
 	return errors.New("dispatch: a call failed while an earlier error was being read, so its details are lost")
 }

@@ -193,14 +193,14 @@ func (ex *Exchange) usable() error {
 	if err := ex.broken.Load(); err != nil {
 		return *err
 	}
-	return nil
+	return ex.info.Node.Aborted()
 }
 
 // Close frees the exchange, whose work must be done: Wait on any stream but the
 // PE's own. It is collective, except on a broken exchange, whose memory peers may
 // still write and is kept until the PE closes. Closing twice is harmless.
 func (ex *Exchange) Close() error {
-	if ex.closed.Swap(true) || ex.info.Closed.Load() || ex.broken.Load() != nil {
+	if ex.closed.Swap(true) || ex.info.Closed.Load() || ex.broken.Load() != nil || ex.info.Node.Aborted() != nil {
 		return nil
 	}
 	if err := ex.pe.Free(ex.shared); err != nil {

@@ -177,3 +177,28 @@ func TestSeveralGraphsShareALane(t *testing.T) {
 		})
 	})
 }
+
+// PE 0 gives up on PE 1 and reuses its results. PE 1 then comes back for them.
+func TestALateCombineIsNotPassedOffAsGood(t *testing.T) {
+	Each(t, []Target{CPUStores, GPU}, func(t *testing.T, target Target) {
+		target.Config.Timeout = time.Second
+		overwritten := make(chan struct{})
+		target.Run(t, 2, func(pe *shmem.PE) {
+			r := newRig(t, target, pe, small)
+			s, out := r.step(1, nil, 8, 8), r.lanes[0].out
+			b := r.receive(s, 0, false)
+			if r.me == 0 {
+				defer close(overwritten)
+				r.combine(s, b, 0, false)
+				_, err := r.Dispatch(r.stream, r.load(s, 0))
+				require.Error(t, r.settle(err))
+				r.ok(pe.Fill(b.Results, 0))
+				return
+			}
+			r.ok(r.CombineSend(r.stream, b))
+			<-overwritten
+			require.ErrorContains(t, r.settle(r.CombineReceive(r.stream, b, out)), "PE 0 gave up")
+			require.EqualValues(t, nanBF16, Read[uint16](t, pe, out)[0])
+		})
+	})
+}

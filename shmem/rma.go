@@ -95,6 +95,11 @@ func (pe *PE) PutSignalNBI(dst, src Buffer, signal Signal, peer int) error {
 	if signal.Op > SignalAdd {
 		return fmt.Errorf("shmem: signal operation %d: use SignalSet or SignalAdd", signal.Op)
 	}
+	if signal.Op == SignalAdd {
+		if err := pe.checkAdd(peer); err != nil {
+			return err
+		}
+	}
 	if err := pe.PutNBI(dst, src, peer); err != nil {
 		return err
 	}
@@ -117,10 +122,20 @@ func (pe *PE) WaitUntil(word Buffer, comparison Comparison, value uint64) (uint6
 // AtomicFetchAdd adds value to a symmetric 64-bit word on peer, and returns what it held.
 func (pe *PE) AtomicFetchAdd(word Buffer, value uint64, peer int) (uint64, error) {
 	offset, err := pe.word("the word", word, peer)
+	if err == nil {
+		err = pe.checkAdd(peer)
+	}
 	if err != nil {
 		return 0, err
 	}
 	return pe.endpoint.FetchAdd(offset, value, peer)
+}
+
+func (pe *PE) checkAdd(peer int) error {
+	if pe.info.Links.NoAdds>>peer&1 != 0 {
+		return fmt.Errorf("shmem: the link from PE %d to PE %d has no atomics, so an add could be lost: use SignalSet, with a word for each writer", pe.info.Me, peer)
+	}
+	return nil
 }
 
 // Quiet completes all of this PE's puts and gets, on both paths.

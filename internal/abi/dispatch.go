@@ -36,7 +36,8 @@ type Mailbox struct {
 	Dispatched uint64
 	Combined   uint64
 	Released   uint64 // the epoch whose rows the source is ready to receive
-	_          [13]uint64
+	Broken     uint64 // the source has given up, and no longer guards its results
+	_          [12]uint64
 }
 
 // LaneState is a lane's private state. It lives in device memory, so that graph

@@ -50,6 +50,7 @@ const (
 	FaultCapacity            // PE needs Value rows
 	FaultVoid                // a combine of a batch that failed
 	FaultBroken              // a call on a lane that lost a peer
+	FaultLeft                // PE broke its lane while its results were being read
 	FaultOrder               // graphs replayed a lane's calls out of order
 )
 
@@ -112,7 +113,7 @@ type Local struct {
 	Slots        [StagingSlots]StagingSlot
 	NextSlot     uint64
 	BarrierEpoch uint64
-	RegionCount  uint32
+	RegionCount  uint32 // slots ever used; a freed one has no bytes
 	Claims       uint32
 }
 

@@ -66,17 +66,20 @@ func dealDevices(ordinals []int, localRank, count int) ([]*hip.Device, error) {
 	return dealt, nil
 }
 
-func reachesByUUID(from, to string) (access, atomics bool, err error) {
+func reachesByUUID(from, to string) (access, error) {
 	all, err := hip.Devices()
-	if err != nil {
-		return false, false, err
-	}
 	find := func(uuid string) int {
 		return slices.IndexFunc(all, func(d *hip.Device) bool { return d.UUID == uuid })
 	}
-	if find(to) < 0 {
-		// The launcher hid that GPU. Opening its heap's handle will tell.
-		return true, false, nil
+	if err != nil || find(to) < 0 {
+		return accessUnknown, err
 	}
-	return all[find(from)].Reaches(all[find(to)])
+	switch reaches, atomics, err := all[find(from)].Reaches(all[find(to)]); {
+	case !reaches:
+		return noAccess, err
+	case !atomics:
+		return accessWithoutAtomics, err
+	default:
+		return fullAccess, err
+	}
 }

@@ -25,7 +25,7 @@ type GPU struct {
 	word      hip.Call[abi.HostArgs]
 	reports   *Reports
 	private   map[uint64]bool // by address: whether the engine reaches it
-	regions   []abi.Region
+	regions   []abi.Region    // kernels may be reading these, so none ever moves
 	pinned    map[*Reports]bool
 	ownStream hip.Stream
 }

@@ -19,7 +19,7 @@ func exportable(bytes int64) int64 { return size.RoundUp(bytes, 2<<20) }
 func (g *GPU) Alloc(bytes int64) (Span, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.alloc(bytes, g.engine != nil && bytes >= g.Threshold && len(g.regions) < abi.MaxRegions)
+	return g.alloc(bytes, g.engine != nil && bytes >= g.Threshold && g.freeRegion() < abi.MaxRegions)
 }
 
 // AllocForEngine is Alloc for memory that the engine, if there is one, must reach.
@@ -51,10 +51,20 @@ func (g *GPU) alloc(bytes int64, forEngine bool) (Span, error) {
 		return Span{}, errors.Join(err, g.release(span.Device))
 	}
 	g.private[span.Device] = true
-	if len(g.regions) < abi.MaxRegions {
-		g.regions = append(g.regions, abi.Region{Base: span.Device, Bytes: uint64(bytes)})
+	if slot := g.freeRegion(); slot < abi.MaxRegions {
+		if slot == len(g.regions) {
+			g.regions = append(g.regions, abi.Region{})
+		}
+		g.regions[slot] = abi.Region{Base: span.Device, Bytes: uint64(bytes)}
 	}
 	return span, g.publishRegions()
+}
+
+func (g *GPU) freeRegion() int {
+	if slot := slices.Index(g.regions, abi.Region{}); slot >= 0 {
+		return slot
+	}
+	return len(g.regions)
 }
 
 // publishRegions tells kernels which sources need no staging.
@@ -74,7 +84,9 @@ func (g *GPU) Release(s Span) error {
 
 func (g *GPU) release(address uint64) (err error) {
 	if g.private[address] {
-		g.regions = slices.DeleteFunc(g.regions, func(r abi.Region) bool { return r.Base == address })
+		if slot := slices.IndexFunc(g.regions, func(r abi.Region) bool { return r.Base == address }); slot >= 0 {
+			g.regions[slot] = abi.Region{}
+		}
 		err = errors.Join(g.publishRegions(), g.engine.UnregisterDevice(hip.Ptr(address)))
 	}
 	delete(g.private, address)

@@ -1,44 +1,56 @@
 package backend
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Links has a bit for each PE that one PE talks to, itself included.
 type Links struct {
 	Packets uint64 // long puts become packets
-	Atomics uint64 // atomics are native
+	Atomics uint64 // atomics are known to be native
+	NoAdds  uint64 // an add could lose another GPU's
 }
 
-// reach says what one GPU can do with another's memory. They are named by UUID.
-type reach func(from, to string) (access, atomics bool, err error)
+// access is what one GPU can do with another's memory.
+type access int
 
-// chooseLinks picks the path from PE me to each PE, given the GPU of each ("" on the CPU).
-// Both ends of a link make the same choice about packets.
-func chooseLinks(s Settings, me int, gpus []string, reaches reach) (Links, error) {
-	var links Links
+const (
+	noAccess access = iota
+	accessWithoutAtomics
+	accessUnknown // the launcher hid that GPU; opening its heap will tell
+	fullAccess
+)
+
+// chooseLinks picks the path from PE me to each PE, given the UUID of each one's
+// GPU ("" on the CPU). Both ends of a link make the same choice about packets.
+func chooseLinks(s Settings, me int, gpus []string, reaches func(from, to string) (access, error)) (links Links, err error) {
+	severalGPUs := slices.ContainsFunc(gpus, func(gpu string) bool { return gpu != gpus[me] })
 	for pe, gpu := range gpus {
 		// A copy within one GPU never uses a copy engine, nor would a CPU gain by handing one off.
-		engine, atomics := false, true
+		engine, reach := false, fullAccess
 		switch {
 		case gpu == "":
 			engine = pe != me
 		case s.HostHeap:
-			engine, atomics = true, false
+			engine, reach = true, accessWithoutAtomics
 		case gpu != gpus[me]:
-			access, native, err := reaches(gpus[me], gpu)
-			if err != nil {
+			if reach, err = reaches(gpus[me], gpu); err != nil {
 				return Links{}, err
 			}
-			if !access {
-				return Links{}, fmt.Errorf("shmem: the GPU of PE %d has no peer access to that of PE %d: "+
-					"choose linked GPUs with Config.Devices, or put the heap in host memory with Config.Heap", me, pe)
-			}
-			engine, atomics = true, native
+			engine = true
+		}
+		if reach == noAccess {
+			return Links{}, fmt.Errorf("shmem: the GPU of PE %d has no peer access to that of PE %d: "+
+				"choose linked GPUs with Config.Devices, or put the heap in host memory with Config.Heap", me, pe)
 		}
 		if s.SDMA == "always" || (s.SDMA == "auto" && engine) {
 			links.Packets |= 1 << pe
 		}
-		if atomics {
+		if reach == fullAccess {
 			links.Atomics |= 1 << pe
+		} else if reach == accessWithoutAtomics && severalGPUs {
+			links.NoAdds |= 1 << pe
 		}
 	}
 	return links, nil

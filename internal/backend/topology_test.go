@@ -1,14 +1,21 @@
 package backend
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
 // A and B have NVLink, both reach C over PCIe, and nothing reaches D.
-func madeUpMachine(from, to string) (access, atomics bool, err error) {
-	return from != "D" && to != "D", from != "C" && to != "C", nil
+func madeUpMachine(from, to string) (access, error) {
+	switch pair := from + to; {
+	case strings.Contains(pair, "D"):
+		return noAccess, nil
+	case strings.Contains(pair, "C"):
+		return accessWithoutAtomics, nil
+	}
+	return fullAccess, nil
 }
 
 func TestEachLinkTakesItsPath(t *testing.T) {
@@ -19,11 +26,11 @@ func TestEachLinkTakesItsPath(t *testing.T) {
 		me       int
 		want     Links
 	}{
-		"engines serve other GPUs alone": {Settings{SDMA: "auto"}, gpus, 0, Links{Packets: 0b1100, Atomics: 0b0111}},
-		"the far end agrees":             {Settings{SDMA: "auto"}, gpus, 3, Links{Packets: 0b0111, Atomics: 0b1000}},
-		"always":                         {Settings{SDMA: "always"}, gpus, 2, Links{Packets: 0b1111, Atomics: 0b0111}},
-		"off":                            {Settings{SDMA: "off"}, gpus, 2, Links{Atomics: 0b0111}},
-		"a host heap needs no peers":     {Settings{SDMA: "auto", HostHeap: true}, []string{"A", "D"}, 0, Links{Packets: 0b11}},
+		"engines serve other GPUs alone": {Settings{SDMA: "auto"}, gpus, 0, Links{Packets: 0b1100, Atomics: 0b0111, NoAdds: 0b1000}},
+		"the far end agrees":             {Settings{SDMA: "auto"}, gpus, 3, Links{Packets: 0b0111, Atomics: 0b1000, NoAdds: 0b0111}},
+		"always":                         {Settings{SDMA: "always"}, gpus, 2, Links{Packets: 0b1111, Atomics: 0b0111, NoAdds: 0b1000}},
+		"off":                            {Settings{SDMA: "off"}, gpus, 2, Links{Atomics: 0b0111, NoAdds: 0b1000}},
+		"a host heap needs no peers":     {Settings{SDMA: "auto", HostHeap: true}, []string{"A", "D"}, 0, Links{Packets: 0b11, NoAdds: 0b11}},
 		"CPU":                            {Settings{SDMA: "auto", HostHeap: true}, make([]string, 3), 1, Links{Packets: 0b101, Atomics: 0b111}},
 	} {
 		links, err := chooseLinks(c.settings, c.me, c.gpus, madeUpMachine)

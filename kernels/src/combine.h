@@ -74,61 +74,32 @@ MOESHMEM_DEVICE void fill_with_nan(const CombineArgs& args) {
   }
 }
 
+// Pairs with Failure::conclude.
+MOESHMEM_DEVICE bool peer_left(const CombineArgs& args, u32 source) {
+  return gpu::load_relaxed(&mailbox(args, args.context.me, source).broken);
+}
+
 // Thread p waits for PE p to have begun this round of this batch, or a later one.
-MOESHMEM_DEVICE bool await_results(const CombineArgs& args, u64 flag) {
+MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u64 flag) {
   const u32 source = gpu::thread_id();
-  if (source >= args.context.pes) return true;
+  if (source >= args.context.pes) return;
   const u64* word = &mailbox(args, args.context.me, source).combined;
+  bool left;
   const bool arrived = spin_until(args.context, [&] {
+    left = peer_left(args, source);
     const u64 seen = gpu::load_acquire(word);  // pairs with send_results
     return seen >> kRoundBits == flag >> kRoundBits && !((seen - flag) >> (kRoundBits - 1) & 1);
   });
-  if (!arrived) break_lane(args, kFaultTimeout, source);
-  return arrived;
+  if (!arrived || left) failure.raise(arrived ? kFaultLeft : kFaultTimeout, source);
 }
 
 template <bool kExpert, bool kPackets>
-MOESHMEM_DEVICE void combine(const CombineArgs& args) {
-  static MOESHMEM_SHARED u32 fault, timed_out;
-  const bool sends = args.phases & kPhaseSend, receives = args.phases & kPhaseReceive;
-  LaneState& state = *args.lane.state;
-  const u32 round = (state.round + sends) % (1 << kRoundBits);
-  const u64 flag = state.epoch << kRoundBits | round;
-  if (gpu::thread_id() == 0) {
-    const u32 broken = state.broken, pending = state.pending, tokens = state.tokens;
-    const u32 is_void = state.is_void;
-    fault = broken                  ? kFaultBroken
-            : pending               ? kFaultOrder
-            : is_void               ? kFaultVoid
-            : tokens != args.tokens ? kFaultOrder
-                                    : 0;
-    timed_out = 0;
-  }
-  gpu::sync_block();
-  if (fault) {
-    if (gpu::thread_id() == 0) report(args.reporter, fault, args.context.me);
-    if (receives && gpu::block_id() == 0) fill_with_nan(args);
-    return;
-  }
-
-  const bool sent = !sends || send_results<kExpert, kPackets>(args, flag);
-  const bool keeps_books = gpu::thread_id() == gpu::block_size() - 1;
-  if (sends && keeps_books && may_advance(state)) state.round = round;
-  if (const u32 pe = gpu::block_size() - 1 - gpu::thread_id();
-      sends && gpu::block_id() == 0 && pe < args.context.pes) {
-    const u32 rows = state.owed[pe];
-    if (!is_pushed<kPackets>(args, pe, rows)) {
-      count_stores(args.context, pe, u64{rows} * args.shape.result_bytes);
-    }
-  }
-  if (!receives) return;
-
+MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, u64 flag, u64 start) {
   u32 index = gpu::grid_wave_id();
   Term term = find_term<kExpert, kPackets>(args, index / args.sum.count);
-  if (!sent || !await_results(args, flag)) timed_out = 1;
-  gpu::sync_block();
-  if (timed_out) return fill_with_nan(args);
-  if (keeps_books && gpu::block_id() == 0) state.combined = 1;
+  await_results(args, failure, flag);
+  if (failure.agreed()) return;
+  if (gpu::thread_id() == 0 && gpu::block_id() == 0) args.lane.state->combined = 1;
 
   while (index < args.tokens * args.sum.count) {
     const u32 token = index / args.sum.count, begin = index % args.sum.count * args.sum.bytes;
@@ -138,6 +109,55 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args) {
                       args.out + u64{token} * args.shape.result_bytes);
     term = next;
   }
+
+  // A peer that ran out of patience may have overwritten rows under the sum. None
+  // can have, so soon after this PE's own flag.
+  constexpr u64 kShorterThanAnyWaitNs = 100000;
+  if ((args.phases & kPhaseSend) && gpu::now_ns() - start < kShorterThanAnyWaitNs) return;
+  gpu::sync_wave();
+  for (u32 source = gpu::lane_id(); source < args.context.pes; source += gpu::kWave) {
+    if (peer_left(args, source)) failure.raise(kFaultLeft, source);
+  }
+}
+
+// The last threads of a workgroup have no flags to wait for, so they keep the books.
+template <bool kPackets>
+MOESHMEM_DEVICE void record_combine(const CombineArgs& args, u32 round) {
+  LaneState& state = *args.lane.state;
+  const u32 pe = gpu::block_size() - 1 - gpu::thread_id();
+  if (pe == 0 && may_advance(state)) state.round = round;
+  if (gpu::block_id() != 0 || pe >= args.context.pes) return;
+  if (const u32 rows = state.owed[pe]; !is_pushed<kPackets>(args, pe, rows)) {
+    count_stores(args.context, pe, u64{rows} * args.shape.result_bytes);
+  }
+}
+
+template <bool kExpert, bool kPackets>
+MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure) {
+  const bool sends = args.phases & kPhaseSend;
+  const LaneState& state = *args.lane.state;
+  const u32 round = (state.round + sends) % (1 << kRoundBits);
+  const u64 flag = state.epoch << kRoundBits | round, start = gpu::now_ns();
+  if (gpu::thread_id() == 0) {
+    const u32 broken = state.broken, pending = state.pending, is_void = state.is_void;
+    const bool stale = state.tokens != args.tokens && !is_void;
+    failure.clear();
+    if (broken || pending || stale || is_void) {
+      failure.raise(broken             ? kFaultBroken
+                    : pending || stale ? kFaultOrder
+                                       : kFaultVoid,
+                    args.context.me);
+    }
+  }
+  const bool refuses = failure.agreed();
+  if (sends && !refuses) {
+    send_results<kExpert, kPackets>(args, failure, flag);
+    record_combine<kPackets>(args, round);
+  }
+  if (!(args.phases & kPhaseReceive)) return;
+  if (!refuses) sum_results<kExpert, kPackets>(args, failure, flag, start);
+  gpu::sync_block();
+  if (failure.raised()) fill_with_nan(args);
 }
 
 }  // namespace moeshmem

@@ -62,7 +62,7 @@ MOESHMEM_DEVICE void await_own_counts(const DispatchArgs& args, DispatchShared& 
   for (u32 expert = gpu::thread_id(); expert < args.shape.experts; expert += gpu::block_size()) {
     const u32* word = table.word(me, me, expert);
     if (!spin_until(args.context, [&] { return table.current(gpu::load_acquire(word)); })) {
-      return fail(args, shared, kFaultTimeout, me);
+      return shared.failure.raise(kFaultTimeout, me);
     }
   }
 }
@@ -115,7 +115,7 @@ MOESHMEM_DEVICE void locate_own_rows(const DispatchArgs& args, DispatchShared& s
                              count = read_counts(args, table, expert);
                              return count.missing == kNone;
                            });
-      if (!arrived) fail(args, shared, kFaultTimeout, count.missing);
+      if (!arrived) shared.failure.raise(kFaultTimeout, count.missing);
       if (gpu::ballot(!arrived)) return;
       const u32 row =
           gpu::running_sum(aligned_rows(args.shape, count.total), rows) + count.before_mine;

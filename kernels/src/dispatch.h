@@ -24,6 +24,7 @@ MOESHMEM_DEVICE void record_send(const DispatchArgs& args, const DispatchShared&
 
 template <bool kExpert, bool kPackets>
 MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, u8* tiles) {
+  Tile tile(tiles);  // first, as its fence would wait for the loads below
   const bool sends = args.phases & kPhaseSend;
   const LaneState& state = *args.lane.state;
   const u64 epoch = state.epoch + sends;
@@ -35,7 +36,6 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   }
 
   // The first rows load while the workgroup finds out where they go.
-  Tile tile(tiles);
   PieceLoader loader(args, tile);
   if (sends) loader.start();
 
@@ -44,13 +44,13 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   }
   if (gpu::thread_id() == 0) {
     shared.scan.first_bad = kNone;
-    shared.failed = 0;
+    shared.failure.clear();
     // Only one thread's reading counts: another workgroup may be setting broken.
     shared.refuses = broken || (sends && pending);
-    if (shared.refuses) break_lane(args, broken ? kFaultBroken : kFaultOrder, args.context.me);
+    if (shared.refuses) shared.failure.raise(broken ? kFaultBroken : kFaultOrder, args.context.me);
   }
   gpu::sync_block();
-  if (shared.refuses) return loader.finish();
+  if (shared.refuses) return loader.abandon();
 
   if (sends) {
     if (!Sender<kExpert, kPackets>(args, shared, tile, loader, epoch).run(combined)) return;

@@ -27,13 +27,15 @@ struct Mailbox {
   u64 dispatched;
   u64 combined;
   u64 released;
-  u64 padding[13];
+  u64 broken;
+  u64 padding[12];
 };
 static_assert(sizeof(Mailbox) == 128);
 static_assert(__builtin_offsetof(Mailbox, dispatched) == 0);
 static_assert(__builtin_offsetof(Mailbox, combined) == 8);
 static_assert(__builtin_offsetof(Mailbox, released) == 16);
-static_assert(__builtin_offsetof(Mailbox, padding) == 24);
+static_assert(__builtin_offsetof(Mailbox, broken) == 24);
+static_assert(__builtin_offsetof(Mailbox, padding) == 32);
 
 struct LaneState {
   u64 epoch;

@@ -79,11 +79,38 @@ template <class Args>
   return ok;
 }
 
-// Reports a fault that leaves the PEs out of step.
-template <class Args>
-MOESHMEM_DEVICE void break_lane(const Args& args, u32 fault, u32 pe) {
-  report(args.reporter, fault, pe);
-  gpu::store_relaxed(&args.lane.state->broken, 1u);
-}
+// A fault that ends a launch, in shared memory. Any thread may raise it.
+class Failure {
+ public:
+  MOESHMEM_DEVICE void clear() { word_ = 0; }
+  MOESHMEM_DEVICE void raise(u32 fault, u32 pe) { word_ = make_route(fault, pe); }
+  MOESHMEM_DEVICE bool raised() const { return word_; }
+
+  // A barrier that gives every thread the same answer, even if one fails right after it.
+  MOESHMEM_DEVICE bool agreed() const {
+    gpu::sync_block();
+    const bool failed = raised();
+    gpu::sync_block();
+    return failed;
+  }
+
+  // Ends every launch. All but a void batch leave the PEs out of step for good.
+  template <class Args>
+  MOESHMEM_DEVICE void conclude(const Args& args) const {
+    gpu::sync_block();
+    if (!raised() || gpu::thread_id() != 0) return;
+    report(args.reporter, route_target(word_), route_place(word_));
+    if (route_target(word_) == kFaultVoid) return;
+    gpu::store_relaxed(&args.lane.state->broken, 1u);
+    // Kernels queued behind this one will overwrite the results. Pairs with peer_left.
+    for (u32 pe = 0; pe < args.context.pes; ++pe) {
+      gpu::store_relaxed(&mailbox(args, pe, args.context.me).broken, u64{1});
+    }
+    gpu::fence_system();
+  }
+
+ private:
+  u32 word_;
+};
 
 }  // namespace moeshmem

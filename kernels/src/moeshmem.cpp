@@ -26,9 +26,12 @@ MOESHMEM_KERNEL(gpu::kWave) moeshmem_word(MOESHMEM_ARGUMENTS HostArgs args) { ho
   MOESHMEM_KERNEL(kTiledThreads) moeshmem_dispatch_##name(MOESHMEM_ARGUMENTS DispatchArgs args) { \
     static MOESHMEM_SHARED DispatchShared shared;                                                 \
     dispatch<kExpert, kPackets>(args, shared, tiles);                                             \
+    shared.failure.conclude(args);                                                                \
   }                                                                                               \
   MOESHMEM_KERNEL(kCombineThreads) moeshmem_combine_##name(MOESHMEM_ARGUMENTS CombineArgs args) { \
-    combine<kExpert, kPackets>(args);                                                             \
+    static MOESHMEM_SHARED Failure failure;                                                       \
+    combine<kExpert, kPackets>(args, failure);                                                    \
+    failure.conclude(args);                                                                       \
   }
 MOESHMEM_VARIANT(rank, false, false)
 MOESHMEM_VARIANT(rank_packets, false, true)

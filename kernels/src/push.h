@@ -72,29 +72,26 @@ MOESHMEM_DEVICE u32 push_results(const CombineArgs& args) {
 }
 
 // Tells each PE that its results are ready. That also releases the lane's rows.
-// Returns false, in every thread, if a queue stalled under the results.
 template <bool kExpert, bool kPackets>
-MOESHMEM_DEVICE bool send_results(const CombineArgs& args, u64 flag) {
+MOESHMEM_DEVICE void send_results(const CombineArgs& args, Failure& failure, u64 flag) {
   const Context& ctx = args.context;
   LaneState& state = *args.lane.state;
   const u32 pe = gpu::thread_id();
   const bool pushed = kPackets && pe < ctx.pes && is_pushed<kPackets>(args, pe, state.owed[pe]);
   // Both flags pair with await_results. One may find an older flag still in the queue.
-  const auto raise = [&] {
+  const auto announce = [&] {
     u64* word = &mailbox(args, pe, ctx.me).combined;
     if (!kPackets) return gpu::store_release(word, flag);
-    if (!flag_behind_packets(args, pe, word, flag)) break_lane(args, kFaultQueue, pe);
+    if (!flag_behind_packets(args, pe, word, flag)) failure.raise(kFaultQueue, pe);
   };
-  if (pe < ctx.pes && !pushed && gpu::block_id() == 0) raise();
-  if (!kPackets) return true;
+  if (pe < ctx.pes && !pushed && gpu::block_id() == 0) announce();
+  if (!kPackets) return;
 
   if (const u32 stalled = push_results<kExpert>(args); stalled != kNone) {
-    if (Workgroup{}.leads()) break_lane(args, kFaultQueue, stalled);
-    return false;
+    return failure.raise(kFaultQueue, stalled);
   }
   gpu::sync_block();
-  if (pushed && last_to_arrive(&state.blocks_done[pe], gpu::grid_size())) raise();
-  return true;
+  if (pushed && last_to_arrive(&state.blocks_done[pe], gpu::grid_size())) announce();
 }
 
 }  // namespace moeshmem

@@ -15,7 +15,7 @@ MOESHMEM_DEVICE void await_flags(const DispatchArgs& args, DispatchShared& share
     flag = gpu::load_acquire(word);  // pairs with Sender::flag
     return flag >> 32 == static_cast<u32>(epoch);
   });
-  if (!arrived) fail(args, shared, kFaultTimeout, source);
+  if (!arrived) shared.failure.raise(kFaultTimeout, source);
   shared.received[source] = arrived ? static_cast<u32>(flag) : 0;
 }
 
@@ -108,7 +108,7 @@ MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared&
   const CountTable table(args, epoch);
   if (!(args.phases & kPhaseSend)) {
     locate_own_rows(args, shared, table);
-    if (agree_failed(shared)) return;
+    if (shared.failure.agreed()) return;
   }
   const u32 overflowed =
       find_pe(args.context, [&](u32 pe) { return shared.needed_rows[pe] > args.shape.capacity; });
@@ -117,7 +117,7 @@ MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared&
   }
   await_flags(args, shared, epoch);
   gpu::sync_block();
-  if (shared.failed) return;
+  if (shared.failure.raised()) return;
   judge_batch(args, shared, overflowed);
   if (overflowed != kNone) return;
 

@@ -114,30 +114,16 @@ class Span {
 // What the waves of a dispatch workgroup share.
 struct DispatchShared {
   Scan scan;
-  u32 run_rows[kMaxPEs];                   // rows that this PE sends to each
-  u64 last_flags[kMaxPEs];                 // what it flagged to each in the last epoch
-  u32 received[kMaxPEs];                   // the low half of each source's flag
-  u32 needed_rows[kMaxPEs];                // by each PE, in the expert layout
-  u32 refuses;                             // the lane cannot take this call
-  u32 failed;                              // a wait ran out
+  u32 run_rows[kMaxPEs];     // rows that this PE sends to each
+  u64 last_flags[kMaxPEs];   // what it flagged to each in the last epoch
+  u32 received[kMaxPEs];     // the low half of each source's flag
+  u32 needed_rows[kMaxPEs];  // by each PE, in the expert layout
+  u32 refuses;               // the lane cannot take this call
+  Failure failure;
   union {                                  // in the expert layout, the first row...
     u32 of_mine[kMaxExperts];              // ...of this PE's tokens, at each expert's PE
     u32 of_source[kMaxExperts + kMaxPEs];  // ...of [source][local expert], here
   } first_row;
 };
-
-// Ends the workgroup's part in the launch, once it passes its next barrier.
-MOESHMEM_DEVICE void fail(const DispatchArgs& args, DispatchShared& shared, u32 fault, u32 pe) {
-  break_lane(args, fault, pe);
-  shared.failed = 1;
-}
-
-// A barrier that gives every thread the same answer, even if one fails right after it.
-MOESHMEM_DEVICE bool agree_failed(const DispatchShared& shared) {
-  gpu::sync_block();
-  const bool failed = shared.failed;
-  gpu::sync_block();
-  return failed;
-}
 
 }  // namespace moeshmem

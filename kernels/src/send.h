@@ -44,6 +44,11 @@ class PieceLoader {
     tile_.publish();
   }
 
+  // A load must end before its workgroup does.
+  MOESHMEM_DEVICE void abandon() {
+    if (loading_) tile_.await();
+  }
+
   MOESHMEM_DEVICE void next() {
     index_ += gpu::grid_waves();
     if (index_ < args_.tokens * args_.send.count) tile_.recycle();
@@ -146,26 +151,26 @@ class Sender {
         }
         gpu::sync_block();
       }
-      for (; loader_.token < span.end() && !gpu::ballot(shared_.failed); loader_.next())
+      for (; loader_.token < span.end() && !gpu::ballot(shared_.failure.raised()); loader_.next())
         send_piece(span);
     } while (span.next());
-    loader_.finish();
+    loader_.abandon();
 
     if (!kExpert) mark_unused_rows();
     tile_.drain();
-    if (agree_failed(shared_)) return false;
+    if (shared_.failure.agreed()) return false;
     if (gpu::thread_id() < ctx_.pes) flag(gpu::thread_id());
     return true;
   }
 
  private:
-  // The last wave waits while the others read the ids.
+  // The last wave waits while the others read the ids. Only stores follow, so it acquires nothing.
   MOESHMEM_DEVICE void await_release() {
     if (gpu::wave_id() + 1 != gpu::block_waves()) return;
     for (u32 pe = gpu::lane_id(); pe < ctx_.pes; pe += gpu::kWave) {
       const u64* released = &mailbox(args_, ctx_.me, pe).released;
-      if (!spin_until(ctx_, [&] { return gpu::load_acquire(released) == epoch_; })) {
-        return fail(args_, shared_, kFaultTimeout, pe);
+      if (!spin_until(ctx_, [&] { return gpu::load_relaxed(released) == epoch_; })) {
+        return shared_.failure.raise(kFaultTimeout, pe);
       }
     }
   }
@@ -281,14 +286,14 @@ class Sender {
       u8* dst = heap_at(ctx_, pe, args_.lane.land_rows) + region_row(ctx_.me, first) * row_bytes;
       const u8* src = args_.lane.staging + region_row(pe, first) * row_bytes;
       if (!sdma::submit_copy(ctx_, pe, dst, src, chunks.length(chunk) * row_bytes)) {
-        fail(args_, shared_, kFaultQueue, pe);
+        shared_.failure.raise(kFaultQueue, pe);
       }
     });
   }
 
   // Rows that the last batch used and this one does not get ids of -1 again.
   MOESHMEM_DEVICE void mark_unused_rows() {
-    if (shared_.failed) return;
+    if (shared_.failure.raised()) return;
     for (u32 pe = gpu::grid_waves() - 1 - gpu::grid_wave_id(); pe < ctx_.pes;
          pe += gpu::grid_waves()) {
       u32* ids =
@@ -321,7 +326,7 @@ class Sender {
         if (!staged(pe)) {
           gpu::store_release(word, value);
         } else if (!flag_behind_packets(args_, pe, word, value)) {
-          fail(args_, shared_, kFaultQueue, pe);
+          shared_.failure.raise(kFaultQueue, pe);
         }
       }
     }

@@ -31,7 +31,8 @@ constexpr u32 kFaultPeer = 4;
 constexpr u32 kFaultCapacity = 5;
 constexpr u32 kFaultVoid = 6;
 constexpr u32 kFaultBroken = 7;
-constexpr u32 kFaultOrder = 8;
+constexpr u32 kFaultLeft = 8;
+constexpr u32 kFaultOrder = 9;
 
 struct Status {
   u32 posted;

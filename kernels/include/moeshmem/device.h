@@ -191,7 +191,8 @@ MOESHMEM_DEVICE bool put_signal(const Context& ctx, const Group& group, void* ds
   return detail::lead(ctx, group, pe, [&] { return sdma::drain(ctx, pe); });
 }
 
-// Adds to a word on pe and returns what it held. It orders nothing.
+// Adds to a word on pe and returns what it held. It orders nothing. Like a signal
+// that adds, it is atomic with other GPUs' only over the links in ctx.atomic_links.
 MOESHMEM_DEVICE u64 atomic_fetch_add(const Context& ctx, u64* word, u64 value, u32 pe) {
   return gpu::fetch_add_relaxed(ptr(ctx, word, pe), value);
 }

@@ -65,11 +65,15 @@ MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
 template <class Slots>
 [[nodiscard]] MOESHMEM_DEVICE u64 submit(const Context& ctx, u32 pe, u32 count, Slots slot) {
   Queue& queue = ctx.local->queues[pe];
-  const Queue fixed = queue;  // read beside the reservation, not after it
+  // These are read beside the reservation, not after it.
+  const Queue fixed = queue;
+  const u64 committed = gpu::load_relaxed(&queue.committed);
   const u64 start = gpu::fetch_add_relaxed(&queue.reserved, u64{count} * kSlotBytes);
   const u64 end = start + count * kSlotBytes;
   // A ring is never filled to the last slot: hardware would take it for empty.
-  if (end >= fixed.ring_bytes && !await(ctx, pe, end - fixed.ring_bytes + kSlotBytes)) return 0;
+  if (end - fixed.drained >= fixed.ring_bytes &&
+      !await(ctx, pe, end - fixed.ring_bytes + kSlotBytes))
+    return 0;
 #pragma unroll 1
   for (u32 i = 0; i < count; ++i) {
     const u64 at = (start + i * kSlotBytes) & (fixed.ring_bytes - 1);
@@ -77,10 +81,15 @@ template <class Slots>
     reinterpret_cast<Vec16*>(fixed.ring + at)[0] = packets.front;
     reinterpret_cast<Vec16*>(fixed.ring + at)[1] = packets.back;
   }
-  // Pairs with the previous producer's store to committed, below.
-  if (!spin_until(ctx, [&] { return gpu::load_acquire(&queue.committed) == start; })) return 0;
-  if (fixed.write_ptr != fixed.doorbell) gpu::store_release(fixed.write_ptr, end);
-  gpu::store_release(fixed.doorbell, end);    // pairs with the engine's load
+  // Pairs with the previous producer's store to committed, below, through the fence.
+  const auto my_turn = [&] { return gpu::load_relaxed(&queue.committed) == start; };
+  if (committed != start && !spin_until(ctx, my_turn)) return 0;
+  gpu::fence_system();
+  if (fixed.write_ptr != fixed.doorbell) {
+    gpu::store_relaxed(fixed.write_ptr, end);
+    gpu::fence_system();
+  }
+  gpu::store_relaxed(fixed.doorbell, end);    // pairs with the engine's load
   gpu::store_release(&queue.committed, end);  // keeps the next doorbell behind this one
   return end;
 }
@@ -108,12 +117,20 @@ template <class Slots>
 
 // Says whether the engine can reach this local memory.
 MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes) {
+  constexpr u32 kInFlight = 4;
   const Local& local = *ctx.local;
-  for (u32 i = 0; i < local.region_count; ++i) {
-    const u64 offset = address_of(at) - local.regions[i].base;
-    if (offset < local.regions[i].bytes && bytes <= local.regions[i].bytes - offset) return true;
-  }
-  return false;
+  bool found = false;
+  u32 first = 0;
+  do {
+#pragma unroll
+    for (u32 i = 0; i < kInFlight; ++i) {
+      const Region region = local.regions[first + i];
+      const u64 offset = address_of(at) - region.base;
+      found |= (offset < region.bytes) & (bytes <= region.bytes - offset);
+    }
+    first += kInFlight;
+  } while (!found && first < local.region_count);
+  return found;
 }
 
 // Borrows a staging buffer, has the group fill(buffer) with at most

@@ -22,6 +22,7 @@ class Tile {
   MOESHMEM_DEVICE void fetch(u32 at, const u8* src, u32 bytes) {
     if (!suits_bulk(at, src, bytes)) {
       wave_copy(data_ + at, src, bytes);
+      publish();
     } else if (Wave{}.leads()) {
       gpu::bulk_load(data_ + at, src, bytes, arrival());
     }
@@ -32,7 +33,6 @@ class Tile {
     if (Wave{}.leads()) gpu::bulk_end_loads(arrival());
     gpu::bulk_await_loads(arrival(), parity_);
     parity_ ^= 1;
-    publish();
   }
 
   // Comes between writes to data() and a scatter.
