@@ -26,6 +26,7 @@ type cpuLane struct {
 	mine      []uint32 // this PE's tokens for each expert
 	wireRow   []byte
 	wireScale []float32
+	sumRow    []uint16
 	targets   [][]byte
 	terms     [][]uint16
 }
@@ -36,7 +37,7 @@ func newCPULane(ex *Exchange, at abi.Lane) *cpuLane {
 		plan: p, pe: backend.Of(ex.pe).(*backend.CPU), me: ex.info.Me, at: at, shape: p.shape(ex.info.Threshold),
 		private: ex.private.Host, state: shm.At[abi.LaneState](ex.private.Host[at.State:]),
 		mine: make([]uint32, p.Experts), wireRow: make([]byte, p.rowBytes), wireScale: make([]float32, p.scaleBytes/4),
-		targets: make([][]byte, 0, p.TopK), terms: make([][]uint16, 0, p.TopK),
+		sumRow: make([]uint16, p.Hidden), targets: make([][]byte, 0, p.TopK), terms: make([][]uint16, 0, p.TopK),
 	}
 	for pe := range p.pes {
 		_, count := p.LocalExperts(pe, p.pes)
@@ -51,7 +52,7 @@ func (l *cpuLane) dispatch(_ shmem.Stream, t Tokens, phases uint32, refused bool
 
 // conclude warns the peers of a broken lane: the caller may now overwrite its results.
 func (l *cpuLane) conclude(err error) error {
-	if _, broken := err.(lost); broken {
+	if isLost(err) {
 		for pe := range l.pes {
 			l.pe.Word(pe, l.mailOffset(l.me, brokenWord)).Store(1) // pairs with checkPeersStayed
 		}
@@ -130,6 +131,11 @@ func (l *cpuLane) rowsOn(pe int, array uint64, rowBytes, first, count int) []byt
 // words returns a private array.
 func (l *cpuLane) words(array uint64, count int) []uint32 {
 	return shm.View[uint32](l.private[array:][:4*count])
+}
+
+// outgrowsCache takes the other PEs to be writing as much as this one.
+func (l *cpuLane) outgrowsCache(bytes int) bool {
+	return shm.OutgrowsCache(int64(bytes) * int64(l.pes))
 }
 
 func (l *cpuLane) linkHasPackets(pe int) bool { return l.pe.Links.Packets>>pe&1 != 0 }

@@ -26,8 +26,14 @@ func (l *cpuLane) combine(_ shmem.Stream, out shmem.Buffer, tokens int, phases u
 	}
 	if err == nil {
 		l.state.Combined = 1
+		streaming := l.outgrowsCache(tokens * l.resultBytes)
 		for token := range tokens {
-			l.sum(output[token*l.Hidden:][:l.Hidden], token)
+			if row := output[token*l.Hidden:][:l.Hidden]; streaming {
+				l.sum(l.sumRow, token)
+				cpu.Stream(shm.Bytes(row), shm.Bytes(l.sumRow))
+			} else {
+				l.sum(row, token)
+			}
 		}
 		err = l.checkPeersStayed()
 	}

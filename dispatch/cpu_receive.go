@@ -50,7 +50,7 @@ func (l *cpuLane) receive() (err error) {
 func (l *cpuLane) expand(source, tokens int, landed bool) {
 	first, share := l.LocalExperts(l.me, l.pes)
 	starts := l.words(l.at.SegmentRows, l.pes*share)[source*share:]
-	streaming := int(l.state.UsedRows)*l.rowBytes*l.pes > cacheBytes
+	streaming := l.outgrowsCache(int(l.state.UsedRows) * l.rowBytes)
 	for landing := source * l.MaxTokens; landing < source*l.MaxTokens+tokens; landing++ {
 		var row, scales []byte
 		if landed {

@@ -5,16 +5,11 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/klauspost/cpuid/v2"
-
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
 )
-
-// cacheBytes is how much a job may write before its stores should go around the cache.
-var cacheBytes = max(cpuid.CPU.Cache.L3, 8<<20) / 2
 
 // run is the rows bound for one PE.
 type run struct {
@@ -116,7 +111,7 @@ func (s *sending) measure() (badInput error) {
 		r.chunks = cutRun(r.rows, int(s.shape.MinChunkRows), math.MaxInt)
 		total += r.rows
 	}
-	s.streaming = total*s.rowBytes*s.pes > cacheBytes
+	s.streaming = s.outgrowsCache(total * s.rowBytes)
 	return badInput
 }
 

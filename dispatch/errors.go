@@ -99,3 +99,8 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 type lost struct{ error }
 
 func (l lost) Unwrap() error { return l.error }
+
+func isLost(err error) bool {
+	_, is := errors.AsType[lost](err)
+	return is
+}

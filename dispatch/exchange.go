@@ -179,7 +179,7 @@ func (ex *Exchange) Wait(stream shmem.Stream) error {
 
 // note remembers an error that breaks the exchange.
 func (ex *Exchange) note(err error) error {
-	if _, ok := err.(lost); ok {
+	if isLost(err) {
 		later := fmt.Errorf("%w: %w", ErrBroken, err)
 		ex.broken.CompareAndSwap(nil, &later)
 	}

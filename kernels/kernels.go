@@ -8,7 +8,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/objects"
 )
 
-//go:embed objects
+//go:embed objects/*.ptx objects/*.co
 var compiled embed.FS
 
 // Object returns the library's code object for an architecture such as sm_90 or gfx942.

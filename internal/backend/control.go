@@ -2,7 +2,9 @@ package backend
 
 import (
 	"fmt"
+	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
@@ -63,10 +65,17 @@ func (n *Node) Aborted() error {
 // Wake has pe look again at what it waits for. It follows an atomic store.
 func (p *PE) Wake(pe int) { p.Node.control.seats[pe].bell.Ring() }
 
+var cores = runtime.GOMAXPROCS(0)
+
 // Await waits on the host until ready holds, or returns false.
 func (p *PE) Await(ready func() bool) bool {
+	// Yielding moves goroutines between cores, away from their caches. That pays only when cores are short.
+	var spin time.Duration
+	if p.PEs <= cores {
+		spin = 500 * time.Microsecond
+	}
 	c := p.Node.control
-	return c.seats[p.Me].bell.Wait(p.Timeout, &c.abort, ready)
+	return c.seats[p.Me].bell.Wait(spin, p.Timeout, &c.abort, ready)
 }
 
 // MismatchError is a collective call that differed between two PEs.

@@ -114,8 +114,7 @@ func (c *CPU) Get(dst Span, offset int64, pe int) (err error) {
 }
 
 func store(dst, src []byte) {
-	const aroundTheCache = 4 << 20
-	if len(src) >= aroundTheCache {
+	if shm.OutgrowsCache(int64(len(src))) {
 		cpu.Stream(dst, src)
 	} else {
 		cpu.Copy(dst, src)

@@ -21,6 +21,15 @@ func (c *CPU) submit(pe int, slot sdma.Slot) (uint64, error) {
 	return cursor, nil
 }
 
+// Await waits until ready holds, or returns false. It first lends the engine this core.
+func (c *CPU) Await(ready func() bool) bool {
+	if ready() {
+		return true
+	}
+	c.engine.Help()
+	return c.PE.Await(ready)
+}
+
 func (c *CPU) awaitQueue(pe int, cursor uint64) error {
 	if !c.Await(func() bool { return c.rings[pe].Done() >= cursor }) {
 		return c.Stalled(pe, AwaitedQueue)

@@ -71,7 +71,7 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 	}
 	members := make([]member, s.PEs)
 	for i, device := range devices {
-		if members[first+i], err = n.makeHeap(s, device); err != nil {
+		if members[first+i], err = n.makeHeap(s, device, process != nil); err != nil {
 			return nil, fmt.Errorf("shmem: making a heap of %d bytes: %w; lower Config.HeapBytes (MOESHMEM_HEAP_SIZE)", s.HeapBytes, err)
 		}
 	}
@@ -104,14 +104,23 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 	return n, nil
 }
 
-func (n *Node) makeHeap(s Settings, device *hip.Device) (m member, err error) {
+func (n *Node) makeHeap(s Settings, device *hip.Device, shared bool) (m member, err error) {
 	m.Settings = fmt.Sprintf("{back end %s, heap of %d bytes, in host memory %t, SDMA %s from %d bytes}",
 		s.Backend, s.HeapBytes, s.HostHeap, s.SDMA, s.Threshold)
 	bytes := abi.HeapReserve + s.HeapBytes
 	if device != nil {
 		m.device, m.GPU = device, device.UUID
 	}
-	if device == nil || s.HostHeap {
+	if device == nil && !shared {
+		// Linux gives huge pages to private memory more readily.
+		memory, err := shm.Private(bytes)
+		if err == nil {
+			n.onClose(func() error { return shm.Unmap(memory) })
+		}
+		m.heap = Span{Host: memory, Len: bytes}
+		return m, err
+	}
+	if s.HostHeap {
 		m.file, err = n.createFile("heap", bytes)
 		return m, err
 	}
@@ -204,7 +213,7 @@ func (n *Node) mapHeap(s Settings, m *member, device *hip.Device) (err error) {
 	switch {
 	case m.file != nil:
 		m.heap, err = n.mapFile(m.file, device)
-	case m.device == nil:
+	case m.heap.Len == 0:
 		var p hip.Ptr
 		if p, err = device.Import(m.Handle); err == nil {
 			n.onClose(func() error { return device.CloseImport(p) })

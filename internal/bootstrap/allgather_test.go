@@ -48,7 +48,7 @@ func swapFiles(ctx context.Context, g *Group, dataBytes int, fileCount func(rank
 			_, readErr := file.ReadAt(content[:], 0)
 			flags, _ := unix.FcntlInt(file.Fd(), unix.F_GETFD, 0)
 			if content != [2]byte{byte(rank), byte(i)} || flags != unix.FD_CLOEXEC {
-				return fmt.Errorf("%s has content %v and flags %d (%v)", file.Name(), content, flags, readErr)
+				return fmt.Errorf("%s has content %v and flags %d (%w)", file.Name(), content, flags, readErr)
 			}
 		}
 	}

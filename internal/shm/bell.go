@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	busySpins = 200
+	spinsPerCheck = 100
 	// yieldFor is how long a waiter offers its core to others before it sleeps.
 	yieldFor = 200 * time.Microsecond
 	// longestNap bounds the delay when a change comes with no ring, as a plain store does.
@@ -37,21 +37,28 @@ func (b *Bell) Ring() {
 	}
 }
 
-// Wait spins briefly and then sleeps until ready holds. It returns false when
-// the timeout passes first, or abort is no longer zero.
-func (b *Bell) Wait(timeout time.Duration, abort *atomic.Uint32, ready func() bool) bool {
-	for range busySpins {
-		if ready() {
-			return true
+// Wait keeps its core for spin, then yields briefly, and then sleeps, until ready
+// holds. It returns false when the timeout passes first, or abort is no longer zero.
+func (b *Bell) Wait(spin, timeout time.Duration, abort *atomic.Uint32, ready func() bool) bool {
+	var start time.Time
+	for spins := 1; !ready(); spins++ {
+		if spins%spinsPerCheck != 0 {
+			continue
 		}
-	}
-	for start := time.Now(); !ready(); {
+		if start.IsZero() {
+			start = time.Now()
+			continue
+		}
 		waited := time.Since(start)
 		if waited > timeout || abort.Load() != 0 {
 			return ready()
 		}
-		runtime.Gosched()
-		if waited < yieldFor {
+		if waited > spin {
+			runtime.Gosched()
+		}
+		if waited < spin+yieldFor {
+			// Linux often wakes a thread on its waker's core, where spinning would starve it.
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 			continue
 		}
 		rings := b.rings.Load()

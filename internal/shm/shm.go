@@ -43,6 +43,7 @@ func mapping(fd int, bytes int64, flags int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mapping %d bytes: %w", bytes, err)
 	}
+	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a hint: rows span many small pages
 	return memory, nil
 }
 

@@ -84,8 +84,9 @@ func StartProcess(device *hip.Device, failed func(error)) (*Process, error) {
 	}
 	go func() {
 		defer close(p.exited)
-		if err := p.command.Wait(); !p.closing.Load() {
-			failed(fmt.Errorf("sdma: the engine process ended (%v) %s", err, strings.TrimSpace(lastWords.String())))
+		_ = p.command.Wait() // the state says it all
+		if !p.closing.Load() {
+			failed(fmt.Errorf("sdma: the engine process ended (%v) %s", p.command.ProcessState, strings.TrimSpace(lastWords.String())))
 		}
 	}()
 	return p, nil

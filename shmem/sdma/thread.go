@@ -8,24 +8,22 @@ import (
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
-// streamFrom is the length from which a copy goes around the cache.
-const streamFrom = 1 << 20
-
 // Thread is the CPU's engine: a goroutine that drains rings and sleeps when they are empty.
 type Thread struct {
-	readers []reader
+	failed  func(error)
 	kicked  chan struct{}
 	stopped chan struct{}
 
-	mu     sync.Mutex // held while packets run, so that memory stays registered
-	memory regions
-	closed bool
+	mu      sync.Mutex // held while packets run, so that memory stays registered
+	readers []reader
+	memory  regions
+	closed  bool
 }
 
 // StartThread starts an engine. It calls wrote after it has changed a word for
 // the ring of that index, and failed if it stops at a packet that it cannot run.
 func StartThread(rings []*Ring, wrote func(ring int), failed func(error)) *Thread {
-	t := &Thread{kicked: make(chan struct{}, 1), stopped: make(chan struct{})}
+	t := &Thread{failed: failed, kicked: make(chan struct{}, 1), stopped: make(chan struct{})}
 	for i, ring := range rings {
 		t.readers = append(t.readers, reader{ring, hostMover{ring, func() { wrote(i) }}, ring.Done()})
 	}
@@ -33,26 +31,34 @@ func StartThread(rings []*Ring, wrote func(ring int), failed func(error)) *Threa
 		defer close(t.stopped)
 		for open := true; open; {
 			<-t.kicked
-			var err error
-			if open, err = t.drain(); err != nil {
-				failed(err)
-			}
+			t.mu.Lock()
+			t.drain()
+			open = !t.closed
+			t.mu.Unlock()
 		}
 	}()
 	return t
 }
 
-func (t *Thread) drain() (open bool, err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// Help runs the waiting packets on the caller's core, unless the engine is at
+// them. A caller about to wait gains by it when no core is free for the engine.
+func (t *Thread) Help() {
+	if t.mu.TryLock() {
+		defer t.mu.Unlock()
+		t.drain()
+	}
+}
+
+func (t *Thread) drain() {
 	for i := range t.readers {
 		if r := &t.readers[i]; r.hasWork() {
 			if err := r.drain(t.memory); err != nil {
-				return false, err
+				t.readers = nil
+				t.failed(err)
+				return
 			}
 		}
 	}
-	return !t.closed, nil
 }
 
 // Kick wakes the engine. It is the CPU's part of ringing a doorbell.
@@ -92,7 +98,7 @@ type hostMover struct {
 }
 
 func (hostMover) copy(dst, src region) error {
-	if dst.bytes >= streamFrom {
+	if shm.OutgrowsCache(int64(dst.bytes)) {
 		cpu.Stream(dst.host, src.host)
 	} else {
 		cpu.Copy(dst.host, src.host)
