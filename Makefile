@@ -37,7 +37,7 @@ OBJECTS  := $(foreach p,$(PROGRAMS),$(foreach t,sm_90.ptx gfx942.co gfx950.co,$(
 
 # Sums are unfused, so that every device gives the same bits.
 DEVICE_FLAGS := -std=c++17 -O3 -Wall -Wextra -Werror -ffp-contract=off -fuse-cuid=none \
-	-fno-ident -fno-verbose-asm -fno-unroll-loops -mllvm -inline-threshold=100000 \
+	-fno-ident -fno-verbose-asm -fno-unroll-loops -mllvm -inline-all-viable-calls \
 	--cuda-device-only -Ikernels/include
 NVIDIA_FLAGS := -x cuda -nocudainc -nocudalib --cuda-gpu-arch=sm_90 --cuda-feature=+ptx80 \
 	-Wno-unknown-cuda-version -S

@@ -73,18 +73,22 @@ func (l *gpuLane) cutForTiles(rowBytes int, quantize bool, wanted int) abi.Piece
 
 // piecesEach returns into how many pieces, of at least leastBytes, to cut each
 // token's row so that every wave has work.
-func (l *gpuLane) piecesEach(threads uint32, tokens, rowBytes, leastBytes int) int {
-	waves := l.workgroups * int(threads/l.geometry.WaveSize)
+func (l *gpuLane) piecesEach(tokens, rowBytes, leastBytes int) int {
+	waves := l.workgroups * int(l.geometry.Threads/l.geometry.WaveSize)
 	return max(1, min(waves/max(tokens, 1), rowBytes/leastBytes))
 }
 
 func (l *gpuLane) dispatch(stream shmem.Stream, t Tokens, phases uint32, refused bool) error {
-	const leastPiece = 2048
+	// The bulk copy unit is quickest on whole rows. Only quantising gains by more waves.
+	pieces := 1
+	if l.Rows == FP8 {
+		pieces = l.piecesEach(t.Count, l.inputBytes, 4096)
+	}
 	args := l.dispatchCall.Args
 	args.Rows, args.Scales = uint64(t.Rows.DevicePtr()), uint64(t.Scales.DevicePtr())
 	args.IDs, args.Weights = uint64(t.IDs.DevicePtr()), uint64(t.Weights.DevicePtr())
 	args.Tokens, args.WideIDs, args.Phases, args.Refused = uint32(t.Count), uint32(one(t.WideIDs)), phases, uint32(one(refused))
-	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, l.piecesEach(l.geometry.TiledThreads, t.Count, l.inputBytes, leastPiece))
+	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, pieces)
 	workgroups := l.workgroups
 	if !l.byExpert {
 		workgroups = max(1, min(workgroups, t.Count*int(args.Send.Count)))
@@ -94,7 +98,7 @@ func (l *gpuLane) dispatch(stream shmem.Stream, t Tokens, phases uint32, refused
 
 func (l *gpuLane) combine(stream shmem.Stream, out shmem.Buffer, tokens int, phases uint32) error {
 	step := 16 * int(l.geometry.WaveSize)
-	bytes := size.RoundUp(ceilDiv(l.resultBytes, l.piecesEach(l.geometry.CombineThreads, tokens, l.resultBytes, step)), step)
+	bytes := size.RoundUp(ceilDiv(l.resultBytes, l.piecesEach(tokens, l.resultBytes, step)), step)
 	args := l.combineCall.Args
 	args.Out, args.Tokens, args.Phases = uint64(out.DevicePtr()), uint32(tokens), phases
 	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.resultBytes, bytes)), Bytes: uint32(bytes)}

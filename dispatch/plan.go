@@ -126,7 +126,8 @@ func (p *plan) shape(threshold int64) abi.Shape {
 		ScaleBytes: uint32(p.scaleBytes), ResultBytes: uint32(p.resultBytes),
 		Quantize:     uint32(one(p.Rows == FP8)),
 		MinChunkRows: rowsToReach(p.rowBytes), MinPushRows: rowsToReach(p.resultBytes),
-		SmallShare: uint32(share), LargePEs: uint32(p.Experts % p.pes),
+		ChoiceReciprocal: uint32(ceilDiv(1<<31, p.TopK)),
+		SmallShare:       uint32(share), LargePEs: uint32(p.Experts % p.pes),
 		SmallReciprocal: uint32(ceilDiv(1<<24, max(share, 1))), LargeReciprocal: uint32(ceilDiv(1<<24, share+1)),
 	}
 }

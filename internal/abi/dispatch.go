@@ -78,11 +78,11 @@ type Shape struct {
 
 	// The first LargePEs hold SmallShare+1 experts and the rest SmallShare.
 	// A reciprocal is 2^24 over the share, rounded up.
-	SmallShare      uint32
-	LargePEs        uint32
-	SmallReciprocal uint32
-	LargeReciprocal uint32
-	_               uint32
+	SmallShare       uint32
+	LargePEs         uint32
+	SmallReciprocal  uint32
+	LargeReciprocal  uint32
+	ChoiceReciprocal uint32 // 2^31 over TopK, rounded up
 }
 
 // Lane locates a lane's buffers: heap offsets first, then private addresses.
@@ -155,9 +155,8 @@ type CombineArgs struct {
 // Geometry is how a code object's kernels want to be launched. It differs
 // between GPUs, so the object reports it.
 type Geometry struct {
-	WaveSize       uint32
-	TileBytes      uint32
-	TiledThreads   uint32 // in a workgroup whose waves each own a tile
-	TiledShared    uint32 // dynamic shared memory of such a workgroup
-	CombineThreads uint32
+	WaveSize    uint32
+	TileBytes   uint32
+	Threads     uint32 // in a workgroup, whose waves each own a tile
+	SharedBytes uint32 // its dynamic shared memory
 }

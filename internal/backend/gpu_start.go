@@ -92,10 +92,10 @@ func (n *Node) loadProgram(device *hip.Device, members []member, hostHeap bool) 
 		}
 	}
 	load("word", p.Geometry.WaveSize, 0)
-	load("transfer", p.Geometry.TiledThreads, p.Geometry.TiledShared)
+	load("transfer", p.Geometry.Threads, p.Geometry.SharedBytes)
 	for _, variant := range []string{"rank", "rank_packets", "expert", "expert_packets"} {
-		load("dispatch_"+variant, p.Geometry.TiledThreads, p.Geometry.TiledShared)
-		load("combine_"+variant, p.Geometry.CombineThreads, 0)
+		load("dispatch_"+variant, p.Geometry.Threads, p.Geometry.SharedBytes)
+		load("combine_"+variant, p.Geometry.Threads, p.Geometry.SharedBytes)
 	}
 	return p, err
 }

@@ -30,7 +30,6 @@ namespace moeshmem::gpu {
 
 constexpr u32 kWave = HOSTGPU_WAVE;
 constexpr u32 kTiledWaves = 4;
-constexpr u32 kCombineWaves = 4;
 constexpr float kFp8Max = 448.0f;
 #if HOSTGPU_WAVE == 32
 using Mask = u32;
@@ -53,6 +52,16 @@ void sync_block(hostgpu::Site site = hostgpu::Site::here());
 void sync_wave(hostgpu::Site site = hostgpu::Site::here());
 Mask ballot(bool vote, hostgpu::Site site = hostgpu::Site::here());
 u32 shuffle(u32 value, u32 lane, hostgpu::Site site = hostgpu::Site::here());
+inline Mask same_lanes(u32 value) {
+  Mask same = 0;
+  for (Mask rest = ballot(true); rest;) {
+    const u32 next = shuffle(value, __builtin_ctzll(rest));
+    const Mask equal = ballot(value == next);
+    if (value == next) same = equal;
+    rest &= ~equal;
+  }
+  return same;
+}
 
 template <class Body>
 void one_lane_at_a_time(Body body) {
@@ -78,6 +87,7 @@ template <class T>
 T fetch_add_relaxed(T* at, T value) {
   return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
 }
+inline void store_after_kernels(u64* at, u64 value) { store_release(at, value); }
 inline void add_relaxed(u64* at, u64 value) { fetch_add_relaxed(at, value); }
 inline void add_release(u64* at, u64 value) { __atomic_fetch_add(at, value, __ATOMIC_RELEASE); }
 inline u32 fetch_add_acq_rel_device(u32* at, u32 value) {
@@ -89,8 +99,6 @@ inline bool compare_and_swap(u32* at, u32 expected, u32 value) {
 }
 inline void fence_system() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 inline void fence_device() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
-
-inline Vec16 load_streaming(const u8* at) { return *reinterpret_cast<const Vec16*>(at); }
 
 void bulk_init(u64* arrival);
 void bulk_load(u8* shared, const u8* from, u32 bytes, u64* arrival);

@@ -37,7 +37,7 @@ func Load(pe *shmem.PE) (k *Kernels, err error) {
 	}
 	shape := gpu.Geometry
 	k = &Kernels{
-		Threads: int(shape.TiledThreads), Waves: int(shape.TiledThreads / shape.WaveSize),
+		Threads: int(shape.Threads), Waves: int(shape.Threads / shape.WaveSize),
 		pe: pe, gpu: gpu, calls: map[string]*hip.Call[abi.ProbeArgs]{},
 	}
 	image, err := Object(gpu.Device.Arch)
@@ -48,7 +48,7 @@ func Load(pe *shmem.PE) (k *Kernels, err error) {
 		return nil, err
 	}
 	for name, sharedBytes := range map[string]uint32{
-		"transfer": shape.TiledShared, "ping_pong": 0, "barrier": 0, "overlap": 0, "packets": 0, "delay": 0,
+		"transfer": shape.SharedBytes, "ping_pong": 0, "barrier": 0, "overlap": 0, "packets": 0, "delay": 0,
 	} {
 		kernel, err := k.module.Kernel("probe_"+name, k.Threads, int(sharedBytes))
 		if err != nil {

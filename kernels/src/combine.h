@@ -1,15 +1,10 @@
-// Combine: each token's results are added in FP32, in a fixed order, and rounded once.
+// One launch sends a batch's results, sums those that come back, or does both.
 #pragma once
 
 #include "push.h"
+#include "sum.h"
 
 namespace moeshmem {
-
-// One row of a token's sum. Lane k holds the k-th, or null past the last.
-struct Term {
-  const u8* row = nullptr;
-  float weight = 0;
-};
 
 template <bool kExpert, bool kPackets>
 MOESHMEM_DEVICE Term find_term(const CombineArgs& args, u32 token) {
@@ -27,41 +22,6 @@ MOESHMEM_DEVICE Term find_term(const CombineArgs& args, u32 token) {
   }
   row += kExpert ? lane.pull_rows[target] : args.context.me * shape.max_tokens;
   return {heap_at(args.context, pe, lane.results) + row * shape.result_bytes, weight};
-}
-
-// A wave sums bytes [begin, end) of a token's rows, with all loads ahead of the first add.
-template <bool kWeighted>
-MOESHMEM_DEVICE void sum_rows(const Term& term, u32 begin, u32 end, u8* out) {
-  constexpr u32 kInFlight = 8;
-  const u32 terms = gpu::count_bits(gpu::ballot(term.row));
-#pragma unroll 1
-  for (u32 base = begin; base < end; base += gpu::kWave * sizeof(Vec16)) {
-    const u32 at = base + gpu::lane_id() * sizeof(Vec16);
-    float sums[8] = {};
-#pragma unroll 1
-    for (u32 first = 0; first < terms; first += kInFlight) {
-      Vec16 values[kInFlight] = {};
-#pragma unroll
-      for (u32 i = 0; i < kInFlight; ++i) {
-        const u8* row = gpu::shuffle(term.row, first + i);
-        if (row && at < end) values[i] = gpu::load_streaming(row + at);
-      }
-#pragma unroll
-      for (u32 i = 0; i < kInFlight; ++i) {
-        if (first + i >= terms) break;
-        const float weight = kWeighted ? gpu::shuffle(term.weight, first + i) : 1;
-#pragma unroll
-        for (u32 j = 0; j < 4; ++j) {
-          sums[2 * j] += weight * gpu::low_bf16(values[i][j]);
-          sums[2 * j + 1] += weight * gpu::high_bf16(values[i][j]);
-        }
-      }
-    }
-    Vec16 packed;
-#pragma unroll
-    for (u32 j = 0; j < 4; ++j) packed[j] = gpu::pack_bf16(sums[2 * j], sums[2 * j + 1]);
-    if (at < end) *reinterpret_cast<Vec16*>(out + at) = packed;
-  }
 }
 
 // A caller who misses the error must not mistake old output for a result.
@@ -93,19 +53,16 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u6
   if (!arrived || left) failure.raise(arrived ? kFaultLeft : kFaultTimeout, source);
 }
 
+// term is that of the wave's first piece.
 template <bool kExpert, bool kPackets>
-MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, u64 flag, u64 start) {
-  u32 index = gpu::grid_wave_id();
-  Term term = find_term<kExpert, kPackets>(args, index / args.sum.count);
-  await_results(args, failure, flag);
-  if (failure.agreed()) return;
-  if (gpu::thread_id() == 0 && gpu::block_id() == 0) args.lane.state->combined = 1;
-
-  while (index < args.tokens * args.sum.count) {
+MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, Tile& tile, Term term,
+                                 u64 start) {
+  gpu::bulk_fence_global();
+  for (u32 index = gpu::grid_wave_id(); index < args.tokens * args.sum.count;) {
     const u32 token = index / args.sum.count, begin = index % args.sum.count * args.sum.bytes;
     index += gpu::grid_waves();
     const Term next = find_term<kExpert, kPackets>(args, index / args.sum.count);
-    sum_rows<kExpert>(term, begin, gpu::min(begin + args.sum.bytes, args.shape.result_bytes),
+    sum_rows<kExpert>(tile, term, begin, gpu::min(begin + args.sum.bytes, args.shape.result_bytes),
                       args.out + u64{token} * args.shape.result_bytes);
     term = next;
   }
@@ -113,7 +70,8 @@ MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, u64 
   // A peer that ran out of patience may have overwritten rows under the sum. None
   // can have, so soon after this PE's own flag.
   constexpr u64 kShorterThanAnyWaitNs = 100000;
-  if ((args.phases & kPhaseSend) && gpu::now_ns() - start < kShorterThanAnyWaitNs) return;
+  const bool slow = gpu::ballot(gpu::now_ns() - start > kShorterThanAnyWaitNs);
+  if ((args.phases & kPhaseSend) && !slow) return;
   gpu::sync_wave();
   for (u32 source = gpu::lane_id(); source < args.context.pes; source += gpu::kWave) {
     if (peer_left(args, source)) failure.raise(kFaultLeft, source);
@@ -132,32 +90,41 @@ MOESHMEM_DEVICE void record_combine(const CombineArgs& args, u32 round) {
   }
 }
 
-template <bool kExpert, bool kPackets>
-MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure) {
-  const bool sends = args.phases & kPhaseSend;
+// Says why the lane cannot combine, or 0.
+MOESHMEM_DEVICE u32 refusal(const CombineArgs& args) {
   const LaneState& state = *args.lane.state;
+  const u32 broken = state.broken, pending = state.pending, is_void = state.is_void;
+  const u32 tokens = state.tokens;
+  if (broken) return kFaultBroken;
+  if (is_void && !pending) return kFaultVoid;
+  return pending || tokens != args.tokens ? kFaultOrder : 0;
+}
+
+template <bool kExpert, bool kPackets>
+MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tiles) {
+  if (gpu::thread_id() == 0) failure.clear();
+  gpu::sync_block();
+  const bool sends = args.phases & kPhaseSend, receives = args.phases & kPhaseReceive;
+  LaneState& state = *args.lane.state;
   const u32 round = (state.round + sends) % (1 << kRoundBits);
   const u64 flag = state.epoch << kRoundBits | round, start = gpu::now_ns();
-  if (gpu::thread_id() == 0) {
-    const u32 broken = state.broken, pending = state.pending, is_void = state.is_void;
-    const bool stale = state.tokens != args.tokens && !is_void;
-    failure.clear();
-    if (broken || pending || stale || is_void) {
-      failure.raise(broken             ? kFaultBroken
-                    : pending || stale ? kFaultOrder
-                                       : kFaultVoid,
-                    args.context.me);
+  const u32 fault = refusal(args);
+  if (fault) failure.raise(fault, args.context.me);
+  // Without packets each flag is one thread's business, and needs no barrier.
+  if (sends && !(kPackets ? failure.agreed() : fault))
+    send_results<kExpert, kPackets>(args, failure, flag);
+
+  Tile tile(tiles);
+  const Term term = find_term<kExpert, kPackets>(args, gpu::grid_wave_id() / args.sum.count);
+  if (receives && !fault) await_results(args, failure, flag);
+  if (!failure.agreed()) {
+    if (sends) record_combine<kPackets>(args, round);
+    if (receives) {
+      if (gpu::thread_id() == 0 && gpu::block_id() == 0) state.combined = 1;
+      sum_results<kExpert, kPackets>(args, failure, tile, term, start);
     }
   }
-  const bool refuses = failure.agreed();
-  if (sends && !refuses) {
-    send_results<kExpert, kPackets>(args, failure, flag);
-    record_combine<kPackets>(args, round);
-  }
-  if (!(args.phases & kPhaseReceive)) return;
-  if (!refuses) sum_results<kExpert, kPackets>(args, failure, flag, start);
-  gpu::sync_block();
-  if (failure.raised()) fill_with_nan(args);
+  if (failure.conclude(args) && receives) fill_with_nan(args);
 }
 
 }  // namespace moeshmem

@@ -27,30 +27,30 @@ class CountTable {
 
 // Each workgroup takes some experts, places this PE's tokens within them, and
 // publishes their counts.
-MOESHMEM_DEVICE void publish_counts(const DispatchArgs& args, DispatchShared& shared,
-                                    const CountTable& table) {
+MOESHMEM_DEVICE void publish_counts(const DispatchArgs& args, const Ids& ids,
+                                    DispatchShared& shared, const CountTable& table) {
   const u32 share = (args.shape.experts + gpu::grid_size() - 1) / gpu::grid_size();
   const u32 end = gpu::min(args.shape.experts, (gpu::block_id() + 1) * share);
   for (u32 first = gpu::block_id() * share; first < end; first += kMaxColumns) {
     const u32 columns = gpu::min(kMaxColumns, end - first);
-    Span span(args, shared.scan, columns);
+    Span span(args, ids, shared.scan, columns);
     do {
-      span.count([&](u32 expert) { return expert - first; });
-      for (u32 t = span.first() + gpu::thread_id(); t < span.end(); t += gpu::block_size()) {
-        for_each_id(args, t, [&](u32 index, i64 id) {
-          const u64 column = static_cast<u64>(id) - first;
-          if (column < columns) args.lane.places[index] = span.place(t, column);
-        });
-      }
+      span.count([&](u32 expert) { return expert - first; }, [] {});
+      ids.each(span.first(), span.end(), [&](u32 token, u32 index, i64 id) {
+        const u64 column = static_cast<u64>(id) - first;
+        if (column < columns) args.lane.places[index] = span.place(token, column);
+      });
     } while (span.next());
-    gpu::sync_block();
+    shared.scan.reset();
     // The next scan writes totals only after its own first barrier.
-    for (u32 i = gpu::thread_id(); i < columns * args.context.pes; i += gpu::block_size()) {
-      const u32 pe = i / columns, column = i % columns;
+    for (u32 pe = gpu::block_waves() - 1 - gpu::wave_id(); pe < args.context.pes;
+         pe += gpu::block_waves()) {
       // Pairs with the acquire of this PE's own word below: it hands over the places.
       if (pe == args.context.me) gpu::fence_device();
-      gpu::store_relaxed(table.word(pe, args.context.me, first + column),
-                         table.tagged(shared.scan.totals[column]));
+      for (u32 column = gpu::lane_id(); column < columns; column += gpu::kWave) {
+        gpu::store_relaxed(table.word(pe, args.context.me, first + column),
+                           table.tagged(shared.scan.totals[column]));
+      }
     }
   }
 }
@@ -105,7 +105,8 @@ MOESHMEM_DEVICE u32 aligned_rows(const Shape& shape, u32 rows) {
 // Workgroup 0 keeps that for the combine.
 MOESHMEM_DEVICE void locate_own_rows(const DispatchArgs& args, DispatchShared& shared,
                                      const CountTable& table) {
-  for (u32 pe = gpu::wave_id(); pe < args.context.pes; pe += gpu::block_waves()) {
+  for (u32 pe = gpu::block_waves() - 1 - gpu::wave_id(); pe < args.context.pes;
+       pe += gpu::block_waves()) {
     const u32 end = first_expert(args.shape, pe + 1);
     u32 rows = 0, due = 0;
     for (u32 base = first_expert(args.shape, pe); base < end; base += gpu::kWave) {
@@ -169,11 +170,12 @@ MOESHMEM_DEVICE void locate_received_rows(const DispatchArgs& args, DispatchShar
   if (Wave{}.leads()) lane.state->used_rows = rows;
 }
 
-// Keeps, for a combine that pushes, where each source's rows are and how many.
+// Keeps, for the combine, where each source's rows are and how many.
 MOESHMEM_DEVICE void keep_segments(const DispatchArgs& args, const DispatchShared& shared,
                                    const CountTable& table) {
   const u32 me = args.context.me, share = expert_share(args.shape, me);
-  for (u32 source = gpu::grid_wave_id(); source < args.context.pes; source += gpu::grid_waves()) {
+  for (u32 source = gpu::grid_waves() - 1 - gpu::grid_wave_id(); source < args.context.pes;
+       source += gpu::grid_waves()) {
     u32 owed = 0;
     for (u32 base = 0; base < share; base += gpu::kWave) {
       const u32 local = base + gpu::lane_id(), segment = source * share + local;

@@ -9,7 +9,7 @@ namespace moeshmem {
 // Runs beside the flags, on a thread that sets none.
 MOESHMEM_DEVICE void record_send(const DispatchArgs& args, const DispatchShared& shared,
                                  u64 epoch) {
-  if (gpu::thread_id() != kMaxPEs) return;
+  if (gpu::thread_id() != gpu::block_size() - 1) return;
   LaneState& state = *args.lane.state;
   if (const u32 bad = shared.scan.first_bad; bad != kNone && gpu::block_id() == 0) {
     report(args.reporter, kFaultBadID, args.context.me, bad / args.shape.top_k, load_id(args, bad));
@@ -24,7 +24,6 @@ MOESHMEM_DEVICE void record_send(const DispatchArgs& args, const DispatchShared&
 
 template <bool kExpert, bool kPackets>
 MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, u8* tiles) {
-  Tile tile(tiles);  // first, as its fence would wait for the loads below
   const bool sends = args.phases & kPhaseSend;
   const LaneState& state = *args.lane.state;
   const u64 epoch = state.epoch + sends;
@@ -35,9 +34,14 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
     flags[1] = state.sent_flags[1][gpu::thread_id()];
   }
 
-  // The first rows load while the workgroup finds out where they go.
+  const Ids ids(args);
+
+  // The first rows load while the workgroup finds out where they go. By expert the
+  // counts go first, as they have further to travel.
+  Tile tile(tiles);
   PieceLoader loader(args, tile);
-  if (sends) loader.start();
+  if (sends && !kExpert) loader.start();
+  shared.scan.clear();
 
   if (gpu::thread_id() < args.context.pes) {
     shared.last_flags[gpu::thread_id()] = epoch % 2 ? flags[0] : flags[1];
@@ -53,7 +57,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   if (shared.refuses) return loader.abandon();
 
   if (sends) {
-    if (!Sender<kExpert, kPackets>(args, shared, tile, loader, epoch).run(combined)) return;
+    if (!Sender<kExpert, kPackets>(args, shared, tile, loader, epoch).run(ids, combined)) return;
     record_send(args, shared, epoch);
   }
   if (!(args.phases & kPhaseReceive)) return;

@@ -87,7 +87,7 @@ struct Shape {
   u32 large_pes;
   u32 small_reciprocal;
   u32 large_reciprocal;
-  u32 padding;
+  u32 choice_reciprocal;
 };
 static_assert(sizeof(Shape) == 72);
 static_assert(__builtin_offsetof(Shape, experts) == 0);
@@ -107,7 +107,7 @@ static_assert(__builtin_offsetof(Shape, small_share) == 52);
 static_assert(__builtin_offsetof(Shape, large_pes) == 56);
 static_assert(__builtin_offsetof(Shape, small_reciprocal) == 60);
 static_assert(__builtin_offsetof(Shape, large_reciprocal) == 64);
-static_assert(__builtin_offsetof(Shape, padding) == 68);
+static_assert(__builtin_offsetof(Shape, choice_reciprocal) == 68);
 
 struct Lane {
   u64 mail;
@@ -224,15 +224,13 @@ static_assert(__builtin_offsetof(CombineArgs, context) == 296);
 struct Geometry {
   u32 wave_size;
   u32 tile_bytes;
-  u32 tiled_threads;
-  u32 tiled_shared;
-  u32 combine_threads;
+  u32 threads;
+  u32 shared_bytes;
 };
-static_assert(sizeof(Geometry) == 20);
+static_assert(sizeof(Geometry) == 16);
 static_assert(__builtin_offsetof(Geometry, wave_size) == 0);
 static_assert(__builtin_offsetof(Geometry, tile_bytes) == 4);
-static_assert(__builtin_offsetof(Geometry, tiled_threads) == 8);
-static_assert(__builtin_offsetof(Geometry, tiled_shared) == 12);
-static_assert(__builtin_offsetof(Geometry, combine_threads) == 16);
+static_assert(__builtin_offsetof(Geometry, threads) == 8);
+static_assert(__builtin_offsetof(Geometry, shared_bytes) == 12);
 
 }  // namespace moeshmem

@@ -94,11 +94,18 @@ class Failure {
     return failed;
   }
 
-  // Ends every launch. All but a void batch leave the PEs out of step for good.
+  // Ends every launch, and says whether it failed.
   template <class Args>
-  MOESHMEM_DEVICE void conclude(const Args& args) const {
+  MOESHMEM_DEVICE bool conclude(const Args& args) const {
     gpu::sync_block();
-    if (!raised() || gpu::thread_id() != 0) return;
+    if (raised() && gpu::thread_id() == 0) announce(args);
+    return raised();
+  }
+
+ private:
+  // Any fault but a void batch leaves the PEs out of step for good.
+  template <class Args>
+  MOESHMEM_DEVICE void announce(const Args& args) const {
     report(args.reporter, route_target(word_), route_place(word_));
     if (route_target(word_) == kFaultVoid) return;
     gpu::store_relaxed(&args.lane.state->broken, 1u);
@@ -109,7 +116,6 @@ class Failure {
     gpu::fence_system();
   }
 
- private:
   u32 word_;
 };
 

@@ -5,33 +5,32 @@
 
 namespace moeshmem {
 
-constexpr u32 kTiledThreads = gpu::kTiledWaves * gpu::kWave;
-constexpr u32 kCombineThreads = gpu::kCombineWaves * gpu::kWave;
+constexpr u32 kThreads = gpu::kTiledWaves * gpu::kWave;
+constexpr u32 kSharedBytes = gpu::kTiledWaves * gpu::kTileStride;
 
 extern "C" {
-__attribute__((device, used)) Geometry moeshmem_geometry = {
-    gpu::kWave, kTileBytes, kTiledThreads, gpu::kTiledWaves* gpu::kTileStride, kCombineThreads};
+__attribute__((device, used)) Geometry moeshmem_geometry = {gpu::kWave, kTileBytes, kThreads,
+                                                            kSharedBytes};
 }
 
 extern MOESHMEM_SHARED __attribute__((aligned(128))) u8 tiles[];
 
-MOESHMEM_KERNEL(kTiledThreads) moeshmem_transfer(MOESHMEM_ARGUMENTS HostArgs args) {
+MOESHMEM_KERNEL(kThreads) moeshmem_transfer(MOESHMEM_ARGUMENTS HostArgs args) {
   host_transfer(args, tiles);
 }
 
 MOESHMEM_KERNEL(gpu::kWave) moeshmem_word(MOESHMEM_ARGUMENTS HostArgs args) { host_word(args); }
 
 // A variant for each layout, with and without packets, keeps the short paths short.
-#define MOESHMEM_VARIANT(name, kExpert, kPackets)                                                 \
-  MOESHMEM_KERNEL(kTiledThreads) moeshmem_dispatch_##name(MOESHMEM_ARGUMENTS DispatchArgs args) { \
-    static MOESHMEM_SHARED DispatchShared shared;                                                 \
-    dispatch<kExpert, kPackets>(args, shared, tiles);                                             \
-    shared.failure.conclude(args);                                                                \
-  }                                                                                               \
-  MOESHMEM_KERNEL(kCombineThreads) moeshmem_combine_##name(MOESHMEM_ARGUMENTS CombineArgs args) { \
-    static MOESHMEM_SHARED Failure failure;                                                       \
-    combine<kExpert, kPackets>(args, failure);                                                    \
-    failure.conclude(args);                                                                       \
+#define MOESHMEM_VARIANT(name, kExpert, kPackets)                                            \
+  MOESHMEM_KERNEL(kThreads) moeshmem_dispatch_##name(MOESHMEM_ARGUMENTS DispatchArgs args) { \
+    static MOESHMEM_SHARED DispatchShared shared;                                            \
+    dispatch<kExpert, kPackets>(args, shared, tiles);                                        \
+    shared.failure.conclude(args);                                                           \
+  }                                                                                          \
+  MOESHMEM_KERNEL(kThreads) moeshmem_combine_##name(MOESHMEM_ARGUMENTS CombineArgs args) {   \
+    static MOESHMEM_SHARED Failure failure;                                                  \
+    combine<kExpert, kPackets>(args, failure, tiles);                                        \
   }
 MOESHMEM_VARIANT(rank, false, false)
 MOESHMEM_VARIANT(rank_packets, false, true)

@@ -78,9 +78,12 @@ MOESHMEM_DEVICE void send_results(const CombineArgs& args, Failure& failure, u64
   LaneState& state = *args.lane.state;
   const u32 pe = gpu::thread_id();
   const bool pushed = kPackets && pe < ctx.pes && is_pushed<kPackets>(args, pe, state.owed[pe]);
-  // Both flags pair with await_results. One may find an older flag still in the queue.
+  // Each flag pairs with await_results. It may find an older flag still in the queue.
   const auto announce = [&] {
     u64* word = &mailbox(args, pe, ctx.me).combined;
+    const bool in_gpu_memory = ctx.atomic_links >> pe & 1;
+    if (!pushed && in_gpu_memory && (!kPackets || sdma::idle(ctx, pe)))
+      return gpu::store_after_kernels(word, flag);
     if (!kPackets) return gpu::store_release(word, flag);
     if (!flag_behind_packets(args, pe, word, flag)) failure.raise(kFaultQueue, pe);
   };

@@ -132,7 +132,7 @@ MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared&
     index -= pieces;
   }
   keep_segments(args, shared, table);
-  tile.drain();
+  tile.recycle();
 }
 
 }  // namespace moeshmem

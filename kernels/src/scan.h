@@ -8,13 +8,25 @@ namespace moeshmem {
 
 constexpr u32 kMaxColumns = 64;
 constexpr u32 kScanCells = 1024;
+constexpr u32 kCellTokens = 32;
 
-// A column is a PE or an expert. A cell covers one column and one wave's worth of tokens.
+// A column is a PE or an expert. A cell has a bit for each of 32 tokens in one column.
 struct Scan {
-  gpu::Mask members[kScanCells];
+  u32 members[kScanCells];
   u32 before[kScanCells];
   u32 totals[kMaxColumns];  // up to the end of the last span
   u32 first_bad;            // index into the ids
+
+  // A barrier follows.
+  MOESHMEM_DEVICE void clear() {
+    for (u32 i = gpu::thread_id(); i < kScanCells; i += gpu::block_size()) members[i] = 0;
+  }
+  // Makes way for another span, once the workgroup has finished with this one.
+  MOESHMEM_DEVICE void reset() {
+    gpu::sync_block();
+    clear();
+    gpu::sync_block();
+  }
 };
 
 MOESHMEM_DEVICE i64 load_id(const DispatchArgs& args, u32 index) {
@@ -27,87 +39,135 @@ MOESHMEM_DEVICE u32 expert_or_none(const DispatchArgs& args, i64 id) {
   return static_cast<u64>(id) < args.shape.experts ? static_cast<u32>(id) : kNone;
 }
 
-// Calls visit(index, id) for each of a token's ids, with several loads in flight.
-template <class Visit>
-MOESHMEM_DEVICE void for_each_id(const DispatchArgs& args, u32 token, Visit visit) {
-  constexpr u32 kInFlight = 8;
-  const u32 end = (token + 1) * args.shape.top_k;
-#pragma unroll 1
-  for (u32 first = token * args.shape.top_k; first < end; first += kInFlight) {
-    i64 ids[kInFlight];
+// The batch's ids, dealt to the threads of a workgroup. Each thread loads its
+// first as the kernel starts, and a decode batch has no more.
+class Ids {
+ public:
+  MOESHMEM_DEVICE explicit Ids(const DispatchArgs& args) : args_(args) {
 #pragma unroll
-    for (u32 i = 0; i < kInFlight; ++i) ids[i] = first + i < end ? load_id(args, first + i) : -1;
-#pragma unroll
-    for (u32 i = 0; i < kInFlight; ++i) visit(first + i, ids[i]);
+    for (u32 i = 0; i < kEarly; ++i) early_[i] = load(rank() + i * gpu::block_size(), args.tokens);
   }
-}
+
+  // Calls visit(token, index, id) for this thread's share of the tokens [first, end).
+  template <class Visit>
+  MOESHMEM_DEVICE void each(u32 first, u32 end, Visit visit) const {
+    const u32 limit = end * args_.shape.top_k, step = gpu::block_size();
+    const auto offer = [&](u32 index, i64 id) {
+      if (index < limit && id != -1)
+        visit(u64{index} * args_.shape.choice_reciprocal >> 31, index, id);
+    };
+    u32 index = first * args_.shape.top_k + rank();
+    if (first == 0) {
+#pragma unroll
+      for (u32 i = 0; i < kEarly; ++i, index += step) offer(index, early_[i]);
+    }
+#pragma unroll 1
+    for (; index < limit; index += kInFlight * step) {
+      i64 ids[kInFlight];
+#pragma unroll
+      for (u32 i = 0; i < kInFlight; ++i) ids[i] = load(index + i * step, end);
+#pragma unroll
+      for (u32 i = 0; i < kInFlight; ++i) offer(index + i * step, ids[i]);
+    }
+  }
+
+ private:
+  static constexpr u32 kEarly = 2, kInFlight = 8;
+
+  // The last waves come first, as the first are busy with rows.
+  MOESHMEM_DEVICE static u32 rank() { return gpu::block_size() - 1 - gpu::thread_id(); }
+  MOESHMEM_DEVICE i64 load(u32 index, u32 tokens) const {
+    return index < tokens * args_.shape.top_k ? load_id(args_, index) : -1;
+  }
+
+  const DispatchArgs& args_;
+  i64 early_[kEarly];
+};
 
 // As many tokens as the cells can hold at once. A batch is one or more spans.
+// The first needs a Scan that is clear.
 class Span {
  public:
-  MOESHMEM_DEVICE Span(const DispatchArgs& args, Scan& scan, u32 columns)
-      : args_(args), scan_(scan), columns_(columns), stride_(kScanCells / columns) {}
+  MOESHMEM_DEVICE Span(const DispatchArgs& args, const Ids& ids, Scan& scan, u32 columns)
+      : args_(args),
+        ids_(ids),
+        scan_(scan),
+        columns_(columns),
+        shift_(31 - __builtin_clz(2 * columns - 1)) {}
 
   MOESHMEM_DEVICE u32 first() const { return first_; }
-  MOESHMEM_DEVICE u32 end() const { return gpu::min(args_.tokens, first_ + stride_ * gpu::kWave); }
+  MOESHMEM_DEVICE u32 end() const {
+    return gpu::min(args_.tokens, first_ + (kScanCells * kCellTokens >> shift_));
+  }
   MOESHMEM_DEVICE bool covers_batch() const { return first_ == 0 && end() == args_.tokens; }
 
-  // Moves on, once the workgroup has finished with this span.
   MOESHMEM_DEVICE bool next() {
     if (end() == args_.tokens) return false;
     first_ = end();
-    gpu::sync_block();
+    scan_.reset();
     return true;
   }
 
-  // The whole workgroup calls. column_of(expert) is at least the column count
-  // for experts that do not matter.
-  template <class ColumnOf>
-  MOESHMEM_DEVICE void count(ColumnOf column_of) {
-    const u32 groups = (end() - first_ + gpu::kWave - 1) / gpu::kWave;
-    for (u32 group = gpu::wave_id(); group < groups; group += gpu::block_waves()) {
-      const u32 token = first_ + group * gpu::kWave + gpu::lane_id();
-      u64 mine = 0;
-      u32 bad = kNone;
-      if (token < end()) {
-        for_each_id(args_, token, [&](u32 index, i64 id) {
-          const u32 expert = expert_or_none(args_, id);
-          const u32 column = expert == kNone ? kNone : column_of(expert);
-          if (column < columns_) mine |= u64{1} << column;
-          if (expert == kNone && id != -1) bad = gpu::min(bad, index);
-        });
+  // The whole workgroup calls. column_of(expert) is at least the column count for
+  // experts that do not matter. meanwhile() runs before the last barrier.
+  template <class ColumnOf, class Meanwhile>
+  MOESHMEM_DEVICE void count(ColumnOf column_of, Meanwhile meanwhile) {
+    ids_.each(first_, end(), [&](u32 token, u32 index, i64 id) {
+      const u32 expert = expert_or_none(args_, id);
+      if (expert == kNone) {
+        __atomic_fetch_min(&scan_.first_bad, index, __ATOMIC_RELAXED);
+      } else if (const u32 column = column_of(expert); column < columns_) {
+        __atomic_fetch_or(&scan_.members[cell(token, column)], 1u << token % kCellTokens,
+                          __ATOMIC_RELAXED);
       }
-      if (bad != kNone) __atomic_fetch_min(&scan_.first_bad, bad, __ATOMIC_RELAXED);
-      for (u32 column = 0; column < columns_; ++column) {
-        const gpu::Mask members = gpu::ballot(mine >> column & 1);
-        if (Wave{}.leads()) scan_.members[column * stride_ + group] = members;
-      }
-    }
+    });
     gpu::sync_block();
+    const u32 rows = (end() - first_ + kCellTokens - 1) / kCellTokens;
     for (u32 column = gpu::wave_id(); column < columns_; column += gpu::block_waves()) {
       u32 total = first_ == 0 ? 0 : scan_.totals[column];
-      for (u32 base = 0; base < groups; base += gpu::kWave) {
-        const u32 cell = column * stride_ + base + gpu::lane_id();
-        const bool used = base + gpu::lane_id() < groups;
-        const u32 before = gpu::running_sum(used ? gpu::count_bits(scan_.members[cell]) : 0, total);
-        if (used) scan_.before[cell] = before;
+      for (u32 base = 0; base < rows; base += gpu::kWave) {
+        const u32 at = (base + gpu::lane_id()) << shift_ | column,
+                  lanes = gpu::min(gpu::kWave, rows - base);
+        const bool used = gpu::lane_id() < lanes;
+        const u32 before =
+            gpu::running_sum(used ? gpu::count_bits(scan_.members[at]) : 0, total, lanes);
+        if (used) scan_.before[at] = before;
       }
       if (Wave{}.leads()) scan_.totals[column] = total;
     }
+    meanwhile();
     gpu::sync_block();
   }
 
   // Returns how many earlier tokens of the batch are in the column.
   MOESHMEM_DEVICE u32 place(u32 token, u32 column) const {
-    const u32 cell = column * stride_ + (token - first_) / gpu::kWave;
-    return scan_.before[cell] + gpu::count_bits_below(scan_.members[cell], token % gpu::kWave);
+    const u32 at = cell(token, column);
+    return scan_.before[at] + gpu::count_bits_below(scan_.members[at], token % kCellTokens);
+  }
+
+  // Returns a bit for each column that has the token. The whole wave calls.
+  MOESHMEM_DEVICE u64 columns_of(u32 token) const {
+    u64 all = 0;
+#pragma unroll
+    for (u32 base = 0; base < kMaxColumns; base += gpu::kWave) {
+      const u32 column = base + gpu::lane_id();
+      all |= u64{gpu::ballot(column < columns_ &&
+                             scan_.members[cell(token, column)] >> token % kCellTokens & 1)}
+             << base;
+    }
+    return all;
   }
 
  private:
+  MOESHMEM_DEVICE u32 cell(u32 token, u32 column) const {
+    return (token - first_) / kCellTokens << shift_ | column;
+  }
+
   const DispatchArgs& args_;
+  const Ids& ids_;
   Scan& scan_;
   const u32 columns_;
-  const u32 stride_;
+  const u32 shift_;  // rows of cells are a power of two long
   u32 first_ = 0;
 };
 

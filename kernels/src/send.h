@@ -16,8 +16,8 @@ class PieceLoader {
   // Starts loading, if the batch has such a piece.
   MOESHMEM_DEVICE void start() {
     const Shape& shape = args_.shape;
-    token = index_ / args_.send.count;
-    piece = index_ % args_.send.count;
+    token = args_.send.count == 1 ? index_ : index_ / args_.send.count;
+    piece = index_ - token * args_.send.count;
     if (token >= args_.tokens) return;
     tile_.fetch(0, args_.rows + u64{token} * shape.input_bytes + piece * args_.send.bytes,
                 input_bytes());
@@ -91,24 +91,15 @@ struct Choice {
   MOESHMEM_DEVICE Choice(const DispatchArgs& args, i64 id)
       : expert(expert_or_none(args, id)),
         pe(expert == kNone ? kNone : owner_of(args.shape, expert)),
-        leads(expert != kNone),
-        distinct(leads) {
-    const u32 mine = make_route(pe, expert % (1 << kRouteBits));
-#pragma unroll 1
-    for (u32 first = 0; first < args.shape.top_k; first += 4) {
-#pragma unroll
-      for (u32 k = first; k != first + 4; ++k) {
-        const u32 other = gpu::shuffle(mine, k);
-        if (other != kNone) pes |= u64{1} << route_target(other);
-        if (k < gpu::lane_id() && route_target(other) == pe) leads = false;
-        if (k < gpu::lane_id() && other == mine) distinct = false;
-      }
-    }
+        leads(first_to_hold(pe)) {}
+
+  // The whole wave calls.
+  MOESHMEM_DEVICE static bool first_to_hold(u32 value) {
+    return gpu::first_bit(gpu::same_lanes(value)) == gpu::lane_id() && value != kNone;
   }
+
   u32 expert, pe;
-  bool leads;     // no earlier choice is on this PE
-  bool distinct;  // no earlier choice is this expert
-  u64 pes = 0;    // all that the token goes to
+  bool leads;  // no earlier choice is on this PE
 };
 
 template <bool kExpert, bool kPackets>
@@ -127,32 +118,41 @@ class Sender {
 
   // released says that the last combine has shown every peer to be done with its rows.
   // Returns false, in every thread, if the rows could not be sent.
-  MOESHMEM_DEVICE bool run(bool released) {
+  MOESHMEM_DEVICE bool run(const Ids& ids, bool released) {
     if (gpu::block_id() == 0 && gpu::thread_id() < ctx_.pes) {
       // Pairs with await_release. The readers were earlier kernels, so it needs no order.
       gpu::store_relaxed(&mailbox(args_, gpu::thread_id(), ctx_.me).released, epoch_);
     }
     const CountTable table(args_, epoch_);
-    if (kExpert) publish_counts(args_, shared_, table);
-    // A peer's counts release its rows too.
-    if (!released && !direct_) await_release();
-
-    const auto owner = [&](u32 expert) { return owner_of(args_.shape, expert); };
-    if (kPackets) measure_runs(owner);
-    Span span(args_, shared_.scan, ctx_.pes);
+    if (kExpert) {
+      publish_counts(args_, ids, shared_, table);
+      loader_.start();
+    }
+    released |= direct_;  // a peer's counts release its rows too
+    const auto count = [&](Span& span) {
+      span.count([&](u32 expert) { return owner_of(args_.shape, expert); },
+                 [&] {
+                   if (!released) await_release();
+                   released = true;
+                 });
+    };
+    if (kPackets) measure_runs(ids, count);
+    Span span(args_, ids, shared_.scan, ctx_.pes);
     do {
-      if (!kPackets || !span.covers_batch()) span.count(owner);
+      if (!kPackets || !span.covers_batch()) count(span);
       if (kExpert && span.first() == 0) {
-        loader_.finish();
         if (direct_) {
           locate_own_rows(args_, shared_, table);
         } else {
           await_own_counts(args_, shared_, table);
         }
+        loader_.finish();
         gpu::sync_block();
       }
-      for (; loader_.token < span.end() && !gpu::ballot(shared_.failure.raised()); loader_.next())
-        send_piece(span);
+      const bool stopped = gpu::ballot(shared_.failure.raised());
+      for (; !stopped && loader_.token < span.end(); loader_.next()) {
+        if (!send_piece(span)) break;
+      }
     } while (span.next());
     loader_.abandon();
 
@@ -160,11 +160,13 @@ class Sender {
     tile_.drain();
     if (shared_.failure.agreed()) return false;
     if (gpu::thread_id() < ctx_.pes) flag(gpu::thread_id());
+    if (const u32 pe = gpu::thread_id() - kMaxPEs; gpu::block_id() == 0 && pe < ctx_.pes)
+      record_run(pe);
     return true;
   }
 
  private:
-  // The last wave waits while the others read the ids. Only stores follow, so it acquires nothing.
+  // The last wave waits while the first ones sum. Only stores follow, so it acquires nothing.
   MOESHMEM_DEVICE void await_release() {
     if (gpu::wave_id() + 1 != gpu::block_waves()) return;
     for (u32 pe = gpu::lane_id(); pe < ctx_.pes; pe += gpu::kWave) {
@@ -176,14 +178,15 @@ class Sender {
   }
 
   // A run's path depends on its whole length.
-  template <class Owner>
-  MOESHMEM_DEVICE void measure_runs(Owner owner) {
-    Span span(args_, shared_.scan, ctx_.pes);
-    do span.count(owner);
+  template <class Count>
+  MOESHMEM_DEVICE void measure_runs(const Ids& ids, Count count) {
+    Span span(args_, ids, shared_.scan, ctx_.pes);
+    do count(span);
     while (span.next());
     if (gpu::thread_id() < ctx_.pes) {
       shared_.run_rows[gpu::thread_id()] = shared_.scan.totals[gpu::thread_id()];
     }
+    if (!span.covers_batch()) shared_.scan.clear();
     gpu::sync_block();
   }
 
@@ -197,7 +200,8 @@ class Sender {
     return owner * args_.shape.max_tokens + slot;
   }
 
-  MOESHMEM_DEVICE void send_piece(const Span& span) {
+  // Returns false, in every lane, if a queue has stalled.
+  MOESHMEM_DEVICE bool send_piece(const Span& span) {
     const Shape& shape = args_.shape;
     const Lane& lane = args_.lane;
     const Choice choice(args_, loader_.id);
@@ -228,44 +232,64 @@ class Sender {
     loader_.store(row, scales);
     if (loader_.piece == 0) {
       send_ids(choice, slot, place);
-      keep_routes(choice, slot, place);
+      keep_routes(span, choice, slot, place);
     }
     const bool stages = choice.leads && staged(choice.pe);
     if (kPackets && gpu::ballot(stages)) {
       tile_.drain();
       if (stages) submit_if_full(choice.pe, slot);
       gpu::sync_wave();
+      return !gpu::ballot(shared_.failure.raised());
     }
+    return true;
   }
 
-  // Ids and weights are small, so they are stored directly on either path.
+  // Ids and weights are small, so they are stored directly on either path. Each
+  // leading lane writes its PE's copy, four words at a time.
   MOESHMEM_DEVICE void send_ids(const Choice& choice, u32 slot, u32 place) {
-    const u32 target = make_route(choice.pe, slot);
-    for (gpu::Mask rest = gpu::ballot(choice.leads); rest; rest &= rest - 1) {
-      const u32 route = gpu::shuffle(target, gpu::first_bit(rest)), pe = route_target(route);
-      if (gpu::lane_id() >= args_.shape.top_k) continue;
-      const u64 at = region_row(ctx_.me, route_place(route)) * args_.shape.top_k + gpu::lane_id();
-      if (kExpert) {
-        heap_at<u32>(ctx_, pe, args_.lane.land_ids)[at] =
-            choice.distinct && choice.pe == pe ? make_route(choice.expert, place) : kNoRoute;
-      } else {
-        heap_at<u32>(ctx_, pe, args_.lane.land_ids)[at] = choice.expert;
-        heap_at<float>(ctx_, pe, args_.lane.land_weights)[at] = loader_.weight;
+    const u32 top_k = args_.shape.top_k, pe = choice.leads ? choice.pe : 0;
+    const u64 at = region_row(ctx_.me, slot) * top_k;
+    u32* ids = heap_at<u32>(ctx_, pe, args_.lane.land_ids) + at;
+    u32* weights = heap_at<u32>(ctx_, pe, args_.lane.land_weights) + at;
+    u32 id = choice.expert, beside = __builtin_bit_cast(u32, loader_.weight);
+    if (kExpert) {
+      id = Choice::first_to_hold(choice.expert) ? make_route(choice.expert, place) : kNoRoute;
+      beside = choice.pe;
+    }
+#pragma unroll 1
+    for (u32 first = 0; first < top_k; first += 4) {
+      Vec16 some_ids, some_weights;
+#pragma unroll
+      for (u32 i = 0; i < 4; ++i) {
+        some_ids[i] = gpu::shuffle(id, first + i);
+        some_weights[i] = gpu::shuffle(beside, first + i);
+        if (kExpert && some_weights[i] != pe) some_ids[i] = kNoRoute;
+      }
+      if (choice.leads && top_k % 4 == 0) {
+        *reinterpret_cast<Vec16*>(ids + first) = some_ids;
+        if (!kExpert) *reinterpret_cast<Vec16*>(weights + first) = some_weights;
+      } else if (choice.leads) {
+#pragma unroll
+        for (u32 i = 0; i < 4; ++i) {
+          if (first + i < top_k) ids[first + i] = some_ids[i];
+          if (first + i < top_k && !kExpert) weights[first + i] = some_weights[i];
+        }
       }
     }
   }
 
   // Lists where the token's results will be, in the order that combine adds them.
-  MOESHMEM_DEVICE void keep_routes(const Choice& choice, u32 slot, u32 place) {
+  MOESHMEM_DEVICE void keep_routes(const Span& span, const Choice& choice, u32 slot, u32 place) {
     const u32 first = loader_.token * args_.shape.top_k;
     const bool listed = kExpert ? choice.expert != kNone : choice.leads;
     const gpu::Mask all = gpu::ballot(listed);
+    const u64 pes = kExpert ? 0 : span.columns_of(loader_.token);
     if (listed && kExpert) {
       const u32 at = first + gpu::count_bits_below(all, gpu::lane_id());
       args_.lane.routes[at] = make_route(choice.expert, place);
       args_.lane.weights[at] = loader_.weight;
     } else if (listed) {
-      args_.lane.routes[first + gpu::count_bits_below(choice.pes, choice.pe)] =
+      args_.lane.routes[first + gpu::count_bits_below(pes, choice.pe)] =
           make_route(choice.pe, slot);
     }
     if (gpu::lane_id() >= gpu::count_bits(all) && gpu::lane_id() < args_.shape.top_k) {
@@ -307,13 +331,16 @@ class Sender {
     }
   }
 
+  MOESHMEM_DEVICE u64 flag_value(u32 pe) const {
+    const bool refused = args_.refused || shared_.scan.first_bad != kNone;
+    return epoch_ << 32 | shared_.scan.totals[pe] | (refused ? kFlagError : 0) |
+           (direct_ && !staged(pe) ? 0 : kFlagLanded);
+  }
+
   // Every update of the word pairs with the acquire in await_flags.
   MOESHMEM_DEVICE void flag(u32 pe) {
     LaneState& state = *args_.lane.state;
-    const u32 rows = shared_.scan.totals[pe];
-    const bool refused = args_.refused || shared_.scan.first_bad != kNone;
-    const u64 value = epoch_ << 32 | rows | (refused ? kFlagError : 0) |
-                      (direct_ && !staged(pe) ? 0 : kFlagLanded);
+    const u64 value = flag_value(pe);
     u64* word = &mailbox(args_, pe, ctx_.me).dispatched;
     if (!staged(pe) && (ctx_.atomic_links >> pe & 1)) {
       // The shares add up to the new flag, and short of any one the epoch is still the old.
@@ -330,9 +357,12 @@ class Sender {
         }
       }
     }
-    if (gpu::block_id() != 0) return;
-    state.sent_flags[epoch_ % 2][pe] = value;
-    if (!kExpert) state.due[pe] = rows;
+  }
+
+  MOESHMEM_DEVICE void record_run(u32 pe) {
+    const u32 rows = shared_.scan.totals[pe];
+    args_.lane.state->sent_flags[epoch_ % 2][pe] = flag_value(pe);
+    if (!kExpert) args_.lane.state->due[pe] = rows;
     if (!staged(pe)) count_stores(ctx_, pe, u64{rows} * args_.shape.row_bytes);
   }
 

@@ -48,6 +48,8 @@ type reader struct {
 	ring   *Ring
 	mover  mover
 	cursor uint64
+	// lastStart is where the last drain began.
+	lastStart uint64
 }
 
 func (r *reader) hasWork() bool { return r.ring.Rung() != r.cursor } // pairs with a producer's ring
@@ -58,6 +60,7 @@ func (r *reader) drain(memory regions) error {
 	if end-r.cursor > size {
 		return fmt.Errorf("sdma: the doorbell went from %d to %d, in a ring of %d bytes", r.cursor, end, size)
 	}
+	r.lastStart = r.cursor
 	var held Packet
 	for r.cursor != end {
 		at := r.cursor % size

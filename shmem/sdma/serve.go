@@ -77,7 +77,7 @@ func serve(ordinal int) error {
 		}
 	}()
 	for lastWork := time.Now(); ; {
-		worked, err := s.drain()
+		worked, err := s.drain(true)
 		if err != nil {
 			return err
 		}
@@ -132,13 +132,16 @@ func receive(socket *net.UnixConn) (d delivery) {
 	return d
 }
 
-func (s *server) drain() (worked bool, err error) {
+func (s *server) drain(patient bool) (worked bool, err error) {
 	for i := range s.readers {
 		if r := &s.readers[i]; r.hasWork() {
+			// Two batches keep a copy engine busy. Holding the rest back lets their copies be joined.
+			if worked = true; patient && r.ring.Done() < r.lastStart {
+				continue
+			}
 			if err := r.drain(s.memory); err != nil {
 				return false, err
 			}
-			worked = true
 		}
 	}
 	return worked, nil
@@ -146,7 +149,7 @@ func (s *server) drain() (worked bool, err error) {
 
 // settle finishes every packet that has been rung.
 func (s *server) settle() error {
-	_, err := s.drain()
+	_, err := s.drain(false)
 	for _, stream := range s.streams {
 		err = errors.Join(err, s.device.Sync(stream))
 	}
@@ -205,7 +208,7 @@ func (s *server) addRings(memory []byte, p hip.Ptr, count int) error {
 			return err
 		}
 		s.streams = append(s.streams, stream)
-		s.readers = append(s.readers, reader{ring, streamMover{s.device, stream, p + hip.Ptr(i*each+ReadPtrOffset)}, ring.Done()})
+		s.readers = append(s.readers, reader{ring: ring, mover: streamMover{s.device, stream, p + hip.Ptr(i*each+ReadPtrOffset)}, cursor: ring.Done()})
 	}
 	return nil
 }

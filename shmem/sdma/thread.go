@@ -25,7 +25,7 @@ type Thread struct {
 func StartThread(rings []*Ring, wrote func(ring int), failed func(error)) *Thread {
 	t := &Thread{failed: failed, kicked: make(chan struct{}, 1), stopped: make(chan struct{})}
 	for i, ring := range rings {
-		t.readers = append(t.readers, reader{ring, hostMover{ring, func() { wrote(i) }}, ring.Done()})
+		t.readers = append(t.readers, reader{ring: ring, mover: hostMover{ring, func() { wrote(i) }}, cursor: ring.Done()})
 	}
 	go func() {
 		defer close(t.stopped)

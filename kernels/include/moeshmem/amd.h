@@ -8,7 +8,6 @@ namespace moeshmem::gpu {
 using Mask = u64;
 constexpr u32 kWave = 64;
 constexpr u32 kTiledWaves = 8;
-constexpr u32 kCombineWaves = 12;
 constexpr u32 kTileStride = 4352;
 constexpr bool kHasBulkCopy = false;
 #ifdef __gfx942__
@@ -36,6 +35,17 @@ MOESHMEM_DEVICE void sync_wave() {
 MOESHMEM_DEVICE Mask ballot(bool vote) { return __builtin_amdgcn_ballot_w64(vote); }
 MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) {
   return __builtin_amdgcn_ds_bpermute(lane * 4, value);
+}
+// The lanes that hold the same value as this one.
+MOESHMEM_DEVICE Mask same_lanes(u32 value) {
+  Mask same = 0;
+  for (Mask rest = ballot(true); rest;) {
+    const u32 next = shuffle(value, __builtin_ctzll(rest));
+    const Mask equal = ballot(value == next);
+    if (value == next) same = equal;
+    rest &= ~equal;
+  }
+  return same;
 }
 
 // Lanes run in lockstep, so one that waited for another would wait for ever.
@@ -71,6 +81,7 @@ template <class T>
 MOESHMEM_DEVICE T fetch_add_relaxed(T* at, T value) {
   return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
 }
+MOESHMEM_DEVICE void store_after_kernels(u64* at, u64 value) { store_release(at, value); }
 MOESHMEM_DEVICE void add_relaxed(u64* at, u64 value) { fetch_add_relaxed(at, value); }
 MOESHMEM_DEVICE void add_release(u64* at, u64 value) {
   __atomic_fetch_add(at, value, __ATOMIC_RELEASE);
@@ -84,8 +95,6 @@ MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
 }
 MOESHMEM_DEVICE void fence_system() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
 MOESHMEM_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
-
-MOESHMEM_DEVICE Vec16 load_streaming(const u8* at) { return *reinterpret_cast<const Vec16*>(at); }
 
 // There is no bulk copy unit: waves fill and empty their tiles themselves.
 MOESHMEM_DEVICE void bulk_init(u64*) {}

@@ -66,15 +66,15 @@ MOESHMEM_DEVICE T* shuffle(T* at, u32 lane) {
 }
 
 // Returns total plus the values of the lower lanes, and adds all values to total.
-MOESHMEM_DEVICE u32 running_sum(u32 value, u32& total) {
+// Only the first lanes count, which is quicker when they are few.
+MOESHMEM_DEVICE u32 running_sum(u32 value, u32& total, u32 lanes = kWave) {
   u32 sum = value;
-#pragma unroll
-  for (u32 step = 1; step < kWave; step *= 2) {
+  for (u32 step = 1; step < lanes; step *= 2) {
     const u32 lower = shuffle(sum, (lane_id() - step) % kWave);
     if (lane_id() >= step) sum += lower;
   }
   const u32 before = total + sum - value;
-  total += shuffle(sum, kWave - 1);
+  total += shuffle(sum, lanes - 1);
   return before;
 }
 

@@ -9,7 +9,6 @@ namespace moeshmem::gpu {
 using Mask = u32;
 constexpr u32 kWave = 32;
 constexpr u32 kTiledWaves = 24;
-constexpr u32 kCombineWaves = 24;
 constexpr u32 kTileStride = 8448;
 constexpr bool kHasBulkCopy = true;
 constexpr float kFp8Max = 448.0f;
@@ -24,6 +23,8 @@ MOESHMEM_DEVICE Mask ballot(bool vote) { return __nvvm_vote_ballot_sync(~0u, vot
 MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) {
   return __nvvm_shfl_sync_idx_i32(~0u, value, lane, kWave - 1);
 }
+// The lanes that hold the same value as this one.
+MOESHMEM_DEVICE Mask same_lanes(u32 value) { return __nvvm_match_any_sync_i32(~0u, value); }
 
 // Lanes are scheduled independently, so one may wait for another.
 template <class Body>
@@ -70,6 +71,9 @@ MOESHMEM_ACCESSORS(u32, "32", "r")
 MOESHMEM_ACCESSORS(u64, "64", "l")
 #undef MOESHMEM_ACCESSORS
 
+// Releases only what earlier kernels wrote to this GPU's memory. That is in L2
+// already, where peers read it, so it needs no fence.
+MOESHMEM_DEVICE void store_after_kernels(u64* at, u64 value) { store_relaxed(at, value); }
 MOESHMEM_DEVICE void add_relaxed(u64* at, u64 value) {
   asm volatile("red.relaxed.sys.global.add.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
@@ -87,21 +91,12 @@ MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
 MOESHMEM_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 MOESHMEM_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-// Global memory that is touched once.
-MOESHMEM_DEVICE Vec16 load_streaming(const u8* at) {
-  u32 a, b, c, d;
-  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
-               : "l"(at));
-  return {a, b, c, d};
-}
-
 // The bulk copy unit moves 16-byte multiples between global and shared memory.
 MOESHMEM_DEVICE u32 shared_address(const void* at) {
   return static_cast<u32>(reinterpret_cast<u64>((const __attribute__((address_space(3))) u8*)at));
 }
 MOESHMEM_DEVICE void bulk_init(u64* arrival) {
-  asm volatile("mbarrier.init.shared.b64 [%0], 1;\nfence.proxy.async.shared::cta;" ::"r"(
+  asm volatile("mbarrier.init.shared.b64 [%0], 1;\nfence.mbarrier_init.release.cluster;" ::"r"(
                    shared_address(arrival))
                : "memory");
 }

@@ -28,6 +28,12 @@ class Tile {
     }
   }
 
+  // Lane k fetches to k * stride, if it has a source. Only for a bulk copy unit, and aligned data.
+  MOESHMEM_DEVICE void gather(u32 stride, const u8* src, u32 bytes) {
+    if (src) gpu::bulk_load(data_ + gpu::lane_id() * stride, src, bytes, arrival());
+    gpu::sync_wave();
+  }
+
   // Waits for all fetches since the last await.
   MOESHMEM_DEVICE void await() {
     if (Wave{}.leads()) gpu::bulk_end_loads(arrival());
