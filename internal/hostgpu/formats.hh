@@ -1,4 +1,4 @@
-// BF16 and FP8 E4M3, with the bits that NVIDIA's instructions give.
+// BF16, FP16 and FP8 E4M3, with the bits that NVIDIA's instructions give.
 #pragma once
 
 #include "kernel.hh"
@@ -14,6 +14,14 @@ inline u32 shift_to_nearest_even(u32 bits, u32 shift) {
 
 inline u32 to_bf16(float value) {
   return value != value ? 0x7FFF : shift_to_nearest_even(bits_of(value), 16);
+}
+
+inline u32 to_f16(float value) {
+  return value != value ? 0x7FFF : __builtin_bit_cast(unsigned short, static_cast<_Float16>(value));
+}
+
+inline float from_f16(u32 half) {
+  return __builtin_bit_cast(_Float16, static_cast<unsigned short>(half));
 }
 
 constexpr u32 kE4m3Rebias = (127 - 7) << 3;

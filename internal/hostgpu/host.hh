@@ -87,6 +87,27 @@ template <class T>
 T fetch_add_relaxed(T* at, T value) {
   return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
 }
+template <class T>
+T fetch_and_relaxed(T* at, T value) {
+  return __atomic_fetch_and(at, value, __ATOMIC_RELAXED);
+}
+template <class T>
+T fetch_or_relaxed(T* at, T value) {
+  return __atomic_fetch_or(at, value, __ATOMIC_RELAXED);
+}
+template <class T>
+T fetch_xor_relaxed(T* at, T value) {
+  return __atomic_fetch_xor(at, value, __ATOMIC_RELAXED);
+}
+template <class T>
+T swap_relaxed(T* at, T value) {
+  return __atomic_exchange_n(at, value, __ATOMIC_RELAXED);
+}
+template <class T>
+T compare_swap_relaxed(T* at, T expected, T value) {
+  __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
 inline void store_after_kernels(u64* at, u64 value) { store_release(at, value); }
 inline void add_relaxed(u64* at, u64 value) { fetch_add_relaxed(at, value); }
 inline void add_release(u64* at, u64 value) { __atomic_fetch_add(at, value, __ATOMIC_RELEASE); }
@@ -118,6 +139,14 @@ inline u32 pack_fp8(float a, float b, float c, float d) {
   return to_e4m3(a) | to_e4m3(b) << 8 | to_e4m3(c) << 16 | to_e4m3(d) << 24;
 }
 inline float unpack_fp8(u8 byte) { return hostgpu::from_e4m3(byte); }
+inline void unpack_fp8_pair(u32 pair, float& low, float& high) {
+  low = unpack_fp8(pair & 0xFF);
+  high = unpack_fp8(pair >> 8 & 0xFF);
+}
+inline u32 pack_f16(float low, float high) {
+  return hostgpu::to_f16(low) | hostgpu::to_f16(high) << 16;
+}
+inline float unpack_f16(u32 half) { return hostgpu::from_f16(half); }
 inline u32 larger_bf16(u32 a, u32 b) {
   using hostgpu::larger_magnitude;
   return larger_magnitude(a & 0xFFFF, b & 0xFFFF) | larger_magnitude(a >> 16, b >> 16) << 16;

@@ -40,3 +40,9 @@ $(HOSTGPU_DIR)/flags: hostgpu-always
 	@echo '$(HOSTGPU_FLAGS)' | cmp -s - $@ || echo '$(HOSTGPU_FLAGS)' >$@
 
 -include $(HOSTGPU_OBJECTS:.o=.d)
+
+.PHONY: test-hostgpu
+# The suites' GPU cases, with host threads standing in for two GPUs.
+test-hostgpu: hostgpu
+	LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) MOESHMEM_HOSTGPU_COUNT=2 \
+		go test -count=1 -p 1 ./shmem/... ./dispatch ./cmd/... ./bench

@@ -81,6 +81,27 @@ template <class T>
 MOESHMEM_DEVICE T fetch_add_relaxed(T* at, T value) {
   return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
 }
+template <class T>
+MOESHMEM_DEVICE T fetch_and_relaxed(T* at, T value) {
+  return __atomic_fetch_and(at, value, __ATOMIC_RELAXED);
+}
+template <class T>
+MOESHMEM_DEVICE T fetch_or_relaxed(T* at, T value) {
+  return __atomic_fetch_or(at, value, __ATOMIC_RELAXED);
+}
+template <class T>
+MOESHMEM_DEVICE T fetch_xor_relaxed(T* at, T value) {
+  return __atomic_fetch_xor(at, value, __ATOMIC_RELAXED);
+}
+template <class T>
+MOESHMEM_DEVICE T swap_relaxed(T* at, T value) {
+  return __atomic_exchange_n(at, value, __ATOMIC_RELAXED);
+}
+template <class T>
+MOESHMEM_DEVICE T compare_swap_relaxed(T* at, T expected, T value) {
+  __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
 MOESHMEM_DEVICE void store_after_kernels(u64* at, u64 value) { store_release(at, value); }
 MOESHMEM_DEVICE void add_relaxed(u64* at, u64 value) { fetch_add_relaxed(at, value); }
 MOESHMEM_DEVICE void add_release(u64* at, u64 value) {
@@ -124,6 +145,20 @@ MOESHMEM_DEVICE u32 pack_fp8(float a, float b, float c, float d) {
   return __builtin_amdgcn_cvt_pk_fp8_f32(clamp_fp8(c), clamp_fp8(d), low, true);
 }
 MOESHMEM_DEVICE float unpack_fp8(u8 byte) { return __builtin_amdgcn_cvt_f32_fp8(byte, 0); }
+MOESHMEM_DEVICE void unpack_fp8_pair(u32 pair, float& low, float& high) {
+  const auto both = __builtin_amdgcn_cvt_pk_f32_fp8(pair, false);
+  low = both[0];
+  high = both[1];
+}
+MOESHMEM_DEVICE u32 round_f16(float value) {
+  return value != value ? 0x7FFF : __builtin_bit_cast(unsigned short, static_cast<_Float16>(value));
+}
+MOESHMEM_DEVICE u32 pack_f16(float low, float high) {
+  return round_f16(low) | round_f16(high) << 16;
+}
+MOESHMEM_DEVICE float unpack_f16(u32 half) {
+  return __builtin_bit_cast(_Float16, static_cast<unsigned short>(half));
+}
 // The larger magnitude in each half of two BF16 pairs, with any sign. NaN loses.
 MOESHMEM_DEVICE u32 larger_bf16(u32 a, u32 b) {
   const auto larger = [](u32 x, u32 y) {

@@ -71,6 +71,32 @@ MOESHMEM_ACCESSORS(u32, "32", "r")
 MOESHMEM_ACCESSORS(u64, "64", "l")
 #undef MOESHMEM_ACCESSORS
 
+// Each returns what the word held.
+#define MOESHMEM_UPDATE(name, op, T, bits, reg)                           \
+  MOESHMEM_DEVICE T name(T* at, T value) {                                \
+    asm volatile("atom.relaxed.sys.global." op ".b" bits " %0, [%1], %0;" \
+                 : "+" reg(value)                                         \
+                 : "l"(at)                                                \
+                 : "memory");                                             \
+    return value;                                                         \
+  }
+#define MOESHMEM_UPDATES(T, bits, reg)                                     \
+  MOESHMEM_UPDATE(fetch_and_relaxed, "and", T, bits, reg)                  \
+  MOESHMEM_UPDATE(fetch_or_relaxed, "or", T, bits, reg)                    \
+  MOESHMEM_UPDATE(fetch_xor_relaxed, "xor", T, bits, reg)                  \
+  MOESHMEM_UPDATE(swap_relaxed, "exch", T, bits, reg)                      \
+  MOESHMEM_DEVICE T compare_swap_relaxed(T* at, T expected, T value) {     \
+    asm volatile("atom.relaxed.sys.global.cas.b" bits " %0, [%1], %2, %0;" \
+                 : "+&" reg(value)                                         \
+                 : "l"(at), reg(expected)                                  \
+                 : "memory");                                              \
+    return value;                                                          \
+  }
+MOESHMEM_UPDATES(u32, "32", "r")
+MOESHMEM_UPDATES(u64, "64", "l")
+#undef MOESHMEM_UPDATES
+#undef MOESHMEM_UPDATE
+
 // Releases only what earlier kernels wrote to this GPU's memory. That is in L2
 // already, where peers read it, so it needs no fence.
 MOESHMEM_DEVICE void store_after_kernels(u64* at, u64 value) { store_relaxed(at, value); }
@@ -162,6 +188,27 @@ MOESHMEM_DEVICE float unpack_fp8(u8 byte) {
       "cvt.f32.f16 %0, low;}"
       : "=f"(value)
       : "h"(static_cast<unsigned short>(byte)));
+  return value;
+}
+// The two FP8 values in the low 16 bits.
+MOESHMEM_DEVICE void unpack_fp8_pair(u32 pair, float& low, float& high) {
+  asm("{.reg .b32 pair; .reg .b16 low, high;\n"
+      "cvt.rn.f16x2.e4m3x2 pair, %2;\n"
+      "mov.b32 {low, high}, pair;\n"
+      "cvt.f32.f16 %0, low;\n"
+      "cvt.f32.f16 %1, high;}"
+      : "=f"(low), "=f"(high)
+      : "h"(static_cast<unsigned short>(pair)));
+}
+MOESHMEM_DEVICE u32 pack_f16(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+// The FP16 value in the low 16 bits.
+MOESHMEM_DEVICE float unpack_f16(u32 half) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<unsigned short>(half)));
   return value;
 }
 // The larger magnitude in each half of two BF16 pairs, with any sign. NaN loses.
