@@ -1,12 +1,11 @@
 CLANG ?= clang-22
 
-.PHONY: kernels check-kernels
+.PHONY: kernels check-kernels check-objects always
 
 # Every .cpp file is a program, compiled for each GPU into objects/ beside its src/.
 PROGRAMS := $(call sources,cpp)
-HEADERS  := $(call sources,h)
+TARGETS  := sm_90.ptx gfx942.co gfx950.co
 object    = $(patsubst %/src/,%,$(dir $(1)))/objects/$(basename $(notdir $(1))).$(2)
-OBJECTS  := $(foreach p,$(PROGRAMS),$(foreach t,sm_90.ptx gfx942.co gfx950.co,$(call object,$(p),$(t))))
 
 # Sums are unfused, so that every device gives the same bits.
 DEVICE_FLAGS := -std=c++17 -O3 -Wall -Wextra -Werror -ffp-contract=off -fuse-cuid=none \
@@ -15,29 +14,31 @@ DEVICE_FLAGS := -std=c++17 -O3 -Wall -Wextra -Werror -ffp-contract=off -fuse-cui
 NVIDIA_FLAGS := -x cuda -nocudainc -nocudalib --cuda-gpu-arch=sm_90 --cuda-feature=+ptx80 \
 	-Wno-unknown-cuda-version -S
 AMD_FLAGS    := -x hip -nogpuinc -nogpulib --no-gpu-bundle-output -mcode-object-version=5
+flags         = $(if $(filter %.ptx,$(1)),$(NVIDIA_FLAGS),$(AMD_FLAGS) --offload-arch=$(basename $(1))) $(DEVICE_FLAGS)
+
+# A program's .sha256 file binds each object to the flags and the preprocessed source that
+# made it. Unlike a file's date, that survives a checkout, a merge and an edit of comments.
+digest  = { echo '$(call flags,$(2))'; $(CLANG) $(call flags,$(2)) -w -E -P $(1) -o - | tr -s ' \n' ' '; \
+	cat $(call object,$(1),$(2)) 2>/dev/null; } | sha256sum | sed 's/-$$/$(2)/'
+current = grep -qsxF "$$($(call digest,$(1),$(2)))" $(call object,$(1),sha256)
+
+compile = $(call current,$(1),$(2)) || { echo 'compiling $@'; mkdir -p $(@D); \
+	$(CLANG) $(call flags,$(2)) $(1) -o $@ && chmod a-x $@; }
 
 define program
-$(call object,$(1),sm_90.ptx): $(1) $(HEADERS)
-	$(CLANG) $(NVIDIA_FLAGS) $(DEVICE_FLAGS) $$< -o $$@
-$(call object,$(1),gfx%.co): $(1) $(HEADERS)
-	$(CLANG) $(AMD_FLAGS) --offload-arch=gfx$$* $(DEVICE_FLAGS) $$< -o $$@
-	@chmod a-x $$@
+$(foreach t,$(TARGETS),$(call object,$(1),$(t))): $(call object,$(1),%): always
+	@$$(call compile,$(1),$$*)
+$(call object,$(1),sha256): $(foreach t,$(TARGETS),$(call object,$(1),$(t)))
+	@{ $$(foreach t,$(TARGETS),$$(call digest,$(1),$$(t));) } >$$@
 endef
 $(foreach p,$(PROGRAMS),$(eval $(call program,$(p))))
 
 kernels:
 	go generate ./internal/abi
-	$(MAKE) -j2 -B $(OBJECTS)
-	$(DIGEST) >kernels/objects/sources.sha256
+	@$(MAKE) --no-print-directory -j2 $(foreach p,$(PROGRAMS),$(call object,$(p),sha256))
 
-# Objects differ between compiler releases, so a digest of their sources says whether
-# they are current. The sources are then compiled afresh, for the warnings.
-DIGEST = cat $(sort $(PROGRAMS) $(HEADERS)) | sha256sum
+check-objects:
+	@$(foreach p,$(PROGRAMS),$(foreach t,$(TARGETS),$(call current,$(p),$(t)) || \
+		{ echo '$(call object,$(p),$(t)) does not match its source: run make kernels'; exit 1; };))
 
-check-kernels:
-	@$(DIGEST) | cmp -s - kernels/objects/sources.sha256 || { echo 'the objects are stale: run make kernels'; exit 1; }
-	@set -e; for program in $(PROGRAMS); do \
-		echo "compiling $$program"; \
-		$(CLANG) $(NVIDIA_FLAGS) $(DEVICE_FLAGS) $$program -o /dev/null; \
-		for gpu in gfx942 gfx950; do $(CLANG) $(AMD_FLAGS) --offload-arch=$$gpu $(DEVICE_FLAGS) -S $$program -o /dev/null; done; \
-	done
+check-kernels: check-objects
