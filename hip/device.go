@@ -8,12 +8,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// FP8Format is a kind of E4M3. A byte is worth twice as much in OCP as in FNUZ.
+type FP8Format string
+
+// The formats, named as PyTorch's float8 types are.
+const (
+	OCP  FP8Format = "e4m3fn"   // up to 448: NVIDIA, gfx950 and the CPU back end
+	FNUZ FP8Format = "e4m3fnuz" // up to 240: gfx942
+)
+
 // Device is one GPU.
 type Device struct {
 	Ordinal int
 	Name    string
 	UUID    string // the same in every process, unlike the ordinal
-	Arch    string // such as sm_90
+	Arch    string // such as sm_90 or gfx942
 	Units   int    // multiprocessors or compute units
 
 	driver *driver
@@ -42,6 +51,14 @@ func (dr *driver) describe(ordinal int) (*Device, error) {
 	}
 	d.Arch, err = dr.arch(d)
 	return d, err
+}
+
+// FP8 returns the format that the GPU converts to and from. A nil Device is the CPU.
+func (d *Device) FP8() FP8Format {
+	if d != nil && d.Arch == "gfx942" {
+		return FNUZ
+	}
+	return OCP
 }
 
 func (d *Device) attribute(which uintptr) (int, error) {

@@ -36,7 +36,7 @@ var (
 
 // fp8Of returns the kind that a GPU uses, or for nil the CPU.
 func fp8Of(device *hip.Device) *fp8 {
-	if device != nil && device.Arch == "gfx942" {
+	if device.FP8() == hip.FNUZ {
 		return fnuzFP8
 	}
 	return ocpFP8

@@ -37,7 +37,7 @@ func DequantizeFP8(dst []float32, src []byte, scales []float32) {
 		done := dequantizeVector(dst[i:n], src[i:n], scales[i/ScaleGroup:])
 		if done == 0 {
 			done = min(ScaleGroup, n-i)
-			dequantizeGroup(dst[i:i+done], src[i:i+done], scales[i/ScaleGroup])
+			dequantizeGroup(dst[i:i+done], src[i:i+done], scales[i/ScaleGroup], &e4m3Values)
 		}
 		i += done
 	}
@@ -51,14 +51,18 @@ func scaledLength(n int, scales []float32) int {
 	return len(scales) * ScaleGroup
 }
 
-func quantizeGroup(dst []byte, src []uint16) (scale float32) {
+func peakOf(src []uint16) float32 {
 	var largest uint16
 	for _, x := range src {
 		if x &= bf16Magnitude; x <= bf16Infinity {
 			largest = max(largest, x)
 		}
 	}
-	peak := max(minPeak, fromBF16(largest))
+	return max(minPeak, fromBF16(largest))
+}
+
+func quantizeGroup(dst []byte, src []uint16) (scale float32) {
+	peak := peakOf(src)
 	multiplier := e4m3Max / peak
 	for i, x := range src {
 		dst[i] = toE4M3(float32(fromBF16(x) * multiplier))
@@ -66,9 +70,9 @@ func quantizeGroup(dst []byte, src []uint16) (scale float32) {
 	return peak / e4m3Max
 }
 
-func dequantizeGroup(dst []float32, src []byte, scale float32) {
+func dequantizeGroup(dst []float32, src []byte, scale float32, values *[256]float32) {
 	for i, code := range src {
-		x := e4m3Values[code] * scale
+		x := values[code] * scale
 		// Processors disagree on the sign and payload of a NaN product.
 		if math.Float32bits(x)&float32Magnitude > float32Infinity {
 			x = math.Float32frombits(float32NaN)

@@ -37,18 +37,24 @@ var plainE4M3 = func() (table []float64) {
 	return table
 }()
 
-func nearestE4M3(x float64) byte {
-	if math.IsNaN(x) {
-		return 0x7F
-	}
-	magnitude := min(math.Abs(x), 448)
-	code, exact := slices.BinarySearch(plainE4M3, magnitude)
+// nearestIn saturates, and gives a tie to the even code.
+func nearestIn(table []float64, magnitude float64) int {
+	magnitude = min(magnitude, table[len(table)-1])
+	code, exact := slices.BinarySearch(table, magnitude)
 	if !exact {
-		below, above := magnitude-plainE4M3[code-1], plainE4M3[code]-magnitude
+		below, above := magnitude-table[code-1], table[code]-magnitude
 		if below < above || below == above && code%2 == 1 {
 			code--
 		}
 	}
+	return code
+}
+
+func nearestE4M3(x float64) byte {
+	if math.IsNaN(x) {
+		return 0x7F
+	}
+	code := nearestIn(plainE4M3, math.Abs(x))
 	if math.Signbit(x) {
 		code += 0x80
 	}
@@ -58,6 +64,10 @@ func nearestE4M3(x float64) byte {
 func single(x float64) float64 { return float64(float32(x)) }
 
 func plainQuantize(src []uint16) (codes []byte, scales []float32) {
+	return plainQuantizeTo(448, nearestE4M3, src)
+}
+
+func plainQuantizeTo(largest float64, nearest func(float64) byte, src []uint16) (codes []byte, scales []float32) {
 	for group := range slices.Chunk(src, 128) {
 		peak := single(1e-4)
 		for _, x := range group {
@@ -65,9 +75,9 @@ func plainQuantize(src []uint16) (codes []byte, scales []float32) {
 				peak = magnitude
 			}
 		}
-		scales = append(scales, float32(peak/448))
+		scales = append(scales, float32(peak/largest))
 		for _, x := range group {
-			codes = append(codes, nearestE4M3(single(float64(plainDecode(x))*single(448/peak))))
+			codes = append(codes, nearest(single(float64(plainDecode(x))*single(largest/peak))))
 		}
 	}
 	return codes, scales
