@@ -9,12 +9,20 @@
 #define MOESHMEM_KERNEL(threads) extern "C" __attribute__((global, launch_bounds(threads, 1))) void
 
 namespace moeshmem {
+#ifdef __NVCC__
+struct alignas(16) Vec16 {
+  u32 words[4];
+  MOESHMEM_DEVICE u32& operator[](u32 i) { return words[i]; }
+  MOESHMEM_DEVICE u32 operator[](u32 i) const { return words[i]; }
+};
+#else
 using Vec16 = u32 __attribute__((ext_vector_type(4)));
+#endif
 }  // namespace moeshmem
 
 #ifdef MOESHMEM_HOST
 #include "host.hh"  // in internal/hostgpu, for tests
-#elif defined(__AMDGCN__)
+#elif defined(__HIP__)
 #include "moeshmem/amd.h"
 #undef MOESHMEM_KERNEL
 #define MOESHMEM_KERNEL(threads) \
@@ -44,10 +52,17 @@ MOESHMEM_DEVICE u32 grid_waves() { return grid_size() * block_waves(); }
 // Neighbours are in different workgroups, so little work still spreads over the grid.
 MOESHMEM_DEVICE u32 grid_wave_id() { return wave_id() * grid_size() + block_id(); }
 
+#ifdef __NVCC__
+MOESHMEM_DEVICE u32 count_bits(u32 bits) { return __popc(bits); }
+MOESHMEM_DEVICE u32 count_bits(u64 bits) { return __popcll(bits); }
+MOESHMEM_DEVICE u32 first_bit(u32 bits) { return __ffs(bits) - 1; }
+MOESHMEM_DEVICE u32 first_bit(u64 bits) { return __ffsll(bits) - 1; }
+#else
 MOESHMEM_DEVICE u32 count_bits(u32 bits) { return __builtin_popcount(bits); }
 MOESHMEM_DEVICE u32 count_bits(u64 bits) { return __builtin_popcountll(bits); }
 MOESHMEM_DEVICE u32 first_bit(u32 bits) { return __builtin_ctz(bits); }
 MOESHMEM_DEVICE u32 first_bit(u64 bits) { return __builtin_ctzll(bits); }
+#endif
 template <class Bits>
 MOESHMEM_DEVICE u32 count_bits_below(Bits bits, u32 position) {
   return count_bits(bits & ((Bits{1} << position) - 1));
