@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -29,8 +28,9 @@ type config struct {
 }
 
 func fromConfig(values map[string]any) (Model, error) {
-	c := &config{values: flatten(values)}
-	hiddenKey, expertKey, topKKey := c.key(hiddenKeys...), c.key(expertKeys...), c.key(topKKeys...)
+	c := &config{values: map[string]any{}}
+	c.overlay(values)
+	hiddenKey, expertKey, topKKey := c.key(hiddenKeys...), c.agreedKey(expertKeys), c.agreedKey(topKKeys)
 	m := Model{Hidden: c.count(hiddenKey), Experts: c.count(expertKey), TopK: c.count(topKKey)}
 	switch {
 	case c.err != nil:
@@ -47,15 +47,37 @@ func fromConfig(values map[string]any) (Model, error) {
 	return m.withUsableGroups(), cmp.Or(c.err, m.checkShape(hiddenKey, expertKey, topKKey))
 }
 
-// flatten drops nulls, and lets a language model's section override what surrounds it.
-func flatten(values map[string]any) map[string]any {
-	maps.DeleteFunc(values, func(_ string, value any) bool { return value == nil })
-	for _, key := range sectionKeys {
-		if section, ok := values[key].(map[string]any); ok {
-			maps.Copy(values, flatten(section))
+// overlay takes in all but nulls, and lets a language model's section override what surrounds it.
+func (c *config) overlay(values map[string]any) {
+	for _, spellings := range [][]string{hiddenKeys, expertKeys, topKKeys} {
+		if slices.ContainsFunc(spellings, func(key string) bool { return values[key] != nil }) {
+			for _, key := range spellings {
+				delete(c.values, key)
+			}
 		}
 	}
-	return values
+	for key, value := range values {
+		if value != nil {
+			c.values[key] = value
+		}
+	}
+	for _, key := range sectionKeys {
+		if section, ok := values[key].(map[string]any); ok {
+			c.overlay(section)
+		}
+	}
+}
+
+// agreedKey is key, for a count that must be the same under all its spellings.
+func (c *config) agreedKey(keys []string) string {
+	first := c.key(keys...)
+	for _, key := range keys {
+		if c.values[key] != nil && c.count(key) != c.count(first) {
+			c.err = cmp.Or(c.err, fmt.Errorf("%s is %d but %s, which means the same, is %d; make them equal, or remove one",
+				first, c.count(first), key, c.count(key)))
+		}
+	}
+	return first
 }
 
 // familyRule is what a family's code does where its config is silent.
@@ -129,7 +151,14 @@ func (c *config) word(key string) string {
 	if key == "" || c.values[key] == nil {
 		return ""
 	}
-	return strings.ToLower(strings.TrimSpace(fmt.Sprint(c.values[key])))
+	spell := func(value any) string { return strings.ToLower(strings.TrimSpace(fmt.Sprint(value))) }
+	// Some families repeat a setting for each layer.
+	if each, _ := c.values[key].([]any); len(each) > 0 {
+		if first := spell(each[0]); !slices.ContainsFunc(each, func(value any) bool { return spell(value) != first }) {
+			return first
+		}
+	}
+	return spell(c.values[key])
 }
 
 func (c *config) count(key string) int {

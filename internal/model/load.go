@@ -9,20 +9,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/moeshmem/moeshmem/internal/textfile"
 )
 
 const (
 	configName     = "config.json"
 	maxConfigBytes = 64 << 20 // quantised models list every tensor, in a few MiB
+	configCure     = "give the " + configName + " of an MoE model"
 )
-
-// infinity is not JSON, but Python writes it in the time_step_limit of Mamba hybrids.
-var infinity = regexp.MustCompile(`(,\s*)Infinity(\s*\])`)
 
 // Load returns the preset of that name, or else the model that a Hugging Face
 // config.json describes, given the file or its folder.
@@ -37,11 +33,14 @@ func Load(nameOrPath string) (Model, error) {
 	} else if err == nil && info.IsDir() {
 		path = filepath.Join(path, configName)
 	}
-	values, err := readObject(path)
-	if err != nil {
-		return Model{}, fmt.Errorf("%s: %w", path, err)
+	data, err := readFile(path)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
 	}
-	m, err := fromConfig(values)
+	if err != nil {
+		return Model{}, fmt.Errorf("%s: %w; %s", path, err, configCure)
+	}
+	m, err := parse(data)
 	if err != nil {
 		return Model{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -49,38 +48,41 @@ func Load(nameOrPath string) (Model, error) {
 	return m, nil
 }
 
-func readObject(path string) (map[string]any, error) {
-	const cure = "give the " + configName + " of an MoE model"
-	text, err := readText(path, maxConfigBytes+1)
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		err = failure.Err
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, cure)
-	}
-	if len(text) > maxConfigBytes {
-		return nil, fmt.Errorf("the file exceeds the limit of %d MiB; %s", maxConfigBytes>>20, cure)
-	}
-	text = infinity.ReplaceAll(text, []byte(`${1}null${2}`))
-	var values map[string]any
-	err = json.Unmarshal(text, &values)
-	if broken, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(text[:max(broken.Offset-1, 0)], []byte("\n"))
-		return nil, fmt.Errorf("line %d: broken JSON (%w); correct it, or download the file again", line, err)
-	} else if err != nil {
-		return nil, fmt.Errorf("not a JSON object of settings (%w); %s", err, cure)
-	}
-	return values, nil
-}
-
-// readText decodes up to limit bytes of UTF-8 or, after a byte-order mark, of UTF-16.
-func readText(path string, limit int64) ([]byte, error) {
+// readFile refuses a file that is too long before reading it, if it has a size.
+func readFile(path string) ([]byte, error) {
+	tooLong := fmt.Errorf("the file exceeds the limit of %d MiB", maxConfigBytes>>20)
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), limit))
+	if info, err := file.Stat(); err == nil && info.Size() > maxConfigBytes {
+		return nil, tooLong
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
+	if len(data) > maxConfigBytes {
+		return nil, tooLong
+	}
+	return data, err
+}
+
+func parse(data []byte) (Model, error) {
+	text, ok := textfile.Decode(data)
+	if !ok {
+		return Model{}, errors.New("this is not a text file; " + configCure)
+	}
+	if text = textfile.StrictJSON(text); len(bytes.TrimSpace(text)) == 0 {
+		return Model{}, errors.New("the file is empty; download it again")
+	}
+	var values map[string]any
+	err := json.Unmarshal(text, &values)
+	if broken, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(text[:max(broken.Offset-1, 0)], []byte("\n"))
+		return Model{}, fmt.Errorf("line %d: broken JSON (%w); correct it, or download the file again", line, err)
+	} else if err != nil {
+		return Model{}, fmt.Errorf("not a JSON object of settings (%w); %s", err, configCure)
+	}
+	return fromConfig(values)
 }
 
 // nameFromPath is the file's name or, where that says nothing, its folder's.

@@ -3,6 +3,7 @@ package model
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -70,36 +71,55 @@ func TestRuleFromConfig(t *testing.T) {
 	}
 }
 
+// defaultForms all describe the default model.
+func defaultForms() []string {
+	clean := config64(`"a": 1`)
+	return []string{
+		"\ufeff" + strings.ReplaceAll(clean, ",", ",\r\n"),
+		"\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
+		"```json\n// mine\n" + config64(`"url": "a//b", # edited`+"\n") + "\n```\n",
+		config64(`"time_step_limit": [0.0, Infinity], "loss": NaN`),
+		config64(`"moe_topk": [6, 6], "num_local_experts": "64"`),
+		`{"hidden_size": 8, "n_routed_experts": 4, "num_experts_per_tok": "6", "thinker_config": {"text_config":
+			{"hidden_size": 2048.0, "n_routed_experts": null, "num_local_experts": 64, "num_experts_per_tok": null}}}`,
+	}
+}
+
 func TestConfigFormsReadAlike(t *testing.T) {
 	want := Default()
 	want.Name = "mine"
-	clean := config64(`"a": 1`)
-	for _, contents := range []string{
-		"\ufeff" + strings.ReplaceAll(clean, ",", ",\r\n"),
-		"\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
-		config64(`"time_step_limit": [0.0, Infinity]`),
-		`{"hidden_size": 8, "num_experts_per_tok": "6", "text_config":
-			{"hidden_size": 2048.0, "n_routed_experts": null, "num_local_experts": 64, "num_experts_per_tok": null}}`,
-	} {
+	for _, contents := range defaultForms() {
 		assert.Equal(t, want, mustLoad(t, saveConfig(t, contents)))
 	}
 }
 
-func TestConfigErrors(t *testing.T) {
-	for want, contents := range map[string]string{
+// badConfigs maps a part of each message to a file that earns it.
+func badConfigs() map[string]string {
+	withExperts := func(count string) string { return strings.Replace(config64(`"a": 1`), "64", count, 1) }
+	return map[string]string{
+		"is empty":                       "\n",
+		"not a text file":                "\x08\x00{",
 		"dense model":                    `{"hidden_size": 4096}`,
-		"line 2: broken JSON":            "{\n\"a\": 1,}",
+		"line 3: broken JSON":            "// mine\n{\n\"a\": 1 \"b\": 2}",
 		"not a JSON object":              "[1]",
 		"hidden_size is missing":         `{"num_experts": 8}`,
 		"num_experts_per_tok is missing": `{"num_experts": 8, "hidden_size": 8}`,
-		`n_routed_experts is "2.5"`:      config64(`"n_routed_experts": 2.5`),
-		"set n_routed_experts from 1 to": config64(`"n_routed_experts": 5000`),
-		"lower num_experts_per_tok":      config64(`"n_routed_experts": 4`),
+		`num_experts is "2.5"`:           withExperts("2.5"),
+		`num_experts is "nan"`:           withExperts("NaN"),
+		`num_experts is "[64 32]"`:       withExperts("[64, 32]"),
+		"set num_experts from 1 to":      withExperts("5000"),
+		"lower num_experts_per_tok":      withExperts("4"),
 		`scoring_func is "tanh"`:         config64(`"scoring_func": "tanh"`),
 		`topk_method is "best"`:          config64(`"topk_method": "best"`),
 		`norm_topk_prob is "maybe"`:      config64(`"norm_topk_prob": "maybe"`),
 		`routed_scaling_factor is "0"`:   config64(`"routed_scaling_factor": 0`),
-	} {
+
+		"num_experts_per_tok is 6 but experts_per_token, which means the same, is 2": config64(`"experts_per_token": 2`),
+	}
+}
+
+func TestConfigErrors(t *testing.T) {
+	for want, contents := range badConfigs() {
 		folder := saveConfig(t, contents)
 		_, err := Load(folder)
 		assert.ErrorContains(t, err, want)
@@ -107,4 +127,15 @@ func TestConfigErrors(t *testing.T) {
 	}
 	_, err := Load(t.TempDir())
 	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
+func TestALongFileIsRefusedUnread(t *testing.T) {
+	path := filepath.Join(saveConfig(t, ""), configName)
+	require.NoError(t, os.Truncate(path, maxConfigBytes+1))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := Load(path)
+	runtime.ReadMemStats(&after)
+	assert.ErrorContains(t, err, "limit of 64 MiB")
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
 }

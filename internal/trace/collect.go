@@ -24,6 +24,7 @@ type collector struct {
 
 	declaredExperts int // by the file; 0 if it does not say
 	weighted        bool
+	slotless        bool // the order of its rows stands for the slots
 
 	seenExperts int
 	seenLayers  [maxLayers]bool
@@ -115,6 +116,14 @@ func (c *collector) checkSlots(token []pick) error {
 		if earlier := token[i]; p.slot == earlier.slot {
 			return fmt.Errorf("line %d: token %d, layer %d, slot %d is a duplicate of line %d; remove one, or give each sequence its own turn",
 				p.line, p.token, c.layer, p.slot, earlier.line)
+		}
+	}
+	// With no slots, sequences that number their tokens alike would pass for one with a larger top-k.
+	for i := 1; c.slotless && i < min(len(token), maxTopK+1); i++ {
+		p := token[i]
+		if first := slices.IndexFunc(token, func(q pick) bool { return q.expert == p.expert }); first < i && p.expert != padding {
+			return fmt.Errorf("line %d: token %d has expert %d in layer %d on line %d too, which may be a repeat or another sequence; "+
+				"add a slot column for the one, or a turn column for the other", p.line, p.token, p.expert, c.layer, token[first].line)
 		}
 	}
 	if len(token) > maxTopK {

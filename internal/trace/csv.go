@@ -11,6 +11,8 @@ import (
 	"strings"
 )
 
+const csvCure = "write one row for each token, layer and slot"
+
 var (
 	expertCountComment = regexp.MustCompile(`(?i)^[\s",;|]*#.*\bn_expert\s*=\s*([^\s",;|]*)`)
 	// A row that starts with a failed formula would pass for a comment.
@@ -25,10 +27,13 @@ func readCSV(text []byte, c *collector) error {
 		return err
 	}
 	h, err := findHeader(text)
+	if err == nil {
+		err = h.checkTitles(text)
+	}
 	if err != nil {
 		return err
 	}
-	c.weighted = h.positions[weightColumn] != absent
+	c.weighted, c.slotless = h.positions[weightColumn] != absent, h.positions[slotColumn] == absent
 	reader := h.newReader(text[h.end:])
 	reader.Comment = '#'
 	for {
@@ -53,7 +58,7 @@ func scanLines(text []byte, c *collector) error {
 	number := 0
 	for line := range bytes.Lines(text) {
 		if number++; len(line) > maxRecordBytes {
-			return fmt.Errorf("line %d is longer than the limit of %d MiB; write one row for each token, layer and slot", number, maxRecordBytes>>20)
+			return fmt.Errorf("line %d is longer than the limit of %d MiB; %s", number, maxRecordBytes>>20, csvCure)
 		}
 		if bytes.IndexByte(line, '#') < 0 {
 			continue
@@ -99,6 +104,9 @@ func (h *csvHeader) addRow(c *collector, cells []string, line int) error {
 		name, cell := h.names[position], cells[position]
 		if strings.ContainsAny(cell, ".,") && thousands.MatchString(cell) {
 			return fmt.Errorf("%s is %q, which may have decimals or thousands; write it with no separator", name, cell)
+		}
+		if strings.HasPrefix(cell, "[") {
+			return fmt.Errorf("%s is the list %.40q; %s, as pandas' explode does", name, cell, csvCure)
 		}
 		if values[column], err = parseInteger(name, cell); err != nil {
 			return err

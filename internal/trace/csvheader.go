@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -44,12 +45,12 @@ type csvHeader struct {
 }
 
 // findHeader returns the first line that names a token and an expert column.
-// Whatever precedes it is a title. A comment serves, as numpy.savetxt writes
-// one, but only if no other line does.
+// Whatever precedes it is a title. A comment serves, or names between spaces, as
+// numpy.savetxt writes them, but only if no other line does.
 func findHeader(text []byte) (*csvHeader, error) {
 	var h csvHeader
-	var commented *csvHeader
-	var commentedErr error
+	var fallback *csvHeader
+	var fallbackErr error
 	for line := range bytes.Lines(text) {
 		if h.line, h.end = h.line+1, h.end+len(line); h.line > maxTitleLines {
 			break
@@ -57,27 +58,35 @@ func findHeader(text []byte) (*csvHeader, error) {
 		if !bytes.Contains(bytes.ToLower(line), []byte("expert")) {
 			continue
 		}
-		for _, h.delimiter = range ",;\t|" {
+		for _, h.delimiter = range ",;\t| " {
 			names, err := h.newReader(line).Read()
 			if err != nil {
 				continue
 			}
 			h.names = trimCells(names)
+			isComment := len(h.names) > 0 && strings.HasPrefix(h.names[0], "#")
+			if h.delimiter == ' ' && isComment && h.names[0] == "#" {
+				h.names = h.names[1:]
+			}
 			err = h.locateColumns()
-			if h.positions[tokenColumn] == absent || h.positions[expertColumn] == absent {
+			// Spaces also separate the words of a title, so there every word must name a column.
+			if h.positions[tokenColumn] == absent || h.positions[expertColumn] == absent || h.delimiter == ' ' && !h.knowsEveryColumn() {
 				continue
 			}
-			if !strings.HasPrefix(h.names[0], "#") {
+			if !isComment && h.delimiter != ' ' {
 				return &h, err
 			}
-			commented, commentedErr = new(h), err
+			// Files joined end to end repeat their header.
+			if fallback == nil || !slices.Equal(fallback.names, h.names) {
+				fallback, fallbackErr = new(h), err
+			}
 		}
 	}
-	if commented != nil {
-		return commented, commentedErr
+	if fallback != nil {
+		return fallback, fallbackErr
 	}
 	return nil, fmt.Errorf("no line is a CSV header with the columns step and expert, and the file is neither JSON Lines nor .npy "+
-		"(line 1 is %.60q); put a header such as step,layer,expert,weight above the rows", bytes.TrimSpace(firstLine(text)))
+		"(line 1 is %.60q); put a header such as step,layer,expert,weight above the rows, and %s", bytes.TrimSpace(firstLine(text)), csvCure)
 }
 
 func (h *csvHeader) locateColumns() (err error) {
@@ -104,6 +113,34 @@ func (h *csvHeader) locateColumns() (err error) {
 		h.positions[tokenColumn] = token
 	}
 	return err
+}
+
+// checkTitles refuses rows above the header, as sorting a file's lines leaves them.
+func (h *csvHeader) checkTitles(text []byte) error {
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; number == h.line {
+			break
+		}
+		cells, _ := h.newReader(line).Read()
+		isNumber := func(c column) bool {
+			_, err := parseInteger("", strings.TrimSpace(cells[h.positions[c]]))
+			return err == nil
+		}
+		if len(cells) >= len(h.names) && !bytes.HasPrefix(line, []byte("#")) && isNumber(tokenColumn) && isNumber(expertColumn) {
+			return fmt.Errorf("line %d is a row above the header on line %d; move the header to the top, or remove the line", number, h.line)
+		}
+	}
+	return nil
+}
+
+func (h *csvHeader) knowsEveryColumn() bool {
+	for position := range h.names {
+		if !slices.Contains(h.positions[:], position) {
+			return false
+		}
+	}
+	return true
 }
 
 func (h *csvHeader) newReader(text []byte) *csv.Reader {

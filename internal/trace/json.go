@@ -9,6 +9,8 @@ import (
 	"io"
 	"regexp"
 	"strings"
+
+	"github.com/moeshmem/moeshmem/internal/textfile"
 )
 
 const jsonCure = `write each token as {"tok": 0, "layers": [[ids], ...]}`
@@ -17,7 +19,7 @@ var (
 	// jsonStart tells JSON from CSV, even from one whose title is in brackets.
 	jsonStart = regexp.MustCompile(`^(\s*(#|//).*\n)*\s*(\{|\[\s*[\[{])`)
 	// jsonGap is what may lie between objects, so that an array of them reads alike.
-	jsonGap = regexp.MustCompile(`^([\s,\[\]\x{feff}]|(#|//).*)*`)
+	jsonGap = regexp.MustCompile(`^[\s,\[\]\x{feff}]*`)
 )
 
 // A scalar is a value as the file spells it, less any quotes; "" if absent.
@@ -37,6 +39,7 @@ func (t *jsonToken) number() string { return string(cmp.Or(t.Tok, t.Step)) }
 
 // readJSON reads one object for each token.
 func readJSON(text []byte, c *collector) error {
+	text = textfile.StrictJSON(text)
 	line, numbered := 1, false
 	advance := func(n int) { line, text = line+bytes.Count(text[:n], []byte("\n")), text[n:] }
 	for index := 0; ; index++ {

@@ -9,8 +9,7 @@ import (
 	"io/fs"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/moeshmem/moeshmem/internal/textfile"
 )
 
 // load returns a file's contents, decompressed, if they fit in limit bytes.
@@ -71,22 +70,13 @@ func tooLarge(limit int64) error {
 	return fmt.Errorf("the contents exceed the limit of %d MiB; keep fewer tokens, or only the layer needed", limit>>20)
 }
 
-// decodeText returns UTF-8 with no byte-order mark, whose lines end in LF or CRLF.
 func decodeText(data []byte) ([]byte, error) {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
 		return nil, errors.New("this is a zip archive (.npz, .pt or .xlsx); save the ids with numpy.save, or the sheet as CSV")
 	}
-	text := bytes.TrimPrefix(data, []byte("\ufeff"))
-	var err error
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
-	if err != nil || bytes.IndexByte(text, 0) >= 0 {
+	text, ok := textfile.Decode(data)
+	if !ok {
 		return nil, errors.New("this is neither text nor a .npy array; save it with numpy.save, or as JSON Lines or CSV in UTF-8")
-	}
-	text = bytes.TrimRight(text, "\x1a") // the end-of-file mark of DOS
-	if bytes.IndexByte(text, '\n') < 0 {
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, errors.New("the file is empty; record the trace again")

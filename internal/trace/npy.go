@@ -24,6 +24,8 @@ func readNPY(data []byte, c *collector) error {
 		return fmt.Errorf("the array has shape %v; save the ids of at least one token as [tokens, layers, k] or [tokens, k]", ids.Shape)
 	case shape[2] > maxTopK:
 		return fmt.Errorf("shape %v gives %d experts a token, past the top-k limit of %d; put the k chosen ids on the last axis", ids.Shape, shape[2], maxTopK)
+	case shape[1] > maxLayers:
+		return fmt.Errorf("shape %v gives %d layers, past the limit of %d; put the tokens on the first axis", ids.Shape, shape[1], maxLayers)
 	case shape[0]*shape[2] > maxLayerSlots:
 		return errTooManySlots
 	}

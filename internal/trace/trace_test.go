@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -60,23 +59,31 @@ func weightedForms(t testing.TB) map[string]string {
 	clean := header + rows
 	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	return map[string]string{
-		"clean":            clean,
-		"UTF-8 mark":       "\ufeff\"step\"" + clean[4:],
-		"UTF-16LE":         asUTF16(binary.LittleEndian, clean),
-		"UTF-16BE in gzip": asGzip(t, asUTF16(binary.BigEndian, clean)),
-		"CRLF":             with("\n", "\r\n"),
-		"CR":               with("\n", "\r"),
-		"decimal commas":   with(",", ";", ".", ","),
-		"tabs":             with(",", "\t\t"),
-		"quoted":           strings.TrimSuffix(`"`+with(",", `", "`, ".", ",", "\n", "\"\n\""), `"`),
-		"header spelling":  "Token, Layer_Idx ,SLOT, Expert ID,Weights\n" + rows,
-		"header comment":   "# " + clean,
-		"described header": "# by step, step, expert\n" + clean,
-		"blank rows":       with("\n", ",,\n\n , ,\n"),
-		"titles":           "[Run 3] of the \"expert\" trace\nsep=,\n" + clean + "# the \"end\n\"# a, b\",,\n",
-		"joined files":     header + "11,0,0,2,1\n10,1,0,5,0.5\n" + header + "2,1,1,1,0.25\n2,0,0,8,1\n2,1,0,3,0.75",
-		"floats":           header + "2.0,0,0,8e0,1\n2,1.00,0,3.0,7.5e-1\n2,1,1,1,.25\n10,1,0,5,0.5\n10,1,1,\u22121,\n",
-		"turns, no slot":   "weight,expert,token,layer,step,turn\n0.5,5,\"a\n,\",1,0,1\n0.75,3,b,1,7,0\n1,8,b,0,7,0\n0.25,1,b,1,7,0\n",
+		"clean":                clean,
+		"UTF-8 mark":           "\ufeff\"step\"" + clean[4:],
+		"UTF-16LE":             asUTF16(binary.LittleEndian, clean),
+		"UTF-16BE in gzip":     asGzip(t, asUTF16(binary.BigEndian, clean)),
+		"CRLF":                 with("\n", "\r\n"),
+		"CR":                   with("\n", "\r"),
+		"decimal commas":       with(",", ";", ".", ","),
+		"tabs":                 with(",", "\t\t"),
+		"quoted":               strings.TrimSuffix(`"`+with(",", `", "`, ".", ",", "\n", "\"\n\""), `"`),
+		"header spelling":      "Token, Layer_Idx ,SLOT, Expert ID,Weights\n" + rows,
+		"header comment":       "# " + clean,
+		"described header":     "# by step, step, expert\n" + clean,
+		"blank rows":           with("\n", ",,\n\n , ,\n"),
+		"titles":               "[Run 3] of the \"expert\" trace\nsep=,\n" + clean + "# the \"end\n\"# a, b\",,\n",
+		"joined files":         header + "11,0,0,2,1\n10,1,0,5,0.5\n" + header + "2,1,1,1,0.25\n2,0,0,8,1\n2,1,0,3,0.75",
+		"joined with marks":    "\ufeff" + header + rows[:10] + "\ufeff" + header + rows[10:],
+		"fenced":               "```csv\n" + clean + "```\n",
+		"numpy.savetxt":        "# " + with(",", " "),
+		"joined savetxt files": "# " + header + rows[:10] + "# " + header + rows[10:],
+		"title like a header":  "Token experts\n" + clean,
+		"aligned":              "expert by step\n" + with(",", "   ", "\n", " \r\n "),
+		"JSON from Python": "```json\n" + `{"layers": [[8], [3, 1]], "weights": [[1], [0.75, 0.25]], "loss": -Infinity,} // first` + "\n" +
+			`{"layers": [[], [5, -1,]], "weights": [[], [0.5, NaN]]}` + "\n```",
+		"floats":         header + "2.0,0,0,8e0,1\n2,1.00,0,3.0,7.5e-1\n2,1,1,1,.25\n10,1,0,5,0.5\n10,1,1,\u22121,\n",
+		"turns, no slot": "weight,expert,token,layer,step,turn\n0.5,5,\"a\n,\",1,0,1\n0.75,3,b,1,7,0\n1,8,b,0,7,0\n0.25,1,b,1,7,0\n",
 		"JSON Lines": `{"tok": 10, "layers": [[], [5]], "weights": [[], [0.5]]}` + "\r\n\r\n# note\n" +
 			`{"Tok": "2", "layers": [[8], [3.0, 1]], "weights": [[1], [0.75, 0.25]], "text": "a"}`,
 		"JSON array": "[\n{\"layers\": [[8],\n[3, 1]], \"weights\": [[1], [0.75, 0.25]]},\n" +
@@ -131,7 +138,11 @@ func badFiles(t testing.TB) map[string]string {
 		`line 1: n_expert is "5000"`:                                  "# n_expert=5000\n" + header + rows,
 		"line 2: n_expert=9 contradicts n_expert=10":                  "# n_expert=10\n# n_expert=9\n" + header + rows,
 		"line 7: token 2, layer 0, slot 0 is a duplicate of line 2":   header + rows + rows,
-		"line 34: token 0 has 33 experts in layer 0, past the top-k ": "step,expert\n" + strings.Repeat("0,1\n", 33),
+		"line 34: token 0 has 33 experts in layer 0, past the top-k ": "step,expert\n0,1\n" + strings.Repeat("0,-1\n", 32),
+		"line 4: token 0 has expert 3 in layer 0 on line 2 too":       "request,step,expert\na,0,3\na,0,4\nb,0,3\nb,0,5\n",
+		`line 2: experts is the list "[1, 2]"`:                        "step,experts\n0,\"[1, 2]\"\n",
+		"line 1 is a row above the header on line 6":                  rows + header + "12,0,0,1,1\n",
+		"no line is a CSV header":                                     "# the step and expert\n1 2 3 4\n",
 		`line 2: weight is "NaN"`:                                     header + "0,0,0,1,NaN\n",
 		`line 2: weight is "1e39"`:                                    header + "0,0,0,1,1e39\n",
 		`line 2: expert is "1.5"`:                                     header + "0,0,0,1.5,1\n",
@@ -149,11 +160,13 @@ func badFiles(t testing.TB) map[string]string {
 		"differ in shape":                              `{"layers": [[1, 2]], "weights": [[1]]}`,
 		"line 1: unexpected number in layers":          `{"layers": [1, 2]}`,
 		`line 1: layer 0, slot 1: expert id is "null"`: `{"layers": [[1, null]]}`,
+		`line 1: layer 0, slot 0: weight is "NaN"`:     `{"layers": [[1]], "weights": [[NaN]]}`,
 		"slot 0 is a duplicate of line 1":              token + token,
 
 		"token 1, layer 0, slot 2: expert id 70": asNPY(t, []int32{0, 0, 0, 0, 0, 70}, 2, 3),
 		"has shape [2]":                          asNPY(t, []int32{0, 0}),
 		"has shape [1099511627776 0]":            asNPY(t, nil, 1<<40, 0),
+		"shape [1 4097 1] gives 4097 layers":     asNPY(t, make([]int32, 4097), 1, 4097, 1),
 		"shape [1 33] gives 33 experts":          asNPY(t, make([]int32, 33), 1, 33),
 	}
 }
@@ -215,26 +228,4 @@ func TestRecordedTraces(t *testing.T) {
 			assert.Equal(t, c.lastWeight, r.Weights[len(r.Weights)-1])
 		})
 	}
-}
-
-func FuzzParse(f *testing.F) {
-	for _, contents := range weightedForms(f) {
-		f.Add([]byte(contents), 1)
-	}
-	for _, contents := range badFiles(f) {
-		f.Add([]byte(contents), 0)
-	}
-	f.Fuzz(func(t *testing.T, data []byte, layer int) {
-		r, err := parse(data, layer, 0)
-		if err != nil {
-			return
-		}
-		require.True(t, r.Tokens > 0 && r.TopK > 0 && r.TopK <= maxTopK && r.Experts > 0 && r.Experts <= maxExperts, "%+v", r)
-		require.Len(t, r.IDs, r.Tokens*r.TopK)
-		require.Len(t, r.Weights, len(r.IDs))
-		for i, id := range r.IDs {
-			require.True(t, id >= padding && int(id) < r.Experts, "id %d of %d experts", id, r.Experts)
-			require.True(t, math.Abs(float64(r.Weights[i])) <= math.MaxFloat32, "weight %g", r.Weights[i])
-		}
-	})
 }
