@@ -22,6 +22,8 @@ type result struct {
 	// Kept is the speed of arithmetic beside puts, over its speed alone.
 	Kept     float64 `json:"kept,omitempty"`
 	Settings string  `json:"settings,omitempty"`
+	// DefaultUS is a peer's time with its own default settings, where US is with the best.
+	DefaultUS float64 `json:"default_us,omitempty"`
 }
 
 // report prints results as they come. Only PE 0 uses it.

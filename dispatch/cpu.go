@@ -26,7 +26,6 @@ type cpuLane struct {
 	mine      []uint32 // this PE's tokens for each expert
 	wireRow   []byte
 	wireScale []float32
-	sumRow    []uint16
 	targets   [][]byte
 	terms     [][]uint16
 }
@@ -37,7 +36,7 @@ func newCPULane(ex *Exchange, at abi.Lane) *cpuLane {
 		plan: p, pe: backend.Of(ex.pe).(*backend.CPU), me: ex.info.Me, at: at, shape: p.shape(ex.info.Threshold),
 		private: ex.private.Host, state: shm.At[abi.LaneState](ex.private.Host[at.State:]),
 		mine: make([]uint32, p.Experts), wireRow: make([]byte, p.rowBytes), wireScale: make([]float32, p.scaleBytes/4),
-		sumRow: make([]uint16, p.Hidden), targets: make([][]byte, 0, p.TopK), terms: make([][]uint16, 0, p.TopK),
+		targets: make([][]byte, 0, p.TopK), terms: make([][]uint16, 0, p.TopK),
 	}
 	for pe := range p.pes {
 		_, count := p.LocalExperts(pe, p.pes)

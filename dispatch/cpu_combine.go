@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"slices"
+
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
@@ -28,12 +30,7 @@ func (l *cpuLane) combine(_ shmem.Stream, out shmem.Buffer, tokens int, phases u
 		l.state.Combined = 1
 		streaming := l.outgrowsCache(tokens * l.resultBytes)
 		for token := range tokens {
-			if row := output[token*l.Hidden:][:l.Hidden]; streaming {
-				l.sum(l.sumRow, token)
-				cpu.Stream(shm.Bytes(row), shm.Bytes(l.sumRow))
-			} else {
-				l.sum(row, token)
-			}
+			l.sum(output[token*l.Hidden:][:l.Hidden], token, streaming)
 		}
 		err = l.checkPeersStayed()
 	}
@@ -113,16 +110,25 @@ func (l *cpuLane) awaitResults() error {
 	})
 }
 
-func (l *cpuLane) sum(out []uint16, token int) {
+var unweighted = slices.Repeat([]float32{1}, abi.MaxTopK)
+
+func (l *cpuLane) sum(out []uint16, token int, streaming bool) {
 	first, terms := token*l.TopK, l.terms
 	for _, route := range l.words(l.at.Routes, first+l.TopK)[first:] {
 		if route != abi.NoRoute {
 			terms = append(terms, shm.View[uint16](l.result(route)))
 		}
 	}
+	weights := unweighted
 	if l.byExpert {
-		cpu.WeightedSum(out, terms, shm.View[float32](l.private[int(l.at.Weights)+4*first:][:4*l.TopK]))
-	} else {
+		weights = shm.View[float32](l.private[int(l.at.Weights)+4*first:][:4*l.TopK])
+	}
+	switch {
+	case streaming:
+		cpu.StreamWeightedSum(out, terms, weights)
+	case l.byExpert:
+		cpu.WeightedSum(out, terms, weights)
+	default:
 		cpu.Sum(out, terms)
 	}
 }

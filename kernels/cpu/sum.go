@@ -24,6 +24,15 @@ func WeightedSum(dst []uint16, rows [][]uint16, weights []float32) {
 	}
 }
 
+// StreamWeightedSum is WeightedSum for output that will not be read soon: it goes
+// around the cache if dst is aligned to 32 bytes and has a multiple of 64 channels.
+func StreamWeightedSum(dst []uint16, rows [][]uint16, weights []float32) {
+	rows = rows[:min(len(rows), len(weights))]
+	if dst = dst[:shortest(len(dst), rows)]; !streamSumVector(dst, rows, weights) {
+		WeightedSum(dst, rows, weights)
+	}
+}
+
 // Sum is WeightedSum with every weight 1.
 func Sum(dst []uint16, rows [][]uint16) {
 	dst = dst[:shortest(len(dst), rows)]

@@ -2,7 +2,7 @@
 #include "textflag.h"
 #include "macros_amd64.h"
 
-// Both sums take 64 channels down all the rows, with the totals in Y0 to Y7.
+// The sums take 64 channels down all the rows, with the totals in Y0 to Y7.
 // Even and odd channels have separate totals: widening them is then one shift
 // or one mask, with no shuffle.
 //
@@ -11,7 +11,7 @@
 //	R9  their end            DX  the current header
 //	Y12 0xFFFF0000           SI  the current row
 
-#define PREFETCH_AHEAD 384
+#define PREFETCH_AHEAD 2048
 
 #define CLEAR_TOTALS \
 	VXORPS Y0, Y0, Y0; \
@@ -28,8 +28,8 @@
 	MOVQ       (DX), SI;           \
 	ADDQ       $SLICE_HEADER, DX;  \
 	ADDQ       BX, SI;             \
-	PREFETCHT0 PREFETCH_AHEAD(SI); \
-	PREFETCHT0 (PREFETCH_AHEAD+64)(SI)
+	PREFETCHT1 PREFETCH_AHEAD(SI); \
+	PREFETCHT1 (PREFETCH_AHEAD+64)(SI)
 
 // WIDEN loads 16 channels: the even ones into Y8 and the odd ones into Y9.
 #define WIDEN(offset) \
@@ -50,18 +50,28 @@
 	VADDPS Y8, even, even; \
 	VADDPS Y9, odd, odd
 
-#define STORE(offset, even, odd) \
+#define STORE(move, offset, even, odd) \
 	ROUND_BF16(even);                \
 	ROUND_BF16(odd);                 \
 	VPSRLD   $16, even, even;        \
 	VPBLENDW $0xAA, odd, even, even; \
-	VMOVDQU  even, offset(DI)(BX*1)
+	move     even, offset(DI)(BX*1)
 
-#define STORE_TOTALS \
-	STORE(0, Y0, Y1);  \
-	STORE(32, Y2, Y3); \
-	STORE(64, Y4, Y5); \
-	STORE(96, Y6, Y7)
+#define STORE_TOTALS(move) \
+	STORE(move, 0, Y0, Y1);  \
+	STORE(move, 32, Y2, Y3); \
+	STORE(move, 64, Y4, Y5); \
+	STORE(move, 96, Y6, Y7)
+
+// ADD_WEIGHTED_ROW takes the next weight from R10.
+#define ADD_WEIGHTED_ROW \
+	NEXT_ROW;                 \
+	VBROADCASTSS (R10), Y10;  \
+	ADDQ         $4, R10;     \
+	ADD_WEIGHTED(0, Y0, Y1);  \
+	ADD_WEIGHTED(32, Y2, Y3); \
+	ADD_WEIGHTED(64, Y4, Y5); \
+	ADD_WEIGHTED(96, Y6, Y7)
 
 // SUM_SETUP turns the counts in R9 and CX into the bounds listed above.
 #define SUM_SETUP \
@@ -93,7 +103,7 @@ row:
 	CMPQ DX, R9
 	JNE  row
 
-	STORE_TOTALS
+	STORE_TOTALS(VMOVDQU)
 	ADDQ $(2*const_sumStep), BX
 	CMPQ BX, CX
 	JNE  step
@@ -115,20 +125,41 @@ step:
 	MOVQ weights+32(FP), R10
 
 row:
-	NEXT_ROW
-	VBROADCASTSS (R10), Y10
-	ADDQ         $4, R10
-	ADD_WEIGHTED(0, Y0, Y1)
-	ADD_WEIGHTED(32, Y2, Y3)
-	ADD_WEIGHTED(64, Y4, Y5)
-	ADD_WEIGHTED(96, Y6, Y7)
-	CMPQ         DX, R9
-	JNE          row
+	ADD_WEIGHTED_ROW
+	CMPQ DX, R9
+	JNE  row
 
-	STORE_TOTALS
+	STORE_TOTALS(VMOVDQU)
 	ADDQ $(2*const_sumStep), BX
 	CMPQ BX, CX
 	JNE  step
 
+	VZEROUPPER
+	RET
+
+// func streamSumAVX2(dst *uint16, rows [][]uint16, weights *float32, n int)
+TEXT ·streamSumAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), DI
+	MOVQ rows_base+8(FP), R8
+	MOVQ rows_len+16(FP), R9
+	MOVQ n+40(FP), CX
+	SUM_SETUP
+
+step:
+	CLEAR_TOTALS
+	MOVQ R8, DX
+	MOVQ weights+32(FP), R10
+
+row:
+	ADD_WEIGHTED_ROW
+	CMPQ DX, R9
+	JNE  row
+
+	STORE_TOTALS(VMOVNTDQ)
+	ADDQ $(2*const_sumStep), BX
+	CMPQ BX, CX
+	JNE  step
+
+	SFENCE
 	VZEROUPPER
 	RET

@@ -5,16 +5,28 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 func ones(n int) []float32 { return slices.Repeat([]float32{1}, n) }
 
-// checkSums runs both sums into a dst of dstLen, and expects n channels.
+// checkSums runs each sum into a dst of dstLen, and expects n channels.
 func checkSums(t *testing.T, rng *rand.Rand, dstLen, n int, rows [][]uint16, weights []float32) {
 	t.Helper()
 	dst := newOutput[uint16](rng, dstLen)
 	WeightedSum(dst.data, rows, weights)
 	dst.require(t, plainWeightedSum(n, rows, weights))
+
+	// One of these places is aligned for streaming.
+	memory := make([]uint16, dstLen+32)
+	for offset := 0; offset < 16; offset += 4 {
+		want := slices.Repeat([]uint16{0xA5A5}, len(memory))
+		copy(memory, want)
+		copy(want[offset:], plainWeightedSum(n, rows, weights))
+		StreamWeightedSum(memory[offset:][:dstLen], rows, weights)
+		require.True(t, slices.Equal(want, memory), "streaming %d channels to offset %d", n, offset)
+	}
 
 	dst = newOutput[uint16](rng, dstLen)
 	Sum(dst.data, rows)
