@@ -13,6 +13,22 @@ constexpr u32 kTileStride = 8448;
 constexpr bool kHasBulkCopy = true;
 constexpr float kFp8Max = 448.0f;
 
+// clang needs no CUDA toolkit, so it has only its builtins, which nvcc lacks.
+#ifdef __NVCC__
+MOESHMEM_DEVICE u32 thread_id() { return threadIdx.x; }
+MOESHMEM_DEVICE u32 block_id() { return blockIdx.x; }
+MOESHMEM_DEVICE u32 block_size() { return blockDim.x; }
+MOESHMEM_DEVICE u32 grid_size() { return gridDim.x; }
+MOESHMEM_DEVICE void sync_block() { __barrier_sync(0); }
+MOESHMEM_DEVICE void sync_wave() { __syncwarp(); }
+MOESHMEM_DEVICE Mask ballot(bool vote) { return __ballot_sync(~0u, vote); }
+MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) { return __shfl_sync(~0u, value, lane); }
+MOESHMEM_DEVICE Mask same_lanes(u32 value) { return __match_any_sync(~0u, value); }
+MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
+  return atomicCAS(at, expected, value) == expected;
+}
+MOESHMEM_DEVICE u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
+#else
 MOESHMEM_DEVICE u32 thread_id() { return __nvvm_read_ptx_sreg_tid_x(); }
 MOESHMEM_DEVICE u32 block_id() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 MOESHMEM_DEVICE u32 block_size() { return __nvvm_read_ptx_sreg_ntid_x(); }
@@ -25,6 +41,14 @@ MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) {
 }
 // The lanes that hold the same value as this one.
 MOESHMEM_DEVICE Mask same_lanes(u32 value) { return __nvvm_match_any_sync_i32(~0u, value); }
+MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
+  return static_cast<u32>(__nvvm_atom_cas_gen_i(reinterpret_cast<int*>(at), expected, value)) ==
+         expected;
+}
+MOESHMEM_DEVICE u32 shared_address(const void* at) {
+  return static_cast<u32>(reinterpret_cast<u64>((const __attribute__((address_space(3))) u8*)at));
+}
+#endif
 
 // Lanes are scheduled independently, so one may wait for another.
 template <class Body>
@@ -110,17 +134,10 @@ MOESHMEM_DEVICE u32 fetch_add_acq_rel_device(u32* at, u32 value) {
   asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], %0;" : "+r"(value) : "l"(at) : "memory");
   return value;
 }
-MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
-  return static_cast<u32>(__nvvm_atom_cas_gen_i(reinterpret_cast<int*>(at), expected, value)) ==
-         expected;
-}
 MOESHMEM_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 MOESHMEM_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 // The bulk copy unit moves 16-byte multiples between global and shared memory.
-MOESHMEM_DEVICE u32 shared_address(const void* at) {
-  return static_cast<u32>(reinterpret_cast<u64>((const __attribute__((address_space(3))) u8*)at));
-}
 MOESHMEM_DEVICE void bulk_init(u64* arrival) {
   asm volatile("mbarrier.init.shared.b64 [%0], 1;\nfence.mbarrier_init.release.cluster;" ::"r"(
                    shared_address(arrival))
