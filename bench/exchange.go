@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/workload"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -103,6 +104,7 @@ func (t *trial) open() (err error) {
 	}
 	count := t.config.MaxTokens
 	mine := t.routing.Slice(t.me*count, count)
+	t.fnuz = t.pe.Device().FP8() == hip.FNUZ
 	rows, scales := t.inputs()
 	t.input = dispatch.Tokens{
 		Count: count, Rows: place(shmem.HostBuffer(rows)), Scales: place(shmem.HostBuffer(scales)),

@@ -15,6 +15,7 @@ import (
 
 // expectation is a plain account of what one PE must receive and sum.
 type expectation struct {
+	fnuz     bool
 	config   dispatch.Config
 	routing  workload.Routing
 	rank     int
@@ -87,7 +88,11 @@ func (e *expectation) wire(row, scales []byte, token int, quantize bool) (_, _ [
 	}
 	var factors [256]float32
 	row = append(row, make([]byte, len(values))...)
-	cpu.QuantizeFP8(row[len(row)-len(values):], factors[:], values)
+	convert := cpu.QuantizeFP8
+	if e.fnuz {
+		convert = cpu.QuantizeFNUZ
+	}
+	convert(row[len(row)-len(values):], factors[:], values)
 	return row, append(scales, shm.Bytes(factors[:(len(values)+cpu.ScaleGroup-1)/cpu.ScaleGroup])...)
 }
 

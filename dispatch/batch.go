@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -41,6 +42,8 @@ type Batch struct {
 	// Scales is [Capacity][ScaleStride] bytes: float32 for FP8 rows.
 	Scales      shmem.Buffer
 	ScaleStride int
+	// FP8 is the kind of E4M3 that FP8 rows are in, and empty for other rows.
+	FP8 hip.FP8Format
 	// IDs has global expert ids, as int32, and -1 in unused rows. In ByRank it is
 	// [Capacity][TopK], with the token's experts on other PEs too. In ByExpert it is [Capacity].
 	IDs shmem.Buffer

@@ -30,6 +30,7 @@ type Exchange struct {
 	info  *backend.PE
 	gpu   *backend.GPU // nil on the CPU
 	lanes []*lane
+	fp8   hip.FP8Format
 
 	shared  shmem.Buffer
 	private backend.Span
@@ -47,7 +48,12 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	ex := &Exchange{pe: pe, info: backend.Of(pe).Info()}
 	ex.gpu, _ = backend.Of(pe).(*backend.GPU)
 	config = config.withDefaults()
-	if err := ex.info.Agree(fmt.Sprintf("dispatch.New(%+v)", config)); err != nil {
+	call := fmt.Sprintf("dispatch.New(%+v)", config)
+	if config.Rows == FP8 {
+		ex.fp8 = pe.Device().FP8()
+		call += fmt.Sprintf(" on a device whose FP8 is %s", ex.fp8)
+	}
+	if err := ex.info.Agree(call); err != nil {
 		return nil, err
 	}
 	if err := config.check(pe.Size()); err != nil {
@@ -114,7 +120,7 @@ func (ex *Exchange) batchAt(at abi.Lane, private shmem.Buffer) Batch {
 		return of.Slice(int64(offset), int64(count)*int64(each))
 	}
 	b := Batch{
-		Capacity: p.capacity, RowStride: p.rowBytes, ScaleStride: p.scaleBytes,
+		Capacity: p.capacity, RowStride: p.rowBytes, ScaleStride: p.scaleBytes, FP8: ex.fp8,
 		Rows:    part(ex.shared, at.Rows, p.capacity, p.rowBytes),
 		Scales:  part(ex.shared, at.Scales, p.capacity, p.scaleBytes),
 		Results: part(ex.shared, at.Results, p.capacity, p.resultBytes),

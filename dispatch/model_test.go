@@ -29,6 +29,7 @@ type routing func(r *rand.Rand, pe, token, k int) int64
 type step struct {
 	dispatch.Config
 	seed   uint64
+	fnuz   bool
 	inputs []input
 }
 
@@ -146,35 +147,47 @@ func (s *step) wire(pe, token int) (row, scales []byte) {
 	}
 	var quantized []byte
 	var factors []float32
+	values := e4m3[:0x7F]
+	if s.fnuz {
+		values = e4m3Halved
+	}
+	largest := float32(values[len(values)-1])
 	for group := range slices.Chunk(shm.View[uint16](row), 128) {
 		peak := float32(1e-4)
 		for _, x := range group {
 			peak = max(peak, fromBF16(x&0x7FFF))
 		}
-		factors = append(factors, peak/448)
+		factors = append(factors, peak/largest)
 		for _, x := range group {
-			quantized = append(quantized, nearestE4M3(fromBF16(x)*(448/peak)))
+			code := nearestCode(values, fromBF16(x)*(largest/peak))
+			if s.fnuz && code == 0x80 {
+				code = 0
+			}
+			quantized = append(quantized, code)
 		}
 	}
 	return quantized, shm.Bytes(factors)
 }
 
-var e4m3 = func() (values []float64) {
-	for code := range 0x7F {
+// The magnitudes by code: OCP's, whose last is really NaN, and FNUZ's.
+var e4m3, e4m3Halved = magnitudes(7), magnitudes(8)
+
+func magnitudes(bias int) (values []float64) {
+	for code := range 0x80 {
 		if exponent, mantissa := code>>3, float64(code&7); exponent == 0 {
-			values = append(values, math.Ldexp(mantissa, -9))
+			values = append(values, math.Ldexp(mantissa, -2-bias))
 		} else {
-			values = append(values, math.Ldexp(8+mantissa, exponent-10))
+			values = append(values, math.Ldexp(8+mantissa, exponent-3-bias))
 		}
 	}
 	return values
-}()
+}
 
-func nearestE4M3(x float32) byte {
+func nearestCode(values []float64, x float32) byte {
 	magnitude := math.Abs(float64(x))
-	code := min(sort.SearchFloat64s(e4m3, magnitude), len(e4m3)-1)
+	code := min(sort.SearchFloat64s(values, magnitude), len(values)-1)
 	if code > 0 {
-		if above, below := e4m3[code]-magnitude, magnitude-e4m3[code-1]; below < above || (below == above && code%2 == 1) {
+		if above, below := values[code]-magnitude, magnitude-values[code-1]; below < above || (below == above && code%2 == 1) {
 			code--
 		}
 	}

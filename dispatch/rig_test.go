@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -80,7 +81,9 @@ func (r *rig) settle(err error) error {
 }
 
 func (r *rig) step(seed int, route routing, counts ...int) *step {
-	return makeStep(r.config, uint64(seed), counts, route)
+	s := makeStep(r.config, uint64(seed), counts, route)
+	s.fnuz = r.pe.Device() != nil && r.pe.Device().Arch == "gfx942"
+	return s
 }
 
 // load puts this PE's input in a lane's buffers, and poisons its output.
@@ -107,6 +110,8 @@ func (r *rig) load(s *step, lane int) dispatch.Tokens {
 
 func (r *rig) checkReceived(s *step, b dispatch.Batch) {
 	r.ok(r.Wait(r.stream))
+	require.Equal(r.t, s.Rows == dispatch.FP8, b.FP8 != "")
+	require.Equal(r.t, s.Rows == dispatch.FP8 && s.fnuz, b.FP8 == hip.FNUZ)
 	arrivals, counts, offsets := s.arrivals(r.me)
 	Same(r.t, counts, Read[int32](r.t, r.pe, b.Counts), "counts on PE %d, %+v", r.me, r.config)
 	Same(r.t, offsets, Read[int32](r.t, r.pe, b.Offsets), "offsets on PE %d, %+v", r.me, r.config)

@@ -1,0 +1,7 @@
+package abi
+
+// DispatchKernels names the kernels of package dispatch, which all take a Geometry's workgroups.
+var DispatchKernels = []string{
+	"dispatch_rank", "dispatch_rank_packets", "dispatch_expert", "dispatch_expert_packets",
+	"combine_rank", "combine_rank_packets", "combine_expert", "combine_expert_packets",
+}
