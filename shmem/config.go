@@ -70,6 +70,7 @@ type Config struct {
 
 	// AllGather lets Init start with no launcher, as PE number Rank of PEs. It is
 	// called once, with the same length on every PE, and returns all payloads in rank order.
+	// It runs on Init's goroutine, so neither Timeout nor the context can end it.
 	AllGather func(mine []byte) ([][]byte, error)
 	Rank      int
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/build"
 )
 
 // Run calls body once for each PE, each in a goroutine, and waits for them all.
@@ -27,6 +28,9 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 	settings, err := config.settings()
 	if err != nil {
 		return err
+	}
+	if ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", ErrAborted, context.Cause(ctx))
 	}
 	node, err := backend.Open(ctx, settings, nil)
 	if err != nil {
@@ -80,8 +84,12 @@ func Init(ctx context.Context, config Config) (*PE, error) {
 		return nil, err
 	}
 	defer func() { _ = group.Close() }()
+	if err := group.Agree(ctx, "runs "+build.Describe(), "use one build of moeshmem on all ranks"); err != nil {
+		return nil, err
+	}
 	node, err := backend.Open(ctx, settings, &backend.Process{Identity: identity, Group: group})
 	if err != nil {
+		group.Abandon(err)
 		return nil, err
 	}
 	pe := newPE(node.Endpoints[0])
@@ -112,6 +120,9 @@ func abortWhenDone(ctx context.Context, node *backend.Node) (stop func() bool) {
 // Abort ends every wait of every PE with an error that gives cause. A PE that
 // cannot go on calls it before Close, so that the others need not time out.
 func (pe *PE) Abort(cause error) {
+	if cause == nil {
+		cause = errors.New("it gave no cause")
+	}
 	if !pe.closed.Load() {
 		pe.info.Node.Abort(fmt.Errorf("PE %d: %w", pe.Rank(), cause))
 	}

@@ -2,6 +2,7 @@ package shmem_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/build"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -161,6 +164,46 @@ func TestInitShowsBothSettingsThatDiffer(t *testing.T) {
 		assert.ErrorContains(t, err, "4096")
 		assert.ErrorContains(t, err, "8192")
 	})
+}
+
+func TestInitShowsBothBuildsThatDiffer(t *testing.T) {
+	job := rand.Text()
+	t.Setenv("MOESHMEM_RANK", "0")
+	t.Setenv("MOESHMEM_PES", "2")
+	t.Setenv("MOESHMEM_JOB", job)
+	var other sync.WaitGroup
+	defer other.Wait()
+	other.Go(func() {
+		group, err := bootstrap.Join(t.Context(), bootstrap.Identity{Rank: 1, Size: 2, Job: job}, time.Minute)
+		if assert.NoError(t, err) {
+			assert.Error(t, group.Agree(t.Context(), "runs v9.9.9", "change it"))
+			assert.NoError(t, group.Close())
+		}
+	})
+	_, err := shmem.Init(t.Context(), shmem.Config{})
+	require.ErrorContains(t, err, "rank 1 runs v9.9.9 but rank 0 runs "+build.Describe())
+}
+
+func TestEveryPELearnsWhyOneCouldNotStart(t *testing.T) {
+	for unlucky := range 2 {
+		configs, causes := make([]shmem.Config, 3), make(chan error, 3)
+		configs[unlucky] = shmem.Config{Backend: shmem.GPU, Devices: []int{99}}
+		own := shmem.Run(t.Context(), shmem.Config{PEs: 1, Backend: shmem.GPU, Devices: []int{99}}, nil)
+		require.Error(t, own)
+		initThroughAllGather(t, configs, func(_ *shmem.PE, err error) { causes <- err })
+		for range configs {
+			require.ErrorContains(t, <-causes, own.Error())
+		}
+	}
+}
+
+func TestACancelledContextStartsNothing(t *testing.T) {
+	cause := errors.New("shutting down")
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cancel(cause)
+	require.ErrorIs(t, shmem.Run(ctx, shmem.Config{PEs: 2}, func(*shmem.PE) error { return errors.New("a PE ran") }), cause)
+	_, err := shmem.Init(ctx, shmem.Config{PEs: 1, AllGather: func(mine []byte) ([][]byte, error) { return [][]byte{mine}, nil }})
+	require.ErrorIs(t, err, cause)
 }
 
 func TestInitUnderLaunchers(t *testing.T) {

@@ -42,6 +42,21 @@ func (g *Group) AllGather(ctx context.Context, mine Message) (_ []Message, err e
 	return messages, nil
 }
 
+// Agree fails on every rank unless all give the same description, such as "runs version 1".
+// The error shows two that differ, and then the cure.
+func (g *Group) Agree(ctx context.Context, description, cure string) error {
+	all, err := g.AllGather(ctx, Message{Data: []byte(description)})
+	for rank, theirs := range all {
+		for _, file := range theirs.Files {
+			_ = file.Close()
+		}
+		if err == nil && !bytes.Equal(theirs.Data, all[0].Data) {
+			err = fmt.Errorf("bootstrap: rank %d %s but rank 0 %s: %s", rank, theirs.Data, all[0].Data, cure)
+		}
+	}
+	return err
+}
+
 // exchange returns the entries it received, even with an error.
 func (g *Group) exchange(ctx context.Context, mine Message) (entries []packet, err error) {
 	select {

@@ -7,8 +7,15 @@ import (
 	"time"
 )
 
-// latecomerWait is how long rank 0 stays to tell ranks still on their way why the job failed.
-const latecomerWait = time.Second
+const (
+	// latecomerWait is how long rank 0 stays to tell ranks still on their way why the job failed.
+	latecomerWait = time.Second
+
+	// Strays must not use up rank 0's files. So a connection that is still silent after lobbySize
+	// later ones is dropped, once it has had helloWait.
+	lobbySize = maxRanks
+	helloWait = 250 * time.Millisecond
+)
 
 // door is rank 0's listener. It greets each connection apart from the others, so that a stray one
 // delays nobody, and passes on only those that say a proper hello.
@@ -36,16 +43,44 @@ func openDoor(m meeting) (*door, error) {
 	}
 	open, stop := context.WithCancel(context.Background())
 	d := &door{guests: make(chan guest), listener: listener, stop: stop}
-	d.workers.Go(func() {
-		for {
-			if conn, err := listener.AcceptUnix(); err == nil {
-				d.workers.Go(func() { d.greet(open, m, conn) })
-			} else if !pause(open) {
+	d.workers.Go(func() { d.accept(open, m) })
+	return d, nil
+}
+
+// greeting is the wait for one connection's hello.
+type greeting struct {
+	began time.Time
+	over  <-chan struct{}
+	end   context.CancelFunc
+}
+
+func (d *door) accept(open context.Context, m meeting) {
+	var lobby []greeting
+	for {
+		conn, err := d.listener.AcceptUnix()
+		if err != nil {
+			if !pause(open) {
 				return
 			}
+			continue
 		}
-	})
-	return d, nil
+		patience, end := context.WithCancel(open)
+		lobby = append(lobby, greeting{time.Now(), patience.Done(), end})
+		d.workers.Go(func() {
+			g, ok := greet(patience, m, conn)
+			if end(); ok {
+				d.passOn(open, g)
+			}
+		})
+		if oldest := lobby[0]; len(lobby) > lobbySize {
+			select {
+			case <-oldest.over:
+			case <-time.After(helloWait - time.Since(oldest.began)):
+				oldest.end()
+			}
+			lobby = lobby[1:]
+		}
+	}
 }
 
 // close frees the address and drops every connection that was not passed on.
@@ -55,23 +90,28 @@ func (d *door) close() {
 	d.workers.Wait()
 }
 
-func (d *door) greet(open context.Context, m meeting, conn *net.UnixConn) {
+// greet closes conn unless it says a proper hello before patience ends.
+func greet(patience context.Context, m meeting, conn *net.UnixConn) (guest, bool) {
 	l, err := newLink(conn, m.uid)
 	if err != nil {
-		return
+		return guest{}, false
 	}
-	stop := context.AfterFunc(open, l.close)
+	stop := context.AfterFunc(patience, l.close)
 	p, err := l.receive()
 	p.closeFiles()
 	peer, ok := m.hello.parsePeer(p)
 	if !stop() || err != nil || !ok {
 		l.close()
-		return
+		return guest{}, false
 	}
+	return guest{l, peer}, true
+}
+
+func (d *door) passOn(open context.Context, g guest) {
 	select {
-	case d.guests <- guest{l, peer}:
+	case d.guests <- g:
 	case <-open.Done():
-		l.close()
+		g.close()
 	}
 }
 

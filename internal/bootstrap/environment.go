@@ -85,14 +85,15 @@ func (e *environment) identity(launcher, rank, size, localRank string) Identity 
 	return id
 }
 
-// job joins the values of the variables that tell one job from another.
+// job joins the values of the variables that tell one job from another. Ours counts under any
+// launcher, whose own may be the same for two jobs.
 func (e *environment) job(required string, optional ...string) string {
 	if !e.has(required) {
 		e.failf("%s is not set: give it one value for all ranks, unique to this job", required)
 	}
 	values := []string{e.get(required)}
-	for _, name := range optional {
-		if e.has(name) {
+	for _, name := range append(optional, jobVariable) {
+		if e.has(name) && name != required {
 			values = append(values, e.get(name))
 		}
 	}

@@ -35,6 +35,7 @@ func TestEnvironmentGivesInnermostLauncher(t *testing.T) {
 		srunVariables + mpiVariables:                                 {3, 5, 1, "prterun-node-7@1", "mpirun"},
 		srunVariables:                                                {4, 6, 4, "90/3", "srun"},
 		mpiVariables + openMPI4:                                      {3, 5, 1, "77/key", "mpirun"},
+		"RANK=1 WORLD_SIZE=2 MASTER_PORT=1 MOESHMEM_JOB=j":           {1, 2, 1, "1/j", "torchrun"},
 		"RANK=1 WORLD_SIZE=2 MASTER_PORT=1":                          {1, 2, 1, "1", "torchrun"},
 		sbatchVariables + " SLURM_STEPID=0 SLURM_NNODES=1":           {0, 16, 0, "90/0", "srun"},
 	} {

@@ -38,6 +38,10 @@ type Group struct {
 	failure error // ends the group: after it, the ranks are no longer in step
 }
 
+func newGroup(rank, size int, timeout time.Duration) *Group {
+	return &Group{rank: rank, size: size, timeout: timeout, links: make([]*link, size), events: make(chan event), closed: make(chan struct{})}
+}
+
 // event is a packet from a rank, or the error that ended its link.
 type event struct {
 	packet
@@ -57,6 +61,13 @@ func (g *Group) Close() error {
 		g.readers.Wait()
 	})
 	return nil
+}
+
+// Abandon leaves the group between calls, and has the other ranks' calls fail with cause.
+func (g *Group) Abandon(cause error) {
+	g.callMu.Lock()
+	defer g.callMu.Unlock()
+	g.fail(fmt.Errorf("rank %d failed: %w", g.rank, cause))
 }
 
 // fail passes err on to the other ranks and leaves the group.

@@ -60,10 +60,7 @@ func newMeeting(id Identity, earlierJoins int) meeting {
 }
 
 func (m meeting) join(ctx context.Context, timeout time.Duration) (_ *Group, err error) {
-	g := &Group{
-		rank: int(m.hello.Rank), size: int(m.hello.Size), timeout: timeout,
-		links: make([]*link, m.hello.Size), events: make(chan event), closed: make(chan struct{}),
-	}
+	g := newGroup(int(m.hello.Rank), int(m.hello.Size), timeout)
 	deadline := time.Now().Add(timeout)
 	switch {
 	case g.rank != 0:

@@ -140,6 +140,18 @@ func TestJoinNoticesRankThatLeaves(t *testing.T) {
 	requireMatch(t, "rank 1 exited", <-root)
 }
 
+func TestCancellingOneRankEndsTheJoinOfAll(t *testing.T) {
+	t.Parallel()
+	for quitter := range 2 {
+		m := meetings(3, 0, 1)
+		other := attendInBackground(t, m[1-quitter], long)
+		ctx, cancel := context.WithTimeout(t.Context(), short)
+		_, err := m[quitter].join(ctx, long)
+		cancel()
+		requireMatch(t, fmt.Sprintf("rank %d stopped waiting", quitter), err, <-other)
+	}
+}
+
 func TestJoinStopsWithItsContext(t *testing.T) {
 	for rank := range 2 {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
@@ -148,4 +160,32 @@ func TestJoinStopsWithItsContext(t *testing.T) {
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		requireMatch(t, fmt.Sprintf("rank %d stopped", rank), err)
 	}
+}
+
+func TestACrowdOfSilentStraysIsThinnedOut(t *testing.T) {
+	t.Parallel()
+	m := meetings(2, 0, 1)
+	root := attendInBackground(t, m[0], long)
+	oldest := connect(t, m[1])
+	for range lobbySize {
+		connect(t, m[1])
+	}
+	_, err := oldest.receive()
+	require.ErrorIs(t, err, io.EOF, "rank 0 keeps a file open for every stray")
+	require.NoError(t, attend(t, m[1], long))
+	require.NoError(t, <-root)
+}
+
+func TestJobsAtOneTimeNeverMeet(t *testing.T) {
+	const jobs, size = 4, 3
+	name := rand.Text()
+	require.NoError(t, errors.Join(inParallel(jobs*size, func(i int) error {
+		job := fmt.Sprint(name, i%jobs)
+		g, err := Join(t.Context(), Identity{Rank: i / jobs, Size: size, Job: job}, long)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = g.Close() }()
+		return g.Agree(t.Context(), job, "keep the jobs apart")
+	})...))
 }

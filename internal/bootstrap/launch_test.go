@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -43,7 +44,8 @@ func play(ctx context.Context, role string) error {
 		time.Sleep(2 * long)
 		return nil
 	case "launch":
-		return Launch(ctx, 1, func(int) *exec.Cmd { return child("sleep", os.Stdout) })
+		roles := []string{"listen", "sleep"} // so that rank 0 is still waiting at its door
+		return Launch(ctx, len(roles), func(rank int) *exec.Cmd { return child(roles[rank], os.Stdout) })
 	case "starve":
 		if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 24, Max: 24}); err != nil {
 			return err
@@ -53,7 +55,10 @@ func play(ctx context.Context, role string) error {
 	if err != nil {
 		return err
 	}
-	g, err := Join(ctx, id, long)
+	if role == "listen" {
+		fmt.Println(id.Job)
+	}
+	g, err := Join(ctx, id, 2*long)
 	if err != nil {
 		return err
 	}
@@ -122,22 +127,34 @@ func TestLaunchCleansUpWhenStartFails(t *testing.T) {
 	requireMatch(t, "job of 0 ranks", Launch(t.Context(), 0, nil))
 }
 
-func TestChildrenDieWithTheLauncher(t *testing.T) {
+func TestAKilledLauncherLeavesNoProcessOrSocket(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	require.NoError(t, err)
 	defer func() { _ = reader.Close() }()
 	require.NoError(t, reader.SetReadDeadline(time.Now().Add(long)))
 	launcher := child("launch", writer)
 	require.NoError(t, launcher.Start())
+	t.Cleanup(func() { _ = launcher.Process.Kill() })
 	require.NoError(t, writer.Close())
 
 	output := bufio.NewReader(reader)
-	line, _ := output.ReadString('\n')
+	var m meeting
+	for range 2 {
+		line, err := output.ReadString('\n')
+		require.NoError(t, err)
+		if line != "asleep\n" {
+			m = newMeeting(Identity{Rank: 1, Size: 2, Job: strings.TrimSpace(line)}, 0)
+		}
+	}
+	connect(t, m).close()
 	require.NoError(t, launcher.Process.Kill())
 	require.Error(t, launcher.Wait())
-	require.Equal(t, "asleep\n", line)
 	_, err = output.ReadByte()
-	require.ErrorIs(t, err, io.EOF, "the PE still holds the pipe")
+	require.ErrorIs(t, err, io.EOF, "a PE still holds the pipe")
+	require.Eventually(t, func() bool {
+		listener, err := net.ListenUnix(network, m.address)
+		return err == nil && listener.Close() == nil
+	}, long, time.Millisecond, "the job's address is still taken")
 }
 
 func TestProcessesMeetUnderOpenMPI(t *testing.T) {
