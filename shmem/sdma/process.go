@@ -57,8 +57,13 @@ type Process struct {
 }
 
 // StartProcess runs this program again as the engine of a GPU; the child never
-// reaches main. It ends when its parent does. If it ends sooner, failed is called.
+// reaches main. A library runs moeshmem-engine, from its own folder, instead. The
+// engine ends when its parent does. If it ends sooner, failed is called.
 func StartProcess(device *hip.Device, failed func(error)) (*Process, error) {
+	program, err := engineProgram()
+	if err != nil {
+		return nil, err
+	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("sdma: making the engine's socket: %w", err)
@@ -71,8 +76,8 @@ func StartProcess(device *hip.Device, failed func(error)) (*Process, error) {
 	}
 	var lastWords bytes.Buffer
 	p.command = &exec.Cmd{
-		Path:       "/proc/self/exe",
-		Args:       []string{"moeshmem-engine"},
+		Path:       program,
+		Args:       []string{engineName},
 		Env:        append(os.Environ(), fmt.Sprintf("%s=%d", engineVariable, device.Ordinal)),
 		ExtraFiles: []*os.File{theirs},
 		Stderr:     &lastWords,
