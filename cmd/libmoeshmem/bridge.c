@@ -1,0 +1,37 @@
+// go:build cgo
+
+#include "bridge.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+extern char** environ;
+
+// Go puts this library's thread-local variables in the loader's static block, where little room is
+// left for a library that is opened late, as Python opens it. So the messages hang on a key.
+static pthread_key_t last_error;
+static pthread_once_t last_error_made = PTHREAD_ONCE_INIT;
+
+static void make_last_error(void) { pthread_key_create(&last_error, free); }
+
+const char* moeshmem_last_error(void) {
+  pthread_once(&last_error_made, make_last_error);
+  const char* text = pthread_getspecific(last_error);
+  return text ? text : "";
+}
+
+void bridge_set_error(const char* text, size_t length) {
+  pthread_once(&last_error_made, make_last_error);
+  free(pthread_getspecific(last_error));
+  pthread_setspecific(last_error, strndup(text, length));
+}
+
+int moeshmem_abi_version(void) { return MOESHMEM_ABI_VERSION; }
+
+char** bridge_environment(void) { return environ; }
+
+int bridge_all_gather(moeshmem_all_gather call, uintptr_t context, const void* mine, void* all,
+                      size_t bytes) {
+  return call((void*)context, mine, all, bytes);
+}

@@ -1,0 +1,22 @@
+// What the Go files need of C. They all include moeshmem.h through this, so the compiler checks
+// each exported function against its declaration.
+#pragma once
+
+#include "include/moeshmem.h"
+
+// Go has no const, but keeps a typedef's name in the prototypes that it generates.
+typedef const char const_char;
+typedef const void const_void;
+typedef const moeshmem_pe_config const_pe_config;
+typedef const moeshmem_exchange_config const_exchange_config;
+typedef const moeshmem_tokens const_tokens;
+typedef const moeshmem_batch const_batch;
+typedef const moeshmem_output const_output;
+
+#pragma GCC visibility push(hidden)
+void bridge_set_error(const char* text, size_t length);
+char** bridge_environment(void);
+// The context is an integer here, since it need not be a pointer that Go would accept.
+int bridge_all_gather(moeshmem_all_gather call, uintptr_t context, const void* mine, void* all,
+                      size_t bytes);
+#pragma GCC visibility pop

@@ -1,0 +1,213 @@
+/* moeshmem: expert dispatch and one-sided communication for mixture-of-experts models.
+ *
+ * - A call returns MOESHMEM_OK, or a status and a message for moeshmem_last_error.
+ * - A structure starts with `size`, which the caller sets to its sizeof, for outputs too. A zero
+ *   field takes its default. Fields are only appended, so programs keep working with newer
+ *   libraries. Every field has 8 bytes, enumerators and flags included.
+ * - Pointers are in the memory of the PE's back end: the GPU's, or else the host's.
+ * - Every PE makes a collective call, in the same order. Any thread may make any call.
+ */
+#ifndef MOESHMEM_H
+#define MOESHMEM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Goes up when calls or fields are added. */
+#define MOESHMEM_ABI_VERSION 1
+int moeshmem_abi_version(void);
+
+typedef enum moeshmem_status {
+  MOESHMEM_OK = 0,
+  MOESHMEM_INVALID = 1,      /* an argument was refused */
+  MOESHMEM_CLOSED = 2,       /* the handle is closed, or was never opened */
+  MOESHMEM_START = 3,        /* the PE could not join its job */
+  MOESHMEM_DEVICE = 4,       /* there is no usable GPU, or its driver failed */
+  MOESHMEM_HEAP_FULL = 5,    /* nothing was allocated */
+  MOESHMEM_MISMATCH = 6,     /* PEs made different collective calls */
+  MOESHMEM_OUT_OF_ORDER = 7, /* a stale batch, or a half without the one before it */
+  /* After these four the batch has failed on every PE, and the next one works. */
+  MOESHMEM_BAD_ID = 8,
+  MOESHMEM_TOKEN_COUNT = 9,
+  MOESHMEM_CAPACITY = 10,
+  MOESHMEM_BATCH_FAILED = 11, /* on another PE, or in an earlier call */
+  MOESHMEM_TIMEOUT = 12,      /* a wait ran out, which breaks an exchange */
+  MOESHMEM_BROKEN = 13,       /* only a new exchange will work */
+  MOESHMEM_ABORTED = 14,      /* the job is over */
+  MOESHMEM_INTERNAL = 15      /* a bad pointer, or a bug in the library */
+} moeshmem_status;
+
+/* The message of this thread's latest failed call, until its next one. */
+const char* moeshmem_last_error(void);
+
+/* A cudaStream_t or hipStream_t, by a cast. The CPU ignores it. */
+typedef uintptr_t moeshmem_stream;
+
+/* ---- PEs ---- */
+
+/* One process's membership of a job. A process may belong to several. */
+typedef struct moeshmem_pe {
+  uint64_t id;
+} moeshmem_pe;
+
+enum { MOESHMEM_BACKEND_CPU = 1, MOESHMEM_BACKEND_GPU = 2, MOESHMEM_BACKEND_AUTO = 3 };
+enum { MOESHMEM_HEAP_DEVICE = 1, MOESHMEM_HEAP_HOST = 2 };
+enum { MOESHMEM_SDMA_AUTO = 1, MOESHMEM_SDMA_ALWAYS = 2, MOESHMEM_SDMA_OFF = 3 };
+enum { MOESHMEM_FP8_E4M3FN = 0, MOESHMEM_FP8_E4M3FNUZ = 1 };
+
+/* Gathers `bytes` from each PE into `all`, in rank order, and returns 0. Both are host memory. */
+typedef int (*moeshmem_all_gather)(void* context, const void* mine, void* all, size_t bytes);
+
+/* A zero field takes the value of the environment variable beside it, or else the default. */
+typedef struct moeshmem_pe_config {
+  size_t size;
+  /* Called once, on the caller's thread. Without it, rank and pes come from the launcher. */
+  moeshmem_all_gather all_gather;
+  void* all_gather_context;
+  int64_t rank;
+  int64_t pes;
+  int64_t backend;        /* MOESHMEM_BACKEND: the CPU */
+  int64_t heap_bytes;     /* MOESHMEM_HEAP_SIZE: 256 MiB */
+  int64_t heap;           /* MOESHMEM_HEAP: in device memory */
+  int64_t sdma;           /* MOESHMEM_SDMA: where an engine serves the link */
+  int64_t sdma_threshold; /* MOESHMEM_SDMA_THRESHOLD: 128 KiB */
+  int64_t timeout_ns;     /* MOESHMEM_TIMEOUT: 30 s for each wait */
+  const int32_t* devices; /* MOESHMEM_DEVICES: all GPUs, dealt by rank. Give one to choose it */
+  int64_t device_count;
+} moeshmem_pe_config;
+
+typedef struct moeshmem_pe_info {
+  size_t size;
+  int64_t rank;
+  int64_t pes;
+  int64_t device; /* the GPU's ordinal, or -1 on the CPU */
+  int64_t uses_packets;
+  moeshmem_stream stream; /* of the calls that take none */
+  int64_t fp8;            /* what FP8 rows hold on this device */
+} moeshmem_pe_info;
+
+/* Collective. */
+moeshmem_status moeshmem_pe_open(const moeshmem_pe_config* config, moeshmem_pe* pe);
+moeshmem_status moeshmem_pe_describe(moeshmem_pe pe, moeshmem_pe_info* info);
+/* Collective: completes this PE's puts, and waits for every PE to do the same. */
+moeshmem_status moeshmem_barrier(moeshmem_pe pe);
+/* Ends every wait of every PE with MOESHMEM_ABORTED and `reason`, so that none has to time out. */
+moeshmem_status moeshmem_pe_abort(moeshmem_pe pe, const char* reason);
+/* Collective: frees the PE and all that it holds, whose work must be done. Twice is harmless. */
+moeshmem_status moeshmem_pe_close(moeshmem_pe pe);
+/* The collective half of moeshmem_pe_close. It leaves the memory mapped, so that each process can
+ * close in its own time: when a garbage collector has seen the last pointer go, say. */
+moeshmem_status moeshmem_pe_leave(moeshmem_pe pe);
+
+/* Memory of this PE's own, for programs with no GPU runtime. Long puts from it need no staging. */
+moeshmem_status moeshmem_alloc(moeshmem_pe pe, int64_t bytes, void** memory);
+moeshmem_status moeshmem_release(moeshmem_pe pe, void* memory, int64_t bytes);
+/* Copies between host or device memory, after the work on the PE's stream, and waits. */
+moeshmem_status moeshmem_copy(moeshmem_pe pe, void* dst, const void* src, int64_t bytes);
+
+/* ---- Dispatch and combine ---- */
+
+/* One PE's end of an all-to-all of tokens. */
+typedef struct moeshmem_exchange {
+  uint64_t id;
+} moeshmem_exchange;
+
+enum { MOESHMEM_LAYOUT_RANK = 0, MOESHMEM_LAYOUT_EXPERT = 1 };
+enum { MOESHMEM_ROWS_BF16 = 0, MOESHMEM_ROWS_FP8 = 1, MOESHMEM_ROWS_OPAQUE = 2 };
+
+/* The same on every PE. */
+typedef struct moeshmem_exchange_config {
+  size_t size;
+  int64_t hidden;
+  int64_t experts;
+  int64_t top_k;
+  int64_t max_tokens; /* in one PE's batch */
+  int64_t layout;
+  int64_t rows;
+  int64_t row_bytes; /* these two size an opaque row */
+  int64_t scale_bytes;
+  int64_t alignment;  /* of each expert's first row: 1 */
+  int64_t capacity;   /* the rows that a PE can receive: the worst case */
+  int64_t lanes;      /* batches in flight: 1 */
+  int64_t workgroups; /* the most in a kernel: 16, or as many as fit */
+} moeshmem_exchange_config;
+
+typedef struct moeshmem_exchange_plan {
+  size_t size;
+  int64_t heap_bytes;    /* in the symmetric heap of each PE */
+  int64_t private_bytes; /* outside it */
+  int64_t first_expert;  /* on the PE that was asked about */
+  int64_t local_experts;
+} moeshmem_exchange_plan;
+
+/* Dense arrays, which only the send reads. */
+typedef struct moeshmem_tokens {
+  size_t size;
+  int64_t count;
+  int64_t lane;         /* the same on every PE */
+  const void* rows;     /* [count][hidden] BF16, or [count][row_bytes] when opaque */
+  const void* scales;   /* [count][scale_bytes], when opaque */
+  const void* ids;      /* [count][top_k] int32_t; -1 is padding */
+  int64_t wide_ids;     /* the ids are int64_t */
+  const float* weights; /* [count][top_k] */
+} moeshmem_tokens;
+
+/* What a PE receives. The arrays belong to the lane and never move. Write only `results`. */
+typedef struct moeshmem_batch {
+  size_t size;
+  uint64_t id;
+  int64_t capacity; /* rows in each array, used or not */
+  const void* rows; /* [capacity][row_stride] bytes */
+  int64_t row_stride;
+  const void* scales; /* [capacity][scale_stride] bytes: float for FP8 rows */
+  int64_t scale_stride;
+  /* Global experts, and -1 in unused rows: [capacity][top_k] by rank, [capacity] by expert. */
+  const int32_t* ids;
+  const float* weights;   /* [capacity][top_k], by rank */
+  const int32_t* counts;  /* the rows from each PE, or of each local expert */
+  const int32_t* offsets; /* each local expert's first row */
+  void* results;          /* [capacity][hidden] BF16 */
+} moeshmem_batch;
+
+typedef struct moeshmem_output {
+  size_t size;
+  void* rows; /* [count][hidden] BF16, on a GPU aligned to 16 bytes */
+} moeshmem_output;
+
+/* Needs no PE. Before the job starts, uses_packets = 1 gives a bound. */
+moeshmem_status moeshmem_plan(const moeshmem_exchange_config* config, int64_t rank, int64_t pes,
+                              int64_t uses_packets, moeshmem_exchange_plan* plan);
+/* Collective. It fails on every PE or on none. */
+moeshmem_status moeshmem_exchange_open(moeshmem_pe pe, const moeshmem_exchange_config* config,
+                                       moeshmem_exchange* exchange);
+/* Collective. The exchange's work must be done. Twice is harmless. */
+moeshmem_status moeshmem_exchange_close(moeshmem_exchange exchange);
+
+/* On a GPU each of these six queues a kernel and returns, and can be captured in a graph. Every PE
+ * makes every call, even with no tokens. Tokens that are refused fail the batch on every PE. */
+moeshmem_status moeshmem_dispatch(moeshmem_exchange exchange, moeshmem_stream stream,
+                                  const moeshmem_tokens* tokens, moeshmem_batch* batch);
+moeshmem_status moeshmem_dispatch_send(moeshmem_exchange exchange, moeshmem_stream stream,
+                                       const moeshmem_tokens* tokens, moeshmem_batch* batch);
+moeshmem_status moeshmem_dispatch_receive(moeshmem_exchange exchange, moeshmem_stream stream,
+                                          const moeshmem_batch* batch);
+moeshmem_status moeshmem_combine(moeshmem_exchange exchange, moeshmem_stream stream,
+                                 const moeshmem_batch* batch, const moeshmem_output* out);
+moeshmem_status moeshmem_combine_send(moeshmem_exchange exchange, moeshmem_stream stream,
+                                      const moeshmem_batch* batch);
+moeshmem_status moeshmem_combine_receive(moeshmem_exchange exchange, moeshmem_stream stream,
+                                         const moeshmem_batch* batch, const moeshmem_output* out);
+
+/* The first error that a finished kernel has reported since the last check. It waits for none. */
+moeshmem_status moeshmem_exchange_check(moeshmem_exchange exchange);
+/* Waits for the work on the stream, and checks. */
+moeshmem_status moeshmem_exchange_wait(moeshmem_exchange exchange, moeshmem_stream stream);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,29 @@
+# The C library. It needs a C compiler as well as Go.
+PREFIX  ?= /usr/local
+LIB_DIR ?= build/lib
+
+LIB_SONAME := libmoeshmem.so.1
+
+.PHONY: lib install test-lib
+
+# Lays the files out as `make install` does. The engine must lie beside the library.
+lib:
+	CGO_ENABLED=1 go build -trimpath -buildmode=c-shared -o $(LIB_DIR)/lib/$(LIB_SONAME) -ldflags \
+		'-s -extldflags=-Wl,-soname,$(LIB_SONAME),--version-script,$(CURDIR)/cmd/libmoeshmem/exports.map' ./cmd/libmoeshmem
+	CGO_ENABLED=0 go build -trimpath -ldflags -s -o $(LIB_DIR)/lib/moeshmem-engine ./cmd/libmoeshmem/engine
+	@rm -f $(LIB_DIR)/lib/*.h
+	ln -sf $(LIB_SONAME) $(LIB_DIR)/lib/libmoeshmem.so
+	install -D -m 644 -t $(LIB_DIR)/lib/pkgconfig cmd/libmoeshmem/moeshmem.pc
+	install -D -m 644 -t $(LIB_DIR)/include cmd/libmoeshmem/include/moeshmem.h
+	install -D -m 644 -t $(LIB_DIR)/include/moeshmem kernels/include/moeshmem/*.h
+
+install: lib
+	install -D -t $(DESTDIR)$(PREFIX)/lib $(LIB_DIR)/lib/$(LIB_SONAME) $(LIB_DIR)/lib/moeshmem-engine
+	ln -sf $(LIB_SONAME) $(DESTDIR)$(PREFIX)/lib/libmoeshmem.so
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/pkgconfig $(LIB_DIR)/lib/pkgconfig/moeshmem.pc
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include $(LIB_DIR)/include/moeshmem.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/moeshmem $(LIB_DIR)/include/moeshmem/*.h
+
+# Installs into a temporary folder, and builds and runs C programs against that.
+test-lib:
+	cmd/libmoeshmem/test/run

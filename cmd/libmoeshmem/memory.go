@@ -1,0 +1,92 @@
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"fmt"
+	"math"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// wrap takes the caller's word that bytes lie at p, in the memory of the PE's back end. NULL gives
+// the empty buffer, which a call refuses by name if it needs more.
+func (pe *member) wrap(p unsafe.Pointer, bytes int64) shmem.Buffer {
+	const addressSpace = 1 << 47
+	switch {
+	case p == nil || bytes == 0:
+		return shmem.Buffer{}
+	case bytes < 0 || bytes > addressSpace:
+		return shmem.Buffer{}.Slice(0, math.MaxInt64) // every call refuses it
+	case pe.Device() != nil:
+		return shmem.DeviceBuffer(hip.Ptr(uintptr(p)), bytes)
+	}
+	return shmem.HostBuffer(unsafe.Slice((*byte)(p), bytes))
+}
+
+// need is wrap for calls that would take NULL for nothing to do.
+func (pe *member) need(name string, p unsafe.Pointer, bytes C.int64_t) (shmem.Buffer, error) {
+	if bytes < 0 {
+		return shmem.Buffer{}, fmt.Errorf("moeshmem: %s has %d bytes: give 0 or more", name, bytes)
+	}
+	if p == nil && bytes > 0 {
+		return shmem.Buffer{}, missing(name)
+	}
+	return pe.wrap(p, int64(bytes)), nil
+}
+
+// pointer returns where the PE's back end finds b. The library maps all such memory itself, so
+// none of it is Go's.
+func pointer(b shmem.Buffer) unsafe.Pointer {
+	if b.Len() == 0 {
+		return nil
+	}
+	if at := b.DevicePtr(); at != 0 {
+		return unsafe.Add(nil, at)
+	}
+	return unsafe.Pointer(unsafe.SliceData(shmem.View[byte](b)))
+}
+
+// setPointer stores an integer, so that the collector never looks at what the caller's variable held.
+func setPointer(to *unsafe.Pointer, b shmem.Buffer) {
+	*(*uintptr)(unsafe.Pointer(to)) = uintptr(pointer(b))
+}
+
+//export moeshmem_alloc
+func moeshmem_alloc(handle C.moeshmem_pe, bytes C.int64_t, memory *unsafe.Pointer) C.moeshmem_status {
+	return onPE(handle, func(pe *member) error {
+		if memory == nil {
+			return missing("memory")
+		}
+		b, err := pe.Alloc(int64(bytes))
+		setPointer(memory, b)
+		return err
+	})
+}
+
+//export moeshmem_release
+func moeshmem_release(handle C.moeshmem_pe, memory unsafe.Pointer, bytes C.int64_t) C.moeshmem_status {
+	return onPE(handle, func(pe *member) error { return pe.Release(pe.wrap(memory, int64(bytes))) })
+}
+
+//export moeshmem_copy
+func moeshmem_copy(handle C.moeshmem_pe, dst unsafe.Pointer, src *C.const_void, bytes C.int64_t) C.moeshmem_status {
+	return onPE(handle, func(pe *member) error {
+		// A GPU's driver tells host addresses from its own.
+		to, from, err := pe.pair(dst, src, bytes)
+		if err != nil {
+			return err
+		}
+		return pe.Copy(to, from)
+	})
+}
+
+func (pe *member) pair(dst unsafe.Pointer, src *C.const_void, bytes C.int64_t) (to, from shmem.Buffer, err error) {
+	if to, err = pe.need("dst", dst, bytes); err == nil {
+		from, err = pe.need("src", unsafe.Pointer(src), bytes)
+	}
+	return to, from, err
+}

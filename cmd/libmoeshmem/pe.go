@@ -1,0 +1,198 @@
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// member is what a moeshmem_pe names.
+type member struct {
+	*shmem.PE
+	life
+	// inTurn has collective calls come one at a time, as the PE requires.
+	inTurn sync.Mutex
+	// owned has the handles that end with the PE. inTurn guards it.
+	owned map[uint64]bool
+}
+
+// closeOwned ends one of them with a collective call, unless it or the PE has ended already.
+func (pe *member) closeOwned(id uint64, call func() error) (err error) {
+	_ = pe.during("PE", func() error {
+		pe.inTurn.Lock()
+		defer pe.inTurn.Unlock()
+		delete(pe.owned, id)
+		handles.Delete(id)
+		err = call()
+		return nil
+	})
+	return err
+}
+
+func onPE(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
+	return guard(func() error {
+		pe, err := find[member]("PE", uint64(handle.id))
+		if err != nil {
+			return err
+		}
+		return pe.during("PE", func() error { return call(pe) })
+	})
+}
+
+func collectively(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
+	return onPE(handle, func(pe *member) error {
+		pe.inTurn.Lock()
+		defer pe.inTurn.Unlock()
+		return call(pe)
+	})
+}
+
+func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
+	c := onHeap[C.moeshmem_pe_config]()
+	if err := read("config", from, c); err != nil {
+		return shmem.Config{}, err
+	}
+	config := shmem.Config{
+		PEs: int(c.pes), Rank: int(c.rank), HeapBytes: int64(c.heap_bytes),
+		Backend:       choose(c.backend, "", shmem.CPU, shmem.GPU, shmem.Auto),
+		Heap:          choose(c.heap, "", shmem.DeviceHeap, shmem.HostHeap),
+		SDMA:          choose(c.sdma, "", shmem.SDMAAuto, shmem.SDMAAlways, shmem.SDMAOff),
+		SDMAThreshold: int64(c.sdma_threshold), Timeout: time.Duration(c.timeout_ns),
+	}
+	if c.device_count != 0 && (c.devices == nil || c.device_count < 0) {
+		return config, fmt.Errorf("moeshmem: config->device_count is %d: give that many config->devices", c.device_count)
+	}
+	for _, ordinal := range unsafe.Slice(c.devices, c.device_count) {
+		config.Devices = append(config.Devices, int(ordinal))
+	}
+	if c.all_gather != nil {
+		config.AllGather = func(mine []byte) ([][]byte, error) {
+			all := make([]byte, config.PEs*len(mine))
+			theirs := *(*C.uintptr_t)(unsafe.Pointer(&c.all_gather_context))
+			if code := C.bridge_all_gather(c.all_gather, theirs, unsafe.Pointer(&mine[0]), unsafe.Pointer(&all[0]), C.size_t(len(mine))); code != 0 {
+				return nil, fmt.Errorf("it returned %d", code)
+			}
+			return slices.Collect(slices.Chunk(all, len(mine))), nil
+		}
+	}
+	return config, nil
+}
+
+// onHeap keeps a value off the stack, where the runtime takes a small integer in a pointer for corruption.
+//
+//go:noinline
+func onHeap[T any]() *T { return new(T) }
+
+//export moeshmem_pe_open
+func moeshmem_pe_open(from *C.const_pe_config, handle *C.moeshmem_pe) C.moeshmem_status {
+	return guard(func() error {
+		if handle == nil {
+			return missing("pe")
+		}
+		handle.id = 0
+		config, err := peConfig(from)
+		if err != nil {
+			return err
+		}
+		var pe *shmem.PE
+		if err = adoptEnvironment(); err == nil {
+			pe, err = shmem.Init(context.Background(), config)
+		}
+		if err != nil {
+			return fmt.Errorf("%w: %w", errStart, err)
+		}
+		handle.id = C.uint64_t(register(&member{PE: pe, owned: map[uint64]bool{}}))
+		return nil
+	})
+}
+
+//export moeshmem_pe_describe
+func moeshmem_pe_describe(handle C.moeshmem_pe, to *C.moeshmem_pe_info) C.moeshmem_status {
+	return onPE(handle, func(pe *member) error {
+		theirs, err := bytesOf("info", to)
+		if err != nil {
+			return err
+		}
+		info := C.moeshmem_pe_info{
+			rank: C.int64_t(pe.Rank()), pes: C.int64_t(pe.Size()), device: -1,
+			uses_packets: flag(pe.UsesPackets()), stream: C.moeshmem_stream(pe.Stream()),
+			fp8: flag(pe.Device().FP8() == hip.FNUZ),
+		}
+		if device := pe.Device(); device != nil {
+			info.device = C.int64_t(device.Ordinal)
+		}
+		write(theirs, &info)
+		return nil
+	})
+}
+
+func flag(set bool) C.int64_t {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+//export moeshmem_barrier
+func moeshmem_barrier(handle C.moeshmem_pe) C.moeshmem_status {
+	return collectively(handle, func(pe *member) error { return pe.Barrier() })
+}
+
+//export moeshmem_pe_abort
+func moeshmem_pe_abort(handle C.moeshmem_pe, reason *C.const_char) C.moeshmem_status {
+	// It takes no lock, as the calls that it is meant to end hold them.
+	return guard(func() error {
+		pe, err := find[member]("PE", uint64(handle.id))
+		if err == nil {
+			pe.Abort(errors.New(C.GoString(reason)))
+		}
+		return err
+	})
+}
+
+func (pe *member) leave() error {
+	return pe.end(func() error {
+		for id := range pe.owned {
+			handles.Delete(id)
+		}
+		if err := pe.Barrier(); !errors.Is(err, shmem.ErrAborted) {
+			return err
+		}
+		return nil
+	})
+}
+
+//export moeshmem_pe_leave
+func moeshmem_pe_leave(handle C.moeshmem_pe) C.moeshmem_status {
+	return guard(func() error {
+		pe, err := find[member]("PE", uint64(handle.id))
+		if err != nil {
+			return err
+		}
+		return pe.leave()
+	})
+}
+
+//export moeshmem_pe_close
+func moeshmem_pe_close(handle C.moeshmem_pe) C.moeshmem_status {
+	return guard(func() error {
+		pe, err := find[member]("PE", uint64(handle.id))
+		if err != nil || !handles.CompareAndDelete(uint64(handle.id), pe) {
+			return nil
+		}
+		err = pe.leave()
+		// The PEs have met for the last time, so Close must not wait for another meeting.
+		pe.Abort(errors.New("it was closed"))
+		return errors.Join(err, pe.Close())
+	})
+}

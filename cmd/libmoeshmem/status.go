@@ -1,0 +1,83 @@
+package main
+
+// #cgo CFLAGS: -Wall -Werror
+// #include "bridge.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+var (
+	errClosed   = errors.New("is closed, or was never opened")
+	errStart    = errors.New("moeshmem: the PE did not start")
+	errInternal = errors.New("moeshmem: the call crashed, so check its pointers and close the PE")
+)
+
+// guard runs an exported function. It is on the caller's thread, whose last error it sets.
+func guard(call func() error) (status C.moeshmem_status) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			status = fail(fmt.Errorf("%w: %v", errInternal, cause))
+		}
+	}()
+	if err := call(); err != nil {
+		return fail(err)
+	}
+	return C.MOESHMEM_OK
+}
+
+func fail(err error) C.moeshmem_status {
+	text := err.Error()
+	C.bridge_set_error((*C.char)(unsafe.Pointer(unsafe.StringData(text))), C.size_t(len(text)))
+	return statusOf(err)
+}
+
+func is[T error](err error) bool {
+	_, found := errors.AsType[T](err)
+	return found
+}
+
+// statusOf gives the gravest status that fits, since errors wrap each other.
+func statusOf(err error) C.moeshmem_status {
+	switch {
+	case errors.Is(err, errInternal):
+		return C.MOESHMEM_INTERNAL
+	case errors.Is(err, errClosed), errors.Is(err, shmem.ErrClosed), errors.Is(err, dispatch.ErrClosed):
+		return C.MOESHMEM_CLOSED
+	case errors.Is(err, shmem.ErrAborted):
+		return C.MOESHMEM_ABORTED
+	case errors.Is(err, dispatch.ErrBroken):
+		return C.MOESHMEM_BROKEN
+	case is[*shmem.TimeoutError](err):
+		return C.MOESHMEM_TIMEOUT
+	case errors.Is(err, hip.ErrNoGPU), is[*hip.Error](err):
+		return C.MOESHMEM_DEVICE
+	case is[*shmem.MismatchError](err):
+		return C.MOESHMEM_MISMATCH
+	case errors.Is(err, errStart):
+		return C.MOESHMEM_START
+	case is[*heap.FullError](err):
+		return C.MOESHMEM_HEAP_FULL
+	case errors.Is(err, dispatch.ErrOutOfOrder):
+		return C.MOESHMEM_OUT_OF_ORDER
+	case is[*dispatch.IDError](err):
+		return C.MOESHMEM_BAD_ID
+	case is[*dispatch.TokenCountError](err):
+		return C.MOESHMEM_TOKEN_COUNT
+	case is[*dispatch.CapacityError](err):
+		return C.MOESHMEM_CAPACITY
+	case is[*dispatch.PeerError](err), errors.Is(err, dispatch.ErrBatchFailed):
+		return C.MOESHMEM_BATCH_FAILED
+	}
+	return C.MOESHMEM_INVALID
+}

@@ -1,0 +1,133 @@
+// What only C can get wrong: sizes, NULL, handles and threads. One PE, on either back end.
+#include <moeshmem.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static int failures;
+
+static void expect_at(int line, moeshmem_status got, moeshmem_status wanted, const char* words) {
+  if (got == wanted && strstr(moeshmem_last_error(), words)) return;
+  fprintf(stderr, "line %d: status %d, not %d with \"%s\": %s\n", line, got, wanted, words,
+          moeshmem_last_error());
+  failures++;
+}
+#define REFUSED(call, status, words) expect_at(__LINE__, call, status, words)
+#define WORKS(call) REFUSED(call, MOESHMEM_OK, "")
+#define HOLDS(condition) WORKS((condition) ? MOESHMEM_OK : MOESHMEM_INVALID)
+
+static int gather_alone(void* context, const void* mine, void* all, size_t bytes) {
+  memcpy(all, mine, bytes);
+  return (int)(intptr_t)context;
+}
+
+static const moeshmem_pe_config alone = {
+    .size = sizeof alone, .all_gather = gather_alone, .pes = 1, .heap_bytes = 1 << 20};
+static const moeshmem_exchange_config small = {
+    .size = sizeof small, .hidden = 8, .experts = 2, .top_k = 1, .max_tokens = 1};
+
+static void test_start(void) {
+  moeshmem_pe pe;
+  moeshmem_pe_config config = alone;
+  REFUSED(moeshmem_pe_open(NULL, &pe), MOESHMEM_INVALID, "config is NULL");
+  REFUSED(moeshmem_pe_open(&config, NULL), MOESHMEM_INVALID, "pe is NULL");
+  config.all_gather_context = (void*)7;
+  REFUSED(moeshmem_pe_open(&config, &pe), MOESHMEM_START, "returned 7");
+  config = alone;
+  config.backend = 9;
+  REFUSED(moeshmem_pe_open(&config, &pe), MOESHMEM_START, "Backend");
+  setenv("MOESHMEM_TIMEOUT", "soon", 1);  // after the library was loaded
+  REFUSED(moeshmem_pe_open(&alone, &pe), MOESHMEM_START, "soon");
+  unsetenv("MOESHMEM_TIMEOUT");
+}
+
+static void test_versions(void) {
+  struct {
+    moeshmem_exchange_config known;
+    int64_t later;
+  } newer = {small, 0};
+  moeshmem_exchange_plan plan = {.size = sizeof plan};
+  newer.known.size = sizeof newer;
+  WORKS(moeshmem_plan(&newer.known, 0, 1, 0, &plan));
+  newer.later = 1;
+  REFUSED(moeshmem_plan(&newer.known, 0, 1, 0, &plan), MOESHMEM_INVALID, "newer");
+
+  moeshmem_exchange_config older = small;
+  older.size = offsetof(moeshmem_exchange_config, layout);
+  older.layout = 99;  // past its end, so unread
+  moeshmem_exchange_plan shorter = {.size = offsetof(moeshmem_exchange_plan, private_bytes),
+                                    .private_bytes = -1};
+  WORKS(moeshmem_plan(&older, 0, 1, 0, &shorter));
+  HOLDS(shorter.heap_bytes == plan.heap_bytes && shorter.private_bytes == -1);
+  older.size = 0;
+  REFUSED(moeshmem_plan(&older, 0, 1, 0, &plan), MOESHMEM_INVALID, "sizeof");
+}
+
+static void* fail_elsewhere(void* unused) {
+  REFUSED(moeshmem_barrier((moeshmem_pe){0}), MOESHMEM_CLOSED, "PE 0");
+  return unused;
+}
+
+static void test_errors_belong_to_threads(void) {
+  pthread_t thread;
+  REFUSED(moeshmem_plan(NULL, 0, 1, 0, NULL), MOESHMEM_INVALID, "config is NULL");
+  pthread_create(&thread, NULL, fail_elsewhere, NULL);
+  pthread_join(thread, NULL);
+  HOLDS(strstr(moeshmem_last_error(), "config is NULL"));
+}
+
+static void test_batches(moeshmem_pe pe, const moeshmem_pe_info* info) {
+  moeshmem_exchange ex, other;
+  WORKS(moeshmem_exchange_open(pe, &small, &ex));
+  WORKS(moeshmem_exchange_open(pe, &small, &other));
+  void* zeros;
+  WORKS(moeshmem_alloc(pe, 64, &zeros));
+  WORKS(moeshmem_copy(pe, zeros, (char[64]){0}, 64));
+  moeshmem_tokens tokens = {.size = sizeof tokens, .count = 1, .ids = zeros, .weights = zeros};
+  moeshmem_batch batch = {.size = sizeof batch}, stale = batch, foreign = batch;
+  moeshmem_output out = {.size = sizeof out};
+  moeshmem_stream stream = info->stream;
+
+  REFUSED(moeshmem_dispatch(ex, stream, &tokens, &batch), MOESHMEM_INVALID, "Rows");
+  moeshmem_exchange_wait(ex, stream);
+  REFUSED(moeshmem_combine(ex, stream, &batch, &out), MOESHMEM_OUT_OF_ORDER, "batch");
+  tokens.rows = zeros;
+  WORKS(moeshmem_dispatch(other, stream, &tokens, &foreign));
+  WORKS(moeshmem_dispatch(ex, stream, &tokens, &stale));
+  REFUSED(moeshmem_combine(ex, stream, &foreign, &out), MOESHMEM_OUT_OF_ORDER, "this exchange");
+  WORKS(moeshmem_dispatch(ex, stream, &tokens, &batch));
+  REFUSED(moeshmem_combine(ex, stream, &stale, &out), MOESHMEM_OUT_OF_ORDER, "released");
+  REFUSED(moeshmem_combine(ex, stream, &batch, &out), MOESHMEM_INVALID, "output");
+  out.rows = zeros;
+  WORKS(moeshmem_combine(ex, stream, &batch, &out));
+  WORKS(moeshmem_exchange_wait(ex, stream));
+
+  WORKS(moeshmem_exchange_close(ex));
+  WORKS(moeshmem_exchange_close(ex));
+  REFUSED(moeshmem_dispatch(ex, stream, &tokens, &batch), MOESHMEM_CLOSED, "exchange");
+  REFUSED(moeshmem_barrier((moeshmem_pe){other.id}), MOESHMEM_CLOSED, "PE");
+  if (info->device < 0) {
+    tokens.rows = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REFUSED(moeshmem_dispatch(other, stream, &tokens, &batch), MOESHMEM_INTERNAL, "pointers");
+  }
+  WORKS(moeshmem_pe_leave(pe));
+  REFUSED(moeshmem_exchange_check(other), MOESHMEM_CLOSED, "exchange");
+}
+
+int main(void) {
+  HOLDS(moeshmem_abi_version() == MOESHMEM_ABI_VERSION);
+  test_start();
+  test_versions();
+  test_errors_belong_to_threads();
+  moeshmem_pe pe;
+  moeshmem_pe_info info = {.size = sizeof info};
+  WORKS(moeshmem_pe_open(&alone, &pe));
+  WORKS(moeshmem_pe_describe(pe, &info));
+  test_batches(pe, &info);
+  WORKS(moeshmem_pe_close(pe));
+  WORKS(moeshmem_pe_close(pe));
+  REFUSED(moeshmem_barrier(pe), MOESHMEM_CLOSED, "PE");
+  return failures != 0;
+}
