@@ -1,0 +1,51 @@
+"""Expert dispatch and combine for PyTorch, on one-sided puts. docs/serving.md is the manual."""
+
+from ._library import get_include
+from .batch import Batch
+from .config import Config
+from .errors import (
+    AbortedError,
+    ArgumentError,
+    BatchFailedError,
+    BrokenError,
+    CapacityError,
+    ClosedError,
+    DeviceError,
+    Error,
+    ExpertIdError,
+    HeapFullError,
+    InternalError,
+    MismatchError,
+    OutOfOrderError,
+    PeerTimeoutError,
+    StartError,
+    TokenCountError,
+    UnsupportedError,
+)
+from .exchange import Exchange
+from .pe import PE
+
+__all__ = [
+    "PE",
+    "AbortedError",
+    "ArgumentError",
+    "Batch",
+    "BatchFailedError",
+    "BrokenError",
+    "CapacityError",
+    "ClosedError",
+    "Config",
+    "DeviceError",
+    "Error",
+    "Exchange",
+    "ExpertIdError",
+    "HeapFullError",
+    "InternalError",
+    "MismatchError",
+    "OutOfOrderError",
+    "PeerTimeoutError",
+    "StartError",
+    "TokenCountError",
+    "UnsupportedError",
+    "get_include",
+]

@@ -1,0 +1,94 @@
+"""moeshmem.h in ctypes. A test compares the two."""
+
+import ctypes
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from typing import Any
+
+from . import errors
+
+VERSION = 1
+
+ERRORS: dict[int, type[errors.Error]] = {
+    1: errors.ArgumentError,
+    2: errors.ClosedError,
+    3: errors.StartError,
+    4: errors.DeviceError,
+    5: errors.HeapFullError,
+    6: errors.MismatchError,
+    7: errors.OutOfOrderError,
+    8: errors.ExpertIdError,
+    9: errors.TokenCountError,
+    10: errors.CapacityError,
+    11: errors.BatchFailedError,
+    12: errors.PeerTimeoutError,
+    13: errors.BrokenError,
+    14: errors.AbortedError,
+    15: errors.InternalError,
+}
+
+BACKENDS = {"cpu": 1, "cuda": 2}
+HEAPS = {None: 0, "device": 1, "host": 2}
+SDMA_MODES = {None: 0, "auto": 1, "always": 2, "off": 3}
+LAYOUTS = {"rank": 0, "expert": 1}
+ROW_KINDS = {"bf16": 0, "fp8": 1, "opaque": 2}
+FP8_FORMATS = {"e4m3fn": 0, "e4m3fnuz": 1}
+
+AllGather = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_size_t)
+
+STRUCTURES: dict[str, Any] = {}
+
+
+def _structure(name: str, fields: str) -> Any:
+    """Every field has 8 bytes, so addresses are integers too."""
+    members = [(field, c_int64) for field in ["size", *fields.split()]]
+    made: Any = type(name, (ctypes.Structure,), {"_fields_": members})
+    made.SIZE = ctypes.sizeof(made)
+    STRUCTURES[name] = made
+    return made
+
+
+PEConfig = _structure(
+    "moeshmem_pe_config",
+    "all_gather all_gather_context rank pes backend heap_bytes heap sdma sdma_threshold timeout_ns"
+    " devices device_count",
+)
+PEInfo = _structure("moeshmem_pe_info", "rank pes device uses_packets stream fp8")
+ExchangeConfig = _structure(
+    "moeshmem_exchange_config",
+    "hidden experts top_k max_tokens layout rows row_bytes scale_bytes alignment capacity lanes"
+    " workgroups",
+)
+ExchangePlan = _structure(
+    "moeshmem_exchange_plan", "heap_bytes private_bytes first_expert local_experts"
+)
+Tokens = _structure("moeshmem_tokens", "count lane rows scales ids wide_ids weights")
+Batch = _structure(
+    "moeshmem_batch",
+    "id capacity rows row_stride scales scale_stride ids weights counts offsets results",
+)
+Output = _structure("moeshmem_output", "rows")
+
+# A handle is a structure of one integer, which is passed as the integer is.
+Handle = c_uint64
+_stream = c_uint64
+_to = ctypes.POINTER
+
+CALLS: dict[str, list[Any]] = {
+    "pe_open": [_to(PEConfig), _to(Handle)],
+    "pe_describe": [Handle, _to(PEInfo)],
+    "barrier": [Handle],
+    "pe_abort": [Handle, c_char_p],
+    "pe_leave": [Handle],
+    "pe_close": [Handle],
+    "plan": [_to(ExchangeConfig), c_int64, c_int64, c_int64, _to(ExchangePlan)],
+    "exchange_open": [Handle, _to(ExchangeConfig), _to(Handle)],
+    "exchange_close": [Handle],
+    "exchange_check": [Handle],
+    "exchange_wait": [Handle, _stream],
+    "dispatch": [Handle, _stream, _to(Tokens), _to(Batch)],
+    "dispatch_send": [Handle, _stream, _to(Tokens), _to(Batch)],
+    "dispatch_receive": [Handle, _stream, _to(Batch)],
+    "combine": [Handle, _stream, _to(Batch), _to(Output)],
+    "combine_send": [Handle, _stream, _to(Batch)],
+    "combine_receive": [Handle, _stream, _to(Batch), _to(Output)],
+}

@@ -1,0 +1,44 @@
+"""The process groups from which a PE can start."""
+
+import ctypes
+from typing import Any
+
+import torch.distributed as dist
+
+from . import _abi
+from .errors import ArgumentError
+
+
+class Introduction:
+    """A group's all-gather as a C function."""
+
+    def __init__(self, group: Any) -> None:
+        self.failure: BaseException | None = None
+        self._group = group
+        if isinstance(group, dist.ProcessGroup):
+            self.rank, self.size = group.rank(), group.size()
+        elif hasattr(group, "Get_rank"):
+            self.rank, self.size = group.Get_rank(), group.Get_size()
+        else:
+            raise ArgumentError(
+                f"group is {group!r}: give a torch.distributed group or an mpi4py communicator"
+                " that this process belongs to"
+            )
+        self._function = _abi.AllGather(self._call)
+        self.address = ctypes.cast(self._function, ctypes.c_void_p).value
+
+    def _gather(self, mine: bytes) -> list[bytes]:
+        if not isinstance(self._group, dist.ProcessGroup):
+            return list(self._group.allgather(mine))
+        gathered = [b""] * self.size
+        dist.all_gather_object(gathered, mine, self._group)
+        return gathered
+
+    def _call(self, _context: int, mine: int, everyone: int, size: int) -> int:
+        try:
+            gathered = b"".join(self._gather(ctypes.string_at(mine, size)))
+            ctypes.memmove(everyone, gathered, min(len(gathered), size * self.size))
+        except BaseException as error:  # it cannot cross C, so the PE raises it afterwards
+            self.failure = error
+            return 1
+        return 0

@@ -1,0 +1,154 @@
+"""A process's membership of a job."""
+
+import ctypes
+import weakref
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+import torch.distributed as dist
+
+from . import _abi, _tensors
+from ._group import Introduction
+from ._library import calls, check, enumerator, integer
+from .errors import ArgumentError, ClosedError, DeviceError
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class _Memory:
+    """Lives as long as any tensor that wraps a PE's memory."""
+
+
+# PEs that are closed, but whose memory a tensor may still wrap. Freeing waits for the GPU and would
+# spoil a graph's capture, so it is done as PEs open and close, and never by the garbage collector.
+_left: dict[int, "weakref.ref[_Memory]"] = {}
+
+
+def _free_unused() -> None:
+    for handle, memory in list(_left.items()):
+        if memory() is None and _left.pop(handle, None) is not None:
+            check(calls.pe_close(handle))
+
+
+def choose_device(device: torch.device | str | None) -> torch.device:
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except (RuntimeError, TypeError) as error:
+        raise ArgumentError(f"device is {device!r}: {error}") from None
+    enumerator("device", chosen.type, _abi.BACKENDS)
+    if chosen.type == "cpu":
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise DeviceError(f"device is {chosen}, but PyTorch sees no GPU: use 'cpu'")
+    current = torch.cuda.current_device()
+    return torch.device("cuda", current if chosen.index is None else chosen.index)
+
+
+class PE:
+    """This process as one processing element of a job, with its symmetric heap.
+
+    Opening and closing are collective. `group` is a `torch.distributed` group on one machine, of
+    any back end, or an mpi4py communicator; it is used only here. The default is the world, or
+    without `torch.distributed` the launcher's environment. `device` is by default the current GPU,
+    or the CPU if there is none. A setting left out takes its MOESHMEM_ variable, or its default.
+    """
+
+    rank: int
+    size: int
+    device: torch.device
+    uses_packets: bool
+    fp8: torch.dtype
+    """The device's own FP8, which is what its FP8 rows hold."""
+
+    def __init__(
+        self,
+        group: Any = None,
+        *,
+        device: torch.device | str | None = None,
+        heap_bytes: int = 0,
+        heap: Literal["device", "host"] | None = None,
+        sdma: Literal["auto", "always", "off"] | None = None,
+        sdma_threshold: int = 0,
+        timeout: float = 0,
+    ) -> None:
+        self.device = choose_device(device)
+        if not isinstance(timeout, int | float) or not 0 <= timeout < 1e9:
+            raise ArgumentError(f"timeout is {timeout!r}: give a number of seconds")
+        ordinal = ctypes.c_int32(self.device.index or 0)
+        config = _abi.PEConfig(
+            _abi.PEConfig.SIZE,
+            backend=_abi.BACKENDS[self.device.type],
+            heap_bytes=integer("heap_bytes", heap_bytes),
+            heap=enumerator("heap", heap, _abi.HEAPS),
+            sdma=enumerator("sdma", sdma, _abi.SDMA_MODES),
+            sdma_threshold=integer("sdma_threshold", sdma_threshold),
+            timeout_ns=round(timeout * 1e9),
+            devices=ctypes.addressof(ordinal),
+            device_count=1,
+        )
+        _free_unused()
+        self._handle = self._join(dist.group.WORLD if group is None else group, config)
+        self._memory: _Memory | None = _Memory()
+        self._stream = _tensors.stream_getter(self.device)
+        # Tensors that others keep for reuse, which must not keep the memory after `close`.
+        self._caches: dict[int, dict[Any, Any]] = {}
+        info = _abi.PEInfo(_abi.PEInfo.SIZE)
+        check(calls.pe_describe(self._handle, info))
+        self.rank, self.size, self.uses_packets = info.rank, info.pes, bool(info.uses_packets)
+        self.fp8 = getattr(torch, "float8_" + list(_abi.FP8_FORMATS)[info.fp8])
+
+    @staticmethod
+    def _join(group: Any, config: Any) -> int:
+        handle = _abi.Handle()
+        introduction = None if group is None else Introduction(group)
+        if introduction:
+            config.all_gather = introduction.address
+            config.rank, config.pes = introduction.rank, introduction.size
+        status = calls.pe_open(config, handle)
+        if introduction and introduction.failure:
+            raise introduction.failure
+        check(status)
+        return handle.value
+
+    def _wrap(self, start: int, size: int) -> torch.Tensor:
+        if self._memory is None:
+            raise ClosedError("the PE is closed")
+        return _tensors.wrap(start, size, self.device, self._memory)
+
+    def barrier(self) -> None:
+        """Waits, on the host, for every PE to call it."""
+        check(calls.barrier(self._handle))
+
+    def abort(self, reason: str) -> None:
+        """Ends every wait of every PE with AbortedError, so that none has to time out."""
+        check(calls.pe_abort(self._handle, str(reason).encode(errors="replace")))
+
+    def close(self) -> None:
+        """Waits for the device and for every PE, and closes the PE and all that was made on it.
+
+        Tensors that wrap its memory stay safe to touch. That memory is then freed once they are
+        gone, when any PE next opens or closes. Closing twice is harmless.
+        """
+        if self._memory is None:
+            return
+        _left[self._handle], self._memory = weakref.ref(self._memory), None
+        for cache in self._caches.values():
+            cache.clear()
+        self._synchronize()
+        try:
+            check(calls.pe_leave(self._handle))
+        finally:
+            _free_unused()
+
+    def _synchronize(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if error is not None and self._memory is not None:
+            self.abort(repr(error))
+        self.close()

@@ -1,0 +1,163 @@
+import dataclasses
+import os
+import weakref
+
+import pytest
+import torch
+
+import moeshmem
+from workload import expert, layer, make_tokens, raises, same
+
+CONFIG = moeshmem.Config(hidden=64, experts=16, top_k=2, max_tokens=8, layout="expert")
+
+
+@pytest.fixture
+def exchange(pe):
+    with moeshmem.Exchange(pe, CONFIG) as exchange:
+        yield exchange
+
+
+@pytest.fixture
+def tokens(pe):
+    return make_tokens(CONFIG, pe.rank, count=8).to(pe.device)
+
+
+def compute(exchange, tokens):
+    batch = exchange.dispatch(*tokens)
+    batch.results.copy_(expert(batch.rows, batch.ids))
+    return batch
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "kind", "words"),
+    [
+        ("rows", lambda t: t.float(), moeshmem.ArgumentError, "rows is torch.float32"),
+        ("rows", lambda t: t[:, :32], moeshmem.ArgumentError, r"rows has shape \[8, 32\]"),
+        ("rows", lambda t: t[0, 0], moeshmem.ArgumentError, r"rows has shape \[\]"),
+        ("rows", lambda t: t.T.contiguous().T, moeshmem.ArgumentError, "rows has strides"),
+        ("rows", lambda t: t.to("meta"), moeshmem.ArgumentError, "rows is on meta"),
+        ("rows", lambda t: t.tolist(), moeshmem.ArgumentError, "rows is list"),
+        ("ids", lambda t: t[:7], moeshmem.ArgumentError, r"ids has shape \[7, 2\]"),
+        ("ids", lambda t: t.short(), moeshmem.ArgumentError, "ids is torch.int16"),
+        ("ids", lambda t: t + 17, moeshmem.ExpertIdError, "PE 0, token"),
+        ("weights", lambda t: t.to_sparse(), moeshmem.ArgumentError, "weights is sparse"),
+    ],
+)
+def test_one_ranks_bad_tokens_fail_the_batch_and_the_next_works(
+    pe, exchange, tokens, name, spoil, kind, words
+):
+    if pe.rank == 0:
+        with raises(kind, words):
+            exchange.dispatch(*tokens._replace(**{name: spoil(getattr(tokens, name))}))
+            exchange.wait()
+    else:
+        with raises(moeshmem.BatchFailedError, "PE 0"):
+            exchange.dispatch(*tokens)
+            exchange.wait()
+    same(exchange.combine(compute(exchange, tokens)), layer(tokens))
+
+
+def test_too_many_tokens(pe, exchange):
+    with raises(moeshmem.TokenCountError, "9 tokens"):
+        exchange.dispatch(*make_tokens(CONFIG, pe.rank, count=9).to(pe.device))
+
+
+def test_a_refused_output_can_be_given_again(exchange, tokens):
+    batch = compute(exchange, tokens)
+    with raises(moeshmem.ArgumentError, "out is torch.float32"):
+        exchange.combine(batch, tokens.rows.float())
+    same(exchange.combine(batch), layer(tokens))
+
+
+def test_stale_and_foreign_batches(pe, exchange, tokens):
+    stale = exchange.dispatch(*tokens)
+    fresh = exchange.dispatch(*tokens)
+    with raises(moeshmem.OutOfOrderError, "batch 1 was released"):
+        exchange.combine(stale)
+    with raises(moeshmem.ArgumentError, "batch is NoneType"):
+        exchange.combine(None)
+    with raises(moeshmem.ArgumentError, "lane is 1"):
+        exchange.dispatch(*tokens, lane=1)
+    with moeshmem.Exchange(pe, CONFIG) as other, raises(moeshmem.OutOfOrderError, "this exchange"):
+        other.combine(fresh)
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "words"),
+    [
+        ({"hidden": 7}, moeshmem.ArgumentError, "Hidden is 7"),
+        ({"top_k": 2.0}, moeshmem.ArgumentError, "top_k is 2.0"),
+        ({"top_k": 2**64 + 2}, moeshmem.ArgumentError, "top_k is 1844"),
+        ({"layout": "flat"}, moeshmem.ArgumentError, "layout is 'flat'"),
+        ({"hidden": 32768, "max_tokens": 65536}, moeshmem.HeapFullError, "lower MaxTokens"),
+    ],
+)
+def test_bad_shapes(pe, change, kind, words):
+    with raises(kind, words):
+        moeshmem.Exchange(pe, dataclasses.replace(CONFIG, **change))
+
+
+def test_ranks_that_disagree(pe, several):
+    with raises(moeshmem.MismatchError, "Hidden:64.*Hidden:72"):
+        moeshmem.Exchange(pe, dataclasses.replace(CONFIG, hidden=64 + 8 * pe.rank))
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"group": "world"}, {"device": "meta"}, {"timeout": -1}, {"sdma": "yes"}]
+)
+def test_bad_settings(arguments):
+    with raises(moeshmem.ArgumentError, next(iter(arguments))):
+        moeshmem.PE(**arguments)
+
+
+def test_an_error_of_the_all_gather_comes_through():
+    class Communicator:
+        Get_rank, Get_size = staticmethod(lambda: 0), staticmethod(lambda: 1)
+
+        def allgather(self, _):
+            raise ConnectionError("no route")
+
+    with raises(ConnectionError, "no route"):
+        moeshmem.PE(Communicator())
+
+
+def test_use_after_close(world, tokens):
+    with moeshmem.PE(world, heap_bytes=1 << 22) as pe:
+        exchange = moeshmem.Exchange(pe, CONFIG)
+        batch = compute(exchange, tokens)
+        kept, memory = batch.rows[1:], weakref.ref(pe._memory)
+        before = kept.clone()
+    for call in (
+        lambda: exchange.dispatch(*tokens),
+        lambda: exchange.combine(batch),
+        lambda: batch.rows,
+        lambda: moeshmem.Exchange(pe, CONFIG),
+        pe.barrier,
+    ):
+        with raises(moeshmem.ClosedError, "closed"):
+            call()
+    exchange.close()
+    same(kept.view(torch.int16), before.view(torch.int16))
+    del kept
+    assert memory() is None
+
+
+def test_a_missing_peer_is_named(world, several, tokens):
+    with moeshmem.PE(world, heap_bytes=1 << 22, timeout=3) as pe:
+        exchange = moeshmem.Exchange(pe, CONFIG)
+        if pe.rank != 0:
+            with raises(moeshmem.PeerTimeoutError, "PE 0"):
+                exchange.dispatch(*tokens)
+                exchange.wait()
+        torch.distributed.barrier()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_refused(pe):
+    if (child := os.fork()) == 0:
+        try:
+            pe.barrier()
+        except moeshmem.StartError:
+            os._exit(0)
+        os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
