@@ -1,6 +1,8 @@
 package shmem
 
 import (
+	"unsafe"
+
 	"golang.org/x/exp/constraints"
 
 	"github.com/moeshmem/moeshmem/hip"
@@ -47,6 +49,15 @@ func (b Buffer) Slice(offset, bytes int64) Buffer {
 		return Buffer{backend.Span{Len: invalidLen}}
 	}
 	return Buffer{b.span.Slice(offset, bytes)}
+}
+
+// Elements returns count elements of type T, from element first on. It is Slice for typed puts and gets.
+func Elements[T Number](b Buffer, first, count int64) Buffer {
+	each := int64(unsafe.Sizeof(T(0)))
+	if first < 0 || count < 0 || max(first, count) > b.Len()/each {
+		return b.Slice(-1, 0)
+	}
+	return b.Slice(first*each, count*each)
 }
 
 const invalidLen = -1

@@ -184,7 +184,7 @@ func (pe *PE) Copy(dst, src Buffer) error {
 	if dst.Len() < src.Len() {
 		return tooShort("Copy", dst, src)
 	}
-	return pe.endpoint.Copy(dst.span.Slice(0, src.Len()), src.span)
+	return pe.guard(func() error { return pe.endpoint.Copy(dst.span.Slice(0, src.Len()), src.span) })
 }
 
 // Fill sets every byte of dst to value, and is ordered as Copy is.
@@ -192,7 +192,7 @@ func (pe *PE) Fill(dst Buffer, value byte) error {
 	if err := pe.copyable("the destination", dst); err != nil {
 		return err
 	}
-	return pe.endpoint.Fill(dst.span, value)
+	return pe.guard(func() error { return pe.endpoint.Fill(dst.span, value) })
 }
 
 func (pe *PE) copyable(name string, b Buffer) error {

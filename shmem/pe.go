@@ -26,8 +26,8 @@ var (
 	// ErrAborted marks the errors of waits that ended because a PE failed, an
 	// engine stopped, or the context was cancelled.
 	ErrAborted = backend.ErrAborted
-	// ErrClosed is the error of a call on a PE that has been closed.
-	ErrClosed = errors.New("shmem: the PE is closed")
+	// ErrClosed is the error of a call on a PE or context that has been closed.
+	ErrClosed = errors.New("shmem: the PE or context is closed")
 )
 
 type holder = backend.Holder
@@ -37,6 +37,7 @@ type holder = backend.Holder
 // in the same order on every PE.
 type PE struct {
 	holder
+	origin
 	endpoint  backend.Endpoint
 	info      *backend.PE
 	gpu       *backend.GPU // nil on the CPU
@@ -51,10 +52,12 @@ type PE struct {
 func newPE(endpoint backend.Endpoint) *PE {
 	info := endpoint.Info()
 	gpu, _ := endpoint.(*backend.GPU)
-	return &PE{
+	pe := &PE{
 		holder: backend.Hold(endpoint), endpoint: endpoint, info: info, gpu: gpu, closed: &info.Closed,
 		allocator: heap.New(uint64(info.HeapBytes)), private: map[uint64]int64{},
 	}
+	pe.origin = origin{pe: pe, issuer: endpoint, whole: true}
+	return pe
 }
 
 // Rank returns this PE's number, from 0.

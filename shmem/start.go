@@ -58,6 +58,9 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 		})
 	}
 	running.Wait()
+	for _, endpoint := range node.Endpoints {
+		endpoint.Info().Retire()
+	}
 	stop()
 	return errors.Join(failure, node.Close())
 }
@@ -135,6 +138,7 @@ func (pe *PE) Close() (err error) {
 	if pe.stop == nil || pe.closed.Swap(true) {
 		return nil
 	}
+	pe.info.Retire()
 	err = pe.endpoint.Quiet()
 	if pe.info.Node.Aborted() != nil || pe.info.Lost() {
 		err = nil

@@ -21,7 +21,7 @@ const (
 	StagingSlots     = 32
 	StagingSlotBytes = 1 << 20
 
-	// HeapReserve bytes at the start of each heap hold the device barrier's words.
+	// HeapReserve bytes at the start of each heap hold the words of teams' barriers.
 	HeapReserve = 4096
 )
 
@@ -41,6 +41,17 @@ const (
 	SignalAdd
 )
 
+// The host's operations on a word.
+const (
+	AtomicAdd = iota
+	AtomicAnd
+	AtomicOr
+	AtomicXor
+	AtomicSet
+	AtomicRead
+	AtomicCompareSwap
+)
+
 // What a Status can report.
 const (
 	FaultTimeout  = iota + 1 // PE did not answer
@@ -52,6 +63,9 @@ const (
 	FaultBroken              // a call on a lane that lost a peer
 	FaultLeft                // PE broke its lane while its results were being read
 	FaultOrder               // graphs replayed a lane's calls out of order
+	FaultWords               // a wait on several words ran out
+	FaultMismatch            // a collective was the call Value here, and Other on PE
+	FaultCounts              // an all-to-all expected Value bytes from PE, which sent Other
 )
 
 // Status is a fault record in pinned host memory, so that the host reads it
@@ -64,6 +78,7 @@ type Status struct {
 	PE     int32
 	Token  int32
 	Value  int64
+	Other  int64 // a second value, for the few faults that need one
 }
 
 // Reporter is what a kernel needs to fill a Status.
@@ -107,14 +122,14 @@ type StagingSlot struct {
 
 // Local is a PE's mutable state in device memory.
 type Local struct {
-	Queues       [MaxPEs]Queue
-	Traffic      [MaxPEs]Traffic
-	Regions      [MaxRegions]Region
-	Slots        [StagingSlots]StagingSlot
-	NextSlot     uint64
-	BarrierEpoch uint64
-	RegionCount  uint32 // slots ever used; a freed one has no bytes
-	Claims       uint32
+	Queues      [MaxPEs]Queue
+	Traffic     [MaxPEs]Traffic
+	Regions     [MaxRegions]Region
+	Slots       [StagingSlots]StagingSlot
+	NextSlot    uint64
+	Barriers    [MaxPEs]uint64 // how many this PE has shared with each, on whatever teams
+	RegionCount uint32         // slots ever used; a freed one has no bytes
+	Claims      uint32
 }
 
 // Context describes a PE to its kernels. It never changes, so kernels take it
@@ -135,27 +150,44 @@ type Context struct {
 	Heaps       [MaxPEs]uint64 `c:"u8*"`
 }
 
+// Team is Size PEs, Stride apart from Start on.
+type Team struct {
+	Start  uint32
+	Stride uint32
+	Size   uint32
+}
+
 // The operations of the kernel behind the host's one-sided calls.
 const (
 	HostPut = iota
 	HostGet
 	HostSignal
-	HostFetchAdd
+	HostAtomic
 	HostWait
-	HostQuiet
+	HostWaitTurn // gives up, with no fault, after Expected nanoseconds
+	HostQuiet    // of the queues to the PEs that have a bit in Value
+	HostBarrier
 )
+
+// HostCall is one of those operations.
+type HostCall struct {
+	Dst      uint64 `c:"u8*"`
+	Src      uint64 `c:"u8*"`
+	Word     uint64 `c:"u64*"`
+	Bytes    uint64 // to move, or in an atomic's word
+	Value    uint64
+	Expected uint64
+	Op       uint32
+	Mode     uint32 // the comparison, or the signal's or atomic's operation
+	PE       uint32
+	Team     Team
+	Fetches  uint32 // the host waits for a result
+	_        uint32
+}
 
 // HostArgs are that kernel's arguments.
 type HostArgs struct {
 	Context Context
-	Dst     uint64 `c:"u8*"`
-	Src     uint64 `c:"u8*"`
-	Word    uint64 `c:"u64*"`
 	Result  uint64 `c:"u64*"`
-	Bytes   uint64
-	Value   uint64
-	Op      uint32
-	Mode    uint32 // the comparison or the signal operation
-	PE      uint32
-	_       uint32
+	Call    HostCall
 }

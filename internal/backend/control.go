@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -33,8 +34,17 @@ type note struct {
 	text   [508]byte
 }
 
-func (n *note) write(text string) { n.length = uint32(copy(n.text[:], text)) }
-func (n *note) bytes() []byte     { return n.text[:min(int(n.length), len(n.text))] }
+// write ends a text that is too long with a digest, so that different texts stay different.
+func (n *note) write(text string) {
+	if len(text) > len(n.text) {
+		digest := sha256.Sum256([]byte(text))
+		end := fmt.Sprintf("... (digest %x)", digest[:8])
+		text = text[:len(n.text)-len(end)] + end
+	}
+	n.length = uint32(copy(n.text[:], text))
+}
+
+func (n *note) bytes() []byte { return n.text[:min(int(n.length), len(n.text))] }
 
 // Abort ends every wait of every PE, now and later. Only the first cause is kept.
 func (n *Node) Abort(cause error) {
@@ -129,6 +139,19 @@ func (p *PE) FirstFailure(mine error) error {
 		}
 	}
 	return err
+}
+
+// Gather returns every PE's text, of at most 500 bytes.
+func (p *PE) Gather(mine string) ([]string, error) {
+	turn, err := p.meet(mine)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]string, p.PEs)
+	for pe := range all {
+		all[pe] = string(p.Node.control.seats[pe].notes[turn].bytes())
+	}
+	return all, nil
 }
 
 // meet posts a note and waits for all PEs to post theirs. It returns which of the two to read.

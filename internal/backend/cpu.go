@@ -3,10 +3,12 @@ package backend
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
@@ -20,6 +22,8 @@ type CPU struct {
 	rings   []*sdma.Ring
 	staging chan stagingBuffer
 	traffic []cpuTraffic
+	// barriers counts those shared with each PE, on whatever teams.
+	barriers [abi.MaxPEs]uint64
 
 	mu      sync.RWMutex
 	private [][]byte
@@ -82,7 +86,7 @@ func (c *CPU) CountStores(pe int, bytes int64) {
 	}
 }
 
-// Put implements Endpoint.
+// Put implements Issuer.
 func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
 	dst := c.Heaps[pe].Host[offset:][:src.Len]
 	switch {
@@ -90,7 +94,7 @@ func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
 		store(dst, src.Host)
 		c.CountStores(pe, src.Len)
 		c.Wake(pe)
-	case c.reaches(src.Host):
+	case c.Reaches(src.Host):
 		_, err = c.SubmitCopy(pe, dst, src.Host)
 	default:
 		for at := 0; err == nil && at < len(dst); at += abi.StagingSlotBytes {
@@ -101,10 +105,10 @@ func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
 	return err
 }
 
-// Get implements Endpoint.
+// Get implements Issuer.
 func (c *CPU) Get(dst Span, offset int64, pe int) (err error) {
 	src := c.Heaps[pe].Host[offset:][:dst.Len]
-	if c.UsesPackets(pe, dst.Len) && c.reaches(dst.Host) {
+	if c.UsesPackets(pe, dst.Len) && c.Reaches(dst.Host) {
 		_, err = c.SubmitCopy(pe, dst.Host, src)
 		return err
 	}
@@ -121,7 +125,7 @@ func store(dst, src []byte) {
 	}
 }
 
-// Signal implements Endpoint. It goes behind the packets that are still out, so
+// Signal implements Issuer. It goes behind the packets that are still out, so
 // it overtakes neither their data nor an earlier signal to the same word.
 func (c *CPU) Signal(s Signal, pe int) error {
 	if ring := c.rings[pe]; ring.Done() < ring.Rung() {
@@ -143,32 +147,15 @@ func (c *CPU) Signal(s Signal, pe int) error {
 	return nil
 }
 
-// FetchAdd implements Endpoint.
-func (c *CPU) FetchAdd(offset int64, value uint64, pe int) (uint64, error) {
-	before := c.Word(pe, offset).Add(value) - value
-	c.Wake(pe)
-	return before, nil
-}
-
-// WaitUntil implements Endpoint.
-func (c *CPU) WaitUntil(offset int64, comparison uint32, value uint64) (seen uint64, err error) {
-	word := c.Word(c.Me, offset)
-	if !c.Await(func() bool {
-		seen = word.Load() // pairs with Signal, FetchAdd or the engine's store
-		return [...]bool{
-			abi.Equal: seen == value, abi.NotEqual: seen != value,
-			abi.Greater: seen > value, abi.GreaterEqual: seen >= value,
-			abi.Less: seen < value, abi.LessEqual: seen <= value,
-		}[comparison]
-	}) {
-		err = c.stalledOnWord(seen)
-	}
-	return seen, err
-}
-
 // Quiet implements Endpoint.
-func (c *CPU) Quiet() error {
+func (c *CPU) Quiet() error { return c.Complete(math.MaxUint64) }
+
+// Complete implements Issuer.
+func (c *CPU) Complete(links uint64) error {
 	for pe, ring := range c.rings {
+		if links>>pe&1 == 0 {
+			continue
+		}
 		if err := c.awaitQueue(pe, ring.Rung()); err != nil {
 			return err
 		}
@@ -177,6 +164,12 @@ func (c *CPU) Quiet() error {
 	c.traffic[c.Me].storePuts.Add(0)
 	return nil
 }
+
+// On implements Endpoint. The CPU has no streams: each call does its work.
+func (c *CPU) On(hip.Stream) (Queue, error) { return c, nil }
+
+// NewIssuer implements Endpoint.
+func (c *CPU) NewIssuer() (Issuer, func() error, error) { return c, func() error { return nil }, nil }
 
 // Traffic implements Endpoint.
 func (c *CPU) Traffic() ([]abi.Traffic, error) {

@@ -64,8 +64,8 @@ func (c *CPU) SubmitStaged(pe int, dst []byte, pack func(buffer []byte)) error {
 	return err
 }
 
-// reaches says whether the engine can reach this local memory.
-func (c *CPU) reaches(memory []byte) bool {
+// Reaches says whether the engine can reach this local memory.
+func (c *CPU) Reaches(memory []byte) bool {
 	holds := func(region []byte) bool {
 		offset := shm.Address(memory) - shm.Address(region)
 		return offset < uint64(len(region)) && len(memory) <= len(region)-int(offset)

@@ -3,11 +3,13 @@
 package backend
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
+	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 )
 
@@ -52,18 +54,52 @@ type Signal struct {
 	Op     uint32
 }
 
-// Endpoint is one PE. Offsets are into a heap's Span.
-type Endpoint interface {
-	Info() *PE
+// Atomic is an operation on the word at an offset in a heap. Words of 1 and 2 bytes are only set and read.
+type Atomic struct {
+	Offset, Bytes   int64
+	Op              uint32
+	Value, Expected uint64
+	// Fetch waits for what the word held.
+	Fetch bool
+}
 
-	// Put and Get finish by the next Quiet.
+// Words are Count words of Bytes each, from an offset in the PE's own heap.
+type Words struct {
+	Offset, Bytes int64
+	Count         int
+}
+
+// Issuer starts one-sided operations. Offsets are into a heap's Span.
+type Issuer interface {
+	// Put and Get finish by the next Complete.
 	Put(offset int64, src Span, pe int) error
 	Get(dst Span, offset int64, pe int) error
 	// Signal arrives after the earlier puts to pe.
 	Signal(s Signal, pe int) error
-	FetchAdd(offset int64, value uint64, pe int) (uint64, error)
+	Atomic(a Atomic, pe int) (uint64, error)
+	// Complete finishes the issuer's stores, and the packets to the PEs that have a bit in links.
+	Complete(links uint64) error
+}
+
+// Queue is an Issuer whose calls, on a GPU, only queue kernels on one stream.
+type Queue interface {
+	Issuer
 	WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error)
+	Barrier(team abi.Team) error
+}
+
+// Endpoint is one PE.
+type Endpoint interface {
+	Info() *PE
+
+	Queue
 	Quiet() error
+	// Watch reads the words until ready accepts them.
+	Watch(w Words, ready func(values []uint64) bool) error
+	// On returns the PE's calls in the order of a stream. They return no results.
+	On(s hip.Stream) (Queue, error)
+	// NewIssuer returns one whose calls wait for no other's, and the function that frees it.
+	NewIssuer() (Issuer, func() error, error)
 	Traffic() ([]abi.Traffic, error)
 
 	// Alloc returns private memory, which the engine reaches if it has room for one more region.
@@ -83,6 +119,7 @@ type PE struct {
 	// Closed is set once the PE's memory may be gone.
 	Closed atomic.Bool
 
+	calls       atomic.Int32 // between Enter and Leave
 	collectives uint64
 	lost        error // why collectives can no longer meet
 }
@@ -139,4 +176,18 @@ const AwaitedQueue = "the SDMA queue to PE %d"
 
 func (p *PE) stalledOnWord(seen uint64) error {
 	return p.Stalled(-1, fmt.Sprintf("a word that still holds %d", seen))
+}
+
+const (
+	awaitedWords   = "several words, which never compared as asked"
+	awaitedBarrier = "PE %d to join a barrier"
+)
+
+// Compare is a wait's comparison.
+func Compare[T cmp.Ordered](word T, comparison uint32, value T) bool {
+	return [...]bool{
+		abi.Equal: word == value, abi.NotEqual: word != value,
+		abi.Greater: word > value, abi.GreaterEqual: word >= value,
+		abi.Less: word < value, abi.LessEqual: word <= value,
+	}[comparison]
 }

@@ -1,7 +1,10 @@
 package backend
 
 import (
+	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -18,6 +21,9 @@ type GPU struct {
 	Context abi.Context
 	// Rings holds the ring to each PE, if any link uses packets.
 	Rings Span
+
+	// waiting is held from a launch until its result and report are read. It is taken before mu.
+	waiting sync.Mutex
 
 	mu        sync.Mutex
 	stream    hip.Stream
@@ -48,50 +54,18 @@ func (g *GPU) CheckStream(s hip.Stream) error {
 
 // SetStream finishes the calls so far, and puts later ones on s.
 func (g *GPU) SetStream(s hip.Stream) error {
+	g.waiting.Lock()
+	defer g.waiting.Unlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	err := g.sync()
+	err := g.sync(g.stream)
 	g.stream = s
 	return err
 }
 
-func (g *GPU) own(offset int64) uint64 { return g.Heaps[g.Me].Device + uint64(offset) }
-
-func (g *GPU) startTransfer(op uint32, dst, src uint64, bytes int64, pe int) error {
-	const bytesPerWorkgroup, mostWorkgroups = 256 << 10, 16
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	args := g.transfer.Args
-	args.Op, args.Dst, args.Src, args.Bytes, args.PE = op, dst, src, uint64(bytes), uint32(pe)
-	return g.transfer.Launch(g.stream, int(max(1, min(bytes/bytesPerWorkgroup, mostWorkgroups))))
-}
-
-// Put implements Endpoint.
-func (g *GPU) Put(offset int64, src Span, pe int) error {
-	return g.startTransfer(abi.HostPut, g.own(offset), src.Device, src.Len, pe)
-}
-
-// Get implements Endpoint.
-func (g *GPU) Get(dst Span, offset int64, pe int) error {
-	return g.startTransfer(abi.HostGet, dst.Device, g.own(offset), dst.Len, pe)
-}
-
-// onWord runs an operation on one word. All but a signal are waited for.
-func (g *GPU) onWord(op, mode uint32, offset int64, value uint64, pe int) (uint64, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	args := g.word.Args
-	args.Op, args.Mode, args.Word, args.Value, args.PE = op, mode, g.own(offset), value, uint32(pe)
-	if err := g.word.Launch(g.stream, 1); err != nil || op == abi.HostSignal {
-		return 0, err
-	}
-	err := g.sync()
-	return g.reports.page.result, err
-}
-
-// sync waits for the stream, and returns what its kernels reported.
-func (g *GPU) sync() error {
-	if err := g.Device.Sync(g.stream); err != nil {
+// sync waits for a stream, and returns what the PE's kernels have reported.
+func (g *GPU) sync(s hip.Stream) error {
+	if err := g.Device.Sync(s); err != nil {
 		return err
 	}
 	status, found := g.reports.Take()
@@ -100,32 +74,107 @@ func (g *GPU) sync() error {
 		return nil
 	case status.Fault == abi.FaultQueue:
 		return g.Stalled(int(status.PE), AwaitedQueue)
+	case status.Fault == abi.FaultWords:
+		return g.Stalled(-1, awaitedWords)
 	case status.PE >= 0:
-		return g.Stalled(int(status.PE), "PE %d to join a kernel's barrier")
+		return g.Stalled(int(status.PE), awaitedBarrier)
 	}
 	return g.stalledOnWord(uint64(status.Value))
 }
 
-// Signal implements Endpoint.
-func (g *GPU) Signal(s Signal, pe int) error {
-	_, err := g.onWord(abi.HostSignal, s.Op, s.Offset, s.Value, pe)
-	return err
-}
+// current is the queue of the PE's own stream, whose calls wait for their results.
+func (g *GPU) current() gpuQueue { return gpuQueue{g, g.Stream(), true} }
 
-// FetchAdd implements Endpoint.
-func (g *GPU) FetchAdd(offset int64, value uint64, pe int) (uint64, error) {
-	return g.onWord(abi.HostFetchAdd, 0, offset, value, pe)
-}
+// Put implements Issuer.
+func (g *GPU) Put(offset int64, src Span, pe int) error { return g.current().Put(offset, src, pe) }
 
-// WaitUntil implements Endpoint.
+// Get implements Issuer.
+func (g *GPU) Get(dst Span, offset int64, pe int) error { return g.current().Get(dst, offset, pe) }
+
+// Signal implements Issuer.
+func (g *GPU) Signal(s Signal, pe int) error { return g.current().Signal(s, pe) }
+
+// Atomic implements Issuer.
+func (g *GPU) Atomic(a Atomic, pe int) (uint64, error) { return g.current().Atomic(a, pe) }
+
+// Complete implements Issuer.
+func (g *GPU) Complete(links uint64) error { return g.current().Complete(links) }
+
+// WaitUntil implements Queue.
 func (g *GPU) WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error) {
-	return g.onWord(abi.HostWait, comparison, offset, value, g.Me)
+	return g.current().WaitUntil(offset, comparison, value)
 }
+
+// Barrier implements Queue.
+func (g *GPU) Barrier(team abi.Team) error { return g.current().Barrier(team) }
 
 // Quiet implements Endpoint.
-func (g *GPU) Quiet() error {
-	_, err := g.onWord(abi.HostQuiet, 0, 0, 0, g.Me)
+func (g *GPU) Quiet() error { return g.Complete(math.MaxUint64) }
+
+// On implements Endpoint.
+func (g *GPU) On(s hip.Stream) (Queue, error) { return gpuQueue{g, s, false}, g.CheckStream(s) }
+
+// Watch implements Endpoint. The host polls, so any number of words and any test will do.
+func (g *GPU) Watch(w Words, ready func(values []uint64) bool) (err error) {
+	values, copied := make([]uint64, w.Count), shm.Bytes(make([]uint64, w.Count))
+	words := g.Heaps[g.Me].Slice(w.Offset, int64(w.Count)*w.Bytes)
+	if !g.Await(func() bool {
+		if words.Host != nil {
+			err = g.Device.Sync(g.Stream())
+			w.load(values, words.Host)
+		} else {
+			err = g.Copy(Span{Host: copied[:words.Len], Len: words.Len}, words)
+			w.load(values, copied)
+		}
+		return err != nil || ready(values)
+	}) {
+		return g.Stalled(-1, awaitedWords)
+	}
 	return err
+}
+
+// NewIssuer implements Endpoint. It is the PE again, with another stream and another record of faults.
+func (g *GPU) NewIssuer() (_ Issuer, free func() error, err error) {
+	twin := &GPU{
+		PE: g.PE, Program: g.Program,
+		transfer: hip.NewCall[abi.HostArgs](g.Kernels["transfer"]), word: hip.NewCall[abi.HostArgs](g.Kernels["word"]),
+	}
+	claims, err := g.Alloc(4)
+	if err != nil {
+		return nil, nil, err
+	}
+	free = sync.OnceValue(func() (err error) {
+		if twin.stream != 0 {
+			err = g.Device.DestroyStream(twin.stream)
+		}
+		if twin.reports != nil {
+			err = errors.Join(err, g.FreeReports(twin.reports))
+		}
+		return errors.Join(err, g.Release(claims))
+	})
+	if twin.stream, err = g.Device.NewStream(); err == nil {
+		err = twin.Fill(claims, 0)
+	}
+	if err == nil {
+		twin.reports, err = g.NewReports(claims.Device)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, free())
+	}
+	args := abi.HostArgs{Context: g.Context, Result: twin.reports.Reporter.Status + uint64(unsafe.Offsetof(reportPage{}.result))}
+	args.Context.Reporter = twin.reports.Reporter
+	*twin.transfer.Args, *twin.word.Args = args, args
+	return twin, free, nil
+}
+
+// Reaches says whether the engine can reach this local memory.
+func (g *GPU) Reaches(s Span) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(g.regions, func(r abi.Region) bool {
+		offset := s.Device - r.Base
+		return offset < r.Bytes && uint64(s.Len) <= r.Bytes-offset
+	})
 }
 
 // Traffic implements Endpoint.

@@ -8,37 +8,82 @@ namespace moeshmem {
 // Workgroups split the bytes, but never into shares that would change the path.
 MOESHMEM_DEVICE void host_transfer(const HostArgs& args, u8* tiles) {
   const Context& ctx = args.context;
+  const HostCall& call = args.call;
   u64 shares = gpu::grid_size();
-  if (uses_packets(ctx, args.pe, args.bytes)) {
-    const bool direct = sdma::reaches(ctx, args.op == kHostPut ? args.src : args.dst, args.bytes);
-    shares = direct ? 1 : gpu::max<u64>(1, gpu::min(shares, args.bytes / (ctx.threshold + 128)));
+  if (uses_packets(ctx, call.pe, call.bytes)) {
+    const bool direct = sdma::reaches(ctx, call.op == kHostPut ? call.src : call.dst, call.bytes);
+    shares = direct ? 1 : gpu::max<u64>(1, gpu::min(shares, call.bytes / (ctx.threshold + 128)));
   }
   if (gpu::block_id() >= shares) return;
-  const u64 share = args.bytes / shares / 128 * 128;
+  const u64 share = call.bytes / shares / 128 * 128;
   const u64 at = gpu::block_id() * share;
-  const u64 bytes = gpu::block_id() + 1 == shares ? args.bytes - at : share;
+  const u64 bytes = gpu::block_id() + 1 == shares ? call.bytes - at : share;
 
   Tile tile(tiles);
   const TiledWorkgroup group(tile);
-  if (args.op == kHostGet) {
-    get_nbi(ctx, group, args.dst + at, args.src + at, bytes, args.pe);
+  if (call.op == kHostGet) {
+    get_nbi(ctx, group, call.dst + at, call.src + at, bytes, call.pe);
   } else {
-    put_nbi(ctx, group, args.dst + at, args.src + at, bytes, args.pe);
+    put_nbi(ctx, group, call.dst + at, call.src + at, bytes, call.pe);
   }
 }
 
+template <class T>
+MOESHMEM_DEVICE u64 host_value(const Context& ctx, const HostCall& call) {
+  T* word = reinterpret_cast<T*>(call.word);
+  if (call.mode == kAtomicRead) return get_value(ctx, word, call.pe);
+  put_value(ctx, word, call.value, call.pe);
+  return 0;
+}
+
+template <class T>
+MOESHMEM_DEVICE u64 host_atomic(const Context& ctx, const HostCall& call) {
+  T* word = reinterpret_cast<T*>(call.word);
+  switch (call.mode) {
+    case kAtomicAdd:
+      return atomic_fetch_add(ctx, word, call.value, call.pe);
+    case kAtomicAnd:
+      return atomic_fetch_and(ctx, word, call.value, call.pe);
+    case kAtomicOr:
+      return atomic_fetch_or(ctx, word, call.value, call.pe);
+    case kAtomicXor:
+      return atomic_fetch_xor(ctx, word, call.value, call.pe);
+    case kAtomicRead:
+      return atomic_fetch(ctx, word, call.pe);
+    case kAtomicCompareSwap:
+      return atomic_compare_swap(ctx, word, call.expected, call.value, call.pe);
+    default:
+      if (call.fetches) return atomic_swap(ctx, word, call.value, call.pe);
+      atomic_set(ctx, word, call.value, call.pe);
+      return 0;
+  }
+}
+
+// One wave runs this.
 MOESHMEM_DEVICE void host_word(const HostArgs& args) {
   const Context& ctx = args.context;
+  const HostCall& call = args.call;
+  if (call.op == kHostBarrier) barrier(ctx, Wave{}, call.team);
   if (gpu::thread_id() != 0) return;
-  if (args.op == kHostSignal) {
-    signal(ctx, args.word, args.value, args.mode, args.pe);
-  } else if (args.op == kHostFetchAdd) {
-    *args.result = atomic_fetch_add(ctx, args.word, args.value, args.pe);
-  } else if (args.op == kHostWait) {
-    wait_until(ctx, args.word, args.mode, args.value, args.result);
-  } else {
-    quiet(ctx);
+  u64 result = 0;
+  if (call.op == kHostSignal) {
+    signal(ctx, call.word, call.value, call.mode, call.pe);
+  } else if (call.op == kHostAtomic) {
+    result = call.bytes == 8   ? host_atomic<u64>(ctx, call)
+             : call.bytes == 4 ? host_atomic<u32>(ctx, call)
+             : call.bytes == 2 ? host_value<unsigned short>(ctx, call)
+                               : host_value<u8>(ctx, call);
+  } else if (call.op == kHostWait) {
+    wait_until(ctx, call.word, call.mode, call.value);
+  } else if (call.op == kHostWaitTurn) {
+    const u64 start = gpu::now_ns();
+    while (!detail::compare(result = signal_fetch(call.word), call.mode, call.value) &&
+           gpu::now_ns() - start < call.expected)
+      gpu::pause();
+  } else if (call.op == kHostQuiet) {
+    detail::complete(ctx, call.value);
   }
+  if (call.fetches) *args.result = result;
 }
 
 }  // namespace moeshmem

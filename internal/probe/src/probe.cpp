@@ -99,6 +99,72 @@ MOESHMEM_KERNEL(kThreads) probe_packets(MOESHMEM_ARGUMENTS ProbeArgs args) {
   slots[2] = sdma::set(address_of(args.dst), args.value);
 }
 
+// Each thread of the job, numbered from 1, makes every atomic on the ProbeWords of args.pe.
+MOESHMEM_KERNEL(kThreads) probe_atomics(MOESHMEM_ARGUMENTS ProbeArgs args) {
+  const Context& ctx = args.context;
+  if (gpu::thread_id() >= args.rounds) return;
+  ProbeWords* words = reinterpret_cast<ProbeWords*>(args.word);
+  const u32 pe = args.pe, number = ctx.me * args.rounds + gpu::thread_id() + 1;
+  const u32 ticket = atomic_fetch_add(ctx, &words->tickets, 1, pe);
+  atomic_or(ctx, &words->claimed[ticket / 64], u64{1} << ticket % 64, pe);
+  atomic_add(ctx, &words->sum, -(i64{number} << 31), pe);
+  atomic_xor(ctx, &words->mixed, number * args.value, pe);
+  atomic_and(ctx, &words->cleared, ~(1u << number % 16 * 2), pe);
+  atomic_add(ctx, &words->swap_sum, atomic_swap(ctx, &words->swapped, number, pe), pe);
+  atomic_set(ctx, &words->last, -7, pe);
+  float held = atomic_fetch(ctx, &words->counter, pe), expected;
+  do {
+    expected = held;
+    held = atomic_compare_swap(ctx, &words->counter, expected, expected + 0.5f, pe);
+  } while (held != expected);
+}
+
+// Gets values of each width from the 16 bytes at src on args.pe, and puts them to its dst.
+MOESHMEM_KERNEL(kThreads) probe_values(MOESHMEM_ARGUMENTS ProbeArgs args) {
+  const auto relay = [&](auto* dst) {
+    const auto* src =
+        reinterpret_cast<decltype(dst)>(args.src + (reinterpret_cast<u8*>(dst) - args.dst));
+    put_value(args.context, dst, get_value(args.context, src, args.pe), args.pe);
+  };
+  if (gpu::thread_id() != 0) return;
+  relay(reinterpret_cast<double*>(args.dst));
+  relay(reinterpret_cast<float*>(args.dst + 8));
+  relay(reinterpret_cast<short*>(args.dst + 12));
+  relay(args.dst + 14);
+}
+
+// Tests four signed words against the values at src, leaving out those marked at dst. Then it
+// meets the other PEs, and waits. It writes each answer to result.
+MOESHMEM_KERNEL(kThreads) probe_watch(MOESHMEM_ARGUMENTS ProbeArgs args) {
+  const Context& ctx = args.context;
+  const i32* words = reinterpret_cast<i32*>(args.word);
+  const Condition<i32> c{
+      words, 4, kLess, 0, reinterpret_cast<i32*>(args.src), reinterpret_cast<int*>(args.dst)};
+  u32* out = reinterpret_cast<u32*>(args.result);
+  if (Workgroup{}.leads()) {
+    out[0] = test_all(c);
+    out[1] = test_any(c);
+    out[2] = test_some(c, out + 3);
+  }
+  if (!sync(ctx, Workgroup{}, world(ctx)) || !Workgroup{}.leads()) return;
+  if (wait_until_any(ctx, c, out[7]) && wait_until_all(ctx, c) &&
+      wait_until_some(ctx, c, out + 9, out[8])) {
+    out[13] = test_all(c);
+  }
+}
+
+// One context puts args.bytes words, and another one word. Each sets a result after its quiet.
+MOESHMEM_KERNEL(kThreads) probe_contexts(MOESHMEM_ARGUMENTS ProbeArgs args) {
+  PrivateContext first(args.context), second(args.context);
+  u32* dst = reinterpret_cast<u32*>(args.dst);
+  const u32* src = reinterpret_cast<u32*>(args.src);
+  if (!typed::put_nbi(first, Workgroup{}, dst, src, args.bytes, args.pe) || !Workgroup{}.leads())
+    return;
+  put_value(second, dst + args.bytes, src[args.bytes], args.pe);
+  if (quiet(second)) gpu::store_release(args.result, u64{1});
+  if (quiet(first)) gpu::store_release(args.result, u64{2});
+}
+
 // Keeps its stream busy for args.value nanoseconds.
 MOESHMEM_KERNEL(kThreads) probe_delay(MOESHMEM_ARGUMENTS ProbeArgs args) {
   const u64 start = gpu::now_ns();

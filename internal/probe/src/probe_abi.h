@@ -14,6 +14,28 @@ constexpr u32 kProbePut = 0;
 constexpr u32 kProbeGet = 1;
 constexpr u32 kProbePutSignal = 2;
 
+struct ProbeWords {
+  i64 sum;
+  u64 mixed;
+  u64 swapped;
+  u64 swap_sum;
+  u32 tickets;
+  u32 cleared;
+  float counter;
+  i32 last;
+  u64 claimed[64];
+};
+static_assert(sizeof(ProbeWords) == 560);
+static_assert(__builtin_offsetof(ProbeWords, sum) == 0);
+static_assert(__builtin_offsetof(ProbeWords, mixed) == 8);
+static_assert(__builtin_offsetof(ProbeWords, swapped) == 16);
+static_assert(__builtin_offsetof(ProbeWords, swap_sum) == 24);
+static_assert(__builtin_offsetof(ProbeWords, tickets) == 32);
+static_assert(__builtin_offsetof(ProbeWords, cleared) == 36);
+static_assert(__builtin_offsetof(ProbeWords, counter) == 40);
+static_assert(__builtin_offsetof(ProbeWords, last) == 44);
+static_assert(__builtin_offsetof(ProbeWords, claimed) == 48);
+
 struct ProbeArgs {
   Context context;
   u8* dst;

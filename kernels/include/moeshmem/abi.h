@@ -24,6 +24,13 @@ constexpr u32 kLess = 4;
 constexpr u32 kLessEqual = 5;
 constexpr u32 kSignalSet = 0;
 constexpr u32 kSignalAdd = 1;
+constexpr u32 kAtomicAdd = 0;
+constexpr u32 kAtomicAnd = 1;
+constexpr u32 kAtomicOr = 2;
+constexpr u32 kAtomicXor = 3;
+constexpr u32 kAtomicSet = 4;
+constexpr u32 kAtomicRead = 5;
+constexpr u32 kAtomicCompareSwap = 6;
 constexpr u32 kFaultTimeout = 1;
 constexpr u32 kFaultQueue = 2;
 constexpr u32 kFaultBadID = 3;
@@ -33,6 +40,9 @@ constexpr u32 kFaultVoid = 6;
 constexpr u32 kFaultBroken = 7;
 constexpr u32 kFaultLeft = 8;
 constexpr u32 kFaultOrder = 9;
+constexpr u32 kFaultWords = 10;
+constexpr u32 kFaultMismatch = 11;
+constexpr u32 kFaultCounts = 12;
 
 struct Status {
   u32 posted;
@@ -42,8 +52,9 @@ struct Status {
   i32 pe;
   i32 token;
   i64 value;
+  i64 other;
 };
-static_assert(sizeof(Status) == 32);
+static_assert(sizeof(Status) == 40);
 static_assert(__builtin_offsetof(Status, posted) == 0);
 static_assert(__builtin_offsetof(Status, taken) == 4);
 static_assert(__builtin_offsetof(Status, missed) == 8);
@@ -51,6 +62,7 @@ static_assert(__builtin_offsetof(Status, fault) == 12);
 static_assert(__builtin_offsetof(Status, pe) == 16);
 static_assert(__builtin_offsetof(Status, token) == 20);
 static_assert(__builtin_offsetof(Status, value) == 24);
+static_assert(__builtin_offsetof(Status, other) == 32);
 
 struct Reporter {
   Status* status;
@@ -116,19 +128,19 @@ struct Local {
   Region regions[32];
   StagingSlot slots[32];
   u64 next_slot;
-  u64 barrier_epoch;
+  u64 barriers[64];
   u32 region_count;
   u32 claims;
 };
-static_assert(sizeof(Local) == 7448);
+static_assert(sizeof(Local) == 7952);
 static_assert(__builtin_offsetof(Local, queues) == 0);
 static_assert(__builtin_offsetof(Local, traffic) == 4096);
 static_assert(__builtin_offsetof(Local, regions) == 6144);
 static_assert(__builtin_offsetof(Local, slots) == 6656);
 static_assert(__builtin_offsetof(Local, next_slot) == 7424);
-static_assert(__builtin_offsetof(Local, barrier_epoch) == 7432);
-static_assert(__builtin_offsetof(Local, region_count) == 7440);
-static_assert(__builtin_offsetof(Local, claims) == 7444);
+static_assert(__builtin_offsetof(Local, barriers) == 7432);
+static_assert(__builtin_offsetof(Local, region_count) == 7944);
+static_assert(__builtin_offsetof(Local, claims) == 7948);
 
 struct Context {
   Local* local;
@@ -159,37 +171,61 @@ static_assert(__builtin_offsetof(Context, pes) == 76);
 static_assert(__builtin_offsetof(Context, engine_adds) == 80);
 static_assert(__builtin_offsetof(Context, padding) == 84);
 static_assert(__builtin_offsetof(Context, heaps) == 88);
+
+struct Team {
+  u32 start;
+  u32 stride;
+  u32 size;
+};
+static_assert(sizeof(Team) == 12);
+static_assert(__builtin_offsetof(Team, start) == 0);
+static_assert(__builtin_offsetof(Team, stride) == 4);
+static_assert(__builtin_offsetof(Team, size) == 8);
 constexpr u32 kHostPut = 0;
 constexpr u32 kHostGet = 1;
 constexpr u32 kHostSignal = 2;
-constexpr u32 kHostFetchAdd = 3;
+constexpr u32 kHostAtomic = 3;
 constexpr u32 kHostWait = 4;
-constexpr u32 kHostQuiet = 5;
+constexpr u32 kHostWaitTurn = 5;
+constexpr u32 kHostQuiet = 6;
+constexpr u32 kHostBarrier = 7;
 
-struct HostArgs {
-  Context context;
+struct HostCall {
   u8* dst;
   u8* src;
   u64* word;
-  u64* result;
   u64 bytes;
   u64 value;
+  u64 expected;
   u32 op;
   u32 mode;
   u32 pe;
+  Team team;
+  u32 fetches;
   u32 padding;
 };
-static_assert(sizeof(HostArgs) == 664);
+static_assert(sizeof(HostCall) == 80);
+static_assert(__builtin_offsetof(HostCall, dst) == 0);
+static_assert(__builtin_offsetof(HostCall, src) == 8);
+static_assert(__builtin_offsetof(HostCall, word) == 16);
+static_assert(__builtin_offsetof(HostCall, bytes) == 24);
+static_assert(__builtin_offsetof(HostCall, value) == 32);
+static_assert(__builtin_offsetof(HostCall, expected) == 40);
+static_assert(__builtin_offsetof(HostCall, op) == 48);
+static_assert(__builtin_offsetof(HostCall, mode) == 52);
+static_assert(__builtin_offsetof(HostCall, pe) == 56);
+static_assert(__builtin_offsetof(HostCall, team) == 60);
+static_assert(__builtin_offsetof(HostCall, fetches) == 72);
+static_assert(__builtin_offsetof(HostCall, padding) == 76);
+
+struct HostArgs {
+  Context context;
+  u64* result;
+  HostCall call;
+};
+static_assert(sizeof(HostArgs) == 688);
 static_assert(__builtin_offsetof(HostArgs, context) == 0);
-static_assert(__builtin_offsetof(HostArgs, dst) == 600);
-static_assert(__builtin_offsetof(HostArgs, src) == 608);
-static_assert(__builtin_offsetof(HostArgs, word) == 616);
-static_assert(__builtin_offsetof(HostArgs, result) == 624);
-static_assert(__builtin_offsetof(HostArgs, bytes) == 632);
-static_assert(__builtin_offsetof(HostArgs, value) == 640);
-static_assert(__builtin_offsetof(HostArgs, op) == 648);
-static_assert(__builtin_offsetof(HostArgs, mode) == 652);
-static_assert(__builtin_offsetof(HostArgs, pe) == 656);
-static_assert(__builtin_offsetof(HostArgs, padding) == 660);
+static_assert(__builtin_offsetof(HostArgs, result) == 600);
+static_assert(__builtin_offsetof(HostArgs, call) == 608);
 
 }  // namespace moeshmem

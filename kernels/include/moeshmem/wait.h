@@ -22,18 +22,26 @@ template <class Ready>
   return true;
 }
 
-MOESHMEM_DEVICE void report(const Reporter& to, u32 fault, i32 pe, i32 token = 0, i64 value = 0) {
+// Has fill(status) write the record, unless it holds an earlier fault.
+template <class Fill>
+MOESHMEM_DEVICE void report_with(const Reporter& to, Fill fill) {
   Status* status = to.status;
   // Pairs with the host's store in Reports.Take, after which the record is free.
   const u32 taken = gpu::load_acquire(&status->taken);
   if (!gpu::compare_and_swap(to.claims, taken, taken + 1)) {
     return gpu::store_relaxed(&status->missed, 1u);
   }
-  status->fault = fault;
-  status->pe = pe;
-  status->token = token;
-  status->value = value;
+  fill(*status);
   gpu::store_release(&status->posted, taken + 1);  // pairs with the load in Reports.Take
+}
+
+MOESHMEM_DEVICE void report(const Reporter& to, u32 fault, i32 pe, i32 token = 0, i64 value = 0) {
+  report_with(to, [&](Status& status) {
+    status.fault = fault;
+    status.pe = pe;
+    status.token = token;
+    status.value = value;
+  });
 }
 
 }  // namespace moeshmem

@@ -1,0 +1,31 @@
+package backend
+
+import (
+	"fmt"
+	"time"
+)
+
+// Enter keeps the PE's memory mapped until Leave. It returns false once the PE is closed.
+func (p *PE) Enter() bool {
+	// Pairs with Retire: either this sees Closed, or that sees the call.
+	if p.calls.Add(1); p.Closed.Load() {
+		p.Leave()
+		return false
+	}
+	return true
+}
+
+// Leave undoes Enter.
+func (p *PE) Leave() { p.calls.Add(-1) }
+
+// Retire refuses new calls, and waits for those of other goroutines, after which
+// memory can be freed. Any that do not end at once it ends by aborting the job.
+func (p *PE) Retire() {
+	const nap, patience = 100 * time.Microsecond, 100 * time.Millisecond
+	p.Closed.Store(true)
+	for start := time.Now(); p.calls.Load() != 0; time.Sleep(nap) {
+		if time.Since(start) > patience {
+			p.Node.Abort(fmt.Errorf("PE %d was closed during a call: wait for its goroutines first", p.Me))
+		}
+	}
+}

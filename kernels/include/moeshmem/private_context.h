@@ -1,0 +1,68 @@
+// A context with a fence and a quiet of its own.
+#pragma once
+
+#include "moeshmem/put.h"
+
+namespace moeshmem {
+
+// Stands in for the Context in a call that starts a transfer. Its quiet waits only for the
+// queues that those calls have used. It is a local variable, which costs nothing to make;
+// in a group's calls, each thread passes its own.
+class PrivateContext {
+ public:
+  MOESHMEM_DEVICE explicit PrivateContext(const Context& ctx) : ctx_(ctx) {}
+
+  // For the calls that leave nothing in a queue.
+  MOESHMEM_DEVICE operator const Context&() const { return ctx_; }
+
+  // Notes a transfer that may be left in the queue to pe.
+  MOESHMEM_DEVICE const Context& moving(u64 bytes, u32 pe) {
+    return uses_packets(ctx_, pe, bytes) ? signalling(pe) : ctx_;
+  }
+
+  // A signal of any size of put follows whatever is in the queue.
+  MOESHMEM_DEVICE const Context& signalling(u32 pe) {
+    queues_ |= u64{1} << pe;
+    return ctx_;
+  }
+
+  MOESHMEM_DEVICE bool complete() {
+    const u64 queues = queues_;
+    queues_ = 0;
+    return detail::complete(ctx_, queues);
+  }
+
+ private:
+  const Context& ctx_;
+  u64 queues_ = 0;
+};
+
+#define MOESHMEM_PRIVATE_TRANSFER(name)                                                          \
+  template <class Group>                                                                         \
+  MOESHMEM_DEVICE bool name(PrivateContext& own, const Group& group, void* dst, const void* src, \
+                            u64 bytes, u32 pe) {                                                 \
+    return name(own.moving(bytes, pe), group, dst, src, bytes, pe);                              \
+  }
+MOESHMEM_PRIVATE_TRANSFER(put)
+MOESHMEM_PRIVATE_TRANSFER(put_nbi)
+MOESHMEM_PRIVATE_TRANSFER(get_nbi)
+#undef MOESHMEM_PRIVATE_TRANSFER
+
+#define MOESHMEM_PRIVATE_SIGNAL(name)                                                            \
+  template <class Group>                                                                         \
+  MOESHMEM_DEVICE bool name(PrivateContext& own, const Group& group, void* dst, const void* src, \
+                            u64 bytes, u64* word, u64 value, u32 op, u32 pe) {                   \
+    return name(own.signalling(pe), group, dst, src, bytes, word, value, op, pe);                \
+  }
+MOESHMEM_PRIVATE_SIGNAL(put_signal)
+MOESHMEM_PRIVATE_SIGNAL(put_signal_nbi)
+#undef MOESHMEM_PRIVATE_SIGNAL
+
+MOESHMEM_DEVICE bool signal(PrivateContext& own, u64* word, u64 value, u32 op, u32 pe) {
+  return signal(own.signalling(pe), word, value, op, pe);
+}
+
+MOESHMEM_DEVICE bool quiet(PrivateContext& own) { return own.complete(); }
+MOESHMEM_DEVICE bool fence(PrivateContext& own) { return own.complete(); }
+
+}  // namespace moeshmem

@@ -1,0 +1,82 @@
+// Strided teams, and their barriers. A Team is {start, stride, size} in the job's own PE numbers.
+#pragma once
+
+#include "moeshmem/put.h"
+
+namespace moeshmem {
+
+MOESHMEM_DEVICE Team world(const Context& ctx) { return {0, 1, ctx.pes}; }
+
+// Returns the PE that has a rank in the team.
+MOESHMEM_DEVICE u32 team_pe(const Team& team, u32 rank) { return team.start + rank * team.stride; }
+
+// Returns a PE's rank in the team, or -1.
+MOESHMEM_DEVICE i32 team_rank(const Team& team, u32 pe) {
+  const u32 rank = (pe - team.start) / team.stride;
+  return rank < team.size && team_pe(team, rank) == pe ? static_cast<i32>(rank) : -1;
+}
+
+namespace detail {
+
+// Each pair of PEs counts the barriers that it has shared, so a team needs no memory of its own.
+MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
+  constexpr u32 kTurns = kMaxPEs / gpu::kWave;
+  u64 counts[kTurns] = {};
+#pragma unroll
+  for (u32 i = 0; i < kTurns; ++i) {
+    const u32 rank = gpu::lane_id() + i * gpu::kWave, pe = team_pe(team, rank);
+    if (rank >= team.size) break;
+    counts[i] = gpu::load_relaxed(&ctx.local->barriers[pe]) + 1;
+    gpu::store_release(reinterpret_cast<u64*>(ctx.heaps[pe]) + ctx.me, counts[i]);  // pairs below
+    gpu::store_relaxed(&ctx.local->barriers[pe], counts[i]);
+  }
+  bool ok = true;
+#pragma unroll
+  for (u32 i = 0; i < kTurns; ++i) {
+    const u32 rank = gpu::lane_id() + i * gpu::kWave, pe = team_pe(team, rank);
+    if (rank >= team.size || !ok) break;
+    const u64* arrived = reinterpret_cast<u64*>(ctx.heaps[ctx.me]) + pe;
+    ok = spin_until(ctx, [&] { return gpu::load_acquire(arrived) >= counts[i]; });
+    if (!ok) report(ctx.reporter, kFaultTimeout, pe);
+  }
+  return !gpu::ballot(!ok);
+}
+
+// Drains the queues that have a bit in links, and meets the team.
+template <class Group>
+MOESHMEM_DEVICE bool drain_and_meet(const Context& ctx, const Group& group, const Team& team,
+                                    u64 links) {
+  static_assert(!__is_base_of(Thread, Group), "a wave or a workgroup makes a barrier");
+  group.sync();
+  bool ok = true;
+  if (gpu::wave_id() == 0 || !__is_base_of(Workgroup, Group)) {
+    for (u32 pe = gpu::lane_id(); pe < ctx.pes; pe += gpu::kWave) {
+      if (links >> pe & 1) ok &= queue_moved(ctx, pe, sdma::drain(ctx, pe));
+    }
+    ok = !gpu::ballot(!ok);
+    gpu::sync_wave();
+    ok = ok && meet(ctx, team);
+  }
+  return group.from_leader(ok);
+}
+
+}  // namespace detail
+
+// Completes the group's puts and waits for every PE of the team to do the same. One wave or
+// workgroup of a PE is in a barrier or sync at a time, on whatever team.
+template <class Group>
+MOESHMEM_DEVICE bool barrier(const Context& ctx, const Group& group, const Team& team) {
+  return detail::drain_and_meet(ctx, group, team, ctx.packet_links);
+}
+template <class Group>
+MOESHMEM_DEVICE bool barrier(const Context& ctx, const Group& group) {
+  return barrier(ctx, group, world(ctx));
+}
+
+// A barrier that completes the group's stores, and does not wait for packets.
+template <class Group>
+MOESHMEM_DEVICE bool sync(const Context& ctx, const Group& group, const Team& team) {
+  return detail::drain_and_meet(ctx, group, team, 0);
+}
+
+}  // namespace moeshmem

@@ -1,0 +1,86 @@
+// Puts and gets that count elements, and those of one value.
+#pragma once
+
+#include "moeshmem/private_context.h"
+
+namespace moeshmem {
+
+namespace detail {
+
+template <u32 kBytes>
+struct Unsigned;
+template <>
+struct Unsigned<1> {
+  using Type = u8;
+};
+template <>
+struct Unsigned<2> {
+  using Type = unsigned short;
+};
+template <>
+struct Unsigned<4> {
+  using Type = u32;
+};
+template <>
+struct Unsigned<8> {
+  using Type = u64;
+};
+
+// The unsigned integer as wide as T.
+template <class T>
+using Bits = typename Unsigned<sizeof(T)>::Type;
+
+template <class To, class From>
+MOESHMEM_DEVICE To same_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof(to));
+  return to;
+}
+
+template <class T>
+struct Identity {
+  using Type = T;
+};
+
+// A parameter that takes its type from a pointer beside it, so that a literal converts.
+template <class T>
+using Like = typename Identity<T>::Type;
+
+}  // namespace detail
+
+// Stores one value of 1, 2, 4 or 8 bytes on pe.
+template <class T>
+MOESHMEM_DEVICE void put_value(const Context& ctx, T* dst, detail::Like<T> value, u32 pe) {
+  *reinterpret_cast<volatile detail::Bits<T>*>(ptr(ctx, dst, pe)) =
+      detail::same_bits<detail::Bits<T>>(value);
+}
+
+// Loads one from pe.
+template <class T>
+MOESHMEM_DEVICE T get_value(const Context& ctx, const T* src, u32 pe) {
+  const detail::Bits<T> bits =
+      *reinterpret_cast<const volatile detail::Bits<T>*>(ptr(ctx, src, pe));
+  return detail::same_bits<T>(bits);
+}
+
+// The calls of put.h, with a count of elements in place of bytes, on either kind of context.
+namespace typed {
+
+#define MOESHMEM_TYPED(name)                                                                       \
+  template <class AnyContext, class Group, class T, class... Rest>                                 \
+  MOESHMEM_DEVICE bool name(AnyContext&& ctx, const Group& group, T* dst, const T* src, u64 count, \
+                            Rest... rest) {                                                        \
+    return moeshmem::name(ctx, group, dst, src, count * sizeof(T), rest...);                       \
+  }
+MOESHMEM_TYPED(put)
+MOESHMEM_TYPED(put_nbi)
+MOESHMEM_TYPED(get)
+MOESHMEM_TYPED(get_nbi)
+MOESHMEM_TYPED(put_signal)
+MOESHMEM_TYPED(put_signal_nbi)
+#undef MOESHMEM_TYPED
+
+}  // namespace typed
+
+}  // namespace moeshmem

@@ -1,0 +1,102 @@
+package shmem
+
+import (
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/backend"
+)
+
+// Issuer is what makes a one-sided call: a *PE or a *Context.
+type Issuer interface{ from() *origin }
+
+// origin has the one-sided calls of PEs and contexts.
+type origin struct {
+	pe     *PE
+	issuer backend.Issuer
+	// whole says that Quiet covers every queue: the PE's own also completes its kernels' puts.
+	whole bool
+	gone  atomic.Bool
+
+	// queues has a bit for each PE that may have packets of this origin out.
+	queues atomic.Uint64
+	// quieting keeps one Quiet from returning while another is draining their bits.
+	quieting sync.Mutex
+}
+
+func (o *origin) from() *origin { return o }
+
+func (o *origin) usable() error {
+	if o.gone.Load() || o.pe.closed.Load() {
+		return ErrClosed
+	}
+	return nil
+}
+
+// moved follows the start of a transfer.
+func (o *origin) moved(bytes int64, peer int) {
+	if !o.whole && o.pe.info.UsesPackets(peer, bytes) {
+		o.queues.Or(1 << peer) // pairs with the swap in Quiet
+	}
+}
+
+// Quiet completes all earlier puts, gets and atomics, on both paths.
+func (o *origin) Quiet() error {
+	if err := o.usable(); err != nil {
+		return err
+	}
+	if o.whole {
+		return o.pe.guard(func() error { return o.issuer.Complete(math.MaxUint64) })
+	}
+	o.quieting.Lock()
+	defer o.quieting.Unlock()
+	queues := o.queues.Swap(0)
+	err := o.pe.guard(func() error { return o.issuer.Complete(queues) })
+	if err != nil {
+		o.queues.Or(queues)
+	}
+	return err
+}
+
+// Fence makes earlier puts and atomics to each peer arrive before later ones.
+// Nothing orders a queue against stores short of draining it, so it costs as much as Quiet.
+func (o *origin) Fence() error { return o.Quiet() }
+
+func (o *origin) thenQuiet(err error) error {
+	if err != nil {
+		return err
+	}
+	return o.Quiet()
+}
+
+// Context makes a PE's one-sided calls with a Fence and a Quiet of its own, which wait only
+// for the queues that it has used. The PE's Quiet and Barrier do not cover its calls. On a GPU
+// it has a stream of its own, so its calls do not follow the work on the PE's.
+type Context struct {
+	origin
+	free func() error
+}
+
+// NewContext makes a context, which must be closed before the PE is. It is not collective.
+func (pe *PE) NewContext() (*Context, error) {
+	if pe.closed.Load() {
+		return nil, ErrClosed
+	}
+	issuer, free, err := pe.endpoint.NewIssuer()
+	if err != nil {
+		return nil, err
+	}
+	return &Context{origin{pe: pe, issuer: issuer}, free}, nil
+}
+
+// Close completes the context's calls and frees it. Closing twice is harmless.
+func (c *Context) Close() error {
+	if c.usable() != nil {
+		return nil
+	}
+	err := c.Quiet()
+	c.gone.Store(true)
+	return errors.Join(err, c.free())
+}

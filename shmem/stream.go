@@ -1,0 +1,88 @@
+package shmem
+
+import (
+	"errors"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// PutOnStream queues a Put on s, and returns. It is complete for the work behind it on s.
+//
+// The calls that end in OnStream wait for nothing, so graphs can capture them. If one's kernel
+// gives up, the PE's next Quiet after s has run says why. On the CPU each does its work at once.
+func (pe *PE) PutOnStream(s Stream, dst, src Buffer, peer int) error {
+	return pe.onStream(s, func(o *origin) error { return o.PutNBI(dst, src, peer) })
+}
+
+// GetOnStream queues a Get on s.
+func (pe *PE) GetOnStream(s Stream, dst, src Buffer, peer int) error {
+	return pe.onStream(s, func(o *origin) error { return o.GetNBI(dst, src, peer) })
+}
+
+// PutSignalOnStream queues a PutSignal on s.
+func (pe *PE) PutSignalOnStream(s Stream, dst, src Buffer, signal Signal, peer int) error {
+	return pe.onStream(s, func(o *origin) error { return o.PutSignalNBI(dst, src, signal, peer) })
+}
+
+// WaitUntilOnStream holds up the later work on s until this PE's own word compares with value.
+func (pe *PE) WaitUntilOnStream(s Stream, word Buffer, comparison Comparison, value uint64) error {
+	queue, err := pe.queue(s)
+	if err == nil {
+		_, err = pe.waitOn(queue, word, comparison, value)
+	}
+	return err
+}
+
+// BarrierOnStream queues a TeamBarrier on s.
+func (pe *PE) BarrierOnStream(s Stream, t Team) error {
+	queue, err := pe.queue(s)
+	if err != nil {
+		return err
+	}
+	team, err := pe.membership(t)
+	if err != nil {
+		return err
+	}
+	return pe.guard(func() error { return queue.Barrier(team) })
+}
+
+func (pe *PE) queue(s Stream) (backend.Queue, error) {
+	if pe.closed.Load() {
+		return nil, ErrClosed
+	}
+	return pe.endpoint.On(s)
+}
+
+// onStream starts a transfer, and follows it with a quiet if it can outlast its kernel.
+func (pe *PE) onStream(s Stream, start func(o *origin) error) error {
+	queue, err := pe.queue(s)
+	if err != nil {
+		return err
+	}
+	o := &origin{pe: pe, issuer: queue}
+	if err := start(o); err != nil || o.queues.Load() == 0 {
+		return err
+	}
+	return o.Quiet()
+}
+
+// KernelContext has the bytes of moeshmem::Context, in kernels/include/moeshmem/device.h, which a
+// kernel takes by value. Its layout is that of the header that came with this version of the library.
+type KernelContext [unsafe.Sizeof(abi.Context{}) / 8]uint64
+
+// KernelContext returns what the caller's own kernels need to make one-sided calls as this PE. It
+// holds until the PE closes. If such a kernel gives up, the PE's next Quiet after it says why.
+func (pe *PE) KernelContext() (context KernelContext, err error) {
+	switch {
+	case pe.closed.Load():
+		err = ErrClosed
+	case pe.gpu == nil:
+		err = errors.New("shmem: the back end is the CPU, which runs no kernels: set Config.Backend to GPU")
+	default:
+		copy(shm.BytesOf(&context), shm.BytesOf(&pe.gpu.Context))
+	}
+	return context, err
+}
