@@ -85,6 +85,10 @@ func findHeader(text []byte) (*csvHeader, error) {
 	if fallback != nil {
 		return fallback, fallbackErr
 	}
+	if h.line > maxTitleLines {
+		return nil, fmt.Errorf("no line within the limit of the first %d is a CSV header (line 1 is %.60q); "+
+			"put one such as step,layer,expert,weight at the top, and %s", maxTitleLines, bytes.TrimSpace(firstLine(text)), csvCure)
+	}
 	return nil, fmt.Errorf("no line is a CSV header with the columns step and expert, and the file is neither JSON Lines nor .npy "+
 		"(line 1 is %.60q); put a header such as step,layer,expert,weight above the rows, and %s", bytes.TrimSpace(firstLine(text)), csvCure)
 }

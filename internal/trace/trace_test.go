@@ -142,6 +142,7 @@ func badFiles(t testing.TB) map[string]string {
 		"line 4: token 0 has expert 3 in layer 0 on line 2 too":       "request,step,expert\na,0,3\na,0,4\nb,0,3\nb,0,5\n",
 		`line 2: experts is the list "[1, 2]"`:                        "step,experts\n0,\"[1, 2]\"\n",
 		"line 1 is a row above the header on line 6":                  rows + header + "12,0,0,1,1\n",
+		"limit of the first 10000":                                    strings.Repeat("#\n", maxTitleLines) + header + rows,
 		"no line is a CSV header":                                     "# the step and expert\n1 2 3 4\n",
 		`line 2: weight is "NaN"`:                                     header + "0,0,0,1,NaN\n",
 		`line 2: weight is "1e39"`:                                    header + "0,0,0,1,1e39\n",
