@@ -1,31 +1,38 @@
 package hip
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+)
 
 var cuda = &vendor{
-	name:    "CUDA",
-	library: "libcuda.so.1",
-	oldest:  "a driver for CUDA 12.0 or later",
+	name:   NVIDIA,
+	load:   openCUDA,
+	oldest: "a driver for CUDA 12.0 or later",
 	// Streams that share a hardware queue wait for each other. The default of 8
 	// queues would deadlock PEs that share a process and a GPU.
-	environment: map[string]string{"CUDA_DEVICE_MAX_CONNECTIONS": "32"},
+	queuesVariable: "CUDA_DEVICE_MAX_CONNECTIONS",
+	mostQueues:     32,
+	whyNoGPU: func() error {
+		return errors.New("the CUDA driver sees no GPU: check CUDA_VISIBLE_DEVICES, and that nvidia-smi lists one")
+	},
+
+	earlyLaunchNeeds: "cuStreamBeginCaptureToGraph",
 
 	unitsAttribute:       16,
 	peerAccessAttribute:  2,
 	peerAtomicsAttribute: 3,
 	sharedBytesAttribute: 8,
-	arch: func(d *Device) (string, error) {
-		const majorAttribute, minorAttribute = 75, 76
-		major, err := d.attribute(majorAttribute)
-		if err != nil {
-			return "", err
-		}
-		minor, err := d.attribute(minorAttribute)
-		return fmt.Sprintf("sm_%d%d", major, minor), err
-	},
+	identify:             identifyNVIDIA,
 
 	symbols: [callCount]string{
 		callInit:             "cuInit",
+		callVersion:          "cuDriverGetVersion",
 		callErrorString:      "cuGetErrorString",
 		callDeviceCount:      "cuDeviceGetCount",
 		callDeviceName:       "cuDeviceGetName",
@@ -58,6 +65,7 @@ var cuda = &vendor{
 		callGetGlobal:        "cuModuleGetGlobal_v2",
 		callKernelAttribute:  "cuFuncSetAttribute",
 		callLaunch:           "cuLaunchKernel",
+		callLaunchEarly:      "cuLaunchKernelEx",
 		callIsCapturing:      "cuStreamIsCapturing",
 		callBeginCapture:     "cuStreamBeginCapture_v2",
 		callEndCapture:       "cuStreamEndCapture",
@@ -67,4 +75,26 @@ var cuda = &vendor{
 		callLaunchGraph:      "cuGraphLaunch",
 		callDestroyGraphExec: "cuGraphExecDestroy",
 	},
+}
+
+func openCUDA() (library uintptr, name string, err error) {
+	name = "libcuda.so.1"
+	if library, err = purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL); err != nil {
+		return 0, "", os.ErrNotExist
+	}
+	return library, name, nil
+}
+
+func identifyNVIDIA(d *Device) error {
+	const majorAttribute, minorAttribute = 75, 76
+	var version int32
+	major, majorErr := d.attribute(majorAttribute)
+	minor, minorErr := d.attribute(minorAttribute)
+	versionErr := d.driver.call(callVersion, uintptr(unsafe.Pointer(&version)))
+	d.Arch, d.Driver = fmt.Sprintf("sm_%d%d", major, minor), fmt.Sprintf("CUDA %d.%d", version/1000, version%1000/10)
+	d.context = sync.OnceValues(func() (context uintptr, err error) {
+		err = d.driver.call(callRetainContext, uintptr(unsafe.Pointer(&context)), uintptr(d.Ordinal))
+		return context, err
+	})
+	return errors.Join(majorErr, minorErr, versionErr)
 }

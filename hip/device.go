@@ -2,7 +2,8 @@ package hip
 
 import (
 	"encoding/hex"
-	"sync"
+	"os"
+	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,22 +21,21 @@ const (
 // Device is one GPU.
 type Device struct {
 	Ordinal int
+	Vendor  Vendor
+	Driver  string // such as HIP 6.3 or CUDA 12.8
 	Name    string
 	UUID    string // the same in every process, unlike the ordinal
 	Arch    string // such as sm_90 or gfx942
 	Units   int    // multiprocessors or compute units
 
-	driver *driver
+	driver  *driver
+	selects bool // the driver has a current device, not a stack of contexts
 	// context is made on first use, as it takes memory on the GPU.
 	context func() (uintptr, error)
 }
 
 func (dr *driver) describe(ordinal int) (*Device, error) {
-	d := &Device{Ordinal: ordinal, driver: dr}
-	d.context = sync.OnceValues(func() (context uintptr, err error) {
-		err = dr.call(callRetainContext, uintptr(unsafe.Pointer(&context)), uintptr(ordinal))
-		return context, err
-	})
+	d := &Device{Ordinal: ordinal, Vendor: dr.name, driver: dr, selects: dr.entries[callSetDevice] != 0}
 	var name [256]byte
 	var uuid [16]byte
 	err := dr.call(callDeviceName, uintptr(unsafe.Pointer(&name)), uintptr(len(name)), uintptr(ordinal))
@@ -49,8 +49,16 @@ func (dr *driver) describe(ordinal int) (*Device, error) {
 	if d.Units, err = d.attribute(dr.unitsAttribute); err != nil {
 		return nil, err
 	}
-	d.Arch, err = dr.arch(d)
-	return d, err
+	return d, dr.identify(d)
+}
+
+// Queues returns how many of this process's streams can run on d at once, and the variable that sets it.
+func (d *Device) Queues() (count int, variable string) {
+	count, err := strconv.Atoi(os.Getenv(d.driver.queuesVariable))
+	if err != nil || count > d.driver.mostQueues {
+		count = d.driver.mostQueues
+	}
+	return max(count, 1), d.driver.queuesVariable
 }
 
 // FP8 returns the format that the GPU converts to and from. A nil Device is the CPU.

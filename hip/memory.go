@@ -11,6 +11,17 @@ func (d *Device) Malloc(bytes int64) (p Ptr, err error) {
 	return p, err
 }
 
+// MallocCoherent allocates device memory in which a running kernel sees what
+// other GPUs and copy engines write. On AMD it is uncached; NVIDIA's is all like that.
+func (d *Device) MallocCoherent(bytes int64) (p Ptr, err error) {
+	const uncached = 3
+	if d.Vendor != AMD {
+		return d.Malloc(bytes)
+	}
+	err = d.call(callMallocWithFlags, uintptr(unsafe.Pointer(&p)), uintptr(bytes), uncached)
+	return p, err
+}
+
 // Free frees what Malloc returned. It waits for every kernel of this process on d.
 func (d *Device) Free(p Ptr) error { return d.invoke(callFree, uintptr(p)) }
 
@@ -21,6 +32,10 @@ func (d *Device) Fill(s Stream, p Ptr, value byte, bytes int64) error {
 
 // Copy queues a copy between device memory or registered host memory.
 func (d *Device) Copy(s Stream, dst, src Ptr, bytes int64) error {
+	if d.Vendor == AMD {
+		const inferDirection = 4
+		return d.invoke(callCopy, uintptr(dst), uintptr(src), uintptr(bytes), inferDirection, uintptr(s))
+	}
 	return d.invoke(callCopy, uintptr(dst), uintptr(src), uintptr(bytes), uintptr(s))
 }
 

@@ -4,14 +4,17 @@
 //
 // A Device works in the driver's primary context, as CUDA's runtime and PyTorch
 // do, so their streams and pointers are valid here. Every method may be called
-// from any goroutine, and leaves the thread's current context as it was.
+// from any goroutine, and leaves the thread's current context or device as it was.
 package hip
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
+	"strconv"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -41,6 +44,8 @@ func (e *Error) Error() string {
 
 // Status codes on which the vendors agree.
 const (
+	codeNoDevice           = 100
+	codeInvalidDevice      = 101
 	codeNotReady           = 600
 	codePeerAlreadyEnabled = 704
 )
@@ -50,45 +55,76 @@ type driver struct {
 	entries [callCount]uintptr
 }
 
-// Devices returns the GPUs that this process can see, by ordinal. The driver
-// is loaded once and stays loaded.
+// Devices returns the GPUs that this process can see, by ordinal. They are all one
+// vendor's: that of MOESHMEM_VENDOR, or else the first of NVIDIA and AMD that has
+// any. The driver is loaded once and stays loaded.
 func Devices() ([]*Device, error) { return devices() }
 
 var devices = sync.OnceValues(func() ([]*Device, error) {
-	found, err := cuda.open()
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNoGPU, err)
-	}
-	return found, nil
+	return findDevices(Vendor(strings.ToLower(os.Getenv("MOESHMEM_VENDOR"))), cuda, amd)
 })
 
-func (v *vendor) open() ([]*Device, error) {
-	library, err := purego.Dlopen(v.library, purego.RTLD_NOW|purego.RTLD_LOCAL)
+func findDevices(only Vendor, vendors ...*vendor) ([]*Device, error) {
+	if only != "" && only != AMD && only != NVIDIA {
+		return nil, fmt.Errorf("%w: MOESHMEM_VENDOR is %q: use %s or %s", ErrNoGPU, only, AMD, NVIDIA)
+	}
+	var reasons []string
+	for _, v := range vendors {
+		if only != "" && only != v.name {
+			continue
+		}
+		found, err := v.open()
+		if err == nil {
+			return found, nil
+		}
+		if !errors.Is(err, os.ErrNotExist) {
+			reasons = append(reasons, err.Error())
+		}
+	}
+	return nil, fmt.Errorf("%w: %s", ErrNoGPU, cmp.Or(strings.Join(reasons, "; "),
+		"no driver is installed: NVIDIA needs libcuda.so.1, and AMD ROCm's libamdhip64.so"))
+}
+
+func (v *vendor) resolve() (*driver, error) {
+	library, name, err := v.load()
 	if err != nil {
-		return nil, fmt.Errorf("the %s driver, %s, cannot be loaded", v.name, v.library)
+		return nil, err
 	}
 	d := &driver{vendor: v}
 	for c, symbol := range v.symbols {
+		if symbol == "" {
+			continue
+		}
+		if call(c) == callLaunchEarly {
+			if _, err := purego.Dlsym(library, v.earlyLaunchNeeds); err != nil {
+				continue
+			}
+		}
 		if d.entries[c], err = purego.Dlsym(library, symbol); err != nil {
-			return nil, fmt.Errorf("%s lacks %s: install %s", v.library, symbol, v.oldest)
+			return nil, fmt.Errorf("%s lacks %s: install %s", name, symbol, v.oldest)
 		}
 	}
-	for name, value := range v.environment {
-		if _, set := os.LookupEnv(name); !set {
-			if err := os.Setenv(name, value); err != nil {
-				return nil, err
-			}
+	return d, nil
+}
+
+func (v *vendor) open() ([]*Device, error) {
+	d, err := v.resolve()
+	if err != nil {
+		return nil, err
+	}
+	if _, set := os.LookupEnv(v.queuesVariable); !set {
+		if err := os.Setenv(v.queuesVariable, strconv.Itoa(v.mostQueues)); err != nil {
+			return nil, err
 		}
 	}
 	var count int32
-	if err := d.call(callInit, 0); err != nil {
-		return nil, err
+	if err = d.call(callInit, 0); err == nil {
+		err = d.call(callDeviceCount, uintptr(unsafe.Pointer(&count)))
 	}
-	if err := d.call(callDeviceCount, uintptr(unsafe.Pointer(&count))); err != nil {
+	if hasCode(err, codeNoDevice) || hasCode(err, codeInvalidDevice) || (err == nil && count == 0) {
+		return nil, v.whyNoGPU()
+	} else if err != nil {
 		return nil, err
-	}
-	if count == 0 {
-		return nil, fmt.Errorf("the %s driver sees no device", v.name)
 	}
 	found := make([]*Device, count)
 	for i := range found {
@@ -132,6 +168,9 @@ func (d *Device) call(c call, args ...uintptr) error { return d.invoke(c, args..
 
 // invoke makes a call with the device's context current.
 func (d *Device) invoke(c call, args ...uintptr) error {
+	if d.selects {
+		return d.invokeSelected(c, args...)
+	}
 	context, err := d.context()
 	if err != nil {
 		return err

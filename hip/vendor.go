@@ -1,21 +1,36 @@
 package hip
 
-// call names a driver entry point. The vendors give each the same arguments.
+// Vendor is a GPU's maker.
+type Vendor string
+
+// The vendors, as MOESHMEM_VENDOR spells them.
+const (
+	AMD    Vendor = "amd"
+	NVIDIA Vendor = "nvidia"
+)
+
+// call names a driver entry point. Vendors that both have one give it the same arguments, save for callCopy.
 type call int
 
 const (
 	callInit call = iota
+	callVersion
 	callErrorString
+	callClearError
 	callDeviceCount
 	callDeviceName
 	callDeviceUUID
 	callDeviceAttribute
+	callDeviceProperties
 	callPeerAttribute
 	callRetainContext
 	callPushContext
 	callPopContext
+	callGetDevice
+	callSetDevice
 	callEnablePeer
 	callMalloc
+	callMallocWithFlags
 	callFree
 	callFill
 	callCopy
@@ -37,6 +52,7 @@ const (
 	callGetGlobal
 	callKernelAttribute
 	callLaunch
+	callLaunchEarly // optional
 	callIsCapturing
 	callBeginCapture
 	callEndCapture
@@ -50,16 +66,22 @@ const (
 
 // vendor is all that differs between GPU runtimes.
 type vendor struct {
-	name    string
-	library string
+	name Vendor
+	// load fails with os.ErrNotExist on a machine that shows no sign of this vendor.
+	load    func() (library uintptr, name string, err error)
 	oldest  string
 	symbols [callCount]string
-	// environment holds defaults that the driver reads when it starts.
-	environment map[string]string
+	// earlyLaunchNeeds is a symbol of the first release that has callLaunchEarly in graphs too.
+	earlyLaunchNeeds string
+	// queuesVariable bounds the hardware queues of a process. The driver reads it when it starts.
+	queuesVariable string
+	mostQueues     int
+	whyNoGPU       func() error
 
 	unitsAttribute       uintptr
 	peerAccessAttribute  uintptr
 	peerAtomicsAttribute uintptr
 	sharedBytesAttribute uintptr
-	arch                 func(*Device) (string, error)
+	// identify sets a device's Arch, Driver and context.
+	identify func(*Device) error
 }

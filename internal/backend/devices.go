@@ -2,9 +2,7 @@ package backend
 
 import (
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/kernels"
@@ -48,19 +46,16 @@ func dealDevices(ordinals []int, localRank, count int) ([]*hip.Device, error) {
 			pool = append(pool, all[ordinal])
 		}
 	}
-	queues, err := strconv.Atoi(os.Getenv("CUDA_DEVICE_MAX_CONNECTIONS"))
-	if err != nil || queues > 32 {
-		queues = 32
-	}
 	dealt, sharers := make([]*hip.Device, count), map[*hip.Device]int{}
 	for i := range dealt {
 		dealt[i] = pool[(localRank+i)%len(pool)]
 		if _, err := kernels.Object(dealt[i].Arch); err != nil {
 			return nil, fmt.Errorf("shmem: %s: %w", dealt[i].Name, err)
 		}
-		if sharers[dealt[i]]++; sharers[dealt[i]] > max(queues, 1) {
+		queues, variable := dealt[i].Queues()
+		if sharers[dealt[i]]++; sharers[dealt[i]] > queues {
 			return nil, fmt.Errorf("shmem: %d PEs in one process need a hardware queue each, and a GPU has %d "+
-				"(CUDA_DEVICE_MAX_CONNECTIONS, at most 32): use fewer PEs, or a process for each", count, queues)
+				"(%s): use fewer PEs, or a process for each", count, queues, variable)
 		}
 	}
 	return dealt, nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/rocm"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
@@ -20,7 +21,8 @@ type Program struct {
 	// Sharers counts the PEs of the job on this GPU, and Locals those in this process.
 	Sharers, Locals int
 
-	engine *sdma.Process // nil unless some link uses packets
+	engine   *sdma.Process         // nil on AMD, and unless some link uses packets
+	hardware map[int][]*rocm.Queue // by PE and then peer
 }
 
 func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error {
@@ -44,7 +46,7 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 			programs[device] = program
 		}
 		program := programs[device]
-		if pe.Links.Packets != 0 && program.engine == nil {
+		if pe.Links.Packets != 0 && program.engine == nil && device.Vendor != hip.AMD {
 			if err := n.startEngine(program, members); err != nil {
 				return err
 			}
@@ -56,11 +58,18 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 		}
 		n.Endpoints = append(n.Endpoints, g)
 	}
+	for _, endpoint := range n.Endpoints {
+		if g := endpoint.(*GPU); g.Device.Vendor == hip.AMD && g.Links.Packets != 0 && n.WhyNoQueues == "" {
+			if err := g.startHardwareQueues(members); err != nil {
+				n.WhyNoQueues = err.Error()
+			}
+		}
+	}
 	return nil
 }
 
 func (n *Node) loadProgram(device *hip.Device, members []member, hostHeap bool) (*Program, error) {
-	p := &Program{Device: device, Kernels: map[string]hip.Kernel{}}
+	p := &Program{Device: device, Kernels: map[string]hip.Kernel{}, hardware: map[int][]*rocm.Queue{}}
 	for _, m := range members {
 		if m.GPU == device.UUID {
 			p.Sharers++
@@ -93,9 +102,8 @@ func (n *Node) loadProgram(device *hip.Device, members []member, hostHeap bool) 
 	}
 	load("word", p.Geometry.WaveSize, 0)
 	load("transfer", p.Geometry.Threads, p.Geometry.SharedBytes)
-	for _, variant := range []string{"rank", "rank_packets", "expert", "expert_packets"} {
-		load("dispatch_"+variant, p.Geometry.Threads, p.Geometry.SharedBytes)
-		load("combine_"+variant, p.Geometry.Threads, p.Geometry.SharedBytes)
+	for _, name := range abi.DispatchKernels {
+		load(name, p.Geometry.Threads, p.Geometry.SharedBytes)
 	}
 	return p, err
 }
@@ -128,10 +136,13 @@ func (g *GPU) start(controlMemory Span) (err error) {
 		return err
 	}
 	g.stream = g.ownStream
-	local, err := g.alloc(int64(unsafe.Sizeof(abi.Local{})), false)
+	// AMD's engines write to it.
+	local := Span{Len: int64(unsafe.Sizeof(abi.Local{}))}
+	p, err := g.Device.MallocCoherent(local.Len)
 	if err != nil {
 		return err
 	}
+	local.Device, g.private[uint64(p)] = uint64(p), false
 	g.Context = abi.Context{
 		Local:       local.Device,
 		Abort:       controlMemory.Device + uint64(unsafe.Offsetof(control{}.abort)),
@@ -155,18 +166,28 @@ func (g *GPU) start(controlMemory Span) (err error) {
 	}
 	g.Context.Reporter = g.reports.Reporter
 	if g.Links.Packets != 0 {
-		if err := g.startQueues(); err != nil {
+		if g.engine != nil {
+			if err := g.startRings(); err != nil {
+				return err
+			}
+		}
+		staging, err := g.alloc(abi.StagingSlots*abi.StagingSlotBytes, g.engine != nil)
+		if err != nil {
 			return err
 		}
+		g.Context.Staging = staging.Device
 	}
 	g.transfer, g.word = hip.NewCall[abi.HostArgs](g.Kernels["transfer"]), hip.NewCall[abi.HostArgs](g.Kernels["word"])
-	g.transfer.Args.Context, g.word.Args.Context = g.Context, g.Context
+	g.setContext(g.Context)
 	g.word.Args.Result = g.Context.Reporter.Status + uint64(unsafe.Offsetof(reportPage{}.result))
 	return nil
 }
 
-// startQueues gives the PE a ring for each peer, in pinned memory that the engine shares.
-func (g *GPU) startQueues() error {
+// setContext sets what the kernels behind the host's calls are told.
+func (g *GPU) setContext(c abi.Context) { g.transfer.Args.Context, g.word.Args.Context = c, c }
+
+// startRings gives the PE a ring for each peer, in pinned memory that the engine shares.
+func (g *GPU) startRings() error {
 	const each = sdma.PacketsOffset + RingBytes
 	file, err := shm.Create("rings", each*int64(g.PEs))
 	if err != nil {
@@ -194,12 +215,11 @@ func (g *GPU) startQueues() error {
 	if heap := g.Heaps[g.Me]; !g.HostHeap {
 		g.regions = append(g.regions, abi.Region{Base: heap.Device, Bytes: uint64(heap.Len)})
 	}
-	staging, err := g.alloc(abi.StagingSlots*abi.StagingSlotBytes, true)
-	g.Context.Staging = staging.Device
-	return err
+	return nil
 }
 
-func (g *GPU) close() (err error) {
+func (g *GPU) close() error {
+	err := g.closeQueues()
 	for address := range g.private {
 		err = errors.Join(err, g.Device.Free(hip.Ptr(address)))
 	}

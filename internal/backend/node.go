@@ -24,6 +24,8 @@ type Node struct {
 	Why string
 	// UsesPackets says whether any link does. If one PE has such a link, all have.
 	UsesPackets bool
+	// WhyNoQueues is set if links that were to use packets use stores.
+	WhyNoQueues string
 
 	control *control
 	cause   atomic.Pointer[error]
@@ -46,6 +48,7 @@ type Process struct {
 type member struct {
 	Settings string
 	GPU      string
+	DriverID uint32 // of an AMD GPU
 	Handle   hip.Handle
 
 	device *hip.Device // nil on the CPU, and for another process's PE
@@ -96,10 +99,8 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 	if err := n.start(s, members, first, devices, controlMemory); err != nil {
 		return nil, err
 	}
-	if process != nil {
-		if _, err := process.Group.AllGather(ctx, bootstrap.Message{}); err != nil {
-			return nil, err
-		}
+	if err := n.settleQueues(ctx, process); err != nil {
+		return nil, err
 	}
 	return n, nil
 }
@@ -110,6 +111,12 @@ func (n *Node) makeHeap(s Settings, device *hip.Device, shared bool) (m member, 
 	bytes := abi.HeapReserve + s.HeapBytes
 	if device != nil {
 		m.device, m.GPU = device, device.UUID
+		if device.Vendor == hip.AMD && s.SDMA != "off" {
+			// A failure comes again, and is reported, when queues are made.
+			if gpu, err := Hardware(device); err == nil {
+				m.DriverID = gpu.ID
+			}
+		}
 	}
 	if device == nil && !shared {
 		// Linux gives huge pages to private memory more readily.
@@ -124,7 +131,7 @@ func (n *Node) makeHeap(s Settings, device *hip.Device, shared bool) (m member, 
 		m.file, err = n.createFile("heap", bytes)
 		return m, err
 	}
-	p, err := device.Malloc(exportable(bytes))
+	p, err := device.MallocCoherent(exportable(bytes))
 	if err != nil {
 		return m, err
 	}

@@ -26,6 +26,11 @@ extern "C" {
 
 Result cuInit(u32) { return exists(0) ? kSuccess : kNoDevice; }
 
+Result cuDriverGetVersion(int* version) {
+  *version = 12000;
+  return kSuccess;
+}
+
 Result cuDeviceGetCount(int* count) {
   *count = settings().gpus;
   return kSuccess;

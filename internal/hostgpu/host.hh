@@ -70,6 +70,8 @@ void one_lane_at_a_time(Body body) {
 
 u64 now_ns();
 void pause();
+inline void await_earlier_kernels() {}
+inline void admit_later_kernels() {}
 
 template <class T>
 T load_relaxed(const T* at) {
@@ -123,6 +125,9 @@ inline void fence_device() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 
 void bulk_init(u64* arrival);
 void bulk_load(u8* shared, const u8* from, u32 bytes, u64* arrival);
+inline void bulk_load_last_use(u8* shared, const u8* from, u32 bytes, u64* arrival) {
+  bulk_load(shared, from, bytes, arrival);
+}
 void bulk_end_loads(u64* arrival);
 void bulk_await_loads(u64* arrival, u32 parity);
 void bulk_store(u8* to, const u8* shared, u32 bytes);

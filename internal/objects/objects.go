@@ -17,7 +17,7 @@ func For(files fs.FS, program, arch string) ([]byte, error) {
 	}
 	image, err := fs.ReadFile(files, "objects/"+program+"."+target)
 	if err != nil {
-		return nil, fmt.Errorf("there are no kernels for %s: use a GPU with sm_90 or later, or the CPU back end", arch)
+		return nil, fmt.Errorf("there are no kernels for %s: use gfx942, gfx950, sm_90 or later, or the CPU back end", arch)
 	}
 	return image, nil
 }

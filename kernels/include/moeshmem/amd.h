@@ -58,6 +58,8 @@ MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
 }
 
 MOESHMEM_DEVICE u64 now_ns() { return __builtin_amdgcn_s_memrealtime() * 10; }  // 100 MHz
+MOESHMEM_DEVICE void await_earlier_kernels() {}
+MOESHMEM_DEVICE void admit_later_kernels() {}
 MOESHMEM_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
 
 // Loads, stores and atomics have system scope unless their name says device.
@@ -120,6 +122,7 @@ MOESHMEM_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "
 // There is no bulk copy unit: waves fill and empty their tiles themselves.
 MOESHMEM_DEVICE void bulk_init(u64*) {}
 MOESHMEM_DEVICE void bulk_load(u8*, const u8*, u32, u64*) {}
+MOESHMEM_DEVICE void bulk_load_last_use(u8*, const u8*, u32, u64*) {}
 MOESHMEM_DEVICE void bulk_end_loads(u64*) {}
 MOESHMEM_DEVICE void bulk_await_loads(u64*, u32) {}
 MOESHMEM_DEVICE void bulk_store(u8*, const u8*, u32) {}

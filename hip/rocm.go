@@ -1,0 +1,130 @@
+package hip
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/moeshmem/moeshmem/internal/rocm"
+)
+
+var amd = &vendor{
+	name:   AMD,
+	load:   rocm.OpenHIP,
+	oldest: "ROCm 6 or later",
+	// Streams that share a hardware queue wait for each other. The default of 4
+	// queues would deadlock PEs that share a process and a GPU.
+	queuesVariable: "GPU_MAX_HW_QUEUES",
+	mostQueues:     16,
+	whyNoGPU:       rocm.WhyNoGPU,
+
+	unitsAttribute:       63,
+	peerAccessAttribute:  1,
+	peerAtomicsAttribute: 2,
+	identify:             identifyAMD,
+
+	// A workgroup may use all its shared memory without asking, so there is no callKernelAttribute.
+	symbols: [callCount]string{
+		callInit:             "hipInit",
+		callVersion:          "hipRuntimeGetVersion",
+		callErrorString:      "hipDrvGetErrorString",
+		callClearError:       "hipGetLastError",
+		callDeviceCount:      "hipGetDeviceCount",
+		callDeviceName:       "hipDeviceGetName",
+		callDeviceUUID:       "hipDeviceGetUuid",
+		callDeviceAttribute:  "hipDeviceGetAttribute",
+		callDeviceProperties: "hipGetDevicePropertiesR0600",
+		callPeerAttribute:    "hipDeviceGetP2PAttribute",
+		callGetDevice:        "hipGetDevice",
+		callSetDevice:        "hipSetDevice",
+		callEnablePeer:       "hipDeviceEnablePeerAccess",
+		callMalloc:           "hipMalloc",
+		callMallocWithFlags:  "hipExtMallocWithFlags",
+		callFree:             "hipFree",
+		callFill:             "hipMemsetD8Async",
+		callCopy:             "hipMemcpyAsync",
+		callRegister:         "hipHostRegister",
+		callUnregister:       "hipHostUnregister",
+		callMappedPointer:    "hipHostGetDevicePointer",
+		callExport:           "hipIpcGetMemHandle",
+		callImport:           "hipIpcOpenMemHandle",
+		callCloseImport:      "hipIpcCloseMemHandle",
+		callNewStream:        "hipStreamCreateWithFlags",
+		callDestroyStream:    "hipStreamDestroy",
+		callSyncStream:       "hipStreamSynchronize",
+		callQueryStream:      "hipStreamQuery",
+		callWrite32:          "hipStreamWriteValue32",
+		callWrite64:          "hipStreamWriteValue64",
+		callLoadModule:       "hipModuleLoadData",
+		callUnloadModule:     "hipModuleUnload",
+		callGetKernel:        "hipModuleGetFunction",
+		callGetGlobal:        "hipModuleGetGlobal",
+		callLaunch:           "hipModuleLaunchKernel",
+		callIsCapturing:      "hipStreamIsCapturing",
+		callBeginCapture:     "hipStreamBeginCapture",
+		callEndCapture:       "hipStreamEndCapture",
+		callInstantiate:      "hipGraphInstantiateWithFlags",
+		callDestroyGraph:     "hipGraphDestroy",
+		callUploadGraph:      "hipGraphUpload",
+		callLaunchGraph:      "hipGraphLaunch",
+		callDestroyGraphExec: "hipGraphExecDestroy",
+	},
+}
+
+// properties is hipDeviceProp_tR0600.
+type properties struct {
+	_                   [584]byte
+	bus, device, domain uint32
+	_                   [564]byte
+	arch                [256]byte // with its features, as in gfx942:sramecc+:xnack-
+	_                   [56]byte
+}
+
+func identifyAMD(d *Device) error {
+	var p properties
+	var version int32
+	if err := cmp.Or(
+		d.driver.call(callDeviceProperties, uintptr(unsafe.Pointer(&p)), uintptr(d.Ordinal)),
+		d.driver.call(callVersion, uintptr(unsafe.Pointer(&version))),
+	); err != nil {
+		return err
+	}
+	d.Arch, _, _ = strings.Cut(unix.ByteSliceToString(p.arch[:]), ":")
+	d.Driver = fmt.Sprintf("HIP %d.%d", version/10_000_000, version/100_000%100)
+	// Virtual GPUs may have no serial number.
+	d.UUID += fmt.Sprintf("@%04x:%02x:%02x", p.domain, p.bus, p.device)
+	// HIP names a device by its ordinal where CUDA takes a context.
+	d.context = func() (uintptr, error) { return uintptr(d.Ordinal), nil }
+	return nil
+}
+
+var ordinals = sync.Pool{New: func() any { return new(int32) }}
+
+// invokeSelected is Device.invoke for HIP, whose contexts do not restore the thread's device.
+func (d *Device) invokeSelected(c call, args ...uintptr) error {
+	if d.driver.entries[c] == 0 {
+		return nil
+	}
+	before := ordinals.Get().(*int32)
+	defer ordinals.Put(before)
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	err := d.driver.invoke(callGetDevice, uintptr(unsafe.Pointer(before)))
+	if err == nil && int(*before) != d.Ordinal {
+		err = d.driver.invoke(callSetDevice, uintptr(d.Ordinal))
+		defer func() { _ = d.driver.invoke(callSetDevice, uintptr(*before)) }()
+	}
+	if err == nil {
+		err = d.driver.invoke(c, args...)
+	}
+	if err != nil {
+		// HIP keeps a thread's last error, and PyTorch would take it for its own.
+		_ = d.driver.invoke(callClearError)
+	}
+	return err
+}
