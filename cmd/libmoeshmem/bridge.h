@@ -3,10 +3,13 @@
 #pragma once
 
 #include "include/moeshmem.h"
+#include "include/moeshmem_shmem.h"
 
 // Go has no const, but keeps a typedef's name in the prototypes that it generates.
 typedef const char const_char;
 typedef const void const_void;
+typedef const uint64_t const_uint64;
+typedef const moeshmem_condition const_condition;
 typedef const moeshmem_pe_config const_pe_config;
 typedef const moeshmem_exchange_config const_exchange_config;
 typedef const moeshmem_tokens const_tokens;

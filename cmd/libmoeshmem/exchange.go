@@ -13,8 +13,7 @@ import (
 // exchange is what a moeshmem_exchange names.
 type exchange struct {
 	*dispatch.Exchange
-	life
-	pe     *member
+	child
 	config dispatch.Config
 	lanes  []lane
 }
@@ -25,9 +24,7 @@ func onExchange(handle C.moeshmem_exchange, call func(ex *exchange) error) C.moe
 		if err != nil {
 			return err
 		}
-		return ex.pe.during("exchange's PE", func() error {
-			return ex.during("exchange", func() error { return call(ex) })
-		})
+		return ex.use("exchange", func() error { return call(ex) })
 	})
 }
 
@@ -85,9 +82,9 @@ func moeshmem_exchange_open(of C.moeshmem_pe, from *C.const_exchange_config, han
 		if err != nil {
 			return err
 		}
-		id := register(&exchange{Exchange: opened, pe: pe, config: config, lanes: make([]lane, max(config.Lanes, 1))})
-		pe.owned[id] = true
-		handle.id = C.uint64_t(id)
+		handle.id = C.uint64_t(pe.adopt(&exchange{
+			Exchange: opened, child: child{pe: pe}, config: config, lanes: make([]lane, max(config.Lanes, 1)),
+		}))
 		return nil
 	})
 }
@@ -99,7 +96,7 @@ func moeshmem_exchange_close(handle C.moeshmem_exchange) C.moeshmem_status {
 		if err != nil {
 			return nil
 		}
-		return ex.pe.closeOwned(uint64(handle.id), func() error { return ex.end(ex.Close) })
+		return ex.close(uint64(handle.id), func() error { return ex.pe.inTurn(ex.Close) })
 	})
 }
 

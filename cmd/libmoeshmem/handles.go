@@ -54,3 +54,30 @@ func (l *life) end(last func() error) error {
 	l.ended = true
 	return last()
 }
+
+// child is what was opened on a PE, and ends with it.
+type child struct {
+	life
+	pe *member
+}
+
+func (pe *member) adopt(object any) uint64 {
+	id := register(object)
+	pe.children.Store(id, object)
+	return id
+}
+
+func (c *child) use(kind string, call func() error) error {
+	return c.pe.during("PE", func() error { return c.during(kind, call) })
+}
+
+// close does nothing if the child or its PE has ended already.
+func (c *child) close(id uint64, last func() error) (err error) {
+	_ = c.pe.during("PE", func() error {
+		c.pe.children.Delete(id)
+		handles.Delete(id)
+		err = c.end(last)
+		return nil
+	})
+	return err
+}

@@ -14,14 +14,14 @@ lib:
 	@rm -f $(LIB_DIR)/lib/*.h
 	ln -sf $(LIB_SONAME) $(LIB_DIR)/lib/libmoeshmem.so
 	install -D -m 644 -t $(LIB_DIR)/lib/pkgconfig cmd/libmoeshmem/moeshmem.pc
-	install -D -m 644 -t $(LIB_DIR)/include cmd/libmoeshmem/include/moeshmem.h
+	install -D -m 644 -t $(LIB_DIR)/include cmd/libmoeshmem/include/*.h
 	install -D -m 644 -t $(LIB_DIR)/include/moeshmem kernels/include/moeshmem/*.h
 
 install: lib
 	install -D -t $(DESTDIR)$(PREFIX)/lib $(LIB_DIR)/lib/$(LIB_SONAME) $(LIB_DIR)/lib/moeshmem-engine
 	ln -sf $(LIB_SONAME) $(DESTDIR)$(PREFIX)/lib/libmoeshmem.so
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/pkgconfig $(LIB_DIR)/lib/pkgconfig/moeshmem.pc
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include $(LIB_DIR)/include/moeshmem.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include $(LIB_DIR)/include/*.h
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/moeshmem $(LIB_DIR)/include/moeshmem/*.h
 
 # Installs into a temporary folder, and builds and runs C programs against that.

@@ -20,23 +20,9 @@ import (
 type member struct {
 	*shmem.PE
 	life
-	// inTurn has collective calls come one at a time, as the PE requires.
-	inTurn sync.Mutex
-	// owned has the handles that end with the PE. inTurn guards it.
-	owned map[uint64]bool
-}
-
-// closeOwned ends one of them with a collective call, unless it or the PE has ended already.
-func (pe *member) closeOwned(id uint64, call func() error) (err error) {
-	_ = pe.during("PE", func() error {
-		pe.inTurn.Lock()
-		defer pe.inTurn.Unlock()
-		delete(pe.owned, id)
-		handles.Delete(id)
-		err = call()
-		return nil
-	})
-	return err
+	turn sync.Mutex
+	// children has what was opened on the PE, by handle.
+	children sync.Map
 }
 
 func onPE(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
@@ -50,11 +36,14 @@ func onPE(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
 }
 
 func collectively(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
-		pe.inTurn.Lock()
-		defer pe.inTurn.Unlock()
-		return call(pe)
-	})
+	return onPE(handle, func(pe *member) error { return pe.inTurn(func() error { return call(pe) }) })
+}
+
+// inTurn has collective calls come one at a time, as the PE requires.
+func (pe *member) inTurn(call func() error) error {
+	pe.turn.Lock()
+	defer pe.turn.Unlock()
+	return call()
 }
 
 func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
@@ -111,7 +100,7 @@ func moeshmem_pe_open(from *C.const_pe_config, handle *C.moeshmem_pe) C.moeshmem
 		if err != nil {
 			return fmt.Errorf("%w: %w", errStart, err)
 		}
-		handle.id = C.uint64_t(register(&member{PE: pe, owned: map[uint64]bool{}}))
+		handle.id = C.uint64_t(register(&member{PE: pe}))
 		return nil
 	})
 }
@@ -162,10 +151,14 @@ func moeshmem_pe_abort(handle C.moeshmem_pe, reason *C.const_char) C.moeshmem_st
 
 func (pe *member) leave() error {
 	return pe.end(func() error {
-		for id := range pe.owned {
+		var err error
+		for id, object := range pe.children.Range {
 			handles.Delete(id)
+			if c, ok := object.(*ownContext); ok {
+				err = errors.Join(err, c.Close())
+			}
 		}
-		if err := pe.Barrier(); !errors.Is(err, shmem.ErrAborted) {
+		if err = errors.Join(err, pe.Barrier()); !errors.Is(err, shmem.ErrAborted) {
 			return err
 		}
 		return nil

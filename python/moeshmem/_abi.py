@@ -1,4 +1,4 @@
-"""moeshmem.h in ctypes. A test compares the two."""
+"""The C headers in ctypes. A test compares the two."""
 
 import ctypes
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
@@ -32,6 +32,8 @@ SDMA_MODES = {None: 0, "auto": 1, "always": 2, "off": 3}
 LAYOUTS = {"rank": 0, "expert": 1}
 ROW_KINDS = {"bf16": 0, "fp8": 1, "opaque": 2}
 FP8_FORMATS = {"e4m3fn": 0, "e4m3fnuz": 1}
+SIGNAL_OPS = {"set": 0, "add": 1}
+COMPARISONS = {"==": 0, "!=": 1, ">": 2, ">=": 3, "<": 4, "<=": 5}
 
 AllGather = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_size_t)
 
@@ -72,6 +74,7 @@ Output = _structure("moeshmem_output", "rows")
 Handle = c_uint64
 _stream = c_uint64
 _to = ctypes.POINTER
+_move = [Handle, _stream, c_void_p, c_void_p, c_int64]
 
 CALLS: dict[str, list[Any]] = {
     "pe_open": [_to(PEConfig), _to(Handle)],
@@ -80,6 +83,15 @@ CALLS: dict[str, list[Any]] = {
     "pe_abort": [Handle, c_char_p],
     "pe_leave": [Handle],
     "pe_close": [Handle],
+    "malloc": [Handle, c_int64, _to(c_int64)],
+    "free": [Handle, c_void_p],
+    "ptr": [Handle, c_void_p, c_int64, _to(c_int64)],
+    "put_on_stream": [*_move, c_int64],
+    "get_on_stream": [*_move, c_int64],
+    "put_signal_on_stream": [*_move, c_void_p, c_uint64, c_int, c_int64],
+    "wait_until_on_stream": [Handle, _stream, c_void_p, c_int, c_uint64],
+    "quiet": [Handle],
+    "kernel_context": [Handle, c_void_p, _to(c_int64)],
     "plan": [_to(ExchangeConfig), c_int64, c_int64, c_int64, _to(ExchangePlan)],
     "exchange_open": [Handle, _to(ExchangeConfig), _to(Handle)],
     "exchange_close": [Handle],

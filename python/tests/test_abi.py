@@ -6,7 +6,8 @@ from pathlib import Path
 import moeshmem
 from moeshmem import _abi
 
-HEADER = re.sub(r"(?s)/\*.*?\*/", "", Path(moeshmem.get_include(), "moeshmem.h").read_text())
+HEADER = "".join(path.read_text() for path in Path(moeshmem.get_include()).glob("*.h"))
+HEADER = re.sub(r"(?s)/\*.*?\*/", "", HEADER)
 
 
 def enumerators(prefix):
@@ -39,6 +40,7 @@ def test_enumerators():
     for prefix, ours in [
         ("HEAP_(?!FULL)", _abi.HEAPS),
         ("SDMA_", _abi.SDMA_MODES),
+        ("SIGNAL_", _abi.SIGNAL_OPS),
         ("LAYOUT_", _abi.LAYOUTS),
         ("ROWS_", _abi.ROW_KINDS),
         ("FP8_", _abi.FP8_FORMATS),

@@ -1,22 +1,11 @@
 // What only C can get wrong: sizes, NULL, handles and threads. One PE, on either back end.
 #include <moeshmem.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
-static int failures;
-
-static void expect_at(int line, moeshmem_status got, moeshmem_status wanted, const char* words) {
-  if (got == wanted && strstr(moeshmem_last_error(), words)) return;
-  fprintf(stderr, "line %d: status %d, not %d with \"%s\": %s\n", line, got, wanted, words,
-          moeshmem_last_error());
-  failures++;
-}
-#define REFUSED(call, status, words) expect_at(__LINE__, call, status, words)
-#define WORKS(call) REFUSED(call, MOESHMEM_OK, "")
-#define HOLDS(condition) WORKS((condition) ? MOESHMEM_OK : MOESHMEM_INVALID)
+#include "expect.h"
 
 static int gather_alone(void* context, const void* mine, void* all, size_t bytes) {
   memcpy(all, mine, bytes);

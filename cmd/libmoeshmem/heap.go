@@ -1,0 +1,62 @@
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+func allocate(handle C.moeshmem_pe, memory *unsafe.Pointer, call func(pe *member) (shmem.Buffer, error)) C.moeshmem_status {
+	return collectively(handle, func(pe *member) error {
+		if memory == nil {
+			return missing("memory")
+		}
+		b, err := call(pe)
+		if err == nil {
+			setPointer(memory, b)
+		}
+		return err
+	})
+}
+
+//export moeshmem_malloc
+func moeshmem_malloc(handle C.moeshmem_pe, bytes C.int64_t, memory *unsafe.Pointer) C.moeshmem_status {
+	return allocate(handle, memory, func(pe *member) (shmem.Buffer, error) { return pe.Malloc(int64(bytes)) })
+}
+
+//export moeshmem_calloc
+func moeshmem_calloc(handle C.moeshmem_pe, bytes C.int64_t, memory *unsafe.Pointer) C.moeshmem_status {
+	return allocate(handle, memory, func(pe *member) (shmem.Buffer, error) { return pe.Calloc(int64(bytes)) })
+}
+
+//export moeshmem_align
+func moeshmem_align(handle C.moeshmem_pe, alignment, bytes C.int64_t, memory *unsafe.Pointer) C.moeshmem_status {
+	return allocate(handle, memory, func(pe *member) (shmem.Buffer, error) { return pe.Align(int64(alignment), int64(bytes)) })
+}
+
+// The heap knows a block's size, so its first byte names it.
+
+//export moeshmem_realloc
+func moeshmem_realloc(handle C.moeshmem_pe, bytes C.int64_t, memory *unsafe.Pointer) C.moeshmem_status {
+	return allocate(handle, memory, func(pe *member) (shmem.Buffer, error) { return pe.Realloc(pe.wrap(*memory, 1), int64(bytes)) })
+}
+
+//export moeshmem_free
+func moeshmem_free(handle C.moeshmem_pe, memory unsafe.Pointer) C.moeshmem_status {
+	return collectively(handle, func(pe *member) error { return pe.Free(pe.wrap(memory, 1)) })
+}
+
+//export moeshmem_ptr
+func moeshmem_ptr(handle C.moeshmem_pe, memory *C.const_void, peer C.int64_t, theirs *unsafe.Pointer) C.moeshmem_status {
+	return onPE(handle, func(pe *member) error {
+		if theirs == nil {
+			return missing("theirs")
+		}
+		b, err := pe.Ptr(pe.wrap(unsafe.Pointer(memory), 1), int(peer))
+		setPointer(theirs, b)
+		return err
+	})
+}

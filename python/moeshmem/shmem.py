@@ -1,0 +1,116 @@
+"""Symmetric tensors and one-sided calls, in the order of the current stream.
+
+A tensor from `empty` also names the same elements on every other PE, and so does any view of it.
+The calls wait for nothing and can be captured in graphs. `quiet` reports a kernel that gave up.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+
+from . import _abi
+from ._library import calls, check, enumerator, integer
+from ._tensors import address
+from .errors import ArgumentError
+from .pe import PE
+
+Comparison = Literal["==", "!=", ">", ">=", "<", "<="]
+
+
+def empty(pe: PE, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    """Allocates in the symmetric heap. It is collective."""
+    size = torch.empty(shape, dtype=dtype, device="meta").nbytes
+    start = ctypes.c_int64()
+    check(calls.malloc(pe._handle, size, start))
+    return _typed(pe, start.value, size, dtype, shape)
+
+
+def free(pe: PE, tensor: torch.Tensor) -> None:
+    """Waits for the device, and gives back what `empty` returned. It is collective."""
+    start = address("tensor", tensor, pe.device, None, None)
+    pe._synchronize()
+    check(calls.free(pe._handle, start))
+
+
+def ptr(pe: PE, tensor: torch.Tensor, peer: int) -> torch.Tensor:
+    """The peer's copy of a symmetric tensor, for direct loads and stores."""
+    start, theirs = address("tensor", tensor, pe.device, None, None), ctypes.c_int64()
+    check(calls.ptr(pe._handle, start, integer("peer", peer), theirs))
+    return _typed(pe, theirs.value, tensor.nbytes, tensor.dtype, tensor.shape)
+
+
+def _typed(pe: PE, start: int, size: int, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+    if size == 0:
+        return torch.empty(shape, dtype=dtype, device=pe.device)
+    return pe._wrap(start, size).view(dtype).view(shape)
+
+
+def _pair(pe: PE, dst: torch.Tensor, src: torch.Tensor) -> tuple[int, int, int]:
+    start = address("dst", dst, pe.device, None, None)
+    return start, address("src", src, pe.device, (dst.dtype,), dst.shape), dst.nbytes
+
+
+def _word(pe: PE, word: torch.Tensor) -> int:
+    start = address("word", word, pe.device, (torch.int64,), None)
+    if word.numel() != 1:
+        raise ArgumentError(f"word has {word.numel()} elements: give one")
+    return start
+
+
+def put(pe: PE, dst: torch.Tensor, src: torch.Tensor, peer: int) -> None:
+    """Copies `src` to the peer's `dst`, which is symmetric."""
+    check(
+        calls.put_on_stream(pe._handle, pe._stream(), *_pair(pe, dst, src), integer("peer", peer))
+    )
+
+
+def get(pe: PE, dst: torch.Tensor, src: torch.Tensor, peer: int) -> None:
+    """Copies the peer's `src`, which is symmetric, to `dst`."""
+    check(
+        calls.get_on_stream(pe._handle, pe._stream(), *_pair(pe, dst, src), integer("peer", peer))
+    )
+
+
+def put_signal(
+    pe: PE,
+    dst: torch.Tensor,
+    src: torch.Tensor,
+    word: torch.Tensor,
+    value: int,
+    peer: int,
+    op: Literal["set", "add"] = "set",
+) -> None:
+    """A put, and then a signal to the peer's symmetric int64 `word`."""
+    signal = (_word(pe, word), integer("value", value), enumerator("op", op, _abi.SIGNAL_OPS))
+    check(
+        calls.put_signal_on_stream(
+            pe._handle, pe._stream(), *_pair(pe, dst, src), *signal, integer("peer", peer)
+        )
+    )
+
+
+def wait_until(pe: PE, word: torch.Tensor, comparison: Comparison, value: int) -> None:
+    """Holds up the stream until this PE's own `word` compares with `value`, both unsigned."""
+    how = enumerator("comparison", comparison, _abi.COMPARISONS)
+    check(
+        calls.wait_until_on_stream(
+            pe._handle, pe._stream(), _word(pe, word), how, integer("value", value)
+        )
+    )
+
+
+def quiet(pe: PE) -> None:
+    """Waits on the host for the device and for every put, and raises what went wrong."""
+    pe._synchronize()
+    check(calls.quiet(pe._handle))
+
+
+def kernel_context(pe: PE) -> bytes:
+    """The moeshmem::Context that your own kernel takes by value. See `get_include`."""
+    size = ctypes.c_int64()
+    check(calls.kernel_context(pe._handle, None, size))
+    context = ctypes.create_string_buffer(size.value)
+    check(calls.kernel_context(pe._handle, context, size))
+    return context.raw
