@@ -1,11 +1,7 @@
 package dispatch
 
 import (
-	"cmp"
-	"fmt"
-
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -23,25 +19,58 @@ type Tokens struct {
 	// id shares one row, and both its weights count.
 	IDs     shmem.Buffer
 	WideIDs bool
-	// Weights is [Count][TopK] float32.
+	// Weights is [Count][TopK] float32. Without it every weight is 1.
 	Weights shmem.Buffer
+
+	// At most one of the next three is set.
+
+	// Placement makes IDs name logical experts, which it maps to those of Config.
+	Placement Placement
+	// Mask is [Count][PEs] bytes, nonzero where a token goes, in ByRank and Compact.
+	// IDs are then optional, and only travel with the rows.
+	Mask shmem.Buffer
+	// Routing sends the tokens where a saved batch's went, with its weights unless
+	// Weights is set. In ByRank and Compact, IDs and Weights are as under a Mask.
+	Routing Routing
+
+	// Load, if set, has an int32 for each local expert. The receive adds to it the tokens that the expert got.
+	Load shmem.Buffer
+}
+
+// Placement maps logical experts to their replicas. Every call reads it afresh, a
+// graph's replay too. Token t of PE p takes replica (t+p) modulo their number.
+type Placement struct {
+	// Replicas is [Experts][Width] int32: each expert's replicas, and then -1s.
+	Replicas       shmem.Buffer
+	Experts, Width int
 }
 
 // Batch is what a PE receives. Its buffers belong to the lane and never move.
 // Rows come by source PE, then by token; in ByExpert that holds within each expert.
+// What is said of ByRank holds for Compact too, and of ByExpert for Masked.
 //
 // The caller writes Results and only reads the rest, until it starts the
 // batch's combine or the lane's next dispatch. Results must then stay as they
-// are until that next dispatch has been received.
+// are until that next dispatch has been received, or Reopen or Resume has returned.
+//
+// A Batch is a value, and its copy is the caller's to change. Results may be
+// replaced by the caller's own memory, laid out alike and as long as the used
+// rows need, which the combine then copies. In Compact, so may Rows, Scales,
+// IDs, Weights and Sources before DispatchReceive, with Capacity set to their
+// rows; one left empty is not filled.
 type Batch struct {
 	// Capacity is the number of rows in each buffer, used or not.
 	Capacity int
+	// ExpertRows is the rows of each expert, used or not, in Masked.
+	ExpertRows int
 	// Rows is [Capacity][RowStride] bytes. The stride is a multiple of 16.
 	Rows      shmem.Buffer
 	RowStride int
-	// Scales is [Capacity][ScaleStride] bytes: float32 for FP8 rows.
-	Scales      shmem.Buffer
-	ScaleStride int
+	// Scales has each row's scales, ScaleStride bytes after the last row's. Their
+	// 32-bit words are ScaleColumnStride apart, which is 4 unless Config.ColumnMajor.
+	// Column-major scales in Masked are [expert][word][ExpertRows].
+	Scales                         shmem.Buffer
+	ScaleStride, ScaleColumnStride int
 	// FP8 is the kind of E4M3 that FP8 rows are in, and empty for other rows.
 	FP8 hip.FP8Format
 	// IDs has global expert ids, as int32, and -1 in unused rows. In ByRank it is
@@ -51,58 +80,26 @@ type Batch struct {
 	Weights shmem.Buffer
 	// Counts is int32: the rows from each PE in ByRank, of each local expert in ByExpert.
 	Counts shmem.Buffer
-	// Offsets is int32: each local expert's first row, in ByExpert.
+	// Offsets is int32: each local expert's first row in ByExpert, and each PE's in Compact.
 	Offsets shmem.Buffer
+	// With Config.Sources, Sources is [Capacity] int32: each row's token on its own PE.
+	// In ByExpert, SourceCounts is then [PEs][local experts] int32.
+	Sources, SourceCounts shmem.Buffer
 	// Results is [Capacity][Hidden] BF16. Unused rows are never read.
 	Results shmem.Buffer
 
-	lane   *lane
-	tokens int
+	// The caller may set the rest before a combine.
+
+	// TokenWeights is [Count][TopK] float32, to apply in place of the dispatch's, in ByExpert.
+	TokenWeights shmem.Buffer
+	// CombinesWeights, in ByRank and on every PE or none, also sends ResultWeights, which has
+	// TopK float32 for each row, and sums each token's into WeightSums, [Count][TopK].
+	CombinesWeights           bool
+	ResultWeights, WeightSums shmem.Buffer
+
+	lane *lane
+	form
+	load shmem.Buffer
 	// sequence tells a lane's batches apart. It is 0 for one in a graph, which each replay renews.
 	sequence uint64
-}
-
-// check refuses a buffer that the back end could not use whole.
-func (ex *Exchange) check(name string, b shmem.Buffer, rows, rowBytes int, alignment uint64) error {
-	needed := int64(rows) * int64(rowBytes)
-	address := uint64(b.DevicePtr())
-	if ex.gpu == nil {
-		address = shm.Address(shmem.View[byte](b))
-	}
-	var problem string
-	switch {
-	case needed == 0:
-		return nil
-	case b.Len() < needed:
-		problem = fmt.Sprintf("has %d bytes and needs %d, for %d tokens of %d", b.Len(), needed, rows, rowBytes)
-	case address == 0 && ex.gpu != nil:
-		problem = "is Go memory, which a GPU cannot use: Copy it to a buffer from PE.Alloc"
-	case address == 0:
-		problem = "is GPU memory, but the back end is the CPU: pass a shmem.HostBuffer"
-	case address%alignment != 0:
-		problem = fmt.Sprintf("starts at %#x: align it to %d bytes", address, alignment)
-	default:
-		return nil
-	}
-	return fmt.Errorf("dispatch: on PE %d, %s %s", ex.info.Me, name, problem)
-}
-
-func (ex *Exchange) checkTokens(t *Tokens) error {
-	if t.Count < 0 || t.Count > ex.plan.MaxTokens {
-		return &TokenCountError{PE: ex.info.Me, Tokens: t.Count, MaxTokens: ex.plan.MaxTokens}
-	}
-	idBytes := 4 << one(t.WideIDs)
-	return cmp.Or(
-		ex.check("Tokens.Rows", t.Rows, t.Count, ex.plan.inputBytes, 1<<one(ex.plan.Rows != Opaque)),
-		ex.check("Tokens.Scales", t.Scales, t.Count, ex.plan.ScaleBytes, 1),
-		ex.check("Tokens.IDs", t.IDs, t.Count, ex.plan.TopK*idBytes, uint64(idBytes)),
-		ex.check("Tokens.Weights", t.Weights, t.Count, ex.plan.TopK*4, 4))
-}
-
-func (ex *Exchange) checkOutput(out shmem.Buffer, tokens int) error {
-	alignment := uint64(2)
-	if ex.gpu != nil {
-		alignment = 16
-	}
-	return ex.check("the output", out, tokens, ex.plan.resultBytes, alignment)
 }

@@ -20,6 +20,10 @@ const (
 	// weights and adds them in top-k order, so the output depends neither on the
 	// number of PEs nor on the path, the device or the rest of the batch.
 	ByExpert Layout = "expert"
+	// Compact is ByRank with no gaps between the PEs' rows. It costs a copy each way.
+	Compact Layout = "compact"
+	// Masked is ByExpert with room for the worst case at each expert, so that an expert's rows never move.
+	Masked Layout = "masked"
 )
 
 // RowKind is what travels in a dispatch. Results are always BF16.
@@ -32,6 +36,18 @@ const (
 	FP8 RowKind = "fp8"
 	// Opaque rows are RowBytes that the caller has quantised, with ScaleBytes beside them.
 	Opaque RowKind = "opaque"
+)
+
+// ScaleFormat is how the scales of FP8 rows are chosen and stored.
+type ScaleFormat string
+
+const (
+	// Float32Scales take each group's largest magnitude to the largest FP8 value.
+	Float32Scales ScaleFormat = "fp32"
+	// PowerOfTwoScales are those rounded up to a power of two, still as float32.
+	PowerOfTwoScales ScaleFormat = "pow2"
+	// UE8M0Scales are the same as exponent bytes, padded with zeros to whole 32-bit words.
+	UE8M0Scales ScaleFormat = "ue8m0"
 )
 
 const (
@@ -54,8 +70,13 @@ type Config struct {
 	Rows   RowKind // BF16 by default
 	// RowBytes (up to 65536) and ScaleBytes (up to 4096) size an Opaque row.
 	RowBytes, ScaleBytes int
+	Scales               ScaleFormat // of FP8 rows: Float32Scales by default
+	// ColumnMajor lays received scales out with the row changing fastest, as DeepGEMM wants them.
+	ColumnMajor bool
+	// Sources has each row bring its token's index.
+	Sources bool
 
-	// Alignment makes each expert's rows start at a multiple of it, in ByExpert: 1 by default.
+	// Alignment makes each expert's rows start at a multiple of it, in ByExpert and Masked: 1 by default.
 	Alignment int
 	// Capacity is the rows that a PE can receive in ByExpert, alignment included.
 	// The default is the worst case, in which every token chooses one PE's experts.
@@ -84,8 +105,11 @@ func (c Config) LocalExperts(pe, pes int) (first, count int) {
 func (c Config) withDefaults() Config {
 	c.Layout, c.Rows = cmp.Or(c.Layout, ByRank), cmp.Or(c.Rows, BF16)
 	c.Alignment, c.Lanes = cmp.Or(c.Alignment, 1), cmp.Or(c.Lanes, 1)
+	c.Scales = cmp.Or(c.Scales, Float32Scales)
 	return c
 }
+
+func (c Config) groupsByExpert() bool { return c.Layout == ByExpert || c.Layout == Masked }
 
 func (c Config) check(pes int) error {
 	opaqueLeast, opaqueRow, opaqueScale := 0, 0, 0
@@ -95,8 +119,14 @@ func (c Config) check(pes int) error {
 	switch {
 	case pes < 1 || pes > shmem.MaxPEs:
 		return fmt.Errorf("dispatch: there are %d PEs: use 1 to %d", pes, shmem.MaxPEs)
-	case c.Layout != ByRank && c.Layout != ByExpert:
-		return fmt.Errorf("dispatch: Layout is %q: use %q or %q", c.Layout, ByRank, ByExpert)
+	case c.Layout != ByRank && c.Layout != Compact && !c.groupsByExpert():
+		return fmt.Errorf("dispatch: Layout is %q: use %q, %q, %q or %q", c.Layout, ByRank, ByExpert, Compact, Masked)
+	case c.Scales != Float32Scales && (c.Rows != FP8 || (c.Scales != PowerOfTwoScales && c.Scales != UE8M0Scales)):
+		return fmt.Errorf("dispatch: Scales is %q for %s rows: use %q or, for %s rows, %q or %q", c.Scales, c.Rows, Float32Scales, FP8, PowerOfTwoScales, UE8M0Scales)
+	case c.ColumnMajor && c.Rows != FP8 && (c.ScaleBytes == 0 || c.ScaleBytes%4 != 0):
+		return fmt.Errorf("dispatch: ColumnMajor is set, but %s rows have %d bytes of scales: use %s rows, or ScaleBytes that are a multiple of 4", c.Rows, c.ScaleBytes, FP8)
+	case c.Layout == Masked && c.Capacity != 0:
+		return fmt.Errorf("dispatch: Capacity is %d, but layout %s has room for the worst case: leave it 0, or use layout %s", c.Capacity, Masked, ByExpert)
 	case c.Rows != BF16 && c.Rows != FP8 && c.Rows != Opaque:
 		return fmt.Errorf("dispatch: Rows is %q: use %q, %q or %q", c.Rows, BF16, FP8, Opaque)
 	case c.Hidden%8 != 0:
@@ -104,9 +134,9 @@ func (c Config) check(pes int) error {
 	case c.Rows != Opaque && (c.RowBytes != 0 || c.ScaleBytes != 0):
 		return fmt.Errorf("dispatch: RowBytes is %d and ScaleBytes %d, but %s rows size themselves: leave both 0, or use %s rows",
 			c.RowBytes, c.ScaleBytes, c.Rows, Opaque)
-	case c.Layout == ByRank && (c.Alignment != 1 || c.Capacity != 0):
+	case !c.groupsByExpert() && (c.Alignment != 1 || c.Capacity != 0):
 		return fmt.Errorf("dispatch: Alignment is %d and Capacity %d, but layout %s has neither: leave both 0, or use layout %s",
-			c.Alignment, c.Capacity, ByRank, ByExpert)
+			c.Alignment, c.Capacity, c.Layout, ByExpert)
 	case c.Capacity < 0:
 		return fmt.Errorf("dispatch: Capacity is %d: give a number of rows, or 0 for the worst case", c.Capacity)
 	}

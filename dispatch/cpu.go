@@ -21,6 +21,7 @@ type cpuLane struct {
 	private []byte
 	state   *abi.LaneState
 	owners  []uint8 // by expert
+	stamp   uint64
 
 	// Scratch, so that no call allocates.
 	mine      []uint32 // this PE's tokens for each expert
@@ -34,9 +35,10 @@ func newCPULane(ex *Exchange, at abi.Lane) *cpuLane {
 	p := ex.plan
 	l := &cpuLane{
 		plan: p, pe: backend.Of(ex.pe).(*backend.CPU), me: ex.info.Me, at: at, shape: p.shape(ex.info.Threshold),
+		stamp:   p.routingStamp(ex.info.Me),
 		private: ex.private.Host, state: shm.At[abi.LaneState](ex.private.Host[at.State:]),
 		mine: make([]uint32, p.Experts), wireRow: make([]byte, p.rowBytes), wireScale: make([]float32, p.scaleBytes/4),
-		targets: make([][]byte, 0, p.TopK), terms: make([][]uint16, 0, p.TopK),
+		targets: make([][]byte, 0, abi.MaxTopK), terms: make([][]uint16, 0, abi.MaxTopK),
 	}
 	for pe := range p.pes {
 		_, count := p.LocalExperts(pe, p.pes)
@@ -45,8 +47,8 @@ func newCPULane(ex *Exchange, at abi.Lane) *cpuLane {
 	return l
 }
 
-func (l *cpuLane) dispatch(_ shmem.Stream, t Tokens, phases uint32, refused bool) error {
-	return l.conclude(l.runDispatch(&t, phases, refused))
+func (l *cpuLane) dispatch(_ shmem.Stream, out outgoing, phases uint32) error {
+	return l.conclude(l.runDispatch(&out, phases))
 }
 
 // conclude warns the peers of a broken lane: the caller may now overwrite its results.
@@ -59,16 +61,16 @@ func (l *cpuLane) conclude(err error) error {
 	return err
 }
 
-func (l *cpuLane) runDispatch(t *Tokens, phases uint32, refused bool) (badInput error) {
+func (l *cpuLane) runDispatch(out *outgoing, phases uint32) (badInput error) {
 	direct := l.byExpert && phases == bothPhases
 	if phases&abi.PhaseSend != 0 {
 		var err error
-		if badInput, err = l.send(t, direct, refused); err != nil {
+		if badInput, err = l.send(out, direct); err != nil {
 			return err
 		}
 	}
 	if phases&abi.PhaseReceive != 0 {
-		if err := l.receive(); err != nil {
+		if err := l.receive(shmem.View[int32](out.load)); err != nil {
 			return err
 		}
 	}
@@ -130,6 +132,11 @@ func (l *cpuLane) rowsOn(pe int, array uint64, rowBytes, first, count int) []byt
 // words returns a private array.
 func (l *cpuLane) words(array uint64, count int) []uint32 {
 	return shm.View[uint32](l.private[array:][:4*count])
+}
+
+// ownWords returns an array in this PE's heap.
+func (l *cpuLane) ownWords(array uint64, count int) []uint32 {
+	return shm.View[uint32](l.rowsOn(l.me, array, 4, 0, count))
 }
 
 // outgrowsCache takes the other PEs to be writing as much as this one.

@@ -1,18 +1,14 @@
 package dispatch
 
 import (
-	"slices"
-
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-const bf16NaN = 0x7FFF
-
 // combine follows kernels/src/push.h and combine.h.
-func (l *cpuLane) combine(_ shmem.Stream, out shmem.Buffer, tokens int, phases uint32) (err error) {
+func (l *cpuLane) combine(_ shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) (err error) {
 	if l.state.Void != 0 {
 		err = ErrBatchFailed
 	} else if phases&abi.PhaseSend != 0 {
@@ -22,20 +18,20 @@ func (l *cpuLane) combine(_ shmem.Stream, out shmem.Buffer, tokens int, phases u
 	if phases&abi.PhaseReceive == 0 {
 		return l.conclude(err)
 	}
-	output := shmem.View[uint16](out)[:tokens*l.Hidden]
+	output, all := shmem.View[uint16](out), shmem.View[float32](weights)
+	if len(all) == 0 && l.byExpert {
+		all = shm.View[float32](l.private[l.at.Weights:][:4*f.tokens*f.choices])
+	}
 	if err == nil {
 		err = l.awaitResults()
 	}
 	if err == nil {
 		l.state.Combined = 1
-		streaming := l.outgrowsCache(tokens * l.resultBytes)
-		for token := range tokens {
-			l.sum(output[token*l.Hidden:][:l.Hidden], token, streaming)
+		streaming := l.outgrowsCache(f.tokens * l.resultBytes)
+		for token := range f.tokens {
+			l.sum(output[token*l.Hidden:][:l.Hidden], token*f.choices, f.choices, all, streaming)
 		}
 		err = l.checkPeersStayed()
-	}
-	for i := 0; err != nil && i < len(output); i++ {
-		output[i] = bf16NaN
 	}
 	return l.conclude(err)
 }
@@ -110,18 +106,18 @@ func (l *cpuLane) awaitResults() error {
 	})
 }
 
-var unweighted = slices.Repeat([]float32{1}, abi.MaxTopK)
-
-func (l *cpuLane) sum(out []uint16, token int, streaming bool) {
-	first, terms := token*l.TopK, l.terms
-	for _, route := range l.words(l.at.Routes, first+l.TopK)[first:] {
-		if route != abi.NoRoute {
-			terms = append(terms, shm.View[uint16](l.result(route)))
+// sum adds the rows of one token's routes, which start at first.
+func (l *cpuLane) sum(out []uint16, first, choices int, allWeights []float32, streaming bool) {
+	var buffer [abi.MaxTopK]float32
+	terms, weights := l.terms, buffer[:0]
+	for k, route := range l.words(l.at.Routes, first+choices)[first:] {
+		if route == abi.NoRoute {
+			continue
 		}
-	}
-	weights := unweighted
-	if l.byExpert {
-		weights = shm.View[float32](l.private[int(l.at.Weights)+4*first:][:4*l.TopK])
+		terms, weights = append(terms, shm.View[uint16](l.result(route))), append(weights, 1)
+		if l.byExpert {
+			weights[len(weights)-1] = allWeights[first+k]
+		}
 	}
 	switch {
 	case streaming:

@@ -34,6 +34,11 @@ func (l *cpuLane) publishCounts() {
 	}
 }
 
+// roomFor returns the rows that an expert with that many tokens takes.
+func (l *cpuLane) roomFor(tokens uint32) uint32 {
+	return max(l.shape.ExpertRows, size.RoundUp(tokens, l.shape.Alignment))
+}
+
 // locateOwnRows waits for all counts, and finds where this PE's tokens lie at
 // each expert. It returns the first PE that is over capacity, or -1, and its rows.
 func (l *cpuLane) locateOwnRows() (overflowed, needed int, err error) {
@@ -59,7 +64,7 @@ func (l *cpuLane) locateOwnRows() (overflowed, needed int, err error) {
 		var rows, due uint32
 		for expert := first; expert < first+count; expert++ {
 			pullRows[expert] += rows
-			rows += size.RoundUp(pushRows[expert], l.shape.Alignment)
+			rows += l.roomFor(pushRows[expert])
 			pushRows[expert] = due
 			due += l.mine[expert]
 		}
@@ -73,13 +78,16 @@ func (l *cpuLane) locateOwnRows() (overflowed, needed int, err error) {
 
 // locateReceivedRows finds where each source's tokens lie at each local expert,
 // and gives the caller the counts and the rows' ids.
-func (l *cpuLane) locateReceivedRows(overflowed bool) {
+func (l *cpuLane) locateReceivedRows(overflowed bool, load []int32) {
 	first, share := l.LocalExperts(l.me, l.pes)
 	starts, lengths := l.words(l.at.SegmentRows, l.pes*share), l.words(l.at.SegmentLens, l.pes*share)
-	counts, offsets := l.words(l.at.Counts, share), l.words(l.at.Offsets, share)
-	ids := shm.View[int32](l.private[l.at.RowExperts:][:4*l.capacity])
-	markUnused(ids[:l.state.UsedRows])
+	counts, offsets := l.ownWords(l.at.Counts, share), l.ownWords(l.at.Offsets, share)
+	ids := shm.View[int32](l.rowsOn(l.me, l.at.RowExperts, 4, 0, l.capacity))
+	for local, count := range counts {
+		markUnused(ids[offsets[local]:][:count])
+	}
 	clear(l.state.Owed[:])
+	l.state.UsedRows = 0
 	row := 0
 	for local := range share {
 		start := row
@@ -93,7 +101,13 @@ func (l *cpuLane) locateReceivedRows(overflowed bool) {
 		for i := start; i < row; i++ {
 			ids[i] = int32(first + local)
 		}
-		row = size.RoundUp(row, l.Alignment)
+		if len(load) > 0 {
+			load[local] += int32(row - start)
+		}
+		l.state.UsedRows += uint32(row - start)
+		row = start + int(l.roomFor(uint32(row-start)))
 	}
-	l.state.UsedRows = uint32(row)
+	if l.Sources {
+		copy(l.ownWords(l.at.SourceCounts, len(lengths)), lengths)
+	}
 }

@@ -8,7 +8,7 @@ import (
 
 // receive follows kernels/src/receive.h. Every PE sees the same flags and counts,
 // so a batch stands or falls on all of them.
-func (l *cpuLane) receive() (err error) {
+func (l *cpuLane) receive(load []int32) (err error) {
 	var flags [abi.MaxPEs]uint64
 	if err := l.awaitAll(func(source int) bool {
 		flags[source] = l.mail(source, dispatchedWord).Load() // pairs with sending.finish
@@ -21,13 +21,13 @@ func (l *cpuLane) receive() (err error) {
 		if overflowed, needed, err = l.locateOwnRows(); err != nil {
 			return err
 		}
-		l.locateReceivedRows(overflowed >= 0)
+		l.locateReceivedRows(overflowed >= 0, load)
 	}
 	refuser := -1
 	for source, flag := range flags[:l.pes] {
 		rows := int(flag & abi.FlagRows)
 		if !l.byExpert {
-			l.words(l.at.Counts, l.pes)[source], l.state.Owed[source] = uint32(rows), uint32(rows)
+			l.ownWords(l.at.Counts, l.pes)[source], l.state.Owed[source] = uint32(rows), uint32(rows)
 		} else if overflowed < 0 {
 			l.expand(source, rows, flag&abi.FlagLanded != 0)
 		}
@@ -64,6 +64,9 @@ func (l *cpuLane) expand(source, tokens int, landed bool) {
 			expert, place := splitRoute(route)
 			index := int(starts[expert-first]) + place
 			target, targetScales := l.rowsOn(l.me, l.at.Rows, l.rowBytes, index, 1), l.rowsOn(l.me, l.at.Scales, l.scaleBytes, index, 1)
+			if l.Sources {
+				l.ownWords(l.at.RowTokens, index+1)[index] = l.ownWords(l.at.LandTokens, landing+1)[landing]
+			}
 			if row == nil {
 				row, scales = target, targetScales
 				continue

@@ -22,7 +22,7 @@ type run struct {
 // sending is one batch on its way out.
 type sending struct {
 	*cpuLane
-	tokens *Tokens
+	out *outgoing
 	// direct lets rows go straight to their first expert, as the call may wait for counts.
 	direct    bool
 	streaming bool
@@ -30,17 +30,18 @@ type sending struct {
 }
 
 // send follows kernels/src/send.h. Bad ids count as padding, and fail the batch.
-func (l *cpuLane) send(t *Tokens, direct, refused bool) (badInput, err error) {
+func (l *cpuLane) send(out *outgoing, direct bool) (badInput, err error) {
 	state := l.state
 	released := state.Combined != 0
 	state.Epoch++
 	state.Combined, state.Round = 0, 0
+	state.Origin = (l.at.Mail<<13^state.Epoch)<<1 | 1
 	for pe := range l.pes {
 		l.pe.Word(pe, l.mailOffset(l.me, releasedWord)).Store(state.Epoch) // pairs with the load below
 		l.pe.Wake(pe)
 	}
 
-	s := sending{cpuLane: l, tokens: t, direct: direct}
+	s := sending{cpuLane: l, out: out, direct: direct}
 	badInput = s.measure()
 	if l.byExpert {
 		l.publishCounts()
@@ -50,27 +51,20 @@ func (l *cpuLane) send(t *Tokens, direct, refused bool) (badInput, err error) {
 	} else if !released {
 		err = l.awaitAll(func(pe int) bool { return l.mail(pe, releasedWord).Load() == state.Epoch })
 	}
-	for token := 0; err == nil && token < t.Count; token++ {
+	for token := 0; err == nil && token < out.tokens; token++ {
 		err = s.sendToken(token)
 	}
 	for step := 1; err == nil && step <= l.pes; step++ {
-		err = s.finish((l.me+step)%l.pes, refused || badInput != nil)
+		err = s.finish((l.me+step)%l.pes, out.refused || badInput != nil)
 	}
 	return badInput, err
-}
-
-func (s *sending) id(index int) int64 {
-	if s.tokens.WideIDs {
-		return shmem.View[int64](s.tokens.IDs)[index]
-	}
-	return int64(shmem.View[int32](s.tokens.IDs)[index])
 }
 
 // choices fills experts with a token's ids, and -1 for those that go nowhere. It
 // returns the token's PEs, and the choices whose expert is new to it.
 func (s *sending) choices(token int, experts []int32) (pes uint64, distinct uint32) {
 	for k := range experts {
-		id := s.id(token*s.TopK + k)
+		id := s.out.ids.at(token*len(experts) + k)
 		if experts[k] = -1; uint64(id) >= uint64(s.Experts) {
 			continue
 		}
@@ -87,17 +81,17 @@ func (s *sending) choices(token int, experts []int32) (pes uint64, distinct uint
 // token among this PE's for its experts.
 func (s *sending) measure() (badInput error) {
 	var buffer [abi.MaxTopK]int32
-	experts := buffer[:s.TopK]
-	places := s.words(s.at.Places, s.tokens.Count*s.TopK*one(s.byExpert))
+	experts := buffer[:s.out.choices]
+	places := s.words(s.at.Places, s.out.tokens*s.TopK*one(s.byExpert))
 	clear(s.mine)
-	for token := range s.tokens.Count {
+	for token := range s.out.tokens {
 		pes, distinct := s.choices(token, experts)
 		for ; pes != 0; pes &= pes - 1 {
 			s.runs[bits.TrailingZeros64(pes)].rows++
 		}
 		for k, expert := range experts {
-			if index := token*s.TopK + k; expert < 0 && badInput == nil && s.id(index) != -1 {
-				badInput = &IDError{PE: s.me, Token: token, ID: s.id(index), Experts: s.Experts}
+			if index := token*len(experts) + k; expert < 0 && badInput == nil && s.out.ids.at(index) != -1 {
+				badInput = &IDError{PE: s.me, Token: token, ID: s.out.ids.at(index), Experts: s.Experts}
 			} else if expert >= 0 && s.byExpert {
 				s.mine[expert] += distinct >> k & 1
 				places[index] = s.mine[expert] - 1
@@ -117,19 +111,28 @@ func (s *sending) measure() (badInput error) {
 
 // wire returns a token's row and scales as they travel.
 func (s *sending) wire(token int) (row, scales []byte) {
-	row = shmem.View[byte](s.tokens.Rows)[token*s.inputBytes:][:s.inputBytes]
+	row = shmem.View[byte](s.out.rows)[token*s.inputBytes:][:s.inputBytes]
 	if s.Rows != FP8 {
-		return row, shmem.View[byte](s.tokens.Scales)[token*s.scaleBytes:][:s.scaleBytes]
+		return row, shmem.View[byte](s.out.scales)[token*s.scaleBytes:][:s.scaleBytes]
 	}
-	cpu.QuantizeFP8(s.wireRow, s.wireScale, shm.View[uint16](row))
+	if s.Scales == Float32Scales {
+		cpu.QuantizeFP8(s.wireRow, s.wireScale, shm.View[uint16](row))
+	} else {
+		cpu.QuantizeFP8PowerOfTwo(s.wireRow, s.wireScale, shm.View[uint16](row))
+	}
 	return s.wireRow, shm.Bytes(s.wireScale)
 }
 
+var ones = slices.Repeat([]float32{1}, abi.MaxTopK)
+
 func (s *sending) sendToken(token int) error {
 	var buffer [abi.MaxTopK]int32
-	experts := buffer[:s.TopK]
+	experts := buffer[:s.out.choices]
 	pes, distinct := s.choices(token, experts)
-	weights := shmem.View[float32](s.tokens.Weights)[token*s.TopK:][:s.TopK]
+	weights := ones[:s.TopK]
+	if s.out.weights.Len() != 0 {
+		weights = shmem.View[float32](s.out.weights)[token*s.TopK:][:s.TopK]
+	}
 	var places []uint32
 	if s.byExpert {
 		places = s.words(s.at.Places, (token+1)*s.TopK)[token*s.TopK:]
@@ -145,7 +148,15 @@ func (s *sending) sendToken(token int) error {
 		pe := bits.TrailingZeros64(rest)
 		r := &s.runs[pe]
 		landing := s.me*s.MaxTokens + r.sent
-		first := s.sendIDs(pe, landing, experts, distinct, weights, places)
+		first := 0
+		if s.byExpert {
+			first = s.sendRoutes(pe, landing, experts, distinct, places)
+		} else {
+			s.sendCargo(pe, landing, token, weights)
+		}
+		if s.Sources {
+			shm.View[int32](s.rowsOn(pe, s.at.LandTokens, 4, landing, 1))[0] = int32(token)
+		}
 		rows, scaleRows, index := s.at.LandRows, s.at.LandScales, landing
 		if s.direct && !r.staged {
 			rows, scaleRows = s.at.Rows, s.at.Scales
@@ -171,18 +182,25 @@ func (s *sending) sendToken(token int) error {
 	return nil
 }
 
-// sendIDs stores a row's ids on pe, directly on either path. In ByExpert it
-// returns the token's first choice there.
-func (s *sending) sendIDs(pe, landing int, experts []int32, distinct uint32, weights []float32, places []uint32) (first int) {
-	ids := shm.View[uint32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, landing, 1))
-	if !s.byExpert {
-		copy(shm.Bytes(ids), shm.Bytes(experts))
-		copy(s.rowsOn(pe, s.at.LandWeights, 4*s.TopK, landing, 1), shm.Bytes(weights))
-		return 0
+// sendCargo stores a row's ids and weights on pe, directly on either path.
+func (s *sending) sendCargo(pe, landing, token int, weights []float32) {
+	ids := shm.View[int32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, landing, 1))
+	for k := range ids {
+		if ids[k] = -1; s.out.cargo.words.Len() != 0 {
+			if id := s.out.cargo.at(token*s.TopK + k); uint64(id) < uint64(s.Experts) {
+				ids[k] = int32(id)
+			}
+		}
 	}
+	copy(s.rowsOn(pe, s.at.LandWeights, 4*s.TopK, landing, 1), shm.Bytes(weights))
+}
+
+// sendRoutes tells pe which of its rows want a token, and returns the token's first choice there.
+func (s *sending) sendRoutes(pe, landing int, experts []int32, distinct uint32, places []uint32) (first int) {
+	routes := shm.View[uint32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, landing, 1))
 	for k, expert := range slices.Backward(experts) {
-		if ids[k] = abi.NoRoute; distinct>>k&1 != 0 && int(s.owners[expert]) == pe {
-			ids[k], first = makeRoute(int(expert), int(places[k])), k
+		if routes[k] = abi.NoRoute; distinct>>k&1 != 0 && int(s.owners[expert]) == pe {
+			routes[k], first = makeRoute(int(expert), int(places[k])), k
 		}
 	}
 	return first
@@ -190,18 +208,18 @@ func (s *sending) sendIDs(pe, landing int, experts []int32, distinct uint32, wei
 
 // keepRoutes lists where the token's results will be, in the order that combine adds them.
 func (s *sending) keepRoutes(token int, experts []int32, pes uint64, weights []float32, places []uint32) {
-	first, listed := token*s.TopK, 0
-	routes := s.words(s.at.Routes, first+s.TopK)[first:]
+	first, listed := token*len(experts), 0
+	routes := s.words(s.at.Routes, first+len(experts))[first:]
 	if s.byExpert {
-		kept := s.words(s.at.Weights, first+s.TopK)[first:]
+		copy(s.private[int(s.at.Weights)+4*first:], shm.Bytes(weights))
 		for k, expert := range experts {
-			if expert >= 0 {
-				routes[listed], kept[listed] = makeRoute(int(expert), int(places[k])), math.Float32bits(weights[k])
-				listed++
+			if routes[k] = abi.NoRoute; expert >= 0 {
+				routes[k] = makeRoute(int(expert), int(places[k]))
 			}
 		}
+		return
 	}
-	for ; !s.byExpert && pes != 0; pes &= pes - 1 {
+	for ; pes != 0; pes &= pes - 1 {
 		pe := bits.TrailingZeros64(pes)
 		routes[listed] = makeRoute(pe, s.runs[pe].sent)
 		listed++
@@ -232,7 +250,7 @@ func (s *sending) submitIfFull(pe int) error {
 func (s *sending) finish(pe int, refused bool) error {
 	r, state := &s.runs[pe], s.state
 	if !s.byExpert {
-		before := int(state.Due[pe])
+		before := int(state.SentFlags[0][pe] & abi.FlagRows)
 		unused := shm.View[int32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, s.me*s.MaxTokens+r.rows, max(0, before-r.rows)))
 		markUnused(unused)
 		state.Due[pe] = uint32(r.rows)
@@ -241,6 +259,7 @@ func (s *sending) finish(pe int, refused bool) error {
 		s.pe.CountStores(pe, int64(r.rows*s.rowBytes))
 	}
 	flag := state.Epoch<<32 | uint64(r.rows|abi.FlagError*one(refused)|abi.FlagLanded*one(r.staged || !s.direct))
+	state.SentFlags[0][pe] = flag
 	return s.flag(pe, dispatchedWord, flag) // pairs with the load in receive
 }
 

@@ -17,6 +17,8 @@ var (
 	// ErrOutOfOrder marks calls that do not follow a lane's order: dispatch's send
 	// and receive, then combine's, on the lane's latest batch.
 	ErrOutOfOrder = errors.New("dispatch: calls on a lane are out of order")
+	// ErrRouting marks a Routing that is not what SaveRouting left, or not the one that the other PEs resumed.
+	ErrRouting = errors.New("dispatch: the saved routing cannot be used")
 	// ErrClosed is the error of a call after Close.
 	ErrClosed = errors.New("dispatch: the exchange is closed")
 )
@@ -47,10 +49,26 @@ func (e *PeerError) Error() string {
 }
 
 // CapacityError is a batch with more rows for one PE than it can hold. Every PE gets it.
-type CapacityError struct{ PE, Needed, Allowed int }
+// But only that PE does if it received into its own memory.
+type CapacityError struct {
+	PE, Needed, Allowed int
+	local               bool
+}
 
 func (e *CapacityError) Error() string {
-	return fmt.Sprintf("dispatch: PE %d needs %d rows and is allowed %d: raise Config.Capacity", e.PE, e.Needed, e.Allowed)
+	cure := "raise Config.Capacity"
+	if e.local {
+		cure = "give DispatchReceive longer buffers, and raise Batch.Capacity"
+	}
+	return fmt.Sprintf("dispatch: PE %d needs %d rows and is allowed %d: %s", e.PE, e.Needed, e.Allowed, cure)
+}
+
+// PlacementError is a token whose logical expert has no replica, or one out of range.
+type PlacementError struct{ PE, Token, Expert, Experts int }
+
+func (e *PlacementError) Error() string {
+	return fmt.Sprintf("dispatch: PE %d, token %d has the logical expert %d, which has no usable replica: list ids from 0 to %d for it in Placement.Replicas",
+		e.PE, e.Token, e.Expert, e.Experts-1)
 }
 
 // SizeError is an exchange that does not fit in the symmetric heap.
@@ -87,6 +105,18 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 		return &PeerError{PE: peer}
 	case abi.FaultCapacity:
 		return &CapacityError{PE: peer, Needed: int(status.Value), Allowed: p.capacity}
+	case abi.FaultLogicalID:
+		return &IDError{PE: pe.Me, Token: int(status.Token), ID: status.Value, Experts: int(status.PE)}
+	case abi.FaultNoReplica:
+		return &PlacementError{PE: peer, Token: int(status.Token), Expert: int(status.Value), Experts: p.Experts}
+	case abi.FaultRouting:
+		return fmt.Errorf("%w: on PE %d it is not from SaveRouting on an exchange of this shape: keep its memory and fields as they were", ErrRouting, peer)
+	case abi.FaultMixed:
+		return fmt.Errorf("%w: PE %d and PE %d gave different batches: every PE must resume the same one", ErrRouting, pe.Me, peer)
+	case abi.FaultShortRows:
+		return &CapacityError{PE: peer, Needed: int(status.Value), Allowed: int(status.Token), local: true}
+	case abi.FaultShortResults:
+		return lost{fmt.Errorf("dispatch: on PE %d, Batch.Results or ResultWeights is too short, which has broken the exchange: give them %d rows", peer, status.Value)}
 	case abi.FaultVoid:
 		return ErrBatchFailed
 	case abi.FaultOrder:

@@ -1,7 +1,7 @@
 // Package dispatch sends each token of a mixture-of-experts layer to the PEs that
 // hold its experts (dispatch), and sums what comes back (combine).
 //
-// On a GPU every call queues one kernel on the caller's stream and returns. None
+// On a GPU every call queues its kernels on the caller's stream and returns. None
 // waits for the host or allocates, so calls can be captured in graphs; what the
 // kernels find wrong comes from [Exchange.Err] or [Exchange.Wait]. On the CPU a
 // call does its work before it returns, and returns those errors itself.
@@ -36,8 +36,9 @@ type Exchange struct {
 	private backend.Span
 	reports *backend.Reports
 
-	broken atomic.Pointer[error]
-	closed atomic.Bool
+	workgroupLimit atomic.Int64
+	broken         atomic.Pointer[error]
+	closed         atomic.Bool
 }
 
 // New allocates an exchange. It is collective, and fails on every PE or on none.
@@ -96,43 +97,50 @@ func (ex *Exchange) makeLanes() (err error) {
 	next := Footprint{Private: privateHeader}
 	for range p.Lanes {
 		at := p.placeLane(&next)
-		l := &lane{exchange: ex}
-		l.batch = ex.batchAt(at, private)
+		l := &lane{exchange: ex, batch: ex.batchAt(at), routed: private.Slice(int64(at.Routed), int64(4*p.MaxTokens*p.mostChoices()))}
 		l.batch.lane = l
 		err = errors.Join(err,
 			ex.pe.Fill(ex.shared.Slice(int64(at.Mail), int64(at.LandIDs-at.Mail)), 0),
 			ex.pe.Fill(private.Slice(int64(at.State), int64(at.Staging-at.State)), 0),
 			ex.pe.Fill(l.batch.IDs, 0xFF))
-		ex.rebase(&at)
+		ex.rebase(&at.Lane)
 		if ex.gpu != nil {
-			l.mover = newGPULane(ex, at, workgroups)
+			l.mover = newGPULane(ex, at.Lane, workgroups)
 		} else {
-			l.mover = newCPULane(ex, at)
+			l.mover = newCPULane(ex, at.Lane)
 		}
 		ex.lanes = append(ex.lanes, l)
 	}
 	return err
 }
 
-func (ex *Exchange) batchAt(at abi.Lane, private shmem.Buffer) Batch {
+func (ex *Exchange) batchAt(at places) Batch {
 	p := ex.plan
-	part := func(of shmem.Buffer, offset uint64, count, each int) shmem.Buffer {
-		return of.Slice(int64(offset), int64(count)*int64(each))
+	part := func(offset uint64, count, each int) shmem.Buffer {
+		if count*each == 0 {
+			return shmem.Buffer{}
+		}
+		return ex.shared.Slice(int64(offset), int64(count)*int64(each))
 	}
 	b := Batch{
-		Capacity: p.capacity, RowStride: p.rowBytes, ScaleStride: p.scaleBytes, FP8: ex.fp8,
-		Rows:    part(ex.shared, at.Rows, p.capacity, p.rowBytes),
-		Scales:  part(ex.shared, at.Scales, p.capacity, p.scaleBytes),
-		Results: part(ex.shared, at.Results, p.capacity, p.resultBytes),
+		Capacity: p.capacity, ExpertRows: p.expertRows, RowStride: p.rowBytes, FP8: ex.fp8,
+		ScaleStride: p.givenScaleBytes(), ScaleColumnStride: 4,
+		Rows:    part(at.given.rows, p.capacity, p.rowBytes),
+		Scales:  part(at.given.scales, p.givenScaleRows(), p.givenScaleBytes()),
+		Sources: part(at.given.sources, p.capacity*one(p.Sources), 4),
+		Results: part(at.given.results, p.capacity, p.resultBytes),
+	}
+	if p.ColumnMajor {
+		b.ScaleStride, b.ScaleColumnStride = 4, 4*int(p.scaleLayout().ColumnWords)
 	}
 	if p.byExpert {
 		_, local := p.LocalExperts(ex.info.Me, p.pes)
-		b.IDs = part(private, at.RowExperts, p.capacity, 4)
-		b.Counts, b.Offsets = part(private, at.Counts, local, 4), part(private, at.Offsets, local, 4)
+		b.IDs = part(at.given.ids, p.capacity, 4)
+		b.Counts, b.Offsets = part(at.Counts, local, 4), part(at.Offsets, local, 4)
+		b.SourceCounts = part(at.SourceCounts, p.pes*local*one(p.Sources), 4)
 	} else {
-		b.IDs = part(ex.shared, at.LandIDs, p.capacity, 4*p.TopK)
-		b.Weights = part(ex.shared, at.LandWeights, p.capacity, 4*p.TopK)
-		b.Counts = part(private, at.Counts, p.pes, 4)
+		b.IDs, b.Weights = part(at.given.ids, p.capacity, 4*p.TopK), part(at.given.weights, p.capacity, 4*p.TopK)
+		b.Counts, b.Offsets = part(at.Counts, p.pes, 4), part(at.Offsets, p.pes*one(p.Layout == Compact), 4)
 	}
 	return b
 }
@@ -147,17 +155,25 @@ func (ex *Exchange) rebase(l *abi.Lane) {
 	}
 	for _, offset := range []*uint64{
 		&l.Mail, &l.ExpertCounts, &l.LandRows, &l.LandScales, &l.LandIDs, &l.LandWeights,
-		&l.Rows, &l.Scales, &l.Results, &l.Inbox,
+		&l.Rows, &l.Scales, &l.Results, &l.Inbox, &l.ResultWeights,
+		&l.Counts, &l.Offsets, &l.RowExperts, &l.RowTokens, &l.SourceCounts,
 	} {
 		*offset += inHeap
 	}
+	if ex.plan.Sources {
+		l.LandTokens += inHeap
+	}
 	for _, offset := range []*uint64{
 		&l.State, &l.Staging, &l.Routes, &l.Weights, &l.Places, &l.PullRows, &l.PushRows,
-		&l.SegmentRows, &l.SegmentLens, &l.Counts, &l.Offsets, &l.RowExperts,
+		&l.SegmentRows, &l.SegmentLens, &l.Routed,
 	} {
 		*offset += ex.private.Device
 	}
 }
+
+// LimitWorkgroups has this PE's later calls use at most that many workgroups, or
+// with 0 as many as its Config allows. PEs need not agree, and the CPU ignores it.
+func (ex *Exchange) LimitWorkgroups(most int) { ex.workgroupLimit.Store(int64(most)) }
 
 // Err returns the first error that a kernel has reported since the last call of
 // Err or Wait. It waits for nothing, so it covers only the kernels that have finished.

@@ -1,7 +1,9 @@
 package dispatch
 
 import (
+	"cmp"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -28,28 +30,60 @@ func chooseWorkgroups(c Config, sharers, units int) (int, error) {
 // gpuLane launches the kernels in kernels/src.
 type gpuLane struct {
 	*plan
-	geometry     abi.Geometry
-	workgroups   int
-	dispatchCall hip.Call[abi.DispatchArgs]
-	combineCall  hip.Call[abi.CombineArgs]
+	geometry           abi.Geometry
+	most               int // workgroups
+	limit              *atomic.Int64
+	stamp, keptWeights uint64
+	dispatchCall       hip.Call[abi.DispatchArgs]
+	combineCall        hip.Call[abi.CombineArgs]
+	passCall           hip.Call[abi.PassArgs]
 }
 
 func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
-	shape, variant := ex.plan.shape(ex.info.Threshold), string(ex.plan.Layout)
-	if ex.plan.packets {
+	p := ex.plan
+	shape, variant := p.shape(ex.info.Threshold), "rank"
+	if p.byExpert {
+		variant = "expert"
+	}
+	if p.packets {
 		variant += "_packets"
 	}
 	l := &gpuLane{
-		plan: ex.plan, geometry: ex.gpu.Geometry, workgroups: workgroups,
+		plan: p, geometry: ex.gpu.Geometry, most: workgroups, limit: &ex.workgroupLimit,
+		stamp: p.routingStamp(ex.info.Me), keptWeights: at.Weights,
 		dispatchCall: hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels["dispatch_"+variant]),
 		combineCall:  hip.NewCall[abi.CombineArgs](ex.gpu.Kernels["combine_"+variant]),
+		passCall:     hip.NewCall[abi.PassArgs](ex.gpu.Kernels["pass"]),
 	}
 	*l.dispatchCall.Args = abi.DispatchArgs{
 		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: ex.gpu.Context,
 		Expand: l.cutForTiles(l.rowBytes, false, 1),
 	}
 	*l.combineCall.Args = abi.CombineArgs{Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: ex.gpu.Context}
+	*l.passCall.Args = abi.PassArgs{
+		ByExpert: uint32(one(p.byExpert)), KeptBytes: uint32(p.keptBytes),
+		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: ex.gpu.Context,
+	}
 	return l
+}
+
+func (l *gpuLane) workgroups() int {
+	if limit := int(l.limit.Load()); limit > 0 {
+		return min(limit, l.most)
+	}
+	return l.most
+}
+
+// devicePtr is 0 for an empty buffer, which kernels take as missing.
+func devicePtr(b shmem.Buffer) uint64 { return uint64(b.DevicePtr()) * uint64(one(b.Len() > 0)) }
+
+func (ids idArray) onDevice() abi.IDs {
+	return abi.IDs{Words: devicePtr(ids.words), Wide: uint32(one(ids.wide))}
+}
+
+func (f form) setIn(shape *abi.Shape) (tokens uint32) {
+	shape.Choices, shape.ChoiceReciprocal = uint32(f.choices), uint32(ceilDiv(1<<31, max(f.choices, 1)))
+	return uint32(f.tokens)
 }
 
 // cutForTiles cuts a row into about wanted pieces, or more if they would not fit a tile.
@@ -74,37 +108,65 @@ func (l *gpuLane) cutForTiles(rowBytes int, quantize bool, wanted int) abi.Piece
 // piecesEach returns into how many pieces, of at least leastBytes, to cut each
 // token's row so that every wave has work.
 func (l *gpuLane) piecesEach(tokens, rowBytes, leastBytes int) int {
-	waves := l.workgroups * int(l.geometry.Threads/l.geometry.WaveSize)
+	waves := l.workgroups() * int(l.geometry.Threads/l.geometry.WaveSize)
 	return max(1, min(waves/max(tokens, 1), rowBytes/leastBytes))
 }
 
-func (l *gpuLane) dispatch(stream shmem.Stream, t Tokens, phases uint32, refused bool) error {
+func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) error {
 	// The bulk copy unit is quickest on whole rows. Only quantising gains by more waves.
 	pieces := 1
 	if l.Rows == FP8 {
-		pieces = l.piecesEach(t.Count, l.inputBytes, 4096)
+		pieces = l.piecesEach(out.tokens, l.inputBytes, 4096)
 	}
 	args := l.dispatchCall.Args
-	args.Rows, args.Scales = uint64(t.Rows.DevicePtr()), uint64(t.Scales.DevicePtr())
-	args.IDs, args.Weights = uint64(t.IDs.DevicePtr()), uint64(t.Weights.DevicePtr())
-	args.Tokens, args.WideIDs, args.Phases, args.Refused = uint32(t.Count), uint32(one(t.WideIDs)), phases, uint32(one(refused))
+	args.Rows, args.Scales, args.Weights, args.Load = devicePtr(out.rows), devicePtr(out.scales), devicePtr(out.weights), devicePtr(out.load)
+	args.IDs, args.Cargo = out.ids.onDevice(), out.cargo.onDevice()
+	args.Tokens, args.Phases, args.Refused = out.setIn(&args.Shape), phases, uint32(one(out.refused))
 	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, pieces)
-	workgroups := l.workgroups
+	workgroups := l.workgroups()
 	if !l.byExpert {
-		workgroups = max(1, min(workgroups, t.Count*int(args.Send.Count)))
+		workgroups = max(1, min(workgroups, out.tokens*int(args.Send.Count)))
 	}
-	return l.dispatchCall.Launch(stream, workgroups)
+	return l.dispatchCall.LaunchEarly(stream, workgroups, int(l.geometry.Threads))
 }
 
-func (l *gpuLane) combine(stream shmem.Stream, out shmem.Buffer, tokens int, phases uint32) error {
+func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error {
+	// The kernel keeps its books on other threads than the 64 that may wait for PEs.
+	const leastThreads = 2 * abi.MaxPEs
+	// Past this much output, the hint costs more than the cache that it frees is worth.
+	const evictBelowBytes = 8 << 20
 	step := 16 * int(l.geometry.WaveSize)
-	bytes := size.RoundUp(ceilDiv(l.resultBytes, l.piecesEach(tokens, l.resultBytes, step)), step)
+	bytes := size.RoundUp(ceilDiv(l.resultBytes, l.piecesEach(f.tokens, l.resultBytes, step)), step)
 	args := l.combineCall.Args
-	args.Out, args.Tokens, args.Phases = uint64(out.DevicePtr()), uint32(tokens), phases
+	args.Out, args.Weights = devicePtr(out), cmp.Or(devicePtr(weights), l.keptWeights)
+	args.Tokens, args.Phases, args.Evict = f.setIn(&args.Shape), phases, uint32(one(f.tokens*l.resultBytes < evictBelowBytes))
 	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.resultBytes, bytes)), Bytes: uint32(bytes)}
-	workgroups := l.workgroups
+	workgroups, threads := l.workgroups(), int(l.geometry.Threads)
 	if !l.packets || phases == abi.PhaseReceive {
-		workgroups = max(1, min(workgroups, tokens*int(args.Sum.Count)*one(phases != abi.PhaseSend)))
+		// Idle waves would only lengthen the launch and every barrier.
+		pieces := f.tokens * int(args.Sum.Count) * one(phases != abi.PhaseSend)
+		workgroups = max(1, min(workgroups, pieces))
+		threads = min(threads, max(leastThreads, ceilDiv(pieces, workgroups)*int(l.geometry.WaveSize)))
 	}
-	return l.combineCall.Launch(stream, workgroups)
+	return l.combineCall.LaunchEarly(stream, workgroups, threads)
+}
+
+func (l *gpuLane) pass(stream shmem.Stream, p pass) error {
+	args := l.passCall.Args
+	args.Op, args.Tokens, args.Stamp = p.op, p.setIn(&args.Shape), l.stamp^uint64(p.word())
+	args.IDs, args.Table, args.Load = p.ids.onDevice(), devicePtr(p.table), devicePtr(p.load)
+	args.Logical, args.Width, args.Scales = uint32(p.logical), uint32(p.width), p.scales
+	args.Flat = abi.Flat{
+		Rows: devicePtr(p.flat.rows), Scales: devicePtr(p.flat.scales), IDs: devicePtr(p.flat.ids),
+		Weights: devicePtr(p.flat.weights), Sources: devicePtr(p.flat.sources),
+		Capacity: uint32(p.flat.capacity), Compact: uint32(one(p.flat.compact)),
+	}
+	workgroups, threads := l.workgroups(), int(l.geometry.Threads)
+	switch p.op {
+	case abi.PassSave, abi.PassReopen, abi.PassResume:
+		workgroups = 1
+	case abi.PassPlace, abi.PassMask, abi.PassRepeat, abi.PassSumWeights:
+		workgroups = max(1, min(workgroups, ceilDiv(p.tokens*max(p.choices, l.TopK), threads)))
+	}
+	return l.passCall.LaunchEarly(stream, workgroups, threads)
 }

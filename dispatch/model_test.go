@@ -20,6 +20,7 @@ type input struct {
 	rows, scales []byte
 	ids          []int64
 	weights      []float32
+	mask         []byte // routes in place of the ids, if set
 }
 
 // routing gives a token's k-th id.
@@ -93,22 +94,34 @@ func (s *step) owner(expert int64) int {
 	return -1
 }
 
+func (s *step) byExpert() bool { return s.Layout == dispatch.ByExpert || s.Layout == dispatch.Masked }
+
+func (s *step) goesTo(source, token, pe int) bool {
+	if mask := s.inputs[source].mask; mask != nil {
+		return mask[token*len(s.inputs)+pe] != 0
+	}
+	return slices.ContainsFunc(s.idsOf(source, token), func(id int64) bool { return s.owner(id) == pe })
+}
+
 // arrival is a used row of a batch. expert is -1 in the rank layout.
 type arrival struct{ row, source, token, expert int }
 
 func (s *step) arrivals(pe int) (all []arrival, counts, offsets []int32) {
-	if s.Layout != dispatch.ByExpert {
+	if !s.byExpert() {
 		for source, in := range s.inputs {
-			count := 0
+			first, count := source*s.MaxTokens, 0
+			if s.Layout == dispatch.Compact {
+				first, offsets = len(all), append(offsets, int32(len(all)))
+			}
 			for token := range in.count {
-				if slices.ContainsFunc(s.idsOf(source, token), func(id int64) bool { return s.owner(id) == pe }) {
-					all = append(all, arrival{source*s.MaxTokens + count, source, token, -1})
+				if s.goesTo(source, token, pe) {
+					all = append(all, arrival{first + count, source, token, -1})
 					count++
 				}
 			}
 			counts = append(counts, int32(count))
 		}
-		return all, counts, nil
+		return all, counts, offsets
 	}
 	byExpert := make([][]arrival, s.Experts)
 	for source, in := range s.inputs {
@@ -131,6 +144,9 @@ func (s *step) arrivals(pe int) (all []arrival, counts, offsets []int32) {
 			all = append(all, a)
 			row++
 		}
+		if s.Layout == dispatch.Masked {
+			row += len(s.inputs)*s.MaxTokens - len(arrivals)
+		}
 		for row%max(s.Alignment, 1) != 0 {
 			row++
 		}
@@ -145,7 +161,7 @@ func (s *step) wire(pe, token int) (row, scales []byte) {
 	if s.Rows != dispatch.FP8 {
 		return row, in.scales[token*s.ScaleBytes:][:s.ScaleBytes]
 	}
-	var quantized []byte
+	var quantized, exponents []byte
 	var factors []float32
 	values := e4m3[:0x7F]
 	if s.fnuz {
@@ -157,14 +173,23 @@ func (s *step) wire(pe, token int) (row, scales []byte) {
 		for _, x := range group {
 			peak = max(peak, fromBF16(x&0x7FFF))
 		}
-		factors = append(factors, peak/largest)
+		scale, factor := peak/largest, largest/peak
+		if s.Scales == dispatch.PowerOfTwoScales || s.Scales == dispatch.UE8M0Scales {
+			exponent := math.Ceil(math.Log2(float64(scale)))
+			scale, factor = float32(math.Exp2(exponent)), float32(math.Exp2(-exponent))
+			exponents = append(exponents, byte(exponent+127))
+		}
+		factors = append(factors, scale)
 		for _, x := range group {
-			code := nearestCode(values, fromBF16(x)*(largest/peak))
+			code := nearestCode(values, fromBF16(x)*factor)
 			if s.fnuz && code == 0x80 {
 				code = 0
 			}
 			quantized = append(quantized, code)
 		}
+	}
+	if s.Scales == dispatch.UE8M0Scales {
+		return quantized, append(exponents, make([]byte, -len(exponents)&3)...)
 	}
 	return quantized, shm.Bytes(factors)
 }
@@ -225,7 +250,7 @@ func (s *step) output(pe int) (out []uint16) {
 				sums[i] += float32(weight * fromBF16(x))
 			}
 		}
-		if s.Layout == dispatch.ByExpert {
+		if s.byExpert() {
 			for k, id := range s.idsOf(pe, token) {
 				if id >= 0 {
 					add(s.inputs[pe].weights[token*s.TopK+k], int(id))
@@ -233,7 +258,7 @@ func (s *step) output(pe int) (out []uint16) {
 			}
 		} else {
 			for maker := range s.inputs {
-				if slices.ContainsFunc(s.idsOf(pe, token), func(id int64) bool { return s.owner(id) == maker }) {
+				if s.goesTo(pe, token, maker) {
 					add(1, maker)
 				}
 			}

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"math"
 	"sort"
 	"unsafe"
 
@@ -34,7 +35,8 @@ type plan struct {
 	mostLocal int // experts on a PE
 
 	inputBytes, rowBytes, scaleBytes, resultBytes int
-	capacity, inboxRows                           int
+	capacity, inboxRows, expertRows               int
+	keptBytes                                     int // of a saved routing, before its routes
 
 	footprint Footprint
 }
@@ -43,7 +45,7 @@ type plan struct {
 const privateHeader = heap.MinAlign
 
 func newPlan(c Config, pes int, packets bool) *plan {
-	p := &plan{Config: c, pes: pes, packets: packets, byExpert: c.Layout == ByExpert, resultBytes: 2 * c.Hidden}
+	p := &plan{Config: c, pes: pes, packets: packets, byExpert: c.groupsByExpert(), resultBytes: 2 * c.Hidden}
 	_, p.mostLocal = c.LocalExperts(0, pes)
 	switch c.Rows {
 	case BF16:
@@ -59,6 +61,10 @@ func newPlan(c Config, pes int, packets bool) *plan {
 	if p.byExpert {
 		p.inboxRows *= min(c.TopK, p.mostLocal)
 		p.capacity = size.RoundUp(pes*p.inboxRows+p.mostLocal*(c.Alignment-1), c.Alignment)
+		if c.Layout == Masked {
+			p.expertRows = size.RoundUp(pes*c.MaxTokens, c.Alignment)
+			p.capacity = p.mostLocal * p.expertRows
+		}
 		if c.Capacity > 0 {
 			p.capacity = min(p.capacity, c.Capacity)
 		}
@@ -71,14 +77,61 @@ func newPlan(c Config, pes int, packets bool) *plan {
 
 	end := Footprint{Private: privateHeader}
 	for range c.Lanes {
-		p.placeLane(&end)
+		at := p.placeLane(&end)
+		p.keptBytes = int(at.Routes - at.State - keptStateOffset)
 	}
 	p.footprint = end
 	return p
 }
 
+// mostChoices is the most that route one token: its ids, or a mask's PEs.
+func (p *plan) mostChoices() int {
+	if p.byExpert || p.pes > abi.MaxTopK {
+		return p.TopK
+	}
+	return max(p.TopK, p.pes)
+}
+
+func (p *plan) arrangesScales() bool { return p.ColumnMajor || p.Scales == UE8M0Scales }
+
+// givenScaleBytes is the size of a row's scales as the caller receives them.
+func (p *plan) givenScaleBytes() int {
+	if p.Scales == UE8M0Scales {
+		return size.RoundUp(p.scaleBytes/4, 4)
+	}
+	return p.scaleBytes
+}
+
+func (p *plan) scaleLayout() abi.ScaleLayout {
+	words := uint32(p.givenScaleBytes() / 4)
+	layout := abi.ScaleLayout{BlockRows: math.MaxUint32, RowWords: words, ColumnWords: 1, Packed: uint32(one(p.Scales == UE8M0Scales))}
+	if p.ColumnMajor {
+		// Columns are padded to 16 bytes.
+		layout.RowWords, layout.ColumnWords = 1, uint32(size.RoundUp(p.capacity, 4))
+	}
+	if p.ColumnMajor && p.Layout == Masked {
+		layout.BlockRows, layout.ColumnWords, layout.BlockWords = uint32(p.expertRows), uint32(p.expertRows), words*uint32(p.expertRows)
+	}
+	return layout
+}
+
+// givenScaleRows is the rows that a batch's Scales has room for.
+func (p *plan) givenScaleRows() int {
+	if p.ColumnMajor && p.Layout != Masked {
+		return size.RoundUp(p.capacity, 4)
+	}
+	return p.capacity
+}
+
+// places locates a lane's buffers. given are those that its batches show the
+// caller: the protocol's own, unless a pass fills them.
+type places struct {
+	abi.Lane
+	given struct{ rows, scales, ids, weights, sources, results uint64 }
+}
+
 // placeLane lays a lane out from next on, and moves next past it.
-func (p *plan) placeLane(next *Footprint) (l abi.Lane) {
+func (p *plan) placeLane(next *Footprint) (l places) {
 	take := func(cursor *int64, count, each int) uint64 {
 		at := *cursor
 		*cursor += size.RoundUp(int64(count)*int64(each), heap.MinAlign)
@@ -86,10 +139,11 @@ func (p *plan) placeLane(next *Footprint) (l abi.Lane) {
 	}
 	shared := func(count, each int) uint64 { return take(&next.Heap, count, each) }
 	private := func(count, each int) uint64 { return take(&next.Private, count, each) }
-	landing, choices := p.pes*p.MaxTokens, p.MaxTokens*p.TopK
+	landing, choices := p.pes*p.MaxTokens, p.MaxTokens*p.mostChoices()
 
 	l.Mail = shared(p.pes, int(unsafe.Sizeof(abi.Mailbox{})))
 	l.ExpertCounts = shared(2*p.pes*p.Experts*one(p.byExpert), 4)
+	l.Counts, l.Offsets = shared(max(p.pes, p.mostLocal), 4), shared(max(p.pes, p.mostLocal), 4)
 	l.LandIDs = shared(landing, 4*p.TopK)
 	l.LandWeights = shared(landing*one(!p.byExpert), 4*p.TopK)
 	l.LandScales = shared(landing, p.scaleBytes)
@@ -101,15 +155,36 @@ func (p *plan) placeLane(next *Footprint) (l abi.Lane) {
 	l.Results = shared(p.capacity, p.resultBytes)
 	l.Inbox = shared(p.pes*p.inboxRows, p.resultBytes)
 
-	l.State = private(1, int(unsafe.Sizeof(abi.LaneState{})))
-	l.Counts = private(max(p.pes, p.mostLocal), 4)
-	l.Routes = private(choices, 4)
+	given := &l.given
+	given.rows, given.scales, given.results = l.Rows, l.Scales, l.Results
+	if p.Sources {
+		l.LandTokens = shared(landing, 4)
+	}
 	if p.byExpert {
-		l.Offsets = private(p.mostLocal, 4)
-		l.Weights, l.Places = private(choices, 4), private(choices, 4)
+		l.RowExperts = shared(p.capacity, 4)
+		l.RowTokens, l.SourceCounts = shared(p.capacity*one(p.Sources), 4), shared(p.pes*p.mostLocal*one(p.Sources), 4)
+		given.ids, given.sources = l.RowExperts, l.RowTokens
+	} else {
+		l.ResultWeights = shared(landing, 4*p.TopK)
+		given.ids, given.weights, given.sources = l.LandIDs, l.LandWeights, l.LandTokens
+	}
+	if p.Layout == Compact {
+		given.rows, given.results = shared(landing, p.rowBytes), shared(landing, p.resultBytes)
+		given.ids, given.weights, given.sources = shared(landing, 4*p.TopK), shared(landing, 4*p.TopK), shared(landing*one(p.Sources), 4)
+	}
+	if p.Layout == Compact || p.arrangesScales() {
+		given.scales = shared(p.givenScaleRows(), p.givenScaleBytes())
+	}
+
+	// A saved routing has the end of the state and these tables, so they lie together.
+	l.State = private(1, int(unsafe.Sizeof(abi.LaneState{})))
+	if p.byExpert {
 		l.PullRows, l.PushRows = private(p.Experts, 4), private(p.Experts, 4)
 		l.SegmentRows, l.SegmentLens = private(p.pes*p.mostLocal, 4), private(p.pes*p.mostLocal, 4)
-		l.RowExperts = private(p.capacity, 4)
+	}
+	l.Routes, l.Routed = private(choices, 4), private(choices, 4)
+	if p.byExpert {
+		l.Weights, l.Places = private(choices, 4), private(choices, 4)
 	}
 	l.Staging = private(landing*one(p.packets), p.rowBytes)
 	return l
@@ -120,14 +195,14 @@ func (p *plan) shape(threshold int64) abi.Shape {
 	share := p.Experts / p.pes
 	rowsToReach := func(rowBytes int) uint32 { return uint32(min((threshold-1)/int64(rowBytes)+1, 1<<30)) }
 	return abi.Shape{
+		ExpertRows: uint32(p.expertRows), PowerOfTwo: uint32(one(p.Scales != Float32Scales)),
 		Experts: uint32(p.Experts), TopK: uint32(p.TopK), MaxTokens: uint32(p.MaxTokens),
 		Capacity: uint32(p.capacity), Alignment: uint32(p.Alignment), InboxRows: uint32(p.inboxRows),
 		InputBytes: uint32(p.inputBytes), RowBytes: uint32(p.rowBytes),
 		ScaleBytes: uint32(p.scaleBytes), ResultBytes: uint32(p.resultBytes),
 		Quantize:     uint32(one(p.Rows == FP8)),
 		MinChunkRows: rowsToReach(p.rowBytes), MinPushRows: rowsToReach(p.resultBytes),
-		ChoiceReciprocal: uint32(ceilDiv(1<<31, p.TopK)),
-		SmallShare:       uint32(share), LargePEs: uint32(p.Experts % p.pes),
+		SmallShare: uint32(share), LargePEs: uint32(p.Experts % p.pes),
 		SmallReciprocal: uint32(ceilDiv(1<<24, max(share, 1))), LargeReciprocal: uint32(ceilDiv(1<<24, share+1)),
 	}
 }

@@ -36,7 +36,7 @@ func scenarios(pes int) *rapid.Generator[scenario] {
 		c.Experts = rapid.OneOf(rapid.IntRange(1, 20), rapid.IntRange(60, 300)).Draw(t, "experts")
 		c.TopK = rapid.IntRange(1, 32).Draw(t, "top-k")
 		c.MaxTokens = max(1, min(rapid.IntRange(1, 150).Draw(t, "max tokens"), 400000/(pes*c.Hidden*c.TopK)))
-		c.Layout = rapid.SampledFrom(layouts).Draw(t, "layout")
+		c.Layout = rapid.SampledFrom(allLayouts).Draw(t, "layout")
 		c.Rows = rapid.SampledFrom([]dispatch.RowKind{dispatch.BF16, dispatch.FP8, dispatch.Opaque}).Draw(t, "rows")
 		c.Lanes = rapid.IntRange(1, 2).Draw(t, "lanes")
 		c.Workgroups = rapid.IntRange(0, 3).Draw(t, "workgroups")
@@ -45,7 +45,15 @@ func scenarios(pes int) *rapid.Generator[scenario] {
 			c.RowBytes = unit * rapid.IntRange(1, 2*c.Hidden/unit).Draw(t, "row units")
 			c.ScaleBytes = unit * rapid.IntRange(0, 40).Draw(t, "scale units")
 		}
-		if c.Layout == dispatch.ByExpert {
+		if c.Rows == dispatch.FP8 {
+			c.Scales = rapid.SampledFrom([]dispatch.ScaleFormat{"", dispatch.PowerOfTwoScales, dispatch.UE8M0Scales}).Draw(t, "scales")
+		}
+		c.ColumnMajor = rapid.Bool().Draw(t, "column-major") && (c.Rows == dispatch.FP8 || (c.ScaleBytes > 0 && c.ScaleBytes%4 == 0))
+		c.Sources = rapid.Bool().Draw(t, "sources")
+		if c.Layout == dispatch.Masked {
+			c.MaxTokens = max(1, min(c.MaxTokens, 1000000/((c.Experts+pes)*c.Hidden)))
+		}
+		if c.Layout == dispatch.ByExpert || c.Layout == dispatch.Masked {
 			c.Alignment = rapid.SampledFrom([]int{0, 2, 3}).Draw(t, "alignment")
 		}
 		for range 3 {

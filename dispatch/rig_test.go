@@ -13,7 +13,11 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-var layouts = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert}
+// layouts are the two protocols, and allLayouts adds the arrangements of them.
+var (
+	layouts    = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert}
+	allLayouts = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked}
+)
 
 // rig is one PE's exchange, with buffers for a batch on each lane and checks against the model.
 type rig struct {
@@ -25,6 +29,7 @@ type rig struct {
 	config   dispatch.Config
 	lanes    []laneBuffers
 	memory   shmem.Buffer
+	extra    []shmem.Buffer
 	wideIDs  bool
 	emulated bool
 }
@@ -58,11 +63,27 @@ func newRig(t *testing.T, target Target, pe *shmem.PE, c dispatch.Config) *rig {
 
 func (r *rig) close() {
 	r.ok(r.Close())
-	r.ok(r.pe.Release(r.memory))
+	for _, b := range append(r.extra, r.memory) {
+		r.ok(r.pe.Release(b))
+	}
 }
+
+// place returns the PE's own copy of values, which lasts as long as the rig.
+func place[T shmem.Number](r *rig, values []T) shmem.Buffer {
+	b := Must(r.pe.Alloc(shmem.HostBuffer(values).Len()))(r.t)
+	Write(r.t, r.pe, b, values)
+	r.extra = append(r.extra, b)
+	return b
+}
+
+func (r *rig) poisoned(bytes int) shmem.Buffer { return place(r, slices.Repeat([]byte{0xA5}, bytes)) }
 
 // eachLayout runs body on a rig for each layout.
 func eachLayout(t *testing.T, target Target, pe *shmem.PE, c dispatch.Config, body func(r *rig)) {
+	eachOf(layouts, t, target, pe, c, body)
+}
+
+func eachOf(layouts []dispatch.Layout, t *testing.T, target Target, pe *shmem.PE, c dispatch.Config, body func(r *rig)) {
 	for _, c.Layout = range layouts {
 		r := newRig(t, target, pe, c)
 		body(r)
@@ -117,12 +138,18 @@ func (r *rig) checkReceived(s *step, b dispatch.Batch) {
 	Same(r.t, offsets, Read[int32](r.t, r.pe, b.Offsets), "offsets on PE %d, %+v", r.me, r.config)
 	rows, scales, weights := Read[byte](r.t, r.pe, b.Rows), Read[byte](r.t, r.pe, b.Scales), Read[byte](r.t, r.pe, b.Weights)
 	ids := slices.Repeat([]int32{-1}, int(b.IDs.Len()/4))
+	sources, sourceCounts := Read[int32](r.t, r.pe, b.Sources), make([]int32, len(s.inputs)*len(counts))
 	for _, a := range arrivals {
 		row, scale := s.wire(a.source, a.token)
 		Same(r.t, row, rows[a.row*b.RowStride:][:len(row)], "row %+v on PE %d, %+v", a, r.me, r.config)
-		Same(r.t, scale, scales[a.row*b.ScaleStride:][:b.ScaleStride], "scales %+v on PE %d, %+v", a, r.me, r.config)
+		Same(r.t, scale, r.scalesOf(b, scales, a.row, len(scale)), "scales %+v on PE %d, %+v", a, r.me, r.config)
+		if r.config.Sources {
+			require.EqualValues(r.t, a.token, sources[a.row], "source %+v on PE %d, %+v", a, r.me, r.config)
+		}
 		if a.expert >= 0 {
 			ids[a.row] = int32(a.expert)
+			first, _ := s.LocalExperts(r.me, len(s.inputs))
+			sourceCounts[a.source*len(counts)+a.expert-first]++
 			continue
 		}
 		for k, id := range s.idsOf(a.source, a.token) {
@@ -132,11 +159,29 @@ func (r *rig) checkReceived(s *step, b dispatch.Batch) {
 		Same(r.t, sent, weights[a.row*len(sent):][:len(sent)], "weights %+v on PE %d", a, r.me)
 	}
 	Same(r.t, ids, Read[int32](r.t, r.pe, b.IDs), "ids on PE %d, %+v", r.me, r.config)
+	if r.config.Sources && s.byExpert() {
+		Same(r.t, sourceCounts, Read[int32](r.t, r.pe, b.SourceCounts), "source counts on PE %d, %+v", r.me, r.config)
+	}
+}
+
+// scalesOf gathers a row's scales as Batch describes them.
+func (r *rig) scalesOf(b dispatch.Batch, all []byte, row, bytes int) (scales []byte) {
+	if r.config.ColumnMajor && b.ExpertRows > 0 {
+		all, row = all[row/b.ExpertRows*b.ExpertRows*bytes:], row%b.ExpertRows
+	}
+	for i := range bytes {
+		scales = append(scales, all[row*b.ScaleStride+i/4*b.ScaleColumnStride+i%4])
+	}
+	return scales
 }
 
 // writeResults plays the experts, and leaves NaN in every unused row.
 func (r *rig) writeResults(s *step, b dispatch.Batch) {
-	results := slices.Repeat([]uint16{nanBF16}, b.Capacity*s.Hidden)
+	Write(r.t, r.pe, b.Results, r.results(s, b.Capacity))
+}
+
+func (r *rig) results(s *step, rows int) []uint16 {
+	results := slices.Repeat([]uint16{nanBF16}, rows*s.Hidden)
 	arrivals, _, _ := s.arrivals(r.me)
 	for _, a := range arrivals {
 		maker := a.expert
@@ -145,7 +190,7 @@ func (r *rig) writeResults(s *step, b dispatch.Batch) {
 		}
 		copy(results[a.row*s.Hidden:], s.result(a.source, a.token, maker))
 	}
-	Write(r.t, r.pe, b.Results, results)
+	return results
 }
 
 // checkOutput also checks that nothing was written past the last token.

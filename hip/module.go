@@ -64,6 +64,17 @@ type Call[T any] struct {
 
 	kernel     Kernel
 	parameters *[1]unsafe.Pointer
+	early      *earlyLaunch
+}
+
+// earlyLaunch is a CUlaunchConfig, and then its one CUlaunchAttribute.
+type earlyLaunch struct {
+	grid, block [3]uint32
+	sharedBytes uint32
+	stream      Stream
+	attributes  *[18]uint32
+	count       uint64
+	attribute   [18]uint32
 }
 
 // onHeap is opaque to escape analysis: the driver is given these addresses as integers.
@@ -75,13 +86,37 @@ func onHeap[T any]() *T { return new(T) }
 func NewCall[T any](k Kernel) Call[T] {
 	c := Call[T]{Args: onHeap[T](), kernel: k, parameters: onHeap[[1]unsafe.Pointer]()}
 	c.parameters[0] = unsafe.Pointer(c.Args)
+	const programmaticSerialization = 6
+	c.early = onHeap[earlyLaunch]()
+	*c.early = earlyLaunch{
+		grid: [3]uint32{1, 1, 1}, block: [3]uint32{1, 1, 1}, sharedBytes: uint32(k.sharedBytes),
+		attributes: &c.early.attribute, count: 1, attribute: [18]uint32{0: programmaticSerialization, 2: 1},
+	}
 	return c
 }
 
 // Launch queues the kernel on s.
 func (c *Call[T]) Launch(s Stream, workgroups int) error {
+	return c.launch(s, workgroups, c.kernel.threads)
+}
+
+// LaunchEarly is Launch, with at most the kernel's threads in a workgroup, for a
+// kernel that calls gpu::await_earlier_kernels before it touches global memory.
+// Where the driver can, it overlaps the launch with the end of the kernel before.
+func (c *Call[T]) LaunchEarly(s Stream, workgroups, threads int) error {
 	k := &c.kernel
-	err := k.device.invoke(callLaunch, k.handle, uintptr(workgroups), 1, 1, uintptr(k.threads), 1, 1,
+	if k.device.driver.entries[callLaunchEarly] == 0 {
+		return c.launch(s, workgroups, threads)
+	}
+	c.early.grid[0], c.early.block[0], c.early.stream = uint32(workgroups), uint32(threads), s
+	err := k.device.invoke(callLaunchEarly, uintptr(unsafe.Pointer(c.early)), k.handle, uintptr(unsafe.Pointer(c.parameters)), 0)
+	runtime.KeepAlive(c)
+	return err
+}
+
+func (c *Call[T]) launch(s Stream, workgroups, threads int) error {
+	k := &c.kernel
+	err := k.device.invoke(callLaunch, k.handle, uintptr(workgroups), 1, 1, uintptr(threads), 1, 1,
 		uintptr(k.sharedBytes), uintptr(s), uintptr(unsafe.Pointer(c.parameters)), 0)
 	runtime.KeepAlive(c.parameters)
 	return err

@@ -27,6 +27,12 @@ const (
 	RouteBits = 16
 	NoRoute   = 0xFFFFFFFF
 
+	// A batch's form is choices<<FormBits | tokens.
+	FormBits = 20
+
+	// A meeting's word is its number<<TagBits | the batch's origin. No batch has the origin 0.
+	TagBits = 44
+
 	PhaseSend    = 1
 	PhaseReceive = 2
 )
@@ -35,9 +41,10 @@ const (
 type Mailbox struct {
 	Dispatched uint64
 	Combined   uint64
-	Released   uint64 // the epoch whose rows the source is ready to receive
-	Broken     uint64 // the source has given up, and no longer guards its results
-	_          [12]uint64
+	Released   uint64    // the epoch whose rows the source is ready to receive
+	Broken     uint64    // the source has given up, and no longer guards its results
+	Met        [2]uint64 // by the meeting's parity
+	_          [10]uint64
 }
 
 // LaneState is a lane's private state. It lives in device memory, so that graph
@@ -47,32 +54,40 @@ type LaneState struct {
 	Pending  uint32 // sent and not yet received
 	Combined uint32 // every peer has begun this batch's combine
 	Round    uint32 // combines of this batch
-	Tokens   uint32
-	Void     uint32 // the batch failed on every PE
+	Meetings uint32
 	Broken   uint32 // a wait ran out, so the PEs are out of step for good
 	Tickets  uint32 // workgroups that have read this state
+	Taken    uint32 // pieces that waves have taken beyond their first
 	UsedRows uint32 // rows of the expert layout that carry an id
 
 	SentFlags  [2][MaxPEs]uint64 // by the epoch's parity
-	Owed       [MaxPEs]uint32    // result rows that go back to each PE
-	Due        [MaxPEs]uint32    // result rows that come back from each PE
 	BlocksDone [MaxPEs]uint32
 	PiecesDone [MaxPEs][MaxChunks]uint32
+
+	// A saved routing has all from here up to Lane.Routes.
+	Origin uint64 // names the dispatch, alike on every PE
+	Form   uint32
+	Void   uint32         // the batch failed on every PE
+	Owed   [MaxPEs]uint32 // result rows that go back to each PE
+	Due    [MaxPEs]uint32 // result rows that come back from each PE
 }
 
 // Shape is an exchange's geometry.
 type Shape struct {
 	Experts      uint32
 	TopK         uint32
+	Choices      uint32 // that route a token: TopK, or under a mask the PEs
 	MaxTokens    uint32
 	Capacity     uint32 // rows that a PE can receive
 	Alignment    uint32
+	ExpertRows   uint32 // that every expert takes, if fixed
 	InboxRows    uint32 // result rows that one PE can push to another
 	InputBytes   uint32 // of a row as the caller gives it
 	RowBytes     uint32 // of a row on the wire, padded to 16
 	ScaleBytes   uint32
 	ResultBytes  uint32
 	Quantize     uint32
+	PowerOfTwo   uint32 // scales are rounded up to one
 	MinChunkRows uint32 // rows that reach the SDMA threshold
 	MinPushRows  uint32 // result rows that do
 
@@ -82,35 +97,41 @@ type Shape struct {
 	LargePEs         uint32
 	SmallReciprocal  uint32
 	LargeReciprocal  uint32
-	ChoiceReciprocal uint32 // 2^31 over TopK, rounded up
+	_                uint32
+	ChoiceReciprocal uint32 // 2^31 over Choices, rounded up
 }
 
 // Lane locates a lane's buffers: heap offsets first, then private addresses.
 // R is the PEs, M the most tokens, K top-k, E the experts, L the local experts.
 type Lane struct {
-	Mail         uint64 // [R]Mailbox
-	ExpertCounts uint64 // [2][R][E] count words
-	LandRows     uint64 // [R][M] rows
-	LandScales   uint64
-	LandIDs      uint64 // [R][M][K] ids, or routes in the expert layout
-	LandWeights  uint64
-	Rows         uint64 // [Capacity]; the landing region in the rank layout
-	Scales       uint64
-	Results      uint64 // [Capacity] result rows
-	Inbox        uint64 // [R][InboxRows] pushed result rows
+	Mail          uint64 // [R]Mailbox
+	ExpertCounts  uint64 // [2][R][E] count words
+	LandRows      uint64 // [R][M] rows
+	LandScales    uint64
+	LandIDs       uint64 // [R][M][K] ids, or routes in the expert layout
+	LandWeights   uint64
+	LandTokens    uint64 // [R][M] each row's index on its source, or 0 if none is wanted
+	Rows          uint64 // [Capacity]; the landing region in the rank layout
+	Scales        uint64
+	Results       uint64 // [Capacity] result rows
+	Inbox         uint64 // [R][InboxRows] pushed result rows
+	ResultWeights uint64 // [Capacity][K], in the rank layout
+	Counts        uint64 // [R], or [L] in the expert layout
+	Offsets       uint64 // the same
+	RowExperts    uint64 // [Capacity]
+	RowTokens     uint64 // [Capacity], with LandTokens
+	SourceCounts  uint64 // [R][L], with LandTokens
 
 	State       uint64 `c:"LaneState*"`
 	Staging     uint64 `c:"u8*"`    // [R][M] rows
-	Routes      uint64 `c:"u32*"`   // [M][K], in the order of the sum
+	Routes      uint64 `c:"u32*"`   // [M][Choices], in the order of the sum
 	Weights     uint64 `c:"float*"` // [M][K], beside the routes
 	Places      uint64 `c:"u32*"`   // [M][K] a token's place among this PE's for that expert
 	PullRows    uint64 `c:"u32*"`   // [E] this PE's first row at the expert's PE
 	PushRows    uint64 `c:"u32*"`   // [E] the same in the inbox
 	SegmentRows uint64 `c:"u32*"`   // [R][L] each source's first row
 	SegmentLens uint64 `c:"u32*"`   // [R][L]
-	Counts      uint64 `c:"u32*"`   // [R], or [L] in the expert layout
-	Offsets     uint64 `c:"u32*"`   // [L]
-	RowExperts  uint64 `c:"i32*"`   // [Capacity]
+	Routed      uint64 `c:"i32*"`   // [M][Choices] ids that a pass has made
 }
 
 // Pieces says how a row is cut, so that a piece fits a wave's tile and a small
@@ -121,18 +142,27 @@ type Pieces struct {
 	ScaleBytes uint32
 }
 
+// IDs is an array of expert ids.
+type IDs struct {
+	Words uint64 `c:"const u32*"`
+	Wide  uint32 // 1 if an id has two words
+	_     uint32
+}
+
 // DispatchArgs are the dispatch kernels' arguments.
 type DispatchArgs struct {
 	Rows     uint64 `c:"const u8*"`
 	Scales   uint64 `c:"const u8*"`
-	IDs      uint64 `c:"const void*"`
-	Weights  uint64 `c:"const float*"`
+	IDs      IDs    // [Tokens][Choices]: where tokens go
+	Cargo    IDs    // [Tokens][TopK]: what the rank layout's receivers see, if any
+	Weights  uint64 `c:"const float*"` // if any
+	Load     uint64 `c:"u32*"`         // [L] counters for the expert layout, if any
 	Tokens   uint32
-	WideIDs  uint32
 	Phases   uint32
 	Refused  uint32 // the host found the tokens unusable
 	Send     Pieces
 	Expand   Pieces
+	_        uint32
 	Shape    Shape
 	Lane     Lane
 	Reporter Reporter
@@ -142,14 +172,84 @@ type DispatchArgs struct {
 // CombineArgs are the combine kernels' arguments.
 type CombineArgs struct {
 	Out      uint64 `c:"u8*"`
+	Weights  uint64 `c:"const float*"`
 	Tokens   uint32
 	Phases   uint32
 	Sum      Pieces
-	_        uint32
+	Evict    uint32 // results are better dropped from the cache once read
 	Shape    Shape
 	Lane     Lane
 	Reporter Reporter
 	Context  Context
+}
+
+// A pass is a kernel that runs before or after a dispatch or a combine, so that
+// those stay lean for callers who need none.
+const (
+	PassPlace   = iota // turns logical ids into replicas
+	PassMask           // turns a mask into ids
+	PassRepeat         // turns a saved routing into ids
+	PassArrange        // lays out what a dispatch received
+	PassCollect        // copies in the caller's results
+	PassSumWeights
+	PassSave
+	PassReopen
+	PassResume
+
+	// RoutingHeader bytes start a saved routing. They hold its stamp.
+	RoutingHeader = 16
+)
+
+// What only a pass can report. These follow the faults of a Status.
+const (
+	FaultLogicalID    = iota + 32 // Token has the id Value, and there are PE logical experts
+	FaultNoReplica                // Token's logical expert Value has no usable replica
+	FaultRouting                  // a saved routing is not one
+	FaultMixed                    // PE resumed another batch
+	FaultShortRows                // the caller's buffers have too few rows for Value
+	FaultShortResults             // the same of results
+)
+
+// Flat locates arrays that have a batch's rows. Any may be missing.
+type Flat struct {
+	Rows     uint64 `c:"u8*"`
+	Scales   uint64 `c:"u8*"`
+	IDs      uint64 `c:"u8*"`
+	Weights  uint64 `c:"u8*"`
+	Sources  uint64 `c:"u8*"`
+	Capacity uint32
+	Compact  uint32 // the rows have no gaps between them
+}
+
+// ScaleLayout says where word w of row r goes, counting in words:
+// r/BlockRows*BlockWords + r%BlockRows*RowWords + w*ColumnWords.
+type ScaleLayout struct {
+	BlockRows   uint32 // 0 leaves scales as they travelled
+	BlockWords  uint32
+	RowWords    uint32
+	ColumnWords uint32
+	Packed      uint32 // a word takes the exponents of four scales
+	_           uint32
+}
+
+// PassArgs are the pass kernel's arguments.
+type PassArgs struct {
+	Op        uint32
+	ByExpert  uint32
+	Tokens    uint32
+	Logical   uint32 // experts in Table
+	Width     uint32 // replicas of each
+	KeptBytes uint32 // of a saved routing, before its routes
+	Stamp     uint64 // tells a routing of this shape and form from other bytes
+	IDs       IDs
+	Table     uint64 `c:"u8*"` // replicas, a mask or a saved routing
+	Load      uint64 `c:"u32*"`
+	Flat      Flat
+	Scales    ScaleLayout
+	Shape     Shape
+	Lane      Lane
+	Reporter  Reporter
+	Context   Context
 }
 
 // Geometry is how a code object's kernels want to be launched. It differs

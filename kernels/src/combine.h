@@ -6,13 +6,38 @@
 
 namespace moeshmem {
 
+// Lane k has a token's k-th route. It is loaded well before it is used.
+struct Listing {
+  u32 route = kNoRoute;
+  float weight = 0;
+};
+
+template <bool kExpert>
+MOESHMEM_DEVICE Listing load_listing(const CombineArgs& args, u32 token) {
+  Listing listing;
+  if (const u32 at = token * args.shape.choices + gpu::lane_id();
+      token < args.tokens && gpu::lane_id() < args.shape.choices) {
+    listing.route = args.lane.routes[at];
+    if (kExpert) listing.weight = args.weights[at];
+  }
+  return listing;
+}
+
+// Moves the routes down over any padding between them.
+MOESHMEM_DEVICE Listing close_gaps(Listing listing) {
+  gpu::Mask listed = gpu::ballot(listing.route != kNoRoute);
+  if ((listed & (listed + 1)) == 0) return listing;
+#pragma unroll 1
+  for (u32 lower = gpu::lane_id(); lower && listed; --lower) listed &= listed - 1;
+  const u32 from = listed ? gpu::first_bit(listed) : 0, route = gpu::shuffle(listing.route, from);
+  return {listed ? route : kNoRoute, gpu::shuffle(listing.weight, from)};
+}
+
 template <bool kExpert, bool kPackets>
-MOESHMEM_DEVICE Term find_term(const CombineArgs& args, u32 token) {
+MOESHMEM_DEVICE Term find_term(const CombineArgs& args, Listing listing) {
   const Shape& shape = args.shape;
   const Lane& lane = args.lane;
-  if (token >= args.tokens || gpu::lane_id() >= shape.top_k) return {};
-  const u32 at = token * shape.top_k + gpu::lane_id(), route = lane.routes[at];
-  const float weight = kExpert ? lane.weights[at] : 0;
+  const auto [route, weight] = kExpert ? close_gaps(listing) : listing;
   if (route == kNoRoute) return {};
   const u32 target = route_target(route), pe = kExpert ? owner_of(shape, target) : target;
   u64 row = route_place(route);
@@ -32,11 +57,6 @@ MOESHMEM_DEVICE void fill_with_nan(const CombineArgs& args) {
   for (u64 i = gpu::thread_id(); i < vectors; i += gpu::block_size()) {
     reinterpret_cast<Vec16*>(args.out)[i] = kNaNs;
   }
-}
-
-// Pairs with Failure::conclude.
-MOESHMEM_DEVICE bool peer_left(const CombineArgs& args, u32 source) {
-  return gpu::load_relaxed(&mailbox(args, args.context.me, source).broken);
 }
 
 // Thread p waits for PE p to have begun this round of this batch, or a later one.
@@ -61,10 +81,10 @@ MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, Tile
   for (u32 index = gpu::grid_wave_id(); index < args.tokens * args.sum.count;) {
     const u32 token = index / args.sum.count, begin = index % args.sum.count * args.sum.bytes;
     index += gpu::grid_waves();
-    const Term next = find_term<kExpert, kPackets>(args, index / args.sum.count);
+    const Listing next = load_listing<kExpert>(args, index / args.sum.count);
     sum_rows<kExpert>(tile, term, begin, gpu::min(begin + args.sum.bytes, args.shape.result_bytes),
-                      args.out + u64{token} * args.shape.result_bytes);
-    term = next;
+                      args.out + u64{token} * args.shape.result_bytes, args.evict);
+    term = find_term<kExpert, kPackets>(args, next);
   }
 
   // A peer that ran out of patience may have overwritten rows under the sum. None
@@ -94,16 +114,19 @@ MOESHMEM_DEVICE void record_combine(const CombineArgs& args, u32 round) {
 MOESHMEM_DEVICE u32 refusal(const CombineArgs& args) {
   const LaneState& state = *args.lane.state;
   const u32 broken = state.broken, pending = state.pending, is_void = state.is_void;
-  const u32 tokens = state.tokens;
+  const u32 form = state.form;
   if (broken) return kFaultBroken;
   if (is_void && !pending) return kFaultVoid;
-  return pending || tokens != args.tokens ? kFaultOrder : 0;
+  return pending || form != form_of(args) ? kFaultOrder : 0;
 }
 
 template <bool kExpert, bool kPackets>
 MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tiles) {
   if (gpu::thread_id() == 0) failure.clear();
+  Tile tile(tiles);
   gpu::sync_block();
+  gpu::await_earlier_kernels();
+  const Listing listing = load_listing<kExpert>(args, gpu::grid_wave_id() / args.sum.count);
   const bool sends = args.phases & kPhaseSend, receives = args.phases & kPhaseReceive;
   LaneState& state = *args.lane.state;
   const u32 round = (state.round + sends) % (1 << kRoundBits);
@@ -114,10 +137,10 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tile
   if (sends && !(kPackets ? failure.agreed() : fault))
     send_results<kExpert, kPackets>(args, failure, flag);
 
-  Tile tile(tiles);
-  const Term term = find_term<kExpert, kPackets>(args, gpu::grid_wave_id() / args.sum.count);
+  const Term term = find_term<kExpert, kPackets>(args, fault ? Listing{} : listing);
   if (receives && !fault) await_results(args, failure, flag);
   if (!failure.agreed()) {
+    gpu::admit_later_kernels();
     if (sends) record_combine<kPackets>(args, round);
     if (receives) {
       if (gpu::thread_id() == 0 && gpu::block_id() == 0) state.combined = 1;

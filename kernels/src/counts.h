@@ -36,8 +36,8 @@ MOESHMEM_DEVICE void publish_counts(const DispatchArgs& args, const Ids& ids,
     Span span(args, ids, shared.scan, columns);
     do {
       span.count([&](u32 expert) { return expert - first; }, [] {});
-      ids.each(span.first(), span.end(), [&](u32 token, u32 index, i64 id) {
-        const u64 column = static_cast<u64>(id) - first;
+      ids.each(span.first(), span.end(), [&](u32 token, u32 index, u32 expert) {
+        const u32 column = expert - first;
         if (column < columns) args.lane.places[index] = span.place(token, column);
       });
     } while (span.next());
@@ -97,7 +97,9 @@ MOESHMEM_DEVICE ExpertCount read_counts(const DispatchArgs& args, const CountTab
   return sum;
 }
 
-MOESHMEM_DEVICE u32 aligned_rows(const Shape& shape, u32 rows) {
+// Returns the rows that an expert takes. Lanes past the last expert take none.
+MOESHMEM_DEVICE u32 room_for(const Shape& shape, bool is_expert, u32 rows) {
+  if (shape.expert_rows) return is_expert ? shape.expert_rows : 0;
   return (rows + shape.alignment - 1) / shape.alignment * shape.alignment;
 }
 
@@ -118,8 +120,8 @@ MOESHMEM_DEVICE void locate_own_rows(const DispatchArgs& args, DispatchShared& s
                            });
       if (!arrived) shared.failure.raise(kFaultTimeout, count.missing);
       if (gpu::ballot(!arrived)) return;
-      const u32 row =
-          gpu::running_sum(aligned_rows(args.shape, count.total), rows) + count.before_mine;
+      const u32 row = gpu::running_sum(room_for(args.shape, expert < end, count.total), rows) +
+                      count.before_mine;
       if (expert < end) shared.first_row.of_mine[expert] = row;
       if (gpu::block_id() != 0) continue;
       const u32 inbox_row = gpu::running_sum(count.mine, due);
@@ -143,11 +145,12 @@ MOESHMEM_DEVICE void locate_received_rows(const DispatchArgs& args, DispatchShar
   const bool publishes = gpu::block_id() == 0;
   const Lane& lane = args.lane;
   const u32 used_before = publishes ? lane.state->used_rows : 0;
+  u32* row_experts = own_words(args, lane.row_experts);
   u32 rows = 0;
   for (u32 base = 0; base < share; base += gpu::kWave) {
     const u32 local = base + gpu::lane_id(), expert = first_expert(args.shape, me) + local;
     const u32 total = local < share && !overflowed ? read_counts(args, table, expert).total : 0;
-    const u32 padded = aligned_rows(args.shape, total);
+    const u32 padded = room_for(args.shape, local < share, total);
     const u32 start = gpu::running_sum(padded, rows);
     if (local >= share) continue;
     u32 row = start;
@@ -158,13 +161,17 @@ MOESHMEM_DEVICE void locate_received_rows(const DispatchArgs& args, DispatchShar
       row += count;
     }
     if (!publishes) continue;
-    lane.counts[local] = total;
-    lane.offsets[local] = start;
-    for (row = start + total; row < start + padded; ++row) lane.row_experts[row] = -1;
+    u32& count = own_words(args, lane.counts)[local];
+    // Where experts never move, only what this one used last time can be stale.
+    const u32 stale = args.shape.expert_rows ? count : padded;
+    count = total;
+    own_words(args, lane.offsets)[local] = start;
+    if (args.load) gpu::fetch_add_relaxed(&args.load[local], total);
+    for (row = start + total; row < start + stale; ++row) row_experts[row] = kNone;
   }
   if (!publishes) return;
   for (u32 row = rows + gpu::lane_id(); row < used_before; row += gpu::kWave) {
-    lane.row_experts[row] = -1;
+    row_experts[row] = kNone;
   }
   gpu::sync_wave();
   if (Wave{}.leads()) lane.state->used_rows = rows;
@@ -184,6 +191,7 @@ MOESHMEM_DEVICE void keep_segments(const DispatchArgs& args, const DispatchShare
         count = table.count(*table.word(me, source, first_expert(args.shape, me) + local));
         args.lane.segment_rows[segment] = shared.first_row.of_source[segment];
         args.lane.segment_lens[segment] = count;
+        if (args.lane.land_tokens) own_words(args, args.lane.source_counts)[segment] = count;
       }
       gpu::running_sum(count, owed);
     }

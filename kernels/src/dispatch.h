@@ -12,46 +12,63 @@ MOESHMEM_DEVICE void record_send(const DispatchArgs& args, const DispatchShared&
   if (gpu::thread_id() != gpu::block_size() - 1) return;
   LaneState& state = *args.lane.state;
   if (const u32 bad = shared.scan.first_bad; bad != kNone && gpu::block_id() == 0) {
-    report(args.reporter, kFaultBadID, args.context.me, bad / args.shape.top_k, load_id(args, bad));
+    RawId id;
+    id.load(args.ids, bad);
+    report(args.reporter, kFaultBadID, args.context.me, bad / args.shape.choices,
+           id.value(args.ids));
   }
   if (!may_advance(state)) return;
   state.epoch = epoch;
   state.pending = !(args.phases & kPhaseReceive);
   state.combined = 0;
   state.round = 0;
-  state.tokens = args.tokens;
+  state.taken = 0;
+  state.form = form_of(args);
+  state.origin = (args.lane.mail << 13 ^ epoch) << 1 | 1;
 }
 
 template <bool kExpert, bool kPackets>
 MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, u8* tiles) {
   const bool sends = args.phases & kPhaseSend;
+  // The last waves have no rows to start, so they see to the peers.
+  const u32 pe = gpu::block_size() - 1 - gpu::thread_id();
+  u8* heap = pe < args.context.pes ? args.context.heaps[pe] : nullptr;
+  Tile tile(tiles);
+  shared.scan.clear();
+  gpu::await_earlier_kernels();
+
   const LaneState& state = *args.lane.state;
-  const u64 epoch = state.epoch + sends;
+  const u64 last_epoch = state.epoch;
   const u32 pending = state.pending, combined = state.combined, broken = state.broken;
   u64 flags[2] = {};
-  if (gpu::thread_id() < args.context.pes) {
-    flags[0] = state.sent_flags[0][gpu::thread_id()];
-    flags[1] = state.sent_flags[1][gpu::thread_id()];
+  if (heap) {
+    flags[0] = state.sent_flags[0][pe];
+    flags[1] = state.sent_flags[1][pe];
   }
-
   const Ids ids(args);
 
   // The first rows load while the workgroup finds out where they go. By expert the
   // counts go first, as they have further to travel.
-  Tile tile(tiles);
-  PieceLoader loader(args, tile);
+  PieceLoader<kExpert> loader(args, tile);
   if (sends && !kExpert) loader.start();
-  shared.scan.clear();
 
-  if (gpu::thread_id() < args.context.pes) {
-    shared.last_flags[gpu::thread_id()] = epoch % 2 ? flags[0] : flags[1];
+  const u64 epoch = last_epoch + sends;
+  const bool refuses = broken || (sends && pending);
+  if (heap) {
+    if (sends && !refuses && gpu::block_id() == 0) {
+      // Pairs with await_release. The readers were earlier kernels, so it needs no order.
+      gpu::store_relaxed(
+          &reinterpret_cast<Mailbox*>(heap + args.lane.mail)[args.context.me].released, epoch);
+    }
+    shared.heaps[pe] = heap;
+    shared.last_flags[pe] = epoch % 2 ? flags[0] : flags[1];
   }
-  if (gpu::thread_id() == 0) {
+  if (pe == 0) {
     shared.scan.first_bad = kNone;
     shared.failure.clear();
     // Only one thread's reading counts: another workgroup may be setting broken.
-    shared.refuses = broken || (sends && pending);
-    if (shared.refuses) shared.failure.raise(broken ? kFaultBroken : kFaultOrder, args.context.me);
+    shared.refuses = refuses;
+    if (refuses) shared.failure.raise(broken ? kFaultBroken : kFaultOrder, args.context.me);
   }
   gpu::sync_block();
   if (shared.refuses) return loader.abandon();

@@ -13,6 +13,11 @@ MOESHMEM_DEVICE T* heap_at(const Context& ctx, u32 pe, u64 offset) {
   return reinterpret_cast<T*>(ctx.heaps[pe] + offset);
 }
 
+template <class Args>
+MOESHMEM_DEVICE u32* own_words(const Args& args, u64 offset) {
+  return heap_at<u32>(args.context, args.context.me, offset);
+}
+
 // What source has told the PE called on.
 template <class Args>
 MOESHMEM_DEVICE Mailbox& mailbox(const Args& args, u32 on, u32 source) {
@@ -27,11 +32,19 @@ MOESHMEM_DEVICE u32 expert_share(const Shape& shape, u32 pe) {
   return shape.small_share + (pe < shape.large_pes);
 }
 
+MOESHMEM_DEVICE u32 high_product(u32 a, u32 b) { return u64{a} * b >> 32; }
+
 MOESHMEM_DEVICE u32 owner_of(const Shape& shape, u32 expert) {
   const u32 boundary = shape.large_pes * (shape.small_share + 1);
-  return expert < boundary
-             ? u64{expert} * shape.large_reciprocal >> 24
-             : shape.large_pes + (u64{expert - boundary} * shape.small_reciprocal >> 24);
+  const bool large = expert < boundary;
+  return (large ? 0 : shape.large_pes) +
+         high_product((large ? expert : expert - boundary) << 8,
+                      large ? shape.large_reciprocal : shape.small_reciprocal);
+}
+
+template <class Args>
+MOESHMEM_DEVICE u32 form_of(const Args& args) {
+  return args.shape.choices << kFormBits | args.tokens;
 }
 
 MOESHMEM_DEVICE u32 make_route(u32 target, u32 place) { return target << kRouteBits | place; }
@@ -79,6 +92,12 @@ template <class Args>
   return ok;
 }
 
+// Pairs with Failure::announce.
+template <class Args>
+MOESHMEM_DEVICE bool peer_left(const Args& args, u32 source) {
+  return gpu::load_relaxed(&mailbox(args, args.context.me, source).broken);
+}
+
 // A fault that ends a launch, in shared memory. Any thread may raise it.
 class Failure {
  public:
@@ -96,17 +115,17 @@ class Failure {
 
   // Ends every launch, and says whether it failed.
   template <class Args>
-  MOESHMEM_DEVICE bool conclude(const Args& args) const {
+  MOESHMEM_DEVICE bool conclude(const Args& args, i64 value = 0) const {
     gpu::sync_block();
-    if (raised() && gpu::thread_id() == 0) announce(args);
+    if (raised() && gpu::thread_id() == 0) announce(args, value);
     return raised();
   }
 
  private:
   // Any fault but a void batch leaves the PEs out of step for good.
   template <class Args>
-  MOESHMEM_DEVICE void announce(const Args& args) const {
-    report(args.reporter, route_target(word_), route_place(word_));
+  MOESHMEM_DEVICE void announce(const Args& args, i64 value) const {
+    report(args.reporter, route_target(word_), route_place(word_), 0, value);
     if (route_target(word_) == kFaultVoid) return;
     gpu::store_relaxed(&args.lane.state->broken, 1u);
     // Kernels queued behind this one will overwrite the results. Pairs with peer_left.

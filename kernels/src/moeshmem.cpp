@@ -1,4 +1,5 @@
 // The library's kernels: one source for every GPU.
+#include "arrange.h"
 #include "combine.h"
 #include "dispatch.h"
 #include "host_call.h"
@@ -20,6 +21,27 @@ MOESHMEM_KERNEL(kThreads) moeshmem_transfer(MOESHMEM_ARGUMENTS HostArgs args) {
 }
 
 MOESHMEM_KERNEL(gpu::kWave) moeshmem_word(MOESHMEM_ARGUMENTS HostArgs args) { host_word(args); }
+
+MOESHMEM_KERNEL(kThreads) moeshmem_pass(MOESHMEM_ARGUMENTS PassArgs args) {
+  static MOESHMEM_SHARED Failure failure;
+  static MOESHMEM_SHARED u32 scratch[kMaxExperts + 1];
+  if (gpu::thread_id() == 0) failure.clear();
+  Tile tile(tiles);
+  gpu::sync_block();
+  gpu::await_earlier_kernels();
+  u32 needed_rows = 0;
+  if (args.op == kPassReopen || args.op == kPassResume) {
+    meet(args, failure, scratch[0]);
+  } else {
+    gpu::admit_later_kernels();
+    if (args.op <= kPassRepeat) route(args);
+    if (args.op == kPassArrange || args.op == kPassCollect)
+      needed_rows = arrange(args, failure, tile, scratch);
+    if (args.op == kPassSumWeights) sum_weights(args, failure);
+    if (args.op == kPassSave) save_routing(args);
+  }
+  failure.conclude(args, needed_rows);
+}
 
 // A variant for each layout, with and without packets, keeps the short paths short.
 #define MOESHMEM_VARIANT(name, kExpert, kPackets)                                            \

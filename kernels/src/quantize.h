@@ -7,7 +7,7 @@
 namespace moeshmem {
 
 // A wave converts a multiple of 8 channels in place, in shared memory.
-MOESHMEM_DEVICE void quantize(u8* data, float* scales, u32 channels) {
+MOESHMEM_DEVICE void quantize(u8* data, float* scales, u32 channels, bool power_of_two) {
   constexpr u32 kPerLane = 16;
   constexpr u32 kLanesPerGroup = kScaleGroup / kPerLane;
   constexpr float kLeastPeak = 1e-4f;  // keeps a group of zeros finite
@@ -29,7 +29,11 @@ MOESHMEM_DEVICE void quantize(u8* data, float* scales, u32 channels) {
     const float peak =
         __builtin_fmaxf(kLeastPeak, __builtin_fmaxf(__builtin_fabsf(gpu::low_bf16(peaks)),
                                                     __builtin_fabsf(gpu::high_bf16(peaks))));
-    const float factor = gpu::kFp8Max / peak;
+    float scale = peak / gpu::kFp8Max;
+    if (power_of_two) {
+      scale = __builtin_bit_cast(float, (__builtin_bit_cast(u32, scale) + 0x7FFFFF) & 0x7F800000);
+    }
+    const float factor = (power_of_two ? 1 : gpu::kFp8Max) / (power_of_two ? scale : peak);
 
     Vec16 out;
 #pragma unroll
@@ -41,7 +45,7 @@ MOESHMEM_DEVICE void quantize(u8* data, float* scales, u32 channels) {
     gpu::sync_wave();  // the output overwrites what other lanes have just read
     if (channel < channels) {
       vectors[channel / kPerLane] = out;
-      if (channel % kScaleGroup == 0) scales[channel / kScaleGroup] = peak / gpu::kFp8Max;
+      if (channel % kScaleGroup == 0) scales[channel / kScaleGroup] = scale;
     }
   }
 }

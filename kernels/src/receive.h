@@ -53,28 +53,50 @@ MOESHMEM_DEVICE void receive_by_rank(const DispatchArgs& args, DispatchShared& s
   if (gpu::block_id() != 0) return;
   await_flags(args, shared, epoch);
   if (const u32 source = gpu::thread_id(); source < args.context.pes) {
-    args.lane.counts[source] = args.lane.state->owed[source] = shared.received[source] & kFlagRows;
+    own_words(args, args.lane.counts)[source] = args.lane.state->owed[source] =
+        shared.received[source] & kFlagRows;
   }
   gpu::sync_block();
+  gpu::admit_later_kernels();
   judge_batch(args, shared, kNone);
 }
 
+// A wave's way through the pieces of the received tokens. Lane k has the token's k-th route.
+struct Landed {
+  MOESHMEM_DEVICE void advance(const DispatchArgs& args, const DispatchShared& shared, u32 pieces) {
+    for (index += pieces; source < args.context.pes; ++source) {
+      const u32 all = (shared.received[source] & kFlagRows) * args.expand.count;
+      if (index < all) break;
+      index -= all;
+    }
+    const u32 slot = args.expand.count == 1 ? index : index / args.expand.count;
+    row = source * args.shape.max_tokens + slot;
+    piece = index - slot * args.expand.count;
+    if (source < args.context.pes && gpu::lane_id() < args.shape.top_k) {
+      route = own_words(args, args.lane.land_ids)[row * args.shape.top_k + gpu::lane_id()];
+    }
+  }
+
+  u32 source = 0, index = 0, row, piece, route = kNoRoute;
+};
+
 // Copies a piece of a received token to each of its rows that lacks it.
 MOESHMEM_DEVICE void expand_piece(const DispatchArgs& args, const DispatchShared& shared,
-                                  Tile& tile, u32 source, u32 slot, u32 piece) {
+                                  Tile& tile, const Landed& landed) {
   const Shape& shape = args.shape;
   const Lane& lane = args.lane;
   const u32 me = args.context.me;
   u8* heap = args.context.heaps[me];
-  const u64 landing_row = source * shape.max_tokens + slot;
-  const u32* routes = reinterpret_cast<u32*>(heap + lane.land_ids) + landing_row * shape.top_k;
-  const u32 route = gpu::lane_id() < shape.top_k ? routes[gpu::lane_id()] : kNoRoute;
+  const u32 source = landed.source, piece = landed.piece, route = landed.route;
+  const u64 landing_row = landed.row;
   bool copies = route != kNoRoute;
   u64 row = 0;
   if (copies) {
     const u32 local = route_target(route) - first_expert(shape, me);
     row = shared.first_row.of_source[source * expert_share(shape, me) + local] + route_place(route);
-    if (piece == 0) lane.row_experts[row] = route_target(route);
+    if (piece == 0) own_words(args, lane.row_experts)[row] = route_target(route);
+    if (piece == 0 && lane.land_tokens)
+      own_words(args, lane.row_tokens)[row] = own_words(args, lane.land_tokens)[landing_row];
   }
 
   const u8* from = heap + lane.land_rows + landing_row * shape.row_bytes;
@@ -98,8 +120,8 @@ MOESHMEM_DEVICE void expand_piece(const DispatchArgs& args, const DispatchShared
   tile.await();
   tile.scatter(copies ? heap + lane.rows + row * shape.row_bytes + at : nullptr, 0, bytes);
   if (scale_bytes) {
-    tile.scatter(copies ? heap + lane.scales + row * shape.scale_bytes + scale_at : nullptr,
-                 cut.bytes, scale_bytes);
+    tile.scatter_words(copies ? heap + lane.scales + row * shape.scale_bytes + scale_at : nullptr,
+                       cut.bytes, scale_bytes);
   }
 }
 
@@ -117,19 +139,18 @@ MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared&
   }
   await_flags(args, shared, epoch);
   gpu::sync_block();
+  gpu::admit_later_kernels();
   if (shared.failure.raised()) return;
   judge_batch(args, shared, overflowed);
   if (overflowed != kNone) return;
 
   gpu::bulk_fence_global();
-  u32 index = gpu::grid_wave_id();
-  for (u32 source = 0; source < args.context.pes; ++source) {
-    const u32 pieces = (shared.received[source] & kFlagRows) * args.expand.count;
-    for (; index < pieces; index += gpu::grid_waves()) {
-      expand_piece(args, shared, tile, source, index / args.expand.count,
-                   index % args.expand.count);
-    }
-    index -= pieces;
+  Landed next;
+  next.advance(args, shared, gpu::grid_wave_id());
+  while (next.source < args.context.pes) {
+    const Landed landed = next;
+    next.advance(args, shared, gpu::grid_waves());
+    expand_piece(args, shared, tile, landed);
   }
   keep_segments(args, shared, table);
   tile.recycle();

@@ -2,7 +2,7 @@
 // workgroup works this out alone from the ids, so order never depends on a race.
 #pragma once
 
-#include "lane.h"
+#include "ids.h"
 
 namespace moeshmem {
 
@@ -27,61 +27,6 @@ struct Scan {
     clear();
     gpu::sync_block();
   }
-};
-
-MOESHMEM_DEVICE i64 load_id(const DispatchArgs& args, u32 index) {
-  return args.wide_ids ? static_cast<const i64*>(args.ids)[index]
-                       : static_cast<const i32*>(args.ids)[index];
-}
-
-// Padding and ids out of range go nowhere.
-MOESHMEM_DEVICE u32 expert_or_none(const DispatchArgs& args, i64 id) {
-  return static_cast<u64>(id) < args.shape.experts ? static_cast<u32>(id) : kNone;
-}
-
-// The batch's ids, dealt to the threads of a workgroup. Each thread loads its
-// first as the kernel starts, and a decode batch has no more.
-class Ids {
- public:
-  MOESHMEM_DEVICE explicit Ids(const DispatchArgs& args) : args_(args) {
-#pragma unroll
-    for (u32 i = 0; i < kEarly; ++i) early_[i] = load(rank() + i * gpu::block_size(), args.tokens);
-  }
-
-  // Calls visit(token, index, id) for this thread's share of the tokens [first, end).
-  template <class Visit>
-  MOESHMEM_DEVICE void each(u32 first, u32 end, Visit visit) const {
-    const u32 limit = end * args_.shape.top_k, step = gpu::block_size();
-    const auto offer = [&](u32 index, i64 id) {
-      if (index < limit && id != -1)
-        visit(u64{index} * args_.shape.choice_reciprocal >> 31, index, id);
-    };
-    u32 index = first * args_.shape.top_k + rank();
-    if (first == 0) {
-#pragma unroll
-      for (u32 i = 0; i < kEarly; ++i, index += step) offer(index, early_[i]);
-    }
-#pragma unroll 1
-    for (; index < limit; index += kInFlight * step) {
-      i64 ids[kInFlight];
-#pragma unroll
-      for (u32 i = 0; i < kInFlight; ++i) ids[i] = load(index + i * step, end);
-#pragma unroll
-      for (u32 i = 0; i < kInFlight; ++i) offer(index + i * step, ids[i]);
-    }
-  }
-
- private:
-  static constexpr u32 kEarly = 2, kInFlight = 8;
-
-  // The last waves come first, as the first are busy with rows.
-  MOESHMEM_DEVICE static u32 rank() { return gpu::block_size() - 1 - gpu::thread_id(); }
-  MOESHMEM_DEVICE i64 load(u32 index, u32 tokens) const {
-    return index < tokens * args_.shape.top_k ? load_id(args_, index) : -1;
-  }
-
-  const DispatchArgs& args_;
-  i64 early_[kEarly];
 };
 
 // As many tokens as the cells can hold at once. A batch is one or more spans.
@@ -112,15 +57,13 @@ class Span {
   // experts that do not matter. meanwhile() runs before the last barrier.
   template <class ColumnOf, class Meanwhile>
   MOESHMEM_DEVICE void count(ColumnOf column_of, Meanwhile meanwhile) {
-    ids_.each(first_, end(), [&](u32 token, u32 index, i64 id) {
-      const u32 expert = expert_or_none(args_, id);
-      if (expert == kNone) {
-        __atomic_fetch_min(&scan_.first_bad, index, __ATOMIC_RELAXED);
-      } else if (const u32 column = column_of(expert); column < columns_) {
+    const u32 bad = ids_.each(first_, end(), [&](u32 token, u32, u32 expert) {
+      if (const u32 column = column_of(expert); column < columns_) {
         __atomic_fetch_or(&scan_.members[cell(token, column)], 1u << token % kCellTokens,
                           __ATOMIC_RELAXED);
       }
     });
+    if (bad != kNone) __atomic_fetch_min(&scan_.first_bad, bad, __ATOMIC_RELAXED);
     gpu::sync_block();
     const u32 rows = (end() - first_ + kCellTokens - 1) / kCellTokens;
     for (u32 column = gpu::wave_id(); column < columns_; column += gpu::block_waves()) {
@@ -145,18 +88,12 @@ class Span {
     return scan_.before[at] + gpu::count_bits_below(scan_.members[at], token % kCellTokens);
   }
 
-  // Returns a bit for each column that has the token. The whole wave calls.
-  MOESHMEM_DEVICE u64 columns_of(u32 token) const {
-    u64 all = 0;
-#pragma unroll
-    for (u32 base = 0; base < kMaxColumns; base += gpu::kWave) {
-      const u32 column = base + gpu::lane_id();
-      all |= u64{gpu::ballot(column < columns_ &&
-                             scan_.members[cell(token, column)] >> token % kCellTokens & 1)}
-             << base;
-    }
-    return all;
+  MOESHMEM_DEVICE bool has(u32 token, u32 column) const {
+    return column < columns_ && scan_.members[cell(token, column)] >> token % kCellTokens & 1;
   }
+
+  // The columns, rounded up to a power of two, are 1 << shift().
+  MOESHMEM_DEVICE u32 shift() const { return shift_; }
 
  private:
   MOESHMEM_DEVICE u32 cell(u32 token, u32 column) const {
@@ -174,6 +111,7 @@ class Span {
 // What the waves of a dispatch workgroup share.
 struct DispatchShared {
   Scan scan;
+  u8* heaps[kMaxPEs];        // lanes that differ read these faster than the arguments
   u32 run_rows[kMaxPEs];     // rows that this PE sends to each
   u64 last_flags[kMaxPEs];   // what it flagged to each in the last epoch
   u32 received[kMaxPEs];     // the low half of each source's flag

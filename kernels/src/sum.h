@@ -40,7 +40,8 @@ MOESHMEM_DEVICE Vec16 sum_channels(const Term& term, u32 terms, Load load) {
 // A wave sums bytes [begin, end) of a token's rows. A bulk copy unit brings a
 // stretch of them all into the tile, which keeps more loads in flight than registers can.
 template <bool kWeighted>
-MOESHMEM_DEVICE void sum_rows(Tile& tile, const Term& term, u32 begin, u32 end, u8* out) {
+MOESHMEM_DEVICE void sum_rows(Tile& tile, const Term& term, u32 begin, u32 end, u8* out,
+                              bool evict) {
   constexpr u32 kStep = gpu::kWave * sizeof(Vec16), kWhole = kTileBytes / kStep * kStep;
   const u32 terms = gpu::count_bits(gpu::ballot(term.row));
   // The tile is shared by the next power of two, save for 5 terms, which are common.
@@ -51,7 +52,7 @@ MOESHMEM_DEVICE void sum_rows(Tile& tile, const Term& term, u32 begin, u32 end, 
   for (u32 first = begin; first < end; first += stretch) {
     const u32 bytes = gpu::min(stretch, end - first);
     if (gpu::kHasBulkCopy) {
-      tile.gather(stretch, term.row ? term.row + first : nullptr, bytes);
+      tile.gather(stretch, term.row ? term.row + first : nullptr, bytes, evict);
       tile.await();
     }
 #pragma unroll 1

@@ -25,6 +25,8 @@ const (
 	dozeNap    = 50 * time.Microsecond
 	sleepNap   = time.Millisecond
 	socketFile = 3
+
+	parentCheck = 250 * time.Millisecond
 )
 
 func init() {
@@ -59,6 +61,7 @@ func serve(ordinal int) error {
 	if err != nil {
 		return err
 	}
+	go hangUpWhenOrphaned(socket, os.Getppid())
 	devices, err := hip.Devices()
 	if err != nil {
 		return err
@@ -101,6 +104,14 @@ func serve(ordinal int) error {
 			}
 		}
 	}
+}
+
+// hangUpWhenOrphaned is for a parent whose forked children keep its end of the socket open.
+func hangUpWhenOrphaned(socket *net.UnixConn, parent int) {
+	for os.Getppid() == parent {
+		time.Sleep(parentCheck)
+	}
+	_ = socket.CloseRead()
 }
 
 func rest(idle time.Duration) {

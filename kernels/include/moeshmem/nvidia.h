@@ -63,6 +63,11 @@ MOESHMEM_DEVICE u64 now_ns() {
 }
 MOESHMEM_DEVICE void pause() {}
 
+// A kernel may be launched before the last one of its stream has ended. It then
+// touches no global memory until it has waited for that one.
+MOESHMEM_DEVICE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+MOESHMEM_DEVICE void admit_later_kernels() { asm volatile("griddepcontrol.launch_dependents;"); }
+
 // Loads, stores and atomics have system scope unless their name says device.
 #define MOESHMEM_ACCESSORS(T, bits, reg)                                                        \
   MOESHMEM_DEVICE T load_relaxed(const T* at) {                                                 \
@@ -148,6 +153,16 @@ MOESHMEM_DEVICE void bulk_load(u8* shared, const u8* from, u32 bytes, u64* arriv
       "mbarrier.expect_tx.shared.b64 [%3], %2;\n"
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
           "r"(shared_address(shared)),
+      "l"(from), "r"(bytes), "r"(shared_address(arrival))
+      : "memory");
+}
+// The same, for data that the cache may then drop first.
+MOESHMEM_DEVICE void bulk_load_last_use(u8* shared, const u8* from, u32 bytes, u64* arrival) {
+  asm volatile(
+      "{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;\n"
+      "mbarrier.expect_tx.shared.b64 [%3], %2;\n"
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1], %2, [%3], policy;}" ::"r"(shared_address(shared)),
       "l"(from), "r"(bytes), "r"(shared_address(arrival))
       : "memory");
 }

@@ -29,8 +29,10 @@ class Tile {
   }
 
   // Lane k fetches to k * stride, if it has a source. Only for a bulk copy unit, and aligned data.
-  MOESHMEM_DEVICE void gather(u32 stride, const u8* src, u32 bytes) {
-    if (src) gpu::bulk_load(data_ + gpu::lane_id() * stride, src, bytes, arrival());
+  MOESHMEM_DEVICE void gather(u32 stride, const u8* src, u32 bytes, bool last_use = false) {
+    u8* to = data_ + gpu::lane_id() * stride;
+    if (src && last_use) gpu::bulk_load_last_use(to, src, bytes, arrival());
+    if (src && !last_use) gpu::bulk_load(to, src, bytes, arrival());
     gpu::sync_wave();
   }
 
@@ -53,6 +55,21 @@ class Tile {
     if (dst && bulk) gpu::bulk_store(dst, data_ + at, bytes);
     for (gpu::Mask rest = gpu::ballot(dst && !bulk); rest; rest &= rest - 1) {
       wave_copy(gpu::shuffle(dst, gpu::first_bit(rest)), data_ + at, bytes);
+    }
+  }
+
+  // The same, and quicker for a few words: each bulk copy takes long to start.
+  MOESHMEM_DEVICE void scatter_words(u8* dst, u32 at, u32 bytes) {
+    if (bytes > 8 * gpu::kWave || gpu::ballot((at | address_of(dst) | bytes) % 4)) {
+      return scatter(dst, at, bytes);
+    }
+    const u32 low = gpu::lane_id(), high = low + gpu::kWave, words = bytes / 4;
+    const u32* from = reinterpret_cast<const u32*>(data_ + at);
+    const u32 first = low < words ? from[low] : 0, second = high < words ? from[high] : 0;
+    for (gpu::Mask rest = gpu::ballot(dst); rest; rest &= rest - 1) {
+      u32* to = reinterpret_cast<u32*>(gpu::shuffle(dst, gpu::first_bit(rest)));
+      if (low < words) to[low] = first;
+      if (high < words) to[high] = second;
     }
   }
 

@@ -1,0 +1,161 @@
+package dispatch
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// address returns where the back end finds a buffer, or 0.
+func (ex *Exchange) address(b shmem.Buffer) uint64 {
+	if ex.gpu != nil {
+		return uint64(b.DevicePtr())
+	}
+	return shm.Address(shmem.View[byte](b))
+}
+
+// check refuses a buffer that the back end could not use whole.
+func (ex *Exchange) check(name string, b shmem.Buffer, rows, rowBytes int, alignment uint64) error {
+	needed, address := int64(rows)*int64(rowBytes), ex.address(b)
+	switch {
+	case needed == 0:
+		return nil
+	case b.Len() < needed && rows == 1:
+		return ex.refuse("%s has %d bytes and needs %d", name, b.Len(), needed)
+	case b.Len() < needed:
+		return ex.refuse("%s has %d bytes and needs %d, for %d rows of %d", name, b.Len(), needed, rows, rowBytes)
+	case address == 0 && ex.gpu != nil:
+		return ex.refuse("%s is Go memory, which a GPU cannot use: Copy it to a buffer from PE.Alloc", name)
+	case address == 0:
+		return ex.refuse("%s is GPU memory, but the back end is the CPU: pass a shmem.HostBuffer", name)
+	case address%alignment != 0:
+		return ex.refuse("%s starts at %#x: align it to %d bytes", name, address, alignment)
+	}
+	return nil
+}
+
+// checkIfGiven is check for a buffer that may be left empty.
+func (ex *Exchange) checkIfGiven(name string, b shmem.Buffer, rows, rowBytes int, alignment uint64) error {
+	return ex.check(name, b, rows*one(b.Len() != 0), rowBytes, alignment)
+}
+
+func (ex *Exchange) refuse(format string, args ...any) error {
+	return fmt.Errorf("dispatch: on PE %d, %s", ex.info.Me, fmt.Sprintf(format, args...))
+}
+
+func (ex *Exchange) checkCount(tokens int) error {
+	if tokens < 0 || tokens > ex.plan.MaxTokens {
+		return &TokenCountError{PE: ex.info.Me, Tokens: tokens, MaxTokens: ex.plan.MaxTokens}
+	}
+	return nil
+}
+
+func (ex *Exchange) checkTokens(t *Tokens) error {
+	p := ex.plan
+	_, local := p.LocalExperts(ex.info.Me, p.pes)
+	if err := cmp.Or(ex.checkCount(t.Count), ex.checkIfGiven("Tokens.Load", t.Load, local, 4, 4)); err != nil || t.Count == 0 {
+		return err
+	}
+	return cmp.Or(
+		ex.check("Tokens.Rows", t.Rows, t.Count, p.inputBytes, 1<<one(p.Rows != Opaque)),
+		ex.check("Tokens.Scales", t.Scales, t.Count, p.ScaleBytes, 1),
+		ex.checkIfGiven("Tokens.Weights", t.Weights, t.Count, p.TopK*4, 4),
+		ex.checkRoutes(t))
+}
+
+// checkRoutes checks whichever of its fields say where the tokens go.
+func (ex *Exchange) checkRoutes(t *Tokens) error {
+	p, idBytes := ex.plan, 4<<one(t.WideIDs)
+	masked, repeated, placed := t.Mask.Len() != 0, t.Routing.Memory.Len() != 0, t.Placement.Replicas.Len() != 0
+	ids := ex.check("Tokens.IDs", t.IDs, t.Count*one(t.IDs.Len() != 0 || (!masked && !repeated)), p.TopK*idBytes, uint64(idBytes))
+	switch {
+	case ids != nil:
+		return ids
+	case !repeated && (t.Routing.Count != 0 || t.Routing.ByMask):
+		return ex.refuse("Tokens.Routing has no Memory: take it from SaveRouting")
+	case !placed && (t.Placement.Experts != 0 || t.Placement.Width != 0):
+		return ex.refuse("Tokens.Placement has no Replicas: give the table, or leave Placement zero")
+	case one(masked)+one(repeated)+one(placed) > 1:
+		return ex.refuse("the tokens have more than one of Mask, Routing and Placement: leave all but one empty")
+	case masked:
+		return cmp.Or(ex.checkMaskable(), ex.check("Tokens.Mask", t.Mask, t.Count, p.pes, 1))
+	case repeated && t.Routing.Count != t.Count:
+		return ex.refuse("there are %d tokens, but Tokens.Routing is of %d: send as many as before", t.Count, t.Routing.Count)
+	case repeated && p.byExpert && t.IDs.Len() != 0:
+		return ex.refuse("the tokens have both IDs and a Routing, but in layout %s each says where they go: leave one empty", p.Layout)
+	case repeated:
+		return ex.checkRouting(t.Routing, p.formOf(t))
+	case placed && (min(t.Placement.Experts, t.Placement.Width) < 1 || max(t.Placement.Experts, t.Placement.Width) > abi.MaxExperts):
+		return ex.refuse("Tokens.Placement has %d experts of width %d: use 1 to %d for each", t.Placement.Experts, t.Placement.Width, abi.MaxExperts)
+	case placed:
+		return ex.check("Placement.Replicas", t.Placement.Replicas, t.Placement.Experts, 4*t.Placement.Width, 4)
+	}
+	return nil
+}
+
+func (ex *Exchange) checkMaskable() error {
+	if p := ex.plan; p.byExpert || p.pes > abi.MaxTopK || p.Experts < p.pes {
+		return ex.refuse("a mask cannot route in layout %s with %d PEs and %d experts: use layout %s or %s, up to %d PEs, and an expert on each",
+			p.Layout, p.pes, p.Experts, ByRank, Compact, abi.MaxTopK)
+	}
+	return nil
+}
+
+// checkArrival checks the buffers that a batch is to be received in.
+func (ex *Exchange) checkArrival(b *Batch) error {
+	const mostRows = 1 << 24
+	p, own := ex.plan, &b.lane.batch
+	moved := func(now, before shmem.Buffer) bool { return ex.address(now) != ex.address(before) }
+	if b.Capacity == own.Capacity && !moved(b.Rows, own.Rows) && !moved(b.Scales, own.Scales) &&
+		!moved(b.IDs, own.IDs) && !moved(b.Weights, own.Weights) && !moved(b.Sources, own.Sources) {
+		return nil
+	}
+	if p.Layout != Compact || p.ColumnMajor {
+		return ex.refuse("the batch's buffers were changed: only layout %s without ColumnMajor receives into the caller's memory", Compact)
+	}
+	if b.Capacity < 0 || b.Capacity > mostRows {
+		return ex.refuse("Batch.Capacity is %d: use 0 to %d", b.Capacity, mostRows)
+	}
+	return cmp.Or(
+		ex.checkIfGiven("Batch.Rows", b.Rows, b.Capacity, own.RowStride, 1),
+		ex.checkIfGiven("Batch.Scales", b.Scales, b.Capacity, p.givenScaleBytes(), 1<<(2*one(p.arrangesScales()))),
+		ex.checkIfGiven("Batch.IDs", b.IDs, b.Capacity, 4*p.TopK, 4),
+		ex.checkIfGiven("Batch.Weights", b.Weights, b.Capacity, 4*p.TopK, 4),
+		ex.checkIfGiven("Batch.Sources", b.Sources, b.Capacity, 4, 4),
+		ex.refuseIf(!p.Sources && b.Sources.Len() != 0, "Batch.Sources is set: set Config.Sources too"))
+}
+
+func (ex *Exchange) refuseIf(condition bool, text string) error {
+	if condition {
+		return ex.refuse("%s", text)
+	}
+	return nil
+}
+
+// checkResults checks what a combine sends. Whether it has enough rows shows only later.
+func (ex *Exchange) checkResults(b *Batch) error {
+	if b.lane.resultsRead && (b.CombinesWeights || !b.lane.ownsResults(b)) {
+		return fmt.Errorf("%w: peers may still be reading the batch's last results: call Reopen before combining new ones", ErrOutOfOrder)
+	}
+	return cmp.Or(
+		ex.checkIfGiven("Batch.Results", b.Results, 1, ex.plan.resultBytes, 2),
+		ex.checkIfGiven("Batch.ResultWeights", b.ResultWeights, 1, 4*ex.plan.TopK, 4),
+		ex.refuseIf(b.CombinesWeights && ex.plan.byExpert, "Batch.CombinesWeights is set, but rows by expert have no weights: use layout rank or compact"),
+		ex.refuseIf(!b.CombinesWeights && (b.ResultWeights.Len() != 0 || b.WeightSums.Len() != 0), "the batch has weights to combine: set Batch.CombinesWeights on every PE"))
+}
+
+// checkOutput checks what a combine needs to receive.
+func (ex *Exchange) checkOutput(b *Batch, out shmem.Buffer) error {
+	p, alignment := ex.plan, uint64(2)
+	if ex.gpu != nil {
+		alignment = 16
+	}
+	return cmp.Or(
+		ex.check("the output", out, b.tokens, p.resultBytes, alignment),
+		ex.check("Batch.WeightSums", b.WeightSums, b.tokens*one(b.CombinesWeights), 4*p.TopK, 4),
+		ex.checkIfGiven("Batch.TokenWeights", b.TokenWeights, b.tokens, 4*p.TopK, 4),
+		ex.refuseIf(!p.byExpert && b.TokenWeights.Len() != 0, "Batch.TokenWeights is set, but this layout's combine applies no weights: weight the results yourself"))
+}

@@ -1,0 +1,64 @@
+// Passes that turn a placement, a mask or a saved routing into ids for the dispatch that follows.
+#pragma once
+
+#include "ids.h"
+#include "saved.h"
+
+namespace moeshmem {
+
+template <class Visit>
+MOESHMEM_DEVICE void each_in_grid(u32 count, Visit visit) {
+#pragma unroll 1
+  for (u32 i = gpu::block_id() * gpu::block_size() + gpu::thread_id(); i < count;
+       i += gpu::grid_size() * gpu::block_size()) {
+    visit(i);
+  }
+}
+
+// The dispatch fails the batch for this id, once the pass has said why.
+MOESHMEM_DEVICE u32 refuse(const PassArgs& args, u32 fault, u32 pe, u32 token, i64 value) {
+  report(args.reporter, fault, pe, token, value);
+  return kBadId;
+}
+
+// Tokens take an expert's replicas in turn, and each PE starts at another.
+MOESHMEM_DEVICE u32 replica_for(const PassArgs& args, u32 token, u32 index) {
+  RawId id;
+  id.load(args.ids, index);
+  const u32 logical = id.expert(args.ids, args.logical);
+  if (logical == kNone) return kNone;
+  if (logical == kBadId)
+    return refuse(args, kFaultLogicalID, args.logical, token, id.value(args.ids));
+  const u32* replicas = reinterpret_cast<const u32*>(args.table) + logical * args.width;
+  u32 count = 0;
+  while (count < args.width && replicas[count] != kNone) ++count;
+  const u32 replica = count ? replicas[(token + args.context.me) % count] : kNone;
+  return replica < args.shape.experts
+             ? replica
+             : refuse(args, kFaultNoReplica, args.context.me, token, logical);
+}
+
+// In the rank layout, any expert of a PE takes a token there.
+MOESHMEM_DEVICE u32 routed_id(const PassArgs& args, u32 token, u32 index) {
+  const u32 k = index - token * args.shape.choices, me = args.context.me;
+  if (args.op == kPassPlace) return replica_for(args, token, index);
+  for (u32 i = k; args.ids.words && i < args.shape.top_k; i += args.shape.choices) {
+    RawId cargo;
+    cargo.load(args.ids, token * args.shape.top_k + i);
+    if (cargo.expert(args.ids, args.shape.experts) == kBadId)
+      return refuse(args, kFaultBadID, me, token, cargo.value(args.ids));
+  }
+  if (args.op == kPassMask) return args.table[index] ? first_expert(args.shape, k) : kNone;
+  if (!is_saved_routing(args)) return index ? kNone : refuse(args, kFaultRouting, me, 0, 0);
+  const u32 route = reinterpret_cast<const u32*>(saved_routes(args))[index];
+  if (route == kNoRoute) return kNone;
+  return args.by_expert ? route_target(route) : first_expert(args.shape, route_target(route));
+}
+
+MOESHMEM_DEVICE void route(const PassArgs& args) {
+  each_in_grid(args.tokens * args.shape.choices, [&](u32 index) {
+    args.lane.routed[index] = routed_id(args, index / args.shape.choices, index);
+  });
+}
+
+}  // namespace moeshmem

@@ -1,0 +1,80 @@
+// Passes that save a batch's routing, and make a lane ready to combine a batch again.
+// Each is one workgroup. dispatch/routing.go draws a saved routing.
+#pragma once
+
+#include "lane.h"
+
+namespace moeshmem {
+
+MOESHMEM_DEVICE u8* saved_routes(const PassArgs& args) {
+  return args.table + kRoutingHeader + args.kept_bytes;
+}
+
+MOESHMEM_DEVICE bool is_saved_routing(const PassArgs& args) {
+  return args.table && *reinterpret_cast<const u64*>(args.table) == args.stamp;
+}
+
+// Calls copy(the lane's, the saved, bytes) for each part of a routing.
+template <class Copy>
+MOESHMEM_DEVICE void each_routing_part(const PassArgs& args, Copy copy) {
+  const u32 listed = args.tokens * args.shape.choices * 4;
+#pragma unroll 1
+  for (u32 part = 0; part < 2 + args.by_expert; ++part) {
+    void* const lanes = part == 0   ? static_cast<void*>(&args.lane.state->origin)
+                        : part == 1 ? static_cast<void*>(args.lane.routes)
+                                    : args.lane.weights;
+    copy(static_cast<u8*>(lanes),
+         part ? saved_routes(args) + (part - 1) * listed : args.table + kRoutingHeader,
+         part ? listed : args.kept_bytes);
+  }
+}
+
+MOESHMEM_DEVICE void save_routing(const PassArgs& args) {
+  const LaneState& state = *args.lane.state;
+  const bool whole = !state.broken && !state.pending && state.form == form_of(args);
+  each_routing_part(
+      args, [](const u8* lanes, u8* saved, u32 bytes) { Workgroup{}.copy(saved, lanes, bytes); });
+  if (Workgroup{}.leads()) *reinterpret_cast<u64*>(args.table) = whole ? args.stamp : 0;
+}
+
+// Every PE names the batch that it will combine next. That also shows that it has
+// finished its earlier combines, so nobody is reading this PE's results.
+MOESHMEM_DEVICE void meet(const PassArgs& args, Failure& failure, u32& odd_one) {
+  constexpr u64 kTagMask = (u64{1} << kTagBits) - 1;
+  LaneState& state = *args.lane.state;
+  const u32 me = args.context.me, pe = gpu::thread_id(), meeting = state.meetings + 1;
+  const bool resumes = args.op == kPassResume, usable = !resumes || is_saved_routing(args);
+  const u64 origin = !usable   ? 0
+                     : resumes ? *reinterpret_cast<const u64*>(args.table + kRoutingHeader)
+                               : state.origin;
+  const u64 mine = u64{meeting} << kTagBits | (origin & kTagMask);
+  if (pe == 0) odd_one = kNone;
+  if (state.broken || state.pending) failure.raise(state.broken ? kFaultBroken : kFaultOrder, me);
+  if (failure.agreed()) return;
+
+  if (pe < args.context.pes) {
+    // Words alternate, as a PE can be one meeting ahead. The store pairs with the load.
+    gpu::store_release(&mailbox(args, pe, me).met[meeting % 2], mine);
+    u64 theirs;
+    const bool arrived = spin_until(args.context, [&] {
+      theirs = gpu::load_acquire(&mailbox(args, me, pe).met[meeting % 2]);
+      return (theirs ^ mine) >> kTagBits == 0;
+    });
+    if (!arrived) failure.raise(kFaultTimeout, pe);
+    if (theirs != mine) __atomic_fetch_min(&odd_one, pe, __ATOMIC_RELAXED);
+  }
+  if (failure.agreed()) return;
+
+  if (resumes && usable) {
+    each_routing_part(
+        args, [](u8* lanes, const u8* saved, u32 bytes) { Workgroup{}.copy(lanes, saved, bytes); });
+  }
+  gpu::sync_block();
+  if (pe != 0) return;
+  state.meetings = meeting;
+  if (usable && odd_one == kNone) return;
+  state.is_void = 1;
+  report(args.reporter, usable ? kFaultMixed : kFaultRouting, usable ? odd_one : me);
+}
+
+}  // namespace moeshmem
