@@ -33,6 +33,7 @@ const includeBase = "#include \"moeshmem/abi.h\"\n\n"
 var sources = []struct{ file, header, includes, prelude string }{
 	{"pe.go", "kernels/include/moeshmem/abi.h", "", integerTypes},
 	{"dispatch.go", "kernels/src/dispatch_abi.h", includeBase, ""},
+	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
 	{"probe.go", "internal/probe/src/probe_abi.h", includeBase, ""},
 }
 

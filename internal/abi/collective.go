@@ -1,0 +1,132 @@
+package abi
+
+const (
+	MaxCollectiveWorkgroups = 128
+	// MaxCollectiveThreads leaves each the registers for eight loads in flight.
+	MaxCollectiveThreads = 512
+
+	// A header's word has a tag, the epoch's low bits, above HeaderBits of content.
+	HeaderBits  = 48
+	HeaderWords = 4
+
+	// StretchUnit divides what a workgroup takes of each range in one round.
+	StretchUnit = 2048
+	// FP8Group elements share a scale.
+	FP8Group = 128
+)
+
+// The words of a header.
+const (
+	HeaderCall  = iota // what is called, and by which algorithm
+	HeaderBytes        // in a ragged call, those sent to the reader
+	HeaderSrc          // a heap offset; in a ragged call, a term of a sum that is 0 when all counts agree
+	HeaderDst          // a heap offset; in a ragged call, the writer's longest range
+)
+
+// The types of elements.
+const (
+	TypeFloat32 = iota
+	TypeBFloat16
+	TypeFloat16
+	TypeByte
+)
+
+// The reductions.
+const (
+	ReduceSum = iota
+	ReduceAvg
+	ReduceMin
+	ReduceMax
+	ReduceNone
+)
+
+// Where a staged call finds its output.
+const (
+	CollectInbox = iota // in the slots that the members have filled here
+	CollectPeers        // in each member's own slot there
+	CollectNone         // the reduction writes it
+)
+
+// The fields of CollectiveMail.Left, beside the PE that was waited for.
+const (
+	LeftWaiterShift = 8
+	LeftForPeer     = 1 << 16
+	LeftForQueue    = 2 << 16
+)
+
+// Header is what a member tells each member as it begins a call.
+type Header struct {
+	Words [HeaderWords]uint64
+	_     [4]uint64
+}
+
+// CollectiveMail starts a communicator's symmetric memory. It is indexed by the writer's rank.
+type CollectiveMail struct {
+	// Calls alternate between these: no member can be two ahead of another.
+	Headers [2][MaxPEs]Header
+	Done    [MaxPEs]uint64 // the last epoch whose direct transfers the member has finished
+	Steps   [MaxCollectiveWorkgroups][MaxPEs]uint64
+	Left    uint64 // nonzero once any member has given up waiting
+	_       [15]uint64
+}
+
+// CollectiveState is a communicator's state in device memory. Each workgroup has its own
+// copy of the epoch, so that none need wait for the others to have read it.
+type CollectiveState struct {
+	Claims   uint32
+	Finished uint32 // workgroups of this call
+	Epochs   [MaxCollectiveWorkgroups]uint64
+	Steps    [MaxCollectiveWorkgroups]uint64
+}
+
+// CollectiveArgs are the arguments that every collective's kernel takes.
+type CollectiveArgs struct {
+	State     uint64 `c:"CollectiveState*"`
+	Dst       uint64 `c:"u8*"`
+	Src       uint64 `c:"const u8*"`
+	Mail      uint64 // a heap offset, as are the next
+	Flat      uint64
+	Header    [HeaderWords]uint64
+	Chunk     uint64 // bytes in each part of a flat or direct call
+	FlatWords uint32 // in each half of Flat
+	Rank      uint32
+	Team      Team
+	Type      uint32
+	Reduction uint32
+	Refused   uint32 // the caller has its error already
+	// A flat call stages Parts of Src, and reads part Part of Sources members from rank First on.
+	Parts, Part, First, Sources uint32
+	Reporter                    Reporter
+	Context                     Context
+}
+
+// DirectArgs are those of a call that reads or writes its peers' own buffers.
+type DirectArgs struct {
+	Common CollectiveArgs
+	SrcAt  uint64 // in a push, from one rank's part to the next
+	DstAt  uint64
+	// These have a bit for each rank that is written to.
+	Stores, Packets uint64
+}
+
+// Range is a part of a buffer.
+type Range struct {
+	Offset uint64
+	Bytes  uint64
+}
+
+// StagedArgs are those of a call that passes through scratch memory. There each
+// workgroup has two halves, which rounds use in turn, with a slot for each rank.
+type StagedArgs struct {
+	Common    CollectiveArgs
+	Scratch   uint64 // a heap offset
+	Longest   uint64 // of any member's ranges
+	SlotBytes uint32
+	Capacity  uint32 // bytes of a range that a slot holds
+	ScalesAt  uint32 // in a slot of FP8
+	Collect   uint32
+	Ragged    uint32
+	_         uint32
+	Sends     [MaxPEs]Range
+	Receives  [MaxPEs]Range
+}

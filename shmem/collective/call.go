@@ -1,0 +1,148 @@
+package collective
+
+import (
+	"fmt"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Type is the type of a call's elements.
+type Type uint32
+
+// The types.
+const (
+	Float32  Type = abi.TypeFloat32
+	BFloat16 Type = abi.TypeBFloat16
+	Float16  Type = abi.TypeFloat16
+	Byte     Type = abi.TypeByte // anything that is only moved, and never in low precision
+)
+
+func (t Type) bytes() int64 { return [...]int64{Float32: 4, BFloat16: 2, Float16: 2, Byte: 1}[t] }
+
+func (t Type) String() string { return name(t, "Type", "Float32", "BFloat16", "Float16", "Byte") }
+
+// Op is a reduction. A NaN in any member's element gives a NaN.
+type Op uint32
+
+// The reductions.
+const (
+	Sum Op = abi.ReduceSum
+	Avg Op = abi.ReduceAvg // the sum, divided by the number of members before it is rounded
+	Min Op = abi.ReduceMin
+	Max Op = abi.ReduceMax
+)
+
+func (op Op) String() string { return name(op, "Op", "Sum", "Avg", "Min", "Max") }
+
+func name[T ~uint32](value T, kind string, names ...string) string {
+	if int(value) < len(names) {
+		return names[value]
+	}
+	return fmt.Sprintf("%s(%d)", kind, uint32(value))
+}
+
+type kind uint32
+
+const (
+	refused kind = iota // takes the place of a call with bad arguments, so that no member waits for it
+	barrier
+	allReduce
+	reduceScatter
+	allGather
+	allToAll
+	allToAllV
+	broadcast
+)
+
+func (k kind) String() string {
+	return name(k, "call", "refused", "Barrier", "AllReduce", "ReduceScatter", "AllGather", "AllToAll", "AllToAllV", "Broadcast")
+}
+
+func (k kind) reduces() bool { return k == allReduce || k == reduceScatter }
+
+// The algorithms, each explained by its file in src/.
+type algorithm uint32
+
+const (
+	flat algorithm = iota
+	staged
+	direct
+	lowPrecision // staged, as FP8
+)
+
+// signature is what all members' calls must share, beside their length.
+type signature struct {
+	kind      kind
+	typ       Type
+	op        Op
+	root      int
+	algorithm algorithm
+}
+
+func (s signature) word() uint64 {
+	return uint64(s.kind) | uint64(s.typ)<<4 | uint64(s.op)<<6 | uint64(s.root)<<8 | uint64(s.algorithm)<<14
+}
+
+// describe writes out a call from its signature's word, above its length.
+func describe(summary uint64) string {
+	word := summary >> abi.HeaderBits
+	s := signature{kind(word & 15), Type(word >> 4 & 3), Op(word >> 6 & 3), int(word >> 8 & 63), algorithm(word >> 14)}
+	text := fmt.Sprintf("%v(%d %v", s.kind, int64(summary&headerMask)/s.typ.bytes(), s.typ)
+	switch s.kind {
+	case refused:
+		return "a collective with bad arguments (its own error says why)"
+	case barrier:
+		return "Barrier()"
+	case allToAllV:
+		return fmt.Sprintf("AllToAllV(%v)", s.typ)
+	case broadcast:
+		text += fmt.Sprintf(", root %d", s.root)
+	case reduceScatter, allGather, allToAll:
+		text += " a member"
+	}
+	if s.kind.reduces() {
+		text += ", " + s.op.String()
+	}
+	return text + [...]string{flat: ")", staged: ", outside the heap or unaligned)", direct: ", in the heap)", lowPrecision: ", as FP8)"}[s.algorithm]
+}
+
+const headerMask = 1<<abi.HeaderBits - 1
+
+// call is a checked call, with the plan that either back end follows.
+type call struct {
+	signature
+	dst, src shmem.Buffer
+	// chunk is the bytes that a member takes from, or gives to, one other.
+	chunk  int64
+	header [abi.HeaderWords]uint64
+
+	flat   flatPlan
+	direct directPlan
+	staged stagedPlan
+}
+
+// flatPlan stages parts chunks of src, and reads chunk part of sources members from rank first on.
+type flatPlan struct{ parts, part, first, sources int }
+
+// directPlan reduces bytes of the members' sources from srcAt on, or pushes from rank*srcAt
+// in its own. It writes at dstAt in the destinations of the ranks that have a bit in
+// stores or packets; a reduction with none writes to the start of its own.
+type directPlan struct {
+	bytes, srcAt, dstAt int64
+	stores, packets     uint64
+}
+
+// stagedPlan sends a range of src to each rank, and collects a range of dst from each.
+type stagedPlan struct {
+	sends, receives []abi.Range
+	longest         int64
+	collect         uint32
+}
+
+func (c *call) reduction() uint32 {
+	if c.kind.reduces() {
+		return uint32(c.op)
+	}
+	return abi.ReduceNone
+}

@@ -1,0 +1,187 @@
+package collective
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// AllReduce reduces the members' src into each one's dst, which is as long, and may be src.
+func (c *Communicator) AllReduce(stream shmem.Stream, dst, src shmem.Buffer, typ Type, op Op) error {
+	return c.run(stream, signature{kind: allReduce, typ: typ, op: op}, dst, src, nil, nil)
+}
+
+// ReduceScatter reduces the members' src, which has a chunk for each rank, and gives each its
+// chunk in dst. dst may be that chunk of src.
+func (c *Communicator) ReduceScatter(stream shmem.Stream, dst, src shmem.Buffer, typ Type, op Op) error {
+	return c.run(stream, signature{kind: reduceScatter, typ: typ, op: op}, dst, src, nil, nil)
+}
+
+// AllGather fills dst with the members' src, in rank order. src may be this member's chunk of dst.
+func (c *Communicator) AllGather(stream shmem.Stream, dst, src shmem.Buffer, typ Type) error {
+	return c.run(stream, signature{kind: allGather, typ: typ}, dst, src, nil, nil)
+}
+
+// AllToAll sends each rank its chunk of src, and fills dst with what the ranks send. dst may be src.
+func (c *Communicator) AllToAll(stream shmem.Stream, dst, src shmem.Buffer, typ Type) error {
+	return c.run(stream, signature{kind: allToAll, typ: typ}, dst, src, nil, nil)
+}
+
+// AllToAllV is an AllToAll whose chunks differ: receives and sends have the number of elements from
+// and to each rank, packed in rank order at the start of dst and src. dst may be src if the two are equal.
+func (c *Communicator) AllToAllV(stream shmem.Stream, dst, src shmem.Buffer, typ Type, receives, sends []int64) error {
+	return c.run(stream, signature{kind: allToAllV, typ: typ}, dst, src, receives, sends)
+}
+
+// Broadcast copies the buffer of the member with rank root to the others'.
+func (c *Communicator) Broadcast(stream shmem.Stream, buffer shmem.Buffer, typ Type, root int) error {
+	return c.run(stream, signature{kind: broadcast, typ: typ, root: root}, buffer, buffer, nil, nil)
+}
+
+// Barrier waits for every member to get as far. Unlike shmem's barriers it completes no puts.
+func (c *Communicator) Barrier(stream shmem.Stream) error {
+	return c.run(stream, signature{kind: barrier}, shmem.Buffer{}, shmem.Buffer{}, nil, nil)
+}
+
+func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buffer, receives, sends []int64) error {
+	if c.closed.Load() || !c.info.Enter() {
+		return ErrClosed
+	}
+	defer c.info.Leave()
+	err := c.usable()
+	if err == nil && c.gpu != nil {
+		err = c.gpu.CheckStream(stream)
+	}
+	if err != nil {
+		return err
+	}
+	if c.rank < 0 {
+		return fmt.Errorf("collective: PE %d is not in the team %+v: only its members make calls", c.info.Me, c.config.Team)
+	}
+	next := &c.call
+	*next = call{signature: s, dst: dst, src: src, staged: stagedPlan{sends: next.staged.sends[:0], receives: next.staged.receives[:0]}}
+	refusal := c.check(next, receives, sends)
+	if refusal != nil {
+		*next, refusal = call{}, fmt.Errorf("collective: %v: %w", s.kind, refusal)
+	}
+	c.plan(next)
+	status, err := c.runner.run(stream, next)
+	if status.Fault != 0 {
+		err = c.explain(status)
+	}
+	return cmp.Or(refusal, err)
+}
+
+// check refuses bad arguments. It finds the call's chunk or, for AllToAllV, its ranges.
+func (c *Communicator) check(call *call, receives, sends []int64) error {
+	switch {
+	case call.typ > Byte:
+		return fmt.Errorf("the type is %v: use one from Float32 to Byte", call.typ)
+	case call.op > Max:
+		return fmt.Errorf("the reduction is %v: use one from Sum to Max", call.op)
+	case call.kind.reduces() && call.typ == Byte:
+		return errors.New("bytes cannot be reduced: use Float32, BFloat16 or Float16")
+	case call.root < 0 || call.root >= c.Size():
+		return fmt.Errorf("the root is %d: use a rank from 0 to %d", call.root, c.Size()-1)
+	}
+	if err := cmp.Or(c.checkMemory("the destination", call.dst), c.checkMemory("the source", call.src)); err != nil {
+		return err
+	}
+	if call.kind == allToAllV {
+		return c.checkRanges(call, receives, sends)
+	}
+	dstParts, srcParts := c.parts(call.kind)
+	call.chunk = call.src.Len() / srcParts
+	if call.src.Len()%(srcParts*call.typ.bytes()) != 0 {
+		return fmt.Errorf("the source has %d bytes: give a multiple of %d, for whole elements of %v in each of its %d chunks",
+			call.src.Len(), srcParts*call.typ.bytes(), call.typ, srcParts)
+	}
+	if call.dst.Len() != dstParts*call.chunk {
+		return fmt.Errorf("the destination has %d bytes: give %d, for a source of %d and %d members", call.dst.Len(), dstParts*call.chunk, call.src.Len(), c.Size())
+	}
+	// In place, the shorter buffer is this member's chunk of the longer.
+	inPlace := int64(cmp.Compare(srcParts, dstParts)*c.rank) * call.chunk
+	if distance, overlap := separation(call.dst, call.src); overlap && distance != inPlace {
+		return fmt.Errorf("the buffers overlap, with the destination %d bytes from the source: keep them apart, or work in place, at %d", distance, inPlace)
+	}
+	return nil
+}
+
+// parts returns how many chunks a call's buffers have.
+func (c *Communicator) parts(k kind) (dst, src int64) {
+	dst, src = 1, 1
+	if k == allGather || k == allToAll {
+		dst = int64(c.Size())
+	}
+	if k == reduceScatter || k == allToAll {
+		src = int64(c.Size())
+	}
+	return dst, src
+}
+
+func (c *Communicator) checkMemory(name string, b shmem.Buffer) error {
+	switch {
+	case b.Len() < 0:
+		return fmt.Errorf("%s was sliced past the end of its buffer: check the offset and length given to Slice", name)
+	case b.Len() > headerMask:
+		return fmt.Errorf("%s has %d bytes: give at most %d", name, b.Len(), int64(headerMask))
+	case b.Len() == 0:
+	case c.gpu != nil && b.DevicePtr() == 0:
+		return fmt.Errorf("%s is Go memory, which a GPU cannot use: Copy it to a buffer from Alloc", name)
+	case c.gpu == nil && shmem.View[byte](b) == nil:
+		return fmt.Errorf("%s is GPU memory, but the back end is the CPU: set shmem.Config.Backend to GPU", name)
+	}
+	return nil
+}
+
+func (c *Communicator) checkRanges(call *call, receives, sends []int64) (err error) {
+	pack := func(ranges []abi.Range, name string, counts []int64, b *shmem.Buffer) []abi.Range {
+		if len(counts) != c.Size() {
+			err = fmt.Errorf("%s has %d counts: give one for each of the %d members", name, len(counts), c.Size())
+		}
+		var at int64
+		for rank := 0; err == nil && rank < len(counts); rank++ {
+			if left := (b.Len() - at) / call.typ.bytes(); counts[rank] < 0 || counts[rank] > left {
+				err = fmt.Errorf("%s[%d] is %d: give 0 to %d, the elements left in its buffer", name, rank, counts[rank], left)
+			}
+			bytes := counts[rank] * call.typ.bytes()
+			ranges, at = append(ranges, abi.Range{Offset: uint64(at), Bytes: uint64(bytes)}), at+bytes
+		}
+		*b = b.Slice(0, at)
+		return ranges
+	}
+	call.staged.sends = pack(call.staged.sends, "sends", sends, &call.src)
+	call.staged.receives = pack(call.staged.receives, "receives", receives, &call.dst)
+	if distance, overlap := separation(call.dst, call.src); err == nil && overlap && (distance != 0 || !slices.Equal(sends, receives)) {
+		err = errors.New("the buffers overlap: keep them apart, or give one buffer and equal counts")
+	}
+	return err
+}
+
+func address(b shmem.Buffer) uint64 {
+	if at := b.DevicePtr(); at != 0 {
+		return uint64(at)
+	}
+	return shm.Address(shmem.View[byte](b))
+}
+
+// separation returns how far past src's start dst's is.
+func separation(dst, src shmem.Buffer) (distance int64, overlap bool) {
+	distance = int64(address(dst) - address(src))
+	return distance, min(dst.Len(), src.Len()) > 0 && -dst.Len() < distance && distance < src.Len()
+}
+
+// offsetOf returns where b lies in the PE's heap, if it does.
+func (c *Communicator) offsetOf(b shmem.Buffer) (offset int64, inHeap bool) {
+	own := c.info.Heaps[c.info.Me]
+	offset = int64(address(b) - cmp.Or(own.Device, shm.Address(own.Host)))
+	if offset < abi.HeapReserve || offset > own.Len-b.Len() {
+		return 0, false
+	}
+	return offset, true
+}

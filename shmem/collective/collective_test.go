@@ -1,0 +1,310 @@
+package collective
+
+import (
+	"errors"
+	"math"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+var kinds = []kind{allReduce, reduceScatter, allGather, allToAll, allToAllV, broadcast}
+
+// chunks returns how many the longer buffer of a call has.
+func chunks(k kind, size int) int64 {
+	if k == allReduce || k == broadcast {
+		return 1
+	}
+	return int64(size)
+}
+
+// trials are every collective, empty, odd and on both sides of each threshold. Types and reductions take turns.
+func trials(config Config, size int) (all []trial) {
+	for _, k := range kinds {
+		lengths := []int64{0, 37, config.FlatBytes, config.FlatBytes + 1, 70 << 10}
+		if threshold := map[kind]int64{allGather: config.AllGatherSDMABytes, allToAll: config.AllToAllSDMABytes}[k]; threshold > 0 {
+			lengths = append(lengths, threshold-1, threshold)
+		}
+		for _, bytes := range lengths {
+			for way := range 4 {
+				i := len(all)
+				tr := trial{inHeap: way%2 == 1, inPlace: way >= 2, shifted: i%5 == 4, seed: i}
+				tr.kind, tr.typ = k, Type((i+i/4)%4)
+				if k.reduces() {
+					tr.typ, tr.op = Type(i%3), [...]Op{Sum, Sum, Avg, Sum, Min, Sum, Max}[i%7]
+				} else if k == broadcast {
+					tr.root = i % size
+				}
+				each := chunks(k, size) * tr.typ.bytes()
+				if tr.count = int(bytes / each); bytes == 37 || bytes == config.FlatBytes+1 {
+					tr.count++
+				}
+				all = append(all, tr)
+			}
+		}
+	}
+	return all
+}
+
+func (r *rig) packets() (packets uint64) {
+	for _, link := range Must(r.pe.Traffic())(r.t) {
+		packets += link.Packets
+	}
+	return packets
+}
+
+func runTrials(t *testing.T, target Target, every int) func(pe *shmem.PE) {
+	return func(pe *shmem.PE) {
+		r, used := newRig(t, pe, small, 72<<10), map[algorithm]bool{}
+		for i, tr := range trials(small, r.Size()) {
+			if i%every != 0 {
+				continue
+			}
+			before := r.packets()
+			r.try(tr)
+			used[r.call.algorithm] = true
+			dstCount, _ := tr.lengths(0, r.Size())
+			bytes := int64(dstCount) * tr.typ.bytes()
+			long := (tr.kind == allGather && bytes >= small.AllGatherSDMABytes) || (tr.kind == allToAll && bytes >= small.AllToAllSDMABytes && !tr.inPlace)
+			if r.Size() > 1 && target.Config.Heap != shmem.HostHeap {
+				require.Equal(t, long && tr.inHeap && target.Packets, r.packets() > before, "whether %v used packets", tr)
+			}
+		}
+		require.Len(t, used, 3)
+		require.NoError(t, r.Barrier(r.stream))
+		require.NoError(t, r.Close())
+	}
+}
+
+func TestEveryCollective(t *testing.T) {
+	Each(t, All, func(t *testing.T, target Target) {
+		for _, pes := range []int{1, 2, 3, 8} {
+			every := 1
+			switch {
+			case target.Name == GPUAlways.Name && pes != 3:
+				continue // each packet costs milliseconds
+			case target.Emulated() && pes == 8:
+				every = 5
+			case target.Name == CPUStores.Name || (target.Emulated() && target.Packets):
+				every = 3
+			}
+			target.Run(t, pes, runTrials(t, target, every))
+		}
+	})
+}
+
+func TestProcesses(t *testing.T) {
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) { target.RunProcesses(t, 2, runTrials(t, target, 5)) })
+}
+
+func TestTheLargestTeam(t *testing.T) {
+	target := CPU
+	target.Config.HeapBytes = 1 << 20
+	target.Run(t, shmem.MaxPEs, func(pe *shmem.PE) {
+		r := newRig(t, pe, Config{FlatBytes: 1024, ScratchBytes: 256 << 10, AllGatherSDMABytes: 1}, 8<<10)
+		for i, k := range kinds {
+			r.try(trial{signature: signature{kind: k}, count: 4})
+			r.try(trial{signature: signature{kind: k}, count: 8 * (1 + 40/int(chunks(k, r.Size()))), inHeap: i%2 == 0})
+		}
+	})
+}
+
+func TestTheDefaultThresholds(t *testing.T) {
+	Each(t, []Target{CPU, GPUHost}, func(t *testing.T, target Target) {
+		target.Run(t, 2, func(pe *shmem.PE) {
+			c := Must(New(pe, Config{LowPrecision: true, Workgroups: 2}))(t)
+			heap, private := Must(pe.Malloc(32<<20))(t), Must(pe.Alloc(32<<20))(t)
+			flatBytes := map[shmem.Backend]int64{shmem.CPU: 16 << 10, shmem.GPU: 128 << 10}[target.Config.Backend]
+			for _, want := range []struct {
+				signature
+				bytes   int64
+				packets bool
+			}{
+				{signature{kind: allReduce, algorithm: flat}, flatBytes, false},
+				{signature{kind: allReduce, algorithm: staged}, flatBytes + 4, false},
+				{signature{kind: allReduce, algorithm: staged}, 16<<20 - 4, false},
+				{signature{kind: allReduce, algorithm: lowPrecision}, 16 << 20, false},
+				{signature{kind: allReduce, op: Max, algorithm: staged}, 16 << 20, false},
+				{signature{kind: allGather, algorithm: direct}, 512<<10 - 8, false},
+				{signature{kind: allGather, algorithm: direct}, 512 << 10, true},
+				{signature{kind: allToAll, typ: Byte, algorithm: direct}, 32<<20 - 2, false},
+				{signature{kind: allToAll, typ: Byte, algorithm: direct}, 32 << 20, true},
+			} {
+				dstParts, srcParts := c.parts(want.kind)
+				planned := call{signature: want.signature, dst: heap.Slice(0, want.bytes), src: private.Slice(0, want.bytes/dstParts*srcParts)}
+				require.NoError(t, c.check(&planned, nil, nil))
+				c.plan(&planned)
+				require.Equal(t, []any{want.algorithm, want.packets}, []any{planned.algorithm, planned.direct.packets != 0}, "%+v", want)
+			}
+		})
+	})
+}
+
+// With the heap in host memory, only a source on the device can be sent as packets.
+func TestPacketsCrossToAHostHeap(t *testing.T) {
+	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+		target.Run(t, 3, func(pe *shmem.PE) {
+			const chunk = 200 << 10
+			r := newRig(t, pe, small, 3*chunk)
+			dst, src := r.heap.Slice(0, 3*chunk), r.private.Slice(0, 3*chunk)
+			Write(t, pe, src, Random(3*chunk, r.Rank()))
+			var gathered, exchanged []byte
+			for rank := range 3 {
+				gathered = append(gathered, Random(chunk, rank)...)
+				exchanged = append(exchanged, Random(3*chunk, rank)[r.Rank()*chunk:][:chunk]...)
+			}
+			require.NoError(t, r.AllGather(r.stream, dst, src.Slice(0, chunk), Byte))
+			Same(t, gathered, Read[byte](t, pe, dst), "the all-gather")
+			require.NoError(t, r.AllToAll(r.stream, dst, src, Byte))
+			Same(t, exchanged, Read[byte](t, pe, dst), "the all-to-all")
+			require.EqualValues(t, 6, r.packets())
+			require.NoError(t, r.Close())
+		})
+	})
+}
+
+// Values far beyond FP8's range, and far below it, keep the documented bound. Every member,
+// on every back end, gets the same bits.
+func TestLowPrecision(t *testing.T) {
+	config := small
+	config.LowPrecision = true
+	var outputs sync.Map
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		for _, pes := range []int{2, 5} {
+			target.Run(t, pes, func(pe *shmem.PE) {
+				r := newRig(t, pe, config, 64<<10)
+				for i := range 12 {
+					tr := trial{signature: signature{kind: kinds[i%4], typ: Type(i % 3), algorithm: lowPrecision}, seed: i, inPlace: i%5 < 2, shifted: i%7 == 1}
+					tr.magnitude = [...]int{Float32: 100 - 180*(i%2), BFloat16: 30, Float16: 13}[tr.typ]
+					if tr.kind.reduces() && i > 6 {
+						tr.op = Avg
+					}
+					tr.count = int(config.LowPrecisionBytes/chunks(tr.kind, pes)/tr.typ.bytes()) + 1 + 301*i/pes
+					output := r.try(tr)
+					require.Equal(t, lowPrecision, r.call.algorithm)
+					key := [3]int{pes, i, r.Rank()}
+					if tr.kind == allReduce || tr.kind == allGather {
+						key[2] = 0
+					}
+					if device := pe.Device(); device == nil || device.Arch != "gfx942" {
+						first, _ := outputs.LoadOrStore(key, output)
+						Same(t, first.([]byte), output, "%v, beside another member or back end", tr)
+					}
+				}
+				r.try(trial{signature: signature{kind: allReduce}, count: int(config.LowPrecisionBytes/4 - 1)})
+				require.NoError(t, r.Close())
+			})
+		}
+	})
+}
+
+func TestNaNsAndInfinitiesAreNotLost(t *testing.T) {
+	config := small
+	config.LowPrecision = true
+	nan, infinity := float32(math.NaN()), float32(math.Inf(1))
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.Run(t, 2, func(pe *shmem.PE) {
+			r := newRig(t, pe, config, 32<<10)
+			for _, count := range []int64{300, 1000, 8000} {
+				for op := range Max + 1 {
+					values, b := make([]float32, count), shmem.Elements[float32](r.private, 0, count)
+					values[r.Rank()], values[200] = nan, infinity
+					Write(t, pe, b, values)
+					require.NoError(t, r.AllReduce(r.stream, b, b, Float32, op))
+					got := Read[float32](t, pe, b)
+					require.True(t, got[0] != got[0] && got[1] != got[1] && !(got[200] < infinity), "%v of %d", op, count)
+					require.Equal(t, []float32{0, 0}, []float32{got[2], got[299]})
+				}
+			}
+			require.NoError(t, r.Close())
+		})
+	})
+}
+
+// Of five PEs, 0 and 2 are one team, 1 and 3 another, and 4 looks on.
+func TestTeams(t *testing.T) {
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.Run(t, 5, func(pe *shmem.PE) {
+			config := small
+			config.Team = Must(pe.World().Split(pe.Rank()%2, 2, 2))(t)
+			r := newRig(t, pe, config, 32<<10)
+			require.Equal(t, []int{0, 0, 1, 1, -1}[pe.Rank()], r.Rank())
+			if r.Rank() < 0 {
+				require.ErrorContains(t, r.Barrier(r.stream), "PE 4 is not in the team")
+			}
+			for i := 0; r.Rank() >= 0 && i < 3*len(kinds); i++ {
+				r.try(trial{signature: signature{kind: kinds[i/3]}, count: []int{9, 2000, 2000}[i%3] + 4*(pe.Rank()%2), inHeap: i%3 == 2, seed: pe.Rank() % 2})
+			}
+			require.NoError(t, r.Close())
+
+			config.Team = Must(pe.World().Split(0, 1, 2+pe.Rank()%2))(t)
+			_, err := New(pe, config)
+			require.ErrorContains(t, err, "PE 0 called collective.New(team {Start:0 Stride:1 Size:2}) but PE 1 called collective.New(team {Start:0 Stride:1 Size:3})")
+		})
+	})
+}
+
+// Nothing waits between these calls, so a member that ran ahead would overwrite what another
+// still reads. Each doubles its input or moves it, so that any stale value shows at the end.
+func TestCallsBackToBack(t *testing.T) {
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.Run(t, 2, func(pe *shmem.PE) {
+			const count, replays = 12000, 10
+			r := newRig(t, pe, small, 4*count)
+			values := make([]float32, count)
+			for i := range values {
+				values[i] = float32(i + 1)
+			}
+			prefix := func(b shmem.Buffer, count int64) shmem.Buffer { return shmem.Elements[float32](b, 0, count) }
+			heap, private := prefix(r.heap, count), prefix(r.private, count)
+			own := func(b shmem.Buffer) shmem.Buffer { return b.Slice(int64(r.Rank())*b.Len()/2, b.Len()/2) }
+			sequence := func() error {
+				return errors.Join(
+					r.AllReduce(r.stream, heap, private, Float32, Sum),
+					r.AllReduce(r.stream, prefix(heap, 300), prefix(heap, 300), Float32, Sum),
+					r.AllReduce(r.stream, prefix(heap, 8), prefix(heap, 8), Float32, Sum),
+					r.AllReduce(r.stream, heap, heap, Float32, Sum),
+					r.ReduceScatter(r.stream, own(private), heap, Float32, Sum),
+					r.AllGather(r.stream, heap, own(private), Float32),
+					r.AllToAll(r.stream, private, heap, Float32),
+					r.AllToAll(r.stream, private, private, Float32))
+			}
+			ways := []func() error{sequence}
+			if pe.Device() != nil {
+				graph := Must(pe.Device().Capture(r.stream, sequence))(t)
+				defer func() { require.NoError(t, graph.Close()) }()
+				ways = append(ways, func() error { return graph.Launch(r.stream) })
+			}
+			Write(t, pe, private, values)
+			for i := range replays {
+				require.NoError(t, ways[i%len(ways)]())
+				for _, doubled := range []int{count, 300, 8, count, count} {
+					for j := range doubled {
+						values[j] *= 2
+					}
+				}
+			}
+			require.NoError(t, r.Wait(r.stream))
+			Same(t, values, Read[float32](t, pe, private), "the last result")
+			require.NoError(t, pe.Barrier())
+		})
+	})
+}
+
+func TestCallsAllocateNothing(t *testing.T) {
+	CPU.Run(t, 1, func(pe *shmem.PE) {
+		r, counts := newRig(t, pe, small, 8<<10), []int64{5}
+		calls := func() {
+			for _, b := range []shmem.Buffer{r.heap.Slice(0, 64), r.heap.Slice(0, 8<<10), r.private.Slice(0, 8<<10)} {
+				require.NoError(t, r.AllReduce(0, b, b, Float16, Sum))
+				require.NoError(t, r.AllGather(0, b, b, Byte))
+				require.NoError(t, r.AllToAllV(0, b, b, Byte, counts, counts))
+			}
+		}
+		require.Zero(t, testing.AllocsPerRun(3, calls))
+	})
+}

@@ -1,0 +1,186 @@
+// Package collective has all-reduce, all-gather, reduce-scatter, all-to-all and broadcast,
+// among all PEs or a team.
+//
+// Buffers may be any of the PE's memory, of any length and alignment. Long calls are quickest
+// on buffers in the symmetric heap, which peers read and write directly. Reductions are
+// in FP32 and in rank order, so every member gets the same bits, whatever the algorithm.
+//
+// On a GPU a call queues one kernel on the caller's stream and returns. None waits for the
+// host or allocates, so calls can be captured in graphs; what the kernels find wrong comes from
+// [Communicator.Err] or [Communicator.Wait]. On the CPU a call does its work before it
+// returns, and returns those errors itself.
+//
+// A call that members disagree on, or that one refuses, fails on all of them with nothing
+// written, and the next one works.
+package collective
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Communicator is one PE's end of a team's collectives. Its calls come one at a time, in the
+// same order on every member, and on a GPU in stream order. Different communicators are independent.
+type Communicator struct {
+	config Config
+	layout layout
+	pe     *shmem.PE
+	info   *backend.PE
+	gpu    *backend.GPU // nil on the CPU
+	rank   int
+
+	shared shmem.Buffer
+	mail   int64 // where shared lies in the heap
+	runner runner
+	call   call
+
+	broken atomic.Pointer[error]
+	closed atomic.Bool
+}
+
+// runner carries out calls on one kind of device.
+type runner interface {
+	// run returns the fault of a call that it has finished, if there is one.
+	run(stream shmem.Stream, c *call) (abi.Status, error)
+	// reported returns the first fault of the calls that have ended since it was last asked.
+	reported() (status abi.Status, found bool)
+	engineReaches(b shmem.Buffer) bool
+	close() error
+}
+
+// New makes a communicator. It is collective over all PEs of the job, in the team or not,
+// and fails on every PE or on none.
+func New(pe *shmem.PE, config Config) (*Communicator, error) {
+	if err := pe.Quiet(); err != nil {
+		return nil, err
+	}
+	c := &Communicator{pe: pe, info: backend.Of(pe).Info()}
+	c.gpu, _ = backend.Of(pe).(*backend.GPU)
+	err := c.agreeOn(config)
+	if err == nil {
+		c.layout, err = c.config.layout(pe.Size())
+	}
+	if err == nil {
+		c.shared, err = pe.Malloc(c.layout.total)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.mail, _ = c.offsetOf(c.shared)
+	if c.gpu != nil {
+		// Every PE is here with no kernel running, so loading holds nobody up.
+		c.runner, err = newGPURunner(c)
+	} else {
+		c.runner = newCPURunner(c)
+	}
+	// This also keeps every PE from calling until all have cleared their mail.
+	if err := c.info.FirstFailure(errors.Join(err, pe.Fill(c.shared.Slice(0, c.layout.scratch), 0))); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// agreeOn settles the configuration with the other PEs.
+func (c *Communicator) agreeOn(config Config) error {
+	team := cmp.Or(config.Team, c.pe.World())
+	config.Team = shmem.Team{}
+	config, badConfig := config.resolved(c.gpu != nil)
+	team, badTeam := c.pe.World().Split(team.Start, team.Stride, team.Size)
+	if err := c.info.Agree(fmt.Sprintf("collective.New(%+v)", config)); err != nil {
+		return err
+	}
+	if err := c.info.FirstFailure(cmp.Or(badConfig, badTeam)); err != nil {
+		return err
+	}
+	room := 1
+	if c.gpu != nil {
+		room = c.gpu.Device.Units / c.gpu.Sharers
+	}
+	const form = "%d %d %d %d"
+	notes, err := c.info.Gather(fmt.Sprintf(form, team.Start, team.Stride, team.Size, room))
+	teams := make([]shmem.Team, len(notes))
+	for pe, note := range notes {
+		var theirs int
+		_, unread := fmt.Sscanf(note, form, &teams[pe].Start, &teams[pe].Stride, &teams[pe].Size, &theirs)
+		room, err = min(room, theirs), cmp.Or(err, unread)
+	}
+	if err = cmp.Or(err, teamsAgree(teams)); err != nil {
+		return err
+	}
+	// Workgroups that wait must never keep out those they wait for. Each fills a multiprocessor.
+	if c.gpu != nil && max(config.Workgroups, 1) > room {
+		return fmt.Errorf("collective: the PEs that share a GPU have room for %d workgroups each, not %d: lower Config.Workgroups, or use fewer PEs",
+			room, max(config.Workgroups, 1))
+	}
+	config.Team, config.Workgroups = team, min(cmp.Or(config.Workgroups, defaultWorkgroups), room)
+	c.config, c.rank = config, team.Rank(c.info.Me)
+	return nil
+}
+
+// teamsAgree checks that the members of each PE's team have named it too.
+func teamsAgree(teams []shmem.Team) error {
+	for pe, team := range teams {
+		for rank := range team.Size {
+			if member := team.PE(rank); teams[member] != team {
+				return mismatch(pe, member, fmt.Sprintf("collective.New(team %+v)", team), fmt.Sprintf("collective.New(team %+v)", teams[member]))
+			}
+		}
+	}
+	return nil
+}
+
+// Rank returns this PE's rank in the team, or -1 if it is no member and may only Close.
+func (c *Communicator) Rank() int { return c.rank }
+
+// Size returns the number of members.
+func (c *Communicator) Size() int { return c.config.Team.Size }
+
+// Err returns the first error that a kernel has reported since the last call of Err or Wait.
+// It waits for nothing, so it covers only the kernels that have finished.
+func (c *Communicator) Err() error {
+	if c.closed.Load() || !c.info.Enter() {
+		return ErrClosed
+	}
+	defer c.info.Leave()
+	if status, found := c.runner.reported(); found {
+		return c.explain(status)
+	}
+	return c.usable()
+}
+
+// Wait waits for the work on stream, and returns Err.
+func (c *Communicator) Wait(stream shmem.Stream) error {
+	if c.gpu != nil && !c.info.Closed.Load() {
+		if err := c.gpu.Device.Sync(stream); err != nil {
+			return err
+		}
+	}
+	return c.Err()
+}
+
+func (c *Communicator) usable() error {
+	if err := c.broken.Load(); err != nil {
+		return *err
+	}
+	return c.info.Node.Aborted()
+}
+
+// Close frees the communicator, whose work must be done: Wait on any stream but the PE's own.
+// It is collective over all PEs of the job, except on a broken communicator, whose memory peers
+// may still write and is kept until the PE closes. Closing twice is harmless.
+func (c *Communicator) Close() error {
+	if c.closed.Swap(true) || c.info.Closed.Load() || c.usable() != nil {
+		return nil
+	}
+	if err := c.pe.Free(c.shared); err != nil {
+		return err
+	}
+	// No PE launches again until all have unloaded, which waits for every kernel of the process.
+	return c.info.FirstFailure(c.runner.close())
+}

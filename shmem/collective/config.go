@@ -1,0 +1,110 @@
+package collective
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Config describes a communicator. A zero field takes the value of the environment variable
+// beside it, or else the default. All but Team must be the same on every PE.
+//
+// A threshold is compared with a call's longer buffer.
+type Config struct {
+	// Team is all PEs by default. PEs may name different teams, as long as a team's members all name it.
+	Team shmem.Team
+	// FlatBytes (MOESHMEM_FLAT_SIZE) is the longest call in which every member reads all the
+	// others' input: 128 KiB on a GPU and 16 KiB on the CPU by default, and 16 MiB at most.
+	FlatBytes int64
+	// AllGatherSDMABytes (MOESHMEM_ALLGATHER_SDMA_SIZE) is the shortest all-gather that becomes packets: 512 KiB by default.
+	AllGatherSDMABytes int64
+	// AllToAllSDMABytes (MOESHMEM_ALLTOALL_SDMA_SIZE) is the same for an all-to-all: 32 MiB by default.
+	AllToAllSDMABytes int64
+	// LowPrecision (MOESHMEM_LOW_PRECISION) sends long calls' floating-point elements as FP8.
+	LowPrecision bool
+	// LowPrecisionBytes (MOESHMEM_LOW_PRECISION_SIZE) is the shortest such call: 16 MiB by default.
+	LowPrecisionBytes int64
+	// ScratchBytes (MOESHMEM_SCRATCH_SIZE) is the heap that carries buffers from outside it: 16 MiB by default.
+	ScratchBytes int64
+	// Workgroups (MOESHMEM_COLLECTIVE_WORKGROUPS) is the most in a kernel: 32 by default, or as many as fit.
+	Workgroups int
+}
+
+const (
+	defaultWorkgroups = 32
+	mostFlatBytes     = 16 << 20
+	mostScratchBytes  = 1 << 30
+)
+
+// resolved fills in all but Team and Workgroups' default, which depend on other PEs.
+func (c Config) resolved(onGPU bool) (_ Config, err error) {
+	flatBytes := int64(16 << 10)
+	if onGPU {
+		flatBytes = 128 << 10
+	}
+	setting := func(value int64, field, variable string, fallback, most int64) int64 {
+		var failure error
+		if text := strings.TrimSpace(os.Getenv(variable)); value == 0 && text != "" {
+			value, failure = size.Parse(text)
+		}
+		if value < 0 || value > most {
+			failure = fmt.Errorf("%d is out of range: use 1 to %d", value, most)
+		}
+		if failure != nil && err == nil {
+			err = fmt.Errorf("collective: Config.%s (%s): %w", field, variable, failure)
+		}
+		return cmp.Or(value, fallback)
+	}
+	c.FlatBytes = setting(c.FlatBytes, "FlatBytes", "MOESHMEM_FLAT_SIZE", flatBytes, mostFlatBytes)
+	c.AllGatherSDMABytes = setting(c.AllGatherSDMABytes, "AllGatherSDMABytes", "MOESHMEM_ALLGATHER_SDMA_SIZE", 512<<10, math.MaxInt64)
+	c.AllToAllSDMABytes = setting(c.AllToAllSDMABytes, "AllToAllSDMABytes", "MOESHMEM_ALLTOALL_SDMA_SIZE", 32<<20, math.MaxInt64)
+	c.LowPrecisionBytes = setting(c.LowPrecisionBytes, "LowPrecisionBytes", "MOESHMEM_LOW_PRECISION_SIZE", 16<<20, math.MaxInt64)
+	c.ScratchBytes = setting(c.ScratchBytes, "ScratchBytes", "MOESHMEM_SCRATCH_SIZE", 16<<20, mostScratchBytes)
+	c.Workgroups = int(setting(int64(c.Workgroups), "Workgroups", "MOESHMEM_COLLECTIVE_WORKGROUPS", 0, abi.MaxCollectiveWorkgroups))
+	if text := strings.TrimSpace(os.Getenv("MOESHMEM_LOW_PRECISION")); err == nil && !c.LowPrecision && text != "" {
+		if c.LowPrecision, err = strconv.ParseBool(text); err != nil {
+			err = fmt.Errorf("collective: MOESHMEM_LOW_PRECISION is %q: use 0 or 1", text)
+		}
+	}
+	return c, err
+}
+
+// layout places a communicator's symmetric memory: its mail, the halves of flat calls, and scratch.
+type layout struct {
+	flat, scratch, total int64
+	flatWords            int64 // in each half
+	slotBytes            int64
+}
+
+func (c Config) layout(pes int) (l layout, err error) {
+	const line = 128
+	slots := 2 * int64(c.Workgroups)
+	if least := slots * int64(pes) * abi.StretchUnit; c.ScratchBytes < least {
+		return l, fmt.Errorf("collective: Config.ScratchBytes (MOESHMEM_SCRATCH_SIZE) is %d: %d PEs of %d workgroups need at least %d",
+			c.ScratchBytes, pes, c.Workgroups, least)
+	}
+	// Each part of a flat call is padded to a word.
+	l.flatWords = size.RoundUp(c.FlatBytes/4+int64(pes), line/8)
+	l.flat = size.RoundUp(int64(unsafe.Sizeof(abi.CollectiveMail{})), line)
+	l.scratch = l.flat + 2*8*l.flatWords
+	l.total = l.scratch + c.ScratchBytes
+	l.slotBytes = c.ScratchBytes / slots / int64(c.Team.Size) / abi.StretchUnit * abi.StretchUnit
+	return l, nil
+}
+
+// capacity returns how many of a range's bytes a slot holds and, for FP8, where its scales start.
+func (l layout) capacity(call *call) (bytes, scalesAt int64) {
+	if call.algorithm != lowPrecision {
+		return l.slotBytes, 0
+	}
+	elements := l.slotBytes / (abi.FP8Group + 4) * abi.FP8Group
+	return elements * call.typ.bytes() / abi.StretchUnit * abi.StretchUnit, elements
+}

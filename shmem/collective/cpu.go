@@ -1,0 +1,146 @@
+package collective
+
+import (
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// cpuRunner follows the kernels in src/, as one workgroup. This file is their members.h.
+type cpuRunner struct {
+	*Communicator
+	cpu   *backend.CPU
+	heaps [][]byte // by rank, as are the next
+	mails []*abi.CollectiveMail
+	roll  [][abi.HeaderWords]uint64
+
+	epoch, step uint64
+	fault       abi.Status // of the call in hand
+	reducer     reducer
+	rows        [][]byte
+}
+
+func newCPURunner(c *Communicator) *cpuRunner {
+	r := &cpuRunner{
+		Communicator: c, cpu: backend.Of(c.pe).(*backend.CPU),
+		roll: make([][abi.HeaderWords]uint64, c.Size()), rows: make([][]byte, c.Size()),
+	}
+	for rank := range c.Size() {
+		heap := c.info.Heaps[c.config.Team.PE(rank)].Host
+		r.heaps, r.mails = append(r.heaps, heap), append(r.mails, shm.At[abi.CollectiveMail](heap[c.mail:]))
+	}
+	return r
+}
+
+func (r *cpuRunner) run(_ shmem.Stream, call *call) (abi.Status, error) {
+	r.epoch++
+	r.fault = abi.Status{}
+	dst, src := shmem.View[byte](call.dst), shmem.View[byte](call.src)
+	switch call.algorithm {
+	case flat:
+		r.runFlat(call, dst, src)
+	case direct:
+		r.runDirect(call, dst, src)
+	default:
+		r.runStaged(call, dst, src)
+	}
+	return r.fault, nil
+}
+
+func (*cpuRunner) reported() (abi.Status, bool) { return abi.Status{}, false }
+
+func (r *cpuRunner) engineReaches(b shmem.Buffer) bool { return r.cpu.Reaches(shmem.View[byte](b)) }
+
+func (*cpuRunner) close() error { return nil }
+
+func (r *cpuRunner) wake(rank int) { r.cpu.Wake(r.config.Team.PE(rank)) }
+
+// left pairs with the store in giveUp.
+func (r *cpuRunner) left() uint64 { return atomic.LoadUint64(&r.mails[r.rank].Left) }
+
+// giveUp notes why a wait for rank failed. The first to give up tells every member.
+func (r *cpuRunner) giveUp(rank int, reason uint64) {
+	left := r.left()
+	if left == 0 {
+		left = reason | uint64(r.info.Me<<abi.LeftWaiterShift|r.config.Team.PE(rank))
+		for to, mail := range r.mails {
+			atomic.StoreUint64(&mail.Left, left)
+			r.wake(to)
+		}
+	}
+	r.fault = abi.Status{Fault: abi.FaultLeft, Value: int64(left)}
+}
+
+// await waits until ready holds for every member, or one has left.
+func (r *cpuRunner) await(ready func(rank int) bool) bool {
+	absent := 0
+	r.cpu.Await(func() bool {
+		for absent < r.Size() && ready(absent) {
+			absent++
+		}
+		return absent == r.Size() || r.left() != 0
+	})
+	if absent < r.Size() || r.left() != 0 {
+		r.giveUp(absent, abi.LeftForPeer)
+	}
+	return r.fault.Fault == 0
+}
+
+// meet waits until every member has come as far. Each has a row of Steps, and so a cache line.
+func (r *cpuRunner) meet() bool {
+	r.step++
+	for rank, mail := range r.mails {
+		atomic.StoreUint64(&mail.Steps[r.rank][0], r.step) // pairs with the load below
+		r.wake(rank)
+	}
+	return r.await(func(rank int) bool { return atomic.LoadUint64(&r.mails[r.rank].Steps[rank][0]) >= r.step })
+}
+
+// callRoll begins a call, and says whether every member made it. What they wrote before is then visible.
+func (r *cpuRunner) callRoll(call *call) bool {
+	tag := r.epoch << abi.HeaderBits
+	for rank, mail := range r.mails {
+		words := &mail.Headers[r.epoch%2][r.rank].Words
+		copy(words[abi.HeaderBytes:], call.header[abi.HeaderBytes:])
+		if call.kind == allToAllV {
+			words[abi.HeaderBytes] = call.staged.sends[rank].Bytes
+		}
+		atomic.StoreUint64(&words[abi.HeaderCall], tag|call.header[abi.HeaderCall]) // pairs with the load below
+		r.wake(rank)
+	}
+	headers := &r.mails[r.rank].Headers[r.epoch%2]
+	if !r.await(func(rank int) bool { return atomic.LoadUint64(&headers[rank].Words[abi.HeaderCall])^tag <= headerMask }) {
+		return false
+	}
+	summary := func(words [abi.HeaderWords]uint64) int64 {
+		return int64(words[abi.HeaderCall]<<abi.HeaderBits | words[abi.HeaderBytes])
+	}
+	for rank := range r.roll {
+		r.roll[rank] = headers[rank].Words
+		mine, theirs := summary(call.header), summary(r.roll[rank])
+		if differing := uint64(mine ^ theirs); differing > headerMask || (differing != 0 && call.kind != allToAllV) {
+			r.fault = abi.Status{Fault: abi.FaultMismatch, PE: int32(r.config.Team.PE(rank)), Value: mine, Other: theirs}
+			return false
+		}
+	}
+	return true
+}
+
+// countsAgree checks that what each member sends is what the other expects, and finds the longest range.
+func (r *cpuRunner) countsAgree(p *stagedPlan) bool {
+	var sum uint64
+	fault := abi.Status{Fault: abi.FaultCounts, PE: -1}
+	for rank, words := range r.roll {
+		sum, p.longest = sum+words[abi.HeaderSrc], max(p.longest, int64(words[abi.HeaderDst]))
+		if expected := p.receives[rank].Bytes; fault.PE < 0 && words[abi.HeaderBytes] != expected {
+			fault.PE, fault.Value, fault.Other = int32(r.config.Team.PE(rank)), int64(expected), int64(words[abi.HeaderBytes])
+		}
+	}
+	if sum&headerMask != 0 {
+		r.fault = fault
+	}
+	return r.fault.Fault == 0
+}

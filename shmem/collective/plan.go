@@ -1,0 +1,153 @@
+package collective
+
+import (
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/size"
+)
+
+// plan chooses a checked call's algorithm, and says what this member moves.
+func (c *Communicator) plan(call *call) {
+	switch call.algorithm = c.choose(call); {
+	case call.kind == allToAllV:
+		c.planRagged(call)
+	case call.algorithm == flat:
+		c.planFlat(call)
+	case call.algorithm == direct:
+		c.planDirect(call)
+	default:
+		c.planStaged(call)
+	}
+	call.header[abi.HeaderCall], call.header[abi.HeaderBytes] = call.word(), uint64(call.chunk)
+}
+
+func (c *Communicator) choose(call *call) algorithm {
+	bytes := max(call.dst.Len(), call.src.Len())
+	_, dstInHeap := c.offsetOf(call.dst)
+	_, srcInHeap := c.offsetOf(call.src)
+	_, inPlace := separation(call.dst, call.src)
+	vectors := func(at uint64) bool { return (at|uint64(call.chunk))%16 == 0 }
+	var reachable bool
+	switch call.kind {
+	case allToAllV:
+		return staged // no member knows the others' lengths
+	case allReduce:
+		reachable = srcInHeap && dstInHeap && vectors(address(call.src)|address(call.dst))
+	case reduceScatter:
+		reachable = srcInHeap && vectors(address(call.src))
+	default:
+		reachable = dstInHeap && (call.kind != allToAll || !inPlace)
+	}
+	mayRound := c.config.LowPrecision && call.typ != Byte && call.op <= Avg && call.kind != broadcast && c.Size() > 1
+	switch {
+	case mayRound && bytes >= c.config.LowPrecisionBytes:
+		return lowPrecision
+	case reachable && (bytes > c.config.FlatBytes || c.wantsPackets(call)):
+		return direct
+	case bytes > c.config.FlatBytes:
+		return staged
+	}
+	return flat
+}
+
+func (c *Communicator) wantsPackets(call *call) bool {
+	return c.pe.UsesPackets() && ((call.kind == allGather && call.dst.Len() >= c.config.AllGatherSDMABytes) ||
+		(call.kind == allToAll && call.dst.Len() >= c.config.AllToAllSDMABytes))
+}
+
+func (c *Communicator) planFlat(call *call) {
+	_, parts := c.parts(call.kind)
+	call.flat = flatPlan{parts: int(parts), sources: c.Size()}
+	switch {
+	case call.kind == broadcast && call.root == c.rank:
+		call.flat.sources = 0
+	case call.kind == broadcast:
+		call.flat = flatPlan{first: call.root, sources: 1}
+	case parts > 1:
+		call.flat.part = c.rank
+	}
+}
+
+func (c *Communicator) planDirect(call *call) {
+	srcOffset, _ := c.offsetOf(call.src)
+	dstOffset, _ := c.offsetOf(call.dst)
+	call.header[abi.HeaderSrc], call.header[abi.HeaderDst] = uint64(srcOffset), uint64(dstOffset)
+	me := uint64(1) << c.rank
+	p := directPlan{bytes: call.chunk, dstAt: int64(c.rank) * call.chunk, stores: 1<<c.Size() - 1}
+	switch call.kind {
+	case allReduce:
+		slice := c.slice(call.chunk, c.rank)
+		p.bytes, p.srcAt, p.dstAt = int64(slice.Bytes), int64(slice.Offset), int64(slice.Offset)
+	case reduceScatter:
+		p.srcAt, p.stores = p.dstAt, 0
+	case allToAll:
+		p.srcAt = call.chunk
+	case allGather:
+		if _, inPlace := separation(call.dst, call.src); inPlace {
+			p.stores &^= me
+		}
+	case broadcast:
+		if p.dstAt, p.stores = 0, p.stores&^me; call.root != c.rank {
+			p.stores = 0
+		}
+	}
+	if c.wantsPackets(call) && c.runner.engineReaches(call.src) {
+		for rank := range c.Size() {
+			p.packets |= c.info.Links.Packets >> c.config.Team.PE(rank) & 1 << rank
+		}
+		p.packets, p.stores = p.stores&p.packets, p.stores&^p.packets
+	}
+	call.direct = p
+}
+
+// slice returns the part of an all-reduce that a rank reduces. It starts a group of FP8.
+func (c *Communicator) slice(bytes int64, rank int) abi.Range {
+	each := size.RoundUp((bytes+int64(c.Size())-1)/int64(c.Size()), 4*abi.FP8Group)
+	start := min(int64(rank)*each, bytes)
+	return abi.Range{Offset: uint64(start), Bytes: uint64(min(each, bytes-start))}
+}
+
+func (c *Communicator) planStaged(call *call) {
+	p, whole := &call.staged, abi.Range{Bytes: uint64(call.chunk)}
+	p.longest, p.collect = call.chunk, abi.CollectPeers
+	for rank := range c.Size() {
+		var send, receive abi.Range
+		switch chunk := (abi.Range{Offset: uint64(rank) * whole.Bytes, Bytes: whole.Bytes}); call.kind {
+		case allReduce:
+			send = c.slice(call.chunk, rank)
+			receive, p.longest = send, int64(c.slice(call.chunk, 0).Bytes)
+		case reduceScatter:
+			send, p.collect = chunk, abi.CollectNone
+		case allToAll:
+			send, receive, p.collect = chunk, chunk, abi.CollectInbox
+		case allGather:
+			if receive = chunk; rank == c.rank {
+				send = whole
+			}
+		case broadcast:
+			if rank == call.root && rank == c.rank {
+				send = whole
+			} else if rank == call.root {
+				receive = whole
+			}
+		}
+		p.sends, p.receives = append(p.sends, send), append(p.receives, receive)
+	}
+}
+
+// planRagged adds a hash of each count that is sent, and takes away one of each that is received.
+// The members' terms sum to 0 if every pair agrees, so one exchange tells all of them.
+func (c *Communicator) planRagged(call *call) {
+	hash := func(from, to int, r abi.Range) uint64 {
+		x := (r.Bytes<<12 | uint64(from<<6|to)) * 0x9E3779B97F4A7C15
+		x = (x ^ x>>32) * 0xD6E8FEB86659FD93
+		return x ^ x>>32
+	}
+	p := &call.staged
+	var sum uint64
+	for rank, send := range p.sends {
+		sum += hash(c.rank, rank, send) - hash(rank, c.rank, p.receives[rank])
+		p.longest = max(p.longest, int64(send.Bytes))
+	}
+	p.collect = abi.CollectInbox
+	call.header[abi.HeaderSrc], call.header[abi.HeaderDst] = sum&headerMask, uint64(p.longest)
+}

@@ -1,0 +1,38 @@
+// The collectives' kernels: one source for every GPU.
+#include "direct.h"
+#include "staged.h"
+
+namespace moeshmem::collective {
+
+constexpr u32 kMostThreads = gpu::kTiledWaves * gpu::kWave;
+constexpr u32 kThreads =
+    kMostThreads < kMaxCollectiveThreads ? kMostThreads : kMaxCollectiveThreads;
+
+MOESHMEM_KERNEL(kThreads) collective_flat(MOESHMEM_ARGUMENTS CollectiveArgs args) {
+  static MOESHMEM_SHARED Roll roll;
+  flat(args, roll);
+}
+
+MOESHMEM_KERNEL(kThreads) collective_reduce(MOESHMEM_ARGUMENTS DirectArgs args) {
+  static MOESHMEM_SHARED Roll roll;
+  reduce_direct(args, roll);
+}
+
+MOESHMEM_KERNEL(kThreads) collective_push(MOESHMEM_ARGUMENTS DirectArgs args) {
+  static MOESHMEM_SHARED Roll roll;
+  push_direct(args, roll);
+}
+
+MOESHMEM_KERNEL(kThreads) collective_staged(MOESHMEM_ARGUMENTS StagedArgs args) {
+  static MOESHMEM_SHARED Roll roll;
+  run_staged(args, roll, [](auto body) { body(ExactWire{}); });
+}
+
+MOESHMEM_KERNEL(kThreads) collective_fp8(MOESHMEM_ARGUMENTS StagedArgs args) {
+  static MOESHMEM_SHARED Roll roll;
+  run_staged(args, roll, [&](auto body) {
+    with_format(args.common.type, [&](auto format) { body(Fp8Wire<decltype(format)>{}); });
+  });
+}
+
+}  // namespace moeshmem::collective

@@ -1,0 +1,159 @@
+// Code generated from internal/abi/collective.go, which explains each name. DO NOT EDIT.
+// clang-format off
+#pragma once
+
+#include "moeshmem/abi.h"
+
+namespace moeshmem {
+
+constexpr u32 kMaxCollectiveWorkgroups = 128;
+constexpr u32 kMaxCollectiveThreads = 512;
+constexpr u32 kHeaderBits = 48;
+constexpr u32 kHeaderWords = 4;
+constexpr u32 kStretchUnit = 2048;
+constexpr u32 kFP8Group = 128;
+constexpr u32 kHeaderCall = 0;
+constexpr u32 kHeaderBytes = 1;
+constexpr u32 kHeaderSrc = 2;
+constexpr u32 kHeaderDst = 3;
+constexpr u32 kTypeFloat32 = 0;
+constexpr u32 kTypeBFloat16 = 1;
+constexpr u32 kTypeFloat16 = 2;
+constexpr u32 kTypeByte = 3;
+constexpr u32 kReduceSum = 0;
+constexpr u32 kReduceAvg = 1;
+constexpr u32 kReduceMin = 2;
+constexpr u32 kReduceMax = 3;
+constexpr u32 kReduceNone = 4;
+constexpr u32 kCollectInbox = 0;
+constexpr u32 kCollectPeers = 1;
+constexpr u32 kCollectNone = 2;
+constexpr u32 kLeftWaiterShift = 8;
+constexpr u32 kLeftForPeer = 65536;
+constexpr u32 kLeftForQueue = 131072;
+
+struct Header {
+  u64 words[4];
+  u64 padding[4];
+};
+static_assert(sizeof(Header) == 64);
+static_assert(__builtin_offsetof(Header, words) == 0);
+static_assert(__builtin_offsetof(Header, padding) == 32);
+
+struct CollectiveMail {
+  Header headers[2][64];
+  u64 done[64];
+  u64 steps[128][64];
+  u64 left;
+  u64 padding[15];
+};
+static_assert(sizeof(CollectiveMail) == 74368);
+static_assert(__builtin_offsetof(CollectiveMail, headers) == 0);
+static_assert(__builtin_offsetof(CollectiveMail, done) == 8192);
+static_assert(__builtin_offsetof(CollectiveMail, steps) == 8704);
+static_assert(__builtin_offsetof(CollectiveMail, left) == 74240);
+static_assert(__builtin_offsetof(CollectiveMail, padding) == 74248);
+
+struct CollectiveState {
+  u32 claims;
+  u32 finished;
+  u64 epochs[128];
+  u64 steps[128];
+};
+static_assert(sizeof(CollectiveState) == 2056);
+static_assert(__builtin_offsetof(CollectiveState, claims) == 0);
+static_assert(__builtin_offsetof(CollectiveState, finished) == 4);
+static_assert(__builtin_offsetof(CollectiveState, epochs) == 8);
+static_assert(__builtin_offsetof(CollectiveState, steps) == 1032);
+
+struct CollectiveArgs {
+  CollectiveState* state;
+  u8* dst;
+  const u8* src;
+  u64 mail;
+  u64 flat;
+  u64 header[4];
+  u64 chunk;
+  u32 flat_words;
+  u32 rank;
+  Team team;
+  u32 type;
+  u32 reduction;
+  u32 refused;
+  u32 parts;
+  u32 part;
+  u32 first;
+  u32 sources;
+  Reporter reporter;
+  Context context;
+};
+static_assert(sizeof(CollectiveArgs) == 744);
+static_assert(__builtin_offsetof(CollectiveArgs, state) == 0);
+static_assert(__builtin_offsetof(CollectiveArgs, dst) == 8);
+static_assert(__builtin_offsetof(CollectiveArgs, src) == 16);
+static_assert(__builtin_offsetof(CollectiveArgs, mail) == 24);
+static_assert(__builtin_offsetof(CollectiveArgs, flat) == 32);
+static_assert(__builtin_offsetof(CollectiveArgs, header) == 40);
+static_assert(__builtin_offsetof(CollectiveArgs, chunk) == 72);
+static_assert(__builtin_offsetof(CollectiveArgs, flat_words) == 80);
+static_assert(__builtin_offsetof(CollectiveArgs, rank) == 84);
+static_assert(__builtin_offsetof(CollectiveArgs, team) == 88);
+static_assert(__builtin_offsetof(CollectiveArgs, type) == 100);
+static_assert(__builtin_offsetof(CollectiveArgs, reduction) == 104);
+static_assert(__builtin_offsetof(CollectiveArgs, refused) == 108);
+static_assert(__builtin_offsetof(CollectiveArgs, parts) == 112);
+static_assert(__builtin_offsetof(CollectiveArgs, part) == 116);
+static_assert(__builtin_offsetof(CollectiveArgs, first) == 120);
+static_assert(__builtin_offsetof(CollectiveArgs, sources) == 124);
+static_assert(__builtin_offsetof(CollectiveArgs, reporter) == 128);
+static_assert(__builtin_offsetof(CollectiveArgs, context) == 144);
+
+struct DirectArgs {
+  CollectiveArgs common;
+  u64 src_at;
+  u64 dst_at;
+  u64 stores;
+  u64 packets;
+};
+static_assert(sizeof(DirectArgs) == 776);
+static_assert(__builtin_offsetof(DirectArgs, common) == 0);
+static_assert(__builtin_offsetof(DirectArgs, src_at) == 744);
+static_assert(__builtin_offsetof(DirectArgs, dst_at) == 752);
+static_assert(__builtin_offsetof(DirectArgs, stores) == 760);
+static_assert(__builtin_offsetof(DirectArgs, packets) == 768);
+
+struct Range {
+  u64 offset;
+  u64 bytes;
+};
+static_assert(sizeof(Range) == 16);
+static_assert(__builtin_offsetof(Range, offset) == 0);
+static_assert(__builtin_offsetof(Range, bytes) == 8);
+
+struct StagedArgs {
+  CollectiveArgs common;
+  u64 scratch;
+  u64 longest;
+  u32 slot_bytes;
+  u32 capacity;
+  u32 scales_at;
+  u32 collect;
+  u32 ragged;
+  u32 padding;
+  Range sends[64];
+  Range receives[64];
+};
+static_assert(sizeof(StagedArgs) == 2832);
+static_assert(__builtin_offsetof(StagedArgs, common) == 0);
+static_assert(__builtin_offsetof(StagedArgs, scratch) == 744);
+static_assert(__builtin_offsetof(StagedArgs, longest) == 752);
+static_assert(__builtin_offsetof(StagedArgs, slot_bytes) == 760);
+static_assert(__builtin_offsetof(StagedArgs, capacity) == 764);
+static_assert(__builtin_offsetof(StagedArgs, scales_at) == 768);
+static_assert(__builtin_offsetof(StagedArgs, collect) == 772);
+static_assert(__builtin_offsetof(StagedArgs, ragged) == 776);
+static_assert(__builtin_offsetof(StagedArgs, padding) == 780);
+static_assert(__builtin_offsetof(StagedArgs, sends) == 784);
+static_assert(__builtin_offsetof(StagedArgs, receives) == 1808);
+
+}  // namespace moeshmem

@@ -1,0 +1,159 @@
+// How the members of a collective call find each other, keep in step, and give up.
+#pragma once
+
+#include "collective_abi.h"
+#include "moeshmem/team.h"
+
+namespace moeshmem::collective {
+
+// What each member said of this call, in shared memory.
+struct Roll {
+  u64 words[kMaxPEs][kHeaderWords];
+  u32 ok;
+};
+
+constexpr u64 kHeaderMask = (u64{1} << kHeaderBits) - 1;
+
+MOESHMEM_DEVICE u8* heap_of(const CollectiveArgs& args, u32 rank) {
+  return args.context.heaps[team_pe(args.team, rank)];
+}
+
+MOESHMEM_DEVICE CollectiveMail& mail_of(const CollectiveArgs& args, u32 rank) {
+  return *reinterpret_cast<CollectiveMail*>(heap_of(args, rank) + args.mail);
+}
+
+// Pairs with the stores in give_up.
+MOESHMEM_DEVICE u64 load_left(const CollectiveArgs& args) {
+  return gpu::load_relaxed(&mail_of(args, args.rank).left);
+}
+
+// Reports why a wait for rank failed. The first to give up tells every member, since
+// its caller may now overwrite what they are reading.
+MOESHMEM_DEVICE void give_up(const CollectiveArgs& args, u32 rank, u32 reason = kLeftForPeer) {
+  u64 left = load_left(args);
+  if (!left) {
+    left = reason | args.context.me << kLeftWaiterShift | team_pe(args.team, rank);
+#pragma unroll 1
+    for (u32 to = 0; to < args.team.size; ++to) gpu::store_relaxed(&mail_of(args, to).left, left);
+    gpu::fence_system();
+  }
+  report(args.reporter, kFaultLeft, 0, 0, left);
+}
+
+// A wave waits until ready(rank) holds for every member, or one has left.
+template <class Ready>
+MOESHMEM_DEVICE bool await_members(const CollectiveArgs& args, Ready ready) {
+  bool ok = true;
+#pragma unroll 1
+  for (u32 rank = gpu::lane_id(); ok && rank < args.team.size; rank += gpu::kWave) {
+    u64 left;
+    ok = spin_until(args.context,
+                    [&] {
+                      left = load_left(args);
+                      const bool arrived = ready(rank);
+                      return arrived || left;
+                    }) &&
+         !left;
+    if (!ok) give_up(args, rank);
+  }
+  return !gpu::ballot(!ok);
+}
+
+// A wave raises a flag on every member, after all that it has written or acquired, and waits for
+// theirs.
+template <class Flags>
+MOESHMEM_DEVICE bool exchange_flags(const CollectiveArgs& args, u64 value, Flags flags_of) {
+#pragma unroll 1
+  for (u32 rank = gpu::lane_id(); rank < args.team.size; rank += gpu::kWave) {
+    gpu::store_release(flags_of(mail_of(args, rank)) + args.rank,
+                       value);  // pairs with the load below
+  }
+  const u64* flags = flags_of(mail_of(args, args.rank));
+  return await_members(args, [&](u32 rank) { return gpu::load_acquire(flags + rank) >= value; });
+}
+
+MOESHMEM_DEVICE u64 next_epoch(const CollectiveArgs& args) {
+  return args.state->epochs[gpu::block_id()] + 1;
+}
+
+MOESHMEM_DEVICE void report_pair(const CollectiveArgs& args, u32 fault, i32 pe, u64 mine,
+                                 u64 theirs) {
+  report_with(args.reporter, [&](Status& status) {
+    status.fault = fault;
+    status.pe = pe;
+    status.value = mine;
+    status.other = theirs;
+  });
+}
+
+// A wave says whether every member made this call. If one did not, each sees that one did not.
+MOESHMEM_DEVICE bool calls_agree(const CollectiveArgs& args, const Roll& roll, bool ragged) {
+  const auto summary = [&](const u64* words) {
+    return words[kHeaderCall] << kHeaderBits | words[kHeaderBytes];
+  };
+  const u64 mine = summary(args.header), compared = ragged ? ~kHeaderMask : ~u64{0};
+#pragma unroll 1
+  for (u32 first = 0; first < args.team.size; first += gpu::kWave) {
+    const u32 rank = first + gpu::lane_id();
+    const u64 theirs = rank < args.team.size ? summary(roll.words[rank]) : mine;
+    if (const gpu::Mask differing = gpu::ballot((theirs ^ mine) & compared)) {
+      if (gpu::lane_id() == gpu::first_bit(differing) && gpu::block_id() == 0 && !args.refused) {
+        report_pair(args, kFaultMismatch, team_pe(args.team, rank), mine, theirs);
+      }
+      return false;
+    }
+  }
+  return true;
+}
+
+// Begins a call: tells every member what it is, and hears theirs. Each word carries its own tag,
+// so it needs no fence. With kOrders, what the members' earlier kernels wrote is then visible.
+// ragged has what is sent to each rank, if the members' counts differ.
+template <bool kOrders>
+MOESHMEM_DEVICE bool call_roll(const CollectiveArgs& args, Roll& roll, u64 epoch,
+                               const Range* ragged = nullptr) {
+  if (gpu::wave_id() == 0) {
+    const u64 tag = epoch << kHeaderBits;
+#pragma unroll 1
+    for (u32 rank = gpu::lane_id(); gpu::block_id() == 0 && rank < args.team.size;
+         rank += gpu::kWave) {
+      u64* words = mail_of(args, rank).headers[epoch % 2][args.rank].words;
+      gpu::store_relaxed(words + kHeaderBytes,
+                         tag | (ragged ? ragged[rank].bytes : args.header[kHeaderBytes]));
+      gpu::store_relaxed(words + kHeaderSrc, tag | args.header[kHeaderSrc]);
+      gpu::store_relaxed(words + kHeaderDst, tag | args.header[kHeaderDst]);
+      if (kOrders) {
+        gpu::store_after_kernels(words + kHeaderCall, tag | args.header[kHeaderCall]);
+      } else {
+        gpu::store_relaxed(words + kHeaderCall, tag | args.header[kHeaderCall]);
+      }
+    }
+    const bool ok =
+        await_members(args,
+                      [&](u32 rank) {
+                        const u64* words = mail_of(args, args.rank).headers[epoch % 2][rank].words;
+                        u64 heard[kHeaderWords], stale = 0;
+      // These pair with the stores above.
+#pragma unroll
+                        for (u32 i = kHeaderBytes; i < kHeaderWords; ++i)
+                          heard[i] = gpu::load_relaxed(words + i);
+                        heard[kHeaderCall] =
+                            kOrders ? gpu::load_acquire(words) : gpu::load_relaxed(words);
+#pragma unroll
+                        for (u32 i = 0; i < kHeaderWords; ++i)
+                          stale |= roll.words[rank][i] = heard[i] ^ tag;
+                        return stale <= kHeaderMask;
+                      }) &&
+        calls_agree(args, roll, ragged);
+    if (gpu::lane_id() == 0) roll.ok = ok;
+  }
+  gpu::sync_block();
+  // The first workgroup also keeps the epochs of those that this call does without.
+  for (u32 block = gpu::thread_id(); block < kMaxCollectiveWorkgroups; block += gpu::block_size()) {
+    if (block == gpu::block_id() || (gpu::block_id() == 0 && block >= gpu::grid_size()))
+      args.state->epochs[block] = epoch;
+  }
+  return roll.ok;
+}
+
+}  // namespace moeshmem::collective

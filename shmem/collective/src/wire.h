@@ -1,0 +1,152 @@
+// What a slot of scratch memory holds: elements as they are, or FP8 with scales.
+//
+// A wave sends or receives a piece of kPiece bytes at most, which lies at bytes into the slot's
+// stretch of the caller's buffer. The workgroup reduces a stretch of all slots, into out if
+// there is one, and otherwise into the member's own slot.
+#pragma once
+
+#include "elements.h"
+
+namespace moeshmem::collective {
+
+struct ExactWire {
+  static constexpr u32 kPiece = kCopyPiece;
+
+  MOESHMEM_DEVICE static void send(const StagedArgs&, u8* slot, u32 at, const u8* from, u32 bytes) {
+    Wave{}.copy(slot + at, from, bytes);
+  }
+
+  MOESHMEM_DEVICE static void receive(const StagedArgs&, u8* to, const u8* slot, u32 at,
+                                      u32 bytes) {
+    Wave{}.copy(to, slot + at, bytes);
+  }
+
+  MOESHMEM_DEVICE static void reduce(const StagedArgs& staged, u8* slots, u32 bytes, u8* out) {
+    u8* to = out ? out : slots + staged.common.rank * staged.slot_bytes;
+    reduce_vectors<u32>(
+        staged.common, gpu::thread_id() * sizeof(Vec16), gpu::block_size() * sizeof(Vec16), bytes,
+        [&](u32 rank) { return slots + rank * staged.slot_bytes; },
+        [&](u32 at, Vec16 result) { store_unit(to + at, bytes - at, result); });
+  }
+};
+
+// kernels/cpu gives the same bits, where the GPU's FP8 is OCP's.
+template <class Format>
+class Fp8Wire {
+  static constexpr u32 kPerLane = sizeof(Vec16), kPerVector = 4 * Format::kPerWord;
+  static constexpr u32 kElementBytes = 4 / Format::kPerWord, kLaneBytes = kPerLane * kElementBytes;
+
+ public:
+  static constexpr u32 kPiece = gpu::kWave * kLaneBytes;
+
+  MOESHMEM_DEVICE static void send(const StagedArgs& staged, u8* slot, u32 at, const u8* from,
+                                   u32 bytes) {
+    float values[kPerLane];
+#pragma unroll
+    for (u32 i = 0; i < kPerLane / kPerVector; ++i) {
+      const u32 offset = lane_offset() + i * sizeof(Vec16);
+      widen<Format>(load_unit<Vec16>(from + offset, beyond(offset, bytes)),
+                    values + i * kPerVector);
+    }
+    encode(staged, slot, at, bytes, values);
+  }
+
+  MOESHMEM_DEVICE static void receive(const StagedArgs& staged, u8* to, const u8* slot, u32 at,
+                                      u32 bytes) {
+    float values[kPerLane];
+    decode(fetch(staged, slot, at, bytes), values);
+    deliver(to, bytes, values);
+  }
+
+  MOESHMEM_DEVICE static void reduce(const StagedArgs& staged, u8* slots, u32 total, u8* out) {
+    constexpr u32 kRanks = 4;
+    const CollectiveArgs& args = staged.common;
+#pragma unroll 1
+    for (u32 at = gpu::wave_id() * kPiece; at < total; at += gpu::block_waves() * kPiece) {
+      const u32 bytes = gpu::min(kPiece, total - at);
+      Totals<kPerLane> totals(args.reduction == kReduceAvg ? kReduceAvg : kReduceSum);
+#pragma unroll 1
+      for (u32 rank = 0; rank < args.team.size; rank += kRanks) {
+        Packed held[kRanks];
+#pragma unroll
+        for (u32 i = 0; i < kRanks; ++i) {
+          held[i] = fetch(staged, slots + (rank + i) * staged.slot_bytes, at,
+                          rank + i < args.team.size ? bytes : 0);
+        }
+#pragma unroll
+        for (u32 i = 0; i < kRanks; ++i) {
+          float terms[kPerLane];
+          decode(held[i], terms);
+          totals.take(terms);
+        }
+      }
+      totals.finish(args.team.size);
+      if (out) {
+        deliver(out + at, bytes, totals.values);
+      } else {
+        encode(staged, slots + args.rank * staged.slot_bytes, at, bytes, totals.values);
+      }
+    }
+  }
+
+ private:
+  struct Packed {
+    Vec16 codes;
+    float scale;
+  };
+
+  MOESHMEM_DEVICE static u32 lane_offset() { return gpu::lane_id() * kLaneBytes; }
+  MOESHMEM_DEVICE static u32 lane_element(u32 at) { return (at + lane_offset()) / kElementBytes; }
+
+  MOESHMEM_DEVICE static void encode(const StagedArgs& staged, u8* slot, u32 at, u32 bytes,
+                                     const float* values) {
+    float peak = 0x1p-100f;  // keeps a group of zeros finite
+#pragma unroll
+    for (u32 i = 0; i < kPerLane; ++i) peak = __builtin_fmaxf(peak, __builtin_fabsf(values[i]));
+#pragma unroll
+    for (u32 step = 1; step < kFP8Group / kPerLane; step *= 2) {
+      peak = __builtin_fmaxf(peak, gpu::shuffle(peak, gpu::lane_id() ^ step));
+    }
+    if (lane_offset() >= bytes) return;
+    const float factor = gpu::kFp8Max / peak;
+    Vec16 codes;
+#pragma unroll
+    for (u32 i = 0; i < 4; ++i) {
+      const float* four = values + 4 * i;
+      codes[i] =
+          gpu::pack_fp8(four[0] * factor, four[1] * factor, four[2] * factor, four[3] * factor);
+    }
+    const u32 element = lane_element(at);
+    *reinterpret_cast<Vec16*>(slot + element) = codes;
+    if (element % kFP8Group == 0) {
+      reinterpret_cast<float*>(slot + staged.scales_at)[element / kFP8Group] = peak / gpu::kFp8Max;
+    }
+  }
+
+  // Lanes past the end get zeros.
+  MOESHMEM_DEVICE static Packed fetch(const StagedArgs& staged, const u8* slot, u32 at, u32 bytes) {
+    if (lane_offset() >= bytes) return {};
+    const u32 element = lane_element(at);
+    return {*reinterpret_cast<const Vec16*>(slot + element),
+            reinterpret_cast<const float*>(slot + staged.scales_at)[element / kFP8Group]};
+  }
+
+  MOESHMEM_DEVICE static void decode(const Packed& packed, float* values) {
+#pragma unroll
+    for (u32 i = 0; i < kPerLane; i += 2) {
+      gpu::unpack_fp8_pair(packed.codes[i / 4] >> i % 4 * 8, values[i], values[i + 1]);
+      values[i] *= packed.scale;
+      values[i + 1] *= packed.scale;
+    }
+  }
+
+  MOESHMEM_DEVICE static void deliver(u8* to, u32 bytes, const float* values) {
+#pragma unroll
+    for (u32 i = 0; i < kPerLane / kPerVector; ++i) {
+      const u32 offset = lane_offset() + i * sizeof(Vec16);
+      store_unit(to + offset, beyond(offset, bytes), narrow<Format>(values + i * kPerVector));
+    }
+  }
+};
+
+}  // namespace moeshmem::collective
