@@ -56,6 +56,7 @@ func (l *cpuLane) conclude(err error) error {
 	if isLost(err) {
 		for pe := range l.pes {
 			l.pe.Word(pe, l.mailOffset(l.me, brokenWord)).Store(1) // pairs with checkPeersStayed
+			l.pe.Wake(pe)
 		}
 	}
 	return err

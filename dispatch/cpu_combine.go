@@ -36,7 +36,7 @@ func (l *cpuLane) combine(_ shmem.Stream, f form, weights, out shmem.Buffer, pha
 	return l.conclude(err)
 }
 
-// checkPeersStayed follows the sum: a peer that ran out of patience may have overwritten rows under it.
+// checkPeersStayed follows the sum too: a peer that ran out of patience may have overwritten rows under it.
 func (l *cpuLane) checkPeersStayed() error {
 	for source := range l.pes {
 		if l.mail(source, brokenWord).Load() != 0 { // pairs with conclude
@@ -100,10 +100,15 @@ func (l *cpuLane) gather(buffer []byte, pe, first, end int) {
 // awaitResults waits for every PE to have begun this round of this batch, or a later one.
 func (l *cpuLane) awaitResults() error {
 	flag := l.combineFlag()
-	return l.awaitAll(func(source int) bool {
+	err := l.awaitAll(func(source int) bool {
 		seen := l.mail(source, combinedWord).Load() // pairs with sendResults
-		return seen>>abi.RoundBits == flag>>abi.RoundBits && (seen-flag)>>(abi.RoundBits-1)&1 == 0
+		begun := seen>>abi.RoundBits == flag>>abi.RoundBits && (seen-flag)>>(abi.RoundBits-1)&1 == 0
+		return begun || l.mail(source, brokenWord).Load() != 0 // pairs with conclude
 	})
+	if err != nil {
+		return err
+	}
+	return l.checkPeersStayed()
 }
 
 // sum adds the rows of one token's routes, which start at first.

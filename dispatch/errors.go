@@ -98,7 +98,7 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 	case abi.FaultBroken:
 		return lost{ErrBroken}
 	case abi.FaultLeft:
-		return lost{fmt.Errorf("%w: PE %d gave up waiting before its results were read", ErrBroken, peer)}
+		return lost{fmt.Errorf("%w: PE %d gave up before its results were read", ErrBroken, peer)}
 	case abi.FaultBadID:
 		return &IDError{PE: peer, Token: int(status.Token), ID: status.Value, Experts: p.Experts}
 	case abi.FaultPeer:

@@ -68,7 +68,8 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u6
   const bool arrived = spin_until(args.context, [&] {
     left = peer_left(args, source);
     const u64 seen = gpu::load_acquire(word);  // pairs with send_results
-    return seen >> kRoundBits == flag >> kRoundBits && !((seen - flag) >> (kRoundBits - 1) & 1);
+    return left ||
+           (seen >> kRoundBits == flag >> kRoundBits && !((seen - flag) >> (kRoundBits - 1) & 1));
   });
   if (!arrived || left) failure.raise(arrived ? kFaultLeft : kFaultTimeout, source);
 }
