@@ -15,6 +15,9 @@ typedef const moeshmem_exchange_config const_exchange_config;
 typedef const moeshmem_tokens const_tokens;
 typedef const moeshmem_batch const_batch;
 typedef const moeshmem_output const_output;
+typedef const moeshmem_routing const_routing;
+typedef const moeshmem_destination const_destination;
+typedef const moeshmem_results const_results;
 
 #pragma GCC visibility push(hidden)
 void bridge_set_error(const char* text, size_t length);

@@ -5,121 +5,67 @@ import "C"
 
 import (
 	"cmp"
-	"fmt"
-	"sync"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// A batch's id holds its exchange, its lane and its number on the lane.
-const numberBits, laneBits = 40, 6
-
-// remembered is how many of a lane's batches can be named. Whether one is stale is for the exchange
-// to say: one that was captured in a graph stays good after later dispatches.
-const remembered = 256
-
-// lane keeps the Go batches behind the ids, and has its calls come one at a time.
-type lane struct {
-	mu      sync.Mutex
-	next    uint64
-	batches [remembered]*sent
+// array wraps count rows of the caller's.
+func (ex *exchange) array(p unsafe.Pointer, count C.int64_t, rowBytes int) shmem.Buffer {
+	return ex.pe.wrap(p, int64(count)*int64(rowBytes))
 }
 
-type sent struct {
-	dispatch.Batch
-	id     uint64
-	tokens int64
+// choices wraps a 32-bit value for each row and choice.
+func choices[T any](ex *exchange, p *T, count C.int64_t) shmem.Buffer {
+	return ex.array(unsafe.Pointer(p), count, 4*ex.config.TopK)
 }
 
-func (ex *exchange) tokens(t *C.moeshmem_tokens) dispatch.Tokens {
-	rowBytes, idBytes := cmp.Or(ex.config.RowBytes, 2*ex.config.Hidden), 4
+func (ex *exchange) routing(from *C.moeshmem_routing) (dispatch.Routing, error) {
+	var r C.moeshmem_routing
+	err := read("routing", from, &r)
+	return dispatch.Routing{Memory: ex.pe.wrap(r.memory, int64(r.bytes)), Count: int(r.count), ByMask: r.by_mask != 0}, err
+}
+
+func (ex *exchange) tokens(from *C.moeshmem_tokens) (tokens dispatch.Tokens, err error) {
+	var t C.moeshmem_tokens
+	if err := read("tokens", from, &t); err != nil {
+		return tokens, err
+	}
+	idBytes := 4
 	if t.wide_ids != 0 {
 		idBytes = 8
 	}
-	each := func(p unsafe.Pointer, bytes int) shmem.Buffer { return ex.pe.wrap(p, int64(t.count)*int64(bytes)) }
-	return dispatch.Tokens{
+	tokens = dispatch.Tokens{
 		Count: int(t.count), Lane: int(t.lane), WideIDs: t.wide_ids != 0,
-		Rows: each(t.rows, rowBytes), Scales: each(t.scales, ex.config.ScaleBytes),
-		IDs: each(t.ids, idBytes*ex.config.TopK), Weights: each(unsafe.Pointer(t.weights), 4*ex.config.TopK),
+		Rows:    ex.array(t.rows, t.count, cmp.Or(ex.config.RowBytes, 2*ex.config.Hidden)),
+		Scales:  ex.array(t.scales, t.count, ex.config.ScaleBytes),
+		IDs:     ex.array(t.ids, t.count, idBytes*ex.config.TopK),
+		Weights: choices(ex, t.weights, t.count),
+		Mask:    ex.array(unsafe.Pointer(t.mask), t.count, ex.pe.Size()),
+		Load:    ex.array(unsafe.Pointer(t.load), 1, 4*ex.localExperts),
+		Placement: dispatch.Placement{
+			Replicas: ex.array(unsafe.Pointer(t.replicas), t.logical_experts, 4*int(t.replica_width)),
+			Experts:  int(t.logical_experts), Width: int(t.replica_width),
+		},
 	}
-}
-
-func describe(b *sent) C.moeshmem_batch {
-	return C.moeshmem_batch{
-		id: C.uint64_t(b.id), capacity: C.int64_t(b.Capacity),
-		rows: pointer(b.Rows), row_stride: C.int64_t(b.RowStride),
-		scales: pointer(b.Scales), scale_stride: C.int64_t(b.ScaleStride),
-		ids: (*C.int32_t)(pointer(b.IDs)), weights: (*C.float)(pointer(b.Weights)),
-		counts: (*C.int32_t)(pointer(b.Counts)), offsets: (*C.int32_t)(pointer(b.Offsets)),
-		results: pointer(b.Results),
+	if t.routing != nil {
+		tokens.Routing, err = ex.routing(t.routing)
 	}
+	return tokens, err
 }
 
 type dispatchCall func(*dispatch.Exchange, shmem.Stream, dispatch.Tokens) (dispatch.Batch, error)
 
 func send(call dispatchCall, handle C.moeshmem_exchange, stream C.moeshmem_stream, from *C.moeshmem_tokens, to *C.moeshmem_batch) C.moeshmem_status {
 	return onExchange(handle, func(ex *exchange) error {
-		var t C.moeshmem_tokens
-		if err := read("tokens", from, &t); err != nil {
-			return err
-		}
-		theirs, err := bytesOf("batch", to)
+		tokens, err := ex.tokens(from)
 		if err != nil {
 			return err
 		}
-		clear(theirs[sizeField:])
-		if t.lane < 0 || int(t.lane) >= len(ex.lanes) {
-			return fmt.Errorf("moeshmem: lane is %d: use 0 to %d, or give the exchange more lanes", t.lane, len(ex.lanes)-1)
-		}
-		l := &ex.lanes[t.lane]
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		batch, err := call(ex.Exchange, shmem.Stream(stream), ex.tokens(&t))
-		if err != nil {
-			return err
-		}
-		l.next++
-		slot := &l.batches[l.next%remembered]
-		if *slot == nil {
-			*slot = new(sent)
-		}
-		id := (uint64(handle.id)<<laneBits|uint64(t.lane))<<numberBits | l.next%(1<<numberBits)
-		**slot = sent{Batch: batch, id: id, tokens: int64(t.count)}
-		described := describe(*slot)
-		write(theirs, &described)
-		return nil
-	})
-}
-
-func onBatch(handle C.moeshmem_exchange, from *C.moeshmem_batch, call func(ex *exchange, batch *sent) error) C.moeshmem_status {
-	return onExchange(handle, func(ex *exchange) error {
-		if _, err := bytesOf("batch", from); err != nil {
-			return err
-		}
-		id := uint64(from.id)
-		if number := int(id >> numberBits % (1 << laneBits)); number < len(ex.lanes) {
-			l := &ex.lanes[number]
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			if batch := l.batches[id%remembered]; batch != nil && batch.id == id {
-				return call(ex, batch)
-			}
-		}
-		return fmt.Errorf("%w: the batch is not from a recent, successful dispatch of this exchange", dispatch.ErrOutOfOrder)
-	})
-}
-
-type combineCall func(*dispatch.Exchange, shmem.Stream, dispatch.Batch, shmem.Buffer) error
-
-func sum(call combineCall, handle C.moeshmem_exchange, stream C.moeshmem_stream, from *C.moeshmem_batch, to *C.moeshmem_output) C.moeshmem_status {
-	return onBatch(handle, from, func(ex *exchange, batch *sent) error {
-		var out C.moeshmem_output
-		if err := read("out", to, &out); err != nil {
-			return err
-		}
-		return call(ex.Exchange, shmem.Stream(stream), batch.Batch, ex.pe.wrap(out.rows, batch.tokens*int64(2*ex.config.Hidden)))
+		return ex.begin(handle, C.int64_t(tokens.Lane), C.int64_t(tokens.Count), to, func() (dispatch.Batch, error) {
+			return call(ex.Exchange, shmem.Stream(stream), tokens)
+		})
 	})
 }
 
@@ -134,21 +80,118 @@ func moeshmem_dispatch_send(handle C.moeshmem_exchange, stream C.moeshmem_stream
 }
 
 //export moeshmem_dispatch_receive
-func moeshmem_dispatch_receive(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch) C.moeshmem_status {
-	return onBatch(handle, batch, func(ex *exchange, b *sent) error { return ex.DispatchReceive(shmem.Stream(stream), b.Batch) })
+func moeshmem_dispatch_receive(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, into *C.const_destination) C.moeshmem_status {
+	return onBatch(handle, batch, func(ex *exchange, named *named) error {
+		b := named.Batch
+		if into != nil {
+			var d C.moeshmem_destination
+			if err := read("into", into, &d); err != nil {
+				return err
+			}
+			b.Capacity, b.Sources = int(d.capacity), ex.array(unsafe.Pointer(d.sources), d.capacity, 4)
+			b.Rows, b.Scales = ex.array(d.rows, d.capacity, b.RowStride), ex.array(d.scales, d.capacity, b.ScaleStride)
+			b.IDs, b.Weights = choices(ex, d.ids, d.capacity), choices(ex, d.weights, d.capacity)
+		}
+		return ex.DispatchReceive(shmem.Stream(stream), b)
+	})
+}
+
+// takeResults sets what a combine will send.
+func (ex *exchange) takeResults(b *named, from *C.moeshmem_results) error {
+	if b.sent = b.Batch; from == nil {
+		return nil
+	}
+	var r C.moeshmem_results
+	if err := read("results", from, &r); err != nil {
+		return err
+	}
+	if r.rows != nil {
+		b.sent.Results = ex.array(r.rows, r.count, 2*ex.config.Hidden)
+	}
+	b.sent.CombinesWeights, b.sent.ResultWeights = r.combines_weights != 0, choices(ex, r.weights, r.count)
+	return nil
+}
+
+type combineCall func(*dispatch.Exchange, shmem.Stream, dispatch.Batch, shmem.Buffer) error
+
+func (ex *exchange) sum(call combineCall, stream C.moeshmem_stream, b *named, to *C.moeshmem_output) error {
+	var out C.moeshmem_output
+	if err := read("out", to, &out); err != nil {
+		return err
+	}
+	batch := b.sent
+	batch.TokenWeights, batch.WeightSums = choices(ex, out.weights, b.tokens), choices(ex, out.weight_sums, b.tokens)
+	return call(ex.Exchange, shmem.Stream(stream), batch, ex.array(out.rows, b.tokens, 2*ex.config.Hidden))
 }
 
 //export moeshmem_combine
-func moeshmem_combine(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, out *C.const_output) C.moeshmem_status {
-	return sum((*dispatch.Exchange).Combine, handle, stream, batch, out)
+func moeshmem_combine(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, results *C.const_results, out *C.const_output) C.moeshmem_status {
+	return onBatch(handle, batch, func(ex *exchange, b *named) error {
+		if err := ex.takeResults(b, results); err != nil {
+			return err
+		}
+		return ex.sum((*dispatch.Exchange).Combine, stream, b, out)
+	})
 }
 
 //export moeshmem_combine_send
-func moeshmem_combine_send(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch) C.moeshmem_status {
-	return onBatch(handle, batch, func(ex *exchange, b *sent) error { return ex.CombineSend(shmem.Stream(stream), b.Batch) })
+func moeshmem_combine_send(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, results *C.const_results) C.moeshmem_status {
+	return onBatch(handle, batch, func(ex *exchange, b *named) error {
+		if err := ex.takeResults(b, results); err != nil {
+			return err
+		}
+		return ex.CombineSend(shmem.Stream(stream), b.sent)
+	})
 }
 
 //export moeshmem_combine_receive
 func moeshmem_combine_receive(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, out *C.const_output) C.moeshmem_status {
-	return sum((*dispatch.Exchange).CombineReceive, handle, stream, batch, out)
+	return onBatch(handle, batch, func(ex *exchange, b *named) error { return ex.sum((*dispatch.Exchange).CombineReceive, stream, b, out) })
+}
+
+//export moeshmem_reopen
+func moeshmem_reopen(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch) C.moeshmem_status {
+	return onBatch(handle, batch, func(ex *exchange, b *named) error { return ex.Reopen(shmem.Stream(stream), b.Batch) })
+}
+
+//export moeshmem_routing_bytes
+func moeshmem_routing_bytes(handle C.moeshmem_exchange, tokens C.int64_t, bytes *C.int64_t) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		if bytes == nil {
+			return missing("bytes")
+		}
+		*bytes = C.int64_t(ex.RoutingBytes(int(tokens)))
+		return nil
+	})
+}
+
+//export moeshmem_save_routing
+func moeshmem_save_routing(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, to *C.moeshmem_routing) C.moeshmem_status {
+	return onBatch(handle, batch, func(ex *exchange, b *named) error {
+		empty, err := ex.routing(to)
+		if err != nil {
+			return err
+		}
+		saved, err := ex.SaveRouting(shmem.Stream(stream), b.Batch, empty.Memory)
+		theirs, _ := bytesOf("routing", to)
+		if err == nil {
+			write(theirs, &C.moeshmem_routing{
+				memory: pointer(empty.Memory), bytes: C.int64_t(empty.Memory.Len()), count: C.int64_t(saved.Count), by_mask: flag(saved.ByMask),
+			})
+		}
+		return err
+	})
+}
+
+//export moeshmem_resume
+func moeshmem_resume(handle C.moeshmem_exchange, stream C.moeshmem_stream, from *C.const_routing, lane C.int64_t, to *C.moeshmem_batch) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		routing, err := ex.routing(from)
+		if err != nil {
+			return err
+		}
+		return ex.begin(handle, lane, C.int64_t(routing.Count), to, func() (dispatch.Batch, error) {
+			return ex.Resume(shmem.Stream(stream), routing, int(lane))
+		})
+	})
 }

@@ -14,8 +14,9 @@ import (
 type exchange struct {
 	*dispatch.Exchange
 	child
-	config dispatch.Config
-	lanes  []lane
+	config       dispatch.Config
+	lanes        []lane
+	localExperts int
 }
 
 func onExchange(handle C.moeshmem_exchange, call func(ex *exchange) error) C.moeshmem_status {
@@ -33,10 +34,12 @@ func exchangeConfig(from *C.moeshmem_exchange_config) (dispatch.Config, error) {
 	err := read("config", from, &c)
 	return dispatch.Config{
 		Hidden: int(c.hidden), Experts: int(c.experts), TopK: int(c.top_k), MaxTokens: int(c.max_tokens),
-		Layout:   choose(c.layout, dispatch.ByRank, dispatch.ByExpert),
+		Layout:   choose(c.layout, dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked),
 		Rows:     choose(c.rows, dispatch.BF16, dispatch.FP8, dispatch.Opaque),
 		RowBytes: int(c.row_bytes), ScaleBytes: int(c.scale_bytes),
 		Alignment: int(c.alignment), Capacity: int(c.capacity), Lanes: int(c.lanes), Workgroups: int(c.workgroups),
+		Scales:      choose(c.scales, "", dispatch.PowerOfTwoScales, dispatch.UE8M0Scales),
+		ColumnMajor: c.column_major != 0, Sources: c.sources != 0,
 	}, err
 }
 
@@ -82,8 +85,9 @@ func moeshmem_exchange_open(of C.moeshmem_pe, from *C.const_exchange_config, han
 		if err != nil {
 			return err
 		}
+		_, local := config.LocalExperts(pe.Rank(), pe.Size())
 		handle.id = C.uint64_t(pe.adopt(&exchange{
-			Exchange: opened, child: child{pe: pe}, config: config, lanes: make([]lane, max(config.Lanes, 1)),
+			Exchange: opened, child: child{pe: pe}, config: config, lanes: make([]lane, max(config.Lanes, 1)), localExperts: local,
 		}))
 		return nil
 	})
@@ -108,4 +112,15 @@ func moeshmem_exchange_check(handle C.moeshmem_exchange) C.moeshmem_status {
 //export moeshmem_exchange_wait
 func moeshmem_exchange_wait(handle C.moeshmem_exchange, stream C.moeshmem_stream) C.moeshmem_status {
 	return onExchange(handle, func(ex *exchange) error { return ex.Wait(shmem.Stream(stream)) })
+}
+
+//export moeshmem_limit_workgroups
+func moeshmem_limit_workgroups(handle C.moeshmem_exchange, workgroups C.int64_t) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		if workgroups < 0 {
+			return fmt.Errorf("moeshmem: workgroups is %d: give 0 or more", workgroups)
+		}
+		ex.LimitWorkgroups(int(workgroups))
+		return nil
+	})
 }

@@ -98,7 +98,7 @@ int main(void) {
 
   check(moeshmem_dispatch(exchange, info.stream, &tokens, &batch));
   run_experts(&batch, &plan);
-  check(moeshmem_combine(exchange, info.stream, &batch, &out));
+  check(moeshmem_combine(exchange, info.stream, &batch, NULL, &out));
   check(moeshmem_exchange_wait(exchange, info.stream));
 
   int wrong = 0;

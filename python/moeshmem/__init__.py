@@ -1,7 +1,7 @@
 """Expert dispatch and combine for PyTorch, on one-sided puts. docs/serving.md is the manual."""
 
 from ._library import get_include
-from .batch import Batch
+from .batch import Batch, Routing
 from .config import Config
 from .errors import (
     AbortedError,
@@ -44,6 +44,7 @@ __all__ = [
     "MismatchError",
     "OutOfOrderError",
     "PeerTimeoutError",
+    "Routing",
     "StartError",
     "TokenCountError",
     "UnsupportedError",

@@ -29,7 +29,8 @@ ERRORS: dict[int, type[errors.Error]] = {
 BACKENDS = {"cpu": 1, "cuda": 2}
 HEAPS = {None: 0, "device": 1, "host": 2}
 SDMA_MODES = {None: 0, "auto": 1, "always": 2, "off": 3}
-LAYOUTS = {"rank": 0, "expert": 1}
+LAYOUTS = {"rank": 0, "expert": 1, "compact": 2, "masked": 3}
+SCALE_FORMATS = {"fp32": 0, "pow2": 1, "ue8m0": 2}
 ROW_KINDS = {"bf16": 0, "fp8": 1, "opaque": 2}
 FP8_FORMATS = {"e4m3fn": 0, "e4m3fnuz": 1}
 SIGNAL_OPS = {"set": 0, "add": 1}
@@ -58,17 +59,25 @@ PEInfo = _structure("moeshmem_pe_info", "rank pes device uses_packets stream fp8
 ExchangeConfig = _structure(
     "moeshmem_exchange_config",
     "hidden experts top_k max_tokens layout rows row_bytes scale_bytes alignment capacity lanes"
-    " workgroups",
+    " workgroups scales column_major sources",
 )
 ExchangePlan = _structure(
     "moeshmem_exchange_plan", "heap_bytes private_bytes first_expert local_experts"
 )
-Tokens = _structure("moeshmem_tokens", "count lane rows scales ids wide_ids weights")
+Routing = _structure("moeshmem_routing", "memory bytes count by_mask")
+Tokens = _structure(
+    "moeshmem_tokens",
+    "count lane rows scales ids wide_ids weights mask routing replicas logical_experts"
+    " replica_width load",
+)
 Batch = _structure(
     "moeshmem_batch",
-    "id capacity rows row_stride scales scale_stride ids weights counts offsets results",
+    "id capacity rows row_stride scales scale_stride scale_column_stride ids weights counts offsets"
+    " results expert_rows sources source_counts",
 )
-Output = _structure("moeshmem_output", "rows")
+Destination = _structure("moeshmem_destination", "capacity rows scales ids weights sources")
+Results = _structure("moeshmem_results", "count rows combines_weights weights")
+Output = _structure("moeshmem_output", "rows weights weight_sums")
 
 # A handle is a structure of one integer, which is passed as the integer is.
 Handle = c_uint64
@@ -99,8 +108,13 @@ CALLS: dict[str, list[Any]] = {
     "exchange_wait": [Handle, _stream],
     "dispatch": [Handle, _stream, _to(Tokens), _to(Batch)],
     "dispatch_send": [Handle, _stream, _to(Tokens), _to(Batch)],
-    "dispatch_receive": [Handle, _stream, _to(Batch)],
-    "combine": [Handle, _stream, _to(Batch), _to(Output)],
-    "combine_send": [Handle, _stream, _to(Batch)],
+    "dispatch_receive": [Handle, _stream, _to(Batch), _to(Destination)],
+    "combine": [Handle, _stream, _to(Batch), _to(Results), _to(Output)],
+    "combine_send": [Handle, _stream, _to(Batch), _to(Results)],
     "combine_receive": [Handle, _stream, _to(Batch), _to(Output)],
+    "reopen": [Handle, _stream, _to(Batch)],
+    "routing_bytes": [Handle, c_int64, _to(c_int64)],
+    "save_routing": [Handle, _stream, _to(Batch), _to(Routing)],
+    "resume": [Handle, _stream, _to(Routing), c_int64, _to(Batch)],
+    "limit_workgroups": [Handle, c_int64],
 }

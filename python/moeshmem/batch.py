@@ -1,18 +1,31 @@
 """What a PE receives in a dispatch."""
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .errors import ArgumentError
+
 if TYPE_CHECKING:
     from .exchange import Exchange
+
+
+@dataclasses.dataclass(frozen=True)
+class Routing:
+    """Where a batch's tokens went. It owns its memory, so it outlives the lane's next dispatch."""
+
+    tokens: int
+    _memory: torch.Tensor = dataclasses.field(repr=False)
+    _raw: Any = dataclasses.field(repr=False)
 
 
 class Batch:
     """What a PE receives. The tensors are the lane's own memory, and never move.
 
     Write `results` and only read the rest, until you start the batch's combine or the lane's next
-    dispatch. Rows come by source PE, then by token; in layout "expert", within each expert.
+    dispatch. Rows come by source PE, then by token; by expert, within each expert. In layout
+    "masked", [capacity] below stands for [local experts, rows of each].
     """
 
     __slots__ = ("_exchange", "_kinds", "_raw", "lane", "tokens")
@@ -39,7 +52,7 @@ class Batch:
 
     @property
     def scales(self) -> torch.Tensor:
-        """[capacity, groups of 128] in FP32 for FP8 rows. Opaque scales are as they were."""
+        """[capacity, groups of 128] in FP32, or four UE8M0 to an int32. Opaque ones as given."""
         return self._view("scales")
 
     @property
@@ -49,7 +62,7 @@ class Batch:
 
     @property
     def weights(self) -> torch.Tensor:
-        """[capacity, top_k] in FP32, in layout "rank"."""
+        """[capacity, top_k] in FP32, by rank."""
         return self._view("weights")
 
     @property
@@ -59,8 +72,18 @@ class Batch:
 
     @property
     def offsets(self) -> torch.Tensor:
-        """Each local expert's first row in int32, in layout "expert"."""
+        """The first row of each of those, in int32, in every layout but "rank"."""
         return self._view("offsets")
+
+    @property
+    def sources(self) -> torch.Tensor:
+        """[capacity] in int32: the index of each row's token on its PE, if `Config.sources`."""
+        return self._view("sources")
+
+    @property
+    def source_counts(self) -> torch.Tensor:
+        """[PEs, local experts] in int32: the rows from each PE, with `Config.sources`."""
+        return self._view("source_counts")
 
     @property
     def results(self) -> torch.Tensor:
@@ -69,6 +92,8 @@ class Batch:
 
     def _view(self, name: str) -> torch.Tensor:
         views, key = self._exchange._views, (name, self.lane, self._kinds)
+        if not getattr(self._raw, name) and self._exchange.local_experts:
+            raise ArgumentError(f"the batch has no {name}: its Config or its call leaves them out")
         if key not in views:
             self._exchange._check_open()
             with torch.inference_mode(False):
@@ -76,27 +101,43 @@ class Batch:
         return views[key]
 
     def _make_view(self, name: str) -> torch.Tensor:
-        raw, exchange = self._raw, self._exchange
-        config, by_rank = exchange.config, exchange.config.layout == "rank"
+        pe, dtype, shape, strides = self._exchange.pe, *self._geometry(name)
+        if not (start := getattr(self._raw, name)) or not all(shape):
+            return torch.empty(shape, dtype=dtype, device=pe.device)
+        last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        return pe._wrap(start, (last + 1) * dtype.itemsize).view(dtype).as_strided(shape, strides)
 
-        def array(dtype: torch.dtype, *shape: int) -> torch.Tensor:
-            size = torch.Size(shape).numel() * dtype.itemsize
-            if not (start := getattr(raw, name)) or not size:
-                return torch.empty(
-                    (0, *shape[1:]) if size else shape, dtype=dtype, device=exchange.pe.device
-                )
-            return exchange.pe._wrap(start, size).view(dtype).view(shape)
+    def _geometry(self, name: str) -> tuple[torch.dtype, tuple[int, ...], tuple[int, ...]]:
+        raw, config = self._raw, self._exchange.config
+        pes, local = self._exchange.pe.size, len(self._exchange.local_experts)
+        by_rank = config.layout in ("rank", "compact")
+        if name in ("counts", "offsets"):
+            return torch.int32, (pes if by_rank else local,), (1,)
+        if name == "source_counts":
+            return torch.int32, (pes, local), (local, 1)
 
+        # The rest have rows: `width` elements, if more than a scalar, that lie `step` apart.
+        dtype, width, stride, step = torch.int32, 0, 1, 1
         if name == "rows":
             dtype = self._kinds[0]
             width = config.row_bytes // dtype.itemsize or config.hidden
-            return array(dtype, raw.capacity, raw.row_stride // dtype.itemsize)[:, :width]
-        if name == "scales":
-            return array(self._kinds[1], raw.capacity, raw.scale_stride // self._kinds[1].itemsize)
-        if name == "results":
-            return array(torch.bfloat16, raw.capacity, config.hidden)
-        if name == "weights":
-            return array(torch.float32, raw.capacity, config.top_k)
-        if name == "ids":
-            return array(torch.int32, raw.capacity, *[config.top_k][:by_rank])
-        return array(torch.int32, exchange.pe.size if by_rank else len(exchange.local_experts))
+            stride = raw.row_stride // dtype.itemsize
+        elif name == "scales":
+            dtype, per_word = self._kinds[1], 512 if config.scales == "ue8m0" else 128
+            if config.column_major:
+                dtype = dtype if dtype.itemsize == 4 else torch.int32
+                step = raw.scale_column_stride // 4
+            width = config.scale_bytes // dtype.itemsize or -(-config.hidden // per_word)
+            stride = raw.scale_stride // dtype.itemsize
+        elif name == "results":
+            dtype, width, stride = torch.bfloat16, config.hidden, config.hidden
+        elif name == "weights" or (name == "ids" and by_rank):
+            dtype = torch.float32 if name == "weights" else dtype
+            width = stride = config.top_k
+        shape, strides = [raw.capacity], [stride]
+        if config.layout == "masked":
+            shape = [local, raw.expert_rows]
+            strides = [max(raw.expert_rows * stride, width * step), stride]
+        if width:
+            return dtype, (*shape, width), (*strides, step)
+        return dtype, tuple(shape), tuple(strides)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from . import _abi
 from ._library import calls, check, enumerator, integer
 
-_CHOICES = {"layout": _abi.LAYOUTS, "rows": _abi.ROW_KINDS}
+_CHOICES = {"layout": _abi.LAYOUTS, "rows": _abi.ROW_KINDS, "scales": _abi.SCALE_FORMATS}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,7 +18,7 @@ class Config:
     top_k: int
     max_tokens: int
     """In one PE's batch."""
-    layout: Literal["rank", "expert"] = "rank"
+    layout: Literal["rank", "compact", "expert", "masked"] = "rank"
     rows: Literal["bf16", "fp8", "opaque"] = "bf16"
     row_bytes: int = 0
     scale_bytes: int = 0
@@ -31,6 +31,12 @@ class Config:
     """Batches in flight."""
     workgroups: int = 0
     """The most in a kernel: by default 16, or as many as fit."""
+    scales: Literal["fp32", "pow2", "ue8m0"] = "fp32"
+    """Of FP8 rows."""
+    column_major: bool = False
+    """The scales have the row index fastest, as DeepGEMM wants them."""
+    sources: bool = False
+    """Fill in each batch's `sources`."""
 
     def heap_bytes(self, pes: int, uses_packets: bool = True) -> int:
         """What the exchange takes of each PE's heap. The default gives a bound for any job."""

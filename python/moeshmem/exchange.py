@@ -1,24 +1,21 @@
 """Dispatch and combine."""
 
+import ctypes
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from . import _abi
+from ._arguments import Arguments, raw_batch
 from ._library import calls, check, integer
-from ._tensors import address
-from .batch import Batch
+from .batch import Batch, Routing
 from .config import Config
 from .errors import ArgumentError, ClosedError
 from .pe import PE
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-_BF16 = (torch.bfloat16,)
-_FP32 = (torch.float32,)
-_IDS = (torch.int64, torch.int32)
 
 
 class Exchange:
@@ -40,55 +37,162 @@ class Exchange:
         self.local_experts = config.local_experts(pe.rank, pe.size)
         self._handle = handle.value
         self._views: dict[Any, torch.Tensor] = pe._caches.setdefault(self._handle, {})
-        self._kinds = (pe.fp8 if config.rows == "fp8" else torch.bfloat16, torch.float32)
+        self._arguments = Arguments(config, pe.device, pe.size, len(self.local_experts))
+        self._kinds = (
+            pe.fp8 if config.rows == "fp8" else torch.bfloat16,
+            torch.int32 if config.scales == "ue8m0" else torch.float32,
+        )
 
     def dispatch(
         self,
         rows: torch.Tensor,
-        ids: torch.Tensor,
-        weights: torch.Tensor,
+        ids: torch.Tensor | None = None,
+        weights: torch.Tensor | None = None,
         *,
         scales: torch.Tensor | None = None,
         lane: int = 0,
+        mask: torch.Tensor | None = None,
+        routing: Routing | None = None,
+        replicas: torch.Tensor | None = None,
+        load: torch.Tensor | None = None,
     ) -> Batch:
         """Sends the tokens, and receives those for this PE's experts.
 
-        `rows` is [tokens, hidden] in BF16, `ids` [tokens, top_k] in int32 or int64 with -1 for
-        padding, and `weights` the same in FP32. Opaque rows and their `scales` are of any dtype.
         It releases the lane's last batch. Tokens that are refused fail the batch on every PE.
+
+        rows: [tokens, hidden] in BF16. Opaque rows and their `scales` are of any dtype.
+        ids: [tokens, top_k] in int32 or int64, with -1 for padding.
+        weights: [tokens, top_k] in FP32, by default ones.
+        mask: [tokens, PEs] in bool, which routes in place of the ids, by rank.
+        routing: routes in place of the ids, as an earlier batch was.
+        replicas: [logical experts, width] in int32: each one's experts, then -1s. The ids are then
+            logical. A graph reads it at each replay, so it can change between steps.
+        load: [local experts] in int32, to which each one's tokens are added.
         """
-        return self._dispatch(calls.dispatch, rows, ids, weights, scales, lane)
+        return self._dispatch(
+            calls.dispatch, rows, ids, weights, scales, lane, mask, routing, replicas, load
+        )
 
     def dispatch_send(
         self,
         rows: torch.Tensor,
-        ids: torch.Tensor,
-        weights: torch.Tensor,
+        ids: torch.Tensor | None = None,
+        weights: torch.Tensor | None = None,
         *,
         scales: torch.Tensor | None = None,
         lane: int = 0,
+        mask: torch.Tensor | None = None,
+        routing: Routing | None = None,
+        replicas: torch.Tensor | None = None,
+        load: torch.Tensor | None = None,
     ) -> Batch:
         """The first half of `dispatch`. The batch is not ready until `dispatch_receive`."""
-        return self._dispatch(calls.dispatch_send, rows, ids, weights, scales, lane)
+        return self._dispatch(
+            calls.dispatch_send, rows, ids, weights, scales, lane, mask, routing, replicas, load
+        )
 
-    def dispatch_receive(self, batch: Batch) -> None:
-        """The second half of `dispatch`."""
-        check(calls.dispatch_receive(self._handle, self.pe._stream(), _raw(batch)))
+    def dispatch_receive(
+        self,
+        batch: Batch,
+        *,
+        rows: torch.Tensor | None = None,
+        scales: torch.Tensor | None = None,
+        ids: torch.Tensor | None = None,
+        weights: torch.Tensor | None = None,
+        sources: torch.Tensor | None = None,
+    ) -> None:
+        """The second half of `dispatch`.
 
-    def combine(self, batch: Batch, out: torch.Tensor | None = None) -> torch.Tensor:
-        """Sends `batch.results` back, and sums each token's into `out`: [tokens, hidden] in BF16.
-
-        The output of a failed batch is NaN. If `out` is refused, call again with a better one.
+        Given `rows`, a compact batch arrives in these tensors and not in its own.
         """
-        return self._combine(calls.combine, batch, out)
+        raw, into = raw_batch(batch), None
+        if not (rows is scales is ids is weights is sources is None):
+            into = self._arguments.destination(batch, rows, scales, ids, weights, sources)
+        check(calls.dispatch_receive(self._handle, self.pe._stream(), raw, into))
 
-    def combine_send(self, batch: Batch) -> None:
+    def combine(
+        self,
+        batch: Batch,
+        out: torch.Tensor | None = None,
+        *,
+        results: torch.Tensor | None = None,
+        weights: torch.Tensor | None = None,
+        result_weights: torch.Tensor | None = None,
+        weight_sums: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        """Sends the results back, and sums each token's into `out`: [tokens, hidden] in BF16.
+
+        The output of a failed batch is NaN. If an argument is refused, call again with a better.
+
+        results: copied in place of `batch.results`. It may end after the last used row.
+        weights: [tokens, top_k] in FP32, applied in place of the dispatch's, by expert.
+        result_weights: [rows, top_k] in FP32, by rank, on every PE or none. Each token's are added
+            up into `weight_sums`, which is [tokens, top_k].
+        """
+        raw, stream = raw_batch(batch), self.pe._stream()
+        sent = self._arguments.results(batch, results, result_weights)
+        out = self._new_output(batch) if out is None else out
+        try:
+            output = self._arguments.output(batch, out, weights, weight_sums)
+        except ArgumentError:
+            # The peers still get their results.
+            calls.combine_send(self._handle, stream, raw, sent)
+            raise
+        check(calls.combine(self._handle, stream, raw, sent, output))
+        return out
+
+    def combine_send(
+        self,
+        batch: Batch,
+        *,
+        results: torch.Tensor | None = None,
+        result_weights: torch.Tensor | None = None,
+    ) -> None:
         """The first half of `combine`. It waits for no peer."""
-        check(calls.combine_send(self._handle, self.pe._stream(), _raw(batch)))
+        raw, sent = raw_batch(batch), self._arguments.results(batch, results, result_weights)
+        check(calls.combine_send(self._handle, self.pe._stream(), raw, sent))
 
-    def combine_receive(self, batch: Batch, out: torch.Tensor | None = None) -> torch.Tensor:
+    def combine_receive(
+        self,
+        batch: Batch,
+        out: torch.Tensor | None = None,
+        *,
+        weights: torch.Tensor | None = None,
+        weight_sums: torch.Tensor | None = None,
+    ) -> torch.Tensor:
         """The second half of `combine`."""
-        return self._combine(calls.combine_receive, batch, out)
+        raw = raw_batch(batch)
+        out = self._new_output(batch) if out is None else out
+        output = self._arguments.output(batch, out, weights, weight_sums)
+        check(calls.combine_receive(self._handle, self.pe._stream(), raw, output))
+        return out
+
+    def reopen(self, batch: Batch) -> None:
+        """After a combine, lets the results be written and combined again. It is collective."""
+        check(calls.reopen(self._handle, self.pe._stream(), raw_batch(batch)))
+
+    def save_routing(self, batch: Batch) -> Routing:
+        """Copies a received batch's routing, for `resume` or for another dispatch."""
+        raw, size = raw_batch(batch), ctypes.c_int64()
+        check(calls.routing_bytes(self._handle, batch.tokens, size))
+        memory = torch.empty(size.value, dtype=torch.uint8, device=self.pe.device)
+        routing = _abi.Routing(_abi.Routing.SIZE, memory.data_ptr(), size.value)
+        check(calls.save_routing(self._handle, self.pe._stream(), raw, routing))
+        return Routing(batch.tokens, memory, routing)
+
+    def resume(self, routing: Routing, lane: int = 0) -> Batch:
+        """Releases the lane's batch, and gives a saved one that has only results, to combine.
+
+        It is collective, and can be done any number of times, after any other dispatches.
+        """
+        saved, lane = self._arguments.routing(routing), integer("lane", lane)
+        raw = _abi.Batch(_abi.Batch.SIZE)
+        check(calls.resume(self._handle, self.pe._stream(), saved, lane, raw))
+        return Batch(self, raw, lane, routing.tokens, self._kinds)
+
+    def limit_workgroups(self, workgroups: int) -> None:
+        """Bounds this PE's later kernels. 0 lifts the bound."""
+        check(calls.limit_workgroups(self._handle, integer("workgroups", workgroups)))
 
     def check(self) -> None:
         """Raises the first error that a finished kernel has reported since the last check."""
@@ -117,18 +221,23 @@ class Exchange:
         if self._handle not in self.pe._caches:
             raise ClosedError("the batch's exchange is closed")
 
+    def _new_output(self, batch: Batch) -> torch.Tensor:
+        shape = (batch.tokens, self.config.hidden)
+        return torch.empty(shape, dtype=torch.bfloat16, device=self.pe.device)
+
     def _dispatch(
         self,
         call: Callable[..., int],
         rows: torch.Tensor,
-        ids: torch.Tensor,
-        weights: torch.Tensor,
+        ids: torch.Tensor | None,
+        weights: torch.Tensor | None,
         scales: torch.Tensor | None,
         lane: int,
+        *others: Any,
     ) -> Batch:
         raw, lane = _abi.Batch(_abi.Batch.SIZE), integer("lane", lane)
         try:
-            tokens = self._tokens(rows, ids, weights, scales, lane)
+            tokens = self._arguments.tokens(rows, ids, weights, scales, lane, *others)
         except ArgumentError:
             # A refused count takes this PE's turn, so that no peer waits for it.
             call(self._handle, self.pe._stream(), _abi.Tokens(_abi.Tokens.SIZE, -1, lane), raw)
@@ -138,61 +247,3 @@ class Exchange:
         if self.config.row_bytes:
             kinds = (rows.dtype, torch.uint8 if scales is None else scales.dtype)
         return Batch(self, raw, lane, tokens.count, kinds)
-
-    def _tokens(
-        self,
-        rows: torch.Tensor,
-        ids: torch.Tensor,
-        weights: torch.Tensor,
-        scales: torch.Tensor | None,
-        lane: int,
-    ) -> Any:
-        config, device = self.config, self.pe.device
-        count = rows.size(0) if isinstance(rows, torch.Tensor) and rows.dim() else None
-        if config.row_bytes:
-            rows_at = self._opaque("rows", rows, count, config.row_bytes)
-        else:
-            rows_at = address("rows", rows, device, _BF16, (count, config.hidden))
-        if scales is not None and not config.scale_bytes:
-            raise ArgumentError("scales is given: leave it out, or set scale_bytes for opaque rows")
-        choices = (count, config.top_k)
-        return _abi.Tokens(
-            _abi.Tokens.SIZE,
-            count,
-            lane,
-            rows_at,
-            config.scale_bytes and self._opaque("scales", scales, count, config.scale_bytes),
-            address("ids", ids, device, _IDS, choices),
-            ids.dtype is torch.int64,
-            address("weights", weights, device, _FP32, choices),
-        )
-
-    def _opaque(self, name: str, tensor: Any, count: int | None, row_bytes: int) -> int:
-        start = address(name, tensor, self.pe.device, None, (count, None))
-        if (found := tensor.size(1) * tensor.element_size()) != row_bytes:
-            raise ArgumentError(f"{name} has {found} bytes for each token: give {row_bytes}")
-        return start
-
-    def _combine(
-        self, call: Callable[..., int], batch: Batch, out: torch.Tensor | None
-    ) -> torch.Tensor:
-        raw, device, stream = _raw(batch), self.pe.device, self.pe._stream()
-        shape = (batch.tokens, self.config.hidden)
-        if out is None:
-            out = torch.empty(shape, dtype=torch.bfloat16, device=device)
-            start = out.data_ptr()
-        else:
-            try:
-                start = address("out", out, device, _BF16, shape)
-            except ArgumentError:
-                # The peers still get their results.
-                calls.combine_send(self._handle, stream, raw)
-                raise
-        check(call(self._handle, stream, raw, _abi.Output(_abi.Output.SIZE, start)))
-        return out
-
-
-def _raw(batch: Batch) -> Any:
-    if not isinstance(batch, Batch):
-        raise ArgumentError(f"batch is {type(batch).__name__}: give what a dispatch returned")
-    return batch._raw

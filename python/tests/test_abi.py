@@ -40,6 +40,7 @@ def test_enumerators():
     for prefix, ours in [
         ("HEAP_(?!FULL)", _abi.HEAPS),
         ("SDMA_", _abi.SDMA_MODES),
+        ("SCALES_", _abi.SCALE_FORMATS),
         ("SIGNAL_", _abi.SIGNAL_OPS),
         ("LAYOUT_", _abi.LAYOUTS),
         ("ROWS_", _abi.ROW_KINDS),

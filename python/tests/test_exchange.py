@@ -4,19 +4,10 @@ import pytest
 import torch
 
 import moeshmem
-from workload import expert, layer, make_tokens, poison, quantize, same
+from workload import arrivals, expert, layer, make_tokens, poison, quantize, same
 
 BY_RANK = moeshmem.Config(hidden=256, experts=19, top_k=3, max_tokens=24)
 BY_EXPERT = dataclasses.replace(BY_RANK, layout="expert")
-
-
-def arrivals(config, pe, seed=0):
-    """Of each source's tokens, those that have an expert on this PE."""
-    local = torch.tensor(config.local_experts(pe.rank, pe.size))
-    for source in range(pe.size):
-        tokens = make_tokens(config, source, seed)
-        here = torch.isin(tokens.ids, local).any(1)
-        yield source, [part[here] for part in tokens]
 
 
 @pytest.mark.parametrize("id_type", [torch.int32, torch.int64])
@@ -45,7 +36,7 @@ def test_rows_by_rank(pe, kind):
     with moeshmem.Exchange(pe, config) as exchange:
         batch = exchange.dispatch(*make_tokens(config, pe.rank).to(pe.device))
         exchange.wait()
-        for source, (rows, ids, weights) in arrivals(config, pe):
+        for source, (rows, ids, weights), _ in arrivals(config, pe):
             own = slice(source * config.max_tokens, source * config.max_tokens + len(rows))
             assert batch.counts[source] == len(rows)
             if kind == "fp8":
@@ -62,7 +53,7 @@ def test_opaque_rows_keep_their_dtype_and_width(pe):
         rows, ids, weights = make_tokens(config, pe.rank).to(pe.device)
         batch = exchange.dispatch(rows[:, :10].half(), ids, weights, scales=rows[:, -2:].float())
         exchange.wait()
-        for source, (rows, _, _) in arrivals(config, pe):
+        for source, (rows, _, _), _ in arrivals(config, pe):
             own = slice(source * config.max_tokens, source * config.max_tokens + len(rows))
             same(batch.rows[own], rows[:, :10].half())
             same(batch.scales[own], rows[:, -2:].float())

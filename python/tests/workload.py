@@ -26,6 +26,21 @@ def make_tokens(config, rank, seed=0, count=None):
     return Tokens(rows, ids, torch.rand(ids.shape, generator=random))
 
 
+def arrivals(config, pe, experts=None, seed=0):
+    """Each source, those of its tokens that have one of the experts, and their indexes."""
+    experts = config.local_experts(pe.rank, pe.size) if experts is None else experts
+    for source in range(pe.size):
+        tokens = make_tokens(config, source, seed)
+        here = torch.isin(tokens.ids, torch.tensor(experts)).any(1)
+        yield source, Tokens(*(part[here] for part in tokens)), here.nonzero().flatten().int()
+
+
+def gathered(config, pe, experts=None, seed=0):
+    """The same with no gaps."""
+    _, tokens, indexes = zip(*arrivals(config, pe, experts, seed), strict=True)
+    return Tokens(*map(torch.cat, zip(*tokens, strict=True))), torch.cat(indexes)
+
+
 def expert(rows, ids):
     """Expert e multiplies by e + 1."""
     return (rows.float() * (ids[..., None] + 1)).bfloat16()
@@ -47,6 +62,11 @@ def quantize(rows, dtype, power_of_two=False):
         scales = scales.log2().ceil().exp2()
         factors = 1 / scales
     return (groups * factors[..., None]).flatten(-2).to(dtype), scales
+
+
+def exponents(scales):
+    """Powers of two as UE8M0, four to a word."""
+    return (scales.log2() + 127).to(torch.uint8).view(torch.int32)
 
 
 def poison(like):

@@ -116,8 +116,14 @@ typedef struct moeshmem_exchange {
   uint64_t id;
 } moeshmem_exchange;
 
-enum { MOESHMEM_LAYOUT_RANK = 0, MOESHMEM_LAYOUT_EXPERT = 1 };
+enum {
+  MOESHMEM_LAYOUT_RANK = 0,   /* a row for each token with an expert here, at source * max_tokens */
+  MOESHMEM_LAYOUT_EXPERT = 1, /* a row for each token and local expert, grouped by expert */
+  MOESHMEM_LAYOUT_COMPACT = 2, /* by rank, with no gaps */
+  MOESHMEM_LAYOUT_MASKED = 3   /* by expert, with expert_rows rows for each */
+};
 enum { MOESHMEM_ROWS_BF16 = 0, MOESHMEM_ROWS_FP8 = 1, MOESHMEM_ROWS_OPAQUE = 2 };
+enum { MOESHMEM_SCALES_FP32 = 0, MOESHMEM_SCALES_POW2 = 1, MOESHMEM_SCALES_UE8M0 = 2 };
 
 /* The same on every PE. */
 typedef struct moeshmem_exchange_config {
@@ -130,10 +136,13 @@ typedef struct moeshmem_exchange_config {
   int64_t rows;
   int64_t row_bytes; /* these two size an opaque row */
   int64_t scale_bytes;
-  int64_t alignment;  /* of each expert's first row: 1 */
-  int64_t capacity;   /* the rows that a PE can receive: the worst case */
-  int64_t lanes;      /* batches in flight: 1 */
-  int64_t workgroups; /* the most in a kernel: 16, or as many as fit */
+  int64_t alignment;    /* of each expert's first row: 1 */
+  int64_t capacity;     /* the rows that a PE can receive: the worst case */
+  int64_t lanes;        /* batches in flight: 1 */
+  int64_t workgroups;   /* the most in a kernel: 16, or as many as fit */
+  int64_t scales;       /* of FP8 rows */
+  int64_t column_major; /* the scales' 32-bit words have the row index fastest */
+  int64_t sources;      /* fill in each batch's sources */
 } moeshmem_exchange_config;
 
 typedef struct moeshmem_exchange_plan {
@@ -144,7 +153,16 @@ typedef struct moeshmem_exchange_plan {
   int64_t local_experts;
 } moeshmem_exchange_plan;
 
-/* Dense arrays, which only the send reads. */
+/* Where a batch's tokens went, kept in the caller's memory. */
+typedef struct moeshmem_routing {
+  size_t size;
+  void* memory; /* aligned to 16 bytes */
+  int64_t bytes;
+  int64_t count; /* moeshmem_save_routing fills in these two */
+  int64_t by_mask;
+} moeshmem_routing;
+
+/* Dense arrays. The ids route the tokens, unless there is a mask or a routing. */
 typedef struct moeshmem_tokens {
   size_t size;
   int64_t count;
@@ -153,7 +171,16 @@ typedef struct moeshmem_tokens {
   const void* scales;   /* [count][scale_bytes], when opaque */
   const void* ids;      /* [count][top_k] int32_t; -1 is padding */
   int64_t wide_ids;     /* the ids are int64_t */
-  const float* weights; /* [count][top_k] */
+  const float* weights; /* [count][top_k], or NULL for ones */
+  /* The rest are optional. */
+  const uint8_t* mask;             /* [count][pes], by rank: whether the token goes to that PE */
+  const moeshmem_routing* routing; /* go where a saved batch went */
+  /* [logical_experts][replica_width]: each expert's replicas, then -1s. The ids are then logical.
+   * It is read at each call or replay, so it can change between steps. */
+  const int32_t* replicas;
+  int64_t logical_experts;
+  int64_t replica_width;
+  int32_t* load; /* [local experts]: the receive adds each one's tokens */
 } moeshmem_tokens;
 
 /* What a PE receives. The arrays belong to the lane and never move. Write only `results`. */
@@ -163,19 +190,45 @@ typedef struct moeshmem_batch {
   int64_t capacity; /* rows in each array, used or not */
   const void* rows; /* [capacity][row_stride] bytes */
   int64_t row_stride;
-  const void* scales; /* [capacity][scale_stride] bytes: float for FP8 rows */
-  int64_t scale_stride;
+  const void* scales;
+  int64_t scale_stride;        /* bytes between rows */
+  int64_t scale_column_stride; /* bytes between a row's words */
   /* Global experts, and -1 in unused rows: [capacity][top_k] by rank, [capacity] by expert. */
   const int32_t* ids;
-  const float* weights;   /* [capacity][top_k], by rank */
-  const int32_t* counts;  /* the rows from each PE, or of each local expert */
-  const int32_t* offsets; /* each local expert's first row */
-  void* results;          /* [capacity][hidden] BF16 */
+  const float* weights;         /* [capacity][top_k], by rank */
+  const int32_t* counts;        /* the rows from each PE, or of each local expert */
+  const int32_t* offsets;       /* the first row of each of those */
+  void* results;                /* [capacity][hidden] BF16 */
+  int64_t expert_rows;          /* when masked */
+  const int32_t* sources;       /* [capacity]: the index of the row's token on its PE */
+  const int32_t* source_counts; /* [pes][local experts], by expert */
 } moeshmem_batch;
+
+/* The caller's own arrays for a compact batch, with the batch's strides. NULL ones are left out. */
+typedef struct moeshmem_destination {
+  size_t size;
+  int64_t capacity;
+  void* rows;
+  void* scales;
+  int32_t* ids;
+  float* weights;
+  int32_t* sources;
+} moeshmem_destination;
+
+/* What a combine sends, if not just the batch's own results. */
+typedef struct moeshmem_results {
+  size_t size;
+  int64_t count;            /* rows in the two arrays: at least up to the last that is used */
+  const void* rows;         /* [count][hidden] BF16, in place of the batch's */
+  int64_t combines_weights; /* by rank, on every PE or none: sum these weights too */
+  const float* weights;     /* [count][top_k] */
+} moeshmem_results;
 
 typedef struct moeshmem_output {
   size_t size;
-  void* rows; /* [count][hidden] BF16, on a GPU aligned to 16 bytes */
+  void* rows;           /* [tokens][hidden] BF16, on a GPU aligned to 16 bytes */
+  const float* weights; /* [tokens][top_k], by expert: applied in place of the dispatch's */
+  float* weight_sums;   /* [tokens][top_k], with combines_weights */
 } moeshmem_output;
 
 /* Needs no PE. Before the job starts, uses_packets = 1 gives a bound. */
@@ -187,20 +240,38 @@ moeshmem_status moeshmem_exchange_open(moeshmem_pe pe, const moeshmem_exchange_c
 /* Collective. The exchange's work must be done. Twice is harmless. */
 moeshmem_status moeshmem_exchange_close(moeshmem_exchange exchange);
 
-/* On a GPU each of these six queues a kernel and returns, and can be captured in a graph. Every PE
- * makes every call, even with no tokens. Tokens that are refused fail the batch on every PE. */
+/* On a GPU each of the calls with a stream queues a kernel and returns, and can be captured in a
+ * graph. Every PE makes these six, even with no tokens. Tokens that are refused fail the batch on
+ * every PE. `into` and `results` may be NULL. */
 moeshmem_status moeshmem_dispatch(moeshmem_exchange exchange, moeshmem_stream stream,
                                   const moeshmem_tokens* tokens, moeshmem_batch* batch);
 moeshmem_status moeshmem_dispatch_send(moeshmem_exchange exchange, moeshmem_stream stream,
                                        const moeshmem_tokens* tokens, moeshmem_batch* batch);
 moeshmem_status moeshmem_dispatch_receive(moeshmem_exchange exchange, moeshmem_stream stream,
-                                          const moeshmem_batch* batch);
+                                          const moeshmem_batch* batch,
+                                          const moeshmem_destination* into);
 moeshmem_status moeshmem_combine(moeshmem_exchange exchange, moeshmem_stream stream,
-                                 const moeshmem_batch* batch, const moeshmem_output* out);
+                                 const moeshmem_batch* batch, const moeshmem_results* results,
+                                 const moeshmem_output* out);
 moeshmem_status moeshmem_combine_send(moeshmem_exchange exchange, moeshmem_stream stream,
-                                      const moeshmem_batch* batch);
+                                      const moeshmem_batch* batch, const moeshmem_results* results);
 moeshmem_status moeshmem_combine_receive(moeshmem_exchange exchange, moeshmem_stream stream,
                                          const moeshmem_batch* batch, const moeshmem_output* out);
+
+/* Collective. After a combine, lets the batch's results be written and combined again. */
+moeshmem_status moeshmem_reopen(moeshmem_exchange exchange, moeshmem_stream stream,
+                                const moeshmem_batch* batch);
+/* The memory that the routing of so many tokens needs. */
+moeshmem_status moeshmem_routing_bytes(moeshmem_exchange exchange, int64_t tokens, int64_t* bytes);
+/* Saves a received batch's routing, so that it outlives the lane's next dispatch. */
+moeshmem_status moeshmem_save_routing(moeshmem_exchange exchange, moeshmem_stream stream,
+                                      const moeshmem_batch* batch, moeshmem_routing* routing);
+/* Collective. Releases the lane's batch, and gives one that has only results, ready to combine. */
+moeshmem_status moeshmem_resume(moeshmem_exchange exchange, moeshmem_stream stream,
+                                const moeshmem_routing* routing, int64_t lane,
+                                moeshmem_batch* batch);
+/* Bounds the later kernels of this PE. 0 lifts the bound. */
+moeshmem_status moeshmem_limit_workgroups(moeshmem_exchange exchange, int64_t workgroups);
 
 /* The first error that a finished kernel has reported since the last check. It waits for none. */
 moeshmem_status moeshmem_exchange_check(moeshmem_exchange exchange);

@@ -81,16 +81,17 @@ static void test_batches(moeshmem_pe pe, const moeshmem_pe_info* info) {
 
   REFUSED(moeshmem_dispatch(ex, stream, &tokens, &batch), MOESHMEM_INVALID, "Rows");
   moeshmem_exchange_wait(ex, stream);
-  REFUSED(moeshmem_combine(ex, stream, &batch, &out), MOESHMEM_OUT_OF_ORDER, "batch");
+  REFUSED(moeshmem_combine(ex, stream, &batch, NULL, &out), MOESHMEM_OUT_OF_ORDER, "batch");
   tokens.rows = zeros;
   WORKS(moeshmem_dispatch(other, stream, &tokens, &foreign));
   WORKS(moeshmem_dispatch(ex, stream, &tokens, &stale));
-  REFUSED(moeshmem_combine(ex, stream, &foreign, &out), MOESHMEM_OUT_OF_ORDER, "this exchange");
+  REFUSED(moeshmem_combine(ex, stream, &foreign, NULL, &out), MOESHMEM_OUT_OF_ORDER,
+          "this exchange");
   WORKS(moeshmem_dispatch(ex, stream, &tokens, &batch));
-  REFUSED(moeshmem_combine(ex, stream, &stale, &out), MOESHMEM_OUT_OF_ORDER, "released");
-  REFUSED(moeshmem_combine(ex, stream, &batch, &out), MOESHMEM_INVALID, "output");
+  REFUSED(moeshmem_combine(ex, stream, &stale, NULL, &out), MOESHMEM_OUT_OF_ORDER, "released");
+  REFUSED(moeshmem_combine(ex, stream, &batch, NULL, &out), MOESHMEM_INVALID, "output");
   out.rows = zeros;
-  WORKS(moeshmem_combine(ex, stream, &batch, &out));
+  WORKS(moeshmem_combine(ex, stream, &batch, NULL, &out));
   WORKS(moeshmem_exchange_wait(ex, stream));
 
   WORKS(moeshmem_exchange_close(ex));

@@ -1,0 +1,86 @@
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+)
+
+// A batch's id holds its exchange, its lane and its number on the lane.
+const numberBits, laneBits = 40, 6
+
+// remembered is how many of a lane's batches can be named. Whether one is stale is for the exchange
+// to say: one that was captured in a graph stays good after later dispatches.
+const remembered = 256
+
+// lane keeps the Go batches behind the ids, and has its calls come one at a time.
+type lane struct {
+	mu      sync.Mutex
+	next    uint64
+	batches [remembered]*named
+}
+
+type named struct {
+	dispatch.Batch
+	id     uint64
+	tokens C.int64_t
+	// sent is the batch as its latest combine sent it, for the receive.
+	sent dispatch.Batch
+}
+
+// begin makes a lane's next batch, and describes it to the caller.
+func (ex *exchange) begin(handle C.moeshmem_exchange, number, tokens C.int64_t, to *C.moeshmem_batch, call func() (dispatch.Batch, error)) error {
+	theirs, err := bytesOf("batch", to)
+	if err != nil {
+		return err
+	}
+	clear(theirs[sizeField:])
+	if number < 0 || int(number) >= len(ex.lanes) {
+		return fmt.Errorf("moeshmem: lane is %d: use 0 to %d, or give the exchange more lanes", number, len(ex.lanes)-1)
+	}
+	l := &ex.lanes[number]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b, err := call()
+	if err != nil {
+		return err
+	}
+	l.next++
+	slot := &l.batches[l.next%remembered]
+	if *slot == nil {
+		*slot = new(named)
+	}
+	id := (uint64(handle.id)<<laneBits|uint64(number))<<numberBits | l.next%(1<<numberBits)
+	**slot = named{Batch: b, id: id, tokens: tokens, sent: b}
+	write(theirs, &C.moeshmem_batch{
+		id: C.uint64_t(id), capacity: C.int64_t(b.Capacity), expert_rows: C.int64_t(b.ExpertRows),
+		rows: pointer(b.Rows), row_stride: C.int64_t(b.RowStride), results: pointer(b.Results),
+		scales: pointer(b.Scales), scale_stride: C.int64_t(b.ScaleStride), scale_column_stride: C.int64_t(b.ScaleColumnStride),
+		ids: (*C.int32_t)(pointer(b.IDs)), weights: (*C.float)(pointer(b.Weights)),
+		counts: (*C.int32_t)(pointer(b.Counts)), offsets: (*C.int32_t)(pointer(b.Offsets)),
+		sources: (*C.int32_t)(pointer(b.Sources)), source_counts: (*C.int32_t)(pointer(b.SourceCounts)),
+	})
+	return nil
+}
+
+func onBatch(handle C.moeshmem_exchange, from *C.moeshmem_batch, call func(ex *exchange, batch *named) error) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		if _, err := bytesOf("batch", from); err != nil {
+			return err
+		}
+		id := uint64(from.id)
+		if number := int(id >> numberBits % (1 << laneBits)); number < len(ex.lanes) {
+			l := &ex.lanes[number]
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			if batch := l.batches[id%remembered]; batch != nil && batch.id == id {
+				return call(ex, batch)
+			}
+		}
+		return fmt.Errorf("%w: the batch is not from a recent, successful dispatch of this exchange", dispatch.ErrOutOfOrder)
+	})
+}

@@ -1,0 +1,133 @@
+"""Checks the tensors of dispatch and combine, and puts their addresses in the C structures."""
+
+import ctypes
+from typing import Any
+
+import torch
+
+from . import _abi
+from ._tensors import address
+from .batch import Batch, Routing
+from .config import Config
+from .errors import ArgumentError
+
+Tensor = torch.Tensor | None
+
+_BF16 = (torch.bfloat16,)
+_FP32 = (torch.float32,)
+_INT32 = (torch.int32,)
+_IDS = (torch.int64, torch.int32)
+_MASKS = (torch.bool, torch.uint8)
+
+
+def _rows_in(tensor: object) -> int | None:
+    return tensor.size(0) if isinstance(tensor, torch.Tensor) and tensor.dim() else None
+
+
+def raw_batch(batch: Batch) -> Any:
+    if not isinstance(batch, Batch):
+        raise ArgumentError(f"batch is {type(batch).__name__}: give what a dispatch returned")
+    return batch._raw
+
+
+class Arguments:
+    def __init__(self, config: Config, device: torch.device, pes: int, local_experts: int) -> None:
+        self._config, self._device, self._pes, self._local = config, device, pes, local_experts
+
+    def _optional(
+        self, name: str, tensor: Tensor, dtypes: tuple[torch.dtype, ...], *shape: int | None
+    ) -> int:
+        return 0 if tensor is None else address(name, tensor, self._device, dtypes, shape)
+
+    def _bytes(self, name: str, tensor: Any, count: int | None, row_bytes: int) -> int:
+        start = address(name, tensor, self._device, None, (count, None))
+        if (found := tensor.size(1) * tensor.element_size()) != row_bytes:
+            raise ArgumentError(f"{name} has {found} bytes in a row: give {row_bytes}")
+        return start
+
+    def routing(self, routing: Routing) -> Any:
+        if not isinstance(routing, Routing):
+            raise ArgumentError(f"routing is {type(routing).__name__}: give save_routing's")
+        address("routing", routing._memory, self._device, None, None)
+        return routing._raw
+
+    def tokens(
+        self,
+        rows: torch.Tensor,
+        ids: Tensor,
+        weights: Tensor,
+        scales: Tensor,
+        lane: int,
+        mask: Tensor,
+        routing: Routing | None,
+        replicas: Tensor,
+        load: Tensor,
+    ) -> Any:
+        config, device, count = self._config, self._device, _rows_in(rows)
+        if config.row_bytes:
+            start = self._bytes("rows", rows, count, config.row_bytes)
+        else:
+            start = address("rows", rows, device, _BF16, (count, config.hidden))
+        tokens = _abi.Tokens(_abi.Tokens.SIZE, count, lane, start)
+        if scales is not None or config.scale_bytes:
+            tokens.scales = self._bytes("scales", scales, count, config.scale_bytes)
+        if ids is not None or (mask is None and routing is None):
+            tokens.ids = address("ids", ids, device, _IDS, (count, config.top_k))
+            tokens.wide_ids = ids is not None and ids.dtype is torch.int64
+        if weights is not None:
+            tokens.weights = address("weights", weights, device, _FP32, (count, config.top_k))
+        if mask is not None:
+            tokens.mask = address("mask", mask, device, _MASKS, (count, self._pes))
+        if routing is not None:
+            tokens.routing = ctypes.addressof(self.routing(routing))
+        if replicas is not None:
+            tokens.replicas = address("replicas", replicas, device, _INT32, (None, None))
+            tokens.logical_experts, tokens.replica_width = replicas.shape
+        if load is not None:
+            tokens.load = address("load", load, device, _INT32, (self._local,))
+        return tokens
+
+    def destination(
+        self,
+        batch: Batch,
+        rows: Tensor,
+        scales: Tensor,
+        ids: Tensor,
+        weights: Tensor,
+        sources: Tensor,
+    ) -> Any:
+        raw, count, top_k = raw_batch(batch), _rows_in(rows), self._config.top_k
+        start = self._bytes("rows", rows, count, raw.row_stride)
+        return _abi.Destination(
+            _abi.Destination.SIZE,
+            count,
+            start,
+            0 if scales is None else self._bytes("scales", scales, count, raw.scale_stride),
+            self._optional("ids", ids, _INT32, count, top_k),
+            self._optional("weights", weights, _FP32, count, top_k),
+            self._optional("sources", sources, _INT32, count),
+        )
+
+    def results(self, batch: Batch, results: Tensor, weights: Tensor) -> Any:
+        if results is None and weights is None:
+            return None
+        config, count = self._config, _rows_in(weights if results is None else results)
+        shape = (count, config.hidden)
+        if config.layout == "masked":
+            shape = (self._local, batch._raw.expert_rows, config.hidden)  # type: ignore[assignment]
+            count = self._local * batch._raw.expert_rows
+        start = self._optional("results", results, _BF16, *shape)
+        weights_at = self._optional("result_weights", weights, _FP32, count, config.top_k)
+        if results is not None and not start:
+            # An empty tensor has no address, and NULL would mean the batch's own results.
+            start = batch._raw.results
+        return _abi.Results(_abi.Results.SIZE, count, start, weights is not None, weights_at)
+
+    def output(self, batch: Batch, out: Tensor, weights: Tensor, sums: Tensor) -> Any:
+        config, tokens = self._config, batch.tokens
+        start = address("out", out, self._device, _BF16, (tokens, config.hidden))
+        output = _abi.Output(_abi.Output.SIZE, start)
+        if weights is not None or sums is not None:
+            output.weights = self._optional("weights", weights, _FP32, tokens, config.top_k)
+            output.weight_sums = self._optional("weight_sums", sums, _FP32, tokens, config.top_k)
+        return output
