@@ -1,0 +1,30 @@
+"""Takes the name `deep_ep`, when asked."""
+
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+ALIAS_FOLDER = Path(__file__).resolve().parent / "alias"
+
+
+def _find_real() -> str | None:
+    folders = [folder for folder in sys.path if Path(folder).resolve() != ALIAS_FOLDER]
+    for finder in sys.meta_path:
+        spec = finder.find_spec("deep_ep", folders if finder is PathFinder else None)
+        if spec and spec.origin:
+            return spec.origin
+    return None
+
+
+def install(*, replace: bool = False) -> None:
+    """Makes `import deep_ep` give this package, in this process.
+
+    If DeepEP itself is installed that is an ImportError, unless `replace` is set.
+    """
+    if not replace and (real := _find_real()):
+        raise ImportError(
+            f"moeshmem will not hide the DeepEP at {real}: uninstall that, or set"
+            " MOESHMEM_REPLACE_DEEP_EP=1 (replace=True in a call of install)"
+        )
+    for part in "", ".buffer", ".utils":
+        sys.modules["deep_ep" + part] = sys.modules["moeshmem.deep_ep" + part]

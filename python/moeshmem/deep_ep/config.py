@@ -1,0 +1,46 @@
+"""DeepEP's tuning knobs."""
+
+import dataclasses
+
+from ..config import Config as Shape
+from ..errors import ArgumentError
+
+MOST_TOKENS = 16384
+MOST_CHOICES = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    """`num_sms` bounds each kernel. The rest size DeepEP's queues, and here only the size hint."""
+
+    num_sms: int = 20
+    num_max_nvl_chunked_send_tokens: int = 6
+    num_max_nvl_chunked_recv_tokens: int = 256
+    num_max_rdma_chunked_send_tokens: int = 6
+    num_max_rdma_chunked_recv_tokens: int = 256
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, int) or value < 1:
+                raise ArgumentError(f"{name} is {value!r}: give a positive integer")
+
+    def get_nvl_buffer_size_hint(self, hidden_bytes: int, num_ranks: int) -> int:
+        """Room for as many tokens from each rank, in one round, as DeepEP's queues would hold."""
+        tokens = max(1, self.num_sms // 2) * self.num_max_nvl_chunked_recv_tokens
+        shape = Shape(
+            hidden=round_up(hidden_bytes, 16) // 2,
+            experts=MOST_CHOICES,
+            top_k=MOST_CHOICES,
+            max_tokens=min(tokens, MOST_TOKENS),
+            layout="compact",
+            sources=True,
+        )
+        return shape.heap_bytes(num_ranks)
+
+    def get_rdma_buffer_size_hint(self, hidden_bytes: int, num_ranks: int) -> int:
+        """Normal mode needs none on one machine."""
+        return 0
+
+
+def round_up(value: int, unit: int) -> int:
+    return -(-value // unit) * unit
