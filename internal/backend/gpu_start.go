@@ -1,7 +1,9 @@
 package backend
 
 import (
+	"context"
 	"errors"
+	"sync"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/hip"
@@ -21,8 +23,9 @@ type Program struct {
 	// Sharers counts the PEs of the job on this GPU, and Locals those in this process.
 	Sharers, Locals int
 
-	engine   *sdma.Process         // nil on AMD, and unless some link uses packets
-	hardware map[int][]*rocm.Queue // by PE and then peer
+	engine     *sdma.Process         // nil on AMD, and unless some link uses packets
+	hardware   map[int][]*rocm.Queue // by PE and then peer
+	stopEngine func() error
 }
 
 func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error {
@@ -31,7 +34,7 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 	defer n.onClose(func() (err error) {
 		for _, program := range programs {
 			if program.engine != nil {
-				err = errors.Join(err, program.engine.Close())
+				err = errors.Join(err, program.stopEngine())
 			}
 		}
 		return err
@@ -112,6 +115,8 @@ func (n *Node) startEngine(p *Program, members []member) (err error) {
 	if p.engine, err = sdma.StartProcess(p.Device, n.Abort); err != nil {
 		return err
 	}
+	p.stopEngine = sync.OnceValue(p.engine.Close)
+	context.AfterFunc(n.starting, func() { _ = p.stopEngine() }) // which ends the wait for its answer
 	for _, m := range members {
 		base := hip.Ptr(m.heap.Device)
 		if m.file != nil {

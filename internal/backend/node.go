@@ -27,6 +27,9 @@ type Node struct {
 	// WhyNoQueues is set if links that were to use packets use stores.
 	WhyNoQueues string
 
+	// starting ends if Open is cancelled, and never once it has returned.
+	starting context.Context
+
 	control *control
 	cause   atomic.Pointer[error]
 	// meetings shows Go's race detector the order that a collective makes: it
@@ -58,8 +61,13 @@ type member struct {
 
 // Open starts every PE in this process or, given a process, just its own.
 func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error) {
-	n := &Node{}
+	starting, interrupt := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, interrupt)()
+	n := &Node{starting: starting}
 	defer func() {
+		if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
+			err = fmt.Errorf("%w: %w (%w)", ErrAborted, cause, err)
+		}
 		if err != nil {
 			err = errors.Join(err, n.Close())
 		}

@@ -50,7 +50,7 @@ type hsaQueue struct {
 // hsaSignal is the start of amd_signal_t.
 type hsaSignal struct {
 	kind     int64
-	doorbell uint64
+	doorbell unsafe.Pointer
 }
 
 // hsaQueueRequest is hsa_amd_queue_create_desc_t.
@@ -144,22 +144,22 @@ func (h hsa) newSDMAQueue(agent uintptr, e engine) (*Queue, error) {
 	return q, nil
 }
 
-// doorbellPage finds where ROCr has mapped a GPU's doorbells, by way of a compute
+// findDoorbells finds where ROCr has mapped a GPU's doorbells, by way of a compute
 // queue's. The mapping is aligned to its size, reaches the GPU, and outlives the queue.
-func (h hsa) doorbellPage(agent uintptr) (uint64, error) {
+func (h hsa) findDoorbells(agent uintptr) (*doorbellPage, error) {
 	const multiProducer, unknownSegment = 0, 0xFFFFFFFF
 	packets, err := h.agentNumber(agent, agentLeastPackets)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	var queue *hsaQueue
 	if err := h.call("hsa_queue_create", agent, uintptr(packets), multiProducer, 0, 0,
 		unknownSegment, unknownSegment, uintptr(unsafe.Pointer(&queue))); err != nil {
-		return 0, err
+		return nil, err
 	}
 	signal := *queue.signal
-	if signal.kind != doorbellSignal || signal.doorbell == 0 {
-		err = errors.New("a tool such as a profiler hides ROCr's doorbells: run without it")
+	if signal.kind != doorbellSignal || signal.doorbell == nil {
+		return nil, errors.Join(errors.New("a tool such as a profiler hides ROCr's doorbells: run without it"), h.destroy(queue))
 	}
-	return signal.doorbell &^ (doorbellPageBytes - 1), errors.Join(err, h.destroy(queue))
+	return (*doorbellPage)(unsafe.Add(signal.doorbell, -int(uintptr(signal.doorbell)%doorbellPageBytes))), h.destroy(queue)
 }

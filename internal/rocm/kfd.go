@@ -45,6 +45,8 @@ const (
 	memoryWritable     = 1 << 31
 )
 
+type doorbellPage [doorbellPageBytes / 8]uint64
+
 type versionArgs struct{ major, minor uint32 }
 
 type createQueueArgs struct {
@@ -153,7 +155,7 @@ func (k *kfd) allocate(q *Queue, gpu uint32, bytes int, place uint32) (uint64, e
 }
 
 // newSDMAQueue makes a queue whose ring is in the GPU's own memory, beside the kernel that fills it.
-func (k *kfd) newSDMAQueue(gpu uint32, doorbells uint64, e engine) (_ *Queue, err error) {
+func (k *kfd) newSDMAQueue(gpu uint32, doorbells *doorbellPage, e engine) (_ *Queue, err error) {
 	const wholeEngine, normalPriority, cacheLine = 100, 7, 128
 	q := &Queue{Route: "KFD ioctls"}
 	defer func() {
@@ -181,6 +183,9 @@ func (k *kfd) newSDMAQueue(gpu uint32, doorbells uint64, e engine) (_ *Queue, er
 		return nil, err
 	}
 	q.undo = append(q.undo, func() error { return ioctl(k, "DESTROY_QUEUE", destroyQueue, &destroyQueueArgs{id: args.id}) })
-	q.Doorbell = doorbells + args.doorbellOffset%doorbellPageBytes
+	// The doorbell may have been an earlier queue's.
+	doorbell := &doorbells[args.doorbellOffset%doorbellPageBytes/8]
+	*doorbell = 0
+	q.Doorbell = uint64(uintptr(unsafe.Pointer(doorbell)))
 	return q, nil
 }

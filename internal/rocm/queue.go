@@ -17,7 +17,7 @@ type GPU struct {
 
 	hsa       hsa
 	agent     uintptr
-	doorbells func() (uint64, error)
+	doorbells func() (*doorbellPage, error)
 }
 
 // Find returns the GPU that holds some memory from HIP. Ordinals would not do,
@@ -36,7 +36,7 @@ func Find(address uint64) (g *GPU, err error) {
 	if g.Topology, err = readTopology(topologyPath, g.ID); err != nil {
 		return nil, err
 	}
-	g.doorbells = sync.OnceValues(func() (uint64, error) { return g.hsa.doorbellPage(g.agent) })
+	g.doorbells = sync.OnceValues(func() (*doorbellPage, error) { return g.hsa.findDoorbells(g.agent) })
 	return g, nil
 }
 

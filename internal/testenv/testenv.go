@@ -155,7 +155,13 @@ func Same[T comparable](t require.TestingT, want, got []T, what string, args ...
 
 // EnginePID returns the process id of this process's only engine.
 func EnginePID(t *testing.T) int {
-	var found []int
+	found := EnginePIDs(t)
+	require.Len(t, found, 1, "engine processes")
+	return found[0]
+}
+
+// EnginePIDs returns the process ids of this process's engines.
+func EnginePIDs(t *testing.T) (found []int) {
 	for _, path := range Must(filepath.Glob("/proc/[0-9]*/status"))(t) {
 		status, _ := os.ReadFile(path)
 		name, _ := os.ReadFile(filepath.Dir(path) + "/cmdline")
@@ -163,8 +169,7 @@ func EnginePID(t *testing.T) int {
 			found = append(found, Must(strconv.Atoi(filepath.Base(filepath.Dir(path))))(t))
 		}
 	}
-	require.Len(t, found, 1, "engine processes")
-	return found[0]
+	return found
 }
 
 // StopEngine freezes this process's engine until resume is called.
