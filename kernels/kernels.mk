@@ -13,7 +13,9 @@ DEVICE_FLAGS := -std=c++17 -O3 -Wall -Wextra -Werror -ffp-contract=off -fuse-cui
 	--cuda-device-only -Ikernels/include
 NVIDIA_FLAGS := -x cuda -nocudainc -nocudalib --cuda-gpu-arch=sm_90 --cuda-feature=+ptx80 \
 	-Wno-unknown-cuda-version -S
-AMD_FLAGS    := -x hip -nogpuinc -nogpulib --no-gpu-bundle-output -mcode-object-version=5
+# Past its default limit, the compiler copies a large kernel's arguments to scratch memory.
+AMD_FLAGS    := -x hip -nogpuinc -nogpulib --no-gpu-bundle-output -mcode-object-version=5 \
+	-mllvm -instcombine-max-copied-from-constant-users=100000
 flags         = $(if $(filter %.ptx,$(1)),$(NVIDIA_FLAGS),$(AMD_FLAGS) --offload-arch=$(basename $(1))) $(DEVICE_FLAGS)
 
 # A program's .sha256 file binds each object to the flags and the preprocessed source that

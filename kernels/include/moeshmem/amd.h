@@ -19,7 +19,8 @@ constexpr float kFp8Max = 448.0f;
 MOESHMEM_DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
 MOESHMEM_DEVICE u32 block_id() { return __builtin_amdgcn_workgroup_id_x(); }
 MOESHMEM_DEVICE u32 block_size() { return __builtin_amdgcn_workgroup_size_x(); }
-MOESHMEM_DEVICE u32 grid_size() { return __builtin_amdgcn_grid_size_x() / block_size(); }
+// The first hidden argument. The builtin would read the dispatch packet, in host memory.
+MOESHMEM_DEVICE u32 grid_size() { return *(const u32*)__builtin_amdgcn_implicitarg_ptr(); }
 MOESHMEM_DEVICE void sync_block() {
   // A workgroup-scope release does not wait for global stores, and a later
   // system-scope release by one wave waits only for that wave's.
@@ -84,18 +85,6 @@ MOESHMEM_DEVICE T fetch_add_relaxed(T* at, T value) {
   return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
 }
 template <class T>
-MOESHMEM_DEVICE T fetch_and_relaxed(T* at, T value) {
-  return __atomic_fetch_and(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-MOESHMEM_DEVICE T fetch_or_relaxed(T* at, T value) {
-  return __atomic_fetch_or(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-MOESHMEM_DEVICE T fetch_xor_relaxed(T* at, T value) {
-  return __atomic_fetch_xor(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
 MOESHMEM_DEVICE T swap_relaxed(T* at, T value) {
   return __atomic_exchange_n(at, value, __ATOMIC_RELAXED);
 }
@@ -103,6 +92,27 @@ template <class T>
 MOESHMEM_DEVICE T compare_swap_relaxed(T* at, T expected, T value) {
   __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
   return expected;
+}
+// PCIe carries no atomics but those three, and the word may be in host memory.
+template <class T, class Change>
+MOESHMEM_DEVICE T fetch_change_relaxed(T* at, Change change) {
+  T held = load_relaxed(at);
+  while (!__atomic_compare_exchange_n(at, &held, change(held), true, __ATOMIC_RELAXED,
+                                      __ATOMIC_RELAXED)) {
+  }
+  return held;
+}
+template <class T>
+MOESHMEM_DEVICE T fetch_and_relaxed(T* at, T value) {
+  return fetch_change_relaxed(at, [=](T held) { return held & value; });
+}
+template <class T>
+MOESHMEM_DEVICE T fetch_or_relaxed(T* at, T value) {
+  return fetch_change_relaxed(at, [=](T held) { return held | value; });
+}
+template <class T>
+MOESHMEM_DEVICE T fetch_xor_relaxed(T* at, T value) {
+  return fetch_change_relaxed(at, [=](T held) { return held ^ value; });
 }
 MOESHMEM_DEVICE void store_after_kernels(u64* at, u64 value) { store_release(at, value); }
 MOESHMEM_DEVICE void add_relaxed(u64* at, u64 value) { fetch_add_relaxed(at, value); }

@@ -36,6 +36,13 @@ using Vec16 = u32 __attribute__((ext_vector_type(4)));
 
 namespace moeshmem::gpu {
 
+// Whether rings are read by SDMA hardware, and not by an engine of this library's.
+#ifdef __HIP__
+constexpr bool kHardwareQueues = true;
+#else
+constexpr bool kHardwareQueues = false;
+#endif
+
 template <class T>
 MOESHMEM_DEVICE T min(T a, T b) {
   return a < b ? a : b;
@@ -75,9 +82,15 @@ MOESHMEM_DEVICE u64 shuffle(u64 value, u32 lane) {
 MOESHMEM_DEVICE float shuffle(float value, u32 lane) {
   return __builtin_bit_cast(float, shuffle(__builtin_bit_cast(u32, value), lane));
 }
+// at is in global memory, which AMD reaches more cheaply once it is told so.
 template <class T>
 MOESHMEM_DEVICE T* shuffle(T* at, u32 lane) {
-  return reinterpret_cast<T*>(shuffle(reinterpret_cast<u64>(at), lane));
+  const u64 address = shuffle(reinterpret_cast<u64>(at), lane);
+#ifdef __AMDGCN__
+  return (T*)reinterpret_cast<__attribute__((address_space(1))) T*>(address);
+#else
+  return reinterpret_cast<T*>(address);
+#endif
 }
 
 // Returns total plus the values of the lower lanes, and adds all values to total.

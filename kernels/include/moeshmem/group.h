@@ -22,7 +22,12 @@ MOESHMEM_DEVICE void copy_units(u32 rank, u32 size, u8* dst, const u8* src, Size
     Unit held[kInFlight] = {};
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
-      if (first + i * size < units) held[i] = from[first + i * size];
+      if (gpu::kWave == 64) {
+        // On AMD a condition is a branch, and each load behind one is waited for alone.
+        held[i] = from[gpu::min(first + i * size, units - 1)];
+      } else if (first + i * size < units) {
+        held[i] = from[first + i * size];
+      }
     }
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {

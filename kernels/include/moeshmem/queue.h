@@ -2,6 +2,9 @@
 //
 // A producer reserves slots with one add, waits for room, writes them, waits for
 // its turn, and rings the doorbell. So the doorbell never passes an unwritten slot.
+//
+// AMD promises only that packets before the read pointer have been read. So there a
+// receipt follows them: a packet that stores its own cursor to Queue::drained.
 #pragma once
 
 #include "moeshmem/group.h"
@@ -38,6 +41,7 @@ MOESHMEM_DEVICE Slot add(u64 at, u64 value) {
 // Says whether the engine has finished everything before cursor.
 MOESHMEM_DEVICE bool drained(Queue& queue, u64 cursor) {
   if (gpu::load_acquire(&queue.drained) >= cursor) return true;  // pairs with the store below
+  if (gpu::kHardwareQueues) return false;                        // or with a receipt
   const u64 read = gpu::load_acquire(queue.read_ptr);            // pairs with the engine's store
   if (read < cursor) return false;
   // A race may store an older value, which only costs another read.
@@ -51,33 +55,37 @@ MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
   return !(ctx.packet_links >> pe & 1) || drained(queue, gpu::load_relaxed(&queue.committed));
 }
 
-[[nodiscard]] MOESHMEM_DEVICE bool await(const Context& ctx, u32 pe, u64 cursor) {
-  return spin_until(ctx, [&] { return drained(ctx.local->queues[pe], cursor); });
-}
-
-// Waits for every packet submitted so far.
-[[nodiscard]] MOESHMEM_DEVICE bool drain(const Context& ctx, u32 pe) {
-  return await(ctx, pe, gpu::load_relaxed(&ctx.local->queues[pe].committed));
+// Waits until the ring may be overwritten up to cursor.
+[[nodiscard]] MOESHMEM_DEVICE bool await_read(const Context& ctx, u32 pe, u64 cursor) {
+  return spin_until(ctx, [&] {
+    Queue& queue = ctx.local->queues[pe];
+    // Pairs with the engine's store.
+    return gpu::kHardwareQueues ? gpu::load_acquire(queue.read_ptr) >= cursor
+                                : drained(queue, cursor);
+  });
 }
 
 // Submits slot(0) to slot(count - 1), after all that the caller has written or
 // acquired. Returns the cursor past them, or 0 if a wait ran out.
 template <class Slots>
-[[nodiscard]] MOESHMEM_DEVICE u64 submit(const Context& ctx, u32 pe, u32 count, Slots slot) {
+[[nodiscard]] MOESHMEM_DEVICE u64 submit(const Context& ctx, u32 pe, u32 count, Slots slot,
+                                         bool receipt = true) {
+  const u32 slots = count + (gpu::kHardwareQueues && receipt);
   Queue& queue = ctx.local->queues[pe];
   // These are read beside the reservation, not after it.
   const Queue fixed = queue;
   const u64 committed = gpu::load_relaxed(&queue.committed);
-  const u64 start = gpu::fetch_add_relaxed(&queue.reserved, u64{count} * kSlotBytes);
-  const u64 end = start + count * kSlotBytes;
+  const u64 start = gpu::fetch_add_relaxed(&queue.reserved, u64{slots} * kSlotBytes);
+  const u64 end = start + slots * kSlotBytes;
   // A ring is never filled to the last slot: hardware would take it for empty.
   if (end - fixed.drained >= fixed.ring_bytes &&
-      !await(ctx, pe, end - fixed.ring_bytes + kSlotBytes))
+      !await_read(ctx, pe, end - fixed.ring_bytes + kSlotBytes))
     return 0;
 #pragma unroll 1
-  for (u32 i = 0; i < count; ++i) {
+  for (u32 i = 0; i < slots; ++i) {
     const u64 at = (start + i * kSlotBytes) & (fixed.ring_bytes - 1);
-    const Slot packets = slot(i);
+    const Slot packets =
+        gpu::kHardwareQueues && i == count ? set(address_of(&queue.drained), end) : slot(i);
     reinterpret_cast<Vec16*>(fixed.ring + at)[0] = packets.front;
     reinterpret_cast<Vec16*>(fixed.ring + at)[1] = packets.back;
   }
@@ -94,7 +102,24 @@ template <class Slots>
   return end;
 }
 
+// Waits until the packets before cursor are complete.
+[[nodiscard]] MOESHMEM_DEVICE bool await(const Context& ctx, u32 pe, u64 cursor) {
+  if (gpu::kHardwareQueues && !drained(ctx.local->queues[pe], cursor)) {
+    // Those packets may have gone without a receipt.
+    bool asked = true;
+    gpu::one_lane_at_a_time([&] { asked = submit(ctx, pe, 0, [](u32) { return Slot{}; }); });
+    if (!asked) return false;
+  }
+  return spin_until(ctx, [&] { return drained(ctx.local->queues[pe], cursor); });
+}
+
+// Waits for every packet submitted so far.
+[[nodiscard]] MOESHMEM_DEVICE bool drain(const Context& ctx, u32 pe) {
+  return await(ctx, pe, gpu::load_relaxed(&ctx.local->queues[pe].committed));
+}
+
 // Submits a copy of at least one byte, and then the slot behind it if there is one.
+// A bare copy saves the engine a receipt, as a signal or a wait brings one later.
 [[nodiscard]] MOESHMEM_DEVICE u64 submit_copy(const Context& ctx, u32 pe, u8* dst, const u8* src,
                                               u64 bytes, bool followed = false, Slot behind = {}) {
   constexpr u64 kMostPerBatch = 32 * u64{kMaxCopyBytes};
@@ -102,12 +127,14 @@ template <class Slots>
   for (u64 done = 0; done < bytes; done += kMostPerBatch) {
     const u64 batch = gpu::min(bytes - done, kMostPerBatch);
     const u32 copies = (static_cast<u32>(batch) + kMaxCopyBytes - 1) / kMaxCopyBytes;
-    cursor = submit(ctx, pe, copies + (followed && done + batch == bytes), [&](u32 i) {
+    const bool last = followed && done + batch == bytes;
+    const auto slot = [&](u32 i) {
       const u64 at = done + u64{i} * kMaxCopyBytes;
       const u32 length = gpu::min<u64>(bytes - at, kMaxCopyBytes);
       const Slot packet = copy(address_of(dst) + at, address_of(src) + at, length);
       return i < copies ? packet : Slot{behind.front, behind.back};
-    });
+    };
+    cursor = submit(ctx, pe, copies + last, slot, last);
     if (!cursor) break;
     gpu::add_relaxed(&ctx.local->traffic[pe].packets, copies);
     gpu::add_relaxed(&ctx.local->traffic[pe].packet_bytes, batch);
@@ -156,7 +183,8 @@ template <class Group, class Fill>
   u64 cursor = 0;
   if (group.leads()) {
     StagingSlot& slot = ctx.local->slots[turn % kStagingSlots];
-    slot.cursor = cursor = submit_copy(ctx, pe, dst, buffer, bytes);
+    // On hardware NOPs follow, for their receipt: the next borrower will want one.
+    slot.cursor = cursor = submit_copy(ctx, pe, dst, buffer, bytes, gpu::kHardwareQueues);
     slot.pe = pe;
     gpu::store_release(&slot.turn, turn / kStagingSlots + 1);
   }
