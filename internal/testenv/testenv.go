@@ -17,7 +17,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -28,15 +27,20 @@ type Target struct {
 	Config shmem.Config
 	// Packets says that long puts to other PEs become packets.
 	Packets bool
+
+	engineProcess bool
 }
 
-// The targets. All PEs share GPU 0, so that a test takes the same paths on every machine.
+// The targets. Each spreads a device heap's PEs over the GPUs where they are fully
+// linked. Either way, a test takes the same paths on every machine.
 var (
-	CPU       = Target{"cpu", shmem.Config{Backend: shmem.CPU}, true}
-	CPUStores = Target{"cpu-stores", shmem.Config{Backend: shmem.CPU, SDMA: shmem.SDMAOff}, false}
-	GPU       = Target{"gpu", shmem.Config{Backend: shmem.GPU, Devices: []int{0}}, false}
-	GPUHost   = Target{"gpu-host", shmem.Config{Backend: shmem.GPU, Devices: []int{0}, Heap: shmem.HostHeap}, true}
-	GPUAlways = Target{"gpu-always", shmem.Config{Backend: shmem.GPU, Devices: []int{0}, SDMA: shmem.SDMAAlways}, true}
+	CPU       = Target{Name: "cpu", Config: shmem.Config{Backend: shmem.CPU}, Packets: true}
+	CPUStores = Target{Name: "cpu-stores", Config: shmem.Config{Backend: shmem.CPU, SDMA: shmem.SDMAOff}}
+	GPU       = Target{Name: "gpu", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}}}
+	GPUHost   = Target{Name: "gpu-host", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}, Heap: shmem.HostHeap}, Packets: true}
+	GPUAlways = Target{Name: "gpu-always", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}, SDMA: shmem.SDMAAlways}, Packets: true}
+	// GPUEngine is GPUHost for tests that stop, kill or watch the engine process.
+	GPUEngine = Target{Name: GPUHost.Name, Config: GPUHost.Config, Packets: true, engineProcess: true}
 
 	All  = []Target{CPU, CPUStores, GPU, GPUHost, GPUAlways}
 	GPUs = All[2:]
@@ -47,22 +51,11 @@ func Each(t *testing.T, targets []Target, test func(t *testing.T, target Target)
 	for _, target := range targets {
 		t.Run(target.Name, func(t *testing.T) {
 			if target.Config.Backend == shmem.GPU {
-				if _, err := hip.Devices(); err != nil {
-					t.Skip(err)
-				}
+				target = target.onThisMachine(t)
 			}
 			test(t, target)
 		})
 	}
-}
-
-// Emulated says that the GPU is made of host threads, so big cases would take minutes.
-func (target Target) Emulated() bool {
-	if target.Config.Backend != shmem.GPU {
-		return false
-	}
-	devices, err := hip.Devices()
-	return err == nil && devices[0].Name == "host threads"
 }
 
 // With returns the target's configuration for a number of PEs.
@@ -74,6 +67,9 @@ func (target Target) With(pes int) shmem.Config {
 	}
 	if config.Timeout == 0 {
 		config.Timeout = 20 * time.Second
+		if target.Interpreted() {
+			config.Timeout = 10 * time.Minute
+		}
 	}
 	return config
 }
@@ -81,6 +77,9 @@ func (target Target) With(pes int) shmem.Config {
 // Run runs body on PEs that are goroutines. One that fails aborts the others.
 func (target Target) Run(t *testing.T, pes int, body func(pe *shmem.PE)) {
 	t.Helper()
+	if target.Interpreted() && target.With(pes).Timeout < time.Minute {
+		t.Skip("needs a GPU with a clock: under rocjitsu a kernel's deadline never passes")
+	}
 	require.NoError(t, shmem.Run(t.Context(), target.With(pes), func(pe *shmem.PE) error {
 		body(pe)
 		return nil
