@@ -18,13 +18,15 @@ import (
 	"github.com/moeshmem/moeshmem/internal/cli"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/shmem"
+	"github.com/moeshmem/moeshmem/shmem/collective"
 )
 
 // benchmark is one subcommand.
 type benchmark struct {
 	about string
-	// pair says that it runs between PEs 0 and 1, on -sizes.
-	pair  bool
+	// pair says that it runs between PEs 0 and 1.
+	pair bool
+	// sizes is the default of -sizes, if it takes that flag.
 	sizes string
 	run   func(j *job) error
 }
@@ -38,19 +40,29 @@ var benchmarks = map[string]benchmark{
 	"dispatch": {"a dispatch of -tokens on every PE, beside its floor", false, "", timeDispatch},
 	"combine":  {"a combine of -tokens on every PE, beside its floor", false, "", timeCombine},
 	"peers":    {"dispatch and combine beside other libraries", false, "", timeForPeers},
+
+	"allreduce":     {"an all-reduce, beside a ring and Open MPI", false, collectiveSizes, timeCollective},
+	"allgather":     {"an all-gather, by packets and by stores", false, collectiveSizes, timeCollective},
+	"reducescatter": {"a reduce-scatter", false, collectiveSizes, timeCollective},
+	"alltoall":      {"an all-to-all, by packets and by stores", false, collectiveSizes, timeCollective},
+	"transpose":     {"a matrix transpose: fused through Ptr, by puts and by all-to-all", false, "1MiB,16MiB", timeTranspose},
 }
+
+const collectiveSizes = "4KiB,64KiB,1MiB,16MiB"
 
 // options are a run's checked flags.
 type options struct {
 	*cli.Setup
-	name           string
-	sizes          []int64
-	tokens         []int
-	warmup, rounds int
-	seed           uint64
-	quantized      bool
-	json           bool
-	peers          map[string]*string
+	name                  string
+	sizes                 []int64
+	tokens                []int
+	warmup, rounds        int
+	seed                  uint64
+	quantized             bool
+	json                  bool
+	element               collective.Type
+	private, lowPrecision bool
+	peers                 map[string]*string
 }
 
 func main() {
@@ -65,6 +77,12 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	report := &report{out: out, json: o.json}
 	if o.name == "peers" {
 		if report.peers, err = runPeers(ctx, o); err != nil {
+			return err
+		}
+	}
+	if mpi := *o.peers["mpi"]; o.name == "allreduce" && mpi != "" {
+		sizes := strings.Trim(fmt.Sprint(o.sizes), "[]")
+		if report.peers, err = runPeer(ctx, "mpi", fmt.Sprintf("%s %d %s", mpi, o.Config.PEs, sizes)); err != nil {
 			return err
 		}
 	}
@@ -89,7 +107,7 @@ func usage() string {
 	var text strings.Builder
 	text.WriteString("usage: bench NAME [flags]\n\n")
 	for _, name := range slices.Sorted(maps.Keys(benchmarks)) {
-		fmt.Fprintf(&text, "  %-9s %s\n", name, benchmarks[name].about)
+		fmt.Fprintf(&text, "  %-14s %s\n", name, benchmarks[name].about)
 	}
 	return text.String()
 }
@@ -108,8 +126,11 @@ func parse(args []string) (o *options, err error) {
 	set.IntVar(&o.warmup, "warmup", 10, "untimed rounds")
 	set.IntVar(&o.rounds, "rounds", 100, "rounds in each timed sample")
 	set.BoolVar(&o.quantized, "quantized", false, "rows come quantised to FP8, with their scales")
+	element := set.String("type", "fp32", "a collective's elements: `fp32|bf16|fp16`")
+	set.BoolVar(&o.private, "private", false, "a collective's buffers lie outside the heap")
+	set.BoolVar(&o.lowPrecision, "low-precision", false, "also time a collective with low precision on")
 	for _, peer := range []string{"flashinfer", "deepep", "mpi"} {
-		o.peers[peer] = set.String(peer, "", "for peers: the `command` that runs bench/peers/"+peer)
+		o.peers[peer] = set.String(peer, "", "for peers, and -mpi for allreduce: the `command` that runs bench/peers/"+peer)
 	}
 	if err := flags.Parse(args, usage()); err != nil {
 		return nil, err
@@ -124,11 +145,18 @@ func parse(args []string) (o *options, err error) {
 		return nil, err
 	}
 	o.seed, o.json = flags.Seed, flags.JSON
-	if b.pair {
+	if b.sizes != "" {
 		o.sizes, err = list("-sizes", *sizes, size.Parse, 1<<36)
-		err = cmp.Or(err, cli.InRange("-pes", o.Config.PEs, 2, shmem.MaxPEs))
 	} else {
 		o.tokens, err = list("-tokens", *tokens, strconv.Atoi, cli.MaxTokens)
+	}
+	if b.pair {
+		err = cmp.Or(err, cli.InRange("-pes", o.Config.PEs, 2, shmem.MaxPEs))
+	}
+	typeName, typeErr := cli.OneOf("-type", *element, "fp32", "bf16", "fp16")
+	o.element, err = map[string]collective.Type{"fp32": collective.Float32, "bf16": collective.BFloat16, "fp16": collective.Float16}[typeName], cmp.Or(err, typeErr)
+	if o.name == "allreduce" && *o.peers["mpi"] != "" && (o.Config.Procs || cli.Launched() || typeName != "fp32") {
+		err = cli.Usagef("beside -mpi, PEs are goroutines and elements FP32: leave out -procs, -type and any launcher")
 	}
 	if o.name == "peers" && (o.Config.Procs || cli.Launched() || o.Trace != nil) {
 		err = cli.Usagef("peers runs its PEs as goroutines, on uniform routing: leave out -procs, -trace and any launcher")
@@ -150,8 +178,10 @@ func list[T int | int64](name, text string, parse func(string) (T, error), most 
 // heapBytes is enough for the largest case, and for the copy that measures the floor.
 func (o *options) heapBytes() (int64, error) {
 	const bookkeeping = 1 << 20
-	if len(o.sizes) > 0 {
+	if benchmarks[o.name].pair {
 		return slices.Max(o.sizes) + bookkeeping, nil
+	} else if len(o.sizes) > 0 {
+		return o.collectiveHeapBytes(), nil
 	}
 	most := int64(linkCopyBytes)
 	for _, config := range o.exchanges() {

@@ -141,6 +141,19 @@ func (c *Communicator) Rank() int { return c.rank }
 // Size returns the number of members.
 func (c *Communicator) Size() int { return c.config.Team.Size }
 
+// Algorithm names how the last call was carried out: flat, direct, sdma, staged or fp8; or for
+// an all-reduce flat, tree, tree-staged or tree-fp8.
+func (c *Communicator) Algorithm() string {
+	switch last := &c.call; {
+	case last.direct.packets != 0:
+		return "sdma"
+	case last.kind == allReduce:
+		return name(last.algorithm, "", "flat", "tree-staged", "tree", "tree-fp8")
+	default:
+		return name(last.algorithm, "", "flat", "staged", "direct", "fp8")
+	}
+}
+
 // Err returns the first error that a kernel has reported since the last call of Err or Wait.
 // It waits for nothing, so it covers only the kernels that have finished.
 func (c *Communicator) Err() error {

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"embed"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/objects"
+	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+//go:embed objects/*.ptx objects/*.co
+var compiled embed.FS
+
+// baselines are the kernels of src/baseline.cpp, or nothing on the CPU.
+type baselines struct {
+	*job
+	module *hip.Module
+	calls  map[string]*hip.Call[abi.BaselineArgs]
+	// units is this PE's share of its GPU's multiprocessors.
+	units int
+}
+
+// loadBaselines is collective, as loading waits for other PEs' kernels.
+func (j *job) loadBaselines() (b *baselines, err error) {
+	b = &baselines{job: j, calls: map[string]*hip.Call[abi.BaselineArgs]{}}
+	gpu, onGPU := backend.Of(j.pe).(*backend.GPU)
+	if !onGPU {
+		return b, nil
+	}
+	b.units = max(1, gpu.Device.Units/gpu.Sharers)
+	image, err := objects.For(compiled, "baseline", gpu.Device.Arch)
+	if err = cmp.Or(err, j.pe.Barrier()); err == nil {
+		b.module, err = gpu.Device.Load(image)
+	}
+	for name, threads := range map[string]int{"ring": j.kernels.Threads, "transpose": abi.BaselineThreads, "place": abi.BaselineThreads} {
+		var kernel hip.Kernel
+		if err == nil {
+			kernel, err = b.module.Kernel("baseline_"+name, threads, 0)
+		}
+		call := hip.NewCall[abi.BaselineArgs](kernel)
+		call.Args.Context, b.calls[name] = gpu.Context, &call
+	}
+	return b, cmp.Or(err, j.pe.Barrier())
+}
+
+func (b *baselines) launch(name string, workgroups int, args abi.BaselineArgs) error {
+	call := b.calls[name]
+	args.Context = call.Args.Context
+	*call.Args = args
+	return call.Launch(b.pe.Stream(), workgroups)
+}
+
+func (b *baselines) close() error {
+	if b.module == nil {
+		return nil
+	}
+	return cmp.Or(b.pe.Barrier(), b.module.Close(), b.pe.Barrier())
+}
+
+// ring is an all-reduce of FP32 in 2(PEs - 1) steps, each a put to the next PE and a signal.
+type ring struct {
+	*baselines
+	inbox, flags shmem.Buffer
+	steps        uint64 // that the CPU has taken
+}
+
+func (b *baselines) newRing(mostBytes int64) (r *ring, err error) {
+	r = &ring{baselines: b}
+	if r.inbox, err = b.pe.Malloc(mostBytes); err == nil {
+		r.flags, err = b.pe.Calloc(16 * abi.MaxCollectiveWorkgroups)
+	}
+	return r, err
+}
+
+// allReduce takes a symmetric dst, of a multiple of 16 bytes for each PE.
+func (r *ring) allReduce(dst, src shmem.Buffer) error {
+	pes := r.pe.Size()
+	each := src.Len() / int64(pes)
+	if r.module != nil {
+		workgroups := min(cmp.Or(r.Exchange.Workgroups, 32), r.units, int(each/16)/r.kernels.Threads+1)
+		return r.launch("ring", workgroups, abi.BaselineArgs{
+			Dst: probe.At(dst), Src: probe.At(src), Inbox: probe.At(r.inbox), Flags: probe.At(r.flags), Count: uint64(each / 4),
+		})
+	}
+	for step := range 2*pes - 1 {
+		slice := func(b shmem.Buffer) shmem.Buffer { return b.Slice(int64((r.me+2*pes-step)%pes)*each, each) }
+		if step > 0 {
+			if _, err := r.pe.WaitUntil(r.flags, shmem.GreaterEqual, r.steps); err != nil {
+				return err
+			}
+		}
+		from, to := slice(dst), slice(dst)
+		if step+1 < pes {
+			to = slice(r.inbox)
+		}
+		if terms := [][]float32{shmem.View[float32](slice(src)), shmem.View[float32](slice(r.inbox))}; step == 0 && pes > 1 {
+			from = slice(src)
+		} else if step < pes {
+			cpu.SumFloat32(shmem.View[float32](from), terms[:min(step+1, 2)])
+		}
+		if step == 2*pes-2 {
+			break
+		}
+		r.steps++
+		if err := r.pe.PutSignal(to, from, shmem.Signal{Word: r.flags, Value: r.steps}, (r.me+1)%pes); err != nil {
+			return err
+		}
+	}
+	return nil
+}

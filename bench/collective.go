@@ -1,0 +1,155 @@
+package main
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/shmem"
+	"github.com/moeshmem/moeshmem/shmem/collective"
+)
+
+// pattern is the shape of a collective. Its size is that of its longer buffer.
+type pattern struct {
+	// gathers and scatters say that the destination and the source have a chunk for each PE.
+	gathers, scatters, reduces bool
+	call                       func(c *collective.Communicator, s shmem.Stream, dst, src shmem.Buffer, typ collective.Type) error
+}
+
+var patterns = map[string]pattern{
+	"allreduce": {reduces: true, call: func(c *collective.Communicator, s shmem.Stream, dst, src shmem.Buffer, typ collective.Type) error {
+		return c.AllReduce(s, dst, src, typ, collective.Sum)
+	}},
+	"reducescatter": {scatters: true, reduces: true, call: func(c *collective.Communicator, s shmem.Stream, dst, src shmem.Buffer, typ collective.Type) error {
+		return c.ReduceScatter(s, dst, src, typ, collective.Sum)
+	}},
+	"allgather": {gathers: true, call: (*collective.Communicator).AllGather},
+	"alltoall":  {gathers: true, scatters: true, call: (*collective.Communicator).AllToAll},
+}
+
+// collectiveHeapBytes has room for three buffers and three communicators.
+func (o *options) collectiveHeapBytes() int64 {
+	const communicator, smallestMatrix = 24 << 20, 1 << 20
+	buffers := int64(3)
+	if o.Config.Heap == shmem.HostHeap && o.name != "transpose" {
+		buffers = 1
+	}
+	return buffers*max(slices.Max(o.sizes)+4096, smallestMatrix) + 3*communicator
+}
+
+// contest is one PE's part in timing a collective, in each way that the flags allow.
+type contest struct {
+	*sheet
+	pattern
+	numbers
+	usual, stores, fp8 *collective.Communicator
+	ring               *ring
+	dst, src           shmem.Buffer
+}
+
+func timeCollective(j *job) (err error) {
+	c := &contest{pattern: patterns[j.name], numbers: newNumbers(j.element, j.pe.Size(), j.seed)}
+	if c.sheet, err = j.newSheet(); err != nil {
+		return err
+	}
+	b, err := j.loadBaselines()
+	if err != nil {
+		return err
+	}
+	if err := c.open(b); err != nil {
+		return err
+	}
+	for _, bytes := range j.sizes {
+		if err := c.timeSize(size.RoundUp(bytes, c.elementBytes()*int64(j.pe.Size()))); err != nil {
+			return err
+		}
+	}
+	for _, communicator := range []*collective.Communicator{c.usual, c.stores, c.fp8} {
+		if communicator != nil {
+			err = cmp.Or(err, communicator.Close())
+		}
+	}
+	return cmp.Or(err, b.close())
+}
+
+func (c *contest) open(b *baselines) (err error) {
+	pe, most := c.pe, slices.Max(c.sizes)+4096
+	buffer := func(inHeap bool) (b shmem.Buffer) {
+		if err == nil && inHeap {
+			b, err = pe.Malloc(most)
+		} else if err == nil {
+			b, err = pe.Alloc(most)
+		}
+		return b
+	}
+	communicator := func(wanted bool, config collective.Config) (made *collective.Communicator) {
+		if config.Workgroups = c.Exchange.Workgroups; err == nil && wanted {
+			made, err = collective.New(pe, config)
+		}
+		return made
+	}
+	// With the heap across a link, only what must cross it lies there.
+	symmetric := !c.private && !c.ceiling.ofLink
+	c.src, c.dst = buffer(symmetric), buffer(symmetric || (!c.private && !c.reduces))
+	c.usual = communicator(true, collective.Config{})
+	c.stores = communicator(pe.UsesPackets() && !c.reduces, collective.Config{AllGatherSDMABytes: math.MaxInt64, AllToAllSDMABytes: math.MaxInt64})
+	c.fp8 = communicator(c.lowPrecision, collective.Config{LowPrecision: true})
+	if err == nil && symmetric && c.name == "allreduce" && c.typ == collective.Float32 {
+		c.ring, err = b.newRing(most)
+	}
+	return err
+}
+
+func (c *contest) timeSize(bytes int64) error {
+	pes := int64(c.pe.Size())
+	dst, src, bus := c.dst.Slice(0, bytes), c.src.Slice(0, bytes), float64(pes-1)/float64(pes)
+	switch {
+	case c.gathers && !c.scatters:
+		src = src.Slice(0, bytes/pes)
+	case c.scatters && !c.gathers:
+		dst = dst.Slice(0, bytes/pes)
+	case c.reduces:
+		bus *= 2
+	}
+	if err := c.pe.Copy(src, shmem.HostBuffer(c.input(c.me, src.Len()))); err != nil {
+		return err
+	}
+	shape := line{result: result{Bytes: bytes}, bus: bus}
+	if !c.ceiling.ofLink || !c.reduces {
+		shape.FloorUS = c.floorUS(float64(pes*dst.Len()), float64(pes*src.Len()))
+	}
+	wrong := func(rounded bool) (int64, error) {
+		got := make([]byte, dst.Len())
+		err := c.pe.Copy(shmem.HostBuffer(got), dst)
+		return c.wrongElements(c.pattern, c.me, got, rounded), err
+	}
+	through := func(communicator *collective.Communicator) way {
+		return way{
+			name: communicator.Algorithm, output: dst,
+			call:  func() error { return c.call(communicator, c.pe.Stream(), dst, src, c.typ) },
+			wait:  func() error { return communicator.Wait(c.pe.Stream()) },
+			wrong: func() (int64, error) { return wrong(strings.HasSuffix(communicator.Algorithm(), "fp8")) },
+		}
+	}
+	first, err := c.measure(shape, through(c.usual), nil)
+	var others []way
+	if first.Path == "sdma" {
+		others = append(others, through(c.stores))
+	}
+	if c.fp8 != nil {
+		others = append(others, through(c.fp8))
+	}
+	if c.ring != nil && bytes%(16*pes) == 0 {
+		others = append(others, way{
+			name: func() string { return "ring" }, output: dst, wait: c.pe.Quiet,
+			call:  func() error { return c.ring.allReduce(dst, src) },
+			wrong: func() (int64, error) { return wrong(false) },
+		})
+	}
+	for i := 0; err == nil && i < len(others); i++ {
+		_, err = c.measure(shape, others[i], &first)
+	}
+	return cmp.Or(err, c.addPeers(shape, first))
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/shmem/collective"
+)
+
+// period is prime, so data in the wrong place does not pass for right.
+const period = 65521
+
+// numbers are the collectives' inputs: small random integers, whose sums are exact in any type and order.
+type numbers struct {
+	typ    collective.Type
+	inputs [][]float32 // a period of each PE's
+}
+
+const largestInput = 3
+
+func newNumbers(typ collective.Type, pes int, seed uint64) numbers {
+	n := numbers{typ: typ}
+	for pe := range pes {
+		random, values := rand.New(rand.NewPCG(seed, uint64(pe))), make([]float32, period)
+		for i := range values {
+			values[i] = float32(random.IntN(2*largestInput+1) - largestInput)
+		}
+		n.inputs = append(n.inputs, values)
+	}
+	return n
+}
+
+func (n numbers) elementBytes() int64 {
+	if n.typ == collective.Float32 {
+		return 4
+	}
+	return 2
+}
+
+// repeated returns length bytes of a period's elements, from element first on.
+func (n numbers) repeated(values []float32, first, length int64) []byte {
+	one, halves := shm.Bytes(values), make([]uint16, period)
+	if n.typ != collective.Float32 {
+		map[collective.Type]func([]uint16, []float32){collective.BFloat16: cpu.EncodeBF16, collective.Float16: cpu.EncodeF16}[n.typ](halves, values)
+		one = shm.Bytes(halves)
+	}
+	return bytes.Repeat(one, int(length)/len(one)+2)[first%period*n.elementBytes():][:length]
+}
+
+func (n numbers) decode(data []byte) []float32 {
+	if n.typ == collective.Float32 {
+		return shm.View[float32](data)
+	}
+	values := make([]float32, len(data)/2)
+	map[collective.Type]func([]float32, []uint16){collective.BFloat16: cpu.DecodeBF16, collective.Float16: cpu.DecodeF16}[n.typ](values, shm.View[uint16](data))
+	return values
+}
+
+func (n numbers) input(pe int, length int64) []byte { return n.repeated(n.inputs[pe], 0, length) }
+
+// wrongElements counts those of a PE's output that are not exact or, if it went as FP8, within the bound.
+func (n numbers) wrongElements(p pattern, pe int, got []byte, rounded bool) (wrong int64) {
+	chunks, slack := n.inputs, largestInput/15.0
+	if p.reduces {
+		sums := make([]float32, period)
+		for _, values := range n.inputs {
+			for i, value := range values {
+				sums[i] += value
+			}
+		}
+		chunks, slack = [][]float32{sums}, slack*float64(len(n.inputs))
+	}
+	each := int64(len(got) / len(chunks))
+	for from, values := range chunks {
+		var first int64
+		if p.scatters {
+			first = int64(pe) * each / n.elementBytes()
+		}
+		chunk := got[int64(from)*each:][:each]
+		if bytes.Equal(chunk, n.repeated(values, first, each)) {
+			continue
+		}
+		for i, value := range n.decode(chunk) {
+			want := float64(values[(first+int64(i))%period])
+			if off := math.Abs(float64(value) - want); off != 0 && (!rounded || math.IsNaN(off) || off > slack+(math.Abs(want)+slack)/15) {
+				wrong++
+			}
+		}
+	}
+	return wrong
+}

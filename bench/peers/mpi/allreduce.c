@@ -1,0 +1,93 @@
+// Times MPI_Allreduce of FP32, out of place, as `bench allreduce` times its own. It prints one JSON
+// object for each size, and exits 0 when every result is right, 2 on bad arguments and 1 otherwise.
+//
+//   mpicc -O3 -march=native -o allreduce bench/peers/mpi/allreduce.c
+//   mpirun -np 2 --bind-to core --mca pml ob1 --mca btl self,vader
+//     --mca btl_vader_single_copy_mechanism cma --mca oob_tcp_if_include lo ./allreduce PES
+//     BYTES...
+#define _GNU_SOURCE
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { kSamples = 11, kHugePage = 2 << 20 };
+
+// Small integers, whose sums are exact in any order.
+static float Input(int rank, long i) { return (i * 40503 + rank * 977) % 65521 % 7 - 3; }
+
+// Huge pages, as moeshmem's buffers have.
+static float* Allocate(long bytes) {
+  bytes = (bytes / kHugePage + 1) * kHugePage;
+  float* memory = aligned_alloc(kHugePage, bytes);
+  if (memory == NULL) MPI_Abort(MPI_COMM_WORLD, 1);
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  return memset(memory, 0xFF, bytes);
+}
+
+// The seconds of one call, on the slowest rank.
+static double Sample(float* dst, const float* src, int count, int calls) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  double seconds = -MPI_Wtime();
+  for (int i = 0; i < calls; i++)
+    MPI_Allreduce(src, dst, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+  seconds += MPI_Wtime();
+  MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+  return seconds / calls;
+}
+
+static long Measure(int rank, int ranks, long bytes) {
+  const int count = bytes / sizeof(float);
+  float *src = Allocate(bytes), *dst = Allocate(bytes);
+  for (long i = 0; i < count; i++) src[i] = Input(rank, i);
+  Sample(dst, src, count, 3);  // warm-up
+  const int calls = 1 + 0.02 / Sample(dst, src, count, 3);
+  double sorted[kSamples];
+  for (int taken = 0; taken < kSamples; taken++) {
+    const double seconds = Sample(dst, src, count, calls);
+    int at = taken;
+    for (; at > 0 && sorted[at - 1] > seconds; at--) sorted[at] = sorted[at - 1];
+    sorted[at] = seconds;
+  }
+
+  long wrong = 0;
+  for (long i = 0; i < count; i++) {
+    float sum = 0;
+    for (int from = 0; from < ranks; from++) sum += Input(from, i);
+    wrong += dst[i] != sum;
+  }
+  MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+  if (rank == 0) {
+    printf(
+        "{\"name\": \"allreduce\", \"peer\": \"mpi\", \"bytes\": %ld, \"us\": %.2f, \"wrong\": "
+        "%ld}\n",
+        bytes, sorted[kSamples / 2] * 1e6, wrong);
+  }
+  free(src);
+  free(dst);
+  return wrong;
+}
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  int rank, ranks, status = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  if (argc < 3 || atoi(argv[1]) != ranks) status = 2;
+  for (int i = 2; status == 0 && i < argc; i++) {
+    char* end;
+    const long bytes = strtol(argv[i], &end, 10), unit = ranks * sizeof(float);
+    if (*end != '\0' || bytes < 1 || bytes > 1L << 32) {
+      status = 2;
+    } else if (Measure(rank, ranks, (bytes + unit - 1) / unit * unit) != 0) {
+      status = 1;
+    }
+  }
+  if (status == 2 && rank == 0) {
+    fprintf(stderr,
+            "allreduce: give mpirun's -np, and then sizes from 1 byte to 4 GiB, in bytes\n");
+  }
+  MPI_Finalize();
+  return status;
+}

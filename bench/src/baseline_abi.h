@@ -1,0 +1,33 @@
+// Code generated from internal/abi/baseline.go, which explains each name. DO NOT EDIT.
+// clang-format off
+#pragma once
+
+#include "moeshmem/abi.h"
+
+namespace moeshmem {
+
+constexpr u32 kBaselineThreads = 256;
+constexpr u32 kTransposeTile = 64;
+constexpr u32 kToPacked = 0;
+constexpr u32 kToPeers = 1;
+constexpr u32 kToOwn = 2;
+
+struct BaselineArgs {
+  Context context;
+  float* dst;
+  const float* src;
+  float* inbox;
+  u64* flags;
+  u64 count;
+  u64 to;
+};
+static_assert(sizeof(BaselineArgs) == 648);
+static_assert(__builtin_offsetof(BaselineArgs, context) == 0);
+static_assert(__builtin_offsetof(BaselineArgs, dst) == 600);
+static_assert(__builtin_offsetof(BaselineArgs, src) == 608);
+static_assert(__builtin_offsetof(BaselineArgs, inbox) == 616);
+static_assert(__builtin_offsetof(BaselineArgs, flags) == 624);
+static_assert(__builtin_offsetof(BaselineArgs, count) == 632);
+static_assert(__builtin_offsetof(BaselineArgs, to) == 640);
+
+}  // namespace moeshmem

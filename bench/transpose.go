@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/shmem"
+	"github.com/moeshmem/moeshmem/shmem/collective"
+)
+
+// matrix is a PE's rows of a square matrix of 32-bit elements, and of its transpose.
+type matrix struct {
+	*baselines
+	rows, columns int
+	// packed has the rows transposed, so a block for each PE, and arrived the blocks from each.
+	src, packed, arrived, dst shmem.Buffer
+}
+
+func timeTranspose(j *job) error {
+	s, err := j.newSheet()
+	if err != nil {
+		return err
+	}
+	b, err := j.loadBaselines()
+	if err != nil {
+		return err
+	}
+	c, err := collective.New(j.pe, collective.Config{Workgroups: j.Exchange.Workgroups})
+	if err != nil {
+		return err
+	}
+	for _, bytes := range j.sizes {
+		rows := max(1, int(math.Sqrt(float64(bytes)/4/float64(j.pe.Size())))/abi.TransposeTile) * abi.TransposeTile
+		m := &matrix{baselines: b, rows: rows, columns: rows * j.pe.Size()}
+		if err := m.time(s, c); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(c.Close(), b.close())
+}
+
+// element says where it lies, so that no two near each other are alike.
+func (m *matrix) element(row, column int) uint32 {
+	return uint32(row*m.columns+column)*2654435761 + uint32(m.seed)
+}
+
+func (m *matrix) time(s *sheet, c *collective.Communicator) (err error) {
+	pe, stream, bytes := m.pe, m.pe.Stream(), int64(4*m.rows*m.columns)
+	take := func(allocate func(int64) (shmem.Buffer, error)) (b shmem.Buffer) {
+		if err == nil {
+			b, err = allocate(bytes)
+		}
+		return b
+	}
+	m.src, m.packed, m.arrived, m.dst = take(pe.Alloc), take(pe.Alloc), take(pe.Malloc), take(pe.Malloc)
+	input, want := make([]uint32, m.rows*m.columns), make([]uint32, m.rows*m.columns)
+	for i := range input {
+		row, column := m.me*m.rows+i/m.columns, i%m.columns
+		input[i], want[i] = m.element(row, column), m.element(column, row)
+	}
+	if err = cmp.Or(err, pe.Copy(m.src, shmem.HostBuffer(input))); err != nil {
+		return err
+	}
+	// One barrier says that the destinations may be written, and one that they have been.
+	barrier := func() error { return pe.BarrierOnStream(stream, pe.World()) }
+	all := float64(bytes) * float64(pe.Size())
+	shape := line{result: result{Bytes: bytes, FloorUS: s.floorUS(all, all)}, bus: 1 - 1/float64(pe.Size())}
+	var first *line
+	for _, steps := range []struct {
+		name string
+		call func() error
+	}{
+		{"fused", func() error { return cmp.Or(barrier(), m.transpose(m.dst, abi.ToPeers), barrier()) }},
+		{"puts", func() error {
+			return cmp.Or(m.transpose(m.packed, abi.ToPacked), barrier(), m.place(m.packed, abi.ToPeers), barrier())
+		}},
+		{"alltoall", func() error {
+			return cmp.Or(m.transpose(m.packed, abi.ToPacked), c.AllToAll(stream, m.arrived, m.packed, collective.Byte), m.place(m.arrived, abi.ToOwn))
+		}},
+	} {
+		l, err := s.measure(shape, way{
+			name: func() string { return steps.name }, call: steps.call, output: m.dst,
+			wait:  func() error { return cmp.Or(c.Wait(stream), pe.Quiet()) },
+			wrong: func() (int64, error) { return m.differences(m.dst, shmem.View[byte](shmem.HostBuffer(want))) },
+		}, first)
+		if err != nil {
+			return err
+		}
+		first = cmp.Or(first, &l)
+	}
+	return cmp.Or(pe.Release(m.src), pe.Release(m.packed), pe.Free(m.arrived), pe.Free(m.dst))
+}
+
+func (m *matrix) launchStep(name string, work int, dst, src shmem.Buffer, to uint64) error {
+	const workgroupsPerUnit = 8
+	return m.launch(name, min(work, workgroupsPerUnit*m.units), abi.BaselineArgs{Dst: probe.At(dst), Src: probe.At(src), Count: uint64(m.rows), To: to})
+}
+
+// transpose writes the PE's rows as columns: packed in dst, or in every PE's dst through Ptr.
+func (m *matrix) transpose(dst shmem.Buffer, to uint64) error {
+	const tile = 16 // elements in a cache line
+	if m.module != nil {
+		return m.launchStep("transpose", m.rows*m.columns/abi.TransposeTile/abi.TransposeTile, dst, m.src, to)
+	}
+	in := shmem.View[uint32](m.src)
+	for peer := range m.pe.Size() {
+		out, pitch := shmem.View[uint32](dst)[peer*m.rows*m.rows:], m.rows
+		if to == abi.ToPeers {
+			theirs, err := m.pe.Ptr(dst, peer)
+			if err != nil {
+				return err
+			}
+			out, pitch = shmem.View[uint32](theirs)[m.me*m.rows:], m.columns
+		}
+		for top := 0; top < m.rows; top += tile {
+			for column := range m.rows {
+				line := out[column*pitch+top:][:tile]
+				for i := range line {
+					line[i] = in[(top+i)*m.columns+peer*m.rows+column]
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// place moves each row of each of src's blocks to its final place: here, or by a put.
+func (m *matrix) place(src shmem.Buffer, to uint64) (err error) {
+	if m.module != nil {
+		return m.launchStep("place", m.columns/8, m.dst, src, to)
+	}
+	part := func(b shmem.Buffer, index int) shmem.Buffer {
+		return shmem.Elements[uint32](b, int64(index*m.rows), int64(m.rows))
+	}
+	for index := 0; err == nil && index < m.columns; index++ {
+		if block, row := index/m.rows, index%m.rows; to == abi.ToOwn {
+			err = m.pe.Copy(part(m.dst, row*m.pe.Size()+block), part(src, index))
+		} else {
+			err = m.pe.PutNBI(part(m.dst, row*m.pe.Size()+m.me), part(src, index), block)
+		}
+	}
+	return err
+}
