@@ -31,7 +31,7 @@ int moeshmem_abi_version(void) { return MOESHMEM_ABI_VERSION; }
 
 char** bridge_environment(void) { return environ; }
 
-int bridge_all_gather(moeshmem_all_gather call, uintptr_t context, const void* mine, void* all,
+int bridge_all_gather(moeshmem_all_gather_fn call, uintptr_t context, const void* mine, void* all,
                       size_t bytes) {
   return call((void*)context, mine, all, bytes);
 }

@@ -1,13 +1,14 @@
-// What the Go files need of C. They all include moeshmem.h through this, so the compiler checks
+// What the Go files need of C. They all include the headers through this, so the compiler checks
 // each exported function against its declaration.
 #pragma once
 
-#include "include/moeshmem.h"
-#include "include/moeshmem_shmem.h"
+#include "include/moeshmem_collective.h"
 
 // Go has no const, but keeps a typedef's name in the prototypes that it generates.
 typedef const char const_char;
 typedef const void const_void;
+typedef const int64_t const_int64;
+typedef const moeshmem_communicator_config const_communicator_config;
 typedef const uint64_t const_uint64;
 typedef const moeshmem_condition const_condition;
 typedef const moeshmem_pe_config const_pe_config;
@@ -23,6 +24,6 @@ typedef const moeshmem_results const_results;
 void bridge_set_error(const char* text, size_t length);
 char** bridge_environment(void);
 // The context is an integer here, since it need not be a pointer that Go would accept.
-int bridge_all_gather(moeshmem_all_gather call, uintptr_t context, const void* mine, void* all,
+int bridge_all_gather(moeshmem_all_gather_fn call, uintptr_t context, const void* mine, void* all,
                       size_t bytes);
 #pragma GCC visibility pop

@@ -5,12 +5,14 @@ import "C"
 
 import (
 	"fmt"
-	"math"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/shmem"
 )
+
+// unusable is a buffer that every call refuses.
+var unusable = shmem.Buffer{}.Slice(0, 1)
 
 // wrap takes the caller's word that bytes lie at p, in the memory of the PE's back end. NULL gives
 // the empty buffer, which a call refuses by name if it needs more.
@@ -20,7 +22,7 @@ func (pe *member) wrap(p unsafe.Pointer, bytes int64) shmem.Buffer {
 	case p == nil || bytes == 0:
 		return shmem.Buffer{}
 	case bytes < 0 || bytes > addressSpace:
-		return shmem.Buffer{}.Slice(0, math.MaxInt64) // every call refuses it
+		return unusable
 	case pe.Device() != nil:
 		return shmem.DeviceBuffer(hip.Ptr(uintptr(p)), bytes)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/shmem"
+	"github.com/moeshmem/moeshmem/shmem/collective"
 )
 
 var (
@@ -52,11 +53,11 @@ func statusOf(err error) C.moeshmem_status {
 	switch {
 	case errors.Is(err, errInternal):
 		return C.MOESHMEM_INTERNAL
-	case errors.Is(err, errClosed), errors.Is(err, shmem.ErrClosed), errors.Is(err, dispatch.ErrClosed):
+	case errors.Is(err, errClosed), errors.Is(err, shmem.ErrClosed), errors.Is(err, dispatch.ErrClosed), errors.Is(err, collective.ErrClosed):
 		return C.MOESHMEM_CLOSED
 	case errors.Is(err, shmem.ErrAborted):
 		return C.MOESHMEM_ABORTED
-	case errors.Is(err, dispatch.ErrBroken):
+	case errors.Is(err, dispatch.ErrBroken), errors.Is(err, collective.ErrBroken):
 		return C.MOESHMEM_BROKEN
 	case is[*shmem.TimeoutError](err):
 		return C.MOESHMEM_TIMEOUT

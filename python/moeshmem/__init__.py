@@ -2,6 +2,7 @@
 
 from ._library import get_include
 from .batch import Batch, Routing
+from .collective import Communicator
 from .config import Config
 from .errors import (
     AbortedError,
@@ -34,6 +35,7 @@ __all__ = [
     "BrokenError",
     "CapacityError",
     "ClosedError",
+    "Communicator",
     "Config",
     "DeviceError",
     "Error",

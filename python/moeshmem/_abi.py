@@ -33,6 +33,8 @@ LAYOUTS = {"rank": 0, "expert": 1, "compact": 2, "masked": 3}
 SCALE_FORMATS = {"fp32": 0, "pow2": 1, "ue8m0": 2}
 ROW_KINDS = {"bf16": 0, "fp8": 1, "opaque": 2}
 FP8_FORMATS = {"e4m3fn": 0, "e4m3fnuz": 1}
+TYPES = {"float32": 0, "bfloat16": 1, "float16": 2, "byte": 3}
+REDUCTIONS = {"sum": 0, "avg": 1, "min": 2, "max": 3}
 SIGNAL_OPS = {"set": 0, "add": 1}
 COMPARISONS = {"==": 0, "!=": 1, ">": 2, ">=": 3, "<": 4, "<=": 5}
 
@@ -78,6 +80,11 @@ Batch = _structure(
 Destination = _structure("moeshmem_destination", "capacity rows scales ids weights sources")
 Results = _structure("moeshmem_results", "count rows combines_weights weights")
 Output = _structure("moeshmem_output", "rows weights weight_sums")
+CommunicatorConfig = _structure(
+    "moeshmem_communicator_config",
+    "team_start team_stride team_size flat_bytes all_gather_sdma_bytes all_to_all_sdma_bytes"
+    " low_precision low_precision_bytes scratch_bytes workgroups",
+)
 
 # A handle is a structure of one integer, which is passed as the integer is.
 Handle = c_uint64
@@ -101,6 +108,17 @@ CALLS: dict[str, list[Any]] = {
     "wait_until_on_stream": [Handle, _stream, c_void_p, c_int, c_uint64],
     "quiet": [Handle],
     "kernel_context": [Handle, c_void_p, _to(c_int64)],
+    "communicator_open": [Handle, _to(CommunicatorConfig), _to(Handle)],
+    "communicator_close": [Handle],
+    "communicator_barrier": [Handle, _stream],
+    "communicator_check": [Handle],
+    "communicator_wait": [Handle, _stream],
+    "all_reduce": [*_move, c_int, c_int],
+    "reduce_scatter": [*_move, c_int, c_int],
+    "all_gather": [*_move, c_int],
+    "all_to_all": [*_move, c_int],
+    "all_to_all_v": [Handle, _stream, c_void_p, c_void_p, c_void_p, c_void_p, c_int],
+    "broadcast": [Handle, _stream, c_void_p, c_int64, c_int, c_int64],
     "plan": [_to(ExchangeConfig), c_int64, c_int64, c_int64, _to(ExchangePlan)],
     "exchange_open": [Handle, _to(ExchangeConfig), _to(Handle)],
     "exchange_close": [Handle],

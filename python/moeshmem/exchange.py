@@ -38,6 +38,8 @@ class Exchange:
         self._handle = handle.value
         self._views: dict[Any, torch.Tensor] = pe._caches.setdefault(self._handle, {})
         self._arguments = Arguments(config, pe.device, pe.size, len(self.local_experts))
+        # The receive writes to these, whether or not the caller has kept them.
+        self._loads: dict[int, torch.Tensor | None] = {}
         self._kinds = (
             pe.fp8 if config.rows == "fp8" else torch.bfloat16,
             torch.int32 if config.scales == "ue8m0" else torch.float32,
@@ -87,9 +89,11 @@ class Exchange:
         load: torch.Tensor | None = None,
     ) -> Batch:
         """The first half of `dispatch`. The batch is not ready until `dispatch_receive`."""
-        return self._dispatch(
+        batch = self._dispatch(
             calls.dispatch_send, rows, ids, weights, scales, lane, mask, routing, replicas, load
         )
+        self._loads[batch.lane] = load
+        return batch
 
     def dispatch_receive(
         self,

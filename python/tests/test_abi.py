@@ -17,7 +17,7 @@ def enumerators(prefix):
 
 
 def test_structures():
-    eight_bytes = r"(size_t|u?int64_t|moeshmem_(stream|all_gather)|.*\*)"
+    eight_bytes = r"(size_t|u?int64_t|moeshmem_(stream|all_gather_fn)|.*\*)"
     for name, structure in _abi.STRUCTURES.items():
         body = re.search(rf"(?s)struct {name} {{(.*?)}}", HEADER)[1]
         fields = [re.fullmatch(rf"\s*{eight_bytes} (\w+)", f)[3] for f in body.split(";")[:-1]]
@@ -40,6 +40,8 @@ def test_enumerators():
     for prefix, ours in [
         ("HEAP_(?!FULL)", _abi.HEAPS),
         ("SDMA_", _abi.SDMA_MODES),
+        ("TYPE_", _abi.TYPES),
+        ("REDUCE_", _abi.REDUCTIONS),
         ("SCALES_", _abi.SCALE_FORMATS),
         ("SIGNAL_", _abi.SIGNAL_OPS),
         ("LAYOUT_", _abi.LAYOUTS),

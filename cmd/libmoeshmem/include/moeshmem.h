@@ -35,8 +35,8 @@ typedef enum moeshmem_status {
   MOESHMEM_TOKEN_COUNT = 9,
   MOESHMEM_CAPACITY = 10,
   MOESHMEM_BATCH_FAILED = 11, /* on another PE, or in an earlier call */
-  MOESHMEM_TIMEOUT = 12,      /* a wait ran out, which breaks an exchange */
-  MOESHMEM_BROKEN = 13,       /* only a new exchange will work */
+  MOESHMEM_TIMEOUT = 12,      /* a wait ran out, which breaks an exchange or communicator */
+  MOESHMEM_BROKEN = 13,       /* only a new one will work */
   MOESHMEM_ABORTED = 14,      /* the job is over */
   MOESHMEM_INTERNAL = 15      /* a bad pointer, or a bug in the library */
 } moeshmem_status;
@@ -60,13 +60,13 @@ enum { MOESHMEM_SDMA_AUTO = 1, MOESHMEM_SDMA_ALWAYS = 2, MOESHMEM_SDMA_OFF = 3 }
 enum { MOESHMEM_FP8_E4M3FN = 0, MOESHMEM_FP8_E4M3FNUZ = 1 };
 
 /* Gathers `bytes` from each PE into `all`, in rank order, and returns 0. Both are host memory. */
-typedef int (*moeshmem_all_gather)(void* context, const void* mine, void* all, size_t bytes);
+typedef int (*moeshmem_all_gather_fn)(void* context, const void* mine, void* all, size_t bytes);
 
 /* A zero field takes the value of the environment variable beside it, or else the default. */
 typedef struct moeshmem_pe_config {
   size_t size;
   /* Called once, on the caller's thread. Without it, rank and pes come from the launcher. */
-  moeshmem_all_gather all_gather;
+  moeshmem_all_gather_fn all_gather;
   void* all_gather_context;
   int64_t rank;
   int64_t pes;

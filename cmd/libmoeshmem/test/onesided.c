@@ -1,5 +1,6 @@
-// Each one-sided call once, around a ring of PEs. The Go suites test what lies behind them.
-#include <moeshmem_shmem.h>
+// Each one-sided call once, around a ring of PEs, and a collective. The Go suites test what lies
+// behind them.
+#include <moeshmem_collective.h>
 
 #include "expect.h"
 
@@ -131,6 +132,17 @@ static void test_heap(void) {
   REFUSED(moeshmem_malloc(pe, 8 + info.rank, &block), MOESHMEM_MISMATCH, "Malloc(9)");
 }
 
+static void test_a_collective(void) {
+  moeshmem_communicator all;
+  moeshmem_communicator_config config = {.size = sizeof config, .workgroups = 2};
+  WORKS(moeshmem_communicator_open(pe, &config, &all));
+  reset();
+  WORKS(moeshmem_all_gather(all, info.stream, words, own + 1, 8, MOESHMEM_TYPE_BYTE));
+  WORKS(moeshmem_communicator_wait(all, info.stream));
+  for (int rank = 0; rank < info.pes; rank++) HOLDS(load(words + rank) == 100u * rank + 1);
+  WORKS(moeshmem_communicator_close(all));
+}
+
 int main(void) {
   WORKS(moeshmem_pe_open(&(moeshmem_pe_config){.size = sizeof(moeshmem_pe_config)}, &pe));
   WORKS(moeshmem_pe_describe(pe, &info));
@@ -147,6 +159,7 @@ int main(void) {
   test_waits();
   test_streams();
   test_heap();
+  test_a_collective();
   WORKS(moeshmem_pe_close(pe));
   REFUSED(moeshmem_quiet(context), MOESHMEM_CLOSED, "context");
   return failures != 0;

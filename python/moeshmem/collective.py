@@ -1,0 +1,171 @@
+"""All-reduce, all-gather, reduce-scatter, all-to-all and broadcast."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import torch
+
+from . import _abi
+from ._library import calls, check, enumerator, integer
+from ._tensors import address
+from .errors import ArgumentError
+from .pe import PE
+
+Reduction = Literal["sum", "avg", "min", "max"]
+
+REDUCIBLE = {getattr(torch, name): n for name, n in _abi.TYPES.items() if name != "byte"}
+_BYTE = _abi.TYPES["byte"]
+
+
+def _elements(tensor: torch.Tensor, count: int) -> tuple[int, int]:
+    """A count of the tensor's elements as the library has it, and its type."""
+    kind = REDUCIBLE.get(tensor.dtype, _BYTE)
+    return count * tensor.element_size() if kind == _BYTE else count, kind
+
+
+class Communicator:
+    """One PE's end of a team's collectives. Opening and closing are collective over the whole job.
+
+    `team` is a range of PEs, by default all. A setting left out takes its MOESHMEM_ variable, or
+    its default. Tensors are contiguous and of any shape; reductions take FP32, BF16 and FP16. Calls
+    use the current stream and report errors as an Exchange's do. One that a member's arguments
+    spoil fails on all of them, and the next works.
+    """
+
+    def __init__(
+        self,
+        pe: PE,
+        team: range | None = None,
+        *,
+        flat_bytes: int = 0,
+        all_gather_sdma_bytes: int = 0,
+        all_to_all_sdma_bytes: int = 0,
+        low_precision: bool = False,
+        low_precision_bytes: int = 0,
+        scratch_bytes: int = 0,
+        workgroups: int = 0,
+    ) -> None:
+        team = range(pe.size) if team is None else team
+        if not isinstance(team, range) or not team:
+            raise ArgumentError(f"team is {team!r}: give a range with at least one PE")
+        settings = {
+            "team_start": team.start,
+            "team_stride": team.step,
+            "team_size": len(team),
+            "flat_bytes": flat_bytes,
+            "all_gather_sdma_bytes": all_gather_sdma_bytes,
+            "all_to_all_sdma_bytes": all_to_all_sdma_bytes,
+            "low_precision": low_precision,
+            "low_precision_bytes": low_precision_bytes,
+            "scratch_bytes": scratch_bytes,
+            "workgroups": workgroups,
+        }
+        fields = {name: integer(name, value) for name, value in settings.items()}
+        config, handle = (
+            _abi.CommunicatorConfig(_abi.CommunicatorConfig.SIZE, **fields),
+            _abi.Handle(),
+        )
+        check(calls.communicator_open(pe._handle, config, handle))
+        self.pe = pe
+        self.size = len(team)
+        self.rank = team.index(pe.rank) if pe.rank in team else -1
+        self._handle = handle.value
+
+    def all_reduce(self, dst: torch.Tensor, src: torch.Tensor, op: Reduction = "sum") -> None:
+        """`dst` may be `src`. Every member gets the same bits."""
+        self._call(calls.all_reduce, lambda: self._reduction(dst, src, 1, op))
+
+    def reduce_scatter(self, dst: torch.Tensor, src: torch.Tensor, op: Reduction = "sum") -> None:
+        """`src` has a chunk as long as `dst` for each member."""
+        self._call(calls.reduce_scatter, lambda: self._reduction(dst, src, self.size, op))
+
+    def all_gather(self, dst: torch.Tensor, src: torch.Tensor) -> None:
+        """`dst` has a chunk as long as `src` for each member."""
+        self._call(calls.all_gather, lambda: self._chunks(dst, self.size, src, 1))
+
+    def all_to_all(
+        self,
+        dst: torch.Tensor,
+        src: torch.Tensor,
+        receives: Sequence[int] | None = None,
+        sends: Sequence[int] | None = None,
+    ) -> None:
+        """The chunks are equal, or else `receives` and `sends` have their numbers of elements."""
+        if receives is None and sends is None:
+            self._call(calls.all_to_all, lambda: self._chunks(dst, self.size, src, self.size))
+            return
+
+        def arguments() -> tuple[object, ...]:
+            starts = self._pair(dst, src)
+            counts = self._counts("receives", receives, dst), self._counts("sends", sends, src)
+            return *starts, *counts, _elements(src, 0)[1]
+
+        self._call(calls.all_to_all_v, arguments)
+
+    def broadcast(self, tensor: torch.Tensor, root: int) -> None:
+        """`root` is a rank in the team."""
+
+        def arguments() -> tuple[object, ...]:
+            start = address("tensor", tensor, self.pe.device, None, None)
+            return start, *_elements(tensor, tensor.numel()), integer("root", root)
+
+        self._call(calls.broadcast, arguments)
+
+    def barrier(self) -> None:
+        """Holds up the stream until every member has got as far."""
+        check(calls.communicator_barrier(self._handle, self.pe._stream()))
+
+    def check(self) -> None:
+        """Raises the first error that a finished kernel has reported since the last check."""
+        check(calls.communicator_check(self._handle))
+
+    def wait(self) -> None:
+        """Waits for the current stream, and checks."""
+        check(calls.communicator_wait(self._handle, self.pe._stream()))
+
+    def close(self) -> None:
+        """Waits for the device, and gives the memory back to the heap. Twice is harmless."""
+        self.pe._synchronize()
+        check(calls.communicator_close(self._handle))
+
+    def _call(self, call: Callable[..., int], arguments: Callable[[], tuple[object, ...]]) -> None:
+        try:
+            given = arguments()
+        except ArgumentError:
+            # A refused count takes this member's turn, so that no other waits for it.
+            calls.broadcast(self._handle, self.pe._stream(), None, -1, _BYTE, 0)
+            raise
+        check(call(self._handle, self.pe._stream(), *given))
+
+    def _pair(self, dst: torch.Tensor, src: torch.Tensor) -> tuple[int, int]:
+        start = address("src", src, self.pe.device, None, None)
+        return address("dst", dst, self.pe.device, (src.dtype,), None), start
+
+    def _chunks(
+        self, dst: torch.Tensor, in_dst: int, src: torch.Tensor, in_src: int
+    ) -> tuple[int, ...]:
+        starts = self._pair(dst, src)
+        each = src.numel() // in_src
+        if (dst.numel(), src.numel()) != (each * in_dst, each * in_src):
+            raise ArgumentError(
+                f"dst has {dst.numel()} elements and src {src.numel()}: give them {in_dst} and"
+                f" {in_src} chunks of one length"
+            )
+        return *starts, *_elements(src, each)
+
+    def _reduction(
+        self, dst: torch.Tensor, src: torch.Tensor, in_src: int, op: str
+    ) -> tuple[int, ...]:
+        chunks = self._chunks(dst, 1, src, in_src)
+        if src.dtype not in REDUCIBLE:
+            raise ArgumentError(f"src is {src.dtype}: reduce {' or '.join(map(str, REDUCIBLE))}")
+        return *chunks, enumerator("op", op, _abi.REDUCTIONS)
+
+    def _counts(self, name: str, counts: Sequence[int] | None, tensor: torch.Tensor) -> object:
+        each = [integer(name, count) for count in counts or ()]
+        if len(each) != self.size or min(each) < 0 or sum(each) > tensor.numel():
+            raise ArgumentError(
+                f"{name} is {counts}: give {self.size} counts, of up to {tensor.numel()} in all"
+            )
+        return (ctypes.c_int64 * self.size)(*(_elements(tensor, count)[0] for count in each))

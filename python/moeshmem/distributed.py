@@ -1,0 +1,236 @@
+"""A torch.distributed back end for one machine. Importing this registers it as "moeshmem"."""
+
+import datetime
+import functools
+import itertools
+import os
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+import torch.distributed as dist
+from torch._C._distributed_c10d import Store, _create_work_from_future  # type: ignore[attr-defined]
+
+from ._tensors import capturing
+from .collective import REDUCIBLE, Communicator, Reduction
+from .errors import ArgumentError, UnsupportedError
+from .pe import PE
+
+NAME = "moeshmem"
+
+_NATIVE: dict[str, Reduction] = {"SUM": "sum", "AVG": "avg", "MIN": "min", "MAX": "max"}
+# For the dtypes and reductions that the kernels lack, each rank gathers all and does these.
+_LOCAL: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
+    "SUM": torch.add,
+    "AVG": torch.add,
+    "PRODUCT": torch.mul,
+    "MIN": torch.minimum,
+    "MAX": torch.maximum,
+    "BAND": torch.bitwise_and,
+    "BOR": torch.bitwise_or,
+    "BXOR": torch.bitwise_xor,
+}
+
+
+class _StoreGroup:
+    """Starts a PE through the group's store, in the guise of an mpi4py communicator."""
+
+    def __init__(self, store: Store, key: str, rank: int, size: int) -> None:
+        self._store, self._key, self._rank, self._size = store, key, rank, size
+
+    def Get_rank(self) -> int:
+        return self._rank
+
+    def Get_size(self) -> int:
+        return self._size
+
+    def allgather(self, mine: bytes) -> list[bytes]:
+        self._store.set(f"{self._key}/{self._rank}", mine.hex())
+        keys = (f"{self._key}/{rank}" for rank in range(self._size))
+        return [bytes.fromhex(self._store.get(key).decode()) for key in keys]
+
+
+def _done(result: object, devices: list[Any] | None = None) -> dist.Work:
+    future: torch.futures.Future[object] = torch.futures.Future(devices=devices)
+    future.set_result(result)
+    return _create_work_from_future(future)  # type: ignore[no-any-return]
+
+
+def _only(tensors: Any) -> Any:
+    if not isinstance(tensors, list) or len(tensors) != 1:
+        raise ArgumentError("the tensors are not a list of one: use torch.distributed's functions")
+    return tensors[0]
+
+
+def _joined(tensors: list[torch.Tensor]) -> torch.Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+def _deal(flat: torch.Tensor, tensors: list[torch.Tensor]) -> None:
+    for tensor, part in zip(tensors, torch.split(flat, [t.numel() for t in tensors]), strict=True):
+        tensor.copy_(part.view(tensor.shape))
+
+
+def _missing(name: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise UnsupportedError(
+            f"the {NAME} back end has no {name}: use a gloo or nccl group for it"
+        )
+
+    return refuse
+
+
+class ProcessGroup(dist.ProcessGroup):
+    """Opens a PE for each device at its first collective, which therefore cannot be captured."""
+
+    def __init__(self, store: Store, rank: int, size: int, timeout: datetime.timedelta) -> None:
+        super().__init__(rank, size)  # type: ignore[call-arg]
+        self._store = store
+        self._timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else timeout.total_seconds()
+        self._communicators: dict[torch.device, Communicator] = {}
+        self._streams: dict[torch.device, torch.cuda.Stream] = {}
+        self._starts = itertools.count()
+        self._finished = _done(None)
+        self._name = ""
+
+    def _on(self, device: torch.device) -> Communicator:
+        if device not in self._communicators:
+            if capturing(device):
+                raise ArgumentError(f"a graph cannot open {device}: run a collective before it")
+            group = _StoreGroup(
+                self._store, f"{NAME}/{next(self._starts)}", self.rank(), self.size()
+            )
+            self._communicators[device] = Communicator(
+                PE(group, device=device, timeout=self._timeout)
+            )
+        if device.type == "cuda" and not capturing(device):
+            # A communicator's kernels must run one at a time.
+            stream = torch.cuda.current_stream(device)
+            if (last := self._streams.get(device, stream)) != stream:
+                stream.wait_stream(last)
+            self._streams[device] = stream
+        return self._communicators[device]
+
+    def _run(
+        self,
+        dst: torch.Tensor,
+        opts: Any,
+        call: Callable[[Communicator, torch.Tensor], None],
+        result: object = None,
+    ) -> dist.Work:
+        communicator, dense = self._on(dst.device), dst.contiguous()
+        with torch.no_grad():
+            call(communicator, dense)
+            if dense is not dst:
+                dst.copy_(dense)
+        communicator.check()
+        if not getattr(opts, "asyncOp", True):
+            return self._finished
+        return _done(result or [dst], [dst.device] if dst.is_cuda else None)
+
+    def _reduce(self, dst: torch.Tensor, src: torch.Tensor, opts: Any, scatter: bool) -> dist.Work:
+        op = "SUM" if opts is None else opts.reduceOp.op.name
+        if op not in _LOCAL or (op == "AVG" and not src.is_floating_point()):
+            _missing(f"{op} of {src.dtype}")()
+
+        def call(on: Communicator, out: torch.Tensor) -> None:
+            if op in _NATIVE and src.dtype in REDUCIBLE:
+                (on.reduce_scatter if scatter else on.all_reduce)(
+                    out, src.contiguous(), _NATIVE[op]
+                )
+                return
+            parts = out.new_empty(on.size, *out.shape)
+            (on.all_to_all if scatter else on.all_gather)(parts, src.contiguous())
+            total = functools.reduce(_LOCAL[op], parts.unbind())
+            out.copy_(total / on.size if op == "AVG" else total)
+
+        return self._run(dst, opts, call)
+
+    def allreduce(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        return self._reduce(_only(tensors), _only(tensors), opts, scatter=False)
+
+    def reduce_scatter_single(self, output: Any, input: Any, opts: Any = None) -> dist.Work:
+        return self._reduce(output, input, opts, scatter=True)
+
+    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        return self._reduce(_only(outputs), _joined(_only(inputs)), opts, scatter=True)
+
+    def all_gather_single(self, output: Any, input: Any, opts: Any = None) -> dist.Work:
+        return self._run(output, opts, lambda on, out: on.all_gather(out, input.contiguous()))
+
+    def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
+        parts, src = _only(outputs), _only(inputs)
+
+        def call(on: Communicator, flat: torch.Tensor) -> None:
+            on.all_gather(flat, src.contiguous())
+            _deal(flat, parts)
+
+        return self._run(src.new_empty(sum(part.numel() for part in parts)), opts, call, parts)
+
+    def all_to_all_single(
+        self, output: Any, input: Any, output_splits: Any, input_splits: Any, opts: Any = None
+    ) -> dist.Work:
+        def counts(tensor: torch.Tensor, splits: list[int]) -> list[int]:
+            if splits:
+                return [rows * tensor.shape[1:].numel() for rows in splits]
+            if len(tensor) % self.size():
+                raise ArgumentError(
+                    f"a tensor has {len(tensor)} rows: give each rank as many, or give splits"
+                )
+            return [tensor.numel() // self.size()] * self.size()
+
+        sizes = counts(output, output_splits), counts(input, input_splits)
+        return self._run(
+            output, opts, lambda on, out: on.all_to_all(out, input.contiguous(), *sizes)
+        )
+
+    def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
+        receives, sends = ([tensor.numel() for tensor in side] for side in (outputs, inputs))
+
+        def call(on: Communicator, flat: torch.Tensor) -> None:
+            on.all_to_all(flat, _joined(inputs), receives, sends)
+            _deal(flat, outputs)
+
+        return self._run(outputs[0].new_empty(sum(receives)), opts, call, outputs)
+
+    def broadcast(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        root = 0 if opts is None else opts.rootRank
+        return self._run(_only(tensors), opts, lambda on, out: on.broadcast(out, root))
+
+    def barrier(self, opts: Any = None) -> dist.Work:
+        """Waits on the host for every rank, and for the collectives on its GPU."""
+        for communicator in self._communicators.values():
+            communicator.pe._synchronize()
+            communicator.check()
+        self._on(torch.device("cpu")).barrier()
+        return self._finished
+
+    # Their names before PyTorch 2.13.
+    _reduce_scatter_base = reduce_scatter_single  # type: ignore[assignment]
+    _allgather_base = all_gather_single
+    alltoall_base = all_to_all_single  # type: ignore[assignment]
+
+    send, recv, recv_anysource = _missing("send"), _missing("recv"), _missing("recv")
+    reduce, gather, scatter = _missing("reduce"), _missing("gather"), _missing("scatter")
+
+    def shutdown(self) -> None:
+        while self._communicators:
+            self._communicators.popitem()[1].pe.close()
+
+    def abort(self) -> None:
+        for communicator in self._communicators.values():
+            communicator.pe.abort("its process group was aborted")
+
+    def getBackendName(self) -> str:
+        return NAME
+
+    # The base class keeps its name in its C++ back ends, and this has none.
+    def _set_group_name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def group_name(self) -> Any:
+        return self._name
+
+
+dist.Backend.register_backend(NAME, ProcessGroup, devices=["cpu", "cuda"])
