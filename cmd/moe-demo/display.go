@@ -5,6 +5,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/cli"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -31,12 +32,12 @@ func (p *page) table(lines []string) {
 func (w *worker) describeJob() string {
 	var p page
 	m, c := w.Model, w.Config
-	backend, why := w.pe.Backend()
+	place, why := w.pe.Backend()
 	form, memory := "goroutine", "host"
 	if cli.Launched() {
 		form = "process"
 	}
-	if backend == shmem.GPU {
+	if place == shmem.GPU {
 		memory = string(c.Heap)
 	}
 	router := m.RuleName()
@@ -50,6 +51,8 @@ func (w *worker) describeJob() string {
 	puts := fmt.Sprintf("stores, and SDMA packets from %s on", size.Format(c.SDMAThreshold))
 	if c.SDMA == shmem.SDMAOff {
 		puts = "stores only, as asked"
+	} else if backend.Of(w.pe).Info().Node.WhyNoQueues != "" {
+		puts = "stores only, as there are no SDMA queues"
 	} else if !w.pe.UsesPackets() {
 		puts = "stores only, as no engine serves these links (-sdma always forces packets)"
 	}

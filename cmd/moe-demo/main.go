@@ -27,6 +27,7 @@ type options struct {
 	cli.Flags
 	tokens, steps, width int
 	expert, dump         string
+	doctor               bool
 }
 
 func main() { os.Exit(cli.Main("moe-demo", run)) }
@@ -35,6 +36,9 @@ func run(ctx context.Context) error {
 	o, err := parseOptions(os.Args[1:])
 	if err != nil {
 		return err
+	}
+	if o.doctor {
+		return runDoctor(ctx, o)
 	}
 	p, err := newPlan(o)
 	if err != nil {
@@ -53,6 +57,7 @@ func parseOptions(args []string) (*options, error) {
 	set.StringVar(&o.expert, "expert", mlpExpert, "what an expert computes: `mlp|scale`")
 	set.IntVar(&o.width, "expert-width", 8, "the inner `width` of an MLP")
 	set.StringVar(&o.dump, "dump", "", "write the last batch's x.npy, ids.npy, weights.npy and out.npy to this `folder`")
+	set.BoolVar(&o.doctor, "doctor", false, "run no layer: show the driver, GPUs, links and engines, and try a put on each link")
 	err := o.Parse(args, about)
 	if err != nil {
 		return nil, err

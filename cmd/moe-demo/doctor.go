@@ -1,0 +1,188 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/kernels"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// runDoctor says what this machine has, and tries a short and a long put on every link.
+func runDoctor(ctx context.Context, o *options) error {
+	if o.Procs || o.JSON || cli.Launched() {
+		return cli.Usagef("-doctor is one process and prints text: run it without -procs, -json or a launcher")
+	}
+	setup, err := o.Resolve()
+	if err != nil {
+		return err
+	}
+	config := setup.Config.Config
+	devices, err := hip.Devices()
+	if err != nil {
+		fmt.Printf("GPUs      none: %s\n", strings.TrimPrefix(err.Error(), hip.ErrNoGPU.Error()+": "))
+	} else {
+		printRows(describeGPUs(devices))
+	}
+	if !o.Given("pes") {
+		config.PEs = 2
+		if chosen := os.Getenv("MOESHMEM_DEVICES"); chosen != "" {
+			config.PEs = strings.Count(chosen, ",") + 1
+		} else if config.Backend != shmem.CPU && len(devices) > 1 {
+			config.PEs = min(len(devices), shmem.MaxPEs)
+		}
+	}
+	config.HeapBytes = 2 * config.SDMAThreshold
+
+	var why, whyNoQueues string
+	links, failures := make([][]string, config.PEs), make([]error, config.PEs)
+	if err := shmem.Run(ctx, config, func(pe *shmem.PE) (err error) {
+		if pe.Rank() == 0 {
+			_, why = pe.Backend()
+			whyNoQueues = backend.Of(pe).Info().Node.WhyNoQueues
+		}
+		links[pe.Rank()], failures[pe.Rank()], err = tryLinks(pe, config.SDMAThreshold)
+		return err
+	}); err != nil {
+		return err
+	}
+	fmt.Printf("\nBack end  %s\n\n", why)
+	rows := []string{fmt.Sprintf("From\tTo\tLink\tAtomics\tData\tUnder %s\tFrom %[1]s", size.Format(config.SDMAThreshold))}
+	for _, lines := range links {
+		rows = append(rows, lines...)
+	}
+	printRows(rows)
+	if whyNoQueues != "" {
+		failures = append(failures, fmt.Errorf("there are no SDMA queues, so long puts use stores: %s", whyNoQueues))
+	}
+	if err := errors.Join(failures...); err != nil {
+		return err
+	}
+	fmt.Println("\nEvery link works.")
+	return nil
+}
+
+func printRows(rows []string) {
+	columns := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(columns, strings.Join(rows, "\n"))
+	_ = columns.Flush()
+}
+
+func describeGPUs(devices []*hip.Device) []string {
+	rows := []string{"Driver    " + devices[0].Driver, "", "GPU\tName\tArchitecture\tUnits\tFP8\tCopy engines"}
+	var advice []string
+	for _, d := range devices {
+		engines := "through an engine process"
+		if d.Vendor == hip.AMD {
+			if gpu, err := backend.Hardware(d); err != nil {
+				engines = "unknown: " + err.Error()
+			} else {
+				engines = fmt.Sprintf("%d for the host and %d for xGMI, with %d queues each", gpu.HostEngines, gpu.XGMIEngines, gpu.QueuesPerEngine)
+			}
+		}
+		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%d\t%s\t%s", d.Ordinal, d.Name, d.Arch, d.Units, d.FP8(), engines))
+		if _, err := kernels.Object(d.Arch); err != nil {
+			advice = append(advice, fmt.Sprintf("GPU %d: %v", d.Ordinal, err))
+		}
+	}
+	return append(rows, advice...)
+}
+
+// tryLinks puts to each other PE in turn, and reads back what arrived there.
+func tryLinks(pe *shmem.PE, threshold int64) (rows []string, wrong, err error) {
+	src, srcErr := pe.Alloc(threshold)
+	dst, dstErr := pe.Malloc(threshold)
+	if err := cmp.Or(srcErr, dstErr); err != nil {
+		return nil, nil, err
+	}
+	random := rand.NewChaCha8([32]byte{byte(pe.Rank())})
+	for step := min(1, pe.Size()-1); step < pe.Size(); step++ {
+		peer, verdict := (pe.Rank()+step)%pe.Size(), "right"
+		var paths []string
+		for _, length := range []int64{min(4096, threshold-1), threshold} {
+			sent := make([]byte, length)
+			_, _ = random.Read(sent)
+			arrived, packets, err := putAndReadBack(pe, dst.Slice(0, length), src.Slice(0, length), sent, peer)
+			if err != nil {
+				return nil, nil, err
+			}
+			if !bytes.Equal(sent, arrived) {
+				verdict, wrong = "WRONG", fmt.Errorf("a put of %d bytes from PE %d to PE %d delivered wrong data: "+
+					"try -sdma off, and check the GPUs with their vendor's diagnostics", length, pe.Rank(), peer)
+			}
+			paths = append(paths, describePath(pe, peer, packets))
+		}
+		rows = append(rows, fmt.Sprintf("PE %d\tPE %d\t%s\t%s\t%s", pe.Rank(), peer, describeLink(pe, peer), verdict, strings.Join(paths, "\t")))
+	}
+	return rows, wrong, nil
+}
+
+func putAndReadBack(pe *shmem.PE, dst, src shmem.Buffer, sent []byte, peer int) (arrived []byte, packets bool, err error) {
+	before, err := pe.Traffic()
+	if err = cmp.Or(err, pe.Copy(src, shmem.HostBuffer(sent)), pe.Put(dst, src, peer), pe.Barrier()); err != nil {
+		return nil, false, err
+	}
+	after, trafficErr := pe.Traffic()
+	theirs, err := pe.Ptr(dst, peer)
+	if err = cmp.Or(err, trafficErr); err != nil {
+		return nil, false, err
+	}
+	arrived, err = download[byte](pe, theirs)
+	return arrived, after[peer].Packets > before[peer].Packets, cmp.Or(err, pe.Barrier())
+}
+
+// describeLink fills two columns.
+func describeLink(pe *shmem.PE, peer int) string {
+	info := backend.Of(pe).Info()
+	link, atomics := "host memory", "yes"
+	if info.Links.NoAdds>>peer&1 != 0 {
+		atomics = "no"
+	}
+	if !info.HostHeap {
+		own, other := pe.Device(), info.Node.Endpoints[peer].(*backend.GPU).Device
+		link = fmt.Sprintf("GPU %d to GPU %d", own.Ordinal, other.Ordinal)
+		if own == other {
+			link = fmt.Sprintf("within GPU %d", own.Ordinal)
+		} else if own.Vendor == hip.AMD {
+			link += describeWire(own, other)
+		}
+	}
+	return link + "\t" + atomics
+}
+
+func describeWire(own, other *hip.Device) string {
+	from, fromErr := backend.Hardware(own)
+	to, toErr := backend.Hardware(other)
+	switch {
+	case fromErr != nil || toErr != nil:
+		return ""
+	case from.Links[to.ID].XGMI:
+		return ", xGMI"
+	}
+	return ", PCIe"
+}
+
+func describePath(pe *shmem.PE, peer int, packets bool) string {
+	gpu, onGPU := backend.Of(pe).(*backend.GPU)
+	switch {
+	case !packets:
+		return "stores"
+	case !onGPU:
+		return "SDMA packets to an engine thread"
+	case gpu.Queues() == nil:
+		return "SDMA packets to the engine process"
+	}
+	queue := gpu.Queues()[peer]
+	return fmt.Sprintf("SDMA packets to %s (%s)", queue.Engine, queue.Route)
+}
