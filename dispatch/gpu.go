@@ -121,6 +121,7 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) err
 	args := l.dispatchCall.Args
 	args.Rows, args.Scales, args.Weights, args.Load = devicePtr(out.rows), devicePtr(out.scales), devicePtr(out.weights), devicePtr(out.load)
 	args.IDs, args.Cargo = out.ids.onDevice(), out.cargo.onDevice()
+	args.CargoInVectors = uint32(one(args.Cargo.Words != 0 && args.Weights != 0 && (args.Cargo.Words|args.Weights|uint64(4*l.TopK))%16 == 0))
 	args.Tokens, args.Phases, args.Refused = out.setIn(&args.Shape), phases, uint32(one(out.refused))
 	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, pieces)
 	workgroups := l.workgroups()

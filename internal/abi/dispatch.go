@@ -151,22 +151,23 @@ type IDs struct {
 
 // DispatchArgs are the dispatch kernels' arguments.
 type DispatchArgs struct {
-	Rows     uint64 `c:"const u8*"`
-	Scales   uint64 `c:"const u8*"`
-	IDs      IDs    // [Tokens][Choices]: where tokens go
-	Cargo    IDs    // [Tokens][TopK]: what the rank layout's receivers see, if any
-	Weights  uint64 `c:"const float*"` // if any
-	Load     uint64 `c:"u32*"`         // [L] counters for the expert layout, if any
-	Tokens   uint32
-	Phases   uint32
-	Refused  uint32 // the host found the tokens unusable
-	Send     Pieces
-	Expand   Pieces
-	_        uint32
-	Shape    Shape
-	Lane     Lane
-	Reporter Reporter
-	Context  Context
+	Rows    uint64 `c:"const u8*"`
+	Scales  uint64 `c:"const u8*"`
+	IDs     IDs    // [Tokens][Choices]: where tokens go
+	Cargo   IDs    // [Tokens][TopK]: what the rank layout's receivers see, if any
+	Weights uint64 `c:"const float*"` // if any
+	Load    uint64 `c:"u32*"`         // [L] counters for the expert layout, if any
+	Tokens  uint32
+	Phases  uint32
+	Refused uint32 // the host found the tokens unusable
+	Send    Pieces
+	Expand  Pieces
+	// CargoInVectors says that there are ids and weights, and that each token's are aligned to 16 bytes.
+	CargoInVectors uint32
+	Shape          Shape
+	Lane           Lane
+	Reporter       Reporter
+	Context        Context
 }
 
 // CombineArgs are the combine kernels' arguments.

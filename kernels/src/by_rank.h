@@ -29,27 +29,40 @@ MOESHMEM_DEVICE bool send_by_rank(const Runs<kPackets>& runs, const Span& span,
 // Ids and weights are small, so they are stored directly on either path.
 template <bool kPackets>
 MOESHMEM_DEVICE void send_cargo(const Runs<kPackets>& runs, u32 token, u32 pe, u32 slot) {
+  constexpr u32 kOne = 0x3F800000;
   const DispatchArgs& args = runs.args;
   const u32 top_k = args.shape.top_k;
-#pragma unroll 1
-  for (u32 first = 0; first < top_k; first += 4) {
-    RawId loaded[4];
-    Vec16 ids, weights = __builtin_bit_cast(u32, 1.0f);
-#pragma unroll
-    for (u32 i = 0; i < 4; ++i) {
-      const u32 at = token * top_k + gpu::min(first + i, top_k - 1);
-      if (args.cargo.words) loaded[i].load(args.cargo, at);
-      if (args.weights) weights[i] = __builtin_bit_cast(u32, args.weights[at]);
-    }
-#pragma unroll
-    for (u32 i = 0; i < 4; ++i) {
-      const u32 expert = loaded[i].expert(args.cargo, args.shape.experts);
-      ids[i] = expert < kBadId ? expert : kNone;
-    }
-    store_words(runs.landing_words(pe, args.lane.land_ids, slot, top_k), first, top_k, ids);
-    store_words(runs.landing_words(pe, args.lane.land_weights, slot, top_k), first, top_k, weights);
-  }
+  u32* ids = runs.landing_words(pe, args.lane.land_ids, slot, top_k);
+  u32* weights = runs.landing_words(pe, args.lane.land_weights, slot, top_k);
+  const u32* given_weights = reinterpret_cast<const u32*>(args.weights) + token * top_k;
   if (args.lane.land_tokens) *runs.landing_words(pe, args.lane.land_tokens, slot, 1) = token;
+
+  // A bad id fails the batch, but experts may run before the host knows that.
+  const auto in_range = [&](u32 id) { return id < args.shape.experts ? id : kNone; };
+  if (args.cargo_in_vectors) {
+    const Vec16* given =
+        reinterpret_cast<const Vec16*>(args.cargo.words + (token * top_k << args.cargo.wide));
+#pragma unroll 2
+    for (u32 i = 0; i < top_k / 4; ++i) {
+      const Vec16 low = given[i << args.cargo.wide],
+                  high = given[(i << args.cargo.wide) + args.cargo.wide];
+      const Vec16 some_weights = reinterpret_cast<const Vec16*>(given_weights)[i];
+      Vec16 some = args.cargo.wide ? Vec16{low[0], low[2], high[0], high[2]} : low;
+#pragma unroll
+      for (u32 k = 0; k < 4; ++k) some[k] = in_range(some[k]);
+      reinterpret_cast<Vec16*>(ids)[i] = some;
+      reinterpret_cast<Vec16*>(weights)[i] = some_weights;
+    }
+    return;
+  }
+#pragma unroll 2
+  for (u32 k = 0; k < top_k; ++k) {
+    const u32 id =
+        args.cargo.words ? args.cargo.words[(token * top_k + k) << args.cargo.wide] : kNone;
+    const u32 weight = args.weights ? given_weights[k] : kOne;
+    ids[k] = in_range(id);
+    weights[k] = weight;
+  }
 }
 
 // A lane takes one token and PE. Routes are listed in PE order, as combine adds them.

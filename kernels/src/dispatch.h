@@ -12,8 +12,7 @@ MOESHMEM_DEVICE void record_send(const DispatchArgs& args, const DispatchShared&
   if (gpu::thread_id() != gpu::block_size() - 1) return;
   LaneState& state = *args.lane.state;
   if (const u32 bad = shared.scan.first_bad; bad != kNone && gpu::block_id() == 0) {
-    RawId id;
-    id.load(args.ids, bad);
+    const RawId id = load_id(args.ids, bad);
     report(args.reporter, kFaultBadID, args.context.me, bad / args.shape.choices,
            id.value(args.ids));
   }

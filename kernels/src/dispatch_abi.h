@@ -217,7 +217,7 @@ struct DispatchArgs {
   u32 refused;
   Pieces send;
   Pieces expand;
-  u32 padding;
+  u32 cargo_in_vectors;
   Shape shape;
   Lane lane;
   Reporter reporter;
@@ -235,7 +235,7 @@ static_assert(__builtin_offsetof(DispatchArgs, phases) == 68);
 static_assert(__builtin_offsetof(DispatchArgs, refused) == 72);
 static_assert(__builtin_offsetof(DispatchArgs, send) == 76);
 static_assert(__builtin_offsetof(DispatchArgs, expand) == 88);
-static_assert(__builtin_offsetof(DispatchArgs, padding) == 100);
+static_assert(__builtin_offsetof(DispatchArgs, cargo_in_vectors) == 100);
 static_assert(__builtin_offsetof(DispatchArgs, shape) == 104);
 static_assert(__builtin_offsetof(DispatchArgs, lane) == 192);
 static_assert(__builtin_offsetof(DispatchArgs, reporter) == 408);

@@ -10,11 +10,6 @@ constexpr u32 kBadId = kNone - 1;
 // An id as it was loaded. Any arithmetic beside the load would wait for it, and
 // so keep the next load from starting.
 struct RawId {
-  MOESHMEM_DEVICE void load(const IDs& ids, u32 index) {
-    low = ids.words[index << ids.wide];
-    if (ids.wide) high = ids.words[2 * index + 1];
-  }
-
   MOESHMEM_DEVICE i64 value(const IDs& ids) const {
     return ids.wide ? static_cast<i64>(u64{high} << 32 | low) : static_cast<i32>(low);
   }
@@ -25,8 +20,14 @@ struct RawId {
     return (low & high) == kNone ? kNone : kBadId;
   }
 
-  u32 low = kNone, high = kNone;
+  u32 low, high;
 };
+
+MOESHMEM_DEVICE RawId load_id(const IDs& ids, u32 index) {
+  RawId id = {ids.words[index << ids.wide], kNone};
+  if (ids.wide) id.high = ids.words[2 * index + 1];
+  return id;
+}
 
 // The batch's ids, dealt to the threads of a workgroup. Each thread loads its
 // first as the kernel starts, and a decode batch has no more.
@@ -73,9 +74,7 @@ class Ids {
   // The last waves come first, as the first are busy with rows.
   MOESHMEM_DEVICE static u32 rank() { return gpu::block_size() - 1 - gpu::thread_id(); }
   MOESHMEM_DEVICE RawId load(u32 index, u32 tokens) const {
-    RawId id;
-    if (index < tokens * args_.shape.choices) id.load(args_.ids, index);
-    return id;
+    return index < tokens * args_.shape.choices ? load_id(args_.ids, index) : RawId{kNone, kNone};
   }
 
   const DispatchArgs& args_;

@@ -21,18 +21,18 @@ class PieceLoader {
     if (token >= args_.tokens) return;
     tile_.fetch(0, args_.rows + u64{token} * shape.input_bytes + piece * args_.send.bytes,
                 input_bytes());
-    // Asked for now, so that the answer is here when the piece has left.
-    if (shares_out() && Wave{}.leads())
-      ticket_ = gpu::fetch_add_relaxed(&args_.lane.state->taken, 1u);
     if (const u32 at = token * shape.top_k + gpu::lane_id();
         kExpert && gpu::lane_id() < shape.top_k) {
-      id.load(args_.ids, at);
+      id = load_id(args_.ids, at);
       if (args_.weights) weight = args_.weights[at];
     }
     if (!shape.quantize && scale_bytes()) {
       tile_.fetch(args_.send.bytes, args_.scales + u64{token} * shape.scale_bytes + scale_offset(),
                   scale_bytes());
     }
+    // Asked for now, so that the answer is here when the piece has left.
+    if (shares_out() && Wave{}.leads())
+      ticket_ = gpu::fetch_add_relaxed(&args_.lane.state->taken, 1u);
     loading_ = true;
   }
 
@@ -76,7 +76,7 @@ class PieceLoader {
   }
 
   u32 token, piece;
-  RawId id;  // by expert, lane k holds the token's k-th id and weight
+  RawId id = {kNone, kNone};  // by expert, lane k holds the token's k-th id and weight
   float weight = 1;
 
  private:

@@ -23,8 +23,7 @@ MOESHMEM_DEVICE u32 refuse(const PassArgs& args, u32 fault, u32 pe, u32 token, i
 
 // Tokens take an expert's replicas in turn, and each PE starts at another.
 MOESHMEM_DEVICE u32 replica_for(const PassArgs& args, u32 token, u32 index) {
-  RawId id;
-  id.load(args.ids, index);
+  const RawId id = load_id(args.ids, index);
   const u32 logical = id.expert(args.ids, args.logical);
   if (logical == kNone) return kNone;
   if (logical == kBadId)
@@ -43,8 +42,7 @@ MOESHMEM_DEVICE u32 routed_id(const PassArgs& args, u32 token, u32 index) {
   const u32 k = index - token * args.shape.choices, me = args.context.me;
   if (args.op == kPassPlace) return replica_for(args, token, index);
   for (u32 i = k; args.ids.words && i < args.shape.top_k; i += args.shape.choices) {
-    RawId cargo;
-    cargo.load(args.ids, token * args.shape.top_k + i);
+    const RawId cargo = load_id(args.ids, token * args.shape.top_k + i);
     if (cargo.expert(args.ids, args.shape.experts) == kBadId)
       return refuse(args, kFaultBadID, me, token, cargo.value(args.ids));
   }

@@ -70,16 +70,4 @@ struct Runs {
   DispatchShared& shared;
 };
 
-// Stores as many of four words as are left of a row of count.
-MOESHMEM_DEVICE void store_words(u32* row, u32 first, u32 count, Vec16 words) {
-  if (count % 4 == 0) {
-    *reinterpret_cast<Vec16*>(row + first) = words;
-    return;
-  }
-#pragma unroll
-  for (u32 i = 0; i < 4; ++i) {
-    if (first + i < count) row[first + i] = words[i];
-  }
-}
-
 }  // namespace moeshmem
