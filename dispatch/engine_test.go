@@ -100,3 +100,20 @@ func TestEngineWorksWhileTheApplicationIsInTheDriver(t *testing.T) {
 		})
 	})
 }
+
+// Rows of 4 KiB with 512 bytes of scales: 8 rows' scales reach the threshold.
+func TestLongScalesFollowTheRowsAsAPacket(t *testing.T) {
+	toPeer := func(_ *rand.Rand, pe, _, _ int) int64 { return int64(1 - pe) }
+	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
+			c := dispatch.Config{Hidden: 8, Experts: 2, TopK: 1, MaxTokens: 9, Rows: dispatch.Opaque, RowBytes: 4096, ScaleBytes: 512}
+			eachLayout(t, target, pe, c, func(r *rig) {
+				for _, c := range [][2]int{{7, 7 * 4096}, {8, 8 * (4096 + 512)}} {
+					before := Must(pe.Traffic())(t)[1-r.me].PacketBytes
+					r.receive(r.step(c[0], toPeer, c[0], c[0]), 0, false)
+					require.EqualValues(t, c[1], Must(pe.Traffic())(t)[1-r.me].PacketBytes-before)
+				}
+			})
+		})
+	})
+}

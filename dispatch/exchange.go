@@ -165,7 +165,7 @@ func (ex *Exchange) rebase(l *abi.Lane) {
 	}
 	for _, offset := range []*uint64{
 		&l.State, &l.Staging, &l.Routes, &l.Weights, &l.Places, &l.PullRows, &l.PushRows,
-		&l.SegmentRows, &l.SegmentLens, &l.Routed,
+		&l.SegmentRows, &l.SegmentLens, &l.Routed, &l.StagedScales,
 	} {
 		*offset += ex.private.Device
 	}

@@ -113,10 +113,11 @@ func (l *gpuLane) piecesEach(tokens, rowBytes, leastBytes int) int {
 }
 
 func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) error {
-	// The bulk copy unit is quickest on whole rows. Only quantising gains by more waves.
+	// The bulk copy unit is quickest on whole rows. Only quantising gains by more
+	// waves, and then it is best to leave a third of them free.
 	pieces := 1
 	if l.Rows == FP8 {
-		pieces = l.piecesEach(out.tokens, l.inputBytes, 4096)
+		pieces = l.piecesEach(out.tokens*3/2, l.inputBytes, 4096)
 	}
 	args := l.dispatchCall.Args
 	args.Rows, args.Scales, args.Weights, args.Load = devicePtr(out.rows), devicePtr(out.scales), devicePtr(out.weights), devicePtr(out.load)
@@ -134,13 +135,17 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) err
 func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error {
 	// The kernel keeps its books on other threads than the 64 that may wait for PEs.
 	const leastThreads = 2 * abi.MaxPEs
-	// Past this much output, the hint costs more than the cache that it frees is worth.
-	const evictBelowBytes = 8 << 20
+	// With less output than this, short pieces even out the waves, and it pays to spare the cache.
+	const smallBytes = 8 << 20
 	step := 16 * int(l.geometry.WaveSize)
 	bytes := size.RoundUp(ceilDiv(l.resultBytes, l.piecesEach(f.tokens, l.resultBytes, step)), step)
+	small := f.tokens*l.resultBytes < smallBytes
+	if small {
+		bytes = min(bytes, 2*step)
+	}
 	args := l.combineCall.Args
 	args.Out, args.Weights = devicePtr(out), cmp.Or(devicePtr(weights), l.keptWeights)
-	args.Tokens, args.Phases, args.Evict = f.setIn(&args.Shape), phases, uint32(one(f.tokens*l.resultBytes < evictBelowBytes))
+	args.Tokens, args.Phases, args.Evict = f.setIn(&args.Shape), phases, uint32(one(small))
 	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.resultBytes, bytes)), Bytes: uint32(bytes)}
 	workgroups, threads := l.workgroups(), int(l.geometry.Threads)
 	if !l.packets || phases == abi.PhaseReceive {

@@ -187,6 +187,7 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 		l.Weights, l.Places = private(choices, 4), private(choices, 4)
 	}
 	l.Staging = private(landing*one(p.packets), p.rowBytes)
+	l.StagedScales = private(landing*one(p.packets), p.scaleBytes)
 	return l
 }
 
@@ -194,6 +195,10 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 func (p *plan) shape(threshold int64) abi.Shape {
 	share := p.Experts / p.pes
 	rowsToReach := func(rowBytes int) uint32 { return uint32(min((threshold-1)/int64(rowBytes)+1, 1<<30)) }
+	scaleRows := uint32(math.MaxUint32)
+	if p.scaleBytes > 0 {
+		scaleRows = rowsToReach(p.scaleBytes)
+	}
 	return abi.Shape{
 		ExpertRows: uint32(p.expertRows), PowerOfTwo: uint32(one(p.Scales != Float32Scales)),
 		Experts: uint32(p.Experts), TopK: uint32(p.TopK), MaxTokens: uint32(p.MaxTokens),
@@ -202,7 +207,8 @@ func (p *plan) shape(threshold int64) abi.Shape {
 		ScaleBytes: uint32(p.scaleBytes), ResultBytes: uint32(p.resultBytes),
 		Quantize:     uint32(one(p.Rows == FP8)),
 		MinChunkRows: rowsToReach(p.rowBytes), MinPushRows: rowsToReach(p.resultBytes),
-		SmallShare: uint32(share), LargePEs: uint32(p.Experts % p.pes),
+		MinScaleRows: scaleRows,
+		SmallShare:   uint32(share), LargePEs: uint32(p.Experts % p.pes),
 		SmallReciprocal: uint32(ceilDiv(1<<24, max(share, 1))), LargeReciprocal: uint32(ceilDiv(1<<24, share+1)),
 	}
 }

@@ -89,6 +89,7 @@ type Shape struct {
 	Quantize     uint32
 	PowerOfTwo   uint32 // scales are rounded up to one
 	MinChunkRows uint32 // rows that reach the SDMA threshold
+	MinScaleRows uint32 // rows whose scales do
 	MinPushRows  uint32 // result rows that do
 
 	// The first LargePEs hold SmallShare+1 experts and the rest SmallShare.
@@ -97,7 +98,6 @@ type Shape struct {
 	LargePEs         uint32
 	SmallReciprocal  uint32
 	LargeReciprocal  uint32
-	_                uint32
 	ChoiceReciprocal uint32 // 2^31 over Choices, rounded up
 }
 
@@ -122,16 +122,17 @@ type Lane struct {
 	RowTokens     uint64 // [Capacity], with LandTokens
 	SourceCounts  uint64 // [R][L], with LandTokens
 
-	State       uint64 `c:"LaneState*"`
-	Staging     uint64 `c:"u8*"`    // [R][M] rows
-	Routes      uint64 `c:"u32*"`   // [M][Choices], in the order of the sum
-	Weights     uint64 `c:"float*"` // [M][K], beside the routes
-	Places      uint64 `c:"u32*"`   // [M][K] a token's place among this PE's for that expert
-	PullRows    uint64 `c:"u32*"`   // [E] this PE's first row at the expert's PE
-	PushRows    uint64 `c:"u32*"`   // [E] the same in the inbox
-	SegmentRows uint64 `c:"u32*"`   // [R][L] each source's first row
-	SegmentLens uint64 `c:"u32*"`   // [R][L]
-	Routed      uint64 `c:"i32*"`   // [M][Choices] ids that a pass has made
+	State        uint64 `c:"LaneState*"`
+	Staging      uint64 `c:"u8*"`    // [R][M] rows
+	StagedScales uint64 `c:"u8*"`    // [R][M]
+	Routes       uint64 `c:"u32*"`   // [M][Choices], in the order of the sum
+	Weights      uint64 `c:"float*"` // [M][K], beside the routes
+	Places       uint64 `c:"u32*"`   // [M][K] a token's place among this PE's for that expert
+	PullRows     uint64 `c:"u32*"`   // [E] this PE's first row at the expert's PE
+	PushRows     uint64 `c:"u32*"`   // [E] the same in the inbox
+	SegmentRows  uint64 `c:"u32*"`   // [R][L] each source's first row
+	SegmentLens  uint64 `c:"u32*"`   // [R][L]
+	Routed       uint64 `c:"i32*"`   // [M][Choices] ids that a pass has made
 }
 
 // Pieces says how a row is cut, so that a piece fits a wave's tile and a small

@@ -72,9 +72,12 @@ MOESHMEM_DEVICE void describe_rows(const Runs<kPackets>& runs, const Span& span)
   const u32 shift = gpu::min(span.shift(), gpu::first_bit(gpu::kWave)), lanes = 1 << shift;
   const u32 column = gpu::lane_id() % lanes, per_wave = gpu::kWave >> shift;
   const gpu::Mask siblings = ~gpu::Mask{0} >> (gpu::kWave - lanes) << (gpu::lane_id() - column);
+  // The other waves keep rows flowing meanwhile.
+  const u32 waves = (gpu::block_waves() + 2) / 3 * gpu::grid_size(),
+            wave = gpu::grid_waves() - 1 - gpu::grid_wave_id();
 #pragma unroll 1
-  for (u32 first = span.first() + (gpu::grid_waves() - 1 - gpu::grid_wave_id()) * per_wave;
-       first < span.end(); first += gpu::grid_waves() * per_wave) {
+  for (u32 first = span.first() + wave * per_wave; wave < waves && first < span.end();
+       first += waves * per_wave) {
     const u32 token = first + (gpu::lane_id() >> shift);
     u32* routes = args.lane.routes + token * args.shape.choices;
     u32 listed = 0;

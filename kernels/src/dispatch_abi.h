@@ -95,12 +95,12 @@ struct Shape {
   u32 quantize;
   u32 power_of_two;
   u32 min_chunk_rows;
+  u32 min_scale_rows;
   u32 min_push_rows;
   u32 small_share;
   u32 large_pes;
   u32 small_reciprocal;
   u32 large_reciprocal;
-  u32 padding;
   u32 choice_reciprocal;
 };
 static_assert(sizeof(Shape) == 88);
@@ -119,12 +119,12 @@ static_assert(__builtin_offsetof(Shape, result_bytes) == 44);
 static_assert(__builtin_offsetof(Shape, quantize) == 48);
 static_assert(__builtin_offsetof(Shape, power_of_two) == 52);
 static_assert(__builtin_offsetof(Shape, min_chunk_rows) == 56);
-static_assert(__builtin_offsetof(Shape, min_push_rows) == 60);
-static_assert(__builtin_offsetof(Shape, small_share) == 64);
-static_assert(__builtin_offsetof(Shape, large_pes) == 68);
-static_assert(__builtin_offsetof(Shape, small_reciprocal) == 72);
-static_assert(__builtin_offsetof(Shape, large_reciprocal) == 76);
-static_assert(__builtin_offsetof(Shape, padding) == 80);
+static_assert(__builtin_offsetof(Shape, min_scale_rows) == 60);
+static_assert(__builtin_offsetof(Shape, min_push_rows) == 64);
+static_assert(__builtin_offsetof(Shape, small_share) == 68);
+static_assert(__builtin_offsetof(Shape, large_pes) == 72);
+static_assert(__builtin_offsetof(Shape, small_reciprocal) == 76);
+static_assert(__builtin_offsetof(Shape, large_reciprocal) == 80);
 static_assert(__builtin_offsetof(Shape, choice_reciprocal) == 84);
 
 struct Lane {
@@ -147,6 +147,7 @@ struct Lane {
   u64 source_counts;
   LaneState* state;
   u8* staging;
+  u8* staged_scales;
   u32* routes;
   float* weights;
   u32* places;
@@ -156,7 +157,7 @@ struct Lane {
   u32* segment_lens;
   i32* routed;
 };
-static_assert(sizeof(Lane) == 216);
+static_assert(sizeof(Lane) == 224);
 static_assert(__builtin_offsetof(Lane, mail) == 0);
 static_assert(__builtin_offsetof(Lane, expert_counts) == 8);
 static_assert(__builtin_offsetof(Lane, land_rows) == 16);
@@ -176,14 +177,15 @@ static_assert(__builtin_offsetof(Lane, row_tokens) == 120);
 static_assert(__builtin_offsetof(Lane, source_counts) == 128);
 static_assert(__builtin_offsetof(Lane, state) == 136);
 static_assert(__builtin_offsetof(Lane, staging) == 144);
-static_assert(__builtin_offsetof(Lane, routes) == 152);
-static_assert(__builtin_offsetof(Lane, weights) == 160);
-static_assert(__builtin_offsetof(Lane, places) == 168);
-static_assert(__builtin_offsetof(Lane, pull_rows) == 176);
-static_assert(__builtin_offsetof(Lane, push_rows) == 184);
-static_assert(__builtin_offsetof(Lane, segment_rows) == 192);
-static_assert(__builtin_offsetof(Lane, segment_lens) == 200);
-static_assert(__builtin_offsetof(Lane, routed) == 208);
+static_assert(__builtin_offsetof(Lane, staged_scales) == 152);
+static_assert(__builtin_offsetof(Lane, routes) == 160);
+static_assert(__builtin_offsetof(Lane, weights) == 168);
+static_assert(__builtin_offsetof(Lane, places) == 176);
+static_assert(__builtin_offsetof(Lane, pull_rows) == 184);
+static_assert(__builtin_offsetof(Lane, push_rows) == 192);
+static_assert(__builtin_offsetof(Lane, segment_rows) == 200);
+static_assert(__builtin_offsetof(Lane, segment_lens) == 208);
+static_assert(__builtin_offsetof(Lane, routed) == 216);
 
 struct Pieces {
   u32 count;
@@ -223,7 +225,7 @@ struct DispatchArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(DispatchArgs) == 1024);
+static_assert(sizeof(DispatchArgs) == 1032);
 static_assert(__builtin_offsetof(DispatchArgs, rows) == 0);
 static_assert(__builtin_offsetof(DispatchArgs, scales) == 8);
 static_assert(__builtin_offsetof(DispatchArgs, ids) == 16);
@@ -238,8 +240,8 @@ static_assert(__builtin_offsetof(DispatchArgs, expand) == 88);
 static_assert(__builtin_offsetof(DispatchArgs, cargo_in_vectors) == 100);
 static_assert(__builtin_offsetof(DispatchArgs, shape) == 104);
 static_assert(__builtin_offsetof(DispatchArgs, lane) == 192);
-static_assert(__builtin_offsetof(DispatchArgs, reporter) == 408);
-static_assert(__builtin_offsetof(DispatchArgs, context) == 424);
+static_assert(__builtin_offsetof(DispatchArgs, reporter) == 416);
+static_assert(__builtin_offsetof(DispatchArgs, context) == 432);
 
 struct CombineArgs {
   u8* out;
@@ -253,7 +255,7 @@ struct CombineArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(CombineArgs) == 960);
+static_assert(sizeof(CombineArgs) == 968);
 static_assert(__builtin_offsetof(CombineArgs, out) == 0);
 static_assert(__builtin_offsetof(CombineArgs, weights) == 8);
 static_assert(__builtin_offsetof(CombineArgs, tokens) == 16);
@@ -262,8 +264,8 @@ static_assert(__builtin_offsetof(CombineArgs, sum) == 24);
 static_assert(__builtin_offsetof(CombineArgs, evict) == 36);
 static_assert(__builtin_offsetof(CombineArgs, shape) == 40);
 static_assert(__builtin_offsetof(CombineArgs, lane) == 128);
-static_assert(__builtin_offsetof(CombineArgs, reporter) == 344);
-static_assert(__builtin_offsetof(CombineArgs, context) == 360);
+static_assert(__builtin_offsetof(CombineArgs, reporter) == 352);
+static_assert(__builtin_offsetof(CombineArgs, context) == 368);
 constexpr u32 kPassPlace = 0;
 constexpr u32 kPassMask = 1;
 constexpr u32 kPassRepeat = 2;
@@ -333,7 +335,7 @@ struct PassArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(PassArgs) == 1056);
+static_assert(sizeof(PassArgs) == 1064);
 static_assert(__builtin_offsetof(PassArgs, op) == 0);
 static_assert(__builtin_offsetof(PassArgs, by_expert) == 4);
 static_assert(__builtin_offsetof(PassArgs, tokens) == 8);
@@ -348,8 +350,8 @@ static_assert(__builtin_offsetof(PassArgs, flat) == 64);
 static_assert(__builtin_offsetof(PassArgs, scales) == 112);
 static_assert(__builtin_offsetof(PassArgs, shape) == 136);
 static_assert(__builtin_offsetof(PassArgs, lane) == 224);
-static_assert(__builtin_offsetof(PassArgs, reporter) == 440);
-static_assert(__builtin_offsetof(PassArgs, context) == 456);
+static_assert(__builtin_offsetof(PassArgs, reporter) == 448);
+static_assert(__builtin_offsetof(PassArgs, context) == 464);
 
 struct Geometry {
   u32 wave_size;

@@ -27,11 +27,27 @@ struct Runs {
     return reinterpret_cast<u32*>(shared.heaps[pe] + array) + landing_row(slot) * each;
   }
 
+  // Scales that are long enough for a packet of their own follow the rows in one.
+  MOESHMEM_DEVICE bool stages_scales(u32 pe) const {
+    return staged(pe) && shared.run_rows[pe] >= args.shape.min_scale_rows;
+  }
+
   MOESHMEM_DEVICE Destination landing(u32 pe, u32 slot) const {
-    u8* heap = shared.heaps[pe];
-    return {staged(pe) ? staged_row(pe, slot)
-                       : heap + args.lane.land_rows + landing_row(slot) * args.shape.row_bytes,
-            heap + args.lane.land_scales + landing_row(slot) * args.shape.scale_bytes};
+    return {staged(pe)
+                ? staged_row(pe, slot)
+                : shared.heaps[pe] + args.lane.land_rows + landing_row(slot) * args.shape.row_bytes,
+            stages_scales(pe) ? staged_scales(pe, slot) : landed_scales(pe, slot)};
+  }
+
+  // One thread calls, once every workgroup has staged its share.
+  [[nodiscard]] MOESHMEM_DEVICE bool submit_scales(u32 pe) const {
+    bool ok = true;
+    if (!stages_scales(pe)) return ok;
+    gpu::one_lane_at_a_time([&] {
+      ok = sdma::submit_copy(args.context, pe, landed_scales(pe, 0), staged_scales(pe, 0),
+                             u64{shared.run_rows[pe]} * args.shape.scale_bytes);
+    });
+    return ok;
   }
 
   // Follows a piece's stores. Returns false, in every lane, if a queue has stalled.
@@ -46,6 +62,14 @@ struct Runs {
 
   MOESHMEM_DEVICE u8* staged_row(u32 pe, u32 slot) const {
     return args.lane.staging + u64{pe * args.shape.max_tokens + slot} * args.shape.row_bytes;
+  }
+
+  MOESHMEM_DEVICE u8* staged_scales(u32 pe, u32 slot) const {
+    return args.lane.staged_scales +
+           u64{pe * args.shape.max_tokens + slot} * args.shape.scale_bytes;
+  }
+  MOESHMEM_DEVICE u8* landed_scales(u32 pe, u32 slot) const {
+    return shared.heaps[pe] + args.lane.land_scales + landing_row(slot) * args.shape.scale_bytes;
   }
 
   // Whoever stages the last piece of a chunk sends it off, and goes back to work.

@@ -126,7 +126,7 @@ class Sender {
       if (last_to_arrive(&state.blocks_done[pe], gpu::grid_size())) {
         if (!staged(pe)) {
           gpu::store_release(word, value);
-        } else if (!flag_behind_packets(args_, pe, word, value)) {
+        } else if (!runs_.submit_scales(pe) || !flag_behind_packets(args_, pe, word, value)) {
           shared_.failure.raise(kFaultQueue, pe);
         }
       }
