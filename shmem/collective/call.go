@@ -101,10 +101,13 @@ func describe(summary uint64) string {
 	case reduceScatter, allGather, allToAll:
 		text += " a member"
 	}
+	whyStaged := ", outside the heap)"
 	if s.kind.reduces() {
-		text += ", " + s.op.String()
+		text, whyStaged = text+", "+s.op.String(), ", outside the heap or unaligned)"
+	} else if s.kind == allToAll {
+		whyStaged = ", outside the heap or in place)"
 	}
-	return text + [...]string{flat: ")", staged: ", outside the heap or unaligned)", direct: ", in the heap)", lowPrecision: ", as FP8)"}[s.algorithm]
+	return text + [...]string{flat: ")", staged: whyStaged, direct: ", in the heap)", lowPrecision: ", as FP8)"}[s.algorithm]
 }
 
 const headerMask = 1<<abi.HeaderBits - 1

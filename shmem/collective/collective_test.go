@@ -2,7 +2,9 @@ package collective
 
 import (
 	"errors"
+	"maps"
 	"math"
+	"slices"
 	"sync"
 	"testing"
 
@@ -99,6 +101,30 @@ func TestEveryCollective(t *testing.T) {
 
 func TestProcesses(t *testing.T) {
 	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) { target.RunProcesses(t, 2, runTrials(t, target, 5)) })
+}
+
+// This is short enough for an emulated GPU.
+func TestOneCaseOfEachAlgorithm(t *testing.T) {
+	config := Config{FlatBytes: 256, AllGatherSDMABytes: 1024, AllToAllSDMABytes: 1024, LowPrecision: true, LowPrecisionBytes: 2048, ScratchBytes: 8 << 10, Workgroups: 1}
+	Each(t, []Target{CPU, GPU, GPUAlways}, func(t *testing.T, target Target) {
+		target.Config.HeapBytes = 1 << 20
+		target.Run(t, 2, func(pe *shmem.PE) {
+			r, used := newRig(t, pe, config, 4<<10), map[string]bool{}
+			for i, k := range kinds {
+				for way, bytes := range []int64{40, 520, 1024, 2200} {
+					tr := trial{signature: signature{kind: k, typ: Type((i + way) % 3)}, inHeap: way == 2}
+					if tr.count = int(bytes / chunks(k, 2) / tr.typ.bytes()); way == 3 && i < 4 {
+						tr.algorithm = lowPrecision
+					}
+					r.try(tr)
+					used[r.Algorithm()] = true
+				}
+			}
+			require.Subset(t, slices.Collect(maps.Keys(used)), []string{"flat", "tree", "tree-staged", "tree-fp8", "direct", "staged", "fp8"})
+			require.Equal(t, target.Packets, used["sdma"])
+			require.NoError(t, r.Close())
+		})
+	})
 }
 
 func TestTheLargestTeam(t *testing.T) {
@@ -280,6 +306,7 @@ func TestCallsBackToBack(t *testing.T) {
 				ways = append(ways, func() error { return graph.Launch(r.stream) })
 			}
 			Write(t, pe, private, values)
+			require.NoError(t, pe.Barrier())
 			for i := range replays {
 				require.NoError(t, ways[i%len(ways)]())
 				for _, doubled := range []int{count, 300, 8, count, count} {

@@ -16,8 +16,7 @@ const (
 // runFlat needs no tags beside its data, since its header follows them.
 func (r *cpuRunner) runFlat(call *call, dst, src []byte) {
 	p, half := call.flat, r.mail+r.layout.flat+int64(r.epoch%2)*8*r.layout.flatWords
-	// Once a member has left, another may be more than a call behind.
-	if p.parts > 0 && r.left() == 0 {
+	if p.parts > 0 {
 		copy(r.heaps[r.rank][half:], src)
 	}
 	if !r.callRoll(call) {
