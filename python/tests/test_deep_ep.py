@@ -259,9 +259,7 @@ def test_what_is_missing_is_refused_by_name(pe, world, quick):
         dispatch(quick, tokens.rows, tokens)
 
 
-def test_the_name_is_taken_only_on_request(pe, tmp_path):
-    if pe.rank:
-        return
+def test_the_name_is_taken_only_on_request(tmp_path):
     (tmp_path / "deep_ep.py").write_text("Buffer = 'real'")
     script = f"""
 import runpy, sys
