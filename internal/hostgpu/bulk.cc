@@ -4,6 +4,8 @@
 
 #include "fault.hh"
 #include "hardware.hh"
+#include "ordering.hh"
+#include "sanitizer.hh"
 #include "shared_memory.hh"
 #include "workgroup.hh"
 
@@ -59,6 +61,7 @@ void BulkUnit::init(u64* arrival) {
 void BulkUnit::load(u8* shared, const u8* from, u32 bytes, u64* arrival) {
   check_copy(shared, from, bytes);
   if (find(arrival).ended) die("a bulk load starts before the last ones were awaited");
+  if (kChecks) note_load(from, bytes);
   find(arrival).loads.push_back({shared, from, bytes});
   std::memset(shared, kPoison, bytes);  // the old data may be gone from now on
 }
@@ -104,6 +107,7 @@ void BulkUnit::await_stores() {
 void BulkUnit::Stores::land() {
   for (; !read.empty(); read.pop_back()) {
     const u64 rest = held.size() - read.back().bytes;
+    if (kChecks) note_store(read.back().to, read.back().bytes);
     std::memcpy(read.back().to, held.data() + rest, read.back().bytes);
     held.resize(rest);
   }

@@ -1,6 +1,7 @@
 // The vendor header for host threads. It has the names of nvidia.h, which explains them.
 #pragma once
 
+#include "atomics.hh"
 #include "formats.hh"
 #include "kernel.hh"
 
@@ -72,56 +73,6 @@ u64 now_ns();
 void pause();
 inline void await_earlier_kernels() {}
 inline void admit_later_kernels() {}
-
-template <class T>
-T load_relaxed(const T* at) {
-  return __atomic_load_n(at, __ATOMIC_RELAXED);
-}
-template <class T>
-T load_acquire(const T* at) {
-  return __atomic_load_n(at, __ATOMIC_ACQUIRE);
-}
-inline void store_relaxed(u32* at, u32 value) { __atomic_store_n(at, value, __ATOMIC_RELAXED); }
-inline void store_relaxed(u64* at, u64 value) { __atomic_store_n(at, value, __ATOMIC_RELAXED); }
-inline void store_release(u32* at, u32 value) { __atomic_store_n(at, value, __ATOMIC_RELEASE); }
-inline void store_release(u64* at, u64 value) { __atomic_store_n(at, value, __ATOMIC_RELEASE); }
-template <class T>
-T fetch_add_relaxed(T* at, T value) {
-  return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-T fetch_and_relaxed(T* at, T value) {
-  return __atomic_fetch_and(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-T fetch_or_relaxed(T* at, T value) {
-  return __atomic_fetch_or(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-T fetch_xor_relaxed(T* at, T value) {
-  return __atomic_fetch_xor(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-T swap_relaxed(T* at, T value) {
-  return __atomic_exchange_n(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-T compare_swap_relaxed(T* at, T expected, T value) {
-  __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-  return expected;
-}
-inline void store_after_kernels(u64* at, u64 value) { store_release(at, value); }
-inline void add_relaxed(u64* at, u64 value) { fetch_add_relaxed(at, value); }
-inline void add_release(u64* at, u64 value) { __atomic_fetch_add(at, value, __ATOMIC_RELEASE); }
-inline u32 fetch_add_acq_rel_device(u32* at, u32 value) {
-  return __atomic_fetch_add(at, value, __ATOMIC_ACQ_REL);
-}
-inline bool compare_and_swap(u32* at, u32 expected, u32 value) {
-  return __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED,
-                                     __ATOMIC_RELAXED);
-}
-inline void fence_system() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
-inline void fence_device() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 
 void bulk_init(u64* arrival);
 void bulk_load(u8* shared, const u8* from, u32 bytes, u64* arrival);

@@ -12,6 +12,7 @@
 
 #include "driver.hh"
 #include "hardware.hh"
+#include "sanitizer.hh"
 #include "settings.hh"
 
 namespace hostgpu {
@@ -86,6 +87,7 @@ Result unmap(u8* base, Kind kind) {
   wait_for_all_streams();
   const auto region = remove_region(base, kind);
   if (!region) return kInvalidValue;
+  permit(base - offset_in_file(region->bytes), file_bytes(region->bytes));
   munmap(base - offset_in_file(region->bytes) - kGuardBytes,
          file_bytes(region->bytes) + 2 * kGuardBytes);
   if (region->file >= 0) close(region->file);
@@ -123,6 +125,8 @@ Result cuMemAlloc_v2(u8** at, u64 bytes) {
     return kOutOfMemory;
   }
   std::memset(*at, kPoison, std::min(round_up(bytes, kAlignment), settings().poisoned_bytes));
+  forbid(*at - offset_in_file(bytes), offset_in_file(bytes));
+  forbid(*at + bytes, round_up(bytes, kAlignment) - bytes);
   add_region({Kind::kAllocated, *at, bytes, file});
   return kSuccess;
 }

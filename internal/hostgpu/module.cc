@@ -102,8 +102,9 @@ Result cuLaunchKernel(Handle handle, u32 workgroups, u32 grid_y, u32 grid_z, u32
     return kInvalidValue;
   }
   const u8* arguments = static_cast<const u8*>(parameters[0]);
-  Launch launch = {kernel, workgroups, threads, shared_bytes,
-                   std::vector<u8>(arguments, arguments + kernel->argument_bytes)};
+  Launch launch = {kernel,       current_gpu(),
+                   workgroups,   threads,
+                   shared_bytes, std::vector<u8>(arguments, arguments + kernel->argument_bytes)};
   return enqueue(stream, [launch = std::move(launch)] { run_grid(launch); });
 }
 

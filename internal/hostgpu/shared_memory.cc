@@ -6,6 +6,7 @@
 
 #include "fault.hh"
 #include "hardware.hh"
+#include "sanitizer.hh"
 #include "workgroup.hh"
 
 namespace hostgpu {
@@ -56,9 +57,10 @@ Range thread_locals() {
 
 }  // namespace
 
-void poison_thread_locals() {
+void poison_thread_locals(u32 dynamic_bytes) {
   const Range all = thread_locals();
   std::memset(all.base, kPoison, all.bytes);
+  forbid(hostgpu_dynamic_shared + dynamic_bytes, sizeof hostgpu_dynamic_shared - dynamic_bytes);
 }
 
 bool is_shared(const void* at, u64 bytes) {
@@ -70,6 +72,7 @@ bool is_shared(const void* at, u64 bytes) {
 }
 
 void check_shared_overrun(u32 dynamic_bytes) {
+  permit(hostgpu_dynamic_shared, sizeof hostgpu_dynamic_shared);
   for (u32 at = dynamic_bytes; at < dynamic_bytes + kWatchedBytes; ++at) {
     if (hostgpu_dynamic_shared[at] != kPoison) {
       die("byte %u of %u bytes of dynamic shared memory was written", at, dynamic_bytes);

@@ -6,7 +6,7 @@
 namespace hostgpu {
 
 // Covers the library's own thread-local variables too: a workgroup sets its own afterwards.
-void poison_thread_locals();
+void poison_thread_locals(u32 dynamic_bytes);
 
 // Dynamic shared memory counts only as far as the running launch asked for it.
 bool is_shared(const void* at, u64 bytes);

@@ -5,12 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 
 #include "bulk.hh"
 #include "fault.hh"
 #include "hardware.hh"
+#include "ordering.hh"
 #include "shared_memory.hh"
 
 namespace hostgpu {
@@ -21,6 +23,7 @@ constexpr u64 kStackBytes = (64 << 10) + 5 * 64;
 constexpr u64 kAllLanes = ~u64{0} >> (64 - kWave);
 
 thread_local Workgroup* current_workgroup;
+std::atomic<u32> units;
 
 u8* map_stacks() {
   void* stacks = mmap(nullptr, kMostThreads * kStackBytes, PROT_READ | PROT_WRITE,
@@ -38,7 +41,7 @@ bool same(Site a, Site b) {
 
 Workgroup& Workgroup::current() { return *current_workgroup; }
 
-Workgroup::Workgroup() : stacks_(map_stacks()) {}
+Workgroup::Workgroup() : stacks_(map_stacks()), unit_(units++) {}
 
 u8* Workgroup::stack_bottom(u32 thread) const { return stacks_ + thread * kStackBytes; }
 
@@ -56,7 +59,8 @@ void Workgroup::run(const Launch& launch, u32 id, u64 seed) {
   for (Wave& wave : waves_) wave.ready = kAllLanes;
 
   BulkUnit unit;
-  poison_thread_locals();
+  poison_thread_locals(launch.shared_bytes);
+  begin_ordering(unit_, launch.gpu);
   current_workgroup = this;
   unit.attach();
   blame_faults_on(this);
@@ -65,6 +69,7 @@ void Workgroup::run(const Launch& launch, u32 id, u64 seed) {
   waves_[favoured_wave_].ready ^= u64{1} << running_ % kWave;
   hostgpu_switch_fiber(&home_, threads_[running_].fiber);
   unit.finish();
+  end_ordering();
   check_shared_overrun(launch.shared_bytes);
   blame_faults_on(nullptr);
 }

@@ -12,6 +12,7 @@ using moeshmem::gpu::kWave;
 
 struct Launch {
   const Kernel* kernel;
+  int gpu;
   u32 workgroups, threads, shared_bytes;
   std::vector<u8> arguments;
 };
@@ -72,6 +73,7 @@ class Workgroup {
   [[noreturn]] void die_of_deadlock() const;
 
   u8* const stacks_;
+  const u32 unit_;
   const Launch* launch_ = nullptr;
   u32 id_ = 0, running_ = 0, favoured_wave_ = 0, alive_ = 0;
   u32 idle_spins_ = 0, rests_ = 0;

@@ -52,6 +52,16 @@ MOESHMEM_DEVICE T max(T a, T b) {
   return a < b ? b : a;
 }
 
+// A plain load that may race with a store, because its value is then thrown away.
+template <class T>
+MOESHMEM_DEVICE T load_speculative(const T* at) {
+#ifdef MOESHMEM_HOST
+  return load_relaxed(at);
+#else
+  return *at;
+#endif
+}
+
 MOESHMEM_DEVICE u32 lane_id() { return thread_id() % kWave; }
 MOESHMEM_DEVICE u32 wave_id() { return thread_id() / kWave; }
 MOESHMEM_DEVICE u32 block_waves() { return block_size() / kWave; }
