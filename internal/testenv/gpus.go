@@ -47,7 +47,7 @@ func (target Target) onThisMachine(t *testing.T) Target {
 	if target.engineProcess && devices[0].Vendor == hip.AMD {
 		t.Skip("needs an NVIDIA GPU: AMD has no engine process")
 	}
-	if target.Config.Heap != shmem.HostHeap && len(linkedGPUs()) > 1 {
+	if !target.oneGPU && target.Config.Heap != shmem.HostHeap && len(linkedGPUs()) > 1 {
 		target.Config.Devices = linkedGPUs()
 		if !target.Packets {
 			target.Config.SDMA = shmem.SDMAOff

@@ -28,7 +28,7 @@ type Target struct {
 	// Packets says that long puts to other PEs become packets.
 	Packets bool
 
-	engineProcess bool
+	engineProcess, oneGPU bool
 }
 
 // The targets. Each spreads a device heap's PEs over the GPUs where they are fully
@@ -39,6 +39,8 @@ var (
 	GPU       = Target{Name: "gpu", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}}}
 	GPUHost   = Target{Name: "gpu-host", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}, Heap: shmem.HostHeap}, Packets: true}
 	GPUAlways = Target{Name: "gpu-always", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}, SDMA: shmem.SDMAAlways}, Packets: true}
+	// GPUShared is GPU for tests that need the PEs to share one.
+	GPUShared = Target{Name: GPU.Name, Config: GPU.Config, oneGPU: true}
 	// GPUEngine is GPUHost for tests that stop, kill or watch the engine process.
 	GPUEngine = Target{Name: GPUHost.Name, Config: GPUHost.Config, Packets: true, engineProcess: true}
 
