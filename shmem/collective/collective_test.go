@@ -27,7 +27,7 @@ func chunks(k kind, size int) int64 {
 // trials are every collective, empty, odd and on both sides of each threshold. Types and reductions take turns.
 func trials(config Config, size int) (all []trial) {
 	for _, k := range kinds {
-		lengths := []int64{0, 37, config.FlatBytes, config.FlatBytes + 1, 70 << 10}
+		lengths := []int64{0, 37, config.FlatBytes, config.FlatBytes + 1, min(9*int64(size), 40) << 10}
 		if threshold := map[kind]int64{allGather: config.AllGatherSDMABytes, allToAll: config.AllToAllSDMABytes}[k]; threshold > 0 {
 			lengths = append(lengths, threshold-1, threshold)
 		}
@@ -61,7 +61,9 @@ func (r *rig) packets() (packets uint64) {
 
 func runTrials(t *testing.T, target Target, every int) func(pe *shmem.PE) {
 	return func(pe *shmem.PE) {
-		r, used := newRig(t, pe, small, 72<<10), map[algorithm]bool{}
+		config := small
+		config.ScratchBytes = int64(pe.Size()) << 13 // the least there can be, for the most rounds
+		r, used := newRig(t, pe, config, 41<<10), map[algorithm]bool{}
 		for i, tr := range trials(small, r.Size()) {
 			if i%every != 0 {
 				continue

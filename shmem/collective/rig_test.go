@@ -107,15 +107,25 @@ func decode(typ Type, data []byte) []float32 {
 	return values
 }
 
-// input returns a rank's source. Its magnitude wanders, so that groups need different scales.
-func (tr trial) input(rank, size int) []byte {
-	_, count := tr.lengths(rank, size)
-	random, values := rand.New(rand.NewPCG(uint64(tr.seed), uint64(rank))), make([]float32, count)
+// values returns count elements of a rank's source, from first on. Their magnitude wanders, so
+// that groups need different scales.
+func (tr trial) values(rank, first, count int) []byte {
+	values, scale := make([]float32, count), float32(math.Ldexp(1, tr.magnitude))
+	start := (tr.seed*64+rank)*7919 + first
 	for i := range values {
-		values[i] = float32(math.Ldexp(2*random.Float64()-1, tr.magnitude-i/100%8))
+		values[i] = noise[(start+i)%len(noise)] * scale / float32(int(1)<<((first+i)/100%8))
 	}
 	return encode(tr.typ, values)
 }
+
+// noise has a prime length, so that data in the wrong place does not pass for right.
+var noise = func() (values [131071]float32) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range values {
+		values[i] = 2*random.Float32() - 1
+	}
+	return values
+}()
 
 // run is some of a rank's input.
 type run []float32
@@ -124,13 +134,13 @@ type run []float32
 func (tr trial) terms(rank, size int) (stretches [][]run) {
 	var all []run
 	for from := range size {
-		input, start := decode(tr.typ, tr.input(from, size)), 0
+		start := 0
 		if tr.kind == reduceScatter || tr.kind == allToAll || tr.kind == allToAllV {
 			for to := range rank {
 				start += tr.countOf(from, to)
 			}
 		}
-		all = append(all, input[start:][:tr.countOf(from, rank)])
+		all = append(all, decode(tr.typ, tr.values(from, start, tr.countOf(from, rank))))
 	}
 	switch {
 	case tr.kind.reduces():
@@ -145,7 +155,14 @@ func (tr trial) terms(rank, size int) (stretches [][]run) {
 func reference[T float32 | float64](op Op, runs []run, i int) T {
 	result := T(runs[0][i])
 	for _, r := range runs[1:] {
-		result = [...]T{Sum: result + T(r[i]), Avg: result + T(r[i]), Min: min(result, T(r[i])), Max: max(result, T(r[i]))}[op]
+		switch op {
+		case Min:
+			result = min(result, T(r[i]))
+		case Max:
+			result = max(result, T(r[i]))
+		default:
+			result += T(r[i])
+		}
 	}
 	if op == Avg {
 		result /= T(len(runs))
@@ -153,13 +170,15 @@ func reference[T float32 | float64](op Op, runs []run, i int) T {
 	return result
 }
 
-// fp8Error is the documented bound on one conversion of element i.
-func fp8Error(magnitude func(i int) float64, i, count int) float64 {
-	peak := 0.0
-	for j := i / 128 * 128; j < min(i/128*128+128, count); j++ {
-		peak = max(peak, magnitude(j))
+// addFP8Error adds the documented bound on one conversion of each value, times a factor.
+func addFP8Error(bounds []float64, values []float32, factor float64) {
+	for group := range slices.Chunk(values, 128) {
+		peak := float64(max(slices.Max(group), -slices.Min(group)))
+		for i, value := range group {
+			bounds[i] += factor * (math.Abs(float64(value))/16 + peak/(1<<18))
+		}
+		bounds = bounds[len(group):]
 	}
-	return magnitude(i)/16 + peak/(1<<18)
 }
 
 // verify compares an output with float64 arithmetic and, unless it went as FP8, bit for bit with float32's.
@@ -169,19 +188,19 @@ func (r *rig) verify(tr trial, rounded bool, output []byte) {
 	least := [...]float64{Float16: 0x1p-25, Byte: 0}[tr.typ]
 	var exact []float32
 	for _, runs := range tr.terms(r.Rank(), r.Size()) {
-		count := len(runs[0])
-		for i := range count {
-			want, value, slack := reference[float64](tr.op, runs, i), float64(got[len(exact)]), least
+		bounds := make([]float64, len(runs[0]))
+		for i := 0; rounded && i < len(runs); i++ {
+			addFP8Error(bounds, runs[i], 1)
+		}
+		if rounded && tr.kind == allReduce {
+			addFP8Error(bounds, got, 1.2) // of the sum, which is known here only once it is rounded
+		}
+		for i, slack := range bounds {
+			want, value := reference[float64](tr.op, runs, i), float64(got[len(exact)])
 			for _, terms := range runs {
 				slack += math.Abs(float64(terms[i])) * 0x1p-21
-				if rounded {
-					slack += fp8Error(func(i int) float64 { return math.Abs(float64(terms[i])) }, i, count)
-				}
 			}
-			if rounded && tr.kind == allReduce {
-				slack += 1.2 * fp8Error(func(i int) float64 { return math.Abs(float64(got[i])) }, i, count)
-			}
-			if slack += unit * math.Abs(value); !(math.Abs(value-want) <= slack) || math.IsInf(value, 0) {
+			if slack += unit*math.Abs(value) + least; !(math.Abs(value-want) <= slack) || math.IsInf(value, 0) {
 				require.Failf(r.t, "wrong result", "%v on rank %d: element %d is %g, not %g ± %g", tr, r.Rank(), len(exact), value, want, slack)
 			}
 			exact = append(exact, reference[float32](tr.op, runs, i))
@@ -220,7 +239,7 @@ func (r *rig) prepare(tr trial) (call func() error, check func() []byte) {
 	}
 	memory = memory.Slice(0, max(dstAt+dstBytes, srcAt+srcBytes)+guardBytes)
 	before := slices.Repeat([]byte{poison}, int(memory.Len()))
-	copy(before[srcAt:], tr.input(me, size))
+	copy(before[srcAt:], tr.values(me, 0, srcCount))
 	Write(r.t, r.pe, memory, before)
 
 	dst, src := memory.Slice(dstAt, dstBytes), memory.Slice(srcAt, srcBytes)
