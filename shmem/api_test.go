@@ -141,7 +141,7 @@ func contexts(m member) {
 }
 
 func TestAContextsQuietLeavesOthersPacketsAlone(t *testing.T) {
-	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		target.Run(t, 1, func(pe *shmem.PE) {
 			dst, src := Must(pe.Calloc(threshold+8))(t), Must(pe.Alloc(threshold))(t)
 			long, short := Must(pe.NewContext())(t), Must(pe.NewContext())(t)

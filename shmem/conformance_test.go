@@ -80,7 +80,11 @@ func (m member) foreign(bytes int64) shmem.Buffer {
 }
 
 func putAndGet(m member) {
-	const most, margin, poison = 5<<20 + 3, 32, 0xA5
+	const margin, poison = 32, 0xA5
+	most := int64(5<<20 + 3)
+	if m.target.Interpreted() {
+		most = 3*threshold + 3
+	}
 	remote := Must(m.Malloc(most + 2*margin))(m.t)
 	locals := []shmem.Buffer{Must(m.Malloc(most + 2*margin))(m.t), Must(m.Alloc(most + 2*margin))(m.t), m.foreign(most + 2*margin)}
 	for kind, local := range locals {

@@ -77,7 +77,7 @@ func kernelWatches(m member, k *probe.Kernels) {
 }
 
 func TestAKernelsContextsHaveTheirOwnQuiets(t *testing.T) {
-	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		target.Run(t, 1, func(pe *shmem.PE) {
 			k := Must(probe.Load(pe))(t)
 			dst, src, result := Must(pe.Calloc(threshold+4))(t), Must(pe.Alloc(threshold+4))(t), Must(pe.Calloc(8))(t)

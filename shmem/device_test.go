@@ -82,7 +82,7 @@ func TestAKernelsBarrier(t *testing.T) {
 // With the engine stopped, more producers than slots fill the ring. Then it wraps.
 func TestKernelsFillTheRing(t *testing.T) {
 	const bytes, slots = 64, backend.RingBytes / abi.SlotBytes
-	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = bytes
 		target.Run(t, 1, func(pe *shmem.PE) {
 			k := Must(probe.Load(pe))(t)
@@ -109,7 +109,7 @@ func TestKernelsFillTheRing(t *testing.T) {
 }
 
 func TestALostEngineAbortsTheJob(t *testing.T) {
-	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Hour
 		err := shmem.Run(t.Context(), target.With(1), func(pe *shmem.PE) error {
 			dst, src := Must(pe.Malloc(threshold))(t), Must(pe.Alloc(threshold))(t)
@@ -124,7 +124,7 @@ func TestALostEngineAbortsTheJob(t *testing.T) {
 }
 
 func TestCallsFollowTheCallersStream(t *testing.T) {
-	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUShared}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			m := member{PE: pe, t: t}
 			k, device := Must(probe.Load(pe))(t), pe.Device()

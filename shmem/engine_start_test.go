@@ -13,7 +13,7 @@ import (
 )
 
 func TestCancellingEndsTheWaitForAnEngineToStart(t *testing.T) {
-	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		cause, ended := errors.New("shutting down"), make(chan error, 1)
 		ctx, cancel := context.WithCancelCause(t.Context())
 		defer cancel(nil)

@@ -63,7 +63,7 @@ func TestMembersThatDisagree(t *testing.T) {
 }
 
 func TestBadArguments(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPUShared}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			r := newRig(t, pe, small, 1024)
 			s, a, b, counts := r.stream, r.heap.Slice(0, 64), r.private.Slice(0, 64), []int64{1, 2}
@@ -154,7 +154,7 @@ func TestALateMemberBreaksTheCommunicator(t *testing.T) {
 }
 
 func TestAStoppedEngineBreaksTheCommunicatorForAll(t *testing.T) {
-	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
 		target.Run(t, 2, func(pe *shmem.PE) {
 			const chunk = 128 << 10
