@@ -55,6 +55,7 @@ def test_one_ranks_bad_tokens_fail_the_batch_and_the_next_works(
             exchange.dispatch(*tokens)
             exchange.wait()
     same(exchange.combine(compute(exchange, tokens)), layer(tokens))
+    exchange.wait()
 
 
 def test_too_many_tokens(pe, exchange):

@@ -1,7 +1,5 @@
 """The back end on the job's device, against gloo on the CPU."""
 
-import contextlib
-
 import pytest
 import torch
 import torch.distributed as dist
@@ -154,12 +152,11 @@ def test_one_members_bad_tensor_fails_the_call_and_the_next_works(pe):
     if pe.rank == 0:
         with raises(moeshmem.ArgumentError, "dst has 7 elements and src 8"):
             communicator.all_reduce(ones[:7], ones)
-        with contextlib.suppress(moeshmem.Error):
-            communicator.wait()
     else:
         with raises(moeshmem.MismatchError, "PE 0"):
             communicator.all_reduce(ones, ones)
             communicator.wait()
     communicator.all_reduce(ones, ones)
+    communicator.wait()
     assert (ones == pe.size).all()
     communicator.close()
