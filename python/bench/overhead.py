@@ -6,6 +6,7 @@ It builds and runs replay.c, replays the same graph through PyTorch, and then ti
 the host. Processes that share a GPU need MPS.
 """
 
+import ctypes
 import json
 import statistics
 import subprocess
@@ -36,7 +37,8 @@ def replay_in_c(ids: torch.Tensor) -> float:
 
 
 def driver() -> str:
-    """The file of the driver that PyTorch has loaded."""
+    """The driver's file, wherever the loader finds it."""
+    ctypes.CDLL("libcuda.so.1")
     mapped = Path("/proc/self/maps").read_text().split()
     return next(path for path in mapped if "/libcuda.so" in path)
 
@@ -71,11 +73,12 @@ def call_eagerly(exchange: moeshmem.Exchange, rows: torch.Tensor, ids: torch.Ten
 def main() -> None:
     dist.init_process_group("gloo")
     rank = dist.get_rank()
-    torch.cuda.set_device(rank % torch.cuda.device_count())
     torch.manual_seed(rank)
     ids = torch.rand(CONFIG.max_tokens, CONFIG.experts).topk(CONFIG.top_k).indices.int()
-    rows = torch.ones(CONFIG.max_tokens, CONFIG.hidden, dtype=torch.bfloat16, device="cuda")
+    # C goes first, as MPS has room for only so many contexts.
     times = [replay_in_c(ids)]
+    torch.cuda.set_device(rank % torch.cuda.device_count())
+    rows = torch.ones(CONFIG.max_tokens, CONFIG.hidden, dtype=torch.bfloat16, device="cuda")
     with moeshmem.PE() as pe:
         exchange = moeshmem.Exchange(pe, CONFIG)
         times += [replay_in_python(exchange, rows, ids.cuda())]

@@ -40,7 +40,9 @@ MODELS = {
 def make_model(name, **settings):
     torch.manual_seed(1)
     config = transformers.AutoConfig.for_model(name, **SMALL, **settings)
-    return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    return transformers.AutoModelForCausalLM.from_config(
+        config, dtype=torch.bfloat16, attn_implementation="eager"
+    ).eval()
 
 
 def run(model, prompt):
@@ -59,10 +61,14 @@ def test_logits_match_one_process(pe, name):
     model = copy.deepcopy(whole)
     random = torch.Generator().manual_seed(pe.rank)
     prompt = torch.randint(128, (16 - pe.rank % 4, 4), generator=random).to(pe.device)
+    # This also loads and compiles the model's kernels, while no rank is waiting for another.
+    wanted, wanted_choices = run(whole.to(pe.device), prompt)
+    torch.distributed.barrier()
     with moeshmem.nn.parallelize(model, pe, max_tokens=64) as exchange:
+        # Ranks may share a GPU, where those that wait must leave room for the others' GEMMs.
+        exchange.limit_workgroups(2)
         got, choices = run(model.to(pe.device), prompt)
         exchange.wait()
-    wanted, wanted_choices = run(whole.to(pe.device), prompt)
 
     kept = model.model.layers[-1].mlp.experts.local.down_proj
     assert len(kept) == len(exchange.local_experts)
@@ -76,7 +82,8 @@ def test_logits_match_one_process(pe, name):
 
 def test_the_experts_work_in_a_graph(pe, gpu):
     model = make_model("mixtral", **MODELS["mixtral"], experts_implementation="batched_mm")
-    with moeshmem.nn.parallelize(model, pe, max_tokens=8), torch.no_grad():
+    with moeshmem.nn.parallelize(model, pe, max_tokens=8) as exchange, torch.no_grad():
+        exchange.limit_workgroups(2)
         block = model.to(pe.device).model.layers[0].mlp
         rows = torch.zeros(1, 8, 64, dtype=torch.bfloat16, device=pe.device)
         block(rows)
