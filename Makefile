@@ -10,10 +10,13 @@ race:
 	go test -race ./...
 
 # kernels/cpu has a header too, but in Go's assembly.
-sources = $(shell find bench cmd internal kernels shmem $(wildcard examples) -regextype egrep -regex '.*\.($(1))' -not -path 'kernels/cpu/*')
+sources = $(shell find bench cmd examples internal kernels python shmem -regextype egrep -regex '.*\.($(1))' \
+	-not -path 'kernels/cpu/*' -not -path 'python/moeshmem/native/*')
+
+GO_FOLDERS = $(shell go list -f '{{.Dir}}' ./...)
 
 lint:
-	@test -z "$$(gofmt -l .)" || { gofmt -d .; exit 1; }
+	@test -z "$$(gofmt -l $(GO_FOLDERS))" || { gofmt -d $(GO_FOLDERS); exit 1; }
 	go vet ./...
 	golangci-lint run
 	$(CLANG_FORMAT) --dry-run -Werror $(call sources,h|hh|c|cc|cpp|cu|cuh)

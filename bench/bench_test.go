@@ -85,7 +85,7 @@ func TestTheChecksCatchOneWrongByte(t *testing.T) {
 func TestBadFlagsAreUsageErrors(t *testing.T) {
 	for line, says := range map[string]string{
 		"scatter": `no benchmark "scatter"`, "put -sizes 1KiB,big": `"big"`, "put -pes 1": "-pes",
-		"dispatch -tokens 65537": "65536", "put -rounds 0": "-rounds", "peers": "nothing to compare",
+		"dispatch -tokens 65537": "65536", "put -rounds 0": "-rounds", "peers -procs": "leave out -procs",
 	} {
 		err := run(t.Context(), strings.Fields(line), &bytes.Buffer{})
 		require.ErrorContains(t, err, says)

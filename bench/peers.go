@@ -9,11 +9,9 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-
-	"github.com/moeshmem/moeshmem/internal/cli"
 )
 
-// runPeers runs each peer's program on our shape, before our own PEs take the machine.
+// runPeers runs the program of each peer that was given on our shape, before our own PEs take the machine.
 func runPeers(ctx context.Context, o *options) (results []result, err error) {
 	tokens := strings.Trim(strings.ReplaceAll(fmt.Sprint(o.tokens), " ", ","), "[]")
 	shape := fmt.Sprintf(" --pes %d --hidden %d --experts %d --topk %d --tokens %s",
@@ -42,9 +40,6 @@ func runPeers(ctx context.Context, o *options) (results []result, err error) {
 		if len(results) == before {
 			return nil, fmt.Errorf("-%s printed no result: give it the command that runs bench/peers/%s", peer, peer)
 		}
-	}
-	if len(results) == 0 {
-		return nil, cli.Usagef("peers has nothing to compare with: give -flashinfer, -deepep or -mpi a command")
 	}
 	return results, nil
 }
