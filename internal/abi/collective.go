@@ -2,7 +2,7 @@ package abi
 
 const (
 	MaxCollectiveWorkgroups = 128
-	// MaxCollectiveThreads leaves each the registers for eight loads in flight.
+	// MaxCollectiveThreads leaves each the registers for sixteen loads in flight.
 	MaxCollectiveThreads = 512
 
 	// A header's word has a tag, the epoch's low bits, above HeaderBits of content.
@@ -11,6 +11,8 @@ const (
 
 	// StretchUnit divides what a workgroup takes of each range in one round.
 	StretchUnit = 2048
+	// FlatLaneBytes are what a lane stages at a time, as two words. A wave's are a tile.
+	FlatLaneBytes = 8
 	// FP8Group elements share a scale.
 	FP8Group = 128
 )
@@ -97,14 +99,16 @@ type CollectiveArgs struct {
 	// A flat call stages Parts of Src, and reads part Part of Sources members from rank First on.
 	Parts, Part, First, Sources uint32
 	Reporter                    Reporter
-	Context                     Context
+	// Context.Heaps is by rank here. Past the last it repeats this member's, so loads need no guard.
+	Context Context
 }
 
 // DirectArgs are those of a call that reads or writes its peers' own buffers.
 type DirectArgs struct {
-	Common CollectiveArgs
-	SrcAt  uint64 // in a push, from one rank's part to the next
-	DstAt  uint64
+	Common  CollectiveArgs
+	SrcAt   uint64 // in a push, from one rank's part to the next
+	DstAt   uint64
+	Stretch uint64 // what a workgroup takes at a time
 	// These have a bit for each rank that is written to.
 	Stores, Packets uint64
 }

@@ -91,8 +91,9 @@ func (c Config) layout(pes int) (l layout, err error) {
 		return l, fmt.Errorf("collective: Config.ScratchBytes (MOESHMEM_SCRATCH_SIZE) is %d: %d PEs of %d workgroups need at least %d",
 			c.ScratchBytes, pes, c.Workgroups, least)
 	}
-	// Each part of a flat call is padded to a word.
-	l.flatWords = size.RoundUp(c.FlatBytes/4+int64(pes), line/8)
+	// Each part of a flat call is padded to a tile.
+	const widestTile = 64 * abi.FlatLaneBytes
+	l.flatWords = size.RoundUp(c.FlatBytes+int64(pes)*widestTile, widestTile) / 4
 	l.flat = size.RoundUp(int64(unsafe.Sizeof(abi.CollectiveMail{})), line)
 	l.scratch = l.flat + 2*8*l.flatWords
 	l.total = l.scratch + c.ScratchBytes

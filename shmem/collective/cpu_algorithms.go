@@ -13,6 +13,18 @@ const (
 	cpuPiece = 8 << 10
 )
 
+// streams says whether the members' buffers together are too long for the output to stay in the cache.
+func (r *cpuRunner) streams(call *call) bool {
+	return shm.OutgrowsCache((call.dst.Len() + call.src.Len()) * int64(r.Size()))
+}
+
+func (r *cpuRunner) storer(call *call) func(dst, src []byte) {
+	if r.streams(call) {
+		return cpu.Stream
+	}
+	return cpu.Copy
+}
+
 // runFlat needs no tags beside its data, since its header follows them.
 func (r *cpuRunner) runFlat(call *call, dst, src []byte) {
 	p, half := call.flat, r.mail+r.layout.flat+int64(r.epoch%2)*8*r.layout.flatWords
@@ -57,7 +69,7 @@ func (r *cpuRunner) reduceDirect(call *call, dst []byte) {
 	if p.stores != 0 {
 		dst = dst[p.dstAt:]
 	}
-	streaming := shm.OutgrowsCache(call.dst.Len() * int64(r.Size()))
+	streaming := r.streams(call)
 	for at := int64(0); at < p.bytes; at += cpuPiece {
 		result := dst[at:min(at+cpuPiece, p.bytes)]
 		for rank := range r.rows {
@@ -75,10 +87,7 @@ func (r *cpuRunner) reduceDirect(call *call, dst []byte) {
 }
 
 func (r *cpuRunner) pushDirect(call *call, src []byte) {
-	p, store := call.direct, cpu.Copy
-	if shm.OutgrowsCache(call.dst.Len() * int64(r.Size())) {
-		store = cpu.Stream
-	}
+	p, store := call.direct, r.storer(call)
 	each := func(ranks uint64, move func(pe int, dst, src []byte) error) {
 		for turn := range r.Size() {
 			if rank := (r.rank + 1 + turn) % r.Size(); ranks>>rank&1 != 0 &&
@@ -166,8 +175,9 @@ func (r round) exact(dst, src []byte) bool {
 			return false
 		}
 	}
+	store := r.storer(r.call)
 	for rank, receive := range p.receives {
-		copy(r.part(dst, receive), r.outbox(rank))
+		store(r.part(dst, receive), r.outbox(rank))
 	}
 	return true
 }

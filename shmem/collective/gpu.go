@@ -10,6 +10,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/objects"
+	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -53,12 +54,17 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 	g.flat = hip.NewCall[abi.CollectiveArgs](kernel("flat"))
 	g.reduce, g.push = hip.NewCall[abi.DirectArgs](kernel("reduce")), hip.NewCall[abi.DirectArgs](kernel("push"))
 	g.exact, g.fp8 = hip.NewCall[abi.StagedArgs](kernel("staged")), hip.NewCall[abi.StagedArgs](kernel("fp8"))
-	team := c.config.Team
+	team, context := c.config.Team, c.gpu.Context
+	for rank := range context.Heaps {
+		if context.Heaps[rank] = c.gpu.Context.Heaps[c.info.Me]; rank < team.Size {
+			context.Heaps[rank] = c.gpu.Context.Heaps[team.PE(rank)]
+		}
+	}
 	for _, args := range []*abi.CollectiveArgs{g.flat.Args, &g.reduce.Args.Common, &g.push.Args.Common, &g.exact.Args.Common, &g.fp8.Args.Common} {
 		*args = abi.CollectiveArgs{
 			State: g.state.Device, Mail: uint64(c.mail), Flat: uint64(c.mail + c.layout.flat), FlatWords: uint32(c.layout.flatWords),
 			Rank: uint32(c.rank), Team: abi.Team{Start: uint32(team.Start), Stride: uint32(team.Stride), Size: uint32(team.Size)},
-			Reporter: g.reports.Reporter, Context: c.gpu.Context,
+			Reporter: g.reports.Reporter, Context: context,
 		}
 	}
 	return g, errors.Join(err, c.gpu.Fill(g.state, 0))
@@ -79,9 +85,15 @@ func (c *call) fill(args *abi.CollectiveArgs) {
 	args.Header, args.Type, args.Reduction = c.header, uint32(c.typ), c.reduction()
 }
 
-// workgroupsFor gives each workgroup at least so many of the bytes.
-func (g *gpuRunner) workgroupsFor(bytes, each int64) int {
-	return int(max(1, min((bytes+each-1)/each, int64(g.config.Workgroups))))
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
+
+// workgroupsFor gives each workgroup at least so much of the work.
+func (g *gpuRunner) workgroupsFor(work, each int64) int {
+	if g.info.HostHeap {
+		// A few fill that link, and their polls of a flag there take turns.
+		each *= 16
+	}
+	return int(max(1, min(ceilDiv(work, each), int64(g.config.Workgroups))))
 }
 
 func (g *gpuRunner) launchFlat(stream shmem.Stream, call *call) error {
@@ -91,7 +103,12 @@ func (g *gpuRunner) launchFlat(stream shmem.Stream, call *call) error {
 	if args.Refused = 0; call.kind == refused {
 		args.Refused = 1
 	}
-	return g.flat.Launch(stream, g.workgroupsFor(max(call.dst.Len(), call.src.Len()), 4*int64(g.threads)))
+	// A short kernel is bound by its instructions, so waves are spread thin, and one has only the headers.
+	wave := int64(g.gpu.Geometry.WaveSize)
+	dstParts, srcParts := g.parts(call.kind)
+	tiles := max(dstParts, srcParts) * ceilDiv(call.chunk, wave*abi.FlatLaneBytes)
+	workgroups := g.workgroupsFor(tiles, 3)
+	return g.flat.LaunchEarly(stream, workgroups, min(int((ceilDiv(tiles, int64(workgroups))+1)*wave), g.threads))
 }
 
 func (g *gpuRunner) launchDirect(stream shmem.Stream, call *call) error {
@@ -103,7 +120,11 @@ func (g *gpuRunner) launchDirect(stream shmem.Stream, call *call) error {
 	args := kernel.Args
 	call.fill(&args.Common)
 	args.Common.Chunk, args.SrcAt, args.DstAt, args.Stores, args.Packets = uint64(p.bytes), uint64(p.srcAt), uint64(p.dstAt), p.stores, p.packets
-	return kernel.Launch(stream, g.workgroupsFor(moved, 32*int64(g.threads)))
+	// Long stretches suit the memory's pages, but an all-gather must find its own in the cache again.
+	const longestStretch = 64 << 10
+	workgroups := g.workgroupsFor(moved, 32*int64(g.threads))
+	args.Stretch = uint64(min(size.RoundUp(max(1, ceilDiv(p.bytes, int64(workgroups))), abi.StretchUnit), longestStretch))
+	return kernel.LaunchEarly(stream, workgroups, g.threads)
 }
 
 // launchStaged uses as many workgroups as every other member does.
@@ -123,7 +144,7 @@ func (g *gpuRunner) launchStaged(stream shmem.Stream, call *call) error {
 	if args.Ragged = 0; call.kind == allToAllV {
 		args.Ragged, workgroups = 1, g.config.Workgroups
 	}
-	return kernel.Launch(stream, workgroups)
+	return kernel.LaunchEarly(stream, workgroups, g.threads)
 }
 
 func (g *gpuRunner) reported() (abi.Status, bool) { return g.reports.Take() }

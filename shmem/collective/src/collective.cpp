@@ -1,5 +1,6 @@
 // The collectives' kernels: one source for every GPU.
 #include "direct.h"
+#include "flat.h"
 #include "staged.h"
 
 namespace moeshmem::collective {
@@ -10,26 +11,31 @@ constexpr u32 kThreads =
 
 MOESHMEM_KERNEL(kThreads) collective_flat(MOESHMEM_ARGUMENTS CollectiveArgs args) {
   static MOESHMEM_SHARED Roll roll;
+  gpu::await_earlier_kernels();
   flat(args, roll);
 }
 
 MOESHMEM_KERNEL(kThreads) collective_reduce(MOESHMEM_ARGUMENTS DirectArgs args) {
   static MOESHMEM_SHARED Roll roll;
+  gpu::await_earlier_kernels();
   reduce_direct(args, roll);
 }
 
 MOESHMEM_KERNEL(kThreads) collective_push(MOESHMEM_ARGUMENTS DirectArgs args) {
   static MOESHMEM_SHARED Roll roll;
+  gpu::await_earlier_kernels();
   push_direct(args, roll);
 }
 
 MOESHMEM_KERNEL(kThreads) collective_staged(MOESHMEM_ARGUMENTS StagedArgs args) {
   static MOESHMEM_SHARED Roll roll;
+  gpu::await_earlier_kernels();
   run_staged(args, roll, [](auto body) { body(ExactWire{}); });
 }
 
 MOESHMEM_KERNEL(kThreads) collective_fp8(MOESHMEM_ARGUMENTS StagedArgs args) {
   static MOESHMEM_SHARED Roll roll;
+  gpu::await_earlier_kernels();
   run_staged(args, roll, [&](auto body) {
     with_format(args.common.type, [&](auto format) { body(Fp8Wire<decltype(format)>{}); });
   });

@@ -11,6 +11,7 @@ constexpr u32 kMaxCollectiveThreads = 512;
 constexpr u32 kHeaderBits = 48;
 constexpr u32 kHeaderWords = 4;
 constexpr u32 kStretchUnit = 2048;
+constexpr u32 kFlatLaneBytes = 8;
 constexpr u32 kFP8Group = 128;
 constexpr u32 kHeaderCall = 0;
 constexpr u32 kHeaderBytes = 1;
@@ -112,15 +113,17 @@ struct DirectArgs {
   CollectiveArgs common;
   u64 src_at;
   u64 dst_at;
+  u64 stretch;
   u64 stores;
   u64 packets;
 };
-static_assert(sizeof(DirectArgs) == 776);
+static_assert(sizeof(DirectArgs) == 784);
 static_assert(__builtin_offsetof(DirectArgs, common) == 0);
 static_assert(__builtin_offsetof(DirectArgs, src_at) == 744);
 static_assert(__builtin_offsetof(DirectArgs, dst_at) == 752);
-static_assert(__builtin_offsetof(DirectArgs, stores) == 760);
-static_assert(__builtin_offsetof(DirectArgs, packets) == 768);
+static_assert(__builtin_offsetof(DirectArgs, stretch) == 760);
+static_assert(__builtin_offsetof(DirectArgs, stores) == 768);
+static_assert(__builtin_offsetof(DirectArgs, packets) == 776);
 
 struct Range {
   u64 offset;

@@ -1,7 +1,8 @@
 // Long calls on buffers in the heap: data goes straight to where it belongs.
 #pragma once
 
-#include "flat.h"
+#include "elements.h"
+#include "members.h"
 
 namespace moeshmem::collective {
 
@@ -23,24 +24,39 @@ MOESHMEM_DEVICE void finish_direct(const CollectiveArgs& args, u64 epoch) {
   if (load_left(args)) give_up(args, 0);
 }
 
+// The workgroups take the chunk's stretches in turn, as body(base, bytes).
+template <class Body>
+MOESHMEM_DEVICE void for_each_stretch(const DirectArgs& direct, Body body) {
+  const u64 chunk = direct.common.chunk;
+#pragma unroll 1
+  for (u64 base = gpu::block_id() * direct.stretch; base < chunk;
+       base += gpu::grid_size() * direct.stretch) {
+    body(base, static_cast<u32>(gpu::min(direct.stretch, chunk - base)));
+  }
+}
+
 // Reduces chunk bytes of every member's source, from src_at on. With stores, each result is
 // pushed to the same place in every member's destination.
 MOESHMEM_DEVICE void reduce_direct(const DirectArgs& direct, Roll& roll) {
   const CollectiveArgs& args = direct.common;
   const u64 epoch = next_epoch(args);
-  if (!begin(args, roll, epoch)) return;
-  const u64 first = (gpu::grid_wave_id() * gpu::kWave + gpu::lane_id()) * sizeof(Vec16);
-  reduce_vectors(
-      args, first, gpu::grid_size() * gpu::block_size() * sizeof(Vec16), args.chunk,
-      [&](u32 rank) { return heap_of(args, rank) + roll.words[rank][kHeaderSrc] + direct.src_at; },
-      [&](u64 at, Vec16 result) {
-        if (!direct.stores) return store_unit(args.dst + at, sizeof(Vec16), result);
+  if (!call_roll<true>(args, roll, epoch)) return;
+  for_each_stretch(direct, [&](u64 base, u32 bytes) {
+    const auto source = [&](u32 rank) {
+      return heap_of(args, rank) + roll.words[rank][kHeaderSrc] + direct.src_at + base;
+    };
+    reduce_vectors(args, bytes, source, [&](u32 at, Vec16 first, bool pair, Vec16 second) {
+      if (!direct.stores) return store_into(args.dst + base, bytes)(at, first, pair, second);
+      // Members start at different ranks, so every link is busy.
 #pragma unroll 1
-        for (u32 rank = 0; rank < args.team.size; ++rank) {
-          *reinterpret_cast<Vec16*>(heap_of(args, rank) + roll.words[rank][kHeaderDst] +
-                                    direct.dst_at + at) = result;
-        }
-      });
+      for (u32 turn = 0, rank = args.rank; turn < args.team.size; ++turn) {
+        rank = next_rank(args, rank);
+        u8* to = heap_of(args, rank) + roll.words[rank][kHeaderDst] + direct.dst_at + base + at;
+        *reinterpret_cast<Vec16*>(to) = first;
+        if (pair) *reinterpret_cast<Vec16*>(to + kVectorStep) = second;
+      }
+    });
+  });
   finish_direct(args, epoch);
 }
 
@@ -48,7 +64,7 @@ MOESHMEM_DEVICE void reduce_direct(const DirectArgs& direct, Roll& roll) {
 MOESHMEM_DEVICE void push_direct(const DirectArgs& direct, Roll& roll) {
   const CollectiveArgs& args = direct.common;
   const u64 epoch = next_epoch(args);
-  if (!begin(args, roll, epoch)) return;
+  if (!call_roll<true>(args, roll, epoch)) return;
   const auto to = [&](u32 rank) {
     return heap_of(args, rank) + roll.words[rank][kHeaderDst] + direct.dst_at;
   };
@@ -64,19 +80,14 @@ MOESHMEM_DEVICE void push_direct(const DirectArgs& direct, Roll& roll) {
   }
   gpu::sync_wave();
 
-  // An all-gather reads a stretch once for each member, so it must stay in the cache.
-  constexpr u64 kLongestStretch = 32 * kCopyPiece;
-  const u64 share = args.chunk / gpu::grid_size() / kCopyPiece * kCopyPiece;
-  const u64 stretch = gpu::min(kLongestStretch, gpu::max<u64>(share, kCopyPiece));
-#pragma unroll 1
-  for (u64 base = gpu::block_id() * stretch; direct.stores && base < args.chunk;
-       base += gpu::grid_size() * stretch) {
-    const u32 length = gpu::min(stretch, args.chunk - base);
-    for_each_piece<kCopyPiece>(
-        args, [&](u32 rank) { return direct.stores >> rank & 1 ? length : 0; },
-        [&](u32 rank, u32 at, u32 bytes) {
-          Wave{}.copy(to(rank) + base + at, from(rank) + base + at, bytes);
-        });
+  if (direct.stores) {
+    for_each_stretch(direct, [&](u64 base, u32 length) {
+      for_each_piece<kCopyPiece>(
+          args, [&](u32 rank) { return direct.stores >> rank & 1 ? length : 0; },
+          [&](u32 rank, u32 at, u32 bytes) {
+            Wave{}.copy(to(rank) + base + at, from(rank) + base + at, bytes);
+          });
+    });
   }
 
   if (submits && !(cursor && sdma::await(args.context, pe, cursor)))

@@ -69,17 +69,24 @@ struct Totals {
     for (float& total : values) total = start;
   }
 
-  MOESHMEM_DEVICE void take(const float* terms) {
-    if (reduction <= kReduceAvg) {
+  // Takes count members, or kMost if that is fewer. load(i, terms) gives the i-th's.
+  template <u32 kMost, class Load>
+  MOESHMEM_DEVICE void take(u32 count, Load load) {
+    const auto each_term = [&](auto fold) {
 #pragma unroll
-      for (u32 i = 0; i < kCount; ++i) values[i] += terms[i];
-    } else {
-      const float sign = reduction == kReduceMax ? 1 : -1;
+      for (u32 member = 0; member < kMost; ++member) {
+        if (member >= count) break;
+        float terms[kCount];
+        load(member, terms);
 #pragma unroll
-      for (u32 i = 0; i < kCount; ++i) {
-        if (terms[i] * sign > values[i] * sign || terms[i] != terms[i]) values[i] = terms[i];
+        for (u32 i = 0; i < kCount; ++i) fold(values[i], terms[i]);
       }
-    }
+    };
+    if (reduction <= kReduceAvg) return each_term([](float& total, float term) { total += term; });
+    const float sign = reduction == kReduceMax ? 1 : -1;
+    each_term([&](float& total, float term) {
+      if (term * sign > total * sign || term != term) total = term;
+    });
   }
 
   MOESHMEM_DEVICE void finish(u32 members) {
@@ -92,19 +99,19 @@ struct Totals {
   float values[kCount];
 };
 
-// Loads a u32 or a Vec16 from the caller's buffer, which may be unaligned, or end after room
-// bytes. Past its end come zeros.
+// Loads a u64 or a Vec16 from the caller's buffer, which may be unaligned, or end after room
+// bytes, which may be fewer than none. Past its end come zeros.
 template <class Unit>
-MOESHMEM_DEVICE Unit load_unit(const u8* at, u32 room) {
-  if (room >= sizeof(Unit) && address_of(at) % sizeof(Unit) == 0)
+MOESHMEM_DEVICE Unit load_unit(const u8* at, i32 room) {
+  if (room >= i32{sizeof(Unit)} && address_of(at) % sizeof(Unit) == 0)
     return *reinterpret_cast<const Unit*>(at);
   u64 low = 0, high = 0;
 #pragma unroll 1
-  for (u32 i = gpu::min<u32>(room, sizeof(Unit)); i-- > 0;) {
+  for (i32 i = gpu::min<i32>(room, sizeof(Unit)); i-- > 0;) {
     high = high << 8 | low >> 56;
     low = low << 8 | at[i];
   }
-  if constexpr (sizeof(Unit) == 4) {
+  if constexpr (sizeof(Unit) == 8) {
     return low;
   } else {
     return Unit{static_cast<u32>(low), static_cast<u32>(low >> 32), static_cast<u32>(high),
@@ -113,43 +120,40 @@ MOESHMEM_DEVICE Unit load_unit(const u8* at, u32 room) {
 }
 
 template <class Unit>
-MOESHMEM_DEVICE void store_unit(u8* at, u32 room, Unit unit) {
-  if (room >= sizeof(Unit) && address_of(at) % sizeof(Unit) == 0) {
+MOESHMEM_DEVICE void store_unit(u8* at, i32 room, Unit unit) {
+  if (room >= i32{sizeof(Unit)} && address_of(at) % sizeof(Unit) == 0) {
     *reinterpret_cast<Unit*>(at) = unit;
     return;
   }
   u64 low, high = 0;
-  if constexpr (sizeof(Unit) == 4) {
+  if constexpr (sizeof(Unit) == 8) {
     low = unit;
   } else {
     low = unit[0] | u64{unit[1]} << 32;
     high = unit[2] | u64{unit[3]} << 32;
   }
 #pragma unroll 1
-  for (u32 i = 0; i < gpu::min<u32>(room, sizeof(Unit)); ++i) {
+  for (i32 i = 0; i < gpu::min<i32>(room, sizeof(Unit)); ++i) {
     at[i] = low;
     low = low >> 8 | high << 56;
     high >>= 8;
   }
 }
 
-// How much of total lies past at.
-template <class Size>
-MOESHMEM_DEVICE Size beyond(Size at, Size total) {
-  return at < total ? total - at : 0;
-}
+// The workgroup reduces the vectors in so many bytes of every source(rank), which is aligned.
+// A lane takes two, kVectorStep apart, and hands them to sink(at, first, pair, second).
+constexpr u32 kVectorStep = gpu::kWave * sizeof(Vec16);
 
-// A thread reduces the vectors at first, first + stride and so on, below end, from every
-// source(rank), which is aligned. It hands each to sink(at, vector).
-template <class Size, class Source, class Sink>
-MOESHMEM_DEVICE void reduce_vectors(const CollectiveArgs& args, Size first, u32 stride, Size end,
-                                    Source source, Sink sink) {
+template <class Source, class Sink>
+MOESHMEM_DEVICE void reduce_vectors(const CollectiveArgs& args, u32 bytes, Source source,
+                                    Sink sink) {
   with_format(args.type, [&](auto format) {
     using Format = decltype(format);
-    constexpr u32 kRanks = 4, kCount = 4 * Format::kPerWord;
+    constexpr u32 kRanks = 8, kCount = 4 * Format::kPerWord;
 #pragma unroll 1
-    for (Size at = first; at < end; at += 2 * stride) {
-      const bool pair = at + stride < end;
+    for (u32 at = gpu::wave_id() * 2 * kVectorStep + gpu::lane_id() * sizeof(Vec16); at < bytes;
+         at += gpu::block_waves() * 2 * kVectorStep) {
+      const bool pair = at + kVectorStep < bytes;
       Totals<2 * kCount> totals(args.reduction);
 #pragma unroll 1
       for (u32 rank = 0; rank < args.team.size; rank += kRanks) {
@@ -159,22 +163,29 @@ MOESHMEM_DEVICE void reduce_vectors(const CollectiveArgs& args, Size first, u32 
           if (rank + i >= args.team.size) continue;
           const u8* from = source(rank + i) + at;
           held[i][0] = *reinterpret_cast<const Vec16*>(from);
-          if (pair) held[i][1] = *reinterpret_cast<const Vec16*>(from + stride);
+          if (pair) held[i][1] = *reinterpret_cast<const Vec16*>(from + kVectorStep);
         }
-#pragma unroll
-        for (u32 i = 0; i < kRanks; ++i) {
-          if (rank + i >= args.team.size) break;
-          float terms[2 * kCount];
+        totals.template take<kRanks>(args.team.size - rank, [&](u32 i, float* terms) {
           widen<Format>(held[i][0], terms);
           widen<Format>(held[i][1], terms + kCount);
-          totals.take(terms);
-        }
+        });
       }
       totals.finish(args.team.size);
-      sink(at, narrow<Format>(totals.values));
-      if (pair) sink(at + stride, narrow<Format>(totals.values + kCount));
+      sink(at, narrow<Format>(totals.values), pair, narrow<Format>(totals.values + kCount));
     }
   });
+}
+
+// The sink that writes to a buffer of so many bytes.
+MOESHMEM_DEVICE auto store_into(u8* to, u32 bytes) {
+  return [=](u32 at, Vec16 first, bool pair, Vec16 second) {
+    store_unit(to + at, bytes - at, first);
+    if (pair) store_unit(to + at + kVectorStep, bytes - at - kVectorStep, second);
+  };
+}
+
+MOESHMEM_DEVICE u32 next_rank(const CollectiveArgs& args, u32 rank) {
+  return rank + 1 == args.team.size ? 0 : rank + 1;
 }
 
 // What a wave copies at a time: four vectors a lane.
@@ -187,7 +198,7 @@ MOESHMEM_DEVICE void for_each_piece(const CollectiveArgs& args, Length length, B
   u32 at = gpu::wave_id() * kPiece, rank = (args.rank + gpu::block_id()) % args.team.size;
 #pragma unroll 1
   for (u32 turn = 0; turn < args.team.size; ++turn) {
-    rank = rank + 1 == args.team.size ? 0 : rank + 1;
+    rank = next_rank(args, rank);
     const u32 bytes = length(rank);
 #pragma unroll 1
     for (; at < bytes; at += gpu::block_waves() * kPiece)

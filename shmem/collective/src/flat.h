@@ -11,124 +11,112 @@ namespace moeshmem::collective {
 
 class Flat {
  public:
-  MOESHMEM_DEVICE Flat(const CollectiveArgs& args, u64 epoch)
-      : args_(args), epoch_(epoch), chunk_(args.chunk), words_((chunk_ + 3) / 4) {}
+  MOESHMEM_DEVICE explicit Flat(const CollectiveArgs& args)
+      : args_(args), chunk_(args.chunk), tiles_(flat_tiles(args)) {}
 
   MOESHMEM_DEVICE void stage() const {
-    u64* staged = half_of(args_.rank);
-    const u32 total = args_.parts * words_;
-    const auto load = [&](u32 word) {
-      const u32 part = args_.parts == 1 ? 0 : word / words_, at = 4 * (word - part * words_);
-      return load_unit<u32>(args_.src + part * chunk_ + at, chunk_ - at);
-    };
-#pragma unroll 1
-    for (u32 word = first(); word < total; word += 2 * stride()) {
-      const bool pair = word + stride() < total;
-      const u32 one = load(word), other = pair ? load(word + stride()) : 0;
+    for_each_tile(args_.parts, [&](u32 part, u32 tile, u32 at) {
+      const u64 data = load_unit<u64>(args_.src + (part * chunk_ + at), chunk_ - at);
+      const u64 epoch = next_epoch(args_);  // read beside the data, not before it
+      u64* words = reinterpret_cast<u64*>(heap_of(args_, args_.rank) + place(epoch, part, tile));
       // These pair with the loads in read.
-      gpu::store_relaxed(staged + word, u64{tag()} << 32 | one);
-      if (pair) gpu::store_relaxed(staged + word + stride(), u64{tag()} << 32 | other);
-    }
+      gpu::store_relaxed(words, u64{tag(epoch)} << 32 | static_cast<u32>(data));
+      gpu::store_relaxed(words + gpu::kWave, u64{tag(epoch)} << 32 | data >> 32);
+    });
   }
 
-  // Each call clears one word that it does not use, so that none lasts until its tag comes round
-  // again.
-  MOESHMEM_DEVICE void sweep() const {
-    if (gpu::block_id() != 0 || gpu::thread_id() != gpu::block_size() - 1) return;
-    const u32 word = static_cast<u32>(epoch_ / 2) % args_.flat_words;
-    if (word >= args_.parts * words_) gpu::store_relaxed(half_of(args_.rank) + word, u64{0});
-  }
-
-  // A thread writes the words that it has staged, so an all-to-all may be in place.
-  MOESHMEM_DEVICE void gather() const {
-#pragma unroll 1
-    for (u32 word = first(); word < args_.sources * words_; word += stride()) {
-      const u32 part = word / words_, within = word - part * words_;
+  // A lane writes the bytes that it has staged, so an all-to-all may be in place.
+  MOESHMEM_DEVICE void gather(u64 epoch) const {
+    for_each_tile(args_.sources, [&](u32 part, u32 tile, u32 at) {
       u64 held[1][2];
-      if (!read(args_.first + part, args_.first + part + 1, within, false, held)) return;
-      store_unit<u32>(args_.dst + part * chunk_ + 4 * within, chunk_ - 4 * within, held[0][0]);
-    }
+      read(epoch, args_.first + part, tile, held);
+      store_unit(args_.dst + (part * chunk_ + at), chunk_ - at,
+                 held[0][1] << 32 | static_cast<u32>(held[0][0]));
+    });
   }
 
-  template <class Format>
-  MOESHMEM_DEVICE void reduce() const {
-    constexpr u32 kRanks = 8, kCount = Format::kPerWord;
+  MOESHMEM_DEVICE void reduce(u64 epoch) const {
+    constexpr u32 kRanks = 8;
+    with_format(args_.type, [&](auto format) {
+      using Format = decltype(format);
+      for_each_tile(1, [&](u32, u32 tile, u32 at) {
+        Totals<2 * Format::kPerWord> totals(args_.reduction);
 #pragma unroll 1
-    for (u32 word = first(); word < words_; word += 2 * stride()) {
-      const bool pair = word + stride() < words_;
-      Totals<2 * kCount> totals(args_.reduction);
-#pragma unroll 1
-      for (u32 rank = 0; rank < args_.team.size; rank += kRanks) {
-        u64 held[kRanks][2];
-        if (!read(rank, args_.team.size, word, pair, held)) return;
-#pragma unroll
-        for (u32 i = 0; i < kRanks; ++i) {
-          if (rank + i >= args_.team.size) break;
-          float terms[2 * kCount];
-          Format::widen(held[i][0], terms);
-          Format::widen(held[i][1], terms + kCount);
-          totals.take(terms);
+        for (u32 rank = 0; rank < args_.team.size; rank += kRanks) {
+          u64 held[kRanks][2];
+          read(epoch, rank, tile, held);
+          totals.template take<kRanks>(args_.team.size - rank, [&](u32 i, float* terms) {
+            Format::widen(held[i][0], terms);
+            Format::widen(held[i][1], terms + Format::kPerWord);
+          });
         }
-      }
-      totals.finish(args_.team.size);
-      const u32 at = 4 * word, next = at + 4 * stride();
-      store_unit(args_.dst + at, chunk_ - at, Format::narrow(totals.values));
-      if (pair) store_unit(args_.dst + next, chunk_ - next, Format::narrow(totals.values + kCount));
-    }
+        totals.finish(args_.team.size);
+        store_unit(args_.dst + at, chunk_ - at,
+                   u64{Format::narrow(totals.values + Format::kPerWord)} << 32 |
+                       Format::narrow(totals.values));
+      });
+    });
   }
 
  private:
-  MOESHMEM_DEVICE static u32 first() { return gpu::grid_wave_id() * gpu::kWave + gpu::lane_id(); }
-  MOESHMEM_DEVICE static u32 stride() { return gpu::grid_size() * gpu::block_size(); }
-  MOESHMEM_DEVICE u32 tag() const { return static_cast<u32>(epoch_) | 1u << 31; }
-  MOESHMEM_DEVICE u64* half_of(u32 rank) const {
-    return reinterpret_cast<u64*>(heap_of(args_, rank) + args_.flat) +
-           epoch_ % 2 * args_.flat_words;
+  MOESHMEM_DEVICE static u32 tag(u64 epoch) { return static_cast<u32>(epoch) | 1u << 31; }
+
+  // The grid's waves take the parts' tiles in turn, as body(part, tile, this lane's offset in the
+  // part).
+  template <class Body>
+  MOESHMEM_DEVICE void for_each_tile(u32 parts, Body body) const {
+    u32 tile = gpu::grid_wave_id();
+#pragma unroll 1
+    for (u32 part = 0; part < parts; ++part, tile -= tiles_) {
+#pragma unroll 1
+      for (; tile < tiles_; tile += gpu::grid_waves())
+        body(part, tile, tile * kFlatTileBytes + gpu::lane_id() * kFlatLaneBytes);
+    }
   }
 
-  // Reads a word, or a pair a stride apart, from up to kRanks members below end.
+  // Where in a heap this lane's first word of a tile is.
+  MOESHMEM_DEVICE u64 place(u64 epoch, u32 part, u32 tile) const {
+    return flat_half(args_, epoch) + ((part * tiles_ + tile) * kFlatTileWords + gpu::lane_id()) * 8;
+  }
+
+  // Reads this lane's words from kRanks members, from rank on. If it gives up they are wrong.
   template <u32 kRanks>
-  MOESHMEM_DEVICE bool read(u32 rank, u32 end, u32 word, bool pair, u64 (&held)[kRanks][2]) const {
-    u32 late;
-    const bool ok = spin_until(args_.context, [&] {
+  MOESHMEM_DEVICE void read(u64 epoch, u32 rank, u32 tile, u64 (&held)[kRanks][2]) const {
+    const u64 at = place(epoch, args_.part, tile);
+    const auto staleness = [&](u32 i) -> u32 {
+      return (held[i][0] >> 32 ^ tag(epoch)) | (held[i][1] >> 32 ^ tag(epoch));
+    };
+    u32 stale;
+    (void)spin_until(args_.context, [&] {
 #pragma unroll
       for (u32 i = 0; i < kRanks; ++i) {
-        held[i][0] = held[i][1] = u64{tag()} << 32;
-        if (rank + i >= end) continue;
-        const u64* at = half_of(rank + i) + args_.part * words_ + word;
-        held[i][0] = gpu::load_relaxed(at);
-        if (pair) held[i][1] = gpu::load_relaxed(at + stride());
+        const u64* words = reinterpret_cast<u64*>(heap_of(args_, rank + i) + at);
+        held[i][0] = gpu::load_relaxed(words);
+        held[i][1] = gpu::load_relaxed(words + gpu::kWave);
       }
-      late = 0;
+      stale = 0;
 #pragma unroll
-      for (u32 i = 0; i < kRanks; ++i)
-        late |= (held[i][0] >> 32 != tag() || held[i][1] >> 32 != tag()) << i;
-      return !late || load_left(args_);
+      for (u32 i = 0; i < kRanks; ++i) stale |= staleness(i);
+      return !stale || load_left(args_);
     });
-    if (!ok || late) give_up(args_, rank + gpu::first_bit(late));
-    return !late;
+    if (!stale) return;
+    u32 late = 0;
+#pragma unroll
+    for (u32 i = kRanks; i-- > 0;) late = staleness(i) ? rank + i : late;
+    give_up(args_, late < args_.team.size ? late : args_.rank);
   }
 
   const CollectiveArgs& args_;
-  const u64 epoch_;
-  const u32 chunk_, words_;  // of each part
+  const u32 chunk_, tiles_;  // of each part
 };
 
 MOESHMEM_DEVICE void flat(const CollectiveArgs& args, Roll& roll) {
-  const u64 epoch = next_epoch(args);
-  const Flat call(args, epoch);
+  const Flat call(args);
   call.stage();
-  call.sweep();
+  const u64 epoch = next_epoch(args);
   if (!call_roll<false>(args, roll, epoch)) return;
-  if (args.reduction == kReduceNone) return call.gather();
-  with_format(args.type, [&](auto format) { call.reduce<decltype(format)>(); });
-}
-
-// Begins any other call.
-MOESHMEM_DEVICE bool begin(const CollectiveArgs& args, Roll& roll, u64 epoch,
-                           const Range* ragged = nullptr) {
-  Flat(args, epoch).sweep();
-  return call_roll<true>(args, roll, epoch, ragged);
+  if (args.reduction == kReduceNone) return call.gather(epoch);
+  call.reduce(epoch);
 }
 
 }  // namespace moeshmem::collective

@@ -15,7 +15,7 @@ struct Roll {
 constexpr u64 kHeaderMask = (u64{1} << kHeaderBits) - 1;
 
 MOESHMEM_DEVICE u8* heap_of(const CollectiveArgs& args, u32 rank) {
-  return args.context.heaps[team_pe(args.team, rank)];
+  return args.context.heaps[rank];
 }
 
 MOESHMEM_DEVICE CollectiveMail& mail_of(const CollectiveArgs& args, u32 rank) {
@@ -72,6 +72,9 @@ MOESHMEM_DEVICE bool exchange_flags(const CollectiveArgs& args, u64 value, Flags
   return await_members(args, [&](u32 rank) { return gpu::load_acquire(flags + rank) >= value; });
 }
 
+// The last wave is the least likely to have data to stage, so it sees to the members.
+MOESHMEM_DEVICE bool keeps_roll() { return gpu::thread_id() + gpu::kWave >= gpu::block_size(); }
+
 MOESHMEM_DEVICE u64 next_epoch(const CollectiveArgs& args) {
   return args.state->epochs[gpu::block_id()] + 1;
 }
@@ -106,20 +109,50 @@ MOESHMEM_DEVICE bool calls_agree(const CollectiveArgs& args, const Roll& roll, b
   return true;
 }
 
+// Every tile of a flat call is whole.
+constexpr u32 kFlatTileBytes = gpu::kWave * kFlatLaneBytes, kFlatTileWords = 2 * gpu::kWave;
+
+MOESHMEM_DEVICE u32 flat_tiles(const CollectiveArgs& args) {
+  return (static_cast<u32>(args.chunk) + kFlatTileBytes - 1) / kFlatTileBytes;
+}
+
+// Where in a heap an epoch's flat call is staged.
+MOESHMEM_DEVICE u64 flat_half(const CollectiveArgs& args, u64 epoch) {
+  return args.flat + static_cast<u32>(epoch) % 2 * args.flat_words * 8;
+}
+
+// A wave records the epoch. The first workgroup's also does so for those that this call does
+// without, and clears one unused flat word, so that none lasts until its tag comes round again.
+MOESHMEM_DEVICE void advance(const CollectiveArgs& args, u64 epoch) {
+  if (Wave{}.leads()) args.state->epochs[gpu::block_id()] = epoch;
+  if (gpu::block_id() != 0) return;
+#pragma unroll 1
+  for (u32 block = gpu::grid_size() + gpu::lane_id(); block < kMaxCollectiveWorkgroups;
+       block += gpu::kWave) {
+    args.state->epochs[block] = epoch;
+  }
+  const u32 word = static_cast<u32>(epoch / 2) % args.flat_words;
+  if (Wave{}.leads() && word >= args.parts * flat_tiles(args) * kFlatTileWords) {
+    gpu::store_relaxed(
+        reinterpret_cast<u64*>(heap_of(args, args.rank) + flat_half(args, epoch)) + word, u64{0});
+  }
+}
+
 // Begins a call: tells every member what it is, and hears theirs. Each word carries its own tag,
 // so it needs no fence. With kOrders, what the members' earlier kernels wrote is then visible.
-// ragged has what is sent to each rank, if the members' counts differ.
+// If the members' counts are ragged, sends has what goes to each rank. (A pointer that
+// might be null would make AMD copy the kernel's arguments to scratch memory.)
 template <bool kOrders>
 MOESHMEM_DEVICE bool call_roll(const CollectiveArgs& args, Roll& roll, u64 epoch,
-                               const Range* ragged = nullptr) {
-  if (gpu::wave_id() == 0) {
+                               bool ragged = false, const Range* sends = nullptr) {
+  if (keeps_roll()) {
     const u64 tag = epoch << kHeaderBits;
 #pragma unroll 1
     for (u32 rank = gpu::lane_id(); gpu::block_id() == 0 && rank < args.team.size;
          rank += gpu::kWave) {
       u64* words = mail_of(args, rank).headers[epoch % 2][args.rank].words;
       gpu::store_relaxed(words + kHeaderBytes,
-                         tag | (ragged ? ragged[rank].bytes : args.header[kHeaderBytes]));
+                         tag | (ragged ? sends[rank].bytes : args.header[kHeaderBytes]));
       gpu::store_relaxed(words + kHeaderSrc, tag | args.header[kHeaderSrc]);
       gpu::store_relaxed(words + kHeaderDst, tag | args.header[kHeaderDst]);
       if (kOrders) {
@@ -148,11 +181,7 @@ MOESHMEM_DEVICE bool call_roll(const CollectiveArgs& args, Roll& roll, u64 epoch
     if (gpu::lane_id() == 0) roll.ok = ok;
   }
   gpu::sync_block();
-  // The first workgroup also keeps the epochs of those that this call does without.
-  for (u32 block = gpu::thread_id(); block < kMaxCollectiveWorkgroups; block += gpu::block_size()) {
-    if (block == gpu::block_id() || (gpu::block_id() == 0 && block >= gpu::grid_size()))
-      args.state->epochs[block] = epoch;
-  }
+  if (keeps_roll()) advance(args, epoch);
   return roll.ok;
 }
 

@@ -5,7 +5,7 @@
 // and collects. Rounds alternate between two halves, so one meeting also frees the other half.
 #pragma once
 
-#include "flat.h"
+#include "members.h"
 #include "wire.h"
 
 namespace moeshmem::collective {
@@ -41,8 +41,9 @@ MOESHMEM_DEVICE bool meet(const CollectiveArgs& args, u64 step) {
 template <class WithWire>
 MOESHMEM_DEVICE void run_staged(const StagedArgs& staged, Roll& roll, WithWire with_wire) {
   const CollectiveArgs& args = staged.common;
+  const u64 epoch = next_epoch(args);
   u64 step = args.state->steps[gpu::block_id()], longest = staged.longest;
-  if (!begin(args, roll, next_epoch(args), staged.ragged ? staged.sends : nullptr)) return;
+  if (!call_roll<true>(args, roll, epoch, staged.ragged, staged.sends)) return;
   if (staged.ragged && !counts_agree(staged, roll, longest)) return;
 
   const u64 units = (longest + kStretchUnit - 1) / kStretchUnit,
@@ -53,7 +54,7 @@ MOESHMEM_DEVICE void run_staged(const StagedArgs& staged, Roll& roll, WithWire w
   for (u64 base = u64{gpu::block_id()} * stretch; base < longest;
        base += u64{gpu::grid_size()} * stretch, half ^= 1) {
     const auto length = [&](const Range& range) -> u32 {
-      return gpu::min<u64>(stretch, beyond(base, range.bytes));
+      return base < range.bytes ? gpu::min<u64>(stretch, range.bytes - base) : 0;
     };
     const auto slot = [&](u32 on, u32 of) {
       return heap_of(args, on) + staged.scratch +

@@ -23,10 +23,9 @@ struct ExactWire {
 
   MOESHMEM_DEVICE static void reduce(const StagedArgs& staged, u8* slots, u32 bytes, u8* out) {
     u8* to = out ? out : slots + staged.common.rank * staged.slot_bytes;
-    reduce_vectors<u32>(
-        staged.common, gpu::thread_id() * sizeof(Vec16), gpu::block_size() * sizeof(Vec16), bytes,
-        [&](u32 rank) { return slots + rank * staged.slot_bytes; },
-        [&](u32 at, Vec16 result) { store_unit(to + at, bytes - at, result); });
+    reduce_vectors(
+        staged.common, bytes, [&](u32 rank) { return slots + rank * staged.slot_bytes; },
+        store_into(to, bytes));
   }
 };
 
@@ -45,8 +44,7 @@ class Fp8Wire {
 #pragma unroll
     for (u32 i = 0; i < kPerLane / kPerVector; ++i) {
       const u32 offset = lane_offset() + i * sizeof(Vec16);
-      widen<Format>(load_unit<Vec16>(from + offset, beyond(offset, bytes)),
-                    values + i * kPerVector);
+      widen<Format>(load_unit<Vec16>(from + offset, bytes - offset), values + i * kPerVector);
     }
     encode(staged, slot, at, bytes, values);
   }
@@ -73,12 +71,8 @@ class Fp8Wire {
           held[i] = fetch(staged, slots + (rank + i) * staged.slot_bytes, at,
                           rank + i < args.team.size ? bytes : 0);
         }
-#pragma unroll
-        for (u32 i = 0; i < kRanks; ++i) {
-          float terms[kPerLane];
-          decode(held[i], terms);
-          totals.take(terms);
-        }
+        totals.template take<kRanks>(args.team.size - rank,
+                                     [&](u32 i, float* terms) { decode(held[i], terms); });
       }
       totals.finish(args.team.size);
       if (out) {
@@ -144,7 +138,7 @@ class Fp8Wire {
 #pragma unroll
     for (u32 i = 0; i < kPerLane / kPerVector; ++i) {
       const u32 offset = lane_offset() + i * sizeof(Vec16);
-      store_unit(to + offset, beyond(offset, bytes), narrow<Format>(values + i * kPerVector));
+      store_unit(to + offset, bytes - offset, narrow<Format>(values + i * kPerVector));
     }
   }
 };
