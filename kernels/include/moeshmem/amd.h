@@ -63,41 +63,62 @@ MOESHMEM_DEVICE void await_earlier_kernels() {}
 MOESHMEM_DEVICE void admit_later_kernels() {}
 MOESHMEM_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
 
-// Loads, stores and atomics have system scope unless their name says device.
+// A release starts a write-back of L2 and must wait for it. clang 22 leaves that wait
+// out wherever it sees no other access under way, so releases are spelled out here.
+MOESHMEM_DEVICE void await_write_back() { asm volatile("s_waitcnt vmcnt(0)" ::: "memory"); }
+MOESHMEM_DEVICE void release_system() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+  await_write_back();
+}
+MOESHMEM_DEVICE void release_device() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+  await_write_back();
+}
+
+// Unless it is told, the compiler allows for private memory, which costs a kernel scratch.
+template <class T>
+MOESHMEM_DEVICE auto global(T* at) {
+  return (__attribute__((address_space(1))) T*)at;
+}
+
+// Loads, stores and atomics are on global memory, and have system scope unless their name says
+// device.
 template <class T>
 MOESHMEM_DEVICE T load_relaxed(const T* at) {
-  return __atomic_load_n(at, __ATOMIC_RELAXED);
+  return __atomic_load_n(global(at), __ATOMIC_RELAXED);
 }
 template <class T>
 MOESHMEM_DEVICE T load_acquire(const T* at) {
-  return __atomic_load_n(at, __ATOMIC_ACQUIRE);
+  return __atomic_load_n(global(at), __ATOMIC_ACQUIRE);
 }
 template <class T>
 MOESHMEM_DEVICE void store_relaxed(T* at, T value) {
-  __atomic_store_n(at, value, __ATOMIC_RELAXED);
+  __atomic_store_n(global(at), value, __ATOMIC_RELAXED);
 }
 template <class T>
 MOESHMEM_DEVICE void store_release(T* at, T value) {
-  __atomic_store_n(at, value, __ATOMIC_RELEASE);
+  release_system();
+  store_relaxed(at, value);
 }
 template <class T>
 MOESHMEM_DEVICE T fetch_add_relaxed(T* at, T value) {
-  return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
+  return __atomic_fetch_add(global(at), value, __ATOMIC_RELAXED);
 }
 template <class T>
 MOESHMEM_DEVICE T swap_relaxed(T* at, T value) {
-  return __atomic_exchange_n(at, value, __ATOMIC_RELAXED);
+  return __atomic_exchange_n(global(at), value, __ATOMIC_RELAXED);
 }
 template <class T>
 MOESHMEM_DEVICE T compare_swap_relaxed(T* at, T expected, T value) {
-  __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  __atomic_compare_exchange_n(global(at), &expected, value, false, __ATOMIC_RELAXED,
+                              __ATOMIC_RELAXED);
   return expected;
 }
 // PCIe carries no atomics but those three, and the word may be in host memory.
 template <class T, class Change>
 MOESHMEM_DEVICE T fetch_change_relaxed(T* at, Change change) {
   T held = load_relaxed(at);
-  while (!__atomic_compare_exchange_n(at, &held, change(held), true, __ATOMIC_RELAXED,
+  while (!__atomic_compare_exchange_n(global(at), &held, change(held), true, __ATOMIC_RELAXED,
                                       __ATOMIC_RELAXED)) {
   }
   return held;
@@ -117,17 +138,25 @@ MOESHMEM_DEVICE T fetch_xor_relaxed(T* at, T value) {
 MOESHMEM_DEVICE void store_after_kernels(u64* at, u64 value) { store_release(at, value); }
 MOESHMEM_DEVICE void add_relaxed(u64* at, u64 value) { fetch_add_relaxed(at, value); }
 MOESHMEM_DEVICE void add_release(u64* at, u64 value) {
-  __atomic_fetch_add(at, value, __ATOMIC_RELEASE);
+  release_system();
+  add_relaxed(at, value);
 }
 MOESHMEM_DEVICE u32 fetch_add_acq_rel_device(u32* at, u32 value) {
-  return __scoped_atomic_fetch_add(at, value, __ATOMIC_ACQ_REL, __MEMORY_SCOPE_DEVICE);
+  release_device();
+  return __scoped_atomic_fetch_add(global(at), value, __ATOMIC_ACQUIRE, __MEMORY_SCOPE_DEVICE);
 }
 MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
-  return __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED,
+  return __atomic_compare_exchange_n(global(at), &expected, value, false, __ATOMIC_RELAXED,
                                      __ATOMIC_RELAXED);
 }
-MOESHMEM_DEVICE void fence_system() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
-MOESHMEM_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
+MOESHMEM_DEVICE void fence_system() {
+  release_system();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
+}
+MOESHMEM_DEVICE void fence_device() {
+  release_device();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+}
 
 // There is no bulk copy unit: waves fill and empty their tiles themselves.
 MOESHMEM_DEVICE void bulk_init(u64*) {}

@@ -29,6 +29,7 @@ MOESHMEM_DEVICE void copy_units(u32 rank, u32 size, u8* dst, const u8* src, Size
         held[i] = from[first + i * size];
       }
     }
+    if (gpu::kWave == 64) asm volatile("" ::: "memory");  // or loads sink into the stores' branches
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
       if (first + i * size < units) to[first + i * size] = held[i];
