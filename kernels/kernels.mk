@@ -1,6 +1,10 @@
-CLANG ?= clang-22
+CLANG   ?= clang-22
+OBJDUMP ?= llvm-objdump-22
+READELF ?= llvm-readelf-22
+# A ROCm with its headers, to check against. By default conda-forge's is installed.
+ROCM    ?= .tools/rocm
 
-.PHONY: kernels check-kernels check-objects always
+.PHONY: kernels check-kernels check-objects check-instructions check-rocm always
 
 # Every .cpp file is a program, compiled for each GPU into objects/ beside its src/.
 PROGRAMS := $(call sources,cpp)
@@ -43,4 +47,18 @@ check-objects:
 	@$(foreach p,$(PROGRAMS),$(foreach t,$(TARGETS),$(call current,$(p),$(t)) || \
 		{ echo '$(call object,$(p),$(t)) does not match its source: run make kernels'; exit 1; };))
 
-check-kernels: check-objects
+check-instructions:
+	$(foreach t,$(TARGETS),COMPILE_$(basename $(t))='$(CLANG) $(call flags,$(t))') \
+		OBJDUMP=$(OBJDUMP) READELF=$(READELF) \
+		LIST_AMD_OBJECTS='echo $(foreach p,$(PROGRAMS),$(call object,$(p),gfx942.co) $(call object,$(p),gfx950.co))' \
+		go test -count=1 ./kernels
+
+.tools/rocm/lib/libamdhip64.so:
+	@command -v micromamba >/dev/null || { echo 'ROCm is needed: install micromamba, which fetches it from' \
+		'conda-forge, or name your own, as in make check-kernels ROCM=/opt/rocm'; exit 1; }
+	micromamba create -y -q -p $(abspath .tools/rocm) -c conda-forge hip-runtime-amd=6.3.3
+
+check-rocm: $(ROCM)/lib/libamdhip64.so
+	ROCM_PATH=$(abspath $(ROCM)) CC_FOR_HEADERS=$(CLANG) go test -count=1 ./hip ./internal/rocm
+
+check-kernels: check-objects check-instructions check-rocm
