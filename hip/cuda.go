@@ -14,9 +14,10 @@ var cuda = &vendor{
 	name:   NVIDIA,
 	load:   openCUDA,
 	oldest: "a driver for CUDA 12.0 or later",
-	// Streams that share a hardware queue wait for each other. The default of 8
-	// queues would deadlock PEs that share a process and a GPU.
+	// Streams that share a hardware queue wait for each other. The default
+	// would deadlock PEs that share a process and a GPU.
 	queuesVariable: "CUDA_DEVICE_MAX_CONNECTIONS",
+	defaultQueues:  8,
 	mostQueues:     32,
 	whyNoGPU: func() error {
 		return errors.New("the CUDA driver sees no GPU: check CUDA_VISIBLE_DEVICES, and that nvidia-smi lists one")

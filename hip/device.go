@@ -2,8 +2,6 @@ package hip
 
 import (
 	"encoding/hex"
-	"os"
-	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -54,11 +52,7 @@ func (dr *driver) describe(ordinal int) (*Device, error) {
 
 // Queues returns how many of this process's streams can run on d at once, and the variable that sets it.
 func (d *Device) Queues() (count int, variable string) {
-	count, err := strconv.Atoi(os.Getenv(d.driver.queuesVariable))
-	if err != nil || count > d.driver.mostQueues {
-		count = d.driver.mostQueues
-	}
-	return max(count, 1), d.driver.queuesVariable
+	return max(min(d.driver.queues, d.driver.mostQueues), 1), d.driver.queuesVariable
 }
 
 // FP8 returns the format that the GPU converts to and from. A nil Device is the CPU.

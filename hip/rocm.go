@@ -17,9 +17,10 @@ var amd = &vendor{
 	name:   AMD,
 	load:   rocm.OpenHIP,
 	oldest: "ROCm 6 or later",
-	// Streams that share a hardware queue wait for each other. The default of 4
-	// queues would deadlock PEs that share a process and a GPU.
+	// Streams that share a hardware queue wait for each other. The default
+	// would deadlock PEs that share a process and a GPU.
 	queuesVariable: "GPU_MAX_HW_QUEUES",
+	defaultQueues:  4,
 	mostQueues:     16,
 	whyNoGPU:       rocm.WhyNoGPU,
 

@@ -20,6 +20,8 @@ import (
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"github.com/moeshmem/moeshmem/internal/tenancy"
 )
 
 // ErrNoGPU marks the error of a machine with no usable GPU.
@@ -53,6 +55,7 @@ const (
 type driver struct {
 	*vendor
 	entries [callCount]uintptr
+	queues  int
 }
 
 // Devices returns the GPUs that this process can see, by ordinal. They are all one
@@ -112,10 +115,13 @@ func (v *vendor) open() ([]*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, set := os.LookupEnv(v.queuesVariable); !set {
+	if _, set := os.LookupEnv(v.queuesVariable); !set && !tenancy.OnePE.Load() {
 		if err := os.Setenv(v.queuesVariable, strconv.Itoa(v.mostQueues)); err != nil {
 			return nil, err
 		}
+	}
+	if d.queues, err = strconv.Atoi(os.Getenv(v.queuesVariable)); err != nil {
+		d.queues = v.defaultQueues
 	}
 	var count int32
 	if err = d.call(callInit, 0); err == nil {

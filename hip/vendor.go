@@ -74,9 +74,9 @@ type vendor struct {
 	// earlyLaunchNeeds is a symbol of the first release that has callLaunchEarly in graphs too.
 	earlyLaunchNeeds string
 	// queuesVariable bounds the hardware queues of a process. The driver reads it when it starts.
-	queuesVariable string
-	mostQueues     int
-	whyNoGPU       func() error
+	queuesVariable            string
+	defaultQueues, mostQueues int
+	whyNoGPU                  func() error
 
 	unitsAttribute       uintptr
 	peerAccessAttribute  uintptr

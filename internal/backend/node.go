@@ -15,6 +15,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/tenancy"
 )
 
 // Node is one process's part of a job: all the PEs, or one of them.
@@ -75,6 +76,7 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 	first, count, localRank := 0, s.PEs, 0
 	if process != nil {
 		first, count, localRank = process.Rank, 1, process.LocalRank
+		tenancy.OnePE.Store(s.Backend != "cpu")
 	}
 	devices, err := n.chooseDevices(&s, localRank, count)
 	if err != nil {
