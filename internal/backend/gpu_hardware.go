@@ -21,6 +21,12 @@ import (
 
 var knownGPUs sync.Map // *rocm.GPU by *hip.Device
 
+// Tests replace these.
+var (
+	newQueue      = (*rocm.GPU).NewQueue
+	trialPatience = 5 * time.Second
+)
+
 // Hardware returns what AMD's driver says of a GPU.
 func Hardware(device *hip.Device) (*rocm.GPU, error) {
 	if known, found := knownGPUs.Load(device); found {
@@ -55,7 +61,7 @@ func (g *GPU) startHardwareQueues(members []member) error {
 		if g.HostHeap {
 			m.DriverID = 0
 		}
-		q, err := gpu.NewQueue(m.DriverID)
+		q, err := newQueue(gpu, m.DriverID)
 		if err != nil {
 			return fmt.Errorf("PE %d can make no queue to PE %d: %w", g.Me, pe, err)
 		}
@@ -72,10 +78,10 @@ func (g *GPU) startHardwareQueues(members []member) error {
 // tryQueues has a kernel send a packet to each peer, so that a queue that does not
 // work costs speed and not the job. It moves zeros between words that start as zero.
 func (g *GPU) tryQueues() error {
-	const word, patience = abi.HeapReserve - 8, 5 * time.Second
+	const word = abi.HeapReserve - 8
 	defer g.setContext(g.Context)
 	eager := g.Context
-	eager.Threshold, eager.TimeoutNs = 1, uint64(patience.Nanoseconds())
+	eager.Threshold, eager.TimeoutNs = 1, uint64(trialPatience.Nanoseconds())
 	g.setContext(eager)
 	for pe, q := range g.Queues() {
 		if q == nil {
@@ -88,7 +94,7 @@ func (g *GPU) tryQueues() error {
 	err := g.Quiet()
 	if timeout, ok := errors.AsType[*TimeoutError](err); ok && timeout.Peer >= 0 {
 		q := g.Queues()[timeout.Peer]
-		err = fmt.Errorf("the queue from PE %d to PE %d (on %s, by %s) ran no packet in %v", g.Me, timeout.Peer, q.Engine, q.Route, patience)
+		err = fmt.Errorf("the queue from PE %d to PE %d (on %s, by %s) ran no packet in %v", g.Me, timeout.Peer, q.Engine, q.Route, trialPatience)
 	}
 	traffic := Span{Device: uint64(g.local(unsafe.Offsetof(abi.Local{}.Traffic))), Len: int64(unsafe.Sizeof(abi.Local{}.Traffic))}
 	return errors.Join(err, g.Fill(traffic, 0))

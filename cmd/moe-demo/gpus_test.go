@@ -1,0 +1,38 @@
+package main
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/shareddata"
+)
+
+// With a PE on each GPU, packets are the default path of a long run.
+func TestATraceCrossesGPUsInPacketsWithTheCPUsBits(t *testing.T) {
+	devices, _ := hip.Devices()
+	if len(devices) < 2 {
+		t.Skip("needs two GPUs")
+	}
+	path := shareddata.Path(t, "traces", "qwen3-30b-a3b.csv")
+	// Between two PEs, this trace's runs pass 128 KiB.
+	pes, hidden, threshold := len(devices), 896, "128KiB"
+	if pes > 2 {
+		hidden, threshold = 64, "1KiB"
+	}
+	for name, form := range map[string]string{"goroutines": "", "processes": "-procs"} {
+		t.Run(name, func(t *testing.T) {
+			for _, layout := range []string{"rank", "expert"} {
+				line := fmt.Sprintf("-pes %d -hidden %d -sdma-threshold %s -layout %s -expert scale -workgroups 2 -timeout 10m", pes, hidden, threshold, layout)
+				want, got := verified(t, line+" -backend cpu -trace", path), verified(t, line+" -backend gpu "+form+" -trace", path)
+				t.Logf("%s: %d bytes in %d packets, digest %s", line, got.SDMABytes, got.SDMAPackets, got.Digest)
+				require.Equal(t, want.Digest, got.Digest, layout)
+				require.Equal(t, want.SDMABytes, got.SDMABytes, layout)
+				// A dispatch between two PEs sends each token across once at most, so the rest is combine's.
+				require.Greater(t, got.SDMABytes, uint64(got.Tokens*2*hidden), layout)
+			}
+		})
+	}
+}
