@@ -59,3 +59,10 @@ HOSTGPU_TESTS ?= -skip /cpu ./shmem/... ./dispatch ./internal/backend ./cmd/moe-
 test-hostgpu: hostgpu
 	go test -count=1 -p 2 \
 		-exec 'env LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) MOESHMEM_HOSTGPU_COUNT=2 $(HOSTGPU_EXEC)' $(HOSTGPU_TESTS)
+
+.PHONY: test-hostgpu-checked
+# NVIDIA's geometry and then AMD's, both with every check.
+test-hostgpu-checked:
+	$(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_DIR=build/checked32
+	$(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_DIR=build/checked64 HOSTGPU_WAVE=64 \
+		HOSTGPU_TESTS="-skip '/cpu|EachLimit|Unlisted|Processes' ./dispatch"

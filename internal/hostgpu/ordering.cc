@@ -34,8 +34,10 @@ struct Released {
   Clock system, device;
 };
 
+// What the last atomic of a kernel left in a word, and whose it was.
 struct Word {
-  u64 value;  // as the last atomic of a kernel left it
+  u64 value;
+  u32 unit, stamp;
   int gpu;
   Released released;
 };
@@ -146,10 +148,11 @@ AtomicAccess::AtomicAccess(const void* at, u32 bytes, u32 order)
 
 AtomicAccess::~AtomicAccess() {
   const u64 value = value_of(at_, bytes_);
-  const auto [place, fresh] = words.try_emplace(at_);
-  Word& word = place->second;
+  Word& word = words[at_];
   // A value that no kernel here left has come from outside, perhaps during the access.
-  if (fresh || before_ != word.value || (!(order_ & kStores) && value != word.value)) {
+  // So may one that a workgroup left before this one began.
+  if (before_ != word.value || (!(order_ & kStores) && value != word.value)) word.stamp = 0;
+  if (word.stamp <= self.inherited.stamps[word.unit]) {
     word.released.system.join(outside);
     word.released.system.join(finished);
   }
@@ -168,6 +171,8 @@ AtomicAccess::~AtomicAccess() {
     outside.join(word.released.system);
     word.value = value;
     word.gpu = self.gpu;
+    word.unit = self.unit;
+    word.stamp = self.known.stamps[self.unit];
   }
   self.in_atomic = false;
   mutex.unlock();

@@ -1,0 +1,24 @@
+.PHONY: validate-node test-rocjitsu
+
+# All that the owner of a node of GPUs needs to run: what is there, the suites, a layer, and its speed.
+validate-node:
+	go run ./cmd/moe-demo -doctor -backend gpu
+	go test -count=1 -p 1 -timeout 1h ./...
+	go run ./cmd/moe-demo -backend gpu -model deepseek-v3 -dtype fp8 -layout expert -procs
+	go run ./bench put -backend gpu -pes 2
+	go run ./bench dispatch -backend gpu -procs -model deepseek-v3 -dtype fp8 -tokens 128,4096
+	go run ./bench combine -backend gpu -procs -model deepseek-v3 -tokens 128,4096
+
+# The GPU tests that are small enough, under AMD's emulator: make test-rocjitsu ROCJITSU=.../bin/rocjitsu
+emulated = ROCJITSU=$(abspath $(ROCJITSU)) ROCM_PATH=$(abspath $(ROCM)) go test -count=1 -p 1 -timeout 2h $(TESTFLAGS) \
+	-exec '$(abspath internal/rocm/emulate) $(1) --'
+TOO_LONG_TO_EMULATE := TestEachLimit|TestUnlistedHiddenSizes|TestRandomShapes
+
+test-rocjitsu: $(ROCM)/lib/libamdhip64.so
+	$(call emulated,2) ./shmem ./internal/backend -skip 'Processes|/cpu'
+	$(call emulated,2 --daemon) ./shmem -run 'Processes/gpu(-always)?$$'
+	$(call emulated,2) ./shmem/collective -run 'OneCaseOfEachAlgorithm/gpu'
+	$(call emulated,2) ./dispatch -skip '$(TOO_LONG_TO_EMULATE)|Processes|/cpu'
+	$(call emulated,2) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
+	$(call emulated,8) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
+	$(call emulated,2 --daemon) ./cmd/moe-demo -run 'ATraceCrossesGPUs/processes'
