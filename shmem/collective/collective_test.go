@@ -207,7 +207,7 @@ func TestLowPrecision(t *testing.T) {
 				r := newRig(t, pe, config, 64<<10)
 				for i := range 12 {
 					tr := trial{signature: signature{kind: kinds[i%4], typ: Type(i % 3), algorithm: lowPrecision}, seed: i, inPlace: i%5 < 2, shifted: i%7 == 1}
-					tr.magnitude = [...]int{Float32: 100 - 180*(i%2), BFloat16: 30, Float16: 13}[tr.typ]
+					tr.magnitude = [...]int{Float32: 100 - 150*(i%2), BFloat16: 30, Float16: 13}[tr.typ]
 					if tr.kind.reduces() && i > 6 {
 						tr.op = Avg
 					}
