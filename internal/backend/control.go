@@ -3,6 +3,7 @@ package backend
 import (
 	"crypto/sha256"
 	"fmt"
+	"math/bits"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 type control struct {
 	abort    atomic.Uint32
 	aborters atomic.Uint32
+	masked   atomic.Uint64 // a bit for each PE that the job has gone on without
 	reason   note
 	seats    [abi.MaxPEs]seat
 }
@@ -24,9 +26,10 @@ type seat struct {
 	_       [120]byte
 	arrived atomic.Uint64
 	// Collectives alternate between these: nobody can be two ahead of a reader.
-	notes [2]note
-	tidy  [2]bool
-	_     [118]byte
+	notes    [2]note
+	regroups atomic.Uint64
+	tidy     [2]bool
+	_        [110]byte
 }
 
 type note struct {
@@ -78,14 +81,17 @@ func (p *PE) Wake(pe int) { p.Node.control.seats[pe].bell.Ring() }
 var cores = runtime.GOMAXPROCS(0)
 
 // Await waits on the host until ready holds, or returns false.
-func (p *PE) Await(ready func() bool) bool {
+func (p *PE) Await(ready func() bool) bool { return p.AwaitFor(p.Timeout, ready) }
+
+// AwaitFor is Await with a deadline of its own.
+func (p *PE) AwaitFor(timeout time.Duration, ready func() bool) bool {
 	// Yielding moves goroutines between cores, away from their caches. That pays only when cores are short.
 	var spin time.Duration
 	if p.PEs <= cores {
 		spin = 500 * time.Microsecond
 	}
 	c := p.Node.control
-	return c.seats[p.Me].bell.Wait(spin, p.Timeout, &c.abort, ready)
+	return c.seats[p.Me].bell.Wait(spin, timeout, &c.abort, ready)
 }
 
 // MismatchError is a collective call that differed between two PEs.
@@ -106,9 +112,10 @@ func (p *PE) Agree(call string) error {
 		return err
 	}
 	seats, tidy := p.Node.control.seats[:p.PEs], false
-	for pe := range seats {
-		if theirs, first := seats[pe].notes[turn].bytes(), seats[0].notes[turn].bytes(); string(theirs) != string(first) {
-			return &MismatchError{PEs: [2]int{0, pe}, Calls: [2]string{string(first), string(theirs)}}
+	lowest := bits.TrailingZeros64(^p.Masked())
+	for pe := range p.Live() {
+		if theirs, first := seats[pe].notes[turn].bytes(), seats[lowest].notes[turn].bytes(); string(theirs) != string(first) {
+			return &MismatchError{PEs: [2]int{lowest, pe}, Calls: [2]string{string(first), string(theirs)}}
 		}
 		tidy = tidy || seats[pe].tidy[turn]
 	}
@@ -133,22 +140,22 @@ func (p *PE) FirstFailure(mine error) error {
 	if mine != nil {
 		return mine
 	}
-	for pe := 0; err == nil && pe < p.PEs; pe++ {
-		if theirs := p.Node.control.seats[pe].notes[turn].bytes(); len(theirs) > 0 {
+	for pe := range p.Live() {
+		if theirs := p.Node.control.seats[pe].notes[turn].bytes(); err == nil && len(theirs) > 0 {
 			err = fmt.Errorf("on PE %d: %s", pe, theirs)
 		}
 	}
 	return err
 }
 
-// Gather returns every PE's text, of at most 500 bytes.
+// Gather returns every PE's text, of at most 500 bytes. A masked PE's is empty.
 func (p *PE) Gather(mine string) ([]string, error) {
 	turn, err := p.meet(mine)
 	if err != nil {
 		return nil, err
 	}
 	all := make([]string, p.PEs)
-	for pe := range all {
+	for pe := range p.Live() {
 		all[pe] = string(p.Node.control.seats[pe].notes[turn].bytes())
 	}
 	return all, nil
@@ -171,16 +178,21 @@ func (p *PE) meet(text string) (turn uint64, err error) {
 	}
 	absent := 0
 	if !p.Await(func() bool {
-		for absent < p.PEs && seats[absent].arrived.Load() >= p.collectives {
+		for absent < p.PEs && (p.Masked()>>absent&1 != 0 || seats[absent].arrived.Load() >= p.collectives) {
 			absent++
 		}
 		return absent == p.PEs
 	}) {
 		p.lost = p.Stalled(absent, "PE %d to join a collective call")
 	}
+	if err := p.Outcast(); err != nil {
+		p.lost = err
+	} else if p.lost == nil {
+		p.met++
+	}
 	p.Node.meetings.Load()
 	return turn, p.lost
 }
 
-// Lost says whether a collective has failed to meet, after which none can.
+// Lost says whether a collective has failed to meet, after which none can until Mask.
 func (p *PE) Lost() bool { return p.lost != nil }

@@ -119,9 +119,12 @@ type PE struct {
 	// Closed is set once the PE's memory may be gone.
 	Closed atomic.Bool
 
-	calls       atomic.Int32 // between Enter and Leave
+	calls       atomic.Int32  // between Enter and Leave
+	masked      atomic.Uint64 // as of this PE's last Mask
 	collectives uint64
-	lost        error // why collectives can no longer meet
+	met         uint64 // collectives that succeeded
+	regrouping  bool   // a Mask has timed out, and may be called again
+	lost        error  // why collectives can no longer meet
 }
 
 // Info returns p.
@@ -162,7 +165,7 @@ func (e *TimeoutError) Error() string {
 
 // Stalled explains a wait that gave up. awaited is a format for the peer's number.
 func (p *PE) Stalled(peer int, awaited string) error {
-	if err := p.Node.Aborted(); err != nil {
+	if err := cmp.Or(p.Node.Aborted(), p.Outcast()); err != nil {
 		return err
 	}
 	if peer >= 0 {

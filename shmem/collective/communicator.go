@@ -104,10 +104,13 @@ func (c *Communicator) agreeOn(config Config) error {
 	}
 	const form = "%d %d %d %d"
 	notes, err := c.info.Gather(fmt.Sprintf(form, team.Start, team.Stride, team.Size, room))
-	teams := make([]shmem.Team, len(notes))
-	for pe, note := range notes {
+	if err != nil {
+		return err
+	}
+	teams := make([]shmem.Team, len(notes)) // a masked PE's stays empty
+	for pe := range c.info.Live() {
 		var theirs int
-		_, unread := fmt.Sscanf(note, form, &teams[pe].Start, &teams[pe].Stride, &teams[pe].Size, &theirs)
+		_, unread := fmt.Sscanf(notes[pe], form, &teams[pe].Start, &teams[pe].Stride, &teams[pe].Size, &theirs)
 		room, err = min(room, theirs), cmp.Or(err, unread)
 	}
 	if err = cmp.Or(err, teamsAgree(teams)); err != nil {
@@ -127,7 +130,9 @@ func (c *Communicator) agreeOn(config Config) error {
 func teamsAgree(teams []shmem.Team) error {
 	for pe, team := range teams {
 		for rank := range team.Size {
-			if member := team.PE(rank); teams[member] != team {
+			if member := team.PE(rank); teams[member].Size == 0 {
+				return fmt.Errorf("collective: PE %d of the team %+v is masked: give a Config.Team without it", member, team)
+			} else if teams[member] != team {
 				return mismatch(pe, member, fmt.Sprintf("collective.New(team %+v)", team), fmt.Sprintf("collective.New(team %+v)", teams[member]))
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/backend"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -113,6 +114,22 @@ func TestBadArguments(t *testing.T) {
 				require.ErrorContains(t, err, c.says)
 			}
 		})
+	})
+}
+
+func TestSurvivorsMakeATeamWithoutAMaskedPE(t *testing.T) {
+	CPU.Run(t, 3, func(pe *shmem.PE) {
+		if pe.Rank() == 1 {
+			return
+		}
+		require.NoError(t, backend.Of(pe).Info().Mask(1<<1))
+		_, err := New(pe, small)
+		require.ErrorContains(t, err, "PE 1 of the team {Start:0 Stride:1 Size:3} is masked")
+		config := small
+		config.Team = shmem.Team{Stride: 2, Size: 2}
+		r := newRig(t, pe, config, 1024)
+		r.try(trial{signature: signature{kind: allReduce}, count: 100})
+		require.NoError(t, r.Close())
 	})
 }
 
