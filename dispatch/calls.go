@@ -24,7 +24,9 @@ type lane struct {
 	exchange *Exchange
 	batch    Batch
 	routed   shmem.Buffer // ids that a pass has made
-	sequence uint64
+	// These are cleared at the start, and by Recover.
+	counters, landedIDs, state shmem.Buffer
+	sequence                   uint64
 	// These say that a call's send has been made, and its receive not yet.
 	rowsSent, resultsSent bool
 	weightsSent           bool // with the results

@@ -82,6 +82,10 @@ type Config struct {
 	// The default is the worst case, in which every token chooses one PE's experts.
 	Capacity int
 
+	// Maskable lets the exchange go on without a lost PE: see Exchange.Recover. It adds a
+	// short kernel to each dispatch and, by expert, a copy of each token's first row.
+	Maskable bool
+
 	// Lanes is how many batches can be in flight: 1 by default.
 	Lanes int
 	// Workgroups bounds each GPU kernel. The default is 16, or fewer if the lanes

@@ -51,19 +51,8 @@ func (l *cpuLane) dispatch(_ shmem.Stream, out outgoing, phases uint32) error {
 	return l.conclude(l.runDispatch(&out, phases))
 }
 
-// conclude warns the peers of a broken lane: the caller may now overwrite its results.
-func (l *cpuLane) conclude(err error) error {
-	if isLost(err) {
-		for pe := range l.pes {
-			l.pe.Word(pe, l.mailOffset(l.me, brokenWord)).Store(1) // pairs with checkPeersStayed
-			l.pe.Wake(pe)
-		}
-	}
-	return err
-}
-
 func (l *cpuLane) runDispatch(out *outgoing, phases uint32) (badInput error) {
-	direct := l.byExpert && phases == bothPhases
+	direct := l.byExpert && phases == bothPhases && !l.Maskable
 	if phases&abi.PhaseSend != 0 {
 		var err error
 		if badInput, err = l.send(out, direct); err != nil {
@@ -80,20 +69,6 @@ func (l *cpuLane) runDispatch(out *outgoing, phases uint32) (badInput error) {
 
 func (l *cpuLane) fault(fault uint32, pe int, value int64) error {
 	return l.explain(l.pe.PE, abi.Status{Fault: fault, PE: int32(pe), Value: value})
-}
-
-// awaitAll waits until ready holds for every PE, and otherwise names the first that is missing.
-func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
-	pe := 0
-	if !l.pe.Await(func() bool {
-		for pe < l.pes && ready(pe) {
-			pe++
-		}
-		return pe == l.pes
-	}) {
-		return l.fault(abi.FaultTimeout, pe, 0)
-	}
-	return nil
 }
 
 // Offsets of the words of a mailbox.
@@ -115,14 +90,30 @@ func (l *cpuLane) mail(source int, word uintptr) *atomic.Uint64 {
 
 // flag sets this PE's word on pe, behind the packets that are out to it.
 func (l *cpuLane) flag(pe int, word uintptr, value uint64) error {
-	return lostIf(l.pe.Signal(backend.Signal{Offset: l.mailOffset(l.me, word), Value: value, Op: abi.SignalSet}, pe))
+	if !l.isLive(pe) {
+		return nil
+	}
+	return l.lostIf(l.pe.Signal(backend.Signal{Offset: l.mailOffset(l.me, word), Value: value, Op: abi.SignalSet}, pe))
 }
 
-func lostIf(err error) error {
+// lostIf marks the error of this PE's own queue.
+func (l *cpuLane) lostIf(err error) error {
 	if err != nil {
-		return lost{err}
+		return &LostError{l.me, err}
 	}
 	return nil
+}
+
+func (l *cpuLane) isLive(pe int) bool { return l.state.Masked>>pe&1 == 0 }
+
+// tell sets this PE's word on every PE that is not masked, ahead of any packets.
+func (l *cpuLane) tell(word uintptr, value uint64) {
+	for pe := range l.pes {
+		if l.isLive(pe) {
+			l.pe.Word(pe, l.mailOffset(l.me, word)).Store(value)
+			l.pe.Wake(pe)
+		}
+	}
 }
 
 // rowsOn returns count rows, from first on, of an array in pe's heap.

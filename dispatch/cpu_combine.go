@@ -36,16 +36,6 @@ func (l *cpuLane) combine(_ shmem.Stream, f form, weights, out shmem.Buffer, pha
 	return l.conclude(err)
 }
 
-// checkPeersStayed follows the sum too: a peer that ran out of patience may have overwritten rows under it.
-func (l *cpuLane) checkPeersStayed() error {
-	for source := range l.pes {
-		if l.mail(source, brokenWord).Load() != 0 { // pairs with conclude
-			return l.fault(abi.FaultLeft, source, 0)
-		}
-	}
-	return nil
-}
-
 func (l *cpuLane) combineFlag() uint64 { return l.state.Epoch<<abi.RoundBits | uint64(l.state.Round) }
 
 // pushed says whether a run of results goes as packets. Both ends of a link know its length.
@@ -57,7 +47,7 @@ func (l *cpuLane) sendResults() (err error) {
 	for step := 1; err == nil && step <= l.pes; step++ {
 		pe := (l.me + step) % l.pes
 		if run := l.state.Owed[pe]; l.pushed(pe, run) {
-			err = lostIf(l.push(pe, int(run)))
+			err = l.lostIf(l.push(pe, int(run)))
 		} else {
 			l.pe.CountStores(pe, int64(run)*int64(l.resultBytes))
 		}
@@ -103,7 +93,7 @@ func (l *cpuLane) awaitResults() error {
 	err := l.awaitAll(func(source int) bool {
 		seen := l.mail(source, combinedWord).Load() // pairs with sendResults
 		begun := seen>>abi.RoundBits == flag>>abi.RoundBits && (seen-flag)>>(abi.RoundBits-1)&1 == 0
-		return begun || l.mail(source, brokenWord).Load() != 0 // pairs with conclude
+		return begun || l.hasLeft(source)
 	})
 	if err != nil {
 		return err

@@ -17,6 +17,9 @@ func (l *cpuLane) countsOn(pe, source int) []uint32 {
 }
 
 func (l *cpuLane) count(source, expert int) int {
+	if !l.isLive(source) {
+		return 0
+	}
 	return int(l.countsOn(l.me, source)[expert] % (1 << abi.CountBits))
 }
 
@@ -25,6 +28,9 @@ func (l *cpuLane) countTag() uint32 { return uint32(l.state.Epoch) << abi.CountB
 func (l *cpuLane) publishCounts() {
 	last := l.Experts - 1
 	for pe := range l.pes {
+		if !l.isLive(pe) {
+			continue
+		}
 		words := l.countsOn(pe, l.me)
 		for expert, count := range l.mine[:last] {
 			words[expert] = l.countTag() | count
@@ -53,6 +59,9 @@ func (l *cpuLane) locateOwnRows() (overflowed, needed int, err error) {
 	for source := range l.pes {
 		if source == l.me {
 			copy(pullRows, pushRows)
+		}
+		if !l.isLive(source) {
+			continue
 		}
 		for expert, word := range l.countsOn(l.me, source) {
 			pushRows[expert] += word % (1 << abi.CountBits)

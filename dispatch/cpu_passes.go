@@ -14,7 +14,7 @@ import (
 // pass follows kernels/src/route.h, saved.h and arrange.h.
 func (l *cpuLane) pass(_ shmem.Stream, p pass) (err error) {
 	switch p.op {
-	case abi.PassPlace, abi.PassMask, abi.PassRepeat:
+	case abi.PassPlace, abi.PassFilter, abi.PassMask, abi.PassRepeat:
 		err = l.route(&p)
 	case abi.PassArrange, abi.PassCollect:
 		err = l.arrange(&p)
@@ -22,7 +22,7 @@ func (l *cpuLane) pass(_ shmem.Stream, p pass) (err error) {
 		err = l.sumWeights(&p)
 	case abi.PassSave:
 		l.eachRoutingPart(&p, func(lanes, saved []byte) { copy(saved, lanes) })
-		shmem.View[uint64](p.table)[0] = l.stamp ^ uint64(p.word())
+		shmem.View[uint64](p.table)[0] = l.stampOf(&p)
 	default:
 		err = l.meet(&p)
 	}
@@ -50,6 +50,7 @@ func (l *cpuLane) route(p *pass) error {
 		return l.fault(abi.FaultRouting, l.me, 0)
 	}
 	routed := shm.View[int32](l.private[l.at.Routed:][:4*p.tokens*p.choices])
+	lastDropped := -1
 	for index := range routed {
 		id := -1
 		switch p.op {
@@ -59,6 +60,8 @@ func (l *cpuLane) route(p *pass) error {
 					return &PlacementError{PE: l.me, Token: index / l.TopK, Expert: int(logical), Experts: l.Experts}
 				}
 			}
+		case abi.PassFilter:
+			id = int(p.ids.at(index))
 		case abi.PassMask:
 			if shmem.View[byte](p.table)[index] != 0 {
 				id, _ = l.LocalExperts(index%l.pes, l.pes)
@@ -70,12 +73,20 @@ func (l *cpuLane) route(p *pass) error {
 				}
 			}
 		}
+		if token := index / p.choices; l.isLost(id) {
+			l.state.Dropped += uint64(one(token != lastDropped))
+			id, lastDropped = -1, token
+		}
 		routed[index] = int32(id)
 	}
 	return nil
 }
 
-// replicaFor has tokens take an expert's replicas in turn, and each PE start at another.
+func (l *cpuLane) isLost(expert int) bool {
+	return expert >= 0 && expert < l.Experts && !l.isLive(int(l.owners[expert]))
+}
+
+// replicaFor has tokens take an expert's replicas in turn, and each PE start at another. Lost ones are passed over.
 func (l *cpuLane) replicaFor(p *pass, token, logical int) int {
 	replicas := shmem.View[int32](p.table)[logical*p.width:][:p.width]
 	if end := slices.Index(replicas, -1); end == 0 {
@@ -83,11 +94,17 @@ func (l *cpuLane) replicaFor(p *pass, token, logical int) int {
 	} else if end > 0 {
 		replicas = replicas[:end]
 	}
-	return int(replicas[(token+l.me)%len(replicas)])
+	turn := token + l.me
+	for last := turn + len(replicas) - 1; turn < last && l.isLost(int(replicas[turn%len(replicas)])); {
+		turn++
+	}
+	return int(replicas[turn%len(replicas)])
 }
 
+func (l *cpuLane) stampOf(p *pass) uint64 { return l.stamp ^ uint64(p.word()) ^ l.state.Recoveries<<32 }
+
 func (l *cpuLane) isSavedRouting(p *pass) bool {
-	return p.table.Len() != 0 && shmem.View[uint64](p.table)[0] == l.stamp^uint64(p.word())
+	return p.table.Len() != 0 && shmem.View[uint64](p.table)[0] == l.stampOf(p)
 }
 
 func (l *cpuLane) eachRoutingPart(p *pass, visit func(lanes, saved []byte)) {
@@ -110,10 +127,7 @@ func (l *cpuLane) meet(p *pass) error {
 	l.state.Meetings++
 	mine := uint64(l.state.Meetings)<<abi.TagBits | origin%(1<<abi.TagBits)
 	word := unsafe.Offsetof(abi.Mailbox{}.Met) + uintptr(l.state.Meetings%2*8)
-	for pe := range l.pes {
-		l.pe.Word(pe, l.mailOffset(l.me, word)).Store(mine) // pairs with the load below
-		l.pe.Wake(pe)
-	}
+	l.tell(word, mine) // pairs with the load below
 	oddOne := -1
 	if err := l.awaitAll(func(pe int) bool {
 		difference := l.mail(pe, word).Load() ^ mine

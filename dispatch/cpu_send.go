@@ -36,10 +36,7 @@ func (l *cpuLane) send(out *outgoing, direct bool) (badInput, err error) {
 	state.Epoch++
 	state.Combined, state.Round = 0, 0
 	state.Origin = (l.at.Mail<<13^state.Epoch)<<1 | 1
-	for pe := range l.pes {
-		l.pe.Word(pe, l.mailOffset(l.me, releasedWord)).Store(state.Epoch) // pairs with the load below
-		l.pe.Wake(pe)
-	}
+	l.tell(releasedWord, state.Epoch) // pairs with the load below
 
 	s := sending{cpuLane: l, out: out, direct: direct}
 	badInput = s.measure()
@@ -243,7 +240,7 @@ func (s *sending) submitIfFull(pe int) error {
 	r.nextChunk++
 	dst := s.rowsOn(pe, s.at.LandRows, s.rowBytes, s.me*s.MaxTokens+first, rows)
 	_, err := s.pe.SubmitCopy(pe, dst, s.stagedRows(pe, first, rows))
-	return lostIf(err)
+	return s.lostIf(err)
 }
 
 // finish marks the rows on pe that the last batch used and this one does not, and raises the flag.

@@ -24,7 +24,7 @@ import (
 // the host has seen the first, it rewrites the last token. If the new values
 // arrive, the kernel read and quantised them after it issued that packet.
 func TestKernelQuantisesWhileAPacketIsOutstanding(t *testing.T) {
-	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		c := dispatch.Config{Hidden: 7168, Experts: 1, TopK: 1, MaxTokens: 8192, Rows: dispatch.FP8, Workgroups: 1}
 		if target.Emulated() {
 			c.MaxTokens = 1024
@@ -65,7 +65,7 @@ func TestKernelQuantisesWhileAPacketIsOutstanding(t *testing.T) {
 // Each of these calls waits for the running kernel, which waits for its packets.
 // An engine inside this process would wait for the call, and nothing would move.
 func TestEngineWorksWhileTheApplicationIsInTheDriver(t *testing.T) {
-	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			r := newRig(t, target, pe, dispatch.Config{Hidden: 2048, Experts: 4, TopK: 2, MaxTokens: 128})
 			device := pe.Device()

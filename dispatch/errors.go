@@ -3,6 +3,7 @@ package dispatch
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -12,8 +13,8 @@ import (
 var (
 	// ErrBatchFailed is the error of combining a batch whose dispatch failed. The output is all NaN.
 	ErrBatchFailed = errors.New("dispatch: the batch failed, so its output is NaN: dispatch again")
-	// ErrBroken marks every error after a wait has run out. The PEs are then out of step.
-	ErrBroken = errors.New("dispatch: the exchange has lost a peer, and only a new one will work")
+	// ErrBroken marks every call after a LostError, until Recover.
+	ErrBroken = errors.New("dispatch: the exchange has lost a peer, so call Mask and Recover, or start a new job")
 	// ErrOutOfOrder marks calls that do not follow a lane's order: dispatch's send
 	// and receive, then combine's, on the lane's latest batch.
 	ErrOutOfOrder = errors.New("dispatch: calls on a lane are out of order")
@@ -92,13 +93,21 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 	peer := int(status.PE)
 	switch status.Fault {
 	case abi.FaultTimeout:
-		return lost{pe.Stalled(peer, "PE %d to do its part of a dispatch or combine")}
+		err := pe.Stalled(peer, "PE %d to do its part of a dispatch or combine")
+		if _, timedOut := errors.AsType[*backend.TimeoutError](err); !timedOut {
+			peer = -1
+		}
+		return &LostError{peer, err}
 	case abi.FaultQueue:
-		return lost{pe.Stalled(peer, backend.AwaitedQueue)}
+		return &LostError{pe.Me, pe.Stalled(peer, backend.AwaitedQueue)}
 	case abi.FaultBroken:
-		return lost{ErrBroken}
+		return &LostError{-1, ErrBroken}
 	case abi.FaultLeft:
-		return lost{fmt.Errorf("%w: PE %d gave up before its results were read", ErrBroken, peer)}
+		blamed := int(status.Value)
+		if blamed == peer {
+			return &LostError{peer, fmt.Errorf("%w: PE %d gave up, and its own error says why", ErrBroken, peer)}
+		}
+		return &LostError{blamed, fmt.Errorf("%w: PE %d gave up waiting for PE %d", ErrBroken, peer, blamed)}
 	case abi.FaultBadID:
 		return &IDError{PE: peer, Token: int(status.Token), ID: status.Value, Experts: p.Experts}
 	case abi.FaultPeer:
@@ -116,21 +125,29 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 	case abi.FaultShortRows:
 		return &CapacityError{PE: peer, Needed: int(status.Value), Allowed: int(status.Token), local: true}
 	case abi.FaultShortResults:
-		return lost{fmt.Errorf("dispatch: on PE %d, Batch.Results or ResultWeights is too short, which has broken the exchange: give them %d rows", peer, status.Value)}
+		return &LostError{peer, fmt.Errorf("dispatch: on PE %d, Batch.Results or ResultWeights is too short, which has broken the exchange: give them %d rows", peer, status.Value)}
 	case abi.FaultVoid:
 		return ErrBatchFailed
 	case abi.FaultOrder:
-		return lost{fmt.Errorf("%w on PE %d: replay each graph of a half after the one before it", ErrOutOfOrder, peer)}
+		return &LostError{peer, fmt.Errorf("%w on PE %d: replay each graph of a half after the one before it", ErrOutOfOrder, peer)}
 	}
 	return errors.New("dispatch: a call failed while an earlier error was being read, so its details are lost")
 }
 
-// lost marks an error that breaks the exchange.
-type lost struct{ error }
+// LostError is an error that leaves the PEs out of step, and so breaks the exchange.
+type LostError struct {
+	// PE is the one at fault, which may be this one, or -1 if none is known.
+	PE  int
+	Err error
+}
 
-func (l lost) Unwrap() error { return l.error }
+func (e *LostError) Error() string { return e.Err.Error() }
+func (e *LostError) Unwrap() error { return e.Err }
 
 func isLost(err error) bool {
-	_, is := errors.AsType[lost](err)
+	_, is := errors.AsType[*LostError](err)
 	return is
 }
+
+// patience is how long a wait lasts, which leaves time to find who was at fault.
+func patience(pe *backend.PE) time.Duration { return pe.Timeout - pe.Timeout/abi.BlameShare }

@@ -10,9 +10,11 @@
 package dispatch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/hip"
@@ -36,6 +38,7 @@ type Exchange struct {
 	private backend.Span
 	reports *backend.Reports
 
+	masked         uint64 // the PEs that the lanes do without
 	workgroupLimit atomic.Int64
 	broken         atomic.Pointer[error]
 	closed         atomic.Bool
@@ -60,7 +63,10 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := config.check(pe.Size()); err != nil {
 		return nil, err
 	}
-	ex.plan = newPlan(config, pe.Size(), pe.UsesPackets())
+	ex.plan, ex.masked = newPlan(config, pe.Size(), pe.UsesPackets()), ex.info.Masked()
+	if err := ex.checkMasking(); err != nil {
+		return nil, err
+	}
 
 	var err error
 	if ex.shared, err = pe.Malloc(ex.plan.footprint.Heap); err != nil {
@@ -99,10 +105,10 @@ func (ex *Exchange) makeLanes() (err error) {
 		at := p.placeLane(&next)
 		l := &lane{exchange: ex, batch: ex.batchAt(at), routed: private.Slice(int64(at.Routed), int64(4*p.MaxTokens*p.mostChoices()))}
 		l.batch.lane = l
-		err = errors.Join(err,
-			ex.pe.Fill(ex.shared.Slice(int64(at.Mail), int64(at.LandIDs-at.Mail)), 0),
-			ex.pe.Fill(private.Slice(int64(at.State), int64(at.Staging-at.State)), 0),
-			ex.pe.Fill(l.batch.IDs, 0xFF))
+		l.counters = ex.shared.Slice(int64(at.Mail), int64(at.LandIDs-at.Mail))
+		l.landedIDs = ex.shared.Slice(int64(at.LandIDs), int64(4*p.pes*p.MaxTokens*p.TopK))
+		l.state = private.Slice(int64(at.State), int64(unsafe.Sizeof(abi.LaneState{})))
+		err = errors.Join(err, l.reset(abi.LaneState{Masked: ex.masked}))
 		ex.rebase(&at.Lane)
 		if ex.gpu != nil {
 			l.mover = newGPULane(ex, at.Lane, workgroups)
@@ -145,14 +151,17 @@ func (ex *Exchange) batchAt(at places) Batch {
 	return b
 }
 
+func (ex *Exchange) heapBase() uint64 {
+	if own := ex.info.Heaps[ex.info.Me]; ex.gpu == nil {
+		return shm.Address(own.Host)
+	}
+	return ex.info.Heaps[ex.info.Me].Device
+}
+
 // rebase makes a lane's offsets into the exchange's memory offsets into the heap
 // and, on a GPU, private addresses.
 func (ex *Exchange) rebase(l *abi.Lane) {
-	own := ex.info.Heaps[ex.info.Me]
-	inHeap := uint64(ex.shared.DevicePtr()) - own.Device
-	if ex.gpu == nil {
-		inHeap = shm.Address(shmem.View[byte](ex.shared)) - shm.Address(own.Host)
-	}
+	inHeap := ex.address(ex.shared) - ex.heapBase()
 	for _, offset := range []*uint64{
 		&l.Mail, &l.ExpertCounts, &l.LandRows, &l.LandScales, &l.LandIDs, &l.LandWeights,
 		&l.Rows, &l.Scales, &l.Results, &l.Inbox, &l.ResultWeights,
@@ -199,8 +208,11 @@ func (ex *Exchange) Wait(stream shmem.Stream) error {
 	return ex.Err()
 }
 
-// note remembers an error that breaks the exchange.
+// note remembers an error that breaks the exchange. Nothing that a masked PE gets is good.
 func (ex *Exchange) note(err error) error {
+	if outcast := ex.info.Outcast(); outcast != nil {
+		return outcast
+	}
 	if isLost(err) {
 		later := fmt.Errorf("%w: %w", ErrBroken, err)
 		ex.broken.CompareAndSwap(nil, &later)
@@ -213,16 +225,23 @@ func (ex *Exchange) usable() error {
 		return ErrClosed
 	}
 	if err := ex.broken.Load(); err != nil {
-		return *err
+		return cmp.Or(ex.info.Outcast(), *err)
 	}
-	return ex.info.Node.Aborted()
+	if ex.masked != ex.info.Masked() {
+		return fmt.Errorf("%w: a PE was masked after it last recovered", ErrBroken)
+	}
+	return cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast())
+}
+
+func (ex *Exchange) mayBeWritten() bool {
+	return ex.broken.Load() != nil || ex.info.Masked() != 0 || cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast()) != nil
 }
 
 // Close frees the exchange, whose work must be done: Wait on any stream but the
-// PE's own. It is collective, except on a broken exchange, whose memory peers may
-// still write and is kept until the PE closes. Closing twice is harmless.
+// PE's own. It is collective, except on a broken exchange or once a PE is
+// masked: peers may still write the memory, so it is kept until the PE closes. Closing twice is harmless.
 func (ex *Exchange) Close() error {
-	if ex.closed.Swap(true) || ex.info.Closed.Load() || ex.broken.Load() != nil || ex.info.Node.Aborted() != nil {
+	if ex.closed.Swap(true) || ex.info.Closed.Load() || ex.mayBeWritten() {
 		return nil
 	}
 	if err := ex.pe.Free(ex.shared); err != nil {

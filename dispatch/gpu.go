@@ -48,6 +48,8 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 	if p.packets {
 		variant += "_packets"
 	}
+	context := ex.gpu.Context
+	context.TimeoutNs = uint64(patience(ex.info))
 	l := &gpuLane{
 		plan: p, geometry: ex.gpu.Geometry, most: workgroups, limit: &ex.workgroupLimit,
 		stamp: p.routingStamp(ex.info.Me), keptWeights: at.Weights,
@@ -56,13 +58,13 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 		passCall:     hip.NewCall[abi.PassArgs](ex.gpu.Kernels["pass"]),
 	}
 	*l.dispatchCall.Args = abi.DispatchArgs{
-		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: ex.gpu.Context,
+		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
 		Expand: l.cutForTiles(l.rowBytes, false, 1),
 	}
-	*l.combineCall.Args = abi.CombineArgs{Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: ex.gpu.Context}
+	*l.combineCall.Args = abi.CombineArgs{Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context}
 	*l.passCall.Args = abi.PassArgs{
 		ByExpert: uint32(one(p.byExpert)), KeptBytes: uint32(p.keptBytes),
-		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: ex.gpu.Context,
+		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
 	}
 	return l
 }
@@ -171,7 +173,7 @@ func (l *gpuLane) pass(stream shmem.Stream, p pass) error {
 	switch p.op {
 	case abi.PassSave, abi.PassReopen, abi.PassResume:
 		workgroups = 1
-	case abi.PassPlace, abi.PassMask, abi.PassRepeat, abi.PassSumWeights:
+	case abi.PassPlace, abi.PassFilter, abi.PassMask, abi.PassRepeat, abi.PassSumWeights:
 		workgroups = max(1, min(workgroups, ceilDiv(p.tokens*max(p.choices, l.TopK), threads)))
 	}
 	return l.passCall.LaunchEarly(stream, workgroups, threads)

@@ -66,6 +66,8 @@ func (l *lane) route(stream shmem.Stream, t *Tokens) (outgoing, error) {
 	case t.Placement.Replicas.Len() != 0:
 		step.op, step.table, step.logical, step.width = abi.PassPlace, t.Placement.Replicas, t.Placement.Experts, t.Placement.Width
 		out.cargo = idArray{words: l.routed}
+	case p.Maskable:
+		step.op, out.cargo = abi.PassFilter, idArray{words: l.routed}
 	default:
 		return out, nil
 	}

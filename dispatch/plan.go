@@ -200,7 +200,7 @@ func (p *plan) shape(threshold int64) abi.Shape {
 		scaleRows = rowsToReach(p.scaleBytes)
 	}
 	return abi.Shape{
-		ExpertRows: uint32(p.expertRows), PowerOfTwo: uint32(one(p.Scales != Float32Scales)),
+		Maskable: uint32(one(p.Maskable)), ExpertRows: uint32(p.expertRows), PowerOfTwo: uint32(one(p.Scales != Float32Scales)),
 		Experts: uint32(p.Experts), TopK: uint32(p.TopK), MaxTokens: uint32(p.MaxTokens),
 		Capacity: uint32(p.capacity), Alignment: uint32(p.Alignment), InboxRows: uint32(p.inboxRows),
 		InputBytes: uint32(p.inputBytes), RowBytes: uint32(p.rowBytes),

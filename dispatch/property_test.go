@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/proptest"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -164,6 +165,9 @@ func TestManyPEs(t *testing.T) {
 		Each(t, []Target{*target}, func(t *testing.T, target Target) {
 			if target.Emulated() {
 				pes = 12
+			} else if target.Config.Backend == shmem.GPU {
+				queues, _ := Must(hip.Devices())(t)[0].Queues()
+				pes = min(pes, queues*len(target.Config.Devices))
 			}
 			target.Config.HeapBytes = 4 << 20
 			lowThreshold(target).Run(t, pes, func(pe *shmem.PE) {

@@ -131,6 +131,10 @@ func (r *rig) load(s *step, lane int) dispatch.Tokens {
 
 func (r *rig) checkReceived(s *step, b dispatch.Batch) {
 	r.ok(r.Wait(r.stream))
+	r.compareReceived(s, b)
+}
+
+func (r *rig) compareReceived(s *step, b dispatch.Batch) {
 	require.Equal(r.t, s.Rows == dispatch.FP8, b.FP8 != "")
 	require.Equal(r.t, s.Rows == dispatch.FP8 && s.fnuz, b.FP8 == hip.FNUZ)
 	arrivals, counts, offsets := s.arrivals(r.me)
@@ -193,9 +197,13 @@ func (r *rig) results(s *step, rows int) []uint16 {
 	return results
 }
 
-// checkOutput also checks that nothing was written past the last token.
 func (r *rig) checkOutput(s *step, lane int) {
 	r.ok(r.Wait(r.stream))
+	r.compareOutput(s, lane)
+}
+
+// compareOutput also checks that nothing was written past the last token.
+func (r *rig) compareOutput(s *step, lane int) {
 	got, want := Read[uint16](r.t, r.pe, r.lanes[lane].out), s.output(r.me)
 	Same(r.t, append(want, slices.Repeat([]uint16{0xFFFF}, len(got)-len(want))...), got, "output on PE %d, %+v", r.me, r.config)
 }

@@ -111,7 +111,7 @@ func TestPEsThatDisagreeSeeBothShapes(t *testing.T) {
 }
 
 func TestWorkgroupsThatCannotAllBeResidentAreRefused(t *testing.T) {
-	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUShared}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			c := small
 			c.Workgroups = pe.Device().Units/2 + 1

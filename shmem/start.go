@@ -24,6 +24,7 @@ import (
 
 // Run calls body once for each PE, each in a goroutine, and waits for them all.
 // The first to fail aborts the others, and its error is the one returned.
+// Those of masked PEs are dropped.
 func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 	settings, err := config.settings()
 	if err != nil {
@@ -46,8 +47,10 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 			err := errors.New("its goroutine exited")
 			defer func() {
 				if err != nil {
-					first.Do(func() { failure = fmt.Errorf("PE %d: %w", pe.Rank(), err) })
-					node.Abort(failure)
+					if pe.info.Outcast() == nil {
+						first.Do(func() { failure = fmt.Errorf("PE %d: %w", pe.Rank(), err) })
+						node.Abort(failure)
+					}
 					_ = endpoint.Quiet() // its kernels end before their memory does
 				}
 				pe.closed.Store(true)
@@ -126,7 +129,7 @@ func (pe *PE) Abort(cause error) {
 	if cause == nil {
 		cause = errors.New("it gave no cause")
 	}
-	if !pe.closed.Load() {
+	if !pe.closed.Load() && pe.info.Outcast() == nil {
 		pe.info.Node.Abort(fmt.Errorf("PE %d: %w", pe.Rank(), cause))
 	}
 }
@@ -140,7 +143,7 @@ func (pe *PE) Close() (err error) {
 	}
 	pe.info.Retire()
 	err = pe.endpoint.Quiet()
-	if pe.info.Node.Aborted() != nil || pe.info.Lost() {
+	if pe.info.Node.Aborted() != nil || pe.info.Lost() || pe.info.Outcast() != nil {
 		err = nil
 	} else {
 		err = errors.Join(err, pe.info.Agree("Close()"))

@@ -27,6 +27,11 @@ const (
 	RouteBits = 16
 	NoRoute   = 0xFFFFFFFF
 
+	BlameUnknown = 1
+	Blame        = 2
+	// The last 1/BlameShare of a deadline is kept for finding out who was at fault.
+	BlameShare = 16
+
 	// A batch's form is choices<<FormBits | tokens.
 	FormBits = 20
 
@@ -42,7 +47,7 @@ type Mailbox struct {
 	Dispatched uint64
 	Combined   uint64
 	Released   uint64    // the epoch whose rows the source is ready to receive
-	Broken     uint64    // the source has given up, and no longer guards its results
+	Broken     uint64    // the source has given up, and no longer guards its results: BlameUnknown, or Blame plus a PE
 	Met        [2]uint64 // by the meeting's parity
 	_          [10]uint64
 }
@@ -51,6 +56,7 @@ type Mailbox struct {
 // replays advance it.
 type LaneState struct {
 	Epoch    uint64
+	Masked   uint64 // a bit for each PE that is neither sent to nor waited for
 	Pending  uint32 // sent and not yet received
 	Combined uint32 // every peer has begun this batch's combine
 	Round    uint32 // combines of this batch
@@ -60,6 +66,8 @@ type LaneState struct {
 	Taken    uint32 // pieces that waves have taken beyond their first
 	UsedRows uint32 // rows of the expert layout that carry an id
 
+	Recoveries uint64
+	Dropped    uint64            // tokens that lost an expert to a mask
 	SentFlags  [2][MaxPEs]uint64 // by the epoch's parity
 	BlocksDone [MaxPEs]uint32
 	PiecesDone [MaxPEs][MaxChunks]uint32
@@ -86,6 +94,8 @@ type Shape struct {
 	RowBytes     uint32 // of a row on the wire, padded to 16
 	ScaleBytes   uint32
 	ResultBytes  uint32
+	Maskable     uint32 // rows never go straight to their experts
+	_            uint32
 	Quantize     uint32
 	PowerOfTwo   uint32 // scales are rounded up to one
 	MinChunkRows uint32 // rows that reach the SDMA threshold
@@ -189,6 +199,7 @@ type CombineArgs struct {
 // those stay lean for callers who need none.
 const (
 	PassPlace   = iota // turns logical ids into replicas
+	PassFilter         // only drops the ids of masked PEs, as these all do
 	PassMask           // turns a mask into ids
 	PassRepeat         // turns a saved routing into ids
 	PassArrange        // lays out what a dispatch received

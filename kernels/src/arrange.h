@@ -200,9 +200,10 @@ MOESHMEM_DEVICE void sum_weights(const PassArgs& args, Failure& failure) {
     reinterpret_cast<float*>(args.flat.weights)[index] = sum;
   });
   gpu::sync_block();
-  if (const u32 source = gpu::thread_id();
-      !failed && source < args.context.pes && peer_left(args, source)) {
-    failure.raise(kFaultLeft, source);
+  if (const u32 source = gpu::thread_id(); !failed &&
+                                           is_live(args.context, args.lane.state->masked, source) &&
+                                           peer_left(args, source)) {
+    failure.suspect(source);
   }
 }
 

@@ -60,9 +60,10 @@ MOESHMEM_DEVICE void fill_with_nan(const CombineArgs& args) {
 }
 
 // Thread p waits for PE p to have begun this round of this batch, or a later one.
-MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u64 flag) {
+MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u64 flag,
+                                   u64 masked) {
   const u32 source = gpu::thread_id();
-  if (source >= args.context.pes) return;
+  if (!is_live(args.context, masked, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).combined;
   bool left;
   const bool arrived = spin_until(args.context, [&] {
@@ -71,7 +72,7 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u6
     return left ||
            (seen >> kRoundBits == flag >> kRoundBits && !((seen - flag) >> (kRoundBits - 1) & 1));
   });
-  if (!arrived || left) failure.raise(arrived ? kFaultLeft : kFaultTimeout, source);
+  if (!arrived || left) failure.suspect(source);
 }
 
 // term is that of the wave's first piece.
@@ -95,7 +96,8 @@ MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, Tile
   if ((args.phases & kPhaseSend) && !slow) return;
   gpu::sync_wave();
   for (u32 source = gpu::lane_id(); source < args.context.pes; source += gpu::kWave) {
-    if (peer_left(args, source)) failure.raise(kFaultLeft, source);
+    if (peer_left(args, source) && is_live(args.context, args.lane.state->masked, source))
+      failure.suspect(source);
   }
 }
 
@@ -131,15 +133,15 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tile
   const bool sends = args.phases & kPhaseSend, receives = args.phases & kPhaseReceive;
   LaneState& state = *args.lane.state;
   const u32 round = (state.round + sends) % (1 << kRoundBits);
-  const u64 flag = state.epoch << kRoundBits | round, start = gpu::now_ns();
+  const u64 flag = state.epoch << kRoundBits | round, masked = state.masked, start = gpu::now_ns();
   const u32 fault = refusal(args);
   if (fault) failure.raise(fault, args.context.me);
   // Without packets each flag is one thread's business, and needs no barrier.
   if (sends && !(kPackets ? failure.agreed() : fault))
-    send_results<kExpert, kPackets>(args, failure, flag);
+    send_results<kExpert, kPackets>(args, failure, flag, masked);
 
   const Term term = find_term<kExpert, kPackets>(args, fault ? Listing{} : listing);
-  if (receives && !fault) await_results(args, failure, flag);
+  if (receives && !fault) await_results(args, failure, flag, masked);
   if (!failure.agreed()) {
     gpu::admit_later_kernels();
     if (sends) record_combine<kPackets>(args, round);

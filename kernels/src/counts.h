@@ -9,12 +9,19 @@ namespace moeshmem {
 // Tables alternate, so writing one needs no leave: a PE cannot be two epochs ahead.
 class CountTable {
  public:
-  MOESHMEM_DEVICE CountTable(const DispatchArgs& args, u64 epoch)
-      : args_(args), epoch_(static_cast<u32>(epoch)) {}
+  MOESHMEM_DEVICE CountTable(const DispatchArgs& args, const DispatchShared& shared, u64 epoch)
+      : args_(args), shared_(shared), epoch_(static_cast<u32>(epoch)) {}
 
   MOESHMEM_DEVICE u32* word(u32 on, u32 source, u32 expert) const {
     return heap_at<u32>(args_.context, on, args_.lane.expert_counts) +
            (epoch_ % 2 * args_.context.pes + source) * args_.shape.experts + expert;
+  }
+  MOESHMEM_DEVICE bool has(u32 source) const {
+    return is_live(args_.context, shared_.masked, source);
+  }
+  // Once every count has arrived.
+  MOESHMEM_DEVICE u32 received(u32 source, u32 expert) const {
+    return has(source) ? count(*word(args_.context.me, source, expert)) : 0;
   }
   MOESHMEM_DEVICE u32 tagged(u32 count) const { return epoch_ << kCountBits | count; }
   MOESHMEM_DEVICE bool current(u32 word) const { return (word ^ tagged(0)) >> kCountBits == 0; }
@@ -22,6 +29,7 @@ class CountTable {
 
  private:
   const DispatchArgs& args_;
+  const DispatchShared& shared_;
   const u32 epoch_;
 };
 
@@ -47,7 +55,7 @@ MOESHMEM_DEVICE void publish_counts(const DispatchArgs& args, const Ids& ids,
          pe += gpu::block_waves()) {
       // Pairs with the acquire of this PE's own word below: it hands over the places.
       if (pe == args.context.me) gpu::fence_device();
-      for (u32 column = gpu::lane_id(); column < columns; column += gpu::kWave) {
+      for (u32 column = gpu::lane_id(); table.has(pe) && column < columns; column += gpu::kWave) {
         gpu::store_relaxed(table.word(pe, args.context.me, first + column),
                            table.tagged(shared.scan.totals[column]));
       }
@@ -62,14 +70,14 @@ MOESHMEM_DEVICE void await_own_counts(const DispatchArgs& args, DispatchShared& 
   for (u32 expert = gpu::thread_id(); expert < args.shape.experts; expert += gpu::block_size()) {
     const u32* word = table.word(me, me, expert);
     if (!spin_until(args.context, [&] { return table.current(gpu::load_acquire(word)); })) {
-      return shared.failure.raise(kFaultTimeout, me);
+      return shared.failure.suspect(me);
     }
   }
 }
 
 struct ExpertCount {
   u32 total = 0, before_mine = 0, mine = 0;
-  u32 missing = kNone;  // a source that has not published yet
+  bool whole = true;  // every source has published
 };
 
 MOESHMEM_DEVICE ExpertCount read_counts(const DispatchArgs& args, const CountTable& table,
@@ -83,18 +91,29 @@ MOESHMEM_DEVICE ExpertCount read_counts(const DispatchArgs& args, const CountTab
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
       words[i] = table.tagged(0);
-      if (first + i < pes) words[i] = gpu::load_relaxed(table.word(me, first + i, expert));
+      if (table.has(first + i)) words[i] = gpu::load_relaxed(table.word(me, first + i, expert));
     }
     const u32 own = gpu::load_acquire(table.word(me, me, expert));  // pairs with publish_counts
     sum.mine = table.count(own);
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
-      if (!table.current(words[i])) sum.missing = first + i;
+      sum.whole &= table.current(words[i]);
       sum.total += table.count(words[i]);
       if (first + i < me) sum.before_mine += table.count(words[i]);
     }
   }
   return sum;
+}
+
+MOESHMEM_DEVICE void suspect_missing(const DispatchArgs& args, DispatchShared& shared,
+                                     const CountTable& table, u32 expert) {
+  shared.failure.raise(kFaultTimeout, args.context.me);
+#pragma unroll 1
+  for (u32 source = 0; source < args.context.pes; ++source) {
+    if (table.has(source) &&
+        !table.current(gpu::load_relaxed(table.word(args.context.me, source, expert))))
+      shared.failure.suspect(source);
+  }
 }
 
 // Returns the rows that an expert takes. Lanes past the last expert take none.
@@ -116,9 +135,9 @@ MOESHMEM_DEVICE void locate_own_rows(const DispatchArgs& args, DispatchShared& s
       ExpertCount count;
       const bool arrived = expert >= end || spin_until(args.context, [&] {
                              count = read_counts(args, table, expert);
-                             return count.missing == kNone;
+                             return count.whole;
                            });
-      if (!arrived) shared.failure.raise(kFaultTimeout, count.missing);
+      if (!arrived) suspect_missing(args, shared, table, expert);
       if (gpu::ballot(!arrived)) return;
       const u32 row = gpu::running_sum(room_for(args.shape, expert < end, count.total), rows) +
                       count.before_mine;
@@ -156,7 +175,7 @@ MOESHMEM_DEVICE void locate_received_rows(const DispatchArgs& args, DispatchShar
     u32 row = start;
 #pragma unroll 8
     for (u32 source = 0; source < args.context.pes; ++source) {
-      const u32 count = table.count(*table.word(me, source, expert));
+      const u32 count = table.received(source, expert);
       shared.first_row.of_source[source * share + local] = row;
       row += count;
     }
@@ -188,7 +207,7 @@ MOESHMEM_DEVICE void keep_segments(const DispatchArgs& args, const DispatchShare
       const u32 local = base + gpu::lane_id(), segment = source * share + local;
       u32 count = 0;
       if (local < share) {
-        count = table.count(*table.word(me, source, first_expert(args.shape, me) + local));
+        count = table.received(source, first_expert(args.shape, me) + local);
         args.lane.segment_rows[segment] = shared.first_row.of_source[segment];
         args.lane.segment_lens[segment] = count;
         if (args.lane.land_tokens) own_words(args, args.lane.source_counts)[segment] = count;

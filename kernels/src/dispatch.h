@@ -37,12 +37,13 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   gpu::await_earlier_kernels();
 
   const LaneState& state = *args.lane.state;
-  const u64 last_epoch = state.epoch;
-  const u32 pending = state.pending, combined = state.combined, broken = state.broken;
+  const u64 last_epoch = state.epoch, masked = state.masked;
+  const u32 pending = gpu::load_speculative(&state.pending), combined = state.combined,
+            broken = state.broken;
   u64 flags[2] = {};
   if (heap) {
-    flags[0] = state.sent_flags[0][pe];
-    flags[1] = state.sent_flags[1][pe];
+    flags[0] = gpu::load_speculative(&state.sent_flags[0][pe]);
+    flags[1] = gpu::load_speculative(&state.sent_flags[1][pe]);
   }
   const Ids ids(args);
 
@@ -54,7 +55,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   const u64 epoch = last_epoch + sends;
   const bool refuses = broken || (sends && pending);
   if (heap) {
-    if (sends && !refuses && gpu::block_id() == 0) {
+    if (sends && !refuses && gpu::block_id() == 0 && is_live(args.context, masked, pe)) {
       // Pairs with await_release. The readers were earlier kernels, so it needs no order.
       gpu::store_relaxed(
           &reinterpret_cast<Mailbox*>(heap + args.lane.mail)[args.context.me].released, epoch);
@@ -63,6 +64,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
     shared.last_flags[pe] = epoch % 2 ? flags[0] : flags[1];
   }
   if (pe == 0) {
+    shared.masked = masked;
     shared.scan.first_bad = kNone;
     shared.failure.clear();
     // Only one thread's reading counts: another workgroup may be setting broken.

@@ -1,7 +1,7 @@
 // Reading a batch's expert ids.
 #pragma once
 
-#include "lane.h"
+#include "failure.h"
 
 namespace moeshmem {
 

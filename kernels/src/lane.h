@@ -92,50 +92,8 @@ template <class Args>
   return ok;
 }
 
-// Pairs with Failure::announce.
-template <class Args>
-MOESHMEM_DEVICE bool peer_left(const Args& args, u32 source) {
-  return gpu::load_relaxed(&mailbox(args, args.context.me, source).broken);
+MOESHMEM_DEVICE bool is_live(const Context& ctx, u64 masked, u32 pe) {
+  return pe < ctx.pes && !(masked >> pe & 1);
 }
-
-// A fault that ends a launch, in shared memory. Any thread may raise it.
-class Failure {
- public:
-  MOESHMEM_DEVICE void clear() { word_ = 0; }
-  MOESHMEM_DEVICE void raise(u32 fault, u32 pe) { word_ = make_route(fault, pe); }
-  MOESHMEM_DEVICE bool raised() const { return word_; }
-
-  // A barrier that gives every thread the same answer, even if one fails right after it.
-  MOESHMEM_DEVICE bool agreed() const {
-    gpu::sync_block();
-    const bool failed = raised();
-    gpu::sync_block();
-    return failed;
-  }
-
-  // Ends every launch, and says whether it failed.
-  template <class Args>
-  MOESHMEM_DEVICE bool conclude(const Args& args, i64 value = 0) const {
-    gpu::sync_block();
-    if (raised() && gpu::thread_id() == 0) announce(args, value);
-    return raised();
-  }
-
- private:
-  // Any fault but a void batch leaves the PEs out of step for good.
-  template <class Args>
-  MOESHMEM_DEVICE void announce(const Args& args, i64 value) const {
-    report(args.reporter, route_target(word_), route_place(word_), 0, value);
-    if (route_target(word_) == kFaultVoid) return;
-    gpu::store_relaxed(&args.lane.state->broken, 1u);
-    // Kernels queued behind this one will overwrite the results. Pairs with peer_left.
-    for (u32 pe = 0; pe < args.context.pes; ++pe) {
-      gpu::store_relaxed(&mailbox(args, pe, args.context.me).broken, u64{1});
-    }
-    gpu::fence_system();
-  }
-
-  u32 word_;
-};
 
 }  // namespace moeshmem

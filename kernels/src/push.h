@@ -2,7 +2,7 @@
 // its token owner's inbox. Any other stays put, and the owner pulls it.
 #pragma once
 
-#include "lane.h"
+#include "failure.h"
 
 namespace moeshmem {
 
@@ -73,7 +73,7 @@ MOESHMEM_DEVICE u32 push_results(const CombineArgs& args) {
 
 // Tells each PE that its results are ready. That also releases the lane's rows.
 template <bool kExpert, bool kPackets>
-MOESHMEM_DEVICE void send_results(const CombineArgs& args, Failure& failure, u64 flag) {
+MOESHMEM_DEVICE void send_results(const CombineArgs& args, Failure& failure, u64 flag, u64 masked) {
   const Context& ctx = args.context;
   LaneState& state = *args.lane.state;
   const u32 pe = gpu::thread_id();
@@ -87,7 +87,7 @@ MOESHMEM_DEVICE void send_results(const CombineArgs& args, Failure& failure, u64
     if (!kPackets) return gpu::store_release(word, flag);
     if (!flag_behind_packets(args, pe, word, flag)) failure.raise(kFaultQueue, pe);
   };
-  if (pe < ctx.pes && !pushed && gpu::block_id() == 0) announce();
+  if (is_live(ctx, masked, pe) && !pushed && gpu::block_id() == 0) announce();
   if (!kPackets) return;
 
   if (const u32 stalled = push_results<kExpert>(args); stalled != kNone) {

@@ -9,14 +9,16 @@ namespace moeshmem {
 MOESHMEM_DEVICE void await_flags(const DispatchArgs& args, DispatchShared& shared, u64 epoch) {
   const u32 source = gpu::thread_id();
   if (source >= args.context.pes) return;
+  shared.received[source] = 0;
+  if (!is_live(args.context, shared.masked, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).dispatched;
   u64 flag;
   const bool arrived = spin_until(args.context, [&] {
     flag = gpu::load_acquire(word);  // pairs with Sender::flag
     return flag >> 32 == static_cast<u32>(epoch);
   });
-  if (!arrived) shared.failure.raise(kFaultTimeout, source);
-  shared.received[source] = arrived ? static_cast<u32>(flag) : 0;
+  if (!arrived) return shared.failure.suspect(source);
+  shared.received[source] = static_cast<u32>(flag);
 }
 
 // Returns the first PE for which is(pe) holds. The whole wave calls.
@@ -127,8 +129,8 @@ MOESHMEM_DEVICE void expand_piece(const DispatchArgs& args, const DispatchShared
 
 MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared& shared, Tile& tile,
                                        u64 epoch) {
-  const CountTable table(args, epoch);
-  if (!(args.phases & kPhaseSend)) {
+  const CountTable table(args, shared, epoch);
+  if (!(args.phases & kPhaseSend) || args.shape.maskable) {
     locate_own_rows(args, shared, table);
     if (shared.failure.agreed()) return;
   }

@@ -21,7 +21,12 @@ MOESHMEM_DEVICE u32 refuse(const PassArgs& args, u32 fault, u32 pe, u32 token, i
   return kBadId;
 }
 
-// Tokens take an expert's replicas in turn, and each PE starts at another.
+MOESHMEM_DEVICE bool is_lost(const PassArgs& args, u32 expert) {
+  return expert < args.shape.experts && args.lane.state->masked >> owner_of(args.shape, expert) & 1;
+}
+
+// Tokens take an expert's replicas in turn, and each PE starts at another. Lost ones are passed
+// over.
 MOESHMEM_DEVICE u32 replica_for(const PassArgs& args, u32 token, u32 index) {
   const RawId id = load_id(args.ids, index);
   const u32 logical = id.expert(args.ids, args.logical);
@@ -31,7 +36,11 @@ MOESHMEM_DEVICE u32 replica_for(const PassArgs& args, u32 token, u32 index) {
   const u32* replicas = reinterpret_cast<const u32*>(args.table) + logical * args.width;
   u32 count = 0;
   while (count < args.width && replicas[count] != kNone) ++count;
-  const u32 replica = count ? replicas[(token + args.context.me) % count] : kNone;
+  u32 replica = kNone;
+  for (u32 tried = 0; tried < count; ++tried) {
+    replica = replicas[(token + args.context.me + tried) % count];
+    if (!is_lost(args, replica)) break;
+  }
   return replica < args.shape.experts
              ? replica
              : refuse(args, kFaultNoReplica, args.context.me, token, logical);
@@ -46,6 +55,7 @@ MOESHMEM_DEVICE u32 routed_id(const PassArgs& args, u32 token, u32 index) {
     if (cargo.expert(args.ids, args.shape.experts) == kBadId)
       return refuse(args, kFaultBadID, me, token, cargo.value(args.ids));
   }
+  if (args.op == kPassFilter) return load_id(args.ids, index).expert(args.ids, args.shape.experts);
   if (args.op == kPassMask) return args.table[index] ? first_expert(args.shape, k) : kNone;
   if (!is_saved_routing(args)) return index ? kNone : refuse(args, kFaultRouting, me, 0, 0);
   const u32 route = reinterpret_cast<const u32*>(saved_routes(args))[index];
@@ -53,10 +63,26 @@ MOESHMEM_DEVICE u32 routed_id(const PassArgs& args, u32 token, u32 index) {
   return args.by_expert ? route_target(route) : first_expert(args.shape, route_target(route));
 }
 
+// A workgroup takes whole tokens, so that it can count those that lose an expert.
 MOESHMEM_DEVICE void route(const PassArgs& args) {
-  each_in_grid(args.tokens * args.shape.choices, [&](u32 index) {
-    args.lane.routed[index] = routed_id(args, index / args.shape.choices, index);
-  });
+  const u32 choices = args.shape.choices,
+            share = (args.tokens + gpu::grid_size() - 1) / gpu::grid_size();
+  const u32 first = gpu::block_id() * share, end = gpu::min(args.tokens, first + share);
+#pragma unroll 1
+  for (u32 index = first * choices + gpu::thread_id(); index < end * choices;
+       index += gpu::block_size()) {
+    args.lane.routed[index] = routed_id(args, index / choices, index);
+  }
+  if (!args.lane.state->masked) return;
+  gpu::sync_block();
+  for (u32 token = first + gpu::thread_id(); token < end; token += gpu::block_size()) {
+    bool dropped = false;
+    for (i32* id = args.lane.routed + token * choices;
+         id < args.lane.routed + (token + 1) * choices; ++id) {
+      if (is_lost(args, *id)) *id = -1, dropped = true;
+    }
+    if (dropped) gpu::add_relaxed(&args.lane.state->dropped, 1);
+  }
 }
 
 }  // namespace moeshmem

@@ -2,7 +2,7 @@
 // Each is one workgroup. dispatch/routing.go draws a saved routing.
 #pragma once
 
-#include "lane.h"
+#include "failure.h"
 
 namespace moeshmem {
 
@@ -10,8 +10,13 @@ MOESHMEM_DEVICE u8* saved_routes(const PassArgs& args) {
   return args.table + kRoutingHeader + args.kept_bytes;
 }
 
+// Routes from before a recovery may lead to a masked PE.
+MOESHMEM_DEVICE u64 stamp_of(const PassArgs& args) {
+  return args.stamp ^ args.lane.state->recoveries << 32;
+}
+
 MOESHMEM_DEVICE bool is_saved_routing(const PassArgs& args) {
-  return args.table && *reinterpret_cast<const u64*>(args.table) == args.stamp;
+  return args.table && *reinterpret_cast<const u64*>(args.table) == stamp_of(args);
 }
 
 // Calls copy(the lane's, the saved, bytes) for each part of a routing.
@@ -34,7 +39,7 @@ MOESHMEM_DEVICE void save_routing(const PassArgs& args) {
   const bool whole = !state.broken && !state.pending && state.form == form_of(args);
   each_routing_part(
       args, [](const u8* lanes, u8* saved, u32 bytes) { Workgroup{}.copy(saved, lanes, bytes); });
-  if (Workgroup{}.leads()) *reinterpret_cast<u64*>(args.table) = whole ? args.stamp : 0;
+  if (Workgroup{}.leads()) *reinterpret_cast<u64*>(args.table) = whole ? stamp_of(args) : 0;
 }
 
 // Every PE names the batch that it will combine next. That also shows that it has
@@ -52,7 +57,7 @@ MOESHMEM_DEVICE void meet(const PassArgs& args, Failure& failure, u32& odd_one) 
   if (state.broken || state.pending) failure.raise(state.broken ? kFaultBroken : kFaultOrder, me);
   if (failure.agreed()) return;
 
-  if (pe < args.context.pes) {
+  if (is_live(args.context, state.masked, pe)) {
     // Words alternate, as a PE can be one meeting ahead. The store pairs with the load.
     gpu::store_release(&mailbox(args, pe, me).met[meeting % 2], mine);
     u64 theirs;
@@ -60,7 +65,7 @@ MOESHMEM_DEVICE void meet(const PassArgs& args, Failure& failure, u32& odd_one) 
       theirs = gpu::load_acquire(&mailbox(args, me, pe).met[meeting % 2]);
       return (theirs ^ mine) >> kTagBits == 0;
     });
-    if (!arrived) failure.raise(kFaultTimeout, pe);
+    if (!arrived) failure.suspect(pe);
     if (theirs != mine) __atomic_fetch_min(&odd_one, pe, __ATOMIC_RELAXED);
   }
   if (failure.agreed()) return;

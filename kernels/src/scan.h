@@ -111,7 +111,8 @@ class Span {
 // What the waves of a dispatch workgroup share.
 struct DispatchShared {
   Scan scan;
-  u8* heaps[kMaxPEs];        // lanes that differ read these faster than the arguments
+  u8* heaps[kMaxPEs];  // lanes that differ read these faster than the arguments
+  u64 masked;
   u32 run_rows[kMaxPEs];     // rows that this PE sends to each
   u64 last_flags[kMaxPEs];   // what it flagged to each in the last epoch
   u32 received[kMaxPEs];     // the low half of each source's flag

@@ -21,12 +21,12 @@ class Sender {
         loader_(loader),
         epoch_(epoch),
         // Rows can go straight to their experts when the call may wait for counts.
-        direct_(kExpert && (args.phases & kPhaseReceive)) {}
+        direct_(kExpert && (args.phases & kPhaseReceive) && !args.shape.maskable) {}
 
   // released says that the last combine has shown every peer to be done with its rows.
   // Returns false, in every thread, if the rows could not be sent.
   MOESHMEM_DEVICE bool run(const Ids& ids, bool released) {
-    const CountTable table(args_, epoch_);
+    const CountTable table(args_, shared_, epoch_);
     if (kExpert) {
       publish_counts(args_, ids, shared_, table);
       loader_.start();
@@ -59,7 +59,7 @@ class Sender {
     if (!kExpert && !shared_.failure.raised()) mark_unused_rows(runs_);
     tile_.drain();
     if (shared_.failure.agreed()) return false;
-    if (gpu::thread_id() < ctx_.pes) flag(gpu::thread_id());
+    if (is_live(ctx_, shared_.masked, gpu::thread_id())) flag(gpu::thread_id());
     if (const u32 pe = gpu::thread_id() - kMaxPEs; gpu::block_id() == 0 && pe < ctx_.pes)
       record_run(pe);
     return true;
@@ -71,8 +71,9 @@ class Sender {
     if (gpu::wave_id() + 1 != gpu::block_waves()) return;
     for (u32 pe = gpu::lane_id(); pe < ctx_.pes; pe += gpu::kWave) {
       const u64* released = &mailbox(args_, ctx_.me, pe).released;
-      if (!spin_until(ctx_, [&] { return gpu::load_relaxed(released) == epoch_; })) {
-        return shared_.failure.raise(kFaultTimeout, pe);
+      if (is_live(ctx_, shared_.masked, pe) &&
+          !spin_until(ctx_, [&] { return gpu::load_relaxed(released) == epoch_; })) {
+        return shared_.failure.suspect(pe);
       }
     }
   }

@@ -1,0 +1,46 @@
+package dispatch
+
+import (
+	"errors"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// StartAtEpoch ages a fresh exchange. A barrier follows.
+func (ex *Exchange) StartAtEpoch(epoch uint64) error {
+	return ex.lanes[0].reset(abi.LaneState{Epoch: epoch, Meetings: 1<<32 - 4})
+}
+
+// LoseDispatchFlag makes it seem that source was lost before its flag got here.
+func (ex *Exchange) LoseDispatchFlag(source int) error {
+	return ex.pe.Fill(ex.lanes[0].counters.Slice(int64(source)*int64(unsafe.Sizeof(abi.Mailbox{}))+int64(dispatchedWord), 8), 0)
+}
+
+// Scribble spoils everything that this PE's kernels ever write on the others.
+func (ex *Exchange) Scribble() (err error) {
+	p, me := ex.plan, int64(ex.info.Me)
+	at := p.placeLane(&Footprint{})
+	landing := int64(p.MaxTokens)
+	for offset, bytes := range map[uint64]int64{
+		at.Mail: int64(unsafe.Sizeof(abi.Mailbox{})), at.LandRows: landing * int64(p.rowBytes), at.LandIDs: landing * int64(4*p.TopK),
+		at.Inbox: int64(p.inboxRows * p.resultBytes),
+	} {
+		err = errors.Join(err, ex.fillPeers(int64(offset)+me*bytes, bytes))
+	}
+	for table := range int64(2 * one(p.byExpert)) {
+		err = errors.Join(err, ex.fillPeers(int64(at.ExpertCounts)+(table*int64(p.pes)+me)*int64(4*p.Experts), int64(4*p.Experts)))
+	}
+	return err
+}
+
+func (ex *Exchange) fillPeers(offset, bytes int64) (err error) {
+	for pe := 0; err == nil && bytes > 0 && pe < ex.plan.pes; pe++ {
+		var theirs shmem.Buffer
+		if theirs, err = ex.pe.Ptr(ex.shared.Slice(offset, bytes), pe); err == nil {
+			err = ex.pe.Fill(theirs, 0x01)
+		}
+	}
+	return err
+}

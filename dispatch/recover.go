@@ -1,0 +1,85 @@
+package dispatch
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Recover puts the exchange back in step after [shmem.PE.Mask]. It is collective
+// among the survivors, whose calls on it must have ended: Wait on each stream first.
+// Batches and saved routings are lost, and graphs stay valid.
+//
+// Tokens then skip the experts of masked PEs, unless a Placement has a replica
+// elsewhere, and [Exchange.Dropped] counts them. By rank, a masked PE that wakes
+// can still write ids into its own rows, so trust Counts rather than ids of -1.
+func (ex *Exchange) Recover() error {
+	if ex.closed.Load() || !ex.info.Enter() {
+		return ErrClosed
+	}
+	defer ex.info.Leave()
+	// After this no survivor's stores or packets are on their way.
+	if err := ex.pe.Quiet(); err != nil {
+		return err
+	}
+	if err := ex.info.Agree(fmt.Sprintf("Recover of exchange %#x", ex.address(ex.shared)-ex.heapBase())); err != nil {
+		return err
+	}
+	if err := ex.checkMasking(); err != nil {
+		return err
+	}
+	var err error
+	for _, l := range ex.lanes {
+		before, readErr := l.readState()
+		err = errors.Join(err, readErr, l.reset(abi.LaneState{Masked: ex.info.Masked(), Recoveries: before.Recoveries + 1, Dropped: before.Dropped}))
+	}
+	if ex.reports != nil {
+		ex.reports.Take()
+	}
+	// This also keeps every PE from sending until all have cleared their lanes.
+	if err := ex.info.FirstFailure(err); err != nil {
+		return err
+	}
+	ex.masked = ex.info.Masked()
+	ex.broken.Store(nil)
+	return nil
+}
+
+func (ex *Exchange) checkMasking() error {
+	if ex.info.Masked() != 0 && !ex.plan.Maskable {
+		return fmt.Errorf("dispatch: PEs %v are masked, and the exchange cannot do without them: make one with Config.Maskable", ex.pe.Masked())
+	}
+	return nil
+}
+
+func (l *lane) reset(state abi.LaneState) error {
+	pe := l.exchange.pe
+	l.sequence++
+	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
+	return errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Fill(l.batch.IDs, 0xFF),
+		pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))
+}
+
+func (l *lane) readState() (state abi.LaneState, err error) {
+	err = l.exchange.pe.Copy(shmem.HostBuffer(shm.BytesOf(&state)), l.state)
+	return state, err
+}
+
+// Dropped returns how many of this PE's tokens have lost an expert to a masked PE.
+// Their outputs lack its share. It waits for the work on the PE's stream.
+func (ex *Exchange) Dropped() (tokens uint64, err error) {
+	if ex.closed.Load() {
+		return 0, ErrClosed
+	}
+	for _, l := range ex.lanes {
+		state, err := l.readState()
+		if err != nil {
+			return 0, err
+		}
+		tokens += state.Dropped
+	}
+	return tokens, nil
+}

@@ -1,0 +1,96 @@
+// How a launch ends when something has gone wrong, and how PEs settle on who was at fault.
+#pragma once
+
+#include "lane.h"
+
+namespace moeshmem {
+
+// Returns the source's Broken word. Pairs with Failure::tell_peers.
+template <class Args>
+MOESHMEM_DEVICE u64 peer_left(const Args& args, u32 source) {
+  return gpu::load_relaxed(&mailbox(args, args.context.me, source).broken);
+}
+
+// A fault that ends a launch, in shared memory. Any thread may raise it.
+class Failure {
+ public:
+  MOESHMEM_DEVICE void clear() { word_ = suspects_[0] = suspects_[1] = 0; }
+  MOESHMEM_DEVICE void raise(u32 fault, u32 pe) { word_ = make_route(fault, pe); }
+  // pe has not done its part in time, or has given up.
+  MOESHMEM_DEVICE void suspect(u32 pe) {
+    __atomic_fetch_or(&suspects_[pe / 32], 1u << pe % 32, __ATOMIC_RELAXED);
+    raise(kFaultTimeout, pe);
+  }
+  MOESHMEM_DEVICE bool raised() const { return word_; }
+
+  // A barrier that gives every thread the same answer, even if one fails right after it.
+  MOESHMEM_DEVICE bool agreed() const {
+    gpu::sync_block();
+    const bool failed = raised();
+    gpu::sync_block();
+    return failed;
+  }
+
+  // Ends every launch, and says whether it failed.
+  template <class Args>
+  MOESHMEM_DEVICE bool conclude(const Args& args, i64 value = 0) const {
+    gpu::sync_block();
+    if (raised() && gpu::thread_id() == 0) announce(args, value);
+    return raised();
+  }
+
+ private:
+  // Any fault but a void batch leaves the PEs out of step until they recover.
+  template <class Args>
+  MOESHMEM_DEVICE void announce(const Args& args, i64 value) const {
+    u32 fault = route_target(word_), pe = route_place(word_), blamed = args.context.me;
+    if (fault != kFaultVoid && fault != kFaultBroken) {
+      tell_peers(args, kBlameUnknown);
+      if (fault == kFaultTimeout) value = blamed = find_culprit(args, fault, pe);
+      tell_peers(args, kBlame + blamed);
+    }
+    report(args.reporter, fault, pe, 0, value);
+    // Only now, or another workgroup could report a broken lane before the cause.
+    if (fault != kFaultVoid) gpu::store_relaxed(&args.lane.state->broken, 1u);
+  }
+
+  // Kernels queued behind this one will overwrite the results.
+  template <class Args>
+  MOESHMEM_DEVICE static void tell_peers(const Args& args, u64 word) {
+#pragma unroll 1
+    for (u32 pe = 0; pe < args.context.pes; ++pe) {
+      if (is_live(args.context, args.lane.state->masked, pe))
+        gpu::store_relaxed(&mailbox(args, pe, args.context.me).broken, word);
+    }
+    gpu::fence_system();
+  }
+
+  // A suspect may itself be waiting for the culprit, and then gives up at about the
+  // same time. One that stays silent is at fault; if none does, their word is taken.
+  template <class Args>
+  MOESHMEM_DEVICE u32 find_culprit(const Args& args, u32& fault, u32& pe) const {
+    const u64 suspects = u64{suspects_[1]} << 32 | suspects_[0], start = gpu::now_ns();
+    for (;;) {
+      u32 silent = kNone, blamed = kNone;
+#pragma unroll 1
+      for (u64 rest = suspects; rest; rest &= rest - 1) {
+        const u32 suspect = gpu::first_bit(rest);
+        const u64 word = peer_left(args, suspect);
+        if (word == 0) silent = gpu::min(silent, suspect);
+        if (word >= kBlame) pe = suspect, blamed = word - kBlame;
+      }
+      const bool late = gpu::now_ns() - start > args.context.timeout_ns / kBlameShare ||
+                        gpu::load_relaxed(args.context.abort);
+      if (silent != kNone && late) return pe = silent;
+      if (silent == kNone && (late || blamed != kNone)) {
+        fault = kFaultLeft;
+        return blamed == kNone ? pe : blamed;
+      }
+      gpu::pause();
+    }
+  }
+
+  u32 word_, suspects_[2];
+};
+
+}  // namespace moeshmem

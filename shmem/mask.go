@@ -1,0 +1,38 @@
+package shmem
+
+import "github.com/moeshmem/moeshmem/internal/backend"
+
+// ErrMasked is the error of a PE that the others have masked. All that it can do is Close.
+var ErrMasked = backend.ErrMasked
+
+// Mask lets the job go on without PEs that have died or stalled. Every other PE
+// must call it, naming those that its own error named, or none; it waits twice
+// the timeout for them. If that runs out, call it again with the PE then named.
+//
+// Barrier, Close and the calls on the heap then work among the survivors, and
+// each exchange does once it has recovered. Ranks do not change. A masked PE
+// never comes back, and its errors and its Abort no longer end the job.
+func (pe *PE) Mask(lost ...int) error {
+	var bits uint64
+	for _, peer := range lost {
+		if err := pe.checkPeer(peer); err != nil {
+			return err
+		}
+		bits |= 1 << peer
+	}
+	if !pe.info.Enter() {
+		return ErrClosed
+	}
+	defer pe.info.Leave()
+	return pe.info.Mask(bits)
+}
+
+// Masked returns the PEs that the job has gone on without.
+func (pe *PE) Masked() (lost []int) {
+	for peer := range pe.info.PEs {
+		if pe.info.Masked()>>peer&1 != 0 {
+			lost = append(lost, peer)
+		}
+	}
+	return lost
+}
