@@ -47,7 +47,7 @@ const (
 
 type doorbellPage [doorbellPageBytes / 8]uint64
 
-type versionArgs struct{ major, minor uint32 }
+type versionArgs struct{ _, minor uint32 }
 
 type createQueueArgs struct {
 	ring, writePtr, readPtr, doorbellOffset     uint64
@@ -59,14 +59,14 @@ type createQueueArgs struct {
 type destroyQueueArgs struct{ id, _ uint32 }
 
 type allocArgs struct {
-	address, bytes, handle, mmapOffset uint64
-	gpu, flags                         uint32
+	address, bytes, handle, _ uint64
+	gpu, flags                uint32
 }
 
 type mapArgs struct {
-	handle      uint64
-	gpus        *uint32
-	count, done uint32
+	handle   uint64
+	gpus     *uint32
+	count, _ uint32
 }
 
 func request(number, bytes uintptr) uintptr {
