@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"unsafe"
 
@@ -112,7 +113,14 @@ func (n *Node) loadProgram(device *hip.Device, members []member, hostHeap bool) 
 }
 
 func (n *Node) startEngine(p *Program, members []member) (err error) {
-	if p.engine, err = sdma.StartProcess(p.Device, n.Abort); err != nil {
+	var served []int
+	for pe, m := range members {
+		if m.device == p.Device {
+			served = append(served, pe)
+		}
+	}
+	failed := func(err error) { n.Abort(fmt.Errorf("for PEs %v: %w", served, err)) }
+	if p.engine, err = sdma.StartProcess(p.Device, failed); err != nil {
 		return err
 	}
 	p.stopEngine = sync.OnceValue(p.engine.Close)
