@@ -33,6 +33,7 @@ func (ex *Exchange) Recover() error {
 	}
 	var err error
 	for _, l := range ex.lanes {
+		l.sequence++
 		before, readErr := l.readState()
 		err = errors.Join(err, readErr, l.reset(abi.LaneState{Masked: ex.info.Masked(), Recoveries: before.Recoveries + 1, Dropped: before.Dropped}))
 	}
@@ -57,7 +58,6 @@ func (ex *Exchange) checkMasking() error {
 
 func (l *lane) reset(state abi.LaneState) error {
 	pe := l.exchange.pe
-	l.sequence++
 	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
 	return errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Fill(l.batch.IDs, 0xFF),
 		pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))
