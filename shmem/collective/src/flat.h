@@ -61,16 +61,16 @@ class Flat {
  private:
   MOESHMEM_DEVICE static u32 tag(u64 epoch) { return static_cast<u32>(epoch) | 1u << 31; }
 
-  // The grid's waves take the parts' tiles in turn, as body(part, tile, this lane's offset in the
-  // part).
+  // The grid's waves take the tiles in turn, as body(part, tile, the lane's offset in the part).
   template <class Body>
   MOESHMEM_DEVICE void for_each_tile(u32 parts, Body body) const {
     u32 tile = gpu::grid_wave_id();
 #pragma unroll 1
     for (u32 part = 0; part < parts; ++part, tile -= tiles_) {
 #pragma unroll 1
-      for (; tile < tiles_; tile += gpu::grid_waves())
+      for (; tile < tiles_; tile += gpu::grid_waves()) {
         body(part, tile, tile * kFlatTileBytes + gpu::lane_id() * kFlatLaneBytes);
+      }
     }
   }
 

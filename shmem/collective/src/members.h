@@ -47,26 +47,24 @@ MOESHMEM_DEVICE bool await_members(const CollectiveArgs& args, Ready ready) {
 #pragma unroll 1
   for (u32 rank = gpu::lane_id(); ok && rank < args.team.size; rank += gpu::kWave) {
     u64 left;
-    ok = spin_until(args.context,
-                    [&] {
-                      left = load_left(args);
-                      const bool arrived = ready(rank);
-                      return arrived || left;
-                    }) &&
-         !left;
+    const auto over = [&] {
+      left = load_left(args);
+      const bool arrived = ready(rank);
+      return arrived || left;
+    };
+    ok = spin_until(args.context, over) && !left;
     if (!ok) give_up(args, rank);
   }
   return !gpu::ballot(!ok);
 }
 
-// A wave raises a flag on every member, after all that it has written or acquired, and waits for
-// theirs.
+// A wave raises a flag on every member, behind what it has written or acquired, and awaits theirs.
 template <class Flags>
 MOESHMEM_DEVICE bool exchange_flags(const CollectiveArgs& args, u64 value, Flags flags_of) {
 #pragma unroll 1
   for (u32 rank = gpu::lane_id(); rank < args.team.size; rank += gpu::kWave) {
-    gpu::store_release(flags_of(mail_of(args, rank)) + args.rank,
-                       value);  // pairs with the load below
+    // Pairs with the load below.
+    gpu::store_release(flags_of(mail_of(args, rank)) + args.rank, value);
   }
   const u64* flags = flags_of(mail_of(args, args.rank));
   return await_members(args, [&](u32 rank) { return gpu::load_acquire(flags + rank) >= value; });
@@ -138,46 +136,52 @@ MOESHMEM_DEVICE void advance(const CollectiveArgs& args, u64 epoch) {
   }
 }
 
-// Begins a call: tells every member what it is, and hears theirs. Each word carries its own tag,
-// so it needs no fence. With kOrders, what the members' earlier kernels wrote is then visible.
-// If the members' counts are ragged, sends has what goes to each rank. (A pointer that
-// might be null would make AMD copy the kernel's arguments to scratch memory.)
+// Each word of a header carries its own tag, so it needs no fence. With kOrders,
+// whoever hears it also sees what this member's earlier kernels wrote.
+template <bool kOrders>
+MOESHMEM_DEVICE void post_header(const CollectiveArgs& args, u64 epoch, u32 rank, u64 bytes) {
+  const u64 tag = epoch << kHeaderBits;
+  u64* words = mail_of(args, rank).headers[epoch % 2][args.rank].words;
+  // These pair with the loads in hear_header.
+  gpu::store_relaxed(words + kHeaderBytes, tag | bytes);
+  gpu::store_relaxed(words + kHeaderSrc, tag | args.header[kHeaderSrc]);
+  gpu::store_relaxed(words + kHeaderDst, tag | args.header[kHeaderDst]);
+  if (kOrders) {
+    gpu::store_after_kernels(words + kHeaderCall, tag | args.header[kHeaderCall]);
+  } else {
+    gpu::store_relaxed(words + kHeaderCall, tag | args.header[kHeaderCall]);
+  }
+}
+
+// Copies a member's header to the roll, and says whether it is this epoch's.
+template <bool kOrders>
+MOESHMEM_DEVICE bool hear_header(const CollectiveArgs& args, Roll& roll, u64 epoch, u32 rank) {
+  const u64* words = mail_of(args, args.rank).headers[epoch % 2][rank].words;
+  u64 heard[kHeaderWords], stale = 0;
+#pragma unroll
+  for (u32 i = kHeaderBytes; i < kHeaderWords; ++i) heard[i] = gpu::load_relaxed(words + i);
+  heard[kHeaderCall] = kOrders ? gpu::load_acquire(words) : gpu::load_relaxed(words);
+#pragma unroll
+  for (u32 i = 0; i < kHeaderWords; ++i)
+    stale |= roll.words[rank][i] = heard[i] ^ epoch << kHeaderBits;
+  return stale <= kHeaderMask;
+}
+
+// Begins a call: tells every member what it is, and hears theirs. If the members' counts are
+// ragged, sends has what goes to each rank. (A pointer that might be null would make AMD copy
+// the kernel's arguments to scratch memory.)
 template <bool kOrders>
 MOESHMEM_DEVICE bool call_roll(const CollectiveArgs& args, Roll& roll, u64 epoch,
                                bool ragged = false, const Range* sends = nullptr) {
   if (keeps_roll()) {
-    const u64 tag = epoch << kHeaderBits;
 #pragma unroll 1
     for (u32 rank = gpu::lane_id(); gpu::block_id() == 0 && rank < args.team.size;
          rank += gpu::kWave) {
-      u64* words = mail_of(args, rank).headers[epoch % 2][args.rank].words;
-      gpu::store_relaxed(words + kHeaderBytes,
-                         tag | (ragged ? sends[rank].bytes : args.header[kHeaderBytes]));
-      gpu::store_relaxed(words + kHeaderSrc, tag | args.header[kHeaderSrc]);
-      gpu::store_relaxed(words + kHeaderDst, tag | args.header[kHeaderDst]);
-      if (kOrders) {
-        gpu::store_after_kernels(words + kHeaderCall, tag | args.header[kHeaderCall]);
-      } else {
-        gpu::store_relaxed(words + kHeaderCall, tag | args.header[kHeaderCall]);
-      }
+      post_header<kOrders>(args, epoch, rank,
+                           ragged ? sends[rank].bytes : args.header[kHeaderBytes]);
     }
-    const bool ok =
-        await_members(args,
-                      [&](u32 rank) {
-                        const u64* words = mail_of(args, args.rank).headers[epoch % 2][rank].words;
-                        u64 heard[kHeaderWords], stale = 0;
-      // These pair with the stores above.
-#pragma unroll
-                        for (u32 i = kHeaderBytes; i < kHeaderWords; ++i)
-                          heard[i] = gpu::load_relaxed(words + i);
-                        heard[kHeaderCall] =
-                            kOrders ? gpu::load_acquire(words) : gpu::load_relaxed(words);
-#pragma unroll
-                        for (u32 i = 0; i < kHeaderWords; ++i)
-                          stale |= roll.words[rank][i] = heard[i] ^ tag;
-                        return stale <= kHeaderMask;
-                      }) &&
-        calls_agree(args, roll, ragged);
+    const auto heard = [&](u32 rank) { return hear_header<kOrders>(args, roll, epoch, rank); };
+    const bool ok = await_members(args, heard) && calls_agree(args, roll, ragged);
     if (gpu::lane_id() == 0) roll.ok = ok;
   }
   gpu::sync_block();
