@@ -15,16 +15,28 @@ static pthread_once_t last_error_made = PTHREAD_ONCE_INIT;
 
 static void make_last_error(void) { pthread_key_create(&last_error, free); }
 
-const char* moeshmem_last_error(void) {
+struct failure {
+  int64_t pe;
+  char text[];
+};
+
+static struct failure* latest(void) {
   pthread_once(&last_error_made, make_last_error);
-  const char* text = pthread_getspecific(last_error);
-  return text ? text : "";
+  return pthread_getspecific(last_error);
 }
 
-void bridge_set_error(const char* text, size_t length) {
-  pthread_once(&last_error_made, make_last_error);
-  free(pthread_getspecific(last_error));
-  pthread_setspecific(last_error, strndup(text, length));
+const char* moeshmem_last_error(void) { return latest() ? latest()->text : ""; }
+
+int64_t moeshmem_last_error_pe(void) { return latest() ? latest()->pe : -1; }
+
+void bridge_set_error(const char* text, size_t length, int64_t pe) {
+  free(latest());
+  struct failure* failure = calloc(1, sizeof *failure + length + 1);
+  if (failure) {
+    failure->pe = pe;
+    memcpy(failure->text, text, length);
+  }
+  pthread_setspecific(last_error, failure);
 }
 
 int moeshmem_abi_version(void) { return MOESHMEM_ABI_VERSION; }

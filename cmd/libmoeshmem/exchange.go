@@ -39,7 +39,7 @@ func exchangeConfig(from *C.moeshmem_exchange_config) (dispatch.Config, error) {
 		RowBytes: int(c.row_bytes), ScaleBytes: int(c.scale_bytes),
 		Alignment: int(c.alignment), Capacity: int(c.capacity), Lanes: int(c.lanes), Workgroups: int(c.workgroups),
 		Scales:      choose(c.scales, "", dispatch.PowerOfTwoScales, dispatch.UE8M0Scales),
-		ColumnMajor: c.column_major != 0, Sources: c.sources != 0,
+		ColumnMajor: c.column_major != 0, Sources: c.sources != 0, Maskable: c.maskable != 0,
 	}, err
 }
 
@@ -122,5 +122,21 @@ func moeshmem_limit_workgroups(handle C.moeshmem_exchange, workgroups C.int64_t)
 		}
 		ex.LimitWorkgroups(int(workgroups))
 		return nil
+	})
+}
+
+//export moeshmem_exchange_recover
+func moeshmem_exchange_recover(handle C.moeshmem_exchange) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error { return ex.pe.inTurn(ex.Recover) })
+}
+
+//export moeshmem_exchange_dropped
+func moeshmem_exchange_dropped(handle C.moeshmem_exchange, tokens *C.uint64_t) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		if tokens == nil {
+			return missing("tokens")
+		}
+		dropped, err := ex.Dropped()
+		return giveWord(tokens, dropped, err)
 	})
 }

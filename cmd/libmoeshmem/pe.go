@@ -120,6 +120,9 @@ func moeshmem_pe_describe(handle C.moeshmem_pe, to *C.moeshmem_pe_info) C.moeshm
 		if device := pe.Device(); device != nil {
 			info.device = C.int64_t(device.Ordinal)
 		}
+		for _, lost := range pe.Masked() {
+			info.masked |= 1 << lost
+		}
 		write(theirs, &info)
 		return nil
 	})
@@ -149,6 +152,20 @@ func moeshmem_pe_abort(handle C.moeshmem_pe, reason *C.const_char) C.moeshmem_st
 	})
 }
 
+//export moeshmem_pe_mask
+func moeshmem_pe_mask(handle C.moeshmem_pe, lost *C.const_int64, count C.int64_t) C.moeshmem_status {
+	return collectively(handle, func(pe *member) error {
+		if count < 0 || (count > 0 && lost == nil) {
+			return fmt.Errorf("moeshmem: count is %d: give that many PEs in lost", count)
+		}
+		var named []int
+		for _, rank := range unsafe.Slice(lost, count) {
+			named = append(named, int(rank))
+		}
+		return pe.Mask(named...)
+	})
+}
+
 func (pe *member) leave() error {
 	return pe.end(func() error {
 		var err error
@@ -158,7 +175,7 @@ func (pe *member) leave() error {
 				err = errors.Join(err, c.Close())
 			}
 		}
-		if err = errors.Join(err, pe.Barrier()); !errors.Is(err, shmem.ErrAborted) {
+		if err = errors.Join(err, pe.Barrier()); !errors.Is(err, shmem.ErrAborted) && !errors.Is(err, shmem.ErrMasked) {
 			return err
 		}
 		return nil

@@ -39,8 +39,18 @@ func guard(call func() error) (status C.moeshmem_status) {
 
 func fail(err error) C.moeshmem_status {
 	text := err.Error()
-	C.bridge_set_error((*C.char)(unsafe.Pointer(unsafe.StringData(text))), C.size_t(len(text)))
+	C.bridge_set_error((*C.char)(unsafe.Pointer(unsafe.StringData(text))), C.size_t(len(text)), C.int64_t(blamed(err)))
 	return statusOf(err)
+}
+
+func blamed(err error) (pe int) {
+	if lost, found := errors.AsType[*dispatch.LostError](err); found {
+		return lost.PE
+	}
+	if late, found := errors.AsType[*shmem.TimeoutError](err); found {
+		return late.Peer
+	}
+	return -1
 }
 
 func is[T error](err error) bool {
@@ -55,12 +65,16 @@ func statusOf(err error) C.moeshmem_status {
 		return C.MOESHMEM_INTERNAL
 	case errors.Is(err, errClosed), errors.Is(err, shmem.ErrClosed), errors.Is(err, dispatch.ErrClosed), errors.Is(err, collective.ErrClosed):
 		return C.MOESHMEM_CLOSED
+	case errors.Is(err, shmem.ErrMasked):
+		return C.MOESHMEM_MASKED
 	case errors.Is(err, shmem.ErrAborted):
 		return C.MOESHMEM_ABORTED
 	case errors.Is(err, dispatch.ErrBroken), errors.Is(err, collective.ErrBroken):
 		return C.MOESHMEM_BROKEN
 	case is[*shmem.TimeoutError](err):
 		return C.MOESHMEM_TIMEOUT
+	case is[*dispatch.LostError](err):
+		return C.MOESHMEM_BROKEN
 	case errors.Is(err, hip.ErrNoGPU), is[*hip.Error](err):
 		return C.MOESHMEM_DEVICE
 	case is[*shmem.MismatchError](err):

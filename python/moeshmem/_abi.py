@@ -24,6 +24,7 @@ ERRORS: dict[int, type[errors.Error]] = {
     13: errors.BrokenError,
     14: errors.AbortedError,
     15: errors.InternalError,
+    16: errors.MaskedError,
 }
 
 BACKENDS = {"cpu": 1, "cuda": 2}
@@ -57,11 +58,11 @@ PEConfig = _structure(
     "all_gather all_gather_context rank pes backend heap_bytes heap sdma sdma_threshold timeout_ns"
     " devices device_count",
 )
-PEInfo = _structure("moeshmem_pe_info", "rank pes device uses_packets stream fp8")
+PEInfo = _structure("moeshmem_pe_info", "rank pes device uses_packets stream fp8 masked")
 ExchangeConfig = _structure(
     "moeshmem_exchange_config",
     "hidden experts top_k max_tokens layout rows row_bytes scale_bytes alignment capacity lanes"
-    " workgroups scales column_major sources",
+    " workgroups scales column_major sources maskable",
 )
 ExchangePlan = _structure(
     "moeshmem_exchange_plan", "heap_bytes private_bytes first_expert local_experts"
@@ -97,6 +98,9 @@ CALLS: dict[str, list[Any]] = {
     "pe_describe": [Handle, _to(PEInfo)],
     "barrier": [Handle],
     "pe_abort": [Handle, c_char_p],
+    "pe_mask": [Handle, c_void_p, c_int64],
+    "exchange_recover": [Handle],
+    "exchange_dropped": [Handle, _to(c_uint64)],
     "pe_leave": [Handle],
     "pe_close": [Handle],
     "malloc": [Handle, c_int64, _to(c_int64)],

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from . import _abi
-from .errors import ArgumentError, InternalError, StartError
+from .errors import ArgumentError, BrokenError, InternalError, StartError
 
 NATIVE = Path(__file__).parent / "native"
 
@@ -39,6 +39,7 @@ def _load() -> ctypes.CDLL:
     except OSError as error:
         raise StartError(f"{error}: install the package with pip, which builds it") from None
     library.moeshmem_last_error.restype = ctypes.c_char_p
+    library.moeshmem_last_error_pe.restype = ctypes.c_int64
     os.register_at_fork(after_in_child=_refuse_calls)
     return library
 
@@ -58,7 +59,15 @@ def _refuse_calls() -> None:
 def check(status: int) -> None:
     if status:
         message = _load().moeshmem_last_error().decode(errors="replace")
-        raise _abi.ERRORS.get(status, InternalError)(message)
+        blamed = _load().moeshmem_last_error_pe()
+        raise _error(status, message, blamed)
+
+
+def _error(status: int, message: str, blamed: int) -> Exception:
+    error = _abi.ERRORS.get(status, InternalError)(message)
+    if isinstance(error, BrokenError) and blamed >= 0:
+        error.pe = blamed
+    return error
 
 
 def integer(name: str, value: Any) -> int:

@@ -37,6 +37,8 @@ class Config:
     """The scales have the row index fastest, as DeepGEMM wants them."""
     sources: bool = False
     """Fill in each batch's `sources`."""
+    maskable: bool = False
+    """It can go on without a lost PE: see `PE.mask`."""
 
     def heap_bytes(self, pes: int, uses_packets: bool = True) -> int:
         """What the exchange takes of each PE's heap. The default gives a bound for any job."""

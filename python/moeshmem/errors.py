@@ -54,7 +54,10 @@ class CapacityError(BatchFailedError):
 
 
 class BrokenError(Error):
-    """The PEs are out of step, and only a new exchange will work."""
+    """The PEs are out of step, until they mask the lost one and recover, or make a new exchange."""
+
+    pe: int | None = None
+    """The PE at fault, if it is known."""
 
 
 class PeerTimeoutError(BrokenError, TimeoutError):
@@ -63,6 +66,10 @@ class PeerTimeoutError(BrokenError, TimeoutError):
 
 class AbortedError(Error):
     """A PE failed or an engine ended. The job is over."""
+
+
+class MaskedError(Error):
+    """The others have gone on without this PE, which can only close."""
 
 
 class InternalError(Error):

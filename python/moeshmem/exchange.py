@@ -206,6 +206,21 @@ class Exchange:
         """Waits for the current stream, and checks."""
         check(calls.exchange_wait(self._handle, self.pe._stream()))
 
+    def recover(self) -> None:
+        """Waits for the device, and puts a maskable exchange back in step after `PE.mask`.
+
+        It is collective among the survivors. Batches and routings are lost; graphs stay valid.
+        """
+        self.pe._synchronize()
+        check(calls.exchange_recover(self._handle))
+
+    def dropped(self) -> int:
+        """Waits for the device, and counts this PE's tokens that lost an expert to a masked PE."""
+        tokens = ctypes.c_uint64()
+        self.pe._synchronize()
+        check(calls.exchange_dropped(self._handle, tokens))
+        return tokens.value
+
     def close(self) -> None:
         """Waits for the device, and gives the memory back to the heap. Twice is harmless."""
         if self.pe._caches.pop(self._handle, None) is not None:

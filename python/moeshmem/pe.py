@@ -124,6 +124,21 @@ class PE:
         """Ends every wait of every PE with AbortedError, so that none has to time out."""
         check(calls.pe_abort(self._handle, str(reason).encode(errors="replace")))
 
+    def mask(self, *lost: int) -> None:
+        """Goes on without PEs that have died or stalled.
+
+        Every other PE calls it, naming those that its own errors named (`BrokenError.pe`), or
+        none, and then recovers each exchange.
+        """
+        named = (ctypes.c_int64 * len(lost))(*(integer("lost", rank) for rank in lost))
+        check(calls.pe_mask(self._handle, named, len(lost)))
+
+    def masked(self) -> list[int]:
+        """The PEs that the job has gone on without."""
+        info = _abi.PEInfo(_abi.PEInfo.SIZE)
+        check(calls.pe_describe(self._handle, info))
+        return [rank for rank in range(self.size) if info.masked >> rank & 1]
+
     def close(self) -> None:
         """Waits for the device and for every PE, and closes the PE and all that was made on it.
 

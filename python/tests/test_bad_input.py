@@ -73,7 +73,7 @@ def test_a_refused_output_can_be_given_again(exchange, tokens):
 def test_stale_and_foreign_batches(pe, exchange, tokens):
     stale = exchange.dispatch(*tokens)
     fresh = exchange.dispatch(*tokens)
-    with raises(moeshmem.OutOfOrderError, "batch 1 was released"):
+    with raises(moeshmem.OutOfOrderError, r"batch \d+ was released"):
         exchange.combine(stale)
     with raises(moeshmem.ArgumentError, "batch is NoneType"):
         exchange.combine(None)
@@ -151,6 +151,26 @@ def test_a_missing_peer_is_named(world, several, tokens):
                 exchange.dispatch(*tokens)
                 exchange.wait()
         torch.distributed.barrier()
+
+
+def test_survivors_go_on_without_a_stalled_rank(world, several, tokens):
+    config = dataclasses.replace(CONFIG, maskable=True)
+    with moeshmem.PE(world, heap_bytes=1 << 22, timeout=3) as pe:
+        exchange = moeshmem.Exchange(pe, config)
+        if pe.rank != 0:
+            with pytest.raises(moeshmem.BrokenError) as caught:
+                exchange.dispatch(*tokens)
+                exchange.wait()
+            pe.mask(caught.value.pe)
+            exchange.recover()
+            lost = (tokens.ids >= 0) & (tokens.ids < config.local_experts(0, pe.size).stop)
+            left = tokens._replace(ids=tokens.ids.masked_fill(lost, -1))
+            same(exchange.combine(compute(exchange, tokens)), layer(left))
+            assert pe.masked() == [0] and exchange.dropped() == lost.any(1).sum()
+        torch.distributed.barrier()
+        if pe.rank == 0:
+            with pytest.raises(moeshmem.MaskedError):
+                pe.barrier()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -38,11 +38,14 @@ typedef enum moeshmem_status {
   MOESHMEM_TIMEOUT = 12,      /* a wait ran out, which breaks an exchange or communicator */
   MOESHMEM_BROKEN = 13,       /* only a new one will work */
   MOESHMEM_ABORTED = 14,      /* the job is over */
-  MOESHMEM_INTERNAL = 15      /* a bad pointer, or a bug in the library */
+  MOESHMEM_INTERNAL = 15,     /* a bad pointer, or a bug in the library */
+  MOESHMEM_MASKED = 16        /* the others have gone on without this PE, which can only close */
 } moeshmem_status;
 
 /* The message of this thread's latest failed call, until its next one. */
 const char* moeshmem_last_error(void);
+/* The PE that it blames for a wait that ran out or a broken exchange, or -1. */
+int64_t moeshmem_last_error_pe(void);
 
 /* A cudaStream_t or hipStream_t, by a cast. The CPU ignores it. */
 typedef uintptr_t moeshmem_stream;
@@ -88,6 +91,7 @@ typedef struct moeshmem_pe_info {
   int64_t uses_packets;
   moeshmem_stream stream; /* of the calls that take none */
   int64_t fp8;            /* what FP8 rows hold on this device */
+  uint64_t masked;        /* a bit for each PE that the job has gone on without */
 } moeshmem_pe_info;
 
 /* Collective. */
@@ -97,6 +101,9 @@ moeshmem_status moeshmem_pe_describe(moeshmem_pe pe, moeshmem_pe_info* info);
 moeshmem_status moeshmem_barrier(moeshmem_pe pe);
 /* Ends every wait of every PE with MOESHMEM_ABORTED and `reason`, so that none has to time out. */
 moeshmem_status moeshmem_pe_abort(moeshmem_pe pe, const char* reason);
+/* Goes on without PEs that have died or stalled. Every other PE calls it, naming those that its own
+ * errors named, or none, and then recovers each exchange. */
+moeshmem_status moeshmem_pe_mask(moeshmem_pe pe, const int64_t* lost, int64_t count);
 /* Collective: frees the PE and all that it holds, whose work must be done. Twice is harmless. */
 moeshmem_status moeshmem_pe_close(moeshmem_pe pe);
 /* The collective half of moeshmem_pe_close. It leaves the memory mapped, so that each process can
@@ -143,6 +150,7 @@ typedef struct moeshmem_exchange_config {
   int64_t scales;       /* of FP8 rows */
   int64_t column_major; /* the scales' 32-bit words have the row index fastest */
   int64_t sources;      /* fill in each batch's sources */
+  int64_t maskable;     /* it can go on without a lost PE */
 } moeshmem_exchange_config;
 
 typedef struct moeshmem_exchange_plan {
@@ -272,6 +280,13 @@ moeshmem_status moeshmem_resume(moeshmem_exchange exchange, moeshmem_stream stre
                                 moeshmem_batch* batch);
 /* Bounds the later kernels of this PE. 0 lifts the bound. */
 moeshmem_status moeshmem_limit_workgroups(moeshmem_exchange exchange, int64_t workgroups);
+
+/* Collective among the survivors of moeshmem_pe_mask, once their streams are idle. Batches and
+ * saved routings are lost, and graphs stay valid. */
+moeshmem_status moeshmem_exchange_recover(moeshmem_exchange exchange);
+/* How many of this PE's tokens have lost an expert to a masked PE, in the work that has finished.
+ */
+moeshmem_status moeshmem_exchange_dropped(moeshmem_exchange exchange, uint64_t* tokens);
 
 /* The first error that a finished kernel has reported since the last check. It waits for none. */
 moeshmem_status moeshmem_exchange_check(moeshmem_exchange exchange);
