@@ -131,19 +131,7 @@ func (t *trial) dispatch() (err error) {
 
 // timeCall times one kind of call back to back: on a GPU, by replaying a graph.
 func (t *trial) timeCall(call func() error) (float64, error) {
-	stream := t.pe.Stream()
-	if t.pe.Device() == nil {
-		return t.time(func(rounds int) error { return repeat(rounds, call) })
-	}
-	graph, err := t.pe.Device().Capture(stream, func() error { return repeat(callsPerGraph, call) })
-	if err = cmp.Or(err, t.pe.Barrier()); err != nil {
-		return 0, err
-	}
-	us, err := t.time(func(rounds int) error {
-		return cmp.Or(repeat(rounds/callsPerGraph, func() error { return graph.Launch(stream) }),
-			repeat(rounds%callsPerGraph, call), t.ex.Wait(stream))
-	})
-	return us, cmp.Or(err, graph.Close(), t.pe.Barrier())
+	return t.timeQueued(call, func() error { return t.ex.Wait(t.pe.Stream()) })
 }
 
 func (t *trial) timeDispatch() (err error) {

@@ -2,11 +2,8 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 )
@@ -20,26 +17,11 @@ func runPeers(ctx context.Context, o *options) (results []result, err error) {
 		if *o.peers[peer] == "" {
 			continue
 		}
-		command := exec.CommandContext(ctx, "sh", "-c", *o.peers[peer]+shape)
-		command.Stderr = os.Stderr
-		output, err := command.Output()
+		theirs, err := runPeer(ctx, peer, *o.peers[peer]+shape)
 		if err != nil {
-			return nil, fmt.Errorf("running -%s: %w", peer, err)
+			return nil, err
 		}
-		before := len(results)
-		for line := range strings.Lines(string(output)) {
-			var r result
-			if json.Unmarshal([]byte(line), &r) != nil || r.Peer == "" {
-				continue // launchers print lines of their own
-			}
-			if r.Wrong != 0 {
-				return nil, fmt.Errorf("%s got %d results wrong in %s at %d tokens", peer, r.Wrong, r.Name, r.Tokens)
-			}
-			results = append(results, r)
-		}
-		if len(results) == before {
-			return nil, fmt.Errorf("-%s printed no result: give it the command that runs bench/peers/%s", peer, peer)
-		}
+		results = append(results, theirs...)
 	}
 	return results, nil
 }
