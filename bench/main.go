@@ -17,6 +17,7 @@ import (
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/internal/cli"
 	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/internal/soak"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
 )
@@ -40,6 +41,7 @@ var benchmarks = map[string]benchmark{
 	"dispatch": {"a dispatch of -tokens on every PE, beside its floor", false, "", timeDispatch},
 	"combine":  {"a combine of -tokens on every PE, beside its floor", false, "", timeCombine},
 	"peers":    {"dispatch and combine beside other libraries", false, "", timeForPeers},
+	"soak":     {"-rounds of random shapes, routing and delays, each one checked", false, "", runSoak},
 
 	"allreduce":     {"an all-reduce, beside a ring and Open MPI", false, collectiveSizes, timeCollective},
 	"allgather":     {"an all-gather, by packets and by stores", false, collectiveSizes, timeCollective},
@@ -178,7 +180,9 @@ func list[T int | int64](name, text string, parse func(string) (T, error), most 
 // heapBytes is enough for the largest case, and for the copy that measures the floor.
 func (o *options) heapBytes() (int64, error) {
 	const bookkeeping = 1 << 20
-	if benchmarks[o.name].pair {
+	if o.name == "soak" {
+		return soak.HeapBytes(o.Config.PEs) + bookkeeping, nil
+	} else if benchmarks[o.name].pair {
 		return slices.Max(o.sizes) + bookkeeping, nil
 	} else if len(o.sizes) > 0 {
 		return o.collectiveHeapBytes(), nil

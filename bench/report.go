@@ -41,6 +41,9 @@ func (r *report) begin(title string) { r.title = title }
 func (r *report) add(ours result) error {
 	lines := []result{ours}
 	var notes []string
+	if ours.Settings != "" {
+		notes = append(notes, ours.Settings)
+	}
 	if ours.Kept > 0 {
 		notes = append(notes, fmt.Sprintf("arithmetic keeps %.1f%% of its speed", 100*ours.Kept))
 	}

@@ -35,6 +35,7 @@ var sources = []struct{ file, header, includes, prelude string }{
 	{"dispatch.go", "kernels/src/dispatch_abi.h", includeBase, ""},
 	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},
+	{"soak.go", "internal/soak/src/soak_abi.h", includeBase, ""},
 	{"probe.go", "internal/probe/src/probe_abi.h", includeBase, ""},
 }
 
