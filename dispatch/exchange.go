@@ -79,6 +79,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := ex.info.FirstFailure(ex.makeLanes()); err != nil {
 		return nil, errors.Join(err, ex.Close())
 	}
+	ex.info.Log.Debug("made an exchange", "pe", ex.info.Me, "config", config, "heap_bytes", ex.plan.footprint.Heap)
 	return ex, nil
 }
 
@@ -215,7 +216,9 @@ func (ex *Exchange) note(err error) error {
 	}
 	if isLost(err) {
 		later := fmt.Errorf("%w: %w", ErrBroken, err)
-		ex.broken.CompareAndSwap(nil, &later)
+		if ex.broken.CompareAndSwap(nil, &later) {
+			ex.info.Log.Error("an exchange broke", "pe", ex.info.Me, "error", err)
+		}
 	}
 	return err
 }

@@ -46,6 +46,7 @@ func (ex *Exchange) Recover() error {
 	}
 	ex.masked = ex.info.Masked()
 	ex.broken.Store(nil)
+	ex.info.Log.Warn("an exchange recovered, and drops tokens for the experts of masked PEs", "pe", ex.info.Me, "masked", ex.pe.Masked())
 	return nil
 }
 

@@ -3,6 +3,7 @@ package shmem
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 	"strconv"
@@ -48,7 +49,7 @@ const (
 )
 
 // Config describes a job. A zero field takes the value of the environment
-// variable beside it, or else the default. All but Timeout, Devices and Rank
+// variable beside it, or else the default. All but Timeout, Devices, Logger and Rank
 // must be the same on every PE.
 type Config struct {
 	// PEs is how many there are. Init learns it from the launcher.
@@ -67,6 +68,9 @@ type Config struct {
 	Timeout time.Duration
 	// Devices (MOESHMEM_DEVICES, such as 0,2) are the GPUs that PEs take in turn, by local rank: all by default.
 	Devices []int
+	// Logger hears of start-up, exchanges, lost PEs and aborts. Without one, MOESHMEM_LOG
+	// (debug, info, warn or error) logs to standard error, and by default nothing does.
+	Logger *slog.Logger
 
 	// AllGather lets Init start with no launcher, as PE number Rank of PEs. It is
 	// called once, with the same length on every PE, and returns all payloads in rank order.
@@ -105,6 +109,14 @@ func (r *resolver) fail(format string, args ...any) {
 	}
 }
 
+func stderrLogger(text string) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(text)) != nil {
+		return nil, fmt.Errorf("%q is no level: use debug, info, warn or error", text)
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
+}
+
 func (c Config) settings() (backend.Settings, error) {
 	const largestHeap = 1 << 46
 	r := &resolver{}
@@ -117,6 +129,7 @@ func (c Config) settings() (backend.Settings, error) {
 		Threshold: resolve(r, c.SDMAThreshold, "MOESHMEM_SDMA_THRESHOLD", 128<<10, size.Parse),
 		Timeout:   resolve(r, c.Timeout, "MOESHMEM_TIMEOUT", 30*time.Second, time.ParseDuration),
 		Devices:   c.Devices,
+		Log:       resolve(r, c.Logger, "MOESHMEM_LOG", slog.New(slog.DiscardHandler), stderrLogger),
 	}
 	if text := os.Getenv("MOESHMEM_DEVICES"); len(s.Devices) == 0 && text != "" {
 		for field := range strings.SplitSeq(text, ",") {

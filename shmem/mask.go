@@ -24,7 +24,11 @@ func (pe *PE) Mask(lost ...int) error {
 		return ErrClosed
 	}
 	defer pe.info.Leave()
-	return pe.info.Mask(bits)
+	if err := pe.info.Mask(bits); err != nil {
+		return err
+	}
+	pe.info.Log.Warn("regrouped", "pe", pe.Rank(), "masked", pe.Masked())
+	return nil
 }
 
 // Masked returns the PEs that the job has gone on without.

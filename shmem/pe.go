@@ -51,6 +51,7 @@ type PE struct {
 
 func newPE(endpoint backend.Endpoint) *PE {
 	info := endpoint.Info()
+	info.Log.Info("started", "pe", info.Me, "pes", info.PEs, "backend", info.Node.Why, "heap_bytes", info.HeapBytes, "packets", info.Node.UsesPackets)
 	gpu, _ := endpoint.(*backend.GPU)
 	pe := &PE{
 		holder: backend.Hold(endpoint), endpoint: endpoint, info: info, gpu: gpu, closed: &info.Closed,

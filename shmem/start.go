@@ -37,7 +37,7 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 	if err != nil {
 		return err
 	}
-	stop := abortWhenDone(ctx, node)
+	stop := context.AfterFunc(ctx, func() { node.Abort(context.Cause(ctx)) })
 	var failure error
 	var first sync.Once
 	var running sync.WaitGroup
@@ -47,6 +47,7 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 			err := errors.New("its goroutine exited")
 			defer func() {
 				if err != nil {
+					settings.Log.Error("failed", "pe", pe.Rank(), "error", err)
 					if pe.info.Outcast() == nil {
 						first.Do(func() { failure = fmt.Errorf("PE %d: %w", pe.Rank(), err) })
 						node.Abort(failure)
@@ -99,7 +100,7 @@ func Init(ctx context.Context, config Config) (*PE, error) {
 		return nil, err
 	}
 	pe := newPE(node.Endpoints[0])
-	pe.stop = abortWhenDone(ctx, node)
+	pe.stop = context.AfterFunc(ctx, func() { pe.abort(context.Cause(ctx)) })
 	return pe, nil
 }
 
@@ -119,19 +120,20 @@ func identify(config Config) (bootstrap.Identity, error) {
 	return identity, err
 }
 
-func abortWhenDone(ctx context.Context, node *backend.Node) (stop func() bool) {
-	return context.AfterFunc(ctx, func() { node.Abort(context.Cause(ctx)) })
-}
-
 // Abort ends every wait of every PE with an error that gives cause. A PE that
 // cannot go on calls it before Close, so that the others need not time out.
 func (pe *PE) Abort(cause error) {
 	if cause == nil {
 		cause = errors.New("it gave no cause")
 	}
-	if !pe.closed.Load() && pe.info.Outcast() == nil {
-		pe.info.Node.Abort(fmt.Errorf("PE %d: %w", pe.Rank(), cause))
+	if !pe.closed.Load() {
+		pe.abort(fmt.Errorf("PE %d: %w", pe.Rank(), cause))
 	}
+}
+
+func (pe *PE) abort(cause error) {
+	pe.info.Log.Error("aborting", "pe", pe.Rank(), "error", cause)
+	pe.info.Node.AbortUnlessMasked(pe.Rank(), cause)
 }
 
 // Close waits for every PE to call it, and frees all that Init made, the heap

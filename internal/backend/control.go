@@ -50,10 +50,15 @@ func (n *note) write(text string) {
 func (n *note) bytes() []byte { return n.text[:min(int(n.length), len(n.text))] }
 
 // Abort ends every wait of every PE, now and later. Only the first cause is kept.
-func (n *Node) Abort(cause error) {
+func (n *Node) Abort(cause error) { n.abort(0, cause) }
+
+// AbortUnlessMasked is Abort on behalf of a PE, which has no say once it is masked.
+func (n *Node) AbortUnlessMasked(pe int, cause error) { n.abort(1<<pe, cause) }
+
+func (n *Node) abort(by uint64, cause error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.control == nil || n.control.aborters.Add(1) != 1 {
+	if n.control == nil || n.control.masked.Load()&by != 0 || n.control.aborters.Add(1) != 1 {
 		return
 	}
 	n.cause.Store(&cause)

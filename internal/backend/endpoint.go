@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,7 @@ type Settings struct {
 	SDMA      string // auto, always or off
 	Threshold int64
 	Timeout   time.Duration
+	Log       *slog.Logger
 	Devices   []int // dealt to PEs by local rank; empty means all
 }
 
@@ -171,6 +173,7 @@ func (p *PE) Stalled(peer int, awaited string) error {
 	if peer >= 0 {
 		awaited = fmt.Sprintf(awaited, peer)
 	}
+	p.Log.Warn("a wait ran out", "pe", p.Me, "awaited", awaited, "after", p.Timeout)
 	return &TimeoutError{PE: p.Me, Peer: peer, Awaited: awaited, After: p.Timeout}
 }
 
