@@ -55,14 +55,15 @@ $(HOSTGPU_DIR)/flags: hostgpu-always
 
 .PHONY: test-hostgpu
 # The suites' GPU cases, with host threads standing in for two GPUs.
-HOSTGPU_TESTS ?= -skip /cpu ./shmem/... ./dispatch ./internal/backend ./cmd/moe-demo ./bench
+HOSTGPU_TESTS ?= -skip /cpu ./shmem/... ./dispatch ./internal/backend ./cmd/moe-demo ./bench ./examples/kernel
 test-hostgpu: hostgpu
 	go test -count=1 -p 2 \
 		-exec 'env LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) MOESHMEM_HOSTGPU_COUNT=2 $(HOSTGPU_EXEC)' $(HOSTGPU_TESTS)
 
 .PHONY: test-hostgpu-checked
-# NVIDIA's geometry and then AMD's, both with every check.
+# NVIDIA's geometry and then AMD's, with every check. That is slow, so the largest cases are left out.
+checked = $(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_WAVE=$(1) HOSTGPU_DIR=build/checked$(1) HOSTGPU_TESTS="$(2)"
 test-hostgpu-checked:
-	$(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_DIR=build/checked32
-	$(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_DIR=build/checked64 HOSTGPU_WAVE=64 \
-		HOSTGPU_TESTS="-skip '/cpu|EachLimit|Unlisted|Processes' ./dispatch"
+	+$(call checked,32,-skip '/cpu|EachLimit' ./dispatch ./shmem/... ./examples/kernel)
+	+$(call checked,32,-skip /cpu -run 'Doctor|JSON|Padding|Wrong|ThePath' ./cmd/moe-demo ./bench)
+	+$(call checked,64,-skip '/cpu|EachLimit|Unlisted|Processes|Overtake|Quantises|EveryCollective' ./dispatch ./shmem/collective)

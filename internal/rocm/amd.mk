@@ -18,7 +18,7 @@ test-rocjitsu: $(ROCM)/lib/libamdhip64.so
 	$(call emulated,2) ./shmem ./internal/backend -skip 'Processes|/cpu'
 	$(call emulated,2 --daemon) ./shmem -run 'Processes/gpu(-always)?$$'
 	$(call emulated,2) ./shmem/collective -run 'OneCaseOfEachAlgorithm/gpu'
-	$(call emulated,2) ./dispatch -skip '$(TOO_LONG_TO_EMULATE)|Processes|/cpu'
 	$(call emulated,2) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
 	$(call emulated,8) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
 	$(call emulated,2 --daemon) ./cmd/moe-demo -run 'ATraceCrossesGPUs/processes'
+	$(call emulated,2) ./dispatch -skip '$(TOO_LONG_TO_EMULATE)|Processes|/cpu'
