@@ -134,7 +134,12 @@ func (n *Node) settleQueues(ctx context.Context, process *Process) (err error) {
 	for _, endpoint := range n.Endpoints {
 		g := endpoint.(*GPU)
 		if g.Me == 0 {
-			slog.Warn("moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this", "why", n.WhyNoQueues)
+			// A user should learn of this even if the library's log is off.
+			log := g.Log
+			if !log.Enabled(ctx, slog.LevelWarn) {
+				log = slog.Default()
+			}
+			log.Warn("moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this", "why", n.WhyNoQueues)
 		}
 		g.Links.Packets, g.Context.PacketLinks = 0, 0
 		g.setContext(g.Context)

@@ -41,7 +41,10 @@ func TestWithoutAWorkingQueueTheJobUsesStores(t *testing.T) {
 		}
 		var log strings.Builder
 		slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
-		n, err := Open(t.Context(), Settings{Backend: "gpu", PEs: 2, HeapBytes: threshold, SDMA: "always", Threshold: threshold, Timeout: time.Minute}, nil)
+		n, err := Open(t.Context(), Settings{
+			Backend: "gpu", PEs: 2, HeapBytes: threshold, SDMA: "always", Threshold: threshold, Timeout: time.Minute,
+			Log: slog.New(slog.DiscardHandler),
+		}, nil)
 		require.NoError(t, err)
 		require.False(t, n.UsesPackets)
 		require.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
