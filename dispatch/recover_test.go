@@ -117,6 +117,9 @@ func TestSurvivorsGoOnAndLateWritesSpoilNothing(t *testing.T) {
 				wrote.Wait()
 				r.combine(s, b, 0, false)
 				r.ok(r.settle(call()))
+				if s.byExpert() { // by rank the lost PE's own rows now have ids
+					r.compareReceived(s, b)
+				}
 				r.writeResults(s, b)
 				r.combine(s, b, 0, false)
 				r.ok(pe.Barrier())
