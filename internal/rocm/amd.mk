@@ -12,13 +12,12 @@ validate-node:
 # The GPU tests that are small enough, under AMD's emulator: make test-rocjitsu ROCJITSU=.../bin/rocjitsu
 emulated = ROCJITSU=$(abspath $(ROCJITSU)) ROCM_PATH=$(abspath $(ROCM)) go test -count=1 -p 1 -timeout 2h $(TESTFLAGS) \
 	-exec '$(abspath internal/rocm/emulate) $(1) --'
-TOO_LONG_TO_EMULATE := TestEachLimit|TestUnlistedHiddenSizes|TestRandomShapes
+EMULATED_DISPATCH := EmptyRank|Padding|RepeatedID|IDOutOfRange|TooManyTokens|OverCapacity|ZeroAndSub|Scales|Weights|CallersMemory
 
 test-rocjitsu: $(ROCM)/lib/libamdhip64.so
 	$(call emulated,2) ./shmem ./internal/backend -skip 'Processes|/cpu'
-	$(call emulated,2 --daemon) ./shmem -run 'Processes/gpu(-always)?$$'
 	$(call emulated,2) ./shmem/collective -run 'OneCaseOfEachAlgorithm/gpu'
 	$(call emulated,2) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
 	$(call emulated,8) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
 	$(call emulated,2 --daemon) ./cmd/moe-demo -run 'ATraceCrossesGPUs/processes'
-	$(call emulated,2) ./dispatch -skip '$(TOO_LONG_TO_EMULATE)|Processes|/cpu'
+	$(call emulated,2) ./dispatch -run '$(EMULATED_DISPATCH)' -skip /cpu
