@@ -36,6 +36,9 @@ func (j *job) holdings() (h holdings, err error) {
 // runSoak fails if anything has grown since a first few legs.
 func runSoak(j *job) error {
 	const mostPerLeg, leastLegs, warmLegs, slackMiB = 1000, 8, 4, 32
+	if _, why := j.pe.Backend(); j.me == 0 {
+		j.report.begin(fmt.Sprintf("soak on %d PEs; %s; seed %d; mean of %d rounds", j.pe.Size(), why, j.seed, j.rounds))
+	}
 	// The heap's pages count only once they have been touched.
 	heap, err := j.pe.Calloc(soak.HeapBytes(j.pe.Size()))
 	if err = cmp.Or(err, j.pe.Free(heap)); err != nil {
