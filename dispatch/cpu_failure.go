@@ -17,10 +17,6 @@ func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
 		}
 		return pe == l.pes
 	}
-	if all() {
-		return nil
-	}
-	l.pe.Help()
 	if l.pe.AwaitFor(patience(l.pe.PE), all) {
 		return nil
 	}
@@ -52,7 +48,7 @@ func (l *cpuLane) checkPeersStayed() error {
 func (l *cpuLane) blame(suspects uint64) error {
 	l.tell(brokenWord, abi.BlameUnknown)
 	var silent, witness, blamed int
-	l.pe.AwaitFor(l.pe.Timeout/abi.BlameShare, func() (settled bool) {
+	l.pe.PE.AwaitFor(l.pe.Timeout/abi.BlameShare, func() (settled bool) {
 		silent = -1
 		for pe := l.pes - 1; pe >= 0; pe-- {
 			switch word := l.mail(pe, brokenWord).Load(); {

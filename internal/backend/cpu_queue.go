@@ -3,6 +3,7 @@ package backend
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
@@ -22,12 +23,15 @@ func (c *CPU) submit(pe int, slot sdma.Slot) (uint64, error) {
 }
 
 // Await waits until ready holds, or returns false. It first lends the engine this core.
-func (c *CPU) Await(ready func() bool) bool {
+func (c *CPU) Await(ready func() bool) bool { return c.AwaitFor(c.Timeout, ready) }
+
+// AwaitFor is Await with a deadline of its own.
+func (c *CPU) AwaitFor(timeout time.Duration, ready func() bool) bool {
 	if ready() {
 		return true
 	}
 	c.engine.Help()
-	return c.PE.Await(ready)
+	return c.PE.AwaitFor(timeout, ready)
 }
 
 func (c *CPU) awaitQueue(pe int, cursor uint64) error {

@@ -63,16 +63,6 @@
 	STORE(move, 64, Y4, Y5); \
 	STORE(move, 96, Y6, Y7)
 
-// ADD_WEIGHTED_ROW takes the next weight from R10.
-#define ADD_WEIGHTED_ROW \
-	NEXT_ROW;                 \
-	VBROADCASTSS (R10), Y10;  \
-	ADDQ         $4, R10;     \
-	ADD_WEIGHTED(0, Y0, Y1);  \
-	ADD_WEIGHTED(32, Y2, Y3); \
-	ADD_WEIGHTED(64, Y4, Y5); \
-	ADD_WEIGHTED(96, Y6, Y7)
-
 // SUM_SETUP turns the counts in R9 and CX into the bounds listed above.
 #define SUM_SETUP \
 	IMULQ $SLICE_HEADER, R9;     \
@@ -111,29 +101,36 @@ row:
 	VZEROUPPER
 	RET
 
+// WEIGHTED_SUM is the loop of both weighted sums. R11 has the weights, and R10 the next one.
+#define WEIGHTED_SUM(move) \
+	SUM_SETUP;                   \
+step:                            \
+	CLEAR_TOTALS;                \
+	MOVQ R8, DX;                 \
+	MOVQ R11, R10;               \
+row:                             \
+	NEXT_ROW;                    \
+	VBROADCASTSS (R10), Y10;     \
+	ADDQ $4, R10;                \
+	ADD_WEIGHTED(0, Y0, Y1);     \
+	ADD_WEIGHTED(32, Y2, Y3);    \
+	ADD_WEIGHTED(64, Y4, Y5);    \
+	ADD_WEIGHTED(96, Y6, Y7);    \
+	CMPQ DX, R9;                 \
+	JNE  row;                    \
+	STORE_TOTALS(move);          \
+	ADDQ $(2*const_sumStep), BX; \
+	CMPQ BX, CX;                 \
+	JNE  step
+
 // func weightedSumAVX2(dst *uint16, rows [][]uint16, weights *float32, n int)
 TEXT ·weightedSumAVX2(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), DI
 	MOVQ rows_base+8(FP), R8
 	MOVQ rows_len+16(FP), R9
+	MOVQ weights+32(FP), R11
 	MOVQ n+40(FP), CX
-	SUM_SETUP
-
-step:
-	CLEAR_TOTALS
-	MOVQ R8, DX
-	MOVQ weights+32(FP), R10
-
-row:
-	ADD_WEIGHTED_ROW
-	CMPQ DX, R9
-	JNE  row
-
-	STORE_TOTALS(VMOVDQU)
-	ADDQ $(2*const_sumStep), BX
-	CMPQ BX, CX
-	JNE  step
-
+	WEIGHTED_SUM(VMOVDQU)
 	VZEROUPPER
 	RET
 
@@ -142,24 +139,9 @@ TEXT ·streamSumAVX2(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), DI
 	MOVQ rows_base+8(FP), R8
 	MOVQ rows_len+16(FP), R9
+	MOVQ weights+32(FP), R11
 	MOVQ n+40(FP), CX
-	SUM_SETUP
-
-step:
-	CLEAR_TOTALS
-	MOVQ R8, DX
-	MOVQ weights+32(FP), R10
-
-row:
-	ADD_WEIGHTED_ROW
-	CMPQ DX, R9
-	JNE  row
-
-	STORE_TOTALS(VMOVNTDQ)
-	ADDQ $(2*const_sumStep), BX
-	CMPQ BX, CX
-	JNE  step
-
+	WEIGHTED_SUM(VMOVNTDQ)
 	SFENCE
 	VZEROUPPER
 	RET
