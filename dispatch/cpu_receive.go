@@ -9,7 +9,7 @@ import (
 // receive follows kernels/src/receive.h. Every PE sees the same flags and counts,
 // so a batch stands or falls on all of them.
 func (l *cpuLane) receive(load []int32) (err error) {
-	var flags [abi.MaxPEs]uint64
+	var flags [abi.MaxNearPEs]uint64
 	if err := l.awaitAll(func(source int) bool {
 		flags[source] = l.mail(source, dispatchedWord).Load() // pairs with sending.finish
 		return uint32(flags[source]>>32) == uint32(l.state.Epoch)

@@ -26,7 +26,7 @@ type sending struct {
 	// direct lets rows go straight to their first expert, as the call may wait for counts.
 	direct    bool
 	streaming bool
-	runs      [abi.MaxPEs]run
+	runs      [abi.MaxNearPEs]run
 }
 
 // send follows kernels/src/send.h. Bad ids count as padding, and fail the batch.

@@ -136,7 +136,7 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) err
 
 func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error {
 	// The kernel keeps its books on other threads than the 64 that may wait for PEs.
-	const leastThreads = 2 * abi.MaxPEs
+	const leastThreads = 2 * abi.MaxNearPEs
 	// With less output than this, short pieces even out the waves, and it pays to spare the cache.
 	const smallBytes = 8 << 20
 	step := 16 * int(l.geometry.WaveSize)

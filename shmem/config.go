@@ -17,7 +17,7 @@ import (
 )
 
 // MaxPEs is the most PEs on one machine.
-const MaxPEs = abi.MaxPEs
+const MaxPEs = abi.MaxNearPEs
 
 // Backend is where PEs run.
 type Backend string

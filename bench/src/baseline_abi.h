@@ -21,13 +21,13 @@ struct BaselineArgs {
   u64 count;
   u64 to;
 };
-static_assert(sizeof(BaselineArgs) == 648);
+static_assert(sizeof(BaselineArgs) == 656);
 static_assert(__builtin_offsetof(BaselineArgs, context) == 0);
-static_assert(__builtin_offsetof(BaselineArgs, dst) == 600);
-static_assert(__builtin_offsetof(BaselineArgs, src) == 608);
-static_assert(__builtin_offsetof(BaselineArgs, inbox) == 616);
-static_assert(__builtin_offsetof(BaselineArgs, flags) == 624);
-static_assert(__builtin_offsetof(BaselineArgs, count) == 632);
-static_assert(__builtin_offsetof(BaselineArgs, to) == 640);
+static_assert(__builtin_offsetof(BaselineArgs, dst) == 608);
+static_assert(__builtin_offsetof(BaselineArgs, src) == 616);
+static_assert(__builtin_offsetof(BaselineArgs, inbox) == 624);
+static_assert(__builtin_offsetof(BaselineArgs, flags) == 632);
+static_assert(__builtin_offsetof(BaselineArgs, count) == 640);
+static_assert(__builtin_offsetof(BaselineArgs, to) == 648);
 
 }  // namespace moeshmem

@@ -65,9 +65,9 @@ type Header struct {
 // CollectiveMail starts a communicator's symmetric memory. It is indexed by the writer's rank.
 type CollectiveMail struct {
 	// Calls alternate between these: no member can be two ahead of another.
-	Headers [2][MaxPEs]Header
-	Done    [MaxPEs]uint64 // the last epoch whose direct transfers the member has finished
-	Steps   [MaxCollectiveWorkgroups][MaxPEs]uint64
+	Headers [2][MaxNearPEs]Header
+	Done    [MaxNearPEs]uint64 // the last epoch whose direct transfers the member has finished
+	Steps   [MaxCollectiveWorkgroups][MaxNearPEs]uint64
 	Left    uint64 // nonzero once any member has given up waiting
 	_       [15]uint64
 }
@@ -131,6 +131,6 @@ type StagedArgs struct {
 	Collect   uint32
 	Ragged    uint32
 	_         uint32
-	Sends     [MaxPEs]Range
-	Receives  [MaxPEs]Range
+	Sends     [MaxNearPEs]Range
+	Receives  [MaxNearPEs]Range
 }

@@ -67,17 +67,17 @@ type LaneState struct {
 	UsedRows uint32 // rows of the expert layout that carry an id
 
 	Recoveries uint64
-	Dropped    uint64            // tokens that lost an expert to a mask
-	SentFlags  [2][MaxPEs]uint64 // by the epoch's parity
-	BlocksDone [MaxPEs]uint32
-	PiecesDone [MaxPEs][MaxChunks]uint32
+	Dropped    uint64                // tokens that lost an expert to a mask
+	SentFlags  [2][MaxNearPEs]uint64 // by the epoch's parity
+	BlocksDone [MaxNearPEs]uint32
+	PiecesDone [MaxNearPEs][MaxChunks]uint32
 
 	// A saved routing has all from here up to Lane.Routes.
 	Origin uint64 // names the dispatch, alike on every PE
 	Form   uint32
-	Void   uint32         // the batch failed on every PE
-	Owed   [MaxPEs]uint32 // result rows that go back to each PE
-	Due    [MaxPEs]uint32 // result rows that come back from each PE
+	Void   uint32             // the batch failed on every PE
+	Owed   [MaxNearPEs]uint32 // result rows that go back to each PE
+	Due    [MaxNearPEs]uint32 // result rows that come back from each PE
 }
 
 // Shape is an exchange's geometry.

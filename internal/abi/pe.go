@@ -7,7 +7,9 @@ package abi
 //go:generate go run ./gen
 
 const (
-	MaxPEs = 64
+	MaxPEs = 256
+	// MaxNearPEs bounds a machine: a run of consecutive PEs that share memory.
+	MaxNearPEs = 64
 
 	// SlotBytes is the unit in which a ring is reserved. A slot holds one COPY,
 	// one ATOMIC or two FENCE packets, so nothing straddles the ring's end.
@@ -133,7 +135,7 @@ type Local struct {
 }
 
 // Context describes a PE to its kernels. It never changes, so kernels take it
-// by value and read it from constant memory.
+// by value and read it from constant memory. Heaps and the links' bits count from First.
 type Context struct {
 	Local       uint64 `c:"Local*"`
 	Staging     uint64 `c:"u8*"`
@@ -146,8 +148,10 @@ type Context struct {
 	Me          uint32
 	PEs         uint32
 	EngineAdds  uint32 // the engine's ATOMIC packet is a true atomic add
+	First       uint32 // the PEs of this machine, which are near
+	Near        uint32
 	_           uint32
-	Heaps       [MaxPEs]uint64 `c:"u8*"`
+	Heaps       [MaxNearPEs]uint64 `c:"u8*"`
 }
 
 // Team is Size PEs, Stride apart from Start on.

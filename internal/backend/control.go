@@ -18,7 +18,7 @@ type control struct {
 	aborters atomic.Uint32
 	masked   atomic.Uint64 // a bit for each PE that the job has gone on without
 	reason   note
-	seats    [abi.MaxPEs]seat
+	seats    [abi.MaxNearPEs]seat
 }
 
 type seat struct {

@@ -118,6 +118,9 @@ type PE struct {
 	Node  *Node
 	Heaps []Span // every PE's, starting with abi.HeapReserve bytes of the runtime's
 	Links Links
+	// Machines are in the order of their PEs, and Home is this PE's.
+	Machines []Machine
+	Home     Machine
 	// Closed is set once the PE's memory may be gone.
 	Closed atomic.Bool
 

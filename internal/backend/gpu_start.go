@@ -165,6 +165,8 @@ func (g *GPU) start(controlMemory Span) (err error) {
 		AtomicLinks: g.Links.Atomics,
 		Me:          uint32(g.Me),
 		PEs:         uint32(g.PEs),
+		First:       uint32(g.Home.First),
+		Near:        uint32(g.Home.Count),
 	}
 	for pe, heap := range g.Heaps {
 		g.Context.Heaps[pe] = heap.Device

@@ -12,11 +12,14 @@ var ErrMasked = errors.New("shmem: the other PEs have masked this one and gone o
 // Masked has a bit for each PE that this one no longer waits for.
 func (p *PE) Masked() uint64 { return p.masked.Load() }
 
+// IsMasked says whether this PE no longer waits for pe.
+func (p *PE) IsMasked(pe int) bool { return p.Masked()>>pe&1 != 0 }
+
 // Live yields the PEs that are not masked.
 func (p *PE) Live() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for pe := range p.PEs {
-			if p.Masked()>>pe&1 == 0 && !yield(pe) {
+			if !p.IsMasked(pe) && !yield(pe) {
 				return
 			}
 		}

@@ -204,7 +204,8 @@ func (n *Node) start(s Settings, members []member, first int, devices []*hip.Dev
 		if err != nil {
 			return err
 		}
-		pes[i] = &PE{Settings: s, Me: first + i, Node: n, Heaps: heaps, Links: links}
+		home := Machine{0, s.PEs}
+		pes[i] = &PE{Settings: s, Me: first + i, Node: n, Heaps: heaps, Links: links, Machines: []Machine{home}, Home: home}
 		n.UsesPackets = n.UsesPackets || links.Packets != 0
 	}
 	for pe := range members {

@@ -5,7 +5,19 @@ import (
 	"slices"
 )
 
-// Links has a bit for each PE that one PE talks to, itself included.
+// Machine is a run of consecutive PEs that share memory.
+type Machine struct{ First, Count int }
+
+// Has says whether pe is on the machine.
+func (m Machine) Has(pe int) bool { return m.First <= pe && pe < m.First+m.Count }
+
+// Near says whether pe is on this PE's machine.
+func (p *PE) Near(pe int) bool { return p.Home.Has(pe) }
+
+// Spread says whether the job has several machines.
+func (p *PE) Spread() bool { return len(p.Machines) > 1 }
+
+// Links has a bit for each PE of one PE's machine, itself included, from the machine's first on.
 type Links struct {
 	Packets uint64 // long puts become packets
 	Atomics uint64 // atomics are known to be native

@@ -238,7 +238,7 @@ struct DispatchArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(DispatchArgs) == 1040);
+static_assert(sizeof(DispatchArgs) == 1048);
 static_assert(__builtin_offsetof(DispatchArgs, rows) == 0);
 static_assert(__builtin_offsetof(DispatchArgs, scales) == 8);
 static_assert(__builtin_offsetof(DispatchArgs, ids) == 16);
@@ -268,7 +268,7 @@ struct CombineArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(CombineArgs) == 976);
+static_assert(sizeof(CombineArgs) == 984);
 static_assert(__builtin_offsetof(CombineArgs, out) == 0);
 static_assert(__builtin_offsetof(CombineArgs, weights) == 8);
 static_assert(__builtin_offsetof(CombineArgs, tokens) == 16);
@@ -349,7 +349,7 @@ struct PassArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(PassArgs) == 1072);
+static_assert(sizeof(PassArgs) == 1080);
 static_assert(__builtin_offsetof(PassArgs, op) == 0);
 static_assert(__builtin_offsetof(PassArgs, by_expert) == 4);
 static_assert(__builtin_offsetof(PassArgs, tokens) == 8);

@@ -111,17 +111,17 @@ class Span {
 // What the waves of a dispatch workgroup share.
 struct DispatchShared {
   Scan scan;
-  u8* heaps[kMaxPEs];  // lanes that differ read these faster than the arguments
+  u8* heaps[kMaxNearPEs];  // lanes that differ read these faster than the arguments
   u64 masked;
-  u32 run_rows[kMaxPEs];     // rows that this PE sends to each
-  u64 last_flags[kMaxPEs];   // what it flagged to each in the last epoch
-  u32 received[kMaxPEs];     // the low half of each source's flag
-  u32 needed_rows[kMaxPEs];  // by each PE, in the expert layout
-  u32 refuses;               // the lane cannot take this call
+  u32 run_rows[kMaxNearPEs];     // rows that this PE sends to each
+  u64 last_flags[kMaxNearPEs];   // what it flagged to each in the last epoch
+  u32 received[kMaxNearPEs];     // the low half of each source's flag
+  u32 needed_rows[kMaxNearPEs];  // by each PE, in the expert layout
+  u32 refuses;                   // the lane cannot take this call
   Failure failure;
-  union {                                  // in the expert layout, the first row...
-    u32 of_mine[kMaxExperts];              // ...of this PE's tokens, at each expert's PE
-    u32 of_source[kMaxExperts + kMaxPEs];  // ...of [source][local expert], here
+  union {                                      // in the expert layout, the first row...
+    u32 of_mine[kMaxExperts];                  // ...of this PE's tokens, at each expert's PE
+    u32 of_source[kMaxExperts + kMaxNearPEs];  // ...of [source][local expert], here
   } first_row;
 };
 

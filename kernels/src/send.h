@@ -60,7 +60,7 @@ class Sender {
     tile_.drain();
     if (shared_.failure.agreed()) return false;
     if (is_live(ctx_, shared_.masked, gpu::thread_id())) flag(gpu::thread_id());
-    if (const u32 pe = gpu::thread_id() - kMaxPEs; gpu::block_id() == 0 && pe < ctx_.pes)
+    if (const u32 pe = gpu::thread_id() - kMaxNearPEs; gpu::block_id() == 0 && pe < ctx_.pes)
       record_run(pe);
     return true;
   }

@@ -49,17 +49,17 @@ struct ProbeArgs {
   u32 op;
   u32 pe;
 };
-static_assert(sizeof(ProbeArgs) == 664);
+static_assert(sizeof(ProbeArgs) == 672);
 static_assert(__builtin_offsetof(ProbeArgs, context) == 0);
-static_assert(__builtin_offsetof(ProbeArgs, dst) == 600);
-static_assert(__builtin_offsetof(ProbeArgs, src) == 608);
-static_assert(__builtin_offsetof(ProbeArgs, word) == 616);
-static_assert(__builtin_offsetof(ProbeArgs, result) == 624);
-static_assert(__builtin_offsetof(ProbeArgs, bytes) == 632);
-static_assert(__builtin_offsetof(ProbeArgs, value) == 640);
-static_assert(__builtin_offsetof(ProbeArgs, rounds) == 648);
-static_assert(__builtin_offsetof(ProbeArgs, group) == 652);
-static_assert(__builtin_offsetof(ProbeArgs, op) == 656);
-static_assert(__builtin_offsetof(ProbeArgs, pe) == 660);
+static_assert(__builtin_offsetof(ProbeArgs, dst) == 608);
+static_assert(__builtin_offsetof(ProbeArgs, src) == 616);
+static_assert(__builtin_offsetof(ProbeArgs, word) == 624);
+static_assert(__builtin_offsetof(ProbeArgs, result) == 632);
+static_assert(__builtin_offsetof(ProbeArgs, bytes) == 640);
+static_assert(__builtin_offsetof(ProbeArgs, value) == 648);
+static_assert(__builtin_offsetof(ProbeArgs, rounds) == 656);
+static_assert(__builtin_offsetof(ProbeArgs, group) == 660);
+static_assert(__builtin_offsetof(ProbeArgs, op) == 664);
+static_assert(__builtin_offsetof(ProbeArgs, pe) == 668);
 
 }  // namespace moeshmem

@@ -9,7 +9,8 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 using i32 = int;
 using i64 = long long;
-constexpr u32 kMaxPEs = 64;
+constexpr u32 kMaxPEs = 256;
+constexpr u32 kMaxNearPEs = 64;
 constexpr u32 kSlotBytes = 32;
 constexpr u32 kMaxCopyBytes = 4194272;
 constexpr u32 kMaxRegions = 32;
@@ -123,24 +124,24 @@ static_assert(__builtin_offsetof(StagingSlot, cursor) == 8);
 static_assert(__builtin_offsetof(StagingSlot, pe) == 16);
 
 struct Local {
-  Queue queues[64];
-  Traffic traffic[64];
+  Queue queues[256];
+  Traffic traffic[256];
   Region regions[32];
   StagingSlot slots[32];
   u64 next_slot;
-  u64 barriers[64];
+  u64 barriers[256];
   u32 region_count;
   u32 claims;
 };
-static_assert(sizeof(Local) == 7952);
+static_assert(sizeof(Local) == 27920);
 static_assert(__builtin_offsetof(Local, queues) == 0);
-static_assert(__builtin_offsetof(Local, traffic) == 4096);
-static_assert(__builtin_offsetof(Local, regions) == 6144);
-static_assert(__builtin_offsetof(Local, slots) == 6656);
-static_assert(__builtin_offsetof(Local, next_slot) == 7424);
-static_assert(__builtin_offsetof(Local, barriers) == 7432);
-static_assert(__builtin_offsetof(Local, region_count) == 7944);
-static_assert(__builtin_offsetof(Local, claims) == 7948);
+static_assert(__builtin_offsetof(Local, traffic) == 16384);
+static_assert(__builtin_offsetof(Local, regions) == 24576);
+static_assert(__builtin_offsetof(Local, slots) == 25088);
+static_assert(__builtin_offsetof(Local, next_slot) == 25856);
+static_assert(__builtin_offsetof(Local, barriers) == 25864);
+static_assert(__builtin_offsetof(Local, region_count) == 27912);
+static_assert(__builtin_offsetof(Local, claims) == 27916);
 
 struct Context {
   Local* local;
@@ -154,10 +155,12 @@ struct Context {
   u32 me;
   u32 pes;
   u32 engine_adds;
+  u32 first;
+  u32 near;
   u32 padding;
   u8* heaps[64];
 };
-static_assert(sizeof(Context) == 600);
+static_assert(sizeof(Context) == 608);
 static_assert(__builtin_offsetof(Context, local) == 0);
 static_assert(__builtin_offsetof(Context, staging) == 8);
 static_assert(__builtin_offsetof(Context, abort) == 16);
@@ -169,8 +172,10 @@ static_assert(__builtin_offsetof(Context, atomic_links) == 64);
 static_assert(__builtin_offsetof(Context, me) == 72);
 static_assert(__builtin_offsetof(Context, pes) == 76);
 static_assert(__builtin_offsetof(Context, engine_adds) == 80);
-static_assert(__builtin_offsetof(Context, padding) == 84);
-static_assert(__builtin_offsetof(Context, heaps) == 88);
+static_assert(__builtin_offsetof(Context, first) == 84);
+static_assert(__builtin_offsetof(Context, near) == 88);
+static_assert(__builtin_offsetof(Context, padding) == 92);
+static_assert(__builtin_offsetof(Context, heaps) == 96);
 
 struct Team {
   u32 start;
@@ -223,9 +228,9 @@ struct HostArgs {
   u64* result;
   HostCall call;
 };
-static_assert(sizeof(HostArgs) == 688);
+static_assert(sizeof(HostArgs) == 696);
 static_assert(__builtin_offsetof(HostArgs, context) == 0);
-static_assert(__builtin_offsetof(HostArgs, result) == 600);
-static_assert(__builtin_offsetof(HostArgs, call) == 608);
+static_assert(__builtin_offsetof(HostArgs, result) == 608);
+static_assert(__builtin_offsetof(HostArgs, call) == 616);
 
 }  // namespace moeshmem

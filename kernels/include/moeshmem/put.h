@@ -6,6 +6,9 @@
 
 namespace moeshmem {
 
+// Says whether pe is on this machine.
+MOESHMEM_DEVICE bool is_near(const Context& ctx, u32 pe) { return pe - ctx.first < ctx.near; }
+
 // Returns pe's copy of a symmetric object, for direct loads and stores.
 template <class T>
 MOESHMEM_DEVICE T* ptr(const Context& ctx, T* object, u32 pe) {

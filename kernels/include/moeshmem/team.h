@@ -20,7 +20,7 @@ namespace detail {
 
 // Each pair of PEs counts the barriers that it has shared, so a team needs no memory of its own.
 MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
-  constexpr u32 kTurns = kMaxPEs / gpu::kWave;
+  constexpr u32 kTurns = kMaxNearPEs / gpu::kWave;
   u64 counts[kTurns] = {};
 #pragma unroll
   for (u32 i = 0; i < kTurns; ++i) {

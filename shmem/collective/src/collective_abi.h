@@ -88,7 +88,7 @@ struct CollectiveArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(CollectiveArgs) == 744);
+static_assert(sizeof(CollectiveArgs) == 752);
 static_assert(__builtin_offsetof(CollectiveArgs, state) == 0);
 static_assert(__builtin_offsetof(CollectiveArgs, dst) == 8);
 static_assert(__builtin_offsetof(CollectiveArgs, src) == 16);
@@ -117,13 +117,13 @@ struct DirectArgs {
   u64 stores;
   u64 packets;
 };
-static_assert(sizeof(DirectArgs) == 784);
+static_assert(sizeof(DirectArgs) == 792);
 static_assert(__builtin_offsetof(DirectArgs, common) == 0);
-static_assert(__builtin_offsetof(DirectArgs, src_at) == 744);
-static_assert(__builtin_offsetof(DirectArgs, dst_at) == 752);
-static_assert(__builtin_offsetof(DirectArgs, stretch) == 760);
-static_assert(__builtin_offsetof(DirectArgs, stores) == 768);
-static_assert(__builtin_offsetof(DirectArgs, packets) == 776);
+static_assert(__builtin_offsetof(DirectArgs, src_at) == 752);
+static_assert(__builtin_offsetof(DirectArgs, dst_at) == 760);
+static_assert(__builtin_offsetof(DirectArgs, stretch) == 768);
+static_assert(__builtin_offsetof(DirectArgs, stores) == 776);
+static_assert(__builtin_offsetof(DirectArgs, packets) == 784);
 
 struct Range {
   u64 offset;
@@ -146,17 +146,17 @@ struct StagedArgs {
   Range sends[64];
   Range receives[64];
 };
-static_assert(sizeof(StagedArgs) == 2832);
+static_assert(sizeof(StagedArgs) == 2840);
 static_assert(__builtin_offsetof(StagedArgs, common) == 0);
-static_assert(__builtin_offsetof(StagedArgs, scratch) == 744);
-static_assert(__builtin_offsetof(StagedArgs, longest) == 752);
-static_assert(__builtin_offsetof(StagedArgs, slot_bytes) == 760);
-static_assert(__builtin_offsetof(StagedArgs, capacity) == 764);
-static_assert(__builtin_offsetof(StagedArgs, scales_at) == 768);
-static_assert(__builtin_offsetof(StagedArgs, collect) == 772);
-static_assert(__builtin_offsetof(StagedArgs, ragged) == 776);
-static_assert(__builtin_offsetof(StagedArgs, padding) == 780);
-static_assert(__builtin_offsetof(StagedArgs, sends) == 784);
-static_assert(__builtin_offsetof(StagedArgs, receives) == 1808);
+static_assert(__builtin_offsetof(StagedArgs, scratch) == 752);
+static_assert(__builtin_offsetof(StagedArgs, longest) == 760);
+static_assert(__builtin_offsetof(StagedArgs, slot_bytes) == 768);
+static_assert(__builtin_offsetof(StagedArgs, capacity) == 772);
+static_assert(__builtin_offsetof(StagedArgs, scales_at) == 776);
+static_assert(__builtin_offsetof(StagedArgs, collect) == 780);
+static_assert(__builtin_offsetof(StagedArgs, ragged) == 784);
+static_assert(__builtin_offsetof(StagedArgs, padding) == 788);
+static_assert(__builtin_offsetof(StagedArgs, sends) == 792);
+static_assert(__builtin_offsetof(StagedArgs, receives) == 1816);
 
 }  // namespace moeshmem

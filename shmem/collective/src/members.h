@@ -8,7 +8,7 @@ namespace moeshmem::collective {
 
 // What each member said of this call, in shared memory.
 struct Roll {
-  u64 words[kMaxPEs][kHeaderWords];
+  u64 words[kMaxNearPEs][kHeaderWords];
   u32 ok;
 };
 
