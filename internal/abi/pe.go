@@ -109,6 +109,19 @@ type Traffic struct {
 	PacketBytes uint64
 }
 
+// Stopwatch counts the time in which at least one thread was waiting for something.
+type Stopwatch struct {
+	Ns    uint64
+	Until uint64 // the clock at the end of what has been counted
+}
+
+// Waits counts what a PE has waited for on one link.
+type Waits struct {
+	Peer     Stopwatch // for the PE at its other end
+	Queue    Stopwatch // for its own engine
+	RingFull uint64    // submissions that found no room
+}
+
 // Region is a range of local memory that the engine can reach.
 type Region struct {
 	Base  uint64
@@ -132,6 +145,7 @@ type Local struct {
 	Barriers    [MaxPEs]uint64 // how many this PE has shared with each, on whatever teams
 	RegionCount uint32         // slots ever used; a freed one has no bytes
 	Claims      uint32
+	Waits       [MaxPEs]Waits
 }
 
 // Context describes a PE to its kernels. It never changes, so kernels take it

@@ -22,6 +22,7 @@ type CPU struct {
 	rings   []*sdma.Ring
 	staging chan stagingBuffer
 	traffic []cpuTraffic
+	waits   []cpuWaits
 	// barriers counts those shared with each PE, on whatever teams.
 	barriers [abi.MaxPEs]uint64
 
@@ -42,7 +43,7 @@ type stagingBuffer struct {
 const cpuStagingBuffers = 4
 
 func newCPU(p *PE) (*CPU, error) {
-	c := &CPU{PE: p, traffic: make([]cpuTraffic, p.PEs), staging: make(chan stagingBuffer, cpuStagingBuffers)}
+	c := &CPU{PE: p, traffic: make([]cpuTraffic, p.PEs), waits: make([]cpuWaits, p.PEs), staging: make(chan stagingBuffer, cpuStagingBuffers)}
 	for range p.PEs {
 		ring, err := sdma.NewRing(make([]byte, sdma.PacketsOffset+RingBytes))
 		if err != nil {

@@ -12,7 +12,10 @@ import (
 
 func (c *CPU) submit(pe int, slot sdma.Slot) (uint64, error) {
 	cursor, ok := c.rings[pe].Submit(slot, func(cursor *atomic.Uint64, target uint64) bool {
-		return c.Await(func() bool { return cursor.Load() >= target })
+		if c.rings[pe].IsReadPtr(cursor) {
+			c.waits[pe].ringFull.Add(1)
+		}
+		return c.awaitEngine(pe, func() bool { return cursor.Load() >= target })
 	})
 	if !ok {
 		return 0, c.Stalled(pe, AwaitedQueue)
@@ -35,7 +38,7 @@ func (c *CPU) AwaitFor(timeout time.Duration, ready func() bool) bool {
 }
 
 func (c *CPU) awaitQueue(pe int, cursor uint64) error {
-	if !c.Await(func() bool { return c.rings[pe].Done() >= cursor }) {
+	if !c.awaitEngine(pe, func() bool { return c.rings[pe].Done() >= cursor }) {
 		return c.Stalled(pe, AwaitedQueue)
 	}
 	return nil

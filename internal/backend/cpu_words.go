@@ -109,7 +109,7 @@ func (c *CPU) Barrier(team abi.Team) error {
 	}
 	for rank := range team.Size {
 		pe := int(team.Start + rank*team.Stride)
-		if !c.Await(func() bool { return c.Word(c.Me, 8*int64(pe)).Load() >= c.barriers[pe] }) {
+		if !c.AwaitPeer(c.Timeout, &pe, func() bool { return c.Word(c.Me, 8*int64(pe)).Load() >= c.barriers[pe] }) {
 			return c.Stalled(pe, awaitedBarrier)
 		}
 	}

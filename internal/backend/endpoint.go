@@ -103,6 +103,7 @@ type Endpoint interface {
 	// NewIssuer returns one whose calls wait for no other's, and the function that frees it.
 	NewIssuer() (Issuer, func() error, error)
 	Traffic() ([]abi.Traffic, error)
+	Observer
 
 	// Alloc returns private memory, which the engine reaches if it has room for one more region.
 	Alloc(bytes int64) (Span, error)

@@ -97,7 +97,8 @@ func (g *GPU) tryQueues() error {
 		err = fmt.Errorf("the queue from PE %d to PE %d (on %s, by %s) ran no packet in %v", g.Me, timeout.Peer, q.Engine, q.Route, trialPatience)
 	}
 	traffic := Span{Device: uint64(g.local(unsafe.Offsetof(abi.Local{}.Traffic))), Len: int64(unsafe.Sizeof(abi.Local{}.Traffic))}
-	return errors.Join(err, g.Fill(traffic, 0))
+	waits := Span{Device: uint64(g.local(unsafe.Offsetof(abi.Local{}.Waits))), Len: int64(unsafe.Sizeof(abi.Local{}.Waits))}
+	return errors.Join(err, g.Fill(traffic, 0), g.Fill(waits, 0))
 }
 
 func (g *GPU) closeQueues() (err error) {

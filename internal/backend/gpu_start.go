@@ -27,6 +27,7 @@ type Program struct {
 	engine     *sdma.Process         // nil on AMD, and unless some link uses packets
 	hardware   map[int][]*rocm.Queue // by PE and then peer
 	stopEngine func() error
+	peephole   *peephole
 }
 
 func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error {
@@ -95,6 +96,9 @@ func (n *Node) loadProgram(device *hip.Device, members []member, hostHeap bool) 
 		return nil, err
 	}
 	n.onClose(module.Close)
+	if p.peephole, err = n.newPeephole(device); err != nil {
+		return nil, err
+	}
 	at, err := module.Global("moeshmem_geometry")
 	if err == nil {
 		err = device.Download(0, shm.BytesOf(&p.Geometry), at)
@@ -212,7 +216,7 @@ func (g *GPU) startRings() error {
 	if g.Rings, err = g.Node.mapFile(file, g.Device); err != nil {
 		return err
 	}
-	if err := g.engine.AddRings(file, g.PEs); err != nil {
+	if g.firstRing, err = g.engine.AddRings(file, g.PEs); err != nil {
 		return err
 	}
 	queues := make([]abi.Queue, g.PEs)

@@ -27,18 +27,23 @@ const slowestRequest = 2 * time.Minute
 
 // request is one message to the engine process. A file may travel with it.
 type request struct {
+	Serial uint64 // the reply starts with it
 	Verb   string
 	Base   uint64
 	Bytes  uint64
 	Handle hip.Handle
+	First  int
 	Rings  int
 }
+
+func (r request) replyPrefix() string { return fmt.Sprintf("%d ", r.Serial) }
 
 const (
 	verbRings  = "rings"
 	verbHost   = "host"
 	verbDevice = "device"
 	verbForget = "forget"
+	verbRecord = "record"
 
 	replyOK = "ok"
 )
@@ -52,8 +57,12 @@ type Process struct {
 	exited  chan struct{}
 	closing atomic.Bool
 
+	patience time.Duration // with each request
+
 	mu     sync.Mutex
 	socket *net.UnixConn
+	asked  uint64
+	rings  int
 }
 
 // StartProcess runs this program again as the engine of a GPU; the child never
@@ -70,7 +79,7 @@ func StartProcess(device *hip.Device, failed func(error)) (*Process, error) {
 	}
 	theirs := os.NewFile(uintptr(pair[1]), "engine")
 	defer func() { _ = theirs.Close() }()
-	p := &Process{exited: make(chan struct{})}
+	p := &Process{exited: make(chan struct{}), patience: slowestRequest}
 	if p.socket, err = socketOf(os.NewFile(uintptr(pair[0]), "engine")); err != nil {
 		return nil, err
 	}
@@ -111,9 +120,17 @@ func socketOf(file *os.File) (*net.UnixConn, error) {
 	return socket, nil
 }
 
-// AddRings has the engine drain count rings of equal size, which fill file.
-func (p *Process) AddRings(file *os.File, count int) error {
-	return p.ask(request{Verb: verbRings, Rings: count}, file)
+// AddRings has the engine drain count rings of equal size, which fill file. It returns
+// the number of the first among all the engine's. Calls must not overlap.
+func (p *Process) AddRings(file *os.File, count int) (first int, err error) {
+	first = p.rings
+	p.rings += count
+	return first, p.ask(request{Verb: verbRings, Rings: count}, file)
+}
+
+// Record has the engine note the copies of count rings, from first on, in the Log that fills file.
+func (p *Process) Record(file *os.File, first, count int) error {
+	return p.ask(request{Verb: verbRecord, First: first, Rings: count}, file)
 }
 
 // RegisterHost lets packets name the shared memory in file, which producers see at base.
@@ -132,6 +149,10 @@ func (p *Process) UnregisterDevice(base hip.Ptr) error {
 }
 
 func (p *Process) ask(r request, file *os.File) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.asked++
+	r.Serial = p.asked
 	message, err := json.Marshal(r)
 	if err != nil {
 		return err
@@ -140,22 +161,23 @@ func (p *Process) ask(r request, file *os.File) error {
 	if file != nil {
 		rights = unix.UnixRights(int(file.Fd()))
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	reply, length := make([]byte, 1024), 0
-	if err = p.socket.SetDeadline(time.Now().Add(slowestRequest)); err == nil {
+	if err = p.socket.SetDeadline(time.Now().Add(p.patience)); err == nil {
 		_, _, err = p.socket.WriteMsgUnix(message, rights, nil)
 	}
-	if err == nil {
-		length, err = p.socket.Read(reply)
+	for reply := make([]byte, 1024); err == nil; {
+		var length int
+		if length, err = p.socket.Read(reply); err != nil {
+			break
+		}
+		switch answer, mine := strings.CutPrefix(string(reply[:length]), r.replyPrefix()); {
+		case !mine: // it is late, and its request has timed out
+		case answer == replyOK:
+			return nil
+		default:
+			return fmt.Errorf("sdma: in the engine process: %s", answer)
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("sdma: the engine process does not answer: %w", err)
-	}
-	if answer := string(reply[:length]); answer != replyOK {
-		return fmt.Errorf("sdma: in the engine process: %s", answer)
-	}
-	return nil
+	return fmt.Errorf("sdma: the engine process does not answer: %w", err)
 }
 
 // Close ends the engine process and waits for it.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/moeshmem/moeshmem/hip"
 )
@@ -44,4 +45,24 @@ func TestAnEngineEndsWithItsParentThoughAForkHoldsTheSocket(t *testing.T) {
 		status, err := os.ReadFile("/proc/" + string(pid) + "/status")
 		return err != nil || strings.Contains(string(status), "State:\tZ")
 	}, 10*time.Second, 10*time.Millisecond)
+}
+
+func TestALateReplyIsNotTakenForTheNextRequests(t *testing.T) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	require.NoError(t, err)
+	ours, err := socketOf(os.NewFile(uintptr(pair[0]), "engine"))
+	require.NoError(t, err)
+	theirs, err := socketOf(os.NewFile(uintptr(pair[1]), "parent"))
+	require.NoError(t, err)
+	defer func() { _, _ = ours.Close(), theirs.Close() }()
+
+	engine := &Process{socket: ours, patience: 50 * time.Millisecond}
+	require.ErrorContains(t, engine.UnregisterDevice(1), "does not answer")
+	go func() {
+		for _, reply := range []string{replyOK, "the second failed"} {
+			_, _ = theirs.Write([]byte(receive(theirs).request.replyPrefix() + reply))
+		}
+	}()
+	engine.patience = time.Minute
+	require.ErrorContains(t, engine.UnregisterDevice(2), "the second failed")
 }

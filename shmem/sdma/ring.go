@@ -12,6 +12,7 @@ import (
 const (
 	DoorbellOffset = 0
 	ReadPtrOffset  = 128
+	copiedOffset   = 192 // counts the copies that are done, while a Log is kept
 	PacketsOffset  = 256
 )
 
@@ -28,6 +29,7 @@ const (
 type Ring struct {
 	doorbell *atomic.Uint64
 	read     *atomic.Uint64
+	copied   *atomic.Uint64
 	packets  []byte
 	reserved atomic.Uint64
 }
@@ -42,6 +44,7 @@ func NewRing(memory []byte) (*Ring, error) {
 	r := &Ring{
 		doorbell: shm.At[atomic.Uint64](memory[DoorbellOffset:]),
 		read:     shm.At[atomic.Uint64](memory[ReadPtrOffset:]),
+		copied:   shm.At[atomic.Uint64](memory[copiedOffset:]),
 		packets:  memory[PacketsOffset:],
 	}
 	r.reserved.Store(r.doorbell.Load())
@@ -53,6 +56,9 @@ func (r *Ring) Rung() uint64 { return r.doorbell.Load() }
 
 // Done returns the cursor past the last packet that the engine has finished.
 func (r *Ring) Done() uint64 { return r.read.Load() } // pairs with the engine's retire
+
+// IsReadPtr says whether a cursor that Submit waits on is the engine's, so that the ring is full.
+func (r *Ring) IsReadPtr(cursor *atomic.Uint64) bool { return cursor == r.read }
 
 // Slot is what is submitted at once: a Copy, an Add, or one or two Fences.
 type Slot [2]Packet

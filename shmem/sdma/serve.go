@@ -47,6 +47,7 @@ type server struct {
 	readers []reader
 	streams []hip.Stream
 	memory  regions
+	logged  []*loggedStream
 }
 
 type delivery struct {
@@ -93,7 +94,7 @@ func serve(ordinal int) error {
 			if err := s.obey(d.request, d.file); err != nil {
 				reply = err.Error()
 			}
-			if _, err := socket.Write([]byte(reply)); err != nil {
+			if _, err := socket.Write([]byte(d.request.replyPrefix() + reply)); err != nil {
 				return err
 			}
 		default:
@@ -144,6 +145,7 @@ func receive(socket *net.UnixConn) (d delivery) {
 }
 
 func (s *server) drain(patient bool) (worked bool, err error) {
+	worked = s.noteCopies()
 	for i := range s.readers {
 		if r := &s.readers[i]; r.hasWork() {
 			// Two batches keep a copy engine busy. Holding the rest back lets their copies be joined.
@@ -194,6 +196,9 @@ func (s *server) obey(r request, file *os.File) error {
 	memory, err := shm.Map(file)
 	if err != nil {
 		return err
+	}
+	if r.Verb == verbRecord {
+		return s.record(NewLog(memory), r.First, r.Rings)
 	}
 	p, err := s.device.Register(memory)
 	if err != nil {

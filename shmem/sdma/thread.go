@@ -83,6 +83,15 @@ func (t *Thread) Unregister(memory []byte) {
 	t.memory = t.memory.without(shm.Address(memory))
 }
 
+// Record has the engine note its copies in log from now on.
+func (t *Thread) Record(log *Log) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i := range t.readers {
+		t.readers[i].mover = loggedMover{t.readers[i].mover, log, i}
+	}
+}
+
 // Close runs the packets already submitted and stops the engine.
 func (t *Thread) Close() {
 	t.mu.Lock()

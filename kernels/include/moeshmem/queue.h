@@ -57,12 +57,15 @@ MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
 
 // Waits until the ring may be overwritten up to cursor.
 [[nodiscard]] MOESHMEM_DEVICE bool await_read(const Context& ctx, u32 pe, u64 cursor) {
-  return spin_until(ctx, [&] {
+  const auto has_room = [&] {
     Queue& queue = ctx.local->queues[pe];
     // Pairs with the engine's store.
     return gpu::kHardwareQueues ? gpu::load_acquire(queue.read_ptr) >= cursor
                                 : drained(queue, cursor);
-  });
+  };
+  if (has_room()) return true;
+  gpu::add_relaxed(&ctx.local->waits[pe].ring_full, 1);
+  return spin_for_queue(ctx, pe, has_room);
 }
 
 // Submits slot(0) to slot(count - 1), after all that the caller has written or
@@ -110,7 +113,7 @@ template <class Slots>
     gpu::one_lane_at_a_time([&] { asked = submit(ctx, pe, 0, [](u32) { return Slot{}; }); });
     if (!asked) return false;
   }
-  return spin_until(ctx, [&] { return drained(ctx.local->queues[pe], cursor); });
+  return spin_for_queue(ctx, pe, [&] { return drained(ctx.local->queues[pe], cursor); });
 }
 
 // Waits for every packet submitted so far.

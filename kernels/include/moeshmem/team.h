@@ -36,7 +36,7 @@ MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
     const u32 rank = gpu::lane_id() + i * gpu::kWave, pe = team_pe(team, rank);
     if (rank >= team.size || !ok) break;
     const u64* arrived = reinterpret_cast<u64*>(ctx.heaps[ctx.me]) + pe;
-    ok = spin_until(ctx, [&] { return gpu::load_acquire(arrived) >= counts[i]; });
+    ok = spin_for_peer(ctx, pe, [&] { return gpu::load_acquire(arrived) >= counts[i]; });
     if (!ok) report(ctx.reporter, kFaultTimeout, pe);
   }
   return !gpu::ballot(!ok);

@@ -5,21 +5,74 @@
 
 namespace moeshmem {
 
-// Returns false if the deadline passes, or the job is aborted, before ready() holds.
-template <class Ready>
-[[nodiscard]] MOESHMEM_DEVICE bool spin_until(const Context& ctx, Ready ready) {
+namespace detail {
+
+// Counts the time from start to now, less what other threads have counted of it.
+MOESHMEM_DEVICE void advance(Stopwatch& watch, u64 start, u64 now) {
+  constexpr u64 kLeastNs = 2000;  // so that few of many waiters contend
+  const u64 until = gpu::load_relaxed(&watch.until);
+  // Both pair with other waiters' swaps. The loser's time is counted at its next turn.
+  if (now > until + kLeastNs && gpu::compare_swap_relaxed(&watch.until, until, now) == until) {
+    gpu::add_relaxed(&watch.ns, now - gpu::max(start, until));
+  }
+}
+
+// Spins, and calls lasted(start, now) at every kSpinsPerTick-th turn. Nothing follows the last
+// turn, so counting never delays what comes next, and a wait shows in the counters while it lasts.
+template <class Ready, class Lasted>
+[[nodiscard]] MOESHMEM_DEVICE bool spin(const Context& ctx, Ready ready, Lasted lasted) {
   // The abort word is in host memory, so it is read rarely.
-  constexpr u32 kSpinsPerCheck = 1024;
+  constexpr u32 kFirstTick = 8, kSpinsPerTick = 32, kSpinsPerCheck = 1024;
   u64 start = 0;
 #pragma unroll 1
-  for (u32 spins = 1; !ready(); ++spins) {
-    if (spins % kSpinsPerCheck == 0) {
-      if (start == 0) start = gpu::now_ns();
-      if (gpu::now_ns() - start > ctx.timeout_ns || gpu::load_relaxed(ctx.abort)) return false;
+  for (u32 spins = kSpinsPerTick - kFirstTick; !ready();) {
+    if (++spins % kSpinsPerTick == 0) {
+      const u64 now = gpu::now_ns();
+      if (start == 0) {
+        start = now;
+      } else {
+        lasted(start, now);
+      }
+      if (spins % kSpinsPerCheck == 0 &&
+          (now - start > ctx.timeout_ns || gpu::load_relaxed(ctx.abort)))
+        return false;
     }
     gpu::pause();
   }
   return true;
+}
+
+}  // namespace detail
+
+// Returns false if the deadline passes, or the job is aborted, before ready() holds.
+template <class Ready>
+[[nodiscard]] MOESHMEM_DEVICE bool spin_until(const Context& ctx, Ready ready) {
+  return detail::spin(ctx, ready, [](u64, u64) {});
+}
+
+// The same, and counts the time as a wait for the PE that missing() names, if it names one.
+// That is called rarely. Any number of threads may wait at once: the time counts only once.
+template <class Missing, class Ready>
+[[nodiscard]] MOESHMEM_DEVICE bool spin_for_missing(const Context& ctx, Missing missing,
+                                                    Ready ready) {
+  return detail::spin(ctx, ready, [&](u64 start, u64 now) {
+    const u32 pe = missing();
+    if (pe < ctx.pes) detail::advance(ctx.local->waits[pe].peer, start, now);
+  });
+}
+
+// The same, for a PE that is known beforehand.
+template <class Ready>
+[[nodiscard]] MOESHMEM_DEVICE bool spin_for_peer(const Context& ctx, u32 pe, Ready ready) {
+  return spin_for_missing(ctx, [&] { return pe; }, ready);
+}
+
+// The same, for the engine that drains the ring to pe.
+template <class Ready>
+[[nodiscard]] MOESHMEM_DEVICE bool spin_for_queue(const Context& ctx, u32 pe, Ready ready) {
+  return detail::spin(ctx, ready, [&](u64 start, u64 now) {
+    detail::advance(ctx.local->waits[pe].queue, start, now);
+  });
 }
 
 // Has fill(status) write the record, unless it holds an earlier fault.

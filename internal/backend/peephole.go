@@ -1,0 +1,87 @@
+package backend
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// peephole reads a GPU's memory while kernels run. It copies to pinned memory on a stream of its
+// own, which takes no multiprocessor. It polls where it might synchronise: that gives it a
+// deadline, and does not spoil a graph that another thread is capturing.
+type peephole struct {
+	device *hip.Device
+	pinned Span // a count of finished copies, and then their buffer
+
+	mu     sync.Mutex
+	stream hip.Stream // made on first use, as it takes a hardware queue
+	copies uint64
+}
+
+const (
+	peepholeHeader   = 64
+	peepholeBytes    = 32 << 10
+	peepholePatience = 2 * time.Second
+)
+
+func (n *Node) newPeephole(device *hip.Device) (*peephole, error) {
+	file, err := shm.Create("peephole", peepholeHeader+peepholeBytes)
+	if err != nil {
+		return nil, err
+	}
+	p := &peephole{device: device}
+	p.pinned, err = n.mapFile(file, device)
+	n.onClose(p.close)
+	return p, errors.Join(err, file.Close())
+}
+
+func (p *peephole) close() error {
+	if p.stream == 0 {
+		return nil
+	}
+	return errors.Join(p.device.Sync(p.stream), p.device.DestroyStream(p.stream))
+}
+
+func (p *peephole) read(dst []byte, src hip.Ptr) (err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stream == 0 {
+		if p.stream, err = p.device.NewStream(); err != nil {
+			return err
+		}
+	}
+	for piece := range slices.Chunk(dst, peepholeBytes) {
+		if err := p.fetch(src, len(piece)); err != nil {
+			return err
+		}
+		src += hip.Ptr(copy(piece, p.pinned.Host[peepholeHeader:]))
+	}
+	return nil
+}
+
+func (p *peephole) fetch(src hip.Ptr, bytes int) error {
+	const nap = 20 * time.Microsecond
+	p.copies++
+	at := hip.Ptr(p.pinned.Device)
+	if err := errors.Join(p.device.Copy(p.stream, at+peepholeHeader, src, int64(bytes)), p.device.Write64(p.stream, at, p.copies)); err != nil {
+		return err
+	}
+	// Pairs with the stream's write.
+	for start := time.Now(); shm.At[atomic.Uint64](p.pinned.Host).Load() != p.copies; time.Sleep(nap) {
+		if time.Since(start) > peepholePatience {
+			return fmt.Errorf("shmem: GPU %d did not copy its counters within %v: try again", p.device.Ordinal, peepholePatience)
+		}
+	}
+	return nil
+}
+
+// Peek implements Observer.
+func (g *GPU) Peek(words []uint64, from Span) error {
+	return g.peephole.read(shm.Bytes(words), hip.Ptr(from.Device))
+}
