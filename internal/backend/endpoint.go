@@ -127,6 +127,7 @@ type PE struct {
 
 	calls       atomic.Int32  // between Enter and Leave
 	masked      atomic.Uint64 // as of this PE's last Mask
+	engineEnded atomic.Pointer[error]
 	collectives uint64
 	met         uint64 // collectives that succeeded
 	regrouping  bool   // a Mask has timed out, and may be called again
@@ -176,6 +177,9 @@ func (p *PE) Stalled(peer int, awaited string) error {
 	}
 	if peer >= 0 {
 		awaited = fmt.Sprintf(awaited, peer)
+	}
+	if ended := p.engineEnded.Load(); ended != nil {
+		awaited += fmt.Sprintf(" (%v)", *ended)
 	}
 	p.Log.Warn("a wait ran out", "pe", p.Me, "awaited", awaited, "after", p.Timeout)
 	return &TimeoutError{PE: p.Me, Peer: peer, Awaited: awaited, After: p.Timeout}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -52,7 +53,7 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 		}
 		program := programs[device]
 		if pe.Links.Packets != 0 && program.engine == nil && device.Vendor != hip.AMD {
-			if err := n.startEngine(program, members); err != nil {
+			if err := n.startEngine(program, pes, members); err != nil {
 				return err
 			}
 		}
@@ -116,14 +117,27 @@ func (n *Node) loadProgram(device *hip.Device, members []member, hostHeap bool) 
 	return p, err
 }
 
-func (n *Node) startEngine(p *Program, members []member) (err error) {
+func (n *Node) startEngine(p *Program, pes []*PE, members []member) (err error) {
 	var served []int
 	for pe, m := range members {
 		if m.device == p.Device {
 			served = append(served, pe)
 		}
 	}
-	failed := func(err error) { n.Abort(fmt.Errorf("for PEs %v: %w", served, err)) }
+	failed := func(err error) {
+		err = fmt.Errorf("for PEs %v: %w", served, err)
+		if len(served) == len(members) {
+			n.Abort(err)
+			return
+		}
+		// The others miss these PEs as they would any lost one, and can go on without them.
+		pes[0].Log.Error("an engine ended", "error", err)
+		for _, pe := range pes {
+			if slices.Contains(served, pe.Me) {
+				pe.engineEnded.Store(&err)
+			}
+		}
+	}
 	if p.engine, err = sdma.StartProcess(p.Device, failed); err != nil {
 		return err
 	}
@@ -205,6 +219,9 @@ func (g *GPU) start(controlMemory Span) (err error) {
 // setContext sets what the kernels behind the host's calls are told.
 func (g *GPU) setContext(c abi.Context) { g.transfer.Args.Context, g.word.Args.Context = c, c }
 
+// FirstCursor is where the rings of a GPU start. Tests raise it to age them.
+var FirstCursor uint64
+
 // startRings gives the PE a ring for each peer, in pinned memory that the engine shares.
 func (g *GPU) startRings() error {
 	const each = sdma.PacketsOffset + RingBytes
@@ -216,16 +233,19 @@ func (g *GPU) startRings() error {
 	if g.Rings, err = g.Node.mapFile(file, g.Device); err != nil {
 		return err
 	}
-	if g.firstRing, err = g.engine.AddRings(file, g.PEs); err != nil {
-		return err
-	}
 	queues := make([]abi.Queue, g.PEs)
 	for pe := range queues {
 		at := g.Rings.Device + each*uint64(pe)
 		queues[pe] = abi.Queue{
 			Ring: at + sdma.PacketsOffset, RingBytes: RingBytes, ReadPtr: at + sdma.ReadPtrOffset,
 			WritePtr: at + sdma.DoorbellOffset, Doorbell: at + sdma.DoorbellOffset,
+			Reserved: FirstCursor, Committed: FirstCursor, Drained: FirstCursor,
 		}
+		ring := g.Rings.Host[each*pe:]
+		*shm.At[uint64](ring[sdma.DoorbellOffset:]), *shm.At[uint64](ring[sdma.ReadPtrOffset:]) = FirstCursor, FirstCursor
+	}
+	if g.firstRing, err = g.engine.AddRings(file, g.PEs); err != nil {
+		return err
 	}
 	if err := g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)); err != nil {
 		return err

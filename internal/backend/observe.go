@@ -2,6 +2,7 @@ package backend
 
 import (
 	"errors"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -13,8 +14,8 @@ import (
 type Observer interface {
 	// Counters returns those of the link to each PE, as they stand.
 	Counters() ([]abi.Traffic, []abi.Waits, error)
-	// Peek reads 64-bit words that kernels may be adding to.
-	Peek(words []uint64, from Span) error
+	// Peek reads words that kernels may be adding to.
+	Peek(words []uint32, from Span) error
 	// RecordPackets has the engine log this PE's copies until the PE closes. A ring's number is
 	// its peer's. It is called at most once, and returns nil if no engine of ours serves the PE.
 	RecordPackets() (*sdma.Log, error)
@@ -35,8 +36,10 @@ func (c *CPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
 }
 
 // Peek implements Observer.
-func (*CPU) Peek(words []uint64, from Span) error {
-	Words{Bytes: 8}.load(words, from.Host)
+func (*CPU) Peek(words []uint32, from Span) error {
+	for i := range words {
+		words[i] = shm.At[atomic.Uint32](from.Host[4*i:]).Load()
+	}
 	return nil
 }
 

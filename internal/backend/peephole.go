@@ -82,6 +82,6 @@ func (p *peephole) fetch(src hip.Ptr, bytes int) error {
 }
 
 // Peek implements Observer.
-func (g *GPU) Peek(words []uint64, from Span) error {
+func (g *GPU) Peek(words []uint32, from Span) error {
 	return g.peephole.read(shm.Bytes(words), hip.Ptr(from.Device))
 }

@@ -105,6 +105,24 @@ static_assert(__builtin_offsetof(Traffic, store_bytes) == 8);
 static_assert(__builtin_offsetof(Traffic, packets) == 16);
 static_assert(__builtin_offsetof(Traffic, packet_bytes) == 24);
 
+struct Stopwatch {
+  u64 ns;
+  u64 until;
+};
+static_assert(sizeof(Stopwatch) == 16);
+static_assert(__builtin_offsetof(Stopwatch, ns) == 0);
+static_assert(__builtin_offsetof(Stopwatch, until) == 8);
+
+struct Waits {
+  Stopwatch peer;
+  Stopwatch queue;
+  u64 ring_full;
+};
+static_assert(sizeof(Waits) == 40);
+static_assert(__builtin_offsetof(Waits, peer) == 0);
+static_assert(__builtin_offsetof(Waits, queue) == 16);
+static_assert(__builtin_offsetof(Waits, ring_full) == 32);
+
 struct Region {
   u64 base;
   u64 bytes;
@@ -132,8 +150,9 @@ struct Local {
   u64 barriers[256];
   u32 region_count;
   u32 claims;
+  Waits waits[256];
 };
-static_assert(sizeof(Local) == 27920);
+static_assert(sizeof(Local) == 38160);
 static_assert(__builtin_offsetof(Local, queues) == 0);
 static_assert(__builtin_offsetof(Local, traffic) == 16384);
 static_assert(__builtin_offsetof(Local, regions) == 24576);
@@ -142,6 +161,7 @@ static_assert(__builtin_offsetof(Local, next_slot) == 25856);
 static_assert(__builtin_offsetof(Local, barriers) == 25864);
 static_assert(__builtin_offsetof(Local, region_count) == 27912);
 static_assert(__builtin_offsetof(Local, claims) == 27916);
+static_assert(__builtin_offsetof(Local, waits) == 27920);
 
 struct Context {
   Local* local;
