@@ -26,7 +26,7 @@ const (
 	Masked Layout = "masked"
 )
 
-// RowKind is what travels in a dispatch. Results are always BF16.
+// RowKind is what travels in a dispatch or a combine.
 type RowKind string
 
 const (
@@ -75,6 +75,9 @@ type Config struct {
 	ColumnMajor bool
 	// Sources has each row bring its token's index.
 	Sources bool
+	// Results is how results travel in a combine: BF16 by default. The caller always writes and
+	// gets BF16. FP8 nearly halves the bytes on a link, for a short kernel and an error of up to 1/16 in each term.
+	Results RowKind
 
 	// Alignment makes each expert's rows start at a multiple of it, in ByExpert and Masked: 1 by default.
 	Alignment int
@@ -109,7 +112,7 @@ func (c Config) LocalExperts(pe, pes int) (first, count int) {
 func (c Config) withDefaults() Config {
 	c.Layout, c.Rows = cmp.Or(c.Layout, ByRank), cmp.Or(c.Rows, BF16)
 	c.Alignment, c.Lanes = cmp.Or(c.Alignment, 1), cmp.Or(c.Lanes, 1)
-	c.Scales = cmp.Or(c.Scales, Float32Scales)
+	c.Scales, c.Results = cmp.Or(c.Scales, Float32Scales), cmp.Or(c.Results, BF16)
 	return c
 }
 
@@ -133,6 +136,8 @@ func (c Config) check(pes int) error {
 		return fmt.Errorf("dispatch: Capacity is %d, but layout %s has room for the worst case: leave it 0, or use layout %s", c.Capacity, Masked, ByExpert)
 	case c.Rows != BF16 && c.Rows != FP8 && c.Rows != Opaque:
 		return fmt.Errorf("dispatch: Rows is %q: use %q, %q or %q", c.Rows, BF16, FP8, Opaque)
+	case c.Results != BF16 && c.Results != FP8:
+		return fmt.Errorf("dispatch: Results is %q: use %q or %q", c.Results, BF16, FP8)
 	case c.Hidden%8 != 0:
 		return fmt.Errorf("dispatch: Hidden is %d: pad it to a multiple of 8", c.Hidden)
 	case c.Rows != Opaque && (c.RowBytes != 0 || c.ScaleBytes != 0):

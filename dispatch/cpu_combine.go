@@ -27,7 +27,7 @@ func (l *cpuLane) combine(_ shmem.Stream, f form, weights, out shmem.Buffer, pha
 	}
 	if err == nil {
 		l.state.Combined = 1
-		streaming := l.outgrowsCache(f.tokens * l.resultBytes)
+		streaming := l.outgrowsCache(f.tokens * l.outputBytes)
 		for token := range f.tokens {
 			l.sum(output[token*l.Hidden:][:l.Hidden], token*f.choices, f.choices, all, streaming)
 		}
@@ -104,15 +104,23 @@ func (l *cpuLane) awaitResults() error {
 // sum adds the rows of one token's routes, which start at first.
 func (l *cpuLane) sum(out []uint16, first, choices int, allWeights []float32, streaming bool) {
 	var buffer [abi.MaxTopK]float32
-	terms, weights := l.terms, buffer[:0]
+	rows, weights := l.targets, buffer[:0]
 	for k, route := range l.words(l.at.Routes, first+choices)[first:] {
 		if route == abi.NoRoute {
 			continue
 		}
-		terms, weights = append(terms, shm.View[uint16](l.result(route))), append(weights, 1)
+		rows, weights = append(rows, l.result(route)), append(weights, 1)
 		if l.byExpert {
 			weights[len(weights)-1] = allWeights[first+k]
 		}
+	}
+	if l.Results == FP8 {
+		cpu.WeightedSumPacked(out, rows, weights)
+		return
+	}
+	terms := l.terms
+	for _, row := range rows {
+		terms = append(terms, shm.View[uint16](row))
 	}
 	switch {
 	case streaming:

@@ -199,7 +199,13 @@ func (l *cpuLane) arrange(p *pass) error {
 			cpu.Scatter(append(l.targets, dst), src, l.outgrowsCache(len(src)))
 		}
 		if collects {
-			move(l.at.Results, p.flat.rows, l.resultBytes)
+			if l.Results == FP8 {
+				for i := range rows {
+					cpu.Pack(l.rowsOn(l.me, l.at.Results, l.resultBytes, row+i, 1), shmem.View[uint16](p.flat.rows)[(callersRow+i)*l.Hidden:][:l.Hidden])
+				}
+			} else {
+				move(l.at.Results, p.flat.rows, l.resultBytes)
+			}
 			move(l.at.ResultWeights, p.flat.weights, 4*l.TopK)
 			return
 		}

@@ -55,7 +55,9 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	call := fmt.Sprintf("dispatch.New(%+v)", config)
 	if config.Rows == FP8 {
 		ex.fp8 = pe.Device().FP8()
-		call += fmt.Sprintf(" on a device whose FP8 is %s", ex.fp8)
+	}
+	if config.Rows == FP8 || config.Results == FP8 {
+		call += fmt.Sprintf(" on a device whose FP8 is %s", pe.Device().FP8())
 	}
 	if err := ex.info.Agree(call); err != nil {
 		return nil, err
@@ -135,7 +137,7 @@ func (ex *Exchange) batchAt(at places) Batch {
 		Rows:    part(at.given.rows, p.capacity, p.rowBytes),
 		Scales:  part(at.given.scales, p.givenScaleRows(), p.givenScaleBytes()),
 		Sources: part(at.given.sources, p.capacity*one(p.Sources), 4),
-		Results: part(at.given.results, p.capacity, p.resultBytes),
+		Results: part(at.given.results, p.capacity, p.outputBytes),
 	}
 	if p.ColumnMajor {
 		b.ScaleStride, b.ScaleColumnStride = 4, 4*int(p.scaleLayout().ColumnWords)

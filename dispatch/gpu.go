@@ -36,7 +36,7 @@ type gpuLane struct {
 	stamp, keptWeights uint64
 	dispatchCall       hip.Call[abi.DispatchArgs]
 	combineCall        hip.Call[abi.CombineArgs]
-	passCall           hip.Call[abi.PassArgs]
+	passCall, packCall hip.Call[abi.PassArgs]
 }
 
 func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
@@ -45,8 +45,12 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 	if p.byExpert {
 		variant = "expert"
 	}
+	combineVariant := variant + "_fp8"
 	if p.packets {
 		variant += "_packets"
+	}
+	if p.Results != FP8 {
+		combineVariant = variant
 	}
 	context := ex.gpu.Context
 	context.TimeoutNs = uint64(patience(ex.info))
@@ -54,8 +58,9 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 		plan: p, geometry: ex.gpu.Geometry, most: workgroups, limit: &ex.workgroupLimit,
 		stamp: p.routingStamp(ex.info.Me), keptWeights: at.Weights,
 		dispatchCall: hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels["dispatch_"+variant]),
-		combineCall:  hip.NewCall[abi.CombineArgs](ex.gpu.Kernels["combine_"+variant]),
+		combineCall:  hip.NewCall[abi.CombineArgs](ex.gpu.Kernels["combine_"+combineVariant]),
 		passCall:     hip.NewCall[abi.PassArgs](ex.gpu.Kernels["pass"]),
+		packCall:     hip.NewCall[abi.PassArgs](ex.gpu.Kernels["pack"]),
 	}
 	*l.dispatchCall.Args = abi.DispatchArgs{
 		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
@@ -66,6 +71,7 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 		ByExpert: uint32(one(p.byExpert)), KeptBytes: uint32(p.keptBytes),
 		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
 	}
+	*l.packCall.Args = *l.passCall.Args
 	return l
 }
 
@@ -139,16 +145,16 @@ func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer
 	const leastThreads = 2 * abi.MaxNearPEs
 	// With less output than this, short pieces even out the waves, and it pays to spare the cache.
 	const smallBytes = 8 << 20
-	step := 16 * int(l.geometry.WaveSize)
-	bytes := size.RoundUp(ceilDiv(l.resultBytes, l.piecesEach(f.tokens, l.resultBytes, step)), step)
-	small := f.tokens*l.resultBytes < smallBytes
+	step := 16 * int(l.geometry.WaveSize) << one(l.Results == FP8)
+	bytes := size.RoundUp(ceilDiv(l.outputBytes, l.piecesEach(f.tokens, l.outputBytes, step)), step)
+	small := f.tokens*l.outputBytes < smallBytes
 	if small {
 		bytes = min(bytes, 2*step)
 	}
 	args := l.combineCall.Args
 	args.Out, args.Weights = devicePtr(out), cmp.Or(devicePtr(weights), l.keptWeights)
 	args.Tokens, args.Phases, args.Evict = f.setIn(&args.Shape), phases, uint32(one(small))
-	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.resultBytes, bytes)), Bytes: uint32(bytes)}
+	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.outputBytes, bytes)), Bytes: uint32(bytes)}
 	workgroups, threads := l.workgroups(), int(l.geometry.Threads)
 	if !l.packets || phases == abi.PhaseReceive {
 		// Idle waves would only lengthen the launch and every barrier.
@@ -160,7 +166,11 @@ func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer
 }
 
 func (l *gpuLane) pass(stream shmem.Stream, p pass) error {
-	args := l.passCall.Args
+	call := &l.passCall
+	if p.op == abi.PassCollect && l.Results == FP8 {
+		call = &l.packCall
+	}
+	args := call.Args
 	args.Op, args.Tokens, args.Stamp = p.op, p.setIn(&args.Shape), l.stamp^uint64(p.word())
 	args.IDs, args.Table, args.Load = p.ids.onDevice(), devicePtr(p.table), devicePtr(p.load)
 	args.Logical, args.Width, args.Scales = uint32(p.logical), uint32(p.width), p.scales
@@ -176,5 +186,5 @@ func (l *gpuLane) pass(stream shmem.Stream, p pass) error {
 	case abi.PassPlace, abi.PassFilter, abi.PassMask, abi.PassRepeat, abi.PassSumWeights:
 		workgroups = max(1, min(workgroups, ceilDiv(p.tokens*max(p.choices, l.TopK), threads)))
 	}
-	return l.passCall.LaunchEarly(stream, workgroups, threads)
+	return call.LaunchEarly(stream, workgroups, threads)
 }

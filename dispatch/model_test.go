@@ -161,20 +161,28 @@ func (s *step) wire(pe, token int) (row, scales []byte) {
 	if s.Rows != dispatch.FP8 {
 		return row, in.scales[token*s.ScaleBytes:][:s.ScaleBytes]
 	}
-	var quantized, exponents []byte
-	var factors []float32
-	values := e4m3[:0x7F]
+	return s.quantize(shm.View[uint16](row), s.Scales)
+}
+
+func (s *step) fp8Magnitudes() []float64 {
 	if s.fnuz {
-		values = e4m3Halved
+		return e4m3Halved
 	}
+	return e4m3[:0x7F]
+}
+
+func (s *step) quantize(row []uint16, format dispatch.ScaleFormat) (quantized, scales []byte) {
+	var exponents []byte
+	var factors []float32
+	values := s.fp8Magnitudes()
 	largest := float32(values[len(values)-1])
-	for group := range slices.Chunk(shm.View[uint16](row), 128) {
+	for group := range slices.Chunk(row, 128) {
 		peak := float32(1e-4)
 		for _, x := range group {
 			peak = max(peak, fromBF16(x&0x7FFF))
 		}
 		scale, factor := peak/largest, largest/peak
-		if s.Scales == dispatch.PowerOfTwoScales || s.Scales == dispatch.UE8M0Scales {
+		if format == dispatch.PowerOfTwoScales || format == dispatch.UE8M0Scales {
 			exponent := math.Ceil(math.Log2(float64(scale)))
 			scale, factor = float32(math.Exp2(exponent)), float32(math.Exp2(-exponent))
 			exponents = append(exponents, byte(exponent+127))
@@ -188,7 +196,7 @@ func (s *step) wire(pe, token int) (row, scales []byte) {
 			quantized = append(quantized, code)
 		}
 	}
-	if s.Scales == dispatch.UE8M0Scales {
+	if format == dispatch.UE8M0Scales {
 		return quantized, append(exponents, make([]byte, -len(exponents)&3)...)
 	}
 	return quantized, shm.Bytes(factors)
@@ -246,6 +254,14 @@ func (s *step) output(pe int) (out []uint16) {
 	for token := range s.inputs[pe].count {
 		sums := make([]float32, s.Hidden)
 		add := func(weight float32, maker int) {
+			if s.Results == dispatch.FP8 {
+				codes, scales := s.quantize(s.result(pe, token, maker), dispatch.Float32Scales)
+				for i, code := range codes {
+					value := math.Copysign(s.fp8Magnitudes()[code&0x7F], float64(int8(code)))
+					sums[i] += float32(float32(value) * (weight * shm.View[float32](scales)[i/128]))
+				}
+				return
+			}
 			for i, x := range s.result(pe, token, maker) {
 				sums[i] += float32(weight * fromBF16(x))
 			}

@@ -109,9 +109,9 @@ func (l *lane) collect(stream shmem.Stream, b *Batch) error {
 		step.flat.capacity = int(min(int64(step.flat.capacity), from.Len()/int64(rowBytes)))
 		return from
 	}
-	copies := step.flat.compact || !l.ownsResults(b)
+	copies := step.flat.compact || p.Results == FP8 || !l.ownsResults(b)
 	if copies {
-		step.flat.rows = take(b.Results, p.resultBytes)
+		step.flat.rows = take(b.Results, p.outputBytes)
 	}
 	if b.CombinesWeights {
 		step.flat.weights = take(b.ResultWeights, 4*p.TopK)

@@ -8,6 +8,7 @@ import (
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
 // Footprint is the memory that an exchange takes on each PE, in bytes.
@@ -34,9 +35,11 @@ type plan struct {
 	byExpert  bool
 	mostLocal int // experts on a PE
 
-	inputBytes, rowBytes, scaleBytes, resultBytes int
-	capacity, inboxRows, expertRows               int
-	keptBytes                                     int // of a saved routing, before its routes
+	inputBytes, rowBytes, scaleBytes int
+	resultBytes                      int // on the wire
+	outputBytes                      int // of a result as the caller gives it, and of a token's output
+	capacity, inboxRows, expertRows  int
+	keptBytes                        int // of a saved routing, before its routes
 
 	footprint Footprint
 }
@@ -45,7 +48,7 @@ type plan struct {
 const privateHeader = heap.MinAlign
 
 func newPlan(c Config, pes int, packets bool) *plan {
-	p := &plan{Config: c, pes: pes, packets: packets, byExpert: c.groupsByExpert(), resultBytes: 2 * c.Hidden}
+	p := &plan{Config: c, pes: pes, packets: packets, byExpert: c.groupsByExpert(), resultBytes: 2 * c.Hidden, outputBytes: 2 * c.Hidden}
 	_, p.mostLocal = c.LocalExperts(0, pes)
 	switch c.Rows {
 	case BF16:
@@ -56,6 +59,9 @@ func newPlan(c Config, pes int, packets bool) *plan {
 		p.inputBytes, p.rowBytes, p.scaleBytes = c.RowBytes, c.RowBytes, c.ScaleBytes
 	}
 	p.rowBytes = size.RoundUp(p.rowBytes, 16)
+	if c.Results == FP8 {
+		p.resultBytes = cpu.PackedBytes(c.Hidden)
+	}
 
 	p.capacity, p.inboxRows = pes*c.MaxTokens, c.MaxTokens
 	if p.byExpert {
@@ -169,8 +175,11 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 		given.ids, given.weights, given.sources = l.LandIDs, l.LandWeights, l.LandTokens
 	}
 	if p.Layout == Compact {
-		given.rows, given.results = shared(landing, p.rowBytes), shared(landing, p.resultBytes)
+		given.rows = shared(landing, p.rowBytes)
 		given.ids, given.weights, given.sources = shared(landing, 4*p.TopK), shared(landing, 4*p.TopK), shared(landing*one(p.Sources), 4)
+	}
+	if p.Layout == Compact || p.Results == FP8 {
+		given.results = shared(p.capacity, p.outputBytes)
 	}
 	if p.Layout == Compact || p.arrangesScales() {
 		given.scales = shared(p.givenScaleRows(), p.givenScaleBytes())
@@ -205,6 +214,7 @@ func (p *plan) shape(threshold int64) abi.Shape {
 		Capacity: uint32(p.capacity), Alignment: uint32(p.Alignment), InboxRows: uint32(p.inboxRows),
 		InputBytes: uint32(p.inputBytes), RowBytes: uint32(p.rowBytes),
 		ScaleBytes: uint32(p.scaleBytes), ResultBytes: uint32(p.resultBytes),
+		OutputBytes:  uint32(p.outputBytes),
 		Quantize:     uint32(one(p.Rows == FP8)),
 		MinChunkRows: rowsToReach(p.rowBytes), MinPushRows: rowsToReach(p.resultBytes),
 		MinScaleRows: scaleRows,

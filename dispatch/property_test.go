@@ -51,6 +51,7 @@ func scenarios(pes int) *rapid.Generator[scenario] {
 		}
 		c.ColumnMajor = rapid.Bool().Draw(t, "column-major") && (c.Rows == dispatch.FP8 || (c.ScaleBytes > 0 && c.ScaleBytes%4 == 0))
 		c.Sources = rapid.Bool().Draw(t, "sources")
+		c.Results = rapid.SampledFrom([]dispatch.RowKind{"", dispatch.BF16, dispatch.FP8}).Draw(t, "results")
 		if c.Layout == dispatch.Masked {
 			c.MaxTokens = max(1, min(c.MaxTokens, 1000000/((c.Experts+pes)*c.Hidden)))
 		}
@@ -142,7 +143,7 @@ func TestEachLimit(t *testing.T) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			for _, c := range []dispatch.Config{
 				{Hidden: 32768, Experts: 4, TopK: 2, MaxTokens: 5},
-				{Hidden: 32768, Experts: 4, TopK: 2, MaxTokens: 5, Rows: dispatch.FP8},
+				{Hidden: 32768, Experts: 4, TopK: 2, MaxTokens: 5, Rows: dispatch.FP8, Results: dispatch.FP8},
 				{Hidden: 8, Experts: 4, TopK: 2, MaxTokens: 5, Rows: dispatch.Opaque, RowBytes: 65536, ScaleBytes: 4096},
 				{Hidden: 8, Experts: 4, TopK: 2, MaxTokens: 5, Rows: dispatch.Opaque, RowBytes: 1, ScaleBytes: 4096},
 				{Hidden: 8, Experts: 4096, TopK: 32, MaxTokens: 600},
@@ -224,8 +225,7 @@ func TestSteadyCallsAllocateNothing(t *testing.T) {
 			target.Config.SDMA = shmem.SDMAAlways
 		}
 		lowThreshold(target).Run(t, 1, func(pe *shmem.PE) {
-			c := dispatch.Config{Hidden: 512, Experts: 4, TopK: 2, MaxTokens: 32, Rows: dispatch.FP8}
-			eachLayout(t, target, pe, c, func(r *rig) {
+			check := func(r *rig) {
 				tokens := r.load(r.step(1, nil, 32), 0)
 				var failure error
 				// The mean is rounded down, which forgives a pool that the race detector or the collector empties.
@@ -234,7 +234,11 @@ func TestSteadyCallsAllocateNothing(t *testing.T) {
 					failure = cmp.Or(failure, err, r.Combine(r.stream, b, r.lanes[0].out), r.Wait(r.stream))
 				}))
 				r.ok(failure)
-			})
+			}
+			c := dispatch.Config{Hidden: 512, Experts: 4, TopK: 2, MaxTokens: 32, Rows: dispatch.FP8}
+			for _, c.Results = range []dispatch.RowKind{dispatch.BF16, dispatch.FP8} {
+				eachLayout(t, target, pe, c, check)
+			}
 		})
 	})
 }

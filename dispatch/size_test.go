@@ -88,6 +88,7 @@ func TestLimitsAreNamed(t *testing.T) {
 		"but bf16 rows size themselves":   func(c *dispatch.Config) { c.RowBytes = 8 },
 		"but layout rank has neither":     func(c *dispatch.Config) { c.Capacity = 8 },
 		`Layout is "flat"`:                func(c *dispatch.Config) { c.Layout = "flat" },
+		`Results is "opaque"`:             func(c *dispatch.Config) { c.Results = dispatch.Opaque },
 	} {
 		c := small
 		change(&c)

@@ -93,9 +93,9 @@ type Shape struct {
 	InputBytes   uint32 // of a row as the caller gives it
 	RowBytes     uint32 // of a row on the wire, padded to 16
 	ScaleBytes   uint32
-	ResultBytes  uint32
+	ResultBytes  uint32 // of a result on the wire
+	OutputBytes  uint32 // of a result as the caller gives it, and of a token's output
 	Maskable     uint32 // rows never go straight to their experts
-	_            uint32
 	Quantize     uint32
 	PowerOfTwo   uint32 // scales are rounded up to one
 	MinChunkRows uint32 // rows that reach the SDMA threshold
@@ -203,7 +203,7 @@ const (
 	PassMask           // turns a mask into ids
 	PassRepeat         // turns a saved routing into ids
 	PassArrange        // lays out what a dispatch received
-	PassCollect        // copies in the caller's results
+	PassCollect        // copies in the caller's results, or packs them
 	PassSumWeights
 	PassSave
 	PassReopen

@@ -4,5 +4,5 @@ package abi
 var DispatchKernels = []string{
 	"dispatch_rank", "dispatch_rank_packets", "dispatch_expert", "dispatch_expert_packets",
 	"combine_rank", "combine_rank_packets", "combine_expert", "combine_expert_packets",
-	"pass",
+	"combine_rank_fp8", "combine_expert_fp8", "pass", "pack",
 }

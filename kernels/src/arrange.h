@@ -1,6 +1,7 @@
 // Passes between a lane's buffers and the layouts that callers ask for.
 #pragma once
 
+#include "packed.h"
 #include "route.h"
 
 namespace moeshmem {
@@ -146,9 +147,10 @@ constexpr u32 kArrayPairs = 5;
 
 // Gives the caller what a dispatch received, or takes its results for a combine.
 // Returns the rows that the caller's arrays need.
+template <bool kPacks>
 MOESHMEM_DEVICE u32 arrange(const PassArgs& args, Failure& failure, Tile& tile, u32* before) {
   const LaneState& state = *args.lane.state;
-  const bool collects = args.op == kPassCollect;
+  const bool collects = kPacks || args.op == kPassCollect;
   const u32 me = args.context.me;
   // Only one thread's reading counts: another workgroup may be setting broken.
   if (Workgroup{}.from_leader(state.broken || state.pending || state.is_void)) return 0;
@@ -162,8 +164,13 @@ MOESHMEM_DEVICE u32 arrange(const PassArgs& args, Failure& failure, Tile& tile, 
     return used.extent();
   }
   used.each_stretch([&](u64 row, u64 callers_row, u32 rows) {
+    if (kPacks) {
+      pack_rows(tile, heap_at(args.context, me, args.lane.results) + row * args.shape.result_bytes,
+                args.flat.rows + callers_row * args.shape.output_bytes, rows,
+                args.shape.output_bytes / 2);
+    }
 #pragma unroll 1
-    for (u32 which = 0; which < kArrayPairs; ++which) {
+    for (u32 which = kPacks; which < kArrayPairs; ++which) {
       const ArrayPair pair = array_pair(args, which);
       if (!pair.callers) continue;
       u8* lanes = heap_at(args.context, me, pair.offset) + row * pair.row_bytes;
@@ -171,9 +178,11 @@ MOESHMEM_DEVICE u32 arrange(const PassArgs& args, Failure& failure, Tile& tile, 
       TiledWorkgroup(tile).copy(collects ? lanes : callers, collects ? callers : lanes,
                                 rows * pair.row_bytes);
     }
+    if (kPacks) return;
     if (args.scales.block_rows) arrange_scales(args, row, callers_row, rows);
     if (args.load) count_load(args, row, rows);
   });
+  if (kPacks) tile.drain();
   if (collects || !args.flat.compact) return 0;
   if (const u32 source = gpu::thread_id(); gpu::block_id() == 0 && source < args.context.pes) {
     own_words(args, args.lane.offsets)[source] = used.before(source);

@@ -1,8 +1,8 @@
 // One launch sends a batch's results, sums those that come back, or does both.
 #pragma once
 
+#include "packed.h"
 #include "push.h"
-#include "sum.h"
 
 namespace moeshmem {
 
@@ -52,7 +52,7 @@ MOESHMEM_DEVICE Term find_term(const CombineArgs& args, Listing listing) {
 // A caller who misses the error must not mistake old output for a result.
 MOESHMEM_DEVICE void fill_with_nan(const CombineArgs& args) {
   constexpr u32 kNaNs = 0x7FFF7FFF;
-  const u64 vectors = u64{args.tokens} * args.shape.result_bytes / sizeof(Vec16);
+  const u64 vectors = u64{args.tokens} * args.shape.output_bytes / sizeof(Vec16);
 #pragma unroll 1
   for (u64 i = gpu::thread_id(); i < vectors; i += gpu::block_size()) {
     reinterpret_cast<Vec16*>(args.out)[i] = kNaNs;
@@ -76,7 +76,7 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u6
 }
 
 // term is that of the wave's first piece.
-template <bool kExpert, bool kPackets>
+template <bool kExpert, bool kPackets, bool kPacked>
 MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, Tile& tile, Term term,
                                  u64 start) {
   gpu::bulk_fence_global();
@@ -84,8 +84,13 @@ MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, Tile
     const u32 token = index / args.sum.count, begin = index % args.sum.count * args.sum.bytes;
     index += gpu::grid_waves();
     const Listing next = load_listing<kExpert>(args, index / args.sum.count);
-    sum_rows<kExpert>(tile, term, begin, gpu::min(begin + args.sum.bytes, args.shape.result_bytes),
-                      args.out + u64{token} * args.shape.result_bytes, args.evict);
+    const u32 bytes = args.shape.output_bytes, end = gpu::min(begin + args.sum.bytes, bytes);
+    u8* out = args.out + u64{token} * bytes;
+    if (kPacked) {
+      sum_packed_rows<kExpert>(term, bytes / 2, begin / 2, end / 2, out);
+    } else {
+      sum_rows<kExpert>(tile, term, begin, end, out, args.evict);
+    }
     term = find_term<kExpert, kPackets>(args, next);
   }
 
@@ -123,7 +128,7 @@ MOESHMEM_DEVICE u32 refusal(const CombineArgs& args) {
   return pending || form != form_of(args) ? kFaultOrder : 0;
 }
 
-template <bool kExpert, bool kPackets>
+template <bool kExpert, bool kPackets, bool kPacked = false>
 MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tiles) {
   if (gpu::thread_id() == 0) failure.clear();
   Tile tile(tiles);
@@ -147,7 +152,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tile
     if (sends) record_combine<kPackets>(args, round);
     if (receives) {
       if (gpu::thread_id() == 0 && gpu::block_id() == 0) state.combined = 1;
-      sum_results<kExpert, kPackets>(args, failure, tile, term, start);
+      sum_results<kExpert, kPackets, kPacked>(args, failure, tile, term, start);
     }
   }
   if (failure.conclude(args) && receives) fill_with_nan(args);

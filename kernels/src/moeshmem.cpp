@@ -36,11 +36,23 @@ MOESHMEM_KERNEL(kThreads) moeshmem_pass(MOESHMEM_ARGUMENTS PassArgs args) {
     gpu::admit_later_kernels();
     if (args.op <= kPassRepeat) route(args);
     if (args.op == kPassArrange || args.op == kPassCollect)
-      needed_rows = arrange(args, failure, tile, scratch);
+      needed_rows = arrange<false>(args, failure, tile, scratch);
     if (args.op == kPassSumWeights) sum_weights(args, failure);
     if (args.op == kPassSave) save_routing(args);
   }
   failure.conclude(args, needed_rows);
+}
+
+// The pass that collects results, where they travel in FP8.
+MOESHMEM_KERNEL(kThreads) moeshmem_pack(MOESHMEM_ARGUMENTS PassArgs args) {
+  static MOESHMEM_SHARED Failure failure;
+  static MOESHMEM_SHARED u32 scratch[kMaxExperts + 1];
+  if (gpu::thread_id() == 0) failure.clear();
+  Tile tile(tiles);
+  gpu::sync_block();
+  gpu::await_earlier_kernels();
+  gpu::admit_later_kernels();
+  failure.conclude(args, arrange<true>(args, failure, tile, scratch));
 }
 
 // A variant for each layout, with and without packets, keeps the short paths short.
@@ -58,5 +70,15 @@ MOESHMEM_VARIANT(rank, false, false)
 MOESHMEM_VARIANT(rank_packets, false, true)
 MOESHMEM_VARIANT(expert, true, false)
 MOESHMEM_VARIANT(expert_packets, true, true)
+
+// FP8 results are for long runs, so these serve links with packets and without.
+MOESHMEM_KERNEL(kThreads) moeshmem_combine_rank_fp8(MOESHMEM_ARGUMENTS CombineArgs args) {
+  static MOESHMEM_SHARED Failure failure;
+  combine<false, true, true>(args, failure, tiles);
+}
+MOESHMEM_KERNEL(kThreads) moeshmem_combine_expert_fp8(MOESHMEM_ARGUMENTS CombineArgs args) {
+  static MOESHMEM_SHARED Failure failure;
+  combine<true, true, true>(args, failure, tiles);
+}
 
 }  // namespace moeshmem
