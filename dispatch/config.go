@@ -124,8 +124,8 @@ func (c Config) check(pes int) error {
 		opaqueLeast, opaqueRow, opaqueScale = 1, maxRowBytes, maxScaleBytes
 	}
 	switch {
-	case pes < 1 || pes > shmem.MaxPEs:
-		return fmt.Errorf("dispatch: there are %d PEs: use 1 to %d", pes, shmem.MaxPEs)
+	case pes < 1 || pes > shmem.MaxMachinePEs:
+		return fmt.Errorf("dispatch: there are %d PEs: use 1 to %d", pes, shmem.MaxMachinePEs)
 	case c.Layout != ByRank && c.Layout != Compact && !c.groupsByExpert():
 		return fmt.Errorf("dispatch: Layout is %q: use %q, %q, %q or %q", c.Layout, ByRank, ByExpert, Compact, Masked)
 	case c.Scales != Float32Scales && (c.Rows != FP8 || (c.Scales != PowerOfTwoScales && c.Scales != UE8M0Scales)):

@@ -16,8 +16,11 @@ import (
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
-// MaxPEs is the most PEs on one machine.
-const MaxPEs = abi.MaxNearPEs
+// The most PEs in a job, and on one of its machines.
+const (
+	MaxPEs        = abi.MaxPEs
+	MaxMachinePEs = abi.MaxNearPEs
+)
 
 // Backend is where PEs run.
 type Backend string
@@ -68,12 +71,15 @@ type Config struct {
 	Timeout time.Duration
 	// Devices (MOESHMEM_DEVICES, such as 0,2) are the GPUs that PEs take in turn, by local rank: all by default.
 	Devices []int
+	// Split (MOESHMEM_SPLIT) deals the PEs to this many machines, which talk through UCX even on one host.
+	// It is for trying a program out, and is 1 by default.
+	Split int
 	// Logger hears of start-up, exchanges, lost PEs and aborts. Without one, MOESHMEM_LOG
 	// (debug, info, warn or error) logs to standard error, and by default nothing does.
 	Logger *slog.Logger
 
-	// AllGather lets Init start with no launcher, as PE number Rank of PEs. It is
-	// called once, with the same length on every PE, and returns all payloads in rank order.
+	// AllGather lets Init start with no launcher, as PE number Rank of PEs. It is called once,
+	// or twice if the job spans machines, with the same length on every PE, and returns all payloads in rank order.
 	// It runs on Init's goroutine, so neither Timeout nor the context can end it.
 	AllGather func(mine []byte) ([][]byte, error)
 	Rank      int
@@ -129,6 +135,8 @@ func (c Config) settings() (backend.Settings, error) {
 		Threshold: resolve(r, c.SDMAThreshold, "MOESHMEM_SDMA_THRESHOLD", 128<<10, size.Parse),
 		Timeout:   resolve(r, c.Timeout, "MOESHMEM_TIMEOUT", 30*time.Second, time.ParseDuration),
 		Devices:   c.Devices,
+		Split:     resolve(r, c.Split, "MOESHMEM_SPLIT", 1, strconv.Atoi),
+		Machine:   strings.TrimSpace(os.Getenv("MOESHMEM_MACHINE")),
 		Log:       resolve(r, c.Logger, "MOESHMEM_LOG", slog.New(slog.DiscardHandler), stderrLogger),
 	}
 	if text := os.Getenv("MOESHMEM_DEVICES"); len(s.Devices) == 0 && text != "" {
@@ -143,6 +151,8 @@ func (c Config) settings() (backend.Settings, error) {
 	switch {
 	case s.PEs < 1 || s.PEs > MaxPEs:
 		r.fail("there are %d PEs: use 1 to %d", s.PEs, MaxPEs)
+	case s.Split < 0:
+		r.fail("Config.Split (MOESHMEM_SPLIT) is %d: use a positive number of machines", s.Split)
 	case s.HeapBytes < 0 || s.HeapBytes > largestHeap:
 		r.fail("Config.HeapBytes (MOESHMEM_HEAP_SIZE) is %d: use 1 to %d", s.HeapBytes, int64(largestHeap))
 	case s.Threshold < 0:

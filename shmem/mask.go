@@ -8,23 +8,22 @@ var ErrMasked = backend.ErrMasked
 // Mask lets the job go on without PEs that have died or stalled. Every other PE
 // must call it, naming those that its own error named, or none; it waits twice
 // the timeout for them. If that runs out, call it again with the PE then named.
+// If a whole machine is gone, naming all its PEs at once saves those waits: see [PE.Machines].
 //
 // Barrier, Close and the calls on the heap then work among the survivors, and
 // each exchange does once it has recovered. Ranks do not change. A masked PE
 // never comes back, and its errors and its Abort no longer end the job.
 func (pe *PE) Mask(lost ...int) error {
-	var bits uint64
 	for _, peer := range lost {
 		if err := pe.checkPeer(peer); err != nil {
 			return err
 		}
-		bits |= 1 << peer
 	}
 	if !pe.info.Enter() {
 		return ErrClosed
 	}
 	defer pe.info.Leave()
-	if err := pe.info.Mask(bits); err != nil {
+	if err := pe.info.Mask(lost); err != nil {
 		return err
 	}
 	pe.info.Log.Warn("regrouped", "pe", pe.Rank(), "masked", pe.Masked())
@@ -34,7 +33,7 @@ func (pe *PE) Mask(lost ...int) error {
 // Masked returns the PEs that the job has gone on without.
 func (pe *PE) Masked() (lost []int) {
 	for peer := range pe.info.PEs {
-		if pe.info.Masked()>>peer&1 != 0 {
+		if pe.info.IsMasked(peer) {
 			lost = append(lost, peer)
 		}
 	}

@@ -51,7 +51,7 @@ type PE struct {
 
 func newPE(endpoint backend.Endpoint) *PE {
 	info := endpoint.Info()
-	info.Log.Info("started", "pe", info.Me, "pes", info.PEs, "backend", info.Node.Why, "heap_bytes", info.HeapBytes, "packets", info.Node.UsesPackets)
+	info.Log.Info("started", "pe", info.Me, "pes", info.PEs, "machines", len(info.Machines), "backend", info.Node.Why, "heap_bytes", info.HeapBytes, "packets", info.Node.UsesPackets)
 	gpu, _ := endpoint.(*backend.GPU)
 	pe := &PE{
 		holder: backend.Hold(endpoint), endpoint: endpoint, info: info, gpu: gpu, closed: &info.Closed,
@@ -125,7 +125,7 @@ func (pe *PE) Traffic() ([]Traffic, error) {
 }
 
 // Barrier completes this PE's puts and waits for every PE to do the same.
-func (pe *PE) Barrier() error { return pe.collective("Barrier()") }
+func (pe *PE) Barrier() error { return pe.collective(backend.BarrierCall) }
 
 // collective is a barrier that also checks that every PE is in the same call.
 func (pe *PE) collective(call string) error {

@@ -75,12 +75,14 @@ var ErrNotLaunched = errors.New("shmem: this process is not part of a job")
 // Init joins this process to its job as one PE. It finds the others through
 // Config.AllGather, or else through the environment of torchrun, Open MPI's
 // mpirun or Slurm's srun; a launcher of your own sets MOESHMEM_RANK,
-// MOESHMEM_PES and MOESHMEM_JOB. ctx covers the PE's whole life, up to Close.
+// MOESHMEM_PES and MOESHMEM_JOB. Across machines, MOESHMEM_ADDRESS names that of
+// PE 0 where the launcher does not. ctx covers the PE's whole life, up to Close.
 func Init(ctx context.Context, config Config) (*PE, error) {
 	identity, err := identify(config)
 	if err != nil {
 		return nil, err
 	}
+	defer identity.Forget()
 	config.PEs = identity.Size
 	settings, err := config.settings()
 	if err != nil {

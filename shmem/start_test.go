@@ -101,9 +101,11 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		return shmem.Run(t.Context(), config, func(*shmem.PE) error { return nil })
 	}
 	require.ErrorContains(t, run(shmem.Config{PEs: 65}), "65 PEs: use 1 to 64")
+	require.ErrorContains(t, run(shmem.Config{PEs: 257, Split: 8}), "257 PEs: use 1 to 256")
 	require.ErrorContains(t, run(shmem.Config{PEs: 1, SDMA: "sometimes"}), `"sometimes"`)
 	for variable, value := range map[string]string{
 		"MOESHMEM_HEAP_SIZE": "lots", "MOESHMEM_TIMEOUT": "30", "MOESHMEM_BACKEND": "tpu", "MOESHMEM_DEVICES": "0,x",
+		"MOESHMEM_SPLIT": "-2",
 	} {
 		t.Run(variable, func(t *testing.T) {
 			t.Setenv(variable, value)

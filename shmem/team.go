@@ -13,6 +13,14 @@ type Team struct{ Start, Stride, Size int }
 // World returns the team of all PEs.
 func (pe *PE) World() Team { return Team{0, 1, pe.info.PEs} }
 
+// Machines returns the team of each machine's PEs, which share memory, in order.
+func (pe *PE) Machines() (teams []Team) {
+	for _, m := range pe.info.Machines {
+		teams = append(teams, Team{m.First, 1, m.Count})
+	}
+	return teams
+}
+
 // Split returns the team of size of t's members, stride ranks apart from rank start on.
 func (t Team) Split(start, stride, size int) (Team, error) {
 	if start < 0 || stride < 1 || size < 1 || start >= t.Size || size-1 > (t.Size-1-start)/stride {

@@ -1,9 +1,9 @@
 package backend
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"math/bits"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -12,13 +12,21 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// control is host memory that all PEs share, on every back end. Kernels read abort.
+// control is host memory that the PEs of a machine share, on every back end. Kernels read abort.
 type control struct {
 	abort    atomic.Uint32
 	aborters atomic.Uint32
-	masked   atomic.Uint64 // a bit for each PE that the job has gone on without
+	masked   sharedSet // the PEs that the job has gone on without
 	reason   note
-	seats    [abi.MaxNearPEs]seat
+	seats    [abi.MaxPEs]seat
+}
+
+// seat returns what pe has posted, or for a far PE, as much of it as has arrived.
+func (n *Node) seat(pe int) *seat {
+	if n.far.has(pe) {
+		return &n.far.seats[pe].seat
+	}
+	return &n.control.seats[pe]
 }
 
 type seat struct {
@@ -50,15 +58,17 @@ func (n *note) write(text string) {
 func (n *note) bytes() []byte { return n.text[:min(int(n.length), len(n.text))] }
 
 // Abort ends every wait of every PE, now and later. Only the first cause is kept.
-func (n *Node) Abort(cause error) { n.abort(0, cause) }
+func (n *Node) Abort(cause error) { n.abort(nobody, cause) }
 
 // AbortUnlessMasked is Abort on behalf of a PE, which has no say once it is masked.
-func (n *Node) AbortUnlessMasked(pe int, cause error) { n.abort(1<<pe, cause) }
+func (n *Node) AbortUnlessMasked(pe int, cause error) { n.abort(pe, cause) }
 
-func (n *Node) abort(by uint64, cause error) {
+const nobody = -1
+
+func (n *Node) abort(by int, cause error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.control == nil || n.control.masked.Load()&by != 0 || n.control.aborters.Add(1) != 1 {
+	if n.control == nil || by != nobody && n.control.masked.has(by) || n.control.aborters.Add(1) != 1 {
 		return
 	}
 	n.cause.Store(&cause)
@@ -66,6 +76,9 @@ func (n *Node) abort(by uint64, cause error) {
 	n.control.abort.Store(1) // pairs with the loads in Aborted and in every wait
 	for pe := range n.control.seats {
 		n.control.seats[pe].bell.Ring()
+	}
+	if by == nobody || !n.far.has(by) {
+		n.far.tellAbort(n.control.reason.bytes())
 	}
 }
 
@@ -92,7 +105,7 @@ func (p *PE) Await(ready func() bool) bool { return p.AwaitFor(p.Timeout, ready)
 func (p *PE) AwaitFor(timeout time.Duration, ready func() bool) bool {
 	// Yielding moves goroutines between cores, away from their caches. That pays only when cores are short.
 	var spin time.Duration
-	if p.PEs <= cores {
+	if p.Node.hostPEs <= cores {
 		spin = 500 * time.Microsecond
 	}
 	c := p.Node.control
@@ -116,13 +129,15 @@ func (p *PE) Agree(call string) error {
 	if err != nil {
 		return err
 	}
-	seats, tidy := p.Node.control.seats[:p.PEs], false
-	lowest := bits.TrailingZeros64(^p.Masked())
+	n, lowest, tidy := p.Node, nobody, false
 	for pe := range p.Live() {
-		if theirs, first := seats[pe].notes[turn].bytes(), seats[lowest].notes[turn].bytes(); string(theirs) != string(first) {
+		if lowest == nobody {
+			lowest = pe
+		}
+		if theirs, first := n.seat(pe).notes[turn].bytes(), n.seat(lowest).notes[turn].bytes(); string(theirs) != string(first) {
 			return &MismatchError{PEs: [2]int{lowest, pe}, Calls: [2]string{string(first), string(theirs)}}
 		}
-		tidy = tidy || seats[pe].tidy[turn]
+		tidy = tidy || n.seat(pe).tidy[turn]
 	}
 	if !tidy {
 		return nil
@@ -142,15 +157,15 @@ func (p *PE) FirstFailure(mine error) error {
 		text = mine.Error()
 	}
 	turn, err := p.meet(text)
-	if mine != nil {
-		return mine
+	if mine != nil || err != nil {
+		return cmp.Or(mine, err)
 	}
 	for pe := range p.Live() {
-		if theirs := p.Node.control.seats[pe].notes[turn].bytes(); err == nil && len(theirs) > 0 {
-			err = fmt.Errorf("on PE %d: %s", pe, theirs)
+		if theirs := p.Node.seat(pe).notes[turn].bytes(); len(theirs) > 0 {
+			return fmt.Errorf("on PE %d: %s", pe, theirs)
 		}
 	}
-	return err
+	return nil
 }
 
 // Gather returns every PE's text, of at most 500 bytes. A masked PE's is empty.
@@ -161,10 +176,14 @@ func (p *PE) Gather(mine string) ([]string, error) {
 	}
 	all := make([]string, p.PEs)
 	for pe := range p.Live() {
-		all[pe] = string(p.Node.control.seats[pe].notes[turn].bytes())
+		all[pe] = string(p.Node.seat(pe).notes[turn].bytes())
 	}
 	return all, nil
 }
+
+// BarrierCall describes the one collective that changes nothing. A link that breaks may let
+// only some PEs through a collective, and after this one they can still go on together.
+const BarrierCall = "Barrier()"
 
 // meet posts a note and waits for all PEs to post theirs. It returns which of the two to read.
 func (p *PE) meet(text string) (turn uint64, err error) {
@@ -181,9 +200,10 @@ func (p *PE) meet(text string) (turn uint64, err error) {
 	for pe := range seats {
 		p.Wake(pe)
 	}
+	p.Node.far.tellArrival(p, seats[p.Me].notes[turn].bytes())
 	absent := 0
 	if !p.Await(func() bool {
-		for absent < p.PEs && (p.Masked()>>absent&1 != 0 || seats[absent].arrived.Load() >= p.collectives) {
+		for absent < p.PEs && (p.IsMasked(absent) || p.Node.seat(absent).arrived.Load() >= p.collectives) {
 			absent++
 		}
 		return absent == p.PEs
@@ -192,7 +212,7 @@ func (p *PE) meet(text string) (turn uint64, err error) {
 	}
 	if err := p.Outcast(); err != nil {
 		p.lost = err
-	} else if p.lost == nil {
+	} else if p.lost == nil && text != BarrierCall {
 		p.met++
 	}
 	p.Node.meetings.Load()

@@ -18,6 +18,8 @@ import (
 type Settings struct {
 	Backend   string // auto, cpu or gpu
 	PEs       int
+	Split     int // how many machines the PEs act as, at least
+	Machine   string
 	HeapBytes int64
 	HostHeap  bool
 	SDMA      string // auto, always or off
@@ -125,11 +127,12 @@ type PE struct {
 	// Closed is set once the PE's memory may be gone.
 	Closed atomic.Bool
 
-	calls       atomic.Int32  // between Enter and Leave
-	masked      atomic.Uint64 // as of this PE's last Mask
 	engineEnded atomic.Pointer[error]
+	calls       atomic.Int32 // between Enter and Leave
+	masked      sharedSet    // as of this PE's last Mask
+	maskedNear  atomic.Uint64
 	collectives uint64
-	met         uint64 // collectives that succeeded
+	met         uint64 // collectives that succeeded, other than barriers
 	regrouping  bool   // a Mask has timed out, and may be called again
 	lost        error  // why collectives can no longer meet
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 	"unsafe"
@@ -135,12 +134,7 @@ func (n *Node) settleQueues(ctx context.Context, process *Process) (err error) {
 	for _, endpoint := range n.Endpoints {
 		g := endpoint.(*GPU)
 		if g.Me == 0 {
-			// A user should learn of this even if the library's log is off.
-			log := g.Log
-			if !log.Enabled(ctx, slog.LevelWarn) {
-				log = slog.Default()
-			}
-			log.Warn("moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this", "why", n.WhyNoQueues)
+			g.audibleLog(ctx).Warn("moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this", "why", n.WhyNoQueues)
 		}
 		g.Links.Packets, g.Context.PacketLinks = 0, 0
 		g.setContext(g.Context)

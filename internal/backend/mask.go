@@ -4,16 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
+	"time"
 )
 
 // ErrMasked is the error of a PE that the others have gone on without.
 var ErrMasked = errors.New("shmem: the other PEs have masked this one and gone on: close it")
 
-// Masked has a bit for each PE that this one no longer waits for.
-func (p *PE) Masked() uint64 { return p.masked.Load() }
+// Masked has a bit for each PE of this machine, from its first on, that this one no longer waits for.
+func (p *PE) Masked() uint64 { return p.maskedNear.Load() }
 
 // IsMasked says whether this PE no longer waits for pe.
-func (p *PE) IsMasked(pe int) bool { return p.Masked()>>pe&1 != 0 }
+func (p *PE) IsMasked(pe int) bool { return p.masked.has(pe) }
 
 // Live yields the PEs that are not masked.
 func (p *PE) Live() iter.Seq[int] {
@@ -28,53 +30,83 @@ func (p *PE) Live() iter.Seq[int] {
 
 // Outcast returns ErrMasked if any PE has masked this one.
 func (p *PE) Outcast() error {
-	if p.Node.control.masked.Load()>>p.Me&1 != 0 { // pairs with the swap in Mask
+	if p.Node.control.masked.has(p.Me) { // pairs with addUnlessHolding
 		return ErrMasked
 	}
 	return nil
 }
 
+// verdictWait lets a PE that has just woken read that it was masked meanwhile, before it masks those who went on.
+const verdictWait = 50 * time.Millisecond
+
 // Mask adds to the job's masked PEs, and waits for all the others to call it too,
 // whichever they name. Collectives then work again, among those.
-func (p *PE) Mask(lost uint64) error {
+func (p *PE) Mask(lost []int) error {
 	c := p.Node.control
-	// Of two PEs that name each other, the first to get here stays.
-	for before := c.masked.Load(); ; before = c.masked.Load() {
-		if before>>p.Me&1 != 0 {
-			return ErrMasked
-		}
-		if c.masked.CompareAndSwap(before, before|lost) {
-			break
-		}
+	var named peSet
+	for _, pe := range lost {
+		named.add(pe)
 	}
-	if err := p.Outcast(); err != nil {
-		p.lost = err
-		return err
+	if slices.ContainsFunc(lost, p.Node.far.has) {
+		p.AwaitFor(verdictWait, func() bool { return p.Outcast() != nil })
+	}
+	if !c.masked.addUnlessHolding(p.Me, named) {
+		return ErrMasked
 	}
 	round := c.seats[p.Me].regroups.Load()
-	if !p.regrouping {
-		round = c.seats[p.Me].regroups.Add(1) // pairs with the load below
+	if !p.regrouping && p.Outcast() == nil {
+		round = c.seats[p.Me].regroups.Add(1) // pairs with the load in regrouped
 	}
 	p.regrouping = true
 	for pe := range p.PEs {
 		p.Wake(pe)
 	}
-	absent := 0
-	// A survivor may have only just begun the wait that it has to run out of.
-	if !p.AwaitFor(2*p.Timeout, func() bool {
-		for absent < p.PEs && (c.masked.Load()>>absent&1 != 0 || c.seats[absent].regroups.Load() >= round) {
-			absent++
-		}
-		return absent == p.PEs
-	}) {
-		p.lost = p.Stalled(absent, "PE %d to join Mask")
-		return p.lost
+	masked, err := p.regroup(round)
+	if p.lost = err; err != nil {
+		return err
 	}
+	var all []int
+	for pe := range p.PEs {
+		if masked.has(pe) {
+			all = append(all, pe)
+			if p.Near(pe) {
+				p.maskedNear.Or(1 << (pe - p.Home.First))
+			}
+		}
+	}
+	p.masked.store(masked)
 	// Survivors may differ on how many collectives they began, so all jump past any such count.
-	p.masked.Store(c.masked.Load())
-	p.regrouping, p.collectives, p.lost = false, round<<40, nil
-	if err := p.Agree(fmt.Sprintf("Mask(PEs %#b, after %d collective calls)", p.Masked(), p.met)); err != nil {
+	p.regrouping, p.collectives = false, round<<40
+	if err := p.Agree(fmt.Sprintf("Mask(PEs %v, after %d collective calls)", all, p.met)); err != nil {
 		p.lost = err // their heaps may differ
 	}
 	return p.lost
+}
+
+// regroup waits until every PE is masked or has joined the round, and returns the masked.
+//
+// Each machine has a set of its own, and takes in those of PEs that it has not masked. A PE tells
+// the far ones whenever its set grows, and waits until theirs are the same. So the sets end equal,
+// even if a PE was lost while it told of its own. Two PEs that name each other may both be masked.
+func (p *PE) regroup(round uint64) (masked peSet, err error) {
+	told, absent := false, 0
+	// A survivor may have only just begun the wait that it has to run out of.
+	if !p.AwaitFor(2*p.Timeout, func() bool {
+		if now := p.Node.control.masked.load(); now != masked || !told {
+			masked, told, absent = now, true, 0
+			p.Node.far.tellMask(round, masked)
+		}
+		for absent < p.PEs && (masked.has(absent) || p.Node.regrouped(absent, round, masked)) {
+			absent++
+		}
+		// A PE adds to the set before it joins, so look again.
+		return masked.has(p.Me) || absent == p.PEs && p.Node.control.masked.load() == masked
+	}) {
+		return masked, p.Stalled(min(absent, p.PEs-1), "PE %d to join Mask")
+	}
+	return masked, p.Outcast()
+}
+
+func (n *Node) regrouped(pe int, round uint64, masked peSet) bool {
+	return n.seat(pe).regroups.Load() >= round && (!n.far.has(pe) || n.far.seats[pe].masks.load() == masked)
 }

@@ -2,7 +2,6 @@ package backend
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -30,6 +29,12 @@ type Node struct {
 
 	// starting ends if Open is cancelled, and never once it has returned.
 	starting context.Context
+	process  *Process // nil if all PEs are here
+
+	machines []Machine
+	// hostPEs counts those that compete for this host's cores.
+	hostPEs int
+	far     *farPEs // nil unless some are in processes on other machines
 
 	control *control
 	cause   atomic.Pointer[error]
@@ -48,12 +53,17 @@ type Process struct {
 	Group *bootstrap.Group
 }
 
-// member is what every process learns of every PE.
-type member struct {
+// introduction is what every process learns of every PE.
+type introduction struct {
 	Settings string
 	GPU      string
 	DriverID uint32 // of an AMD GPU
 	Handle   hip.Handle
+}
+
+type member struct {
+	introduction
+	unreachable bool // in another process, on another machine
 
 	device *hip.Device // nil on the CPU, and for another process's PE
 	file   *os.File    // of a heap in host memory
@@ -64,7 +74,7 @@ type member struct {
 func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error) {
 	starting, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, interrupt)()
-	n := &Node{starting: starting}
+	n := &Node{starting: starting, process: process}
 	defer func() {
 		if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
 			err = fmt.Errorf("%w: %w (%w)", ErrAborted, cause, err)
@@ -73,9 +83,13 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 			err = errors.Join(err, n.Close())
 		}
 	}()
-	first, count, localRank := 0, s.PEs, 0
+	localRank, err := n.findMachines(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	first, count := 0, s.PEs
 	if process != nil {
-		first, count, localRank = process.Rank, 1, process.LocalRank
+		first, count = process.Rank, 1
 		tenancy.OnePE.Store(s.Backend != "cpu")
 	}
 	devices, err := n.chooseDevices(&s, localRank, count)
@@ -106,6 +120,11 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 		n.control = nil
 		return nil
 	})
+	if process != nil && len(n.machines) > 1 {
+		if err := n.connectFar(ctx, s); err != nil {
+			return nil, err
+		}
+	}
 	if err := n.start(s, members, first, devices, controlMemory); err != nil {
 		return nil, err
 	}
@@ -150,7 +169,8 @@ func (n *Node) makeHeap(s Settings, device *hip.Device, shared bool) (m member, 
 	return m, nil
 }
 
-// introduce swaps heaps with the other processes, and returns PE 0's control file.
+// introduce tells the other processes of this one's PE, swaps heaps with those on
+// its machine, and returns the control file of the first of them.
 func (n *Node) introduce(ctx context.Context, process *Process, members []member, controlFile *os.File) (_ *os.File, err error) {
 	mine := &members[process.Rank]
 	files := []*os.File{controlFile}
@@ -159,11 +179,27 @@ func (n *Node) introduce(ctx context.Context, process *Process, members []member
 	} else if mine.Handle, err = mine.device.Export(hip.Ptr(mine.heap.Device)); err != nil {
 		return nil, err
 	}
-	data, err := json.Marshal(mine)
+	all, err := bootstrap.GatherJSON(ctx, process.Group, mine.introduction)
 	if err != nil {
 		return nil, err
 	}
-	messages, err := process.Group.AllGather(ctx, bootstrap.Message{Data: data, Files: files})
+	home := machineOf(n.machines, process.Rank)
+	for pe := range all {
+		if all[pe].Settings != all[0].Settings {
+			return nil, &MismatchError{[2]int{0, pe}, [2]string{"Init" + all[0].Settings, "Init" + all[pe].Settings}}
+		}
+		if members[pe].introduction = all[pe]; !home.Has(pe) {
+			members[pe].Handle, members[pe].unreachable = hip.Handle{}, true
+		}
+	}
+	neighbours, err := process.Group.Neighbours(ctx, home.First, home.Count)
+	if err != nil {
+		return nil, err
+	}
+	if neighbours != process.Group {
+		defer func() { _ = neighbours.Close() }()
+	}
+	messages, err := neighbours.AllGather(ctx, bootstrap.Message{Files: files})
 	if err != nil {
 		return nil, err
 	}
@@ -172,47 +208,59 @@ func (n *Node) introduce(ctx context.Context, process *Process, members []member
 			n.onClose(file.Close)
 		}
 	}
-	for pe, message := range messages {
-		if err := json.Unmarshal(message.Data, &members[pe]); err != nil {
-			return nil, fmt.Errorf("shmem: PE %d's introduction: %w", pe, err)
-		}
-		if members[pe].Settings != members[0].Settings {
-			return nil, &MismatchError{[2]int{0, pe}, [2]string{"Init" + members[0].Settings, "Init" + members[pe].Settings}}
-		}
-	}
-	for pe, message := range messages {
+	for i, message := range messages {
 		if len(message.Files) != len(files) {
-			return nil, fmt.Errorf("shmem: PE %d sent %d files, not %d: run one version everywhere", pe, len(message.Files), len(files))
+			return nil, fmt.Errorf("shmem: PE %d sent %d files, not %d: run one version everywhere", home.First+i, len(message.Files), len(files))
 		}
 		if mine.file != nil {
-			members[pe].file = message.Files[1]
+			members[home.First+i].file = message.Files[1]
 		}
 	}
 	return messages[0].Files[0], nil
 }
 
-// start maps every heap and makes this process's endpoints.
+// allGather takes up to 64 KiB from each PE of this process, and returns every PE's. It works until Open returns.
+func (n *Node) allGather(ctx context.Context, mine [][]byte) ([][]byte, error) {
+	if n.process == nil {
+		return mine, nil
+	}
+	messages, err := n.process.Group.AllGather(ctx, bootstrap.Message{Data: mine[0]})
+	all := make([][]byte, len(messages))
+	for pe, message := range messages {
+		all[pe] = message.Data
+	}
+	return all, err
+}
+
+// start maps the heaps of the machine and makes this process's endpoints.
 func (n *Node) start(s Settings, members []member, first int, devices []*hip.Device, controlMemory Span) error {
 	gpus := make([]string, len(members))
 	for pe, m := range members {
 		gpus[pe] = m.GPU
 	}
-	heaps := make([]Span, len(members))
+	n.UsesPackets = len(n.machines) > 1
 	pes := make([]*PE, len(devices))
 	for i := range pes {
-		links, err := chooseLinks(s, first+i, gpus, reachesByUUID)
+		home := machineOf(n.machines, first+i)
+		links, err := chooseLinks(s, first+i, home, gpus, reachesByUUID)
 		if err != nil {
 			return err
 		}
-		home := Machine{0, s.PEs}
-		pes[i] = &PE{Settings: s, Me: first + i, Node: n, Heaps: heaps, Links: links, Machines: []Machine{home}, Home: home}
+		pes[i] = &PE{Settings: s, Me: first + i, Node: n, Links: links, Machines: n.machines, Home: home}
 		n.UsesPackets = n.UsesPackets || links.Packets != 0
 	}
 	for pe := range members {
 		if err := n.mapHeap(s, &members[pe], devices[0]); err != nil {
 			return fmt.Errorf("shmem: mapping the heap of PE %d: %w", pe, err)
 		}
-		heaps[pe] = members[pe].heap
+	}
+	for _, pe := range pes {
+		pe.Heaps = make([]Span, len(members))
+		for peer, m := range members {
+			if pe.Heaps[peer].Len = abi.HeapReserve + s.HeapBytes; pe.Near(peer) {
+				pe.Heaps[peer] = m.heap
+			}
+		}
 	}
 	if s.Backend == "gpu" {
 		return n.startGPUs(pes, members, controlMemory)
@@ -229,6 +277,7 @@ func (n *Node) start(s Settings, members []member, first int, devices []*hip.Dev
 
 func (n *Node) mapHeap(s Settings, m *member, device *hip.Device) (err error) {
 	switch {
+	case m.unreachable:
 	case m.file != nil:
 		m.heap, err = n.mapFile(m.file, device)
 	case m.heap.Len == 0:

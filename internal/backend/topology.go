@@ -34,11 +34,13 @@ const (
 	fullAccess
 )
 
-// chooseLinks picks the path from PE me to each PE, given the UUID of each one's
+// chooseLinks picks the path from PE me to each PE of its machine, given the UUID of every PE's
 // GPU ("" on the CPU). Both ends of a link make the same choice about packets.
-func chooseLinks(s Settings, me int, gpus []string, reaches func(from, to string) (access, error)) (links Links, err error) {
-	severalGPUs := slices.ContainsFunc(gpus, func(gpu string) bool { return gpu != gpus[me] })
-	for pe, gpu := range gpus {
+func chooseLinks(s Settings, me int, home Machine, gpus []string, reaches func(from, to string) (access, error)) (links Links, err error) {
+	near := gpus[home.First:][:home.Count]
+	severalGPUs := slices.ContainsFunc(near, func(gpu string) bool { return gpu != gpus[me] })
+	for bit, gpu := range near {
+		pe := home.First + bit
 		// A copy within one GPU never uses a copy engine, nor would a CPU gain by handing one off.
 		engine, reach := false, fullAccess
 		switch {
@@ -57,12 +59,12 @@ func chooseLinks(s Settings, me int, gpus []string, reaches func(from, to string
 				"choose linked GPUs with Config.Devices, or put the heap in host memory with Config.Heap", me, pe)
 		}
 		if s.SDMA == "always" || (s.SDMA == "auto" && engine) {
-			links.Packets |= 1 << pe
+			links.Packets |= 1 << bit
 		}
 		if reach == fullAccess {
-			links.Atomics |= 1 << pe
+			links.Atomics |= 1 << bit
 		} else if reach == accessWithoutAtomics && severalGPUs {
-			links.NoAdds |= 1 << pe
+			links.NoAdds |= 1 << bit
 		}
 	}
 	return links, nil

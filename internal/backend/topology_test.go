@@ -33,10 +33,13 @@ func TestEachLinkTakesItsPath(t *testing.T) {
 		"a host heap needs no peers":     {Settings{SDMA: "auto", HostHeap: true}, []string{"A", "D"}, 0, Links{Packets: 0b11, NoAdds: 0b11}},
 		"CPU":                            {Settings{SDMA: "auto", HostHeap: true}, make([]string, 3), 1, Links{Packets: 0b101, Atomics: 0b111}},
 	} {
-		links, err := chooseLinks(c.settings, c.me, c.gpus, madeUpMachine)
+		links, err := chooseLinks(c.settings, c.me, Machine{0, len(c.gpus)}, c.gpus, madeUpMachine)
 		require.NoError(t, err, name)
 		require.Equal(t, c.want, links, name)
 	}
-	_, err := chooseLinks(Settings{SDMA: "auto"}, 0, []string{"A", "B", "D"}, madeUpMachine)
+	_, err := chooseLinks(Settings{SDMA: "auto"}, 0, Machine{0, 3}, []string{"A", "B", "D"}, madeUpMachine)
 	require.ErrorContains(t, err, "PE 0 has no peer access to that of PE 2")
+	links, err := chooseLinks(Settings{SDMA: "auto"}, 1, Machine{1, 2}, []string{"D", "A", "B"}, madeUpMachine)
+	require.NoError(t, err, "another machine's GPU needs no peer access")
+	require.Equal(t, Links{Packets: 0b10, Atomics: 0b11}, links)
 }

@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -67,6 +68,9 @@ func (g *Group) exchange(ctx context.Context, mine Message) (entries []packet, e
 	default:
 	}
 	deadline := time.Now().Add(g.timeout)
+	if _, remote := g.venue.(tcpVenue); remote && len(mine.Files) > 0 {
+		return nil, errors.New("files cannot go to another host: pass them among neighbours")
+	}
 	own, err := newEntry(mine)
 	if err != nil {
 		return nil, fmt.Errorf("rank %d cannot send its message: %w", g.rank, err)

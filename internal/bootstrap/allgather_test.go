@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
 	"golang.org/x/sys/unix"
 )
 
@@ -62,7 +64,7 @@ func swapOnAll(t *testing.T, groups ...*Group) []error {
 }
 
 func TestAllGatherDeliversDataAndFiles(t *testing.T) {
-	for _, size := range []int{1, 2, 7, maxRanks} {
+	for _, size := range []int{1, 2, 7, abi.MaxNearPEs} {
 		groups := joinAll(t, size)
 		before := countOpenFiles(t)
 		require.NoError(t, errors.Join(inParallel(size, func(rank int) (err error) {

@@ -17,17 +17,17 @@ const (
 	helloWait = 250 * time.Millisecond
 )
 
-// door is rank 0's listener. It greets each connection apart from the others, so that a stray one
+// door is a rank's listener. It greets each connection apart from the others, so that a stray one
 // delays nobody, and passes on only those that say a proper hello.
 type door struct {
 	guests   chan guest
-	listener *net.UnixListener
+	listener net.Listener
 	stop     context.CancelFunc
 	workers  sync.WaitGroup
 }
 
 type guest struct {
-	*link
+	link
 	hello hello
 }
 
@@ -37,7 +37,7 @@ func (g guest) refuse(reason error) {
 }
 
 func openDoor(m meeting) (*door, error) {
-	listener, err := net.ListenUnix(network, m.address)
+	listener, err := m.venue.listen()
 	if err != nil {
 		return nil, err
 	}
@@ -57,9 +57,9 @@ type greeting struct {
 func (d *door) accept(open context.Context, m meeting) {
 	var lobby []greeting
 	for {
-		conn, err := d.listener.AcceptUnix()
+		conn, err := d.listener.Accept()
 		if err != nil {
-			if !pause(open) {
+			if !pause(open, retryInterval) {
 				return
 			}
 			continue
@@ -91,8 +91,8 @@ func (d *door) close() {
 }
 
 // greet closes conn unless it says a proper hello before patience ends.
-func greet(patience context.Context, m meeting, conn *net.UnixConn) (guest, bool) {
-	l, err := newLink(conn, m.uid)
+func greet(patience context.Context, m meeting, conn net.Conn) (guest, bool) {
+	l, err := m.venue.welcome(conn)
 	if err != nil {
 		return guest{}, false
 	}

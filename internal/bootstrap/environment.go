@@ -12,6 +12,8 @@ const (
 	sizeVariable = "MOESHMEM_PES"
 	jobVariable  = "MOESHMEM_JOB"
 
+	slurmNodesVariable = "SLURM_STEP_NODELIST"
+
 	// Slurm numbers its batch, extern and interactive shells from here up, or below zero when signed.
 	firstSlurmShellStep = 0xfffffff0
 )
@@ -25,21 +27,31 @@ func FromEnvironment(getenv func(string) string) (id Identity, found bool, err e
 	case env.has(rankVariable):
 		id = env.identity("moeshmem", rankVariable, sizeVariable, rankVariable)
 		id.Job = env.job(jobVariable)
+		if env.has(addressVariable) {
+			id.Address = env.address(addressVariable, "")
+		}
 	case env.has("RANK") && env.has("WORLD_SIZE"):
-		env.requireOneMachine("LOCAL_WORLD_SIZE", "WORLD_SIZE", "--nnodes=1")
 		id = env.identity("torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK")
 		id.Job = env.job("MASTER_PORT", "MASTER_ADDR", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
-	case env.has("OMPI_COMM_WORLD_RANK"):
-		env.requireOneMachine("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE", "one --host")
-		id = env.identity("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK")
-		// Version 4's job ids come from a 16-bit hash; its random transport key keeps jobs apart.
-		id.Job = env.job(env.firstSet("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"), "OMPI_MCA_orte_precondition_transports")
-	case env.inSlurmStep():
-		if nodes := env.firstSet("SLURM_STEP_NUM_NODES", "SLURM_NNODES"); env.has(nodes) && env.number(nodes, 1, math.MaxInt32) > 1 {
-			env.failf("%s=%s: a job that spans machines is not supported: launch with --nodes=1", nodes, getenv(nodes))
+		if env.spansHosts("LOCAL_WORLD_SIZE", id.Size) {
+			// Each machine has its own torchrun, which may spell the master's name its own way, and counts its own restarts.
+			id.Job = env.job("MASTER_PORT", "TORCHELASTIC_RUN_ID")
+			id.Address = env.address("MASTER_ADDR", getenv("MASTER_PORT"))
 		}
+	case env.has("OMPI_COMM_WORLD_RANK"):
+		id = env.identity("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK")
+		name := env.firstSet("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")
+		// Version 4's job ids come from a 16-bit hash; its random transport key keeps jobs apart.
+		id.Job = env.job(name, "OMPI_MCA_orte_precondition_transports")
+		if env.spansHosts("OMPI_COMM_WORLD_LOCAL_SIZE", id.Size) {
+			id.Address = env.address("MASTER_ADDR", getenv(name))
+		}
+	case env.inSlurmStep():
 		id = env.identity("srun", "SLURM_PROCID", env.firstSet("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"), "SLURM_LOCALID")
 		id.Job = env.job("SLURM_JOB_ID", env.slurmStepVariable())
+		if nodes := env.firstSet("SLURM_STEP_NUM_NODES", "SLURM_NNODES"); env.has(nodes) && env.number(nodes, 1, math.MaxInt32) > 1 {
+			id.Address = env.address(slurmNodesVariable, getenv("SLURM_JOB_ID")+"."+getenv(env.slurmStepVariable()))
+		}
 	default:
 		return Identity{}, false, nil
 	}
@@ -100,14 +112,31 @@ func (e *environment) job(required string, optional ...string) string {
 	return strings.Join(values, "/")
 }
 
-func (e *environment) requireOneMachine(localSize, size, cure string) {
+// spansHosts believes the launcher's count of the ranks here. Without one, an address shows what the user means.
+func (e *environment) spansHosts(localSize string, size int) bool {
 	if !e.has(localSize) {
-		return
+		return e.has(addressVariable)
 	}
-	all := e.number(size, 1, math.MaxInt32)
-	if here := e.number(localSize, 1, all); here < all {
-		e.failf("%s=%d but %s=%d: a job that spans machines is not supported: launch with %s", localSize, here, size, all, cure)
+	return e.number(localSize, 1, size) < size
+}
+
+// address returns where rank 0 listens: where the user says, or else the launcher's variable.
+// The default port comes from the launcher's name for the job, so a rank with a wrong token finds out.
+func (e *environment) address(launchers, jobName string) string {
+	variable := e.firstSet(addressVariable, launchers)
+	text := strings.TrimSpace(e.get(variable))
+	if text == "" {
+		e.failf("the job spans machines, but %s is not set: set it on all ranks to the name or address of rank 0's machine "+
+			"(with mpirun, -x %[1]s=host)", addressVariable)
 	}
+	if variable == slurmNodesVariable {
+		text = firstSlurmNode(text)
+	}
+	address, err := parseAddress(variable, text, defaultPort(jobName))
+	if err != nil {
+		e.failf("%w", err)
+	}
+	return address
 }
 
 func (e *environment) slurmStepVariable() string { return e.firstSet("SLURM_STEP_ID", "SLURM_STEPID") }

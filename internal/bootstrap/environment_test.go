@@ -30,20 +30,44 @@ func fromAssignments(assignments string) (Identity, bool, error) {
 func TestEnvironmentGivesInnermostLauncher(t *testing.T) {
 	const openMPI4 = " PMIX_NAMESPACE= OMPI_MCA_ess_base_jobid=77 OMPI_MCA_orte_precondition_transports=key"
 	for assignments, want := range map[string]Identity{
-		srunVariables + mpiVariables + torchVariables + ownVariables: {1, 2, 1, "j", "moeshmem"},
-		srunVariables + mpiVariables + torchVariables:                {2, 4, 2, "29500/node/run/1", "torchrun"},
-		srunVariables + mpiVariables:                                 {3, 5, 1, "prterun-node-7@1", "mpirun"},
-		srunVariables:                                                {4, 6, 4, "90/3", "srun"},
-		mpiVariables + openMPI4:                                      {3, 5, 1, "77/key", "mpirun"},
-		"RANK=1 WORLD_SIZE=2 MASTER_PORT=1 MOESHMEM_JOB=j":           {1, 2, 1, "1/j", "torchrun"},
-		"RANK=1 WORLD_SIZE=2 MASTER_PORT=1":                          {1, 2, 1, "1", "torchrun"},
-		sbatchVariables + " SLURM_STEPID=0 SLURM_NNODES=1":           {0, 16, 0, "90/0", "srun"},
+		srunVariables + mpiVariables + torchVariables + ownVariables: {1, 2, 1, "j", "moeshmem", "", nil},
+		srunVariables + mpiVariables + torchVariables:                {2, 4, 2, "29500/node/run/1", "torchrun", "", nil},
+		srunVariables + mpiVariables:                                 {3, 5, 1, "prterun-node-7@1", "mpirun", "", nil},
+		srunVariables:                                                {4, 6, 4, "90/3", "srun", "", nil},
+		mpiVariables + openMPI4:                                      {3, 5, 1, "77/key", "mpirun", "", nil},
+		"RANK=1 WORLD_SIZE=2 MASTER_PORT=1 MOESHMEM_JOB=j":           {1, 2, 1, "1/j", "torchrun", "", nil},
+		"RANK=1 WORLD_SIZE=2 MASTER_PORT=1":                          {1, 2, 1, "1", "torchrun", "", nil},
+		sbatchVariables + " SLURM_STEPID=0 SLURM_NNODES=1":           {0, 16, 0, "90/0", "srun", "", nil},
 	} {
 		id, found, err := fromAssignments(assignments)
 		require.NoError(t, err, assignments)
 		require.True(t, found, assignments)
 		require.Equal(t, want, id)
 	}
+}
+
+func TestEnvironmentSaysWhereRankZeroListens(t *testing.T) {
+	const twoTorchruns, twoMPIHosts, twoSlurmNodes = " WORLD_SIZE=8", " OMPI_COMM_WORLD_SIZE=10", " SLURM_STEP_NUM_NODES=2 SLURM_STEP_NODELIST="
+	for assignments, want := range map[string]string{
+		torchVariables + " MOESHMEM_ADDRESS=a":                      "",
+		ownVariables + " MOESHMEM_ADDRESS=a:7":                      "a:7",
+		ownVariables + " MOESHMEM_ADDRESS=[fd00::1]:7":              "[fd00::1]:7",
+		ownVariables + " MOESHMEM_ADDRESS=fd00::1":                  "[fd00::1]:" + defaultPort(""),
+		torchVariables + twoTorchruns:                               "node:" + defaultPort("29500"),
+		torchVariables + twoTorchruns + " MOESHMEM_JOB=j":           "node:" + defaultPort("29500"),
+		torchVariables + " LOCAL_WORLD_SIZE= MOESHMEM_ADDRESS=a:7":  "a:7",
+		mpiVariables + twoMPIHosts + " MASTER_ADDR=m":               "m:" + defaultPort("prterun-node-7@1"),
+		mpiVariables + twoMPIHosts + " MOESHMEM_ADDRESS=a:7":        "a:7",
+		srunVariables + twoSlurmNodes + "a,b":                       "a:" + defaultPort("90.3"),
+		srunVariables + twoSlurmNodes + "r[1,3]-n[07-09,12],login1": "r1-n07:" + defaultPort("90.3"),
+	} {
+		id, _, err := fromAssignments(assignments)
+		require.NoError(t, err, assignments)
+		require.Equal(t, want, id.Address, assignments)
+	}
+	here, _, _ := fromAssignments(torchVariables + twoTorchruns)
+	there, _, _ := fromAssignments(torchVariables + twoTorchruns + " MASTER_ADDR=node.example TORCHELASTIC_RESTART_COUNT=0")
+	require.Equal(t, here.Job, there.Job)
 }
 
 func TestEnvironmentWithoutLaunch(t *testing.T) {
@@ -59,17 +83,20 @@ func TestEnvironmentWithoutLaunch(t *testing.T) {
 
 func TestEnvironmentErrorsNameVariableAndCure(t *testing.T) {
 	for assignments, want := range map[string]string{
-		ownVariables + " MOESHMEM_RANK=x":         `MOESHMEM_RANK="x".*0 to 1`,
-		ownVariables + " MOESHMEM_RANK=2":         `MOESHMEM_RANK="2".*0 to 1`,
-		ownVariables + " MOESHMEM_PES=":           `MOESHMEM_PES="".*1 to 64`,
-		ownVariables + " MOESHMEM_PES=65":         `MOESHMEM_PES="65".*1 to 64`,
-		ownVariables + " MOESHMEM_JOB=":           `MOESHMEM_JOB is not set`,
-		torchVariables + " LOCAL_RANK=-1":         `LOCAL_RANK="-1".*0 to 3`,
-		torchVariables + " MASTER_PORT=":          `MASTER_PORT is not set`,
-		torchVariables + " WORLD_SIZE=128":        `LOCAL_WORLD_SIZE=4 but WORLD_SIZE=128.*--nnodes=1`,
-		mpiVariables + " OMPI_COMM_WORLD_SIZE=10": `LOCAL_SIZE=5 but OMPI_COMM_WORLD_SIZE=10.*--host`,
-		srunVariables + " SLURM_STEP_NUM_NODES=2": `SLURM_STEP_NUM_NODES=2.*--nodes=1`,
-		srunVariables + " SLURM_STEP_ID=x":        `SLURM_STEP_ID="x".*unset`,
+		ownVariables + " MOESHMEM_RANK=x":            `MOESHMEM_RANK="x".*0 to 1`,
+		ownVariables + " MOESHMEM_RANK=2":            `MOESHMEM_RANK="2".*0 to 1`,
+		ownVariables + " MOESHMEM_PES=":              `MOESHMEM_PES="".*1 to 256`,
+		ownVariables + " MOESHMEM_PES=257":           `MOESHMEM_PES="257".*1 to 256`,
+		ownVariables + " MOESHMEM_JOB=":              `MOESHMEM_JOB is not set`,
+		torchVariables + " LOCAL_RANK=-1":            `LOCAL_RANK="-1".*0 to 3`,
+		torchVariables + " MASTER_PORT=":             `MASTER_PORT is not set`,
+		mpiVariables + " OMPI_COMM_WORLD_SIZE=10":    `spans machines, but MOESHMEM_ADDRESS is not set.*-x MOESHMEM_ADDRESS=`,
+		ownVariables + " MOESHMEM_ADDRESS=a:b":       `MOESHMEM_ADDRESS="a:b".*host:port`,
+		ownVariables + " MOESHMEM_ADDRESS=a:0":       `MOESHMEM_ADDRESS="a:0".*host:port`,
+		ownVariables + " MOESHMEM_ADDRESS=a,b":       `MOESHMEM_ADDRESS="a,b".*host:port`,
+		ownVariables + " MOESHMEM_ADDRESS=0.0.0.0":   `MOESHMEM_ADDRESS="0.0.0.0".*rank 0's machine`,
+		ownVariables + " MOESHMEM_ADDRESS=tcp://a:1": `MOESHMEM_ADDRESS="tcp://a:1".*host:port`,
+		srunVariables + " SLURM_STEP_ID=x":           `SLURM_STEP_ID="x".*unset`,
 	} {
 		_, _, err := fromAssignments(assignments)
 		requireMatch(t, want, err)

@@ -56,7 +56,7 @@ func checkInAllGather(t *testing.T, first, second []byte) {
 	isEntry := func(p []byte) bool { return len(p) > 0 && p[0] == kindEntry }
 	for rank := range 2 {
 		g := newGroup(rank, 2, long)
-		l, err := newLink(receiving(t, first, second), os.Geteuid())
+		l, err := newUnixLink(receiving(t, first, second), os.Geteuid())
 		require.NoError(t, err)
 		g.attach(1-rank, l)
 		all, err := g.AllGather(t.Context(), Message{})
@@ -100,7 +100,7 @@ func FuzzStartUp(f *testing.F) {
 		f.Add([]byte(assignments), entry)
 	}
 	first := introduction{Size: 2, Job: [32]byte{'j'}}
-	copy(first.Machine[:], machineID())
+	copy(first.Host[:], hostID())
 	payload, err := binary.Append(nil, binary.LittleEndian, first)
 	require.NoError(f, err)
 	f.Add(payload, entry)

@@ -19,7 +19,7 @@ const (
 
 var errClosed = errors.New("the group is closed: join a new one")
 
-// Group is a job's ranks, connected in a star around rank 0.
+// Group is a job's ranks, connected in a star around rank 0: by Unix sockets on one host, or else by TCP.
 //
 // Only rank 0 knows who is missing. So a rank whose time is up tells rank 0 and waits a moment for
 // its verdict, and blames rank 0 only if none comes. A rank that fails sends its error over its
@@ -27,7 +27,12 @@ var errClosed = errors.New("the group is closed: join a new one")
 type Group struct {
 	rank, size int
 	timeout    time.Duration
-	links      []*link // by rank, nil where there is none; fixed once Join returns
+	links      []link // by rank, nil where there is none; fixed once Join returns
+	venue      venue
+
+	// Locate sets these.
+	places []Place
+	secret string // random, however weak the job's token
 
 	events    chan event
 	readers   sync.WaitGroup
@@ -39,7 +44,7 @@ type Group struct {
 }
 
 func newGroup(rank, size int, timeout time.Duration) *Group {
-	return &Group{rank: rank, size: size, timeout: timeout, links: make([]*link, size), events: make(chan event), closed: make(chan struct{})}
+	return &Group{rank: rank, size: size, timeout: timeout, links: make([]link, size), events: make(chan event), closed: make(chan struct{})}
 }
 
 // event is a packet from a rank, or the error that ended its link.
@@ -85,7 +90,7 @@ func (g *Group) fail(err error) {
 }
 
 // attach takes over the link to a rank, and turns what it receives into events.
-func (g *Group) attach(rank int, l *link) {
+func (g *Group) attach(rank int, l link) {
 	g.links[rank] = l
 	g.readers.Go(func() {
 		for {

@@ -73,16 +73,18 @@ func attendInBackground(t *testing.T, m meeting, timeout time.Duration) <-chan e
 	return result
 }
 
+func (m meeting) socket() *net.UnixAddr { return m.venue.(unixVenue).address }
+
 // connect opens a bare link to the meeting's rank 0.
-func connect(t *testing.T, m meeting) *link {
+func connect(t *testing.T, m meeting) *unixLink {
 	t.Helper()
 	var conn *net.UnixConn
 	require.Eventually(t, func() bool {
-		conn, _ = net.DialUnix(network, nil, m.address)
+		conn, _ = net.DialUnix(network, nil, m.socket())
 		return conn != nil
 	}, long, time.Millisecond)
 	require.NoError(t, conn.SetDeadline(time.Now().Add(long)))
-	l, err := newLink(conn, m.uid)
+	l, err := newUnixLink(conn, os.Geteuid())
 	require.NoError(t, err)
 	t.Cleanup(l.close)
 	return l

@@ -1,13 +1,16 @@
-// Package bootstrap lets the processes of a job on one machine, one PE each, find each other and
-// exchange small messages and open files. Everything passes through rank 0.
+// Package bootstrap lets the processes of a job, one PE each, find each other and exchange small
+// messages and, on one host, open files. A Group passes everything through rank 0, and a Mesh nothing.
 package bootstrap
 
 import (
 	"errors"
 	"fmt"
+	"net"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
 )
 
-const maxRanks = 64
+const maxRanks = abi.MaxPEs
 
 // Identity is a process's place in its job.
 type Identity struct {
@@ -16,6 +19,17 @@ type Identity struct {
 	Job string
 	// Launcher is the identity's source: "moeshmem", "torchrun", "mpirun", "srun" or "all-gather".
 	Launcher string
+	// Address is where rank 0 listens, as host:port, if the job may have several hosts. Commas part alternatives.
+	Address string
+
+	listener net.Listener // at Address, if rank 0 had to open it to learn the port
+}
+
+// Forget frees what the identity holds, when it will not be given to Join.
+func (id Identity) Forget() {
+	if id.listener != nil {
+		_ = id.listener.Close()
+	}
 }
 
 func (id Identity) check() error {

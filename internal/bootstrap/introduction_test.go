@@ -1,7 +1,6 @@
 package bootstrap
 
 import (
-	"bytes"
 	"io"
 	"testing"
 
@@ -28,7 +27,7 @@ func TestFromAllGatherSharesRankZerosJob(t *testing.T) {
 		require.NoError(t, err)
 		other, err := FromAllGather(1, 2, func(mine []byte) ([][]byte, error) { return [][]byte{first, mine}, nil })
 		require.NoError(t, err)
-		require.Equal(t, Identity{1, 2, 1, root.Job, "all-gather"}, other)
+		require.Equal(t, Identity{1, 2, 1, root.Job, "all-gather", "", nil}, other)
 		return root.Job
 	}
 	require.NotEqual(t, newJob(), newJob())
@@ -36,14 +35,12 @@ func TestFromAllGatherSharesRankZerosJob(t *testing.T) {
 
 func TestFromAllGatherChecksTheReply(t *testing.T) {
 	zero, one := payloadOf(t, 0, 2), payloadOf(t, 1, 2)
-	elsewhere := bytes.Replace(one, []byte(machineID()), bytes.Repeat([]byte("x"), len(machineID())), 1)
 	for want, reply := range map[string][][]byte{
 		"1 entries for 2 ranks":                       {zero},
 		"entry 1 has 3 bytes":                         {zero, one[:3]},
 		"entry 1 has 105 bytes":                       {zero, append(one, 0)},
 		"entry 0 came from rank 1":                    {one, zero},
 		"rank 1 expects 3 ranks but rank 0 expects 2": {zero, payloadOf(t, 1, 3)},
-		`rank 1 is on machine "x+".*spans machines`:   {zero, elsewhere},
 	} {
 		_, err := FromAllGather(0, 2, func([]byte) ([][]byte, error) { return reply, nil })
 		requireMatch(t, want, err)

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 // A rank's nth Join of a job meets the nth of the other ranks.
 func Join(ctx context.Context, id Identity, timeout time.Duration) (_ *Group, err error) {
 	defer prefixError(&err)
+	defer id.Forget()
 	if err := id.check(); err != nil {
 		return nil, err
 	}
@@ -47,20 +49,24 @@ func countJoin(id Identity) int {
 
 // meeting is where one rank looks for the others, and as whom.
 type meeting struct {
-	address *net.UnixAddr
-	uid     int
-	hello   hello
+	venue venue
+	hello hello
 }
 
 func newMeeting(id Identity, earlierJoins int) meeting {
-	uid, h := os.Geteuid(), newHello(id)
-	// An abstract name needs no shared directory and vanishes with its process.
-	name := fmt.Sprintf("@moeshmem-%d-%x-%d", uid, h.Job[:16], earlierJoins)
-	return meeting{&net.UnixAddr{Net: network, Name: name}, uid, h}
+	h := newHello(id)
+	if id.Address == "" {
+		return meeting{newUnixVenue(h, earlierJoins), h}
+	}
+	// Rank 0 stops listening before anyone's Join returns, so the next can use the same port.
+	venue := newTCPVenue(id.Job, strings.Split(id.Address, ",")...)
+	venue.listener = id.listener
+	return meeting{venue, h}
 }
 
 func (m meeting) join(ctx context.Context, timeout time.Duration) (_ *Group, err error) {
 	g := newGroup(int(m.hello.Rank), int(m.hello.Size), timeout)
+	g.venue = m.venue
 	deadline := time.Now().Add(timeout)
 	switch {
 	case g.rank != 0:
@@ -78,7 +84,7 @@ func (m meeting) join(ctx context.Context, timeout time.Duration) (_ *Group, err
 // host is rank 0's side of Join.
 func (m meeting) host(ctx context.Context, deadline time.Time, g *Group) error {
 	door, err := openDoor(m)
-	if errors.Is(err, unix.EADDRINUSE) {
+	if _, local := m.venue.(unixVenue); local && errors.Is(err, unix.EADDRINUSE) {
 		// Greeting the other rank 0 lets it tell all ranks about the duplicate.
 		return errors.Join(errors.New("another process is already rank 0 of this job"), m.visit(ctx, deadline, g))
 	}
@@ -112,7 +118,11 @@ func (m meeting) admitAll(ctx context.Context, deadline time.Time, g *Group, doo
 			}
 			timeUp.hurry()
 		case <-timeUp.C:
-			return g.missing("join", func(rank int) bool { return rank == 0 || g.links[rank] != nil })
+			err := g.missing("join", func(rank int) bool { return rank == 0 || g.links[rank] != nil })
+			if venue, remote := m.venue.(tcpVenue); remote && venue.strangers.Load() > 0 {
+				err = fmt.Errorf("%w; %d came with another token: give all ranks the same %s", err, venue.strangers.Load(), jobVariable)
+			}
+			return err
 		case <-ctx.Done():
 			return g.cancelled(ctx)
 		}
@@ -124,34 +134,29 @@ func (m meeting) checkGuest(g *Group, guest guest) error {
 	if err := m.hello.checkAgrees(guest.hello); err != nil {
 		return err
 	}
-	rank, holder := guest.hello.Rank, os.Getpid()
+	rank, holder := guest.hello.Rank, strconv.Itoa(os.Getpid())
 	if rank != 0 {
 		if g.links[rank] == nil {
 			return nil
 		}
-		holder = g.links[rank].pid
+		holder = g.links[rank].process()
 	}
-	return fmt.Errorf("processes %d and %d both claim rank %d: give each process its own rank, and each job its own name",
-		holder, guest.pid, rank)
+	return fmt.Errorf("processes %s and %s both claim rank %d: give each process its own rank, and each job its own name",
+		holder, guest.process(), rank)
 }
 
 // visit is the other ranks' side of Join.
 func (m meeting) visit(ctx context.Context, deadline time.Time, g *Group) error {
 	dialing, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	conn, err := net.DialUnix(network, nil, m.address)
-	for err != nil && pause(dialing) {
-		conn, err = net.DialUnix(network, nil, m.address)
-	}
-	if err != nil {
-		if ctx.Err() != nil {
-			return g.cancelled(ctx)
-		}
-		return fmt.Errorf("timed out after %v waiting for rank 0 to listen: check that it runs with the same job name, "+
-			"user and network namespace, or raise the timeout (%w)", g.timeout, err)
-	}
-	root, err := newLink(conn, m.uid)
-	if err != nil {
+	root, err := m.venue.reach(dialing)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		return g.cancelled(ctx)
+	case dialing.Err() != nil:
+		return fmt.Errorf("timed out after %v waiting for rank 0 to listen: %w", g.timeout, err)
+	default:
 		return err
 	}
 	g.attach(0, root)
@@ -162,7 +167,7 @@ func (m meeting) visit(ctx context.Context, deadline time.Time, g *Group) error 
 	reply.closeFiles()
 	peer, ok := m.hello.parsePeer(reply)
 	if !ok || peer.Rank != 0 {
-		return fmt.Errorf("process %d holds the job's socket but is not its rank 0: rename the job", root.pid)
+		return fmt.Errorf("process %s holds the job's socket but is not its rank 0: rename the job", root.process())
 	}
 	return m.hello.checkAgrees(peer)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -18,7 +19,7 @@ func TestJoinRejectsBadArguments(t *testing.T) {
 	for want, id := range map[string]Identity{
 		"no name":            {Size: 1},
 		"job of 0 ranks":     {Job: job},
-		"job of 65 ranks":    {Size: 65, Job: job},
+		"job of 257 ranks":   {Size: 257, Job: job},
 		"rank -1 is outside": {Rank: -1, Size: 2, Job: job},
 	} {
 		_, err := Join(t.Context(), id, short)
@@ -31,7 +32,7 @@ func TestJoinRejectsBadArguments(t *testing.T) {
 func TestJobFormsGroupsInTurnEachAtItsOwnAddress(t *testing.T) {
 	job := rand.Text()
 	// The first address being busy must not matter to the groups after it.
-	first := newMeeting(Identity{Size: 3, Job: job}, 0).address
+	first := newMeeting(Identity{Size: 3, Job: job}, 0).socket()
 	for round := range 4 {
 		require.NoError(t, errors.Join(inParallel(3, func(rank int) error {
 			g, err := Join(t.Context(), Identity{Rank: rank, Size: 3, Job: job}, long)
@@ -102,7 +103,7 @@ func TestOtherUsersAreRefused(t *testing.T) {
 	t.Parallel()
 	for suspicious, want := range []string{"waiting for rank 1 to join", `belongs to user \d+, not \d+`} {
 		m := meetings(2, 0, 1)
-		m[suspicious].uid++
+		m[suspicious].venue = unixVenue{m[suspicious].socket(), os.Geteuid() + 1}
 		errs := inParallel(2, func(rank int) error { return attend(t, m[rank], short) })
 		requireMatch(t, want, errs[suspicious])
 		require.Error(t, errs[1-suspicious])

@@ -64,7 +64,7 @@ func start(cmd *exec.Cmd, id Identity) error {
 		return errors.New("its command is nil: return one for every rank")
 	}
 	cmd.Env = append(cmd.Environ(),
-		rankVariable+"="+strconv.Itoa(id.Rank), sizeVariable+"="+strconv.Itoa(id.Size), jobVariable+"="+id.Job)
+		rankVariable+"="+strconv.Itoa(id.Rank), sizeVariable+"="+strconv.Itoa(id.Size), jobVariable+"="+id.Job, addressVariable+"=")
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
 	"golang.org/x/sys/unix"
 )
 
@@ -87,7 +89,7 @@ func launchRoles(ctx context.Context, roles ...string) ([]strings.Builder, error
 
 func TestLaunchedProcessesSwapFiles(t *testing.T) {
 	t.Setenv(rankVariable, "5") // an inherited identity must lose
-	outputs, err := launchRoles(t.Context(), strings.Fields(strings.Repeat("swap ", maxRanks))...)
+	outputs, err := launchRoles(t.Context(), strings.Fields(strings.Repeat("swap ", abi.MaxNearPEs))...)
 	require.NoError(t, err, outputs[0].String())
 }
 
@@ -152,7 +154,7 @@ func TestAKilledLauncherLeavesNoProcessOrSocket(t *testing.T) {
 	_, err = output.ReadByte()
 	require.ErrorIs(t, err, io.EOF, "a PE still holds the pipe")
 	require.Eventually(t, func() bool {
-		listener, err := net.ListenUnix(network, m.address)
+		listener, err := net.ListenUnix(network, m.socket())
 		return err == nil && listener.Close() == nil
 	}, long, time.Millisecond, "the job's address is still taken")
 }

@@ -83,8 +83,10 @@ func (f *Flags) countPEs() (int, error) {
 	switch {
 	case err != nil:
 		return 0, &UsageError{err}
-	case !launched:
+	case !launched && os.Getenv("MOESHMEM_SPLIT") != "":
 		return f.PEs, InRange("-pes", f.PEs, 1, shmem.MaxPEs)
+	case !launched:
+		return f.PEs, InRange("-pes", f.PEs, 1, shmem.MaxMachinePEs)
 	case f.Given("pes") && f.PEs != id.Size:
 		return 0, Usagef("-pes is %d but %s started %d processes: make them equal, or leave -pes out", f.PEs, id.Launcher, id.Size)
 	}

@@ -46,7 +46,21 @@ var (
 
 	All  = []Target{CPU, CPUStores, GPU, GPUHost, GPUAlways}
 	GPUs = All[2:]
+
+	// These deal their PEs to two machines, which talk through UCX on loopback. Packets is about near PEs.
+	CPUSpread     = CPU.Split(2)
+	GPUSpread     = GPU.Split(2)
+	GPUHostSpread = GPUHost.Split(2)
+
+	Spread = []Target{CPUSpread, GPUSpread, GPUHostSpread}
 )
+
+// Split returns the target with its PEs dealt to machines in blocks, the earlier of which may be one PE longer.
+func (target Target) Split(machines int) Target {
+	target.Name = fmt.Sprintf("%s-on-%d-machines", strings.Split(target.Name, "-on-")[0], machines)
+	target.Config.Split = machines
+	return target
+}
 
 // Each runs test as a subtest for each target.
 func Each(t *testing.T, targets []Target, test func(t *testing.T, target Target)) {

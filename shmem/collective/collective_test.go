@@ -132,7 +132,7 @@ func TestOneCaseOfEachAlgorithm(t *testing.T) {
 func TestTheLargestTeam(t *testing.T) {
 	target := CPU
 	target.Config.HeapBytes = 1 << 20
-	target.Run(t, shmem.MaxPEs, func(pe *shmem.PE) {
+	target.Run(t, shmem.MaxMachinePEs, func(pe *shmem.PE) {
 		r := newRig(t, pe, Config{FlatBytes: 1024, ScratchBytes: 256 << 10, AllGatherSDMABytes: 1}, 8<<10)
 		for i, k := range kinds {
 			r.try(trial{signature: signature{kind: k}, count: 4})

@@ -1,0 +1,50 @@
+package backend
+
+import (
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+)
+
+// peSet has a bit for each PE.
+type peSet [abi.MaxPEs / 64]uint64
+
+func (s *peSet) add(pe int) { s[pe/64] |= 1 << (pe % 64) }
+
+func (s *peSet) has(pe int) bool { return s[pe/64]>>(pe%64)&1 != 0 }
+
+// sharedSet is a peSet that only grows, so a reader that catches half an update sees the rest later.
+type sharedSet [len(peSet{})]atomic.Uint64
+
+func (s *sharedSet) has(pe int) bool { return s[pe/64].Load()>>(pe%64)&1 != 0 }
+
+func (s *sharedSet) load() (set peSet) {
+	for i := range s {
+		set[i] = s[i].Load()
+	}
+	return set
+}
+
+func (s *sharedSet) store(set peSet) {
+	for i := range s {
+		s[i].Store(set[i])
+	}
+}
+
+// addUnlessHolding adds more, unless the set holds pe. Of two PEs that add each other,
+// the first stays out of the set. If their bits lie in different words, perhaps neither does.
+func (s *sharedSet) addUnlessHolding(pe int, more peSet) (added bool) {
+	for own := &s[pe/64]; ; {
+		before := own.Load()
+		if before>>(pe%64)&1 != 0 {
+			return false
+		}
+		if own.CompareAndSwap(before, before|more[pe/64]) {
+			break
+		}
+	}
+	for i := range s {
+		s[i].Or(more[i])
+	}
+	return true
+}

@@ -1,0 +1,208 @@
+package bootstrap
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math/big"
+	"net"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// redialInterval spares the name server and rank 0's host while ranks wait for it.
+	redialInterval = 50 * time.Millisecond
+	// notifyWait only matters once the peer has stopped reading and the socket's buffer is full.
+	notifyWait = time.Second
+)
+
+var errOtherToken = errors.New("it has another token")
+
+// tcpVenue is a port on another machine. Both ends derive one key pair from the job's token and
+// prove in a TLS handshake that they hold it, so the token is never sent and the rest is encrypted.
+type tcpVenue struct {
+	addresses []string // host:port; all lead to the one listener, if anywhere
+	listener  net.Listener
+	config    *tls.Config
+	// strangers counts the visitors that had another token.
+	strangers *atomic.Int32
+}
+
+func newTCPVenue(token string, addresses ...string) tcpVenue {
+	seed := sha256.Sum256([]byte("moeshmem key " + token))
+	key := ed25519.NewKeyFromSeed(seed[:])
+	public := key.Public().(ed25519.PublicKey)
+	certificate, _ := x509.CreateCertificate(nil, blankCertificate, blankCertificate, public, key) // fails only on a bad template
+	return tcpVenue{addresses: addresses, strangers: new(atomic.Int32), config: &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		ClientAuth:             tls.RequireAnyClientCert,
+		SessionTicketsDisabled: true,
+		InsecureSkipVerify:     true, // no authority vouches for the key: it is compared below
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
+				return errOtherToken
+			}
+			return nil
+		},
+	}}
+}
+
+var blankCertificate = &x509.Certificate{SerialNumber: big.NewInt(1)}
+
+// boundHost returns where to listen for those who dial host. A name may lead elsewhere from
+// here than from there, as when /etc/hosts gives the machine's own name to loopback.
+func boundHost(host string) string {
+	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" {
+		return host
+	}
+	return ""
+}
+
+func (v tcpVenue) listen() (net.Listener, error) {
+	if v.listener != nil {
+		return v.listener, nil
+	}
+	host, port, err := net.SplitHostPort(v.addresses[0])
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(boundHost(host), port))
+	if err != nil {
+		return nil, fmt.Errorf("%w: set %s on all ranks to an address of rank 0's machine and a free port, as host:port", err, addressVariable)
+	}
+	return listener, nil
+}
+
+func (v tcpVenue) welcome(conn net.Conn) (link, error) {
+	return &tcpLink{conn: tls.Server(conn, v.config), strangers: v.strangers}, nil
+}
+
+// reach tries all addresses at once. It gives up early only if each leads to another job.
+func (v tcpVenue) reach(ctx context.Context) (link, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type attempt struct {
+		link *tcpLink
+		err  error
+	}
+	attempts := make(chan attempt)
+	for _, address := range v.addresses {
+		go func() {
+			l, err := v.dial(ctx, address)
+			attempts <- attempt{l, err}
+		}()
+	}
+	var reached link
+	var reasons []string
+	foreign := 0
+	for range v.addresses {
+		switch a := <-attempts; {
+		case a.err != nil:
+			reasons = append(reasons, a.err.Error())
+			if errors.Is(a.err, errOtherToken) {
+				foreign++
+			}
+		case reached == nil:
+			reached = a.link
+			cancel()
+		default:
+			a.link.close()
+		}
+	}
+	where := strings.Join(v.addresses, " or ")
+	switch {
+	case reached != nil:
+		return reached, nil
+	case foreign == len(v.addresses):
+		return nil, fmt.Errorf("a process listens at %s, but %w: give all ranks the same %s, or if it is another job's, another port in %s",
+			where, errOtherToken, jobVariable, addressVariable)
+	}
+	return nil, fmt.Errorf("nobody answers at %s: check that the rank runs there, that %s names its machine, and that no firewall is between (%s)",
+		where, addressVariable, strings.Join(reasons, "; "))
+}
+
+func (v tcpVenue) dial(ctx context.Context, address string) (*tcpLink, error) {
+	dialer := tls.Dialer{Config: v.config}
+	for reason := error(nil); ; {
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if err == nil {
+			return &tcpLink{conn: conn.(*tls.Conn), strangers: v.strangers}, nil
+		}
+		// That time ran out says less than why the try before failed.
+		if timeout, is := errors.AsType[net.Error](err); reason == nil || !is || !timeout.Timeout() {
+			reason = err
+		}
+		if errors.Is(err, errOtherToken) || !pause(ctx, redialInterval) {
+			return nil, reason
+		}
+	}
+}
+
+// tcpLink puts four bytes of length before each packet. It carries no files.
+type tcpLink struct {
+	conn      *tls.Conn
+	strangers *atomic.Int32
+}
+
+// close skips TLS's farewell, which could wait for the peer.
+func (l *tcpLink) close() { _ = l.conn.NetConn().Close() }
+
+func (l *tcpLink) process() string { return "at " + l.conn.RemoteAddr().String() }
+
+func frame(packets ...packet) (frames []byte) {
+	for _, p := range packets {
+		frames = binary.LittleEndian.AppendUint32(frames, uint32(len(p.data)))
+		frames = append(append(frames, p.kind), p.data...)
+	}
+	return frames
+}
+
+func (l *tcpLink) send(ctx context.Context, packets ...packet) error {
+	return interruptible(ctx, l.conn, func() error {
+		_, err := l.conn.Write(frame(packets...))
+		return err
+	})
+}
+
+func (l *tcpLink) notify(kind byte, text string) {
+	_ = l.conn.SetWriteDeadline(time.Now().Add(notifyWait))
+	_, _ = l.conn.Write(frame(packet{kind: kind, data: []byte(text[:min(len(text), maxDataBytes)])}))
+	_ = l.conn.SetWriteDeadline(time.Time{})
+}
+
+func (l *tcpLink) receive() (packet, error) {
+	if err := l.conn.Handshake(); err != nil {
+		// A rank with another token checks first, and says that it did not like the key.
+		if refusal, is := errors.AsType[*net.OpError](err); is && refusal.Op == "remote error" {
+			l.strangers.Add(1)
+		}
+		return packet{}, err
+	}
+	return readFrame(l.conn)
+}
+
+func readFrame(r io.Reader) (packet, error) {
+	var header [5]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return packet{}, err
+	}
+	length := binary.LittleEndian.Uint32(header[:])
+	if length > maxDataBytes {
+		return packet{}, fmt.Errorf("a message of %d bytes is longer than any that is sent", length)
+	}
+	p := packet{kind: header[4], data: make([]byte, length)}
+	if _, err := io.ReadFull(r, p.data); err != nil {
+		return packet{}, err
+	}
+	return p, nil
+}
