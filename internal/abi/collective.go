@@ -6,8 +6,12 @@ const (
 	MaxCollectiveThreads = 512
 
 	// A header's word has a tag, the epoch's low bits, above HeaderBits of content.
-	HeaderBits  = 48
+	HeaderBits  = 44
 	HeaderWords = 4
+	// BufferBits bound a buffer's length.
+	BufferBits = 40
+	// MessageHeaderBytes start each slot of a team of several machines.
+	MessageHeaderBytes = 128
 
 	// StretchUnit divides what a workgroup takes of each range in one round.
 	StretchUnit = 2048
@@ -76,9 +80,11 @@ type CollectiveMail struct {
 // copy of the epoch, so that none need wait for the others to have read it.
 type CollectiveState struct {
 	Claims   uint32
-	Finished uint32 // workgroups of this call
+	Finished uint32 // workgroups of this call, or of this step
 	Epochs   [MaxCollectiveWorkgroups]uint64
 	Steps    [MaxCollectiveWorkgroups]uint64
+	Told     uint32 // elects the workgroup that tells far members of a failure
+	_        uint32
 }
 
 // CollectiveArgs are the arguments that every collective's kernel takes.
@@ -119,9 +125,8 @@ type Range struct {
 	Bytes  uint64
 }
 
-// StagedArgs are those of a call that passes through scratch memory. There each
-// workgroup has two halves, which rounds use in turn, with a slot for each rank.
-type StagedArgs struct {
+// RoundArgs are those of a call that passes through slots of scratch memory, in rounds.
+type RoundArgs struct {
 	Common    CollectiveArgs
 	Scratch   uint64 // a heap offset
 	Longest   uint64 // of any member's ranges
@@ -131,6 +136,43 @@ type StagedArgs struct {
 	Collect   uint32
 	Ragged    uint32
 	_         uint32
-	Sends     [MaxNearPEs]Range
-	Receives  [MaxNearPEs]Range
+}
+
+// StagedArgs are those of such a call on one machine. There each workgroup
+// has two halves of the scratch, which rounds use in turn, with a slot for each rank.
+type StagedArgs struct {
+	Rounds   RoundArgs
+	Sends    [MaxNearPEs]Range
+	Receives [MaxNearPEs]Range
+}
+
+// PutsMail takes the place of CollectiveMail in a team of several machines. It is indexed by the writer's rank.
+type PutsMail struct {
+	// Steps alternate between these. Each is twice the step whose message is in place, plus 1 if that is shared.
+	Flags   [2][MaxPEs]uint64
+	Waiting [MaxPEs]uint64 // the last step in which the member has waited for half its time
+	Left    uint64         // as in CollectiveMail
+	_       [15]uint64
+}
+
+// PackedRanges are a range for each rank, one after another. Their starts have
+// BufferBits, so that those of MaxPEs members fit in a kernel's arguments.
+type PackedRanges struct {
+	Low  [MaxPEs + 4]uint32
+	High [MaxPEs + 8]uint8
+}
+
+// PutsArgs are those of every call of a team of several machines. Its scratch has two
+// halves of inboxes and then two of outboxes, with a slot for each rank.
+type PutsArgs struct {
+	Rounds  RoundArgs // its Context is the PE's own
+	Slice   uint64    // bytes that this member reduces or passes on
+	Portion uint32    // what a workgroup takes of each slot
+	Shared  uint32    // a round begins with one message for all, which is the range sent to oneself
+	Root    uint32
+	// NearRanks members, from FirstNear on, are on this machine.
+	FirstNear, NearRanks uint32
+	_                    uint32
+	Porters              [MaxPEs / 32]uint32 // a bit for each rank that takes in this member's shared messages
+	Sends, Receives      PackedRanges
 }

@@ -68,7 +68,8 @@ const (
 	flat algorithm = iota
 	staged
 	direct
-	lowPrecision // staged, as FP8
+	lowPrecision // staged or puts, as FP8
+	puts
 )
 
 // signature is what all members' calls must share, beside their length.
@@ -81,13 +82,13 @@ type signature struct {
 }
 
 func (s signature) word() uint64 {
-	return uint64(s.kind) | uint64(s.typ)<<4 | uint64(s.op)<<6 | uint64(s.root)<<8 | uint64(s.algorithm)<<14
+	return uint64(s.kind) | uint64(s.typ)<<4 | uint64(s.op)<<6 | uint64(s.root)<<8 | uint64(s.algorithm)<<16
 }
 
 // describe writes out a call from its signature's word, above its length.
 func describe(summary uint64) string {
 	word := summary >> abi.HeaderBits
-	s := signature{kind(word & 15), Type(word >> 4 & 3), Op(word >> 6 & 3), int(word >> 8 & 63), algorithm(word >> 14)}
+	s := signature{kind(word & 15), Type(word >> 4 & 3), Op(word >> 6 & 3), int(word >> 8 & 255), algorithm(word >> 16)}
 	text := fmt.Sprintf("%v(%d %v", s.kind, int64(summary&headerMask)/s.typ.bytes(), s.typ)
 	switch s.kind {
 	case refused:
@@ -107,7 +108,7 @@ func describe(summary uint64) string {
 	} else if s.kind == allToAll {
 		whyStaged = ", outside the heap or in place)"
 	}
-	return text + [...]string{flat: ")", staged: whyStaged, direct: ", in the heap)", lowPrecision: ", as FP8)"}[s.algorithm]
+	return text + [...]string{flat: ")", staged: whyStaged, direct: ", in the heap)", lowPrecision: ", as FP8)", puts: ")"}[s.algorithm]
 }
 
 const headerMask = 1<<abi.HeaderBits - 1
@@ -141,7 +142,14 @@ type stagedPlan struct {
 	sends, receives []abi.Range
 	longest         int64
 	collect         uint32
+
+	// Across machines, a round may begin with one message for all, which is the range sent to oneself.
+	shared bool
+	slice  int64 // the bytes that this member reduces or passes on
 }
+
+// isTree says that a round of puts has two steps: one deals out slices, and one shares them.
+func (p *stagedPlan) isTree() bool { return p.collect == abi.CollectPeers && !p.shared }
 
 func (c *call) reduction() uint32 {
 	if c.kind.reduces() {

@@ -128,8 +128,8 @@ func (c *Communicator) checkMemory(name string, b shmem.Buffer) error {
 	switch {
 	case b.Len() < 0:
 		return fmt.Errorf("%s was sliced past the end of its buffer: check the offset and length given to Slice", name)
-	case b.Len() > headerMask:
-		return fmt.Errorf("%s has %d bytes: give at most %d", name, b.Len(), int64(headerMask))
+	case b.Len() >= 1<<abi.BufferBits:
+		return fmt.Errorf("%s has %d bytes: give fewer than %d", name, b.Len(), int64(1)<<abi.BufferBits)
 	case b.Len() == 0:
 	case c.gpu != nil && b.DevicePtr() == 0:
 		return fmt.Errorf("%s is Go memory, which a GPU cannot use: Copy it to a buffer from Alloc", name)

@@ -62,7 +62,7 @@ func (r *rig) packets() (packets uint64) {
 func runTrials(t *testing.T, target Target, every int) func(pe *shmem.PE) {
 	return func(pe *shmem.PE) {
 		config := small
-		config.ScratchBytes = int64(pe.Size()) << 13 // the least there can be, for the most rounds
+		config.ScratchBytes = int64(pe.Size()) * leastScratch // the least there can be, for the most rounds
 		r, used := newRig(t, pe, config, 41<<10), map[algorithm]bool{}
 		for i, tr := range trials(small, r.Size()) {
 			if i%every != 0 {
@@ -74,11 +74,11 @@ func runTrials(t *testing.T, target Target, every int) func(pe *shmem.PE) {
 			dstCount, _ := tr.lengths(0, r.Size())
 			bytes := int64(dstCount) * tr.typ.bytes()
 			long := (tr.kind == allGather && bytes >= small.AllGatherSDMABytes) || (tr.kind == allToAll && bytes >= small.AllToAllSDMABytes && !tr.inPlace)
-			if r.Size() > 1 && target.Config.Heap != shmem.HostHeap {
+			if r.Size() > 1 && !r.spread() && target.Config.Heap != shmem.HostHeap {
 				require.Equal(t, long && tr.inHeap && target.Packets, r.packets() > before, "whether %v used packets", tr)
 			}
 		}
-		require.Len(t, used, 3)
+		require.Len(t, used, map[bool]int{false: 3, true: 1}[r.spread()])
 		require.NoError(t, r.Barrier(r.stream))
 		require.NoError(t, r.Close())
 	}

@@ -34,6 +34,7 @@ type Communicator struct {
 	info   *backend.PE
 	gpu    *backend.GPU // nil on the CPU
 	rank   int
+	routes
 
 	shared shmem.Buffer
 	mail   int64 // where shared lies in the heap
@@ -64,7 +65,8 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	c.gpu, _ = backend.Of(pe).(*backend.GPU)
 	err := c.agreeOn(config)
 	if err == nil {
-		c.layout, err = c.config.layout(pe.Size())
+		c.routes = newRoutes(c.config.Team, c.info.Me, c.info.Machines)
+		c.layout, err = c.layOut()
 	}
 	if err == nil {
 		c.shared, err = pe.Malloc(c.layout.total)
@@ -76,6 +78,8 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	if c.gpu != nil {
 		// Every PE is here with no kernel running, so loading holds nobody up.
 		c.runner, err = newGPURunner(c)
+	} else if c.spread() {
+		c.runner = newCPUPuts(c)
 	} else {
 		c.runner = newCPURunner(c)
 	}
@@ -90,7 +94,7 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 func (c *Communicator) agreeOn(config Config) error {
 	team := cmp.Or(config.Team, c.pe.World())
 	config.Team = shmem.Team{}
-	config, badConfig := config.resolved(c.gpu != nil)
+	config, badConfig := config.resolved(c.gpu != nil, c.info.PEs)
 	team, badTeam := c.pe.World().Split(team.Start, team.Stride, team.Size)
 	if err := c.info.Agree(fmt.Sprintf("collective.New(%+v)", config)); err != nil {
 		return err
@@ -146,16 +150,18 @@ func (c *Communicator) Rank() int { return c.rank }
 // Size returns the number of members.
 func (c *Communicator) Size() int { return c.config.Team.Size }
 
-// Algorithm names how the last call was carried out: flat, direct, sdma, staged or fp8; or for
-// an all-reduce flat, tree, tree-staged or tree-fp8.
+// Algorithm names how the last call was carried out: flat, direct, sdma, staged, puts or fp8; or
+// for an all-reduce flat, tree, tree-staged, puts, tree-puts or tree-fp8.
 func (c *Communicator) Algorithm() string {
 	switch last := &c.call; {
 	case last.direct.packets != 0:
 		return "sdma"
+	case last.algorithm == puts && last.staged.isTree():
+		return "tree-puts"
 	case last.kind == allReduce:
-		return name(last.algorithm, "", "flat", "tree-staged", "tree", "tree-fp8")
+		return name(last.algorithm, "", "flat", "tree-staged", "tree", "tree-fp8", "puts")
 	default:
-		return name(last.algorithm, "", "flat", "staged", "direct", "fp8")
+		return name(last.algorithm, "", "flat", "staged", "direct", "fp8", "puts")
 	}
 }
 

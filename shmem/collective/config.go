@@ -32,7 +32,8 @@ type Config struct {
 	LowPrecision bool
 	// LowPrecisionBytes (MOESHMEM_LOW_PRECISION_SIZE) is the shortest such call: 16 MiB by default.
 	LowPrecisionBytes int64
-	// ScratchBytes (MOESHMEM_SCRATCH_SIZE) is the heap that carries buffers from outside it: 16 MiB by default.
+	// ScratchBytes (MOESHMEM_SCRATCH_SIZE) is the heap that carries buffers from outside it, and all
+	// that crosses machines: by default 16 MiB, or 256 KiB for each PE if that is more.
 	ScratchBytes int64
 	// Workgroups (MOESHMEM_COLLECTIVE_WORKGROUPS) is the most in a kernel: 32 by default, or as many as fit.
 	Workgroups int
@@ -45,7 +46,7 @@ const (
 )
 
 // resolved fills in all but Team and Workgroups' default, which depend on other PEs.
-func (c Config) resolved(onGPU bool) (_ Config, err error) {
+func (c Config) resolved(onGPU bool, pes int) (_ Config, err error) {
 	flatBytes := int64(16 << 10)
 	if onGPU {
 		flatBytes = 128 << 10
@@ -67,7 +68,7 @@ func (c Config) resolved(onGPU bool) (_ Config, err error) {
 	c.AllGatherSDMABytes = setting(c.AllGatherSDMABytes, "AllGatherSDMABytes", "MOESHMEM_ALLGATHER_SDMA_SIZE", 512<<10, math.MaxInt64)
 	c.AllToAllSDMABytes = setting(c.AllToAllSDMABytes, "AllToAllSDMABytes", "MOESHMEM_ALLTOALL_SDMA_SIZE", 32<<20, math.MaxInt64)
 	c.LowPrecisionBytes = setting(c.LowPrecisionBytes, "LowPrecisionBytes", "MOESHMEM_LOW_PRECISION_SIZE", 16<<20, math.MaxInt64)
-	c.ScratchBytes = setting(c.ScratchBytes, "ScratchBytes", "MOESHMEM_SCRATCH_SIZE", 16<<20, mostScratchBytes)
+	c.ScratchBytes = setting(c.ScratchBytes, "ScratchBytes", "MOESHMEM_SCRATCH_SIZE", max(16<<20, int64(pes)<<18), mostScratchBytes)
 	c.Workgroups = int(setting(int64(c.Workgroups), "Workgroups", "MOESHMEM_COLLECTIVE_WORKGROUPS", 0, abi.MaxCollectiveWorkgroups))
 	if text := strings.TrimSpace(os.Getenv("MOESHMEM_LOW_PRECISION")); err == nil && !c.LowPrecision && text != "" {
 		if c.LowPrecision, err = strconv.ParseBool(text); err != nil {
@@ -82,22 +83,34 @@ type layout struct {
 	flat, scratch, total int64
 	flatWords            int64 // in each half
 	slotBytes            int64
+	headerBytes          int64 // before each slot
 }
 
-func (c Config) layout(pes int) (l layout, err error) {
-	const line = 128
-	slots := 2 * int64(c.Workgroups)
-	if least := slots * int64(pes) * abi.StretchUnit; c.ScratchBytes < least {
+// layOut gives a layout that is as long on every PE, whatever its team, and fails on all or none.
+func (c *Communicator) layOut() (l layout, err error) {
+	const line, putsSlots = 128, 4
+	config, slots, pes := c.config, 2*int64(c.config.Workgroups), int64(0)
+	for _, machine := range c.info.Machines {
+		pes = max(pes, int64(machine.Count))
+	}
+	least := slots * pes * abi.StretchUnit
+	if c.info.Spread() {
+		least = max(least, putsSlots*int64(c.info.PEs)*(abi.MessageHeaderBytes+abi.StretchUnit))
+	}
+	if config.ScratchBytes < least {
 		return l, fmt.Errorf("collective: Config.ScratchBytes (MOESHMEM_SCRATCH_SIZE) is %d: %d PEs of %d workgroups need at least %d",
-			c.ScratchBytes, pes, c.Workgroups, least)
+			config.ScratchBytes, c.info.PEs, config.Workgroups, least)
 	}
 	// Each part of a flat call is padded to a tile.
 	const widestTile = 64 * abi.FlatLaneBytes
-	l.flatWords = size.RoundUp(c.FlatBytes+int64(pes)*widestTile, widestTile) / 4
-	l.flat = size.RoundUp(int64(unsafe.Sizeof(abi.CollectiveMail{})), line)
+	l.flatWords = size.RoundUp(config.FlatBytes+pes*widestTile, widestTile) / 4
+	l.flat = size.RoundUp(int64(max(unsafe.Sizeof(abi.CollectiveMail{}), unsafe.Sizeof(abi.PutsMail{}))), line)
 	l.scratch = l.flat + 2*8*l.flatWords
-	l.total = l.scratch + c.ScratchBytes
-	l.slotBytes = c.ScratchBytes / slots / int64(c.Team.Size) / abi.StretchUnit * abi.StretchUnit
+	l.total = l.scratch + config.ScratchBytes
+	if c.spread() {
+		slots, l.headerBytes = putsSlots, abi.MessageHeaderBytes
+	}
+	l.slotBytes = (config.ScratchBytes/slots/int64(c.Size()) - l.headerBytes) / abi.StretchUnit * abi.StretchUnit
 	return l, nil
 }
 
@@ -108,4 +121,16 @@ func (l layout) capacity(call *call) (bytes, scalesAt int64) {
 	}
 	elements := l.slotBytes / (abi.FP8Group + 4) * abi.FP8Group
 	return elements * call.typ.bytes() / abi.StretchUnit * abi.StretchUnit, elements
+}
+
+// evenRounds is capacity for a call whose slots travel whole: its rounds are alike, and scales follow codes closely.
+func (l layout) evenRounds(call *call) (bytes, scalesAt int64) {
+	bytes, _ = l.capacity(call)
+	if longest := call.staged.longest; call.kind != allToAllV && longest > 0 {
+		bytes = size.RoundUp(ceilDiv(longest, ceilDiv(longest, bytes)), abi.StretchUnit)
+	}
+	if call.algorithm == lowPrecision {
+		scalesAt = bytes / call.typ.bytes()
+	}
+	return bytes, scalesAt
 }

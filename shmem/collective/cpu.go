@@ -2,6 +2,7 @@ package collective
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/backend"
@@ -9,28 +10,54 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// cpuRunner follows the kernels in src/, as one workgroup. This file is their members.h.
-type cpuRunner struct {
+// cpuMember is what the CPU's runners share. They follow the kernels in src/, as one workgroup.
+type cpuMember struct {
 	*Communicator
 	cpu   *backend.CPU
-	heaps [][]byte // by rank, as are the next
-	mails []*abi.CollectiveMail
+	heaps [][]byte // by rank, as are the next; nil on other machines
 	roll  [][abi.HeaderWords]uint64
+	rows  [][]byte
 
-	epoch, step uint64
-	fault       abi.Status // of the call in hand
-	reducer     reducer
-	rows        [][]byte
+	step    uint64
+	fault   abi.Status // of the call in hand
+	reducer reducer
 }
 
-func newCPURunner(c *Communicator) *cpuRunner {
-	r := &cpuRunner{
+func newCPUMember(c *Communicator) *cpuMember {
+	r := &cpuMember{
 		Communicator: c, cpu: backend.Of(c.pe).(*backend.CPU),
 		roll: make([][abi.HeaderWords]uint64, c.Size()), rows: make([][]byte, c.Size()),
 	}
 	for rank := range c.Size() {
-		heap := c.info.Heaps[c.config.Team.PE(rank)].Host
-		r.heaps, r.mails = append(r.heaps, heap), append(r.mails, shm.At[abi.CollectiveMail](heap[c.mail:]))
+		r.heaps = append(r.heaps, c.info.Heaps[c.config.Team.PE(rank)].Host)
+	}
+	return r
+}
+
+// awaitMembers waits until ready holds for every rank, or left is set. It returns the first for which it does not.
+func (r *cpuMember) awaitMembers(timeout time.Duration, left *uint64, ready func(rank int) bool) (absent int) {
+	var missing int
+	r.cpu.AwaitPeer(timeout, &missing, func() bool {
+		for absent < r.Size() && ready(absent) {
+			absent++
+		}
+		missing = r.config.Team.PE(min(absent, r.Size()-1))
+		return absent == r.Size() || atomic.LoadUint64(left) != 0 // pairs with the store in giveUp
+	})
+	return absent
+}
+
+// cpuRunner serves a team on one machine. This file is its members.h.
+type cpuRunner struct {
+	*cpuMember
+	mails []*abi.CollectiveMail // by rank
+	epoch uint64
+}
+
+func newCPURunner(c *Communicator) *cpuRunner {
+	r := &cpuRunner{cpuMember: newCPUMember(c)}
+	for _, heap := range r.heaps[:c.nearRanks] {
+		r.mails = append(r.mails, shm.At[abi.CollectiveMail](heap[c.mail:]))
 	}
 	return r
 }
@@ -50,13 +77,13 @@ func (r *cpuRunner) run(_ shmem.Stream, call *call) (abi.Status, error) {
 	return r.fault, nil
 }
 
-func (*cpuRunner) reported() (abi.Status, bool) { return abi.Status{}, false }
+func (*cpuMember) reported() (abi.Status, bool) { return abi.Status{}, false }
 
-func (r *cpuRunner) engineReaches(b shmem.Buffer) bool { return r.cpu.Reaches(shmem.View[byte](b)) }
+func (r *cpuMember) engineReaches(b shmem.Buffer) bool { return r.cpu.Reaches(shmem.View[byte](b)) }
 
-func (*cpuRunner) close() error { return nil }
+func (*cpuMember) close() error { return nil }
 
-func (r *cpuRunner) wake(rank int) { r.cpu.Wake(r.config.Team.PE(rank)) }
+func (r *cpuMember) wake(rank int) { r.cpu.Wake(r.config.Team.PE(rank)) }
 
 // left pairs with the store in giveUp.
 func (r *cpuRunner) left() uint64 { return atomic.LoadUint64(&r.mails[r.rank].Left) }
@@ -76,13 +103,7 @@ func (r *cpuRunner) giveUp(rank int, reason uint64) {
 
 // await waits until ready holds for every member, or one has left.
 func (r *cpuRunner) await(ready func(rank int) bool) bool {
-	absent := 0
-	r.cpu.Await(func() bool {
-		for absent < r.Size() && ready(absent) {
-			absent++
-		}
-		return absent == r.Size() || r.left() != 0
-	})
+	absent := r.awaitMembers(r.info.Timeout, &r.mails[r.rank].Left, ready)
 	if absent < r.Size() || r.left() != 0 {
 		r.giveUp(absent, abi.LeftForPeer)
 	}
@@ -115,22 +136,29 @@ func (r *cpuRunner) callRoll(call *call) bool {
 	if !r.await(func(rank int) bool { return atomic.LoadUint64(&headers[rank].Words[abi.HeaderCall])^tag <= headerMask }) {
 		return false
 	}
+	for rank := range r.roll {
+		r.roll[rank] = headers[rank].Words
+	}
+	return r.callsAgree(call)
+}
+
+// callsAgree says whether every member on the roll made this call.
+func (r *cpuMember) callsAgree(call *call) bool {
 	summary := func(words [abi.HeaderWords]uint64) int64 {
 		return int64(words[abi.HeaderCall]<<abi.HeaderBits | words[abi.HeaderBytes])
 	}
 	for rank := range r.roll {
-		r.roll[rank] = headers[rank].Words
 		mine, theirs := summary(call.header), summary(r.roll[rank])
 		if differing := uint64(mine ^ theirs); differing > headerMask || (differing != 0 && call.kind != allToAllV) {
 			r.fault = abi.Status{Fault: abi.FaultMismatch, PE: int32(r.config.Team.PE(rank)), Value: mine, Other: theirs}
 			return false
 		}
 	}
-	return true
+	return call.kind != allToAllV || r.countsAgree(&call.staged)
 }
 
 // countsAgree checks that what each member sends is what the other expects, and finds the longest range.
-func (r *cpuRunner) countsAgree(p *stagedPlan) bool {
+func (r *cpuMember) countsAgree(p *stagedPlan) bool {
 	var sum uint64
 	fault := abi.Status{Fault: abi.FaultCounts, PE: -1}
 	for rank, words := range r.roll {

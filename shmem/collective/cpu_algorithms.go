@@ -14,11 +14,11 @@ const (
 )
 
 // streams says whether the members' buffers together are too long for the output to stay in the cache.
-func (r *cpuRunner) streams(call *call) bool {
-	return shm.OutgrowsCache((call.dst.Len() + call.src.Len()) * int64(r.Size()))
+func (r *cpuMember) streams(call *call) bool {
+	return shm.OutgrowsCache((call.dst.Len() + call.src.Len()) * int64(r.nearRanks))
 }
 
-func (r *cpuRunner) storer(call *call) func(dst, src []byte) {
+func (r *cpuMember) storer(call *call) func(dst, src []byte) {
 	if r.streams(call) {
 		return cpu.Stream
 	}
@@ -107,108 +107,40 @@ func (r *cpuRunner) pushDirect(call *call, src []byte) {
 	each(p.packets, func(pe int, _, _ []byte) error { return r.cpu.Complete(1 << pe) })
 }
 
-// round is one pass through the slots.
-type round struct {
-	*cpuRunner
-	call          *call
-	base, stretch int64
-	half          int64 // where in a heap its slots are
-	scalesAt      int64
-}
-
 func (r *cpuRunner) runStaged(call *call, dst, src []byte) {
 	p := &call.staged
-	if !r.callRoll(call) || (call.kind == allToAllV && !r.countsAgree(p)) {
+	if !r.callRoll(call) {
 		return
 	}
 	capacity, scalesAt := r.layout.capacity(call)
-	for this := (round{cpuRunner: r, call: call, stretch: min(capacity, cpuStretch), scalesAt: scalesAt}); this.base < p.longest; this.base += this.stretch {
-		this.half = r.mail + r.layout.scratch + this.base/this.stretch%2*int64(r.Size())*r.layout.slotBytes
-		run := this.exact
-		if call.algorithm == lowPrecision {
-			run = this.fp8
-		}
-		if !run(dst, src) {
-			return
-		}
-	}
-}
-
-func (r round) slot(on, of int) []byte {
-	return r.heaps[on][r.half+int64(of)*r.layout.slotBytes:][:r.layout.slotBytes]
-}
-
-// outbox returns the slot that holds what this member collects from rank.
-func (r round) outbox(rank int) []byte {
-	if r.call.staged.collect == abi.CollectPeers {
-		return r.slot(rank, rank)
-	}
-	return r.slot(r.rank, rank)
-}
-
-// part returns this round's stretch of a range of buffer.
-func (r round) part(buffer []byte, of abi.Range) []byte {
-	buffer = buffer[of.Offset:][:of.Bytes]
-	return buffer[min(r.base, int64(len(buffer))):min(r.base+r.stretch, int64(len(buffer)))]
-}
-
-func (r round) exact(dst, src []byte) bool {
-	p, reduces := &r.call.staged, r.call.kind.reduces()
-	for rank, send := range p.sends {
-		// A reduction reads its own term where it is.
-		if r.rows[rank] = r.slot(r.rank, rank); reduces && rank == r.rank {
-			r.rows[rank] = r.part(src, send)
-		} else {
-			copy(r.slot(rank, r.rank), r.part(src, send))
-		}
-	}
-	if !r.meet() {
-		return false
-	}
-	if p.collect == abi.CollectNone {
-		r.reducer.reduce(r.call, dst[r.base:][:len(r.rows[r.rank])], r.rows)
-		return true
-	}
-	if reduces {
-		r.reducer.reduce(r.call, r.slot(r.rank, r.rank)[:len(r.rows[r.rank])], r.rows)
-		if !r.meet() {
-			return false
-		}
-	}
-	store := r.storer(r.call)
-	for rank, receive := range p.receives {
-		store(r.part(dst, receive), r.outbox(rank))
-	}
-	return true
-}
-
-func (r round) fp8(dst, src []byte) bool {
-	p, typ := &r.call.staged, r.call.typ
-	packed := func(slot []byte) fp8Slot { return fp8Slot{slot[:r.scalesAt], shm.View[float32](slot[r.scalesAt:])} }
-	for rank, send := range p.sends {
-		r.reducer.quantize(typ, packed(r.slot(rank, r.rank)), r.part(src, send))
-	}
-	if !r.meet() {
-		return false
-	}
-	if r.call.kind.reduces() {
-		count := int64(len(r.part(src, p.sends[r.rank]))) / typ.bytes()
-		for at := int64(0); at < count; at += reducerBlock {
-			totals := r.reducer.fold(r.call.op, min(reducerBlock, count-at), r.Size(), func(terms []float32, rank int) {
-				packed(r.slot(r.rank, rank)).load(terms, at)
-			})
-			if p.collect == abi.CollectNone {
-				narrow(typ, dst[r.base+at*typ.bytes():], totals)
+	for this := r.firstRound(call, min(capacity, cpuStretch), scalesAt); this.base < p.longest; this.base += this.stretch {
+		half := r.mail + r.layout.scratch + this.base/this.stretch%2*int64(r.Size())*r.layout.slotBytes
+		slot := func(on, of int) []byte { return r.heaps[on][half+int64(of)*r.layout.slotBytes:][:r.layout.slotBytes] }
+		for rank, send := range p.sends {
+			// An exact reduction reads its own term where it is.
+			if r.rows[rank] = slot(r.rank, rank); rank == r.rank && call.kind.reduces() && call.algorithm != lowPrecision {
+				r.rows[rank] = this.part(src, send)
 			} else {
-				packed(r.slot(r.rank, r.rank)).store(at, totals)
+				this.send(slot(rank, r.rank), this.part(src, send))
 			}
 		}
-		if p.collect != abi.CollectNone && !r.meet() {
-			return false
+		if !r.meet() {
+			return
+		}
+		if bytes := this.length(int64(p.sends[r.rank].Bytes)); p.collect == abi.CollectNone {
+			this.reduceInto(dst[this.base:][:bytes], r.rows)
+			continue
+		} else if call.kind.reduces() {
+			if this.reduceToSlot(slot(r.rank, r.rank), bytes, r.rows); !r.meet() {
+				return
+			}
+		}
+		for rank, receive := range p.receives {
+			if p.collect == abi.CollectPeers {
+				this.receive(this.part(dst, receive), slot(rank, rank))
+			} else {
+				this.receive(this.part(dst, receive), slot(r.rank, rank))
+			}
 		}
 	}
-	for rank, receive := range p.receives {
-		r.reducer.dequantize(typ, r.part(dst, receive), packed(r.outbox(rank)))
-	}
-	return true
 }

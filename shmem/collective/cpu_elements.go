@@ -12,8 +12,8 @@ const reducerBlock = 8 * abi.FP8Group
 // reducer has the CPU's arithmetic, and its working memory.
 type reducer struct {
 	totals, terms [reducerBlock]float32
-	floats        [abi.MaxNearPEs][]float32
-	halves        [abi.MaxNearPEs][]uint16
+	floats        [abi.MaxPEs][]float32
+	halves        [abi.MaxPEs][]uint16
 }
 
 func widen(typ Type, dst []float32, src []byte) {

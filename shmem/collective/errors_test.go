@@ -137,10 +137,10 @@ func TestSettingsComeFromTheEnvironment(t *testing.T) {
 	t.Setenv("MOESHMEM_LOW_PRECISION", "1")
 	t.Setenv("MOESHMEM_FLAT_SIZE", "2KiB")
 	t.Setenv("MOESHMEM_ALLTOALL_SDMA_SIZE", "1MiB")
-	config := Must(Config{AllToAllSDMABytes: 5}.resolved(true))(t)
+	config := Must(Config{AllToAllSDMABytes: 5}.resolved(true, 8))(t)
 	require.Equal(t, []any{true, int64(2048), int64(5)}, []any{config.LowPrecision, config.FlatBytes, config.AllToAllSDMABytes})
 	t.Setenv("MOESHMEM_SCRATCH_SIZE", "lots")
-	_, err := Config{}.resolved(true)
+	_, err := Config{}.resolved(true, 8)
 	require.ErrorContains(t, err, `MOESHMEM_SCRATCH_SIZE): "lots"`)
 }
 

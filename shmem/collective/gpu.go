@@ -28,6 +28,8 @@ type gpuRunner struct {
 	flat         hip.Call[abi.CollectiveArgs]
 	reduce, push hip.Call[abi.DirectArgs]
 	exact, fp8   hip.Call[abi.StagedArgs]
+	// A team of several machines uses only these.
+	exactPuts, fp8Puts hip.Call[abi.PutsArgs]
 }
 
 // newGPURunner returns a runner that can be closed, even with an error.
@@ -54,13 +56,20 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 	g.flat = hip.NewCall[abi.CollectiveArgs](kernel("flat"))
 	g.reduce, g.push = hip.NewCall[abi.DirectArgs](kernel("reduce")), hip.NewCall[abi.DirectArgs](kernel("push"))
 	g.exact, g.fp8 = hip.NewCall[abi.StagedArgs](kernel("staged")), hip.NewCall[abi.StagedArgs](kernel("fp8"))
+	g.exactPuts, g.fp8Puts = hip.NewCall[abi.PutsArgs](kernel("puts")), hip.NewCall[abi.PutsArgs](kernel("puts_fp8"))
 	team, context := c.config.Team, c.gpu.Context
-	for rank := range context.Heaps {
-		if context.Heaps[rank] = c.gpu.Context.Heaps[c.info.Me]; rank < team.Size {
-			context.Heaps[rank] = c.gpu.Context.Heaps[team.PE(rank)]
+	for rank := 0; !c.spread() && rank < len(context.Heaps); rank++ {
+		if context.Heaps[rank] = c.info.Heaps[c.info.Me].Device; rank < team.Size {
+			context.Heaps[rank] = c.info.Heaps[team.PE(rank)].Device
 		}
 	}
-	for _, args := range []*abi.CollectiveArgs{g.flat.Args, &g.reduce.Args.Common, &g.push.Args.Common, &g.exact.Args.Common, &g.fp8.Args.Common} {
+	for _, args := range []*abi.PutsArgs{g.exactPuts.Args, g.fp8Puts.Args} {
+		args.FirstNear, args.NearRanks, args.Porters = uint32(c.firstNear), uint32(c.nearRanks), c.porters
+	}
+	for _, args := range []*abi.CollectiveArgs{
+		g.flat.Args, &g.reduce.Args.Common, &g.push.Args.Common, &g.exact.Args.Rounds.Common, &g.fp8.Args.Rounds.Common,
+		&g.exactPuts.Args.Rounds.Common, &g.fp8Puts.Args.Rounds.Common,
+	} {
 		*args = abi.CollectiveArgs{
 			State: g.state.Device, Mail: uint64(c.mail), Flat: uint64(c.mail + c.layout.flat), FlatWords: uint32(c.layout.flatWords),
 			Rank: uint32(c.rank), Team: abi.Team{Start: uint32(team.Start), Stride: uint32(team.Stride), Size: uint32(team.Size)},
@@ -71,10 +80,12 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 }
 
 func (g *gpuRunner) run(stream shmem.Stream, call *call) (abi.Status, error) {
-	switch call.algorithm {
-	case flat:
+	switch {
+	case g.spread():
+		return abi.Status{}, g.launchPuts(stream, call)
+	case call.algorithm == flat:
 		return abi.Status{}, g.launchFlat(stream, call)
-	case direct:
+	case call.algorithm == direct:
 		return abi.Status{}, g.launchDirect(stream, call)
 	}
 	return abi.Status{}, g.launchStaged(stream, call)
@@ -83,6 +94,14 @@ func (g *gpuRunner) run(stream shmem.Stream, call *call) (abi.Status, error) {
 func (c *call) fill(args *abi.CollectiveArgs) {
 	args.Dst, args.Src, args.Chunk = uint64(c.dst.DevicePtr()), uint64(c.src.DevicePtr()), uint64(c.chunk)
 	args.Header, args.Type, args.Reduction = c.header, uint32(c.typ), c.reduction()
+	args.Refused = flag(c.kind == refused)
+}
+
+func flag(set bool) uint32 {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
@@ -100,9 +119,6 @@ func (g *gpuRunner) launchFlat(stream shmem.Stream, call *call) error {
 	args, p := g.flat.Args, call.flat
 	call.fill(args)
 	args.Parts, args.Part, args.First, args.Sources = uint32(p.parts), uint32(p.part), uint32(p.first), uint32(p.sources)
-	if args.Refused = 0; call.kind == refused {
-		args.Refused = 1
-	}
 	// A short kernel is bound by its instructions, so waves are spread thin, and one has only the headers.
 	wave := int64(g.gpu.Geometry.WaveSize)
 	dstParts, srcParts := g.parts(call.kind)
@@ -134,17 +150,48 @@ func (g *gpuRunner) launchStaged(stream shmem.Stream, call *call) error {
 		kernel = &g.fp8
 	}
 	args := kernel.Args
-	call.fill(&args.Common)
 	capacity, scalesAt := g.layout.capacity(call)
-	args.Scratch, args.Longest, args.Collect = uint64(g.mail+g.layout.scratch), uint64(p.longest), p.collect
-	args.SlotBytes, args.Capacity, args.ScalesAt = uint32(g.layout.slotBytes), uint32(capacity), uint32(scalesAt)
+	g.fillRounds(&args.Rounds, call, capacity, scalesAt)
 	copy(args.Sends[:], p.sends)
 	copy(args.Receives[:], p.receives)
 	workgroups := g.workgroupsFor(p.longest, abi.StretchUnit)
-	if args.Ragged = 0; call.kind == allToAllV {
-		args.Ragged, workgroups = 1, g.config.Workgroups
+	if call.kind == allToAllV {
+		workgroups = g.config.Workgroups
 	}
 	return kernel.LaunchEarly(stream, workgroups, g.threads)
+}
+
+func (g *gpuRunner) fillRounds(args *abi.RoundArgs, call *call, capacity, scalesAt int64) {
+	call.fill(&args.Common)
+	args.Scratch, args.Longest, args.Collect = uint64(g.mail+g.layout.scratch), uint64(call.staged.longest), call.staged.collect
+	args.SlotBytes, args.Capacity, args.ScalesAt = uint32(g.layout.headerBytes+g.layout.slotBytes), uint32(capacity), uint32(scalesAt)
+	args.Ragged = flag(call.kind == allToAllV)
+}
+
+// launchPuts uses as many workgroups as suit this member.
+func (g *gpuRunner) launchPuts(stream shmem.Stream, call *call) error {
+	kernel, p := &g.exactPuts, &call.staged
+	if call.algorithm == lowPrecision {
+		kernel = &g.fp8Puts
+	}
+	args := kernel.Args
+	stretch, scalesAt := g.layout.evenRounds(call)
+	g.fillRounds(&args.Rounds, call, stretch, scalesAt)
+	args.Slice, args.Shared, args.Root = uint64(p.slice), flag(p.shared), uint32(call.root)
+	used := min(stretch, max(1, p.slice, pack(&args.Sends, p.sends), pack(&args.Receives, p.receives)))
+	portion := size.RoundUp(ceilDiv(used, int64(g.workgroupsFor(used*int64(g.Size()), 32*int64(g.threads)))), abi.StretchUnit)
+	args.Portion = uint32(portion)
+	return kernel.LaunchEarly(stream, int(ceilDiv(used, portion)), g.threads)
+}
+
+// pack returns the longest of the ranges.
+func pack(into *abi.PackedRanges, ranges []abi.Range) (longest int64) {
+	var end uint64
+	for rank, r := range ranges {
+		end, longest = end+r.Bytes, max(longest, int64(r.Bytes))
+		into.Low[rank+1], into.High[rank+1] = uint32(end), uint8(end>>32)
+	}
+	return longest
 }
 
 func (g *gpuRunner) reported() (abi.Status, bool) { return g.reports.Take() }

@@ -10,6 +10,8 @@ func (c *Communicator) plan(call *call) {
 	switch call.algorithm = c.choose(call); {
 	case call.kind == allToAllV:
 		c.planRagged(call)
+	case c.spread():
+		c.planPuts(call)
 	case call.algorithm == flat:
 		c.planFlat(call)
 	case call.algorithm == direct:
@@ -29,7 +31,6 @@ func (c *Communicator) choose(call *call) algorithm {
 	var reachable bool
 	switch call.kind {
 	case allToAllV:
-		return staged // no member knows the others' lengths
 	case allReduce:
 		reachable = srcInHeap && dstInHeap && vectors(address(call.src)|address(call.dst))
 	case reduceScatter:
@@ -37,10 +38,14 @@ func (c *Communicator) choose(call *call) algorithm {
 	default:
 		reachable = dstInHeap && (call.kind != allToAll || !inPlace)
 	}
-	mayRound := c.config.LowPrecision && call.typ != Byte && call.op <= Avg && call.kind != broadcast && c.Size() > 1
+	mayRound := c.config.LowPrecision && call.typ != Byte && call.op <= Avg && call.kind != broadcast && call.kind != allToAllV && c.Size() > 1
 	switch {
 	case mayRound && bytes >= c.config.LowPrecisionBytes:
 		return lowPrecision
+	case c.spread():
+		return puts
+	case call.kind == allToAllV:
+		return staged // no member knows the others' lengths
 	case reachable && (bytes > c.config.FlatBytes || c.wantsPackets(call)):
 		return direct
 	case bytes > c.config.FlatBytes:
@@ -92,7 +97,7 @@ func (c *Communicator) planDirect(call *call) {
 	}
 	if c.wantsPackets(call) && c.runner.engineReaches(call.src) {
 		for rank := range c.Size() {
-			p.packets |= c.info.Links.Packets >> c.config.Team.PE(rank) & 1 << rank
+			p.packets |= c.info.Links.Packets >> (c.config.Team.PE(rank) - c.info.Home.First) & 1 << rank
 		}
 		p.packets, p.stores = p.stores&p.packets, p.stores&^p.packets
 	}
@@ -134,11 +139,36 @@ func (c *Communicator) planStaged(call *call) {
 	}
 }
 
+// planPuts changes a staged plan so that few messages, and few bytes, cross the network.
+func (c *Communicator) planPuts(call *call) {
+	c.planStaged(call)
+	p, long := &call.staged, call.chunk > c.config.FlatBytes
+	switch {
+	case call.kind == allReduce && !long && call.algorithm != lowPrecision:
+		clear(p.sends)
+		clear(p.receives)
+		p.sends[c.rank].Bytes, p.longest, p.collect, p.shared = uint64(call.chunk), call.chunk, abi.CollectNone, true
+	case call.kind == broadcast && long && c.machineCount > 2:
+		// The root deals out slices, so that it sends each byte twice at most.
+		for rank := range c.Size() {
+			p.sends[rank], p.receives[rank] = abi.Range{}, c.slice(call.chunk, rank)
+		}
+		if call.root == c.rank {
+			p.sends, p.receives = p.receives, p.sends
+		}
+		p.longest, p.slice = int64(c.slice(call.chunk, 0).Bytes), int64(c.slice(call.chunk, c.rank).Bytes)
+		return
+	default:
+		p.shared = !call.kind.reduces() && call.kind != allToAll
+	}
+	p.slice = int64(p.sends[c.rank].Bytes)
+}
+
 // planRagged adds a hash of each count that is sent, and takes away one of each that is received.
 // The members' terms sum to 0 if every pair agrees, so one exchange tells all of them.
 func (c *Communicator) planRagged(call *call) {
 	hash := func(from, to int, r abi.Range) uint64 {
-		x := (r.Bytes<<12 | uint64(from<<6|to)) * 0x9E3779B97F4A7C15
+		x := (r.Bytes<<16 | uint64(from<<8|to)) * 0x9E3779B97F4A7C15
 		x = (x ^ x>>32) * 0xD6E8FEB86659FD93
 		return x ^ x>>32
 	}

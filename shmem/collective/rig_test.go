@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
@@ -18,8 +19,11 @@ import (
 // small has every threshold, and several rounds, within a few KiB.
 var small = Config{
 	FlatBytes: 1536, AllGatherSDMABytes: 6144, AllToAllSDMABytes: 12288, LowPrecisionBytes: 24576,
-	ScratchBytes: 64 << 10, Workgroups: 2,
+	ScratchBytes: 8 * leastScratch, Workgroups: 2,
 }
+
+// leastScratch is what each member needs, on one machine or several.
+const leastScratch = 4 * (abi.MessageHeaderBytes + abi.StretchUnit)
 
 const guardBytes, poison = 32, 0xA5
 

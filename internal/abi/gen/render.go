@@ -23,7 +23,7 @@ using i64 = long long;
 
 var (
 	sizes   = types.SizesFor("gc", "amd64")
-	scalars = map[string]string{"uint32": "u32", "uint64": "u64", "int32": "i32", "int64": "i64"}
+	scalars = map[string]string{"uint8": "u8", "uint32": "u32", "uint64": "u64", "int32": "i32", "int64": "i64"}
 	newWord = regexp.MustCompile(`([a-z])([A-Z])`)
 )
 

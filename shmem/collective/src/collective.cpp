@@ -1,6 +1,7 @@
 // The collectives' kernels: one source for every GPU.
 #include "direct.h"
 #include "flat.h"
+#include "puts.h"
 #include "staged.h"
 
 namespace moeshmem::collective {
@@ -37,7 +38,21 @@ MOESHMEM_KERNEL(kThreads) collective_fp8(MOESHMEM_ARGUMENTS StagedArgs args) {
   static MOESHMEM_SHARED Roll roll;
   gpu::await_earlier_kernels();
   run_staged(args, roll, [&](auto body) {
-    with_format(args.common.type, [&](auto format) { body(Fp8Wire<decltype(format)>{}); });
+    with_format(args.rounds.common.type, [&](auto format) { body(Fp8Wire<decltype(format)>{}); });
+  });
+}
+
+MOESHMEM_KERNEL(kThreads) collective_puts(MOESHMEM_ARGUMENTS PutsArgs args) {
+  static MOESHMEM_SHARED Post::Memory memory;
+  gpu::await_earlier_kernels();
+  run_puts(args, memory, [](auto body) { body(ExactWire{}); });
+}
+
+MOESHMEM_KERNEL(kThreads) collective_puts_fp8(MOESHMEM_ARGUMENTS PutsArgs args) {
+  static MOESHMEM_SHARED Post::Memory memory;
+  gpu::await_earlier_kernels();
+  run_puts(args, memory, [&](auto body) {
+    with_format(args.rounds.common.type, [&](auto format) { body(Fp8Wire<decltype(format)>{}); });
   });
 }
 

@@ -8,8 +8,10 @@ namespace moeshmem {
 
 constexpr u32 kMaxCollectiveWorkgroups = 128;
 constexpr u32 kMaxCollectiveThreads = 512;
-constexpr u32 kHeaderBits = 48;
+constexpr u32 kHeaderBits = 44;
 constexpr u32 kHeaderWords = 4;
+constexpr u32 kBufferBits = 40;
+constexpr u32 kMessageHeaderBytes = 128;
 constexpr u32 kStretchUnit = 2048;
 constexpr u32 kFlatLaneBytes = 8;
 constexpr u32 kFP8Group = 128;
@@ -60,12 +62,16 @@ struct CollectiveState {
   u32 finished;
   u64 epochs[128];
   u64 steps[128];
+  u32 told;
+  u32 padding;
 };
-static_assert(sizeof(CollectiveState) == 2056);
+static_assert(sizeof(CollectiveState) == 2064);
 static_assert(__builtin_offsetof(CollectiveState, claims) == 0);
 static_assert(__builtin_offsetof(CollectiveState, finished) == 4);
 static_assert(__builtin_offsetof(CollectiveState, epochs) == 8);
 static_assert(__builtin_offsetof(CollectiveState, steps) == 1032);
+static_assert(__builtin_offsetof(CollectiveState, told) == 2056);
+static_assert(__builtin_offsetof(CollectiveState, padding) == 2060);
 
 struct CollectiveArgs {
   CollectiveState* state;
@@ -133,7 +139,7 @@ static_assert(sizeof(Range) == 16);
 static_assert(__builtin_offsetof(Range, offset) == 0);
 static_assert(__builtin_offsetof(Range, bytes) == 8);
 
-struct StagedArgs {
+struct RoundArgs {
   CollectiveArgs common;
   u64 scratch;
   u64 longest;
@@ -143,20 +149,72 @@ struct StagedArgs {
   u32 collect;
   u32 ragged;
   u32 padding;
+};
+static_assert(sizeof(RoundArgs) == 792);
+static_assert(__builtin_offsetof(RoundArgs, common) == 0);
+static_assert(__builtin_offsetof(RoundArgs, scratch) == 752);
+static_assert(__builtin_offsetof(RoundArgs, longest) == 760);
+static_assert(__builtin_offsetof(RoundArgs, slot_bytes) == 768);
+static_assert(__builtin_offsetof(RoundArgs, capacity) == 772);
+static_assert(__builtin_offsetof(RoundArgs, scales_at) == 776);
+static_assert(__builtin_offsetof(RoundArgs, collect) == 780);
+static_assert(__builtin_offsetof(RoundArgs, ragged) == 784);
+static_assert(__builtin_offsetof(RoundArgs, padding) == 788);
+
+struct StagedArgs {
+  RoundArgs rounds;
   Range sends[64];
   Range receives[64];
 };
 static_assert(sizeof(StagedArgs) == 2840);
-static_assert(__builtin_offsetof(StagedArgs, common) == 0);
-static_assert(__builtin_offsetof(StagedArgs, scratch) == 752);
-static_assert(__builtin_offsetof(StagedArgs, longest) == 760);
-static_assert(__builtin_offsetof(StagedArgs, slot_bytes) == 768);
-static_assert(__builtin_offsetof(StagedArgs, capacity) == 772);
-static_assert(__builtin_offsetof(StagedArgs, scales_at) == 776);
-static_assert(__builtin_offsetof(StagedArgs, collect) == 780);
-static_assert(__builtin_offsetof(StagedArgs, ragged) == 784);
-static_assert(__builtin_offsetof(StagedArgs, padding) == 788);
+static_assert(__builtin_offsetof(StagedArgs, rounds) == 0);
 static_assert(__builtin_offsetof(StagedArgs, sends) == 792);
 static_assert(__builtin_offsetof(StagedArgs, receives) == 1816);
+
+struct PutsMail {
+  u64 flags[2][256];
+  u64 waiting[256];
+  u64 left;
+  u64 padding[15];
+};
+static_assert(sizeof(PutsMail) == 6272);
+static_assert(__builtin_offsetof(PutsMail, flags) == 0);
+static_assert(__builtin_offsetof(PutsMail, waiting) == 4096);
+static_assert(__builtin_offsetof(PutsMail, left) == 6144);
+static_assert(__builtin_offsetof(PutsMail, padding) == 6152);
+
+struct PackedRanges {
+  u32 low[260];
+  u8 high[264];
+};
+static_assert(sizeof(PackedRanges) == 1304);
+static_assert(__builtin_offsetof(PackedRanges, low) == 0);
+static_assert(__builtin_offsetof(PackedRanges, high) == 1040);
+
+struct PutsArgs {
+  RoundArgs rounds;
+  u64 slice;
+  u32 portion;
+  u32 shared;
+  u32 root;
+  u32 first_near;
+  u32 near_ranks;
+  u32 padding;
+  u32 porters[8];
+  PackedRanges sends;
+  PackedRanges receives;
+};
+static_assert(sizeof(PutsArgs) == 3464);
+static_assert(__builtin_offsetof(PutsArgs, rounds) == 0);
+static_assert(__builtin_offsetof(PutsArgs, slice) == 792);
+static_assert(__builtin_offsetof(PutsArgs, portion) == 800);
+static_assert(__builtin_offsetof(PutsArgs, shared) == 804);
+static_assert(__builtin_offsetof(PutsArgs, root) == 808);
+static_assert(__builtin_offsetof(PutsArgs, first_near) == 812);
+static_assert(__builtin_offsetof(PutsArgs, near_ranks) == 816);
+static_assert(__builtin_offsetof(PutsArgs, padding) == 820);
+static_assert(__builtin_offsetof(PutsArgs, porters) == 824);
+static_assert(__builtin_offsetof(PutsArgs, sends) == 856);
+static_assert(__builtin_offsetof(PutsArgs, receives) == 2160);
 
 }  // namespace moeshmem

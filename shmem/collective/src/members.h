@@ -7,10 +7,12 @@
 namespace moeshmem::collective {
 
 // What each member said of this call, in shared memory.
-struct Roll {
-  u64 words[kMaxNearPEs][kHeaderWords];
+template <u32 kMembers>
+struct RollOf {
+  u64 words[kMembers][kHeaderWords];
   u32 ok;
 };
+using Roll = RollOf<kMaxNearPEs>;
 
 constexpr u64 kHeaderMask = (u64{1} << kHeaderBits) - 1;
 
@@ -52,7 +54,7 @@ MOESHMEM_DEVICE bool await_members(const CollectiveArgs& args, Ready ready) {
       const bool arrived = ready(rank);
       return arrived || left;
     };
-    ok = spin_until(args.context, over) && !left;
+    ok = spin_for_peer(args.context, team_pe(args.team, rank), over) && !left;
     if (!ok) give_up(args, rank);
   }
   return !gpu::ballot(!ok);
@@ -88,7 +90,9 @@ MOESHMEM_DEVICE void report_pair(const CollectiveArgs& args, u32 fault, i32 pe, 
 }
 
 // A wave says whether every member made this call. If one did not, each sees that one did not.
-MOESHMEM_DEVICE bool calls_agree(const CollectiveArgs& args, const Roll& roll, bool ragged) {
+template <u32 kMembers>
+MOESHMEM_DEVICE bool calls_agree(const CollectiveArgs& args, const RollOf<kMembers>& roll,
+                                 bool ragged) {
   const auto summary = [&](const u64* words) {
     return words[kHeaderCall] << kHeaderBits | words[kHeaderBytes];
   };
@@ -105,6 +109,27 @@ MOESHMEM_DEVICE bool calls_agree(const CollectiveArgs& args, const Roll& roll, b
     }
   }
   return true;
+}
+
+// Checks that each member sends the expected(rank) bytes, and finds the longest range.
+template <u32 kMembers, class Expected>
+MOESHMEM_DEVICE bool counts_agree(const CollectiveArgs& args, const RollOf<kMembers>& roll,
+                                  Expected expected, u64& longest) {
+  u64 sum = 0;
+  i32 differing = -1;
+#pragma unroll 1
+  for (u32 rank = args.team.size; rank-- > 0;) {
+    sum += roll.words[rank][kHeaderSrc];
+    longest = gpu::max(longest, roll.words[rank][kHeaderDst]);
+    if (roll.words[rank][kHeaderBytes] != expected(rank)) differing = rank;
+  }
+  if ((sum & kHeaderMask) == 0) return true;
+  if (gpu::block_id() == 0 && gpu::thread_id() == 0) {
+    const u32 rank = gpu::max(differing, 0);
+    report_pair(args, kFaultCounts, differing < 0 ? -1 : team_pe(args.team, rank), expected(rank),
+                roll.words[rank][kHeaderBytes]);
+  }
+  return false;
 }
 
 // Every tile of a flat call is whole.

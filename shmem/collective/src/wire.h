@@ -1,8 +1,8 @@
 // What a slot of scratch memory holds: elements as they are, or FP8 with scales.
 //
 // A wave sends or receives a piece of kPiece bytes at most, which lies at bytes into the slot's
-// stretch of the caller's buffer. The workgroup reduces a stretch of all slots, into out if
-// there is one, and otherwise into the member's own slot.
+// stretch of the caller's buffer. The workgroup reduces the stretch from begin to end of each
+// rank's source(rank), into out if there is one, and otherwise into the slot result.
 #pragma once
 
 #include "elements.h"
@@ -12,20 +12,23 @@ namespace moeshmem::collective {
 struct ExactWire {
   static constexpr u32 kPiece = kCopyPiece;
 
-  MOESHMEM_DEVICE static void send(const StagedArgs&, u8* slot, u32 at, const u8* from, u32 bytes) {
+  // How much of a slot so many bytes of a stretch use.
+  MOESHMEM_DEVICE static u32 extent(const RoundArgs&, u32 bytes) { return bytes; }
+
+  MOESHMEM_DEVICE static void send(const RoundArgs&, u8* slot, u32 at, const u8* from, u32 bytes) {
     Wave{}.copy(slot + at, from, bytes);
   }
 
-  MOESHMEM_DEVICE static void receive(const StagedArgs&, u8* to, const u8* slot, u32 at,
-                                      u32 bytes) {
+  MOESHMEM_DEVICE static void receive(const RoundArgs&, u8* to, const u8* slot, u32 at, u32 bytes) {
     Wave{}.copy(to, slot + at, bytes);
   }
 
-  MOESHMEM_DEVICE static void reduce(const StagedArgs& staged, u8* slots, u32 bytes, u8* out) {
-    u8* to = out ? out : slots + staged.common.rank * staged.slot_bytes;
+  template <class Source>
+  MOESHMEM_DEVICE static void reduce(const RoundArgs& rounds, Source source, u32 begin, u32 end,
+                                     u8* out, u8* result) {
     reduce_vectors(
-        staged.common, bytes, [&](u32 rank) { return slots + rank * staged.slot_bytes; },
-        store_into(to, bytes));
+        rounds.common, end - begin, [&](u32 rank) { return source(rank) + begin; },
+        store_into((out ? out : result) + begin, end - begin));
   }
 };
 
@@ -38,7 +41,12 @@ class Fp8Wire {
  public:
   static constexpr u32 kPiece = gpu::kWave * kLaneBytes;
 
-  MOESHMEM_DEVICE static void send(const StagedArgs& staged, u8* slot, u32 at, const u8* from,
+  MOESHMEM_DEVICE static u32 extent(const RoundArgs& rounds, u32 bytes) {
+    const u32 groups = (bytes / kElementBytes + kFP8Group - 1) / kFP8Group;
+    return groups ? rounds.scales_at + groups * sizeof(float) : 0;
+  }
+
+  MOESHMEM_DEVICE static void send(const RoundArgs& rounds, u8* slot, u32 at, const u8* from,
                                    u32 bytes) {
     float values[kPerLane];
 #pragma unroll
@@ -46,30 +54,31 @@ class Fp8Wire {
       const u32 offset = lane_offset() + i * sizeof(Vec16);
       widen<Format>(load_unit<Vec16>(from + offset, bytes - offset), values + i * kPerVector);
     }
-    encode(staged, slot, at, bytes, values);
+    encode(rounds, slot, at, bytes, values);
   }
 
-  MOESHMEM_DEVICE static void receive(const StagedArgs& staged, u8* to, const u8* slot, u32 at,
+  MOESHMEM_DEVICE static void receive(const RoundArgs& rounds, u8* to, const u8* slot, u32 at,
                                       u32 bytes) {
     float values[kPerLane];
-    decode(fetch(staged, slot, at, bytes), values);
+    decode(fetch(rounds, slot, at, bytes), values);
     deliver(to, bytes, values);
   }
 
-  MOESHMEM_DEVICE static void reduce(const StagedArgs& staged, u8* slots, u32 total, u8* out) {
+  template <class Source>
+  MOESHMEM_DEVICE static void reduce(const RoundArgs& rounds, Source source, u32 begin, u32 end,
+                                     u8* out, u8* result) {
     constexpr u32 kRanks = 4;
-    const CollectiveArgs& args = staged.common;
+    const CollectiveArgs& args = rounds.common;
 #pragma unroll 1
-    for (u32 at = gpu::wave_id() * kPiece; at < total; at += gpu::block_waves() * kPiece) {
-      const u32 bytes = gpu::min(kPiece, total - at);
+    for (u32 at = begin + gpu::wave_id() * kPiece; at < end; at += gpu::block_waves() * kPiece) {
+      const u32 bytes = gpu::min(kPiece, end - at);
       Totals<kPerLane> totals(args.reduction == kReduceAvg ? kReduceAvg : kReduceSum);
 #pragma unroll 1
       for (u32 rank = 0; rank < args.team.size; rank += kRanks) {
         Packed held[kRanks];
 #pragma unroll
         for (u32 i = 0; i < kRanks; ++i) {
-          held[i] = fetch(staged, slots + (rank + i) * staged.slot_bytes, at,
-                          rank + i < args.team.size ? bytes : 0);
+          held[i] = fetch(rounds, source(rank + i), at, rank + i < args.team.size ? bytes : 0);
         }
         totals.template take<kRanks>(args.team.size - rank,
                                      [&](u32 i, float* terms) { decode(held[i], terms); });
@@ -78,7 +87,7 @@ class Fp8Wire {
       if (out) {
         deliver(out + at, bytes, totals.values);
       } else {
-        encode(staged, slots + args.rank * staged.slot_bytes, at, bytes, totals.values);
+        encode(rounds, result, at, bytes, totals.values);
       }
     }
   }
@@ -92,7 +101,7 @@ class Fp8Wire {
   MOESHMEM_DEVICE static u32 lane_offset() { return gpu::lane_id() * kLaneBytes; }
   MOESHMEM_DEVICE static u32 lane_element(u32 at) { return (at + lane_offset()) / kElementBytes; }
 
-  MOESHMEM_DEVICE static void encode(const StagedArgs& staged, u8* slot, u32 at, u32 bytes,
+  MOESHMEM_DEVICE static void encode(const RoundArgs& rounds, u8* slot, u32 at, u32 bytes,
                                      const float* values) {
     float peak = 0x1p-100f;  // keeps a group of zeros finite
 #pragma unroll
@@ -113,16 +122,16 @@ class Fp8Wire {
     const u32 element = lane_element(at);
     *reinterpret_cast<Vec16*>(slot + element) = codes;
     if (element % kFP8Group == 0) {
-      reinterpret_cast<float*>(slot + staged.scales_at)[element / kFP8Group] = peak / gpu::kFp8Max;
+      reinterpret_cast<float*>(slot + rounds.scales_at)[element / kFP8Group] = peak / gpu::kFp8Max;
     }
   }
 
   // Lanes past the end get zeros.
-  MOESHMEM_DEVICE static Packed fetch(const StagedArgs& staged, const u8* slot, u32 at, u32 bytes) {
+  MOESHMEM_DEVICE static Packed fetch(const RoundArgs& rounds, const u8* slot, u32 at, u32 bytes) {
     if (lane_offset() >= bytes) return {};
     const u32 element = lane_element(at);
     return {*reinterpret_cast<const Vec16*>(slot + element),
-            reinterpret_cast<const float*>(slot + staged.scales_at)[element / kFP8Group]};
+            reinterpret_cast<const float*>(slot + rounds.scales_at)[element / kFP8Group]};
   }
 
   MOESHMEM_DEVICE static void decode(const Packed& packed, float* values) {
