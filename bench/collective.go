@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
@@ -31,8 +32,8 @@ var patterns = map[string]pattern{
 
 // collectiveHeapBytes has room for three buffers and three communicators.
 func (o *options) collectiveHeapBytes() int64 {
-	const communicator, smallestMatrix = 24 << 20, 1 << 20
-	buffers := int64(3)
+	pes := int64(o.Config.PEs)
+	communicator, smallestMatrix, buffers := 8<<20+max(16<<20, pes<<18), 4*abi.TransposeTile*abi.TransposeTile*max(64, pes), int64(3)
 	if o.Config.Heap == shmem.HostHeap && o.name != "transpose" {
 		buffers = 1
 	}
@@ -91,12 +92,13 @@ func (c *contest) open(b *baselines) (err error) {
 		return made
 	}
 	// With the heap across a link, only what must cross it lies there.
-	symmetric := !c.private && !c.ceiling.ofLink
+	symmetric, spread := !c.private && !c.ceiling.ofLink, len(pe.Machines()) > 1
 	c.src, c.dst = buffer(symmetric), buffer(symmetric || (!c.private && !c.reduces))
 	c.usual = communicator(true, collective.Config{})
-	c.stores = communicator(pe.UsesPackets() && !c.reduces, collective.Config{AllGatherSDMABytes: math.MaxInt64, AllToAllSDMABytes: math.MaxInt64})
+	c.stores = communicator(pe.UsesPackets() && !c.reduces && !spread, collective.Config{AllGatherSDMABytes: math.MaxInt64, AllToAllSDMABytes: math.MaxInt64})
 	c.fp8 = communicator(c.lowPrecision, collective.Config{LowPrecision: true})
-	if err == nil && symmetric && c.name == "allreduce" && c.typ == collective.Float32 {
+	// The GPU's ring stores through Ptr.
+	if err == nil && symmetric && c.name == "allreduce" && c.typ == collective.Float32 && (!spread || pe.Device() == nil) {
 		c.ring, err = b.newRing(most)
 	}
 	return err
@@ -135,7 +137,7 @@ func (c *contest) timeSize(bytes int64) error {
 	}
 	first, err := c.measure(shape, through(c.usual), nil)
 	var others []way
-	if first.Path == "sdma" {
+	if first.Algorithm == "sdma" {
 		others = append(others, through(c.stores))
 	}
 	if c.fp8 != nil {

@@ -38,7 +38,8 @@ const shortestWithFloor = 4 << 20
 
 func (j *job) newSheet() (s *sheet, err error) {
 	s = &sheet{j, ceiling{ofLink: j.pe.Device() != nil && j.Config.Heap == shmem.HostHeap}}
-	if slices.Max(j.sizes) >= shortestWithFloor {
+	// Across machines the network, not memory, sets the floor.
+	if slices.Max(j.sizes) >= shortestWithFloor && len(j.pe.Machines()) == 1 {
 		s.ceiling, err = j.measureCeiling()
 	}
 	return s, err

@@ -31,6 +31,9 @@ func timeTranspose(j *job) error {
 	if err != nil {
 		return err
 	}
+	if j.me == 0 && len(j.pe.Machines()) > 1 {
+		j.report.title += "; fused is left out, as Ptr reaches no other machine"
+	}
 	for _, bytes := range j.sizes {
 		rows := max(1, int(math.Sqrt(float64(bytes)/4/float64(j.pe.Size())))/abi.TransposeTile) * abi.TransposeTile
 		m := &matrix{baselines: b, rows: rows, columns: rows * j.pe.Size()}
@@ -80,6 +83,9 @@ func (m *matrix) time(s *sheet, c *collective.Communicator) (err error) {
 			return cmp.Or(m.transpose(m.packed, abi.ToPacked), c.AllToAll(stream, m.arrived, m.packed, collective.Byte), m.place(m.arrived, abi.ToOwn))
 		}},
 	} {
+		if steps.name == "fused" && len(pe.Machines()) > 1 {
+			continue
+		}
 		l, err := s.measure(shape, way{
 			name: func() string { return steps.name }, call: steps.call, output: m.dst,
 			wait:  func() error { return cmp.Or(c.Wait(stream), pe.Quiet()) },

@@ -122,7 +122,7 @@ func TestSurvivorsMakeATeamWithoutAMaskedPE(t *testing.T) {
 		if pe.Rank() == 1 {
 			return
 		}
-		require.NoError(t, backend.Of(pe).Info().Mask(1<<1))
+		require.NoError(t, backend.Of(pe).Info().Mask([]int{1}))
 		_, err := New(pe, small)
 		require.ErrorContains(t, err, "PE 1 of the team {Start:0 Stride:1 Size:3} is masked")
 		config := small
