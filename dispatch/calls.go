@@ -25,8 +25,8 @@ type lane struct {
 	batch    Batch
 	routed   shmem.Buffer // ids that a pass has made
 	// These are cleared at the start, and by Recover.
-	counters, landedIDs, state shmem.Buffer
-	sequence                   uint64
+	counters, landedIDs, state, roads shmem.Buffer
+	sequence                          uint64
 	// These say that a call's send has been made, and its receive not yet.
 	rowsSent, resultsSent bool
 	weightsSent           bool // with the results
@@ -134,7 +134,7 @@ func (ex *Exchange) Combine(stream shmem.Stream, batch Batch, out shmem.Buffer) 
 	return ex.combine(stream, &batch, out, bothPhases)
 }
 
-// CombineSend is the first half of Combine. It waits for no peer.
+// CombineSend is the first half of Combine. It waits for no peer, except under Config.SumOnMachine.
 func (ex *Exchange) CombineSend(stream shmem.Stream, batch Batch) error {
 	return ex.combine(stream, &batch, shmem.Buffer{}, abi.PhaseSend)
 }

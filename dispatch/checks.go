@@ -143,6 +143,7 @@ func (ex *Exchange) checkResults(b *Batch) error {
 	return cmp.Or(
 		ex.checkIfGiven("Batch.Results", b.Results, 1, ex.plan.outputBytes, 2),
 		ex.checkIfGiven("Batch.ResultWeights", b.ResultWeights, 1, 4*ex.plan.TopK, 4),
+		ex.refuseWithSums(b.CombinesWeights, "Batch.CombinesWeights"),
 		ex.refuseIf(b.CombinesWeights && ex.plan.byExpert, "Batch.CombinesWeights is set, but rows by expert have no weights: use layout rank or compact"),
 		ex.refuseIf(!b.CombinesWeights && (b.ResultWeights.Len() != 0 || b.WeightSums.Len() != 0), "the batch has weights to combine: set Batch.CombinesWeights on every PE"))
 }
@@ -157,5 +158,6 @@ func (ex *Exchange) checkOutput(b *Batch, out shmem.Buffer) error {
 		ex.check("the output", out, b.tokens, p.outputBytes, alignment),
 		ex.check("Batch.WeightSums", b.WeightSums, b.tokens*one(b.CombinesWeights), 4*p.TopK, 4),
 		ex.checkIfGiven("Batch.TokenWeights", b.TokenWeights, b.tokens, 4*p.TopK, 4),
+		ex.refuseWithSums(b.TokenWeights.Len() != 0, "Batch.TokenWeights"),
 		ex.refuseIf(!p.byExpert && b.TokenWeights.Len() != 0, "Batch.TokenWeights is set, but this layout's combine applies no weights: weight the results yourself"))
 }

@@ -89,6 +89,10 @@ type Config struct {
 	// short kernel to each dispatch and, by expert, a copy of each token's first row.
 	Maskable bool
 
+	// SumOnMachine has each machine of several sum its results for a token first, so that one row
+	// crosses the network. That rounds twice, and makes CombineSend wait for the PEs of its own machine.
+	SumOnMachine bool
+
 	// Lanes is how many batches can be in flight: 1 by default.
 	Lanes int
 	// Workgroups bounds each GPU kernel. The default is 16, or fewer if the lanes
@@ -124,8 +128,8 @@ func (c Config) check(pes int) error {
 		opaqueLeast, opaqueRow, opaqueScale = 1, maxRowBytes, maxScaleBytes
 	}
 	switch {
-	case pes < 1 || pes > shmem.MaxMachinePEs:
-		return fmt.Errorf("dispatch: there are %d PEs: use 1 to %d", pes, shmem.MaxMachinePEs)
+	case pes < 1 || pes > shmem.MaxPEs:
+		return fmt.Errorf("dispatch: there are %d PEs: use 1 to %d", pes, shmem.MaxPEs)
 	case c.Layout != ByRank && c.Layout != Compact && !c.groupsByExpert():
 		return fmt.Errorf("dispatch: Layout is %q: use %q, %q, %q or %q", c.Layout, ByRank, ByExpert, Compact, Masked)
 	case c.Scales != Float32Scales && (c.Rows != FP8 || (c.Scales != PowerOfTwoScales && c.Scales != UE8M0Scales)):
@@ -138,6 +142,8 @@ func (c Config) check(pes int) error {
 		return fmt.Errorf("dispatch: Rows is %q: use %q, %q or %q", c.Rows, BF16, FP8, Opaque)
 	case c.Results != BF16 && c.Results != FP8:
 		return fmt.Errorf("dispatch: Results is %q: use %q or %q", c.Results, BF16, FP8)
+	case c.SumOnMachine && c.Results == FP8:
+		return fmt.Errorf("dispatch: SumOnMachine is set and Results is %q, but a machine's sums travel in %s: use one of the two", FP8, BF16)
 	case c.Hidden%8 != 0:
 		return fmt.Errorf("dispatch: Hidden is %d: pad it to a multiple of 8", c.Hidden)
 	case c.Rows != Opaque && (c.RowBytes != 0 || c.ScaleBytes != 0):

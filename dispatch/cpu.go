@@ -67,6 +67,12 @@ func (l *cpuLane) runDispatch(out *outgoing, phases uint32) (badInput error) {
 	return badInput
 }
 
+func (l *cpuLane) beginEpoch() {
+	l.state.Epoch++
+	l.state.Combined, l.state.Round = 0, 0
+	l.state.Origin = (l.at.Mail<<13^l.state.Epoch)<<1 | 1
+}
+
 func (l *cpuLane) fault(fault uint32, pe int, value int64) error {
 	return l.explain(l.pe.PE, abi.Status{Fault: fault, PE: int32(pe), Value: value})
 }
@@ -93,23 +99,25 @@ func (l *cpuLane) flag(pe int, word uintptr, value uint64) error {
 	if !l.isLive(pe) {
 		return nil
 	}
-	return l.lostIf(l.pe.Signal(backend.Signal{Offset: l.mailOffset(l.me, word), Value: value, Op: abi.SignalSet}, pe))
+	return l.lostIf(pe, l.pe.Signal(backend.Signal{Offset: l.mailOffset(l.me, word), Value: value, Op: abi.SignalSet}, pe))
 }
 
-// lostIf marks the error of this PE's own queue.
-func (l *cpuLane) lostIf(err error) error {
+// lostIf marks the error of the queue to pe.
+func (l *cpuLane) lostIf(pe int, err error) error {
 	if err != nil {
-		return &LostError{l.me, err}
+		return stalledQueue(l.pe.PE, pe, err)
 	}
 	return nil
 }
 
-func (l *cpuLane) isLive(pe int) bool { return l.state.Masked>>pe&1 == 0 }
+func (l *cpuLane) isLive(pe int) bool { return !(*peSet)(&l.state.AllMasked).has(pe) }
 
-// tell sets this PE's word on every PE that is not masked, ahead of any packets.
+// tell sets this PE's word on every PE that is not masked, ahead of any packets if that is near.
 func (l *cpuLane) tell(word uintptr, value uint64) {
 	for pe := range l.pes {
-		if l.isLive(pe) {
+		if !l.pe.Near(pe) {
+			_ = l.flag(pe, word, value) // if the queue has stalled, the wait that follows says so
+		} else if l.isLive(pe) {
 			l.pe.Word(pe, l.mailOffset(l.me, word)).Store(value)
 			l.pe.Wake(pe)
 		}
@@ -124,6 +132,10 @@ func (l *cpuLane) rowsOn(pe int, array uint64, rowBytes, first, count int) []byt
 // words returns a private array.
 func (l *cpuLane) words(array uint64, count int) []uint32 {
 	return shm.View[uint32](l.private[array:][:4*count])
+}
+
+func (l *cpuLane) keptWeights(count int) []float32 {
+	return shm.View[float32](l.private[l.at.Weights:][:4*count])
 }
 
 // ownWords returns an array in this PE's heap.

@@ -15,39 +15,40 @@ func (l *cpuLane) combine(_ shmem.Stream, f form, weights, out shmem.Buffer, pha
 		l.state.Round = (l.state.Round + 1) % (1 << abi.RoundBits)
 		err = l.sendResults()
 	}
-	if phases&abi.PhaseReceive == 0 {
+	if err != nil || phases&abi.PhaseReceive == 0 {
 		return l.conclude(err)
 	}
-	output, all := shmem.View[uint16](out), shmem.View[float32](weights)
-	if len(all) == 0 && l.byExpert {
-		all = shm.View[float32](l.private[l.at.Weights:][:4*f.tokens*f.choices])
-	}
-	if err == nil {
-		err = l.awaitResults()
-	}
-	if err == nil {
+	if err = l.awaitResults(func(int) bool { return true }); err == nil {
 		l.state.Combined = 1
-		streaming := l.outgrowsCache(f.tokens * l.outputBytes)
-		for token := range f.tokens {
-			l.sum(output[token*l.Hidden:][:l.Hidden], token*f.choices, f.choices, all, streaming)
-		}
-		err = l.checkPeersStayed()
+		err = l.sumTokens(f, weights, out)
 	}
 	return l.conclude(err)
+}
+
+func (l *cpuLane) sumTokens(f form, weights, out shmem.Buffer) error {
+	output, all := shmem.View[uint16](out), shmem.View[float32](weights)
+	if len(all) == 0 && l.byExpert {
+		all = l.keptWeights(f.tokens * f.choices)
+	}
+	streaming := l.outgrowsCache(f.tokens * l.outputBytes)
+	for token := range f.tokens {
+		l.sum(output[token*l.Hidden:][:l.Hidden], token*f.choices, f.choices, all, streaming)
+	}
+	return l.checkPeersStayed()
 }
 
 func (l *cpuLane) combineFlag() uint64 { return l.state.Epoch<<abi.RoundBits | uint64(l.state.Round) }
 
 // pushed says whether a run of results goes as packets. Both ends of a link know its length.
 func (l *cpuLane) pushed(pe int, rows uint32) bool {
-	return l.linkHasPackets(pe) && rows >= l.shape.MinPushRows && rows <= l.shape.InboxRows
+	return l.packets && l.linkHasPackets(pe) && rows >= l.shape.MinPushRows && rows <= l.shape.InboxRows
 }
 
 func (l *cpuLane) sendResults() (err error) {
 	for step := 1; err == nil && step <= l.pes; step++ {
 		pe := (l.me + step) % l.pes
 		if run := l.state.Owed[pe]; l.pushed(pe, run) {
-			err = l.lostIf(l.push(pe, int(run)))
+			err = l.lostIf(pe, l.push(pe, int(run)))
 		} else {
 			l.pe.CountStores(pe, int64(run)*int64(l.resultBytes))
 		}
@@ -87,13 +88,13 @@ func (l *cpuLane) gather(buffer []byte, pe, first, end int) {
 	}
 }
 
-// awaitResults waits for every PE to have begun this round of this batch, or a later one.
-func (l *cpuLane) awaitResults() error {
+// awaitResults waits for the senders to have begun this round of this batch, or a later one.
+func (l *cpuLane) awaitResults(sends func(pe int) bool) error {
 	flag := l.combineFlag()
 	err := l.awaitAll(func(source int) bool {
 		seen := l.mail(source, combinedWord).Load() // pairs with sendResults
 		begun := seen>>abi.RoundBits == flag>>abi.RoundBits && (seen-flag)>>(abi.RoundBits-1)&1 == 0
-		return begun || l.hasLeft(source)
+		return begun || l.hasLeft(source) || !sends(source)
 	})
 	if err != nil {
 		return err
@@ -114,6 +115,10 @@ func (l *cpuLane) sum(out []uint16, first, choices int, allWeights []float32, st
 			weights[len(weights)-1] = allWeights[first+k]
 		}
 	}
+	l.addUp(out, rows, weights, streaming)
+}
+
+func (l *cpuLane) addUp(out []uint16, rows [][]byte, weights []float32, streaming bool) {
 	if l.Results == FP8 {
 		cpu.WeightedSumPacked(out, rows, weights)
 		return
@@ -140,8 +145,12 @@ func (l *cpuLane) result(route uint32) []byte {
 		pe = int(l.owners[expert])
 		pulledFrom, pushedFrom = int(l.words(l.at.PullRows, l.Experts)[expert]), int(l.words(l.at.PushRows, l.Experts)[expert])
 	}
-	if l.pushed(pe, l.state.Due[pe]) {
-		return l.rowsOn(l.me, l.at.Inbox, l.resultBytes, pe*l.inboxRows+pushedFrom+row, 1)
+	if !l.pe.Near(pe) || l.pushed(pe, l.state.Due[pe]) {
+		return l.inboxRow(pe, pushedFrom+row)[:l.resultBytes]
 	}
 	return l.rowsOn(pe, l.at.Results, l.resultBytes, pulledFrom+row, 1)
+}
+
+func (l *cpuLane) inboxRow(from, row int) []byte {
+	return l.rowsOn(l.me, l.at.Inbox, l.returnBytes, from*l.inboxRows+row, 1)
 }

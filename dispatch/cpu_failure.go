@@ -17,17 +17,17 @@ func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
 		}
 		return pe == l.pes
 	}
-	if l.pe.AwaitFor(patience(l.pe.PE), all) {
+	if l.pe.AwaitPeer(patience(l.pe.PE), &pe, all) {
 		return nil
 	}
 	return l.blame(l.those(func(other int) bool { return other == pe || !ready(other) }))
 }
 
-// those returns a bit for each PE that is not masked, and of which is holds.
-func (l *cpuLane) those(is func(pe int) bool) (pes uint64) {
+// those returns the PEs that are not masked, and of which is holds.
+func (l *cpuLane) those(is func(pe int) bool) (pes peSet) {
 	for pe := range l.pes {
 		if l.isLive(pe) && is(pe) {
-			pes |= 1 << pe
+			pes.add(pe)
 		}
 	}
 	return pes
@@ -37,7 +37,7 @@ func (l *cpuLane) hasLeft(pe int) bool { return l.mail(pe, brokenWord).Load() !=
 
 // checkPeersStayed follows a sum too: a peer that ran out of patience may have overwritten rows under it.
 func (l *cpuLane) checkPeersStayed() error {
-	if left := l.those(l.hasLeft); left != 0 {
+	if left := l.those(l.hasLeft); left != (peSet{}) {
 		return l.blame(left)
 	}
 	return nil
@@ -45,16 +45,19 @@ func (l *cpuLane) checkPeersStayed() error {
 
 // blame finds the culprit. A suspect may itself be waiting for it, and then gives up at
 // about the same time. One that stays silent is at fault; if none does, their word is taken.
-func (l *cpuLane) blame(suspects uint64) error {
+// A near one comes first, since nothing from afar lands at a gateway that has died.
+func (l *cpuLane) blame(suspects peSet) error {
 	l.tell(brokenWord, abi.BlameUnknown)
 	var silent, witness, blamed int
 	l.pe.PE.AwaitFor(l.pe.Timeout/abi.BlameShare, func() (settled bool) {
 		silent = -1
 		for pe := l.pes - 1; pe >= 0; pe-- {
 			switch word := l.mail(pe, brokenWord).Load(); {
-			case suspects>>pe&1 == 0:
+			case !suspects.has(pe):
 			case word == 0:
-				silent = pe
+				if silent < 0 || l.pe.Near(pe) || !l.pe.Near(silent) {
+					silent = pe
+				}
 			case word >= abi.Blame:
 				witness, blamed, settled = pe, int(word-abi.Blame), true
 			case !settled:

@@ -262,6 +262,14 @@ func (l *cpuLane) countLoad(load []int32, firstRow, rows int) {
 	}
 }
 
+// resultWeights are pulled from a near PE. A far one has sent them behind the row.
+func (l *cpuLane) resultWeights(pe, slot int) []byte {
+	if !l.pe.Near(pe) {
+		return l.inboxRow(pe, slot)[l.resultBytes:][:4*l.TopK]
+	}
+	return l.rowsOn(pe, l.at.ResultWeights, 4*l.TopK, l.me*l.MaxTokens+slot, 1)
+}
+
 func (l *cpuLane) sumWeights(p *pass) error {
 	for token := range p.tokens {
 		sums := shmem.View[float32](p.flat.weights)[token*l.TopK:][:l.TopK]
@@ -271,7 +279,7 @@ func (l *cpuLane) sumWeights(p *pass) error {
 				break
 			}
 			pe, slot := splitRoute(route)
-			for k, weight := range shm.View[float32](l.rowsOn(pe, l.at.ResultWeights, 4*l.TopK, l.me*l.MaxTokens+slot, 1)) {
+			for k, weight := range shm.View[float32](l.resultWeights(pe, slot)) {
 				sums[k] += weight
 			}
 		}

@@ -1,13 +1,14 @@
 package dispatch
 
 import (
+	"slices"
+
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
-// receive follows kernels/src/receive.h. Every PE sees the same flags and counts,
-// so a batch stands or falls on all of them.
+// receive follows kernels/src/receive.h.
 func (l *cpuLane) receive(load []int32) (err error) {
 	var flags [abi.MaxNearPEs]uint64
 	if err := l.awaitAll(func(source int) bool {
@@ -23,7 +24,6 @@ func (l *cpuLane) receive(load []int32) (err error) {
 		}
 		l.locateReceivedRows(overflowed >= 0, load)
 	}
-	refuser := -1
 	for source, flag := range flags[:l.pes] {
 		rows := int(flag & abi.FlagRows)
 		if !l.byExpert {
@@ -31,10 +31,13 @@ func (l *cpuLane) receive(load []int32) (err error) {
 		} else if overflowed < 0 {
 			l.expand(source, rows, flag&abi.FlagLanded != 0)
 		}
-		if flag&abi.FlagError != 0 && refuser < 0 {
-			refuser = source
-		}
 	}
+	return l.judge(flags[:l.pes], overflowed, needed)
+}
+
+// judge says whether a batch stands. Every PE sees the same flags and counts, so it does on all of them or on none.
+func (l *cpuLane) judge(flags []uint64, overflowed, needed int) error {
+	refuser := slices.IndexFunc(flags, func(flag uint64) bool { return flag&abi.FlagError != 0 })
 	l.state.Void = uint32(one(refuser >= 0 || overflowed >= 0))
 	switch {
 	case flags[l.me]&abi.FlagError != 0: // the sender has said why

@@ -33,9 +33,7 @@ type sending struct {
 func (l *cpuLane) send(out *outgoing, direct bool) (badInput, err error) {
 	state := l.state
 	released := state.Combined != 0
-	state.Epoch++
-	state.Combined, state.Round = 0, 0
-	state.Origin = (l.at.Mail<<13^state.Epoch)<<1 | 1
+	l.beginEpoch()
 	l.tell(releasedWord, state.Epoch) // pairs with the load below
 
 	s := sending{cpuLane: l, out: out, direct: direct}
@@ -122,14 +120,29 @@ func (s *sending) wire(token int) (row, scales []byte) {
 
 var ones = slices.Repeat([]float32{1}, abi.MaxTopK)
 
+func (out *outgoing) weightsOf(token, topK int) []float32 {
+	if out.weights.Len() == 0 {
+		return ones[:topK]
+	}
+	return shmem.View[float32](out.weights)[token*topK:][:topK]
+}
+
+// cargoID returns an id as the rank layout's receivers see it. A bad one fails the batch, but experts may run first.
+func (out *outgoing) cargoID(index, experts int) int32 {
+	if out.cargo.words.Len() == 0 {
+		return -1
+	}
+	if id := out.cargo.at(index); uint64(id) < uint64(experts) {
+		return int32(id)
+	}
+	return -1
+}
+
 func (s *sending) sendToken(token int) error {
 	var buffer [abi.MaxTopK]int32
 	experts := buffer[:s.out.choices]
 	pes, distinct := s.choices(token, experts)
-	weights := ones[:s.TopK]
-	if s.out.weights.Len() != 0 {
-		weights = shmem.View[float32](s.out.weights)[token*s.TopK:][:s.TopK]
-	}
+	weights := s.out.weightsOf(token, s.TopK)
 	var places []uint32
 	if s.byExpert {
 		places = s.words(s.at.Places, (token+1)*s.TopK)[token*s.TopK:]
@@ -183,11 +196,7 @@ func (s *sending) sendToken(token int) error {
 func (s *sending) sendCargo(pe, landing, token int, weights []float32) {
 	ids := shm.View[int32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, landing, 1))
 	for k := range ids {
-		if ids[k] = -1; s.out.cargo.words.Len() != 0 {
-			if id := s.out.cargo.at(token*s.TopK + k); uint64(id) < uint64(s.Experts) {
-				ids[k] = int32(id)
-			}
-		}
+		ids[k] = s.out.cargoID(token*s.TopK+k, s.Experts)
 	}
 	copy(s.rowsOn(pe, s.at.LandWeights, 4*s.TopK, landing, 1), shm.Bytes(weights))
 }
@@ -240,7 +249,7 @@ func (s *sending) submitIfFull(pe int) error {
 	r.nextChunk++
 	dst := s.rowsOn(pe, s.at.LandRows, s.rowBytes, s.me*s.MaxTokens+first, rows)
 	_, err := s.pe.SubmitCopy(pe, dst, s.stagedRows(pe, first, rows))
-	return s.lostIf(err)
+	return s.lostIf(pe, err)
 }
 
 // finish marks the rows on pe that the last batch used and this one does not, and raises the flag.

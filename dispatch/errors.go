@@ -99,7 +99,7 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 		}
 		return &LostError{peer, err}
 	case abi.FaultQueue:
-		return &LostError{pe.Me, pe.Stalled(peer, backend.AwaitedQueue)}
+		return stalledQueue(pe, peer, pe.Stalled(peer, backend.AwaitedQueue))
 	case abi.FaultBroken:
 		return &LostError{-1, ErrBroken}
 	case abi.FaultLeft:
@@ -143,6 +143,14 @@ type LostError struct {
 
 func (e *LostError) Error() string { return e.Err.Error() }
 func (e *LostError) Unwrap() error { return e.Err }
+
+// stalledQueue blames a PE's own engine, unless the queue leads to another machine.
+func stalledQueue(pe *backend.PE, to int, err error) error {
+	if pe.Near(to) {
+		to = pe.Me
+	}
+	return &LostError{to, err}
+}
 
 func isLost(err error) bool {
 	_, is := errors.AsType[*LostError](err)

@@ -37,8 +37,9 @@ type Exchange struct {
 	shared  shmem.Buffer
 	private backend.Span
 	reports *backend.Reports
+	module  *hip.Module // of the kernels for several machines
 
-	masked         uint64 // the PEs that the lanes do without
+	masked         peSet // the PEs that the lanes do without
 	workgroupLimit atomic.Int64
 	broken         atomic.Pointer[error]
 	closed         atomic.Bool
@@ -65,7 +66,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := config.check(pe.Size()); err != nil {
 		return nil, err
 	}
-	ex.plan, ex.masked = newPlan(config, pe.Size(), pe.UsesPackets()), ex.info.Masked()
+	ex.plan, ex.masked = newPlan(config, pe.Size(), reachOf(ex.info)), ex.maskedNow()
 	if err := ex.checkMasking(); err != nil {
 		return nil, err
 	}
@@ -101,6 +102,11 @@ func (ex *Exchange) makeLanes() (err error) {
 		if ex.reports, err = ex.gpu.NewReports(ex.private.Device); err != nil {
 			return err
 		}
+		if p.spread() {
+			if err := ex.loadSpread(); err != nil {
+				return err
+			}
+		}
 	}
 	err = ex.pe.Fill(private.Slice(0, privateHeader), 0)
 	next := Footprint{Private: privateHeader}
@@ -109,16 +115,28 @@ func (ex *Exchange) makeLanes() (err error) {
 		l := &lane{exchange: ex, batch: ex.batchAt(at), routed: private.Slice(int64(at.Routed), int64(4*p.MaxTokens*p.mostChoices()))}
 		l.batch.lane = l
 		l.counters = ex.shared.Slice(int64(at.Mail), int64(at.LandIDs-at.Mail))
-		l.landedIDs = ex.shared.Slice(int64(at.LandIDs), int64(4*p.pes*p.MaxTokens*p.TopK))
+		l.landedIDs = ex.shared.Slice(int64(at.LandIDs), int64(4*p.landingRows()*p.TopK))
 		l.state = private.Slice(int64(at.State), int64(unsafe.Sizeof(abi.LaneState{})))
-		err = errors.Join(err, l.reset(abi.LaneState{Masked: ex.masked}))
-		ex.rebase(&at.Lane)
-		if ex.gpu != nil {
-			l.mover = newGPULane(ex, at.Lane, workgroups)
-		} else {
-			l.mover = newCPULane(ex, at.Lane)
-		}
+		l.roads = private.Slice(int64(at.spread.Roads), int64(unsafe.Sizeof(abi.Roads{}))*int64(one(p.spread())))
+		ex.rebase(&at)
+		err = errors.Join(err, l.reset(abi.LaneState{}), l.makeMover(at, workgroups))
 		ex.lanes = append(ex.lanes, l)
+	}
+	return err
+}
+
+func (l *lane) makeMover(at places, workgroups int) (err error) {
+	ex := l.exchange
+	at.spread.Machines = uint32(len(ex.info.Machines))
+	switch {
+	case ex.gpu != nil && ex.plan.spread():
+		l.mover, err = newSpreadGPULane(ex, newGPULane(ex, at.Lane, workgroups), at.spread)
+	case ex.gpu != nil:
+		l.mover = newGPULane(ex, at.Lane, workgroups)
+	case ex.plan.spread():
+		l.mover = newSpreadCPULane(newCPULane(ex, at.Lane), at.spread)
+	default:
+		l.mover = newCPULane(ex, at.Lane)
 	}
 	return err
 }
@@ -163,12 +181,13 @@ func (ex *Exchange) heapBase() uint64 {
 
 // rebase makes a lane's offsets into the exchange's memory offsets into the heap
 // and, on a GPU, private addresses.
-func (ex *Exchange) rebase(l *abi.Lane) {
+func (ex *Exchange) rebase(l *places) {
+	s := &l.spread
 	inHeap := ex.address(ex.shared) - ex.heapBase()
 	for _, offset := range []*uint64{
 		&l.Mail, &l.ExpertCounts, &l.LandRows, &l.LandScales, &l.LandIDs, &l.LandWeights,
 		&l.Rows, &l.Scales, &l.Results, &l.Inbox, &l.ResultWeights,
-		&l.Counts, &l.Offsets, &l.RowExperts, &l.RowTokens, &l.SourceCounts,
+		&l.Counts, &l.Offsets, &l.RowExperts, &l.RowTokens, &l.SourceCounts, &s.Parcels,
 	} {
 		*offset += inHeap
 	}
@@ -178,6 +197,7 @@ func (ex *Exchange) rebase(l *abi.Lane) {
 	for _, offset := range []*uint64{
 		&l.State, &l.Staging, &l.Routes, &l.Weights, &l.Places, &l.PullRows, &l.PushRows,
 		&l.SegmentRows, &l.SegmentLens, &l.Routed, &l.StagedScales,
+		&s.Roads, &s.Tally, &s.Outbound, &s.Returns, &s.Entries, &s.Inlets, &s.Partials, &s.Relayed,
 	} {
 		*offset += ex.private.Device
 	}
@@ -232,14 +252,14 @@ func (ex *Exchange) usable() error {
 	if err := ex.broken.Load(); err != nil {
 		return cmp.Or(ex.info.Outcast(), *err)
 	}
-	if ex.masked != ex.info.Masked() {
+	if ex.masked != ex.maskedNow() {
 		return fmt.Errorf("%w: a PE was masked after it last recovered", ErrBroken)
 	}
 	return cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast())
 }
 
 func (ex *Exchange) mayBeWritten() bool {
-	return ex.broken.Load() != nil || ex.info.Masked() != 0 || cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast()) != nil
+	return ex.broken.Load() != nil || ex.maskedNow() != peSet{} || cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast()) != nil
 }
 
 // Close frees the exchange, whose work must be done: Wait on any stream but the
@@ -255,6 +275,9 @@ func (ex *Exchange) Close() error {
 	var err error
 	if ex.reports != nil {
 		err = ex.gpu.FreeReports(ex.reports)
+	}
+	if ex.module != nil {
+		err = errors.Join(err, ex.module.Close())
 	}
 	if ex.private.Len > 0 {
 		err = errors.Join(err, backend.Of(ex.pe).Release(ex.private))

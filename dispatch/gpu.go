@@ -53,7 +53,7 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 		combineVariant = variant
 	}
 	context := ex.gpu.Context
-	context.TimeoutNs = uint64(patience(ex.info))
+	context.TimeoutNs, context.Reporter = uint64(patience(ex.info)), ex.reports.Reporter
 	l := &gpuLane{
 		plan: p, geometry: ex.gpu.Geometry, most: workgroups, limit: &ex.workgroupLimit,
 		stamp: p.routingStamp(ex.info.Me), keptWeights: at.Weights,
@@ -120,7 +120,7 @@ func (l *gpuLane) piecesEach(tokens, rowBytes, leastBytes int) int {
 	return max(1, min(waves/max(tokens, 1), rowBytes/leastBytes))
 }
 
-func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) error {
+func (l *gpuLane) setDispatchArgs(out *outgoing, phases uint32) *abi.DispatchArgs {
 	// The bulk copy unit is quickest on whole rows. Only quantising gains by more
 	// waves, and then it is best to leave a third of them free.
 	pieces := 1
@@ -133,16 +133,18 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) err
 	args.CargoInVectors = uint32(one(args.Cargo.Words != 0 && args.Weights != 0 && (args.Cargo.Words|args.Weights|uint64(4*l.TopK))%16 == 0))
 	args.Tokens, args.Phases, args.Refused = out.setIn(&args.Shape), phases, uint32(one(out.refused))
 	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, pieces)
-	workgroups := l.workgroups()
+	return args
+}
+
+func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) error {
+	args, workgroups := l.setDispatchArgs(&out, phases), l.workgroups()
 	if !l.byExpert {
 		workgroups = max(1, min(workgroups, out.tokens*int(args.Send.Count)))
 	}
 	return l.dispatchCall.LaunchEarly(stream, workgroups, int(l.geometry.Threads))
 }
 
-func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error {
-	// The kernel keeps its books on other threads than the 64 that may wait for PEs.
-	const leastThreads = 2 * abi.MaxNearPEs
+func (l *gpuLane) setCombineArgs(f form, weights, out shmem.Buffer, phases uint32) *abi.CombineArgs {
 	// With less output than this, short pieces even out the waves, and it pays to spare the cache.
 	const smallBytes = 8 << 20
 	step := 16 * int(l.geometry.WaveSize) << one(l.Results == FP8)
@@ -155,6 +157,13 @@ func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer
 	args.Out, args.Weights = devicePtr(out), cmp.Or(devicePtr(weights), l.keptWeights)
 	args.Tokens, args.Phases, args.Evict = f.setIn(&args.Shape), phases, uint32(one(small))
 	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.outputBytes, bytes)), Bytes: uint32(bytes)}
+	return args
+}
+
+func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error {
+	// The kernel keeps its books on other threads than the 64 that may wait for PEs.
+	const leastThreads = 2 * abi.MaxNearPEs
+	args := l.setCombineArgs(f, weights, out, phases)
 	workgroups, threads := l.workgroups(), int(l.geometry.Threads)
 	if !l.packets || phases == abi.PhaseReceive {
 		// Idle waves would only lengthen the launch and every barrier.

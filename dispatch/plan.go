@@ -17,38 +17,41 @@ type Footprint struct {
 	Private int64 // outside it, staging included
 }
 
-// Size returns exactly what New will allocate in a job of pes PEs. packets is
+// Size returns exactly what New will allocate in a job of pes PEs on one machine. packets is
 // [shmem.PE.UsesPackets]; before the job starts, true gives a bound.
 func Size(config Config, pes int, packets bool) (Footprint, error) {
 	config = config.withDefaults()
 	if err := config.check(pes); err != nil {
 		return Footprint{}, err
 	}
-	return newPlan(config, pes, packets).footprint, nil
+	return newPlan(config, pes, reach{packets: packets}).footprint, nil
 }
 
 // plan is an exchange's geometry and the place of each of its buffers.
 type plan struct {
 	Config
+	reach
 	pes       int
-	packets   bool
 	byExpert  bool
 	mostLocal int // experts on a PE
 
 	inputBytes, rowBytes, scaleBytes int
 	resultBytes                      int // on the wire
 	outputBytes                      int // of a result as the caller gives it, and of a token's output
+	returnBytes                      int // of a row in an inbox
 	capacity, inboxRows, expertRows  int
+	inbox                            int // rows from all PEs
 	keptBytes                        int // of a saved routing, before its routes
 
+	parcels   abi.Spread // across machines
 	footprint Footprint
 }
 
 // privateHeader precedes the lanes in private memory, for the fault record's claims.
 const privateHeader = heap.MinAlign
 
-func newPlan(c Config, pes int, packets bool) *plan {
-	p := &plan{Config: c, pes: pes, packets: packets, byExpert: c.groupsByExpert(), resultBytes: 2 * c.Hidden, outputBytes: 2 * c.Hidden}
+func newPlan(c Config, pes int, r reach) *plan {
+	p := &plan{Config: c, pes: pes, reach: r, byExpert: c.groupsByExpert(), resultBytes: 2 * c.Hidden, outputBytes: 2 * c.Hidden}
 	_, p.mostLocal = c.LocalExperts(0, pes)
 	switch c.Rows {
 	case BF16:
@@ -77,8 +80,12 @@ func newPlan(c Config, pes int, packets bool) *plan {
 		// A run that is over twice a fair share of the capacity is pulled, not pushed.
 		p.inboxRows = min(p.inboxRows, p.capacity, ceilDiv(2*p.capacity, pes))
 	}
-	if !packets {
+	if !p.packets {
 		p.inboxRows = 0
+	}
+	p.inbox, p.returnBytes = pes*p.inboxRows, p.resultBytes
+	if p.spread() {
+		p.parcels, p.inbox = p.sizeParcels(), p.sizeReturns()
 	}
 
 	end := Footprint{Private: privateHeader}
@@ -133,8 +140,12 @@ func (p *plan) givenScaleRows() int {
 // caller: the protocol's own, unless a pass fills them.
 type places struct {
 	abi.Lane
-	given struct{ rows, scales, ids, weights, sources, results uint64 }
+	spread abi.Spread
+	given  struct{ rows, scales, ids, weights, sources, results uint64 }
 }
+
+// landingRows is none where rows go from parcels straight to their experts.
+func (p *plan) landingRows() int { return p.pes * p.MaxTokens * one(!p.byExpert || !p.spread()) }
 
 // placeLane lays a lane out from next on, and moves next past it.
 func (p *plan) placeLane(next *Footprint) (l places) {
@@ -145,7 +156,8 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 	}
 	shared := func(count, each int) uint64 { return take(&next.Heap, count, each) }
 	private := func(count, each int) uint64 { return take(&next.Private, count, each) }
-	landing, choices := p.pes*p.MaxTokens, p.MaxTokens*p.mostChoices()
+	landing, choices := p.landingRows(), p.MaxTokens*p.mostChoices()
+	l.spread = p.parcels
 
 	l.Mail = shared(p.pes, int(unsafe.Sizeof(abi.Mailbox{})))
 	l.ExpertCounts = shared(2*p.pes*p.Experts*one(p.byExpert), 4)
@@ -159,12 +171,12 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 		l.Scales, l.Rows = shared(p.capacity, p.scaleBytes), shared(p.capacity, p.rowBytes)
 	}
 	l.Results = shared(p.capacity, p.resultBytes)
-	l.Inbox = shared(p.pes*p.inboxRows, p.resultBytes)
+	l.Inbox = shared(p.inbox, p.returnBytes)
 
 	given := &l.given
 	given.rows, given.scales, given.results = l.Rows, l.Scales, l.Results
 	if p.Sources {
-		l.LandTokens = shared(landing, 4)
+		l.LandTokens = shared(max(landing, 1), 4)
 	}
 	if p.byExpert {
 		l.RowExperts = shared(p.capacity, 4)
@@ -191,9 +203,11 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 		l.PullRows, l.PushRows = private(p.Experts, 4), private(p.Experts, 4)
 		l.SegmentRows, l.SegmentLens = private(p.pes*p.mostLocal, 4), private(p.pes*p.mostLocal, 4)
 	}
+	l.spread.Inlets = private(p.pes*one(p.spread()), 4)
 	l.Routes, l.Routed = private(choices, 4), private(choices, 4)
-	if p.byExpert {
-		l.Weights, l.Places = private(choices, 4), private(choices, 4)
+	l.Weights, l.Places = private(choices*one(p.byExpert), 4), private(choices*one(p.byExpert || p.spread()), 4)
+	if p.spread() {
+		p.placeSpread(&l.spread, shared, private)
 	}
 	l.Staging = private(landing*one(p.packets), p.rowBytes)
 	l.StagedScales = private(landing*one(p.packets), p.scaleBytes)
@@ -214,7 +228,7 @@ func (p *plan) shape(threshold int64) abi.Shape {
 		Capacity: uint32(p.capacity), Alignment: uint32(p.Alignment), InboxRows: uint32(p.inboxRows),
 		InputBytes: uint32(p.inputBytes), RowBytes: uint32(p.rowBytes),
 		ScaleBytes: uint32(p.scaleBytes), ResultBytes: uint32(p.resultBytes),
-		OutputBytes:  uint32(p.outputBytes),
+		OutputBytes: uint32(p.outputBytes), ReturnBytes: uint32(p.returnBytes), PackResults: uint32(one(p.Results == FP8)),
 		Quantize:     uint32(one(p.Rows == FP8)),
 		MinChunkRows: rowsToReach(p.rowBytes), MinPushRows: rowsToReach(p.resultBytes),
 		MinScaleRows: scaleRows,
@@ -228,7 +242,7 @@ func (p *plan) mostTokensIn(bytes int64) int {
 	return sort.Search(p.MaxTokens, func(fewer int) bool {
 		c := p.Config
 		c.MaxTokens = fewer + 1
-		return newPlan(c, p.pes, p.packets).footprint.Heap > bytes
+		return newPlan(c, p.pes, p.reach).footprint.Heap > bytes
 	})
 }
 

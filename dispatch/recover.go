@@ -35,7 +35,7 @@ func (ex *Exchange) Recover() error {
 	for _, l := range ex.lanes {
 		l.sequence++
 		before, readErr := l.readState()
-		err = errors.Join(err, readErr, l.reset(abi.LaneState{Masked: ex.info.Masked(), Recoveries: before.Recoveries + 1, Dropped: before.Dropped}))
+		err = errors.Join(err, readErr, l.reset(abi.LaneState{Recoveries: before.Recoveries + 1, Dropped: before.Dropped}))
 	}
 	if ex.reports != nil {
 		ex.reports.Take()
@@ -44,14 +44,22 @@ func (ex *Exchange) Recover() error {
 	if err := ex.info.FirstFailure(err); err != nil {
 		return err
 	}
-	ex.masked = ex.info.Masked()
+	ex.masked = ex.maskedNow()
 	ex.broken.Store(nil)
 	ex.info.Log.Warn("an exchange recovered, and drops tokens for the experts of masked PEs", "pe", ex.info.Me, "masked", ex.pe.Masked())
 	return nil
 }
 
+// peSet has a bit for each PE.
+type peSet [abi.MaxPEs / 64]uint64
+
+func (s *peSet) has(pe int) bool { return s[pe/64]>>(pe%64)&1 != 0 }
+func (s *peSet) add(pe int)      { s[pe/64] |= 1 << (pe % 64) }
+
+func (ex *Exchange) maskedNow() peSet { return ex.info.MaskedSet() }
+
 func (ex *Exchange) checkMasking() error {
-	if ex.info.Masked() != 0 && !ex.plan.Maskable {
+	if ex.maskedNow() != (peSet{}) && !ex.plan.Maskable {
 		return fmt.Errorf("dispatch: PEs %v are masked, and the exchange cannot do without them: make one with Config.Maskable", ex.pe.Masked())
 	}
 	return nil
@@ -60,8 +68,16 @@ func (ex *Exchange) checkMasking() error {
 func (l *lane) reset(state abi.LaneState) error {
 	pe := l.exchange.pe
 	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
-	return errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Fill(l.batch.IDs, 0xFF),
-		pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))
+	state.AllMasked = l.exchange.maskedNow()
+	state.Masked = state.AllMasked[0]
+	err := errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))
+	if p := l.exchange.plan; p.Layout != ByRank {
+		err = errors.Join(err, pe.Fill(l.batch.IDs, 0xFF))
+	}
+	if l.roads.Len() != 0 {
+		err = errors.Join(err, pe.Copy(l.roads, shmem.HostBuffer(shm.BytesOf(l.exchange.plan.drawRoads(l.exchange.info)))))
+	}
+	return err
 }
 
 func (l *lane) readState() (state abi.LaneState, err error) {

@@ -40,7 +40,7 @@ func (p *plan) savedWeights(r Routing) shmem.Buffer {
 // routingStamp tells one PE's routings for this shape from any other bytes, once a form is added.
 func (p *plan) routingStamp(pe int) uint64 {
 	hash := fnv.New64a()
-	_, _ = fmt.Fprint(hash, pe, p.pes, p.Layout, p.Experts, p.TopK, p.MaxTokens, p.Alignment, p.capacity)
+	_, _ = fmt.Fprint(hash, pe, p.pes, p.Layout, p.Experts, p.TopK, p.MaxTokens, p.Alignment, p.capacity, p.inboxRows*one(p.spread()))
 	return hash.Sum64() | 1<<63
 }
 
@@ -50,7 +50,7 @@ func (ex *Exchange) checkRouting(r Routing, f form) error {
 			return err
 		}
 	}
-	return cmp.Or(ex.checkCount(r.Count), ex.check("Routing.Memory", r.Memory, 1, int(ex.plan.routingBytes(f)), 16))
+	return cmp.Or(ex.refuseWithSums(true, "a saved routing"), ex.checkCount(r.Count), ex.check("Routing.Memory", r.Memory, 1, int(ex.plan.routingBytes(f)), 16))
 }
 
 // SaveRouting copies a received batch's routing to memory, which is aligned to 16

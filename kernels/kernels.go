@@ -13,3 +13,6 @@ var compiled embed.FS
 
 // Object returns the library's code object for an architecture such as sm_90 or gfx942.
 func Object(arch string) ([]byte, error) { return objects.For(compiled, "moeshmem", arch) }
+
+// SpreadObject returns that of dispatch and combine across machines.
+func SpreadObject(arch string) ([]byte, error) { return objects.For(compiled, "spread", arch) }

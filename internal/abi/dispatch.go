@@ -49,14 +49,15 @@ type Mailbox struct {
 	Released   uint64    // the epoch whose rows the source is ready to receive
 	Broken     uint64    // the source has given up, and no longer guards its results: BlameUnknown, or Blame plus a PE
 	Met        [2]uint64 // by the meeting's parity
-	_          [10]uint64
+	Parcel     [2]uint64 // Dispatched for a gateway's whole machine, by the epoch's parity
+	_          [8]uint64
 }
 
 // LaneState is a lane's private state. It lives in device memory, so that graph
 // replays advance it.
 type LaneState struct {
 	Epoch    uint64
-	Masked   uint64 // a bit for each PE that is neither sent to nor waited for
+	Masked   uint64 // AllMasked's first word, which is enough on one machine
 	Pending  uint32 // sent and not yet received
 	Combined uint32 // every peer has begun this batch's combine
 	Round    uint32 // combines of this batch
@@ -66,6 +67,9 @@ type LaneState struct {
 	Taken    uint32 // pieces that waves have taken beyond their first
 	UsedRows uint32 // rows of the expert layout that carry an id
 
+	AllMasked  [MaxPEs / 64]uint64 // a bit for each PE that is neither sent to nor waited for
+	Returning  uint32              // across machines: results were sent, and those of the peers not yet awaited
+	_          uint32
 	Recoveries uint64
 	Dropped    uint64                // tokens that lost an expert to a mask
 	SentFlags  [2][MaxNearPEs]uint64 // by the epoch's parity
@@ -75,9 +79,9 @@ type LaneState struct {
 	// A saved routing has all from here up to Lane.Routes.
 	Origin uint64 // names the dispatch, alike on every PE
 	Form   uint32
-	Void   uint32             // the batch failed on every PE
-	Owed   [MaxNearPEs]uint32 // result rows that go back to each PE
-	Due    [MaxNearPEs]uint32 // result rows that come back from each PE
+	Void   uint32         // the batch failed on every PE
+	Owed   [MaxPEs]uint32 // result rows that go back to each PE
+	Due    [MaxPEs]uint32 // result rows that come back from each PE
 }
 
 // Shape is an exchange's geometry.
@@ -89,13 +93,15 @@ type Shape struct {
 	Capacity     uint32 // rows that a PE can receive
 	Alignment    uint32
 	ExpertRows   uint32 // that every expert takes, if fixed
-	InboxRows    uint32 // result rows that one PE can push to another
+	InboxRows    uint32 // result rows that one PE can push to another, or across machines 0 if runs lie end to end
 	InputBytes   uint32 // of a row as the caller gives it
 	RowBytes     uint32 // of a row on the wire, padded to 16
 	ScaleBytes   uint32
 	ResultBytes  uint32 // of a result on the wire
 	OutputBytes  uint32 // of a result as the caller gives it, and of a token's output
+	PackResults  uint32 // results travel as packed FP8 rows
 	Maskable     uint32 // rows never go straight to their experts
+	ReturnBytes  uint32 // of a row in an inbox: from another machine, by rank, its weights follow it
 	Quantize     uint32
 	PowerOfTwo   uint32 // scales are rounded up to one
 	MinChunkRows uint32 // rows that reach the SDMA threshold

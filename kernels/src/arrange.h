@@ -148,7 +148,7 @@ constexpr u32 kArrayPairs = 5;
 // Gives the caller what a dispatch received, or takes its results for a combine.
 // Returns the rows that the caller's arrays need.
 template <bool kPacks>
-MOESHMEM_DEVICE u32 arrange(const PassArgs& args, Failure& failure, Tile& tile, u32* before) {
+MOESHMEM_DEVICE u32 arrange(const PassArgs& args, SpreadFailure& failure, Tile& tile, u32* before) {
   const LaneState& state = *args.lane.state;
   const bool collects = kPacks || args.op == kPassCollect;
   const u32 me = args.context.me;
@@ -184,9 +184,9 @@ MOESHMEM_DEVICE u32 arrange(const PassArgs& args, Failure& failure, Tile& tile, 
   });
   if (kPacks) tile.drain();
   if (collects || !args.flat.compact) return 0;
-  if (const u32 source = gpu::thread_id(); gpu::block_id() == 0 && source < args.context.pes) {
+  each_in_grid(args.context.pes, [&](u32 source) {
     own_words(args, args.lane.offsets)[source] = used.before(source);
-  }
+  });
   u32* unused = reinterpret_cast<u32*>(args.flat.ids) + used.count() * args.shape.top_k;
   if (args.flat.ids)
     each_in_grid((args.flat.capacity - used.count()) * args.shape.top_k,
@@ -194,26 +194,34 @@ MOESHMEM_DEVICE u32 arrange(const PassArgs& args, Failure& failure, Tile& tile, 
   return 0;
 }
 
+// Those of a near PE are pulled, and a far one has sent them behind the row.
+MOESHMEM_DEVICE const float* result_weights(const PassArgs& args, u32 route) {
+  const Context& ctx = args.context;
+  const Shape& shape = args.shape;
+  const u32 pe = route_target(route);
+  const u64 row = (is_near(ctx, pe) ? ctx.me : pe) * shape.max_tokens + route_place(route);
+  return is_near(ctx, pe)
+             ? heap_at<float>(ctx, pe, args.lane.result_weights) + row * shape.top_k
+             : heap_at<float>(ctx, ctx.me,
+                              args.lane.inbox + row * shape.return_bytes + shape.result_bytes);
+}
+
 // Follows a combine, which has waited for every PE's weights.
-MOESHMEM_DEVICE void sum_weights(const PassArgs& args, Failure& failure) {
+MOESHMEM_DEVICE void sum_weights(const PassArgs& args, SpreadFailure& failure) {
   const Shape& shape = args.shape;
   const bool failed = args.lane.state->broken || args.lane.state->is_void;
   each_in_grid(args.tokens * shape.top_k, [&](u32 index) {
     const u32* routes = args.lane.routes + index / shape.top_k * shape.choices;
     float sum = failed ? __builtin_nanf("") : 0;
     for (u32 i = 0; !failed && i < shape.choices && routes[i] != kNoRoute; ++i) {
-      const u64 row = args.context.me * shape.max_tokens + route_place(routes[i]);
-      sum += heap_at<float>(args.context, route_target(routes[i]),
-                            args.lane.result_weights)[row * shape.top_k + index % shape.top_k];
+      sum += result_weights(args, routes[i])[index % shape.top_k];
     }
     reinterpret_cast<float*>(args.flat.weights)[index] = sum;
   });
   gpu::sync_block();
-  if (const u32 source = gpu::thread_id(); !failed &&
-                                           is_live(args.context, args.lane.state->masked, source) &&
-                                           peer_left(args, source)) {
-    failure.suspect(source);
-  }
+  each_in_workgroup(failed ? 0 : args.context.pes, [&](u32 source) {
+    if (!is_masked(*args.lane.state, source) && peer_left(args, source)) failure.suspect(source);
+  });
 }
 
 }  // namespace moeshmem

@@ -59,7 +59,12 @@ MOESHMEM_DEVICE void fill_with_nan(const CombineArgs& args) {
   }
 }
 
-// Thread p waits for PE p to have begun this round of this batch, or a later one.
+// Says whether a PE whose flag was seen has begun this round of this batch, or a later one.
+MOESHMEM_DEVICE bool has_begun(u64 seen, u64 flag) {
+  return seen >> kRoundBits == flag >> kRoundBits && !((seen - flag) >> (kRoundBits - 1) & 1);
+}
+
+// Thread p waits for PE p.
 MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u64 flag,
                                    u64 masked) {
   const u32 source = gpu::thread_id();
@@ -69,8 +74,7 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u6
   const bool arrived = spin_until(args.context, [&] {
     left = peer_left(args, source);
     const u64 seen = gpu::load_acquire(word);  // pairs with send_results
-    return left ||
-           (seen >> kRoundBits == flag >> kRoundBits && !((seen - flag) >> (kRoundBits - 1) & 1));
+    return left || has_begun(seen, flag);
   });
   if (!arrived || left) failure.suspect(source);
 }

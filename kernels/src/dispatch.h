@@ -6,24 +6,29 @@
 
 namespace moeshmem {
 
-// Runs beside the flags, on a thread that sets none.
-MOESHMEM_DEVICE void record_send(const DispatchArgs& args, const DispatchShared& shared,
-                                 u64 epoch) {
-  if (gpu::thread_id() != gpu::block_size() - 1) return;
+MOESHMEM_DEVICE void report_bad_id(const DispatchArgs& args, u32 index) {
+  report(args.reporter, kFaultBadID, args.context.me, index / args.shape.choices,
+         load_id(args.ids, index).value(args.ids));
+}
+
+MOESHMEM_DEVICE void begin_epoch(const DispatchArgs& args, u64 epoch, bool pending) {
   LaneState& state = *args.lane.state;
-  if (const u32 bad = shared.scan.first_bad; bad != kNone && gpu::block_id() == 0) {
-    const RawId id = load_id(args.ids, bad);
-    report(args.reporter, kFaultBadID, args.context.me, bad / args.shape.choices,
-           id.value(args.ids));
-  }
-  if (!may_advance(state)) return;
   state.epoch = epoch;
-  state.pending = !(args.phases & kPhaseReceive);
+  state.pending = pending;
   state.combined = 0;
   state.round = 0;
   state.taken = 0;
   state.form = form_of(args);
   state.origin = (args.lane.mail << 13 ^ epoch) << 1 | 1;
+}
+
+// Runs beside the flags, on a thread that sets none.
+MOESHMEM_DEVICE void record_send(const DispatchArgs& args, const DispatchShared& shared,
+                                 u64 epoch) {
+  if (gpu::thread_id() != gpu::block_size() - 1) return;
+  if (const u32 bad = shared.scan.first_bad; bad != kNone && gpu::block_id() == 0)
+    report_bad_id(args, bad);
+  if (may_advance(*args.lane.state)) begin_epoch(args, epoch, !(args.phases & kPhaseReceive));
 }
 
 template <bool kExpert, bool kPackets>

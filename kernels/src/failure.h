@@ -11,10 +11,26 @@ MOESHMEM_DEVICE u64 peer_left(const Args& args, u32 source) {
   return gpu::load_relaxed(&mailbox(args, args.context.me, source).broken);
 }
 
+// Sets a word of this PE's mailbox on pe, ahead of any packets if pe is near.
+template <bool kSpread>
+MOESHMEM_DEVICE void tell(const Context& ctx, u32 pe, u64* own_word, u64 value) {
+  if (kSpread && !is_near(ctx, pe)) {
+    (void)signal(ctx, own_word, value, kSignalSet, pe);  // which reports a stalled queue
+  } else {
+    const u64 offset = address_of(own_word) - address_of(heap_at(ctx, ctx.me, 0));
+    gpu::store_relaxed(heap_at<u64>(ctx, pe, offset), value);
+  }
+}
+
 // A fault that ends a launch, in shared memory. Any thread may raise it.
-class Failure {
+template <bool kSpread>
+class FailureIn {
  public:
-  MOESHMEM_DEVICE void clear() { word_ = suspects_[0] = suspects_[1] = 0; }
+  MOESHMEM_DEVICE void clear() {
+    word_ = 0;
+#pragma unroll
+    for (u32& some : suspects_) some = 0;
+  }
   MOESHMEM_DEVICE void raise(u32 fault, u32 pe) { word_ = make_route(fault, pe); }
   // pe has not done its part in time, or has given up.
   MOESHMEM_DEVICE void suspect(u32 pe) {
@@ -57,31 +73,34 @@ class Failure {
   // Kernels queued behind this one will overwrite the results.
   template <class Args>
   MOESHMEM_DEVICE static void tell_peers(const Args& args, u64 word) {
+    const u32 me = args.context.me;
 #pragma unroll 1
     for (u32 pe = 0; pe < args.context.pes; ++pe) {
-      if (is_live(args.context, args.lane.state->masked, pe))
-        gpu::store_relaxed(&mailbox(args, pe, args.context.me).broken, word);
+      if (!is_masked(*args.lane.state, pe))
+        tell<kSpread>(args.context, pe, &mailbox(args, me, me).broken, word);
     }
     gpu::fence_system();
   }
 
   // A suspect may itself be waiting for the culprit, and then gives up at about the
   // same time. One that stays silent is at fault; if none does, their word is taken.
+  // A near one comes first, since nothing from afar lands at a gateway that has died.
   template <class Args>
   MOESHMEM_DEVICE u32 find_culprit(const Args& args, u32& fault, u32& pe) const {
-    const u64 suspects = u64{suspects_[1]} << 32 | suspects_[0], start = gpu::now_ns();
+    const u64 start = gpu::now_ns();
     for (;;) {
       u32 silent = kNone, blamed = kNone;
 #pragma unroll 1
-      for (u64 rest = suspects; rest; rest &= rest - 1) {
-        const u32 suspect = gpu::first_bit(rest);
+      for (u32 suspect = 0; suspect < args.context.pes; ++suspect) {
+        if (!(suspects_[suspect / 32] >> suspect % 32 & 1)) continue;
         const u64 word = peer_left(args, suspect);
-        if (word == 0) silent = gpu::min(silent, suspect);
+        if (word == 0)
+          silent = gpu::min(silent, suspect + !is_near(args.context, suspect) * kMaxPEs);
         if (word >= kBlame) pe = suspect, blamed = word - kBlame;
       }
       const bool late = gpu::now_ns() - start > args.context.timeout_ns / kBlameShare ||
                         gpu::load_relaxed(args.context.abort);
-      if (silent != kNone && late) return pe = silent;
+      if (silent != kNone && late) return pe = silent % kMaxPEs;
       if (silent == kNone && (late || blamed != kNone)) {
         fault = kFaultLeft;
         return blamed == kNone ? pe : blamed;
@@ -90,7 +109,11 @@ class Failure {
     }
   }
 
-  u32 word_, suspects_[2];
+  u32 word_, suspects_[(kSpread ? kMaxPEs : kMaxNearPEs) / 32];
 };
+
+using Failure = FailureIn<false>;
+// For kernels that also run in a job of several machines.
+using SpreadFailure = FailureIn<true>;
 
 }  // namespace moeshmem

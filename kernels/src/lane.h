@@ -8,9 +8,10 @@ namespace moeshmem {
 
 constexpr u32 kNone = ~0u;
 
+// pe is near.
 template <class T = u8>
 MOESHMEM_DEVICE T* heap_at(const Context& ctx, u32 pe, u64 offset) {
-  return reinterpret_cast<T*>(ctx.heaps[pe] + offset);
+  return reinterpret_cast<T*>(ctx.heaps[pe - ctx.first] + offset);
 }
 
 template <class Args>
@@ -65,6 +66,12 @@ struct Chunks {
   u32 run, rows, count;
 };
 
+template <class Visit>
+MOESHMEM_DEVICE void each_in_workgroup(u32 count, Visit visit) {
+#pragma unroll 1
+  for (u32 i = gpu::thread_id(); i < count; i += gpu::block_size()) visit(i);
+}
+
 // Counts an arrival, and is true for the last of them, which acquires what the
 // others wrote and leaves the counter ready for the next launch.
 MOESHMEM_DEVICE bool last_to_arrive(u32* counter, u32 arrivals) {
@@ -92,6 +99,11 @@ template <class Args>
   return ok;
 }
 
+MOESHMEM_DEVICE bool is_masked(const LaneState& state, u32 pe) {
+  return state.all_masked[pe / 64] >> pe % 64 & 1;
+}
+
+// The same, for the kernels of one machine, which have loaded the lane's mask.
 MOESHMEM_DEVICE bool is_live(const Context& ctx, u64 masked, u32 pe) {
   return pe < ctx.pes && !(masked >> pe & 1);
 }

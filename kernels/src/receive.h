@@ -82,13 +82,34 @@ struct Landed {
   u32 source = 0, index = 0, row, piece, route = kNoRoute;
 };
 
+// Copies a piece of a row and of its scales to this PE's row of each lane that copies.
+MOESHMEM_DEVICE void copy_to_rows(const DispatchArgs& args, Tile& tile, u32 piece, const u8* from,
+                                  const u8* scales_from, u64 row, bool copies) {
+  const Shape& shape = args.shape;
+  const Lane& lane = args.lane;
+  u8* heap = heap_at(args.context, args.context.me, 0);
+  const Pieces& cut = args.expand;
+  const u32 at = piece * cut.bytes, bytes = gpu::min(cut.bytes, shape.row_bytes - at);
+  const u32 scale_at = gpu::min(shape.scale_bytes, piece * cut.scale_bytes);
+  const u32 scale_bytes = gpu::min(cut.scale_bytes, shape.scale_bytes - scale_at);
+  tile.recycle();
+  tile.fetch(0, from + at, bytes);
+  if (scale_bytes) tile.fetch(cut.bytes, scales_from + scale_at, scale_bytes);
+  tile.await();
+  tile.scatter(copies ? heap + lane.rows + row * shape.row_bytes + at : nullptr, 0, bytes);
+  if (scale_bytes) {
+    tile.scatter_words(copies ? heap + lane.scales + row * shape.scale_bytes + scale_at : nullptr,
+                       cut.bytes, scale_bytes);
+  }
+}
+
 // Copies a piece of a received token to each of its rows that lacks it.
 MOESHMEM_DEVICE void expand_piece(const DispatchArgs& args, const DispatchShared& shared,
                                   Tile& tile, const Landed& landed) {
   const Shape& shape = args.shape;
   const Lane& lane = args.lane;
   const u32 me = args.context.me;
-  u8* heap = args.context.heaps[me];
+  u8* heap = heap_at(args.context, me, 0);
   const u32 source = landed.source, piece = landed.piece, route = landed.route;
   const u64 landing_row = landed.row;
   bool copies = route != kNoRoute;
@@ -112,19 +133,7 @@ MOESHMEM_DEVICE void expand_piece(const DispatchArgs& args, const DispatchShared
     copies &= gpu::lane_id() != gpu::first_bit(all);
   }
 
-  const Pieces& cut = args.expand;
-  const u32 at = piece * cut.bytes, bytes = gpu::min(cut.bytes, shape.row_bytes - at);
-  const u32 scale_at = gpu::min(shape.scale_bytes, piece * cut.scale_bytes);
-  const u32 scale_bytes = gpu::min(cut.scale_bytes, shape.scale_bytes - scale_at);
-  tile.recycle();
-  tile.fetch(0, from + at, bytes);
-  if (scale_bytes) tile.fetch(cut.bytes, scales_from + scale_at, scale_bytes);
-  tile.await();
-  tile.scatter(copies ? heap + lane.rows + row * shape.row_bytes + at : nullptr, 0, bytes);
-  if (scale_bytes) {
-    tile.scatter_words(copies ? heap + lane.scales + row * shape.scale_bytes + scale_at : nullptr,
-                       cut.bytes, scale_bytes);
-  }
+  copy_to_rows(args, tile, piece, from, scales_from, row, copies);
 }
 
 MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared& shared, Tile& tile,

@@ -22,7 +22,7 @@ MOESHMEM_DEVICE u32 refuse(const PassArgs& args, u32 fault, u32 pe, u32 token, i
 }
 
 MOESHMEM_DEVICE bool is_lost(const PassArgs& args, u32 expert) {
-  return expert < args.shape.experts && args.lane.state->masked >> owner_of(args.shape, expert) & 1;
+  return expert < args.shape.experts && is_masked(*args.lane.state, owner_of(args.shape, expert));
 }
 
 // Tokens take an expert's replicas in turn, and each PE starts at another. Lost ones are passed
@@ -73,7 +73,7 @@ MOESHMEM_DEVICE void route(const PassArgs& args) {
        index += gpu::block_size()) {
     args.lane.routed[index] = routed_id(args, index / choices, index);
   }
-  if (!args.lane.state->masked) return;
+  if (!args.shape.maskable) return;
   gpu::sync_block();
   for (u32 token = first + gpu::thread_id(); token < end; token += gpu::block_size()) {
     bool dropped = false;

@@ -44,30 +44,35 @@ MOESHMEM_DEVICE void save_routing(const PassArgs& args) {
 
 // Every PE names the batch that it will combine next. That also shows that it has
 // finished its earlier combines, so nobody is reading this PE's results.
-MOESHMEM_DEVICE void meet(const PassArgs& args, Failure& failure, u32& odd_one) {
+MOESHMEM_DEVICE void meet(const PassArgs& args, SpreadFailure& failure, u32& odd_one) {
   constexpr u64 kTagMask = (u64{1} << kTagBits) - 1;
   LaneState& state = *args.lane.state;
-  const u32 me = args.context.me, pe = gpu::thread_id(), meeting = state.meetings + 1;
+  const u32 me = args.context.me, meeting = state.meetings + 1;
   const bool resumes = args.op == kPassResume, usable = !resumes || is_saved_routing(args);
   const u64 origin = !usable   ? 0
                      : resumes ? *reinterpret_cast<const u64*>(args.table + kRoutingHeader)
                                : state.origin;
   const u64 mine = u64{meeting} << kTagBits | (origin & kTagMask);
-  if (pe == 0) odd_one = kNone;
+  if (Workgroup{}.leads()) odd_one = kNone;
   if (state.broken || state.pending) failure.raise(state.broken ? kFaultBroken : kFaultOrder, me);
   if (failure.agreed()) return;
 
-  if (is_live(args.context, state.masked, pe)) {
-    // Words alternate, as a PE can be one meeting ahead. The store pairs with the load.
-    gpu::store_release(&mailbox(args, pe, me).met[meeting % 2], mine);
+  // Words alternate, as a PE can be one meeting ahead. The store pairs with the load.
+  gpu::fence_system();
+  each_in_workgroup(args.context.pes, [&](u32 pe) {
+    if (!is_masked(state, pe))
+      tell<true>(args.context, pe, &mailbox(args, me, me).met[meeting % 2], mine);
+  });
+  each_in_workgroup(args.context.pes, [&](u32 pe) {
+    if (is_masked(state, pe)) return;
     u64 theirs;
-    const bool arrived = spin_until(args.context, [&] {
+    const bool arrived = spin_for_peer(args.context, pe, [&] {
       theirs = gpu::load_acquire(&mailbox(args, me, pe).met[meeting % 2]);
       return (theirs ^ mine) >> kTagBits == 0;
     });
     if (!arrived) failure.suspect(pe);
     if (theirs != mine) __atomic_fetch_min(&odd_one, pe, __ATOMIC_RELAXED);
-  }
+  });
   if (failure.agreed()) return;
 
   if (resumes && usable) {
@@ -75,7 +80,7 @@ MOESHMEM_DEVICE void meet(const PassArgs& args, Failure& failure, u32& odd_one) 
         args, [](u8* lanes, const u8* saved, u32 bytes) { Workgroup{}.copy(lanes, saved, bytes); });
   }
   gpu::sync_block();
-  if (pe != 0) return;
+  if (!Workgroup{}.leads()) return;
   state.meetings = meeting;
   if (usable && odd_one == kNone) return;
   state.is_void = 1;

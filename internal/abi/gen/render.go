@@ -33,6 +33,7 @@ const includeBase = "#include \"moeshmem/abi.h\"\n\n"
 var sources = []struct{ file, header, includes, prelude string }{
 	{"pe.go", "kernels/include/moeshmem/abi.h", "", integerTypes},
 	{"dispatch.go", "kernels/src/dispatch_abi.h", includeBase, ""},
+	{"spread.go", "kernels/src/spread_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
 	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},
 	{"soak.go", "internal/soak/src/soak_abi.h", includeBase, ""},

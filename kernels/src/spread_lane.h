@@ -1,0 +1,114 @@
+// What the kernels for several machines share. internal/abi/spread.go describes a parcel.
+#pragma once
+
+#include "combine.h"
+#include "spread_abi.h"
+
+namespace moeshmem {
+
+// A PE cannot be two epochs ahead of a reader, so parcels alternate and need no release.
+MOESHMEM_DEVICE u64 parcel_offset(const Spread& spread, u32 slot, u64 epoch) {
+  return spread.parcels + (epoch % 2 * spread.slots + slot) * spread.parcel_bytes;
+}
+
+// Returns a source's parcel for this machine.
+template <class Args>
+MOESHMEM_DEVICE u8* parcel_from(const Args& args, u32 source, u64 epoch) {
+  const Drop drop = args.spread.roads->from[source];
+  return heap_at(args.batch.context, drop.gateway, parcel_offset(args.spread, drop.slot, epoch));
+}
+
+class Entry {
+ public:
+  MOESHMEM_DEVICE Entry(const Spread& spread, u8* parcel, u32 index)
+      : Entry(spread, parcel + spread.header_bytes + u64{index} * spread.entry_bytes) {}
+  MOESHMEM_DEVICE Entry(const Spread& spread, u8* start) : spread_(spread), start_(start) {}
+
+  MOESHMEM_DEVICE u8* start() const { return start_; }
+  MOESHMEM_DEVICE u32* routes() const { return reinterpret_cast<u32*>(start_); }
+  MOESHMEM_DEVICE u32& token() const { return routes()[spread_.listed]; }
+  MOESHMEM_DEVICE u32& id(u32 k) const { return routes()[spread_.listed + 1 + 2 * k]; }
+  MOESHMEM_DEVICE float& weight(u32 k) const { return reinterpret_cast<float*>(&id(k))[1]; }
+  MOESHMEM_DEVICE u8* scales() const { return start_ + spread_.scales_at; }
+  MOESHMEM_DEVICE u8* row() const { return start_ + spread_.row_at; }
+
+ private:
+  const Spread& spread_;
+  u8* start_;
+};
+
+template <class Args>
+MOESHMEM_DEVICE u32 pe_of_target(const Args& args, u32 target) {
+  return args.spread.by_expert ? owner_of(args.batch.shape, target) : target;
+}
+
+// A wave's way through the pieces of all sources' entries.
+struct EntryCursor {
+  // Returns false past the last. entries(source) counts those that matter.
+  template <class Entries>
+  MOESHMEM_DEVICE bool advance(u32 by, u32 sources, u32 pieces, Entries entries) {
+    for (index += by; source < sources; ++source) {
+      const u32 all = entries(source) * pieces;
+      if (index < all) break;
+      index -= all;
+    }
+    entry = index / pieces;
+    piece = index % pieces;
+    return source < sources;
+  }
+
+  u32 source, index, entry, piece;
+};
+
+template <class Entries, class Visit>
+MOESHMEM_DEVICE void each_entry_piece(u32 sources, u32 pieces, Entries entries, Visit visit) {
+  EntryCursor at = {};
+#pragma unroll 1
+  for (u32 by = gpu::grid_wave_id(); at.advance(by, sources, pieces, entries);
+       by = gpu::grid_waves()) {
+    visit(at);
+  }
+}
+
+// Puts bytes at an offset in pe's heap, and sets a word there behind them. One thread calls.
+MOESHMEM_DEVICE void put_with_flag(const Context& ctx, SpreadFailure& failure, u32 pe, u64 offset,
+                                   const u8* src, u64 bytes, u64* word, u64 flag) {
+  const bool ok = bytes ? put_signal_nbi(ctx, Thread{}, heap_at(ctx, ctx.me, offset), src, bytes,
+                                         word, flag, kSignalSet, pe)
+                        : signal(ctx, word, flag, kSignalSet, pe);
+  if (!ok) failure.raise(kFaultQueue, pe);
+}
+
+// Says whether a far PE sends this one results: all do, unless gateways sum them first.
+template <class Args>
+MOESHMEM_DEVICE bool returns_here(const Args& args, u32 pe) {
+  const Roads& roads = *args.spread.roads;
+  return !args.spread.sums_first || roads.to[roads.machine_of[pe]].gateway == pe;
+}
+
+// Waits for the lane's last round of results, from the near PEs and perhaps the far ones.
+template <class Args>
+MOESHMEM_DEVICE void await_returns(const Args& args, SpreadFailure& failure, bool far_too) {
+  const Context& ctx = args.batch.context;
+  const LaneState& state = *args.batch.lane.state;
+  const u64 flag = state.epoch << kRoundBits | state.round;
+  each_in_workgroup(ctx.pes, [&](u32 pe) {
+    if (is_masked(state, pe) || !(is_near(ctx, pe) || (far_too && returns_here(args, pe)))) return;
+    const u64* word = &mailbox(args.batch, ctx.me, pe).combined;
+    bool left;
+    const bool arrived = spin_for_peer(ctx, pe, [&] {
+      left = peer_left(args.batch, pe);
+      return has_begun(gpu::load_acquire(word), flag) || left;  // pairs with spread_combine.h
+    });
+    if (!arrived || left) failure.suspect(pe);
+  });
+}
+
+// Results of a combine that was sent and never received may still be landing, where the
+// next batch's will.
+template <class Args>
+MOESHMEM_DEVICE void settle_returns(const Args& args, SpreadFailure& failure) {
+  if (args.batch.lane.state->returning) await_returns(args, failure, true);
+}
+
+}  // namespace moeshmem

@@ -1,0 +1,214 @@
+// The receiving half of a dispatch across machines: await the parcels, and take rows from them.
+#pragma once
+
+#include "dispatch.h"
+#include "spread_lane.h"
+
+namespace moeshmem {
+
+// What the workgroup that waits for parcels shares.
+struct Arrivals {
+  // Returns how many of a source's tokens are for the targets [first, end).
+  MOESHMEM_DEVICE u32 tokens(u32 source, u32 first, u32 end) const {
+    return headers[source] ? headers[source][end] - headers[source][first] : 0;
+  }
+
+  const u32* headers[kMaxPEs];  // null for a masked source
+  u32 first_rows[kMaxExperts];  // of each expert, on its own PE
+  u32 needed_rows[kMaxPEs];
+  u32 refuser, overflowed;  // the first PE of each kind, or kNone
+};
+
+MOESHMEM_DEVICE void await_parcels(const ParcelArgs& args, Arrivals& arrivals,
+                                   SpreadFailure& failure) {
+  const Context& ctx = args.batch.context;
+  const u64 epoch = args.batch.lane.state->epoch;
+  each_in_workgroup(ctx.pes, [&](u32 source) {
+    arrivals.headers[source] = nullptr;
+    args.spread.tally->arrived[source] = 0;
+    const u32 gateway = args.spread.roads->from[source].gateway;
+    if (gateway == kNoGateway) return;
+    const u64* word = &mailbox(args.batch, gateway, source).parcel[epoch % 2];
+    u64 flag;
+    const bool arrived = spin_for_peer(ctx, source, [&] {
+      flag = gpu::load_acquire(word);  // pairs with post_parcels
+      return flag >> 32 == static_cast<u32>(epoch);
+    });
+    if (!arrived) return failure.suspect(source);
+    arrivals.headers[source] = reinterpret_cast<const u32*>(parcel_from(args, source, epoch));
+    args.spread.tally->arrived[source] = flag & kFlagRows;
+    if (flag & kFlagError) __atomic_fetch_min(&arrivals.refuser, source, __ATOMIC_RELAXED);
+  });
+}
+
+// Rows that the last batch used and this one does not get ids of -1 again.
+MOESHMEM_DEVICE void count_by_rank(const ParcelArgs& args, const Arrivals& arrivals) {
+  const DispatchArgs& batch = args.batch;
+  const u32 me = batch.context.me, top_k = batch.shape.top_k;
+  u32* counts = own_words(batch, batch.lane.counts);
+  for (u32 source = gpu::wave_id(); source < batch.context.pes; source += gpu::block_waves()) {
+    u32* ids = own_words(batch, batch.lane.land_ids) + source * batch.shape.max_tokens * top_k;
+    const u32 rows = arrivals.tokens(source, me, me + 1), before = counts[source];
+    for (u32 i = rows * top_k + gpu::lane_id(); i < before * top_k; i += gpu::kWave) ids[i] = kNone;
+    gpu::sync_wave();
+    if (!Wave{}.leads()) continue;
+    counts[source] = batch.lane.state->owed[source] = rows;
+    args.spread.inlets[source] = me * batch.shape.inbox_rows;
+  }
+}
+
+// Every PE has every source's counts, so all see the same overflow.
+MOESHMEM_DEVICE void lay_out_experts(const ParcelArgs& args, Arrivals& arrivals) {
+  const Shape& shape = args.batch.shape;
+  const u32 pes = args.batch.context.pes;
+  each_in_workgroup(shape.experts, [&](u32 expert) {
+    u32 total = 0;
+#pragma unroll 8
+    for (u32 source = 0; source < pes; ++source)
+      total += arrivals.tokens(source, expert, expert + 1);
+    arrivals.first_rows[expert] = room_for(shape, true, total);
+  });
+  gpu::sync_block();
+  each_in_workgroup(pes, [&](u32 pe) {
+    u32 rows = 0;
+    for (u32 expert = first_expert(shape, pe); expert < first_expert(shape, pe + 1); ++expert) {
+      const u32 room = arrivals.first_rows[expert];
+      arrivals.first_rows[expert] = rows;
+      rows += room;
+    }
+    arrivals.needed_rows[pe] = rows;
+    if (rows > shape.capacity) __atomic_fetch_min(&arrivals.overflowed, pe, __ATOMIC_RELAXED);
+  });
+  gpu::sync_block();
+}
+
+// Finds where each source's tokens lie at one of this machine's experts.
+MOESHMEM_DEVICE void locate_sources(const ParcelArgs& args, const Arrivals& arrivals, u32 expert) {
+  const DispatchArgs& batch = args.batch;
+  const Lane& lane = batch.lane;
+  const u32 me = batch.context.me, share = expert_share(batch.shape, me);
+  const u32 local = expert - first_expert(batch.shape, me), start = arrivals.first_rows[expert];
+  u32 row = start;
+#pragma unroll 4
+  for (u32 source = 0; source < batch.context.pes; ++source) {
+    const u32 rows = arrivals.overflowed == kNone ? arrivals.tokens(source, expert, expert + 1) : 0;
+    if (source == me) lane.pull_rows[expert] = row;
+    if (const Drop drop = args.spread.roads->from[source];
+        args.spread.sums_first && drop.gateway == me) {
+      args.spread.relayed[drop.slot * batch.shape.experts + expert] = row;
+    }
+    if (const u32 segment = source * share + local; local < share) {
+      lane.segment_rows[segment] = row;
+      lane.segment_lens[segment] = rows;
+      if (lane.land_tokens) own_words(batch, lane.source_counts)[segment] = rows;
+    }
+    row += rows;
+  }
+  if (local >= share) return;
+  own_words(batch, lane.counts)[local] = row - start;
+  own_words(batch, lane.offsets)[local] = arrivals.overflowed == kNone ? start : 0;
+  if (batch.load) gpu::fetch_add_relaxed(&batch.load[local], row - start);
+}
+
+MOESHMEM_DEVICE void count_by_expert(const ParcelArgs& args, Arrivals& arrivals) {
+  const DispatchArgs& batch = args.batch;
+  const Context& ctx = batch.context;
+  const Shape& shape = batch.shape;
+  const u32 first = first_expert(shape, ctx.me), end = first_expert(shape, ctx.me + 1);
+  // The last batch's rows lose their ids, and unpacking gives this one's theirs.
+  for (u32 local = gpu::wave_id(); local < end - first; local += gpu::block_waves()) {
+    u32* ids =
+        own_words(batch, batch.lane.row_experts) + own_words(batch, batch.lane.offsets)[local];
+    const u32 rows = own_words(batch, batch.lane.counts)[local];
+    for (u32 i = gpu::lane_id(); i < rows; i += gpu::kWave) ids[i] = kNone;
+  }
+  lay_out_experts(args, arrivals);
+  const u32 first_near = first_expert(shape, ctx.first);
+  each_in_workgroup(first_expert(shape, ctx.first + ctx.near) - first_near,
+                    [&](u32 i) { locate_sources(args, arrivals, first_near + i); });
+  each_in_workgroup(ctx.pes, [&](u32 source) {
+    batch.lane.state->owed[source] = arrivals.tokens(source, first, end);
+    args.spread.inlets[source] =
+        shape.inbox_rows ? ctx.me * shape.inbox_rows : arrivals.tokens(source, 0, first);
+  });
+}
+
+// One workgroup calls.
+MOESHMEM_DEVICE void locate_rows(const ParcelArgs& args, Arrivals& arrivals,
+                                 SpreadFailure& failure) {
+  const DispatchArgs& batch = args.batch;
+  LaneState& state = *batch.lane.state;
+  if (state.broken || !state.pending) {
+    return failure.raise(state.broken ? kFaultBroken : kFaultOrder, batch.context.me);
+  }
+  if (Workgroup{}.leads()) arrivals.refuser = arrivals.overflowed = kNone;
+  gpu::sync_block();
+  await_parcels(args, arrivals, failure);
+  if (failure.agreed()) return;
+  gpu::admit_later_kernels();
+  if (args.spread.by_expert) {
+    count_by_expert(args, arrivals);
+  } else {
+    count_by_rank(args, arrivals);
+  }
+  const u32 me = batch.context.me, refuser = arrivals.refuser, overflowed = arrivals.overflowed;
+  each_in_workgroup(overflowed == kNone ? 0 : batch.context.pes,
+                    [&](u32 source) { args.spread.tally->arrived[source] = 0; });
+  if (!Workgroup{}.leads()) return;
+  state.pending = 0;
+  state.is_void = refuser != kNone || overflowed != kNone;
+  if (gpu::load_relaxed(&mailbox(batch, me, me).parcel[state.epoch % 2]) & kFlagError) {
+    return;  // the sender has said why
+  }
+  if (refuser != kNone) {
+    report(batch.reporter, kFaultPeer, refuser);
+  } else if (overflowed != kNone) {
+    report(batch.reporter, kFaultCapacity, overflowed, 0, arrivals.needed_rows[overflowed]);
+  }
+}
+
+// Copies a piece of an entry to each of this PE's rows that wants it. Lane k has the k-th route.
+MOESHMEM_DEVICE void unpack_piece(const ParcelArgs& args, Tile& tile, const EntryCursor& at) {
+  const DispatchArgs& batch = args.batch;
+  const Lane& lane = batch.lane;
+  const Shape& shape = batch.shape;
+  const u32 me = batch.context.me, k = gpu::lane_id();
+  const Entry entry(args.spread, parcel_from(args, at.source, lane.state->epoch), at.entry);
+  const u32 route = k < args.spread.listed ? entry.routes()[k] : kNoRoute;
+  const u32 target = route_target(route);
+  const bool copies = Choice::first_to_hold(route) && pe_of_target(args, target) == me;
+  const gpu::Mask all = gpu::ballot(copies);
+  if (!all) return;
+
+  u64 row = at.source * shape.max_tokens + route_place(route);
+  if (args.spread.by_expert && copies) {
+    const u32 segment = at.source * expert_share(shape, me) + target - first_expert(shape, me);
+    row = lane.segment_rows[segment] + route_place(route);
+  }
+  copy_to_rows(batch, tile, at.piece, entry.row(), entry.scales(), row, copies);
+  if (at.piece != 0) return;
+  if (copies && lane.land_tokens) {
+    own_words(batch, args.spread.by_expert ? lane.row_tokens : lane.land_tokens)[row] =
+        entry.token();
+  }
+  if (args.spread.by_expert) {
+    if (copies) own_words(batch, lane.row_experts)[row] = target;
+  } else if (const u64 listed = gpu::shuffle(row, gpu::first_bit(all)) * shape.top_k + k;
+             k < shape.top_k) {
+    own_words(batch, lane.land_ids)[listed] = entry.id(k);
+    heap_at<float>(batch.context, me, lane.land_weights)[listed] = entry.weight(k);
+  }
+}
+
+MOESHMEM_DEVICE void unpack_parcels(const ParcelArgs& args, Tile& tile) {
+  const DispatchArgs& batch = args.batch;
+  if (batch.lane.state->broken) return;
+  gpu::bulk_fence_global();
+  each_entry_piece(
+      batch.context.pes, batch.expand.count,
+      [&](u32 source) { return args.spread.tally->arrived[source]; },
+      [&](const EntryCursor& at) { unpack_piece(args, tile, at); });
+  tile.recycle();
+}
+
+}  // namespace moeshmem
