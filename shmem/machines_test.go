@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/moeshmem/moeshmem/internal/backend"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
@@ -124,6 +127,37 @@ func TestPEsThatNameEachOtherLeaveTheRestAgreed(t *testing.T) {
 	})
 	for _, pe := range []int{3, 4, 5} {
 		require.Equal(t, masked[1], masked[pe])
+	}
+}
+
+// PE 1 never comes to the barrier, as an earlier wait for PE 2 has run out.
+func TestAPEThatOnlyWaitsIsNotBlamed(t *testing.T) {
+	onMachines(t, 3, 3, time.Second, func(t *testing.T, pe *shmem.PE) {
+		var timeout *shmem.TimeoutError
+		switch pe.Rank() {
+		case 0:
+			require.ErrorAs(t, pe.Barrier(), &timeout)
+			require.Equal(t, 2, timeout.Peer)
+			require.NoError(t, pe.Mask(2))
+		case 1:
+			backend.Of(pe).Info().Timeout = time.Minute
+			require.NoError(t, pe.Mask())
+		case 2:
+			require.Eventually(t, func() bool { return backend.Of(pe).Info().Outcast() != nil }, time.Minute, time.Millisecond)
+		}
+	})
+}
+
+func TestOneMachineOpensNoNetworkSocket(t *testing.T) {
+	for machines, want := range map[int]bool{1: false, 2: true} {
+		onMachines(t, 2, machines, time.Minute, func(t *testing.T, pe *shmem.PE) {
+			found := false
+			for _, path := range Must(filepath.Glob("/proc/self/fd/*"))(t) {
+				family, err := unix.GetsockoptInt(Must(strconv.Atoi(filepath.Base(path)))(t), unix.SOL_SOCKET, unix.SO_DOMAIN)
+				found = found || err == nil && (family == unix.AF_INET || family == unix.AF_INET6)
+			}
+			require.Equal(t, want, found)
+		})
 	}
 }
 

@@ -36,8 +36,9 @@ type seat struct {
 	// Collectives alternate between these: nobody can be two ahead of a reader.
 	notes    [2]note
 	regroups atomic.Uint64
+	gaveUp   atomic.Uint64 // the last collective in which its wait ran out
 	tidy     [2]bool
-	_        [110]byte
+	_        [102]byte
 }
 
 type note struct {
@@ -181,6 +182,19 @@ func (p *PE) Gather(mine string) ([]string, error) {
 	return all, nil
 }
 
+// GatherValues is Gather of a number. It moves nothing through the heaps, so no traffic is counted.
+func GatherValues[T int64 | float64](p *PE, mine T) ([]T, error) {
+	texts, err := p.Gather(string(shm.BytesOf(&mine)))
+	all := make([]T, len(texts))
+	for pe, text := range texts {
+		if !p.IsMasked(pe) && len(text) != len(shm.BytesOf(&mine)) {
+			return nil, &MismatchError{[2]int{p.Me, pe}, [2]string{"a gather", text}}
+		}
+		copy(shm.BytesOf(&all[pe]), text)
+	}
+	return all, err
+}
+
 // BarrierCall describes the one collective that changes nothing. A link that breaks may let
 // only some PEs through a collective, and after this one they can still go on together.
 const BarrierCall = "Barrier()"
@@ -202,13 +216,13 @@ func (p *PE) meet(text string) (turn uint64, err error) {
 	}
 	p.Node.far.tellArrival(p, seats[p.Me].notes[turn].bytes())
 	absent := 0
-	if !p.Await(func() bool {
+	if !p.AwaitFor(p.Timeout-p.hearing(), func() bool {
 		for absent < p.PEs && (p.IsMasked(absent) || p.Node.seat(absent).arrived.Load() >= p.collectives) {
 			absent++
 		}
 		return absent == p.PEs
 	}) {
-		p.lost = p.Stalled(absent, "PE %d to join a collective call")
+		p.lost = p.Stalled(p.culprit(absent), "PE %d to join a collective call")
 	}
 	if err := p.Outcast(); err != nil {
 		p.lost = err
@@ -217,6 +231,32 @@ func (p *PE) meet(text string) (turn uint64, err error) {
 	}
 	p.Node.meetings.Load()
 	return turn, p.lost
+}
+
+// hearing is the end of a collective's deadline, kept for news from PEs whose own wait began earlier.
+func (p *PE) hearing() time.Duration {
+	if !p.Spread() {
+		return 0
+	}
+	return min(p.Timeout/16, time.Second)
+}
+
+// culprit chooses among the PEs that a collective misses, from absent on. A link that breaks may
+// let only some through the collective before, and one that it held back is alive, and says so.
+func (p *PE) culprit(absent int) int {
+	own := p.Node.seat(p.Me)
+	own.gaveUp.Store(p.collectives) // pairs with the load below
+	p.Node.far.tell(post{Kind: postGaveUp, Number: p.collectives}, nil, everyone)
+	p.AwaitFor(p.hearing(), func() bool { return false })
+	for pe := absent; pe < p.PEs; pe++ {
+		seat := p.Node.seat(pe)
+		arrived := seat.arrived.Load()
+		alive := arrived != 0 && seat.gaveUp.Load() == arrived || seat.regroups.Load() > own.regroups.Load()
+		if !p.IsMasked(pe) && arrived < p.collectives && !alive {
+			return pe
+		}
+	}
+	return absent
 }
 
 // Lost says whether a collective has failed to meet, after which none can until Mask.

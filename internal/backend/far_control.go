@@ -30,6 +30,7 @@ type post struct {
 
 const (
 	postArrival = 1 + iota
+	postGaveUp
 	postMask
 	postAbort
 )
@@ -70,6 +71,8 @@ func (n *Node) hear(from int, message []byte) (understood bool) {
 	case postArrival:
 		seat.notes[p.Number%2].write(text)
 		seat.arrived.Store(p.Number) // pairs with the load in meet
+	case postGaveUp:
+		seat.gaveUp.Store(p.Number) // pairs with the load in culprit
 	case postMask:
 		if n.control.masked.addUnlessHolding(from, p.Masked) {
 			seat.masks.store(p.Masked)

@@ -22,6 +22,9 @@ const (
 
 // defaultPort spreads the jobs that share a machine over the ports.
 func defaultPort(job string) string {
+	if job == "" {
+		return strconv.Itoa(firstPort)
+	}
 	digest := sha256.Sum256([]byte("moeshmem port " + job))
 	return strconv.Itoa(firstPort + int(binary.LittleEndian.Uint32(digest[:])%ports))
 }
@@ -35,8 +38,12 @@ func parseAddress(variable, text, fallbackPort string) (string, error) {
 		host, port = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), fallbackPort
 	}
 	ip, notIP := netip.ParseAddr(host)
+	goodHost := hostName.MatchString(host)
+	if notIP == nil {
+		goodHost = !ip.IsUnspecified() && (ip.Zone() == "" || hostName.MatchString(ip.Zone()))
+	}
 	number, err := strconv.ParseUint(port, 10, 16)
-	if err != nil || number == 0 && port != fallbackPort || ip.IsUnspecified() || notIP != nil && !hostName.MatchString(host) {
+	if !goodHost || err != nil || number == 0 && port != fallbackPort {
 		return "", fmt.Errorf("%s=%q is invalid: set it to the name or address of rank 0's machine, as host or host:port", variable, text)
 	}
 	return net.JoinHostPort(host, port), nil

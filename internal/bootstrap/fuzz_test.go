@@ -74,16 +74,42 @@ func checkInAllGather(t *testing.T, first, second []byte) {
 	}
 }
 
-func checkAsIntroduction(t *testing.T, data []byte) {
-	var own []byte
+// checkAsIntroduction has rank 0 answer the application's all-gather, twice if it is on another host.
+func checkAsIntroduction(t *testing.T, first, second []byte) {
+	var own [][]byte
 	id, err := FromAllGather(1, 2, func(mine []byte) ([][]byte, error) {
-		own = mine
-		return [][]byte{data, mine}, nil
+		own = append(own, mine)
+		return [][]byte{[][]byte{first, second}[len(own)-1], mine}, nil
 	})
 	if err == nil {
-		const jobAt = 8 + 64
-		require.Equal(t, append([]byte{0}, own[1:jobAt]...), data[:jobAt])
-		require.Equal(t, string(bytes.TrimRight(data[jobAt:], "\x00")), id.Job)
+		const hostAt, jobAt = 8, 8 + 64
+		require.Equal(t, append([]byte{0}, own[0][1:hostAt]...), first[:hostAt])
+		require.Equal(t, string(bytes.TrimRight(first[jobAt:], "\x00")), id.Job)
+		require.Equal(t, bytes.Equal(own[0][hostAt:jobAt], first[hostAt:jobAt]), id.Address == "")
+	}
+}
+
+// checkAsStream reads frames until they end. Each must be just the bytes that made it.
+func checkAsStream(t *testing.T, data []byte) {
+	var packets []packet
+	for stream := bytes.NewReader(data); ; {
+		p, err := readFrame(stream)
+		if err != nil {
+			break
+		}
+		packets = append(packets, p)
+	}
+	require.True(t, bytes.HasPrefix(data, frame(packets...)))
+}
+
+func checkAsAddress(t *testing.T, text string) {
+	for _, text := range []string{text, firstSlurmNode(text)} {
+		if address, err := parseAddress("A", text, "7"); err == nil {
+			require.NotContains(t, address, ",")
+			again, err := parseAddress("A", address, "8")
+			require.NoError(t, err)
+			require.Equal(t, address, again)
+		}
 	}
 }
 
@@ -104,13 +130,22 @@ func FuzzStartUp(f *testing.F) {
 	payload, err := binary.Append(nil, binary.LittleEndian, first)
 	require.NoError(f, err)
 	f.Add(payload, entry)
+	payload = bytes.Clone(payload)
+	payload[8]++ // another host
+	f.Add(payload, append([]byte("\x00host:7"), make([]byte, 1017)...))
+	for _, text := range []string{"a:7", "[fe80::1%eth0]", "r[1-2]n[07,09],b", torchVariables + " WORLD_SIZE=8", "\xff\xff\xff\xff\x03"} {
+		f.Add([]byte(text), entry)
+	}
+	f.Add(frame(packet{kind: kindEntry, data: entry}, packet{kind: kindOverdue}), entry)
 
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		// Both must fit in a socket's buffer, as nobody reads yet.
 		first, second = first[:min(len(first), 4<<10)], second[:min(len(second), 4<<10)]
 		checkAsHello(t, first)
 		checkInAllGather(t, first, second)
-		checkAsIntroduction(t, first)
+		checkAsIntroduction(t, first, second)
+		checkAsStream(t, first)
+		checkAsAddress(t, string(first))
 		if id, found, err := fromAssignments(string(first)); found && err == nil {
 			require.NoError(t, id.check())
 			require.True(t, id.LocalRank >= 0 && id.LocalRank < id.Size, "%+v", id)

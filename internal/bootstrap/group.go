@@ -138,14 +138,22 @@ func (g *Group) cancelled(ctx context.Context) error {
 // missing names the ranks for which arrived is false.
 func (g *Group) missing(activity string, arrived func(rank int) bool) error {
 	var ranks []string
-	for rank := range g.size {
-		if !arrived(rank) {
-			ranks = append(ranks, strconv.Itoa(rank))
-		}
-	}
 	noun := "rank"
-	if len(ranks) > 1 {
-		noun = "ranks"
+	for rank := 0; rank < g.size; rank++ {
+		if arrived(rank) {
+			continue
+		}
+		last := rank
+		for last+1 < g.size && !arrived(last+1) {
+			last++
+		}
+		if len(ranks) > 0 || last > rank {
+			noun = "ranks"
+		}
+		if ranks = append(ranks, strconv.Itoa(rank)); last > rank+1 {
+			ranks[len(ranks)-1] += " to " + strconv.Itoa(last)
+			rank = last
+		}
 	}
 	return fmt.Errorf("timed out after %v waiting for %s %s to %s: check that all %d ranks run and make the same calls, or raise the timeout",
 		g.timeout, noun, strings.Join(ranks, ", "), activity, g.size)

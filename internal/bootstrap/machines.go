@@ -20,7 +20,7 @@ type Place struct {
 
 // hostID is equal for processes that can meet at an abstract socket. It cannot fail, since
 // a rank that skipped an all-gather would leave the others waiting in it.
-var hostID = func() string {
+func hostID() string {
 	kernel, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
 		name, _ := os.Hostname()

@@ -168,6 +168,7 @@ func frame(packets ...packet) (frames []byte) {
 }
 
 func (l *tcpLink) send(ctx context.Context, packets ...packet) error {
+	_ = l.conn.SetWriteDeadline(time.Time{}) // notify's
 	return interruptible(ctx, l.conn, func() error {
 		_, err := l.conn.Write(frame(packets...))
 		return err
@@ -177,7 +178,6 @@ func (l *tcpLink) send(ctx context.Context, packets ...packet) error {
 func (l *tcpLink) notify(kind byte, text string) {
 	_ = l.conn.SetWriteDeadline(time.Now().Add(notifyWait))
 	_, _ = l.conn.Write(frame(packet{kind: kind, data: []byte(text[:min(len(text), maxDataBytes)])}))
-	_ = l.conn.SetWriteDeadline(time.Time{})
 }
 
 func (l *tcpLink) receive() (packet, error) {

@@ -68,7 +68,8 @@ typedef int (*moeshmem_all_gather_fn)(void* context, const void* mine, void* all
 /* A zero field takes the value of the environment variable beside it, or else the default. */
 typedef struct moeshmem_pe_config {
   size_t size;
-  /* Called once, on the caller's thread. Without it, rank and pes come from the launcher. */
+  /* Called on the caller's thread: once, or twice if the job spans machines. Without it, rank and
+   * pes come from the launcher. */
   moeshmem_all_gather_fn all_gather;
   void* all_gather_context;
   int64_t rank;
