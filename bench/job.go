@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/probe"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -23,15 +24,11 @@ type job struct {
 	me      int
 	kernels *probe.Kernels // nil on the CPU
 	report  *report
-	shared  shmem.Buffer // a float64 for each PE to show the others
 	wrong   int64
 }
 
 func newJob(pe *shmem.PE, o *options, r *report) (j *job, err error) {
 	j = &job{options: o, pe: pe, me: pe.Rank(), report: r}
-	if j.shared, err = pe.Malloc(8 * int64(pe.Size())); err != nil {
-		return nil, err
-	}
 	if pe.Device() != nil {
 		j.kernels, err = probe.Load(pe)
 	}
@@ -51,17 +48,12 @@ func (j *job) finish() (err error) {
 	return err
 }
 
-// gather returns every PE's value.
+// gather is a barrier that returns every PE's value.
 func (j *job) gather(mine float64) ([]float64, error) {
-	all := make([]float64, j.pe.Size())
-	err := cmp.Or(j.pe.Copy(j.shared.Slice(8*int64(j.me), 8), shmem.HostBuffer([]float64{mine})), j.pe.Barrier())
-	for peer := 0; err == nil && peer < len(all); peer++ {
-		var theirs shmem.Buffer
-		if theirs, err = j.pe.Ptr(j.shared.Slice(8*int64(peer), 8), peer); err == nil {
-			err = j.pe.Copy(shmem.HostBuffer(all[peer:]), theirs)
-		}
+	if err := j.pe.Quiet(); err != nil {
+		return nil, err
 	}
-	return all, cmp.Or(err, j.pe.Barrier())
+	return backend.GatherValues(backend.Of(j.pe).Info(), mine)
 }
 
 func (j *job) total(mine float64) (sum float64, err error) {

@@ -17,7 +17,7 @@ func (p *plan) checkMemory(pe *shmem.PE) error {
 		return nil
 	}
 	total := (int64(machine.Totalram) + int64(machine.Totalswap)) * int64(machine.Unit)
-	if needed := p.leastMemory(p.batches[len(p.batches)-1]); needed > total {
+	if needed := p.leastMemory(p.batches[len(p.batches)-1]) * int64(pe.Machines()[0].Size) / int64(pe.Size()); needed > total {
 		return fmt.Errorf("the batch needs at least %s of memory and this machine has %s: lower -tokens, -pes or -hidden",
 			size.Format(needed), size.Format(total))
 	}

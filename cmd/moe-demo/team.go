@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -14,7 +16,7 @@ const (
 )
 
 // team is the demo's own talk between PEs. Each writes its window in the symmetric
-// heap and the others read it, which makes no put and so leaves the traffic counts alone.
+// heap and PE 0 reads it. That is traffic only across machines, and never during a step.
 // Every method is collective.
 type team struct {
 	pe        *shmem.PE
@@ -37,7 +39,12 @@ func (t *team) show(mine shmem.Buffer, read func() error) error {
 	return t.pe.Barrier()
 }
 
+// readWindow fetches a far PE's into this PE's own, which shows nothing meanwhile.
 func (t *team) readWindow(dst shmem.Buffer, peer int) error {
+	if !backend.Of(t.pe).Info().Near(peer) {
+		window := t.window.Slice(0, dst.Len())
+		return cmp.Or(t.pe.Get(window, window, peer), t.pe.Copy(dst, window))
+	}
 	window, err := t.pe.Ptr(t.window, peer)
 	if err != nil {
 		return err
@@ -46,13 +53,7 @@ func (t *team) readWindow(dst shmem.Buffer, peer int) error {
 }
 
 func (t *team) allGather(mine int64) ([]int64, error) {
-	all := make([]int64, t.pe.Size())
-	return all, t.show(shmem.HostBuffer([]int64{mine}), func() (err error) {
-		for peer := 0; err == nil && peer < len(all); peer++ {
-			err = t.readWindow(shmem.HostBuffer(all[peer:peer+1]), peer)
-		}
-		return err
-	})
+	return backend.GatherValues(backend.Of(t.pe).Info(), mine)
 }
 
 // gather hands every PE's buffer to take, on PE 0 alone: in PE order, a window at a time.
