@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [multinode]
 linters:
   default: standard
   enable: [errorlint, misspell, unconvert]

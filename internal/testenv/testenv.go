@@ -103,9 +103,12 @@ func (target Target) Run(t *testing.T, pes int, body func(pe *shmem.PE)) {
 }
 
 // RunProcesses runs body on PEs that are processes, each of which runs the calling test again.
+// With MOESHMEM_TEST_LAUNCHED set, a launcher has started them, and decides how many there are.
 func (target Target) RunProcesses(t *testing.T, pes int, body func(pe *shmem.PE)) {
 	t.Helper()
-	if os.Getenv("MOESHMEM_RANK") == "" {
+	if os.Getenv("MOESHMEM_TEST_LAUNCHED") != "" {
+		pes = 0
+	} else if os.Getenv("MOESHMEM_RANK") == "" {
 		require.NoError(t, bootstrap.Launch(t.Context(), pes, func(int) *exec.Cmd {
 			command := exec.Command(os.Args[0], OnlyThis(t))
 			command.Stdout, command.Stderr = t.Output(), t.Output()
