@@ -45,7 +45,7 @@ func expect(c dispatch.Config, routing workload.Routing, me, pes int, seed uint6
 	for token := range routing.Tokens {
 		makers, _ := e.terms(token)
 		for _, maker := range slices.Compact(slices.Sorted(slices.Values(makers))) {
-			if (c.Layout == dispatch.ByExpert && e.owners[maker] == me) || (c.Layout != dispatch.ByExpert && maker == me) {
+			if e.ownerOf(maker) == me {
 				e.arrivals = append(e.arrivals, arrival{token: token, maker: maker})
 			}
 		}
@@ -74,6 +74,13 @@ func (e *expectation) terms(token int) (makers []int, weights []float32) {
 		}
 	}
 	return makers, weights
+}
+
+func (e *expectation) ownerOf(maker int) int {
+	if e.config.Layout == dispatch.ByExpert {
+		return e.owners[maker]
+	}
+	return maker
 }
 
 func (e *expectation) row(token, maker int) []uint16 {
@@ -149,18 +156,34 @@ func (e *expectation) wrongOutputs(pe *shmem.PE, out shmem.Buffer) (wrong int64,
 	if err := pe.Copy(shmem.HostBuffer(got), out); err != nil {
 		return 0, err
 	}
+	// Each group's sum is rounded.
+	groups, partial := []shmem.Team{pe.World()}, make([]float32, hidden)
+	if e.config.SumOnMachine {
+		groups = pe.Machines()
+	}
 	for i := range e.config.MaxTokens {
 		token := e.rank*e.config.MaxTokens + i
 		clear(sums)
 		makers, weights := e.terms(token)
-		for k, maker := range makers {
-			for channel, x := range e.row(token, maker) {
-				sums[channel] += float32(weights[k] * math.Float32frombits(uint32(x)<<16))
+		for _, group := range groups {
+			clear(partial)
+			for k, maker := range makers {
+				if owner := e.ownerOf(maker); group.Start <= owner && owner < group.Start+group.Size {
+					addTo(partial, weights[k], e.row(token, maker))
+				}
 			}
+			cpu.EncodeBF16(want, partial)
+			addTo(sums, 1, want)
 		}
 		if cpu.EncodeBF16(want, sums); !slices.Equal(want, got[i*hidden:][:hidden]) {
 			wrong++
 		}
 	}
 	return wrong, nil
+}
+
+func addTo(sums []float32, weight float32, row []uint16) {
+	for channel, x := range row {
+		sums[channel] += float32(weight * math.Float32frombits(uint32(x)<<16))
+	}
 }

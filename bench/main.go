@@ -14,7 +14,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/internal/cli"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/internal/soak"
@@ -191,11 +190,11 @@ func (o *options) heapBytes() (int64, error) {
 	for _, config := range o.exchanges() {
 		for _, tokens := range o.tokens {
 			config, _ := o.batch(config, tokens)
-			footprint, err := dispatch.Size(config, o.Config.PEs, o.Config.SDMA != shmem.SDMAOff)
+			bytes, err := o.HeapFor(config)
 			if err != nil {
 				return 0, cli.Usagef("%w", err)
 			}
-			most = max(most, footprint.Heap)
+			most = max(most, bytes)
 		}
 	}
 	return most + bookkeeping, nil

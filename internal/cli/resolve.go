@@ -42,7 +42,18 @@ func (f *Flags) Resolve() (*Setup, error) {
 	}
 	return &Setup{Config: config, Model: m, Trace: recorded, Exchange: dispatch.Config{
 		Hidden: m.Hidden, Experts: m.Experts, TopK: m.TopK, Rows: rows, Layout: layout, Workgroups: f.Workgroups,
+		SumOnMachine: f.SumOnMachine,
 	}}, nil
+}
+
+// HeapFor returns a heap that holds an exchange, on however many machines the job turns out to be.
+func (s *Setup) HeapFor(exchange dispatch.Config) (int64, error) {
+	footprint, err := dispatch.Size(exchange, s.Config.PEs, s.Config.SDMA != shmem.SDMAOff)
+	if id, _, _ := launcher(); err != nil || id.Address+os.Getenv("MOESHMEM_SPLIT")+os.Getenv("MOESHMEM_MACHINE") == "" {
+		return footprint.Heap, err
+	}
+	across, err := dispatch.SizeAcross(exchange, s.Config.PEs, 1)
+	return max(footprint.Heap, across.Heap), err
 }
 
 func (f *Flags) config() (Config, error) {
