@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
 )
 
 // The CPU's waits, and how they fail. This follows kernels/src/failure.h.
@@ -24,10 +25,10 @@ func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
 }
 
 // those returns the PEs that are not masked, and of which is holds.
-func (l *cpuLane) those(is func(pe int) bool) (pes peSet) {
+func (l *cpuLane) those(is func(pe int) bool) (pes backend.PESet) {
 	for pe := range l.pes {
 		if l.isLive(pe) && is(pe) {
-			pes.add(pe)
+			pes.Add(pe)
 		}
 	}
 	return pes
@@ -37,7 +38,7 @@ func (l *cpuLane) hasLeft(pe int) bool { return l.mail(pe, brokenWord).Load() !=
 
 // checkPeersStayed follows a sum too: a peer that ran out of patience may have overwritten rows under it.
 func (l *cpuLane) checkPeersStayed() error {
-	if left := l.those(l.hasLeft); left != (peSet{}) {
+	if left := l.those(l.hasLeft); left != (backend.PESet{}) {
 		return l.blame(left)
 	}
 	return nil
@@ -46,14 +47,14 @@ func (l *cpuLane) checkPeersStayed() error {
 // blame finds the culprit. A suspect may itself be waiting for it, and then gives up at
 // about the same time. One that stays silent is at fault; if none does, their word is taken.
 // A near one comes first, since nothing from afar lands at a gateway that has died.
-func (l *cpuLane) blame(suspects peSet) error {
+func (l *cpuLane) blame(suspects backend.PESet) error {
 	l.tell(brokenWord, abi.BlameUnknown)
 	var silent, witness, blamed int
 	l.pe.PE.AwaitFor(l.pe.Timeout/abi.BlameShare, func() (settled bool) {
 		silent = -1
 		for pe := l.pes - 1; pe >= 0; pe-- {
 			switch word := l.mail(pe, brokenWord).Load(); {
-			case !suspects.has(pe):
+			case !suspects.Has(pe):
 			case word == 0:
 				if silent < 0 || l.pe.Near(pe) || !l.pe.Near(silent) {
 					silent = pe

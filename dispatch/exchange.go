@@ -39,7 +39,7 @@ type Exchange struct {
 	reports *backend.Reports
 	module  *hip.Module // of the kernels for several machines
 
-	masked         peSet // the PEs that the lanes do without
+	masked         backend.PESet // the PEs that the lanes do without
 	workgroupLimit atomic.Int64
 	broken         atomic.Pointer[error]
 	closed         atomic.Bool
@@ -66,7 +66,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := config.check(pe.Size()); err != nil {
 		return nil, err
 	}
-	ex.plan, ex.masked = newPlan(config, pe.Size(), reachOf(ex.info)), ex.maskedNow()
+	ex.plan, ex.masked = newPlan(config, pe.Size(), reachOf(ex.info)), ex.info.MaskedSet()
 	if err := ex.checkMasking(); err != nil {
 		return nil, err
 	}
@@ -252,14 +252,14 @@ func (ex *Exchange) usable() error {
 	if err := ex.broken.Load(); err != nil {
 		return cmp.Or(ex.info.Outcast(), *err)
 	}
-	if ex.masked != ex.maskedNow() {
+	if ex.masked != ex.info.MaskedSet() {
 		return fmt.Errorf("%w: a PE was masked after it last recovered", ErrBroken)
 	}
 	return cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast())
 }
 
 func (ex *Exchange) mayBeWritten() bool {
-	return ex.broken.Load() != nil || ex.maskedNow() != peSet{} || cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast()) != nil
+	return ex.broken.Load() != nil || ex.info.MaskedSet() != backend.PESet{} || cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast()) != nil
 }
 
 // Close frees the exchange, whose work must be done: Wait on any stream but the

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -44,22 +45,14 @@ func (ex *Exchange) Recover() error {
 	if err := ex.info.FirstFailure(err); err != nil {
 		return err
 	}
-	ex.masked = ex.maskedNow()
+	ex.masked = ex.info.MaskedSet()
 	ex.broken.Store(nil)
 	ex.info.Log.Warn("an exchange recovered, and drops tokens for the experts of masked PEs", "pe", ex.info.Me, "masked", ex.pe.Masked())
 	return nil
 }
 
-// peSet has a bit for each PE.
-type peSet [abi.MaxPEs / 64]uint64
-
-func (s *peSet) has(pe int) bool { return s[pe/64]>>(pe%64)&1 != 0 }
-func (s *peSet) add(pe int)      { s[pe/64] |= 1 << (pe % 64) }
-
-func (ex *Exchange) maskedNow() peSet { return ex.info.MaskedSet() }
-
 func (ex *Exchange) checkMasking() error {
-	if ex.maskedNow() != (peSet{}) && !ex.plan.Maskable {
+	if ex.info.MaskedSet() != (backend.PESet{}) && !ex.plan.Maskable {
 		return fmt.Errorf("dispatch: PEs %v are masked, and the exchange cannot do without them: make one with Config.Maskable", ex.pe.Masked())
 	}
 	return nil
@@ -68,7 +61,7 @@ func (ex *Exchange) checkMasking() error {
 func (l *lane) reset(state abi.LaneState) error {
 	pe := l.exchange.pe
 	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
-	state.AllMasked = l.exchange.maskedNow()
+	state.AllMasked = l.exchange.info.MaskedSet()
 	state.Masked = state.AllMasked[0]
 	err := errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))
 	if p := l.exchange.plan; p.Layout != ByRank {

@@ -25,7 +25,7 @@ type farSeat struct {
 type post struct {
 	Kind   uint8
 	Number uint64 // of the collective, or of the round of Mask
-	Masked peSet
+	Masked PESet
 }
 
 const (
@@ -102,7 +102,7 @@ func (f *farPEs) tellArrival(p *PE, text []byte) {
 }
 
 // tellMask goes to the masked too, who learn of it if they wake or their link heals.
-func (f *farPEs) tellMask(round uint64, masked peSet) {
+func (f *farPEs) tellMask(round uint64, masked PESet) {
 	f.tell(post{Kind: postMask, Number: round, Masked: masked}, nil, everyone)
 }
 

@@ -16,7 +16,7 @@ func FuzzPosts(f *testing.F) {
 	}
 	abort := encode(post{Kind: postAbort}, "why")
 	f.Add(encode(post{Kind: postArrival, Number: 1}, string(make([]byte, 600))), abort)
-	f.Add(encode(post{Kind: postMask, Number: 1, Masked: peSet{0b10, 0, 0, 1 << 63}}, ""), abort)
+	f.Add(encode(post{Kind: postMask, Number: 1, Masked: PESet{0b10, 0, 0, 1 << 63}}, ""), abort)
 	f.Add(encode(post{Kind: postGaveUp}, "x"), abort[:9])
 	f.Add(encode(post{Kind: 9}, ""), []byte{})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
@@ -33,8 +33,8 @@ func FuzzPosts(f *testing.F) {
 }
 
 func TestOfTwoPEsThatMaskEachOtherTheFirstStays(t *testing.T) {
-	only := func(pe int) (set peSet) {
-		set.add(pe)
+	only := func(pe int) (set PESet) {
+		set.Add(pe)
 		return set
 	}
 	for _, pair := range [][2]int{{0, 63}, {200, 64}, {3, 255}} {

@@ -14,6 +14,9 @@ var ErrMasked = errors.New("shmem: the other PEs have masked this one and gone o
 // Masked has a bit for each PE of this machine, from its first on, that this one no longer waits for.
 func (p *PE) Masked() uint64 { return p.maskedNear.Load() }
 
+// MaskedSet is Masked for the whole job.
+func (p *PE) MaskedSet() PESet { return p.masked.load() }
+
 // IsMasked says whether this PE no longer waits for pe.
 func (p *PE) IsMasked(pe int) bool { return p.masked.has(pe) }
 
@@ -43,9 +46,9 @@ const verdictWait = 50 * time.Millisecond
 // whichever they name. Collectives then work again, among those.
 func (p *PE) Mask(lost []int) error {
 	c := p.Node.control
-	var named peSet
+	var named PESet
 	for _, pe := range lost {
-		named.add(pe)
+		named.Add(pe)
 	}
 	if slices.ContainsFunc(lost, p.Node.far.has) {
 		p.AwaitFor(verdictWait, func() bool { return p.Outcast() != nil })
@@ -67,7 +70,7 @@ func (p *PE) Mask(lost []int) error {
 	}
 	var all []int
 	for pe := range p.PEs {
-		if masked.has(pe) {
+		if masked.Has(pe) {
 			all = append(all, pe)
 			if p.Near(pe) {
 				p.maskedNear.Or(1 << (pe - p.Home.First))
@@ -88,7 +91,7 @@ func (p *PE) Mask(lost []int) error {
 // Each machine has a set of its own, and takes in those of PEs that it has not masked. A PE tells
 // the far ones whenever its set grows, and waits until theirs are the same. So the sets end equal,
 // even if a PE was lost while it told of its own. Two PEs that name each other may both be masked.
-func (p *PE) regroup(round uint64) (masked peSet, err error) {
+func (p *PE) regroup(round uint64) (masked PESet, err error) {
 	told, absent := false, 0
 	// A survivor may have only just begun the wait that it has to run out of.
 	if !p.AwaitFor(2*p.Timeout, func() bool {
@@ -96,17 +99,17 @@ func (p *PE) regroup(round uint64) (masked peSet, err error) {
 			masked, told, absent = now, true, 0
 			p.Node.far.tellMask(round, masked)
 		}
-		for absent < p.PEs && (masked.has(absent) || p.Node.regrouped(absent, round, masked)) {
+		for absent < p.PEs && (masked.Has(absent) || p.Node.regrouped(absent, round, masked)) {
 			absent++
 		}
 		// A PE adds to the set before it joins, so look again.
-		return masked.has(p.Me) || absent == p.PEs && p.Node.control.masked.load() == masked
+		return masked.Has(p.Me) || absent == p.PEs && p.Node.control.masked.load() == masked
 	}) {
 		return masked, p.Stalled(min(absent, p.PEs-1), "PE %d to join Mask")
 	}
 	return masked, p.Outcast()
 }
 
-func (n *Node) regrouped(pe int, round uint64, masked peSet) bool {
+func (n *Node) regrouped(pe int, round uint64, masked PESet) bool {
 	return n.seat(pe).regroups.Load() >= round && (!n.far.has(pe) || n.far.seats[pe].masks.load() == masked)
 }

@@ -6,26 +6,28 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 )
 
-// peSet has a bit for each PE.
-type peSet [abi.MaxPEs / 64]uint64
+// PESet has a bit for each PE.
+type PESet [abi.MaxPEs / 64]uint64
 
-func (s *peSet) add(pe int) { s[pe/64] |= 1 << (pe % 64) }
+// Add puts pe in the set.
+func (s *PESet) Add(pe int) { s[pe/64] |= 1 << (pe % 64) }
 
-func (s *peSet) has(pe int) bool { return s[pe/64]>>(pe%64)&1 != 0 }
+// Has says whether pe is in the set.
+func (s *PESet) Has(pe int) bool { return s[pe/64]>>(pe%64)&1 != 0 }
 
-// sharedSet is a peSet that only grows, so a reader that catches half an update sees the rest later.
-type sharedSet [len(peSet{})]atomic.Uint64
+// sharedSet is a PESet that only grows, so a reader that catches half an update sees the rest later.
+type sharedSet [len(PESet{})]atomic.Uint64
 
 func (s *sharedSet) has(pe int) bool { return s[pe/64].Load()>>(pe%64)&1 != 0 }
 
-func (s *sharedSet) load() (set peSet) {
+func (s *sharedSet) load() (set PESet) {
 	for i := range s {
 		set[i] = s[i].Load()
 	}
 	return set
 }
 
-func (s *sharedSet) store(set peSet) {
+func (s *sharedSet) store(set PESet) {
 	for i := range s {
 		s[i].Store(set[i])
 	}
@@ -33,7 +35,7 @@ func (s *sharedSet) store(set peSet) {
 
 // addUnlessHolding adds more, unless the set holds pe. Of two PEs that add each other,
 // the first stays out of the set. If their bits lie in different words, perhaps neither does.
-func (s *sharedSet) addUnlessHolding(pe int, more peSet) (added bool) {
+func (s *sharedSet) addUnlessHolding(pe int, more PESet) (added bool) {
 	for own := &s[pe/64]; ; {
 		before := own.Load()
 		if before>>(pe%64)&1 != 0 {
