@@ -37,6 +37,10 @@ func (w *worker) describeJob() string {
 	if cli.Launched() {
 		form = "process"
 	}
+	info, machines := backend.Of(w.pe).Info(), ""
+	if info.Spread() {
+		machines = fmt.Sprintf(" on %d machines", len(info.Machines))
+	}
 	if place == shmem.GPU {
 		memory = string(c.Heap)
 	}
@@ -51,13 +55,16 @@ func (w *worker) describeJob() string {
 	puts := fmt.Sprintf("stores, and SDMA packets from %s on", size.Format(c.SDMAThreshold))
 	if c.SDMA == shmem.SDMAOff {
 		puts = "stores only, as asked"
-	} else if backend.Of(w.pe).Info().Node.WhyNoQueues != "" {
+	} else if info.Node.WhyNoQueues != "" {
 		puts = "stores only, as there are no SDMA queues"
 	} else if !w.pe.UsesPackets() {
 		puts = "stores only, as no engine serves these links (-sdma always forces packets)"
 	}
+	if info.Spread() {
+		puts += "; between machines, always packets"
+	}
 	p.linef("Back end  %s", why)
-	p.linef("PEs       %d, each a %s with a heap of %s in %s memory", w.pes, form, size.Format(c.HeapBytes), memory)
+	p.linef("PEs       %d%s, each a %s with a heap of %s in %s memory", w.pes, machines, form, size.Format(c.HeapBytes), memory)
 	p.linef("Model     %s: hidden %d, %d experts, top-%d", m.Name, m.Hidden, m.Experts, m.TopK)
 	p.linef("Router    %s", router)
 	p.linef("Experts   %s", experts)

@@ -17,18 +17,22 @@ func prepareDump(folder string) error {
 	if folder == "" {
 		return nil
 	}
-	var probe *os.File
 	err := os.MkdirAll(folder, 0o777)
 	if err == nil {
-		probe, err = os.CreateTemp(folder, ".probe")
-	}
-	if err == nil {
-		err = errors.Join(probe.Close(), os.Remove(probe.Name()))
+		err = tryWriting(folder)
 	}
 	if err != nil {
 		return cli.Usagef("-dump %s: %w; name a folder that you can write to", folder, err)
 	}
 	return nil
+}
+
+func tryWriting(folder string) error {
+	probe, err := os.CreateTemp(folder, ".probe")
+	if err != nil {
+		return err
+	}
+	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
 // writeDump saves the layer's input and the router's weights, before either is applied to the other.

@@ -26,14 +26,14 @@ type expertArgs struct {
 	InScale, OutScale                         float32
 }
 
-// expertKernels loads the kernel once on each GPU of this process.
+// expertKernels loads the kernels once on each GPU of this process.
 type expertKernels struct {
 	mu      sync.Mutex
 	modules map[*hip.Device]*hip.Module
 }
 
 // on waits for every kernel on the device, so no PE may be in a dispatch.
-func (k *expertKernels) on(device *hip.Device) (hip.Kernel, error) {
+func (k *expertKernels) on(device *hip.Device, name string, threads int) (hip.Kernel, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.modules[device] == nil {
@@ -50,7 +50,7 @@ func (k *expertKernels) on(device *hip.Device) (hip.Kernel, error) {
 		}
 		k.modules[device] = module
 	}
-	return k.modules[device].Kernel("moe_demo_experts", expertThreads, 0)
+	return k.modules[device].Kernel("moe_demo_"+name, threads, 0)
 }
 
 func (k *expertKernels) close() (err error) {
@@ -69,7 +69,7 @@ func (w *worker) loadExperts(kernels *expertKernels) error {
 	if err := w.pe.Barrier(); err != nil {
 		return err
 	}
-	kernel, err := kernels.on(w.pe.Device())
+	kernel, err := kernels.on(w.pe.Device(), "experts", expertThreads)
 	if err != nil {
 		return err
 	}
@@ -85,10 +85,7 @@ func (w *worker) loadExperts(kernels *expertKernels) error {
 	w.runExperts = func(context.Context) error {
 		*call.Args = w.expertArgs(pool)
 		workgroups := min(w.received.Capacity, expertWorkgroupsPerUnit*w.pe.Device().Units)
-		if err := call.Launch(w.pe.Stream(), workgroups); err != nil {
-			return err
-		}
-		return w.exchange.Wait(w.pe.Stream())
+		return call.Launch(w.pe.Stream(), workgroups)
 	}
 	return w.pe.Barrier()
 }

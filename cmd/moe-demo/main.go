@@ -25,9 +25,9 @@ and 1 otherwise.`
 
 type options struct {
 	cli.Flags
-	tokens, steps, width int
-	expert, dump         string
-	doctor               bool
+	tokens, steps, width   int
+	expert, dump, timeline string
+	doctor                 bool
 }
 
 func main() { os.Exit(cli.Main("moe-demo", run)) }
@@ -57,6 +57,7 @@ func parseOptions(args []string) (*options, error) {
 	set.StringVar(&o.expert, "expert", mlpExpert, "what an expert computes: `mlp|scale`")
 	set.IntVar(&o.width, "expert-width", 8, "the inner `width` of an MLP")
 	set.StringVar(&o.dump, "dump", "", "write the last batch's x.npy, ids.npy, weights.npy and out.npy to this `folder`")
+	set.StringVar(&o.timeline, "timeline", "", "write the kernels and packets of one more step of each batch to this `file`, for ui.perfetto.dev")
 	set.BoolVar(&o.doctor, "doctor", false, "run no layer: show the driver, GPUs, links and engines, and try a put on each link")
 	err := o.Parse(args, about)
 	if err != nil {

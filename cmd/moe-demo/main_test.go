@@ -179,6 +179,8 @@ func TestFailuresAreOneLineWithTheRightCode(t *testing.T) {
 		{"-expert-width 6", "-expert-width is 6: use a multiple of 4", 2},
 		{"-procs -trace absent.csv", "absent.csv: no such file", 2},
 		{"-dump main.go/inside", "name a folder that you can write to", 2},
+		{"-timeline absent/t.json", "-timeline absent/t.json: ", 2},
+		{"-timeline objects", "is a directory", 2},
 		{"-procs -pes 3 -tokens 64", "MOESHMEM_HEAP_SIZE", 1},
 	} {
 		stdout, stderr, code := demo(t, "-backend cpu "+c.line)

@@ -44,7 +44,7 @@ func newPlan(o *options) (*plan, error) {
 		return nil, cli.Usagef("%s has %d tokens, and %d PEs take %d: raise -pes, or use its first tokens with -tokens",
 			o.Trace, p.Trace.Tokens, p.pes, p.pes*cli.MaxTokens)
 	}
-	if err := prepareDump(o.dump); err != nil {
+	if err := cmp.Or(prepareDump(o.dump), prepareTimeline(o.timeline)); err != nil {
 		return nil, err
 	}
 	switch {

@@ -62,6 +62,10 @@ func (w *worker) report(ctx context.Context, mine *figures) error {
 		if err == nil && dumping {
 			err = w.writeDump(w.batch, slices.Concat(output...))
 		}
+		if err == nil && w.recorder != nil {
+			w.timeline.add(w.batch.name, all)
+			err = w.timeline.write(w.flags.timeline)
+		}
 		return err
 	})
 }

@@ -21,6 +21,9 @@ const (
 	stageCount
 )
 
+// stages queue their work on the PE's stream, or on the CPU do it.
+type stages [stageCount]func(context.Context) error
+
 const (
 	// phasesBesideSteps is what the progress bar also counts: loading, verifying and reporting.
 	phasesBesideSteps = 3
@@ -36,6 +39,7 @@ type figures struct {
 	Tokens, Rows, Choices    int
 	WorstError               float64
 	Problem                  string // mismatch, for other processes
+	Spans                    []span
 
 	mismatch error
 	checksum uint64
@@ -60,11 +64,16 @@ func (w *worker) runBatch(ctx context.Context, b *batch) (*figures, error) {
 	f := &figures{Tokens: w.count, Rows: w.expected.rows(), Choices: w.expected.choices}
 	for step := range w.flags.steps + 1 {
 		w.progress.begin(b.name + ": steps")
-		if err := w.runStep(ctx, step, f); err != nil {
+		if err := w.runStep(ctx, step, f, stages{w.dispatch, w.runExperts, w.combine}); err != nil {
 			return nil, err
 		}
 	}
 	f.Times = f.Times[1:]
+	if w.recorder != nil {
+		if err := w.recordStep(ctx, f); err != nil {
+			return nil, err
+		}
+	}
 	w.progress.begin(b.name + ": verifying")
 	return f, w.patiently(ctx, func(ctx context.Context) (err error) {
 		f.WorstError, err = w.checkOutput(ctx)
@@ -74,12 +83,15 @@ func (w *worker) runBatch(ctx context.Context, b *batch) (*figures, error) {
 
 // runStep keeps the stages apart with barriers. PEs may share a GPU or cores, where
 // one's waiting would slow another's work.
-func (w *worker) runStep(ctx context.Context, step int, f *figures) (err error) {
+func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages) (err error) {
 	var times [stageCount]time.Duration
-	timed := func(stage int, call func() error) error {
+	timed := func(ctx context.Context, stage int) error {
 		start := time.Now()
 		defer func() { times[stage] = time.Since(start) }()
-		return call()
+		if err := calls[stage](ctx); err != nil {
+			return err
+		}
+		return w.exchange.Wait(w.pe.Stream())
 	}
 	before, err := w.pe.Traffic()
 	if err != nil {
@@ -88,7 +100,7 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures) (err error) 
 	if err := w.patiently(ctx, w.poisonOutputs); err != nil {
 		return err
 	}
-	if err := timed(dispatchStage, w.dispatch); err != nil {
+	if err := timed(ctx, dispatchStage); err != nil {
 		return err
 	}
 	if f.DispatchTraffic, err = w.trafficSince(before); err != nil {
@@ -99,12 +111,10 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures) (err error) 
 			return err
 		}
 	}
-	if err := w.patiently(ctx, func(ctx context.Context) error {
-		return timed(expertStage, func() error { return w.runExperts(ctx) })
-	}); err != nil {
+	if err := w.patiently(ctx, func(ctx context.Context) error { return timed(ctx, expertStage) }); err != nil {
 		return err
 	}
-	if err := timed(combineStage, w.combine); err != nil {
+	if err := timed(ctx, combineStage); err != nil {
 		return err
 	}
 	if f.Traffic, err = w.trafficSince(before); err != nil {
@@ -114,19 +124,17 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures) (err error) 
 	return w.patiently(ctx, func(ctx context.Context) error { return f.note(w.checkRepeat(ctx, step, &f.checksum)) })
 }
 
-func (w *worker) dispatch() (err error) {
-	w.received, err = w.exchange.Dispatch(w.pe.Stream(), dispatch.Tokens{Count: w.count, Rows: w.rows, IDs: w.ids, Weights: w.weights})
-	if err != nil {
-		return err
-	}
-	return w.exchange.Wait(w.pe.Stream())
+func (w *worker) tokens() dispatch.Tokens {
+	return dispatch.Tokens{Count: w.count, Rows: w.rows, IDs: w.ids, Weights: w.weights}
 }
 
-func (w *worker) combine() error {
-	if err := w.exchange.Combine(w.pe.Stream(), w.received, w.ownOutput()); err != nil {
-		return err
-	}
-	return w.exchange.Wait(w.pe.Stream())
+func (w *worker) dispatch(context.Context) (err error) {
+	w.received, err = w.exchange.Dispatch(w.pe.Stream(), w.tokens())
+	return err
+}
+
+func (w *worker) combine(context.Context) error {
+	return w.exchange.Combine(w.pe.Stream(), w.received, w.ownOutput())
 }
 
 // poisonOutputs keeps the last step's data from passing for this one's. Every PE has

@@ -22,6 +22,8 @@ type worker struct {
 	exchange   *dispatch.Exchange
 	runExperts func(context.Context) error
 	progress   *progress
+	recorder   *recorder // nil without -timeline
+	timeline   timeline  // on PE 0
 	// These have room for the largest batch.
 	rows, ids, weights, output shmem.Buffer
 
@@ -80,6 +82,11 @@ func newWorker(pe *shmem.PE, p *plan, kernels *expertKernels) (w *worker, err er
 	}
 	if w.exchange, err = dispatch.New(pe, p.Exchange); err != nil {
 		return nil, err
+	}
+	if p.flags.timeline != "" {
+		if w.recorder, err = newRecorder(pe, kernels); err != nil {
+			return nil, err
+		}
 	}
 	return w, w.loadExperts(kernels)
 }

@@ -173,4 +173,9 @@ MOESHMEM_KERNEL(kThreads) moe_demo_experts(MOESHMEM_ARGUMENTS ExpertArgs args) {
   }
 }
 
+// Marks the time between two kernels of a stream, for the timeline.
+MOESHMEM_KERNEL(kThreads) moe_demo_clock(u64* now) {
+  if (gpu::thread_id() == 0) *now = gpu::now_ns();
+}
+
 }  // namespace moeshmem::demo

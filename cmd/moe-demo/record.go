@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/shmem"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+// span is a piece of a PE's work. Its times are nanoseconds of the wall clock, which machines share best.
+type span struct {
+	Name       string
+	Peer       int // of packets, or callTrack
+	Bytes      int64
+	Begin, End int64
+}
+
+const callTrack = -1
+
+// recorder times one PE's calls and packets.
+type recorder struct {
+	clock clock
+	calls []string  // call i lies between marks 2i and 2i+1
+	log   *sdma.Log // nil before the first step, and where hardware reads the rings
+}
+
+func newRecorder(pe *shmem.PE, kernels *expertKernels) (*recorder, error) {
+	if pe.Device() == nil {
+		return &recorder{clock: &hostClock{}}, nil
+	}
+	c, err := newGPUClock(pe, kernels)
+	return &recorder{clock: c}, err
+}
+
+func (r *recorder) time(name string, call func() error) error {
+	r.calls = append(r.calls, name)
+	return cmp.Or(r.clock.mark(), call(), r.clock.mark())
+}
+
+// recordStep runs one more step, whose output must be the same. Its calls are in halves, so
+// that a packet beside a send shows overlap with work, and not with a wait.
+func (w *worker) recordStep(ctx context.Context, f *figures) (err error) {
+	r, ex, stream := w.recorder, w.exchange, w.pe.Stream()
+	if r.log == nil {
+		if r.log, err = backend.Of(w.pe).RecordPackets(); err != nil {
+			return err
+		}
+	}
+	r.calls = nil
+	if err := r.clock.start(); err != nil {
+		return err
+	}
+	extra, since := figures{checksum: f.checksum}, sdma.Now()
+	err = w.runStep(ctx, w.flags.steps+1, &extra, stages{
+		func(context.Context) error {
+			if err := r.time("dispatch send", func() (err error) {
+				w.received, err = ex.DispatchSend(stream, w.tokens())
+				return err
+			}); err != nil {
+				return err
+			}
+			return r.time("dispatch receive", func() error { return ex.DispatchReceive(stream, w.received) })
+		},
+		func(ctx context.Context) error { return r.time("experts", func() error { return w.runExperts(ctx) }) },
+		func(context.Context) error {
+			if err := r.time("combine send", func() error { return ex.CombineSend(stream, w.received) }); err != nil {
+				return err
+			}
+			return r.time("combine receive", func() error { return ex.CombineReceive(stream, w.received, w.ownOutput()) })
+		},
+	})
+	if err = cmp.Or(err, f.note(extra.mismatch)); err != nil {
+		return err
+	}
+	f.Spans, err = r.spans(since, extra.Traffic)
+	return err
+}
+
+func (r *recorder) spans(since int64, traffic []shmem.Traffic) (spans []span, err error) {
+	marks, err := r.clock.marks()
+	if err != nil {
+		return nil, err
+	}
+	wall := time.Now().UnixNano() - sdma.Now()
+	for i, name := range r.calls {
+		spans = append(spans, span{Name: name, Peer: callTrack, Begin: wall + marks[2*i], End: wall + marks[2*i+1]})
+	}
+	for _, t := range r.transfers(since, traffic) {
+		spans = append(spans, span{fmt.Sprintf("copy to PE %d", t.Ring), int(t.Ring), t.Bytes, wall + t.Begin, wall + t.End})
+	}
+	return spans, nil
+}
+
+// transfers waits a little for the last, which an engine process logs after its bytes have arrived.
+func (r *recorder) transfers(since int64, traffic []shmem.Traffic) (all []sdma.Transfer) {
+	const patience = time.Second
+	var due int64
+	for _, link := range traffic {
+		due += int64(link.PacketBytes)
+	}
+	for start := time.Now(); r.log != nil && due > 0 && time.Since(start) < patience; time.Sleep(time.Millisecond) {
+		latest, _ := r.log.Take()
+		for _, t := range slices.DeleteFunc(latest, func(t sdma.Transfer) bool { return t.Begin < since }) {
+			all, due = append(all, t), due-t.Bytes
+		}
+	}
+	return all
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/internal/cli"
+)
+
+// event is one of Chrome's Trace Event Format, which Perfetto reads. Times are microseconds.
+type event struct {
+	Name     string         `json:"name"`
+	Category string         `json:"cat,omitempty"`
+	Phase    string         `json:"ph"`
+	Process  int            `json:"pid"`
+	Thread   int            `json:"tid"`
+	Time     float64        `json:"ts"`
+	Duration float64        `json:"dur"`
+	Args     map[string]any `json:"args"`
+}
+
+// timeline shows each PE as a process, with a thread for its calls and one for each of its rings.
+type timeline struct {
+	origin int64
+	events []event
+	tracks map[int]event // by thread
+}
+
+// prepareTimeline finds out now whether the file can be written, and leaves it as it is.
+func prepareTimeline(path string) error {
+	if path == "" {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err == nil {
+		err = file.Close()
+	} else if errors.Is(err, fs.ErrNotExist) {
+		err = tryWriting(filepath.Dir(path))
+	}
+	if err != nil {
+		return cli.Usagef("-timeline %s: %w; name a file that you can write to", path, err)
+	}
+	return nil
+}
+
+func (t *timeline) add(batch string, all []figures) {
+	if t.tracks == nil {
+		t.tracks, t.origin = map[int]event{}, all[0].Spans[0].Begin
+		for _, f := range all {
+			for _, s := range f.Spans {
+				t.origin = min(t.origin, s.Begin)
+			}
+		}
+	}
+	for pe, f := range all {
+		// Viewers take a thread's number to be unique, a process's for its first thread's, and 0 for idleness.
+		process := 1 + pe*(len(all)+1)
+		if _, named := t.tracks[process]; !named {
+			t.events = append(t.events, naming("process_name", process, process, fmt.Sprint("PE ", pe)))
+		}
+		for _, s := range f.Spans {
+			e := event{
+				Name: s.Name, Category: "kernel", Phase: "X", Process: process, Thread: process + s.Peer - callTrack,
+				Time: float64(s.Begin-t.origin) / 1e3, Duration: float64(s.End-s.Begin) / 1e3, Args: map[string]any{"batch": batch},
+			}
+			track := "kernels"
+			if s.Peer != callTrack {
+				e.Category, e.Args["bytes"], track = "packet", s.Bytes, fmt.Sprint("packets to PE ", s.Peer)
+			}
+			t.events, t.tracks[e.Thread] = append(t.events, e), naming("thread_name", process, e.Thread, track)
+		}
+	}
+}
+
+func naming(kind string, process, thread int, name string) event {
+	return event{Name: kind, Phase: "M", Process: process, Thread: thread, Args: map[string]any{"name": name}}
+}
+
+// write saves the batches so far, so that a later one's failure loses nothing.
+func (t *timeline) write(path string) error {
+	var events []event
+	for _, thread := range slices.Sorted(maps.Keys(t.tracks)) {
+		events = append(events, t.tracks[thread])
+	}
+	text, err := json.Marshal(map[string]any{"displayTimeUnit": "ns", "traceEvents": append(events, t.events...)})
+	if err == nil {
+		err = os.WriteFile(path, text, 0o666)
+	}
+	if err != nil {
+		return fmt.Errorf("-timeline: %w", err)
+	}
+	return nil
+}
