@@ -36,6 +36,7 @@ func exchangeConfig(from *C.moeshmem_exchange_config) (dispatch.Config, error) {
 		Hidden: int(c.hidden), Experts: int(c.experts), TopK: int(c.top_k), MaxTokens: int(c.max_tokens),
 		Layout:   choose(c.layout, dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked),
 		Rows:     choose(c.rows, dispatch.BF16, dispatch.FP8, dispatch.Opaque),
+		Results:  choose(c.results, dispatch.BF16, dispatch.FP8, dispatch.Opaque),
 		RowBytes: int(c.row_bytes), ScaleBytes: int(c.scale_bytes),
 		Alignment: int(c.alignment), Capacity: int(c.capacity), Lanes: int(c.lanes), Workgroups: int(c.workgroups),
 		Scales:      choose(c.scales, "", dispatch.PowerOfTwoScales, dispatch.UE8M0Scales),

@@ -56,7 +56,7 @@ func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
 		Backend:       choose(c.backend, "", shmem.CPU, shmem.GPU, shmem.Auto),
 		Heap:          choose(c.heap, "", shmem.DeviceHeap, shmem.HostHeap),
 		SDMA:          choose(c.sdma, "", shmem.SDMAAuto, shmem.SDMAAlways, shmem.SDMAOff),
-		SDMAThreshold: int64(c.sdma_threshold), Timeout: time.Duration(c.timeout_ns),
+		SDMAThreshold: int64(c.sdma_threshold), Timeout: time.Duration(c.timeout_ns), Split: int(c.split),
 	}
 	if c.device_count != 0 && (c.devices == nil || c.device_count < 0) {
 		return config, fmt.Errorf("moeshmem: config->device_count is %d: give that many config->devices", c.device_count)
@@ -120,8 +120,10 @@ func moeshmem_pe_describe(handle C.moeshmem_pe, to *C.moeshmem_pe_info) C.moeshm
 		if device := pe.Device(); device != nil {
 			info.device = C.int64_t(device.Ordinal)
 		}
-		for _, lost := range pe.Masked() {
-			info.masked |= 1 << lost
+		for _, machine := range pe.Machines() {
+			if info.machines++; machine.Rank(pe.Rank()) >= 0 {
+				info.first_near, info.near_pes = C.int64_t(machine.Start), C.int64_t(machine.Size)
+			}
 		}
 		write(theirs, &info)
 		return nil
@@ -163,6 +165,21 @@ func moeshmem_pe_mask(handle C.moeshmem_pe, lost *C.const_int64, count C.int64_t
 			named = append(named, int(rank))
 		}
 		return pe.Mask(named...)
+	})
+}
+
+//export moeshmem_pe_masked
+func moeshmem_pe_masked(handle C.moeshmem_pe, masked *C.uint8_t, count C.int64_t) C.moeshmem_status {
+	return onPE(handle, func(pe *member) error {
+		if masked == nil || int(count) != pe.Size() {
+			return fmt.Errorf("moeshmem: count is %d: give a byte in masked for each of the %d PEs", count, pe.Size())
+		}
+		flags := unsafe.Slice(masked, count)
+		clear(flags)
+		for _, lost := range pe.Masked() {
+			flags[lost] = 1
+		}
+		return nil
 	})
 }
 

@@ -25,7 +25,7 @@ from .errors import (
     UnsupportedError,
 )
 from .exchange import Exchange
-from .pe import PE
+from .pe import PE, Counters
 
 __all__ = [
     "PE",
@@ -38,6 +38,7 @@ __all__ = [
     "ClosedError",
     "Communicator",
     "Config",
+    "Counters",
     "DeviceError",
     "Error",
     "Exchange",

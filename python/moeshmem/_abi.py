@@ -56,13 +56,19 @@ def _structure(name: str, fields: str) -> Any:
 PEConfig = _structure(
     "moeshmem_pe_config",
     "all_gather all_gather_context rank pes backend heap_bytes heap sdma sdma_threshold timeout_ns"
-    " devices device_count",
+    " devices device_count split",
 )
-PEInfo = _structure("moeshmem_pe_info", "rank pes device uses_packets stream fp8 masked")
+PEInfo = _structure(
+    "moeshmem_pe_info", "rank pes device uses_packets stream fp8 machines first_near near_pes"
+)
+Counters = _structure(
+    "moeshmem_counters",
+    "store_puts store_bytes packets packet_bytes ring_full peer_wait_ns queue_wait_ns",
+)
 ExchangeConfig = _structure(
     "moeshmem_exchange_config",
     "hidden experts top_k max_tokens layout rows row_bytes scale_bytes alignment capacity lanes"
-    " workgroups scales column_major sources maskable",
+    " workgroups scales column_major sources maskable results",
 )
 ExchangePlan = _structure(
     "moeshmem_exchange_plan", "heap_bytes private_bytes first_expert local_experts"
@@ -99,6 +105,9 @@ CALLS: dict[str, list[Any]] = {
     "barrier": [Handle],
     "pe_abort": [Handle, c_char_p],
     "pe_mask": [Handle, c_void_p, c_int64],
+    "pe_masked": [Handle, c_void_p, c_int64],
+    "pe_counters": [Handle, _to(Counters), c_int64],
+    "peek": [Handle, c_void_p, c_void_p, c_int64],
     "exchange_recover": [Handle],
     "exchange_dropped": [Handle, _to(c_uint64)],
     "pe_leave": [Handle],

@@ -6,7 +6,12 @@ from typing import Any, Literal
 from . import _abi
 from ._library import calls, check, enumerator, integer
 
-_CHOICES = {"layout": _abi.LAYOUTS, "rows": _abi.ROW_KINDS, "scales": _abi.SCALE_FORMATS}
+_CHOICES = {
+    "layout": _abi.LAYOUTS,
+    "rows": _abi.ROW_KINDS,
+    "results": _abi.ROW_KINDS,
+    "scales": _abi.SCALE_FORMATS,
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,6 +44,8 @@ class Config:
     """Fill in each batch's `sources`."""
     maskable: bool = False
     """It can go on without a lost PE: see `PE.mask`."""
+    results: Literal["bf16", "fp8"] = "bf16"
+    """What combine puts on the wire. The caller writes and gets BF16 either way."""
 
     def heap_bytes(self, pes: int, uses_packets: bool = True) -> int:
         """What the exchange takes of each PE's heap. The default gives a bound for any job."""

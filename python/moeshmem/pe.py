@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -14,6 +14,18 @@ from .errors import ArgumentError, ClosedError, DeviceError
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+
+class Counters(NamedTuple):
+    """A PE's totals for the link to one PE. docs/observing.md explains each."""
+
+    store_puts: int
+    store_bytes: int
+    packets: int
+    packet_bytes: int
+    ring_full: int
+    peer_wait_ns: int
+    queue_wait_ns: int
 
 
 class _Memory:
@@ -48,8 +60,8 @@ def choose_device(device: torch.device | str | None) -> torch.device:
 class PE:
     """This process as one processing element of a job, with its symmetric heap.
 
-    Opening and closing are collective. `group` is a `torch.distributed` group on one machine, of
-    any back end, or an mpi4py communicator; it is used only here. The default is the world, or
+    Opening and closing are collective. `group` is a `torch.distributed` group of any back end,
+    or an mpi4py communicator; it is used only here. The default is the world, or
     without `torch.distributed` the launcher's environment. `device` is by default the current GPU,
     or the CPU if there is none. A setting left out takes its MOESHMEM_ variable, or its default.
     """
@@ -57,6 +69,9 @@ class PE:
     rank: int
     size: int
     device: torch.device
+    machines: int
+    near: range
+    """The PEs of this machine, which share memory."""
     uses_packets: bool
     fp8: torch.dtype
     """The device's own FP8, which is what its FP8 rows hold."""
@@ -71,6 +86,7 @@ class PE:
         sdma: Literal["auto", "always", "off"] | None = None,
         sdma_threshold: int = 0,
         timeout: float = 0,
+        split: int = 0,
     ) -> None:
         self.device = choose_device(device)
         if not isinstance(timeout, int | float) or not 0 <= timeout < 1e9:
@@ -86,6 +102,7 @@ class PE:
             timeout_ns=round(timeout * 1e9),
             devices=ctypes.addressof(ordinal),
             device_count=1,
+            split=integer("split", split),
         )
         _free_unused()
         self._handle = self._join(dist.group.WORLD if group is None else group, config)
@@ -96,6 +113,8 @@ class PE:
         info = _abi.PEInfo(_abi.PEInfo.SIZE)
         check(calls.pe_describe(self._handle, info))
         self.rank, self.size, self.uses_packets = info.rank, info.pes, bool(info.uses_packets)
+        self.machines = info.machines
+        self.near = range(info.first_near, info.first_near + info.near_pes)
         self.fp8 = getattr(torch, "float8_" + list(_abi.FP8_FORMATS)[info.fp8])
 
     @staticmethod
@@ -135,9 +154,22 @@ class PE:
 
     def masked(self) -> list[int]:
         """The PEs that the job has gone on without."""
-        info = _abi.PEInfo(_abi.PEInfo.SIZE)
-        check(calls.pe_describe(self._handle, info))
-        return [rank for rank in range(self.size) if info.masked >> rank & 1]
+        flags = (ctypes.c_uint8 * self.size)()
+        check(calls.pe_masked(self._handle, flags, self.size))
+        return [rank for rank, masked in enumerate(flags) if masked]
+
+    def counters(self) -> list[Counters]:
+        """The link to each PE as it stands. It waits for no kernel, so a thread can watch a stall."""
+        links = (_abi.Counters * self.size)((_abi.Counters.SIZE,))
+        check(calls.pe_counters(self._handle, links, self.size))
+        return [Counters(*(getattr(link, name) for name in Counters._fields)) for link in links]
+
+    def peek(self, counters: torch.Tensor) -> torch.Tensor:
+        """A host copy of an int32 tensor, such as a dispatch's `load`, in the same manner."""
+        start = _tensors.address("counters", counters, self.device, (torch.int32,), None)
+        copy = torch.empty(counters.shape, dtype=torch.int32, device="cpu")
+        check(calls.peek(self._handle, copy.data_ptr(), start, copy.numel()))
+        return copy
 
     def close(self) -> None:
         """Waits for the device and for every PE, and closes the PE and all that was made on it.

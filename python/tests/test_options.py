@@ -80,6 +80,17 @@ def test_a_saved_routing_sends_and_combines_again(pe):
             _ = batch.sources
 
 
+def test_fp8_results_are_quantised_on_the_wire(pe):
+    config = dataclasses.replace(CONFIG, top_k=1, results="fp8")
+    tokens = make_tokens(config, pe.rank).to(pe.device)
+    with moeshmem.Exchange(pe, config) as exchange:
+        batch = exchange.dispatch(tokens.rows, tokens.ids)
+        batch.results.copy_(batch.rows)
+        rows, scales = quantize(tokens.rows.cpu(), pe.fp8, False)
+        wanted = rows.float() * scales.repeat_interleave(128, 1) * (tokens.ids.cpu() >= 0)
+        assert torch.equal(exchange.combine(batch).cpu(), wanted.bfloat16())
+
+
 def test_short_results_are_an_error(pe):
     with moeshmem.Exchange(pe, CONFIG) as exchange:
         batch = exchange.dispatch(*make_tokens(CONFIG, pe.rank).to(pe.device))

@@ -82,6 +82,7 @@ typedef struct moeshmem_pe_config {
   int64_t timeout_ns;     /* MOESHMEM_TIMEOUT: 30 s for each wait */
   const int32_t* devices; /* MOESHMEM_DEVICES: all GPUs, dealt by rank. Give one to choose it */
   int64_t device_count;
+  int64_t split; /* MOESHMEM_SPLIT: 1. More deals the PEs of one host to so many machines */
 } moeshmem_pe_config;
 
 typedef struct moeshmem_pe_info {
@@ -92,7 +93,9 @@ typedef struct moeshmem_pe_info {
   int64_t uses_packets;
   moeshmem_stream stream; /* of the calls that take none */
   int64_t fp8;            /* what FP8 rows hold on this device */
-  uint64_t masked;        /* a bit for each PE that the job has gone on without */
+  int64_t machines;
+  int64_t first_near; /* the PEs of this machine, which share memory */
+  int64_t near_pes;
 } moeshmem_pe_info;
 
 /* Collective. */
@@ -105,6 +108,8 @@ moeshmem_status moeshmem_pe_abort(moeshmem_pe pe, const char* reason);
 /* Goes on without PEs that have died or stalled. Every other PE calls it, naming those that its own
  * errors named, or none, and then recovers each exchange. */
 moeshmem_status moeshmem_pe_mask(moeshmem_pe pe, const int64_t* lost, int64_t count);
+/* Sets a byte for each of the job's `count` PEs: 1 if the job has gone on without it. */
+moeshmem_status moeshmem_pe_masked(moeshmem_pe pe, uint8_t* masked, int64_t count);
 /* Collective: frees the PE and all that it holds, whose work must be done. Twice is harmless. */
 moeshmem_status moeshmem_pe_close(moeshmem_pe pe);
 /* The collective half of moeshmem_pe_close. It leaves the memory mapped, so that each process can
@@ -116,6 +121,26 @@ moeshmem_status moeshmem_alloc(moeshmem_pe pe, int64_t bytes, void** memory);
 moeshmem_status moeshmem_release(moeshmem_pe pe, void* memory, int64_t bytes);
 /* Copies between host or device memory, after the work on the PE's stream, and waits. */
 moeshmem_status moeshmem_copy(moeshmem_pe pe, void* dst, const void* src, int64_t bytes);
+
+/* ---- Counters ---- */
+
+/* A PE's totals for the link to one PE, since it started. */
+typedef struct moeshmem_counters {
+  size_t size;
+  uint64_t store_puts; /* moved by loads and stores */
+  uint64_t store_bytes;
+  uint64_t packets; /* moved by copy packets */
+  uint64_t packet_bytes;
+  uint64_t ring_full;     /* submissions that had to wait for room */
+  uint64_t peer_wait_ns;  /* spent waiting for that PE */
+  uint64_t queue_wait_ns; /* spent waiting for this PE's packets to it */
+} moeshmem_counters;
+
+/* These two wait for no kernel, so another thread can watch a stall. Their outputs are host memory.
+ * `links` has one for each of the job's `count` PEs, and only the first needs its size set. */
+moeshmem_status moeshmem_pe_counters(moeshmem_pe pe, moeshmem_counters* links, int64_t count);
+/* Reads words that kernels may be adding to, such as a dispatch's `load`. */
+moeshmem_status moeshmem_peek(moeshmem_pe pe, uint32_t* words, const void* from, int64_t count);
 
 /* ---- Dispatch and combine ---- */
 
@@ -152,6 +177,7 @@ typedef struct moeshmem_exchange_config {
   int64_t column_major; /* the scales' 32-bit words have the row index fastest */
   int64_t sources;      /* fill in each batch's sources */
   int64_t maskable;     /* it can go on without a lost PE */
+  int64_t results;      /* BF16 or FP8 rows on combine's wire; the caller's are always BF16 */
 } moeshmem_exchange_config;
 
 typedef struct moeshmem_exchange_plan {

@@ -132,6 +132,29 @@ static void test_heap(void) {
   REFUSED(moeshmem_malloc(pe, 8 + info.rank, &block), MOESHMEM_MISMATCH, "Malloc(9)");
 }
 
+static void test_counters(void) {
+  enum { MOST_PES = 8 };
+  moeshmem_counters before[MOST_PES] = {{.size = sizeof *before}},
+                    after[MOST_PES] = {{.size = sizeof *after}};
+  uint32_t halves[4];
+  uint8_t masked[MOST_PES] = {1, 1};
+  reset();
+  WORKS(moeshmem_pe_counters(pe, before, info.pes));
+  WORKS(moeshmem_put(moeshmem_default_context(pe), words, own, 24, next));
+  WORKS(moeshmem_barrier(pe));
+  WORKS(moeshmem_pe_counters(pe, after, info.pes));
+  HOLDS(after[next].size == sizeof *after);
+  HOLDS(after[next].store_bytes + after[next].packet_bytes ==
+        before[next].store_bytes + before[next].packet_bytes + 24);
+  WORKS(moeshmem_peek(pe, halves, words, 4));
+  HOLDS(halves[0] == 100 * previous && halves[2] == 100 * previous + 1);
+  WORKS(moeshmem_pe_masked(pe, masked, info.pes));
+  HOLDS(!masked[0] && !masked[1]);
+  HOLDS(info.first_near <= info.rank && info.rank < info.first_near + info.near_pes);
+  REFUSED(moeshmem_pe_counters(pe, after, 1), MOESHMEM_INVALID, "count is 1");
+  REFUSED(moeshmem_peek(pe, halves, NULL, 4), MOESHMEM_INVALID, "from is NULL");
+}
+
 static void test_a_collective(void) {
   moeshmem_communicator all;
   moeshmem_communicator_config config = {.size = sizeof config, .workgroups = 2};
@@ -159,6 +182,7 @@ int main(void) {
   test_waits();
   test_streams();
   test_heap();
+  test_counters();
   test_a_collective();
   WORKS(moeshmem_pe_close(pe));
   REFUSED(moeshmem_quiet(context), MOESHMEM_CLOSED, "context");

@@ -1,0 +1,61 @@
+import threading
+import time
+
+import torch
+import torch.distributed as dist
+
+import moeshmem
+from moeshmem import shmem
+from workload import make_tokens, raises, same
+
+CONFIG = moeshmem.Config(hidden=256, experts=8, top_k=2, max_tokens=5, layout="expert")
+
+
+def test_a_put_is_counted(pe):
+    following = (pe.rank + 1) % pe.size
+    inbox = shmem.empty(pe, (6,), torch.int32)
+    before = pe.counters()[following]
+    shmem.put(pe, inbox, torch.arange(6, dtype=torch.int32, device=pe.device), following)
+    shmem.quiet(pe)
+    pe.barrier()
+    after = pe.counters()[following]
+    assert after.store_bytes + after.packet_bytes == before.store_bytes + before.packet_bytes + 24
+    same(pe.peek(inbox), torch.arange(6, dtype=torch.int32))
+    with raises(moeshmem.ArgumentError, "use torch.int32"):
+        pe.peek(inbox.float())
+    shmem.free(pe, inbox)
+
+
+def test_a_thread_sees_whom_a_dispatch_waits_for(pe, several):
+    """The other PEs dispatch only once PE 0's thread has seen it wait for PE 1."""
+    start, seen = pe.counters()[1].peer_wait_ns, []
+
+    def watch():
+        deadline = time.monotonic() + 15
+        while not seen and time.monotonic() < deadline:
+            if pe.counters()[1].peer_wait_ns > start + 20_000_000:
+                seen.append(True)
+            time.sleep(0.001)
+        dist.barrier()
+
+    tokens = make_tokens(CONFIG, pe.rank).to(pe.device)
+    with moeshmem.Exchange(pe, CONFIG) as exchange:
+        watcher = threading.Thread(target=watch if pe.rank == 0 else dist.barrier)
+        watcher.start()
+        if pe.rank != 0:
+            watcher.join()
+        exchange.dispatch(*tokens)
+        exchange.wait()
+        watcher.join()
+    assert seen or pe.rank != 0
+
+
+def test_a_split_job_has_machines_and_masks_across_them(world, several):
+    with moeshmem.PE(world, split=2, heap_bytes=1 << 20) as pe:
+        half = (pe.size + 1) // 2
+        assert pe.machines == 2
+        assert pe.near == (range(half) if pe.rank < half else range(half, pe.size))
+        if pe.rank != pe.size - 1:
+            pe.mask(pe.size - 1)
+            assert pe.masked() == [pe.size - 1]
+        dist.barrier()
