@@ -17,11 +17,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/backend"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-var kills = flag.Int("kills", 2, "how many PEs TestKilledAndStoppedPEs loses on each back end")
+var (
+	kills    = flag.Int("kills", 2, "how many PEs TestKilledAndStoppedPEs loses on each back end")
+	deadline = flag.Duration("deadline", 0, "shortens its waits once the PEs have started, for an idle machine")
+)
 
 const (
 	seedVariable = "MOESHMEM_TEST_KILL_SEED"
@@ -64,7 +68,7 @@ func superviseLoss(t *testing.T, target Target, seed uint64) {
 	var pes [killedPEs]*exec.Cmd
 	var outputs [killedPEs]*bufio.Reader
 	for rank := range pes {
-		pes[rank] = exec.CommandContext(t.Context(), os.Args[0], OnlyThis(t), "-test.timeout=1m")
+		pes[rank] = exec.CommandContext(t.Context(), os.Args[0], OnlyThis(t), "-test.timeout=1m", "-deadline="+deadline.String())
 		pes[rank].Env = append(os.Environ(), fmt.Sprint(seedVariable, "=", seed), fmt.Sprint("MOESHMEM_RANK=", rank),
 			fmt.Sprint("MOESHMEM_PES=", killedPEs), fmt.Sprint("MOESHMEM_JOB=kill-", os.Getpid(), "-", target.Name, seed))
 		outputs[rank] = bufio.NewReader(Must(pes[rank].StdoutPipe())(t))
@@ -99,8 +103,17 @@ func superviseLoss(t *testing.T, target Target, seed uint64) {
 // playUntilLoss checks every result that comes with no error.
 func playUntilLoss(t *testing.T, target Target, plan loss) {
 	config := impatient(target).With(killedPEs)
-	config.Timeout *= 2
+	if config.Timeout *= 2; *deadline != 0 {
+		config.Timeout = 20 * time.Second
+	}
 	pe := Must(shmem.Init(t.Context(), config))(t)
+	if *deadline != 0 {
+		require.NoError(t, pe.Barrier())
+		backend.Of(pe).Info().Timeout = *deadline
+		if gpu, is := backend.Of(pe).(*backend.GPU); is {
+			gpu.Context.TimeoutNs = uint64(*deadline)
+		}
+	}
 	shape, counts := maskableShape, []int{30, 7, 19}
 	shape.Layout = plan.layout
 	r := newRig(t, target, pe, shape)

@@ -94,7 +94,7 @@ func (l *leg) checkOutput() {
 	a := &l.args
 	for token := range a.Tokens {
 		var total float32
-		var pes uint64
+		var counted [abi.MaxPEs]bool
 		for i := token * a.TopK; i < (token+1)*a.TopK; i++ {
 			id := shmem.View[int32](l.tokens.IDs)[i]
 			if id < 0 {
@@ -103,10 +103,10 @@ func (l *leg) checkOutput() {
 			pe := uint32(id) / a.Share
 			if a.ByExpert != 0 {
 				total += shmem.View[float32](l.tokens.Weights)[i] * factor(uint32(id))
-			} else if pes>>pe&1 == 0 {
+			} else if !counted[pe] {
 				total += factor(pe)
 			}
-			pes |= 1 << pe
+			counted[pe] = true
 		}
 		l.expect(l.rowOf(l.out, token), l.row(a.Me, token, total))
 	}

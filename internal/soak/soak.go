@@ -182,5 +182,5 @@ func (l *leg) step(step uint32, own *rand.Rand) error {
 		return nil
 	}
 	*l.call.Args = l.args
-	return l.call.Launch(l.pe.Stream(), 1)
+	return l.call.Launch(l.pe.Stream(), cmp.Or(l.workgroups, max(1, l.pe.Device().Units/l.pe.Size())))
 }

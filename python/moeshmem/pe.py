@@ -159,7 +159,7 @@ class PE:
         return [rank for rank, masked in enumerate(flags) if masked]
 
     def counters(self) -> list[Counters]:
-        """The link to each PE as it stands. It waits for no kernel, so a thread can watch a stall."""
+        """The link to each PE, now. It waits for no kernel, so a thread can watch a stall."""
         links = (_abi.Counters * self.size)((_abi.Counters.SIZE,))
         check(calls.pe_counters(self._handle, links, self.size))
         return [Counters(*(getattr(link, name) for name in Counters._fields)) for link in links]

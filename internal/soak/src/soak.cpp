@@ -20,52 +20,65 @@ MOESHMEM_DEVICE float factor(u32 maker) { return 1 + maker % 3; }
 MOESHMEM_DEVICE u32 bf16(float x) { return gpu::pack_bf16(x, 0); }
 
 MOESHMEM_DEVICE void make_tokens(const SoakArgs& args) {
-  for (u32 i = gpu::thread_id(); i < args.tokens * args.hidden; i += gpu::block_size()) {
+  const u32 first = gpu::block_id() * gpu::block_size() + gpu::thread_id();
+  const u32 threads = gpu::grid_size() * gpu::block_size();
+  for (u32 i = first; i < args.tokens * args.hidden; i += threads) {
     args.rows[i] = bf16(value(args, args.me, i / args.hidden, i % args.hidden));
     args.out[i] = 0xFFFF;
   }
-  for (u32 i = gpu::thread_id(); i < args.tokens * args.top_k; i += gpu::block_size()) {
+  for (u32 i = first; i < args.tokens * args.top_k; i += threads) {
     const u32 random = mix(~args.key, args.me, i, 0);
     args.ids[i] = static_cast<i32>(random % (args.experts + 1)) - 1;
     args.weights[i] = 1 + (random >> 30);
   }
 }
 
+// Waves share out pieces of rows, and call visit(row, begin, end) for the channels of each.
+template <class Visit>
+MOESHMEM_DEVICE void each_piece(const SoakArgs& args, u32 rows, Visit visit) {
+  constexpr u32 kPiece = 256;
+  const u32 pieces = (args.hidden + kPiece - 1) / kPiece;
+  for (u32 i = gpu::grid_wave_id(); i < rows * pieces; i += gpu::grid_waves()) {
+    const u32 begin = i % pieces * kPiece;
+    visit(i / pieces, begin, gpu::min(begin + kPiece, args.hidden));
+  }
+}
+
 MOESHMEM_DEVICE u32 run_experts(const SoakArgs& args) {
   const u32 ids_each = args.by_expert ? 1 : args.top_k;
   u32 wrong = 0;
-  for (u32 row = gpu::wave_id(); row < args.capacity; row += gpu::block_waves()) {
+  each_piece(args, args.capacity, [&](u32 row, u32 begin, u32 end) {
     i32 id = -1;
     for (u32 k = 0; k < ids_each; ++k) id = gpu::max(id, args.received_ids[row * ids_each + k]);
-    if (id < 0) continue;
+    if (id < 0) return;
     const unsigned short* got = args.received + row * args.hidden;
     const u32 source = gpu::low_bf16(got[0]), token = gpu::low_bf16(got[1]);
-    for (u32 channel = gpu::lane_id(); channel < args.hidden; channel += gpu::kWave) {
+    for (u32 channel = begin + gpu::lane_id(); channel < end; channel += gpu::kWave) {
       wrong += got[channel] != bf16(value(args, source, token, channel));
       args.results[row * args.hidden + channel] =
           bf16(gpu::low_bf16(got[channel]) * factor(args.by_expert ? id : args.me));
     }
-  }
+  });
   return wrong;
 }
 
 MOESHMEM_DEVICE u32 check_output(const SoakArgs& args) {
   u32 wrong = 0;
-  for (u32 token = gpu::wave_id(); token < args.tokens; token += gpu::block_waves()) {
+  each_piece(args, args.tokens, [&](u32 token, u32 begin, u32 end) {
     float total = 0;
-    u64 pes = 0;
     for (u32 i = token * args.top_k; i < (token + 1) * args.top_k; ++i) {
       if (args.ids[i] < 0) continue;
       const u32 pe = args.ids[i] / args.share;
-      if (args.by_expert) total += args.weights[i] * factor(args.ids[i]);
-      if (!args.by_expert && !(pes >> pe & 1)) total += factor(pe);
-      pes |= u64{1} << pe;
+      bool counted = false;
+      for (u32 earlier = token * args.top_k; !args.by_expert && earlier < i; ++earlier)
+        counted |= args.ids[earlier] >= 0 && args.ids[earlier] / args.share == pe;
+      if (!counted) total += args.by_expert ? args.weights[i] * factor(args.ids[i]) : factor(pe);
     }
-    for (u32 channel = gpu::lane_id(); channel < args.hidden; channel += gpu::kWave) {
+    for (u32 channel = begin + gpu::lane_id(); channel < end; channel += gpu::kWave) {
       wrong += args.out[token * args.hidden + channel] !=
                bf16(total * value(args, args.me, token, channel));
     }
-  }
+  });
   return wrong;
 }
 
