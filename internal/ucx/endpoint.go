@@ -1,0 +1,127 @@
+package ucx
+
+import (
+	"errors"
+	"sync/atomic"
+	"unsafe"
+)
+
+// Endpoint is a connection to one peer, and to one range of its memory.
+type Endpoint struct {
+	worker      *Worker
+	handle, key uintptr
+	handler     uintptr
+	failure     atomic.Int32 // UCX has a thread of its own, which may be the one to notice
+}
+
+// Connect starts to connect to the worker at address. An empty key leaves only Send.
+func (w *Worker) Connect(address, key []byte) (*Endpoint, error) {
+	if len(address) == 0 {
+		return nil, errors.New("the peer has no UCX address")
+	}
+	e := &Endpoint{worker: w}
+	e.handler = remember(func(cause status) { e.failure.Store(int32(cause)) }) // pairs with the load in Err
+	params := endpointParams{
+		mask:    endpointHasAddress | endpointHasErrorMode | endpointHasHandler,
+		address: &address[0], errorMode: errorModePeer, callback: onFailure(), argument: e.handler,
+	}
+	if err := w.try(callNewEndpoint, w.worker, uintptr(unsafe.Pointer(&params)), uintptr(unsafe.Pointer(&e.handle))); err != nil {
+		handlers.Delete(e.handler)
+		return nil, err
+	}
+	if len(key) == 0 {
+		return e, nil
+	}
+	if err := w.try(callUnpackKey, e.handle, uintptr(unsafe.Pointer(&key[0])), uintptr(unsafe.Pointer(&e.key))); err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+// Err returns why the connection broke, or nil.
+func (e *Endpoint) Err() error { return e.worker.failure("UCX", status(e.failure.Load())) }
+
+// Close cancels what is under way, and waits for no peer.
+func (e *Endpoint) Close() {
+	const patience = 1000
+	w := e.worker
+	closing, err := w.started(callCloseEndpoint, w.invoke(callCloseEndpoint, e.handle, w.with(requestParams{mask: requestHasFlags, flags: closeForce})))
+	// Cancelled requests use the key until the close is done.
+	for turn := 0; err == nil && closing != 0 && turn < patience; turn++ {
+		w.Progress()
+		_, err = w.Done(&closing)
+	}
+	if e.key != 0 && closing == 0 {
+		w.invoke(callDestroyKey, e.key)
+	}
+	w.Abandon(&closing)
+	handlers.Delete(e.handler)
+}
+
+// Put starts to copy from local, in m, to the peer's address. Only a Flush says that it has arrived.
+func (e *Endpoint) Put(remote uint64, m *Memory, local, bytes uint64) (Request, error) {
+	return e.transfer(callPut, remote, m, local, bytes)
+}
+
+// Get starts to copy the other way.
+func (e *Endpoint) Get(remote uint64, m *Memory, local, bytes uint64) (Request, error) {
+	return e.transfer(callGet, remote, m, local, bytes)
+}
+
+func (e *Endpoint) transfer(c call, remote uint64, m *Memory, local, bytes uint64) (Request, error) {
+	w := e.worker
+	params := w.with(requestParams{mask: requestHasKind | requestHasMemory, kind: m.kind, memory: m.handle})
+	return w.started(c, w.invoke(c, e.handle, uintptr(local), uintptr(bytes), uintptr(remote), e.key, params))
+}
+
+// Flush returns a request that is done when the earlier puts are in the peer's memory.
+func (e *Endpoint) Flush() (Request, error) {
+	w := e.worker
+	return w.started(callFlush, w.invoke(callFlush, e.handle, w.with(requestParams{})))
+}
+
+// Send starts to send a message to the peer's Receive. It must be on Go's heap, and be kept until
+// the request is done. Messages may overtake puts, and each other.
+func (e *Endpoint) Send(message []byte) (Request, error) {
+	w := e.worker
+	params := w.with(requestParams{mask: requestHasFlags | requestHasKind, flags: sendEager, kind: Host})
+	return w.started(callSend, w.invoke(callSend, e.handle, 0, 0, 0, uintptr(unsafe.Pointer(&message[0])), uintptr(len(message)), params))
+}
+
+// Request is an operation under way. Zero is one that is done.
+type Request uintptr
+
+func (w *Worker) with(params requestParams) uintptr {
+	w.request = params
+	return uintptr(unsafe.Pointer(&w.request))
+}
+
+// started reads a ucs_status_ptr_t.
+func (w *Worker) started(c call, result uintptr) (Request, error) {
+	if code := int64(result); code < 0 && code >= int64(statusLast) {
+		return 0, w.failure(symbols[c], status(code))
+	}
+	return Request(result), nil
+}
+
+// Done says whether a request has ended, and if so frees and zeroes it.
+func (w *Worker) Done(r *Request) (bool, error) {
+	if *r == 0 {
+		return true, nil
+	}
+	state := status(w.invoke(callRequestStatus, uintptr(*r)))
+	if state == statusInProgress {
+		return false, nil
+	}
+	w.Abandon(r)
+	return true, w.failure("UCX", state)
+}
+
+// Abandon frees and zeroes a request, whose operation goes on.
+func (w *Worker) Abandon(r *Request) {
+	if *r != 0 {
+		w.invoke(callFreeRequest, uintptr(*r))
+	}
+	*r = 0
+}

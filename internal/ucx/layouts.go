@@ -1,0 +1,77 @@
+package ucx
+
+// The fronts of ucp.h's structures. UCX reads only the fields that a mask names, so these serve later versions too.
+
+type contextParams struct {
+	mask, features uint64
+	_              [5]uint64
+	endpoints      uint64
+}
+
+type contextAttributes struct {
+	mask        uint64
+	_           [2]uint64
+	memoryKinds uint64
+}
+
+type workerParams struct {
+	mask       uint64
+	threadMode uint32
+}
+
+type handlerParams struct {
+	mask               uint64
+	id, flags          uint32
+	callback, argument uintptr
+}
+
+type mapParams struct {
+	mask, address, bytes uint64
+	_                    [2]uint32
+	kind                 Kind
+}
+
+type endpointParams struct {
+	mask               uint64
+	address            *byte
+	errorMode          uint32
+	callback, argument uintptr
+}
+
+type requestParams struct {
+	mask, flags uint32
+	_           [5]uint64
+	kind        Kind
+	_           uint64
+	memory      uintptr
+}
+
+const (
+	contextHasFeatures, contextHasEndpoints = 1 << 0, 1 << 6
+	featureRMA, featureWakeup, featureAM    = 1 << 1, 1 << 4, 1 << 6
+	attributesHaveMemoryKinds               = 1 << 2
+
+	workerHasThreadMode  = 1 << 0
+	threadModeSerialized = 1
+
+	handlerHasAll       = 1<<4 - 1
+	handlerWholeMessage = 1 << 0
+
+	mapHasAddress, mapHasBytes, mapHasKind = 1 << 0, 1 << 1, 1 << 4
+
+	endpointHasAddress, endpointHasErrorMode, endpointHasHandler = 1 << 0, 1 << 1, 1 << 2
+	errorModePeer                                                = 1
+
+	requestHasFlags, requestHasKind, requestHasMemory = 1 << 4, 1 << 6, 1 << 8
+	sendEager                                         = 1 << 1
+	closeForce                                        = 1 << 0
+)
+
+// Kind is a ucs_memory_type_t.
+type Kind uint32
+
+// The kinds of memory.
+const (
+	Host Kind = 0
+	CUDA Kind = 1
+)

@@ -1,0 +1,168 @@
+// Package ucx is the little of UCX that the network engine needs, loaded at run
+// time without cgo. A Worker, and all that it makes, serves one goroutine at a time.
+// UCX keeps the addresses of the memory that it is given until a request is done.
+package ucx
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+)
+
+// ErrMissing marks the error of a machine with no usable UCX.
+var ErrMissing = errors.New("a job of several machines needs UCX 1.13 or later")
+
+const (
+	libraryVariable = "MOESHMEM_UCX_LIBRARY"
+	cure            = "install Debian's libucx0 or conda-forge's ucx, or set " + libraryVariable + " to the path of libucp.so.0"
+
+	apiMajor, apiMinor = 1, 13
+)
+
+type call int
+
+const (
+	callVersion call = iota
+	callStatusString
+	callConfigRead
+	callConfigModify
+	callConfigRelease
+	callInit
+	callQuery
+	callCleanup
+	callNewWorker
+	callDestroyWorker
+	callAddress
+	callReleaseAddress
+	callSetHandler
+	callProgress
+	callEventFile
+	callArm
+	callMap
+	callUnmap
+	callPackKey
+	callReleaseKeyBuffer
+	callUnpackKey
+	callDestroyKey
+	callNewEndpoint
+	callCloseEndpoint
+	callPut
+	callGet
+	callSend
+	callFlush
+	callRequestStatus
+	callFreeRequest
+	callCount
+)
+
+var symbols = [callCount]string{
+	callVersion:          "ucp_get_version",
+	callStatusString:     "ucs_status_string",
+	callConfigRead:       "ucp_config_read",
+	callConfigModify:     "ucp_config_modify",
+	callConfigRelease:    "ucp_config_release",
+	callInit:             "ucp_init_version",
+	callQuery:            "ucp_context_query",
+	callCleanup:          "ucp_cleanup",
+	callNewWorker:        "ucp_worker_create",
+	callDestroyWorker:    "ucp_worker_destroy",
+	callAddress:          "ucp_worker_get_address",
+	callReleaseAddress:   "ucp_worker_release_address",
+	callSetHandler:       "ucp_worker_set_am_recv_handler",
+	callProgress:         "ucp_worker_progress",
+	callEventFile:        "ucp_worker_get_efd",
+	callArm:              "ucp_worker_arm",
+	callMap:              "ucp_mem_map",
+	callUnmap:            "ucp_mem_unmap",
+	callPackKey:          "ucp_rkey_pack",
+	callReleaseKeyBuffer: "ucp_rkey_buffer_release",
+	callUnpackKey:        "ucp_ep_rkey_unpack",
+	callDestroyKey:       "ucp_rkey_destroy",
+	callNewEndpoint:      "ucp_ep_create",
+	callCloseEndpoint:    "ucp_ep_close_nbx",
+	callPut:              "ucp_put_nbx",
+	callGet:              "ucp_get_nbx",
+	callSend:             "ucp_am_send_nbx",
+	callFlush:            "ucp_ep_flush_nbx",
+	callRequestStatus:    "ucp_request_check_status",
+	callFreeRequest:      "ucp_request_free",
+}
+
+type library struct {
+	entries [callCount]uintptr
+	version string
+}
+
+// loadSettings are read once, as the library loads. UCX would otherwise take the signals on
+// which Go's runtime lives, and patch mmap to keep caches that Go's own mmap goes around.
+var loadSettings = map[string]string{
+	"UCX_ERROR_SIGNALS": "",
+	"UCX_HANDLE_ERRORS": "none",
+	"UCX_DEBUG_SIGNO":   "0",
+	"UCX_MEM_EVENTS":    "n",
+	"UCX_MEMTYPE_CACHE": "n",
+}
+
+// The library is loaded once and stays loaded.
+var loaded = sync.OnceValues(func() (*library, error) {
+	return load(cmp.Or(os.Getenv(libraryVariable), "libucp.so.0"))
+})
+
+// Version returns the version of the UCX that a job would use.
+func Version() (string, error) {
+	l, err := loaded()
+	if err != nil {
+		return "", err
+	}
+	return l.version, nil
+}
+
+func load(name string) (*library, error) {
+	for variable, value := range loadSettings {
+		if _, set := os.LookupEnv(variable); !set && os.Setenv(variable, value) == nil {
+			defer func() { _ = os.Unsetenv(variable) }() // children may use UCX in their own way
+		}
+	}
+	handle, err := purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	if err != nil {
+		return nil, fmt.Errorf("%w (%w): %s", ErrMissing, err, cure)
+	}
+	l := &library{}
+	for c, symbol := range symbols {
+		if l.entries[c], err = purego.Dlsym(handle, symbol); err != nil {
+			return nil, fmt.Errorf("%w, and %s lacks %s: %s", ErrMissing, name, symbol, cure)
+		}
+	}
+	var major, minor, release uint32
+	_, _, _ = purego.SyscallN(l.entries[callVersion], uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)), uintptr(unsafe.Pointer(&release)))
+	if l.version = fmt.Sprintf("%d.%d.%d", major, minor, release); major == apiMajor && minor < apiMinor {
+		return nil, fmt.Errorf("%w, and %s is %s: %s", ErrMissing, name, l.version, cure)
+	}
+	return l, nil
+}
+
+// status is a ucs_status_t.
+type status int8
+
+const (
+	statusOK         status = 0
+	statusInProgress status = 1
+	statusLast       status = -100
+)
+
+func (l *library) failure(what string, s status) error {
+	if s == statusOK {
+		return nil
+	}
+	text, _, _ := purego.SyscallN(l.entries[callStatusString], uintptr(s))
+	return fmt.Errorf("%s: %s", what, unix.BytePtrToString(foreign(text)))
+}
+
+// foreign returns a pointer to memory that UCX owns.
+func foreign(address uintptr) *byte { return *(**byte)(unsafe.Pointer(&address)) }

@@ -1,0 +1,185 @@
+package ucx
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+)
+
+// Options describe a worker.
+type Options struct {
+	Peers int
+	// Loopback keeps to the loopback device, for peers that are all on this host.
+	Loopback bool
+	// Receive is called during Progress with each message, which it must not keep. It must not call the worker.
+	Receive func(message []byte)
+}
+
+// Worker is a UCX context with its one worker.
+type Worker struct {
+	*library
+	context, worker uintptr
+	receiver        uintptr
+	kinds           uint64
+	eventFile       int32
+
+	// These spare each call an allocation.
+	arguments [7]uintptr
+	request   requestParams
+}
+
+// settings returns what differs from UCX's defaults. The user's own variables win.
+func (o Options) settings() map[string]string {
+	settings := map[string]string{
+		// PEs that share memory do not come here.
+		"TLS": "^sm,cuda_ipc,rocm_ipc",
+		// All memory is registered by hand, and a cache would not see Go unmap it.
+		"RCACHE_ENABLE": "n",
+		// A connect that blocks would take minutes to give up on a silent host.
+		"TCP_CONN_NB": "y",
+		// Each segment costs a system call, and some an answer.
+		"TCP_TX_SEG_SIZE": "256k",
+		"TCP_RX_SEG_SIZE": "256k",
+	}
+	if o.Loopback {
+		settings["NET_DEVICES"] = "lo"
+	}
+	for name := range settings {
+		if _, set := os.LookupEnv("UCX_" + name); set {
+			delete(settings, name)
+		}
+	}
+	return settings
+}
+
+// Open loads UCX and makes a worker.
+func Open(o Options) (_ *Worker, err error) {
+	w := &Worker{}
+	if w.library, err = loaded(); err != nil {
+		return nil, err
+	}
+	if err = w.openContext(o); err == nil {
+		err = w.openWorker(o)
+	}
+	if err != nil {
+		w.Close()
+		return nil, fmt.Errorf("starting UCX %s: %w; check UCX_TLS and UCX_NET_DEVICES against what `ucx_info -d` lists", w.version, err)
+	}
+	return w, nil
+}
+
+func (w *Worker) openContext(o Options) error {
+	var config uintptr
+	if err := w.try(callConfigRead, 0, 0, uintptr(unsafe.Pointer(&config))); err != nil {
+		return err
+	}
+	defer w.invoke(callConfigRelease, config)
+	for name, value := range o.settings() {
+		// A transport's setting goes by its bare name.
+		key, text := []byte(strings.TrimPrefix(name, "TCP_")+"\x00"), []byte(value+"\x00")
+		if err := w.try(callConfigModify, config, uintptr(unsafe.Pointer(&key[0])), uintptr(unsafe.Pointer(&text[0]))); err != nil {
+			return fmt.Errorf("setting %s: %w", name, err)
+		}
+	}
+	params := contextParams{
+		mask: contextHasFeatures | contextHasEndpoints, features: featureRMA | featureAM | featureWakeup, endpoints: uint64(o.Peers),
+	}
+	if err := w.try(callInit, apiMajor, apiMinor, uintptr(unsafe.Pointer(&params)), config, uintptr(unsafe.Pointer(&w.context))); err != nil {
+		return err
+	}
+	attributes := contextAttributes{mask: attributesHaveMemoryKinds}
+	err := w.try(callQuery, w.context, uintptr(unsafe.Pointer(&attributes)))
+	w.kinds = attributes.memoryKinds
+	return err
+}
+
+func (w *Worker) openWorker(o Options) error {
+	params := workerParams{mask: workerHasThreadMode, threadMode: threadModeSerialized}
+	if err := w.try(callNewWorker, w.context, uintptr(unsafe.Pointer(&params)), uintptr(unsafe.Pointer(&w.worker))); err != nil {
+		return err
+	}
+	w.receiver = remember(o.Receive)
+	handler := handlerParams{mask: handlerHasAll, flags: handlerWholeMessage, callback: onMessage(), argument: w.receiver}
+	if err := w.try(callSetHandler, w.worker, uintptr(unsafe.Pointer(&handler))); err != nil {
+		return err
+	}
+	return w.try(callEventFile, w.worker, uintptr(unsafe.Pointer(&w.eventFile)))
+}
+
+// Close frees the worker, once its memory and endpoints have been closed. It waits for no peer.
+func (w *Worker) Close() {
+	if w.worker != 0 {
+		w.invoke(callDestroyWorker, w.worker)
+	}
+	if w.context != 0 {
+		w.invoke(callCleanup, w.context)
+	}
+	handlers.Delete(w.receiver)
+	w.worker, w.context = 0, 0
+}
+
+// Address returns what a peer needs to connect.
+func (w *Worker) Address() ([]byte, error) {
+	var at, length uintptr
+	if err := w.try(callAddress, w.worker, uintptr(unsafe.Pointer(&at)), uintptr(unsafe.Pointer(&length))); err != nil {
+		return nil, err
+	}
+	defer w.invoke(callReleaseAddress, w.worker, at)
+	return bytes.Clone(unsafe.Slice(foreign(at), length)), nil
+}
+
+// Progress moves what can be moved without waiting, and says whether anything did.
+func (w *Worker) Progress() bool { return uint32(w.invoke(callProgress, w.worker)) != 0 }
+
+// Arm returns a file that becomes readable when Progress has work, or false if it has some now.
+func (w *Worker) Arm() (file int32, armed bool) {
+	return w.eventFile, status(w.invoke(callArm, w.worker)) == statusOK
+}
+
+// invoke makes a call whose arguments point at nothing on a Go stack.
+func (w *Worker) invoke(c call, arguments ...uintptr) uintptr {
+	result, _, _ := purego.SyscallN(w.entries[c], w.arguments[:copy(w.arguments[:], arguments)]...)
+	return result
+}
+
+// try makes a call that returns a status.
+//
+//go:uintptrescapes
+func (w *Worker) try(c call, arguments ...uintptr) error {
+	return w.failure(symbols[c], status(w.invoke(c, arguments...)))
+}
+
+// A process can make only so many callbacks, so there are two, and their argument picks a handler.
+var (
+	handlers    sync.Map
+	lastHandler atomic.Uintptr
+
+	onMessage = sync.OnceValue(func() uintptr {
+		return purego.NewCallback(func(handler, _, _, data, length, _ uintptr) uintptr {
+			if receive, found := handlers.Load(handler); found {
+				receive.(func([]byte))(unsafe.Slice(foreign(data), length))
+			}
+			return uintptr(statusOK)
+		})
+	})
+	onFailure = sync.OnceValue(func() uintptr {
+		return purego.NewCallback(func(handler, _, cause uintptr) uintptr {
+			if fail, found := handlers.Load(handler); found {
+				fail.(func(status))(status(cause))
+			}
+			return 0
+		})
+	})
+)
+
+func remember(handler any) uintptr {
+	id := lastHandler.Add(1)
+	handlers.Store(id, handler)
+	return id
+}
