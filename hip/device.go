@@ -2,6 +2,7 @@ package hip
 
 import (
 	"encoding/hex"
+	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -61,6 +62,19 @@ func (d *Device) FP8() FP8Format {
 		return FNUZ
 	}
 	return OCP
+}
+
+// Bind locks the goroutine to its thread for good, and makes d current there, for libraries that call the driver themselves.
+func (d *Device) Bind() error {
+	runtime.LockOSThread()
+	if d.selects {
+		return d.driver.invoke(callSetDevice, uintptr(d.Ordinal))
+	}
+	context, err := d.context()
+	if err != nil {
+		return err
+	}
+	return d.driver.invoke(callPushContext, context)
 }
 
 func (d *Device) attribute(which uintptr) (int, error) {

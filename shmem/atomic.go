@@ -82,6 +82,12 @@ func onWord[T Number](on Issuer, refused error, a backend.Atomic, word Buffer, v
 			return 0, err
 		}
 	}
+	if a.Fetch {
+		if err := o.pe.checkAnswers(peer); err != nil {
+			return 0, err
+		}
+	}
+	defer o.moved(0, peer)
 	err = o.pe.guard(func() error {
 		bits, err := o.issuer.Atomic(a, peer)
 		copy(shm.BytesOf(&held), shm.BytesOf(&bits))
@@ -91,7 +97,7 @@ func onWord[T Number](on Issuer, refused error, a backend.Atomic, word Buffer, v
 }
 
 func (pe *PE) checkAtomics(peer int) error {
-	if pe.info.Links.NoAdds>>peer&1 != 0 {
+	if pe.info.Near(peer) && pe.info.Links.NoAdds>>(peer-pe.info.Home.First)&1 != 0 {
 		return fmt.Errorf("shmem: the link from PE %d to PE %d has no atomics, so an update could be lost: use SignalSet or PutValue, with a word for each writer", pe.info.Me, peer)
 	}
 	return nil

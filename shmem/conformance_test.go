@@ -1,6 +1,7 @@
 package shmem_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -15,7 +17,7 @@ import (
 
 const threshold = 128 << 10
 
-// member is one PE under test, in a ring of three.
+// member is one PE under test, in a ring of three or more.
 type member struct {
 	*shmem.PE
 	t              *testing.T
@@ -60,14 +62,16 @@ func runSuite(t *testing.T, target Target) func(*shmem.PE) {
 }
 
 func TestGoroutines(t *testing.T) {
-	Each(t, All, func(t *testing.T, target Target) { target.Run(t, 3, runSuite(t, target)) })
+	Each(t, slices.Concat(All, Spread), func(t *testing.T, target Target) { target.Run(t, 3, runSuite(t, target)) })
 }
 
 func TestProcesses(t *testing.T) {
-	Each(t, All, func(t *testing.T, target Target) { target.RunProcesses(t, 3, runSuite(t, target)) })
+	Each(t, slices.Concat(All, Spread), func(t *testing.T, target Target) { target.RunProcesses(t, 3, runSuite(t, target)) })
 }
 
 func (m member) ok(err error) { require.NoError(m.t, err) }
+
+func (m member) isFar(pe int) bool { return !backend.Of(m.PE).Info().Near(pe) }
 
 // foreign returns memory that no engine knows, as a caller's own is.
 func (m member) foreign(bytes int64) shmem.Buffer {
@@ -128,17 +132,22 @@ func putAndGet(m member) {
 
 func pathRule(m member) {
 	dst := Must(m.Malloc(threshold))(m.t)
-	require.Equal(m.t, m.target.Packets, m.UsesPackets())
+	require.Equal(m.t, m.target.Packets || len(m.Machines()) > 1, m.UsesPackets())
 	for _, src := range []shmem.Buffer{Must(m.Alloc(threshold))(m.t), m.foreign(threshold)} {
 		for _, bytes := range []uint64{threshold - 1, threshold} {
 			want := Must(m.Traffic())(m.t)
-			if link := &want[m.next]; bytes == threshold && m.target.Packets {
+			m.ok(m.Put(dst, src.Slice(0, int64(bytes)), m.next))
+			got := Must(m.Traffic())(m.t)
+			switch link := &want[m.next]; {
+			case m.isFar(m.next): // staged in pieces, perhaps
+				require.Greater(m.t, got[m.next].Packets, link.Packets)
+				link.Packets, link.PacketBytes = got[m.next].Packets, link.PacketBytes+bytes
+			case bytes == threshold && m.target.Packets:
 				link.Packets, link.PacketBytes = link.Packets+1, link.PacketBytes+bytes
-			} else {
+			default:
 				link.StorePuts, link.StoreBytes = link.StorePuts+1, link.StoreBytes+bytes
 			}
-			m.ok(m.Put(dst, src.Slice(0, int64(bytes)), m.next))
-			require.Equal(m.t, want, Must(m.Traffic())(m.t), "after a put of %d bytes", bytes)
+			require.Equal(m.t, want, got, "after a put of %d bytes", bytes)
 		}
 	}
 	m.ok(m.Free(dst))
@@ -229,7 +238,14 @@ func comparisons(m member) {
 
 func ptr(m member) {
 	b := Must(m.Calloc(256))(m.t)
-	Write(m.t, m.PE, Must(m.Ptr(b.Slice(100, 50), m.next))(m.t), Random(50, m.me))
+	if theirs := Must(m.Ptr(b.Slice(100, 50), m.next))(m.t); m.isFar(m.next) {
+		require.Zero(m.t, theirs)
+		Write(m.t, m.PE, b.Slice(200, 50), Random(50, m.me))
+		m.ok(m.Put(b.Slice(100, 50), b.Slice(200, 50), m.next))
+		m.ok(m.Fill(b.Slice(200, 50), 0))
+	} else {
+		Write(m.t, m.PE, theirs, Random(50, m.me))
+	}
 	m.ok(m.Barrier())
 	want := make([]byte, 256)
 	copy(want[100:], Random(50, m.prev))
@@ -283,7 +299,7 @@ func badArguments(m member) {
 		err  error
 		says string
 	}{
-		{m.Put(b, b, 3), "no PE 3"},
+		{m.Put(b, b, m.Size()), fmt.Sprint("no PE ", m.Size())},
 		{m.Get(b, b, -1), "no PE -1"},
 		{m.Put(b, private, 0), "128 bytes into 64"},
 		{m.Put(private, b, 0), "not in the heap"},
@@ -299,7 +315,7 @@ func badArguments(m member) {
 		{shmem.WaitAll(m.PE, shmem.Condition[int64]{Words: b}), "0 values for 8 words"},
 		{shmem.WaitAll(m.PE, shmem.Condition[int32]{Words: b, Values: []int32{0}, Skip: []bool{true}}), "1 entries for 16 words"},
 		{m.TeamBarrier(shmem.Team{Start: m.next, Stride: 1, Size: 1}), "not in the team"},
-		{m.BarrierOnStream(m.Stream(), shmem.Team{Stride: 2, Size: 3}), "ranks from 0 to 2"},
+		{m.BarrierOnStream(m.Stream(), shmem.Team{Stride: 2, Size: 3}), fmt.Sprint("ranks from 0 to ", m.Size()-1)},
 		{m.PutOnStream(m.Stream(), private, b, 0), "not in the heap"},
 		{second(m.Malloc(-1)), "negative"},
 		{second(m.Align(24, 8)), "24"},

@@ -2,10 +2,10 @@ package shmem
 
 import (
 	"errors"
-	"math"
 	"sync"
 	"sync/atomic"
 
+	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/backend"
 )
 
@@ -21,7 +21,7 @@ type origin struct {
 	gone  atomic.Bool
 
 	// queues has a bit for each PE that may have packets of this origin out.
-	queues atomic.Uint64
+	queues [len(abi.PESet{}.Words)]atomic.Uint64
 	// quieting keeps one Quiet from returning while another is draining their bits.
 	quieting sync.Mutex
 }
@@ -38,7 +38,7 @@ func (o *origin) usable() error {
 // moved follows the start of a transfer.
 func (o *origin) moved(bytes int64, peer int) {
 	if !o.whole && o.pe.info.UsesPackets(peer, bytes) {
-		o.queues.Or(1 << peer) // pairs with the swap in Quiet
+		o.queues[peer/64].Or(1 << (peer % 64)) // pairs with the swap in Quiet
 	}
 }
 
@@ -48,27 +48,47 @@ func (o *origin) Quiet() error {
 		return err
 	}
 	if o.whole {
-		return o.pe.guard(func() error { return o.issuer.Complete(math.MaxUint64) })
+		return o.pe.guard(func() error { return o.issuer.Complete(backend.Everyone()) })
 	}
 	o.quieting.Lock()
 	defer o.quieting.Unlock()
-	queues := o.queues.Swap(0)
+	queues := o.takeQueues()
 	err := o.pe.guard(func() error { return o.issuer.Complete(queues) })
 	if err != nil {
-		o.queues.Or(queues)
+		for i, word := range queues.Words {
+			o.queues[i].Or(word)
+		}
 	}
 	return err
+}
+
+func (o *origin) takeQueues() (queues abi.PESet) {
+	for i := range o.queues {
+		queues.Words[i] = o.queues[i].Swap(0)
+	}
+	return queues
 }
 
 // Fence makes earlier puts and atomics to each peer arrive before later ones.
 // Nothing orders a queue against stores short of draining it, so it costs as much as Quiet.
 func (o *origin) Fence() error { return o.Quiet() }
 
-func (o *origin) thenQuiet(err error) error {
+// thenComplete follows a call that has started a transfer, and waits for the queue to peer if it has to.
+func (o *origin) thenComplete(err error, queued bool, peer int) error {
 	if err != nil {
 		return err
 	}
-	return o.Quiet()
+	var queues abi.PESet
+	if queued {
+		queues.Add(peer)
+	}
+	return o.pe.guard(func() error { return o.issuer.Complete(queues) })
+}
+
+// lendsSource says whether packets may read a put's source after it has started. A short
+// one to a far PE is staged, so that it waits for no round trip.
+func (o *origin) lendsSource(src Buffer, peer int) bool {
+	return o.pe.info.UsesPackets(peer, src.Len()) && (o.pe.info.Near(peer) || src.Len() > abi.FarShortBytes)
 }
 
 // Context makes a PE's one-sided calls with a Fence and a Quiet of its own, which wait only

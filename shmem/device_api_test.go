@@ -18,7 +18,7 @@ import (
 )
 
 func TestAKernelsWords(t *testing.T) {
-	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPU, GPUSpread, GPUHostSpread}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			m := member{pe, t, target, pe.Rank(), 1 - pe.Rank(), 1 - pe.Rank()}
 			k := Must(probe.Load(pe))(t)
@@ -37,7 +37,9 @@ func kernelAtomics(m member, k *probe.Kernels) {
 	m.ok(m.Barrier())
 	m.ok(k.Launch("atomics", 1, abi.ProbeArgs{Word: probe.At(b), Rounds: each, Value: factor, PE: 1}))
 	m.ok(m.Barrier())
-	got := *shm.At[abi.ProbeWords](Read[byte](m.t, m.PE, Must(m.Ptr(b, 1))(m.t)))
+	copied := Must(m.Alloc(b.Len()))(m.t)
+	m.ok(m.Get(copied, b, 1))
+	got := *shm.At[abi.ProbeWords](Read[byte](m.t, m.PE, copied))
 	want := abi.ProbeWords{Tickets: threads, Cleared: 0xAAAAAAAA, Counter: math.Float32bits(threads / 2), Last: -7, Swapped: got.Swapped, SwapSum: -got.Swapped}
 	for i := range uint64(threads) {
 		want.Claimed[i/64] |= bits.RotateLeft64(1, int(i))

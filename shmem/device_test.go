@@ -21,7 +21,7 @@ import (
 
 func TestEveryGroupPutsGetsAndSignals(t *testing.T) {
 	const lowThreshold = 1024
-	Each(t, []Target{GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPU, GPUHost, GPUSpread, GPUHostSpread}, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = lowThreshold
 		target.Run(t, 2, func(pe *shmem.PE) {
 			m := member{pe, t, target, pe.Rank(), 1 - pe.Rank(), 1 - pe.Rank()}
@@ -68,7 +68,7 @@ func TestEveryGroupPutsGetsAndSignals(t *testing.T) {
 }
 
 func TestAKernelsBarrier(t *testing.T) {
-	Each(t, []Target{GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPU, GPUHost, GPUSpread}, func(t *testing.T, target Target) {
 		target.Run(t, 3, func(pe *shmem.PE) {
 			k := Must(probe.Load(pe))(t)
 			words := Must(pe.Calloc(16))(t)

@@ -15,7 +15,7 @@ func (pe *PE) guard(operation func() error) error {
 // One between a range and itself has nothing to do.
 func (pe *PE) checkApart(call string, local Buffer, offset, bytes int64, peer int) (same bool, err error) {
 	heap := pe.info.Heaps[peer]
-	if (heap.Device == 0) != (local.span.Device == 0) {
+	if !pe.info.Near(peer) || (heap.Device == 0) != (local.span.Device == 0) {
 		return false, nil
 	}
 	distance := int64(address(local.span)-address(heap)) - offset

@@ -134,7 +134,7 @@ func badSlice(name string) error {
 // Ptr returns peer's copy of symmetric memory, for direct loads and stores.
 func (pe *PE) Ptr(b Buffer, peer int) (Buffer, error) {
 	offset, err := pe.remote("the buffer", b, peer)
-	if err != nil {
+	if err != nil || !pe.info.Near(peer) {
 		return Buffer{}, err
 	}
 	return Buffer{pe.info.Heaps[peer].Slice(offset, b.Len())}, nil

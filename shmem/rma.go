@@ -28,7 +28,9 @@ type Signal struct {
 
 // Put copies all of src to the start of dst, which is symmetric, on peer. When it
 // returns src may be reused. Only Quiet, Barrier or a signal says that it has arrived.
-func (o *origin) Put(dst, src Buffer, peer int) error { return o.thenQuiet(o.PutNBI(dst, src, peer)) }
+func (o *origin) Put(dst, src Buffer, peer int) error {
+	return o.thenComplete(o.PutNBI(dst, src, peer), o.lendsSource(src, peer), peer)
+}
 
 // PutNBI starts a Put. src may be reused after Quiet.
 func (o *origin) PutNBI(dst, src Buffer, peer int) error {
@@ -53,7 +55,9 @@ func (o *origin) PutNBI(dst, src Buffer, peer int) error {
 }
 
 // Get copies all of src, which is symmetric, from peer to the start of dst.
-func (o *origin) Get(dst, src Buffer, peer int) error { return o.thenQuiet(o.GetNBI(dst, src, peer)) }
+func (o *origin) Get(dst, src Buffer, peer int) error {
+	return o.thenComplete(o.GetNBI(dst, src, peer), o.pe.info.UsesPackets(peer, src.Len()), peer)
+}
 
 // GetNBI starts a Get. dst holds the data after Quiet.
 func (o *origin) GetNBI(dst, src Buffer, peer int) error {
@@ -64,7 +68,7 @@ func (o *origin) GetNBI(dst, src Buffer, peer int) error {
 		return o.pe.checkPeer(peer)
 	}
 	offset, err := o.pe.remote("the source", src, peer)
-	if err != nil {
+	if err = cmp.Or(err, o.pe.checkAnswers(peer)); err != nil {
 		return err
 	}
 	if dst.Len() < src.Len() {
@@ -80,7 +84,7 @@ func (o *origin) GetNBI(dst, src Buffer, peer int) error {
 // PutSignal is a Put followed by a signal: whoever sees the signal sees the data.
 // src may be empty. One PE's signals to a word arrive in order, whatever their paths.
 func (o *origin) PutSignal(dst, src Buffer, signal Signal, peer int) error {
-	return o.thenQuiet(o.PutSignalNBI(dst, src, signal, peer))
+	return o.thenComplete(o.PutSignalNBI(dst, src, signal, peer), o.lendsSource(src, peer), peer)
 }
 
 // PutSignalNBI starts a PutSignal. src may be reused after Quiet.
@@ -111,6 +115,14 @@ func (pe *PE) checkPeer(peer int) error {
 	}
 	if peer < 0 || peer >= pe.info.PEs {
 		return fmt.Errorf("shmem: there is no PE %d: use 0 to %d", peer, pe.info.PEs-1)
+	}
+	return nil
+}
+
+// checkAnswers refuses to ask a far PE for data once its link has been closed.
+func (pe *PE) checkAnswers(peer int) error {
+	if pe.checkPeer(peer) == nil && !pe.info.Near(peer) && pe.info.IsMasked(peer) {
+		return fmt.Errorf("shmem: PE %d is masked, and on another machine: nothing can be read from it", peer)
 	}
 	return nil
 }

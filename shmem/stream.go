@@ -63,10 +63,11 @@ func (pe *PE) onStream(s Stream, start func(o *origin) error) error {
 		return err
 	}
 	o := &origin{pe: pe, issuer: queue}
-	if err := start(o); err != nil || o.queues.Load() == 0 {
-		return err
+	err = start(o)
+	if queues := o.takeQueues(); err == nil && queues != (abi.PESet{}) {
+		err = pe.guard(func() error { return queue.Complete(queues) })
 	}
-	return o.Quiet()
+	return err
 }
 
 // KernelContext has the bytes of moeshmem::Context, in kernels/include/moeshmem/device.h, which a

@@ -20,8 +20,16 @@ const (
 	// MaxRegions bounds the ranges of local memory that a PE's engine can reach.
 	MaxRegions = 32
 	// StagingSlots buffers of StagingSlotBytes carry puts from any other memory.
+	// As many, of Context.FarBufferBytes, follow the packets of each far PE's ring.
 	StagingSlots     = 32
 	StagingSlotBytes = 1 << 20
+
+	// FarHeap is where packets place the heap of the far PE whose ring they are in.
+	FarHeap = 1 << 62
+	// FarShortBytes is the longest put to a far PE that is always staged, so that its source is free at once.
+	FarShortBytes = 4096
+	// WordPacket is the operation of the one packet that SDMA lacks, for a far PE's atomics.
+	WordPacket = 0x7F
 
 	// HeapReserve bytes at the start of each heap hold the words of teams' barriers.
 	HeapReserve = 4096
@@ -135,37 +143,44 @@ type StagingSlot struct {
 	PE     uint64
 }
 
+// StagingTurns lends a set of staging buffers in turn.
+type StagingTurns struct {
+	Slots [StagingSlots]StagingSlot
+	Next  uint64
+}
+
 // Local is a PE's mutable state in device memory.
 type Local struct {
 	Queues      [MaxPEs]Queue
 	Traffic     [MaxPEs]Traffic
 	Regions     [MaxRegions]Region
-	Slots       [StagingSlots]StagingSlot
-	NextSlot    uint64
+	NearStaging StagingTurns
 	Barriers    [MaxPEs]uint64 // how many this PE has shared with each, on whatever teams
 	RegionCount uint32         // slots ever used; a freed one has no bytes
 	Claims      uint32
 	Waits       [MaxPEs]Waits
+	FarStaging  [MaxPEs]StagingTurns
+	OwnHeap     Region // which the network engine reaches, in whatever memory
 }
 
 // Context describes a PE to its kernels. It never changes, so kernels take it
 // by value and read it from constant memory. Heaps and the links' bits count from First.
 type Context struct {
-	Local       uint64 `c:"Local*"`
-	Staging     uint64 `c:"u8*"`
-	Abort       uint64 `c:"u32*"` // nonzero ends every wait
-	Reporter    Reporter
-	Threshold   uint64
-	TimeoutNs   uint64
-	PacketLinks uint64 // bit p: long puts to PE p become packets
-	AtomicLinks uint64 // bit p: the link to PE p has native atomics
-	Me          uint32
-	PEs         uint32
-	EngineAdds  uint32 // the engine's ATOMIC packet is a true atomic add
-	First       uint32 // the PEs of this machine, which are near
-	Near        uint32
-	_           uint32
-	Heaps       [MaxNearPEs]uint64 `c:"u8*"`
+	Local          uint64 `c:"Local*"`
+	Staging        uint64 `c:"u8*"`
+	Abort          uint64 `c:"u32*"` // nonzero ends every wait
+	Reporter       Reporter
+	Threshold      uint64
+	TimeoutNs      uint64
+	PacketLinks    uint64 // bit p: long puts to PE p become packets
+	AtomicLinks    uint64 // bit p: the link to PE p has native atomics
+	Me             uint32
+	PEs            uint32
+	EngineAdds     uint32 // the engine's ATOMIC packet is a true atomic add
+	First          uint32 // the PEs of this machine, which are near
+	Near           uint32
+	FarBufferBytes uint32
+	Heaps          [MaxNearPEs]uint64 `c:"u8*"`
 }
 
 // Team is Size PEs, Stride apart from Start on.
@@ -175,6 +190,17 @@ type Team struct {
 	Size   uint32
 }
 
+// PESet has a bit for each PE of a job.
+type PESet struct {
+	Words [MaxPEs / 64]uint64
+}
+
+// Add adds pe to the set.
+func (s *PESet) Add(pe int) { s.Words[pe/64] |= 1 << (pe % 64) }
+
+// Has says whether pe is in the set.
+func (s *PESet) Has(pe int) bool { return s.Words[pe/64]>>(pe%64)&1 != 0 }
+
 // The operations of the kernel behind the host's one-sided calls.
 const (
 	HostPut = iota
@@ -183,7 +209,7 @@ const (
 	HostAtomic
 	HostWait
 	HostWaitTurn // gives up, with no fault, after Expected nanoseconds
-	HostQuiet    // of the queues to the PEs that have a bit in Value
+	HostQuiet    // of the queues to Peers
 	HostBarrier
 )
 
@@ -195,6 +221,7 @@ type HostCall struct {
 	Bytes    uint64 // to move, or in an atomic's word
 	Value    uint64
 	Expected uint64
+	Peers    PESet
 	Op       uint32
 	Mode     uint32 // the comparison, or the signal's or atomic's operation
 	PE       uint32

@@ -3,7 +3,6 @@ package backend
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,11 +17,13 @@ import (
 // CPU is a PE that runs on the host's cores. It follows kernels/include/moeshmem/device.h.
 type CPU struct {
 	*PE
-	engine  *sdma.Thread
-	rings   []*sdma.Ring
-	staging chan stagingBuffer
-	traffic []cpuTraffic
-	waits   []cpuWaits
+	engine     *sdma.Thread
+	far        *sdma.NetworkThread // nil on one machine
+	rings      []*sdma.Ring        // by PE
+	farBuffers []chan farBuffer    // likewise
+	staging    chan stagingBuffer
+	traffic    []cpuTraffic
+	waits      []cpuWaits
 	// barriers counts those shared with each PE, on whatever teams.
 	barriers [abi.MaxPEs]uint64
 
@@ -42,18 +43,18 @@ type stagingBuffer struct {
 // cpuStagingBuffers is few, so that they stay in the cache.
 const cpuStagingBuffers = 4
 
-func newCPU(p *PE) (*CPU, error) {
+func newCPU(p *PE) (_ *CPU, err error) {
 	c := &CPU{PE: p, traffic: make([]cpuTraffic, p.PEs), waits: make([]cpuWaits, p.PEs), staging: make(chan stagingBuffer, cpuStagingBuffers)}
-	for range p.PEs {
-		ring, err := sdma.NewRing(make([]byte, sdma.PacketsOffset+RingBytes))
-		if err != nil {
+	c.rings = make([]*sdma.Ring, p.PEs)
+	first, near := p.Home.First, c.rings[p.Home.First:][:p.Home.Count]
+	for i := range near {
+		if near[i], err = sdma.NewRing(make([]byte, sdma.PacketsOffset+RingBytes)); err != nil {
 			return nil, err
 		}
-		c.rings = append(c.rings, ring)
 	}
-	c.engine = sdma.StartThread(c.rings, func(pe int) { p.Wake(pe); p.Wake(p.Me) }, p.Node.Abort)
+	c.engine = sdma.StartThread(near, func(ring int) { p.Wake(first + ring); p.Wake(p.Me) }, p.Node.Abort)
 	p.Node.onClose(c.close)
-	for _, heap := range p.Heaps {
+	for _, heap := range p.Heaps[first:][:len(near)] {
 		c.engine.Register(heap.Host)
 	}
 	pool, err := c.Alloc(cpuStagingBuffers * abi.StagingSlotBytes)
@@ -61,9 +62,12 @@ func newCPU(p *PE) (*CPU, error) {
 		return nil, err
 	}
 	for buffer := range slices.Chunk(pool.Host, abi.StagingSlotBytes) {
-		c.staging <- stagingBuffer{memory: buffer}
+		c.staging <- stagingBuffer{memory: buffer, pe: p.Me}
 	}
-	return c, nil
+	if p.Spread() {
+		err = c.startNetwork()
+	}
+	return c, err
 }
 
 func (c *CPU) close() (err error) {
@@ -74,7 +78,7 @@ func (c *CPU) close() (err error) {
 	return err
 }
 
-// Word returns the 64-bit word at an offset in pe's heap.
+// Word returns the 64-bit word at an offset in a near PE's heap.
 func (c *CPU) Word(pe int, offset int64) *atomic.Uint64 {
 	return shm.At[atomic.Uint64](c.Heaps[pe].Host[offset:])
 }
@@ -89,6 +93,9 @@ func (c *CPU) CountStores(pe int, bytes int64) {
 
 // Put implements Issuer.
 func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
+	if !c.Near(pe) {
+		return c.putFar(offset, src.Host, pe)
+	}
 	dst := c.Heaps[pe].Host[offset:][:src.Len]
 	switch {
 	case !c.UsesPackets(pe, src.Len):
@@ -108,6 +115,9 @@ func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
 
 // Get implements Issuer.
 func (c *CPU) Get(dst Span, offset int64, pe int) (err error) {
+	if !c.Near(pe) {
+		return c.getFar(dst.Host, offset, pe)
+	}
 	src := c.Heaps[pe].Host[offset:][:dst.Len]
 	if c.UsesPackets(pe, dst.Len) && c.Reaches(dst.Host) {
 		_, err = c.SubmitCopy(pe, dst.Host, src)
@@ -129,13 +139,11 @@ func store(dst, src []byte) {
 // Signal implements Issuer. It goes behind the packets that are still out, so
 // it overtakes neither their data nor an earlier signal to the same word.
 func (c *CPU) Signal(s Signal, pe int) error {
+	if !c.Near(pe) {
+		return c.signalFar(s, pe)
+	}
 	if ring := c.rings[pe]; ring.Done() < ring.Rung() {
-		at := shm.Address(c.Heaps[pe].Host) + uint64(s.Offset)
-		slot := sdma.Set(at, s.Value)
-		if s.Op == abi.SignalAdd {
-			slot = sdma.Slot{{Op: sdma.Add, Dst: at, Value: s.Value}}
-		}
-		_, err := c.submit(pe, slot)
+		_, err := c.submit(pe, s.slot(shm.Address(c.Heaps[pe].Host)))
 		return err
 	}
 	// Both pair with the load in WaitUntil.
@@ -149,12 +157,12 @@ func (c *CPU) Signal(s Signal, pe int) error {
 }
 
 // Quiet implements Endpoint.
-func (c *CPU) Quiet() error { return c.Complete(math.MaxUint64) }
+func (c *CPU) Quiet() error { return c.Complete(Everyone()) }
 
 // Complete implements Issuer.
-func (c *CPU) Complete(links uint64) error {
+func (c *CPU) Complete(peers abi.PESet) error {
 	for pe, ring := range c.rings {
-		if links>>pe&1 == 0 {
+		if !peers.Has(pe) {
 			continue
 		}
 		if err := c.awaitQueue(pe, ring.Rung()); err != nil {
@@ -192,6 +200,9 @@ func (c *CPU) Alloc(bytes int64) (Span, error) {
 		return Span{}, fmt.Errorf("shmem: %w", err)
 	}
 	c.engine.Register(memory)
+	if c.far != nil {
+		c.far.Register(memory)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.private = append(c.private, memory)
@@ -200,6 +211,11 @@ func (c *CPU) Alloc(bytes int64) (Span, error) {
 
 // Release implements Endpoint.
 func (c *CPU) Release(s Span) error {
+	if c.far != nil {
+		if err := c.far.Unregister(s.Host); err != nil {
+			return err
+		}
+	}
 	c.mu.Lock()
 	c.private = slices.DeleteFunc(c.private, func(m []byte) bool { return &m[0] == &s.Host[0] })
 	c.mu.Unlock()

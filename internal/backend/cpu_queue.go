@@ -20,12 +20,16 @@ func (c *CPU) submit(pe int, slot sdma.Slot) (uint64, error) {
 	if !ok {
 		return 0, c.Stalled(pe, AwaitedQueue)
 	}
-	c.engine.Kick()
+	if c.Near(pe) {
+		c.engine.Kick()
+	} else {
+		c.far.Kick()
+	}
 	c.Wake(c.Me) // another producer may be waiting for its turn
 	return cursor, nil
 }
 
-// Await waits until ready holds, or returns false. It first lends the engine this core.
+// Await waits until ready holds, or returns false. It first lends the engines this core.
 func (c *CPU) Await(ready func() bool) bool { return c.AwaitFor(c.Timeout, ready) }
 
 // AwaitFor is Await with a deadline of its own.
@@ -34,6 +38,13 @@ func (c *CPU) AwaitFor(timeout time.Duration, ready func() bool) bool {
 		return true
 	}
 	c.engine.Help()
+	if c.far != nil {
+		start := time.Now()
+		if c.far.Lend(timeout, &c.Node.control.abort, ready) {
+			return true
+		}
+		timeout -= time.Since(start)
+	}
 	return c.PE.AwaitFor(timeout, ready)
 }
 
@@ -44,11 +55,15 @@ func (c *CPU) awaitQueue(pe int, cursor uint64) error {
 	return nil
 }
 
-// SubmitCopy queues a copy between memory that the engine reaches, and returns the cursor past it.
+// SubmitCopy queues a copy between memory that the engine reaches in the ring to a near PE, and returns the cursor past it.
 func (c *CPU) SubmitCopy(pe int, dst, src []byte) (cursor uint64, err error) {
-	for at := uint64(0); at < uint64(len(src)); at += abi.MaxCopyBytes {
-		bytes := min(uint64(len(src))-at, abi.MaxCopyBytes)
-		packet := sdma.Packet{Op: sdma.Copy, Dst: shm.Address(dst) + at, Src: shm.Address(src) + at, Bytes: bytes}
+	return c.submitCopy(pe, shm.Address(dst), shm.Address(src), uint64(len(src)))
+}
+
+func (c *CPU) submitCopy(pe int, dst, src, length uint64) (cursor uint64, err error) {
+	for at := uint64(0); at < length; at += abi.MaxCopyBytes {
+		bytes := min(length-at, abi.MaxCopyBytes)
+		packet := sdma.Packet{Op: sdma.Copy, Dst: dst + at, Src: src + at, Bytes: bytes}
 		if cursor, err = c.submit(pe, sdma.Slot{packet}); err != nil {
 			return 0, err
 		}

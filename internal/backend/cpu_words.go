@@ -1,60 +1,19 @@
 package backend
 
 import (
-	"encoding/binary"
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-type atomicWord[T any] interface {
-	Load() T
-	Add(T) T
-	Swap(T) T
-	CompareAndSwap(T, T) bool
-}
-
-// update carries out an atomic, and returns what the word held.
-func update[T uint32 | uint64](word atomicWord[T], a Atomic) uint64 {
-	value := T(a.Value)
-	switch a.Op {
-	case abi.AtomicRead:
-		return uint64(word.Load())
-	case abi.AtomicAdd:
-		return uint64(word.Add(value) - value)
-	case abi.AtomicSet:
-		return uint64(word.Swap(value))
-	}
-	for {
-		held := word.Load()
-		if a.Op == abi.AtomicCompareSwap && held != T(a.Expected) {
-			return uint64(held)
-		}
-		next := [...]T{abi.AtomicAnd: held & value, abi.AtomicOr: held | value, abi.AtomicXor: held ^ value, abi.AtomicCompareSwap: value}
-		if word.CompareAndSwap(held, next[a.Op]) {
-			return uint64(held)
-		}
-	}
-}
-
 // Atomic implements Issuer.
-func (c *CPU) Atomic(a Atomic, pe int) (held uint64, _ error) {
-	// These pair with the loads in WaitUntil and Watch.
-	switch word := c.Heaps[pe].Host[a.Offset:]; {
-	case a.Bytes == 8:
-		held = update(shm.At[atomic.Uint64](word), a)
-	case a.Bytes == 4:
-		held = update(shm.At[atomic.Uint32](word), a)
-	case a.Bytes == 2 && a.Op == abi.AtomicRead:
-		held = uint64(binary.NativeEndian.Uint16(word))
-	case a.Bytes == 2:
-		binary.NativeEndian.PutUint16(word, uint16(a.Value))
-	case a.Op == abi.AtomicRead:
-		held = uint64(word[0])
-	default:
-		word[0] = byte(a.Value)
+func (c *CPU) Atomic(a Atomic, pe int) (uint64, error) {
+	if !c.Near(pe) {
+		return c.atomicFar(a, pe)
 	}
+	held := sdma.Update(c.Heaps[pe].Host[a.Offset:][:a.Bytes], a.Op, a.Value, a.Expected)
 	c.Wake(pe)
 	return held, nil
 }
@@ -104,8 +63,10 @@ func (c *CPU) Barrier(team abi.Team) error {
 	for rank := range team.Size {
 		pe := int(team.Start + rank*team.Stride)
 		c.barriers[pe]++
-		c.Word(pe, 8*int64(c.Me)).Store(c.barriers[pe]) // pairs with the load below
-		c.Wake(pe)
+		// Pairs with the load below.
+		if err := c.Signal(Signal{Offset: 8 * int64(c.Me), Value: c.barriers[pe]}, pe); err != nil {
+			return err
+		}
 	}
 	for rank := range team.Size {
 		pe := int(team.Start + rank*team.Stride)

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync/atomic"
 	"time"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
 // Settings are a job's choices, with defaults filled in.
@@ -29,8 +31,8 @@ type Settings struct {
 	Devices   []int // dealt to PEs by local rank; empty means all
 }
 
-// RingBytes is the size of each ring: 512 slots.
-const RingBytes = 16 << 10
+// RingBytes is the size of each ring.
+const RingBytes = sdma.RingBytes
 
 // Span is a range of memory.
 type Span struct {
@@ -58,6 +60,14 @@ type Signal struct {
 	Op     uint32
 }
 
+// slot returns the signal's packets, for a heap that the engine sees at base.
+func (s Signal) slot(base uint64) sdma.Slot {
+	if s.Op == abi.SignalAdd {
+		return sdma.Slot{{Op: sdma.Add, Dst: base + uint64(s.Offset), Value: s.Value}}
+	}
+	return sdma.Set(base+uint64(s.Offset), s.Value)
+}
+
 // Atomic is an operation on the word at an offset in a heap. Words of 1 and 2 bytes are only set and read.
 type Atomic struct {
 	Offset, Bytes   int64
@@ -81,8 +91,22 @@ type Issuer interface {
 	// Signal arrives after the earlier puts to pe.
 	Signal(s Signal, pe int) error
 	Atomic(a Atomic, pe int) (uint64, error)
-	// Complete finishes the issuer's stores, and the packets to the PEs that have a bit in links.
-	Complete(links uint64) error
+	// Complete finishes the issuer's stores, and the packets to peers.
+	Complete(peers abi.PESet) error
+}
+
+// Only returns the set of one PE.
+func Only(pe int) (set abi.PESet) {
+	set.Add(pe)
+	return set
+}
+
+// Everyone returns the set of all PEs.
+func Everyone() (set abi.PESet) {
+	for i := range set.Words {
+		set.Words[i] = math.MaxUint64
+	}
+	return set
 }
 
 // Queue is an Issuer whose calls, on a GPU, only queue kernels on one stream.
@@ -127,6 +151,9 @@ type PE struct {
 	// Closed is set once the PE's memory may be gone.
 	Closed atomic.Bool
 
+	network  networkEngine   // nil on one machine
+	farRings []*sdma.FarRing // by PE; those of near PEs are not used
+
 	engineEnded atomic.Pointer[error]
 	calls       atomic.Int32 // between Enter and Leave
 	masked      sharedSet    // as of this PE's last Mask
@@ -140,9 +167,9 @@ type PE struct {
 // Info returns p.
 func (p *PE) Info() *PE { return p }
 
-// UsesPackets is the 128 KiB rule.
+// UsesPackets is the 128 KiB rule. All that goes to a far PE is packets.
 func (p *PE) UsesPackets(pe int, bytes int64) bool {
-	return bytes >= p.Threshold && p.Links.Packets>>pe&1 != 0
+	return !p.Near(pe) || bytes >= p.Threshold && p.Links.Packets>>(pe-p.Home.First)&1 != 0
 }
 
 // Holder lets a public type give its endpoint to the project's other packages,
@@ -180,6 +207,9 @@ func (p *PE) Stalled(peer int, awaited string) error {
 	}
 	if peer >= 0 {
 		awaited = fmt.Sprintf(awaited, peer)
+	}
+	if broken := p.LinkError(peer); broken != nil {
+		awaited += fmt.Sprintf(" (the link is broken: %v)", broken)
 	}
 	if ended := p.engineEnded.Load(); ended != nil {
 		awaited += fmt.Sprintf(" (%v)", *ended)

@@ -3,7 +3,6 @@ package backend
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"unsafe"
@@ -19,7 +18,7 @@ type GPU struct {
 	*Program
 	// Context is the first argument of every kernel that uses the put API.
 	Context abi.Context
-	// Rings holds the ring to each PE, if any link uses packets.
+	// Rings holds the ring to each near PE, if any link to one uses packets.
 	Rings Span
 
 	// waiting is held from a launch until its result and report are read. It is taken before mu.
@@ -99,7 +98,7 @@ func (g *GPU) Signal(s Signal, pe int) error { return g.current().Signal(s, pe) 
 func (g *GPU) Atomic(a Atomic, pe int) (uint64, error) { return g.current().Atomic(a, pe) }
 
 // Complete implements Issuer.
-func (g *GPU) Complete(links uint64) error { return g.current().Complete(links) }
+func (g *GPU) Complete(peers abi.PESet) error { return g.current().Complete(peers) }
 
 // WaitUntil implements Queue.
 func (g *GPU) WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error) {
@@ -110,7 +109,7 @@ func (g *GPU) WaitUntil(offset int64, comparison uint32, value uint64) (uint64, 
 func (g *GPU) Barrier(team abi.Team) error { return g.current().Barrier(team) }
 
 // Quiet implements Endpoint.
-func (g *GPU) Quiet() error { return g.Complete(math.MaxUint64) }
+func (g *GPU) Quiet() error { return g.Complete(Everyone()) }
 
 // On implements Endpoint.
 func (g *GPU) On(s hip.Stream) (Queue, error) { return gpuQueue{g, s, false}, g.CheckStream(s) }

@@ -88,8 +88,8 @@ func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint
 	}
 }
 
-func (q gpuQueue) Complete(links uint64) error {
-	_, err := q.finish(abi.HostCall{Op: abi.HostQuiet, Value: links})
+func (q gpuQueue) Complete(peers abi.PESet) error {
+	_, err := q.finish(abi.HostCall{Op: abi.HostQuiet, Peers: peers})
 	return err
 }
 

@@ -19,7 +19,7 @@ func exportable(bytes int64) int64 { return size.RoundUp(bytes, 2<<20) }
 func (g *GPU) Alloc(bytes int64) (Span, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.alloc(bytes, g.engine != nil && bytes >= g.Threshold && g.freeRegion() < abi.MaxRegions)
+	return g.alloc(bytes, g.engine != nil && (bytes >= g.Threshold || g.Spread() && bytes > abi.FarShortBytes) && g.freeRegion() < abi.MaxRegions)
 }
 
 // AllocForEngine is Alloc for memory that the engine, if there is one, must reach.

@@ -44,6 +44,9 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 	})
 	for _, pe := range pes {
 		device := members[pe.Me].device
+		if pe.Spread() && device.Vendor == hip.AMD {
+			return errAMDAcrossMachines
+		}
 		if programs[device] == nil {
 			program, err := n.loadProgram(device, members, pe.HostHeap)
 			if err != nil {
@@ -52,7 +55,7 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 			programs[device] = program
 		}
 		program := programs[device]
-		if pe.Links.Packets != 0 && program.engine == nil && device.Vendor != hip.AMD {
+		if (pe.Links.Packets != 0 || pe.Spread()) && program.engine == nil && device.Vendor != hip.AMD {
 			if err := n.startEngine(program, pes, members); err != nil {
 				return err
 			}
@@ -144,6 +147,9 @@ func (n *Node) startEngine(p *Program, pes []*PE, members []member) (err error) 
 	p.stopEngine = sync.OnceValue(p.engine.Close)
 	context.AfterFunc(n.starting, func() { _ = p.stopEngine() }) // which ends the wait for its answer
 	for _, m := range members {
+		if m.unreachable {
+			continue
+		}
 		base := hip.Ptr(m.heap.Device)
 		if m.file != nil {
 			err = p.engine.RegisterHost(base, m.file)
@@ -186,8 +192,8 @@ func (g *GPU) start(controlMemory Span) (err error) {
 		First:       uint32(g.Home.First),
 		Near:        uint32(g.Home.Count),
 	}
-	for pe, heap := range g.Heaps {
-		g.Context.Heaps[pe] = heap.Device
+	for i, heap := range g.Heaps[g.Home.First:][:g.Home.Count] {
+		g.Context.Heaps[i] = heap.Device
 	}
 	// The copy also loads the driver's own copy kernel, before any of ours can be waiting.
 	reserve := g.Heaps[g.Me].Slice(0, abi.HeapReserve)
@@ -198,12 +204,12 @@ func (g *GPU) start(controlMemory Span) (err error) {
 		return err
 	}
 	g.Context.Reporter = g.reports.Reporter
-	if g.Links.Packets != 0 {
-		if g.engine != nil {
-			if err := g.startRings(); err != nil {
-				return err
-			}
+	if g.engine != nil {
+		if err := g.startQueues(); err != nil {
+			return err
 		}
+	}
+	if g.Links.Packets != 0 {
 		staging, err := g.alloc(abi.StagingSlots*abi.StagingSlotBytes, g.engine != nil)
 		if err != nil {
 			return err
@@ -222,10 +228,30 @@ func (g *GPU) setContext(c abi.Context) { g.transfer.Args.Context, g.word.Args.C
 // FirstCursor is where the rings of a GPU start. Tests raise it to age them.
 var FirstCursor uint64
 
-// startRings gives the PE a ring for each peer, in pinned memory that the engine shares.
-func (g *GPU) startRings() error {
-	const each = sdma.PacketsOffset + RingBytes
-	file, err := shm.Create("rings", each*int64(g.PEs))
+// startQueues gives the PE the rings that the engine process drains.
+func (g *GPU) startQueues() (err error) {
+	queues := make([]abi.Queue, g.PEs)
+	if g.Links.Packets != 0 {
+		err = g.startRings(queues[g.Home.First:][:g.Home.Count])
+	}
+	if err == nil && g.Spread() {
+		err = g.startNetwork(queues)
+	}
+	if err != nil {
+		return err
+	}
+	// A heap in host memory is no source for a copy engine: the copy would not cross the link.
+	if heap := g.Heaps[g.Me]; !g.HostHeap {
+		g.regions = append(g.regions, abi.Region{Base: heap.Device, Bytes: uint64(heap.Len)})
+	}
+	return errors.Join(g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)), g.publishRegions())
+}
+
+const ringAndCursors = sdma.PacketsOffset + RingBytes
+
+// startRings gives the PE a ring for each near PE, in pinned memory that the engine shares.
+func (g *GPU) startRings(queues []abi.Queue) error {
+	file, err := shm.Create("rings", ringAndCursors*int64(len(queues)))
 	if err != nil {
 		return err
 	}
@@ -233,28 +259,22 @@ func (g *GPU) startRings() error {
 	if g.Rings, err = g.Node.mapFile(file, g.Device); err != nil {
 		return err
 	}
-	queues := make([]abi.Queue, g.PEs)
-	for pe := range queues {
-		at := g.Rings.Device + each*uint64(pe)
-		queues[pe] = abi.Queue{
-			Ring: at + sdma.PacketsOffset, RingBytes: RingBytes, ReadPtr: at + sdma.ReadPtrOffset,
-			WritePtr: at + sdma.DoorbellOffset, Doorbell: at + sdma.DoorbellOffset,
-			Reserved: FirstCursor, Committed: FirstCursor, Drained: FirstCursor,
-		}
-		ring := g.Rings.Host[each*pe:]
-		*shm.At[uint64](ring[sdma.DoorbellOffset:]), *shm.At[uint64](ring[sdma.ReadPtrOffset:]) = FirstCursor, FirstCursor
+	for i := range queues {
+		queues[i] = newRing(g.Rings.Slice(ringAndCursors*int64(i), ringAndCursors))
 	}
-	if g.firstRing, err = g.engine.AddRings(file, g.PEs); err != nil {
-		return err
+	g.firstRing, err = g.engine.AddRings(file, len(queues))
+	return err
+}
+
+// newRing sets the cursors of the ring at the start of memory, and returns the kernels' side of it.
+func newRing(memory Span) abi.Queue {
+	*shm.At[uint64](memory.Host[sdma.DoorbellOffset:]), *shm.At[uint64](memory.Host[sdma.ReadPtrOffset:]) = FirstCursor, FirstCursor
+	at := memory.Device
+	return abi.Queue{
+		Ring: at + sdma.PacketsOffset, RingBytes: RingBytes, ReadPtr: at + sdma.ReadPtrOffset,
+		WritePtr: at + sdma.DoorbellOffset, Doorbell: at + sdma.DoorbellOffset,
+		Reserved: FirstCursor, Committed: FirstCursor, Drained: FirstCursor,
 	}
-	if err := g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)); err != nil {
-		return err
-	}
-	// A heap in host memory is no source for a copy engine: the copy would not cross the link.
-	if heap := g.Heaps[g.Me]; !g.HostHeap {
-		g.regions = append(g.regions, abi.Region{Base: heap.Device, Bytes: uint64(heap.Len)})
-	}
-	return nil
 }
 
 func (g *GPU) close() error {

@@ -74,6 +74,8 @@ func (p *PE) Mask(lost []int) error {
 			all = append(all, pe)
 			if p.Near(pe) {
 				p.maskedNear.Or(1 << (pe - p.Home.First))
+			} else if p.lost = p.network.Drop(pe); p.lost != nil { // so that a quiet no longer waits for it
+				return p.lost
 			}
 		}
 	}

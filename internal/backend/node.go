@@ -128,6 +128,11 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 	if err := n.start(s, members, first, devices, controlMemory); err != nil {
 		return nil, err
 	}
+	if len(n.machines) > 1 {
+		if err := n.connectEngines(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if err := n.settleQueues(ctx, process); err != nil {
 		return nil, err
 	}

@@ -46,7 +46,10 @@ func (*CPU) Peek(words []uint32, from Span) error {
 // RecordPackets implements Observer.
 func (c *CPU) RecordPackets() (*sdma.Log, error) {
 	log := sdma.NewLog(shm.Bytes(make([]uint64, sdma.LogBytes(loggedTransfers)/8)))
-	c.engine.Record(log)
+	c.engine.Record(log, c.Home.First)
+	if c.far != nil {
+		c.far.Record(log)
+	}
 	return log, nil
 }
 
@@ -61,7 +64,7 @@ func (g *GPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
 
 // RecordPackets implements Observer.
 func (g *GPU) RecordPackets() (_ *sdma.Log, err error) {
-	if g.engine == nil || g.Links.Packets == 0 {
+	if g.engine == nil {
 		return nil, nil
 	}
 	file, err := shm.Create("log", sdma.LogBytes(loggedTransfers))
@@ -75,5 +78,5 @@ func (g *GPU) RecordPackets() (_ *sdma.Log, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return sdma.NewLog(memory.Host), g.engine.Record(file, g.firstRing, g.PEs)
+	return sdma.NewLog(memory.Host), g.engine.Record(file, g.place(), g.firstRing, int(g.Rings.Len/ringAndCursors))
 }

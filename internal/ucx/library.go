@@ -107,6 +107,7 @@ var loadSettings = map[string]string{
 	"UCX_DEBUG_SIGNO":   "0",
 	"UCX_MEM_EVENTS":    "n",
 	"UCX_MEMTYPE_CACHE": "n",
+	"UCX_LOG_FILE":      "stderr",
 }
 
 // The library is loaded once and stays loaded.

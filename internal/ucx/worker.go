@@ -15,6 +15,8 @@ import (
 // Options describe a worker.
 type Options struct {
 	Peers int
+	// Kind is that of the heap.
+	Kind Kind
 	// Loopback keeps to the loopback device, for peers that are all on this host.
 	Loopback bool
 	// Receive is called during Progress with each message, which it must not keep. It must not call the worker.
@@ -38,7 +40,7 @@ type Worker struct {
 func (o Options) settings() map[string]string {
 	settings := map[string]string{
 		// PEs that share memory do not come here.
-		"TLS": "^sm,cuda_ipc,rocm_ipc",
+		"TLS": "^sm",
 		// All memory is registered by hand, and a cache would not see Go unmap it.
 		"RCACHE_ENABLE": "n",
 		// A connect that blocks would take minutes to give up on a silent host.
@@ -46,6 +48,10 @@ func (o Options) settings() map[string]string {
 		// Each segment costs a system call, and some an answer.
 		"TCP_TX_SEG_SIZE": "256k",
 		"TCP_RX_SEG_SIZE": "256k",
+	}
+	if o.Kind == CUDA {
+		// Memory that came by an IPC handle cannot be passed on by another.
+		settings["TLS"] += ",cuda_ipc"
 	}
 	if o.Loopback {
 		settings["NET_DEVICES"] = "lo"

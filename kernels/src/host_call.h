@@ -11,7 +11,8 @@ MOESHMEM_DEVICE void host_transfer(const HostArgs& args, u8* tiles) {
   const HostCall& call = args.call;
   u64 shares = gpu::grid_size();
   if (uses_packets(ctx, call.pe, call.bytes)) {
-    const bool direct = sdma::reaches(ctx, call.op == kHostPut ? call.src : call.dst, call.bytes);
+    const bool direct =
+        sdma::reaches(ctx, call.op == kHostPut ? call.src : call.dst, call.bytes, call.pe);
     shares = direct ? 1 : gpu::max<u64>(1, gpu::min(shares, call.bytes / (ctx.threshold + 128)));
   }
   if (gpu::block_id() >= shares) return;
@@ -37,8 +38,18 @@ MOESHMEM_DEVICE u64 host_value(const Context& ctx, const HostCall& call) {
 }
 
 template <class T>
+MOESHMEM_DEVICE u64 host_far_word(const Context& ctx, const HostCall& call) {
+  T* word = reinterpret_cast<T*>(call.word);
+  if (call.fetches)
+    return detail::fetch_far(ctx, call.mode, word, call.value, call.pe, call.expected);
+  detail::update_far(ctx, call.mode, word, call.value, call.pe);
+  return 0;
+}
+
+template <class T>
 MOESHMEM_DEVICE u64 host_atomic(const Context& ctx, const HostCall& call) {
   T* word = reinterpret_cast<T*>(call.word);
+  if (!is_near(ctx, call.pe)) return host_far_word<T>(ctx, call);
   switch (call.mode) {
     case kAtomicAdd:
       return atomic_fetch_add(ctx, word, call.value, call.pe);
@@ -81,7 +92,7 @@ MOESHMEM_DEVICE void host_word(const HostArgs& args) {
            gpu::now_ns() - start < call.expected)
       gpu::pause();
   } else if (call.op == kHostQuiet) {
-    detail::complete(ctx, call.value);
+    detail::complete(ctx, call.peers);
   }
   if (call.fetches) *args.result = result;
 }

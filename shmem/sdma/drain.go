@@ -3,6 +3,8 @@ package sdma
 import (
 	"fmt"
 	"slices"
+
+	"github.com/moeshmem/moeshmem/internal/ucx"
 )
 
 // region is memory registered with an engine: where producers see it, and
@@ -11,6 +13,8 @@ type region struct {
 	base, bytes uint64
 	host        []byte // for the thread
 	device      uint64 // for the process
+	// registered is set if UCX can move the bytes by itself.
+	registered *ucx.Memory
 }
 
 type regions []region
@@ -19,7 +23,7 @@ type regions []region
 func (all regions) find(at, bytes uint64) (region, error) {
 	for _, r := range all {
 		if offset := at - r.base; offset < r.bytes && bytes <= r.bytes-offset {
-			part := region{base: at, bytes: bytes, device: r.device + offset}
+			part := region{base: at, bytes: bytes, device: r.device + offset, registered: r.registered}
 			if r.host != nil {
 				part.host = r.host[offset : offset+bytes]
 			}
@@ -114,7 +118,10 @@ func (r *reader) run(p Packet, memory regions) error {
 	switch p.Op {
 	case Nop:
 		return nil
-	case Poll, Timestamp:
+	case Word, Poll, Timestamp:
+		if far, is := r.mover.(*link); is && p.Op == Word {
+			return far.word(p)
+		}
 		return fmt.Errorf("sdma: this engine does not run operation %d", p.Op)
 	case Add:
 		p.Bytes = 8

@@ -2,6 +2,7 @@ package sdma
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -24,11 +25,12 @@ type Transfer struct {
 	Begin, End int64
 }
 
-// Log holds the latest transfers of one engine, which may be another process. One goroutine reads it.
+// Log holds the latest transfers of one PE's engines, which may be in another process. One goroutine reads it.
 type Log struct {
 	written   *atomic.Uint64
 	transfers []Transfer
 	taken     uint64
+	adding    sync.Mutex
 }
 
 const logHeaderBytes = 64
@@ -44,6 +46,8 @@ func NewLog(memory []byte) *Log {
 }
 
 func (l *Log) add(t Transfer) {
+	l.adding.Lock()
+	defer l.adding.Unlock()
 	l.transfers[l.written.Load()%uint64(len(l.transfers))] = t
 	l.written.Add(1) // pairs with the loads in Take
 }

@@ -11,11 +11,17 @@
 //	POLL       8/0   flags | address | reference | mask | retries<<16 + interval
 //	ATOMIC    10/0  47<<25 | address | operand (2) | 0 (3)
 //	TIMESTAMP 13/2         | address
+//
+// The network engine runs one more, which SDMA does not have:
+//
+//	WORD     127/operation  bytes<<16 | address | value (2) | expected (2) | answer
 package sdma
 
 import (
 	"encoding/binary"
 	"fmt"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
 )
 
 // Op is a packet's operation.
@@ -29,6 +35,9 @@ const (
 	Poll      Op = 8  // holds the queue until the 32 bits at Src equal Value
 	Add       Op = 10 // adds Value to the 64 bits at Dst
 	Timestamp Op = 13 // stores the global clock at Dst
+
+	// Word is the atomic operation Mode, with Value and Expected, on the Bytes at Dst.
+	Word Op = abi.WordPacket
 )
 
 const (
@@ -46,6 +55,11 @@ type Packet struct {
 	Dst, Src uint64
 	Bytes    uint64
 	Value    uint64
+
+	Expected uint64
+	Mode     uint8
+	// Answer counts from 1 the link's buffer that gets what a Word held, or is 0.
+	Answer uint32
 }
 
 // Append appends the packet's encoding to to. A Copy has 1 to 2^30 bytes, and a
@@ -67,6 +81,9 @@ func (p Packet) Append(to []byte) []byte {
 		return words(pollHeader, srcLow, srcHigh, uint32(p.Value), 0xFFFFFFFF, pollForEver)
 	case Add:
 		return words(addHeader, dstLow, dstHigh, uint32(p.Value), uint32(p.Value>>32), 0, 0, 0)
+	case Word:
+		return words(uint32(Word)|uint32(p.Mode)<<8|uint32(p.Bytes)<<16, dstLow, dstHigh,
+			uint32(p.Value), uint32(p.Value>>32), uint32(p.Expected), uint32(p.Expected>>32), p.Answer)
 	case Timestamp:
 		return words(timestampHeader, dstLow, dstHigh)
 	}
@@ -98,6 +115,9 @@ func Decode(from []byte) (p Packet, length int, err error) {
 		p, length = Packet{Op: Add, Dst: pair(1), Value: pair(3)}, 32
 	case header == timestampHeader:
 		p, length = Packet{Op: Timestamp, Dst: pair(1)}, 12
+	case Op(header) == Word:
+		p = Packet{Op: Word, Mode: uint8(header >> 8), Bytes: uint64(header >> 16), Dst: pair(1), Value: pair(3), Expected: pair(5), Answer: uint32(word(7))}
+		length = 32
 	default:
 		return Packet{}, 0, fmt.Errorf("sdma: unknown packet header %#08x", header)
 	}

@@ -34,6 +34,11 @@ type request struct {
 	Handle hip.Handle
 	First  int
 	Rings  int
+
+	Place Place
+	Heap  uint64
+	Peer  int
+	Card  []byte
 }
 
 func (r request) replyPrefix() string { return fmt.Sprintf("%d ", r.Serial) }
@@ -45,7 +50,14 @@ const (
 	verbForget = "forget"
 	verbRecord = "record"
 
-	replyOK = "ok"
+	verbNetwork = "network"
+	verbCard    = "card"
+	verbConnect = "connect"
+	verbDrop    = "drop"
+
+	replyOK = "ok" // and then the answer, if there is one
+	// longestMessage has room for a card.
+	longestMessage = 128 << 10
 )
 
 // Process is NVIDIA's engine: a child process that reads the rings and drives
@@ -128,9 +140,10 @@ func (p *Process) AddRings(file *os.File, count int) (first int, err error) {
 	return first, p.ask(request{Verb: verbRings, Rings: count}, file)
 }
 
-// Record has the engine note the copies of count rings, from first on, in the Log that fills file.
-func (p *Process) Record(file *os.File, first, count int) error {
-	return p.ask(request{Verb: verbRecord, First: first, Rings: count}, file)
+// Record has the engine note a PE's copies in the Log that fills file: those to far
+// PEs, and those of count rings from first on, which lead to the near ones.
+func (p *Process) Record(file *os.File, place Place, first, count int) error {
+	return p.ask(request{Verb: verbRecord, Place: place, First: first, Rings: count}, file)
 }
 
 // RegisterHost lets packets name the shared memory in file, which producers see at base.
@@ -149,13 +162,18 @@ func (p *Process) UnregisterDevice(base hip.Ptr) error {
 }
 
 func (p *Process) ask(r request, file *os.File) error {
+	_, err := p.query(r, file)
+	return err
+}
+
+func (p *Process) query(r request, file *os.File) ([]byte, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.asked++
 	r.Serial = p.asked
 	message, err := json.Marshal(r)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var rights []byte
 	if file != nil {
@@ -164,20 +182,20 @@ func (p *Process) ask(r request, file *os.File) error {
 	if err = p.socket.SetDeadline(time.Now().Add(p.patience)); err == nil {
 		_, _, err = p.socket.WriteMsgUnix(message, rights, nil)
 	}
-	for reply := make([]byte, 1024); err == nil; {
+	for reply := make([]byte, longestMessage); err == nil; {
 		var length int
 		if length, err = p.socket.Read(reply); err != nil {
 			break
 		}
 		switch answer, mine := strings.CutPrefix(string(reply[:length]), r.replyPrefix()); {
 		case !mine: // it is late, and its request has timed out
-		case answer == replyOK:
-			return nil
+		case strings.HasPrefix(answer, replyOK):
+			return []byte(answer[len(replyOK):]), nil
 		default:
-			return fmt.Errorf("sdma: in the engine process: %s", answer)
+			return nil, fmt.Errorf("sdma: in the engine process: %s", answer)
 		}
 	}
-	return fmt.Errorf("sdma: the engine process does not answer: %w", err)
+	return nil, fmt.Errorf("sdma: the engine process does not answer: %w", err)
 }
 
 // Close ends the engine process and waits for it.

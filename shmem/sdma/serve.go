@@ -48,6 +48,9 @@ type server struct {
 	streams []hip.Stream
 	memory  regions
 	logged  []*loggedStream
+
+	networks map[int]*network // by PE
+	local    *gpuMemory
 }
 
 type delivery struct {
@@ -70,7 +73,7 @@ func serve(ordinal int) error {
 	if ordinal < 0 || ordinal >= len(devices) {
 		return fmt.Errorf("%s is %d, but there are %d GPUs", engineVariable, ordinal, len(devices))
 	}
-	s := &server{device: devices[ordinal]}
+	s := &server{device: devices[ordinal], networks: map[int]*network{}}
 	deliveries := make(chan delivery, 1)
 	go func() {
 		for {
@@ -90,8 +93,9 @@ func serve(ordinal int) error {
 			if d.err != nil {
 				return s.finish(d.err)
 			}
-			reply := replyOK
-			if err := s.obey(d.request, d.file); err != nil {
+			answer, err := s.answer(d.request, d.file)
+			reply := replyOK + string(answer)
+			if err != nil {
 				reply = err.Error()
 			}
 			if _, err := socket.Write([]byte(d.request.replyPrefix() + reply)); err != nil {
@@ -101,7 +105,7 @@ func serve(ordinal int) error {
 			if worked {
 				lastWork = time.Now()
 			} else {
-				rest(time.Since(lastWork))
+				s.rest(time.Since(lastWork))
 			}
 		}
 	}
@@ -115,8 +119,11 @@ func hangUpWhenOrphaned(socket *net.UnixConn, parent int) {
 	_ = socket.CloseRead()
 }
 
-func rest(idle time.Duration) {
+func (s *server) rest(idle time.Duration) {
 	if idle < spinFor {
+		if len(s.networks) > 0 {
+			offerCore() // to the peer, if it is on this host, or to the system's own work on the network
+		}
 		if runtime.GOMAXPROCS(0) == 1 {
 			runtime.Gosched()
 		}
@@ -130,7 +137,7 @@ func rest(idle time.Duration) {
 }
 
 func receive(socket *net.UnixConn) (d delivery) {
-	message, control := make([]byte, 1024), make([]byte, unix.CmsgSpace(4))
+	message, control := make([]byte, longestMessage), make([]byte, unix.CmsgSpace(4))
 	length, controlLength, _, _, err := socket.ReadMsgUnix(message, control)
 	if err != nil {
 		return delivery{err: err}
@@ -145,7 +152,10 @@ func receive(socket *net.UnixConn) (d delivery) {
 }
 
 func (s *server) drain(patient bool) (worked bool, err error) {
-	worked = s.noteCopies()
+	if worked, err = s.serveNetworks(); err != nil {
+		return false, err
+	}
+	worked = s.noteCopies() || worked
 	for i := range s.readers {
 		if r := &s.readers[i]; r.hasWork() {
 			// Two batches keep a copy engine busy. Holding the rest back lets their copies be joined.
@@ -173,19 +183,38 @@ func (s *server) finish(cause error) error {
 	if !errors.Is(cause, io.EOF) {
 		return cause
 	}
-	return s.settle()
+	err := s.settle()
+	for _, n := range s.networks {
+		n.close()
+	}
+	return err
+}
+
+func (s *server) answer(r request, file *os.File) ([]byte, error) {
+	if r.Verb == verbCard || r.Verb == verbConnect || r.Verb == verbDrop {
+		return s.obeyNetwork(r)
+	}
+	return nil, s.obey(r, file)
 }
 
 func (s *server) obey(r request, file *os.File) error {
 	switch r.Verb {
 	case verbDevice:
 		p, err := s.device.Import(r.Handle)
-		if err == nil {
-			s.memory = append(s.memory, region{base: r.Base, bytes: r.Bytes, device: uint64(p)})
+		if err != nil {
+			return err
 		}
-		return err
+		imported := region{base: r.Base, bytes: r.Bytes, device: uint64(p)}
+		s.memory = append(s.memory, imported)
+		for _, n := range s.networks {
+			_ = n.register(imported) // parcels will carry it
+		}
+		return nil
 	case verbForget:
 		gone, err := s.memory.find(r.Base, 0)
+		for _, n := range s.networks {
+			err = errors.Join(err, n.unregister(r.Base, s.serveNetworks))
+		}
 		if err = errors.Join(err, s.settle()); err != nil {
 			return err
 		}
@@ -198,16 +227,20 @@ func (s *server) obey(r request, file *os.File) error {
 		return err
 	}
 	if r.Verb == verbRecord {
-		return s.record(NewLog(memory), r.First, r.Rings)
+		return s.record(NewLog(memory), r.Place, r.First, r.Rings)
 	}
 	p, err := s.device.Register(memory)
 	if err != nil {
 		return err
 	}
-	if r.Verb == verbRings {
+	mapped := region{base: r.Base, bytes: uint64(len(memory)), host: memory, device: uint64(p)}
+	switch r.Verb {
+	case verbRings:
 		return s.addRings(memory, p, r.Rings)
+	case verbNetwork:
+		return s.startNetwork(r, mapped)
 	}
-	s.memory = append(s.memory, region{base: r.Base, bytes: uint64(len(memory)), device: uint64(p)})
+	s.memory = append(s.memory, mapped)
 	return nil
 }
 

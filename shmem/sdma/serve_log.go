@@ -18,14 +18,17 @@ type loggedStream struct {
 	running []Transfer
 }
 
-func (s *server) record(log *Log, first, count int) error {
+func (s *server) record(log *Log, place Place, first, count int) error {
+	if n := s.networks[place.Me]; n != nil {
+		n.log = log
+	}
 	if first < 0 || first+count > len(s.readers) {
 		return fmt.Errorf("asked to record rings %d to %d, of %d", first, first+count-1, len(s.readers))
 	}
 	for ring := range count {
 		r := &s.readers[first+ring]
 		if plain, is := r.mover.(streamMover); is {
-			logged := &loggedStream{streamMover: plain, server: s, log: log, ring: ring, copied: r.ring.copied}
+			logged := &loggedStream{streamMover: plain, server: s, log: log, ring: place.FirstNear + ring, copied: r.ring.copied}
 			r.mover, s.logged = logged, append(s.logged, logged)
 		}
 	}

@@ -83,12 +83,12 @@ func (t *Thread) Unregister(memory []byte) {
 	t.memory = t.memory.without(shm.Address(memory))
 }
 
-// Record has the engine note its copies in log from now on.
-func (t *Thread) Record(log *Log) {
+// Record has the engine note its copies in log from now on, with its rings numbered from first.
+func (t *Thread) Record(log *Log, first int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i := range t.readers {
-		t.readers[i].mover = loggedMover{t.readers[i].mover, log, i}
+		t.readers[i].mover = loggedMover{t.readers[i].mover, log, first + i}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"go/ast"
+	"go/constant"
 	"go/parser"
 	"go/token"
 	"go/types"
@@ -70,8 +71,8 @@ func render(root string) (map[string][]byte, error) {
 			if filepath.Base(positions.Position(object.Pos()).Filename) != source.file {
 				continue
 			}
-			if constant, ok := object.(*types.Const); ok {
-				fmt.Fprintf(&out, "constexpr u32 k%s = %s;\n", constant.Name(), constant.Val())
+			if c, ok := object.(*types.Const); ok {
+				renderConstant(&out, c)
 			} else {
 				renderStruct(&out, object.Name(), object.Type().Underlying().(*types.Struct))
 			}
@@ -80,6 +81,14 @@ func render(root string) (map[string][]byte, error) {
 		headers[filepath.Join(root, source.header)] = out.Bytes()
 	}
 	return headers, nil
+}
+
+func renderConstant(out *bytes.Buffer, c *types.Const) {
+	kind := "u32"
+	if constant.BitLen(c.Val()) > 32 {
+		kind = "u64"
+	}
+	fmt.Fprintf(out, "constexpr %s k%s = %s;\n", kind, c.Name(), c.Val())
 }
 
 // renderStruct declares a structure and asserts that C++ lays it out as Go does.

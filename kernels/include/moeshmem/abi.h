@@ -16,6 +16,9 @@ constexpr u32 kMaxCopyBytes = 4194272;
 constexpr u32 kMaxRegions = 32;
 constexpr u32 kStagingSlots = 32;
 constexpr u32 kStagingSlotBytes = 1048576;
+constexpr u64 kFarHeap = 4611686018427387904;
+constexpr u32 kFarShortBytes = 4096;
+constexpr u32 kWordPacket = 127;
 constexpr u32 kHeapReserve = 4096;
 constexpr u32 kEqual = 0;
 constexpr u32 kNotEqual = 1;
@@ -141,27 +144,37 @@ static_assert(__builtin_offsetof(StagingSlot, turn) == 0);
 static_assert(__builtin_offsetof(StagingSlot, cursor) == 8);
 static_assert(__builtin_offsetof(StagingSlot, pe) == 16);
 
+struct StagingTurns {
+  StagingSlot slots[32];
+  u64 next;
+};
+static_assert(sizeof(StagingTurns) == 776);
+static_assert(__builtin_offsetof(StagingTurns, slots) == 0);
+static_assert(__builtin_offsetof(StagingTurns, next) == 768);
+
 struct Local {
   Queue queues[256];
   Traffic traffic[256];
   Region regions[32];
-  StagingSlot slots[32];
-  u64 next_slot;
+  StagingTurns near_staging;
   u64 barriers[256];
   u32 region_count;
   u32 claims;
   Waits waits[256];
+  StagingTurns far_staging[256];
+  Region own_heap;
 };
-static_assert(sizeof(Local) == 38160);
+static_assert(sizeof(Local) == 236832);
 static_assert(__builtin_offsetof(Local, queues) == 0);
 static_assert(__builtin_offsetof(Local, traffic) == 16384);
 static_assert(__builtin_offsetof(Local, regions) == 24576);
-static_assert(__builtin_offsetof(Local, slots) == 25088);
-static_assert(__builtin_offsetof(Local, next_slot) == 25856);
+static_assert(__builtin_offsetof(Local, near_staging) == 25088);
 static_assert(__builtin_offsetof(Local, barriers) == 25864);
 static_assert(__builtin_offsetof(Local, region_count) == 27912);
 static_assert(__builtin_offsetof(Local, claims) == 27916);
 static_assert(__builtin_offsetof(Local, waits) == 27920);
+static_assert(__builtin_offsetof(Local, far_staging) == 38160);
+static_assert(__builtin_offsetof(Local, own_heap) == 236816);
 
 struct Context {
   Local* local;
@@ -177,7 +190,7 @@ struct Context {
   u32 engine_adds;
   u32 first;
   u32 near;
-  u32 padding;
+  u32 far_buffer_bytes;
   u8* heaps[64];
 };
 static_assert(sizeof(Context) == 608);
@@ -194,7 +207,7 @@ static_assert(__builtin_offsetof(Context, pes) == 76);
 static_assert(__builtin_offsetof(Context, engine_adds) == 80);
 static_assert(__builtin_offsetof(Context, first) == 84);
 static_assert(__builtin_offsetof(Context, near) == 88);
-static_assert(__builtin_offsetof(Context, padding) == 92);
+static_assert(__builtin_offsetof(Context, far_buffer_bytes) == 92);
 static_assert(__builtin_offsetof(Context, heaps) == 96);
 
 struct Team {
@@ -206,6 +219,12 @@ static_assert(sizeof(Team) == 12);
 static_assert(__builtin_offsetof(Team, start) == 0);
 static_assert(__builtin_offsetof(Team, stride) == 4);
 static_assert(__builtin_offsetof(Team, size) == 8);
+
+struct PESet {
+  u64 words[4];
+};
+static_assert(sizeof(PESet) == 32);
+static_assert(__builtin_offsetof(PESet, words) == 0);
 constexpr u32 kHostPut = 0;
 constexpr u32 kHostGet = 1;
 constexpr u32 kHostSignal = 2;
@@ -222,6 +241,7 @@ struct HostCall {
   u64 bytes;
   u64 value;
   u64 expected;
+  PESet peers;
   u32 op;
   u32 mode;
   u32 pe;
@@ -229,26 +249,27 @@ struct HostCall {
   u32 fetches;
   u32 padding;
 };
-static_assert(sizeof(HostCall) == 80);
+static_assert(sizeof(HostCall) == 112);
 static_assert(__builtin_offsetof(HostCall, dst) == 0);
 static_assert(__builtin_offsetof(HostCall, src) == 8);
 static_assert(__builtin_offsetof(HostCall, word) == 16);
 static_assert(__builtin_offsetof(HostCall, bytes) == 24);
 static_assert(__builtin_offsetof(HostCall, value) == 32);
 static_assert(__builtin_offsetof(HostCall, expected) == 40);
-static_assert(__builtin_offsetof(HostCall, op) == 48);
-static_assert(__builtin_offsetof(HostCall, mode) == 52);
-static_assert(__builtin_offsetof(HostCall, pe) == 56);
-static_assert(__builtin_offsetof(HostCall, team) == 60);
-static_assert(__builtin_offsetof(HostCall, fetches) == 72);
-static_assert(__builtin_offsetof(HostCall, padding) == 76);
+static_assert(__builtin_offsetof(HostCall, peers) == 48);
+static_assert(__builtin_offsetof(HostCall, op) == 80);
+static_assert(__builtin_offsetof(HostCall, mode) == 84);
+static_assert(__builtin_offsetof(HostCall, pe) == 88);
+static_assert(__builtin_offsetof(HostCall, team) == 92);
+static_assert(__builtin_offsetof(HostCall, fetches) == 104);
+static_assert(__builtin_offsetof(HostCall, padding) == 108);
 
 struct HostArgs {
   Context context;
   u64* result;
   HostCall call;
 };
-static_assert(sizeof(HostArgs) == 696);
+static_assert(sizeof(HostArgs) == 728);
 static_assert(__builtin_offsetof(HostArgs, context) == 0);
 static_assert(__builtin_offsetof(HostArgs, result) == 608);
 static_assert(__builtin_offsetof(HostArgs, call) == 616);

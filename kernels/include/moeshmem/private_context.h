@@ -22,20 +22,29 @@ class PrivateContext {
 
   // A signal of any size of put follows whatever is in the queue.
   MOESHMEM_DEVICE const Context& signalling(u32 pe) {
-    queues_ |= u64{1} << pe;
+#pragma unroll
+    for (u32 i = 0; i < kMaxPEs / 64; ++i) queues_.words[i] |= u64{pe / 64 == i} << pe % 64;
     return ctx_;
   }
 
   MOESHMEM_DEVICE bool complete() {
-    const u64 queues = queues_;
-    queues_ = 0;
+    const PESet queues = queues_;
+    queues_ = {};
     return detail::complete(ctx_, queues);
   }
 
  private:
   const Context& ctx_;
-  u64 queues_ = 0;
+  PESet queues_ = {};
 };
+
+namespace detail {
+
+// Returns the context for a call on a word of pe, which is left in a queue if pe is far.
+MOESHMEM_DEVICE const Context& updating(const Context& ctx, u32) { return ctx; }
+MOESHMEM_DEVICE const Context& updating(PrivateContext& own, u32 pe) { return own.moving(0, pe); }
+
+}  // namespace detail
 
 #define MOESHMEM_PRIVATE_TRANSFER(name)                                                          \
   template <class Group>                                                                         \

@@ -6,18 +6,27 @@
 
 namespace moeshmem {
 
-// Says whether pe is on this machine.
-MOESHMEM_DEVICE bool is_near(const Context& ctx, u32 pe) { return pe - ctx.first < ctx.near; }
+namespace detail {
 
-// Returns pe's copy of a symmetric object, for direct loads and stores.
+// Returns where packets in the ring to pe, and stores if it is near, find its copy of an object.
 template <class T>
-MOESHMEM_DEVICE T* ptr(const Context& ctx, T* object, u32 pe) {
-  return reinterpret_cast<T*>(ctx.heaps[pe] + (address_of(object) - address_of(ctx.heaps[ctx.me])));
+MOESHMEM_DEVICE T* remote(const Context& ctx, T* object, u32 pe) {
+  const u64 offset = address_of(object) - address_of(ctx.heaps[ctx.me - ctx.first]);
+  return reinterpret_cast<T*>(
+      (is_near(ctx, pe) ? ctx.heaps[pe - ctx.first] : reinterpret_cast<u8*>(kFarHeap)) + offset);
 }
 
-// The 128 KiB rule.
+}  // namespace detail
+
+// Returns pe's copy of a symmetric object, for direct loads and stores, or null if pe is far.
+template <class T>
+MOESHMEM_DEVICE T* ptr(const Context& ctx, T* object, u32 pe) {
+  return is_near(ctx, pe) ? detail::remote(ctx, object, pe) : nullptr;
+}
+
+// The 128 KiB rule. All that goes to a far PE is packets.
 MOESHMEM_DEVICE bool uses_packets(const Context& ctx, u32 pe, u64 bytes) {
-  return bytes >= ctx.threshold && (ctx.packet_links >> pe & 1);
+  return !is_near(ctx, pe) || (bytes >= ctx.threshold && has_ring(ctx, pe));
 }
 
 // Counts a transfer made of the kernel's own loads and stores.
@@ -45,8 +54,14 @@ MOESHMEM_DEVICE bool lead(const Context& ctx, const Group& group, u32 pe, Step s
   return group.from_leader(ok);
 }
 
-MOESHMEM_DEVICE bool queue_carries(const Context& ctx, u32 op) {
-  return op == kSignalSet || ctx.engine_adds;
+MOESHMEM_DEVICE bool queue_carries(const Context& ctx, u32 op, u32 pe) {
+  return op == kSignalSet || ctx.engine_adds || !is_near(ctx, pe);
+}
+
+// Says whether a put's packets name its source, which is then in use until they are done.
+MOESHMEM_DEVICE bool sends_in_place(const Context& ctx, const void* src, u64 bytes, u32 pe) {
+  return uses_packets(ctx, pe, bytes) && (is_near(ctx, pe) || bytes > kFarShortBytes) &&
+         sdma::reaches(ctx, src, bytes, pe);
 }
 
 MOESHMEM_DEVICE sdma::Slot signal_slot(u64* word, u64 value, u32 op) {
@@ -56,8 +71,8 @@ MOESHMEM_DEVICE sdma::Slot signal_slot(u64* word, u64 value, u32 op) {
 // A signal goes behind the packets that are still out, so it overtakes neither
 // their data nor an earlier signal to the same word.
 MOESHMEM_DEVICE bool send_signal(const Context& ctx, u64* remote, u64 value, u32 op, u32 pe) {
-  if (!sdma::idle(ctx, pe)) {
-    if (queue_carries(ctx, op)) {
+  if (!is_near(ctx, pe) || !sdma::idle(ctx, pe)) {
+    if (queue_carries(ctx, op, pe)) {
       return sdma::submit(ctx, pe, 1, [&](u32) { return signal_slot(remote, value, op); });
     }
     if (!sdma::drain(ctx, pe)) return false;
@@ -71,14 +86,30 @@ MOESHMEM_DEVICE bool send_signal(const Context& ctx, u64* remote, u64 value, u32
   return true;
 }
 
-// Completes the caller's earlier stores, and the packets to the PEs that have a bit in links.
-MOESHMEM_DEVICE bool complete(const Context& ctx, u64 links) {
-  for (links &= ctx.packet_links; links; links &= links - 1) {
-    const u32 pe = gpu::first_bit(links);
-    if (!queue_moved(ctx, pe, sdma::drain(ctx, pe))) return false;
+// This takes no address in the set, which would move it out of registers.
+MOESHMEM_DEVICE bool has(const PESet& set, u32 pe) {
+  u64 word = 0;
+#pragma unroll
+  for (u32 i = 0; i < kMaxPEs / 64; ++i) word |= pe / 64 == i ? set.words[i] : 0;
+  return word >> pe % 64 & 1;
+}
+
+// Completes the caller's earlier stores, and the packets to those PEs from begin to end that are
+// wanted.
+template <class Wanted>
+MOESHMEM_DEVICE bool complete(const Context& ctx, u32 begin, u32 end, Wanted wanted) {
+  if (!ctx.packet_links && ctx.near == ctx.pes) begin = end;
+#pragma unroll 1
+  for (u32 pe = begin; pe < end; ++pe) {
+    if (has_ring(ctx, pe) && wanted(pe) && !queue_moved(ctx, pe, sdma::drain(ctx, pe)))
+      return false;
   }
   gpu::fence_system();
   return true;
+}
+
+MOESHMEM_DEVICE bool complete(const Context& ctx, const PESet& peers) {
+  return complete(ctx, 0, ctx.pes, [&](u32 pe) { return has(peers, pe); });
 }
 
 }  // namespace detail
@@ -87,7 +118,7 @@ MOESHMEM_DEVICE bool complete(const Context& ctx, u64 links) {
 template <class Group>
 MOESHMEM_DEVICE bool put_nbi(const Context& ctx, const Group& group, void* dst, const void* src,
                              u64 bytes, u32 pe) {
-  u8* to = ptr(ctx, static_cast<u8*>(dst), pe);
+  u8* to = detail::remote(ctx, static_cast<u8*>(dst), pe);
   const u8* from = static_cast<const u8*>(src);
   group.sync();
   if (!uses_packets(ctx, pe, bytes)) {
@@ -96,14 +127,15 @@ MOESHMEM_DEVICE bool put_nbi(const Context& ctx, const Group& group, void* dst, 
     group.sync();
     return true;
   }
-  if (sdma::reaches(ctx, from, bytes)) {
+  if (detail::sends_in_place(ctx, from, bytes, pe)) {
     return detail::lead(ctx, group, pe,
                         [&] { return sdma::submit_copy(ctx, pe, to, from, bytes); });
   }
   bool ok = true;
   group.contend([&] {
-    for (u64 at = 0; ok && at < bytes; at += kStagingSlotBytes) {
-      const u32 piece = gpu::min<u64>(bytes - at, kStagingSlotBytes);
+    const u32 most = sdma::Staging(ctx, pe).bytes();
+    for (u64 at = 0; ok && at < bytes; at += most) {
+      const u32 piece = gpu::min<u64>(bytes - at, most);
       ok = sdma::submit_staged(ctx, group, pe, to + at, piece,
                                [&](u8* buffer) { group.copy(buffer, from + at, piece); });
     }
@@ -117,7 +149,7 @@ template <class Group>
 MOESHMEM_DEVICE bool put(const Context& ctx, const Group& group, void* dst, const void* src,
                          u64 bytes, u32 pe) {
   if (!put_nbi(ctx, group, dst, src, bytes, pe)) return false;
-  if (!uses_packets(ctx, pe, bytes) || !sdma::reaches(ctx, src, bytes)) return true;
+  if (!detail::sends_in_place(ctx, src, bytes, pe)) return true;
   return detail::lead(ctx, group, pe, [&] { return sdma::drain(ctx, pe); });
 }
 
@@ -126,16 +158,27 @@ template <class Group>
 MOESHMEM_DEVICE bool get_nbi(const Context& ctx, const Group& group, void* dst, const void* src,
                              u64 bytes, u32 pe) {
   u8* to = static_cast<u8*>(dst);
-  const u8* from = ptr(ctx, static_cast<const u8*>(src), pe);
-  if (uses_packets(ctx, pe, bytes) && sdma::reaches(ctx, to, bytes)) {
+  const u8* from = detail::remote(ctx, static_cast<const u8*>(src), pe);
+  if (bytes != 0 && uses_packets(ctx, pe, bytes) && sdma::reaches(ctx, to, bytes, pe)) {
     return detail::lead(ctx, group, pe,
                         [&] { return sdma::submit_copy(ctx, pe, to, from, bytes); });
   }
   group.sync();
-  group.copy(to, from, bytes);
-  if (group.leads()) count_stores(ctx, pe, bytes);
-  group.sync();
-  return true;
+  if (is_near(ctx, pe)) {
+    group.copy(to, from, bytes);
+    if (group.leads()) count_stores(ctx, pe, bytes);
+    group.sync();
+    return true;
+  }
+  bool ok = true;
+  group.contend([&] {
+    for (u64 at = 0; ok && at < bytes; at += ctx.far_buffer_bytes) {
+      const u32 piece = gpu::min<u64>(bytes - at, ctx.far_buffer_bytes);
+      ok = sdma::get_staged(ctx, group, pe, to + at, from + at, piece);
+    }
+  });
+  if (group.leads()) detail::queue_moved(ctx, pe, ok);
+  return ok;
 }
 
 // Gets, and returns when dst holds the data.
@@ -150,8 +193,9 @@ MOESHMEM_DEVICE bool get(const Context& ctx, const Group& group, void* dst, cons
 // Sets or adds to a word on pe (op is kSignalSet or kSignalAdd), after the
 // caller's earlier puts to pe.
 MOESHMEM_DEVICE bool signal(const Context& ctx, u64* word, u64 value, u32 op, u32 pe) {
-  return detail::lead(ctx, Thread{}, pe,
-                      [&] { return detail::send_signal(ctx, ptr(ctx, word, pe), value, op, pe); });
+  return detail::lead(ctx, Thread{}, pe, [&] {
+    return detail::send_signal(ctx, detail::remote(ctx, word, pe), value, op, pe);
+  });
 }
 
 // Starts a put, and a signal that arrives after its data. src may be reused after a quiet.
@@ -159,11 +203,10 @@ template <class Group>
 MOESHMEM_DEVICE bool put_signal_nbi(const Context& ctx, const Group& group, void* dst,
                                     const void* src, u64 bytes, u64* word, u64 value, u32 op,
                                     u32 pe) {
-  u64* remote = ptr(ctx, word, pe);
-  if (uses_packets(ctx, pe, bytes) && detail::queue_carries(ctx, op) &&
-      sdma::reaches(ctx, src, bytes)) {
+  u64* remote = detail::remote(ctx, word, pe);
+  if (detail::queue_carries(ctx, op, pe) && detail::sends_in_place(ctx, src, bytes, pe)) {
     return detail::lead(ctx, group, pe, [&] {
-      return sdma::submit_copy(ctx, pe, ptr(ctx, static_cast<u8*>(dst), pe),
+      return sdma::submit_copy(ctx, pe, detail::remote(ctx, static_cast<u8*>(dst), pe),
                                static_cast<const u8*>(src), bytes, true,
                                detail::signal_slot(remote, value, op));
     });
@@ -178,16 +221,18 @@ template <class Group>
 MOESHMEM_DEVICE bool put_signal(const Context& ctx, const Group& group, void* dst, const void* src,
                                 u64 bytes, u64* word, u64 value, u32 op, u32 pe) {
   if (!put_signal_nbi(ctx, group, dst, src, bytes, word, value, op, pe)) return false;
-  if (!uses_packets(ctx, pe, bytes)) return true;
+  if (!detail::sends_in_place(ctx, src, bytes, pe)) return true;
   return detail::lead(ctx, group, pe, [&] { return sdma::drain(ctx, pe); });
 }
 
 // Completes the caller's earlier puts and gets, on both paths, to every PE.
-MOESHMEM_DEVICE bool quiet(const Context& ctx) { return detail::complete(ctx, ~u64{0}); }
+MOESHMEM_DEVICE bool quiet(const Context& ctx) {
+  return detail::complete(ctx, 0, ctx.pes, [](u32) { return true; });
+}
 
 // The same, to one PE.
 MOESHMEM_DEVICE bool quiet(const Context& ctx, u32 pe) {
-  return detail::complete(ctx, u64{1} << pe);
+  return detail::complete(ctx, pe, pe + 1, [](u32) { return true; });
 }
 
 // Orders the caller's earlier puts before its later ones. Nothing orders a

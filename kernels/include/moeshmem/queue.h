@@ -10,6 +10,20 @@
 #include "moeshmem/group.h"
 #include "moeshmem/wait.h"
 
+namespace moeshmem {
+
+// Says whether pe is on this machine. A job on AMD's GPUs has only one.
+MOESHMEM_DEVICE bool is_near(const Context& ctx, u32 pe) {
+  return gpu::kHardwareQueues || pe - ctx.first < ctx.near;
+}
+
+// Says whether there is a ring to pe.
+MOESHMEM_DEVICE bool has_ring(const Context& ctx, u32 pe) {
+  return !is_near(ctx, pe) || (ctx.packet_links >> (pe - ctx.first) & 1);
+}
+
+}  // namespace moeshmem
+
 namespace moeshmem::sdma {
 
 // Packets, then zeros, which are NOPs.
@@ -38,6 +52,13 @@ MOESHMEM_DEVICE Slot add(u64 at, u64 value) {
   return {{10 | 47 << 25, low(at), high(at), low(value)}, {high(value), 0, 0, 0}};
 }
 
+// An atomic operation on a far PE's word. answer counts from 1 the link's staging
+// buffer that gets what the word held, or is 0.
+MOESHMEM_DEVICE Slot word(u32 op, u32 bytes, u64 at, u64 value, u64 expected, u32 answer) {
+  return {{kWordPacket | op << 8 | bytes << 16, low(at), high(at), low(value)},
+          {high(value), low(expected), high(expected), answer}};
+}
+
 // Says whether the engine has finished everything before cursor.
 MOESHMEM_DEVICE bool drained(Queue& queue, u64 cursor) {
   if (gpu::load_acquire(&queue.drained) >= cursor) return true;  // pairs with the store below
@@ -52,7 +73,7 @@ MOESHMEM_DEVICE bool drained(Queue& queue, u64 cursor) {
 
 MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
   Queue& queue = ctx.local->queues[pe];
-  return !(ctx.packet_links >> pe & 1) || drained(queue, gpu::load_relaxed(&queue.committed));
+  return !has_ring(ctx, pe) || drained(queue, gpu::load_relaxed(&queue.committed));
 }
 
 // Waits until the ring may be overwritten up to cursor.
@@ -163,35 +184,90 @@ MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes) {
   return found;
 }
 
-// Borrows a staging buffer, has the group fill(buffer) with at most
-// kStagingSlotBytes, and submits them. Buffers are lent in turn, so a borrower
-// waits only for groups that are already running.
+// The same for the engine of the ring to pe. The network's also reaches a heap in host memory.
+MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes, u32 pe) {
+  if (!is_near(ctx, pe)) {
+    const Region heap = ctx.local->own_heap;
+    const u64 offset = address_of(at) - heap.base;
+    if (offset < heap.bytes && bytes <= heap.bytes - offset) return true;
+  }
+  return reaches(ctx, at, bytes);
+}
+
+// Staging buffers. They are lent in turn, so a borrower waits only for groups that are already
+// running. The rings to near PEs share one set. Each other ring has its own, behind its packets.
+class Staging {
+ public:
+  static constexpr u64 kNoTurn = ~u64{0};
+
+  MOESHMEM_DEVICE Staging(const Context& ctx, u32 pe) : ctx_(ctx), pe_(pe) {}
+
+  MOESHMEM_DEVICE u32 bytes() const { return near() ? kStagingSlotBytes : ctx_.far_buffer_bytes; }
+  MOESHMEM_DEVICE u32 index(u64 turn) const { return turn % kStagingSlots; }
+  MOESHMEM_DEVICE u8* buffer(u64 turn) const {
+    const Queue& queue = ctx_.local->queues[pe_];
+    return (near() ? ctx_.staging : queue.ring + queue.ring_bytes) + u64{index(turn)} * bytes();
+  }
+
+  // Returns the caller's turn once its buffer is free, or kNoTurn if a wait ran out.
+  MOESHMEM_DEVICE u64 borrow() const {
+    const u64 turn = gpu::fetch_add_relaxed(&turns().next, u64{1});
+    StagingSlot& slot = turns().slots[index(turn)];
+    // Pairs with the last borrower's store in give_back.
+    const auto mine = [&] { return gpu::load_acquire(&slot.turn) == turn / kStagingSlots; };
+    return spin_until(ctx_, mine) && await(ctx_, slot.pe, slot.cursor) ? turn : kNoTurn;
+  }
+
+  // cursor is past the last packet that names the buffer.
+  MOESHMEM_DEVICE void give_back(u64 turn, u64 cursor) const {
+    StagingSlot& slot = turns().slots[index(turn)];
+    slot.cursor = cursor;
+    slot.pe = pe_;
+    gpu::store_release(&slot.turn, turn / kStagingSlots + 1);
+  }
+
+ private:
+  MOESHMEM_DEVICE bool near() const { return is_near(ctx_, pe_); }
+  MOESHMEM_DEVICE StagingTurns& turns() const {
+    return near() ? ctx_.local->near_staging : ctx_.local->far_staging[pe_];
+  }
+
+  const Context& ctx_;
+  u32 pe_;
+};
+
+// Borrows a staging buffer, has the group fill(buffer) with at most its bytes, and submits them.
 template <class Group, class Fill>
 [[nodiscard]] MOESHMEM_DEVICE bool submit_staged(const Context& ctx, const Group& group, u32 pe,
                                                  u8* dst, u32 bytes, Fill fill) {
-  constexpr u64 kFailed = ~u64{0};
-  u64 turn = 0;
-  if (group.leads()) {
-    turn = gpu::fetch_add_relaxed(&ctx.local->next_slot, u64{1});
-    StagingSlot& slot = ctx.local->slots[turn % kStagingSlots];
-    // Pairs with the last borrower's store to turn, below.
-    const auto mine = [&] { return gpu::load_acquire(&slot.turn) == turn / kStagingSlots; };
-    if (!spin_until(ctx, mine) || !await(ctx, slot.pe, slot.cursor)) turn = kFailed;
-  }
-  turn = group.from_leader(turn);
-  if (turn == kFailed) return false;
-  u8* buffer = ctx.staging + turn % kStagingSlots * kStagingSlotBytes;
+  const Staging staging(ctx, pe);
+  const u64 turn = group.from_leader(group.leads() ? staging.borrow() : 0);
+  if (turn == Staging::kNoTurn) return false;
+  u8* buffer = staging.buffer(turn);
   fill(buffer);
   group.sync();
   u64 cursor = 0;
   if (group.leads()) {
-    StagingSlot& slot = ctx.local->slots[turn % kStagingSlots];
     // On hardware NOPs follow, for their receipt: the next borrower will want one.
-    slot.cursor = cursor = submit_copy(ctx, pe, dst, buffer, bytes, gpu::kHardwareQueues);
-    slot.pe = pe;
-    gpu::store_release(&slot.turn, turn / kStagingSlots + 1);
+    cursor = submit_copy(ctx, pe, dst, buffer, bytes, gpu::kHardwareQueues);
+    staging.give_back(turn, cursor);
   }
   return group.from_leader(cursor) != 0;
+}
+
+// Gets at most a staging buffer's bytes from a far PE, into memory that the engine does not reach.
+template <class Group>
+[[nodiscard]] MOESHMEM_DEVICE bool get_staged(const Context& ctx, const Group& group, u32 pe,
+                                              u8* dst, const u8* src, u32 bytes) {
+  const Staging staging(ctx, pe);
+  const u64 turn = group.from_leader(group.leads() ? staging.borrow() : 0);
+  if (turn == Staging::kNoTurn) return false;
+  const u64 cursor = group.leads() ? submit_copy(ctx, pe, staging.buffer(turn), src, bytes) : 0;
+  const bool ok = group.from_leader(cursor && await(ctx, pe, cursor));
+  if (ok) group.copy(dst, staging.buffer(turn), bytes);
+  group.sync();
+  if (group.leads()) staging.give_back(turn, cursor);
+  return ok;
 }
 
 }  // namespace moeshmem::sdma

@@ -20,38 +20,39 @@ namespace detail {
 
 // Each pair of PEs counts the barriers that it has shared, so a team needs no memory of its own.
 MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
-  constexpr u32 kTurns = kMaxNearPEs / gpu::kWave;
-  u64 counts[kTurns] = {};
-#pragma unroll
-  for (u32 i = 0; i < kTurns; ++i) {
-    const u32 rank = gpu::lane_id() + i * gpu::kWave, pe = team_pe(team, rank);
-    if (rank >= team.size) break;
-    counts[i] = gpu::load_relaxed(&ctx.local->barriers[pe]) + 1;
-    gpu::store_release(reinterpret_cast<u64*>(ctx.heaps[pe]) + ctx.me, counts[i]);  // pairs below
-    gpu::store_relaxed(&ctx.local->barriers[pe], counts[i]);
-  }
+  u64* const arrived = reinterpret_cast<u64*>(ctx.heaps[ctx.me - ctx.first]);
+  u64 count = 0;
   bool ok = true;
-#pragma unroll
-  for (u32 i = 0; i < kTurns; ++i) {
-    const u32 rank = gpu::lane_id() + i * gpu::kWave, pe = team_pe(team, rank);
-    if (rank >= team.size || !ok) break;
-    const u64* arrived = reinterpret_cast<u64*>(ctx.heaps[ctx.me]) + pe;
-    ok = spin_for_peer(ctx, pe, [&] { return gpu::load_acquire(arrived) >= counts[i]; });
+  for (u32 rank = gpu::lane_id(); rank < team.size; rank += gpu::kWave) {
+    const u32 pe = team_pe(team, rank);
+    u64* const word = remote(ctx, arrived + ctx.me, pe);
+    count = gpu::load_relaxed(&ctx.local->barriers[pe]) + 1;
+    if (is_near(ctx, pe)) {
+      gpu::store_release(word, count);  // pairs below
+    } else {
+      ok &= queue_moved(ctx, pe, send_signal(ctx, word, count, kSignalSet, pe));
+    }
+    gpu::store_relaxed(&ctx.local->barriers[pe], count);
+  }
+  for (u32 rank = gpu::lane_id(); ok && rank < team.size; rank += gpu::kWave) {
+    const u32 pe = team_pe(team, rank);
+    if (team.size > gpu::kWave) count = gpu::load_relaxed(&ctx.local->barriers[pe]);
+    ok = spin_for_peer(ctx, pe, [&] { return gpu::load_acquire(arrived + pe) >= count; });
     if (!ok) report(ctx.reporter, kFaultTimeout, pe);
   }
   return !gpu::ballot(!ok);
 }
 
-// Drains the queues that have a bit in links, and meets the team.
+// Drains every queue, if asked to, and meets the team.
 template <class Group>
 MOESHMEM_DEVICE bool drain_and_meet(const Context& ctx, const Group& group, const Team& team,
-                                    u64 links) {
+                                    bool drains) {
   static_assert(!__is_base_of(Thread, Group), "a wave or a workgroup makes a barrier");
   group.sync();
   bool ok = true;
   if (gpu::wave_id() == 0 || !__is_base_of(Workgroup, Group)) {
     for (u32 pe = gpu::lane_id(); pe < ctx.pes; pe += gpu::kWave) {
-      if (links >> pe & 1) ok &= queue_moved(ctx, pe, sdma::drain(ctx, pe));
+      if (drains && has_ring(ctx, pe)) ok &= queue_moved(ctx, pe, sdma::drain(ctx, pe));
     }
     ok = !gpu::ballot(!ok);
     gpu::sync_wave();
@@ -66,7 +67,7 @@ MOESHMEM_DEVICE bool drain_and_meet(const Context& ctx, const Group& group, cons
 // workgroup of a PE is in a barrier or sync at a time, on whatever team.
 template <class Group>
 MOESHMEM_DEVICE bool barrier(const Context& ctx, const Group& group, const Team& team) {
-  return detail::drain_and_meet(ctx, group, team, ctx.packet_links);
+  return detail::drain_and_meet(ctx, group, team, true);
 }
 template <class Group>
 MOESHMEM_DEVICE bool barrier(const Context& ctx, const Group& group) {
@@ -76,7 +77,7 @@ MOESHMEM_DEVICE bool barrier(const Context& ctx, const Group& group) {
 // A barrier that completes the group's stores, and does not wait for packets.
 template <class Group>
 MOESHMEM_DEVICE bool sync(const Context& ctx, const Group& group, const Team& team) {
-  return detail::drain_and_meet(ctx, group, team, 0);
+  return detail::drain_and_meet(ctx, group, team, false);
 }
 
 }  // namespace moeshmem

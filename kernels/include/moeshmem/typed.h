@@ -47,18 +47,49 @@ struct Identity {
 template <class T>
 using Like = typename Identity<T>::Type;
 
+// Starts an operation, from kAtomicAdd to kAtomicSet, on a far PE's word.
+template <class T>
+MOESHMEM_DEVICE void update_far(const Context& ctx, u32 op, T* word, u64 value, u32 pe) {
+  const sdma::Slot slot = sdma::word(op, sizeof(T), address_of(remote(ctx, word, pe)), value, 0, 0);
+  lead(ctx, Thread{}, pe, [&] { return sdma::submit(ctx, pe, 1, [&](u32) { return slot; }); });
+}
+
+// Returns what the word held. If a wait runs out it returns expected, which ends a loop of swaps.
+template <class T>
+MOESHMEM_DEVICE Bits<T> fetch_far(const Context& ctx, u32 op, const T* word, u64 value, u32 pe,
+                                  u64 expected = 0) {
+  u64 held = expected;
+  lead(ctx, Thread{}, pe, [&] {
+    const sdma::Staging staging(ctx, pe);
+    const u64 turn = staging.borrow();
+    if (turn == sdma::Staging::kNoTurn) return false;
+    const sdma::Slot slot = sdma::word(op, sizeof(T), address_of(remote(ctx, word, pe)), value,
+                                       expected, staging.index(turn) + 1);
+    const u64 cursor = sdma::submit(ctx, pe, 1, [&](u32) { return slot; });
+    const bool ok = cursor && sdma::await(ctx, pe, cursor);
+    if (ok) held = gpu::load_relaxed(reinterpret_cast<u64*>(staging.buffer(turn)));
+    staging.give_back(turn, cursor);
+    return ok;
+  });
+  return static_cast<Bits<T>>(held);
+}
+
 }  // namespace detail
 
-// Stores one value of 1, 2, 4 or 8 bytes on pe.
-template <class T>
-MOESHMEM_DEVICE void put_value(const Context& ctx, T* dst, detail::Like<T> value, u32 pe) {
-  *reinterpret_cast<volatile detail::Bits<T>*>(ptr(ctx, dst, pe)) =
-      detail::same_bits<detail::Bits<T>>(value);
+// Starts to store one value of 1, 2, 4 or 8 bytes on pe, on either kind of context.
+template <class AnyContext, class T>
+MOESHMEM_DEVICE void put_value(AnyContext&& any, T* dst, detail::Like<T> value, u32 pe) {
+  const Context& ctx = detail::updating(any, pe);
+  const auto bits = detail::same_bits<detail::Bits<T>>(value);
+  if (!is_near(ctx, pe)) return detail::update_far(ctx, kAtomicSet, dst, bits, pe);
+  *reinterpret_cast<volatile detail::Bits<T>*>(ptr(ctx, dst, pe)) = bits;
 }
 
 // Loads one from pe.
 template <class T>
 MOESHMEM_DEVICE T get_value(const Context& ctx, const T* src, u32 pe) {
+  if (!is_near(ctx, pe))
+    return detail::same_bits<T>(detail::fetch_far(ctx, kAtomicRead, src, 0, pe));
   const detail::Bits<T> bits =
       *reinterpret_cast<const volatile detail::Bits<T>*>(ptr(ctx, src, pe));
   return detail::same_bits<T>(bits);

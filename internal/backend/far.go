@@ -1,0 +1,78 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+// networkEngine is the engine for a PE's rings to far PEs.
+type networkEngine interface {
+	Card() ([]byte, error)
+	Connect(pe int, card []byte) error
+	Drop(pe int) error
+}
+
+func (p *PE) place() sdma.Place {
+	return sdma.Place{Me: p.Me, PEs: p.PEs, FirstNear: p.Home.First, Near: p.Home.Count, Loopback: p.Node.hostPEs == p.PEs}
+}
+
+// connectEngines has every PE of this process greet each far PE, and waits for the answers.
+func (n *Node) connectEngines(ctx context.Context) (err error) {
+	mine := make([][]byte, len(n.Endpoints))
+	for i, endpoint := range n.Endpoints {
+		if mine[i], err = endpoint.Info().network.Card(); err != nil {
+			return fmt.Errorf("shmem: %w", err)
+		}
+	}
+	cards, err := n.allGather(ctx, mine)
+	for _, endpoint := range n.Endpoints {
+		for pe := range cards {
+			if p := endpoint.Info(); err == nil && !p.Near(pe) {
+				err = p.network.Connect(pe, cards[pe])
+			}
+		}
+	}
+	for _, endpoint := range n.Endpoints {
+		if err == nil {
+			err = endpoint.Info().awaitGreetings(ctx)
+		}
+	}
+	return err
+}
+
+func (p *PE) awaitGreetings(ctx context.Context) error {
+	const nap, leastPatience = 200 * time.Microsecond, 5 * time.Second
+	patience := max(p.Timeout, leastPatience)
+	start := time.Now()
+	for pe, ring := range p.farRings {
+		for answered := p.Near(pe); !answered; {
+			var err error
+			if answered, err = ring.Link(); !answered && err == nil && time.Since(start) > patience {
+				err = fmt.Errorf("no answer in %v", patience)
+			}
+			if err != nil {
+				return fmt.Errorf("shmem: PE %d cannot reach PE %d through UCX (%w): set UCX_NET_DEVICES to a network that all machines share, "+
+					"and open its ports, which UCX_TCP_PORT_RANGE can fix", p.Me, pe, err)
+			}
+			if err := cmp.Or(context.Cause(ctx), p.Node.Aborted()); err != nil {
+				return err
+			}
+			if !answered {
+				time.Sleep(nap)
+			}
+		}
+	}
+	return nil
+}
+
+// LinkError returns why the link to a far PE is broken, once UCX has noticed, or nil.
+func (p *PE) LinkError(pe int) (err error) {
+	if pe >= 0 && pe < p.PEs && !p.Near(pe) {
+		_, err = p.farRings[pe].Link()
+	}
+	return err
+}

@@ -1,0 +1,85 @@
+package sdma
+
+import (
+	"errors"
+	"math/bits"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// RingBytes is the size of the rings that this package's engines drain: 512 slots.
+const RingBytes = 16 << 10
+
+// The engine says how a link stands between the ring's two cursors.
+const (
+	stateOffset = 64
+	causeOffset = 68
+)
+
+const (
+	linkSilent = iota
+	linkAnswered
+	linkBroken
+)
+
+// FarRing is the ring to a far PE. It has staging buffers of its own, since
+// a broken link would keep those that it shared with others.
+type FarRing struct {
+	*Ring
+	// Buffers holds abi.StagingSlots of equal size.
+	Buffers []byte
+
+	state *atomic.Uint32
+	cause []byte
+}
+
+// FarBufferBytes is the size of those buffers in a job of so many PEs.
+func FarBufferBytes(pes int) int {
+	const inAll, most = 32 << 20, 64 << 10
+	return min(inAll/abi.StagingSlots>>bits.Len(uint(pes-1)), most)
+}
+
+// FarRingBytes is the memory that each FarRing takes.
+func FarRingBytes(pes int) int { return PacketsOffset + RingBytes + abi.StagingSlots*FarBufferBytes(pes) }
+
+// NewFarRings lays a ring for each PE over pes times FarRingBytes of memory.
+func NewFarRings(memory []byte, pes int) (rings []*FarRing, err error) {
+	const buffersOffset = PacketsOffset + RingBytes
+	each := FarRingBytes(pes)
+	if len(memory) < each*pes {
+		return nil, errors.New("sdma: too little memory for the rings to far PEs")
+	}
+	for pe := range pes {
+		own := memory[pe*each:][:each]
+		r := &FarRing{Buffers: own[buffersOffset:], state: shm.At[atomic.Uint32](own[stateOffset:]), cause: own[causeOffset:ReadPtrOffset]}
+		if r.Ring, err = NewRing(own[:buffersOffset]); err != nil {
+			return nil, err
+		}
+		rings = append(rings, r)
+	}
+	return rings, nil
+}
+
+// Buffer returns one staging buffer.
+func (r *FarRing) Buffer(index int) []byte {
+	each := len(r.Buffers) / abi.StagingSlots
+	return r.Buffers[index*each:][:each]
+}
+
+// Link says whether the peer has been heard from, or why the link is broken.
+func (r *FarRing) Link() (answered bool, broken error) {
+	state := r.state.Load() // pairs with the engine's stores
+	if state == linkBroken {
+		return false, errors.New(unix.ByteSliceToString(r.cause))
+	}
+	return state == linkAnswered, nil
+}
+
+func (r *FarRing) setBroken(cause error) {
+	copy(r.cause, cause.Error())
+	r.state.Store(linkBroken) // pairs with the load in Link
+}

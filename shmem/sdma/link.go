@@ -1,0 +1,311 @@
+package sdma
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/ucx"
+)
+
+const (
+	// leastRMABytes is where a put of its own, and the flush behind it, cost less than a place in a parcel.
+	leastRMABytes = 64 << 10
+	// windowBytes bounds what a link's unfinished parcels carry and ask for.
+	windowBytes = 2 << 20
+)
+
+// link is the engine's side of the ring to one far PE. Packets become tasks, and tasks steps.
+//
+//   - Parcels leave in order, each once the puts before it are in the peer's memory, and the
+//     peer applies them in order. So a word never overtakes data. Later puts wait for nothing.
+//   - The read pointer passes a step once its transfers are done, the peer has applied
+//     its parcel, and every answer is in this machine's memory.
+type link struct {
+	network *network
+	pe      int
+	ring    *FarRing
+	reader  reader
+
+	endpoint *ucx.Endpoint
+	heap     uint64 // where the peer's UCX has it, or 0
+	err      error  // why the link is broken
+	dropped  bool
+	stuck    bool // a dropped link has been asked for data
+
+	tasks    []task
+	open     step
+	steps    []step
+	sent     int // steps
+	inWindow int
+
+	numbered, acknowledged uint64   // parcels
+	asked, answered        uint64   // entries
+	awaited                []region // where their answers go
+	receipts               []step   // on their way
+
+	applied     uint64
+	early       map[uint64][]byte
+	owesReceipt bool
+}
+
+// task is an entry with its local memory, which may be too long for a parcel, or else a cursor to retire.
+type task struct {
+	entry  entry
+	local  region
+	cursor uint64
+}
+
+type step struct {
+	transfers []ucx.Request
+	puts      bool
+	parcel    []byte
+	sending   ucx.Request
+	window    int
+	// The step is done when the link's acknowledged and answered have come this far.
+	number, asked uint64
+	cursor        uint64 // or 0
+	logged        Transfer
+}
+
+func isFar(r region) bool { return r.base >= abi.FarHeap }
+
+func (l *link) copy(dst, src region) error {
+	switch {
+	case isFar(dst) == isFar(src):
+		return fmt.Errorf("sdma: a packet for PE %d copies from %#x to %#x: one of them must be in its heap", l.pe, src.base, dst.base)
+	case isFar(dst):
+		l.tasks = append(l.tasks, task{entry: entry{kind: entryWrite, offset: dst.device}, local: src})
+	default:
+		l.tasks = append(l.tasks, task{entry: entry{kind: entryRead, offset: src.device}, local: dst})
+	}
+	return nil
+}
+
+func (l *link) store(dst region, value uint64) error {
+	return l.word(Packet{Mode: abi.AtomicSet, Dst: dst.base, Bytes: dst.bytes, Value: value})
+}
+
+func (l *link) add(dst region, value uint64) error {
+	return l.word(Packet{Mode: abi.AtomicAdd, Dst: dst.base, Bytes: dst.bytes, Value: value})
+}
+
+func (l *link) word(p Packet) error {
+	dst, err := l.network.memory.find(p.Dst, p.Bytes)
+	if err == nil && (!isFar(dst) || p.Answer > abi.StagingSlots) {
+		err = fmt.Errorf("sdma: a packet for PE %d names a word at %#x and buffer %d, which are not that link's", l.pe, p.Dst, p.Answer)
+	}
+	t := task{entry: entry{kind: entryWord, op: p.Mode, fetches: p.Answer != 0, bytes: uint32(p.Bytes), offset: dst.device, value: p.Value, expected: p.Expected}}
+	if err = cmp.Or(err, t.entry.checkWord()); err != nil {
+		return err
+	}
+	if t.entry.fetches {
+		t.local = region{bytes: p.Bytes, host: l.ring.Buffer(int(p.Answer - 1))[:p.Bytes]}
+	}
+	l.tasks = append(l.tasks, t)
+	return nil
+}
+
+func (l *link) retire(cursor uint64) error {
+	l.tasks = append(l.tasks, task{cursor: cursor})
+	return nil
+}
+
+// prepare turns tasks into steps, as far as the window allows.
+func (l *link) prepare() {
+	done := 0
+	for done < len(l.tasks) && l.inWindow < windowBytes && l.err == nil {
+		switch t := &l.tasks[done]; {
+		case t.cursor != 0:
+			l.open.cursor = t.cursor
+		case t.entry.kind == entryWord:
+			l.pack(t.entry)
+			if t.entry.fetches {
+				l.expect(t.local)
+			}
+		case t.local.bytes >= leastRMABytes && t.local.registered != nil && l.heap != 0:
+			l.transfer(t)
+		case !l.packPiece(t):
+			continue
+		}
+		done++
+	}
+	l.tasks = slices.Delete(l.tasks, 0, done)
+	l.seal()
+}
+
+func (l *link) transfer(t *task) {
+	if l.open.parcel != nil {
+		l.seal() // its signals need not wait for this
+	}
+	start := l.endpoint.Get
+	if t.entry.kind == entryWrite {
+		start, l.open.puts = l.endpoint.Put, true
+	}
+	l.note(t.local.bytes)
+	l.started(start(l.heap+t.entry.offset, t.local.registered, t.local.address(), t.local.bytes))
+}
+
+func (l *link) started(request ucx.Request, err error) {
+	l.open.transfers, l.err = append(l.open.transfers, request), cmp.Or(l.err, err)
+}
+
+// packPiece packs the front of a copy, and says whether that was all of it.
+func (l *link) packPiece(t *task) bool {
+	piece, _ := regions{t.local}.find(t.local.base, min(t.local.bytes, mostEntryBytes))
+	t.entry.bytes = uint32(piece.bytes)
+	if data := l.pack(t.entry); t.entry.kind == entryWrite {
+		l.network.local.read(data, piece)
+	} else {
+		l.expect(piece)
+	}
+	l.note(piece.bytes)
+	l.open.window, l.inWindow = l.open.window+int(piece.bytes), l.inWindow+int(piece.bytes)
+	if piece.bytes == t.local.bytes {
+		return true
+	}
+	t.local, _ = regions{t.local}.find(t.local.base+piece.bytes, t.local.bytes-piece.bytes)
+	t.entry.offset += piece.bytes
+	return false
+}
+
+// note counts a copy towards the open step's line in the log.
+func (l *link) note(bytes uint64) {
+	if t := &l.open.logged; l.network.log != nil {
+		t.Ring, t.Bytes, t.Begin = int64(l.pe), t.Bytes+int64(bytes), cmp.Or(t.Begin, Now())
+	}
+}
+
+func (l *link) expect(answer region) {
+	l.asked++
+	l.awaited, l.open.asked = append(l.awaited, answer), l.asked
+}
+
+// pack adds an entry to the open parcel, and returns the room for its data.
+func (l *link) pack(e entry) []byte {
+	length := entryBytes
+	if e.kind == entryWrite || e.kind == entryAnswer {
+		length += int(e.bytes)
+	}
+	if len(l.open.parcel)+length > parcelBytes {
+		l.seal()
+	}
+	if l.open.parcel == nil {
+		l.numbered++
+		l.open.parcel = l.network.newParcel(l.numbered)
+	}
+	if e.kind != entryAnswer {
+		l.open.number = l.numbered
+	}
+	at := len(l.open.parcel)
+	l.open.parcel = l.open.parcel[:at+length]
+	copy(l.open.parcel[at:], shm.BytesOf(&e))
+	return l.open.parcel[at+entryBytes:]
+}
+
+func (l *link) seal() {
+	if l.open.puts && l.err == nil {
+		l.started(l.endpoint.Flush())
+	}
+	if l.open.parcel != nil || l.open.transfers != nil || l.open.cursor != 0 {
+		l.steps, l.open = append(l.steps, l.open), step{}
+	}
+}
+
+func (l *link) isDone(request *ucx.Request) bool {
+	done, err := l.network.worker.Done(request)
+	l.err = cmp.Or(l.err, err)
+	return done && l.err == nil
+}
+
+// send sends the parcels whose turn has come. Each tells the peer what has been applied.
+func (l *link) send() (moved bool) {
+	for ; l.sent < len(l.steps) && l.err == nil; l.sent++ {
+		s := &l.steps[l.sent]
+		for len(s.transfers) > 0 && l.isDone(&s.transfers[0]) {
+			s.transfers = s.transfers[1:]
+		}
+		if len(s.transfers) > 0 {
+			break
+		}
+		if moved = true; s.parcel != nil {
+			l.post(s)
+		}
+	}
+	if l.owesReceipt && l.err == nil {
+		l.receipts = append(l.receipts, step{parcel: l.network.newParcel(0)})
+		l.post(&l.receipts[len(l.receipts)-1])
+	}
+	return moved
+}
+
+func (l *link) post(s *step) {
+	shm.At[parcelHeader](s.parcel).applied, l.owesReceipt = l.applied, false
+	s.sending, l.err = l.endpoint.Send(s.parcel)
+	l.hasLeft(s)
+}
+
+// hasLeft says whether UCX is done with a step's parcel, which then serves again.
+func (l *link) hasLeft(s *step) bool {
+	left := l.isDone(&s.sending)
+	if left && s.parcel != nil {
+		l.network.freeParcel(s.parcel)
+		s.parcel = nil
+	}
+	return left
+}
+
+// finish moves the read pointer past the steps that are done.
+func (l *link) finish() (moved bool) {
+	for len(l.receipts) > 0 && l.hasLeft(&l.receipts[0]) {
+		l.receipts = slices.Delete(l.receipts, 0, 1)
+	}
+	done := 0
+	for ; done < l.sent; done++ {
+		s := &l.steps[done]
+		if s.number > l.acknowledged || s.asked > l.answered || !l.hasLeft(s) {
+			break
+		}
+		if s.logged.Bytes != 0 {
+			s.logged.End = Now()
+			l.network.log.add(s.logged)
+		}
+		if l.inWindow -= s.window; s.cursor != 0 {
+			l.ring.read.Store(s.cursor) // pairs with Ring.Done
+		}
+		l.ring.state.Store(linkAnswered) // pairs with the load in Link
+		l.network.changed = true
+	}
+	l.steps, l.sent = slices.Delete(l.steps, 0, done), l.sent-done
+	return done > 0
+}
+
+// disconnect cancels what is under way. The steps stay, as UCX may not be done with their parcels.
+func (l *link) disconnect() {
+	if l.endpoint != nil {
+		l.endpoint.Close()
+		l.endpoint = nil
+	}
+	for _, s := range slices.Concat(l.steps, l.receipts, []step{l.open}) {
+		for _, request := range append(s.transfers, s.sending) {
+			l.network.worker.Abandon(&request)
+		}
+	}
+	l.tasks, l.awaited, l.early = nil, nil, nil
+	l.ring.setBroken(l.err)
+	l.network.changed = true
+}
+
+var errDropped = errors.New("the PE is masked")
+
+// discard empties a dropped link's ring. It stops at a packet that asks for data, which nothing can give.
+func (l *link) discard() {
+	l.stuck = l.stuck || slices.ContainsFunc(l.tasks, func(t task) bool { return t.entry.kind == entryRead || t.entry.fetches })
+	if l.tasks = l.tasks[:0]; !l.stuck {
+		l.ring.read.Store(l.reader.cursor) // pairs with Ring.Done
+		l.network.changed = true
+	}
+}

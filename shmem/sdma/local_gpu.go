@@ -1,0 +1,138 @@
+package sdma
+
+import (
+	"cmp"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/kernels"
+)
+
+// gpuMemory reaches a GPU's memory on one stream, through a pinned buffer.
+// Host memory it reaches directly, except for what must be atomic with kernels.
+type gpuMemory struct {
+	device *hip.Device
+	stream hip.Stream
+	kernel hip.Call[abi.HostArgs]
+
+	pinned   region
+	used     uint64
+	arrivals []arrival
+	queued   bool // the stream has work
+	launched bool // and some of it may be on host memory
+	err      error
+}
+
+// arrival is data that the stream brings into the pinned buffer, and where it goes from there.
+type arrival struct{ dst, src []byte }
+
+func newGPUMemory(device *hip.Device) (*gpuMemory, error) {
+	const pinnedBytes = 4 << 20
+	image, err := kernels.Object(device.Arch)
+	if err != nil {
+		return nil, err
+	}
+	module, err := device.Load(image)
+	if err != nil {
+		return nil, err
+	}
+	var geometry abi.Geometry
+	at, err := module.Global("moeshmem_geometry")
+	if err == nil {
+		err = device.Download(0, shm.BytesOf(&geometry), at)
+	}
+	kernel, kernelErr := module.Kernel("moeshmem_word", int(geometry.WaveSize), 0)
+	stream, streamErr := device.NewStream()
+	memory, memoryErr := shm.Private(pinnedBytes)
+	if err := cmp.Or(err, kernelErr, streamErr, memoryErr); err != nil {
+		return nil, err
+	}
+	m := &gpuMemory{device: device, stream: stream, kernel: hip.NewCall[abi.HostArgs](kernel)}
+	// To this kernel the one heap starts at zero, so that it takes any address.
+	m.kernel.Args.Context = abi.Context{PEs: 1, Near: 1}
+	p, err := device.Register(memory)
+	m.pinned = region{bytes: pinnedBytes, host: memory, device: uint64(p)}
+	return m, err
+}
+
+// borrow returns a part of the pinned buffer, until the next sync.
+func (m *gpuMemory) borrow(bytes int) region {
+	const alignment = 16
+	if m.used+uint64(bytes) > m.pinned.bytes {
+		m.err = m.sync()
+	}
+	part, _ := regions{m.pinned}.find(m.used, uint64(bytes))
+	m.used += (uint64(bytes) + alignment - 1) &^ (alignment - 1)
+	return part
+}
+
+func (m *gpuMemory) queue(err error) { m.queued, m.err = true, cmp.Or(m.err, err) }
+
+// isHost says whether the engine's own loads and stores reach r, and if so makes it their turn.
+func (m *gpuMemory) isHost(r region) bool {
+	if r.host != nil && m.launched {
+		m.err = m.sync()
+	}
+	return r.host != nil
+}
+
+func (m *gpuMemory) write(dst region, src []byte) {
+	if m.isHost(dst) {
+		copy(dst.host, src)
+		return
+	}
+	through := m.borrow(len(src))
+	copy(through.host, src)
+	m.queue(m.device.Copy(m.stream, hip.Ptr(dst.device), hip.Ptr(through.device), int64(len(src))))
+}
+
+func (m *gpuMemory) read(dst []byte, src region) {
+	if m.isHost(src) {
+		copy(dst, src.host)
+		return
+	}
+	through := m.borrow(len(dst))
+	m.arrivals = append(m.arrivals, arrival{dst, through.host})
+	m.queue(m.device.Copy(m.stream, hip.Ptr(through.device), hip.Ptr(src.device), int64(len(dst))))
+}
+
+func (m *gpuMemory) update(held []byte, word region, e entry) {
+	switch reads, sets := e.op == abi.AtomicRead, e.op == abi.AtomicSet && held == nil; {
+	case !reads && !sets:
+		m.launch(held, word, e)
+	case m.isHost(word):
+		hostMemory{}.update(held, word, e)
+	case reads && held == nil:
+	case reads:
+		m.read(held, word)
+	case word.bytes < 4:
+		m.write(word, shm.BytesOf(&e.value)[:word.bytes])
+	default:
+		m.queue(streamMover{device: m.device, stream: m.stream}.store(word, e.value))
+	}
+}
+
+// launch has a kernel do the atomic: nothing else is atomic with the PE's own kernels.
+func (m *gpuMemory) launch(held []byte, word region, e entry) {
+	result := m.borrow(int(unsafe.Sizeof(e.value)))
+	m.arrivals = append(m.arrivals, arrival{held, result.host})
+	m.kernel.Args.Result = result.device
+	m.kernel.Args.Call = abi.HostCall{
+		Op: abi.HostAtomic, Mode: uint32(e.op), Word: word.device, Bytes: word.bytes, Value: e.value, Expected: e.expected, Fetches: 1,
+	}
+	m.launched = m.launched || word.host != nil
+	m.queue(m.kernel.Launch(m.stream, 1))
+}
+
+func (m *gpuMemory) sync() error {
+	if m.queued {
+		m.err = cmp.Or(m.err, m.device.Sync(m.stream))
+	}
+	for _, a := range m.arrivals {
+		copy(a.dst, a.src)
+	}
+	m.used, m.arrivals, m.queued, m.launched = 0, m.arrivals[:0], false, false
+	return m.err
+}

@@ -1,0 +1,259 @@
+package sdma
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/ucx"
+)
+
+// Place is a PE's place in a job of several machines.
+type Place struct {
+	Me, PEs int
+	// FirstNear and Near say which PEs share its machine, and have no link.
+	FirstNear, Near int
+	// Loopback says that the machines are all on this host.
+	Loopback bool
+}
+
+// network is the engine for one PE's rings to far PEs, and serves their packets for its heap.
+// Long copies are UCX puts and gets. Short ones and words travel together in parcels:
+// UCX orders an atomic behind a put only at the price of a round trip, and its atomics
+// would be atomic with neither a neighbour's processor nor a GPU.
+type network struct {
+	place  Place
+	worker *ucx.Worker
+	local  localMemory
+	heap   region
+	memory regions
+	links  []*link // by PE
+	far    []*link
+
+	parcels [][]byte
+	log     *Log // or nil
+	// changed says that a waiter may have something to see.
+	changed bool
+}
+
+// card is what a far PE needs to connect.
+type card struct {
+	Address []byte
+	Heap    uint64
+	Key     []byte
+}
+
+// newNetwork takes the rings that NewFarRings would lay over a region.
+func newNetwork(place Place, local localMemory, heap, rings region) (_ *network, err error) {
+	all, err := NewFarRings(rings.host, place.PEs)
+	if err != nil {
+		return nil, err
+	}
+	n := &network{place: place, local: local, links: make([]*link, place.PEs)}
+	if n.worker, err = ucx.Open(ucx.Options{Peers: place.PEs - place.Near, Kind: heap.kind(), Loopback: place.Loopback, Receive: n.receive}); err != nil {
+		return nil, err
+	}
+	// Without a registration a GPU's heap still works, through parcels.
+	if err := n.register(heap); err != nil && heap.host != nil {
+		n.close()
+		return nil, fmt.Errorf("registering a heap of %d bytes with UCX: %w; raise `ulimit -l`, or lower Config.HeapBytes", heap.bytes, err)
+	}
+	n.heap = n.memory[0]
+	_ = n.register(rings)
+	n.memory = append(n.memory, region{base: abi.FarHeap, bytes: heap.bytes})
+	for pe, ring := range all {
+		if pe < place.FirstNear || pe >= place.FirstNear+place.Near {
+			l := &link{network: n, pe: pe, ring: ring, early: map[uint64][]byte{}}
+			l.reader = reader{ring: ring.Ring, mover: l, cursor: ring.Done()}
+			n.links[pe], n.far = l, append(n.far, l)
+		}
+	}
+	return n, nil
+}
+
+// address is where UCX finds a region.
+func (r region) address() uint64 {
+	if r.host != nil {
+		return shm.Address(r.host)
+	}
+	return r.device
+}
+
+func (r region) kind() ucx.Kind {
+	if r.host != nil {
+		return ucx.Host
+	}
+	return ucx.CUDA
+}
+
+// register lets packets name a region. If UCX refuses it, its bytes go in parcels.
+func (n *network) register(r region) (err error) {
+	r.registered, err = n.worker.Register(r.address(), r.bytes, r.kind())
+	n.memory = append(n.memory, r)
+	return err
+}
+
+// unregister undoes register, and calls pass while it waits. A link that is not done with the region in time is broken.
+func (n *network) unregister(base uint64, pass func() (bool, error)) error {
+	const patience = 10 * time.Second
+	at := slices.IndexFunc(n.memory, func(r region) bool { return r.base == base })
+	if at < 0 {
+		return nil
+	}
+	gone := n.memory[at]
+	for start := time.Now(); ; yield() {
+		if _, err := pass(); err != nil {
+			return err
+		}
+		using := slices.IndexFunc(n.far, func(l *link) bool { return l.err == nil && l.ring.names(gone) })
+		if using < 0 {
+			break
+		}
+		if time.Since(start) > patience {
+			n.cut(n.far[using], errors.New("memory was freed during a transfer"))
+		}
+	}
+	if gone.registered != nil {
+		gone.registered.Close()
+	}
+	n.memory = n.memory.without(base)
+	return nil
+}
+
+// names says whether a copy that is not done has an end in a region.
+func (r *Ring) names(memory region) bool {
+	size := uint64(len(r.packets))
+	for at, end := r.Done(), r.Rung(); at < end; at += abi.SlotBytes {
+		p, _, _ := Decode(r.packets[at%size:])
+		if p.Op == Copy && (p.Src-memory.base < memory.bytes || p.Dst-memory.base < memory.bytes) {
+			return true
+		}
+	}
+	return false
+}
+
+func (n *network) card() (_ []byte, err error) {
+	var c card
+	if c.Address, err = n.worker.Address(); err == nil && n.heap.registered != nil {
+		c.Heap = n.heap.address()
+		c.Key, err = n.heap.registered.Key()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(c)
+}
+
+func (n *network) link(pe int) (*link, error) {
+	if pe < 0 || pe >= len(n.links) || n.links[pe] == nil {
+		return nil, fmt.Errorf("sdma: PE %d is not a far PE", pe)
+	}
+	return n.links[pe], nil
+}
+
+// connect greets a far PE. Its ring's Link says how that went.
+func (n *network) connect(pe int, theirs []byte) error {
+	var c card
+	l, err := n.link(pe)
+	if err = cmp.Or(err, json.Unmarshal(theirs, &c)); err != nil {
+		return err
+	}
+	if l.endpoint, err = n.worker.Connect(c.Address, c.Key); err != nil {
+		n.cut(l, err)
+		return nil
+	}
+	l.heap = c.Heap
+	l.seal()
+	return l.word(Packet{Mode: abi.AtomicRead, Dst: abi.FarHeap, Bytes: 8})
+}
+
+// cut breaks a link, whose ring then stalls.
+func (n *network) cut(l *link, cause error) {
+	if l.err = cmp.Or(l.err, cause); l.ring.state.Load() != linkBroken {
+		l.disconnect()
+	}
+}
+
+// drop gives up on a far PE: what is in its ring, or is put there later, is thrown away.
+func (n *network) drop(pe int) error {
+	l, err := n.link(pe)
+	if err == nil && !l.dropped {
+		n.cut(l, errDropped)
+		l.dropped, l.reader.cursor = true, l.ring.Rung()
+		l.discard()
+	}
+	return err
+}
+
+// pass does what can be done without waiting for a peer, and says whether there was anything.
+// It fails at a packet that it cannot run, or if the GPU does.
+func (n *network) pass() (worked bool, err error) {
+	worked = n.worker.Progress()
+	for _, l := range n.far {
+		if (l.endpoint != nil || l.dropped) && l.reader.hasWork() {
+			if worked, err = true, l.reader.drain(n.memory); err != nil {
+				return false, err
+			}
+		}
+		if l.dropped && len(l.tasks) > 0 {
+			l.discard()
+		} else if l.endpoint != nil {
+			l.prepare()
+		}
+	}
+	if err := n.local.sync(); err != nil {
+		return false, err
+	}
+	for _, l := range n.far {
+		if l.endpoint != nil {
+			sent, finished := l.send(), l.finish()
+			worked = worked || sent || finished
+		}
+	}
+	// This comes last, as closing an endpoint may receive parcels that have yet to reach memory.
+	for _, l := range n.far {
+		if l.endpoint != nil && cmp.Or(l.err, l.endpoint.Err()) != nil {
+			n.cut(l, l.endpoint.Err())
+			worked = true
+		}
+	}
+	return worked, nil
+}
+
+func (n *network) newParcel(number uint64) (parcel []byte) {
+	if last := len(n.parcels) - 1; last >= 0 {
+		parcel, n.parcels = n.parcels[last], n.parcels[:last]
+	} else {
+		parcel = shm.Bytes(make([]uint64, parcelBytes/8))
+	}
+	*shm.At[parcelHeader](parcel) = parcelHeader{from: uint64(n.place.Me), number: number}
+	return parcel[:headerBytes]
+}
+
+func (n *network) freeParcel(parcel []byte) {
+	const mostKept = 64
+	if len(n.parcels) < mostKept {
+		n.parcels = append(n.parcels, parcel)
+	}
+}
+
+// close waits for no peer.
+func (n *network) close() {
+	for _, l := range n.far {
+		l.err = cmp.Or(l.err, errors.New("the PE is closed")) // so that nothing more is received
+	}
+	for _, l := range n.far {
+		n.cut(l, l.err)
+	}
+	for _, r := range n.memory {
+		if r.registered != nil {
+			r.registered.Close()
+		}
+	}
+	n.worker.Close()
+}

@@ -1,0 +1,236 @@
+package sdma
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+const (
+	// standAsideFor is how long the goroutine leaves the network to a PE that has just served it.
+	standAsideFor = 250 * time.Microsecond
+	// lendFor is how long a waiting PE serves a network on which nothing moves.
+	lendFor = 300 * time.Microsecond
+	// longestSleep lets UCX notice a silent peer.
+	longestSleep = 100 * time.Millisecond
+)
+
+// NetworkThread is the CPU's engine for far PEs: a goroutine that sleeps until a
+// producer or the network wakes it. A PE that waits does its work instead, which
+// saves two changes of thread for each message.
+type NetworkThread struct {
+	changed func()
+	failed  func(error)
+	alarm   int // an eventfd
+	stopped chan struct{}
+
+	asleep     atomic.Bool // on the network, and not merely standing aside
+	handedOver atomic.Bool
+	helped     atomic.Bool // since the goroutine last looked
+
+	mu      sync.Mutex
+	network *network // nil once it is closed
+	broken  bool
+}
+
+func hostRegion(memory []byte) region {
+	return region{base: shm.Address(memory), bytes: uint64(len(memory)), host: memory}
+}
+
+// StartNetworkThread starts an engine for a heap, and for the rings that NewFarRings lays over memory. It
+// calls changed after it has changed the heap or a ring, and failed if it stops at a packet that it cannot run.
+func StartNetworkThread(place Place, heap, rings []byte, changed func(), failed func(error)) (_ *NetworkThread, err error) {
+	t := &NetworkThread{changed: changed, failed: failed, stopped: make(chan struct{})}
+	if t.alarm, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+		return nil, fmt.Errorf("sdma: making the network engine's alarm: %w", err)
+	}
+	if t.network, err = newNetwork(place, hostMemory{}, hostRegion(heap), hostRegion(rings)); err != nil {
+		return nil, errors.Join(err, unix.Close(t.alarm))
+	}
+	go t.run()
+	return t, nil
+}
+
+func (t *NetworkThread) run() {
+	defer close(t.stopped)
+	for {
+		if t.helped.Swap(false) {
+			t.sleep(-1, standAsideFor)
+			continue
+		}
+		t.mu.Lock()
+		if t.network == nil || t.broken {
+			t.mu.Unlock()
+			return
+		}
+		// Pairs with the swap in Kick: either that sees this, or the pass sees its packets.
+		t.asleep.Store(true)
+		events, idle := int32(-1), !t.pass()
+		if idle {
+			events, idle = t.network.worker.Arm()
+		}
+		t.mu.Unlock()
+		if idle {
+			t.sleep(events, longestSleep)
+		}
+		t.asleep.Store(false)
+	}
+}
+
+func (t *NetworkThread) sleep(events int32, longest time.Duration) {
+	files := [...]unix.PollFd{{Fd: int32(t.alarm), Events: unix.POLLIN}, {Fd: events, Events: unix.POLLIN}}
+	limit := unix.NsecToTimespec(longest.Nanoseconds())
+	if _, err := unix.Ppoll(files[:], &limit, nil); err == nil && files[0].Revents != 0 {
+		var count uint64
+		_, _ = unix.Read(t.alarm, shm.BytesOf(&count))
+	}
+}
+
+func (t *NetworkThread) pass() bool {
+	if t.network == nil || t.broken {
+		return false
+	}
+	worked, err := t.network.pass()
+	t.conclude(err)
+	return worked
+}
+
+func (t *NetworkThread) conclude(err error) {
+	if err != nil {
+		t.broken = true
+		t.failed(err)
+	}
+	if t.network.changed {
+		t.network.changed = false
+		t.changed()
+	}
+}
+
+// Kick sees to it that the packets submitted so far leave soon.
+func (t *NetworkThread) Kick() {
+	if t.asleep.Swap(false) {
+		t.ringAlarm()
+	}
+}
+
+// HandOver has the goroutine take the network back at once.
+func (t *NetworkThread) HandOver() {
+	t.helped.Store(false)
+	t.handedOver.Store(true)
+	t.ringAlarm()
+}
+
+// HandedOver says whether nobody has helped since HandOver.
+func (t *NetworkThread) HandedOver() bool { return t.handedOver.Load() }
+
+func (t *NetworkThread) ringAlarm() {
+	one := uint64(1)
+	_, _ = unix.Write(t.alarm, shm.BytesOf(&one)) // it fails only when full, and then it rings
+}
+
+// Help does the engine's work on the caller's core, unless another is at it, and says whether there was any.
+func (t *NetworkThread) Help() (worked bool) {
+	t.helped.Store(true)
+	t.handedOver.Store(false)
+	if t.mu.TryLock() {
+		worked = t.pass()
+		t.mu.Unlock()
+	}
+	t.Kick()
+	return worked
+}
+
+// Lend helps until ready holds, or returns false once nothing has moved for a while, the time is up, or abort is set.
+func (t *NetworkThread) Lend(longest time.Duration, abort *atomic.Uint32, ready func() bool) bool {
+	start := time.Now()
+	for lastWork := time.Duration(0); ; {
+		worked := t.Help()
+		if ready() {
+			return true
+		}
+		now := time.Since(start)
+		if worked {
+			lastWork = now
+		} else {
+			yield()
+		}
+		if now-lastWork > lendFor || now > longest || abort.Load() != 0 {
+			t.HandOver()
+			return false
+		}
+	}
+}
+
+// yield offers the core to other goroutines and threads, one of which may be the peer.
+func yield() {
+	runtime.Gosched()
+	offerCore()
+}
+
+func offerCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+func (t *NetworkThread) locked(call func(n *network) error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.network == nil {
+		return errors.New("sdma: the network engine is closed")
+	}
+	defer t.ringAlarm()
+	defer t.conclude(nil)
+	return call(t.network)
+}
+
+// Card returns what far PEs pass to Connect.
+func (t *NetworkThread) Card() (card []byte, err error) {
+	err = t.locked(func(n *network) error {
+		card, err = n.card()
+		return err
+	})
+	return card, err
+}
+
+// Connect starts to greet a far PE. Its ring's Link says how that went.
+func (t *NetworkThread) Connect(pe int, card []byte) error {
+	return t.locked(func(n *network) error { return n.connect(pe, card) })
+}
+
+// Drop gives up on a far PE. Puts and signals to it are thrown away from now on, and a get stalls its ring.
+func (t *NetworkThread) Drop(pe int) error {
+	return t.locked(func(n *network) error { return n.drop(pe) })
+}
+
+// Register lets packets name memory, which Go's collector must not own.
+func (t *NetworkThread) Register(memory []byte) {
+	_ = t.locked(func(n *network) error { return n.register(hostRegion(memory)) }) // parcels will carry it
+}
+
+// Unregister undoes Register, once the copies under way are done.
+func (t *NetworkThread) Unregister(memory []byte) error {
+	return t.locked(func(n *network) error { return n.unregister(shm.Address(memory), n.pass) })
+}
+
+// Record has the engine note its copies in log from now on.
+func (t *NetworkThread) Record(log *Log) {
+	_ = t.locked(func(n *network) error {
+		n.log = log
+		return nil
+	})
+}
+
+// Close stops the engine. It waits for no peer, so packets that are not done are lost.
+func (t *NetworkThread) Close() error {
+	t.mu.Lock()
+	t.network.close()
+	t.network = nil
+	t.mu.Unlock()
+	t.HandOver()
+	<-t.stopped
+	return unix.Close(t.alarm)
+}

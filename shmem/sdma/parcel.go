@@ -1,0 +1,138 @@
+package sdma
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// A parcel is one UCX active message: a header and then entries, each followed by
+// its data if it has any. The peer's engine carries them out in order.
+
+type parcelHeader struct {
+	from uint64
+	// number counts a link's parcels from 1. One with no entries has none.
+	number uint64
+	// applied counts the parcels that have come the other way, and are in memory.
+	applied uint64
+}
+
+type entry struct {
+	kind, op uint8
+	fetches  bool
+	_        uint8
+	bytes    uint32
+	offset   uint64 // in the heap
+
+	value, expected uint64
+}
+
+const (
+	entryWrite  = iota // has data
+	entryRead          // gets an answer
+	entryWord          // gets an answer if it fetches
+	entryAnswer        // has data, for the oldest entry that still lacks its answer
+)
+
+const (
+	headerBytes = int(unsafe.Sizeof(parcelHeader{}))
+	entryBytes  = int(unsafe.Sizeof(entry{}))
+	// mostEntryBytes of data fill a parcel.
+	mostEntryBytes = 128 << 10
+	parcelBytes    = headerBytes + 8*entryBytes + mostEntryBytes
+)
+
+var errBadParcel = errors.New("a malformed message: run one version everywhere")
+
+// checkWord refuses what Update cannot do.
+func (e entry) checkWord() error {
+	plain := e.op == abi.AtomicSet || e.op == abi.AtomicRead
+	if !slices.Contains([]uint32{1, 2, 4, 8}, e.bytes) || e.offset%uint64(e.bytes) != 0 || e.op > abi.AtomicCompareSwap || (e.bytes < 4 && !plain) {
+		return fmt.Errorf("sdma: there is no atomic operation %d on %d bytes at offset %d", e.op, e.bytes, e.offset)
+	}
+	return nil
+}
+
+// take copies the front of a message, which UCX does not align, into a header or an entry.
+func take[T any](message []byte) (front T, rest []byte, ok bool) {
+	length := copy(shm.BytesOf(&front), message)
+	return front, message[length:], length == int(unsafe.Sizeof(front))
+}
+
+// receive runs inside UCX, and so makes no call to it.
+func (n *network) receive(message []byte) {
+	header, entries, ok := take[parcelHeader](message)
+	if !ok || header.from >= uint64(len(n.links)) || n.links[header.from] == nil || n.links[header.from].err != nil {
+		return
+	}
+	l := n.links[header.from]
+	l.acknowledged = max(l.acknowledged, header.applied)
+	if header.number > l.applied+1 {
+		l.early[header.number] = bytes.Clone(entries)
+		return
+	}
+	for next := header.number == l.applied+1; next && l.err == nil; entries, next = l.early[l.applied+1] {
+		l.applied++
+		delete(l.early, l.applied)
+		l.err, n.changed = l.apply(entries), true
+	}
+}
+
+func (l *link) apply(entries []byte) error {
+	for len(entries) > 0 {
+		e, rest, ok := take[entry](entries)
+		var data []byte
+		if e.kind == entryWrite || e.kind == entryAnswer {
+			if ok = ok && int(e.bytes) <= len(rest); ok {
+				data, rest = rest[:e.bytes], rest[e.bytes:]
+			}
+		}
+		if !ok || e.bytes > mostEntryBytes {
+			return errBadParcel
+		}
+		if err := l.carryOut(e, data); err != nil {
+			return err
+		}
+		entries = rest
+	}
+	return nil
+}
+
+func (l *link) carryOut(e entry, data []byte) error {
+	n := l.network
+	if e.kind == entryAnswer {
+		if len(l.awaited) == 0 || l.awaited[0].bytes != uint64(len(data)) {
+			return errBadParcel
+		}
+		to := l.awaited[0]
+		l.awaited, l.answered = l.awaited[1:], l.answered+1
+		n.local.write(to, data)
+		return nil
+	}
+	l.owesReceipt = true
+	part, err := regions{n.heap}.find(n.heap.base+e.offset, uint64(e.bytes))
+	switch {
+	case err != nil:
+	case e.kind == entryWrite:
+		n.local.write(part, data)
+	case e.kind == entryRead:
+		n.local.read(l.pack(entry{kind: entryAnswer, bytes: e.bytes}), part)
+	case e.kind == entryWord && e.checkWord() == nil:
+		var held []byte
+		if e.fetches {
+			held = l.pack(entry{kind: entryAnswer, bytes: e.bytes})
+		}
+		n.local.update(held, part, e)
+	default:
+		err = errBadParcel
+	}
+	if err != nil {
+		return errBadParcel
+	}
+	return nil
+}
