@@ -55,8 +55,11 @@ func (l *link) finish(r result, received shmem.Buffer, receives bool) (err error
 	return cmp.Or(err, l.record(r, l.before))
 }
 
-// copyTime times PE 0's plain copy: the driver's own, on a GPU.
+// copyTime times PE 0's plain copy: the driver's own, on a GPU. Between machines there is none.
 func (l *link) copyTime(dst, src shmem.Buffer) (float64, error) {
+	if l.pe.Machines()[0].Size == 1 {
+		return 0, nil
+	}
 	return l.time(l.onFirst(func(rounds int) error { return l.plainCopies(rounds, dst, src) }))
 }
 

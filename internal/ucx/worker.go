@@ -87,9 +87,11 @@ func (w *Worker) openContext(o Options) error {
 	}
 	defer w.invoke(callConfigRelease, config)
 	for name, value := range o.settings() {
-		// A transport's setting goes by its bare name.
-		key, text := []byte(strings.TrimPrefix(name, "TCP_")+"\x00"), []byte(value+"\x00")
-		if err := w.try(callConfigModify, config, uintptr(unsafe.Pointer(&key[0])), uintptr(unsafe.Pointer(&text[0]))); err != nil {
+		// Older versions know a transport's setting only by its bare name, and newer ones refuse that.
+		if w.set(config, strings.TrimPrefix(name, "TCP_"), value) == nil {
+			continue
+		}
+		if err := w.set(config, name, value); err != nil {
 			return fmt.Errorf("setting %s: %w", name, err)
 		}
 	}
@@ -103,6 +105,11 @@ func (w *Worker) openContext(o Options) error {
 	err := w.try(callQuery, w.context, uintptr(unsafe.Pointer(&attributes)))
 	w.kinds = attributes.memoryKinds
 	return err
+}
+
+func (w *Worker) set(config uintptr, name, value string) error {
+	key, text := []byte(name+"\x00"), []byte(value+"\x00")
+	return w.try(callConfigModify, config, uintptr(unsafe.Pointer(&key[0])), uintptr(unsafe.Pointer(&text[0])))
 }
 
 func (w *Worker) openWorker(o Options) error {

@@ -1,0 +1,111 @@
+package ucx
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unsafe"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAMissingLibrarySaysWhatToInstall(t *testing.T) {
+	for name, says := range map[string]string{filepath.Join(t.TempDir(), "libucp.so.0"): "cannot open", "libc.so.6": "lacks ucp_get_version"} {
+		_, err := load(name)
+		require.ErrorIs(t, err, ErrMissing)
+		require.ErrorContains(t, err, says)
+		require.ErrorContains(t, err, "install Debian's libucx0")
+	}
+}
+
+func open(t *testing.T) (*Worker, error) {
+	w, err := Open(Options{Peers: 1, Loopback: true})
+	if errors.Is(err, ErrMissing) {
+		t.Skip(err)
+	}
+	return w, err
+}
+
+func TestASettingThatLeavesNoTransportIsNamed(t *testing.T) {
+	t.Setenv("UCX_TLS", "none")
+	_, err := open(t)
+	require.ErrorContains(t, err, "check UCX_TLS")
+}
+
+// With UCX's own handlers, this fault would end the process.
+func TestGoKeepsItsSignalsAndTheEnvironmentIsAsItWas(t *testing.T) {
+	before := os.Environ()
+	w, err := open(t)
+	require.NoError(t, err)
+	defer w.Close()
+	require.Panics(t, func() { t.Log(*foreign(0)) })
+	require.ElementsMatch(t, before, os.Environ())
+}
+
+// A compiler holds the Go definitions to the headers that lie beside the library.
+func TestLayoutsMatchTheHeaders(t *testing.T) {
+	include := filepath.Join(filepath.Dir(cmp.Or(os.Getenv(libraryVariable), "/usr/lib/")), "..", "include")
+	_, headerErr := os.Stat(filepath.Join(include, "ucp/api/ucp.h"))
+	if _, err := exec.LookPath("cc"); err != nil || headerErr != nil {
+		t.Skip("needs a C compiler and UCX's headers: install Debian's libucx-dev")
+	}
+	var source strings.Builder
+	source.WriteString("#include <stddef.h>\n#include <ucp/api/ucp.h>\n")
+	equal := func(expression string, value any) {
+		fmt.Fprintf(&source, "_Static_assert((%s) == %d, \"Go has %[2]d\");\n", expression, value)
+	}
+	var (
+		context    contextParams
+		attributes contextAttributes
+		worker     workerParams
+		handler    handlerParams
+		mapping    mapParams
+		endpoint   endpointParams
+		request    requestParams
+	)
+	for structure, offsets := range map[string]map[string]uintptr{
+		"ucp_params_t":        {"features": unsafe.Offsetof(context.features), "estimated_num_eps": unsafe.Offsetof(context.endpoints)},
+		"ucp_context_attr_t":  {"memory_types": unsafe.Offsetof(attributes.memoryKinds)},
+		"ucp_worker_params_t": {"thread_mode": unsafe.Offsetof(worker.threadMode)},
+		"ucp_am_handler_param_t": {
+			"id": unsafe.Offsetof(handler.id), "flags": unsafe.Offsetof(handler.flags),
+			"cb": unsafe.Offsetof(handler.callback), "arg": unsafe.Offsetof(handler.argument),
+		},
+		"ucp_mem_map_params_t": {"address": unsafe.Offsetof(mapping.address), "length": unsafe.Offsetof(mapping.bytes), "memory_type": unsafe.Offsetof(mapping.kind)},
+		"ucp_ep_params_t": {
+			"address": unsafe.Offsetof(endpoint.address), "err_mode": unsafe.Offsetof(endpoint.errorMode),
+			"err_handler.cb": unsafe.Offsetof(endpoint.callback), "err_handler.arg": unsafe.Offsetof(endpoint.argument),
+		},
+		"ucp_request_param_t": {"flags": unsafe.Offsetof(request.flags), "memory_type": unsafe.Offsetof(request.kind), "memh": unsafe.Offsetof(request.memory)},
+	} {
+		for field, offset := range offsets {
+			equal(fmt.Sprintf("offsetof(%s, %s)", structure, field), offset)
+		}
+	}
+	for expression, value := range map[string]any{
+		"UCP_PARAM_FIELD_FEATURES": contextHasFeatures, "UCP_PARAM_FIELD_ESTIMATED_NUM_EPS": contextHasEndpoints,
+		"UCP_FEATURE_RMA": featureRMA, "UCP_FEATURE_WAKEUP": featureWakeup, "UCP_FEATURE_AM": featureAM,
+		"UCP_ATTR_FIELD_MEMORY_TYPES":        attributesHaveMemoryKinds,
+		"UCP_WORKER_PARAM_FIELD_THREAD_MODE": workerHasThreadMode, "UCS_THREAD_MODE_SERIALIZED": threadModeSerialized,
+		"UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG": handlerHasAll,
+
+		"UCP_AM_FLAG_WHOLE_MSG": handlerWholeMessage, "UCP_AM_SEND_FLAG_EAGER": sendEager, "UCP_EP_CLOSE_FLAG_FORCE": closeForce,
+		"UCP_MEM_MAP_PARAM_FIELD_ADDRESS": mapHasAddress, "UCP_MEM_MAP_PARAM_FIELD_LENGTH": mapHasBytes, "UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE": mapHasKind,
+		"UCP_EP_PARAM_FIELD_REMOTE_ADDRESS": endpointHasAddress, "UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE": endpointHasErrorMode,
+		"UCP_EP_PARAM_FIELD_ERR_HANDLER": endpointHasHandler, "UCP_ERR_HANDLING_MODE_PEER": errorModePeer,
+		"UCP_OP_ATTR_FIELD_FLAGS": requestHasFlags, "UCP_OP_ATTR_FIELD_MEMORY_TYPE": requestHasKind, "UCP_OP_ATTR_FIELD_MEMH": requestHasMemory,
+		"UCS_MEMORY_TYPE_HOST": Host, "UCS_MEMORY_TYPE_CUDA": CUDA, "sizeof(ucs_memory_type_t)": unsafe.Sizeof(Host),
+		"UCS_OK": statusOK, "UCS_INPROGRESS": statusInProgress, "UCS_ERR_LAST": statusLast, "sizeof(ucs_status_t)": unsafe.Sizeof(statusOK),
+	} {
+		equal(expression, value)
+	}
+	compile := exec.Command("cc", "-x", "c", "-fsyntax-only", "-I", include, "-")
+	compile.Stdin = strings.NewReader(source.String())
+	output, err := compile.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+}

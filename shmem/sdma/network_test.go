@@ -1,0 +1,256 @@
+package sdma
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/ucx"
+)
+
+const stationBytes = 12 << 20
+
+// station is a machine of one PE, whose engine runs only when the test has it pass.
+type station struct {
+	*network
+	t      testing.TB
+	closed bool
+}
+
+func mapped(t testing.TB, bytes int) region {
+	memory, err := shm.Private(int64(bytes))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, shm.Unmap(memory)) })
+	return hostRegion(memory)
+}
+
+// connected returns stations that have greeted each other over loopback.
+func connected(t testing.TB, count int) (all []*station) {
+	for me := range count {
+		n, err := newNetwork(Place{Me: me, PEs: count, FirstNear: me, Near: 1, Loopback: true},
+			hostMemory{}, mapped(t, stationBytes), mapped(t, count*FarRingBytes(count)))
+		if errors.Is(err, ucx.ErrMissing) {
+			t.Skip(err)
+		}
+		require.NoError(t, err)
+		s := &station{network: n, t: t}
+		t.Cleanup(s.stop)
+		all = append(all, s)
+	}
+	for _, s := range all {
+		for _, l := range s.far {
+			card, err := all[l.pe].card()
+			require.NoError(t, errors.Join(err, s.connect(l.pe, card)))
+		}
+	}
+	passUntil(all, func() bool {
+		return !slices.ContainsFunc(all, func(s *station) bool {
+			return slices.ContainsFunc(s.far, func(l *link) bool { return l.ring.state.Load() != linkAnswered })
+		})
+	})
+	return all
+}
+
+func (s *station) stop() {
+	if !s.closed {
+		s.close()
+	}
+	s.closed = true
+}
+
+// passUntil looks at ready after every pass of every station.
+func passUntil(running []*station, ready func() bool) {
+	for start, turn := time.Now(), 0; !ready(); turn++ {
+		s := running[turn%len(running)]
+		if worked, err := s.pass(); err != nil || time.Since(start) > time.Minute {
+			s.t.Fatalf("no end after %v: %v", time.Since(start), err)
+		} else if !worked {
+			yield()
+		}
+	}
+}
+
+func (s *station) submit(pe int, slot Slot) uint64 {
+	cursor, ok := s.links[pe].ring.Submit(slot, func(*atomic.Uint64, uint64) bool { return false })
+	require.True(s.t, ok, "the ring is full")
+	return cursor
+}
+
+func (s *station) put(pe int, to, from, bytes uint64) uint64 {
+	return s.submit(pe, Slot{{Op: Copy, Dst: abi.FarHeap + to, Src: s.heap.base + from, Bytes: bytes}})
+}
+
+func (s *station) get(pe int, to, from, bytes uint64) uint64 {
+	return s.submit(pe, Slot{{Op: Copy, Dst: s.heap.base + to, Src: abi.FarHeap + from, Bytes: bytes}})
+}
+
+func (s *station) isDone(pe int) func() bool {
+	return func() bool { return s.links[pe].ring.Done() == s.links[pe].ring.Rung() }
+}
+
+func (s *station) randomise(seed byte) { _, _ = rand.NewChaCha8([32]byte{seed}).Read(s.heap.host[8:]) }
+
+func TestNoSignalOvertakesItsDataAndTheReadPointerMeansArrival(t *testing.T) {
+	for _, registered := range []bool{true, false} {
+		all := connected(t, 2)
+		a, b := all[0], all[1]
+		if !registered {
+			a.links[1].heap = 0
+		}
+		a.randomise(1)
+		var ends, cursors []uint64
+		random, at := rand.New(rand.NewPCG(1, 2)), uint64(8)
+		for round := uint64(1); at < stationBytes-3<<20; round++ {
+			length := 1 + random.Uint64N([]uint64{100, leastRMABytes, 100, 2 * leastRMABytes, 3 << 20}[round%5])
+			a.put(1, at, at, length)
+			at += length
+			// Both halves of the word change each time.
+			ends, cursors = append(ends, at), append(cursors, a.submit(1, Set(abi.FarHeap, round<<32|round)))
+		}
+		checked := uint64(8)
+		passUntil(all, func() bool {
+			word := *shm.At[uint64](b.heap.host)
+			seen, done := word>>32, a.links[1].ring.Done()
+			require.Equal(t, seen, word&0xFFFFFFFF)
+			if seen > 0 {
+				require.True(t, bytes.Equal(a.heap.host[checked:ends[seen-1]], b.heap.host[checked:ends[seen-1]]), "signal %d came first", seen)
+				checked = ends[seen-1]
+			}
+			require.True(t, seen == uint64(len(cursors)) || done < cursors[seen], "the read pointer passed signal %d", seen+1)
+			return a.isDone(1)()
+		})
+
+		clear(a.heap.host)
+		a.get(1, 8, 8, 3<<20)
+		a.get(1, 3<<20+8, 3<<20+8, 100)
+		passUntil(all, a.isDone(1))
+		require.True(t, bytes.Equal(a.heap.host[8:3<<20+108], b.heap.host[8:3<<20+108]), "what was got back")
+	}
+}
+
+func TestShortPutsAndTheirSignalAreOneMessage(t *testing.T) {
+	all := connected(t, 2)
+	a, b := all[0], all[1]
+	a.randomise(1)
+	before := b.links[0].applied
+	for i := range uint64(100) {
+		a.put(1, 8+200*i, 8+100*i, 100)
+	}
+	a.submit(1, Set(abi.FarHeap, 1))
+	_, err := a.pass()
+	require.NoError(t, err)
+	// The sender does nothing more, so no round trip can have been needed.
+	passUntil([]*station{b}, func() bool { return b.heap.host[0] == 1 })
+	require.Equal(t, before+1, b.links[0].applied)
+	require.Equal(t, a.heap.host[8+100*99:][:100], b.heap.host[8+200*99:][:100])
+}
+
+func TestALostPeerStallsOnlyItsOwnRing(t *testing.T) {
+	for _, silent := range []bool{true, false} {
+		all := connected(t, 3)
+		a, lost := all[0], all[0].links[2].ring
+		a.randomise(1)
+		for range 8 {
+			a.put(2, 8, 8, 3<<20)
+			a.get(2, 4<<20, 8, 1<<20)
+			a.submit(2, Set(abi.FarHeap, 1))
+		}
+		if !silent {
+			_, err := a.pass()
+			require.NoError(t, err)
+			all[2].stop()
+			passUntil(all[:2], func() bool { _, broken := lost.Link(); return broken != nil })
+		}
+		a.put(1, 8, 8, 3<<20)
+		passUntil(all[:2], a.isDone(1))
+		require.True(t, bytes.Equal(a.heap.host[8:3<<20], all[1].heap.host[8:3<<20]))
+		require.Zero(t, lost.Done())
+
+		require.NoError(t, a.drop(2))
+		a.put(2, 8, 8, 1<<20)
+		passUntil(all[:2], a.isDone(2))
+		cursor := a.get(2, 8, 8, 8)
+		passUntil(all[:2], func() bool { return !a.links[2].reader.hasWork() })
+		require.Less(t, lost.Done(), cursor, "a get that nothing answered")
+	}
+}
+
+func TestClosingWaitsForNoPeer(t *testing.T) {
+	a := connected(t, 2)[0]
+	for range 8 {
+		a.put(1, 8, 8, 3<<20)
+	}
+	passUntil([]*station{a}, func() bool { return len(a.links[1].steps) > 0 })
+	a.stop()
+	_, broken := a.links[1].ring.Link()
+	require.ErrorContains(t, broken, "closed")
+}
+
+func TestMemoryStaysRegisteredUntilItsCopiesAreDone(t *testing.T) {
+	all := connected(t, 2)
+	a, private := all[0], mapped(t, 3<<20)
+	require.NoError(t, a.register(private))
+	private.host[3<<20-1] = 7
+	a.submit(1, Slot{{Op: Copy, Dst: abi.FarHeap, Src: private.base, Bytes: private.bytes}})
+	require.NoError(t, a.unregister(private.base, func() (bool, error) {
+		_, theirs := all[1].pass()
+		_, mine := a.pass()
+		return true, errors.Join(theirs, mine)
+	}))
+	require.EqualValues(t, 7, all[1].heap.host[3<<20-1])
+}
+
+func TestTheNetworkEngineRefusesBadPackets(t *testing.T) {
+	a := connected(t, 2)[0]
+	for says, p := range map[string]Packet{
+		"outside the memory":        {Op: Copy, Dst: abi.FarHeap + stationBytes - 1, Src: a.heap.base, Bytes: 2},
+		"must be in its heap":       {Op: Copy, Dst: a.heap.base + 8, Src: a.heap.base, Bytes: 8},
+		"not that link's":           {Op: Add, Dst: a.heap.base},
+		"buffer 33":                 {Op: Word, Dst: abi.FarHeap, Bytes: 8, Answer: abi.StagingSlots + 1},
+		"operation 0 on 2 bytes":    {Op: Word, Dst: abi.FarHeap, Bytes: 2},
+		"operation 9 on 8 bytes":    {Op: Word, Dst: abi.FarHeap, Bytes: 8, Mode: 9},
+		"on 8 bytes at offset 4":    {Op: Word, Dst: abi.FarHeap + 4, Bytes: 8},
+		"does not run operation 13": {Op: Timestamp, Dst: abi.FarHeap},
+	} {
+		require.ErrorContains(t, a.links[1].reader.run(p, a.memory), says)
+	}
+}
+
+func parcelOf(header parcelHeader, e entry, data ...byte) []byte {
+	return slices.Concat(shm.BytesOf(&header), shm.BytesOf(&e), data)
+}
+
+func TestParcelsAreAppliedInTheirOwnOrder(t *testing.T) {
+	a := connected(t, 2)[0]
+	greeting := a.links[1].applied
+	for _, c := range []struct{ number, then byte }{{3, 0}, {2, 0}, {1, 3}, {4, 4}} {
+		a.receive(parcelOf(parcelHeader{from: 1, number: greeting + uint64(c.number)}, entry{kind: entryWrite, bytes: 1}, c.number))
+		require.Equal(t, c.then, a.heap.host[0])
+	}
+}
+
+// No parcel reaches past the heap, or does worse than break its link.
+func FuzzParcels(f *testing.F) {
+	const heapBytes = 64
+	for _, e := range []entry{
+		{kind: entryWrite, bytes: 4, offset: heapBytes - 3}, {kind: entryWrite, bytes: 5}, {kind: entryRead, bytes: 8, offset: 1 << 63},
+		{kind: entryWord, bytes: 8, op: abi.AtomicXor, fetches: true}, {kind: entryWord, op: 200}, {kind: entryAnswer, bytes: 4}, {kind: 9},
+	} {
+		f.Add(parcelOf(parcelHeader{number: 1}, e, 1, 2, 3, 4))
+	}
+	f.Fuzz(func(t *testing.T, message []byte) {
+		memory := shm.Bytes(make([]uint64, 2*heapBytes/8))
+		n := &network{local: hostMemory{}, heap: hostRegion(memory[:heapBytes])}
+		n.links = []*link{{network: n, early: map[uint64][]byte{}}}
+		n.receive(message)
+		require.Equal(t, make([]byte, heapBytes), memory[heapBytes:])
+	})
+}
