@@ -40,12 +40,23 @@ func exchangeConfig(from *C.moeshmem_exchange_config) (dispatch.Config, error) {
 		RowBytes: int(c.row_bytes), ScaleBytes: int(c.scale_bytes),
 		Alignment: int(c.alignment), Capacity: int(c.capacity), Lanes: int(c.lanes), Workgroups: int(c.workgroups),
 		Scales:      choose(c.scales, "", dispatch.PowerOfTwoScales, dispatch.UE8M0Scales),
-		ColumnMajor: c.column_major != 0, Sources: c.sources != 0, Maskable: c.maskable != 0,
+		ColumnMajor: c.column_major != 0, Sources: c.sources != 0, Maskable: c.maskable != 0, SumOnMachine: c.sum_on_machine != 0,
 	}, err
 }
 
 //export moeshmem_plan
 func moeshmem_plan(from *C.const_exchange_config, rank, pes, packets C.int64_t, to *C.moeshmem_exchange_plan) C.moeshmem_status {
+	return plan(from, rank, pes, to, func(c dispatch.Config) (dispatch.Footprint, error) { return dispatch.Size(c, int(pes), packets != 0) })
+}
+
+//export moeshmem_plan_across
+func moeshmem_plan_across(from *C.const_exchange_config, rank, pes, perMachine C.int64_t, to *C.moeshmem_exchange_plan) C.moeshmem_status {
+	return plan(from, rank, pes, to, func(c dispatch.Config) (dispatch.Footprint, error) {
+		return dispatch.SizeAcross(c, int(pes), int(perMachine))
+	})
+}
+
+func plan(from *C.const_exchange_config, rank, pes C.int64_t, to *C.moeshmem_exchange_plan, size func(dispatch.Config) (dispatch.Footprint, error)) C.moeshmem_status {
 	return guard(func() error {
 		config, err := exchangeConfig(from)
 		if err != nil {
@@ -55,7 +66,7 @@ func moeshmem_plan(from *C.const_exchange_config, rank, pes, packets C.int64_t, 
 		if err != nil {
 			return err
 		}
-		footprint, err := dispatch.Size(config, int(pes), packets != 0)
+		footprint, err := size(config)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/moeshmem/moeshmem/internal/cli"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/internal/workload"
-	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // In the default shape, one batch's runs lie under the SDMA threshold and the other's over it.
@@ -82,12 +81,12 @@ func (p *plan) addBatch(name string, tokens int) {
 }
 
 func (p *plan) sizeHeap() error {
-	footprint, err := dispatch.Size(p.Exchange, p.pes, p.Config.SDMA != shmem.SDMAOff)
+	exchangeBytes, err := p.HeapFor(p.Exchange)
 	if err != nil {
 		return &cli.UsageError{Err: err}
 	}
 	p.windowBytes = size.RoundUp(min(max(p.rowBytes(p.Exchange.MaxTokens), leastWindowBytes), mostWindowBytes), heap.MinAlign)
-	p.Config.HeapBytes = cmp.Or(p.Config.HeapBytes, footprint.Heap+p.windowBytes)
+	p.Config.HeapBytes = cmp.Or(p.Config.HeapBytes, exchangeBytes+p.windowBytes)
 	return nil
 }
 

@@ -31,7 +31,8 @@ func HeapBytes(pes int) (most int64) {
 	for _, layout := range layouts {
 		c := dispatch.Config{Hidden: mostHidden, Experts: mostShare * pes, TopK: mostTopK, MaxTokens: mostTokens, Layout: layout}
 		footprint, _ := dispatch.Size(c, pes, true) // a number of PEs that it refuses is refused again at the start
-		most = max(most, footprint.Heap)
+		across, _ := dispatch.SizeAcross(c, pes, 1)
+		most = max(most, footprint.Heap, across.Heap)
 	}
 	return most
 }

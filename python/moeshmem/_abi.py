@@ -68,7 +68,7 @@ Counters = _structure(
 ExchangeConfig = _structure(
     "moeshmem_exchange_config",
     "hidden experts top_k max_tokens layout rows row_bytes scale_bytes alignment capacity lanes"
-    " workgroups scales column_major sources maskable results",
+    " workgroups scales column_major sources maskable results sum_on_machine",
 )
 ExchangePlan = _structure(
     "moeshmem_exchange_plan", "heap_bytes private_bytes first_expert local_experts"
@@ -133,6 +133,7 @@ CALLS: dict[str, list[Any]] = {
     "all_to_all_v": [Handle, _stream, c_void_p, c_void_p, c_void_p, c_void_p, c_int],
     "broadcast": [Handle, _stream, c_void_p, c_int64, c_int, c_int64],
     "plan": [_to(ExchangeConfig), c_int64, c_int64, c_int64, _to(ExchangePlan)],
+    "plan_across": [_to(ExchangeConfig), c_int64, c_int64, c_int64, _to(ExchangePlan)],
     "exchange_open": [Handle, _to(ExchangeConfig), _to(Handle)],
     "exchange_close": [Handle],
     "exchange_check": [Handle],

@@ -1,6 +1,7 @@
 """An exchange's shape."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Literal
 
 from . import _abi
@@ -46,20 +47,29 @@ class Config:
     """It can go on without a lost PE: see `PE.mask`."""
     results: Literal["bf16", "fp8"] = "bf16"
     """What combine puts on the wire. The caller writes and gets BF16 either way."""
+    sum_on_machine: bool = False
+    """Across machines, each sums its results for a token first. That rounds twice."""
 
-    def heap_bytes(self, pes: int, uses_packets: bool = True) -> int:
-        """What the exchange takes of each PE's heap. The default gives a bound for any job."""
-        return int(self._plan(0, pes, uses_packets).heap_bytes)
+    def heap_bytes(self, pes: int, uses_packets: bool = True, *, per_machine: int = 0) -> int:
+        """What the exchange takes of each PE's heap. The default gives a bound for one machine.
+
+        For several, `per_machine` is the PEs of the smallest, and 1 gives a bound.
+        """
+        if per_machine:
+            plan = self._plan(calls.plan_across, 0, pes, integer("per_machine", per_machine))
+        else:
+            plan = self._plan(calls.plan, 0, pes, bool(uses_packets))
+        return int(plan.heap_bytes)
 
     def local_experts(self, rank: int, pes: int) -> range:
         """The experts that live on PE `rank`."""
-        plan = self._plan(rank, pes, False)
+        plan = self._plan(calls.plan, rank, pes, False)
         return range(plan.first_expert, plan.first_expert + plan.local_experts)
 
-    def _plan(self, rank: int, pes: int, uses_packets: bool) -> Any:
+    def _plan(self, call: Callable[..., int], rank: int, pes: int, links: int) -> Any:
         plan = _abi.ExchangePlan(_abi.ExchangePlan.SIZE)
         rank, pes = integer("rank", rank), integer("pes", pes)
-        check(calls.plan(self._structure(), rank, pes, bool(uses_packets), plan))
+        check(call(self._structure(), rank, pes, links, plan))
         return plan
 
     def _structure(self) -> Any:

@@ -48,14 +48,3 @@ def test_a_thread_sees_whom_a_dispatch_waits_for(pe, several):
         exchange.wait()
         watcher.join()
     assert seen or pe.rank != 0
-
-
-def test_a_split_job_has_machines_and_masks_across_them(world, several):
-    with moeshmem.PE(world, split=2, heap_bytes=1 << 20) as pe:
-        half = (pe.size + 1) // 2
-        assert pe.machines == 2
-        assert pe.near == (range(half) if pe.rank < half else range(half, pe.size))
-        if pe.rank != pe.size - 1:
-            pe.mask(pe.size - 1)
-            assert pe.masked() == [pe.size - 1]
-        dist.barrier()

@@ -169,15 +169,16 @@ typedef struct moeshmem_exchange_config {
   int64_t rows;
   int64_t row_bytes; /* these two size an opaque row */
   int64_t scale_bytes;
-  int64_t alignment;    /* of each expert's first row: 1 */
-  int64_t capacity;     /* the rows that a PE can receive: the worst case */
-  int64_t lanes;        /* batches in flight: 1 */
-  int64_t workgroups;   /* the most in a kernel: 16, or as many as fit */
-  int64_t scales;       /* of FP8 rows */
-  int64_t column_major; /* the scales' 32-bit words have the row index fastest */
-  int64_t sources;      /* fill in each batch's sources */
-  int64_t maskable;     /* it can go on without a lost PE */
-  int64_t results;      /* BF16 or FP8 rows on combine's wire; the caller's are always BF16 */
+  int64_t alignment;      /* of each expert's first row: 1 */
+  int64_t capacity;       /* the rows that a PE can receive: the worst case */
+  int64_t lanes;          /* batches in flight: 1 */
+  int64_t workgroups;     /* the most in a kernel: 16, or as many as fit */
+  int64_t scales;         /* of FP8 rows */
+  int64_t column_major;   /* the scales' 32-bit words have the row index fastest */
+  int64_t sources;        /* fill in each batch's sources */
+  int64_t maskable;       /* it can go on without a lost PE */
+  int64_t results;        /* BF16 or FP8 rows on combine's wire; the caller's are always BF16 */
+  int64_t sum_on_machine; /* across machines, each sums its results first, which rounds twice */
 } moeshmem_exchange_config;
 
 typedef struct moeshmem_exchange_plan {
@@ -269,6 +270,10 @@ typedef struct moeshmem_output {
 /* Needs no PE. Before the job starts, uses_packets = 1 gives a bound. */
 moeshmem_status moeshmem_plan(const moeshmem_exchange_config* config, int64_t rank, int64_t pes,
                               int64_t uses_packets, moeshmem_exchange_plan* plan);
+/* The same for several machines, the smallest of which has per_machine PEs. 1 gives a bound. */
+moeshmem_status moeshmem_plan_across(const moeshmem_exchange_config* config, int64_t rank,
+                                     int64_t pes, int64_t per_machine,
+                                     moeshmem_exchange_plan* plan);
 /* Collective. It fails on every PE or on none. */
 moeshmem_status moeshmem_exchange_open(moeshmem_pe pe, const moeshmem_exchange_config* config,
                                        moeshmem_exchange* exchange);
