@@ -90,7 +90,11 @@ func (r *recorder) spans(since int64, traffic []shmem.Traffic) (spans []span, er
 	for i, name := range r.calls {
 		spans = append(spans, span{Name: name, Peer: callTrack, Begin: wall + marks[2*i], End: wall + marks[2*i+1]})
 	}
+	ends := map[int64]int64{}
 	for _, t := range r.transfers(since, traffic) {
+		// A network has several in flight, and spans of one track must not overlap.
+		t.Begin, t.End = max(t.Begin, ends[t.Ring]), max(t.End, ends[t.Ring])
+		ends[t.Ring] = t.End
 		spans = append(spans, span{fmt.Sprintf("copy to PE %d", t.Ring), int(t.Ring), t.Bytes, wall + t.Begin, wall + t.End})
 	}
 	return spans, nil

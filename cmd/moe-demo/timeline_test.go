@@ -8,12 +8,20 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/ucx"
 )
 
 func TestTheTimelineHasEveryCallAndEveryByteOfPackets(t *testing.T) {
 	const pes = 3
 	onEachBackend(t, func(t *testing.T, backend string) {
-		for _, form := range []string{"", "-procs "} {
+		for i, form := range []string{"", "-procs ", ""} {
+			if i == 2 {
+				if _, err := ucx.Version(); err != nil {
+					t.Skip("the case of two machines: ", err)
+				}
+				t.Setenv("MOESHMEM_SPLIT", "2")
+			}
 			path := filepath.Join(t.TempDir(), "timeline.json")
 			s := verified(t, backend+form+"-pes 3 -tokens 96 -hidden 256 -expert scale -heap host -sdma-threshold 8KiB -timeline", path)
 			text, err := os.ReadFile(path)
