@@ -137,6 +137,13 @@ def test_normal_with_a_bound_on_rows(pe, world):
         same(out, (tokens.rows.float() * copies).bfloat16())
 
 
+def test_deep_eps_default_buffer_holds_its_default_batch_in_one_round():
+    shape = moeshmem.Config(
+        hidden=7168, experts=256, top_k=8, max_tokens=1, layout="compact", sources=True
+    )
+    assert deep_ep._normal._largest(shape, 8, 2 * 10**9).max_tokens >= 4096
+
+
 def test_one_ranks_bad_argument_fails_the_batch_everywhere(pe, normal):
     tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
     if pe.rank == 0:

@@ -17,7 +17,7 @@ from ..batch import Routing
 from ..config import Config
 from ..errors import ArgumentError, BatchFailedError, HeapFullError
 from ._pool import Pool, open_exchange
-from .config import MOST_TOKENS, round_up
+from .config import MOST_TOKENS, nvl_bytes, round_up
 
 MOST_EXPERTS = 4096
 
@@ -76,14 +76,13 @@ def layout(ids: torch.Tensor, experts: int, pes: int) -> tuple[torch.Tensor, ...
 
 @functools.lru_cache(maxsize=64)
 def _largest(shape: Config, pes: int, most_bytes: int) -> Config:
-    def sized(tokens: int) -> Config:
-        return dataclasses.replace(shape, max_tokens=tokens)
+    def needed(tokens: int) -> int:
+        return nvl_bytes(dataclasses.replace(shape, max_tokens=tokens), pes)
 
-    choices = range(1, MOST_TOKENS + 1)
-    if tokens := bisect.bisect(choices, most_bytes, key=lambda n: sized(n).heap_bytes(pes)):
-        return sized(tokens)
+    if tokens := bisect.bisect(range(1, MOST_TOKENS + 1), most_bytes, key=needed):
+        return dataclasses.replace(shape, max_tokens=tokens)
     raise HeapFullError(
-        f"num_nvl_bytes is {most_bytes} and one token needs {sized(1).heap_bytes(pes)}: use"
+        f"num_nvl_bytes is {most_bytes} and one token needs {needed(1)}: use"
         " Config.get_nvl_buffer_size_hint"
     )
 

@@ -32,8 +32,8 @@ def _refuse(**options: object) -> None:
 class Buffer:
     """DeepEP v1's Buffer, for the ranks of one machine. Making and destroying it are collective.
 
-    Memory is allocated at the first call with a shape, up to `num_nvl_bytes` in normal mode and
-    `num_rdma_bytes` in low-latency mode. That call cannot be captured in a graph.
+    Memory is allocated at the first call with a shape, up to `num_nvl_bytes` and room for packets
+    in normal mode, and `num_rdma_bytes` in low-latency mode. That call cannot be captured.
     """
 
     num_sms: int = 20

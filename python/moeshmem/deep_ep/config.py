@@ -35,11 +35,17 @@ class Config:
             layout="compact",
             sources=True,
         )
-        return shape.heap_bytes(num_ranks)
+        return nvl_bytes(shape, num_ranks)
 
     def get_rdma_buffer_size_hint(self, hidden_bytes: int, num_ranks: int) -> int:
         """Normal mode needs none on one machine."""
         return 0
+
+
+def nvl_bytes(shape: Shape, pes: int) -> int:
+    """What a shape takes of `num_nvl_bytes`. Room for packets comes on top, so that DeepEP's own
+    2 GB for 4096 of DeepSeek-V3's tokens makes one round, as `num_worst_tokens` needs."""
+    return shape.heap_bytes(pes, uses_packets=False)
 
 
 def round_up(value: int, unit: int) -> int:
