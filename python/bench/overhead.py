@@ -22,7 +22,8 @@ import moeshmem
 # As in replay.c.
 CONFIG = moeshmem.Config(hidden=7168, experts=256, top_k=8, max_tokens=128, rows="fp8")
 STEPS, REPLAYS, ROUNDS = 20, 50, 5
-EAGER_CALLS = 200
+# Eager calls are timed in bursts that the GPU's queue holds, or they would wait for the GPU.
+BURSTS, BURST_STEPS = 100, 8
 
 
 def replay_in_c(ids: torch.Tensor) -> float:
@@ -60,13 +61,17 @@ def replay_in_python(exchange: moeshmem.Exchange, rows: torch.Tensor, ids: torch
 
 def call_eagerly(exchange: moeshmem.Exchange, rows: torch.Tensor, ids: torch.Tensor) -> list[float]:
     weights, times = torch.ones_like(ids, dtype=torch.float32), []
-    for _ in range(EAGER_CALLS):
-        start = time.perf_counter()
-        batch = exchange.dispatch(rows, ids, weights)
-        middle = time.perf_counter()
-        exchange.combine(batch)
-        times.append((middle - start, time.perf_counter() - middle))
-    exchange.wait()
+    for _ in range(BURSTS):
+        for _ in range(BURST_STEPS):
+            start = time.perf_counter()
+            batch = exchange.dispatch(rows, ids, weights)
+            dispatched = time.perf_counter()
+            exchange.combine(batch)
+            combined = time.perf_counter()
+            torch.neg(weights)  # for scale: PyTorch's own cost of an output and a launch
+            ended = time.perf_counter()
+            times.append((dispatched - start, combined - dispatched, ended - combined))
+        exchange.wait()
     return [statistics.median(column) * 1e6 for column in zip(*times, strict=True)]
 
 
@@ -86,12 +91,9 @@ def main() -> None:
     slowest = torch.tensor(times)
     dist.all_reduce(slowest, dist.ReduceOp.MAX)
     if rank == 0:
-        names = ["c_replay_us", "python_replay_us", "dispatch_host_us", "combine_host_us"]
-        print(
-            json.dumps(
-                {name: round(us, 2) for name, us in zip(names, slowest.tolist(), strict=True)}
-            )
-        )
+        names = ["c_replay", "python_replay", "dispatch_host", "combine_host", "torch_neg_host"]
+        figures = zip(names, slowest.tolist(), strict=True)
+        print(json.dumps({f"{name}_us": round(us, 2) for name, us in figures}))
     dist.destroy_process_group()
 
 

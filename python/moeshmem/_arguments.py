@@ -21,7 +21,7 @@ _MASKS = (torch.bool, torch.uint8)
 
 
 def _rows_in(tensor: object) -> int | None:
-    return tensor.size(0) if isinstance(tensor, torch.Tensor) and tensor.dim() else None
+    return tensor.shape[0] if isinstance(tensor, torch.Tensor) and tensor.dim() else None
 
 
 def raw_batch(batch: Batch) -> Any:

@@ -38,6 +38,8 @@ class Exchange:
         self._handle = handle.value
         self._views: dict[Any, torch.Tensor] = pe._caches.setdefault(self._handle, {})
         self._arguments = Arguments(config, pe.device, pe.size, len(self.local_experts))
+        # Its new_empty is a third quicker than torch.empty.
+        self._no_output = torch.empty(0, dtype=torch.bfloat16, device=pe.device)
         # The receive writes to these, whether or not the caller has kept them.
         self._loads: dict[int, torch.Tensor | None] = {}
         self._kinds = (
@@ -241,8 +243,7 @@ class Exchange:
             raise ClosedError("the batch's exchange is closed")
 
     def _new_output(self, batch: Batch) -> torch.Tensor:
-        shape = (batch.tokens, self.config.hidden)
-        return torch.empty(shape, dtype=torch.bfloat16, device=self.pe.device)
+        return self._no_output.new_empty(batch.tokens, self.config.hidden)
 
     def _dispatch(
         self,
