@@ -13,7 +13,7 @@ from torch._C._distributed_c10d import Store, _create_work_from_future  # type: 
 
 from ._tensors import capturing
 from .collective import REDUCIBLE, Communicator, Reduction
-from .errors import ArgumentError, UnsupportedError
+from .errors import ArgumentError, ClosedError, UnsupportedError
 from .pe import PE
 
 NAME = "moeshmem"
@@ -92,9 +92,12 @@ class ProcessGroup(dist.ProcessGroup):
         self._starts = itertools.count()
         self._finished = _done(None)
         self._name = ""
+        self._closed = False
 
     def _on(self, device: torch.device) -> Communicator:
         if device not in self._communicators:
+            if self._closed:
+                raise ClosedError("the group has been shut down")
             if capturing(device):
                 raise ArgumentError(f"a graph cannot open {device}: run a collective before it")
             group = _StoreGroup(
@@ -214,6 +217,7 @@ class ProcessGroup(dist.ProcessGroup):
     reduce, gather, scatter = _missing("reduce"), _missing("gather"), _missing("scatter")
 
     def shutdown(self) -> None:
+        self._closed = True
         while self._communicators:
             self._communicators.popitem()[1].pe.close()
 
