@@ -37,6 +37,7 @@ class _StoreGroup:
 
     def __init__(self, store: Store, key: str, rank: int, size: int) -> None:
         self._store, self._key, self._rank, self._size = store, key, rank, size
+        self._calls = itertools.count()
 
     def Get_rank(self) -> int:
         return self._rank
@@ -45,8 +46,9 @@ class _StoreGroup:
         return self._size
 
     def allgather(self, mine: bytes) -> list[bytes]:
-        self._store.set(f"{self._key}/{self._rank}", mine.hex())
-        keys = (f"{self._key}/{rank}" for rank in range(self._size))
+        call = f"{self._key}/{next(self._calls)}"
+        self._store.set(f"{call}/{self._rank}", mine.hex())
+        keys = (f"{call}/{rank}" for rank in range(self._size))
         return [bytes.fromhex(self._store.get(key).decode()) for key in keys]
 
 
