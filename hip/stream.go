@@ -41,6 +41,9 @@ var captureStates = sync.Pool{New: func() any { return new(int32) }}
 
 // Capturing says whether work on s is being recorded into a graph, not run.
 func (d *Device) Capturing(s Stream) (bool, error) {
+	if s == 0 { // no driver captures the default stream
+		return false, nil
+	}
 	state := captureStates.Get().(*int32)
 	defer captureStates.Put(state)
 	err := d.invoke(callIsCapturing, uintptr(s), uintptr(unsafe.Pointer(state)))

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // A batch's id holds its exchange, its lane and its number on the lane.
@@ -28,8 +29,8 @@ type named struct {
 	dispatch.Batch
 	id     uint64
 	tokens C.int64_t
-	// sent is the batch as its latest combine sent it, for the receive.
-	sent dispatch.Batch
+	// own is where the dispatch put Results, which a combine may have replaced.
+	own shmem.Buffer
 }
 
 // begin makes a lane's next batch, and describes it to the caller.
@@ -55,7 +56,8 @@ func (ex *exchange) begin(handle C.moeshmem_exchange, number, tokens C.int64_t, 
 		*slot = new(named)
 	}
 	id := (uint64(handle.id)<<laneBits|uint64(number))<<numberBits | l.next%(1<<numberBits)
-	**slot = named{Batch: b, id: id, tokens: tokens, sent: b}
+	n := *slot
+	n.Batch, n.id, n.tokens, n.own = b, id, tokens, b.Results
 	write(theirs, &C.moeshmem_batch{
 		id: C.uint64_t(id), capacity: C.int64_t(b.Capacity), expert_rows: C.int64_t(b.ExpertRows),
 		rows: pointer(b.Rows), row_stride: C.int64_t(b.RowStride), results: pointer(b.Results),

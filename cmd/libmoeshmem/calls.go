@@ -98,7 +98,7 @@ func moeshmem_dispatch_receive(handle C.moeshmem_exchange, stream C.moeshmem_str
 
 // takeResults sets what a combine will send.
 func (ex *exchange) takeResults(b *named, from *C.moeshmem_results) error {
-	if b.sent = b.Batch; from == nil {
+	if b.Results, b.CombinesWeights, b.ResultWeights = b.own, false, (shmem.Buffer{}); from == nil {
 		return nil
 	}
 	var r C.moeshmem_results
@@ -106,9 +106,9 @@ func (ex *exchange) takeResults(b *named, from *C.moeshmem_results) error {
 		return err
 	}
 	if r.rows != nil {
-		b.sent.Results = ex.array(r.rows, r.count, 2*ex.config.Hidden)
+		b.Results = ex.array(r.rows, r.count, 2*ex.config.Hidden)
 	}
-	b.sent.CombinesWeights, b.sent.ResultWeights = r.combines_weights != 0, choices(ex, r.weights, r.count)
+	b.CombinesWeights, b.ResultWeights = r.combines_weights != 0, choices(ex, r.weights, r.count)
 	return nil
 }
 
@@ -119,9 +119,8 @@ func (ex *exchange) sum(call combineCall, stream C.moeshmem_stream, b *named, to
 	if err := read("out", to, &out); err != nil {
 		return err
 	}
-	batch := b.sent
-	batch.TokenWeights, batch.WeightSums = choices(ex, out.weights, b.tokens), choices(ex, out.weight_sums, b.tokens)
-	return call(ex.Exchange, shmem.Stream(stream), batch, ex.array(out.rows, b.tokens, 2*ex.config.Hidden))
+	b.TokenWeights, b.WeightSums = choices(ex, out.weights, b.tokens), choices(ex, out.weight_sums, b.tokens)
+	return call(ex.Exchange, shmem.Stream(stream), b.Batch, ex.array(out.rows, b.tokens, 2*ex.config.Hidden))
 }
 
 //export moeshmem_combine
@@ -140,7 +139,7 @@ func moeshmem_combine_send(handle C.moeshmem_exchange, stream C.moeshmem_stream,
 		if err := ex.takeResults(b, results); err != nil {
 			return err
 		}
-		return ex.CombineSend(shmem.Stream(stream), b.sent)
+		return ex.CombineSend(shmem.Stream(stream), b.Batch)
 	})
 }
 

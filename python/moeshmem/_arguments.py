@@ -20,8 +20,12 @@ _IDS = (torch.int64, torch.int32)
 _MASKS = (torch.bool, torch.uint8)
 
 
-def _rows_in(tensor: object) -> int | None:
-    return tensor.shape[0] if isinstance(tensor, torch.Tensor) and tensor.dim() else None
+def _rows_in(tensor: Any) -> int | None:
+    """None if it has no rows, which `address` will then explain."""
+    try:
+        return tensor.shape[0]  # type: ignore[no-any-return]
+    except (AttributeError, IndexError, RuntimeError):
+        return None
 
 
 def raw_batch(batch: Batch) -> Any:

@@ -44,6 +44,18 @@ def address(
     shape: tuple[int | None, ...] | None,
 ) -> int:
     """Where a contiguous tensor of this kind starts."""
+    # Every eager call comes here, so a good tensor is asked as little as will do.
+    try:
+        if (
+            isinstance(tensor, torch.Tensor)
+            and (shape is None or tensor.shape == shape)
+            and (dtypes is None or tensor.dtype in dtypes)
+            and tensor.device == device
+            and tensor.is_contiguous()
+        ):
+            return tensor.data_ptr()
+    except RuntimeError:  # it is sparse or nested
+        pass
     checked = check_tensor(name, tensor, device, dtypes, shape)
     if not checked.is_contiguous():
         raise ArgumentError(f"{name} has strides {checked.stride()}: call .contiguous() on it")

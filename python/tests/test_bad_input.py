@@ -28,6 +28,7 @@ def compute(exchange, tokens):
     return batch
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("name", "spoil", "kind", "words"),
     [
@@ -41,6 +42,9 @@ def compute(exchange, tokens):
         ("ids", lambda t: t.short(), moeshmem.ArgumentError, "ids is torch.int16"),
         ("ids", lambda t: t + 17, moeshmem.ExpertIdError, "PE 0, token"),
         ("weights", lambda t: t.to_sparse(), moeshmem.ArgumentError, "weights is sparse"),
+        ("weights", lambda t: t.to_sparse_csr(), moeshmem.ArgumentError, "weights is sparse"),
+        ("rows", lambda t: torch.nested.as_nested_tensor(t), moeshmem.ArgumentError, "or nested"),
+        ("weights", lambda t: t.cpu().numpy(), moeshmem.ArgumentError, "weights is ndarray"),
     ],
 )
 def test_one_ranks_bad_tokens_fail_the_batch_and_the_next_works(
