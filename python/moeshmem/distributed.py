@@ -135,8 +135,8 @@ class ProcessGroup(dist.ProcessGroup):
 
     def _reduce(self, dst: torch.Tensor, src: torch.Tensor, opts: Any, scatter: bool) -> dist.Work:
         op = "SUM" if opts is None else opts.reduceOp.op.name
-        if op not in _LOCAL or (op == "AVG" and not src.is_floating_point()):
-            _missing(f"{op} of {src.dtype}")()
+        if op not in _LOCAL:
+            _missing(op)()
 
         def call(on: Communicator, out: torch.Tensor) -> None:
             if op in _NATIVE and src.dtype in REDUCIBLE:
@@ -147,7 +147,10 @@ class ProcessGroup(dist.ProcessGroup):
             parts = out.new_empty(on.size, *out.shape)
             (on.all_to_all if scatter else on.all_gather)(parts, src.contiguous())
             total = functools.reduce(_LOCAL[op], parts.unbind())
-            out.copy_(total / on.size if op == "AVG" else total)
+            if op == "AVG":  # of integers it rounds towards zero, as NCCL's does
+                exact = total.is_floating_point() or total.is_complex()
+                total = total.div(on.size, rounding_mode=None if exact else "trunc")
+            out.copy_(total)
 
         return self._run(dst, opts, call)
 

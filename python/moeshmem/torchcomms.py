@@ -28,6 +28,10 @@ _RANK_VARIABLES = (
 _uses: collections.Counter[str] = collections.Counter()
 
 
+class _SplitError(ArgumentError, RuntimeError):
+    """Torchcomms' callers expect a RuntimeError."""
+
+
 def _rank_and_size() -> tuple[int, int]:
     for rank, size in _RANK_VARIABLES:
         if rank in os.environ and size in os.environ:
@@ -81,7 +85,7 @@ class Backend(torchcomms.TorchCommBackend):  # type: ignore[misc]
         if not ranks:
             return None
         if me not in ranks or len(set(ranks) & set(range(self.get_size()))) != len(ranks):
-            raise ArgumentError(
+            raise _SplitError(
                 f"ranks is {ranks}: give none, or distinct ranks below {self.get_size()} that"
                 f" include this one, {me}"
             )

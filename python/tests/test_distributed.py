@@ -112,6 +112,9 @@ def test_averages_lists_and_objects(pe, ours):
         mean = ranks[pe.rank].to(dtype)
         dist.all_reduce(mean, dist.ReduceOp.AVG, ours)
         assert mean == (pe.size - 1) / 2
+    mean = -ranks[pe.rank]
+    dist.all_reduce(mean, dist.ReduceOp.AVG, ours)
+    assert mean == -((pe.size - 1) // 2)
     received = [ranks.new_zeros(1 + source) for source in range(pe.size)]
     dist.all_to_all(received, [(10 * pe.rank + to).repeat(1 + pe.rank) for to in ranks], ours)
     same(torch.cat(received), (10 * ranks + pe.rank).repeat_interleave(ranks + 1))
