@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -22,6 +23,13 @@ func (ex *Exchange) LoseDispatchFlag(source int) error {
 func (ex *Exchange) Scribble() (err error) {
 	p, me := ex.plan, int64(ex.info.Me)
 	at := p.placeLane(&Footprint{})
+	if p.spread() {
+		return errors.Join(
+			ex.fillPeers(int64(at.Mail)+me*int64(unsafe.Sizeof(abi.Mailbox{})), int64(unsafe.Sizeof(abi.Mailbox{}))),
+			ex.fillPeers(int64(at.spread.Parcels)+me*int64(at.spread.ParcelBytes), int64(at.spread.ParcelBytes)),
+			ex.fillPeers(int64(at.spread.Parcels)+(me+int64(p.pes))*int64(at.spread.ParcelBytes), int64(at.spread.ParcelBytes)),
+			ex.fillPeers(int64(at.Inbox)+me*int64(p.inboxRows*p.returnBytes), int64(p.inboxRows*p.returnBytes)))
+	}
 	landing := int64(p.MaxTokens)
 	for offset, bytes := range map[uint64]int64{
 		at.Mail: int64(unsafe.Sizeof(abi.Mailbox{})), at.LandRows: landing * int64(p.rowBytes), at.LandIDs: landing * int64(4*p.TopK),
@@ -38,9 +46,25 @@ func (ex *Exchange) Scribble() (err error) {
 func (ex *Exchange) fillPeers(offset, bytes int64) (err error) {
 	for pe := 0; err == nil && bytes > 0 && pe < ex.plan.pes; pe++ {
 		var theirs shmem.Buffer
-		if theirs, err = ex.pe.Ptr(ex.shared.Slice(offset, bytes), pe); err == nil {
+		if !ex.info.Near(pe) {
+			err = ex.putLate(offset, bytes, pe)
+		} else if theirs, err = ex.pe.Ptr(ex.shared.Slice(offset, bytes), pe); err == nil {
 			err = ex.pe.Fill(theirs, 0x01)
 		}
 	}
 	return err
 }
+
+// putLate goes round the checks that refuse a masked PE's puts.
+func (ex *Exchange) putLate(offset, bytes int64, pe int) error {
+	endpoint := backend.Of(ex.pe)
+	junk, err := endpoint.Alloc(bytes)
+	if err != nil {
+		return err
+	}
+	offset += int64(ex.address(ex.shared) - ex.heapBase())
+	return errors.Join(endpoint.Fill(junk, 0x01), endpoint.Put(offset, junk, pe), endpoint.Quiet())
+}
+
+// ParcelBytes returns the size of a parcel with so many tokens.
+func (ex *Exchange) ParcelBytes(tokens int) int { return parcel{Spread: &ex.plan.parcels}.end(tokens) }

@@ -21,7 +21,7 @@ var small = dispatch.Config{Hidden: 256, Experts: 8, TopK: 2, MaxTokens: 24}
 
 // onPair runs body on two PEs, for each layout, back end and path.
 func onPair(t *testing.T, c dispatch.Config, body func(t *testing.T, r *rig)) {
-	Each(t, []Target{CPU, GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, optionTargets, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
 			eachLayout(t, target, pe, c, func(r *rig) { body(t, r) })
 		})
@@ -134,7 +134,7 @@ func TestTooManyTokens(t *testing.T) {
 }
 
 func TestOverCapacity(t *testing.T) {
-	Each(t, []Target{CPU, GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, optionTargets, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
 			c := small
 			c.Layout, c.Alignment, c.Capacity = dispatch.ByExpert, 4, 40
@@ -209,7 +209,7 @@ func TestUnusableBuffers(t *testing.T) {
 }
 
 func TestAMissingPEIsNamed(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUSpread, GPUSpread}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
 		for _, c := range []struct {
 			layout  dispatch.Layout

@@ -32,6 +32,8 @@ type step struct {
 	seed   uint64
 	fnuz   bool
 	inputs []input
+	// machines has the first PE of each, where they sum first.
+	machines []int
 }
 
 // anyExpert draws with replacement and pads now and then.
@@ -252,36 +254,56 @@ func (s *step) result(source, token, maker int) []uint16 {
 
 func (s *step) output(pe int) (out []uint16) {
 	for token := range s.inputs[pe].count {
-		sums := make([]float32, s.Hidden)
-		add := func(weight float32, maker int) {
-			if s.Results == dispatch.FP8 {
-				codes, scales := s.quantize(s.result(pe, token, maker), dispatch.Float32Scales)
-				for i, code := range codes {
-					value := math.Copysign(s.fp8Magnitudes()[code&0x7F], float64(int8(code)))
-					sums[i] += float32(float32(value) * (weight * shm.View[float32](scales)[i/128]))
-				}
-				return
-			}
-			for i, x := range s.result(pe, token, maker) {
-				sums[i] += float32(weight * fromBF16(x))
+		if s.machines == nil {
+			out = append(out, s.sum(pe, token, 0, len(s.inputs))...)
+			continue
+		}
+		totals := make([]float32, s.Hidden)
+		for m, first := range s.machines {
+			for i, x := range s.sum(pe, token, first, append(s.machines, len(s.inputs))[m+1]) {
+				totals[i] += fromBF16(x)
 			}
 		}
-		if s.byExpert() {
-			for k, id := range s.idsOf(pe, token) {
-				if id >= 0 {
-					add(s.inputs[pe].weights[token*s.TopK+k], int(id))
-				}
-			}
-		} else {
-			for maker := range s.inputs {
-				if s.goesTo(pe, token, maker) {
-					add(1, maker)
-				}
-			}
-		}
-		for _, sum := range sums {
-			out = append(out, toBF16(sum))
-		}
+		out = append(out, rounded(totals)...)
 	}
 	return out
+}
+
+func rounded(sums []float32) (out []uint16) {
+	for _, sum := range sums {
+		out = append(out, toBF16(sum))
+	}
+	return out
+}
+
+// sum adds a token's results from the PEs [first, end).
+func (s *step) sum(pe, token, first, end int) []uint16 {
+	sums := make([]float32, s.Hidden)
+	add := func(weight float32, maker int) {
+		if s.Results == dispatch.FP8 {
+			codes, scales := s.quantize(s.result(pe, token, maker), dispatch.Float32Scales)
+			for i, code := range codes {
+				value := math.Copysign(s.fp8Magnitudes()[code&0x7F], float64(int8(code)))
+				sums[i] += float32(float32(value) * (weight * shm.View[float32](scales)[i/128]))
+			}
+			return
+		}
+		for i, x := range s.result(pe, token, maker) {
+			sums[i] += float32(weight * fromBF16(x))
+		}
+	}
+	if s.byExpert() {
+		for k, id := range s.idsOf(pe, token) {
+			if owner := s.owner(id); first <= owner && owner < end {
+				add(s.inputs[pe].weights[token*s.TopK+k], int(id))
+			}
+		}
+	} else {
+		for maker := first; maker < end; maker++ {
+			if s.goesTo(pe, token, maker) {
+				add(1, maker)
+			}
+		}
+	}
+	return rounded(sums)
 }

@@ -15,8 +15,8 @@ import (
 var (
 	rankLayouts   = []dispatch.Layout{dispatch.ByRank, dispatch.Compact}
 	expertLayouts = []dispatch.Layout{dispatch.ByExpert, dispatch.Masked}
-	// optionTargets have both paths on both back ends.
-	optionTargets = []Target{CPU, GPU, GPUHost}
+	// optionTargets have both paths on both back ends, on one machine and on two.
+	optionTargets = []Target{CPU, GPU, GPUHost, CPUSpread, GPUSpread}
 	optionShape   = dispatch.Config{Hidden: 264, Experts: 7, TopK: 2, MaxTokens: 40}
 )
 

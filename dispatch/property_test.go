@@ -125,7 +125,7 @@ func TestRandomShapesMatchTheModel(t *testing.T) {
 }
 
 func TestProcessesMatchTheModel(t *testing.T) {
-	Each(t, []Target{CPU, GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, optionTargets, func(t *testing.T, target Target) {
 		lowThreshold(target).RunProcesses(t, 3, func(pe *shmem.PE) {
 			for seed := range 4 {
 				scenarios(3).Example(seed).play(t, target, pe)
@@ -135,7 +135,7 @@ func TestProcessesMatchTheModel(t *testing.T) {
 }
 
 func TestEachLimit(t *testing.T) {
-	Each(t, []Target{CPU, GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, optionTargets, func(t *testing.T, target Target) {
 		most := 65536
 		if target.Emulated() {
 			most = 17000 // still more than one span of the kernel's scan

@@ -188,7 +188,7 @@ func TestReplicasStandInForALostPE(t *testing.T) {
 }
 
 func TestAPEThatWasOnlySlowRecoversWithTheRest(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUSpread}, func(t *testing.T, target Target) {
 		gaveUp := make(chan struct{})
 		impatient(target).Run(t, 2, func(pe *shmem.PE) {
 			r := newRig(t, target, pe, optionShape)

@@ -104,6 +104,11 @@ func (r *rig) settle(err error) error {
 func (r *rig) step(seed int, route routing, counts ...int) *step {
 	s := makeStep(r.config, uint64(seed), counts, route)
 	s.fnuz = r.pe.Device() != nil && r.pe.Device().Arch == "gfx942"
+	if machines := r.pe.Machines(); r.config.SumOnMachine && len(machines) > 1 {
+		for _, machine := range machines {
+			s.machines = append(s.machines, machine.Start)
+		}
+	}
 	return s
 }
 
