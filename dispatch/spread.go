@@ -11,7 +11,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
-// The geometry of an exchange in a job of several machines. docs/multi-node.md has the protocol.
+// The geometry of an exchange in a job of several machines. docs/architecture.md has the protocol.
 
 // SizeAcross is Size for a job of several machines, the smallest of which has perMachine PEs.
 // Before the job starts, 1 gives a bound.

@@ -1,4 +1,4 @@
-// Dispatch and combine in a job of several machines. docs/multi-node.md has the protocol.
+// Dispatch and combine in a job of several machines. docs/architecture.md has the protocol.
 // Beside a network a launch is cheap, so each step is a kernel, and only lone workgroups wait.
 #include "spread_combine.h"
 #include "spread_receive.h"
