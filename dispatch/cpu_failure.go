@@ -50,7 +50,7 @@ func (l *cpuLane) checkPeersStayed() error {
 func (l *cpuLane) blame(suspects backend.PESet) error {
 	l.tell(brokenWord, abi.BlameUnknown)
 	var silent, witness, blamed int
-	l.pe.PE.AwaitFor(l.pe.Timeout/abi.BlameShare, func() (settled bool) {
+	listen := func() (settled bool) {
 		silent = -1
 		for pe := l.pes - 1; pe >= 0; pe-- {
 			switch word := l.mail(pe, brokenWord).Load(); {
@@ -66,7 +66,11 @@ func (l *cpuLane) blame(suspects backend.PESet) error {
 			}
 		}
 		return settled && silent < 0
-	})
+	}
+	// One that has spoken may itself be listening for as long.
+	if grace := l.pe.Timeout / abi.BlameShare; !l.pe.PE.AwaitFor(grace, listen) && silent < 0 {
+		l.pe.PE.AwaitFor(grace, listen)
+	}
 	if silent >= 0 {
 		return l.fault(abi.FaultTimeout, silent, 0)
 	}

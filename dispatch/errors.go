@@ -158,4 +158,4 @@ func isLost(err error) bool {
 }
 
 // patience is how long a wait lasts, which leaves time to find who was at fault.
-func patience(pe *backend.PE) time.Duration { return pe.Timeout - pe.Timeout/abi.BlameShare }
+func patience(pe *backend.PE) time.Duration { return pe.Timeout - 2*pe.Timeout/abi.BlameShare }

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"errors"
 	"unsafe"
 
@@ -55,7 +56,7 @@ func (ex *Exchange) fillPeers(offset, bytes int64) (err error) {
 	return err
 }
 
-// putLate goes round the checks that refuse a masked PE's puts.
+// putLate goes round package shmem's checks. A PE that has learnt of its masking is refused all the same.
 func (ex *Exchange) putLate(offset, bytes int64, pe int) error {
 	endpoint := backend.Of(ex.pe)
 	junk, err := endpoint.Alloc(bytes)
@@ -63,7 +64,10 @@ func (ex *Exchange) putLate(offset, bytes int64, pe int) error {
 		return err
 	}
 	offset += int64(ex.address(ex.shared) - ex.heapBase())
-	return errors.Join(endpoint.Fill(junk, 0x01), endpoint.Put(offset, junk, pe), endpoint.Quiet())
+	if err = cmp.Or(endpoint.Fill(junk, 0x01), endpoint.Put(offset, junk, pe), endpoint.Quiet()); errors.Is(err, shmem.ErrMasked) {
+		return nil
+	}
+	return err
 }
 
 // ParcelBytes returns the size of a parcel with so many tokens.

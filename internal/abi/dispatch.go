@@ -29,7 +29,7 @@ const (
 
 	BlameUnknown = 1
 	Blame        = 2
-	// The last 1/BlameShare of a deadline is kept for finding out who was at fault.
+	// Two turns of 1/BlameShare of a deadline are kept for finding out who was at fault.
 	BlameShare = 16
 
 	// A batch's form is choices<<FormBits | tokens.

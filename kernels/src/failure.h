@@ -98,8 +98,9 @@ class FailureIn {
           silent = gpu::min(silent, suspect + !is_near(args.context, suspect) * kMaxPEs);
         if (word >= kBlame) pe = suspect, blamed = word - kBlame;
       }
-      const bool late = gpu::now_ns() - start > args.context.timeout_ns / kBlameShare ||
-                        gpu::load_relaxed(args.context.abort);
+      // One that has spoken may itself be listening for as long.
+      const u64 grace = args.context.timeout_ns / kBlameShare << (silent == kNone);
+      const bool late = gpu::now_ns() - start > grace || gpu::load_relaxed(args.context.abort);
       if (silent != kNone && late) return pe = silent % kMaxPEs;
       if (silent == kNone && (late || blamed != kNone)) {
         fault = kFaultLeft;
