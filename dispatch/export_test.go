@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"errors"
 	"unsafe"
 
@@ -25,6 +24,7 @@ func (ex *Exchange) Scribble() (err error) {
 	p, me := ex.plan, int64(ex.info.Me)
 	at := p.placeLane(&Footprint{})
 	if p.spread() {
+		defer func() { _ = backend.Of(ex.pe).Quiet() }() // it fails if the survivors have hung up
 		return errors.Join(
 			ex.fillPeers(int64(at.Mail)+me*int64(unsafe.Sizeof(abi.Mailbox{})), int64(unsafe.Sizeof(abi.Mailbox{}))),
 			ex.fillPeers(int64(at.spread.Parcels)+me*int64(at.spread.ParcelBytes), int64(at.spread.ParcelBytes)),
@@ -56,7 +56,7 @@ func (ex *Exchange) fillPeers(offset, bytes int64) (err error) {
 	return err
 }
 
-// putLate goes round package shmem's checks. A PE that has learnt of its masking is refused all the same.
+// putLate goes round package shmem's checks.
 func (ex *Exchange) putLate(offset, bytes int64, pe int) error {
 	endpoint := backend.Of(ex.pe)
 	junk, err := endpoint.Alloc(bytes)
@@ -64,10 +64,7 @@ func (ex *Exchange) putLate(offset, bytes int64, pe int) error {
 		return err
 	}
 	offset += int64(ex.address(ex.shared) - ex.heapBase())
-	if err = cmp.Or(endpoint.Fill(junk, 0x01), endpoint.Put(offset, junk, pe), endpoint.Quiet()); errors.Is(err, shmem.ErrMasked) {
-		return nil
-	}
-	return err
+	return errors.Join(endpoint.Fill(junk, 0x01), endpoint.Put(offset, junk, pe))
 }
 
 // ParcelBytes returns the size of a parcel with so many tokens.

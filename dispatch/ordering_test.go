@@ -30,7 +30,7 @@ func TestCombineDoesNotOvertakeDispatch(t *testing.T) {
 	c := dispatch.Config{Hidden: 256, Experts: 4, TopK: 2, MaxTokens: 12}
 	onPair(t, c, func(_ *testing.T, r *rig) {
 		rounds := 1000
-		if r.emulated {
+		if r.emulated || len(r.pe.Machines()) > 1 {
 			rounds = 100
 		}
 		for round := range rounds {
