@@ -102,7 +102,7 @@ func TestEveryCollective(t *testing.T) {
 }
 
 func TestProcesses(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) { target.RunProcesses(t, 2, runTrials(t, target, 5)) })
+	Each(t, everywhere, func(t *testing.T, target Target) { target.RunProcesses(t, 2, runTrials(t, target, 5)) })
 }
 
 // This is short enough for an emulated GPU.
@@ -201,7 +201,7 @@ func TestLowPrecision(t *testing.T) {
 	config := small
 	config.LowPrecision = true
 	var outputs sync.Map
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, everywhere, func(t *testing.T, target Target) {
 		for _, pes := range []int{2, 5} {
 			target.Run(t, pes, func(pe *shmem.PE) {
 				r := newRig(t, pe, config, 64<<10)
@@ -234,7 +234,7 @@ func TestNaNsAndInfinitiesAreNotLost(t *testing.T) {
 	config := small
 	config.LowPrecision = true
 	nan, infinity := float32(math.NaN()), float32(math.Inf(1))
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, everywhere, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			r := newRig(t, pe, config, 32<<10)
 			for _, count := range []int64{300, 1000, 8000} {
@@ -253,9 +253,9 @@ func TestNaNsAndInfinitiesAreNotLost(t *testing.T) {
 	})
 }
 
-// Of five PEs, 0 and 2 are one team, 1 and 3 another, and 4 looks on.
+// Of five PEs, 0 and 2 are one team, 1 and 3 another, and 4 looks on. On two machines only the second is split.
 func TestTeams(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, everywhere, func(t *testing.T, target Target) {
 		target.Run(t, 5, func(pe *shmem.PE) {
 			config := small
 			config.Team = Must(pe.World().Split(pe.Rank()%2, 2, 2))(t)
@@ -279,7 +279,7 @@ func TestTeams(t *testing.T) {
 // Nothing waits between these calls, so a member that ran ahead would overwrite what another
 // still reads. Each doubles its input or moves it, so that any stale value shows at the end.
 func TestCallsBackToBack(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, everywhere, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			const count, replays = 12000, 10
 			r := newRig(t, pe, small, 4*count)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,7 +20,7 @@ func (r *rig) outcome(err error) error { return cmp.Or(err, r.Wait(r.stream)) }
 
 // PE 2 is the odd one out. Nothing is written, and the next call works.
 func TestMembersThatDisagree(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, everywhere, func(t *testing.T, target Target) {
 		target.Run(t, 3, func(pe *shmem.PE) {
 			r := newRig(t, pe, small, 16<<10)
 			usual := trial{signature: signature{kind: allReduce}, count: 3000, inHeap: true}
@@ -36,15 +37,22 @@ func TestMembersThatDisagree(t *testing.T) {
 				{"Broadcast(3000 Float32, root 1, in the heap)", func(tr *trial) { tr.kind, tr.root = broadcast, 1 }},
 				{"AllToAllV(Float32)", func(tr *trial) { tr.kind, tr.count = allToAllV, 5 }},
 			} {
-				tr := usual
+				tr, calls := usual, [2]string{"AllReduce(3000 Float32, Sum, in the heap)", change.call}
+				for i := 0; r.spread() && i < 2; i++ {
+					calls[i] = strings.NewReplacer(", in the heap", "", ", outside the heap or unaligned", "").Replace(calls[i])
+				}
 				if r.Rank() == 2 {
 					change.edit(&tr)
+				}
+				if calls[0] == calls[1] {
+					r.try(tr) // across machines, any memory is as good as another
+					continue
 				}
 				call, _ := r.prepare(tr)
 				before := Read[byte](t, pe, r.heap)
 				var mismatch *shmem.MismatchError
 				require.ErrorAs(t, r.outcome(call()), &mismatch)
-				require.Equal(t, &shmem.MismatchError{PEs: [2]int{r.Rank() % 2, 2}, Calls: [2]string{"AllReduce(3000 Float32, Sum, in the heap)", change.call}}, mismatch)
+				require.Equal(t, &shmem.MismatchError{PEs: [2]int{r.Rank() % 2, 2}, Calls: calls}, mismatch)
 				require.NoError(t, pe.Barrier())
 				Same(t, before, Read[byte](t, pe, r.heap), "the buffers")
 				r.try(trial{signature: signature{kind: kinds[i%len(kinds)]}, count: 1000, inHeap: i%2 == 0})
@@ -146,7 +154,7 @@ func TestSettingsComeFromTheEnvironment(t *testing.T) {
 
 // PE 2 comes only after the others have given up, and must not take what they left for a result.
 func TestALateMemberBreaksTheCommunicator(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, everywhere, func(t *testing.T, target Target) {
 		for _, tr := range []trial{{count: 8}, {count: 2000}, {count: 2000, inHeap: true}} {
 			tr.kind, target.Config.Timeout = allReduce, time.Second
 			gaveUp := make(chan bool, 2)
@@ -155,6 +163,7 @@ func TestALateMemberBreaksTheCommunicator(t *testing.T) {
 				call, _ := r.prepare(tr)
 				if r.Rank() == 2 {
 					_, _ = <-gaveUp, <-gaveUp
+					r.awaitNewsOfFailure()
 				} else {
 					defer func() { gaveUp <- true }()
 				}

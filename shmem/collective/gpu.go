@@ -94,10 +94,10 @@ func (g *gpuRunner) run(stream shmem.Stream, call *call) (abi.Status, error) {
 func (c *call) fill(args *abi.CollectiveArgs) {
 	args.Dst, args.Src, args.Chunk = uint64(c.dst.DevicePtr()), uint64(c.src.DevicePtr()), uint64(c.chunk)
 	args.Header, args.Type, args.Reduction = c.header, uint32(c.typ), c.reduction()
-	args.Refused = flag(c.kind == refused)
+	args.Refused = bit(c.kind == refused)
 }
 
-func flag(set bool) uint32 {
+func bit(set bool) uint32 {
 	if set {
 		return 1
 	}
@@ -165,7 +165,7 @@ func (g *gpuRunner) fillRounds(args *abi.RoundArgs, call *call, capacity, scales
 	call.fill(&args.Common)
 	args.Scratch, args.Longest, args.Collect = uint64(g.mail+g.layout.scratch), uint64(call.staged.longest), call.staged.collect
 	args.SlotBytes, args.Capacity, args.ScalesAt = uint32(g.layout.headerBytes+g.layout.slotBytes), uint32(capacity), uint32(scalesAt)
-	args.Ragged = flag(call.kind == allToAllV)
+	args.Ragged = bit(call.kind == allToAllV)
 }
 
 // launchPuts uses as many workgroups as suit this member.
@@ -177,7 +177,7 @@ func (g *gpuRunner) launchPuts(stream shmem.Stream, call *call) error {
 	args := kernel.Args
 	stretch, scalesAt := g.layout.evenRounds(call)
 	g.fillRounds(&args.Rounds, call, stretch, scalesAt)
-	args.Slice, args.Shared, args.Root = uint64(p.slice), flag(p.shared), uint32(call.root)
+	args.Slice, args.Shared, args.Root = uint64(p.slice), bit(p.shared), uint32(call.root)
 	used := min(stretch, max(1, p.slice, pack(&args.Sends, p.sends), pack(&args.Receives, p.receives)))
 	portion := size.RoundUp(ceilDiv(used, int64(g.workgroupsFor(used*int64(g.Size()), 32*int64(g.threads)))), abi.StretchUnit)
 	args.Portion = uint32(portion)

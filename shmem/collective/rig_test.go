@@ -25,6 +25,8 @@ var small = Config{
 // leastScratch is what each member needs, on one machine or several.
 const leastScratch = 4 * (abi.MessageHeaderBytes + abi.StretchUnit)
 
+var everywhere = []Target{CPU, GPU, CPUSpread, GPUSpread}
+
 const guardBytes, poison = 32, 0xA5
 
 // rig is one member under test.
