@@ -329,7 +329,7 @@ func (n *Node) onClose(undo func() error) { n.undo = append(n.undo, undo) }
 // several PEs here, one's kernel may be waiting for the caller, so the call is
 // put off until the next collective.
 func (n *Node) whenSafe(call func() error) error {
-	if len(n.Endpoints) == 1 {
+	if n.process != nil || len(n.Endpoints) == 1 {
 		return call()
 	}
 	n.mu.Lock()

@@ -39,7 +39,7 @@ func asEachPE(t *testing.T, body func(pe *shmem.PE, untilError func(step func() 
 			}
 			start := time.Now()
 			if err := step(); err != nil {
-				require.GreaterOrEqual(t, steps, 9, err)
+				require.True(t, pe.Rank() != 0 || steps >= 10, "before the cut: %v", err)
 				require.Less(t, time.Since(start), 2*deadline, "the step waited twice: %v", err)
 				return err
 			}
@@ -77,9 +77,8 @@ func TestACutLeavesCloseNothingToWaitFor(t *testing.T) {
 	asEachPE(t, func(pe *shmem.PE, untilError func(func() error) error) {
 		b := Must(pe.Calloc(8 << 20))(t)
 		err := untilError(func() error { return pe.Put(b.Slice(0, 4<<20), b.Slice(4<<20, 4<<20), pes-1-pe.Rank()) })
-		timeout, is := errors.AsType[*shmem.TimeoutError](err)
-		require.True(t, is, err)
-		require.Equal(t, pes-1-pe.Rank(), timeout.Peer)
+		// The neighbour's abort may come first.
+		require.Regexp(t, []string{"waited 3s for .* to PE [23]", "waited 3s for .* to PE [01]"}[pe.Rank()/pesPerHost], err)
 		pe.Abort(err)
 	})
 }

@@ -63,23 +63,21 @@ func succeed(t *testing.T, commands ...[]string) (stdout string) {
 // A launcher returns the commands that start a program as the job's PEs.
 type launcher func(t *testing.T, program ...string) [][]string
 
-func need(t *testing.T, tool string) {
-	if _, err := exec.LookPath(tool); err != nil {
-		t.Skipf("%s is not installed", tool)
-	}
-}
-
 func mpirun(t *testing.T, program ...string) [][]string {
-	need(t, "mpirun")
+	if _, err := exec.LookPath("mpirun"); err != nil {
+		t.Skip("Open MPI's mpirun is not installed")
+	}
 	return [][]string{append([]string{"mpirun", "--host", "host0:2,host1:2", "-x", "MOESHMEM_ADDRESS=host0"}, program...)}
 }
 
 func torchrun(t *testing.T, program ...string) (commands [][]string) {
-	need(t, "torchrun")
+	if exec.Command("python3", "-c", "import importlib.util as u; assert u.find_spec('torch')").Run() != nil {
+		t.Skip("PyTorch is not installed")
+	}
 	for host := range hosts {
 		commands = append(commands, append([]string{
-			"on", hostOf(host * pesPerHost), "torchrun", "--nnodes", "2", "--nproc-per-node", "2", "--node-rank", strconv.Itoa(host),
-			"--master-addr", "host0", "--no-python",
+			"on", hostOf(host * pesPerHost), "python3", "-m", "torch.distributed.run",
+			"--nnodes", "2", "--nproc-per-node", "2", "--node-rank", strconv.Itoa(host), "--master-addr", "host0", "--no-python",
 		}, program...))
 	}
 	return commands

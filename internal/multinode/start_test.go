@@ -49,12 +49,11 @@ func digests(t *testing.T, lines string) (all []string) {
 
 func TestTheDemoGivesOneMachinesDigests(t *testing.T) {
 	const script = `for flags in '-layout rank' '-layout expert -dtype fp8'; do moe-demo -backend cpu -pes 4 -steps 1 -json $flags "$@" || exit; done`
+	demo := []string{"sh", "-c", script, "sh", "-trace", shareddata.Path(t, "traces", "deepseek-v2-lite.npy"), "-tokens", "256"}
+	want := digests(t, succeed(t, demo))
+	require.Len(t, want, 2)
 	for _, name := range []string{"mpirun", "torchrun"} {
 		t.Run(name, func(t *testing.T) {
-			demo := []string{"sh", "-c", script, "sh", "-model", shareddata.Path(t, "configs", "Qwen3-30B-A3B.json"),
-				"-trace", shareddata.Path(t, "traces", "qwen3-30b-a3b.csv")}
-			want := digests(t, succeed(t, demo))
-			require.Len(t, want, 2)
 			require.Equal(t, want, digests(t, succeed(t, launchers[name](t, demo...)...)))
 		})
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/ucx"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -68,6 +69,11 @@ func Each(t *testing.T, targets []Target, test func(t *testing.T, target Target)
 		t.Run(target.Name, func(t *testing.T) {
 			if target.Config.Backend == shmem.GPU {
 				target = target.onThisMachine(t)
+			}
+			if target.Config.Split > 1 {
+				if _, err := ucx.Version(); err != nil {
+					t.Skip(err)
+				}
 			}
 			test(t, target)
 		})
