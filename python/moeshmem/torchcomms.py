@@ -7,8 +7,9 @@ import types
 from typing import Any
 
 import torch
-import torch.distributed as dist
 import torchcomms
+from torch._C._distributed_c10d import PrefixStore
+from torch.distributed.rendezvous import rendezvous
 
 from .distributed import NAME, ProcessGroup, _missing
 from .errors import ArgumentError, StartError
@@ -52,15 +53,15 @@ class Backend(torchcomms.TorchCommBackend):  # type: ignore[misc]
         rank, size = _rank_and_size()
         store = options.store
         if store is None:
-            store, _, _ = next(dist.rendezvous("env://", rank, size, timeout=options.timeout))
+            store, _, _ = next(rendezvous("env://", rank, size, timeout=options.timeout))
         _uses[name] += 1
-        self._open(device, name, options, dist.PrefixStore(str(_uses[name]), store), rank, size)
+        self._open(device, name, options, PrefixStore(str(_uses[name]), store), rank, size)
 
     def _open(
         self, device: torch.device, name: str, options: Any, store: Any, rank: int, size: int
     ) -> None:
         self._name, self._device, self._splits = name, choose_device(device), itertools.count()
-        self._store = dist.PrefixStore(f"{NAME}/{name}", store)
+        self._store = PrefixStore(f"{NAME}/{name}", store)
         self._group = ProcessGroup(self._store, rank, size, options.timeout)
         # Now, so that even the first collective can be captured.
         self._group._on(self._device)
@@ -89,7 +90,7 @@ class Backend(torchcomms.TorchCommBackend):  # type: ignore[misc]
                 f"ranks is {ranks}: give none, or distinct ranks below {self.get_size()} that"
                 f" include this one, {me}"
             )
-        part, store = Backend(), dist.PrefixStore(f"{number}/{min(ranks)}", self._store)
+        part, store = Backend(), PrefixStore(f"{number}/{min(ranks)}", self._store)
         part._open(self._device, name, options, store, ranks.index(me), len(ranks))
         return part
 
