@@ -27,7 +27,7 @@ class Introduction:
         self._function = _abi.AllGather(self._call)
         self.address = ctypes.cast(self._function, ctypes.c_void_p).value
 
-    def _gather(self, mine: bytes) -> list[bytes]:
+    def gather(self, mine: bytes) -> list[bytes]:
         if not isinstance(self._group, dist.ProcessGroup):
             return list(self._group.allgather(mine))
         gathered = [b""] * self.size
@@ -36,7 +36,7 @@ class Introduction:
 
     def _call(self, _context: int, mine: int, everyone: int, size: int) -> int:
         try:
-            gathered = b"".join(self._gather(ctypes.string_at(mine, size)))
+            gathered = b"".join(self.gather(ctypes.string_at(mine, size)))
             ctypes.memmove(everyone, gathered, min(len(gathered), size * self.size))
         except BaseException as error:  # it cannot cross C, so the PE raises it afterwards
             self.failure = error

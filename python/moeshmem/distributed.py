@@ -1,4 +1,4 @@
-"""A torch.distributed back end for one machine. Importing this registers it as "moeshmem"."""
+"""A torch.distributed back end. Importing this registers it as "moeshmem"."""
 
 import datetime
 import functools

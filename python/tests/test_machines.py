@@ -3,9 +3,11 @@
 import dataclasses
 
 import pytest
+import torch
 import torch.distributed as dist
 
 import moeshmem
+from moeshmem import deep_ep
 from workload import expert, layer, make_tokens, raises, same
 
 CONFIG = moeshmem.Config(hidden=256, experts=8, top_k=2, max_tokens=5, layout="expert")
@@ -43,3 +45,24 @@ def test_a_far_pe_is_masked(world, several):
             pe.mask(pe.size - 1)
             assert pe.masked() == [pe.size - 1]
         dist.barrier()
+
+
+def test_deep_eps_buffer_in_both_modes(world, several, monkeypatch):
+    split(world, 1 << 20).close()
+    monkeypatch.setenv("MOESHMEM_SPLIT", "2")
+    shape = moeshmem.Config(hidden=512, experts=24, top_k=3, max_tokens=32)
+    hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(32, 512, world.size(), 24)
+    buffer = deep_ep.Buffer(world, 1 << 22, hint, low_latency_mode=True)
+    assert buffer._normal.place.per_machine == world.size() // 2
+    tokens = make_tokens(shape, world.rank()).to(buffer.device)
+
+    for_ranks, _, for_experts, mask, _ = buffer.get_dispatch_layout(tokens.ids, 24)
+    rows, *_, handle, _ = buffer.dispatch(tokens.rows, None, for_ranks, None, mask, for_experts)
+    copies = mask.sum(1, keepdim=True)
+    same(buffer.combine(rows, handle)[0], (tokens.rows.float() * copies).bfloat16())
+
+    rows, _, handle, _, _ = buffer.low_latency_dispatch(*tokens[:2], 32, 24, use_fp8=False)
+    numbers = torch.tensor(shape.local_experts(world.rank(), world.size()), device=rows.device)
+    out, _, _ = buffer.low_latency_combine(expert(rows, numbers[:, None]), *tokens[1:], handle)
+    same(out, layer(tokens))
+    buffer.destroy()

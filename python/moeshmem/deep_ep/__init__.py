@@ -1,4 +1,4 @@
-"""DeepEP v1's interface on moeshmem, for one machine. docs/deepep.md lists the differences."""
+"""DeepEP v1's interface on moeshmem. docs/deepep.md lists the differences."""
 
 import torch
 

@@ -10,7 +10,7 @@ from .._tensors import capturing, check_tensor
 from ..batch import Batch
 from ..config import Config
 from ..errors import ArgumentError, HeapFullError
-from ._pool import Member, Pool
+from ._pool import Member, Place, Pool
 
 LANES = 2
 IDS = (torch.int64, torch.int32)
@@ -68,9 +68,9 @@ def checked(handle: object) -> Handle:
 
 
 class LowLatency:
-    def __init__(self, group: Any, device: torch.device, pes: int, most_bytes: int) -> None:
-        self.pool = Pool(group, device, pes)
-        self._device, self._pes, self._most_bytes = device, pes, most_bytes
+    def __init__(self, place: Place, most_bytes: int) -> None:
+        self.pool = Pool(place)
+        self._device, self._pes, self._most_bytes = place.device, place.pes, most_bytes
 
     def dispatch(
         self,

@@ -16,7 +16,7 @@ from .._tensors import check_tensor
 from ..batch import Routing
 from ..config import Config
 from ..errors import ArgumentError, BatchFailedError, HeapFullError
-from ._pool import Pool, open_exchange
+from ._pool import Place, Pool
 from .config import MOST_TOKENS, nvl_bytes, round_up
 
 MOST_EXPERTS = 4096
@@ -115,9 +115,9 @@ def _by_round(whole: torch.Tensor | None, rounds: list[Round]) -> list[Any]:
 
 
 class Normal:
-    def __init__(self, group: Any, device: torch.device, pes: int, most_bytes: int) -> None:
-        self.pool = Pool(group, device, pes)
-        self._device, self._pes, self._most_bytes = device, pes, most_bytes
+    def __init__(self, place: Place, most_bytes: int) -> None:
+        pes = place.pes
+        self._device, self._pes, self._most_bytes = place.device, pes, most_bytes
         # A token for each rank, whose row holds counts.
         self._width = 2 + MOST_EXPERTS // pes
         shape = Config(
@@ -130,7 +130,9 @@ class Normal:
             row_bytes=4 * self._width,
             workgroups=1,
         )
-        self._counter = open_exchange(group, device, pes, shape, sdma="off")
+        self._counter = place.open(shape, sdma="off")
+        self.place = place.surveyed(self._counter.pe)
+        self.pool = Pool(self.place)
 
     def close(self) -> None:
         self.pool.close()

@@ -12,6 +12,7 @@ from ..errors import ArgumentError, ClosedError, UnsupportedError
 from ..pe import choose_device
 from . import _low_latency, _normal
 from ._normal import Rows
+from ._pool import Place
 from ._stream import SideStream
 from .config import MOST_CHOICES, Config, round_up
 from .utils import EventHandle, EventOverlap
@@ -30,7 +31,7 @@ def _refuse(**options: object) -> None:
 
 
 class Buffer:
-    """DeepEP v1's Buffer, for the ranks of one machine. Making and destroying it are collective.
+    """DeepEP v1's Buffer. Making and destroying it are collective.
 
     Memory is allocated at the first call with a shape, up to `num_nvl_bytes` and room for packets
     in normal mode, and `num_rdma_bytes` in low-latency mode. That call cannot be captured.
@@ -68,9 +69,9 @@ class Buffer:
         self.explicitly_destroy = explicitly_destroy
         self.enable_shrink = False
         self.device = choose_device(device)
-        place = (self.group, self.device, self.group_size)
-        self._normal = _normal.Normal(*place, self.num_nvl_bytes)
-        self._low_latency = _low_latency.LowLatency(*place, self.num_rdma_bytes)
+        place = Place(self.group, self.device, self.group_size)
+        self._normal = _normal.Normal(place, self.num_nvl_bytes)
+        self._low_latency = _low_latency.LowLatency(self._normal.place, self.num_rdma_bytes)
         self._side = SideStream(self.device)
         self._destroyed = False
 

@@ -38,7 +38,7 @@ class Config:
         return nvl_bytes(shape, num_ranks)
 
     def get_rdma_buffer_size_hint(self, hidden_bytes: int, num_ranks: int) -> int:
-        """Normal mode needs none on one machine."""
+        """Normal mode goes by `num_nvl_bytes` alone."""
         return 0
 
 
