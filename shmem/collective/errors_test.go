@@ -156,6 +156,9 @@ func TestSettingsComeFromTheEnvironment(t *testing.T) {
 func TestALateMemberBreaksTheCommunicator(t *testing.T) {
 	Each(t, everywhere, func(t *testing.T, target Target) {
 		for _, tr := range []trial{{count: 8}, {count: 2000}, {count: 2000, inHeap: true}} {
+			if tr.inHeap && target.Config.Split > 1 {
+				continue // it takes the same path
+			}
 			tr.kind, target.Config.Timeout = allReduce, time.Second
 			gaveUp := make(chan bool, 2)
 			target.Run(t, 3, func(pe *shmem.PE) {

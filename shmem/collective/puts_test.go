@@ -157,12 +157,10 @@ func TestEachMachineHasOnePorterWhereItsMembersLook(t *testing.T) {
 func TestAWideTeam(t *testing.T) {
 	members := Must(strconv.Atoi(cmp.Or(os.Getenv("MOESHMEM_TEST_MEMBERS"), "9")))(t)
 	Each(t, []Target{CPU.Split(4), GPU.Split(4)}, func(t *testing.T, target Target) {
-		target.Config.HeapBytes = 4 << 20
+		target.Config.HeapBytes, target.Config.Timeout = 4<<20, time.Duration(members)*3*time.Second
 		run, last := target.Run, members-1
-		if members > 16 {
-			// One process would run out of files for its connections.
-			target.Config.Timeout = 10 * time.Minute
-			run = target.RunProcesses
+		if members > 100 {
+			run = target.RunProcesses // one would run out of files for its connections
 		}
 		run(t, members, func(pe *shmem.PE) {
 			r := newRig(t, pe, Config{FlatBytes: 1024, ScratchBytes: int64(members) * leastScratch, Workgroups: 1}, 8<<10)
