@@ -124,7 +124,7 @@ func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
 }
 
 func TestAnEngineLogsEachCopy(t *testing.T) {
-	Each(t, []Target{CPU, GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPUEngine, CPUSpread}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			dst, src := Must(pe.Malloc(4*threshold))(t), Must(pe.Alloc(4*threshold))(t)
 			log, peer := Must(backend.Of(pe).RecordPackets())(t), 1-pe.Rank()

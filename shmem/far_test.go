@@ -1,0 +1,97 @@
+package shmem_test
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// PE 0 freezes the process that serves PE 2's heap, fills that link's staging, and goes on with PE 1.
+func TestASilentFarPEHoldsUpOnlyItsOwnLink(t *testing.T) {
+	Each(t, []Target{CPU.Split(3), GPU.Split(3)}, func(t *testing.T, target Target) {
+		target.RunProcesses(t, 3, func(pe *shmem.PE) {
+			const bytes = 4 << 20
+			m, info, server := member{PE: pe, t: t}, backend.Of(pe).Info(), os.Getpid()
+			dst, src, word := Must(pe.Calloc(bytes))(t), m.foreign(bytes), Must(pe.Calloc(8))(t)
+			if pe.Device() != nil {
+				server = EnginePID(t)
+			}
+			server = Must(strconv.Atoi(Must(info.Gather(strconv.Itoa(server)))(t)[2]))(t)
+			switch pe.Rank() {
+			case 0:
+				Must(pe.WaitUntil(word, shmem.Equal, 1))(t) // PE 1 has heard from PE 2 too
+				m.ok(syscall.Kill(server, syscall.SIGSTOP))
+				defer func() { m.ok(syscall.Kill(server, syscall.SIGCONT)) }()
+				Write(t, pe, src, Random(bytes))
+				m.ok(pe.PutNBI(dst, dst, 2))
+				for range abi.StagingSlots {
+					m.ok(pe.Put(dst, src.Slice(0, 8), 2))
+				}
+				m.ok(pe.PutSignal(dst, src, shmem.Signal{Word: word, Value: 1}, 1))
+			case 1:
+				m.ok(shmem.PutValue(pe, word, uint64(1), 0))
+				Must(pe.WaitUntil(word, shmem.Equal, 1))(t)
+				Same(t, Random(bytes), Read[byte](t, pe, dst), "the put past the silent PE")
+			default:
+				require.True(t, info.Await(func() bool { return info.Outcast() != nil }))
+				return
+			}
+			m.ok(pe.Mask(2))
+			m.ok(pe.Put(dst, src, 2))
+			m.ok(pe.Barrier())
+			require.ErrorContains(t, pe.Get(src, dst, 2), "PE 2 is masked")
+			_, err := pe.AtomicFetchAdd(word, 1, 2)
+			require.ErrorContains(t, err, "PE 2 is masked")
+		})
+	})
+}
+
+func TestContextsCompleteTheirCallsOnFarWords(t *testing.T) {
+	Each(t, []Target{GPUEngine.Split(2)}, func(t *testing.T, target Target) {
+		target.Run(t, 2, func(pe *shmem.PE) {
+			m, k := member{PE: pe, t: t}, Must(probe.Load(pe))(t)
+			dst, src, result := Must(pe.Calloc(8))(t), Must(pe.Calloc(4))(t), Must(pe.Calloc(8))(t)
+			c, done := Must(pe.NewContext())(t), make(chan error, 1)
+			Write(t, pe, src, []uint32{7})
+			m.ok(pe.Barrier())
+			if pe.Rank() == 0 {
+				quiets, resume := shm.At[atomic.Uint64](shmem.View[byte](result)), StopEngine(t)
+				m.ok(k.Launch("contexts", 1, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Result: probe.At(result), PE: 1}))
+				go func() { done <- errors.Join(shmem.PutValue(c, dst.Slice(4, 4), uint32(9), 1), c.Quiet()) }()
+				require.Never(t, func() bool { return quiets.Load() != 0 || len(done) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
+				resume()
+				m.ok(<-done)
+			}
+			m.ok(errors.Join(k.Close(), c.Close()))
+			require.Equal(t, [][]uint32{{0, 0}, {7, 9}}[pe.Rank()], Read[uint32](t, pe, dst))
+		})
+	})
+}
+
+func TestAWaitOnANeighboursWordSeesAFarPEsSignal(t *testing.T) {
+	CPUSpread.Run(t, 3, func(pe *shmem.PE) {
+		word, c := Must(pe.Calloc(8))(t), backend.Of(pe).(*backend.CPU)
+		switch pe.Rank() {
+		case 0:
+			theirs := shm.At[atomic.Uint64](shmem.View[byte](Must(pe.Ptr(word, 1))(t)))
+			require.True(t, c.Await(func() bool { return theirs.Load() == 5 }))
+		case 2:
+			time.Sleep(20 * time.Millisecond) // until all are asleep
+			require.NoError(t, pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 5}, 1))
+		}
+		require.NoError(t, pe.Barrier())
+	})
+}
