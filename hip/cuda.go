@@ -48,6 +48,7 @@ var cuda = &vendor{
 		callFree:             "cuMemFree_v2",
 		callFill:             "cuMemsetD8Async",
 		callCopy:             "cuMemcpyAsync",
+		callCopyRows:         "cuMemcpy2DAsync_v2",
 		callRegister:         "cuMemHostRegister_v2",
 		callUnregister:       "cuMemHostUnregister",
 		callMappedPointer:    "cuMemHostGetDevicePointer_v2",

@@ -1,6 +1,7 @@
 package hip
 
 import (
+	"errors"
 	"runtime"
 	"unsafe"
 )
@@ -37,6 +38,21 @@ func (d *Device) Copy(s Stream, dst, src Ptr, bytes int64) error {
 		return d.invoke(callCopy, uintptr(dst), uintptr(src), uintptr(bytes), inferDirection, uintptr(s))
 	}
 	return d.invoke(callCopy, uintptr(dst), uintptr(src), uintptr(bytes), uintptr(s))
+}
+
+// CopyRows is Copy for rows that lie pitch bytes apart in src, and end to end in dst. Only NVIDIA has it.
+func (d *Device) CopyRows(s Stream, dst, src Ptr, pitch, rowBytes, rows int64) error {
+	if d.Vendor != NVIDIA {
+		return errors.New("hip: CopyRows needs an NVIDIA GPU: use a Copy for each row")
+	}
+	const unified = 4
+	// This is a CUDA_MEMCPY2D.
+	copy2D := [16]uint64{
+		2: unified, 4: uint64(src), 6: uint64(pitch),
+		9: unified, 11: uint64(dst), 13: uint64(rowBytes),
+		14: uint64(rowBytes), 15: uint64(rows),
+	}
+	return d.call(callCopyRows, uintptr(unsafe.Pointer(&copy2D)), uintptr(s))
 }
 
 // Upload copies src to the device after the work on s, and waits for it.

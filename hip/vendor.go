@@ -34,6 +34,7 @@ const (
 	callFree
 	callFill
 	callCopy
+	callCopyRows // NVIDIA only
 	callRegister
 	callUnregister
 	callMappedPointer

@@ -19,7 +19,10 @@ func exportable(bytes int64) int64 { return size.RoundUp(bytes, 2<<20) }
 func (g *GPU) Alloc(bytes int64) (Span, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.alloc(bytes, g.engine != nil && (bytes >= g.Threshold || g.Spread() && bytes > abi.FarShortBytes) && g.freeRegion() < abi.MaxRegions)
+	const keptForEngine = 8
+	used := len(slices.DeleteFunc(slices.Clone(g.regions), func(r abi.Region) bool { return r.Bytes == 0 }))
+	long := bytes >= g.Threshold || g.Spread() && bytes > abi.FarShortBytes
+	return g.alloc(bytes, g.engine != nil && long && used < abi.MaxRegions-keptForEngine)
 }
 
 // AllocForEngine is Alloc for memory that the engine, if there is one, must reach.

@@ -33,6 +33,16 @@ struct IpcHandle {
   u64 process, file, inode, bytes, unused[4];
 };
 
+// A CUDA_MEMCPY2D.
+struct RowsCopy {
+  struct {
+    u64 x, y, memory_type, host;
+    u8* device;
+    u64 array, pitch;
+  } from, to;
+  u64 row_bytes, rows;
+};
+
 std::mutex regions_mutex;
 std::map<const u8*, Region> regions;
 
@@ -192,6 +202,20 @@ Result cuMemcpyAsync(u8* to, const u8* from, u64 bytes, Handle stream) {
     return kInvalidValue;
   }
   return enqueue(stream, [=] { std::memmove(to, from, bytes); });
+}
+
+Result cuMemcpy2DAsync_v2(const RowsCopy* copy, Handle stream) {
+  constexpr u64 kUnified = 4;
+  const auto& [from, to, row_bytes, rows] = *copy;
+  Result result = from.memory_type == kUnified && to.memory_type == kUnified &&
+                          from.pitch >= row_bytes && to.pitch >= row_bytes
+                      ? kSuccess
+                      : kInvalidValue;
+  for (u64 row = 0; result == kSuccess && row < rows; ++row) {
+    result = cuMemcpyAsync(to.device + row * to.pitch, from.device + row * from.pitch, row_bytes,
+                           stream);
+  }
+  return result;
 }
 
 Result cuStreamWriteValue32_v2(Handle stream, u32* at, u32 value, u32) {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"sync/atomic"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // Endpoint is a connection to one peer, and to one range of its memory.
@@ -37,6 +39,23 @@ func (w *Worker) Connect(address, key []byte) (*Endpoint, error) {
 		return nil, err
 	}
 	return e, nil
+}
+
+// Transports names those that the connection uses. UCX 1.13 cannot tell.
+func (e *Endpoint) Transports() (names []string) {
+	entries := make([]transportEntry, 64)
+	attributes := endpointAttributes{
+		mask: attributesHaveTransports, transports: &entries[0], count: uint32(len(entries)), entryBytes: unsafe.Sizeof(entries[0]),
+	}
+	if e.worker.try(callQueryEndpoint, e.handle, uintptr(unsafe.Pointer(&attributes))) != nil {
+		return nil
+	}
+	for _, entry := range entries[:attributes.count] {
+		if entry.name != 0 {
+			names = append(names, unix.BytePtrToString(foreign(entry.name)))
+		}
+	}
+	return names
 }
 
 // Err returns why the connection broke, or nil.

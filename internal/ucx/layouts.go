@@ -38,6 +38,16 @@ type endpointParams struct {
 	callback, argument uintptr
 }
 
+type endpointAttributes struct {
+	mask       uint64
+	_          [36]uint64
+	transports *transportEntry
+	count      uint32
+	entryBytes uintptr
+}
+
+type transportEntry struct{ name, device uintptr }
+
 type requestParams struct {
 	mask, flags uint32
 	_           [5]uint64
@@ -60,6 +70,7 @@ const (
 	mapHasAddress, mapHasBytes, mapHasKind = 1 << 0, 1 << 1, 1 << 4
 
 	endpointHasAddress, endpointHasErrorMode, endpointHasHandler = 1 << 0, 1 << 1, 1 << 2
+	attributesHaveTransports                                     = 1 << 3
 	errorModePeer                                                = 1
 
 	requestHasFlags, requestHasKind, requestHasMemory = 1 << 4, 1 << 6, 1 << 8

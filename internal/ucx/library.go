@@ -51,6 +51,7 @@ const (
 	callUnpackKey
 	callDestroyKey
 	callNewEndpoint
+	callQueryEndpoint
 	callCloseEndpoint
 	callPut
 	callGet
@@ -85,6 +86,7 @@ var symbols = [callCount]string{
 	callUnpackKey:        "ucp_ep_rkey_unpack",
 	callDestroyKey:       "ucp_rkey_destroy",
 	callNewEndpoint:      "ucp_ep_create",
+	callQueryEndpoint:    "ucp_ep_query",
 	callCloseEndpoint:    "ucp_ep_close_nbx",
 	callPut:              "ucp_put_nbx",
 	callGet:              "ucp_get_nbx",

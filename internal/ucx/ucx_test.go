@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -45,6 +46,23 @@ func TestGoKeepsItsSignalsAndTheEnvironmentIsAsItWas(t *testing.T) {
 	defer w.Close()
 	require.Panics(t, func() { t.Log(*foreign(0)) })
 	require.ElementsMatch(t, before, os.Environ())
+}
+
+func TestAConnectionNamesItsTransports(t *testing.T) {
+	t.Setenv("UCX_TLS", "tcp")
+	w, err := open(t)
+	require.NoError(t, err)
+	defer w.Close()
+	address, err := w.Address()
+	require.NoError(t, err)
+	e, err := w.Connect(address, nil)
+	require.NoError(t, err)
+	defer e.Close()
+	if names := slices.Compact(e.Transports()); strings.HasPrefix(w.version, "1.13.") {
+		require.Empty(t, names)
+	} else {
+		require.Equal(t, []string{"tcp"}, names)
+	}
 }
 
 // A compiler holds the Go definitions to the headers that lie beside the library.
@@ -104,6 +122,14 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 	} {
 		equal(expression, value)
 	}
+	var connection endpointAttributes
+	source.WriteString("#if UCP_API_MINOR >= 14\n")
+	equal("UCP_EP_ATTR_FIELD_TRANSPORTS", attributesHaveTransports)
+	equal("offsetof(ucp_ep_attr_t, transports.entries)", unsafe.Offsetof(connection.transports))
+	equal("offsetof(ucp_ep_attr_t, transports.num_entries)", unsafe.Offsetof(connection.count))
+	equal("offsetof(ucp_ep_attr_t, transports.entry_size)", unsafe.Offsetof(connection.entryBytes))
+	equal("offsetof(ucp_transport_entry_t, transport_name)", unsafe.Offsetof(transportEntry{}.name))
+	source.WriteString("#endif\n")
 	compile := exec.Command("cc", "-x", "c", "-fsyntax-only", "-I", include, "-")
 	compile.Stdin = strings.NewReader(source.String())
 	output, err := compile.CombinedOutput()

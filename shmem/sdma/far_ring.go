@@ -44,7 +44,9 @@ func FarBufferBytes(pes int) int {
 }
 
 // FarRingBytes is the memory that each FarRing takes.
-func FarRingBytes(pes int) int { return PacketsOffset + RingBytes + abi.StagingSlots*FarBufferBytes(pes) }
+func FarRingBytes(pes int) int {
+	return PacketsOffset + RingBytes + abi.StagingSlots*FarBufferBytes(pes)
+}
 
 // NewFarRings lays a ring for each PE over pes times FarRingBytes of memory.
 func NewFarRings(memory []byte, pes int) (rings []*FarRing, err error) {

@@ -32,7 +32,8 @@ type link struct {
 
 	endpoint *ucx.Endpoint
 	heap     uint64 // where the peer's UCX has it, or 0
-	err      error  // why the link is broken
+	rdma     bool
+	err      error // why the link is broken
 	dropped  bool
 	stuck    bool // a dropped link has been asked for data
 
@@ -126,7 +127,7 @@ func (l *link) prepare() {
 			if t.entry.fetches {
 				l.expect(t.local)
 			}
-		case t.local.bytes >= leastRMABytes && t.local.registered != nil && l.heap != 0:
+		case l.suitsRMA(t.local):
 			l.transfer(t)
 		case !l.packPiece(t):
 			continue
@@ -135,6 +136,13 @@ func (l *link) prepare() {
 	}
 	l.tasks = slices.Delete(l.tasks, 0, done)
 	l.seal()
+}
+
+// suitsRMA says whether a copy becomes a put or a get. Without RDMA, UCX would move
+// a GPU's bytes through the host as parcels do, but waiting for each piece.
+func (l *link) suitsRMA(local region) bool {
+	onHosts := local.host != nil && l.network.heap.host != nil
+	return local.bytes >= leastRMABytes && local.registered != nil && l.heap != 0 && (onHosts || l.rdma)
 }
 
 func (l *link) transfer(t *task) {

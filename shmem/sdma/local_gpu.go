@@ -78,14 +78,37 @@ func (m *gpuMemory) isHost(r region) bool {
 	return r.host != nil
 }
 
+// The driver has the compute engine make a shorter plain copy to the GPU. That waits
+// for this process's time slice, 2 ms while a kernel runs. A copy of two rows does not.
+const leastUninlinedBytes = 32 << 10
+
 func (m *gpuMemory) write(dst region, src []byte) {
-	if m.isHost(dst) {
+	switch length := len(src); {
+	case m.isHost(dst):
 		copy(dst.host, src)
-		return
+	case length >= leastUninlinedBytes || length == 1:
+		m.upload(dst.device, src)
+	default:
+		m.uploadHalves(dst.device, src[:length&^1])
+		if length%2 != 0 {
+			m.uploadHalves(dst.device+uint64(length-2), src[length-2:])
+		}
 	}
+}
+
+func (m *gpuMemory) upload(dst uint64, src []byte) {
 	through := m.borrow(len(src))
 	copy(through.host, src)
-	m.queue(m.device.Copy(m.stream, hip.Ptr(dst.device), hip.Ptr(through.device), int64(len(src))))
+	m.queue(m.device.Copy(m.stream, hip.Ptr(dst), hip.Ptr(through.device), int64(len(src))))
+}
+
+func (m *gpuMemory) uploadHalves(dst uint64, src []byte) {
+	const gap = 256 // or the driver would make one row of them
+	half := len(src) / 2
+	through := m.borrow(len(src) + gap)
+	copy(through.host, src[:half])
+	copy(through.host[half+gap:], src[half:])
+	m.queue(m.device.CopyRows(m.stream, hip.Ptr(dst), hip.Ptr(through.device), int64(half+gap), int64(half), 2))
 }
 
 func (m *gpuMemory) read(dst []byte, src region) {
@@ -108,7 +131,7 @@ func (m *gpuMemory) update(held []byte, word region, e entry) {
 	case reads:
 		m.read(held, word)
 	case word.bytes < 4:
-		m.write(word, shm.BytesOf(&e.value)[:word.bytes])
+		m.upload(word.device, shm.BytesOf(&e.value)[:word.bytes])
 	default:
 		m.queue(streamMover{device: m.device, stream: m.stream}.store(word, e.value))
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -168,6 +169,9 @@ func (n *network) connect(pe int, theirs []byte) error {
 		return nil
 	}
 	l.heap = c.Heap
+	l.rdma = slices.ContainsFunc(l.endpoint.Transports(), func(name string) bool {
+		return strings.HasPrefix(name, "rc_") || strings.HasPrefix(name, "dc_")
+	})
 	l.seal()
 	return l.word(Packet{Mode: abi.AtomicRead, Dst: abi.FarHeap, Bytes: 8})
 }
