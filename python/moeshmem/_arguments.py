@@ -55,6 +55,36 @@ class Arguments:
         address("routing", routing._memory, self._device, None, None)
         return routing._raw
 
+    def plain_tokens(self, rows: Any, ids: Any, weights: Any, lane: Any) -> Any:
+        """`tokens` for the usual call, in half the time. For any other, good or bad, it is None."""
+        config = self._config
+        if not type(rows) is type(ids) is type(weights) is torch.Tensor or type(lane) is not int:
+            return None
+        try:
+            (count, hidden), kind = rows.shape, ids.dtype
+            if not (
+                hidden == config.hidden
+                and not config.row_bytes
+                and 0 <= lane < config.lanes
+                and ids.shape == weights.shape == (count, config.top_k)
+                and rows.dtype is torch.bfloat16
+                and weights.dtype is torch.float32
+                and kind in _IDS
+                and rows.device == ids.device == weights.device == self._device
+                and rows.is_contiguous()
+                and ids.is_contiguous()
+                and weights.is_contiguous()
+            ):
+                return None
+            # Setting fields is quicker than passing them.
+            tokens = _abi.Tokens()
+            tokens.size, tokens.count, tokens.lane = _abi.Tokens.SIZE, count, lane
+            tokens.rows, tokens.weights = rows.data_ptr(), weights.data_ptr()
+            tokens.ids, tokens.wide_ids = ids.data_ptr(), kind is torch.int64
+        except (RuntimeError, ValueError):  # sparse, nested, or not a matrix
+            return None
+        return tokens
+
     def tokens(
         self,
         rows: torch.Tensor,

@@ -73,6 +73,11 @@ class Exchange:
             logical. A graph reads it at each replay, so it can change between steps.
         load: [local experts] in int32, to which each one's tokens are added.
         """
+        plain = scales is mask is replicas is load is None and routing is None
+        if plain and (tokens := self._arguments.plain_tokens(rows, ids, weights, lane)):
+            raw = _abi.Batch(_abi.Batch.SIZE)
+            check(calls.dispatch(self._handle, self.pe._stream(), tokens, raw))
+            return Batch(self, raw, lane, tokens.count, self._kinds)
         return self._dispatch(
             calls.dispatch, rows, ids, weights, scales, lane, mask, routing, replicas, load
         )
@@ -137,6 +142,11 @@ class Exchange:
         """
         raw, stream = raw_batch(batch), self.pe._stream()
         sent = self._arguments.results(batch, results, result_weights)
+        if out is weights is weight_sums is None:
+            out = self._new_output(batch)
+            output = _abi.Output(_abi.Output.SIZE, out.data_ptr())
+            check(calls.combine(self._handle, stream, raw, sent, output))
+            return out
         out = self._new_output(batch) if out is None else out
         try:
             output = self._arguments.output(batch, out, weights, weight_sums)
