@@ -9,19 +9,21 @@ import (
 
 // The CPU's waits, and how they fail. This follows kernels/src/failure.h.
 
-// awaitAll waits until ready holds for every PE that is not masked.
+// awaitAll waits until ready holds for every PE that is not masked. Across machines
+// it gives up as soon as another has: kernels/src/spread_lane.h says why.
 func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
-	pe := 0
-	all := func() bool {
+	pe, overheard := 0, false
+	over := func() bool {
 		for pe < l.pes && (!l.isLive(pe) || ready(pe)) {
 			pe++
 		}
-		return pe == l.pes
+		overheard = pe < l.pes && l.spread() && l.those(l.hasLeft) != backend.PESet{}
+		return pe == l.pes || overheard
 	}
-	if l.pe.AwaitPeer(patience(l.pe.PE), &pe, all) {
+	if l.pe.AwaitPeer(patience(l.pe.PE), &pe, over) && !overheard {
 		return nil
 	}
-	return l.blame(l.those(func(other int) bool { return other == pe || !ready(other) }))
+	return l.blame(l.those(func(other int) bool { return other == pe || !ready(other) || (overheard && l.hasLeft(other)) }), overheard)
 }
 
 // those returns the PEs that are not masked, and of which is holds.
@@ -39,7 +41,7 @@ func (l *cpuLane) hasLeft(pe int) bool { return l.mail(pe, brokenWord).Load() !=
 // checkPeersStayed follows a sum too: a peer that ran out of patience may have overwritten rows under it.
 func (l *cpuLane) checkPeersStayed() error {
 	if left := l.those(l.hasLeft); left != (backend.PESet{}) {
-		return l.blame(left)
+		return l.blame(left, false)
 	}
 	return nil
 }
@@ -47,7 +49,8 @@ func (l *cpuLane) checkPeersStayed() error {
 // blame finds the culprit. A suspect may itself be waiting for it, and then gives up at
 // about the same time. One that stays silent is at fault; if none does, their word is taken.
 // A near one comes first, since nothing from afar lands at a gateway that has died.
-func (l *cpuLane) blame(suspects backend.PESet) error {
+// overheard says that this PE's own wait had not run out, so a silent one may only be late.
+func (l *cpuLane) blame(suspects backend.PESet, overheard bool) error {
 	l.tell(brokenWord, abi.BlameUnknown)
 	var silent, witness, blamed int
 	listen := func() (settled bool) {
@@ -65,7 +68,12 @@ func (l *cpuLane) blame(suspects backend.PESet) error {
 				witness, blamed = pe, pe
 			}
 		}
-		return settled && silent < 0
+		if settled && overheard {
+			if silent = -1; blamed < l.pes && suspects.Has(blamed) && !l.hasLeft(blamed) {
+				silent = blamed
+			}
+		}
+		return settled && (silent < 0 || overheard)
 	}
 	// One that has spoken may itself be listening for as long.
 	if grace := l.pe.Timeout / abi.BlameShare; !l.pe.PE.AwaitFor(grace, listen) && silent < 0 {

@@ -16,7 +16,11 @@ func (ex *Exchange) StartAtEpoch(epoch uint64) error {
 
 // LoseDispatchFlag makes it seem that source was lost before its flag got here.
 func (ex *Exchange) LoseDispatchFlag(source int) error {
-	return ex.pe.Fill(ex.lanes[0].counters.Slice(int64(source)*int64(unsafe.Sizeof(abi.Mailbox{}))+int64(dispatchedWord), 8), 0)
+	word, bytes := dispatchedWord, int64(8)
+	if ex.plan.spread() {
+		word, bytes = unsafe.Offsetof(abi.Mailbox{}.Parcel), 16
+	}
+	return ex.pe.Fill(ex.lanes[0].counters.Slice(int64(source)*int64(unsafe.Sizeof(abi.Mailbox{}))+int64(word), bytes), 0)
 }
 
 // Scribble spoils everything that this PE's kernels ever write on the others.

@@ -82,7 +82,11 @@ func (s scenario) play(t *testing.T, target Target, pe *shmem.PE) {
 		st := r.step(c.seed, route, c.counts...)
 		r.wideIDs = c.wideIDs
 		b := r.receive(st, c.lane, c.split[r.me])
-		for range c.combines {
+		for round := range c.combines {
+			// Copying results in again races with their readers, if only with the same bytes.
+			if round > 0 && (s.config.Layout == dispatch.Compact || s.config.Results == dispatch.FP8) {
+				r.ok(r.Reopen(r.stream, b))
+			}
 			r.ok(pe.Fill(r.lanes[c.lane].out, 0xFF))
 			r.combine(st, b, c.lane, !c.split[r.me])
 		}

@@ -19,6 +19,9 @@ type spreadGPULane struct {
 
 // loadSpread is called with every PE between collectives, so loading holds nobody up.
 func (ex *Exchange) loadSpread() error {
+	if !ex.gpu.Reaches(ex.private) {
+		return ex.refuse("the engine has no room for the exchange's memory, as it serves %d buffers: close other exchanges first", abi.MaxRegions)
+	}
 	image, err := kernels.SpreadObject(ex.gpu.Device.Arch)
 	if err == nil {
 		ex.module, err = ex.gpu.Device.Load(image)

@@ -3,6 +3,7 @@ package dispatch_test
 import (
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -117,19 +118,24 @@ func TestATokenCrossesToAMachineOnce(t *testing.T) {
 // By expert, runs lie end to end in an inbox, so a late one would land on the next batch's.
 func TestAnAbandonedCombineIsSeenThrough(t *testing.T) {
 	Each(t, []Target{CPUSpread, GPUSpread}, func(t *testing.T, target Target) {
+		var lateOneSends atomic.Bool
 		target.Run(t, 3, func(pe *shmem.PE) {
-			eachLayout(t, target, pe, optionShape, func(r *rig) {
-				for round := range 6 {
-					s := r.step(round, nil, 40, 40-round, 9)
-					b := r.receive(s, 0, false)
-					if r.dawdle(round%3, 5*time.Millisecond); (round+r.me)%2 == 0 {
-						r.ok(r.CombineSend(r.stream, b))
-					} else {
-						r.combine(s, b, 0, false)
-					}
-				}
-				r.round(r.step(9, nil, 1, 2, 3))
-			})
+			config := optionShape
+			config.Layout = dispatch.ByExpert
+			r := newRig(t, target, pe, config)
+			b := r.receive(r.step(1, nil, 40, 31, 9), 0, false)
+			if r.dawdle(2, 200*time.Millisecond); r.me == 2 {
+				lateOneSends.Store(true)
+			}
+			r.ok(r.CombineSend(r.stream, b))
+			s := r.step(2, nil, 7, 40, 40)
+			b = Must(r.DispatchSend(r.stream, r.load(s, 0)))(t)
+			r.ok(r.Wait(r.stream))
+			require.True(t, lateOneSends.Load(), "PE %d sent before all results were in", r.me)
+			r.ok(r.DispatchReceive(r.stream, b))
+			r.checkReceived(s, b)
+			r.writeResults(s, b)
+			r.combine(s, b, 0, false)
 		})
 	})
 }
@@ -153,6 +159,33 @@ func TestSurvivorsFindOtherGateways(t *testing.T) {
 				}
 			})
 		}
+	})
+}
+
+// PE 2's parcel is lost with its gateway, PE 0, and PE 2 comes to its own wait much later than PE 1.
+func TestADeadGatewayIsBlamedAndNotItsSource(t *testing.T) {
+	Each(t, []Target{CPUSpread, GPUSpread}, func(t *testing.T, target Target) {
+		target = impatient(target)
+		target.Run(t, 3, func(pe *shmem.PE) {
+			r := newRig(t, target, pe, maskableShape)
+			b := Must(r.DispatchSend(r.stream, r.load(r.step(1, nil, 4, 4, 4), 0)))(t)
+			r.ok(pe.Barrier())
+			if r.me == 0 {
+				r.ok(r.LoseDispatchFlag(2))
+			}
+			r.ok(pe.Barrier())
+			if r.me == 0 {
+				return
+			}
+			err := r.DispatchReceive(r.stream, b)
+			if r.me == 2 {
+				r.ok(r.settle(err))
+				time.Sleep(target.Config.Timeout / 2)
+				err = r.Combine(r.stream, b, r.lanes[0].out)
+			}
+			r.requireLost(r.settle(err), 0)
+			r.survive(0, []int{4, 4, 4})
+		})
 	})
 }
 

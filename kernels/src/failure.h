@@ -28,6 +28,7 @@ class FailureIn {
  public:
   MOESHMEM_DEVICE void clear() {
     word_ = 0;
+    if (kSpread) overheard_ = 0;
 #pragma unroll
     for (u32& some : suspects_) some = 0;
   }
@@ -36,6 +37,14 @@ class FailureIn {
   MOESHMEM_DEVICE void suspect(u32 pe) {
     __atomic_fetch_or(&suspects_[pe / 32], 1u << pe % 32, __ATOMIC_RELAXED);
     raise(kFaultTimeout, pe);
+  }
+  // pe has given up before this one's own wait ran out.
+  MOESHMEM_DEVICE void overhear(u32 pe) {
+    suspect(pe);
+    __atomic_store_n(&overheard_, 1, __ATOMIC_RELAXED);
+  }
+  MOESHMEM_DEVICE bool overheard() const {
+    return kSpread && __atomic_load_n(&overheard_, __ATOMIC_RELAXED);
   }
   MOESHMEM_DEVICE bool raised() const { return word_; }
 
@@ -56,6 +65,8 @@ class FailureIn {
   }
 
  private:
+  MOESHMEM_DEVICE bool suspected(u32 pe) const { return suspects_[pe / 32] >> pe % 32 & 1; }
+
   // Any fault but a void batch leaves the PEs out of step until they recover.
   template <class Args>
   MOESHMEM_DEVICE void announce(const Args& args, i64 value) const {
@@ -92,11 +103,16 @@ class FailureIn {
       u32 silent = kNone, blamed = kNone;
 #pragma unroll 1
       for (u32 suspect = 0; suspect < args.context.pes; ++suspect) {
-        if (!(suspects_[suspect / 32] >> suspect % 32 & 1)) continue;
+        if (!suspected(suspect)) continue;
         const u64 word = peer_left(args, suspect);
         if (word == 0)
           silent = gpu::min(silent, suspect + !is_near(args.context, suspect) * kMaxPEs);
         if (word >= kBlame) pe = suspect, blamed = word - kBlame;
+      }
+      // Before this PE's own wait has run out, one that is silent may only be late.
+      if (overheard() && blamed < args.context.pes) {
+        if (suspected(blamed) && !peer_left(args, blamed)) return pe = blamed;
+        silent = kNone;
       }
       // One that has spoken may itself be listening for as long.
       const u64 grace = args.context.timeout_ns / kBlameShare << (silent == kNone);
@@ -110,7 +126,7 @@ class FailureIn {
     }
   }
 
-  u32 word_, suspects_[(kSpread ? kMaxPEs : kMaxNearPEs) / 32];
+  u32 word_, overheard_, suspects_[(kSpread ? kMaxPEs : kMaxNearPEs) / 32];
 };
 
 using Failure = FailureIn<false>;

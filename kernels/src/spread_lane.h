@@ -86,21 +86,44 @@ MOESHMEM_DEVICE bool returns_here(const Args& args, u32 pe) {
   return !args.spread.sums_first || roads.to[roads.machine_of[pe]].gateway == pe;
 }
 
+// The workgroup waits until arrived(pe) has held for every PE. A parcel may be missing because its
+// gateway has died, so the first PE to give up may suspect a healthy one. So all join it at once,
+// and say whom they miss while it still listens.
+template <class Args, class Arrived>
+MOESHMEM_DEVICE void await_everyone(const Args& batch, SpreadFailure& failure, Arrived arrived) {
+  static MOESHMEM_SHARED u32 waiting;  // threads that miss a PE
+  const u32 pes = batch.context.pes;
+  const auto live = [&](u32 pe) { return !is_masked(*batch.lane.state, pe); };
+  if (Workgroup{}.leads()) waiting = gpu::min(pes, gpu::block_size());
+  gpu::sync_block();
+  u32 next = gpu::thread_id();
+  if (next >= pes) return;
+  const auto over = [&] {
+    while (next < pes && (!live(next) || arrived(next))) {
+      if ((next += gpu::block_size()) >= pes) __atomic_fetch_sub(&waiting, 1, __ATOMIC_RELAXED);
+    }
+    each_in_workgroup(pes, [&](u32 pe) {
+      if (live(pe) && peer_left(batch, pe)) failure.overhear(pe);
+    });
+    // Neither orders anything: a barrier follows.
+    return __atomic_load_n(&waiting, __ATOMIC_RELAXED) == 0 || failure.overheard();
+  };
+  (void)spin_for_missing(batch.context, [&] { return next; }, over);
+  for (; next < pes; next += gpu::block_size()) {
+    if (live(next) && !arrived(next)) failure.suspect(next);
+  }
+}
+
 // Waits for the lane's last round of results, from the near PEs and perhaps the far ones.
 template <class Args>
 MOESHMEM_DEVICE void await_returns(const Args& args, SpreadFailure& failure, bool far_too) {
   const Context& ctx = args.batch.context;
   const LaneState& state = *args.batch.lane.state;
   const u64 flag = state.epoch << kRoundBits | state.round;
-  each_in_workgroup(ctx.pes, [&](u32 pe) {
-    if (is_masked(state, pe) || !(is_near(ctx, pe) || (far_too && returns_here(args, pe)))) return;
-    const u64* word = &mailbox(args.batch, ctx.me, pe).combined;
-    bool left;
-    const bool arrived = spin_for_peer(ctx, pe, [&] {
-      left = peer_left(args.batch, pe);
-      return has_begun(gpu::load_acquire(word), flag) || left;  // pairs with spread_combine.h
-    });
-    if (!arrived || left) failure.suspect(pe);
+  await_everyone(args.batch, failure, [&](u32 pe) {
+    // Pairs with flag_returns.
+    return !(is_near(ctx, pe) || (far_too && returns_here(args, pe))) ||
+           has_begun(gpu::load_acquire(&mailbox(args.batch, ctx.me, pe).combined), flag);
   });
 }
 

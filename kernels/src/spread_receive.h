@@ -26,18 +26,16 @@ MOESHMEM_DEVICE void await_parcels(const ParcelArgs& args, Arrivals& arrivals,
   each_in_workgroup(ctx.pes, [&](u32 source) {
     arrivals.headers[source] = nullptr;
     args.spread.tally->arrived[source] = 0;
+  });
+  await_everyone(args.batch, failure, [&](u32 source) {
     const u32 gateway = args.spread.roads->from[source].gateway;
-    if (gateway == kNoGateway) return;
-    const u64* word = &mailbox(args.batch, gateway, source).parcel[epoch % 2];
-    u64 flag;
-    const bool arrived = spin_for_peer(ctx, source, [&] {
-      flag = gpu::load_acquire(word);  // pairs with post_parcels
-      return flag >> 32 == static_cast<u32>(epoch);
-    });
-    if (!arrived) return failure.suspect(source);
+    // Pairs with post_parcels.
+    const u64 flag = gpu::load_acquire(&mailbox(args.batch, gateway, source).parcel[epoch % 2]);
+    if (flag >> 32 != static_cast<u32>(epoch)) return false;
     arrivals.headers[source] = reinterpret_cast<const u32*>(parcel_from(args, source, epoch));
     args.spread.tally->arrived[source] = flag & kFlagRows;
     if (flag & kFlagError) __atomic_fetch_min(&arrivals.refuser, source, __ATOMIC_RELAXED);
+    return true;
   });
 }
 
@@ -142,7 +140,6 @@ MOESHMEM_DEVICE void locate_rows(const ParcelArgs& args, Arrivals& arrivals,
     return failure.raise(state.broken ? kFaultBroken : kFaultOrder, batch.context.me);
   }
   if (Workgroup{}.leads()) arrivals.refuser = arrivals.overflowed = kNone;
-  gpu::sync_block();
   await_parcels(args, arrivals, failure);
   if (failure.agreed()) return;
   gpu::admit_later_kernels();
