@@ -13,7 +13,7 @@ import (
 
 const (
 	// leastRMABytes is where a put of its own, and the flush behind it, cost less than a place in a parcel.
-	leastRMABytes = 64 << 10
+	leastRMABytes = 128 << 10
 	// windowBytes bounds what a link's unfinished parcels carry and ask for.
 	windowBytes = 2 << 20
 )
