@@ -32,7 +32,9 @@ LITMUS(submit_packet, data = sdma::submit(ctx, 0, 1, [](u32) { return sdma::add(
 LITMUS(queue_is_idle, if (sdma::drained(ctx.local->queues[0], 32))++ data)
 
 // With no queues, all that is left of a call is its way through stores.
-#define WITHOUT_QUEUES(name, ...) LITMUS(name, __builtin_assume(ctx.packet_links == 0); __VA_ARGS__)
+#define WITHOUT_QUEUES(name, ...)                                                         \
+  LITMUS(name, __builtin_assume(ctx.packet_links == 0); __builtin_assume(ctx.first == 0); \
+         __builtin_assume(ctx.near == 2); __builtin_assume(ctx.pes == 2); __VA_ARGS__)
 
 WITHOUT_QUEUES(signal_set, data = 1; detail::send_signal(ctx, flag, 1, kSignalSet, 0))
 WITHOUT_QUEUES(signal_add, data = 1; detail::send_signal(ctx, flag, 1, kSignalAdd, 0))

@@ -12,18 +12,18 @@ import (
 )
 
 const (
-	// leastRMABytes is where a put of its own, and the flush behind it, cost less than a place in a parcel.
+	// leastRMABytes is where a put of its own, and the flush behind it, cost less than a place in a bundle.
 	leastRMABytes = 128 << 10
-	// windowBytes bounds what a link's unfinished parcels carry and ask for.
+	// windowBytes bounds what a link's unfinished bundles carry and ask for.
 	windowBytes = 2 << 20
 )
 
 // link is the engine's side of the ring to one far PE. Packets become tasks, and tasks steps.
 //
-//   - Parcels leave in order, each once the puts before it are in the peer's memory, and the
+//   - Bundles leave in order, each once the puts before it are in the peer's memory, and the
 //     peer applies them in order. So a word never overtakes data. Later puts wait for nothing.
 //   - The read pointer passes a step once its transfers are done, the peer has applied
-//     its parcel, and every answer is in this machine's memory.
+//     its bundle, and every answer is in this machine's memory.
 type link struct {
 	network *network
 	pe      int
@@ -43,7 +43,7 @@ type link struct {
 	sent     int // steps
 	inWindow int
 
-	numbered, acknowledged uint64   // parcels
+	numbered, acknowledged uint64   // bundles
 	asked, answered        uint64   // entries
 	awaited                []region // where their answers go
 	receipts               []step   // on their way
@@ -53,7 +53,7 @@ type link struct {
 	owesReceipt bool
 }
 
-// task is an entry with its local memory, which may be too long for a parcel, or else a cursor to retire.
+// task is an entry with its local memory, which may be too long for a bundle, or else a cursor to retire.
 type task struct {
 	entry  entry
 	local  region
@@ -63,7 +63,7 @@ type task struct {
 type step struct {
 	transfers []ucx.Request
 	puts      bool
-	parcel    []byte
+	bundle    []byte
 	sending   ucx.Request
 	window    int
 	// The step is done when the link's acknowledged and answered have come this far.
@@ -139,14 +139,14 @@ func (l *link) prepare() {
 }
 
 // suitsRMA says whether a copy becomes a put or a get. Without RDMA, UCX would move
-// a GPU's bytes through the host as parcels do, but waiting for each piece.
+// a GPU's bytes through the host as bundles do, but waiting for each piece.
 func (l *link) suitsRMA(local region) bool {
 	onHosts := local.host != nil && l.network.heap.host != nil
 	return local.bytes >= leastRMABytes && local.registered != nil && l.heap != 0 && (onHosts || l.rdma)
 }
 
 func (l *link) transfer(t *task) {
-	if l.open.parcel != nil {
+	if l.open.bundle != nil {
 		l.seal() // its signals need not wait for this
 	}
 	start := l.endpoint.Get
@@ -192,33 +192,33 @@ func (l *link) expect(answer region) {
 	l.awaited, l.open.asked = append(l.awaited, answer), l.asked
 }
 
-// pack adds an entry to the open parcel, and returns the room for its data.
+// pack adds an entry to the open bundle, and returns the room for its data.
 func (l *link) pack(e entry) []byte {
 	length := entryBytes
 	if e.kind == entryWrite || e.kind == entryAnswer {
 		length += int(e.bytes)
 	}
-	if len(l.open.parcel)+length > parcelBytes {
+	if len(l.open.bundle)+length > bundleBytes {
 		l.seal()
 	}
-	if l.open.parcel == nil {
+	if l.open.bundle == nil {
 		l.numbered++
-		l.open.parcel = l.network.newParcel(l.numbered)
+		l.open.bundle = l.network.newBundle(l.numbered)
 	}
 	if e.kind != entryAnswer {
 		l.open.number = l.numbered
 	}
-	at := len(l.open.parcel)
-	l.open.parcel = l.open.parcel[:at+length]
-	copy(l.open.parcel[at:], shm.BytesOf(&e))
-	return l.open.parcel[at+entryBytes:]
+	at := len(l.open.bundle)
+	l.open.bundle = l.open.bundle[:at+length]
+	copy(l.open.bundle[at:], shm.BytesOf(&e))
+	return l.open.bundle[at+entryBytes:]
 }
 
 func (l *link) seal() {
 	if l.open.puts && l.err == nil {
 		l.started(l.endpoint.Flush())
 	}
-	if l.open.parcel != nil || l.open.transfers != nil || l.open.cursor != 0 {
+	if l.open.bundle != nil || l.open.transfers != nil || l.open.cursor != 0 {
 		l.steps, l.open = append(l.steps, l.open), step{}
 	}
 }
@@ -229,7 +229,7 @@ func (l *link) isDone(request *ucx.Request) bool {
 	return done && l.err == nil
 }
 
-// send sends the parcels whose turn has come. Each tells the peer what has been applied.
+// send sends the bundles whose turn has come. Each tells the peer what has been applied.
 func (l *link) send() (moved bool) {
 	for ; l.sent < len(l.steps) && l.err == nil; l.sent++ {
 		s := &l.steps[l.sent]
@@ -239,29 +239,29 @@ func (l *link) send() (moved bool) {
 		if len(s.transfers) > 0 {
 			break
 		}
-		if moved = true; s.parcel != nil {
+		if moved = true; s.bundle != nil {
 			l.post(s)
 		}
 	}
 	if l.owesReceipt && l.err == nil {
-		l.receipts = append(l.receipts, step{parcel: l.network.newParcel(0)})
+		l.receipts = append(l.receipts, step{bundle: l.network.newBundle(0)})
 		l.post(&l.receipts[len(l.receipts)-1])
 	}
 	return moved
 }
 
 func (l *link) post(s *step) {
-	shm.At[parcelHeader](s.parcel).applied, l.owesReceipt = l.applied, false
-	s.sending, l.err = l.endpoint.Send(s.parcel)
+	shm.At[bundleHeader](s.bundle).applied, l.owesReceipt = l.applied, false
+	s.sending, l.err = l.endpoint.Send(s.bundle)
 	l.hasLeft(s)
 }
 
-// hasLeft says whether UCX is done with a step's parcel, which then serves again.
+// hasLeft says whether UCX is done with a step's bundle, which then serves again.
 func (l *link) hasLeft(s *step) bool {
 	left := l.isDone(&s.sending)
-	if left && s.parcel != nil {
-		l.network.freeParcel(s.parcel)
-		s.parcel = nil
+	if left && s.bundle != nil {
+		l.network.freeBundle(s.bundle)
+		s.bundle = nil
 	}
 	return left
 }
@@ -291,7 +291,7 @@ func (l *link) finish() (moved bool) {
 	return done > 0
 }
 
-// disconnect cancels what is under way. The steps stay, as UCX may not be done with their parcels.
+// disconnect cancels what is under way. The steps stay, as UCX may not be done with their bundles.
 func (l *link) disconnect() {
 	if l.endpoint != nil {
 		l.endpoint.Close()

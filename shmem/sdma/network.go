@@ -24,7 +24,7 @@ type Place struct {
 }
 
 // network is the engine for one PE's rings to far PEs, and serves their packets for its heap.
-// Long copies are UCX puts and gets. Short ones and words travel together in parcels:
+// Long copies are UCX puts and gets. Short ones and words travel together in bundles:
 // UCX orders an atomic behind a put only at the price of a round trip, and its atomics
 // would be atomic with neither a neighbour's processor nor a GPU.
 type network struct {
@@ -36,7 +36,7 @@ type network struct {
 	links  []*link // by PE
 	far    []*link
 
-	parcels [][]byte
+	bundles [][]byte
 	log     *Log // or nil
 	// changed says that a waiter may have something to see.
 	changed bool
@@ -59,7 +59,7 @@ func newNetwork(place Place, local localMemory, heap, rings region) (_ *network,
 	if n.worker, err = ucx.Open(ucx.Options{Peers: place.PEs - place.Near, Kind: heap.kind(), Loopback: place.Loopback, Receive: n.receive}); err != nil {
 		return nil, err
 	}
-	// Without a registration a GPU's heap still works, through parcels.
+	// Without a registration a GPU's heap still works, through bundles.
 	if err := n.register(heap); err != nil && heap.host != nil {
 		n.close()
 		return nil, fmt.Errorf("registering a heap of %d bytes with UCX: %w; raise `ulimit -l`, or lower Config.HeapBytes", heap.bytes, err)
@@ -92,7 +92,7 @@ func (r region) kind() ucx.Kind {
 	return ucx.CUDA
 }
 
-// register lets packets name a region. If UCX refuses it, its bytes go in parcels.
+// register lets packets name a region. If UCX refuses it, its bytes go in bundles.
 func (n *network) register(r region) (err error) {
 	r.registered, err = n.worker.Register(r.address(), r.bytes, r.kind())
 	n.memory = append(n.memory, r)
@@ -219,7 +219,7 @@ func (n *network) pass() (worked bool, err error) {
 			worked = worked || sent || finished
 		}
 	}
-	// This comes last, as closing an endpoint may receive parcels that have yet to reach memory.
+	// This comes last, as closing an endpoint may receive bundles that have yet to reach memory.
 	for _, l := range n.far {
 		if l.endpoint != nil && cmp.Or(l.err, l.endpoint.Err()) != nil {
 			n.cut(l, l.endpoint.Err())
@@ -229,20 +229,20 @@ func (n *network) pass() (worked bool, err error) {
 	return worked, nil
 }
 
-func (n *network) newParcel(number uint64) (parcel []byte) {
-	if last := len(n.parcels) - 1; last >= 0 {
-		parcel, n.parcels = n.parcels[last], n.parcels[:last]
+func (n *network) newBundle(number uint64) (bundle []byte) {
+	if last := len(n.bundles) - 1; last >= 0 {
+		bundle, n.bundles = n.bundles[last], n.bundles[:last]
 	} else {
-		parcel = shm.Bytes(make([]uint64, parcelBytes/8))
+		bundle = shm.Bytes(make([]uint64, bundleBytes/8))
 	}
-	*shm.At[parcelHeader](parcel) = parcelHeader{from: uint64(n.place.Me), number: number}
-	return parcel[:headerBytes]
+	*shm.At[bundleHeader](bundle) = bundleHeader{from: uint64(n.place.Me), number: number}
+	return bundle[:headerBytes]
 }
 
-func (n *network) freeParcel(parcel []byte) {
+func (n *network) freeBundle(bundle []byte) {
 	const mostKept = 64
-	if len(n.parcels) < mostKept {
-		n.parcels = append(n.parcels, parcel)
+	if len(n.bundles) < mostKept {
+		n.bundles = append(n.bundles, bundle)
 	}
 }
 

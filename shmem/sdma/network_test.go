@@ -224,27 +224,27 @@ func TestTheNetworkEngineRefusesBadPackets(t *testing.T) {
 	}
 }
 
-func parcelOf(header parcelHeader, e entry, data ...byte) []byte {
+func bundleOf(header bundleHeader, e entry, data ...byte) []byte {
 	return slices.Concat(shm.BytesOf(&header), shm.BytesOf(&e), data)
 }
 
-func TestParcelsAreAppliedInTheirOwnOrder(t *testing.T) {
+func TestBundlesAreAppliedInTheirOwnOrder(t *testing.T) {
 	a := connected(t, 2)[0]
 	greeting := a.links[1].applied
 	for _, c := range []struct{ number, then byte }{{3, 0}, {2, 0}, {1, 3}, {4, 4}} {
-		a.receive(parcelOf(parcelHeader{from: 1, number: greeting + uint64(c.number)}, entry{kind: entryWrite, bytes: 1}, c.number))
+		a.receive(bundleOf(bundleHeader{from: 1, number: greeting + uint64(c.number)}, entry{kind: entryWrite, bytes: 1}, c.number))
 		require.Equal(t, c.then, a.heap.host[0])
 	}
 }
 
-// No parcel reaches past the heap, or does worse than break its link.
-func FuzzParcels(f *testing.F) {
+// No bundle reaches past the heap, or does worse than break its link.
+func FuzzBundles(f *testing.F) {
 	const heapBytes = 64
 	for _, e := range []entry{
 		{kind: entryWrite, bytes: 4, offset: heapBytes - 3}, {kind: entryWrite, bytes: 5}, {kind: entryRead, bytes: 8, offset: 1 << 63},
 		{kind: entryWord, bytes: 8, op: abi.AtomicXor, fetches: true}, {kind: entryWord, op: 200}, {kind: entryAnswer, bytes: 4}, {kind: 9},
 	} {
-		f.Add(parcelOf(parcelHeader{number: 1}, e, 1, 2, 3, 4))
+		f.Add(bundleOf(bundleHeader{number: 1}, e, 1, 2, 3, 4))
 	}
 	f.Fuzz(func(t *testing.T, message []byte) {
 		memory := shm.Bytes(make([]uint64, 2*heapBytes/8))

@@ -208,7 +208,7 @@ func (t *NetworkThread) Drop(pe int) error {
 
 // Register lets packets name memory, which Go's collector must not own.
 func (t *NetworkThread) Register(memory []byte) {
-	_ = t.locked(func(n *network) error { return n.register(hostRegion(memory)) }) // parcels will carry it
+	_ = t.locked(func(n *network) error { return n.register(hostRegion(memory)) }) // bundles will carry it
 }
 
 // Unregister undoes Register, once the copies under way are done.

@@ -207,7 +207,7 @@ func (s *server) obey(r request, file *os.File) error {
 		imported := region{base: r.Base, bytes: r.Bytes, device: uint64(p)}
 		s.memory = append(s.memory, imported)
 		for _, n := range s.networks {
-			_ = n.register(imported) // parcels will carry it
+			_ = n.register(imported) // bundles will carry it
 		}
 		return nil
 	case verbForget:

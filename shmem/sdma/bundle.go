@@ -11,14 +11,14 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// A parcel is one UCX active message: a header and then entries, each followed by
+// A bundle is one UCX active message: a header and then entries, each followed by
 // its data if it has any. The peer's engine carries them out in order.
 
-type parcelHeader struct {
+type bundleHeader struct {
 	from uint64
-	// number counts a link's parcels from 1. One with no entries has none.
+	// number counts a link's bundles from 1. One with no entries has none.
 	number uint64
-	// applied counts the parcels that have come the other way, and are in memory.
+	// applied counts the bundles that have come the other way, and are in memory.
 	applied uint64
 }
 
@@ -40,14 +40,14 @@ const (
 )
 
 const (
-	headerBytes = int(unsafe.Sizeof(parcelHeader{}))
+	headerBytes = int(unsafe.Sizeof(bundleHeader{}))
 	entryBytes  = int(unsafe.Sizeof(entry{}))
-	// mostEntryBytes of data fill a parcel.
+	// mostEntryBytes of data fill a bundle.
 	mostEntryBytes = 128 << 10
-	parcelBytes    = headerBytes + 8*entryBytes + mostEntryBytes
+	bundleBytes    = headerBytes + 8*entryBytes + mostEntryBytes
 )
 
-var errBadParcel = errors.New("a malformed message: run one version everywhere")
+var errBadBundle = errors.New("a malformed message: run one version everywhere")
 
 // checkWord refuses what Update cannot do.
 func (e entry) checkWord() error {
@@ -66,7 +66,7 @@ func take[T any](message []byte) (front T, rest []byte, ok bool) {
 
 // receive runs inside UCX, and so makes no call to it.
 func (n *network) receive(message []byte) {
-	header, entries, ok := take[parcelHeader](message)
+	header, entries, ok := take[bundleHeader](message)
 	if !ok || header.from >= uint64(len(n.links)) || n.links[header.from] == nil || n.links[header.from].err != nil {
 		return
 	}
@@ -93,7 +93,7 @@ func (l *link) apply(entries []byte) error {
 			}
 		}
 		if !ok || e.bytes > mostEntryBytes {
-			return errBadParcel
+			return errBadBundle
 		}
 		if err := l.carryOut(e, data); err != nil {
 			return err
@@ -107,7 +107,7 @@ func (l *link) carryOut(e entry, data []byte) error {
 	n := l.network
 	if e.kind == entryAnswer {
 		if len(l.awaited) == 0 || l.awaited[0].bytes != uint64(len(data)) {
-			return errBadParcel
+			return errBadBundle
 		}
 		to := l.awaited[0]
 		l.awaited, l.answered = l.awaited[1:], l.answered+1
@@ -129,10 +129,10 @@ func (l *link) carryOut(e entry, data []byte) error {
 		}
 		n.local.update(held, part, e)
 	default:
-		err = errBadParcel
+		err = errBadBundle
 	}
 	if err != nil {
-		return errBadParcel
+		return errBadBundle
 	}
 	return nil
 }
