@@ -3,6 +3,7 @@ package backend
 import (
 	"encoding/binary"
 	"fmt"
+	"runtime"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
@@ -18,6 +19,10 @@ type farBuffer struct {
 }
 
 func (c *CPU) startNetwork() error {
+	// A PE that sleeps keeps its thread. With no other, Go would look at the network only every 10 ms.
+	if runtime.GOMAXPROCS(0) == 1 {
+		runtime.GOMAXPROCS(2)
+	}
 	memory, err := shm.Private(int64(sdma.FarRingBytes(c.PEs) * c.PEs))
 	if err != nil {
 		return err
@@ -32,7 +37,8 @@ func (c *CPU) startNetwork() error {
 			c.Wake(c.Home.First + pe)
 		}
 	}
-	if c.far, err = sdma.StartNetworkThread(c.place(), c.Heaps[c.Me].Host, memory, wakeMachine, c.Node.Abort); err != nil {
+	crowded := c.Node.process == nil
+	if c.far, err = sdma.StartNetworkThread(c.place(), c.Heaps[c.Me].Host, memory, crowded, wakeMachine, c.Node.Abort); err != nil {
 		return fmt.Errorf("shmem: %w", err)
 	}
 	c.Node.onClose(c.far.Close)
@@ -64,7 +70,7 @@ func (c *CPU) putFar(offset int64, src []byte, pe int) (err error) {
 	at := abi.FarHeap + uint64(offset)
 	if len(src) > abi.FarShortBytes && c.Reaches(src) {
 		_, err = c.submitCopy(pe, at, shm.Address(src), uint64(len(src)))
-		c.overlap(len(src))
+		c.startLong(len(src))
 		return err
 	}
 	for err == nil && len(src) > 0 {
@@ -81,7 +87,7 @@ func (c *CPU) getFar(dst []byte, offset int64, pe int) (err error) {
 	at := abi.FarHeap + uint64(offset)
 	if c.Reaches(dst) {
 		_, err = c.submitCopy(pe, shm.Address(dst), at, uint64(len(dst)))
-		c.overlap(len(dst))
+		c.startLong(len(dst))
 		return err
 	}
 	for err == nil && len(dst) > 0 {
@@ -99,10 +105,15 @@ func (c *CPU) getFar(dst []byte, offset int64, pe int) (err error) {
 	return err
 }
 
-// overlap has the engine start a long copy while the caller goes on, if there is a core for it.
-func (c *CPU) overlap(bytes int) {
-	if int64(bytes) >= c.Threshold && c.enginesHaveCores() {
+// startLong has the engine start a long copy while the caller goes on. With no core
+// for the engine the caller starts it, while the bytes are in its cache.
+func (c *CPU) startLong(bytes int) {
+	switch {
+	case int64(bytes) < c.Threshold:
+	case c.enginesHaveCores():
 		c.far.HandOver()
+	default:
+		c.far.Help()
 	}
 }
 

@@ -150,10 +150,11 @@ func (w *Worker) Address() ([]byte, error) {
 // Progress moves what can be moved without waiting, and says whether anything did.
 func (w *Worker) Progress() bool { return uint32(w.invoke(callProgress, w.worker)) != 0 }
 
-// Arm returns a file that becomes readable when Progress has work, or false if it has some now.
-func (w *Worker) Arm() (file int32, armed bool) {
-	return w.eventFile, status(w.invoke(callArm, w.worker)) == statusOK
-}
+// EventFile returns a file that, after Arm, becomes readable when Progress has work.
+func (w *Worker) EventFile() int { return int(w.eventFile) }
+
+// Arm returns false if Progress has work now.
+func (w *Worker) Arm() bool { return status(w.invoke(callArm, w.worker)) == statusOK }
 
 // invoke makes a call whose arguments point at nothing on a Go stack.
 func (w *Worker) invoke(c call, arguments ...uintptr) uintptr {

@@ -2,7 +2,6 @@ package sdma
 
 import (
 	"errors"
-	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -18,22 +17,23 @@ const (
 	standAsideFor = 250 * time.Microsecond
 	// lendFor is how long a waiting PE serves a network on which nothing moves.
 	lendFor = 300 * time.Microsecond
-	// longestSleep lets UCX notice a silent peer.
-	longestSleep = 100 * time.Millisecond
 )
 
 // NetworkThread is the CPU's engine for far PEs: a goroutine that sleeps until a
 // producer or the network wakes it. A PE that waits does its work instead, which
 // saves two changes of thread for each message.
 type NetworkThread struct {
+	crowded bool
 	changed func()
 	failed  func(error)
-	alarm   int // an eventfd
+	sleeper *sleeper
 	stopped chan struct{}
 
 	asleep     atomic.Bool // on the network, and not merely standing aside
-	handedOver atomic.Bool
+	parked     atomic.Bool // until the last lender leaves
 	helped     atomic.Bool // since the goroutine last looked
+	handedOver atomic.Bool
+	lenders    atomic.Int32
 
 	mu      sync.Mutex
 	network *network // nil once it is closed
@@ -46,13 +46,15 @@ func hostRegion(memory []byte) region {
 
 // StartNetworkThread starts an engine for a heap, and for the rings that NewFarRings lays over memory. It
 // calls changed after it has changed the heap or a ring, and failed if it stops at a packet that it cannot run.
-func StartNetworkThread(place Place, heap, rings []byte, changed func(), failed func(error)) (_ *NetworkThread, err error) {
-	t := &NetworkThread{changed: changed, failed: failed, stopped: make(chan struct{})}
-	if t.alarm, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
-		return nil, fmt.Errorf("sdma: making the network engine's alarm: %w", err)
-	}
+// crowded says that the process has other PEs.
+func StartNetworkThread(place Place, heap, rings []byte, crowded bool, changed func(), failed func(error)) (_ *NetworkThread, err error) {
+	t := &NetworkThread{crowded: crowded, changed: changed, failed: failed, stopped: make(chan struct{})}
 	if t.network, err = newNetwork(place, hostMemory{}, hostRegion(heap), hostRegion(rings)); err != nil {
-		return nil, errors.Join(err, unix.Close(t.alarm))
+		return nil, err
+	}
+	if t.sleeper, err = newSleeper(t.network.worker.EventFile(), crowded); err != nil {
+		t.network.close()
+		return nil, err
 	}
 	go t.run()
 	return t, nil
@@ -61,36 +63,37 @@ func StartNetworkThread(place Place, heap, rings []byte, changed func(), failed 
 func (t *NetworkThread) run() {
 	defer close(t.stopped)
 	for {
-		if t.helped.Swap(false) {
-			t.sleep(-1, standAsideFor)
+		// Pairs with the end of Lend: either that sees this, or this sees no lender.
+		t.parked.Store(true)
+		if t.lenders.Load() > 0 {
+			t.sleeper.sleep()
 			continue
 		}
-		t.mu.Lock()
-		if t.network == nil || t.broken {
-			t.mu.Unlock()
+		if t.parked.Store(false); t.helped.Swap(false) {
+			t.sleeper.wakeAfter(standAsideFor)
+			t.sleeper.sleep()
+		} else if !t.serve() {
 			return
 		}
-		// Pairs with the swap in Kick: either that sees this, or the pass sees its packets.
-		t.asleep.Store(true)
-		events, idle := int32(-1), !t.pass()
-		if idle {
-			events, idle = t.network.worker.Arm()
-		}
-		t.mu.Unlock()
-		if idle {
-			t.sleep(events, longestSleep)
-		}
-		t.asleep.Store(false)
 	}
 }
 
-func (t *NetworkThread) sleep(events int32, longest time.Duration) {
-	files := [...]unix.PollFd{{Fd: int32(t.alarm), Events: unix.POLLIN}, {Fd: events, Events: unix.POLLIN}}
-	limit := unix.NsecToTimespec(longest.Nanoseconds())
-	if _, err := unix.Ppoll(files[:], &limit, nil); err == nil && files[0].Revents != 0 {
-		var count uint64
-		_, _ = unix.Read(t.alarm, shm.BytesOf(&count))
+// serve makes a pass, and sleeps if it found nothing. It returns false once the engine has stopped.
+func (t *NetworkThread) serve() bool {
+	// Pairs with the swap in Kick: either that sees this, or the pass sees its packets.
+	t.asleep.Store(true)
+	defer t.asleep.Store(false)
+	t.mu.Lock()
+	running := t.network != nil && !t.broken
+	idle := running && !t.pass() && t.network.worker.Arm()
+	if idle {
+		t.sleeper.wakeOnNetwork()
 	}
+	t.mu.Unlock()
+	if idle {
+		t.sleeper.sleep()
+	}
+	return running
 }
 
 func (t *NetworkThread) pass() bool {
@@ -116,7 +119,7 @@ func (t *NetworkThread) conclude(err error) {
 // Kick sees to it that the packets submitted so far leave soon.
 func (t *NetworkThread) Kick() {
 	if t.asleep.Swap(false) {
-		t.ringAlarm()
+		t.sleeper.wakeNow()
 	}
 }
 
@@ -124,16 +127,11 @@ func (t *NetworkThread) Kick() {
 func (t *NetworkThread) HandOver() {
 	t.helped.Store(false)
 	t.handedOver.Store(true)
-	t.ringAlarm()
+	t.sleeper.wakeNow()
 }
 
 // HandedOver says whether nobody has helped since HandOver.
 func (t *NetworkThread) HandedOver() bool { return t.handedOver.Load() }
-
-func (t *NetworkThread) ringAlarm() {
-	one := uint64(1)
-	_, _ = unix.Write(t.alarm, shm.BytesOf(&one)) // it fails only when full, and then it rings
-}
 
 // Help does the engine's work on the caller's core, unless another is at it, and says whether there was any.
 func (t *NetworkThread) Help() (worked bool) {
@@ -148,24 +146,35 @@ func (t *NetworkThread) Help() (worked bool) {
 }
 
 // Lend helps until ready holds, or returns false once nothing has moved for a while, the time is up, or abort is set.
-func (t *NetworkThread) Lend(longest time.Duration, abort *atomic.Uint32, ready func() bool) bool {
+func (t *NetworkThread) Lend(longest time.Duration, abort *atomic.Uint32, ready func() bool) (isReady bool) {
+	const turnsPerGosched = 64
+	t.lenders.Add(1)
 	start := time.Now()
-	for lastWork := time.Duration(0); ; {
+	for turn, lastWork := 1, time.Duration(0); ; turn++ {
 		worked := t.Help()
-		if ready() {
-			return true
+		if isReady = ready(); isReady {
+			break
 		}
 		now := time.Since(start)
 		if worked {
 			lastWork = now
-		} else {
+		} else if t.crowded || turn%turnsPerGosched == 0 {
 			yield()
+		} else {
+			offerCore() // Gosched would only wake an idle thread
 		}
 		if now-lastWork > lendFor || now > longest || abort.Load() != 0 {
-			t.HandOver()
-			return false
+			break
 		}
 	}
+	switch last := t.lenders.Add(-1) == 0; {
+	case !isReady:
+		t.HandOver()
+	case last && t.parked.Swap(false):
+		t.helped.Store(false)
+		t.sleeper.wakeAfter(standAsideFor)
+	}
+	return isReady
 }
 
 // yield offers the core to other goroutines and threads, one of which may be the peer.
@@ -182,7 +191,7 @@ func (t *NetworkThread) locked(call func(n *network) error) error {
 	if t.network == nil {
 		return errors.New("sdma: the network engine is closed")
 	}
-	defer t.ringAlarm()
+	defer t.sleeper.wakeNow()
 	defer t.conclude(nil)
 	return call(t.network)
 }
@@ -232,5 +241,5 @@ func (t *NetworkThread) Close() error {
 	t.mu.Unlock()
 	t.HandOver()
 	<-t.stopped
-	return unix.Close(t.alarm)
+	return t.sleeper.close()
 }
