@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -42,6 +43,9 @@ func (c ceiling) floorUS(inHeap, outside float64) float64 {
 // measureCeiling has every PE copy at once, and takes the fastest way that there is.
 func (j *job) measureCeiling() (c ceiling, err error) {
 	const rounds = 4
+	if len(j.pe.Machines()) > 1 {
+		return ceiling{rate: math.Inf(1)}, nil // the network is the limit, so there is no floor to report
+	}
 	c.ofLink = j.pe.Device() != nil && j.Config.Heap == shmem.HostHeap
 	bytes, moved := int64(memoryCopyBytes/j.pe.Size()/4096*4096), 2.0
 	allocate, free := j.pe.Alloc, j.pe.Release
