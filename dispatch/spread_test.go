@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"flag"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -53,12 +54,15 @@ func TestRandomShapesMatchTheModelAcrossMachines(t *testing.T) {
 	})
 }
 
-func TestTheMostPEs(t *testing.T) {
-	Each(t, []Target{CPU.Split(4)}, func(t *testing.T, target Target) {
+var manyPEs = flag.Int("pes", 66, "the size of TestMorePEsThanAMachineHolds, up to 256")
+
+func TestMorePEsThanAMachineHolds(t *testing.T) {
+	pes := *manyPEs
+	Each(t, []Target{CPU.Split((pes-1)/shmem.MaxMachinePEs + 1)}, func(t *testing.T, target Target) {
 		target.Config.HeapBytes, target.Config.Timeout = 4<<20, 2*time.Minute
-		target.Run(t, shmem.MaxPEs, func(pe *shmem.PE) {
+		target.Run(t, pes, func(pe *shmem.PE) {
 			eachLayout(t, target, pe, dispatch.Config{Hidden: 8, Experts: 300, TopK: 4, MaxTokens: 2}, func(r *rig) {
-				r.round(r.step(1, nil, slices.Repeat([]int{2}, shmem.MaxPEs)...))
+				r.round(r.step(1, nil, slices.Repeat([]int{2}, pes)...))
 			})
 		})
 	})
