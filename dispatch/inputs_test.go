@@ -100,7 +100,7 @@ func TestIDOutOfRange(t *testing.T) {
 }
 
 func TestUnlistedHiddenSizes(t *testing.T) {
-	Each(t, []Target{CPU, GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, optionTargets, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			c := small
 			for _, c.Hidden = range []int{2880, 1536, 8, 8192, 16384} {

@@ -119,7 +119,7 @@ func TestCallsOutOfOrderAreRefused(t *testing.T) {
 }
 
 func TestCombineFollowsTheCallersStream(t *testing.T) {
-	Each(t, GPUs, func(t *testing.T, target Target) {
+	Each(t, append([]Target{GPUSpread}, GPUs...), func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
 			k, device, own := Must(probe.Load(pe))(t), pe.Device(), pe.Stream()
 			stream := Must(device.NewStream())(t)
