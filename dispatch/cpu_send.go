@@ -58,16 +58,16 @@ func (l *cpuLane) send(out *outgoing, direct bool) (badInput, err error) {
 // choices fills experts with a token's ids, and -1 for those that go nowhere. It
 // returns the token's PEs, and the choices whose expert is new to it.
 func (s *sending) choices(token int, experts []int32) (pes uint64, distinct uint32) {
-	for k := range experts {
-		id := s.out.ids.at(token*len(experts) + k)
-		if experts[k] = -1; uint64(id) >= uint64(s.Experts) {
+	s.out.ids.decode(experts, token*len(experts), s.Experts)
+	for k, id := range experts {
+		if id < 0 {
 			continue
 		}
 		owner := uint64(1) << s.owners[id]
-		if pes&owner == 0 || !slices.Contains(experts[:k], int32(id)) {
+		if pes&owner == 0 || !slices.Contains(experts[:k], id) {
 			distinct |= 1 << k
 		}
-		experts[k], pes = int32(id), pes|owner
+		pes |= owner
 	}
 	return pes, distinct
 }
@@ -127,15 +127,25 @@ func (out *outgoing) weightsOf(token, topK int) []float32 {
 	return shmem.View[float32](out.weights)[token*topK:][:topK]
 }
 
-// cargoID returns an id as the rank layout's receivers see it. A bad one fails the batch, but experts may run first.
-func (out *outgoing) cargoID(index, experts int) int32 {
-	if out.cargo.words.Len() == 0 {
-		return -1
+// decode fills into with the ids from first on, and -1 for any that names no expert or is missing.
+// A bad one fails the batch, but experts may run first.
+func (ids *idArray) decode(into []int32, first, experts int) {
+	switch {
+	case ids.words.Len() == 0:
+		markUnused(into)
+	case ids.wide:
+		keepExperts(into, shmem.View[int64](ids.words)[first:], experts)
+	default:
+		keepExperts(into, shmem.View[int32](ids.words)[first:], experts)
 	}
-	if id := out.cargo.at(index); uint64(id) < uint64(experts) {
-		return int32(id)
+}
+
+func keepExperts[ID int32 | int64](into []int32, ids []ID, experts int) {
+	for k, id := range ids[:len(into)] {
+		if into[k] = -1; uint64(id) < uint64(experts) {
+			into[k] = int32(id)
+		}
 	}
-	return -1
 }
 
 func (s *sending) sendToken(token int) error {
@@ -194,10 +204,7 @@ func (s *sending) sendToken(token int) error {
 
 // sendCargo stores a row's ids and weights on pe, directly on either path.
 func (s *sending) sendCargo(pe, landing, token int, weights []float32) {
-	ids := shm.View[int32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, landing, 1))
-	for k := range ids {
-		ids[k] = s.out.cargoID(token*s.TopK+k, s.Experts)
-	}
+	s.out.cargo.decode(shm.View[int32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, landing, 1)), token*s.TopK, s.Experts)
 	copy(s.rowsOn(pe, s.at.LandWeights, 4*s.TopK, landing, 1), shm.Bytes(weights))
 }
 

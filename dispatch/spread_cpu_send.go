@@ -155,8 +155,10 @@ func (l *spreadCPULane) packToken(s *sending, token int) error {
 		p.packed++
 		copy(e.routes, routes)
 		*e.token = uint32(token)
+		var ids [abi.MaxTopK]int32
+		s.out.cargo.decode(ids[:l.TopK], token*l.TopK, l.Experts)
 		for k, weight := range weights {
-			e.cargo[2*k], e.cargo[2*k+1] = uint32(s.out.cargoID(token*l.TopK+k, l.Experts)), math.Float32bits(weight)
+			e.cargo[2*k], e.cargo[2*k+1] = uint32(ids[k]), math.Float32bits(weight)
 		}
 		copy(e.scales, scales)
 		targets = append(targets, e.row)

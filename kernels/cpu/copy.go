@@ -4,6 +4,8 @@ const (
 	// copyPiece bounds one call into assembly, which cannot be preempted. It is
 	// also under the 1 MiB from which the built-in copy may bypass the cache.
 	copyPiece = 512 << 10
+	// A copy that is longer than longestCached is likely part of work that outgrows the cache.
+	longestCached = 2 << 20
 	// scatterPiece is small enough to stay in cache between destinations.
 	scatterPiece = 32 << 10
 )
@@ -13,9 +15,11 @@ func Copy(dst, src []byte) {
 	n := min(len(dst), len(src))
 	for start := 0; start < n; start += copyPiece {
 		end := min(start+copyPiece, n)
-		// The runtime picks vector or string moves to suit the processor, and a
-		// plain AVX2 loop is no faster.
-		copy(dst[start:end], src[start:end])
+		if n <= longestCached {
+			copyCached(dst[start:end], src[start:end])
+		} else {
+			copy(dst[start:end], src[start:end])
+		}
 	}
 }
 
@@ -44,7 +48,7 @@ func Scatter(dsts [][]byte, src []byte, streaming bool) {
 			}
 		} else if rest := scatterVector(dsts, src, start, end); rest < end {
 			for _, dst := range dsts {
-				copy(dst[rest:end], src[rest:end])
+				copyCached(dst[rest:end], src[rest:end])
 			}
 		}
 	}

@@ -3,6 +3,8 @@
 #include "macros_amd64.h"
 
 #define PREFETCH_AHEAD 256
+// The hardware's prefetcher restarts at every page.
+#define SOURCE_AHEAD 2048
 
 // func scatterAVX2(dsts [][]byte, src *byte, start, end int)
 TEXT ·scatterAVX2(SB), NOSPLIT, $0-48
@@ -52,15 +54,24 @@ TEXT ·streamAVX2(SB), NOSPLIT, $0-24
 	PCALIGN $32
 
 line:
-	VMOVDQU  (SI)(BX*1), Y0
-	VMOVDQU  32(SI)(BX*1), Y1
-	VMOVNTDQ Y0, (DI)(BX*1)
-	VMOVNTDQ Y1, 32(DI)(BX*1)
-	ADDQ     $const_cacheLine, BX
-	CMPQ     BX, CX
-	JNE      line
+	PREFETCHT0 SOURCE_AHEAD(SI)(BX*1)
+	VMOVDQU    (SI)(BX*1), Y0
+	VMOVDQU    32(SI)(BX*1), Y1
+	VMOVNTDQ   Y0, (DI)(BX*1)
+	VMOVNTDQ   Y1, 32(DI)(BX*1)
+	ADDQ       $const_cacheLine, BX
+	CMPQ       BX, CX
+	JNE        line
 
 	VZEROUPPER
+	RET
+
+// func moveString(dst, src *byte, n int)
+TEXT ·moveString(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
+	REP; MOVSB
 	RET
 
 // func fenceStreams()

@@ -1,6 +1,11 @@
 package cpu
 
-import "testing"
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
 
 func TestCopiesOfAnyLengthAndAlignment(t *testing.T) {
 	sizes := append([]int{2*copyPiece + 77}, lengths...)
@@ -20,6 +25,21 @@ func TestCopiesOfAnyLengthAndAlignment(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Go aligns large slices to a page, so these take the string moves.
+func TestAlignedCopiesEndWhereTheyShould(t *testing.T) {
+	const room = 2 * longestCached
+	src := randomBits[byte](seeded(), room)
+	for _, n := range []int{2047, 2048, scatterPiece + 2049, longestCached, longestCached + 1} {
+		dsts := [][]byte{make([]byte, room), make([]byte, room), make([]byte, room)}
+		Copy(dsts[0], slices.Clone(src)[:n])
+		Scatter(dsts[1:], slices.Clone(src)[:n], false)
+		want := append(slices.Clone(src[:n]), make([]byte, room-n)...)
+		for i, dst := range dsts {
+			require.True(t, slices.Equal(want, dst), "destination %d of %d bytes", i, n)
+		}
+	}
 }
 
 func TestScatterFillsEveryDestination(t *testing.T) {

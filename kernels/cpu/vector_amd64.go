@@ -12,6 +12,8 @@ import (
 
 var useAVX2 = cpuid.CPU.Supports(cpuid.AVX2, cpuid.F16C)
 
+var fastStrings = cpuid.CPU.Supports(cpuid.ERMS, cpuid.FSRM)
+
 // What one turn of each assembly loop handles.
 const (
 	convertStep = 16  // channels
@@ -81,12 +83,29 @@ func sumVector(dst []uint16, rows [][]uint16) int {
 	return n
 }
 
+// suitsString says whether a string move is the quickest copy within the cache. It does not
+// read the lines that it overwrites, but is slow to start, and on AMD slow unless aligned.
+func suitsString(dst, src []byte) bool {
+	const shortest, alignment = 2048, 32
+	return useAVX2 && fastStrings && len(src) >= shortest &&
+		(uintptr(unsafe.Pointer(&dst[0]))|uintptr(unsafe.Pointer(&src[0])))%alignment == 0
+}
+
+// copyCached is copy for slices of one length that do not overlap, and are likely in the cache.
+func copyCached(dst, src []byte) {
+	if suitsString(dst, src) {
+		moveString(&dst[0], &src[0], len(src))
+	} else {
+		copy(dst, src)
+	}
+}
+
 // scatterVector copies from start towards end, and returns where it stopped.
 // Taking the destinations in turns keeps more cache misses in flight, which
 // gains nothing when there is only one.
 func scatterVector(dsts [][]byte, src []byte, start, end int) int {
 	end = start + (end-start)&^(scatterStep-1)
-	if !useAVX2 || start == end || len(dsts) < 2 {
+	if !useAVX2 || start == end || len(dsts) < 2 || suitsString(dsts[0][start:], src[start:end]) {
 		return start
 	}
 	scatterAVX2(dsts, &src[0], start, end)
@@ -148,5 +167,8 @@ func scatterAVX2(dsts [][]byte, src *byte, start, end int)
 //
 //go:noescape
 func streamAVX2(dst, src *byte, n int)
+
+//go:noescape
+func moveString(dst, src *byte, n int)
 
 func fenceStreams()

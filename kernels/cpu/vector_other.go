@@ -14,3 +14,5 @@ func scatterVector(_ [][]byte, _ []byte, start, _ int) int  { return start }
 
 func copyStreaming(dst, src []byte) { copy(dst, src) }
 func fenceStreams()                 {}
+
+func copyCached(dst, src []byte) { copy(dst, src) }
