@@ -35,15 +35,16 @@ type gpuLane struct {
 	limit              *atomic.Int64
 	stamp, keptWeights uint64
 	dispatchCall       hip.Call[abi.DispatchArgs]
+	specialCall        hip.Call[abi.DispatchArgs] // for few tokens by rank, or many by expert
 	combineCall        hip.Call[abi.CombineArgs]
 	passCall, packCall hip.Call[abi.PassArgs]
 }
 
 func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 	p := ex.plan
-	shape, variant := p.shape(ex.info.Threshold), "rank"
+	shape, variant, special := p.shape(ex.info.Threshold), "rank", "dispatch_rank_few"
 	if p.byExpert {
-		variant = "expert"
+		variant, special = "expert", "dispatch_expert_many"
 	}
 	combineVariant := variant + "_fp8"
 	if p.packets {
@@ -58,6 +59,7 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 		plan: p, geometry: ex.gpu.Geometry, most: workgroups, limit: &ex.workgroupLimit,
 		stamp: p.routingStamp(ex.info.Me), keptWeights: at.Weights,
 		dispatchCall: hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels["dispatch_"+variant]),
+		specialCall:  hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels[special]),
 		combineCall:  hip.NewCall[abi.CombineArgs](ex.gpu.Kernels["combine_"+combineVariant]),
 		passCall:     hip.NewCall[abi.PassArgs](ex.gpu.Kernels["pass"]),
 		packCall:     hip.NewCall[abi.PassArgs](ex.gpu.Kernels["pack"]),
@@ -81,6 +83,9 @@ func (l *gpuLane) workgroups() int {
 	}
 	return l.most
 }
+
+// waves returns the most in a workgroup.
+func (l *gpuLane) waves() int { return int(l.geometry.Threads / l.geometry.WaveSize) }
 
 // devicePtr is 0 for an empty buffer, which kernels take as missing.
 func devicePtr(b shmem.Buffer) uint64 { return uint64(b.DevicePtr()) * uint64(one(b.Len() > 0)) }
@@ -116,8 +121,7 @@ func (l *gpuLane) cutForTiles(rowBytes int, quantize bool, wanted int) abi.Piece
 // piecesEach returns into how many pieces, of at least leastBytes, to cut each
 // token's row so that every wave has work.
 func (l *gpuLane) piecesEach(tokens, rowBytes, leastBytes int) int {
-	waves := l.workgroups() * int(l.geometry.Threads/l.geometry.WaveSize)
-	return max(1, min(waves/max(tokens, 1), rowBytes/leastBytes))
+	return max(1, min(l.workgroups()*l.waves()/max(tokens, 1), rowBytes/leastBytes))
 }
 
 func (l *gpuLane) setDispatchArgs(out *outgoing, phases uint32) *abi.DispatchArgs {
@@ -130,25 +134,57 @@ func (l *gpuLane) setDispatchArgs(out *outgoing, phases uint32) *abi.DispatchArg
 	args := l.dispatchCall.Args
 	args.Rows, args.Scales, args.Weights, args.Load = devicePtr(out.rows), devicePtr(out.scales), devicePtr(out.weights), devicePtr(out.load)
 	args.IDs, args.Cargo = out.ids.onDevice(), out.cargo.onDevice()
-	args.CargoInVectors = uint32(one(args.Cargo.Words != 0 && args.Weights != 0 && (args.Cargo.Words|args.Weights|uint64(4*l.TopK))%16 == 0))
 	args.Tokens, args.Phases, args.Refused = out.setIn(&args.Shape), phases, uint32(one(out.refused))
 	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, pieces)
 	return args
 }
 
+// A kernel keeps its books on other threads than the 64 that may wait for PEs.
+const leastThreads = 2 * abi.MaxNearPEs
+
+// threadsFor returns a workgroup of about that many waves. Idle ones would only lengthen the launch and every barrier.
+func (l *gpuLane) threadsFor(waves int) int {
+	return min(int(l.geometry.Threads), max(leastThreads, waves*int(l.geometry.WaveSize)))
+}
+
 func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) error {
+	// From this many tokens on, the scan takes long enough to matter.
+	const manyTokens = 1024
 	args, workgroups := l.setDispatchArgs(&out, phases), l.workgroups()
+	waveSize, waves := int(l.geometry.WaveSize), l.waves()
+	pieces := out.tokens * int(args.Send.Count)
 	if !l.byExpert {
-		workgroups = max(1, min(workgroups, out.tokens*int(args.Send.Count)))
+		workgroups = max(1, min(workgroups, pieces))
 	}
-	return l.dispatchCall.LaunchEarly(stream, workgroups, int(l.geometry.Threads))
+	idsInVectors := (args.IDs.Words|uint64(4*out.choices<<args.IDs.Wide))%16 == 0
+	call := &l.dispatchCall
+	switch args.FirstSpan = 0; {
+	case l.packets:
+	case l.byExpert:
+		if out.tokens >= manyTokens && idsInVectors {
+			call = &l.specialCall
+		}
+	case out.tokens >= manyTokens:
+		// The rest is scanned while a piece from every wave is on its way.
+		args.FirstSpan = uint32(size.RoundUp(max(workgroups*waves/int(args.Send.Count), out.tokens/6), 64))
+	case idsInVectors && out.tokens > 0 && max(out.tokens, l.pes) <= waveSize && pieces+out.tokens <= workgroups*waves:
+		if pieces > workgroups/2 {
+			// Fewer flags to add up, and the next launch finds multiprocessors free.
+			workgroups = min(workgroups, max(ceilDiv(pieces, 2), ceilDiv(pieces+out.tokens, waves)))
+		}
+		call, waves = &l.specialCall, ceilDiv(pieces+out.tokens, workgroups)+2
+	case 3*pieces <= workgroups*waves:
+		waves = 2 * waves / 3
+	}
+	*call.Args = *args
+	return call.LaunchEarly(stream, workgroups, l.threadsFor(waves))
 }
 
 func (l *gpuLane) setCombineArgs(f form, weights, out shmem.Buffer, phases uint32) *abi.CombineArgs {
 	// With less output than this, short pieces even out the waves, and it pays to spare the cache.
 	const smallBytes = 8 << 20
 	step := 16 * int(l.geometry.WaveSize) << one(l.Results == FP8)
-	bytes := size.RoundUp(ceilDiv(l.outputBytes, l.piecesEach(f.tokens, l.outputBytes, step)), step)
+	bytes := size.RoundUp(ceilDiv(l.outputBytes, l.piecesEach(3*f.tokens, l.outputBytes, step)), step)
 	small := f.tokens*l.outputBytes < smallBytes
 	if small {
 		bytes = min(bytes, 2*step)
@@ -157,21 +193,21 @@ func (l *gpuLane) setCombineArgs(f form, weights, out shmem.Buffer, phases uint3
 	args.Out, args.Weights = devicePtr(out), cmp.Or(devicePtr(weights), l.keptWeights)
 	args.Tokens, args.Phases, args.Evict = f.setIn(&args.Shape), phases, uint32(one(small))
 	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.outputBytes, bytes)), Bytes: uint32(bytes)}
+	// Workgroups that are over half full cannot overlap the next launch, and gain more this way.
+	each := ceilDiv(f.tokens*int(args.Sum.Count), l.workgroups())
+	args.Direct = uint32(one(small && 2*each > l.waves() && each <= l.waves()))
 	return args
 }
 
 func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error {
-	// The kernel keeps its books on other threads than the 64 that may wait for PEs.
-	const leastThreads = 2 * abi.MaxNearPEs
 	args := l.setCombineArgs(f, weights, out, phases)
 	workgroups, threads := l.workgroups(), int(l.geometry.Threads)
 	if !l.packets || phases == abi.PhaseReceive {
-		// Idle waves would only lengthen the launch and every barrier.
 		pieces := f.tokens * int(args.Sum.Count) * one(phases != abi.PhaseSend)
 		workgroups = max(1, min(workgroups, pieces))
-		threads = min(threads, max(leastThreads, ceilDiv(pieces, workgroups)*int(l.geometry.WaveSize)))
+		threads = l.threadsFor(ceilDiv(pieces, workgroups) + 1) // the last wave keeps the books
 	}
-	return l.combineCall.LaunchEarly(stream, workgroups, threads)
+	return l.combineCall.LaunchEarlyLean(stream, workgroups, threads)
 }
 
 func (l *gpuLane) pass(stream shmem.Stream, p pass) error {

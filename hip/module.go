@@ -89,7 +89,7 @@ func NewCall[T any](k Kernel) Call[T] {
 	const programmaticSerialization = 6
 	c.early = onHeap[earlyLaunch]()
 	*c.early = earlyLaunch{
-		grid: [3]uint32{1, 1, 1}, block: [3]uint32{1, 1, 1}, sharedBytes: uint32(k.sharedBytes),
+		grid: [3]uint32{1, 1, 1}, block: [3]uint32{1, 1, 1},
 		attributes: &c.early.attribute, count: 1, attribute: [18]uint32{0: programmaticSerialization, 2: 1},
 	}
 	return c
@@ -104,11 +104,22 @@ func (c *Call[T]) Launch(s Stream, workgroups int) error {
 // kernel that calls gpu::await_earlier_kernels before it touches global memory.
 // Where the driver can, it overlaps the launch with the end of the kernel before.
 func (c *Call[T]) LaunchEarly(s Stream, workgroups, threads int) error {
+	return c.launchEarly(s, workgroups, threads, c.kernel.sharedBytes)
+}
+
+// LaunchEarlyLean is LaunchEarly for a kernel whose dynamic shared memory is in proportion to its
+// threads. A small workgroup then leaves room on its multiprocessor for one of the next launch.
+func (c *Call[T]) LaunchEarlyLean(s Stream, workgroups, threads int) error {
+	return c.launchEarly(s, workgroups, threads, c.kernel.sharedBytes*threads/c.kernel.threads)
+}
+
+func (c *Call[T]) launchEarly(s Stream, workgroups, threads, sharedBytes int) error {
 	k := &c.kernel
 	if k.device.driver.entries[callLaunchEarly] == 0 {
 		return c.launch(s, workgroups, threads)
 	}
 	c.early.grid[0], c.early.block[0], c.early.stream = uint32(workgroups), uint32(threads), s
+	c.early.sharedBytes = uint32(sharedBytes)
 	err := k.device.invoke(callLaunchEarly, uintptr(unsafe.Pointer(c.early)), k.handle, uintptr(unsafe.Pointer(c.parameters)), 0)
 	runtime.KeepAlive(c)
 	return err

@@ -50,7 +50,8 @@ type Mailbox struct {
 	Broken     uint64    // the source has given up, and no longer guards its results: BlameUnknown, or Blame plus a PE
 	Met        [2]uint64 // by the meeting's parity
 	Parcel     [2]uint64 // Dispatched for a gateway's whole machine, by the epoch's parity
-	_          [8]uint64
+	Started    uint64    // the epoch of a dispatch whose workgroups are all running
+	_          [7]uint64
 }
 
 // LaneState is a lane's private state. It lives in device memory, so that graph
@@ -69,7 +70,7 @@ type LaneState struct {
 
 	AllMasked  [MaxPEs / 64]uint64 // a bit for each PE that is neither sent to nor waited for
 	Returning  uint32              // across machines: results were sent, and those of the peers not yet awaited
-	_          uint32
+	Started    uint32              // workgroups of a dispatch that are running
 	Recoveries uint64
 	Dropped    uint64                // tokens that lost an expert to a mask
 	SentFlags  [2][MaxNearPEs]uint64 // by the epoch's parity
@@ -174,17 +175,17 @@ type DispatchArgs struct {
 	Cargo   IDs    // [Tokens][TopK]: what the rank layout's receivers see, if any
 	Weights uint64 `c:"const float*"` // if any
 	Load    uint64 `c:"u32*"`         // [L] counters for the expert layout, if any
-	Tokens  uint32
-	Phases  uint32
-	Refused uint32 // the host found the tokens unusable
-	Send    Pieces
-	Expand  Pieces
-	// CargoInVectors says that there are ids and weights, and that each token's are aligned to 16 bytes.
-	CargoInVectors uint32
-	Shape          Shape
-	Lane           Lane
-	Reporter       Reporter
-	Context        Context
+	// FirstSpan, if set, is how many tokens are scanned before any row leaves: a multiple of 64.
+	FirstSpan uint32
+	Tokens    uint32
+	Phases    uint32
+	Refused   uint32 // the host found the tokens unusable
+	Send      Pieces
+	Expand    Pieces
+	Shape     Shape
+	Lane      Lane
+	Reporter  Reporter
+	Context   Context
 }
 
 // CombineArgs are the combine kernels' arguments.
@@ -195,6 +196,8 @@ type CombineArgs struct {
 	Phases   uint32
 	Sum      Pieces
 	Evict    uint32 // results are better dropped from the cache once read
+	Direct   uint32 // no wave has a second piece, so the tiles would only add latency
+	_        uint32
 	Shape    Shape
 	Lane     Lane
 	Reporter Reporter

@@ -14,7 +14,8 @@ struct Choice {
         expert(id < kBadId ? id : kNone),
         place(expert == kNone ? 0 : args.lane.places[at]),
         pe(expert == kNone ? kNone : owner_of(args.shape, expert)),
-        leads(first_to_hold(pe)) {}
+        leads(first_to_hold(pe)),
+        distinct(first_to_hold(expert)) {}
 
   // The whole wave calls.
   MOESHMEM_DEVICE static bool first_to_hold(u32 value) {
@@ -26,7 +27,8 @@ struct Choice {
   }
 
   u32 at, expert, place, pe;
-  bool leads;  // no earlier choice is on this PE
+  bool leads;     // no earlier choice is on this PE
+  bool distinct;  // nor has any this expert
 };
 
 // Stores as many of four words as are left of a row of count.
@@ -47,7 +49,7 @@ MOESHMEM_DEVICE void send_routes(const Runs<kPackets>& runs, const Choice& choic
                                  u32 slot) {
   const Lane& lane = runs.args.lane;
   const u32 top_k = runs.args.shape.top_k, pe = choice.leads ? choice.pe : 0;
-  const u32 route = Choice::first_to_hold(choice.expert) ? choice.route() : kNoRoute;
+  const u32 route = choice.distinct ? choice.route() : kNoRoute;
   u32* routes = runs.landing_words(pe, lane.land_ids, slot, top_k);
 #pragma unroll 1
   for (u32 first = 0; first < top_k; first += 4) {
@@ -71,7 +73,9 @@ MOESHMEM_DEVICE bool send_by_expert(const Runs<kPackets>& runs, const Span& span
   loader.finish();
   u32 slot = 0;
   Destination to;
-  if (choice.leads) {
+  // No link lies before this PE's own experts, so each gets its row at once.
+  if (choice.leads ||
+      (choice.distinct && direct && choice.pe == args.context.me && !runs.staged(choice.pe))) {
     slot = span.place(loader.token, choice.pe);
     if (!direct || runs.staged(choice.pe)) {
       to = runs.landing(choice.pe, slot);

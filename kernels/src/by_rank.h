@@ -26,87 +26,65 @@ MOESHMEM_DEVICE bool send_by_rank(const Runs<kPackets>& runs, const Span& span,
   return true;
 }
 
-// Ids and weights are small, so they are stored directly on either path.
-template <bool kPackets>
-MOESHMEM_DEVICE void send_cargo(const Runs<kPackets>& runs, u32 token, u32 pe, u32 slot) {
-  constexpr u32 kOne = 0x3F800000;
-  const DispatchArgs& args = runs.args;
-  const u32 top_k = args.shape.top_k;
-  u32* ids = runs.landing_words(pe, args.lane.land_ids, slot, top_k);
-  u32* weights = runs.landing_words(pe, args.lane.land_weights, slot, top_k);
-  const u32* given_weights = reinterpret_cast<const u32*>(args.weights) + token * top_k;
-  if (args.lane.land_tokens) *runs.landing_words(pe, args.lane.land_tokens, slot, 1) = token;
-
-  // A bad id fails the batch, but experts may run before the host knows that.
-  const auto in_range = [&](u32 id) { return id < args.shape.experts ? id : kNone; };
-  if (args.cargo_in_vectors) {
-    const Vec16* given =
-        reinterpret_cast<const Vec16*>(args.cargo.words + (token * top_k << args.cargo.wide));
-#pragma unroll 2
-    for (u32 i = 0; i < top_k / 4; ++i) {
-      const Vec16 low = given[i << args.cargo.wide],
-                  high = given[(i << args.cargo.wide) + args.cargo.wide];
-      const Vec16 some_weights = reinterpret_cast<const Vec16*>(given_weights)[i];
-      Vec16 some = args.cargo.wide ? Vec16{low[0], low[2], high[0], high[2]} : low;
-#pragma unroll
-      for (u32 k = 0; k < 4; ++k) some[k] = in_range(some[k]);
-      reinterpret_cast<Vec16*>(ids)[i] = some;
-      reinterpret_cast<Vec16*>(weights)[i] = some_weights;
-    }
-    return;
+// A token's k-th id and weight. They are small, so they are stored directly on either path.
+struct Cargo {
+  MOESHMEM_DEVICE void load(const DispatchArgs& args, u32 token, u32 k) {
+    const u32 at = token * args.shape.top_k + k;
+    if (k >= args.shape.top_k) return;
+    if (args.cargo.words) id = args.cargo.words[at << args.cargo.wide];
+    if (args.weights) weight = args.weights[at];
   }
-#pragma unroll 2
-  for (u32 k = 0; k < top_k; ++k) {
-    const u32 id =
-        args.cargo.words ? args.cargo.words[(token * top_k + k) << args.cargo.wide] : kNone;
-    const u32 weight = args.weights ? given_weights[k] : kOne;
-    ids[k] = in_range(id);
-    weights[k] = weight;
-  }
-}
 
-// A lane takes one token and PE. Routes are listed in PE order, as combine adds them.
+  template <bool kPackets>
+  MOESHMEM_DEVICE void store(const Runs<kPackets>& runs, u32 token, u32 k, u32 pe, u32 slot) const {
+    const Lane& lane = runs.args.lane;
+    const Shape& shape = runs.args.shape;
+    if (k >= shape.top_k) return;
+    // A bad id fails the batch, but experts may run before the host knows that.
+    runs.landing_words(pe, lane.land_ids, slot, shape.top_k)[k] = id < shape.experts ? id : kNone;
+    runs.landing_words(pe, lane.land_weights, slot, shape.top_k)[k] =
+        __builtin_bit_cast(u32, weight);
+    if (lane.land_tokens && k == 0) *runs.landing_words(pe, lane.land_tokens, slot, 1) = token;
+  }
+
+  u32 id = kNone;
+  float weight = 1;
+};
+
+// Neighbouring lanes take a token's choices, and a wave neighbouring tokens, so that each store
+// fills whole sectors. Routes are listed in PE order, as combine adds them.
 template <bool kPackets>
 MOESHMEM_DEVICE void describe_rows(const Runs<kPackets>& runs, const Span& span) {
   const DispatchArgs& args = runs.args;
-  const u32 shift = gpu::min(span.shift(), gpu::first_bit(gpu::kWave)), lanes = 1 << shift;
-  const u32 column = gpu::lane_id() % lanes, per_wave = gpu::kWave >> shift;
-  const gpu::Mask siblings = ~gpu::Mask{0} >> (gpu::kWave - lanes) << (gpu::lane_id() - column);
+  const u32 shift = 31 - __builtin_clz(2 * gpu::max(args.shape.choices, args.shape.top_k) - 1);
+  const u32 k = gpu::lane_id() % (1 << shift), per_wave = gpu::kWave >> shift;
   // The other waves keep rows flowing meanwhile.
   const u32 waves = (gpu::block_waves() + 2) / 3 * gpu::grid_size(),
             wave = gpu::grid_waves() - 1 - gpu::grid_wave_id();
 #pragma unroll 1
-  for (u32 first = span.first() + wave * per_wave; wave < waves && first < span.end();
-       first += waves * per_wave) {
-    const u32 token = first + (gpu::lane_id() >> shift);
-    u32* routes = args.lane.routes + token * args.shape.choices;
-    u32 listed = 0;
+  for (u32 token = span.first() + wave * per_wave + (gpu::lane_id() >> shift);
+       wave < waves && token < span.end(); token += waves * per_wave) {
+    Cargo cargo;
+    cargo.load(args, token, k);
+    u32 route = kNoRoute, listed = 0;
 #pragma unroll 1
-    for (u32 base = 0; base < args.context.pes; base += lanes) {
-      const u32 pe = base + column;
-      const bool goes = token < span.end() && span.has(token, pe);
-      const gpu::Mask all = gpu::ballot(goes) & siblings;
-      if (goes) {
-        const u32 slot = span.place(token, pe);
-        routes[listed + gpu::count_bits_below(all, gpu::lane_id())] = make_route(pe, slot);
-        send_cargo(runs, token, pe, slot);
-      }
-      listed += gpu::count_bits(all);
+    for (u32 pe = 0; pe < args.context.pes; ++pe) {
+      const u32 slot = span.place(token, pe);
+      if (!span.has(token, pe)) continue;
+      if (listed++ == k) route = make_route(pe, slot);
+      cargo.store(runs, token, k, pe, slot);
     }
-#pragma unroll 1
-    for (u32 k = listed + column; token < span.end() && k < args.shape.choices; k += lanes)
-      routes[k] = kNoRoute;
+    if (k < args.shape.choices) args.lane.routes[token * args.shape.choices + k] = route;
   }
 }
 
-// Rows that the last batch used and this one does not get ids of -1 again.
+// Rows that the last batch used and this one does not get ids of -1 again. Each of the
+// workgroup's waves that call takes some PEs.
 template <bool kPackets>
-MOESHMEM_DEVICE void mark_unused_rows(const Runs<kPackets>& runs) {
+MOESHMEM_DEVICE void mark_unused_rows(const Runs<kPackets>& runs, u32 wave, u32 waves) {
   const DispatchArgs& args = runs.args;
-  // The last waves are busy with this batch's ids.
-  const u32 wave = (gpu::wave_id() + gpu::block_waves() / 2) % gpu::block_waves();
   for (u32 pe = wave * gpu::grid_size() + gpu::block_id(); pe < args.context.pes;
-       pe += gpu::grid_waves()) {
+       pe += waves * gpu::grid_size()) {
     u32* ids = runs.landing_words(pe, args.lane.land_ids, 0, args.shape.top_k);
     const u32 end = (runs.shared.last_flags[pe] & kFlagRows) * args.shape.top_k;
 #pragma unroll 1

@@ -71,7 +71,7 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u6
   if (!is_live(args.context, masked, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).combined;
   bool left;
-  const bool arrived = spin_until(args.context, [&] {
+  const bool arrived = spin_for_peer(args.context, source, [&] {
     left = peer_left(args, source);
     const u64 seen = gpu::load_acquire(word);  // pairs with send_results
     return left || has_begun(seen, flag);
@@ -79,22 +79,37 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u6
   if (!arrived || left) failure.suspect(source);
 }
 
-// term is that of the wave's first piece.
+// The bytes of one token's output that a wave sums at a time.
+struct Stretch {
+  MOESHMEM_DEVICE Stretch(const CombineArgs& args, u32 index)
+      : token(index / args.sum.count), begin((index - token * args.sum.count) * args.sum.bytes) {}
+  u32 token, begin;
+};
+
+// stretch and term are the wave's first.
 template <bool kExpert, bool kPackets, bool kPacked>
-MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, Tile& tile, Term term,
-                                 u64 start) {
-  gpu::bulk_fence_global();
-  for (u32 index = gpu::grid_wave_id(); index < args.tokens * args.sum.count;) {
-    const u32 token = index / args.sum.count, begin = index % args.sum.count * args.sum.bytes;
+MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, Tile& tile,
+                                 Stretch stretch, Term term, u64 start) {
+  if (!kPacked) gpu::bulk_fence_global();
+  for (u32 index = gpu::grid_wave_id(); stretch.token < args.tokens;) {
+    const u32 bytes = args.shape.output_bytes, begin = stretch.begin,
+              end = gpu::min(begin + args.sum.bytes, bytes);
+    u8* out = args.out + u64{stretch.token} * bytes;
     index += gpu::grid_waves();
-    const Listing next = load_listing<kExpert>(args, index / args.sum.count);
-    const u32 bytes = args.shape.output_bytes, end = gpu::min(begin + args.sum.bytes, bytes);
-    u8* out = args.out + u64{token} * bytes;
+    const bool last = index >= args.tokens * args.sum.count;
+    Listing next;
+    if (!last) {
+      stretch = Stretch(args, index);
+      next = load_listing<kExpert>(args, stretch.token);
+    }
     if (kPacked) {
       sum_packed_rows<kExpert>(term, bytes / 2, begin / 2, end / 2, out);
+    } else if (gpu::kHasBulkCopy && args.direct) {
+      sum_rows_directly<kExpert>(term, begin, end, out);
     } else {
       sum_rows<kExpert>(tile, term, begin, end, out, args.evict);
     }
+    if (last) break;
     term = find_term<kExpert, kPackets>(args, next);
   }
 
@@ -127,23 +142,25 @@ MOESHMEM_DEVICE u32 refusal(const CombineArgs& args) {
   const LaneState& state = *args.lane.state;
   const u32 broken = state.broken, pending = state.pending, is_void = state.is_void;
   const u32 form = state.form;
-  if (broken) return kFaultBroken;
-  if (is_void && !pending) return kFaultVoid;
-  return pending || form != form_of(args) ? kFaultOrder : 0;
+  // One test of them all, or each load would wait for the one before it.
+  if (!(broken | pending | is_void | (form ^ form_of(args)))) return 0;
+  return broken ? kFaultBroken : is_void && !pending ? kFaultVoid : kFaultOrder;
 }
 
 template <bool kExpert, bool kPackets, bool kPacked = false>
 MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tiles) {
   if (gpu::thread_id() == 0) failure.clear();
   Tile tile(tiles);
+  const Stretch stretch(args, gpu::grid_wave_id());
   gpu::sync_block();
   gpu::await_earlier_kernels();
-  const Listing listing = load_listing<kExpert>(args, gpu::grid_wave_id() / args.sum.count);
+  const Listing listing = load_listing<kExpert>(args, stretch.token);
   const bool sends = args.phases & kPhaseSend, receives = args.phases & kPhaseReceive;
   LaneState& state = *args.lane.state;
-  const u32 round = (state.round + sends) % (1 << kRoundBits);
-  const u64 flag = state.epoch << kRoundBits | round, masked = state.masked, start = gpu::now_ns();
-  const u32 fault = refusal(args);
+  const u64 start = gpu::now_ns(), epoch = state.epoch, masked = state.masked;
+  const u32 last_round = state.round, fault = refusal(args);
+  const u32 round = (last_round + sends) % (1 << kRoundBits);
+  const u64 flag = epoch << kRoundBits | round;
   if (fault) failure.raise(fault, args.context.me);
   // Without packets each flag is one thread's business, and needs no barrier.
   if (sends && !(kPackets ? failure.agreed() : fault))
@@ -156,7 +173,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tile
     if (sends) record_combine<kPackets>(args, round);
     if (receives) {
       if (gpu::thread_id() == 0 && gpu::block_id() == 0) state.combined = 1;
-      sum_results<kExpert, kPackets, kPacked>(args, failure, tile, term, start);
+      sum_results<kExpert, kPackets, kPacked>(args, failure, tile, stretch, term, start);
     }
   }
   if (failure.conclude(args) && receives) fill_with_nan(args);

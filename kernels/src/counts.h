@@ -35,6 +35,7 @@ class CountTable {
 
 // Each workgroup takes some experts, places this PE's tokens within them, and
 // publishes their counts.
+template <bool kByToken>
 MOESHMEM_DEVICE void publish_counts(const DispatchArgs& args, const Ids& ids,
                                     DispatchShared& shared, const CountTable& table) {
   const u32 share = (args.shape.experts + gpu::grid_size() - 1) / gpu::grid_size();
@@ -43,11 +44,16 @@ MOESHMEM_DEVICE void publish_counts(const DispatchArgs& args, const Ids& ids,
     const u32 columns = gpu::min(kMaxColumns, end - first);
     Span span(args, ids, shared.scan, columns);
     do {
-      span.count([&](u32 expert) { return expert - first; }, [] {});
-      ids.each(span.first(), span.end(), [&](u32 token, u32 index, u32 expert) {
-        const u32 column = expert - first;
-        if (column < columns) args.lane.places[index] = span.place(token, column);
-      });
+      span.count<kByToken>([&](u32 expert) { return expert - first; }, [] {});
+      const auto note_place = [&](u32 token, u32 index, u32 id) {
+        if (id - first < columns) args.lane.places[index] = span.place(token, id - first);
+        return 0;
+      };
+      if (kByToken) {
+        each_token_id(args, span.first(), span.end(), note_place, [](u32, u64) {});
+      } else {
+        ids.each(span.first(), span.end(), note_place);
+      }
     } while (span.next());
     shared.scan.reset();
     // The next scan writes totals only after its own first barrier.
@@ -105,15 +111,24 @@ MOESHMEM_DEVICE ExpertCount read_counts(const DispatchArgs& args, const CountTab
   return sum;
 }
 
+// Returns the first PE, from source on, that has not published its count, or kNone.
+MOESHMEM_DEVICE u32 first_missing(const DispatchArgs& args, const CountTable& table, u32 expert,
+                                  u32 source) {
+#pragma unroll 1
+  for (; source < args.context.pes; ++source) {
+    if (table.has(source) &&
+        !table.current(gpu::load_relaxed(table.word(args.context.me, source, expert))))
+      return source;
+  }
+  return kNone;
+}
+
 MOESHMEM_DEVICE void suspect_missing(const DispatchArgs& args, DispatchShared& shared,
                                      const CountTable& table, u32 expert) {
   shared.failure.raise(kFaultTimeout, args.context.me);
 #pragma unroll 1
-  for (u32 source = 0; source < args.context.pes; ++source) {
-    if (table.has(source) &&
-        !table.current(gpu::load_relaxed(table.word(args.context.me, source, expert))))
-      shared.failure.suspect(source);
-  }
+  for (u32 source = 0; (source = first_missing(args, table, expert, source)) != kNone; ++source)
+    shared.failure.suspect(source);
 }
 
 // Returns the rows that an expert takes. Lanes past the last expert take none.
@@ -133,7 +148,11 @@ MOESHMEM_DEVICE void locate_own_rows(const DispatchArgs& args, DispatchShared& s
     for (u32 base = first_expert(args.shape, pe); base < end; base += gpu::kWave) {
       const u32 expert = base + gpu::lane_id();
       ExpertCount count;
-      const bool arrived = expert >= end || spin_until(args.context, [&] {
+      const auto missing = [&] {
+        return gpu::block_id() == 0 && Wave{}.leads() ? first_missing(args, table, expert, 0)
+                                                      : kNone;
+      };
+      const bool arrived = expert >= end || spin_for_missing(args.context, missing, [&] {
                              count = read_counts(args, table, expert);
                              return count.whole;
                            });

@@ -31,14 +31,23 @@ MOESHMEM_DEVICE void record_send(const DispatchArgs& args, const DispatchShared&
   if (may_advance(*args.lane.state)) begin_epoch(args, epoch, !(args.phases & kPhaseReceive));
 }
 
-template <bool kExpert, bool kPackets>
+// One wave calls, once every workgroup has started.
+MOESHMEM_DEVICE void announce_start(const DispatchArgs& args, u64 epoch, u64 masked) {
+  for (u32 pe = gpu::lane_id(); pe < args.context.pes; pe += gpu::kWave) {
+    // Pairs with admit_if_all_started. It hands nothing over, so it needs no order.
+    if (is_live(args.context, masked, pe))
+      gpu::store_relaxed(&mailbox(args, pe, args.context.me).started, epoch);
+  }
+}
+
+template <bool kExpert, bool kPackets, class Batch = Ids, bool kByToken = false>
 MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, u8* tiles) {
   const bool sends = args.phases & kPhaseSend;
   // The last waves have no rows to start, so they see to the peers.
   const u32 pe = gpu::block_size() - 1 - gpu::thread_id();
   u8* heap = pe < args.context.pes ? args.context.heaps[pe] : nullptr;
   Tile tile(tiles);
-  shared.scan.clear();
+  if (__is_same(Batch, Ids)) shared.scan.clear();
   gpu::await_earlier_kernels();
 
   const LaneState& state = *args.lane.state;
@@ -50,7 +59,12 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
     flags[0] = gpu::load_speculative(&state.sent_flags[0][pe]);
     flags[1] = gpu::load_speculative(&state.sent_flags[1][pe]);
   }
-  const Ids ids(args);
+  const Batch batch(args);
+  if (admits_early(kExpert, kPackets) && sends && gpu::wave_id() + 2 == gpu::block_waves() &&
+      gpu::ballot(Wave{}.leads() && last_workgroup(&args.lane.state->started)) && !broken &&
+      !pending) {
+    announce_start(args, last_epoch + 1, masked);
+  }
 
   // The first rows load while the workgroup finds out where they go. By expert the
   // counts go first, as they have further to travel.
@@ -80,7 +94,8 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   if (shared.refuses) return loader.abandon();
 
   if (sends) {
-    if (!Sender<kExpert, kPackets>(args, shared, tile, loader, epoch).run(ids, combined)) return;
+    Sender<kExpert, kPackets, kByToken> sender(args, shared, tile, loader, epoch);
+    if (!sender.run(batch, combined)) return;
     record_send(args, shared, epoch);
   }
   if (!(args.phases & kPhaseReceive)) return;

@@ -35,12 +35,10 @@ MOESHMEM_DEVICE u32 expert_share(const Shape& shape, u32 pe) {
 
 MOESHMEM_DEVICE u32 high_product(u32 a, u32 b) { return u64{a} * b >> 32; }
 
+// The larger of two quotients: they cross where the large shares end.
 MOESHMEM_DEVICE u32 owner_of(const Shape& shape, u32 expert) {
-  const u32 boundary = shape.large_pes * (shape.small_share + 1);
-  const bool large = expert < boundary;
-  return (large ? 0 : shape.large_pes) +
-         high_product((large ? expert : expert - boundary) << 8,
-                      large ? shape.large_reciprocal : shape.small_reciprocal);
+  const u32 past_extras = gpu::max(expert, shape.large_pes) - shape.large_pes;
+  return gpu::max(expert * shape.large_reciprocal, past_extras * shape.small_reciprocal) >> 24;
 }
 
 template <class Args>
@@ -80,14 +78,17 @@ MOESHMEM_DEVICE bool last_to_arrive(u32* counter, u32 arrivals) {
   return true;
 }
 
-// A launch reads the lane's state when it starts, so only the last workgroup to
-// have done so may advance it. One thread of each workgroup asks, after a barrier.
-MOESHMEM_DEVICE bool may_advance(LaneState& state) {
+// The same for one thread of each workgroup, with no order.
+MOESHMEM_DEVICE bool last_workgroup(u32* counter) {
   if (gpu::grid_size() == 1) return true;
-  if (gpu::fetch_add_relaxed(&state.tickets, 1u) + 1 != gpu::grid_size()) return false;
-  gpu::store_relaxed(&state.tickets, 0u);
+  if (gpu::fetch_add_relaxed(counter, 1u) + 1 != gpu::grid_size()) return false;
+  gpu::store_relaxed(counter, 0u);
   return true;
 }
+
+// A launch reads the lane's state when it starts, so only the last workgroup to
+// have done so may advance it. One thread of each workgroup asks, after a barrier.
+MOESHMEM_DEVICE bool may_advance(LaneState& state) { return last_workgroup(&state.tickets); }
 
 // Sets a flag on pe once the packets that are out to it have landed.
 template <class Args>

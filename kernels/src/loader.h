@@ -54,13 +54,23 @@ class PieceLoader {
 
   // Some multiprocessors get more of the memory's rate than others, so waves take
   // their later pieces as they come to them.
-  MOESHMEM_DEVICE void next() {
+  // One that is not among the first end tokens is left for resume(), so the last one's stores go
+  // on.
+  MOESHMEM_DEVICE void next(u32 end = kNone) {
     if (!shares_out()) {
       token = kNone;
       return;
     }
     index_ = gpu::grid_waves() + gpu::shuffle(ticket_, 0);
-    if (index_ < args_.tokens * args_.send.count) tile_.recycle();
+    token = kNone;
+    put_off_ = true;
+    resume(end);
+  }
+
+  MOESHMEM_DEVICE void resume(u32 end) {
+    if (!put_off_ || index_ >= gpu::min(end, args_.tokens) * args_.send.count) return;
+    put_off_ = false;
+    tile_.recycle();
     start();
   }
 
@@ -96,7 +106,7 @@ class PieceLoader {
   const DispatchArgs& args_;
   Tile& tile_;
   u32 index_, ticket_ = 0;
-  bool loading_ = false;
+  bool loading_ = false, put_off_ = false;
 };
 
 }  // namespace moeshmem

@@ -55,30 +55,31 @@ MOESHMEM_KERNEL(kThreads) moeshmem_pack(MOESHMEM_ARGUMENTS PassArgs args) {
   failure.conclude(args, arrange<true>(args, failure, tile, scratch));
 }
 
-// A variant for each layout, with and without packets, keeps the short paths short.
-#define MOESHMEM_VARIANT(name, kExpert, kPackets)                                            \
+// Each kind of call has a variant of its own, which keeps the short paths short.
+#define MOESHMEM_DISPATCH(name, ...)                                                         \
   MOESHMEM_KERNEL(kThreads) moeshmem_dispatch_##name(MOESHMEM_ARGUMENTS DispatchArgs args) { \
     static MOESHMEM_SHARED DispatchShared shared;                                            \
-    dispatch<kExpert, kPackets>(args, shared, tiles);                                        \
+    dispatch<__VA_ARGS__>(args, shared, tiles);                                              \
     shared.failure.conclude(args);                                                           \
-  }                                                                                          \
-  MOESHMEM_KERNEL(kThreads) moeshmem_combine_##name(MOESHMEM_ARGUMENTS CombineArgs args) {   \
-    static MOESHMEM_SHARED Failure failure;                                                  \
-    combine<kExpert, kPackets>(args, failure, tiles);                                        \
   }
-MOESHMEM_VARIANT(rank, false, false)
-MOESHMEM_VARIANT(rank_packets, false, true)
-MOESHMEM_VARIANT(expert, true, false)
-MOESHMEM_VARIANT(expert_packets, true, true)
+MOESHMEM_DISPATCH(rank, false, false)
+MOESHMEM_DISPATCH(rank_few, false, false, FewTokens)
+MOESHMEM_DISPATCH(rank_packets, false, true)
+MOESHMEM_DISPATCH(expert, true, false)
+MOESHMEM_DISPATCH(expert_many, true, false, Ids, true)
+MOESHMEM_DISPATCH(expert_packets, true, true)
 
+#define MOESHMEM_COMBINE(name, ...)                                                        \
+  MOESHMEM_KERNEL(kThreads) moeshmem_combine_##name(MOESHMEM_ARGUMENTS CombineArgs args) { \
+    static MOESHMEM_SHARED Failure failure;                                                \
+    combine<__VA_ARGS__>(args, failure, tiles);                                            \
+  }
+MOESHMEM_COMBINE(rank, false, false)
+MOESHMEM_COMBINE(rank_packets, false, true)
+MOESHMEM_COMBINE(expert, true, false)
+MOESHMEM_COMBINE(expert_packets, true, true)
 // FP8 results are for long runs, so these serve links with packets and without.
-MOESHMEM_KERNEL(kThreads) moeshmem_combine_rank_fp8(MOESHMEM_ARGUMENTS CombineArgs args) {
-  static MOESHMEM_SHARED Failure failure;
-  combine<false, true, true>(args, failure, tiles);
-}
-MOESHMEM_KERNEL(kThreads) moeshmem_combine_expert_fp8(MOESHMEM_ARGUMENTS CombineArgs args) {
-  static MOESHMEM_SHARED Failure failure;
-  combine<true, true, true>(args, failure, tiles);
-}
+MOESHMEM_COMBINE(rank_fp8, false, true, true)
+MOESHMEM_COMBINE(expert_fp8, true, true, true)
 
 }  // namespace moeshmem

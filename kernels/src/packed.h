@@ -48,7 +48,7 @@ MOESHMEM_DEVICE void pack_rows(Tile& tile, u8* packed, const u8* rows, u32 count
 template <bool kWeighted>
 MOESHMEM_DEVICE void sum_packed_rows(const Term& term, u32 channels, u32 begin, u32 end, u8* out) {
   constexpr u32 kPerLane = sizeof(Vec16), kInFlight = gpu::kHasBulkCopy ? 6 : 4;
-  const u32 terms = gpu::count_bits(gpu::ballot(term.row));
+  const u32 terms = count_terms(term);
 #pragma unroll 1
   for (u32 base = begin; base < end; base += gpu::kWave * kPerLane) {
     // Lanes past the end repeat the last one's work.
@@ -62,9 +62,8 @@ MOESHMEM_DEVICE void sum_packed_rows(const Term& term, u32 channels, u32 begin, 
       float scales[kInFlight];
 #pragma unroll
       for (u32 i = 0; i < kInFlight; ++i) {
-        const u8* row = gpu::shuffle(term.row, gpu::min(first + i, terms - 1));
-        codes[i] = *reinterpret_cast<const Vec16*>(row + at);
-        scales[i] = *reinterpret_cast<const float*>(row + scale_at);
+        codes[i] = load_term<Vec16>(term, terms, first + i, at);
+        scales[i] = load_term<float>(term, terms, first + i, scale_at);
       }
 #pragma unroll
       for (u32 i = 0; i < kInFlight; ++i) {
@@ -81,11 +80,8 @@ MOESHMEM_DEVICE void sum_packed_rows(const Term& term, u32 channels, u32 begin, 
     }
 #pragma unroll
     for (u32 half = 0; half < kPerLane; half += 8) {
-      Vec16 packed;
-#pragma unroll
-      for (u32 j = 0; j < 4; ++j)
-        packed[j] = gpu::pack_bf16(sums[half + 2 * j], sums[half + 2 * j + 1]);
-      if (wanted + half < end) *reinterpret_cast<Vec16*>(out + 2 * (at + half)) = packed;
+      if (wanted + half < end)
+        *reinterpret_cast<Vec16*>(out + 2 * (at + half)) = round_to_bf16(sums + half);
     }
   }
 }

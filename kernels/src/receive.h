@@ -13,7 +13,7 @@ MOESHMEM_DEVICE void await_flags(const DispatchArgs& args, DispatchShared& share
   if (!is_live(args.context, shared.masked, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).dispatched;
   u64 flag;
-  const bool arrived = spin_until(args.context, [&] {
+  const bool arrived = spin_for_peer(args.context, source, [&] {
     flag = gpu::load_acquire(word);  // pairs with Sender::flag
     return flag >> 32 == static_cast<u32>(epoch);
   });
@@ -126,7 +126,7 @@ MOESHMEM_DEVICE void expand_piece(const DispatchArgs& args, const DispatchShared
   const u8* scales_from = heap + lane.land_scales + landing_row * shape.scale_bytes;
   if (!(shared.received[source] & kFlagLanded)) {
     const gpu::Mask all = gpu::ballot(copies);
-    if (gpu::count_bits(all) < 2) return;
+    if (gpu::count_bits(all) < 2 || source == me) return;
     const u64 first_row = gpu::shuffle(row, gpu::first_bit(all));
     from = heap + lane.rows + first_row * shape.row_bytes;
     scales_from = heap + lane.scales + first_row * shape.scale_bytes;

@@ -2,7 +2,7 @@
 // workgroup works this out alone from the ids, so order never depends on a race.
 #pragma once
 
-#include "ids.h"
+#include "token_ids.h"
 
 namespace moeshmem {
 
@@ -21,6 +21,9 @@ struct Scan {
   MOESHMEM_DEVICE void clear() {
     for (u32 i = gpu::thread_id(); i < kScanCells; i += gpu::block_size()) members[i] = 0;
   }
+  MOESHMEM_DEVICE void note_bad(u32 index) {
+    __atomic_fetch_min(&first_bad, index, __ATOMIC_RELAXED);
+  }
   // Makes way for another span, once the workgroup has finished with this one.
   MOESHMEM_DEVICE void reset() {
     gpu::sync_block();
@@ -30,40 +33,36 @@ struct Scan {
 };
 
 // As many tokens as the cells can hold at once. A batch is one or more spans.
-// The first needs a Scan that is clear.
+// The first needs a Scan that is clear, and has at most short_first tokens if that is set.
 class Span {
  public:
-  MOESHMEM_DEVICE Span(const DispatchArgs& args, const Ids& ids, Scan& scan, u32 columns)
+  MOESHMEM_DEVICE Span(const DispatchArgs& args, const Ids& ids, Scan& scan, u32 columns,
+                       u32 short_first = 0)
       : args_(args),
         ids_(ids),
         scan_(scan),
         columns_(columns),
-        shift_(31 - __builtin_clz(2 * columns - 1)) {}
+        shift_(31 - __builtin_clz(2 * columns - 1)),
+        end_(gpu::min(args.tokens, short_first ? gpu::min(short_first, most()) : most())) {}
 
   MOESHMEM_DEVICE u32 first() const { return first_; }
-  MOESHMEM_DEVICE u32 end() const {
-    return gpu::min(args_.tokens, first_ + (kScanCells * kCellTokens >> shift_));
-  }
+  MOESHMEM_DEVICE u32 end() const { return end_; }
   MOESHMEM_DEVICE bool covers_batch() const { return first_ == 0 && end() == args_.tokens; }
 
   MOESHMEM_DEVICE bool next() {
     if (end() == args_.tokens) return false;
-    first_ = end();
+    first_ = end_;
+    end_ = gpu::min(args_.tokens, first_ + most());
     scan_.reset();
     return true;
   }
 
   // The whole workgroup calls. column_of(expert) is at least the column count for
   // experts that do not matter. meanwhile() runs before the last barrier.
-  template <class ColumnOf, class Meanwhile>
+  template <bool kByToken = false, class ColumnOf, class Meanwhile>
   MOESHMEM_DEVICE void count(ColumnOf column_of, Meanwhile meanwhile) {
-    const u32 bad = ids_.each(first_, end(), [&](u32 token, u32, u32 expert) {
-      if (const u32 column = column_of(expert); column < columns_) {
-        __atomic_fetch_or(&scan_.members[cell(token, column)], 1u << token % kCellTokens,
-                          __ATOMIC_RELAXED);
-      }
-    });
-    if (bad != kNone) __atomic_fetch_min(&scan_.first_bad, bad, __ATOMIC_RELAXED);
+    const u32 bad = kByToken ? mark_by_token(column_of) : mark_by_id(column_of);
+    if (bad != kNone) scan_.note_bad(bad);
     gpu::sync_block();
     const u32 rows = (end() - first_ + kCellTokens - 1) / kCellTokens;
     for (u32 column = gpu::wave_id(); column < columns_; column += gpu::block_waves()) {
@@ -96,6 +95,41 @@ class Span {
   MOESHMEM_DEVICE u32 shift() const { return shift_; }
 
  private:
+  MOESHMEM_DEVICE u32 most() const { return kScanCells * kCellTokens >> shift_; }
+
+  // Both fill the cells, and return the index of the thread's first bad id.
+  template <class ColumnOf>
+  MOESHMEM_DEVICE u32 mark_by_id(ColumnOf column_of) {
+    return ids_.each(first_, end(), [&](u32 token, u32, u32 expert) {
+      if (const u32 column = column_of(expert); column < columns_) {
+        __atomic_fetch_or(&scan_.members[cell(token, column)], 1u << token % kCellTokens,
+                          __ATOMIC_RELAXED);
+      }
+    });
+  }
+
+  template <class ColumnOf>
+  MOESHMEM_DEVICE u32 mark_by_token(ColumnOf column_of) {
+    return each_token_id(
+        args_, first_, end(),
+        [&](u32, u32, u32 id) {
+          const u32 column = column_of(id);
+          return u64{id < args_.shape.experts && column < kMaxColumns} << column % kMaxColumns;
+        },
+        [&](u32 token, u64 columns) {
+          u32* cells = &scan_.members[cell(token, 0)];
+#pragma unroll 1
+          for (u32 first = 0; first < columns_; first += 8, columns >>= 8) {
+#pragma unroll
+            for (u32 i = 0; i < 8; ++i) {
+              const gpu::Mask tokens = gpu::ballot(columns & 1 << i);
+              if (token % kCellTokens == 0 && first + i < columns_)
+                cells[first + i] = tokens >> gpu::lane_id();
+            }
+          }
+        });
+  }
+
   MOESHMEM_DEVICE u32 cell(u32 token, u32 column) const {
     return (token - first_) / kCellTokens << shift_ | column;
   }
@@ -105,7 +139,7 @@ class Span {
   Scan& scan_;
   const u32 columns_;
   const u32 shift_;  // rows of cells are a power of two long
-  u32 first_ = 0;
+  u32 first_ = 0, end_;
 };
 
 // What the waves of a dispatch workgroup share.

@@ -5,10 +5,18 @@
 #include "by_expert.h"
 #include "by_rank.h"
 #include "counts.h"
+#include "few.h"
 
 namespace moeshmem {
 
-template <bool kExpert, bool kPackets>
+// Whether a launch may admit the next one before its wait for the peers' rows. The others have work
+// left by then, or take too long to gain. Only GPUs with a bulk copy unit launch early.
+constexpr bool admits_early(bool by_expert, bool packets) {
+  return gpu::kHasBulkCopy && !by_expert && !packets;
+}
+
+// kByToken scans a long batch sooner, if its ids are aligned as token_ids.h wants.
+template <bool kExpert, bool kPackets, bool kByToken>
 class Sender {
  public:
   MOESHMEM_DEVICE Sender(const DispatchArgs& args, DispatchShared& shared, Tile& tile,
@@ -28,19 +36,19 @@ class Sender {
   MOESHMEM_DEVICE bool run(const Ids& ids, bool released) {
     const CountTable table(args_, shared_, epoch_);
     if (kExpert) {
-      publish_counts(args_, ids, shared_, table);
+      publish_counts<kByToken>(args_, ids, shared_, table);
       loader_.start();
     }
     released |= direct_;  // a peer's counts release its rows too
     const auto count = [&](Span& span) {
-      span.count([&](u32 expert) { return owner_of(args_.shape, expert); },
-                 [&] {
-                   if (!released) await_release();
-                   released = true;
-                 });
+      span.count<kByToken>([&](u32 expert) { return owner_of(args_.shape, expert); },
+                           [&] {
+                             if (!released) await_releases();
+                             released = true;
+                           });
     };
     if (kPackets) measure_runs(ids, count);
-    Span span(args_, ids, shared_.scan, ctx_.pes);
+    Span span(args_, ids, shared_.scan, ctx_.pes, kPackets ? 0 : args_.first_span);
     do {
       if (!kPackets || !span.covers_batch()) count(span);
       if (kExpert && span.first() == 0) {
@@ -54,9 +62,28 @@ class Sender {
       }
       send_rows(span);
     } while (span.next());
-    loader_.abandon();
+    // The first waves are busy with rows, and the last ones with ids.
+    const u32 waves = gpu::block_waves(), turn = (gpu::wave_id() + waves / 2) % waves;
+    if (admits_early(kExpert, kPackets) && turn == 1) admit_if_all_started();
+    if (!kExpert && !shared_.failure.raised()) mark_unused_rows(runs_, turn, waves);
+    return finish();
+  }
 
-    if (!kExpert && !shared_.failure.raised()) mark_unused_rows(runs_);
+  MOESHMEM_DEVICE bool run(const FewTokens& few, bool released) {
+    const gpu::Mask tokens = few.scan(shared_.scan);
+    const bool may_store = !gpu::ballot(!released && !await_release(gpu::lane_id()));
+    if (may_store) few.send(runs_, loader_, tokens);
+    if (may_store && gpu::wave_id() + 1 == gpu::block_waves()) {
+      gpu::sync_wave();
+      mark_unused_rows(runs_, 0, 1);
+      if (admits_early(kExpert, kPackets)) admit_if_all_started();
+    }
+    return finish();
+  }
+
+ private:
+  MOESHMEM_DEVICE bool finish() {
+    loader_.abandon();
     tile_.drain();
     if (shared_.failure.agreed()) return false;
     if (is_live(ctx_, shared_.masked, gpu::thread_id())) flag(gpu::thread_id());
@@ -65,17 +92,33 @@ class Sender {
     return true;
   }
 
- private:
-  // The last wave waits while the first ones sum. Only stores follow, so it acquires nothing.
-  MOESHMEM_DEVICE void await_release() {
+  // Only stores follow, so it acquires nothing.
+  MOESHMEM_DEVICE bool await_release(u32 pe) {
+    const u64* released = &mailbox(args_, ctx_.me, pe).released;
+    const bool arrived = !is_live(ctx_, shared_.masked, pe) || spin_for_peer(ctx_, pe, [&] {
+      return gpu::load_relaxed(released) == epoch_;
+    });
+    if (!arrived) shared_.failure.suspect(pe);
+    return arrived;
+  }
+
+  // The last wave waits while the first ones sum.
+  MOESHMEM_DEVICE void await_releases() {
     if (gpu::wave_id() + 1 != gpu::block_waves()) return;
-    for (u32 pe = gpu::lane_id(); pe < ctx_.pes; pe += gpu::kWave) {
-      const u64* released = &mailbox(args_, ctx_.me, pe).released;
-      if (is_live(ctx_, shared_.masked, pe) &&
-          !spin_until(ctx_, [&] { return gpu::load_relaxed(released) == epoch_; })) {
-        return shared_.failure.suspect(pe);
-      }
+    for (u32 pe = gpu::lane_id(); pe < ctx_.pes && await_release(pe);) pe += gpu::kWave;
+  }
+
+  // A kernel that is launched early could keep out one that a peer is waiting for. Once every
+  // PE's workgroups are running, this launch ends whatever else is kept out. The next one is
+  // admitted when all workgroups say so, and so workgroup 0 decides.
+  MOESHMEM_DEVICE void admit_if_all_started() const {
+    bool started = true;
+    for (u32 pe = gpu::lane_id(); gpu::block_id() == 0 && pe < ctx_.pes; pe += gpu::kWave) {
+      // Pairs with announce_start.
+      started &= !is_live(ctx_, shared_.masked, pe) ||
+                 gpu::load_relaxed(&mailbox(args_, ctx_.me, pe).started) == epoch_;
     }
+    if (!gpu::ballot(!started)) gpu::admit_later_kernels();
   }
 
   // A run's path depends on its whole length.
@@ -96,7 +139,7 @@ class Sender {
   MOESHMEM_DEVICE void send_rows(const Span& span) {
     if (gpu::ballot(shared_.failure.raised())) return;
     if constexpr (!kExpert) describe_rows(runs_, span);
-    for (; loader_.token < span.end(); loader_.next()) {
+    for (loader_.resume(span.end()); loader_.token < span.end(); loader_.next(span.end())) {
       if constexpr (kExpert) {
         if (!send_by_expert(runs_, span, loader_, tile_, direct_)) return;
       } else if (!send_by_rank(runs_, span, loader_, tile_)) {

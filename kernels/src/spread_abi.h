@@ -96,8 +96,8 @@ struct ReturnArgs {
   CombineArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ReturnArgs) == 1112);
+static_assert(sizeof(ReturnArgs) == 1120);
 static_assert(__builtin_offsetof(ReturnArgs, batch) == 0);
-static_assert(__builtin_offsetof(ReturnArgs, spread) == 992);
+static_assert(__builtin_offsetof(ReturnArgs, spread) == 1000);
 
 }  // namespace moeshmem
