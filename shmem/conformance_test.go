@@ -66,7 +66,7 @@ func TestGoroutines(t *testing.T) {
 }
 
 func TestProcesses(t *testing.T) {
-	Each(t, slices.Concat(All, Spread), func(t *testing.T, target Target) { target.RunProcesses(t, 3, runSuite(t, target)) })
+	Each(t, slices.Concat(All, []Target{CPUSpread, GPUSpread}), func(t *testing.T, target Target) { target.RunProcesses(t, 3, runSuite(t, target)) })
 }
 
 func (m member) ok(err error) { require.NoError(m.t, err) }

@@ -30,9 +30,10 @@ func TestASilentFarPEHoldsUpOnlyItsOwnLink(t *testing.T) {
 				server = EnginePID(t)
 			}
 			server = Must(strconv.Atoi(Must(info.Gather(strconv.Itoa(server)))(t)[2]))(t)
+			m.ok(shmem.Atomic(pe, shmem.AtomicAdd, word, uint64(1), 0))
 			switch pe.Rank() {
 			case 0:
-				Must(pe.WaitUntil(word, shmem.Equal, 1))(t) // PE 1 has heard from PE 2 too
+				Must(pe.WaitUntil(word, shmem.Equal, 3))(t) // all have left the Gather
 				m.ok(syscall.Kill(server, syscall.SIGSTOP))
 				defer func() { m.ok(syscall.Kill(server, syscall.SIGCONT)) }()
 				Write(t, pe, src, Random(bytes))
@@ -42,7 +43,6 @@ func TestASilentFarPEHoldsUpOnlyItsOwnLink(t *testing.T) {
 				}
 				m.ok(pe.PutSignal(dst, src, shmem.Signal{Word: word, Value: 1}, 1))
 			case 1:
-				m.ok(shmem.PutValue(pe, word, uint64(1), 0))
 				Must(pe.WaitUntil(word, shmem.Equal, 1))(t)
 				Same(t, Random(bytes), Read[byte](t, pe, dst), "the put past the silent PE")
 			default:
@@ -55,6 +55,21 @@ func TestASilentFarPEHoldsUpOnlyItsOwnLink(t *testing.T) {
 			require.ErrorContains(t, pe.Get(src, dst, 2), "PE 2 is masked")
 			_, err := pe.AtomicFetchAdd(word, 1, 2)
 			require.ErrorContains(t, err, "PE 2 is masked")
+		})
+	})
+}
+
+// Links with RDMA take this path, which UCX here emulates.
+func TestLongCopiesAsPutsAndGets(t *testing.T) {
+	Each(t, []Target{CPUSpread}, func(t *testing.T, target Target) {
+		t.Setenv("MOESHMEM_UCX_RMA", "sometimes")
+		require.ErrorContains(t, shmem.Run(t.Context(), target.With(2), nil), `MOESHMEM_UCX_RMA is "sometimes"`)
+		t.Setenv("MOESHMEM_UCX_RMA", "always")
+		target.Run(t, 2, func(pe *shmem.PE) {
+			m := member{pe, t, target, pe.Rank(), 1 - pe.Rank(), 1 - pe.Rank()}
+			signalThroughBothPaths(m)
+			fenceOrdersThePaths(m)
+			contexts(m)
 		})
 	})
 }
@@ -82,16 +97,18 @@ func TestContextsCompleteTheirCallsOnFarWords(t *testing.T) {
 }
 
 func TestAWaitOnANeighboursWordSeesAFarPEsSignal(t *testing.T) {
-	CPUSpread.Run(t, 3, func(pe *shmem.PE) {
-		word, c := Must(pe.Calloc(8))(t), backend.Of(pe).(*backend.CPU)
-		switch pe.Rank() {
-		case 0:
-			theirs := shm.At[atomic.Uint64](shmem.View[byte](Must(pe.Ptr(word, 1))(t)))
-			require.True(t, c.Await(func() bool { return theirs.Load() == 5 }))
-		case 2:
-			time.Sleep(20 * time.Millisecond) // until all are asleep
-			require.NoError(t, pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 5}, 1))
-		}
-		require.NoError(t, pe.Barrier())
+	Each(t, []Target{CPUSpread}, func(t *testing.T, target Target) {
+		target.Run(t, 3, func(pe *shmem.PE) {
+			word, c := Must(pe.Calloc(8))(t), backend.Of(pe).(*backend.CPU)
+			switch pe.Rank() {
+			case 0:
+				theirs := shm.At[atomic.Uint64](shmem.View[byte](Must(pe.Ptr(word, 1))(t)))
+				require.True(t, c.Await(func() bool { return theirs.Load() == 5 }))
+			case 2:
+				time.Sleep(20 * time.Millisecond) // until all are asleep
+				require.NoError(t, pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 5}, 1))
+			}
+			require.NoError(t, pe.Barrier())
+		})
 	})
 }

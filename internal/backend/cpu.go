@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
@@ -212,8 +214,8 @@ func (c *CPU) Alloc(bytes int64) (Span, error) {
 // Release implements Endpoint.
 func (c *CPU) Release(s Span) error {
 	if c.far != nil {
-		if err := c.far.Unregister(s.Host); err != nil {
-			return err
+		if free, err := c.far.Unregister(s.Host); !free {
+			return errors.Join(err, unix.Madvise(s.Host, unix.MADV_DONTNEED)) // close unmaps it
 		}
 	}
 	c.mu.Lock()

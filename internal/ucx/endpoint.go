@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
 // Endpoint is a connection to one peer, and to one range of its memory.
@@ -31,6 +33,7 @@ func (w *Worker) Connect(address, key []byte) (*Endpoint, error) {
 		handlers.Delete(e.handler)
 		return nil, err
 	}
+	w.endpoints[e] = true
 	if len(key) == 0 {
 		return e, nil
 	}
@@ -61,7 +64,8 @@ func (e *Endpoint) Transports() (names []string) {
 // Err returns why the connection broke, or nil.
 func (e *Endpoint) Err() error { return e.worker.failure("UCX", status(e.failure.Load())) }
 
-// Close cancels what is under way, and waits for no peer.
+// Close cancels what is under way, and waits for no peer. Over TCP, leave open one that
+// is sending and has not failed: UCX 1.22 would later use it after freeing it.
 func (e *Endpoint) Close() {
 	const patience = 1000
 	w := e.worker
@@ -71,11 +75,18 @@ func (e *Endpoint) Close() {
 		w.Progress()
 		_, err = w.Done(&closing)
 	}
-	if e.key != 0 && closing == 0 {
-		w.invoke(callDestroyKey, e.key)
+	if closing == 0 {
+		e.forget()
 	}
 	w.Abandon(&closing)
+}
+
+func (e *Endpoint) forget() {
+	if e.key != 0 {
+		e.worker.invoke(callDestroyKey, e.key)
+	}
 	handlers.Delete(e.handler)
+	delete(e.worker.endpoints, e)
 }
 
 // Put starts to copy from local, in m, to the peer's address. Only a Flush says that it has arrived.
@@ -91,21 +102,28 @@ func (e *Endpoint) Get(remote uint64, m *Memory, local, bytes uint64) (Request, 
 func (e *Endpoint) transfer(c call, remote uint64, m *Memory, local, bytes uint64) (Request, error) {
 	w := e.worker
 	params := w.with(requestParams{mask: requestHasKind | requestHasMemory, kind: m.kind, memory: m.handle})
-	return w.started(c, w.invoke(c, e.handle, uintptr(local), uintptr(bytes), uintptr(remote), e.key, params))
+	return e.start(c, e.handle, uintptr(local), uintptr(bytes), uintptr(remote), e.key, params)
 }
 
 // Flush returns a request that is done when the earlier puts are in the peer's memory.
 func (e *Endpoint) Flush() (Request, error) {
-	w := e.worker
-	return w.started(callFlush, w.invoke(callFlush, e.handle, w.with(requestParams{})))
+	return e.start(callFlush, e.handle, e.worker.with(requestParams{}))
 }
 
-// Send starts to send a message to the peer's Receive. It must be on Go's heap, and be kept until
-// the request is done. Messages may overtake puts, and each other.
-func (e *Endpoint) Send(message []byte) (Request, error) {
+// Send starts to send a message with a short head to the peer's Receive. Its parts must not be on
+// a Go stack, and must be kept until the request is done. Messages may overtake puts, and each other.
+func (e *Endpoint) Send(head, body []byte) (Request, error) {
 	w := e.worker
 	params := w.with(requestParams{mask: requestHasFlags | requestHasKind, flags: sendEager, kind: Host})
-	return w.started(callSend, w.invoke(callSend, e.handle, 0, 0, 0, uintptr(unsafe.Pointer(&message[0])), uintptr(len(message)), params))
+	return e.start(callSend, e.handle, 0, uintptr(shm.Address(head)), uintptr(len(head)), uintptr(shm.Address(body)), uintptr(len(body)), params)
+}
+
+// start refuses a broken endpoint, on which UCX 1.22 would fault.
+func (e *Endpoint) start(c call, arguments ...uintptr) (Request, error) {
+	if err := e.Err(); err != nil {
+		return 0, err
+	}
+	return e.worker.started(c, e.worker.invoke(c, arguments...))
 }
 
 // Request is an operation under way. Zero is one that is done.

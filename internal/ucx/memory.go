@@ -23,6 +23,7 @@ func (w *Worker) Register(address, length uint64, kind Kind) (*Memory, error) {
 	if err := w.try(callMap, w.context, uintptr(unsafe.Pointer(&params)), uintptr(unsafe.Pointer(&m.handle))); err != nil {
 		return nil, err
 	}
+	w.memories[m] = true
 	return m, nil
 }
 
@@ -38,4 +39,7 @@ func (m *Memory) Key() ([]byte, error) {
 }
 
 // Close undoes Register.
-func (m *Memory) Close() { m.worker.invoke(callUnmap, m.worker.context, m.handle) }
+func (m *Memory) Close() {
+	delete(m.worker.memories, m)
+	m.worker.invoke(callUnmap, m.worker.context, m.handle)
+}

@@ -57,7 +57,6 @@ func TestAConnectionNamesItsTransports(t *testing.T) {
 	require.NoError(t, err)
 	e, err := w.Connect(address, nil)
 	require.NoError(t, err)
-	defer e.Close()
 	if names := slices.Compact(e.Transports()); strings.HasPrefix(w.version, "1.13.") {
 		require.Empty(t, names)
 	} else {

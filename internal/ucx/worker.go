@@ -19,8 +19,8 @@ type Options struct {
 	Kind Kind
 	// Loopback keeps to the loopback device, for peers that are all on this host.
 	Loopback bool
-	// Receive is called during Progress with each message, which it must not keep. It must not call the worker.
-	Receive func(message []byte)
+	// Receive is called during Progress with the parts of each message, which it must not keep. It must not call the worker.
+	Receive func(head, body []byte)
 }
 
 // Worker is a UCX context with its one worker.
@@ -30,6 +30,8 @@ type Worker struct {
 	receiver        uintptr
 	kinds           uint64
 	eventFile       int32
+	endpoints       map[*Endpoint]bool
+	memories        map[*Memory]bool
 
 	// These spare each call an allocation.
 	arguments [7]uintptr
@@ -45,9 +47,9 @@ func (o Options) settings() map[string]string {
 		"RCACHE_ENABLE": "n",
 		// A connect that blocks would take minutes to give up on a silent host.
 		"TCP_CONN_NB": "y",
-		// Each segment costs a system call, and some an answer.
-		"TCP_TX_SEG_SIZE": "256k",
-		"TCP_RX_SEG_SIZE": "256k",
+		// Each segment costs a system call. One holds 256 KiB and its headers.
+		"TCP_TX_SEG_SIZE": "260k",
+		"TCP_RX_SEG_SIZE": "260k",
 	}
 	if o.Kind == CUDA {
 		// Memory that came by an IPC handle cannot be passed on by another.
@@ -66,7 +68,7 @@ func (o Options) settings() map[string]string {
 
 // Open loads UCX and makes a worker.
 func Open(o Options) (_ *Worker, err error) {
-	w := &Worker{}
+	w := &Worker{endpoints: map[*Endpoint]bool{}, memories: map[*Memory]bool{}}
 	if w.library, err = loaded(); err != nil {
 		return nil, err
 	}
@@ -125,10 +127,16 @@ func (w *Worker) openWorker(o Options) error {
 	return w.try(callEventFile, w.worker, uintptr(unsafe.Pointer(&w.eventFile)))
 }
 
-// Close frees the worker, once its memory and endpoints have been closed. It waits for no peer.
+// Close frees the worker, with its endpoints and memory. It waits for no peer.
 func (w *Worker) Close() {
+	for e := range w.endpoints {
+		e.forget()
+	}
 	if w.worker != 0 {
 		w.invoke(callDestroyWorker, w.worker)
+	}
+	for m := range w.memories {
+		m.Close()
 	}
 	if w.context != 0 {
 		w.invoke(callCleanup, w.context)
@@ -175,9 +183,9 @@ var (
 	lastHandler atomic.Uintptr
 
 	onMessage = sync.OnceValue(func() uintptr {
-		return purego.NewCallback(func(handler, _, _, data, length, _ uintptr) uintptr {
+		return purego.NewCallback(func(handler, head, headBytes, body, bodyBytes, _ uintptr) uintptr {
 			if receive, found := handlers.Load(handler); found {
-				receive.(func([]byte))(unsafe.Slice(foreign(data), length))
+				receive.(func(head, body []byte))(unsafe.Slice(foreign(head), headBytes), unsafe.Slice(foreign(body), bodyBytes))
 			}
 			return uintptr(statusOK)
 		})

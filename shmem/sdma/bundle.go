@@ -1,7 +1,6 @@
 package sdma
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +11,9 @@ import (
 )
 
 // A bundle is one UCX active message: a header and then entries, each followed by
-// its data if it has any. The peer's engine carries them out in order.
+// its data if it has any. The peer's engine carries them out in order. The message's head is the
+// header. A long write is a bundle of its own, whose entry is in the head too, so that its data
+// can be sent from where it lies.
 
 type bundleHeader struct {
 	from uint64
@@ -44,7 +45,9 @@ const (
 	entryBytes  = int(unsafe.Sizeof(entry{}))
 	// mostEntryBytes of data fill a bundle.
 	mostEntryBytes = 128 << 10
-	bundleBytes    = headerBytes + 8*entryBytes + mostEntryBytes
+	// mostLentBytes of a long write fit one of UCX's TCP segments.
+	mostLentBytes = 256 << 10
+	bundleBytes   = headerBytes + 8*entryBytes + mostEntryBytes
 )
 
 var errBadBundle = errors.New("a malformed message: run one version everywhere")
@@ -65,40 +68,43 @@ func take[T any](message []byte) (front T, rest []byte, ok bool) {
 }
 
 // receive runs inside UCX, and so makes no call to it.
-func (n *network) receive(message []byte) {
-	header, entries, ok := take[bundleHeader](message)
+func (n *network) receive(head, body []byte) {
+	header, head, ok := take[bundleHeader](head)
 	if !ok || header.from >= uint64(len(n.links)) || n.links[header.from] == nil || n.links[header.from].err != nil {
 		return
 	}
 	l := n.links[header.from]
 	l.acknowledged = max(l.acknowledged, header.applied)
 	if header.number > l.applied+1 {
-		l.early[header.number] = bytes.Clone(entries)
+		l.early[header.number] = slices.Concat(head, body)
 		return
 	}
-	for next := header.number == l.applied+1; next && l.err == nil; entries, next = l.early[l.applied+1] {
+	for next := header.number == l.applied+1; next && l.err == nil; body, next = l.early[l.applied+1] {
 		l.applied++
 		delete(l.early, l.applied)
-		l.err, n.changed = l.apply(entries), true
+		l.err, n.changed, head = l.apply(head, body), true, nil
 	}
 }
 
-func (l *link) apply(entries []byte) error {
-	for len(entries) > 0 {
-		e, rest, ok := take[entry](entries)
+// apply carries out the entries in head and body, as if those were one.
+func (l *link) apply(head, body []byte) error {
+	for len(head)+len(body) > 0 {
+		e, _, ok := take[entry](head)
+		if head = nil; !ok {
+			e, body, ok = take[entry](body)
+		}
 		var data []byte
 		if e.kind == entryWrite || e.kind == entryAnswer {
-			if ok = ok && int(e.bytes) <= len(rest); ok {
-				data, rest = rest[:e.bytes], rest[e.bytes:]
+			if ok = ok && int(e.bytes) <= len(body); ok {
+				data, body = body[:e.bytes], body[e.bytes:]
 			}
 		}
-		if !ok || e.bytes > mostEntryBytes {
+		if !ok || (e.kind != entryWrite && e.bytes > mostEntryBytes) {
 			return errBadBundle
 		}
 		if err := l.carryOut(e, data); err != nil {
 			return err
 		}
-		entries = rest
 	}
 	return nil
 }

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// leastRMABytes is where a put of its own, and the flush behind it, cost less than a place in a bundle.
-	leastRMABytes = 128 << 10
+	// longBytes is where a transfer of its own costs less than a copy into a bundle.
+	longBytes = 128 << 10
 	// windowBytes bounds what a link's unfinished bundles carry and ask for.
-	windowBytes = 2 << 20
+	windowBytes = 4 << 20
 )
 
 // link is the engine's side of the ring to one far PE. Packets become tasks, and tasks steps.
@@ -31,9 +31,10 @@ type link struct {
 	reader  reader
 
 	endpoint *ucx.Endpoint
-	heap     uint64 // where the peer's UCX has it, or 0
-	rdma     bool
-	err      error // why the link is broken
+	parting  *ucx.Endpoint // of a broken link, until it is safe to close
+	heap     uint64        // where the peer's UCX has it, or 0
+	rma      bool          // long copies become puts and gets
+	err      error         // why the link is broken
 	dropped  bool
 	stuck    bool // a dropped link has been asked for data
 
@@ -42,6 +43,7 @@ type link struct {
 	steps    []step
 	sent     int // steps
 	inWindow int
+	noted    Transfer
 
 	numbered, acknowledged uint64   // bundles
 	asked, answered        uint64   // entries
@@ -64,6 +66,7 @@ type step struct {
 	transfers []ucx.Request
 	puts      bool
 	bundle    []byte
+	lent      []byte // the data of the bundle's one entry, if it is not in it
 	sending   ucx.Request
 	window    int
 	// The step is done when the link's acknowledged and answered have come this far.
@@ -122,12 +125,16 @@ func (l *link) prepare() {
 		switch t := &l.tasks[done]; {
 		case t.cursor != 0:
 			l.open.cursor = t.cursor
+			if l.noted.Bytes != 0 {
+				l.open.logged, l.noted = l.noted, Transfer{}
+				l.seal()
+			}
 		case t.entry.kind == entryWord:
 			l.pack(t.entry)
 			if t.entry.fetches {
 				l.expect(t.local)
 			}
-		case l.suitsRMA(t.local):
+		case l.rma && t.local.bytes >= longBytes && t.local.registered != nil:
 			l.transfer(t)
 		case !l.packPiece(t):
 			continue
@@ -136,13 +143,6 @@ func (l *link) prepare() {
 	}
 	l.tasks = slices.Delete(l.tasks, 0, done)
 	l.seal()
-}
-
-// suitsRMA says whether a copy becomes a put or a get. Without RDMA, UCX would move
-// a GPU's bytes through the host as bundles do, but waiting for each piece.
-func (l *link) suitsRMA(local region) bool {
-	onHosts := local.host != nil && l.network.heap.host != nil
-	return local.bytes >= leastRMABytes && local.registered != nil && l.heap != 0 && (onHosts || l.rdma)
 }
 
 func (l *link) transfer(t *task) {
@@ -163,11 +163,22 @@ func (l *link) started(request ucx.Request, err error) {
 
 // packPiece packs the front of a copy, and says whether that was all of it.
 func (l *link) packPiece(t *task) bool {
-	piece, _ := regions{t.local}.find(t.local.base, min(t.local.bytes, mostEntryBytes))
-	t.entry.bytes = uint32(piece.bytes)
-	if data := l.pack(t.entry); t.entry.kind == entryWrite {
-		l.network.local.read(data, piece)
-	} else {
+	writes, most := t.entry.kind == entryWrite, uint64(mostEntryBytes)
+	lends := writes && t.local.host != nil && t.local.bytes >= longBytes
+	if lends {
+		most = mostLentBytes
+	}
+	piece, _ := regions{t.local}.find(t.local.base, min(t.local.bytes, most))
+	switch t.entry.bytes = uint32(piece.bytes); {
+	case lends:
+		l.seal()
+		l.packWithRoom(t.entry, 0)
+		l.open.lent = piece.host
+		defer l.seal()
+	case writes:
+		l.network.local.read(l.pack(t.entry), piece)
+	default:
+		l.pack(t.entry)
 		l.expect(piece)
 	}
 	l.note(piece.bytes)
@@ -180,9 +191,9 @@ func (l *link) packPiece(t *task) bool {
 	return false
 }
 
-// note counts a copy towards the open step's line in the log.
+// note counts a copy towards the log's line for the packets up to the next cursor.
 func (l *link) note(bytes uint64) {
-	if t := &l.open.logged; l.network.log != nil {
+	if t := &l.noted; l.network.log != nil {
 		t.Ring, t.Bytes, t.Begin = int64(l.pe), t.Bytes+int64(bytes), cmp.Or(t.Begin, Now())
 	}
 }
@@ -194,10 +205,14 @@ func (l *link) expect(answer region) {
 
 // pack adds an entry to the open bundle, and returns the room for its data.
 func (l *link) pack(e entry) []byte {
-	length := entryBytes
 	if e.kind == entryWrite || e.kind == entryAnswer {
-		length += int(e.bytes)
+		return l.packWithRoom(e, int(e.bytes))
 	}
+	return l.packWithRoom(e, 0)
+}
+
+func (l *link) packWithRoom(e entry, room int) []byte {
+	length := entryBytes + room
 	if len(l.open.bundle)+length > bundleBytes {
 		l.seal()
 	}
@@ -232,6 +247,10 @@ func (l *link) isDone(request *ucx.Request) bool {
 // send sends the bundles whose turn has come. Each tells the peer what has been applied.
 func (l *link) send() (moved bool) {
 	for ; l.sent < len(l.steps) && l.err == nil; l.sent++ {
+		// No signal follows data that UCX has yet to read, as a link that is given up frees its sources.
+		if l.sent > 0 && l.steps[l.sent-1].lent != nil && !l.hasLeft(&l.steps[l.sent-1]) {
+			break
+		}
 		s := &l.steps[l.sent]
 		for len(s.transfers) > 0 && l.isDone(&s.transfers[0]) {
 			s.transfers = s.transfers[1:]
@@ -252,7 +271,11 @@ func (l *link) send() (moved bool) {
 
 func (l *link) post(s *step) {
 	shm.At[bundleHeader](s.bundle).applied, l.owesReceipt = l.applied, false
-	s.sending, l.err = l.endpoint.Send(s.bundle)
+	if s.lent != nil {
+		s.sending, l.err = l.endpoint.Send(s.bundle, s.lent)
+	} else {
+		s.sending, l.err = l.endpoint.Send(s.bundle[:headerBytes], s.bundle[headerBytes:])
+	}
 	l.hasLeft(s)
 }
 
@@ -291,12 +314,9 @@ func (l *link) finish() (moved bool) {
 	return done > 0
 }
 
-// disconnect cancels what is under way. The steps stay, as UCX may not be done with their bundles.
+// disconnect gives up what is under way. The steps stay, as UCX may not be done with their bundles.
 func (l *link) disconnect() {
-	if l.endpoint != nil {
-		l.endpoint.Close()
-		l.endpoint = nil
-	}
+	l.parting, l.endpoint = l.endpoint, nil
 	for _, s := range slices.Concat(l.steps, l.receipts, []step{l.open}) {
 		for _, request := range append(s.transfers, s.sending) {
 			l.network.worker.Abandon(&request)
@@ -305,6 +325,20 @@ func (l *link) disconnect() {
 	l.tasks, l.awaited, l.early = nil, nil, nil
 	l.ring.setBroken(l.err)
 	l.network.changed = true
+}
+
+// part closes a broken link's endpoint: at once if a get could still land, and otherwise when it has failed.
+func (l *link) part() (closed bool) {
+	if closed = l.parting != nil && (l.rma || l.parting.Err() != nil); closed {
+		l.parting.Close()
+		l.parting = nil
+	}
+	return closed
+}
+
+// mayRead says whether UCX may still send from a region on a broken link.
+func (l *link) mayRead(r region) bool {
+	return l.parting != nil && slices.ContainsFunc(l.steps, func(s step) bool { return shm.Address(s.lent)-r.address() < r.bytes })
 }
 
 var errDropped = errors.New("the PE is masked")

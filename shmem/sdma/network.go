@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -24,23 +25,26 @@ type Place struct {
 }
 
 // network is the engine for one PE's rings to far PEs, and serves their packets for its heap.
-// Long copies are UCX puts and gets. Short ones and words travel together in bundles:
+// Long copies are UCX puts and gets, where the link has RDMA. The rest travels in bundles:
 // UCX orders an atomic behind a put only at the price of a round trip, and its atomics
 // would be atomic with neither a neighbour's processor nor a GPU.
 type network struct {
-	place  Place
-	worker *ucx.Worker
-	local  localMemory
-	heap   region
-	memory regions
-	links  []*link // by PE
-	far    []*link
+	place     Place
+	worker    *ucx.Worker
+	local     localMemory
+	heap      region
+	memory    regions
+	links     []*link // by PE
+	far       []*link
+	alwaysRMA bool
 
 	bundles [][]byte
 	log     *Log // or nil
 	// changed says that a waiter may have something to see.
 	changed bool
 }
+
+const rmaVariable = "MOESHMEM_UCX_RMA"
 
 // card is what a far PE needs to connect.
 type card struct {
@@ -55,7 +59,11 @@ func newNetwork(place Place, local localMemory, heap, rings region) (_ *network,
 	if err != nil {
 		return nil, err
 	}
-	n := &network{place: place, local: local, links: make([]*link, place.PEs)}
+	rma := cmp.Or(os.Getenv(rmaVariable), "auto")
+	if rma != "auto" && rma != "always" {
+		return nil, fmt.Errorf("%s is %q: use auto or always", rmaVariable, rma)
+	}
+	n := &network{place: place, local: local, links: make([]*link, place.PEs), alwaysRMA: rma == "always"}
 	if n.worker, err = ucx.Open(ucx.Options{Peers: place.PEs - place.Near, Kind: heap.kind(), Loopback: place.Loopback, Receive: n.receive}); err != nil {
 		return nil, err
 	}
@@ -100,16 +108,17 @@ func (n *network) register(r region) (err error) {
 }
 
 // unregister undoes register, and calls pass while it waits. A link that is not done with the region in time is broken.
-func (n *network) unregister(base uint64, pass func() (bool, error)) error {
+// It returns false if such a link may still read it, so that it must stay mapped until close.
+func (n *network) unregister(base uint64, pass func() (bool, error)) (free bool, err error) {
 	const patience = 10 * time.Second
 	at := slices.IndexFunc(n.memory, func(r region) bool { return r.base == base })
 	if at < 0 {
-		return nil
+		return true, nil
 	}
 	gone := n.memory[at]
 	for start := time.Now(); ; yield() {
 		if _, err := pass(); err != nil {
-			return err
+			return false, err
 		}
 		using := slices.IndexFunc(n.far, func(l *link) bool { return l.err == nil && l.ring.names(gone) })
 		if using < 0 {
@@ -123,7 +132,7 @@ func (n *network) unregister(base uint64, pass func() (bool, error)) error {
 		gone.registered.Close()
 	}
 	n.memory = n.memory.without(base)
-	return nil
+	return !slices.ContainsFunc(n.far, func(l *link) bool { return l.mayRead(gone) }), nil
 }
 
 // names says whether a copy that is not done has an end in a region.
@@ -168,10 +177,12 @@ func (n *network) connect(pe int, theirs []byte) error {
 		n.cut(l, err)
 		return nil
 	}
-	l.heap = c.Heap
-	l.rdma = slices.ContainsFunc(l.endpoint.Transports(), func(name string) bool {
+	// Without RDMA, UCX emulates puts and gets with messages of its own. They are slower than
+	// bundles, and a peer that dies among them can end the process.
+	hasRDMA := slices.ContainsFunc(l.endpoint.Transports(), func(name string) bool {
 		return strings.HasPrefix(name, "rc_") || strings.HasPrefix(name, "dc_")
 	})
+	l.heap, l.rma = c.Heap, c.Heap != 0 && (hasRDMA || n.alwaysRMA)
 	l.seal()
 	return l.word(Packet{Mode: abi.AtomicRead, Dst: abi.FarHeap, Bytes: 8})
 }
@@ -190,6 +201,7 @@ func (n *network) drop(pe int) error {
 		n.cut(l, errDropped)
 		l.dropped, l.reader.cursor = true, l.ring.Rung()
 		l.discard()
+		l.part()
 	}
 	return err
 }
@@ -225,6 +237,7 @@ func (n *network) pass() (worked bool, err error) {
 			n.cut(l, l.endpoint.Err())
 			worked = true
 		}
+		worked = l.part() || worked
 	}
 	return worked, nil
 }
@@ -249,15 +262,7 @@ func (n *network) freeBundle(bundle []byte) {
 // close waits for no peer.
 func (n *network) close() {
 	for _, l := range n.far {
-		l.err = cmp.Or(l.err, errors.New("the PE is closed")) // so that nothing more is received
-	}
-	for _, l := range n.far {
-		n.cut(l, l.err)
-	}
-	for _, r := range n.memory {
-		if r.registered != nil {
-			r.registered.Close()
-		}
+		n.cut(l, errors.New("the PE is closed"))
 	}
 	n.worker.Close()
 }

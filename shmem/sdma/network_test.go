@@ -99,17 +99,16 @@ func (s *station) isDone(pe int) func() bool {
 func (s *station) randomise(seed byte) { _, _ = rand.NewChaCha8([32]byte{seed}).Read(s.heap.host[8:]) }
 
 func TestNoSignalOvertakesItsDataAndTheReadPointerMeansArrival(t *testing.T) {
-	for _, registered := range []bool{true, false} {
+	for _, rma := range []string{"always", "auto"} {
+		t.Setenv(rmaVariable, rma)
 		all := connected(t, 2)
 		a, b := all[0], all[1]
-		if !registered {
-			a.links[1].heap = 0
-		}
+		require.Equal(t, rma == "always", a.links[1].rma)
 		a.randomise(1)
 		var ends, cursors []uint64
 		random, at := rand.New(rand.NewPCG(1, 2)), uint64(8)
 		for round := uint64(1); at < stationBytes-3<<20; round++ {
-			length := 1 + random.Uint64N([]uint64{100, leastRMABytes, 100, 2 * leastRMABytes, 3 << 20}[round%5])
+			length := 1 + random.Uint64N([]uint64{100, longBytes, 100, 2 * longBytes, 3 << 20}[round%5])
 			a.put(1, at, at, length)
 			at += length
 			// Both halves of the word change each time.
@@ -183,6 +182,26 @@ func TestALostPeerStallsOnlyItsOwnRing(t *testing.T) {
 	}
 }
 
+func TestAPeerThatLeavesInMidTransferBreaksOnlyItsLink(t *testing.T) {
+	for passes := range 12 {
+		all := connected(t, 2)
+		for _, s := range all {
+			pe := s.far[0].pe
+			for range 4 {
+				s.put(pe, 8, 8, 200<<10)
+				s.get(pe, 4<<20, 8, 1<<20)
+				s.put(pe, 8, 8, 3<<20)
+				s.submit(pe, Slot{{Op: Word, Dst: abi.FarHeap, Bytes: 8, Answer: 1}})
+			}
+		}
+		turn := 0
+		passUntil(all, func() bool { turn++; return turn > 2*passes+1 })
+		all[passes%2].stop()
+		left := all[1-passes%2]
+		passUntil([]*station{left}, func() bool { _, broken := left.far[0].ring.Link(); return broken != nil })
+	}
+}
+
 func TestClosingWaitsForNoPeer(t *testing.T) {
 	a := connected(t, 2)[0]
 	for range 8 {
@@ -200,12 +219,32 @@ func TestMemoryStaysRegisteredUntilItsCopiesAreDone(t *testing.T) {
 	require.NoError(t, a.register(private))
 	private.host[3<<20-1] = 7
 	a.submit(1, Slot{{Op: Copy, Dst: abi.FarHeap, Src: private.base, Bytes: private.bytes}})
-	require.NoError(t, a.unregister(private.base, func() (bool, error) {
+	free, err := a.unregister(private.base, func() (bool, error) {
 		_, theirs := all[1].pass()
 		_, mine := a.pass()
 		return true, errors.Join(theirs, mine)
-	}))
+	})
+	require.NoError(t, err)
+	require.True(t, free)
 	require.EqualValues(t, 7, all[1].heap.host[3<<20-1])
+}
+
+// The peer reads nothing until it has been dropped, and then wakes and leaves.
+func TestADroppedLinkKeepsTheMemoryThatItWasSending(t *testing.T) {
+	all := connected(t, 2)
+	a, private := all[0], mapped(t, 3<<20)
+	require.NoError(t, a.register(private))
+	for range 8 {
+		a.submit(1, Slot{{Op: Copy, Dst: abi.FarHeap, Src: private.base, Bytes: private.bytes}})
+	}
+	passUntil(all[:1], func() bool { return a.links[1].sent > 0 })
+	require.NoError(t, a.drop(1))
+	free, err := a.unregister(private.base, a.pass)
+	require.NoError(t, err)
+	require.False(t, free)
+	passUntil(all, func() bool { return all[1].links[0].applied > 1 })
+	all[1].stop()
+	passUntil(all[:1], func() bool { return a.links[1].parting == nil })
 }
 
 func TestTheNetworkEngineRefusesBadPackets(t *testing.T) {
@@ -224,15 +263,12 @@ func TestTheNetworkEngineRefusesBadPackets(t *testing.T) {
 	}
 }
 
-func bundleOf(header bundleHeader, e entry, data ...byte) []byte {
-	return slices.Concat(shm.BytesOf(&header), shm.BytesOf(&e), data)
-}
-
 func TestBundlesAreAppliedInTheirOwnOrder(t *testing.T) {
 	a := connected(t, 2)[0]
 	greeting := a.links[1].applied
 	for _, c := range []struct{ number, then byte }{{3, 0}, {2, 0}, {1, 3}, {4, 4}} {
-		a.receive(bundleOf(bundleHeader{from: 1, number: greeting + uint64(c.number)}, entry{kind: entryWrite, bytes: 1}, c.number))
+		header, e := bundleHeader{from: 1, number: greeting + uint64(c.number)}, entry{kind: entryWrite, bytes: 1}
+		a.receive(slices.Concat(shm.BytesOf(&header), shm.BytesOf(&e)), []byte{c.number})
 		require.Equal(t, c.then, a.heap.host[0])
 	}
 }
@@ -244,13 +280,13 @@ func FuzzBundles(f *testing.F) {
 		{kind: entryWrite, bytes: 4, offset: heapBytes - 3}, {kind: entryWrite, bytes: 5}, {kind: entryRead, bytes: 8, offset: 1 << 63},
 		{kind: entryWord, bytes: 8, op: abi.AtomicXor, fetches: true}, {kind: entryWord, op: 200}, {kind: entryAnswer, bytes: 4}, {kind: 9},
 	} {
-		f.Add(bundleOf(bundleHeader{number: 1}, e, 1, 2, 3, 4))
+		f.Add(shm.BytesOf(&bundleHeader{number: 1}), append(shm.BytesOf(&e), 1, 2, 3, 4))
 	}
-	f.Fuzz(func(t *testing.T, message []byte) {
+	f.Fuzz(func(t *testing.T, head, body []byte) {
 		memory := shm.Bytes(make([]uint64, 2*heapBytes/8))
 		n := &network{local: hostMemory{}, heap: hostRegion(memory[:heapBytes])}
 		n.links = []*link{{network: n, early: map[uint64][]byte{}}}
-		n.receive(message)
+		n.receive(head, body)
 		require.Equal(t, make([]byte, heapBytes), memory[heapBytes:])
 	})
 }

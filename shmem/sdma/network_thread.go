@@ -220,9 +220,14 @@ func (t *NetworkThread) Register(memory []byte) {
 	_ = t.locked(func(n *network) error { return n.register(hostRegion(memory)) }) // bundles will carry it
 }
 
-// Unregister undoes Register, once the copies under way are done.
-func (t *NetworkThread) Unregister(memory []byte) error {
-	return t.locked(func(n *network) error { return n.unregister(shm.Address(memory), n.pass) })
+// Unregister undoes Register, once the copies under way are done. It returns false if
+// a broken link may still read the memory, which must then stay mapped until Close.
+func (t *NetworkThread) Unregister(memory []byte) (free bool, err error) {
+	err = t.locked(func(n *network) error {
+		free, err = n.unregister(shm.Address(memory), n.pass)
+		return err
+	})
+	return free, err
 }
 
 // Record has the engine note its copies in log from now on.

@@ -213,7 +213,8 @@ func (s *server) obey(r request, file *os.File) error {
 	case verbForget:
 		gone, err := s.memory.find(r.Base, 0)
 		for _, n := range s.networks {
-			err = errors.Join(err, n.unregister(r.Base, s.serveNetworks))
+			_, busy := n.unregister(r.Base, s.serveNetworks) // UCX is lent no device memory
+			err = errors.Join(err, busy)
 		}
 		if err = errors.Join(err, s.settle()); err != nil {
 			return err
