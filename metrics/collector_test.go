@@ -32,7 +32,7 @@ func scrape(t *testing.T, registry *prometheus.Registry) map[string]float64 {
 
 // PE 1 holds its dispatch back until a scrape shows PE 0 waiting for it.
 func TestAScrapeDuringADispatchNamesWhoIsLate(t *testing.T) {
-	Each(t, []Target{CPU}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
 		for _, layout := range []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert} {
 			registry := prometheus.NewPedanticRegistry()
 			target.Run(t, 2, func(pe *shmem.PE) {
