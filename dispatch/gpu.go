@@ -168,10 +168,6 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) err
 		// The rest is scanned while a piece from every wave is on its way.
 		args.FirstSpan = uint32(size.RoundUp(max(workgroups*waves/int(args.Send.Count), out.tokens/6), 64))
 	case idsInVectors && out.tokens > 0 && max(out.tokens, l.pes) <= waveSize && pieces+out.tokens <= workgroups*waves:
-		if pieces > workgroups/2 {
-			// Fewer flags to add up, and the next launch finds multiprocessors free.
-			workgroups = min(workgroups, max(ceilDiv(pieces, 2), ceilDiv(pieces+out.tokens, waves)))
-		}
 		call, waves = &l.specialCall, ceilDiv(pieces+out.tokens, workgroups)+2
 	case 3*pieces <= workgroups*waves:
 		waves = 2 * waves / 3
@@ -193,9 +189,7 @@ func (l *gpuLane) setCombineArgs(f form, weights, out shmem.Buffer, phases uint3
 	args.Out, args.Weights = devicePtr(out), cmp.Or(devicePtr(weights), l.keptWeights)
 	args.Tokens, args.Phases, args.Evict = f.setIn(&args.Shape), phases, uint32(one(small))
 	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.outputBytes, bytes)), Bytes: uint32(bytes)}
-	// Workgroups that are over half full cannot overlap the next launch, and gain more this way.
-	each := ceilDiv(f.tokens*int(args.Sum.Count), l.workgroups())
-	args.Direct = uint32(one(small && 2*each > l.waves() && each <= l.waves()))
+	args.Direct = uint32(one(bytes == 2*step && f.tokens*int(args.Sum.Count) <= l.workgroups()*l.waves()))
 	return args
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "packed.h"
+#include "patience.h"
 #include "push.h"
 
 namespace moeshmem {
@@ -65,13 +66,14 @@ MOESHMEM_DEVICE bool has_begun(u64 seen, u64 flag) {
 }
 
 // Thread p waits for PE p.
+template <bool kPackets>
 MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u64 flag,
                                    u64 masked) {
   const u32 source = gpu::thread_id();
   if (!is_live(args.context, masked, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).combined;
   bool left;
-  const bool arrived = spin_for_peer(args.context, source, [&] {
+  const bool arrived = await_peer<kPackets>(args.context, source, [&] {
     left = peer_left(args, source);
     const u64 seen = gpu::load_acquire(word);  // pairs with send_results
     return left || has_begun(seen, flag);
@@ -167,7 +169,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tile
     send_results<kExpert, kPackets>(args, failure, flag, masked);
 
   const Term term = find_term<kExpert, kPackets>(args, fault ? Listing{} : listing);
-  if (receives && !fault) await_results(args, failure, flag, masked);
+  if (receives && !fault) await_results<kPackets>(args, failure, flag, masked);
   if (!failure.agreed()) {
     gpu::admit_later_kernels();
     if (sends) record_combine<kPackets>(args, round);

@@ -100,9 +100,9 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   }
   if (!(args.phases & kPhaseReceive)) return;
   if (kExpert) {
-    receive_by_expert(args, shared, tile, epoch);
+    receive_by_expert<kPackets>(args, shared, tile, epoch);
   } else {
-    receive_by_rank(args, shared, epoch);
+    receive_by_rank<kPackets>(args, shared, epoch);
   }
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "counts.h"
+#include "patience.h"
 
 namespace moeshmem {
 
 // Thread p waits for PE p, so a missing PE has a name.
+template <bool kPackets>
 MOESHMEM_DEVICE void await_flags(const DispatchArgs& args, DispatchShared& shared, u64 epoch) {
   const u32 source = gpu::thread_id();
   if (source >= args.context.pes) return;
@@ -13,7 +15,7 @@ MOESHMEM_DEVICE void await_flags(const DispatchArgs& args, DispatchShared& share
   if (!is_live(args.context, shared.masked, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).dispatched;
   u64 flag;
-  const bool arrived = spin_for_peer(args.context, source, [&] {
+  const bool arrived = await_peer<kPackets>(args.context, source, [&] {
     flag = gpu::load_acquire(word);  // pairs with Sender::flag
     return flag >> 32 == static_cast<u32>(epoch);
   });
@@ -51,9 +53,10 @@ MOESHMEM_DEVICE void judge_batch(const DispatchArgs& args, const DispatchShared&
 }
 
 // In the rank layout the rows are already where the caller reads them.
+template <bool kPackets>
 MOESHMEM_DEVICE void receive_by_rank(const DispatchArgs& args, DispatchShared& shared, u64 epoch) {
   if (gpu::block_id() != 0) return;
-  await_flags(args, shared, epoch);
+  await_flags<kPackets>(args, shared, epoch);
   if (const u32 source = gpu::thread_id(); source < args.context.pes) {
     own_words(args, args.lane.counts)[source] = args.lane.state->owed[source] =
         shared.received[source] & kFlagRows;
@@ -136,6 +139,7 @@ MOESHMEM_DEVICE void expand_piece(const DispatchArgs& args, const DispatchShared
   copy_to_rows(args, tile, piece, from, scales_from, row, copies);
 }
 
+template <bool kPackets>
 MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared& shared, Tile& tile,
                                        u64 epoch) {
   const CountTable table(args, shared, epoch);
@@ -148,7 +152,7 @@ MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared&
   if (gpu::wave_id() + 1 == gpu::block_waves()) {
     locate_received_rows(args, shared, table, overflowed != kNone);
   }
-  await_flags(args, shared, epoch);
+  await_flags<kPackets>(args, shared, epoch);
   gpu::sync_block();
   gpu::admit_later_kernels();
   if (shared.failure.raised()) return;

@@ -6,6 +6,7 @@
 #include "by_rank.h"
 #include "counts.h"
 #include "few.h"
+#include "patience.h"
 
 namespace moeshmem {
 
@@ -95,7 +96,7 @@ class Sender {
   // Only stores follow, so it acquires nothing.
   MOESHMEM_DEVICE bool await_release(u32 pe) {
     const u64* released = &mailbox(args_, ctx_.me, pe).released;
-    const bool arrived = !is_live(ctx_, shared_.masked, pe) || spin_for_peer(ctx_, pe, [&] {
+    const bool arrived = !is_live(ctx_, shared_.masked, pe) || await_peer<kPackets>(ctx_, pe, [&] {
       return gpu::load_relaxed(released) == epoch_;
     });
     if (!arrived) shared_.failure.suspect(pe);
