@@ -105,15 +105,11 @@ func (c *CPU) getFar(dst []byte, offset int64, pe int) (err error) {
 	return err
 }
 
-// startLong has the engine start a long copy while the caller goes on. With no core
-// for the engine the caller starts it, while the bytes are in its cache.
+// startLong has the engine start a long copy while the caller goes on, if there is a core
+// for it. If not, it is cheaper to let copies gather and be joined.
 func (c *CPU) startLong(bytes int) {
-	switch {
-	case int64(bytes) < c.Threshold:
-	case c.enginesHaveCores():
+	if int64(bytes) >= c.Threshold && c.enginesHaveCores() {
 		c.far.HandOver()
-	default:
-		c.far.Help()
 	}
 }
 

@@ -43,7 +43,10 @@ func (c *CPU) AwaitFor(timeout time.Duration, ready func() bool) bool {
 		if c.far.Lend(timeout, &c.Node.control.abort, ready) {
 			return true
 		}
-		timeout -= time.Since(start)
+		// Having yielded for a while, it leaves a short supply of cores to those with work.
+		if timeout -= time.Since(start); c.Node.hostPEs > cores {
+			return c.Node.control.seats[c.Me].bell.Wait(shm.NoSpin, timeout, &c.Node.control.abort, ready)
+		}
 	}
 	return c.PE.AwaitFor(timeout, ready)
 }

@@ -21,6 +21,9 @@ const (
 	futexWake = 1
 )
 
+// NoSpin has Wait sleep at once.
+const NoSpin = -yieldFor
+
 // Bell lets waiters sleep until something they wait for may have changed. It
 // works across processes when it lives in shared memory. Zero is ready to use.
 type Bell struct {

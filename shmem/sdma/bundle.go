@@ -21,6 +21,8 @@ type bundleHeader struct {
 	number uint64
 	// applied counts the bundles that have come the other way, and are in memory.
 	applied uint64
+	// followed is 1 if a later bundle's receipt will do for this one.
+	followed uint64
 }
 
 type entry struct {
@@ -82,7 +84,10 @@ func (n *network) receive(head, body []byte) {
 	for next := header.number == l.applied+1; next && l.err == nil; body, next = l.early[l.applied+1] {
 		l.applied++
 		delete(l.early, l.applied)
-		l.err, n.changed, head = l.apply(head, body), true, nil
+		l.err, head = l.apply(head, body), nil
+		if header.followed == 0 || l.applied > header.number {
+			l.owesReceipt, n.changed = l.served, true
+		}
 	}
 }
 
@@ -120,7 +125,7 @@ func (l *link) carryOut(e entry, data []byte) error {
 		n.local.write(to, data)
 		return nil
 	}
-	l.owesReceipt = true
+	l.served = true
 	part, err := regions{n.heap}.find(n.heap.base+e.offset, uint64(e.bytes))
 	switch {
 	case err != nil:

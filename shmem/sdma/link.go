@@ -52,6 +52,7 @@ type link struct {
 
 	applied     uint64
 	early       map[uint64][]byte
+	served      bool // the peer has yet to hear of some of its entries
 	owesReceipt bool
 }
 
@@ -259,6 +260,11 @@ func (l *link) send() (moved bool) {
 			break
 		}
 		if moved = true; s.bundle != nil {
+			// Within a long write, a few receipts a window keep it moving.
+			const piecesPerReceipt = windowBytes / mostLentBytes / 2
+			if s.lent != nil && s.number%piecesPerReceipt != 0 && l.numberedAfter(l.sent) {
+				shm.At[bundleHeader](s.bundle).followed = 1
+			}
 			l.post(s)
 		}
 	}
@@ -269,8 +275,13 @@ func (l *link) send() (moved bool) {
 	return moved
 }
 
+// numberedAfter says whether a later step than this has a bundle that needs a receipt.
+func (l *link) numberedAfter(index int) bool {
+	return slices.ContainsFunc(l.steps[index+1:], func(s step) bool { return s.number != 0 })
+}
+
 func (l *link) post(s *step) {
-	shm.At[bundleHeader](s.bundle).applied, l.owesReceipt = l.applied, false
+	shm.At[bundleHeader](s.bundle).applied, l.served, l.owesReceipt = l.applied, false, false
 	if s.lent != nil {
 		s.sending, l.err = l.endpoint.Send(s.bundle, s.lent)
 	} else {
