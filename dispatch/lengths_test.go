@@ -17,7 +17,7 @@ func TestEachLengthOfBatchMeetsEveryOther(t *testing.T) {
 	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
 		target.Run(t, 3, func(pe *shmem.PE) {
 			for _, c := range []dispatch.Config{
-				{Hidden: 16, Experts: 11, TopK: 4, MaxTokens: most, Sources: true, Workgroups: 3},
+				{Hidden: 16, Experts: 11, TopK: 4, MaxTokens: most, Sources: true, Workgroups: 16},
 				{Hidden: 16, Experts: 200, TopK: 12, MaxTokens: most, Rows: dispatch.FP8, Workgroups: 3},
 			} {
 				eachLayout(t, target, pe, c, func(r *rig) {
