@@ -58,7 +58,9 @@ func TestKilledAndStoppedPEs(t *testing.T) {
 			return
 		}
 		for seed := range uint64(*kills) {
+			start := time.Now()
 			superviseLoss(t, target, seed)
+			t.Logf("loss %d was survived, in %.1f s with start-up", seed+1, time.Since(start).Seconds())
 		}
 	})
 }
