@@ -93,6 +93,9 @@ func onWord[T Number](on Issuer, refused error, a backend.Atomic, word Buffer, v
 		copy(shm.BytesOf(&held), shm.BytesOf(&bits))
 		return err
 	})
+	if err == nil && a.Fetch {
+		err = o.pe.checkAnswers(peer)
+	}
 	return held, err
 }
 

@@ -59,6 +59,34 @@ func TestASilentFarPEHoldsUpOnlyItsOwnLink(t *testing.T) {
 	})
 }
 
+func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
+	Each(t, []Target{CPU.Split(2)}, func(t *testing.T, target Target) {
+		target.RunProcesses(t, 2, func(pe *shmem.PE) {
+			m, info := member{PE: pe, t: t}, backend.Of(pe).Info()
+			dst, src, word := Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t)
+			other := Must(strconv.Atoi(Must(info.Gather(strconv.Itoa(os.Getpid())))(t)[1]))(t)
+			if pe.Rank() == 1 {
+				m.ok(pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 1}, 0))
+				require.True(t, info.Await(func() bool { return info.Outcast() != nil }))
+				return
+			}
+			Must(pe.WaitUntil(word, shmem.Equal, 1))(t)
+			defer Freeze(t, other)()
+			asked := make(chan error, 2)
+			go func() { asked <- pe.Get(dst, src, 1) }()
+			go func() {
+				_, err := pe.AtomicFetchAdd(word, 1, 1)
+				asked <- err
+			}()
+			require.Never(t, func() bool { return len(asked) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
+			m.ok(pe.Mask(1))
+			for range cap(asked) {
+				require.ErrorContains(t, <-asked, "PE 1 is masked")
+			}
+		})
+	})
+}
+
 // Links with RDMA take this path, which UCX here emulates.
 func TestLongCopiesAsPutsAndGets(t *testing.T) {
 	Each(t, []Target{CPUSpread}, func(t *testing.T, target Target) {

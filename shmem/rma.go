@@ -56,10 +56,14 @@ func (o *origin) PutNBI(dst, src Buffer, peer int) error {
 
 // Get copies all of src, which is symmetric, from peer to the start of dst.
 func (o *origin) Get(dst, src Buffer, peer int) error {
-	return o.thenComplete(o.GetNBI(dst, src, peer), o.pe.info.UsesPackets(peer, src.Len()), peer)
+	err := o.thenComplete(o.GetNBI(dst, src, peer), o.pe.info.UsesPackets(peer, src.Len()), peer)
+	if err != nil || src.Len() == 0 {
+		return err
+	}
+	return o.pe.checkAnswers(peer)
 }
 
-// GetNBI starts a Get. dst holds the data after Quiet.
+// GetNBI starts a Get. dst holds the data after Quiet, unless a Mask of that peer has come between.
 func (o *origin) GetNBI(dst, src Buffer, peer int) error {
 	if err := cmp.Or(o.usable(), o.pe.local("the destination", dst.span)); err != nil {
 		return err
@@ -119,7 +123,8 @@ func (pe *PE) checkPeer(peer int) error {
 	return nil
 }
 
-// checkAnswers refuses to ask a far PE for data once its link has been closed.
+// checkAnswers refuses to ask a far PE for data once its link has been closed. It follows
+// a wait for data too, which closing the link ends.
 func (pe *PE) checkAnswers(peer int) error {
 	if pe.checkPeer(peer) == nil && !pe.info.Near(peer) && pe.info.IsMasked(peer) {
 		return fmt.Errorf("shmem: PE %d is masked, and on another machine: nothing can be read from it", peer)

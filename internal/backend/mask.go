@@ -68,6 +68,7 @@ func (p *PE) Mask(lost []int) error {
 	if p.lost = err; err != nil {
 		return err
 	}
+	p.masked.store(masked) // first, so that a get which a dropped link ends can tell
 	var all []int
 	for pe := range p.PEs {
 		if masked.Has(pe) {
@@ -79,7 +80,6 @@ func (p *PE) Mask(lost []int) error {
 			}
 		}
 	}
-	p.masked.store(masked)
 	// Survivors may differ on how many collectives they began, so all jump past any such count.
 	p.regrouping, p.collectives = false, round<<40
 	if err := p.Agree(fmt.Sprintf("Mask(PEs %v, after %d collective calls)", all, p.met)); err != nil {

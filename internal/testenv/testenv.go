@@ -197,8 +197,10 @@ func EnginePIDs(t *testing.T) (found []int) {
 }
 
 // StopEngine freezes this process's engine until resume is called.
-func StopEngine(t *testing.T) (resume func()) {
-	pid := EnginePID(t)
+func StopEngine(t *testing.T) (resume func()) { return Freeze(t, EnginePID(t)) }
+
+// Freeze stops every thread of a process until resume is called.
+func Freeze(t *testing.T, pid int) (resume func()) {
 	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
 	require.Eventually(t, func() bool {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
