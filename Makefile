@@ -6,8 +6,9 @@ CLANG_FORMAT ?= clang-format-22
 test:
 	go test ./...
 
+# The cases that differ from others only in size take minutes here.
 race:
-	go test -race ./...
+	go test -race -skip 'RecordedTraces|NarrowMap|MorePEsThan|WideTeam|EachLimit|Unlisted|RandomShapesMatchTheModel$$/cpu-stores' ./...
 
 # kernels/cpu has a header too, but in Go's assembly.
 sources = $(shell find bench cmd examples internal kernels python shmem -regextype egrep -regex '.*\.($(1))' \

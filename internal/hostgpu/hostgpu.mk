@@ -61,9 +61,12 @@ test-hostgpu: hostgpu
 		-exec 'env LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) MOESHMEM_HOSTGPU_COUNT=2 $(HOSTGPU_EXEC)' $(HOSTGPU_TESTS)
 
 .PHONY: test-hostgpu-checked
-# NVIDIA's geometry and then AMD's, with every check. That is slow, so the largest cases are left out.
+# NVIDIA's geometry and then AMD's, with every check. That is slow, so the largest cases are left out,
+# and few run across machines.
 checked = $(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_WAVE=$(1) HOSTGPU_DIR=build/checked$(1) HOSTGPU_TESTS="$(2)"
 test-hostgpu-checked:
-	+$(call checked,32,-skip '/cpu|EachLimit' ./dispatch ./shmem/... ./examples/kernel)
+	+$(call checked,32,-skip '/cpu|/machines|EachLimit|Unlisted|Exits' ./dispatch ./shmem/... ./examples/kernel)
+	+$(call checked,32,-run '(AcrossMachines|DeadGateway|CombiningWeights|SavedBatches|TestGoroutines|KernelsWords)/gpu-on' ./dispatch ./shmem ./shmem/collective)
 	+$(call checked,32,-skip /cpu -run 'Doctor|JSON|Padding|Wrong|ThePath' ./cmd/moe-demo ./bench)
-	+$(call checked,64,-skip '/cpu|EachLimit|Unlisted|Processes|Overtake|Quantises|EveryCollective' ./dispatch ./shmem/collective)
+	+$(call checked,64,-skip '/cpu|/machines|EachLimit|Unlisted|Processes|Overtake|Quantises|EveryCollective|Exits|Killed|Engine' ./dispatch ./shmem/collective)
+	+$(call checked,64,-run AcrossMachines/gpu-on ./dispatch)
