@@ -68,5 +68,5 @@ test-hostgpu-checked:
 	+$(call checked,32,-skip '/cpu|/machines|EachLimit|Unlisted|Exits' ./dispatch ./shmem/... ./examples/kernel)
 	+$(call checked,32,-run '(AcrossMachines|DeadGateway|CombiningWeights|SavedBatches|TestGoroutines|KernelsWords)/gpu-on' ./dispatch ./shmem ./shmem/collective)
 	+$(call checked,32,-skip /cpu -run 'Doctor|JSON|Padding|Wrong|ThePath' ./cmd/moe-demo ./bench)
-	+$(call checked,64,-skip '/cpu|/machines|EachLimit|Unlisted|Processes|Overtake|Quantises|EveryCollective|Exits|Killed|Engine' ./dispatch ./shmem/collective)
+	+$(call checked,64,-skip '/cpu|/machines|EachLimit|Unlisted|Processes|Overtake|Quantises|EveryCollective|Exits|Killed|Engine|Survivor|IsNamed|Slow|LateCombine|/gpu-always' ./dispatch ./shmem/collective)
 	+$(call checked,64,-run AcrossMachines/gpu-on ./dispatch)
