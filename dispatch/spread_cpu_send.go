@@ -147,6 +147,8 @@ func (l *spreadCPULane) packToken(s *sending, token int) error {
 		return nil
 	}
 
+	var ids [abi.MaxTopK]int32
+	s.out.cargo.decode(ids[:l.TopK], token*l.TopK, l.Experts)
 	row, scales := s.wire(token)
 	targets := l.targets
 	for _, machine := range c.machines[:c.machineCount] {
@@ -155,8 +157,6 @@ func (l *spreadCPULane) packToken(s *sending, token int) error {
 		p.packed++
 		copy(e.routes, routes)
 		*e.token = uint32(token)
-		var ids [abi.MaxTopK]int32
-		s.out.cargo.decode(ids[:l.TopK], token*l.TopK, l.Experts)
 		for k, weight := range weights {
 			e.cargo[2*k], e.cargo[2*k+1] = uint32(ids[k]), math.Float32bits(weight)
 		}
