@@ -83,7 +83,7 @@ func onWord[T Number](on Issuer, refused error, a backend.Atomic, word Buffer, v
 		}
 	}
 	if a.Fetch {
-		if err := o.pe.checkAnswers(peer); err != nil {
+		if err := o.pe.info.CheckAnswers(peer); err != nil {
 			return 0, err
 		}
 	}
@@ -94,7 +94,7 @@ func onWord[T Number](on Issuer, refused error, a backend.Atomic, word Buffer, v
 		return err
 	})
 	if err == nil && a.Fetch {
-		err = o.pe.checkAnswers(peer)
+		err = o.pe.info.CheckAnswers(peer)
 	}
 	return held, err
 }

@@ -20,8 +20,8 @@ type origin struct {
 	whole bool
 	gone  atomic.Bool
 
-	// queues has a bit for each PE that may have packets of this origin out.
-	queues [len(abi.PESet{}.Words)]atomic.Uint64
+	// queues has the PEs that may have packets of this origin out, and asked the far ones that owe it a GetNBI.
+	queues, asked pendingPEs
 	// quieting keeps one Quiet from returning while another is draining their bits.
 	quieting sync.Mutex
 }
@@ -38,7 +38,7 @@ func (o *origin) usable() error {
 // moved follows the start of a transfer.
 func (o *origin) moved(bytes int64, peer int) {
 	if !o.whole && o.pe.info.UsesPackets(peer, bytes) {
-		o.queues[peer/64].Or(1 << (peer % 64)) // pairs with the swap in Quiet
+		o.queues.add(peer)
 	}
 }
 
@@ -47,12 +47,25 @@ func (o *origin) Quiet() error {
 	if err := o.usable(); err != nil {
 		return err
 	}
+	asked := o.asked.take()
+	err := o.complete()
+	if err == nil && asked != (abi.PESet{}) {
+		for peer := range o.pe.info.PEs {
+			if err == nil && asked.Has(peer) {
+				err = o.pe.info.CheckAnswers(peer)
+			}
+		}
+	}
+	return err
+}
+
+func (o *origin) complete() error {
 	if o.whole {
 		return o.pe.guard(func() error { return o.issuer.Complete(backend.Everyone()) })
 	}
 	o.quieting.Lock()
 	defer o.quieting.Unlock()
-	queues := o.takeQueues()
+	queues := o.queues.take()
 	err := o.pe.guard(func() error { return o.issuer.Complete(queues) })
 	if err != nil {
 		for i, word := range queues.Words {
@@ -62,11 +75,18 @@ func (o *origin) Quiet() error {
 	return err
 }
 
-func (o *origin) takeQueues() (queues abi.PESet) {
-	for i := range o.queues {
-		queues.Words[i] = o.queues[i].Swap(0)
+// pendingPEs is a set that calls add to, and a quiet empties.
+type pendingPEs [len(abi.PESet{}.Words)]atomic.Uint64
+
+func (p *pendingPEs) add(pe int) { p[pe/64].Or(1 << (pe % 64)) } // pairs with the swap in take
+
+func (p *pendingPEs) take() (taken abi.PESet) {
+	for i := range p {
+		if p[i].Load() != 0 { // a swap costs far more, and most words are empty
+			taken.Words[i] = p[i].Swap(0)
+		}
 	}
-	return queues
+	return taken
 }
 
 // Fence makes earlier puts and atomics to each peer arrive before later ones.

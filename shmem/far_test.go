@@ -55,8 +55,24 @@ func TestASilentFarPEHoldsUpOnlyItsOwnLink(t *testing.T) {
 			require.ErrorContains(t, pe.Get(src, dst, 2), "PE 2 is masked")
 			_, err := pe.AtomicFetchAdd(word, 1, 2)
 			require.ErrorContains(t, err, "PE 2 is masked")
+			if pe.Device() != nil {
+				kernelsCannotReadAMaskedPE(m, dst, src, 2)
+			}
 		})
 	})
+}
+
+func kernelsCannotReadAMaskedPE(m member, symmetric, foreign shmem.Buffer, masked uint32) {
+	k := Must(probe.Load(m.PE))(m.t)
+	for _, dst := range []shmem.Buffer{symmetric, foreign} {
+		m.ok(k.Launch("transfer", 1, abi.ProbeArgs{
+			Dst: probe.At(dst), Src: probe.At(symmetric), Bytes: 64, Op: abi.ProbeGet, Group: abi.ProbeWorkgroup, PE: masked,
+		}))
+		require.ErrorContains(m.t, m.Quiet(), "is masked")
+	}
+	m.ok(k.Launch("values", 1, abi.ProbeArgs{Dst: probe.At(symmetric), Src: probe.At(symmetric), PE: masked}))
+	require.ErrorContains(m.t, m.Quiet(), "is masked")
+	m.ok(errors.Join(m.Barrier(), k.Close()))
 }
 
 func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
@@ -72,7 +88,8 @@ func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
 			}
 			Must(pe.WaitUntil(word, shmem.Equal, 1))(t)
 			defer Freeze(t, other)()
-			asked := make(chan error, 2)
+			asked, c := make(chan error, 2), Must(pe.NewContext())(t)
+			m.ok(c.GetNBI(dst, src, 1))
 			go func() { asked <- pe.Get(dst, src, 1) }()
 			go func() {
 				_, err := pe.AtomicFetchAdd(word, 1, 1)
@@ -83,6 +100,8 @@ func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
 			for range cap(asked) {
 				require.ErrorContains(t, <-asked, "PE 1 is masked")
 			}
+			require.ErrorContains(t, c.Quiet(), "PE 1 is masked")
+			m.ok(errors.Join(c.Close(), pe.Barrier()))
 		})
 	})
 }

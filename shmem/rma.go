@@ -56,15 +56,24 @@ func (o *origin) PutNBI(dst, src Buffer, peer int) error {
 
 // Get copies all of src, which is symmetric, from peer to the start of dst.
 func (o *origin) Get(dst, src Buffer, peer int) error {
-	err := o.thenComplete(o.GetNBI(dst, src, peer), o.pe.info.UsesPackets(peer, src.Len()), peer)
+	err := o.thenComplete(o.startGet(dst, src, peer), o.pe.info.UsesPackets(peer, src.Len()), peer)
 	if err != nil || src.Len() == 0 {
 		return err
 	}
-	return o.pe.checkAnswers(peer)
+	return o.pe.info.CheckAnswers(peer)
 }
 
-// GetNBI starts a Get. dst holds the data after Quiet, unless a Mask of that peer has come between.
+// GetNBI starts a Get. dst holds the data after the next Quiet, unless that fails, as it
+// does if the peer is on another machine and has been masked in between.
 func (o *origin) GetNBI(dst, src Buffer, peer int) error {
+	err := o.startGet(dst, src, peer)
+	if err == nil && src.Len() > 0 && !o.pe.info.Near(peer) {
+		o.asked.add(peer)
+	}
+	return err
+}
+
+func (o *origin) startGet(dst, src Buffer, peer int) error {
 	if err := cmp.Or(o.usable(), o.pe.local("the destination", dst.span)); err != nil {
 		return err
 	}
@@ -72,7 +81,7 @@ func (o *origin) GetNBI(dst, src Buffer, peer int) error {
 		return o.pe.checkPeer(peer)
 	}
 	offset, err := o.pe.remote("the source", src, peer)
-	if err = cmp.Or(err, o.pe.checkAnswers(peer)); err != nil {
+	if err = cmp.Or(err, o.pe.info.CheckAnswers(peer)); err != nil {
 		return err
 	}
 	if dst.Len() < src.Len() {
@@ -119,15 +128,6 @@ func (pe *PE) checkPeer(peer int) error {
 	}
 	if peer < 0 || peer >= pe.info.PEs {
 		return fmt.Errorf("shmem: there is no PE %d: use 0 to %d", peer, pe.info.PEs-1)
-	}
-	return nil
-}
-
-// checkAnswers refuses to ask a far PE for data once its link has been closed. It follows
-// a wait for data too, which closing the link ends.
-func (pe *PE) checkAnswers(peer int) error {
-	if pe.checkPeer(peer) == nil && !pe.info.Near(peer) && pe.info.IsMasked(peer) {
-		return fmt.Errorf("shmem: PE %d is masked, and on another machine: nothing can be read from it", peer)
 	}
 	return nil
 }

@@ -64,7 +64,7 @@ func (pe *PE) onStream(s Stream, start func(o *origin) error) error {
 	}
 	o := &origin{pe: pe, issuer: queue}
 	err = start(o)
-	if queues := o.takeQueues(); err == nil && queues != (abi.PESet{}) {
+	if queues := o.queues.take(); err == nil && queues != (abi.PESet{}) {
 		err = pe.guard(func() error { return queue.Complete(queues) })
 	}
 	return err

@@ -28,6 +28,8 @@ const (
 	FarHeap = 1 << 62
 	// FarShortBytes is the longest put to a far PE that is always staged, so that its source is free at once.
 	FarShortBytes = 4096
+	// FarDroppedWord counts words from a far ring's read pointer to one that is set once its PE is masked.
+	FarDroppedWord = 1
 	// WordPacket is the operation of the one packet that SDMA lacks, for a far PE's atomics.
 	WordPacket = 0x7F
 

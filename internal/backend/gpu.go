@@ -73,6 +73,9 @@ func (g *GPU) sync(s hip.Stream) error {
 	case !found:
 		return nil
 	case status.Fault == abi.FaultQueue:
+		if err := g.CheckAnswers(int(status.PE)); err != nil {
+			return err
+		}
 		return g.Stalled(int(status.PE), AwaitedQueue)
 	case status.Fault == abi.FaultWords:
 		return g.Stalled(-1, awaitedWords)

@@ -33,8 +33,9 @@ type FarRing struct {
 	// Buffers holds abi.StagingSlots of equal size.
 	Buffers []byte
 
-	state *atomic.Uint32
-	cause []byte
+	state   *atomic.Uint32
+	cause   []byte
+	dropped *atomic.Uint64 // for kernels, which cannot ask the host
 }
 
 // FarBufferBytes is the size of those buffers in a job of so many PEs.
@@ -57,7 +58,10 @@ func NewFarRings(memory []byte, pes int) (rings []*FarRing, err error) {
 	}
 	for pe := range pes {
 		own := memory[pe*each:][:each]
-		r := &FarRing{Buffers: own[buffersOffset:], state: shm.At[atomic.Uint32](own[stateOffset:]), cause: own[causeOffset:ReadPtrOffset]}
+		r := &FarRing{
+			Buffers: own[buffersOffset:], state: shm.At[atomic.Uint32](own[stateOffset:]), cause: own[causeOffset:ReadPtrOffset],
+			dropped: shm.At[atomic.Uint64](own[ReadPtrOffset+8*abi.FarDroppedWord:]),
+		}
 		if r.Ring, err = NewRing(own[:buffersOffset]); err != nil {
 			return nil, err
 		}

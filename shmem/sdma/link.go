@@ -36,7 +36,6 @@ type link struct {
 	rma      bool          // long copies become puts and gets
 	err      error         // why the link is broken
 	dropped  bool
-	stuck    bool // a dropped link has been asked for data
 
 	tasks    []task
 	open     step
@@ -354,11 +353,10 @@ func (l *link) mayRead(r region) bool {
 
 var errDropped = errors.New("the PE is masked")
 
-// discard empties a dropped link's ring. It stops at a packet that asks for data, which nothing can give.
+// discard empties a dropped link's ring. Whoever asked for data must then look whether it has been dropped.
 func (l *link) discard() {
-	l.stuck = l.stuck || slices.ContainsFunc(l.tasks, func(t task) bool { return t.entry.kind == entryRead || t.entry.fetches })
-	if l.tasks = l.tasks[:0]; !l.stuck {
-		l.ring.read.Store(l.reader.cursor) // pairs with Ring.Done
-		l.network.changed = true
-	}
+	l.tasks = l.tasks[:0]
+	l.ring.dropped.Store(1)            // pairs with the load in sdma::answers, in queue.h
+	l.ring.read.Store(l.reader.cursor) // pairs with Ring.Done
+	l.network.changed = true
 }

@@ -176,9 +176,10 @@ func TestALostPeerStallsOnlyItsOwnRing(t *testing.T) {
 		require.NoError(t, a.drop(2))
 		a.put(2, 8, 8, 1<<20)
 		passUntil(all[:2], a.isDone(2))
-		cursor := a.get(2, 8, 8, 8)
-		passUntil(all[:2], func() bool { return !a.links[2].reader.hasWork() })
-		require.Less(t, lost.Done(), cursor, "a get that nothing answered")
+		a.get(2, 8, 8, 8)
+		passUntil(all[:2], a.isDone(2))
+		require.NotZero(t, a.links[2].ring.dropped.Load())
+		require.Zero(t, a.links[1].ring.dropped.Load())
 	}
 }
 

@@ -210,7 +210,7 @@ func (t *NetworkThread) Connect(pe int, card []byte) error {
 	return t.locked(func(n *network) error { return n.connect(pe, card) })
 }
 
-// Drop gives up on a far PE. Puts and signals to it are thrown away from now on, and a get stalls its ring.
+// Drop gives up on a far PE. Its packets are thrown away from now on.
 func (t *NetworkThread) Drop(pe int) error {
 	return t.locked(func(n *network) error { return n.drop(pe) })
 }

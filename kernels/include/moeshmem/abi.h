@@ -18,6 +18,7 @@ constexpr u32 kStagingSlots = 32;
 constexpr u32 kStagingSlotBytes = 1048576;
 constexpr u64 kFarHeap = 4611686018427387904;
 constexpr u32 kFarShortBytes = 4096;
+constexpr u32 kFarDroppedWord = 1;
 constexpr u32 kWordPacket = 127;
 constexpr u32 kHeapReserve = 4096;
 constexpr u32 kEqual = 0;

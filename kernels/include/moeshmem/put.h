@@ -160,8 +160,9 @@ MOESHMEM_DEVICE bool get_nbi(const Context& ctx, const Group& group, void* dst, 
   u8* to = static_cast<u8*>(dst);
   const u8* from = detail::remote(ctx, static_cast<const u8*>(src), pe);
   if (bytes != 0 && uses_packets(ctx, pe, bytes) && sdma::reaches(ctx, to, bytes, pe)) {
-    return detail::lead(ctx, group, pe,
-                        [&] { return sdma::submit_copy(ctx, pe, to, from, bytes); });
+    return detail::lead(ctx, group, pe, [&] {
+      return sdma::answers(ctx, pe) && sdma::submit_copy(ctx, pe, to, from, bytes);
+    });
   }
   group.sync();
   if (is_near(ctx, pe)) {
@@ -187,7 +188,8 @@ MOESHMEM_DEVICE bool get(const Context& ctx, const Group& group, void* dst, cons
                          u64 bytes, u32 pe) {
   if (!get_nbi(ctx, group, dst, src, bytes, pe)) return false;
   if (!uses_packets(ctx, pe, bytes)) return true;
-  return detail::lead(ctx, group, pe, [&] { return sdma::drain(ctx, pe); });
+  return detail::lead(ctx, group, pe,
+                      [&] { return sdma::drain(ctx, pe) && sdma::answers(ctx, pe); });
 }
 
 // Sets or adds to a word on pe (op is kSignalSet or kSignalAdd), after the

@@ -137,6 +137,13 @@ template <class Slots>
   return spin_for_queue(ctx, pe, [&] { return drained(ctx.local->queues[pe], cursor); });
 }
 
+// Says whether pe still answers gets and fetches. The packets of a far PE that has been masked are
+// thrown away, so this follows every wait for its data.
+[[nodiscard]] MOESHMEM_DEVICE bool answers(const Context& ctx, u32 pe) {
+  // Pairs with the engine's store, which comes before that of the read pointer.
+  return is_near(ctx, pe) || !gpu::load_acquire(ctx.local->queues[pe].read_ptr + kFarDroppedWord);
+}
+
 // Waits for every packet submitted so far.
 [[nodiscard]] MOESHMEM_DEVICE bool drain(const Context& ctx, u32 pe) {
   return await(ctx, pe, gpu::load_relaxed(&ctx.local->queues[pe].committed));
@@ -263,7 +270,7 @@ template <class Group>
   const u64 turn = group.from_leader(group.leads() ? staging.borrow() : 0);
   if (turn == Staging::kNoTurn) return false;
   const u64 cursor = group.leads() ? submit_copy(ctx, pe, staging.buffer(turn), src, bytes) : 0;
-  const bool ok = group.from_leader(cursor && await(ctx, pe, cursor));
+  const bool ok = group.from_leader(cursor && await(ctx, pe, cursor) && answers(ctx, pe));
   if (ok) group.copy(dst, staging.buffer(turn), bytes);
   group.sync();
   if (group.leads()) staging.give_back(turn, cursor);

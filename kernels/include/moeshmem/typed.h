@@ -66,7 +66,7 @@ MOESHMEM_DEVICE Bits<T> fetch_far(const Context& ctx, u32 op, const T* word, u64
     const sdma::Slot slot = sdma::word(op, sizeof(T), address_of(remote(ctx, word, pe)), value,
                                        expected, staging.index(turn) + 1);
     const u64 cursor = sdma::submit(ctx, pe, 1, [&](u32) { return slot; });
-    const bool ok = cursor && sdma::await(ctx, pe, cursor);
+    const bool ok = cursor && sdma::await(ctx, pe, cursor) && sdma::answers(ctx, pe);
     if (ok) held = gpu::load_relaxed(reinterpret_cast<u64*>(staging.buffer(turn)));
     staging.give_back(turn, cursor);
     return ok;
