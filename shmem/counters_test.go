@@ -29,6 +29,7 @@ func scrapeUntil(t *testing.T, pe *shmem.PE, peer int, wanted func(shmem.Counter
 func TestAWaitShowsInTheCountersWhileItLasts(t *testing.T) {
 	const enough = 50 * time.Millisecond
 	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.NeedsAClock(t)
 		var first atomic.Pointer[shmem.PE]
 		target.Run(t, 3, func(pe *shmem.PE) {
 			if pe.Rank() == 0 {

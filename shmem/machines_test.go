@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/backend"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -51,6 +52,13 @@ func onMachines(t *testing.T, pes, machines int, timeout time.Duration, body fun
 			body(t, pe)
 		})
 	})
+}
+
+func TestAMDGPUsRefuseSeveralMachines(t *testing.T) {
+	if devices, err := hip.Devices(); err != nil || devices[0].Vendor != hip.AMD {
+		t.Skip("needs an AMD GPU")
+	}
+	require.ErrorContains(t, shmem.Run(t.Context(), GPUSpread.With(2), nil), "AMD GPUs work on one machine only")
 }
 
 func TestCollectiveCallsSpanMachines(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/ucx"
 )
 
@@ -19,6 +20,9 @@ func TestTheTimelineHasEveryCallAndEveryByteOfPackets(t *testing.T) {
 			if i == 2 {
 				if _, err := ucx.Version(); err != nil {
 					t.Skip("the case of two machines: ", err)
+				}
+				if devices, err := hip.Devices(); err == nil && devices[0].Vendor == hip.AMD && strings.Contains(backend, "gpu") {
+					t.Skip("the case of two machines needs an NVIDIA GPU")
 				}
 				t.Setenv("MOESHMEM_SPLIT", "2")
 			}

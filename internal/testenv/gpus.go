@@ -24,6 +24,13 @@ func (target Target) Interpreted() bool {
 	return target.Config.Backend == shmem.GPU && strings.Contains(os.Getenv("LD_PRELOAD"), "rocjitsu")
 }
 
+// NeedsAClock skips a test in which a kernel must tell the time.
+func (target Target) NeedsAClock(t *testing.T) {
+	if target.Interpreted() {
+		t.Skip("needs a GPU with a clock: rocjitsu's counts its own readings")
+	}
+}
+
 // linkedGPUs returns the ordinals of all GPUs if each has atomics on every other's memory, or else just 0.
 var linkedGPUs = sync.OnceValue(func() (ordinals []int) {
 	devices, _ := hip.Devices()
@@ -46,6 +53,9 @@ func (target Target) onThisMachine(t *testing.T) Target {
 	}
 	if target.engineProcess && devices[0].Vendor == hip.AMD {
 		t.Skip("needs an NVIDIA GPU: AMD has no engine process")
+	}
+	if target.Config.Split > 1 && devices[0].Vendor == hip.AMD {
+		t.Skip("needs an NVIDIA GPU: AMD's work on one machine only")
 	}
 	if !target.oneGPU && target.Config.Heap != shmem.HostHeap && len(linkedGPUs()) > 1 {
 		target.Config.Devices = linkedGPUs()

@@ -99,8 +99,8 @@ func (target Target) With(pes int) shmem.Config {
 // Run runs body on PEs that are goroutines. One that fails aborts the others.
 func (target Target) Run(t *testing.T, pes int, body func(pe *shmem.PE)) {
 	t.Helper()
-	if target.Interpreted() && target.With(pes).Timeout < time.Minute {
-		t.Skip("needs a GPU with a clock: under rocjitsu a kernel's deadline never passes")
+	if target.With(pes).Timeout < time.Minute {
+		target.NeedsAClock(t)
 	}
 	require.NoError(t, shmem.Run(t.Context(), target.With(pes), func(pe *shmem.PE) error {
 		body(pe)

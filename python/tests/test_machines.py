@@ -17,9 +17,9 @@ def split(world, heap_bytes):
     try:
         return moeshmem.PE(world, split=2, heap_bytes=heap_bytes)
     except moeshmem.StartError as error:
-        if "libucp" not in str(error):
+        if "libucp" not in str(error) and "AMD GPUs" not in str(error):
             raise
-        pytest.skip("needs UCX")
+        pytest.skip(f"needs UCX, and the CPU or an NVIDIA GPU: {error}")
 
 
 def test_a_layer_fits_the_heap_that_was_planned(world, several):
