@@ -115,7 +115,7 @@ func (v *vendor) open() ([]*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, set := os.LookupEnv(v.queuesVariable); !set && !tenancy.OnePE.Load() {
+	if _, set := os.LookupEnv(v.queuesVariable); !set && !tenancy.FewQueues.Load() {
 		if err := os.Setenv(v.queuesVariable, strconv.Itoa(v.mostQueues)); err != nil {
 			return nil, err
 		}

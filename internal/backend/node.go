@@ -90,7 +90,7 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 	first, count := 0, s.PEs
 	if process != nil {
 		first, count = process.Rank, 1
-		tenancy.OnePE.Store(s.Backend != "cpu")
+		tenancy.FewQueues.Store(s.Backend != "cpu")
 	}
 	devices, err := n.chooseDevices(&s, localRank, count)
 	if err != nil {

@@ -3,6 +3,6 @@ package tenancy
 
 import "sync/atomic"
 
-// OnePE is set by a process that is one PE of a job. It needs no more hardware
-// queues than the driver's default, and many such processes would run out of them.
-var OnePE atomic.Bool
+// FewQueues is set by a process that is one PE of a job, or an engine. It needs no more hardware
+// queues than its environment gives it, and many such processes would run out of them.
+var FewQueues atomic.Bool

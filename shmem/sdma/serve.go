@@ -15,6 +15,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/tenancy"
 )
 
 // A kernel cannot wake a sleeping process, so the engine polls: without pause
@@ -66,6 +67,7 @@ func serve(ordinal int) error {
 		return err
 	}
 	go hangUpWhenOrphaned(socket, os.Getppid())
+	tenancy.FewQueues.Store(true)
 	devices, err := hip.Devices()
 	if err != nil {
 		return err
