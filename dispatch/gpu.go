@@ -172,7 +172,9 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) err
 	case 3*pieces <= workgroups*waves:
 		waves = 2 * waves / 3
 	}
-	*call.Args = *args
+	if call.Args != args {
+		*call.Args = *args
+	}
 	return call.LaunchEarly(stream, workgroups, l.threadsFor(waves))
 }
 

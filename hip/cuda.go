@@ -41,6 +41,7 @@ var cuda = &vendor{
 		callDeviceAttribute:  "cuDeviceGetAttribute",
 		callPeerAttribute:    "cuDeviceGetP2PAttribute",
 		callRetainContext:    "cuDevicePrimaryCtxRetain",
+		callCurrentContext:   "cuCtxGetCurrent",
 		callPushContext:      "cuCtxPushCurrent_v2",
 		callPopContext:       "cuCtxPopCurrent_v2",
 		callEnablePeer:       "cuCtxEnablePeerAccess",

@@ -64,14 +64,15 @@ func (d *Device) FP8() FP8Format {
 	return OCP
 }
 
-// Bind locks the goroutine to its thread for good, and makes d current there, for libraries that call the driver themselves.
+// Bind locks the goroutine to its thread for good, and makes d current there. That
+// suits libraries that call the driver themselves, and makes each of d's calls there cheaper.
 func (d *Device) Bind() error {
 	runtime.LockOSThread()
 	if d.selects {
 		return d.driver.invoke(callSetDevice, uintptr(d.Ordinal))
 	}
 	context, err := d.context()
-	if err != nil {
+	if err != nil || d.driver.isCurrent(context) {
 		return err
 	}
 	return d.driver.invoke(callPushContext, context)

@@ -183,6 +183,9 @@ func (d *Device) invoke(c call, args ...uintptr) error {
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	if d.driver.isCurrent(context) { // as on PyTorch's threads and an engine's
+		return d.driver.invoke(c, args...)
+	}
 	if err := d.driver.invoke(callPushContext, context); err != nil {
 		return err
 	}
@@ -191,4 +194,12 @@ func (d *Device) invoke(c call, args ...uintptr) error {
 		err = popErr
 	}
 	return err
+}
+
+var contexts = sync.Pool{New: func() any { return new(uintptr) }}
+
+func (d *driver) isCurrent(context uintptr) bool {
+	current := contexts.Get().(*uintptr)
+	defer contexts.Put(current)
+	return d.invoke(callCurrentContext, uintptr(unsafe.Pointer(current))) == nil && *current == context
 }

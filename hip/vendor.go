@@ -24,6 +24,7 @@ const (
 	callDeviceProperties
 	callPeerAttribute
 	callRetainContext
+	callCurrentContext
 	callPushContext
 	callPopContext
 	callGetDevice

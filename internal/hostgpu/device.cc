@@ -74,6 +74,11 @@ Result cuDevicePrimaryCtxRetain(Handle* context, int gpu) {
   return kSuccess;
 }
 
+Result cuCtxGetCurrent(Handle* context) {
+  *context = context_depth ? kFirstContext + current_gpu() : 0;
+  return kSuccess;
+}
+
 Result cuCtxPushCurrent_v2(Handle context) {
   if (!is_context(context) || context_depth == kDeepestContext) return kInvalidContext;
   context_stack[context_depth++] = context - kFirstContext;

@@ -1,6 +1,7 @@
 """Checks the tensors of dispatch and combine, and puts their addresses in the C structures."""
 
 import ctypes
+import struct
 from typing import Any
 
 import torch
@@ -18,6 +19,11 @@ _FP32 = (torch.float32,)
 _INT32 = (torch.int32,)
 _IDS = (torch.int64, torch.int32)
 _MASKS = (torch.bool, torch.uint8)
+
+# These spare the usual dispatch its lookups. Packing is quicker than setting fields.
+_TENSOR, _TOKENS_SIZE = torch.Tensor, _abi.Tokens.SIZE
+_IS_WIDE = {torch.int64: True, torch.int32: False}
+_set_up_to_weights = struct.Struct("8q").pack_into
 
 
 def _rows_in(tensor: Any) -> int | None:
@@ -37,6 +43,7 @@ def raw_batch(batch: Batch) -> Any:
 class Arguments:
     def __init__(self, config: Config, device: torch.device, pes: int, local_experts: int) -> None:
         self._config, self._device, self._pes, self._local = config, device, pes, local_experts
+        self._plain = (None if config.row_bytes else config.hidden, config.top_k, config.lanes)
 
     def _optional(
         self, name: str, tensor: Tensor, dtypes: tuple[torch.dtype, ...], *shape: int | None
@@ -57,32 +64,28 @@ class Arguments:
 
     def plain_tokens(self, rows: Any, ids: Any, weights: Any, lane: Any) -> Any:
         """`tokens` for the usual call, in half the time. For any other, good or bad, it is None."""
-        config = self._config
-        if not type(rows) is type(ids) is type(weights) is torch.Tensor or type(lane) is not int:
+        if not type(rows) is type(ids) is type(weights) is _TENSOR or type(lane) is not int:
             return None
+        plain_hidden, top_k, lanes = self._plain
         try:
-            (count, hidden), kind = rows.shape, ids.dtype
+            (count, hidden), wide = rows.shape, _IS_WIDE[ids.dtype]
             if not (
-                hidden == config.hidden
-                and not config.row_bytes
-                and 0 <= lane < config.lanes
-                and ids.shape == weights.shape == (count, config.top_k)
-                and rows.dtype is torch.bfloat16
-                and weights.dtype is torch.float32
-                and kind in _IDS
+                hidden == plain_hidden
+                and 0 <= lane < lanes
+                and ids.shape == weights.shape == (count, top_k)
+                and rows.dtype in _BF16
+                and weights.dtype in _FP32
                 and rows.device == ids.device == weights.device == self._device
                 and rows.is_contiguous()
                 and ids.is_contiguous()
                 and weights.is_contiguous()
             ):
                 return None
-            # Setting fields is quicker than passing them.
-            tokens = _abi.Tokens()
-            tokens.size, tokens.count, tokens.lane = _abi.Tokens.SIZE, count, lane
-            tokens.rows, tokens.weights = rows.data_ptr(), weights.data_ptr()
-            tokens.ids, tokens.wide_ids = ids.data_ptr(), kind is torch.int64
-        except (RuntimeError, ValueError):  # sparse, nested, or not a matrix
+            rows, ids, weights = rows.data_ptr(), ids.data_ptr(), weights.data_ptr()
+        except (KeyError, RuntimeError, ValueError):  # not ids; sparse or nested; not a matrix
             return None
+        tokens = _abi.Tokens()
+        _set_up_to_weights(tokens, 0, _TOKENS_SIZE, count, lane, rows, 0, ids, wide, weights)
         return tokens
 
     def tokens(

@@ -40,10 +40,7 @@ func (n *ProcessNetwork) Drop(pe int) error {
 
 func (s *server) startNetwork(r request, rings region) (err error) {
 	if s.local == nil {
-		// UCX's own copies use the thread's context.
-		if err = s.device.Bind(); err == nil {
-			s.local, err = newGPUMemory(s.device)
-		}
+		s.local, err = newGPUMemory(s.device)
 	}
 	if err != nil {
 		return err

@@ -193,6 +193,10 @@ func (s *server) finish(cause error) error {
 }
 
 func (s *server) answer(r request, file *os.File) ([]byte, error) {
+	// UCX's own copies use the thread's context. Only in a reply does a failure reach the parent's caller.
+	if err := s.device.Bind(); err != nil {
+		return nil, err
+	}
 	if r.Verb == verbCard || r.Verb == verbConnect || r.Verb == verbDrop {
 		return s.obeyNetwork(r)
 	}
