@@ -43,6 +43,7 @@ type PE struct {
 	gpu       *backend.GPU // nil on the CPU
 	allocator *heap.Allocator
 	closed    *atomic.Bool
+	freed     atomic.Bool // the C library closes a PE some time before it frees it
 	stop      func() bool // set by Init
 
 	mu      sync.Mutex

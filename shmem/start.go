@@ -141,17 +141,11 @@ func (pe *PE) abort(cause error) {
 // Close waits for every PE to call it, and frees all that Init made, the heap
 // included. After an abort or a lost collective it does not wait. Run closes its
 // own PEs, so there it does nothing.
-func (pe *PE) Close() (err error) {
-	if pe.stop == nil || pe.closed.Swap(true) {
+func (pe *PE) Close() error {
+	if pe.stop == nil || pe.freed.Swap(true) {
 		return nil
 	}
-	pe.info.Retire()
-	err = pe.endpoint.Quiet()
-	if pe.info.Node.Aborted() != nil || pe.info.Lost() || pe.info.Outcast() != nil {
-		err = nil
-	} else {
-		err = errors.Join(err, pe.info.Agree("Close()"))
-	}
+	err := backend.Depart(pe.endpoint)
 	pe.stop()
 	return errors.Join(err, pe.info.Node.Close())
 }

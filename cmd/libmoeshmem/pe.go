@@ -13,6 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -192,7 +193,7 @@ func (pe *member) leave() error {
 				err = errors.Join(err, c.Close())
 			}
 		}
-		if err = errors.Join(err, pe.Barrier()); !errors.Is(err, shmem.ErrAborted) && !errors.Is(err, shmem.ErrMasked) {
+		if err = errors.Join(err, backend.Depart(backend.Of(pe.PE))); !errors.Is(err, shmem.ErrAborted) && !errors.Is(err, shmem.ErrMasked) {
 			return err
 		}
 		return nil
@@ -217,9 +218,6 @@ func moeshmem_pe_close(handle C.moeshmem_pe) C.moeshmem_status {
 		if err != nil || !handles.CompareAndDelete(uint64(handle.id), pe) {
 			return nil
 		}
-		err = pe.leave()
-		// The PEs have met for the last time, so Close must not wait for another meeting.
-		pe.Abort(errors.New("it was closed"))
-		return errors.Join(err, pe.Close())
+		return errors.Join(pe.leave(), pe.Close())
 	})
 }

@@ -69,7 +69,10 @@ const nobody = -1
 func (n *Node) abort(by int, cause error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.control == nil || by != nobody && n.control.masked.has(by) || n.control.aborters.Add(1) != 1 {
+	if n.control == nil || by != nobody && n.control.masked.has(by) {
+		return
+	}
+	if n.control.aborters.Add(1) != 1 && n.control.awaitAbort() {
 		return
 	}
 	n.cause.Store(&cause)
@@ -81,6 +84,11 @@ func (n *Node) abort(by int, cause error) {
 	if by == nobody || !n.far.has(by) {
 		n.far.tellAbort(n.control.reason.bytes())
 	}
+}
+
+// awaitAbort waits for the first aborter to write its reason. It returns false if that one has died or stalled.
+func (c *control) awaitAbort() bool {
+	return new(shm.Bell).Wait(0, time.Second, &c.abort, func() bool { return c.abort.Load() != 0 }) // pairs with the store in abort
 }
 
 // Aborted returns why the job was aborted, or nil.
@@ -258,6 +266,3 @@ func (p *PE) culprit(absent int) int {
 	}
 	return absent
 }
-
-// Lost says whether a collective has failed to meet, after which none can until Mask.
-func (p *PE) Lost() bool { return p.lost != nil }

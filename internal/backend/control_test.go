@@ -1,8 +1,10 @@
 package backend
 
 import (
+	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -15,4 +17,23 @@ func TestLongCallsThatDifferAtTheEndGiveDifferentNotes(t *testing.T) {
 	again.write(start + "1")
 	require.NotEqual(t, a.bytes(), b.bytes())
 	require.Equal(t, a.bytes(), again.bytes())
+}
+
+func TestAnAbortThatComesSecondReturnsOnlyOnceTheJobIsAborted(t *testing.T) {
+	t.Run("the first is slow", func(t *testing.T) {
+		n := &Node{control: new(control)}
+		n.control.aborters.Add(1)
+		time.AfterFunc(10*time.Millisecond, func() {
+			n.control.reason.write("first")
+			n.control.abort.Store(1)
+		})
+		n.Abort(errors.New("second"))
+		require.ErrorContains(t, n.Aborted(), "first")
+	})
+	t.Run("the first was killed", func(t *testing.T) {
+		n := &Node{control: new(control)}
+		n.control.aborters.Add(1)
+		n.Abort(errors.New("second"))
+		require.ErrorContains(t, n.Aborted(), "second")
+	})
 }

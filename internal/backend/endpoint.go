@@ -161,7 +161,7 @@ type PE struct {
 	collectives uint64
 	met         uint64 // collectives that succeeded, other than barriers
 	regrouping  bool   // a Mask has timed out, and may be called again
-	lost        error  // why collectives can no longer meet
+	lost        error  // why collectives cannot meet until a Mask
 }
 
 // Info returns p.

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -28,4 +29,19 @@ func (p *PE) Retire() {
 			p.Node.Abort(fmt.Errorf("PE %d was closed during a call: wait for its goroutines first", p.Me))
 		}
 	}
+}
+
+// Depart is the collective half of closing a PE, after which it can free its memory at any time.
+// After an abort or a lost collective it waits for no other PE. Only the first call does anything.
+func Depart(e Endpoint) error {
+	p := e.Info()
+	if p.Closed.Swap(true) {
+		return nil
+	}
+	p.Retire()
+	err := e.Quiet()
+	if p.Node.Aborted() != nil || p.lost != nil || p.Outcast() != nil {
+		return nil
+	}
+	return errors.Join(err, p.Agree("Close()"))
 }
