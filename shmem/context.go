@@ -48,15 +48,15 @@ func (o *origin) Quiet() error {
 		return err
 	}
 	asked := o.asked.take()
-	err := o.complete()
-	if err == nil && asked != (abi.PESet{}) {
-		for peer := range o.pe.info.PEs {
-			if err == nil && asked.Has(peer) {
-				err = o.pe.info.CheckAnswers(peer)
-			}
+	if err := o.complete(); err != nil || asked == (abi.PESet{}) {
+		return err
+	}
+	for peer := range o.pe.info.PEs {
+		if err := o.pe.info.CheckAnswers(peer); err != nil && asked.Has(peer) {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (o *origin) complete() error {

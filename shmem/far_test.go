@@ -3,7 +3,6 @@ package shmem_test
 import (
 	"errors"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -19,17 +18,23 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
+// serverOf returns the id of the process that serves a PE's heap to far PEs. It is collective.
+func serverOf(m member, pe int) int {
+	own := os.Getpid()
+	if m.Device() != nil {
+		own = EnginePID(m.t)
+	}
+	return int(Must(backend.GatherValues(backend.Of(m.PE).Info(), int64(own)))(m.t)[pe])
+}
+
 // PE 0 freezes the process that serves PE 2's heap, fills that link's staging, and goes on with PE 1.
 func TestASilentFarPEHoldsUpOnlyItsOwnLink(t *testing.T) {
 	Each(t, []Target{CPU.Split(3), GPU.Split(3)}, func(t *testing.T, target Target) {
 		target.RunProcesses(t, 3, func(pe *shmem.PE) {
 			const bytes = 4 << 20
-			m, info, server := member{PE: pe, t: t}, backend.Of(pe).Info(), os.Getpid()
+			m, info := member{PE: pe, t: t}, backend.Of(pe).Info()
 			dst, src, word := Must(pe.Calloc(bytes))(t), m.foreign(bytes), Must(pe.Calloc(8))(t)
-			if pe.Device() != nil {
-				server = EnginePID(t)
-			}
-			server = Must(strconv.Atoi(Must(info.Gather(strconv.Itoa(server)))(t)[2]))(t)
+			server := serverOf(m, 2)
 			m.ok(shmem.Atomic(pe, shmem.AtomicAdd, word, uint64(1), 0))
 			switch pe.Rank() {
 			case 0:
@@ -80,7 +85,7 @@ func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
 		target.RunProcesses(t, 2, func(pe *shmem.PE) {
 			m, info := member{PE: pe, t: t}, backend.Of(pe).Info()
 			dst, src, word := Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t)
-			other := Must(strconv.Atoi(Must(info.Gather(strconv.Itoa(os.Getpid())))(t)[1]))(t)
+			other := serverOf(m, 1)
 			if pe.Rank() == 1 {
 				m.ok(pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 1}, 0))
 				require.True(t, info.Await(func() bool { return info.Outcast() != nil }))
@@ -102,6 +107,29 @@ func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
 			}
 			require.ErrorContains(t, c.Quiet(), "PE 1 is masked")
 			m.ok(errors.Join(c.Close(), pe.Barrier()))
+		})
+	})
+}
+
+func TestAGetOnAStreamThatAMaskEndsFails(t *testing.T) {
+	Each(t, []Target{CPU.Split(2), GPU.Split(2)}, func(t *testing.T, target Target) {
+		target.RunProcesses(t, 2, func(pe *shmem.PE) {
+			m, info := member{PE: pe, t: t}, backend.Of(pe).Info()
+			dst, src, word := Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t)
+			server := serverOf(m, 1)
+			if pe.Rank() == 1 {
+				m.ok(pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 1}, 0))
+				require.True(t, info.Await(func() bool { return info.Outcast() != nil }))
+				return
+			}
+			Must(pe.WaitUntil(word, shmem.Equal, 1))(t)
+			defer Freeze(t, server)()
+			asked := make(chan error, 1)
+			go func() { asked <- errors.Join(pe.GetOnStream(pe.Stream(), dst, src, 1), pe.Quiet()) }()
+			require.Never(t, func() bool { return len(asked) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
+			m.ok(pe.Mask(1))
+			require.ErrorContains(t, <-asked, "PE 1 is masked")
+			m.ok(pe.Barrier())
 		})
 	})
 }

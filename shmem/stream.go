@@ -19,7 +19,15 @@ func (pe *PE) PutOnStream(s Stream, dst, src Buffer, peer int) error {
 
 // GetOnStream queues a Get on s.
 func (pe *PE) GetOnStream(s Stream, dst, src Buffer, peer int) error {
-	return pe.onStream(s, func(o *origin) error { return o.GetNBI(dst, src, peer) })
+	queue, err := pe.queue(s)
+	if err != nil {
+		return err
+	}
+	o := &origin{pe: pe, issuer: queue}
+	if err := o.startGet(dst, src, peer); err != nil || src.Len() == 0 || !pe.info.UsesPackets(peer, src.Len()) {
+		return err
+	}
+	return pe.guard(func() error { return queue.CompleteGet(peer) })
 }
 
 // PutSignalOnStream queues a PutSignal on s.
@@ -56,7 +64,7 @@ func (pe *PE) queue(s Stream) (backend.Queue, error) {
 	return pe.endpoint.On(s)
 }
 
-// onStream starts a transfer, and follows it with a quiet if it can outlast its kernel.
+// onStream starts a put, and follows it with a quiet if it can outlast its kernel.
 func (pe *PE) onStream(s Stream, start func(o *origin) error) error {
 	queue, err := pe.queue(s)
 	if err != nil {

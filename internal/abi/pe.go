@@ -211,7 +211,7 @@ const (
 	HostAtomic
 	HostWait
 	HostWaitTurn // gives up, with no fault, after Expected nanoseconds
-	HostQuiet    // of the queues to Peers
+	HostQuiet    // of the queues to Peers; with Mode HostGet, PE must still answer
 	HostBarrier
 )
 

@@ -176,6 +176,14 @@ func (c *CPU) Complete(peers abi.PESet) error {
 	return nil
 }
 
+// CompleteGet implements Queue.
+func (c *CPU) CompleteGet(pe int) error {
+	if err := c.Complete(Only(pe)); err != nil {
+		return err
+	}
+	return c.CheckAnswers(pe)
+}
+
 // On implements Endpoint. The CPU has no streams: each call does its work.
 func (c *CPU) On(hip.Stream) (Queue, error) { return c, nil }
 

@@ -112,6 +112,8 @@ func Everyone() (set abi.PESet) {
 // Queue is an Issuer whose calls, on a GPU, only queue kernels on one stream.
 type Queue interface {
 	Issuer
+	// CompleteGet finishes the packets to pe, and fails if a mask has thrown them away.
+	CompleteGet(pe int) error
 	WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error)
 	Barrier(team abi.Team) error
 }

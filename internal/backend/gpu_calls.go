@@ -93,6 +93,11 @@ func (q gpuQueue) Complete(peers abi.PESet) error {
 	return err
 }
 
+func (q gpuQueue) CompleteGet(pe int) error {
+	_, err := q.finish(abi.HostCall{Op: abi.HostQuiet, Mode: abi.HostGet, Peers: Only(pe), PE: uint32(pe)})
+	return err
+}
+
 func (q gpuQueue) Barrier(team abi.Team) error {
 	_, err := q.finish(abi.HostCall{Op: abi.HostBarrier, Team: team})
 	return err

@@ -92,7 +92,8 @@ MOESHMEM_DEVICE void host_word(const HostArgs& args) {
            gpu::now_ns() - start < call.expected)
       gpu::pause();
   } else if (call.op == kHostQuiet) {
-    detail::complete(ctx, call.peers);
+    if (detail::complete(ctx, call.peers) && call.mode == kHostGet)
+      detail::queue_moved(ctx, call.pe, sdma::answers(ctx, call.pe));
   }
   if (call.fetches) *args.result = result;
 }

@@ -17,12 +17,12 @@ Tensor = torch.Tensor | None
 _BF16 = (torch.bfloat16,)
 _FP32 = (torch.float32,)
 _INT32 = (torch.int32,)
-_IDS = (torch.int64, torch.int32)
 _MASKS = (torch.bool, torch.uint8)
 
 # These spare the usual dispatch its lookups. Packing is quicker than setting fields.
 _TENSOR, _TOKENS_SIZE = torch.Tensor, _abi.Tokens.SIZE
 _IS_WIDE = {torch.int64: True, torch.int32: False}
+_IDS = tuple(_IS_WIDE)
 _set_up_to_weights = struct.Struct("8q").pack_into
 
 
