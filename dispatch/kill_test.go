@@ -3,6 +3,7 @@ package dispatch_test
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -148,6 +149,10 @@ func playUntilLoss(t *testing.T, target Target, plan loss) {
 		}
 	}
 	if r.me == plan.victim {
+		// From another machine, news of the failed step can come before that of the mask.
+		if lost, is := errors.AsType[*dispatch.LostError](err); is && len(pe.Machines()) > 1 {
+			err = pe.Mask(lost.PE)
+		}
 		require.ErrorIs(t, err, shmem.ErrMasked)
 		fmt.Println("was masked")
 	} else {
