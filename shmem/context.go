@@ -52,7 +52,10 @@ func (o *origin) Quiet() error {
 		return err
 	}
 	for peer := range o.pe.info.PEs {
-		if err := o.pe.info.CheckAnswers(peer); err != nil && asked.Has(peer) {
+		if !asked.Has(peer) {
+			continue
+		}
+		if err := o.pe.info.CheckAnswers(peer); err != nil {
 			return err
 		}
 	}

@@ -80,39 +80,9 @@ func kernelsCannotReadAMaskedPE(m member, symmetric, foreign shmem.Buffer, maske
 	m.ok(errors.Join(m.Barrier(), k.Close()))
 }
 
-func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
-	Each(t, []Target{CPU.Split(2)}, func(t *testing.T, target Target) {
-		target.RunProcesses(t, 2, func(pe *shmem.PE) {
-			m, info := member{PE: pe, t: t}, backend.Of(pe).Info()
-			dst, src, word := Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t)
-			other := serverOf(m, 1)
-			if pe.Rank() == 1 {
-				m.ok(pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 1}, 0))
-				require.True(t, info.Await(func() bool { return info.Outcast() != nil }))
-				return
-			}
-			Must(pe.WaitUntil(word, shmem.Equal, 1))(t)
-			defer Freeze(t, other)()
-			asked, c := make(chan error, 2), Must(pe.NewContext())(t)
-			m.ok(c.GetNBI(dst, src, 1))
-			go func() { asked <- pe.Get(dst, src, 1) }()
-			go func() {
-				_, err := pe.AtomicFetchAdd(word, 1, 1)
-				asked <- err
-			}()
-			require.Never(t, func() bool { return len(asked) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
-			m.ok(pe.Mask(1))
-			for range cap(asked) {
-				require.ErrorContains(t, <-asked, "PE 1 is masked")
-			}
-			require.ErrorContains(t, c.Quiet(), "PE 1 is masked")
-			m.ok(errors.Join(c.Close(), pe.Barrier()))
-		})
-	})
-}
-
-func TestAGetOnAStreamThatAMaskEndsFails(t *testing.T) {
-	Each(t, []Target{CPU.Split(2), GPU.Split(2)}, func(t *testing.T, target Target) {
+// withAFrozenFarPE runs body on PE 0 of two, once PE 1 answers no more. body must mask it.
+func withAFrozenFarPE(t *testing.T, targets []Target, body func(m member, dst, src, word shmem.Buffer)) {
+	Each(t, targets, func(t *testing.T, target Target) {
 		target.RunProcesses(t, 2, func(pe *shmem.PE) {
 			m, info := member{PE: pe, t: t}, backend.Of(pe).Info()
 			dst, src, word := Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t)
@@ -124,13 +94,38 @@ func TestAGetOnAStreamThatAMaskEndsFails(t *testing.T) {
 			}
 			Must(pe.WaitUntil(word, shmem.Equal, 1))(t)
 			defer Freeze(t, server)()
-			asked := make(chan error, 1)
-			go func() { asked <- errors.Join(pe.GetOnStream(pe.Stream(), dst, src, 1), pe.Quiet()) }()
-			require.Never(t, func() bool { return len(asked) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
-			m.ok(pe.Mask(1))
-			require.ErrorContains(t, <-asked, "PE 1 is masked")
-			m.ok(pe.Barrier())
+			body(m, dst, src, word)
 		})
+	})
+}
+
+func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
+	withAFrozenFarPE(t, []Target{CPU.Split(2)}, func(m member, dst, src, word shmem.Buffer) {
+		asked, c := make(chan error, 2), Must(m.NewContext())(m.t)
+		m.ok(c.GetNBI(dst, src, 1))
+		go func() { asked <- m.Get(dst, src, 1) }()
+		go func() {
+			_, err := m.AtomicFetchAdd(word, 1, 1)
+			asked <- err
+		}()
+		require.Never(m.t, func() bool { return len(asked) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
+		m.ok(m.Mask(1))
+		for range cap(asked) {
+			require.ErrorContains(m.t, <-asked, "PE 1 is masked")
+		}
+		require.ErrorContains(m.t, c.Quiet(), "PE 1 is masked")
+		m.ok(errors.Join(c.Close(), m.Barrier()))
+	})
+}
+
+func TestAGetOnAStreamThatAMaskEndsFails(t *testing.T) {
+	withAFrozenFarPE(t, []Target{CPU.Split(2), GPU.Split(2)}, func(m member, dst, src, _ shmem.Buffer) {
+		asked := make(chan error, 1)
+		go func() { asked <- errors.Join(m.GetOnStream(m.Stream(), dst, src, 1), m.Quiet()) }()
+		require.Never(m.t, func() bool { return len(asked) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
+		m.ok(m.Mask(1))
+		require.ErrorContains(m.t, <-asked, "PE 1 is masked")
+		m.ok(m.Barrier())
 	})
 }
 
