@@ -31,7 +31,8 @@ func chooseWorkgroups(c Config, sharers, units int) (int, error) {
 type gpuLane struct {
 	*plan
 	geometry           abi.Geometry
-	most               int // workgroups
+	most               int  // workgroups
+	combinesAlone      bool // with one of them
 	limit              *atomic.Int64
 	stamp, keptWeights uint64
 	dispatchCall       hip.Call[abi.DispatchArgs]
@@ -57,7 +58,8 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 	context.TimeoutNs, context.Reporter = uint64(patience(ex.info)), ex.reports.Reporter
 	l := &gpuLane{
 		plan: p, geometry: ex.gpu.Geometry, most: workgroups, limit: &ex.workgroupLimit,
-		stamp: p.routingStamp(ex.info.Me), keptWeights: at.Weights,
+		combinesAlone: p.Workgroups == 0 && p.packets && ex.info.HostHeap,
+		stamp:         p.routingStamp(ex.info.Me), keptWeights: at.Weights,
 		dispatchCall: hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels["dispatch_"+variant]),
 		specialCall:  hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels[special]),
 		combineCall:  hip.NewCall[abi.CombineArgs](ex.gpu.Kernels["combine_"+combineVariant]),
@@ -82,6 +84,15 @@ func (l *gpuLane) workgroups() int {
 		return min(limit, l.most)
 	}
 	return l.most
+}
+
+// A waiting workgroup's looks at a heap in host memory queue up in front of the
+// engine's copies. One fills that link, and 16 make the combine ten times slower.
+func (l *gpuLane) combineWorkgroups() int {
+	if l.combinesAlone {
+		return 1
+	}
+	return l.workgroups()
 }
 
 // waves returns the most in a workgroup.
@@ -120,8 +131,8 @@ func (l *gpuLane) cutForTiles(rowBytes int, quantize bool, wanted int) abi.Piece
 
 // piecesEach returns into how many pieces, of at least leastBytes, to cut each
 // token's row so that every wave has work.
-func (l *gpuLane) piecesEach(tokens, rowBytes, leastBytes int) int {
-	return max(1, min(l.workgroups()*l.waves()/max(tokens, 1), rowBytes/leastBytes))
+func (l *gpuLane) piecesEach(workgroups, tokens, rowBytes, leastBytes int) int {
+	return max(1, min(workgroups*l.waves()/max(tokens, 1), rowBytes/leastBytes))
 }
 
 func (l *gpuLane) setDispatchArgs(out *outgoing, phases uint32) *abi.DispatchArgs {
@@ -129,7 +140,7 @@ func (l *gpuLane) setDispatchArgs(out *outgoing, phases uint32) *abi.DispatchArg
 	// waves, and then it is best to leave a third of them free.
 	pieces := 1
 	if l.Rows == FP8 {
-		pieces = l.piecesEach(out.tokens*3/2, l.inputBytes, 4096)
+		pieces = l.piecesEach(l.workgroups(), out.tokens*3/2, l.inputBytes, 4096)
 	}
 	args := l.dispatchCall.Args
 	args.Rows, args.Scales, args.Weights, args.Load = devicePtr(out.rows), devicePtr(out.scales), devicePtr(out.weights), devicePtr(out.load)
@@ -181,8 +192,8 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) err
 func (l *gpuLane) setCombineArgs(f form, weights, out shmem.Buffer, phases uint32) *abi.CombineArgs {
 	// With less output than this, short pieces even out the waves, and it pays to spare the cache.
 	const smallBytes = 8 << 20
-	step := 16 * int(l.geometry.WaveSize) << one(l.Results == FP8)
-	bytes := size.RoundUp(ceilDiv(l.outputBytes, l.piecesEach(3*f.tokens, l.outputBytes, step)), step)
+	workgroups, step := l.combineWorkgroups(), 16*int(l.geometry.WaveSize)<<one(l.Results == FP8)
+	bytes := size.RoundUp(ceilDiv(l.outputBytes, l.piecesEach(workgroups, 3*f.tokens, l.outputBytes, step)), step)
 	small := f.tokens*l.outputBytes < smallBytes
 	if small {
 		bytes = min(bytes, 2*step)
@@ -191,13 +202,13 @@ func (l *gpuLane) setCombineArgs(f form, weights, out shmem.Buffer, phases uint3
 	args.Out, args.Weights = devicePtr(out), cmp.Or(devicePtr(weights), l.keptWeights)
 	args.Tokens, args.Phases, args.Evict = f.setIn(&args.Shape), phases, uint32(one(small))
 	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.outputBytes, bytes)), Bytes: uint32(bytes)}
-	args.Direct = uint32(one(bytes == 2*step && f.tokens*int(args.Sum.Count) <= l.workgroups()*l.waves()))
+	args.Direct = uint32(one(bytes == 2*step && f.tokens*int(args.Sum.Count) <= workgroups*l.waves()))
 	return args
 }
 
 func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error {
 	args := l.setCombineArgs(f, weights, out, phases)
-	workgroups, threads := l.workgroups(), int(l.geometry.Threads)
+	workgroups, threads := l.combineWorkgroups(), int(l.geometry.Threads)
 	if !l.packets || phases == abi.PhaseReceive {
 		pieces := f.tokens * int(args.Sum.Count) * one(phases != abi.PhaseSend)
 		workgroups = max(1, min(workgroups, pieces))
