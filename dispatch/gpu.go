@@ -87,7 +87,7 @@ func (l *gpuLane) workgroups() int {
 }
 
 // A waiting workgroup's looks at a heap in host memory queue up in front of the
-// engine's copies. One fills that link, and 16 make the combine ten times slower.
+// engine's copies. One fills that link, and 16 make the combine several times slower.
 func (l *gpuLane) combineWorkgroups() int {
 	if l.combinesAlone {
 		return 1
