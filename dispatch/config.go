@@ -95,8 +95,8 @@ type Config struct {
 
 	// Lanes is how many batches can be in flight: 1 by default.
 	Lanes int
-	// Workgroups bounds each GPU kernel. The default is 16, or fewer if the lanes
-	// of all the PEs on a GPU could not otherwise run at once. A combine that
+	// Workgroups (MOESHMEM_WORKGROUPS) bounds each GPU kernel. The default is 32 on Hopper, 64 on
+	// Blackwell and 80 on AMD, or fewer where lanes or PEs share the GPU. A combine that
 	// sends packets to a heap in host memory is fastest with 1, and takes that.
 	Workgroups int
 }

@@ -39,10 +39,10 @@ type Exchange struct {
 	reports *backend.Reports
 	module  *hip.Module // of the kernels for several machines
 
-	masked         backend.PESet // the PEs that the lanes do without
-	workgroupLimit atomic.Int64
-	broken         atomic.Pointer[error]
-	closed         atomic.Bool
+	masked     backend.PESet // the PEs that the lanes do without
+	workgroups workgroupPolicy
+	broken     atomic.Pointer[error]
+	closed     atomic.Bool
 }
 
 // New allocates an exchange. It is collective, and fails on every PE or on none.
@@ -87,10 +87,10 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 }
 
 func (ex *Exchange) makeLanes() (err error) {
-	p, workgroups := ex.plan, 0
+	p := ex.plan
 	if ex.gpu == nil {
 		ex.private, err = backend.Of(ex.pe).Alloc(p.footprint.Private)
-	} else if workgroups, err = chooseWorkgroups(p.Config, ex.gpu.Sharers, ex.gpu.Device.Units); err == nil {
+	} else if err = ex.workgroups.choose(p.Config, ex.gpu.Program); err == nil {
 		ex.private, err = ex.gpu.AllocForEngine(p.footprint.Private)
 	}
 	if err != nil {
@@ -119,20 +119,20 @@ func (ex *Exchange) makeLanes() (err error) {
 		l.state = private.Slice(int64(at.State), int64(unsafe.Sizeof(abi.LaneState{})))
 		l.roads = private.Slice(int64(at.spread.Roads), int64(unsafe.Sizeof(abi.Roads{}))*int64(one(p.spread())))
 		ex.rebase(&at)
-		err = errors.Join(err, l.reset(abi.LaneState{}), l.makeMover(at, workgroups))
+		err = errors.Join(err, l.reset(abi.LaneState{}), l.makeMover(at))
 		ex.lanes = append(ex.lanes, l)
 	}
 	return err
 }
 
-func (l *lane) makeMover(at places, workgroups int) (err error) {
+func (l *lane) makeMover(at places) (err error) {
 	ex := l.exchange
 	at.spread.Machines = uint32(len(ex.info.Machines))
 	switch {
 	case ex.gpu != nil && ex.plan.spread():
-		l.mover, err = newSpreadGPULane(ex, newGPULane(ex, at.Lane, workgroups), at.spread)
+		l.mover, err = newSpreadGPULane(ex, newGPULane(ex, at.Lane), at.spread)
 	case ex.gpu != nil:
-		l.mover = newGPULane(ex, at.Lane, workgroups)
+		l.mover = newGPULane(ex, at.Lane)
 	case ex.plan.spread():
 		l.mover = newSpreadCPULane(newCPULane(ex, at.Lane), at.spread)
 	default:
@@ -202,10 +202,6 @@ func (ex *Exchange) rebase(l *places) {
 		*offset += ex.private.Device
 	}
 }
-
-// LimitWorkgroups has this PE's later calls use at most that many workgroups, or
-// with 0 as many as its Config allows. PEs need not agree, and the CPU ignores it.
-func (ex *Exchange) LimitWorkgroups(most int) { ex.workgroupLimit.Store(int64(most)) }
 
 // Err returns the first error that a kernel has reported since the last call of
 // Err or Wait. It waits for nothing, so it covers only the kernels that have finished.

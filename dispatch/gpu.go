@@ -2,8 +2,6 @@ package dispatch
 
 import (
 	"cmp"
-	"fmt"
-	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -11,29 +9,12 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-const defaultWorkgroups = 16
-
-// chooseWorkgroups sees to it that workgroups that wait never keep out those they
-// wait for. Each fills a multiprocessor.
-func chooseWorkgroups(c Config, sharers, units int) (int, error) {
-	workgroups := c.Workgroups
-	if workgroups == 0 {
-		workgroups = max(1, min(defaultWorkgroups, units/(sharers*c.Lanes)))
-	}
-	if sharers*workgroups > units {
-		return 0, fmt.Errorf("dispatch: %d PEs share a GPU that holds %d workgroups, so they cannot have %d each: "+
-			"lower Config.Workgroups to %d, or use fewer PEs", sharers, units, workgroups, units/sharers)
-	}
-	return workgroups, nil
-}
-
 // gpuLane launches the kernels in kernels/src.
 type gpuLane struct {
 	*plan
 	geometry           abi.Geometry
-	most               int  // workgroups
-	combinesAlone      bool // with one of them
-	limit              *atomic.Int64
+	policy             *workgroupPolicy
+	combinesAlone      bool // with one workgroup
 	stamp, keptWeights uint64
 	dispatchCall       hip.Call[abi.DispatchArgs]
 	specialCall        hip.Call[abi.DispatchArgs] // for few tokens by rank, or many by expert
@@ -41,7 +22,7 @@ type gpuLane struct {
 	passCall, packCall hip.Call[abi.PassArgs]
 }
 
-func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
+func newGPULane(ex *Exchange, at abi.Lane) *gpuLane {
 	p := ex.plan
 	shape, variant, special := p.shape(ex.info.Threshold), "rank", "dispatch_rank_few"
 	if p.byExpert {
@@ -57,8 +38,8 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 	context := ex.gpu.Context
 	context.TimeoutNs, context.Reporter = uint64(patience(ex.info)), ex.reports.Reporter
 	l := &gpuLane{
-		plan: p, geometry: ex.gpu.Geometry, most: workgroups, limit: &ex.workgroupLimit,
-		combinesAlone: p.Workgroups == 0 && p.packets && ex.info.HostHeap,
+		plan: p, geometry: ex.gpu.Geometry, policy: &ex.workgroups,
+		combinesAlone: !ex.workgroups.explicit && p.packets && ex.info.HostHeap,
 		stamp:         p.routingStamp(ex.info.Me), keptWeights: at.Weights,
 		dispatchCall: hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels["dispatch_"+variant]),
 		specialCall:  hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels[special]),
@@ -79,12 +60,7 @@ func newGPULane(ex *Exchange, at abi.Lane, workgroups int) *gpuLane {
 	return l
 }
 
-func (l *gpuLane) workgroups() int {
-	if limit := int(l.limit.Load()); limit > 0 {
-		return min(limit, l.most)
-	}
-	return l.most
-}
+func (l *gpuLane) workgroups() int { return l.policy.waiting() }
 
 // A waiting workgroup's looks at a heap in host memory queue up in front of the
 // engine's copies. One fills that link, and 16 make the combine several times slower.

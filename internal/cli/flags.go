@@ -45,7 +45,7 @@ func (f *Flags) Register(set *flag.FlagSet) {
 	set.StringVar(&f.SDMAThreshold, "sdma-threshold", "128KiB", "the `size` from which a put becomes packets")
 	set.StringVar(&f.Heap, "heap", "device", "where a GPU's symmetric heap lies: `device|host`")
 	set.DurationVar(&f.Timeout, "timeout", 30*time.Second, "the deadline of each wait")
-	set.IntVar(&f.Workgroups, "workgroups", 0, "the most `workgroups` in a GPU kernel (default 16, or as many as fit)")
+	set.IntVar(&f.Workgroups, "workgroups", 0, "the most `workgroups` in a GPU kernel (default: what suits the GPU)")
 	set.BoolVar(&f.JSON, "json", false, "print one JSON object a line")
 }
 

@@ -207,7 +207,7 @@ class Exchange:
         return Batch(self, raw, lane, routing.tokens, self._kinds)
 
     def limit_workgroups(self, workgroups: int) -> None:
-        """Bounds this PE's later kernels. 0 lifts the bound."""
+        """Bounds this PE's later kernels in place of the default, which 0 brings back."""
         check(calls.limit_workgroups(self._handle, integer("workgroups", workgroups)))
 
     def check(self) -> None:

@@ -65,8 +65,6 @@ def test_logits_match_one_process(pe, name):
     wanted, wanted_choices = run(whole.to(pe.device), prompt)
     torch.distributed.barrier()
     with moeshmem.nn.parallelize(model, pe, max_tokens=64) as exchange:
-        # Ranks may share a GPU, where those that wait must leave room for the others' GEMMs.
-        exchange.limit_workgroups(2)
         got, choices = run(model.to(pe.device), prompt)
         exchange.wait()
 

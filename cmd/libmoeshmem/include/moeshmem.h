@@ -172,7 +172,7 @@ typedef struct moeshmem_exchange_config {
   int64_t alignment;      /* of each expert's first row: 1 */
   int64_t capacity;       /* the rows that a PE can receive: the worst case */
   int64_t lanes;          /* batches in flight: 1 */
-  int64_t workgroups;     /* the most in a kernel: 16, or as many as fit */
+  int64_t workgroups;     /* MOESHMEM_WORKGROUPS: the most in a kernel; what suits the GPU */
   int64_t scales;         /* of FP8 rows */
   int64_t column_major;   /* the scales' 32-bit words have the row index fastest */
   int64_t sources;        /* fill in each batch's sources */
@@ -310,7 +310,7 @@ moeshmem_status moeshmem_save_routing(moeshmem_exchange exchange, moeshmem_strea
 moeshmem_status moeshmem_resume(moeshmem_exchange exchange, moeshmem_stream stream,
                                 const moeshmem_routing* routing, int64_t lane,
                                 moeshmem_batch* batch);
-/* Bounds the later kernels of this PE. 0 lifts the bound. */
+/* Bounds the later kernels of this PE in place of the default, which 0 brings back. */
 moeshmem_status moeshmem_limit_workgroups(moeshmem_exchange exchange, int64_t workgroups);
 
 /* Collective among the survivors of moeshmem_pe_mask, once their streams are idle. Batches and

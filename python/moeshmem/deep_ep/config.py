@@ -11,7 +11,8 @@ MOST_CHOICES = 32
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    """`num_sms` bounds each kernel. The rest size DeepEP's queues, and here only the size hint."""
+    """`num_sms` is the most workgroups in a kernel of normal mode, as far as they fit. The rest
+    size DeepEP's queues, and here only the size hint."""
 
     num_sms: int = 20
     num_max_nvl_chunked_send_tokens: int = 6
