@@ -22,7 +22,7 @@ func barrierLatency(j *job) error {
 	if err != nil {
 		return err
 	}
-	return j.record(result{US: us, Wrong: early}, nil)
+	return j.record(result{US: us, Wrong: early}, mark{})
 }
 
 // earlyExits has each PE add to a word on all before every barrier, and counts

@@ -37,10 +37,14 @@ func (j *job) loadBaselines() (b *baselines, err error) {
 	if err = cmp.Or(err, j.pe.Barrier()); err == nil {
 		b.module, err = gpu.Device.Load(image)
 	}
-	for name, threads := range map[string]int{"ring": j.kernels.Threads, "transpose": abi.BaselineThreads, "place": abi.BaselineThreads} {
+	for name, shape := range map[string]struct{ threads, sharedBytes int }{
+		"ring": {j.kernels.Threads, 0}, "transpose": {abi.BaselineThreads, 0}, "place": {abi.BaselineThreads, 0},
+		// Like a GEMM's, its shared memory gives each workgroup a multiprocessor to itself.
+		"arithmetic": {abi.BaselineThreads, int(gpu.Geometry.SharedBytes)},
+	} {
 		var kernel hip.Kernel
 		if err == nil {
-			kernel, err = b.module.Kernel("baseline_"+name, threads, 0)
+			kernel, err = b.module.Kernel("baseline_"+name, shape.threads, shape.sharedBytes)
 		}
 		call := hip.NewCall[abi.BaselineArgs](kernel)
 		call.Args.Context, b.calls[name] = gpu.Context, &call

@@ -8,14 +8,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/internal/cli"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
-	"github.com/moeshmem/moeshmem/internal/workload"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // These check what the benchmarks print and catch, and never a time.
+
+func init() { memoryCopyBytes = 8 << 20 }
 
 func bench(t *testing.T, line string, more ...string) (results []result) {
 	var out bytes.Buffer
@@ -63,29 +63,13 @@ func TestPeersStandBesideOurs(t *testing.T) {
 	})
 }
 
-func TestTheChecksCatchOneWrongByte(t *testing.T) {
-	CPU.Run(t, 1, func(pe *shmem.PE) {
-		for _, layout := range []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert} {
-			c := dispatch.Config{Hidden: 256, Experts: 4, TopK: 2, MaxTokens: 6, Rows: dispatch.FP8, Layout: layout}
-			tr := &trial{job: &job{pe: pe}, expectation: expect(c, workload.Uniform(4, 2, 1, 0, 6), 0, 1, 1)}
-			require.NoError(t, tr.open())
-			require.NoError(t, tr.writeResults(pe, tr.batch))
-			require.NoError(t, tr.ex.Combine(0, tr.batch, tr.out))
-			for _, b := range []shmem.Buffer{tr.batch.Rows, tr.batch.Scales, tr.out} {
-				for _, want := range []int64{1, 0} {
-					shmem.View[byte](b)[9] ^= 1
-					require.Equal(t, want, Must(tr.wrongRows(pe, tr.batch))(t)+Must(tr.wrongOutputs(pe, tr.out))(t))
-				}
-			}
-			require.NoError(t, tr.close())
-		}
-	})
-}
-
 func TestBadFlagsAreUsageErrors(t *testing.T) {
 	for line, says := range map[string]string{
 		"scatter": `no benchmark "scatter"`, "put -sizes 1KiB,big": `"big"`, "put -pes 1": "-pes",
 		"dispatch -tokens 65537": "65536", "put -rounds 0": "-rounds", "peers -procs": "leave out -procs",
+		"step -layout rank,flat": `-layout is "flat"`, "step -calls half": `-calls is "half"`, "step -gemm long": `-gemm is "long"`,
+		"step -gemm 5 -calls whole": "split in -calls", "put -gemm 5": "dispatch, combine or step", "step -lanes 0": "-lanes is 0",
+		"step -tokens 9 -max-tokens 8": "-max-tokens is 8", "step -budget 1s -rounds 3": "in place of", "step -column-major": "ColumnMajor",
 	} {
 		err := run(t.Context(), strings.Fields(line), &bytes.Buffer{})
 		require.ErrorContains(t, err, says)

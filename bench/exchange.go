@@ -2,183 +2,285 @@ package main
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/workload"
-	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// callsPerGraph is as in bench/peers, so that launch gaps weigh the same on both sides.
-const callsPerGraph = 20
-
-func quantized(c dispatch.Config) dispatch.Config {
-	c.Rows, c.RowBytes, c.ScaleBytes = dispatch.Opaque, c.Hidden, 4*((c.Hidden+cpu.ScaleGroup-1)/cpu.ScaleGroup)
-	return c
+// operation is what a round does.
+type operation struct {
+	name                 string
+	dispatches, combines bool
 }
 
-// exchanges returns what the flags ask for. The GPU peers' shapes are quantised
-// rows by rank, and then rows that the kernel quantises, by expert.
-func (o *options) exchanges() []dispatch.Config {
-	c := o.Exchange
-	switch {
-	case o.name == "peers" && c.Rows == dispatch.FP8:
-		byExpert := c
-		c.Layout, byExpert.Layout = dispatch.ByRank, dispatch.ByExpert
-		return []dispatch.Config{quantized(c), byExpert}
-	case o.quantized:
-		c = quantized(c)
-	}
-	return []dispatch.Config{c}
-}
+var (
+	dispatchOnly = operation{"dispatch", true, false}
+	combineOnly  = operation{"combine", false, true}
+	step         = operation{"step", true, true}
+)
 
-// batch routes the tokens of all PEs, and sizes an exchange for them.
-func (o *options) batch(c dispatch.Config, tokens int) (dispatch.Config, workload.Routing) {
-	var routing workload.Routing
-	if all := tokens * o.Config.PEs; o.Trace != nil {
-		routing = workload.Replayed(o.Trace, 0, all)
-	} else {
-		routing = workload.Uniform(c.Experts, c.TopK, o.seed, 0, all)
-	}
-	c.MaxTokens = tokens
-	c.Capacity = routing.Capacity(c, o.Config.PEs)
-	return c, routing
-}
-
-func timeDispatch(j *job) error { return j.eachBatch((*trial).timeDispatch) }
-func timeCombine(j *job) error  { return j.eachBatch((*trial).timeCombine) }
-
-func timeForPeers(j *job) error {
-	return j.eachBatch(func(t *trial) error {
-		if err := t.timeDispatch(); err != nil {
-			return err
-		}
-		return t.timeCombine()
-	})
-}
+func timeDispatch(j *job) error { return j.timeExchanges(dispatchOnly) }
+func timeCombine(j *job) error  { return j.timeExchanges(combineOnly) }
+func timeStep(j *job) error     { return j.timeExchanges(step) }
+func timeForPeers(j *job) error { return j.timeExchanges(dispatchOnly, combineOnly) }
 
 // trial is one PE's exchange for one shape.
 type trial struct {
 	*job
 	*expectation
 	ceiling ceiling
+	gemm    *arithmetic // nil without -gemm
 	ex      *dispatch.Exchange
 	input   dispatch.Tokens
-	out     shmem.Buffer
-	batch   dispatch.Batch
+	// results is the caller's own memory for them, under -own-results.
+	results shmem.Buffer
+	lanes   []lane
+	// turn counts the rounds since the outputs were poisoned, and so picks each one's lane.
+	turn      int
+	allocated []shmem.Buffer
 }
 
-func (j *job) eachBatch(body func(*trial) error) error {
+// lane is the latest batch of one of the exchange's lanes, and its output.
+type lane struct {
+	batch dispatch.Batch
+	out   shmem.Buffer
+}
+
+func (j *job) timeExchanges(operations ...operation) error {
 	ceiling, err := j.measureCeiling()
+	var gemm *arithmetic
+	if err == nil && j.gemmUS != 0 {
+		gemm, err = j.newArithmetic()
+	}
 	if err != nil {
 		return err
 	}
 	for _, config := range j.exchanges() {
 		for _, tokens := range j.tokens {
 			config, routing := j.batch(config, tokens)
-			t := &trial{job: j, ceiling: ceiling, expectation: expect(config, routing, j.me, j.pe.Size(), j.seed)}
-			if err := t.open(); err != nil {
-				return err
-			}
-			if err := body(t); err != nil {
-				return err
-			}
-			if err := t.close(); err != nil {
+			t := &trial{job: j, ceiling: ceiling, gemm: gemm, expectation: expect(config, routing, j.me, j.pe.Size(), j.seed)}
+			if err := t.run(operations); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	if gemm == nil {
+		return nil
+	}
+	return gemm.close()
 }
 
+func (t *trial) run(operations []operation) error {
+	if err := t.open(); err != nil {
+		return err
+	}
+	for _, op := range operations {
+		if op.combines {
+			if err := t.giveResults(); err != nil {
+				return err
+			}
+		}
+		for _, how := range t.calls {
+			us, err := t.measure(op, how, 0)
+			if err == nil && how == split && t.gemm != nil {
+				_, err = t.measure(op, overlapped, us)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return t.close()
+}
+
+// open makes the exchange and its inputs, and gives each lane a batch.
 func (t *trial) open() (err error) {
 	if t.ex, err = dispatch.New(t.pe, t.config); err != nil {
 		return err
 	}
-	place := func(host shmem.Buffer) shmem.Buffer {
-		b, allocErr := t.pe.Alloc(host.Len())
-		err = cmp.Or(err, allocErr, t.pe.Copy(b, host))
+	alloc := func(bytes int64) shmem.Buffer {
+		b, allocErr := t.pe.Alloc(bytes)
+		t.allocated, err = append(t.allocated, b), cmp.Or(err, allocErr)
 		return b
 	}
-	count := t.config.MaxTokens
-	mine := t.routing.Slice(t.me*count, count)
+	place := func(host shmem.Buffer) shmem.Buffer {
+		b := alloc(host.Len())
+		err = cmp.Or(err, t.pe.Copy(b, host))
+		return b
+	}
+	mine, resultBytes := t.routing.Slice(t.me*t.count, t.count), int64(2*t.config.Hidden)
 	t.fnuz = t.pe.Device().FP8() == hip.FNUZ
 	rows, scales := t.inputs()
 	t.input = dispatch.Tokens{
-		Count: count, Rows: place(shmem.HostBuffer(rows)), Scales: place(shmem.HostBuffer(scales)),
+		Count: t.count, Rows: place(shmem.HostBuffer(rows)), Scales: place(shmem.HostBuffer(scales)),
 		IDs: place(shmem.HostBuffer(mine.IDs)), Weights: place(shmem.HostBuffer(mine.Weights)),
 	}
-	t.out = place(shmem.HostBuffer(slices.Repeat([]uint16{0xFFFF}, count*t.config.Hidden)))
+	if t.ownResults {
+		t.results = alloc(int64(max(t.usedRows(), 1)) * resultBytes)
+	}
+	for range t.config.Lanes {
+		t.lanes = append(t.lanes, lane{out: alloc(int64(t.count) * resultBytes)})
+	}
 	if err = cmp.Or(err, t.pe.Barrier()); err != nil {
 		return err
 	}
-	return cmp.Or(t.dispatch(), t.ex.Wait(t.pe.Stream()))
+	return cmp.Or(repeat(len(t.lanes), func() error { return t.round(dispatchOnly, whole) }), t.wait())
 }
 
 func (t *trial) close() (err error) {
-	for _, b := range []shmem.Buffer{t.input.Rows, t.input.Scales, t.input.IDs, t.input.Weights, t.out} {
+	for _, b := range t.allocated {
 		err = cmp.Or(err, t.pe.Release(b))
 	}
 	return cmp.Or(err, t.ex.Close())
 }
 
-func (t *trial) dispatch() (err error) {
-	t.batch, err = t.ex.Dispatch(t.pe.Stream(), t.input)
+func (t *trial) wait() error { return t.ex.Wait(t.pe.Stream()) }
+
+// giveResults writes the experts' results once. Every round routes alike, so they serve for all.
+func (t *trial) giveResults() (err error) {
+	if t.ownResults {
+		return t.writeResults(t.pe, t.results)
+	}
+	for _, l := range t.lanes {
+		err = cmp.Or(err, t.writeResults(t.pe, l.batch.Results))
+	}
 	return err
 }
 
-// timeCall times one kind of call back to back: on a GPU, by replaying a graph.
-func (t *trial) timeCall(call func() error) (float64, error) {
-	return t.timeQueued(call, func() error { return t.ex.Wait(t.pe.Stream()) })
+// round makes an operation's calls on the next lane.
+func (t *trial) round(op operation, how calls) (err error) {
+	t.input.Lane = t.turn % len(t.lanes)
+	t.turn++
+	l := &t.lanes[t.input.Lane]
+	if op.dispatches {
+		err = t.dispatch(l, how)
+	}
+	if err == nil && op.combines {
+		err = t.combine(l, how)
+	}
+	if err == nil && t.reopens(op) {
+		err = t.ex.Reopen(t.pe.Stream(), l.batch)
+	}
+	return err
 }
 
-func (t *trial) timeDispatch() (err error) {
-	before, err := t.pe.Traffic()
-	if err = cmp.Or(err, t.pe.Fill(t.batch.Rows, poison), t.pe.Fill(t.batch.Scales, poison), t.pe.Barrier()); err != nil {
-		return err
-	}
-	r := t.result("dispatch")
-	if r.US, err = t.timeCall(t.dispatch); err != nil {
-		return err
-	}
-	if r.Wrong, err = t.wrongRows(t.pe, t.batch); err != nil {
-		return err
-	}
-	given := t.input.Rows.Len() + t.input.Scales.Len() + t.input.IDs.Len() + t.input.Weights.Len()
-	each := t.batch.RowStride + t.batch.ScaleStride + int((t.batch.IDs.Len()+t.batch.Weights.Len())/int64(t.batch.Capacity))
-	return t.finish(r, before, each, given)
+// reopens says that an operation combines one batch again and again, from results that peers do not read in place.
+func (t *trial) reopens(op operation) bool {
+	return !op.dispatches && (t.ownResults || t.config.Layout == dispatch.Compact)
 }
 
-func (t *trial) timeCombine() (err error) {
-	before, err := t.pe.Traffic()
-	if err = cmp.Or(err, t.writeResults(t.pe, t.batch), t.pe.Barrier()); err != nil {
+func (t *trial) dispatch(l *lane, how calls) (err error) {
+	stream := t.pe.Stream()
+	if how == whole {
+		l.batch, err = t.ex.Dispatch(stream, t.input)
 		return err
 	}
-	r := t.result("combine")
-	if r.US, err = t.timeCall(func() error { return t.ex.Combine(t.pe.Stream(), t.batch, t.out) }); err != nil {
-		return err
-	}
-	if r.Wrong, err = t.wrongOutputs(t.pe, t.out); err != nil {
-		return err
-	}
-	return t.finish(r, before, 2*t.config.Hidden, t.out.Len())
+	l.batch, err = t.ex.DispatchSend(stream, t.input)
+	return cmp.Or(err, t.between(how), t.ex.DispatchReceive(stream, l.batch))
 }
 
-func (t *trial) result(call string) result {
+func (t *trial) combine(l *lane, how calls) error {
+	stream, batch := t.pe.Stream(), l.batch
+	if t.ownResults {
+		batch.Results = t.results
+	}
+	if how == whole {
+		return t.ex.Combine(stream, batch, l.out)
+	}
+	return cmp.Or(t.ex.CombineSend(stream, batch), t.between(how), t.ex.CombineReceive(stream, batch, l.out))
+}
+
+func (t *trial) between(how calls) error {
+	if how != overlapped {
+		return nil
+	}
+	return t.gemm.run()
+}
+
+// measure times, checks and reports an operation. With arithmetic, aloneUS is its time without.
+func (t *trial) measure(op operation, how calls, aloneUS float64) (us float64, err error) {
+	r := result{Name: op.name, Layout: string(t.config.Layout), Calls: how, Tokens: t.count}
 	if t.name == "peers" && t.config.Layout == dispatch.ByExpert {
-		call += "-expert"
+		r.Name += "-expert"
 	}
-	return result{Name: call, Tokens: t.config.MaxTokens}
-}
-
-// finish records a call that moves rowBytes for each received row, and ownBytes of the caller's.
-func (t *trial) finish(r result, before []shmem.Traffic, rowBytes int, ownBytes int64) error {
-	inHeap, err := t.total(float64(len(t.arrivals) * rowBytes))
+	if t.reopens(op) {
+		r.Settings = "with Reopen"
+	}
+	if how == overlapped {
+		if r.GEMMUS, err = t.calibrateGEMM(op, aloneUS); err != nil {
+			return 0, err
+		}
+	}
+	before, err := t.mark()
+	if err = cmp.Or(err, t.poisonOutputs(op), t.pe.Barrier()); err != nil {
+		return 0, err
+	}
+	if r.US, err = t.timeQueued(func() error { return t.round(op, how) }, t.wait); err != nil {
+		return 0, err
+	}
+	if how == overlapped {
+		r.ExchangeUS, r.OverLonger = aloneUS, r.US/max(aloneUS, r.GEMMUS)
+	}
+	if r.Wrong, err = t.countWrong(op); err != nil {
+		return 0, err
+	}
+	rowBytes, ownBytes := t.leastBytes(op)
+	inHeap, err := t.total(float64(int64(len(t.arrivals)) * rowBytes))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	r.Bytes, r.FloorUS = int64(inHeap), t.ceiling.floorUS(inHeap, float64(ownBytes)*float64(t.pe.Size()))
-	return t.record(r, before)
+	return r.US, t.record(r, before)
+}
+
+// calibrateGEMM returns the time of a round's arithmetic alone.
+func (t *trial) calibrateGEMM(op operation, exchangeUS float64) (float64, error) {
+	gaps, eachUS := 1.0, t.gemmUS
+	if op == step {
+		gaps = 2
+	}
+	if eachUS == matchExchange {
+		eachUS = exchangeUS / gaps
+	}
+	err := t.gemm.calibrate(eachUS)
+	return gaps * t.gemm.us, err
+}
+
+func (t *trial) poisonOutputs(op operation) (err error) {
+	const nan = 0xFF
+	t.turn = 0
+	for _, l := range t.lanes {
+		if op.dispatches {
+			err = cmp.Or(err, t.poisonRows(t.pe, l.batch))
+		}
+		err = cmp.Or(err, t.pe.Fill(l.out, nan))
+	}
+	return err
+}
+
+// countWrong checks every lane that has had a turn.
+func (t *trial) countWrong(op operation) (wrong int64, err error) {
+	add := func(count int64, countErr error) { wrong, err = wrong+count, cmp.Or(err, countErr) }
+	for _, l := range t.lanes[:min(t.turn, len(t.lanes))] {
+		if op.dispatches {
+			add(t.wrongRows(t.pe, l.batch))
+		}
+		if op.combines {
+			add(t.wrongOutputs(t.pe, l.out))
+		}
+	}
+	return wrong, err
+}
+
+// leastBytes returns what an operation must move for each received row, and of the caller's own inputs and outputs.
+func (t *trial) leastBytes(op operation) (eachRow, own int64) {
+	if b, in := t.lanes[0].batch, t.input; op.dispatches {
+		eachRow = int64(b.RowStride) + (b.Scales.Len()+b.IDs.Len()+b.Weights.Len()+b.Sources.Len())/int64(b.Capacity)
+		own = in.Rows.Len() + in.Scales.Len() + in.IDs.Len() + in.Weights.Len()
+	}
+	if op.combines {
+		eachRow, own = eachRow+int64(2*t.config.Hidden), own+t.lanes[0].out.Len()
+	}
+	return eachRow, own
 }

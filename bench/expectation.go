@@ -19,10 +19,13 @@ type expectation struct {
 	config   dispatch.Config
 	routing  workload.Routing
 	rank     int
+	count    int   // of tokens on each PE
 	owners   []int // by expert
 	arrivals []arrival
 	// Every row is a stretch of this pool, so gigabytes of them cost only a copy.
 	pool []uint16
+	// sums are the outputs, once they have been worked out.
+	sums []uint16
 }
 
 // arrival is a used row. maker is its expert, or by rank the PE.
@@ -37,7 +40,7 @@ const (
 )
 
 func expect(c dispatch.Config, routing workload.Routing, me, pes int, seed uint64) *expectation {
-	e := &expectation{config: c, routing: routing, rank: me, pool: workload.Rows(seed, 0, poolStarts/c.Hidden+2, c.Hidden)}
+	e := &expectation{config: c, routing: routing, rank: me, count: routing.Tokens / pes, pool: workload.Rows(seed, 0, poolStarts/c.Hidden+2, c.Hidden)}
 	for pe := range pes {
 		_, count := c.LocalExperts(pe, pes)
 		e.owners = append(e.owners, slices.Repeat([]int{pe}, count)...)
@@ -51,10 +54,14 @@ func expect(c dispatch.Config, routing workload.Routing, me, pes int, seed uint6
 		}
 	}
 	slices.SortStableFunc(e.arrivals, func(a, b arrival) int { return a.maker - b.maker })
+	firstExpert, _ := c.LocalExperts(me, pes)
 	row := 0
-	for i := range e.arrivals {
-		if c.Layout != dispatch.ByExpert {
-			row = max(row, e.arrivals[i].token/c.MaxTokens*c.MaxTokens)
+	for i, a := range e.arrivals {
+		switch c.Layout {
+		case dispatch.ByRank:
+			row = max(row, a.token/e.count*c.MaxTokens)
+		case dispatch.Masked:
+			row = max(row, (a.maker-firstExpert)*pes*c.MaxTokens)
 		}
 		e.arrivals[i].row = row
 		row++
@@ -62,11 +69,23 @@ func expect(c dispatch.Config, routing workload.Routing, me, pes int, seed uint6
 	return e
 }
 
+func (e *expectation) byExpert() bool {
+	return e.config.Layout == dispatch.ByExpert || e.config.Layout == dispatch.Masked
+}
+
+// usedRows is how many rows of a batch reach to the last that is used.
+func (e *expectation) usedRows() int {
+	if len(e.arrivals) == 0 {
+		return 0
+	}
+	return e.arrivals[len(e.arrivals)-1].row + 1
+}
+
 // terms returns who makes a token's results, and their weights, in the order of the sum.
 func (e *expectation) terms(token int) (makers []int, weights []float32) {
 	ids, all := e.routing.Token(token)
 	for k, id := range ids {
-		if id >= 0 && e.config.Layout == dispatch.ByExpert {
+		if id >= 0 && e.byExpert() {
 			makers, weights = append(makers, int(id)), append(weights, all[k])
 		} else if id >= 0 && !slices.Contains(makers, e.owners[id]) {
 			makers, weights = append(makers, e.owners[id]), append(weights, 1)
@@ -77,7 +96,7 @@ func (e *expectation) terms(token int) (makers []int, weights []float32) {
 }
 
 func (e *expectation) ownerOf(maker int) int {
-	if e.config.Layout == dispatch.ByExpert {
+	if e.byExpert() {
 		return e.owners[maker]
 	}
 	return maker
@@ -104,33 +123,57 @@ func (e *expectation) wire(row, scales []byte, token int, quantize bool) (_, _ [
 }
 
 func (e *expectation) inputs() (rows, scales []byte) {
-	for i := range e.config.MaxTokens {
-		rows, scales = e.wire(rows, scales, e.rank*e.config.MaxTokens+i, e.config.Rows == dispatch.Opaque)
+	for i := range e.count {
+		rows, scales = e.wire(rows, scales, e.rank*e.count+i, e.config.Rows == dispatch.Opaque)
 	}
 	return rows, scales
 }
 
 // inBlocks calls visit for the arrivals in each block of rows that has any.
-func (e *expectation) inBlocks(capacity int, visit func(first, rows int, arrivals []arrival) error) (err error) {
+func (e *expectation) inBlocks(visit func(first, rows int, arrivals []arrival) error) (err error) {
 	for rest := e.arrivals; err == nil && len(rest) > 0; {
 		first := rest[0].row
 		count, _ := slices.BinarySearchFunc(rest, first+rowsPerCopy, func(a arrival, row int) int { return a.row - row })
-		err, rest = visit(first, min(rowsPerCopy, capacity-first), rest[:count]), rest[count:]
+		err, rest = visit(first, rest[count-1].row+1-first, rest[:count]), rest[count:]
 	}
 	return err
 }
 
-func (e *expectation) wrongRows(pe *shmem.PE, b dispatch.Batch) (wrong int64, err error) {
-	var rows, scales, row, scale []byte
-	fetch := func(to *[]byte, from shmem.Buffer, stride, first, count int) error {
-		*to = slices.Grow((*to)[:0], count*stride)[:count*stride]
-		return pe.Copy(shmem.HostBuffer(*to), from.Slice(int64(first*stride), int64(count*stride)))
+// poisonRows spoils all that wrongRows reads. It leaves the rest of a masked batch, which may be gigabytes, alone.
+func (e *expectation) poisonRows(pe *shmem.PE, b dispatch.Batch) error {
+	return cmp.Or(pe.Fill(b.Scales, poison), pe.Fill(b.Sources, poison), e.inBlocks(func(first, count int, _ []arrival) error {
+		return pe.Fill(b.Rows.Slice(int64(first*b.RowStride), int64(count*b.RowStride)), poison)
+	}))
+}
+
+// hasScales says whether a row's scales, among all of a batch's, are as wanted.
+func (e *expectation) hasScales(b dispatch.Batch, all []byte, row int, want []byte) bool {
+	at := row * b.ScaleStride
+	if e.config.ColumnMajor && e.config.Layout == dispatch.Masked {
+		at = row/b.ExpertRows*b.ExpertRows*len(want) + row%b.ExpertRows*4
 	}
-	err = e.inBlocks(b.Capacity, func(first, count int, arrivals []arrival) error {
-		err := cmp.Or(fetch(&rows, b.Rows, b.RowStride, first, count), fetch(&scales, b.Scales, b.ScaleStride, first, count))
+	for word := range slices.Chunk(want, 4) {
+		if !bytes.HasPrefix(all[at:], word) {
+			return false
+		}
+		at += b.ScaleColumnStride
+	}
+	return true
+}
+
+func (e *expectation) wrongRows(pe *shmem.PE, b dispatch.Batch) (wrong int64, err error) {
+	scales, sources := make([]byte, b.Scales.Len()), make([]int32, b.Sources.Len()/4)
+	if err := cmp.Or(pe.Copy(shmem.HostBuffer(scales), b.Scales), pe.Copy(shmem.HostBuffer(sources), b.Sources)); err != nil {
+		return 0, err
+	}
+	var row, scale []byte
+	rows := make([]byte, min(rowsPerCopy, e.usedRows())*b.RowStride)
+	err = e.inBlocks(func(first, count int, arrivals []arrival) error {
+		err := pe.Copy(shmem.HostBuffer(rows[:count*b.RowStride]), b.Rows.Slice(int64(first*b.RowStride), int64(count*b.RowStride)))
 		for _, a := range arrivals {
 			row, scale = e.wire(row[:0], scale[:0], a.token, e.config.Rows != dispatch.BF16)
-			if !bytes.HasPrefix(rows[(a.row-first)*b.RowStride:], row) || !bytes.HasPrefix(scales[(a.row-first)*b.ScaleStride:], scale) {
+			if !bytes.HasPrefix(rows[(a.row-first)*b.RowStride:], row) || !e.hasScales(b, scales, a.row, scale) ||
+				e.config.Sources && int(sources[a.row]) != a.token%e.count {
 				wrong++
 			}
 		}
@@ -139,30 +182,41 @@ func (e *expectation) wrongRows(pe *shmem.PE, b dispatch.Batch) (wrong int64, er
 	return wrong, err
 }
 
-func (e *expectation) writeResults(pe *shmem.PE, b dispatch.Batch) error {
+func (e *expectation) writeResults(pe *shmem.PE, to shmem.Buffer) error {
 	hidden := e.config.Hidden
-	results := make([]uint16, min(rowsPerCopy, b.Capacity)*hidden)
-	return e.inBlocks(b.Capacity, func(first, count int, arrivals []arrival) error {
+	results := make([]uint16, min(rowsPerCopy, e.usedRows())*hidden)
+	return e.inBlocks(func(first, count int, arrivals []arrival) error {
 		for _, a := range arrivals {
 			copy(results[(a.row-first)*hidden:], e.row(a.token, a.maker))
 		}
-		return pe.Copy(b.Results.Slice(int64(2*first*hidden), int64(2*count*hidden)), shmem.HostBuffer(results[:count*hidden]))
+		return pe.Copy(to.Slice(int64(2*first*hidden), int64(2*count*hidden)), shmem.HostBuffer(results[:count*hidden]))
 	})
 }
 
 func (e *expectation) wrongOutputs(pe *shmem.PE, out shmem.Buffer) (wrong int64, err error) {
-	hidden := e.config.Hidden
-	got, want, sums := make([]uint16, out.Len()/2), make([]uint16, hidden), make([]float32, hidden)
-	if err := pe.Copy(shmem.HostBuffer(got), out); err != nil {
-		return 0, err
+	if e.sums == nil {
+		e.sums = e.outputs(pe)
 	}
+	hidden, got := e.config.Hidden, make([]uint16, out.Len()/2)
+	err = pe.Copy(shmem.HostBuffer(got), out)
+	for i := range e.count {
+		if !slices.Equal(e.sums[i*hidden:][:hidden], got[i*hidden:][:hidden]) {
+			wrong++
+		}
+	}
+	return wrong, err
+}
+
+func (e *expectation) outputs(pe *shmem.PE) []uint16 {
+	hidden := e.config.Hidden
+	all, sums := make([]uint16, e.count*hidden), make([]float32, hidden)
 	// Each group's sum is rounded.
 	groups, partial := []shmem.Team{pe.World()}, make([]float32, hidden)
 	if e.config.SumOnMachine {
 		groups = pe.Machines()
 	}
-	for i := range e.config.MaxTokens {
-		token := e.rank*e.config.MaxTokens + i
+	for i := range e.count {
+		token, want := e.rank*e.count+i, all[i*hidden:][:hidden]
 		clear(sums)
 		makers, weights := e.terms(token)
 		for _, group := range groups {
@@ -175,11 +229,9 @@ func (e *expectation) wrongOutputs(pe *shmem.PE, out shmem.Buffer) (wrong int64,
 			cpu.EncodeBF16(want, partial)
 			addTo(sums, 1, want)
 		}
-		if cpu.EncodeBF16(want, sums); !slices.Equal(want, got[i*hidden:][:hidden]) {
-			wrong++
-		}
+		cpu.EncodeBF16(want, sums)
 	}
-	return wrong, nil
+	return all
 }
 
 func addTo(sums []float32, weight float32, row []uint16) {

@@ -8,11 +8,10 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-const (
-	// memoryCopyBytes, over all PEs, is far more than any cache.
-	memoryCopyBytes = 1 << 30
-	linkCopyBytes   = 32 << 20
-)
+// memoryCopyBytes, over all PEs, is far more than any cache. Tests lower it.
+var memoryCopyBytes = 1 << 30
+
+const linkCopyBytes = 32 << 20
 
 // plainCopies copies without the library: through the driver, or with Go's copy.
 func (j *job) plainCopies(rounds int, dst, src shmem.Buffer) error {
@@ -42,7 +41,10 @@ func (c ceiling) floorUS(inHeap, outside float64) float64 {
 
 // measureCeiling has every PE copy at once, and takes the fastest way that there is.
 func (j *job) measureCeiling() (c ceiling, err error) {
-	const rounds = 4
+	rounds := 4
+	if j.budget > 0 && j.pe.Device() == nil {
+		rounds = 1 // which is already long beside a barrier
+	}
 	if len(j.pe.Machines()) > 1 {
 		return ceiling{rate: math.Inf(1)}, nil // the network is the limit, so there is no floor to report
 	}

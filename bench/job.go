@@ -6,16 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
-	"time"
 
 	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/probe"
 	"github.com/moeshmem/moeshmem/shmem"
 )
-
-// samples is how many times the rounds are timed. The median counts.
-const samples = 5
 
 // job is one PE's part in a benchmark.
 type job struct {
@@ -25,6 +20,10 @@ type job struct {
 	kernels *probe.Kernels // nil on the CPU
 	report  *report
 	wrong   int64
+	// roundsRun counts the rounds of all figures, timed or not.
+	roundsRun int
+	// computed is kept, so that the compiler keeps the arithmetic.
+	computed float32
 }
 
 func newJob(pe *shmem.PE, o *options, r *report) (j *job, err error) {
@@ -33,7 +32,11 @@ func newJob(pe *shmem.PE, o *options, r *report) (j *job, err error) {
 		j.kernels, err = probe.Load(pe)
 	}
 	if _, why := pe.Backend(); j.me == 0 {
-		r.begin(fmt.Sprintf("%s on %d PEs; %s; median of %d samples of %d rounds", o.name, pe.Size(), why, samples, o.rounds))
+		length := fmt.Sprintf("%d rounds", o.rounds)
+		if o.budget > 0 {
+			length = fmt.Sprintf("about %v", o.budget/samples)
+		}
+		r.begin(fmt.Sprintf("%s on %d PEs; %s; median of %d samples of %s", o.name, pe.Size(), why, samples, length))
 	}
 	return j, err
 }
@@ -64,39 +67,6 @@ func (j *job) total(mine float64) (sum float64, err error) {
 	return sum, err
 }
 
-// time returns the microseconds of one round on the slowest PE. run finishes its work before it returns.
-func (j *job) time(run func(rounds int) error) (float64, error) {
-	if j.warmup > 0 {
-		if err := run(j.warmup); err != nil {
-			return 0, err
-		}
-	}
-	return j.sample(j.rounds, run)
-}
-
-func (j *job) sample(rounds int, run func(rounds int) error) (float64, error) {
-	var times []float64
-	for range samples {
-		if err := j.pe.Barrier(); err != nil {
-			return 0, err
-		}
-		start := time.Now()
-		if err := run(rounds); err != nil {
-			return 0, err
-		}
-		elapsed := time.Since(start)
-		// Nobody's bookkeeping may take time from a PE that is still running.
-		err := j.pe.Barrier()
-		all, gatherErr := j.gather(float64(elapsed.Nanoseconds()) / 1e3 / float64(rounds))
-		if err = cmp.Or(err, gatherErr); err != nil {
-			return 0, err
-		}
-		times = append(times, slices.Max(all))
-	}
-	slices.Sort(times)
-	return times[samples/2], nil
-}
-
 // onFirst makes PE 0 the only one to run.
 func (j *job) onFirst(run func(rounds int) error) func(int) error {
 	if j.me == 0 {
@@ -105,23 +75,39 @@ func (j *job) onFirst(run func(rounds int) error) func(int) error {
 	return func(int) error { return nil }
 }
 
+// mark is a PE's counters at the start of a figure.
+type mark struct {
+	packets, packetBytes uint64
+	rounds               int
+}
+
+func (j *job) mark() (mark, error) {
+	links, err := j.pe.Traffic()
+	m := mark{rounds: j.roundsRun}
+	for _, link := range links {
+		m.packets, m.packetBytes = m.packets+link.Packets, m.packetBytes+link.PacketBytes
+	}
+	return m, err
+}
+
 // record reports a result, with the path that any PE's data has taken since before.
-func (j *job) record(r result, before []shmem.Traffic) error {
-	after, err := j.pe.Traffic()
+func (j *job) record(r result, before mark) error {
+	after, err := j.mark()
 	if err != nil {
 		return err
 	}
-	var packets uint64
-	for peer := range before {
-		packets += after[peer].Packets - before[peer].Packets
-	}
-	allPackets, err := j.total(float64(packets))
+	packets, err := j.total(float64(after.packets - before.packets))
+	packetBytes, bytesErr := j.total(float64(after.packetBytes - before.packetBytes))
 	allWrong, wrongErr := j.total(float64(r.Wrong))
-	if err = cmp.Or(err, wrongErr); err != nil || j.me != 0 {
+	if err = cmp.Or(err, bytesErr, wrongErr); err != nil || j.me != 0 {
 		return err
 	}
-	if r.Path = "store"; allPackets > 0 {
+	if r.Path = "store"; packets > 0 {
 		r.Path = "sdma"
+	}
+	// Only an exchange's rounds are all alike.
+	if rounds := float64(after.rounds - before.rounds); r.Calls != "" {
+		r.Packets, r.PacketBytes = packets/rounds, int64(packetBytes/rounds)
 	}
 	r.Name, r.Wrong, r.GBPerS = cmp.Or(r.Name, j.name), int64(allWrong), float64(r.Bytes)/r.US/1e3
 	j.wrong += r.Wrong

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/moeshmem/moeshmem/internal/cli"
 	"github.com/moeshmem/moeshmem/internal/size"
@@ -39,6 +40,7 @@ var benchmarks = map[string]benchmark{
 	"barrier":  {"latency of a barrier", false, "", barrierLatency},
 	"dispatch": {"a dispatch of -tokens on every PE, beside its floor", false, "", timeDispatch},
 	"combine":  {"a combine of -tokens on every PE, beside its floor", false, "", timeCombine},
+	"step":     {"a dispatch and then a combine, timed together, whole and split", false, "", timeStep},
 	"peers":    {"dispatch and combine beside other libraries", false, "", timeForPeers},
 	"soak":     {"-rounds of random shapes, routing and delays, each one checked", false, "", runSoak},
 
@@ -54,12 +56,13 @@ const collectiveSizes = "4KiB,64KiB,1MiB,16MiB"
 // options are a run's checked flags.
 type options struct {
 	*cli.Setup
+	exchangeOptions
 	name                  string
 	sizes                 []int64
 	tokens                []int
 	warmup, rounds        int
+	budget                time.Duration
 	seed                  uint64
-	quantized             bool
 	json                  bool
 	element               collective.Type
 	private, lowPrecision bool
@@ -110,7 +113,7 @@ func usage() string {
 	for _, name := range slices.Sorted(maps.Keys(benchmarks)) {
 		fmt.Fprintf(&text, "  %-14s %s\n", name, benchmarks[name].about)
 	}
-	return text.String()
+	return text.String() + exchangeUsage
 }
 
 func parse(args []string) (o *options, err error) {
@@ -126,7 +129,8 @@ func parse(args []string) (o *options, err error) {
 	tokens := set.String("tokens", "1,16,128", "tokens a PE, as a `list`")
 	set.IntVar(&o.warmup, "warmup", 10, "untimed rounds")
 	set.IntVar(&o.rounds, "rounds", 100, "rounds in each timed sample")
-	set.BoolVar(&o.quantized, "quantized", false, "rows come quantised to FP8, with their scales")
+	set.DurationVar(&o.budget, "budget", 0, "about how long to time each figure for, such as 20ms, in place of -warmup and -rounds")
+	resolveExchanges := o.registerExchangeFlags(set, &flags)
 	element := set.String("type", "fp32", "a collective's elements: `fp32|bf16|fp16`")
 	set.BoolVar(&o.private, "private", false, "a collective's buffers lie outside the heap")
 	set.BoolVar(&o.lowPrecision, "low-precision", false, "also time a collective with low precision on")
@@ -142,6 +146,12 @@ func parse(args []string) (o *options, err error) {
 	if b.pair && !flags.Given("pes") {
 		flags.PEs = 2
 	}
+	if o.budget < 0 || o.budget > 0 && (flags.Given("rounds") || flags.Given("warmup") || o.name == "soak") {
+		return nil, cli.Usagef("-budget is %v: give a positive time in place of -warmup and -rounds, to any benchmark but soak", o.budget)
+	}
+	if err := resolveExchanges(); err != nil {
+		return nil, err
+	}
 	if o.Setup, err = flags.Resolve(); err != nil {
 		return nil, err
 	}
@@ -150,6 +160,9 @@ func parse(args []string) (o *options, err error) {
 		o.sizes, err = list("-sizes", *sizes, size.Parse, 1<<36)
 	} else {
 		o.tokens, err = list("-tokens", *tokens, strconv.Atoi, cli.MaxTokens)
+	}
+	if err == nil && o.maxTokens != 0 && len(o.tokens) > 0 {
+		err = cli.InRange("-max-tokens", o.maxTokens, slices.Max(o.tokens), cli.MaxTokens)
 	}
 	if b.pair {
 		err = cmp.Or(err, cli.InRange("-pes", o.Config.PEs, 2, shmem.MaxPEs))
@@ -162,7 +175,7 @@ func parse(args []string) (o *options, err error) {
 	if o.name == "peers" && (o.Config.Procs || cli.Launched() || o.Trace != nil) {
 		err = cli.Usagef("peers runs its PEs as goroutines, on uniform routing: leave out -procs, -trace and any launcher")
 	}
-	return o, cmp.Or(err, cli.InRange("-warmup", o.warmup, 0, 1<<20), cli.InRange("-rounds", o.rounds, 1, 1<<20))
+	return o, cmp.Or(err, cli.InRange("-warmup", o.warmup, 0, maxRounds), cli.InRange("-rounds", o.rounds, 1, maxRounds))
 }
 
 func list[T int | int64](name, text string, parse func(string) (T, error), most T) (values []T, err error) {

@@ -18,7 +18,7 @@ type link struct {
 	// remote is symmetric. local is private, so on a GPU it is device memory wherever the heap is.
 	remote, local, word shmem.Buffer
 	data                []byte
-	before              []shmem.Traffic
+	before              mark
 }
 
 // eachSize runs body with random data in local, and poison in remote.
@@ -32,7 +32,7 @@ func (j *job) eachSize(body func(l *link) error) error {
 	}
 	for _, bytes := range j.sizes {
 		l := &link{job: j, bytes: bytes, remote: remote.Slice(0, bytes), local: local.Slice(0, bytes), word: word, data: randomBytes(bytes, j.seed)}
-		l.before, err = j.pe.Traffic()
+		l.before, err = j.mark()
 		err = cmp.Or(err, j.pe.Copy(l.local, shmem.HostBuffer(l.data)), j.pe.Fill(l.remote, poison), j.pe.Fill(word, 0), j.pe.Barrier())
 		if err == nil {
 			err = body(l)
@@ -195,13 +195,8 @@ func (l *link) rounds(puts bool, steps int) func(int) error {
 		}
 		return cmp.Or(repeat(rounds, func() error {
 			err := l.pe.PutNBI(l.remote, src, 1)
-			for range 32 * steps {
-				arithmetic = arithmetic*0.5 + 1
-			}
+			l.compute(32 * steps)
 			return err
 		}), l.pe.Quiet())
 	})
 }
-
-// arithmetic is kept, so that the compiler keeps the work.
-var arithmetic float32

@@ -9,9 +9,12 @@ import (
 
 // result is one line of output, ours or a peer's.
 type result struct {
-	Name   string  `json:"name"`
-	Peer   string  `json:"peer,omitempty"`
-	Path   string  `json:"path,omitempty"`
+	Name   string `json:"name"`
+	Peer   string `json:"peer,omitempty"`
+	Path   string `json:"path,omitempty"`
+	Layout string `json:"layout,omitempty"`
+	// Calls is how an exchange was called: whole, split, or split with arithmetic between.
+	Calls  calls   `json:"calls,omitempty"`
 	Tokens int     `json:"tokens,omitempty"`
 	Bytes  int64   `json:"bytes"`
 	US     float64 `json:"us"`
@@ -19,6 +22,13 @@ type result struct {
 	Wrong  int64   `json:"wrong"`
 	// FloorUS is the least bytes that the operation must move, over a copy rate from this run.
 	FloorUS float64 `json:"floor_us,omitempty"`
+	// Packets and PacketBytes are those of all PEs in one round of an exchange.
+	Packets     float64 `json:"packets,omitempty"`
+	PacketBytes int64   `json:"packet_bytes,omitempty"`
+	// GEMMUS and ExchangeUS are the times of each alone, where US is that of both. OverLonger is US over the longer.
+	GEMMUS     float64 `json:"gemm_us,omitempty"`
+	ExchangeUS float64 `json:"exchange_us,omitempty"`
+	OverLonger float64 `json:"over_longer,omitempty"`
 	// Kept is the speed of arithmetic beside puts, over its speed alone.
 	Kept     float64 `json:"kept,omitempty"`
 	Settings string  `json:"settings,omitempty"`
@@ -41,6 +51,15 @@ func (r *report) begin(title string) { r.title = title }
 func (r *report) add(ours result) error {
 	lines := []result{ours}
 	var notes []string
+	if ours.Calls != "" {
+		notes = append(notes, ours.Layout, string(ours.Calls))
+	}
+	if ours.Packets > 0 {
+		notes = append(notes, fmt.Sprintf("%.0f packets with %d bytes", ours.Packets, ours.PacketBytes))
+	}
+	if ours.OverLonger > 0 {
+		notes = append(notes, fmt.Sprintf("arithmetic alone %.1f us, exchange alone %.1f us, both %.2fx the longer", ours.GEMMUS, ours.ExchangeUS, ours.OverLonger))
+	}
 	if ours.Settings != "" {
 		notes = append(notes, ours.Settings)
 	}

@@ -52,30 +52,9 @@ func (s *sheet) floorUS(written, read float64) float64 {
 	return s.ceiling.floorUS(written, read)
 }
 
-// timeQueued times one kind of call back to back: on a GPU, by replaying a graph.
-func (j *job) timeQueued(call, wait func() error) (float64, error) {
-	stream := j.pe.Stream()
-	if j.pe.Device() == nil {
-		return j.time(func(rounds int) error { return repeat(rounds, call) })
-	}
-	graph, err := j.pe.Device().Capture(stream, func() error { return repeat(callsPerGraph, call) })
-	if err = cmp.Or(err, j.pe.Barrier()); err != nil {
-		return 0, err
-	}
-	us, err := j.time(func(rounds int) error {
-		return cmp.Or(repeat(rounds/callsPerGraph, func() error { return graph.Launch(stream) }),
-			repeat(rounds%callsPerGraph, call), wait())
-	})
-	return us, cmp.Or(err, graph.Close(), j.pe.Barrier())
-}
-
 func (s *sheet) packets() (float64, error) {
-	links, err := s.pe.Traffic()
-	var packets uint64
-	for _, link := range links {
-		packets += link.Packets
-	}
-	all, totalErr := s.total(float64(packets))
+	m, err := s.mark()
+	all, totalErr := s.total(float64(m.packets))
 	return all, cmp.Or(err, totalErr)
 }
 

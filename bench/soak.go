@@ -51,7 +51,7 @@ func runSoak(j *job) error {
 	if err != nil {
 		return err
 	}
-	traffic, trafficErr := j.pe.Traffic()
+	traffic, trafficErr := j.mark()
 	before, err := j.holdings()
 	err = cmp.Or(err, trafficErr)
 	start, each := time.Now(), max(1, min(mostPerLeg, j.rounds/leastLegs))

@@ -1,4 +1,5 @@
-// A ring all-reduce, and the steps of a distributed transpose. They use only the public header.
+// A ring all-reduce, the steps of a distributed transpose, and arithmetic that stands for a GEMM.
+// They use only the public header.
 #include "baseline_abi.h"
 #include "moeshmem/device.h"
 
@@ -91,6 +92,15 @@ MOESHMEM_KERNEL(kBaselineThreads) baseline_place(MOESHMEM_ARGUMENTS BaselineArgs
       return;
     }
   }
+}
+
+// Takes args.count steps of arithmetic in registers. It waits for nothing, so it can delay other
+// PEs' kernels but never keep them out.
+MOESHMEM_KERNEL(kBaselineThreads) baseline_arithmetic(MOESHMEM_ARGUMENTS BaselineArgs args) {
+  Float4 values = Float4{0, 1, 2, 3} + static_cast<float>(gpu::thread_id());
+  for (u64 step = 0; step < args.count; ++step) values = values * 0.5f + 1.0f;
+  args.dst[gpu::block_id() * kBaselineThreads + gpu::thread_id()] =
+      values.x + values.y + values.z + values.w;
 }
 
 }  // namespace moeshmem

@@ -1,7 +1,7 @@
 package abi
 
 const (
-	// BaselineThreads are in each workgroup of the benchmarks' transposes.
+	// BaselineThreads are in each workgroup of the benchmarks' transposes and arithmetic.
 	BaselineThreads = 256
 	// TransposeTile divides the rows that a PE holds.
 	TransposeTile = 64
@@ -21,6 +21,6 @@ type BaselineArgs struct {
 	Src     uint64 `c:"const float*"`
 	Inbox   uint64 `c:"float*"` // of the ring, as long as Src
 	Flags   uint64 `c:"u64*"`   // for each workgroup, the steps received and those awaited
-	Count   uint64 // elements in a PE's slice of the ring, or rows of the matrix on a PE
+	Count   uint64 // elements in a PE's slice of the ring, rows of the matrix on a PE, or steps of arithmetic
 	To      uint64
 }
