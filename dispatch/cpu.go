@@ -148,7 +148,7 @@ func (l *cpuLane) outgrowsCache(bytes int) bool {
 	return shm.OutgrowsCache(int64(bytes) * int64(l.pes))
 }
 
-func (l *cpuLane) linkHasPackets(pe int) bool { return l.pe.Links.Packets>>pe&1 != 0 }
+func (l *cpuLane) linkHasPackets(pe int) bool { return l.pe.Links[pe].Path == backend.CopyEngine }
 
 // chunks is how a run is cut. The last chunk takes the remainder, so none is short.
 type chunks struct{ run, rows, count int }

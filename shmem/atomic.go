@@ -100,7 +100,7 @@ func onWord[T Number](on Issuer, refused error, a backend.Atomic, word Buffer, v
 }
 
 func (pe *PE) checkAtomics(peer int) error {
-	if pe.info.Near(peer) && pe.info.Links.NoAdds>>(peer-pe.info.Home.First)&1 != 0 {
+	if pe.info.Links[peer].Atomics == backend.NoAtomics {
 		return fmt.Errorf("shmem: the link from PE %d to PE %d has no atomics, so an update could be lost: use SignalSet or PutValue, with a word for each writer", pe.info.Me, peer)
 	}
 	return nil

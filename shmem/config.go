@@ -38,6 +38,7 @@ type SDMAMode string
 // The modes.
 const (
 	SDMAAuto   SDMAMode = "auto" // where an engine serves the link
+	SDMAOn     SDMAMode = "on"   // the threshold alone decides, on every link with an engine
 	SDMAAlways SDMAMode = "always"
 	SDMAOff    SDMAMode = "off"
 )
@@ -130,7 +131,7 @@ func (c Config) settings() (backend.Settings, error) {
 		PEs:       c.PEs,
 		Backend:   choice(r, c.Backend, "Backend", "MOESHMEM_BACKEND", CPU, GPU, Auto),
 		HostHeap:  choice(r, c.Heap, "Heap", "MOESHMEM_HEAP", DeviceHeap, HostHeap) == string(HostHeap),
-		SDMA:      choice(r, c.SDMA, "SDMA", "MOESHMEM_SDMA", SDMAAuto, SDMAAlways, SDMAOff),
+		SDMA:      choice(r, c.SDMA, "SDMA", "MOESHMEM_SDMA", SDMAAuto, SDMAOn, SDMAAlways, SDMAOff),
 		HeapBytes: resolve(r, c.HeapBytes, "MOESHMEM_HEAP_SIZE", 256<<20, size.Parse),
 		Threshold: resolve(r, c.SDMAThreshold, "MOESHMEM_SDMA_THRESHOLD", 128<<10, size.Parse),
 		Timeout:   resolve(r, c.Timeout, "MOESHMEM_TIMEOUT", 30*time.Second, time.ParseDuration),

@@ -37,7 +37,7 @@ func (o *origin) usable() error {
 
 // moved follows the start of a transfer.
 func (o *origin) moved(bytes int64, peer int) {
-	if !o.whole && o.pe.info.UsesPackets(peer, bytes) {
+	if !o.whole && o.pe.info.Links[peer].UsesPackets(bytes) {
 		o.queues.add(peer)
 	}
 }
@@ -111,7 +111,7 @@ func (o *origin) thenComplete(err error, queued bool, peer int) error {
 // lendsSource says whether packets may read a put's source after it has started. A short
 // one to a far PE is staged, so that it waits for no round trip.
 func (o *origin) lendsSource(src Buffer, peer int) bool {
-	return o.pe.info.UsesPackets(peer, src.Len()) && (o.pe.info.Near(peer) || src.Len() > abi.FarShortBytes)
+	return o.pe.info.Links[peer].UsesPackets(src.Len()) && (o.pe.info.Near(peer) || src.Len() > abi.FarShortBytes)
 }
 
 // Context makes a PE's one-sided calls with a Fence and a Quiet of its own, which wait only

@@ -146,7 +146,7 @@ func putAndReadBack(pe *shmem.PE, dst, src shmem.Buffer, sent []byte, peer int) 
 func describeLink(pe *shmem.PE, peer int) string {
 	info := backend.Of(pe).Info()
 	link, atomics := "host memory", "yes"
-	if info.Links.NoAdds>>peer&1 != 0 {
+	if info.Links[peer].Atomics == backend.NoAtomics {
 		atomics = "no"
 	}
 	if !info.HostHeap {

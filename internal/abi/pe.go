@@ -33,6 +33,9 @@ const (
 	// WordPacket is the operation of the one packet that SDMA lacks, for a far PE's atomics.
 	WordPacket = 0x7F
 
+	// NoCrossover, in Context.Crossovers, says that a link packs no segment.
+	NoCrossover = 0xFFFFFFFF
+
 	// HeapReserve bytes at the start of each heap hold the words of teams' barriers.
 	HeapReserve = 4096
 )
@@ -166,7 +169,7 @@ type Local struct {
 }
 
 // Context describes a PE to its kernels. It never changes, so kernels take it
-// by value and read it from constant memory. Heaps and the links' bits count from First.
+// by value and read it from constant memory. Its arrays and the links' bits count from First.
 type Context struct {
 	Local          uint64 `c:"Local*"`
 	Staging        uint64 `c:"u8*"`
@@ -183,6 +186,7 @@ type Context struct {
 	Near           uint32
 	FarBufferBytes uint32
 	Heaps          [MaxNearPEs]uint64 `c:"u8*"`
+	Crossovers     [MaxNearPEs]uint32 // the shortest segment that each link packs
 }
 
 // Team is Size PEs, Stride apart from Start on.

@@ -100,7 +100,7 @@ func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
 	}
 	dst := c.Heaps[pe].Host[offset:][:src.Len]
 	switch {
-	case !c.UsesPackets(pe, src.Len):
+	case !c.Links[pe].UsesPackets(src.Len):
 		store(dst, src.Host)
 		c.CountStores(pe, src.Len)
 		c.Wake(pe)
@@ -121,7 +121,7 @@ func (c *CPU) Get(dst Span, offset int64, pe int) (err error) {
 		return c.getFar(dst.Host, offset, pe)
 	}
 	src := c.Heaps[pe].Host[offset:][:dst.Len]
-	if c.UsesPackets(pe, dst.Len) && c.Reaches(dst.Host) {
+	if c.Links[pe].UsesPackets(dst.Len) && c.Reaches(dst.Host) {
 		_, err = c.SubmitCopy(pe, dst.Host, src)
 		return err
 	}

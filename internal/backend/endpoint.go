@@ -24,7 +24,7 @@ type Settings struct {
 	Machine   string
 	HeapBytes int64
 	HostHeap  bool
-	SDMA      string // auto, always or off
+	SDMA      string // auto, on, always or off
 	Threshold int64
 	Timeout   time.Duration
 	Log       *slog.Logger
@@ -146,12 +146,14 @@ type PE struct {
 	Me    int
 	Node  *Node
 	Heaps []Span // every PE's, starting with abi.HeapReserve bytes of the runtime's
-	Links Links
+	Links []Link // by PE
 	// Machines are in the order of their PEs, and Home is this PE's.
 	Machines []Machine
 	Home     Machine
 	// Closed is set once the PE's memory may be gone.
 	Closed atomic.Bool
+
+	leastCrossover int64
 
 	network  networkEngine   // nil on one machine
 	farRings []*sdma.FarRing // by PE; those of near PEs are not used
@@ -168,11 +170,6 @@ type PE struct {
 
 // Info returns p.
 func (p *PE) Info() *PE { return p }
-
-// UsesPackets is the 128 KiB rule. All that goes to a far PE is packets.
-func (p *PE) UsesPackets(pe int, bytes int64) bool {
-	return !p.Near(pe) || bytes >= p.Threshold && p.Links.Packets>>(pe-p.Home.First)&1 != 0
-}
 
 // Holder lets a public type give its endpoint to the project's other packages,
 // through Of, without exporting it.

@@ -54,7 +54,7 @@ func (g *GPU) startHardwareQueues(members []member) error {
 	g.hardware[g.Me] = make([]*rocm.Queue, g.PEs)
 	queues := make([]abi.Queue, g.PEs)
 	for pe, m := range members {
-		if g.Links.Packets>>pe&1 == 0 {
+		if g.Links[pe].Queue != HardwareQueue {
 			continue
 		}
 		if g.HostHeap {
@@ -136,8 +136,10 @@ func (n *Node) settleQueues(ctx context.Context, process *Process) (err error) {
 		if g.Me == 0 {
 			g.audibleLog(ctx).Warn("moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this", "why", n.WhyNoQueues)
 		}
-		g.Links.Packets, g.Context.PacketLinks = 0, 0
-		g.setContext(g.Context)
+		for pe := range g.Links {
+			g.Links[pe].useStores()
+		}
+		g.linksChanged()
 		err = errors.Join(err, g.closeQueues())
 	}
 	return err

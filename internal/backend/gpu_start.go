@@ -55,7 +55,7 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 			programs[device] = program
 		}
 		program := programs[device]
-		if (pe.Links.Packets != 0 || pe.Spread()) && program.engine == nil && device.Vendor != hip.AMD {
+		if (pe.hasCopyEngine() || pe.Spread()) && program.engine == nil && device.Vendor != hip.AMD {
 			if err := n.startEngine(program, pes, members); err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 		n.Endpoints = append(n.Endpoints, g)
 	}
 	for _, endpoint := range n.Endpoints {
-		if g := endpoint.(*GPU); g.Device.Vendor == hip.AMD && g.Links.Packets != 0 && n.WhyNoQueues == "" {
+		if g := endpoint.(*GPU); g.Device.Vendor == hip.AMD && g.hasCopyEngine() && n.WhyNoQueues == "" {
 			if err := g.startHardwareQueues(members); err != nil {
 				n.WhyNoQueues = err.Error()
 			}
@@ -181,16 +181,13 @@ func (g *GPU) start(controlMemory Span) (err error) {
 	}
 	local.Device, g.private[uint64(p)] = uint64(p), false
 	g.Context = abi.Context{
-		Local:       local.Device,
-		Abort:       controlMemory.Device + uint64(unsafe.Offsetof(control{}.abort)),
-		Threshold:   uint64(g.Threshold),
-		TimeoutNs:   uint64(g.Timeout.Nanoseconds()),
-		PacketLinks: g.Links.Packets,
-		AtomicLinks: g.Links.Atomics,
-		Me:          uint32(g.Me),
-		PEs:         uint32(g.PEs),
-		First:       uint32(g.Home.First),
-		Near:        uint32(g.Home.Count),
+		Local:     local.Device,
+		Abort:     controlMemory.Device + uint64(unsafe.Offsetof(control{}.abort)),
+		TimeoutNs: uint64(g.Timeout.Nanoseconds()),
+		Me:        uint32(g.Me),
+		PEs:       uint32(g.PEs),
+		First:     uint32(g.Home.First),
+		Near:      uint32(g.Home.Count),
 	}
 	for i, heap := range g.Heaps[g.Home.First:][:g.Home.Count] {
 		g.Context.Heaps[i] = heap.Device
@@ -209,7 +206,7 @@ func (g *GPU) start(controlMemory Span) (err error) {
 			return err
 		}
 	}
-	if g.Links.Packets != 0 {
+	if g.hasCopyEngine() {
 		staging, err := g.alloc(abi.StagingSlots*abi.StagingSlotBytes, g.engine != nil)
 		if err != nil {
 			return err
@@ -217,9 +214,16 @@ func (g *GPU) start(controlMemory Span) (err error) {
 		g.Context.Staging = staging.Device
 	}
 	g.transfer, g.word = hip.NewCall[abi.HostArgs](g.Kernels["transfer"]), hip.NewCall[abi.HostArgs](g.Kernels["word"])
-	g.setContext(g.Context)
+	g.linksChanged()
 	g.word.Args.Result = g.Context.Reporter.Status + uint64(unsafe.Offsetof(reportPage{}.result))
 	return nil
+}
+
+// linksChanged also tells the PE's kernels.
+func (g *GPU) linksChanged() {
+	g.PE.linksChanged()
+	g.describeLinks(&g.Context)
+	g.setContext(g.Context)
 }
 
 // setContext sets what the kernels behind the host's calls are told.
@@ -231,7 +235,7 @@ var FirstCursor uint64
 // startQueues gives the PE the rings that the engine process drains.
 func (g *GPU) startQueues() (err error) {
 	queues := make([]abi.Queue, g.PEs)
-	if g.Links.Packets != 0 {
+	if g.hasCopyEngine() {
 		err = g.startRings(queues[g.Home.First:][:g.Home.Count])
 	}
 	if err == nil && g.Spread() {

@@ -244,15 +244,20 @@ func (n *Node) start(s Settings, members []member, first int, devices []*hip.Dev
 		gpus[pe] = m.GPU
 	}
 	n.UsesPackets = len(n.machines) > 1
+	queue := ProxyQueue
+	if devices[0] != nil && devices[0].Vendor == hip.AMD {
+		queue = HardwareQueue
+	}
 	pes := make([]*PE, len(devices))
 	for i := range pes {
 		home := machineOf(n.machines, first+i)
-		links, err := chooseLinks(s, first+i, home, gpus, reachesByUUID)
+		links, err := chooseLinks(s, first+i, home, gpus, queue, reachesByUUID)
 		if err != nil {
 			return err
 		}
 		pes[i] = &PE{Settings: s, Me: first + i, Node: n, Links: links, Machines: n.machines, Home: home}
-		n.UsesPackets = n.UsesPackets || links.Packets != 0
+		pes[i].linksChanged()
+		n.UsesPackets = n.UsesPackets || pes[i].hasCopyEngine()
 	}
 	for pe := range members {
 		if err := n.mapHeap(s, &members[pe], devices[0]); err != nil {

@@ -17,13 +17,6 @@ func (p *PE) Near(pe int) bool { return p.Home.Has(pe) }
 // Spread says whether the job has several machines.
 func (p *PE) Spread() bool { return len(p.Machines) > 1 }
 
-// Links has a bit for each PE of one PE's machine, itself included, from the machine's first on.
-type Links struct {
-	Packets uint64 // long puts become packets
-	Atomics uint64 // atomics are known to be native
-	NoAdds  uint64 // an add could lose another GPU's
-}
-
 // access is what one GPU can do with another's memory.
 type access int
 
@@ -34,13 +27,16 @@ const (
 	fullAccess
 )
 
-// chooseLinks picks the path from PE me to each PE of its machine, given the UUID of every PE's
-// GPU ("" on the CPU). Both ends of a link make the same choice about packets.
-func chooseLinks(s Settings, me int, home Machine, gpus []string, reaches func(from, to string) (access, error)) (links Links, err error) {
-	near := gpus[home.First:][:home.Count]
-	severalGPUs := slices.ContainsFunc(near, func(gpu string) bool { return gpu != gpus[me] })
-	for bit, gpu := range near {
-		pe := home.First + bit
+// chooseLinks picks the path from PE me to every PE, given the UUID of each one's GPU ("" on the CPU)
+// and the kind of queue that this machine has. Both ends of a link make the same choice about packets.
+func chooseLinks(s Settings, me int, home Machine, gpus []string, queue QueueKind, reaches func(from, to string) (access, error)) (_ []Link, err error) {
+	severalGPUs := slices.ContainsFunc(gpus[home.First:][:home.Count], func(gpu string) bool { return gpu != gpus[me] })
+	links := make([]Link, len(gpus))
+	for pe, gpu := range gpus {
+		if !home.Has(pe) {
+			links[pe] = Link{Path: Network, Queue: ProxyQueue}
+			continue
+		}
 		// A copy within one GPU never uses a copy engine, nor would a CPU gain by handing one off.
 		engine, reach := false, fullAccess
 		switch {
@@ -50,22 +46,24 @@ func chooseLinks(s Settings, me int, home Machine, gpus []string, reaches func(f
 			engine, reach = true, accessWithoutAtomics
 		case gpu != gpus[me]:
 			if reach, err = reaches(gpus[me], gpu); err != nil {
-				return Links{}, err
+				return nil, err
 			}
 			engine = true
 		}
-		if reach == noAccess {
-			return Links{}, fmt.Errorf("shmem: the GPU of PE %d has no peer access to that of PE %d: "+
+		link := Link{Path: CopyEngine, Queue: queue, Atomics: UnprovenAtomics, Threshold: s.Threshold, Crossover: s.Threshold}
+		switch {
+		case reach == noAccess:
+			return nil, fmt.Errorf("shmem: the GPU of PE %d has no peer access to that of PE %d: "+
 				"choose linked GPUs with Config.Devices, or put the heap in host memory with Config.Heap", me, pe)
+		case reach == fullAccess:
+			link.Atomics = NativeAtomics
+		case reach == accessWithoutAtomics && severalGPUs:
+			link.Atomics = NoAtomics
 		}
-		if s.SDMA == "always" || (s.SDMA == "auto" && engine) {
-			links.Packets |= 1 << bit
+		if s.SDMA == "off" || s.SDMA != "always" && !engine {
+			link.useStores()
 		}
-		if reach == fullAccess {
-			links.Atomics |= 1 << bit
-		} else if reach == accessWithoutAtomics && severalGPUs {
-			links.NoAdds |= 1 << bit
-		}
+		links[pe] = link
 	}
 	return links, nil
 }

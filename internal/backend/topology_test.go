@@ -19,27 +19,37 @@ func madeUpMachine(from, to string) (access, error) {
 }
 
 func TestEachLinkTakesItsPath(t *testing.T) {
+	const threshold = 4096
+	stores := func(a Atomics) Link { return Link{Atomics: a, Threshold: Never, Crossover: Never} }
+	engine := func(a Atomics) Link {
+		return Link{Path: CopyEngine, Queue: ProxyQueue, Atomics: a, Threshold: threshold, Crossover: threshold}
+	}
+	const yes, no = NativeAtomics, NoAtomics
 	gpus := []string{"A", "A", "B", "C"}
 	for name, c := range map[string]struct {
 		settings Settings
 		gpus     []string
 		me       int
-		want     Links
+		want     []Link
 	}{
-		"engines serve other GPUs alone": {Settings{SDMA: "auto"}, gpus, 0, Links{Packets: 0b1100, Atomics: 0b0111, NoAdds: 0b1000}},
-		"the far end agrees":             {Settings{SDMA: "auto"}, gpus, 3, Links{Packets: 0b0111, Atomics: 0b1000, NoAdds: 0b0111}},
-		"always":                         {Settings{SDMA: "always"}, gpus, 2, Links{Packets: 0b1111, Atomics: 0b0111, NoAdds: 0b1000}},
-		"off":                            {Settings{SDMA: "off"}, gpus, 2, Links{Atomics: 0b0111, NoAdds: 0b1000}},
-		"a host heap needs no peers":     {Settings{SDMA: "auto", HostHeap: true}, []string{"A", "D"}, 0, Links{Packets: 0b11, NoAdds: 0b11}},
-		"CPU":                            {Settings{SDMA: "auto", HostHeap: true}, make([]string, 3), 1, Links{Packets: 0b101, Atomics: 0b111}},
+		"engines serve other GPUs alone": {Settings{SDMA: "auto"}, gpus, 0, []Link{stores(yes), stores(yes), engine(yes), engine(no)}},
+		"the other end agrees":           {Settings{SDMA: "auto"}, gpus, 3, []Link{engine(no), engine(no), engine(no), stores(yes)}},
+		"on":                             {Settings{SDMA: "on"}, gpus, 0, []Link{stores(yes), stores(yes), engine(yes), engine(no)}},
+		"always":                         {Settings{SDMA: "always"}, gpus, 2, []Link{engine(yes), engine(yes), engine(yes), engine(no)}},
+		"off":                            {Settings{SDMA: "off"}, gpus, 2, []Link{stores(yes), stores(yes), stores(yes), stores(no)}},
+		"a host heap needs no peers":     {Settings{SDMA: "auto", HostHeap: true}, []string{"A", "D"}, 0, []Link{engine(no), engine(no)}},
+		"a host heap with one GPU":       {Settings{SDMA: "auto", HostHeap: true}, []string{"A"}, 0, []Link{engine(UnprovenAtomics)}},
+		"CPU":                            {Settings{SDMA: "auto", HostHeap: true}, make([]string, 3), 1, []Link{engine(yes), stores(yes), engine(yes)}},
 	} {
-		links, err := chooseLinks(c.settings, c.me, Machine{0, len(c.gpus)}, c.gpus, madeUpMachine)
+		c.settings.Threshold = threshold
+		links, err := chooseLinks(c.settings, c.me, Machine{0, len(c.gpus)}, c.gpus, ProxyQueue, madeUpMachine)
 		require.NoError(t, err, name)
 		require.Equal(t, c.want, links, name)
 	}
-	_, err := chooseLinks(Settings{SDMA: "auto"}, 0, Machine{0, 3}, []string{"A", "B", "D"}, madeUpMachine)
+	auto := Settings{SDMA: "auto", Threshold: threshold}
+	_, err := chooseLinks(auto, 0, Machine{0, 3}, []string{"A", "B", "D"}, ProxyQueue, madeUpMachine)
 	require.ErrorContains(t, err, "PE 0 has no peer access to that of PE 2")
-	links, err := chooseLinks(Settings{SDMA: "auto"}, 1, Machine{1, 2}, []string{"D", "A", "B"}, madeUpMachine)
+	links, err := chooseLinks(auto, 1, Machine{1, 2}, []string{"D", "A", "B"}, ProxyQueue, madeUpMachine)
 	require.NoError(t, err, "another machine's GPU needs no peer access")
-	require.Equal(t, Links{Packets: 0b10, Atomics: 0b11}, links)
+	require.Equal(t, []Link{{Path: Network, Queue: ProxyQueue}, stores(yes), engine(yes)}, links)
 }

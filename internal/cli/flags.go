@@ -41,7 +41,7 @@ func (f *Flags) Register(set *flag.FlagSet) {
 	set.StringVar(&f.DType, "dtype", "bf16", "rows on the wire: `bf16|fp8`")
 	set.StringVar(&f.Layout, "layout", "rank", "how received rows are arranged: `rank|expert`")
 	set.BoolVar(&f.SumOnMachine, "sum-on-machine", false, "across machines, have each sum its results for a token first, which rounds twice")
-	set.StringVar(&f.SDMA, "sdma", "auto", "the links on which long puts become packets: `auto|always|off`")
+	set.StringVar(&f.SDMA, "sdma", "auto", "the links on which long puts become packets: `auto|on|always|off`")
 	set.StringVar(&f.SDMAThreshold, "sdma-threshold", "128KiB", "the `size` from which a put becomes packets")
 	set.StringVar(&f.Heap, "heap", "device", "where a GPU's symmetric heap lies: `device|host`")
 	set.DurationVar(&f.Timeout, "timeout", 30*time.Second, "the deadline of each wait")

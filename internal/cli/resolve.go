@@ -62,7 +62,7 @@ func (f *Flags) config() (Config, error) {
 	source, text := f.setting("backend", "MOESHMEM_BACKEND")
 	c.Backend, errs[0] = OneOf(source, text, shmem.Auto, shmem.CPU, shmem.GPU)
 	source, text = f.setting("sdma", "MOESHMEM_SDMA")
-	c.SDMA, errs[1] = OneOf(source, text, shmem.SDMAAuto, shmem.SDMAAlways, shmem.SDMAOff)
+	c.SDMA, errs[1] = OneOf(source, text, shmem.SDMAAuto, shmem.SDMAOn, shmem.SDMAAlways, shmem.SDMAOff)
 	source, text = f.setting("heap", "MOESHMEM_HEAP")
 	c.Heap, errs[2] = OneOf(source, text, shmem.DeviceHeap, shmem.HostHeap)
 	c.SDMAThreshold, errs[3] = parseSize(f.setting("sdma-threshold", "MOESHMEM_SDMA_THRESHOLD"))

@@ -252,7 +252,7 @@ struct DispatchArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(DispatchArgs) == 1056);
+static_assert(sizeof(DispatchArgs) == 1312);
 static_assert(__builtin_offsetof(DispatchArgs, rows) == 0);
 static_assert(__builtin_offsetof(DispatchArgs, scales) == 8);
 static_assert(__builtin_offsetof(DispatchArgs, ids) == 16);
@@ -284,7 +284,7 @@ struct CombineArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(CombineArgs) == 1000);
+static_assert(sizeof(CombineArgs) == 1256);
 static_assert(__builtin_offsetof(CombineArgs, out) == 0);
 static_assert(__builtin_offsetof(CombineArgs, weights) == 8);
 static_assert(__builtin_offsetof(CombineArgs, tokens) == 16);
@@ -367,7 +367,7 @@ struct PassArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(PassArgs) == 1088);
+static_assert(sizeof(PassArgs) == 1344);
 static_assert(__builtin_offsetof(PassArgs, op) == 0);
 static_assert(__builtin_offsetof(PassArgs, by_expert) == 4);
 static_assert(__builtin_offsetof(PassArgs, tokens) == 8);

@@ -88,16 +88,16 @@ struct ParcelArgs {
   DispatchArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ParcelArgs) == 1176);
+static_assert(sizeof(ParcelArgs) == 1432);
 static_assert(__builtin_offsetof(ParcelArgs, batch) == 0);
-static_assert(__builtin_offsetof(ParcelArgs, spread) == 1056);
+static_assert(__builtin_offsetof(ParcelArgs, spread) == 1312);
 
 struct ReturnArgs {
   CombineArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ReturnArgs) == 1120);
+static_assert(sizeof(ReturnArgs) == 1376);
 static_assert(__builtin_offsetof(ReturnArgs, batch) == 0);
-static_assert(__builtin_offsetof(ReturnArgs, spread) == 1000);
+static_assert(__builtin_offsetof(ReturnArgs, spread) == 1256);
 
 }  // namespace moeshmem

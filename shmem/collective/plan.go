@@ -2,6 +2,7 @@ package collective
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
@@ -97,7 +98,9 @@ func (c *Communicator) planDirect(call *call) {
 	}
 	if c.wantsPackets(call) && c.runner.engineReaches(call.src) {
 		for rank := range c.Size() {
-			p.packets |= c.info.Links.Packets >> (c.config.Team.PE(rank) - c.info.Home.First) & 1 << rank
+			if c.info.Links[c.config.Team.PE(rank)].Path == backend.CopyEngine {
+				p.packets |= 1 << rank
+			}
 		}
 		p.packets, p.stores = p.stores&p.packets, p.stores&^p.packets
 	}

@@ -49,17 +49,17 @@ struct ProbeArgs {
   u32 op;
   u32 pe;
 };
-static_assert(sizeof(ProbeArgs) == 672);
+static_assert(sizeof(ProbeArgs) == 928);
 static_assert(__builtin_offsetof(ProbeArgs, context) == 0);
-static_assert(__builtin_offsetof(ProbeArgs, dst) == 608);
-static_assert(__builtin_offsetof(ProbeArgs, src) == 616);
-static_assert(__builtin_offsetof(ProbeArgs, word) == 624);
-static_assert(__builtin_offsetof(ProbeArgs, result) == 632);
-static_assert(__builtin_offsetof(ProbeArgs, bytes) == 640);
-static_assert(__builtin_offsetof(ProbeArgs, value) == 648);
-static_assert(__builtin_offsetof(ProbeArgs, rounds) == 656);
-static_assert(__builtin_offsetof(ProbeArgs, group) == 660);
-static_assert(__builtin_offsetof(ProbeArgs, op) == 664);
-static_assert(__builtin_offsetof(ProbeArgs, pe) == 668);
+static_assert(__builtin_offsetof(ProbeArgs, dst) == 864);
+static_assert(__builtin_offsetof(ProbeArgs, src) == 872);
+static_assert(__builtin_offsetof(ProbeArgs, word) == 880);
+static_assert(__builtin_offsetof(ProbeArgs, result) == 888);
+static_assert(__builtin_offsetof(ProbeArgs, bytes) == 896);
+static_assert(__builtin_offsetof(ProbeArgs, value) == 904);
+static_assert(__builtin_offsetof(ProbeArgs, rounds) == 912);
+static_assert(__builtin_offsetof(ProbeArgs, group) == 916);
+static_assert(__builtin_offsetof(ProbeArgs, op) == 920);
+static_assert(__builtin_offsetof(ProbeArgs, pe) == 924);
 
 }  // namespace moeshmem

@@ -20,6 +20,7 @@ constexpr u64 kFarHeap = 4611686018427387904;
 constexpr u32 kFarShortBytes = 4096;
 constexpr u32 kFarDroppedWord = 1;
 constexpr u32 kWordPacket = 127;
+constexpr u32 kNoCrossover = 4294967295;
 constexpr u32 kHeapReserve = 4096;
 constexpr u32 kEqual = 0;
 constexpr u32 kNotEqual = 1;
@@ -193,8 +194,9 @@ struct Context {
   u32 near;
   u32 far_buffer_bytes;
   u8* heaps[64];
+  u32 crossovers[64];
 };
-static_assert(sizeof(Context) == 608);
+static_assert(sizeof(Context) == 864);
 static_assert(__builtin_offsetof(Context, local) == 0);
 static_assert(__builtin_offsetof(Context, staging) == 8);
 static_assert(__builtin_offsetof(Context, abort) == 16);
@@ -210,6 +212,7 @@ static_assert(__builtin_offsetof(Context, first) == 84);
 static_assert(__builtin_offsetof(Context, near) == 88);
 static_assert(__builtin_offsetof(Context, far_buffer_bytes) == 92);
 static_assert(__builtin_offsetof(Context, heaps) == 96);
+static_assert(__builtin_offsetof(Context, crossovers) == 608);
 
 struct Team {
   u32 start;
@@ -270,9 +273,9 @@ struct HostArgs {
   u64* result;
   HostCall call;
 };
-static_assert(sizeof(HostArgs) == 728);
+static_assert(sizeof(HostArgs) == 984);
 static_assert(__builtin_offsetof(HostArgs, context) == 0);
-static_assert(__builtin_offsetof(HostArgs, result) == 608);
-static_assert(__builtin_offsetof(HostArgs, call) == 616);
+static_assert(__builtin_offsetof(HostArgs, result) == 864);
+static_assert(__builtin_offsetof(HostArgs, call) == 872);
 
 }  // namespace moeshmem

@@ -1,6 +1,6 @@
 // Atomics on a symmetric word of 4 or 8 bytes on any PE. They order nothing: put a fence before
 // one that publishes data. Like a signal that adds, those that read and write are atomic
-// with other GPUs' only over the links in ctx.atomic_links. A far PE's are made by its own GPU.
+// with other GPUs' only over links where has_atomics holds. A far PE's are made by its own GPU.
 #pragma once
 
 #include "moeshmem/typed.h"

@@ -24,11 +24,6 @@ MOESHMEM_DEVICE T* ptr(const Context& ctx, T* object, u32 pe) {
   return is_near(ctx, pe) ? detail::remote(ctx, object, pe) : nullptr;
 }
 
-// The 128 KiB rule. All that goes to a far PE is packets.
-MOESHMEM_DEVICE bool uses_packets(const Context& ctx, u32 pe, u64 bytes) {
-  return !is_near(ctx, pe) || (bytes >= ctx.threshold && has_ring(ctx, pe));
-}
-
 // Counts a transfer made of the kernel's own loads and stores.
 MOESHMEM_DEVICE void count_stores(const Context& ctx, u32 pe, u64 bytes) {
   if (bytes == 0) return;

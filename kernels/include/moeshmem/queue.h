@@ -8,21 +8,8 @@
 #pragma once
 
 #include "moeshmem/group.h"
+#include "moeshmem/link.h"
 #include "moeshmem/wait.h"
-
-namespace moeshmem {
-
-// Says whether pe is on this machine. A job on AMD's GPUs has only one.
-MOESHMEM_DEVICE bool is_near(const Context& ctx, u32 pe) {
-  return gpu::kHardwareQueues || pe - ctx.first < ctx.near;
-}
-
-// Says whether there is a ring to pe.
-MOESHMEM_DEVICE bool has_ring(const Context& ctx, u32 pe) {
-  return !is_near(ctx, pe) || (ctx.packet_links >> (pe - ctx.first) & 1);
-}
-
-}  // namespace moeshmem
 
 namespace moeshmem::sdma {
 

@@ -94,7 +94,7 @@ struct CollectiveArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(CollectiveArgs) == 752);
+static_assert(sizeof(CollectiveArgs) == 1008);
 static_assert(__builtin_offsetof(CollectiveArgs, state) == 0);
 static_assert(__builtin_offsetof(CollectiveArgs, dst) == 8);
 static_assert(__builtin_offsetof(CollectiveArgs, src) == 16);
@@ -123,13 +123,13 @@ struct DirectArgs {
   u64 stores;
   u64 packets;
 };
-static_assert(sizeof(DirectArgs) == 792);
+static_assert(sizeof(DirectArgs) == 1048);
 static_assert(__builtin_offsetof(DirectArgs, common) == 0);
-static_assert(__builtin_offsetof(DirectArgs, src_at) == 752);
-static_assert(__builtin_offsetof(DirectArgs, dst_at) == 760);
-static_assert(__builtin_offsetof(DirectArgs, stretch) == 768);
-static_assert(__builtin_offsetof(DirectArgs, stores) == 776);
-static_assert(__builtin_offsetof(DirectArgs, packets) == 784);
+static_assert(__builtin_offsetof(DirectArgs, src_at) == 1008);
+static_assert(__builtin_offsetof(DirectArgs, dst_at) == 1016);
+static_assert(__builtin_offsetof(DirectArgs, stretch) == 1024);
+static_assert(__builtin_offsetof(DirectArgs, stores) == 1032);
+static_assert(__builtin_offsetof(DirectArgs, packets) == 1040);
 
 struct Range {
   u64 offset;
@@ -150,26 +150,26 @@ struct RoundArgs {
   u32 ragged;
   u32 padding;
 };
-static_assert(sizeof(RoundArgs) == 792);
+static_assert(sizeof(RoundArgs) == 1048);
 static_assert(__builtin_offsetof(RoundArgs, common) == 0);
-static_assert(__builtin_offsetof(RoundArgs, scratch) == 752);
-static_assert(__builtin_offsetof(RoundArgs, longest) == 760);
-static_assert(__builtin_offsetof(RoundArgs, slot_bytes) == 768);
-static_assert(__builtin_offsetof(RoundArgs, capacity) == 772);
-static_assert(__builtin_offsetof(RoundArgs, scales_at) == 776);
-static_assert(__builtin_offsetof(RoundArgs, collect) == 780);
-static_assert(__builtin_offsetof(RoundArgs, ragged) == 784);
-static_assert(__builtin_offsetof(RoundArgs, padding) == 788);
+static_assert(__builtin_offsetof(RoundArgs, scratch) == 1008);
+static_assert(__builtin_offsetof(RoundArgs, longest) == 1016);
+static_assert(__builtin_offsetof(RoundArgs, slot_bytes) == 1024);
+static_assert(__builtin_offsetof(RoundArgs, capacity) == 1028);
+static_assert(__builtin_offsetof(RoundArgs, scales_at) == 1032);
+static_assert(__builtin_offsetof(RoundArgs, collect) == 1036);
+static_assert(__builtin_offsetof(RoundArgs, ragged) == 1040);
+static_assert(__builtin_offsetof(RoundArgs, padding) == 1044);
 
 struct StagedArgs {
   RoundArgs rounds;
   Range sends[64];
   Range receives[64];
 };
-static_assert(sizeof(StagedArgs) == 2840);
+static_assert(sizeof(StagedArgs) == 3096);
 static_assert(__builtin_offsetof(StagedArgs, rounds) == 0);
-static_assert(__builtin_offsetof(StagedArgs, sends) == 792);
-static_assert(__builtin_offsetof(StagedArgs, receives) == 1816);
+static_assert(__builtin_offsetof(StagedArgs, sends) == 1048);
+static_assert(__builtin_offsetof(StagedArgs, receives) == 2072);
 
 struct PutsMail {
   u64 flags[2][256];
@@ -204,17 +204,17 @@ struct PutsArgs {
   PackedRanges sends;
   PackedRanges receives;
 };
-static_assert(sizeof(PutsArgs) == 3464);
+static_assert(sizeof(PutsArgs) == 3720);
 static_assert(__builtin_offsetof(PutsArgs, rounds) == 0);
-static_assert(__builtin_offsetof(PutsArgs, slice) == 792);
-static_assert(__builtin_offsetof(PutsArgs, portion) == 800);
-static_assert(__builtin_offsetof(PutsArgs, shared) == 804);
-static_assert(__builtin_offsetof(PutsArgs, root) == 808);
-static_assert(__builtin_offsetof(PutsArgs, first_near) == 812);
-static_assert(__builtin_offsetof(PutsArgs, near_ranks) == 816);
-static_assert(__builtin_offsetof(PutsArgs, padding) == 820);
-static_assert(__builtin_offsetof(PutsArgs, porters) == 824);
-static_assert(__builtin_offsetof(PutsArgs, sends) == 856);
-static_assert(__builtin_offsetof(PutsArgs, receives) == 2160);
+static_assert(__builtin_offsetof(PutsArgs, slice) == 1048);
+static_assert(__builtin_offsetof(PutsArgs, portion) == 1056);
+static_assert(__builtin_offsetof(PutsArgs, shared) == 1060);
+static_assert(__builtin_offsetof(PutsArgs, root) == 1064);
+static_assert(__builtin_offsetof(PutsArgs, first_near) == 1068);
+static_assert(__builtin_offsetof(PutsArgs, near_ranks) == 1072);
+static_assert(__builtin_offsetof(PutsArgs, padding) == 1076);
+static_assert(__builtin_offsetof(PutsArgs, porters) == 1080);
+static_assert(__builtin_offsetof(PutsArgs, sends) == 1112);
+static_assert(__builtin_offsetof(PutsArgs, receives) == 2416);
 
 }  // namespace moeshmem

@@ -1,0 +1,36 @@
+// How bytes reach a PE: the one rule that picks a path. backend.Link has the same in Go.
+// It reads only the kernel's arguments, so it waits for no load from memory.
+#pragma once
+
+#include "moeshmem/gpu.h"
+
+namespace moeshmem {
+
+// Says whether pe is on this machine. A job on AMD's GPUs has only one.
+MOESHMEM_DEVICE bool is_near(const Context& ctx, u32 pe) {
+  return gpu::kHardwareQueues || pe - ctx.first < ctx.near;
+}
+
+// Says whether there is a ring to pe.
+MOESHMEM_DEVICE bool has_ring(const Context& ctx, u32 pe) {
+  return !is_near(ctx, pe) || (ctx.packet_links >> (pe - ctx.first) & 1);
+}
+
+// Says whether atomics on pe's heap are known to be atomic with other GPUs'.
+MOESHMEM_DEVICE bool has_atomics(const Context& ctx, u32 pe) {
+  return !is_near(ctx, pe) || (ctx.atomic_links >> (pe - ctx.first) & 1);
+}
+
+// Says whether a put or a get becomes packets: the 128 KiB rule. All that goes to a remote PE does.
+MOESHMEM_DEVICE bool uses_packets(const Context& ctx, u32 pe, u64 bytes) {
+  return !is_near(ctx, pe) || (bytes >= ctx.threshold && has_ring(ctx, pe));
+}
+
+// Says whether a kernel that could store these bytes where they belong should send them as packets.
+MOESHMEM_DEVICE bool packs_segment(const Context& ctx, u32 pe, u64 bytes) {
+  if (!is_near(ctx, pe)) return true;
+  const u32 crossover = ctx.crossovers[pe - ctx.first];
+  return crossover != kNoCrossover && bytes >= crossover;
+}
+
+}  // namespace moeshmem
