@@ -23,7 +23,10 @@ var cuda = &vendor{
 		return errors.New("the CUDA driver sees no GPU: check CUDA_VISIBLE_DEVICES, and that nvidia-smi lists one")
 	},
 
-	earlyLaunchNeeds: "cuStreamBeginCaptureToGraph",
+	optional: map[call]string{
+		callLaunchEarly: "cuStreamBeginCaptureToGraph", // from then on it works in graphs too
+		callCopyBatch:   "cuMemcpyBatchAsync",
+	},
 
 	unitsAttribute:       16,
 	peerAccessAttribute:  2,
@@ -50,6 +53,7 @@ var cuda = &vendor{
 		callFill:             "cuMemsetD8Async",
 		callCopy:             "cuMemcpyAsync",
 		callCopyRows:         "cuMemcpy2DAsync_v2",
+		callCopyBatch:        "cuMemcpyBatchAsync",
 		callRegister:         "cuMemHostRegister_v2",
 		callUnregister:       "cuMemHostUnregister",
 		callMappedPointer:    "cuMemHostGetDevicePointer_v2",
@@ -62,6 +66,7 @@ var cuda = &vendor{
 		callQueryStream:      "cuStreamQuery",
 		callWrite32:          "cuStreamWriteValue32_v2",
 		callWrite64:          "cuStreamWriteValue64_v2",
+		callWriteBatch:       "cuStreamBatchMemOp_v2",
 		callLoadModule:       "cuModuleLoadData",
 		callUnloadModule:     "cuModuleUnload",
 		callGetKernel:        "cuModuleGetFunction",

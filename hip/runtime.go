@@ -50,6 +50,7 @@ const (
 	codeInvalidDevice      = 101
 	codeNotReady           = 600
 	codePeerAlreadyEnabled = 704
+	codeNotSupported       = 801
 )
 
 type driver struct {
@@ -98,8 +99,8 @@ func (v *vendor) resolve() (*driver, error) {
 		if symbol == "" {
 			continue
 		}
-		if call(c) == callLaunchEarly {
-			if _, err := purego.Dlsym(library, v.earlyLaunchNeeds); err != nil {
+		if needs, optional := v.optional[call(c)]; optional {
+			if _, err := purego.Dlsym(library, needs); err != nil {
 				continue
 			}
 		}

@@ -2,8 +2,14 @@ package hip
 
 import (
 	"errors"
+	"runtime"
 	"sync"
+	"time"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/moeshmem/moeshmem/internal/tenancy"
 )
 
 // NewStream makes a stream that does not synchronise with the default one.
@@ -17,7 +23,29 @@ func (d *Device) NewStream() (s Stream, err error) {
 func (d *Device) DestroyStream(s Stream) error { return d.invoke(callDestroyStream, uintptr(s)) }
 
 // Sync waits for the work queued on s.
-func (d *Device) Sync(s Stream) error { return d.invoke(callSyncStream, uintptr(s)) }
+func (d *Device) Sync(s Stream) error {
+	if tenancy.ProxiesOnOurCore.Load() > 0 {
+		if err := d.awaitOffCore(s); err != nil {
+			return err
+		}
+	}
+	return d.invoke(callSyncStream, uintptr(s))
+}
+
+// awaitOffCore leaves the core to the proxy, which the stream's kernel may be waiting for. The driver would spin.
+func (d *Device) awaitOffCore(s Stream) error {
+	const yieldFor, nap = 100 * time.Microsecond, 50 * time.Microsecond
+	for start := time.Now(); ; runtime.Gosched() {
+		if busy, err := d.Busy(s); !busy {
+			return err
+		}
+		if time.Since(start) < yieldFor {
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		} else {
+			_ = unix.Nanosleep(new(unix.NsecToTimespec(nap.Nanoseconds())), nil) // time.Sleep rounds up to a millisecond
+		}
+	}
+}
 
 // Busy says whether s has unfinished work.
 func (d *Device) Busy(s Stream) (bool, error) {

@@ -35,7 +35,8 @@ const (
 	callFree
 	callFill
 	callCopy
-	callCopyRows // NVIDIA only
+	callCopyRows  // NVIDIA only
+	callCopyBatch // NVIDIA only, and optional
 	callRegister
 	callUnregister
 	callMappedPointer
@@ -48,6 +49,7 @@ const (
 	callQueryStream
 	callWrite32
 	callWrite64
+	callWriteBatch // NVIDIA only
 	callLoadModule
 	callUnloadModule
 	callGetKernel
@@ -73,8 +75,8 @@ type vendor struct {
 	load    func() (library uintptr, name string, err error)
 	oldest  string
 	symbols [callCount]string
-	// earlyLaunchNeeds is a symbol of the first release that has callLaunchEarly in graphs too.
-	earlyLaunchNeeds string
+	// optional has the calls that older releases lack, each with a symbol of the first release in which it is of use.
+	optional map[call]string
 	// queuesVariable bounds the hardware queues of a process. The driver reads it when it starts.
 	queuesVariable            string
 	defaultQueues, mostQueues int

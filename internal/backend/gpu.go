@@ -33,7 +33,6 @@ type GPU struct {
 	regions   []abi.Region    // kernels may be reading these, so none ever moves
 	pinned    map[*Reports]bool
 	ownStream hip.Stream
-	firstRing int // among the engine's
 }
 
 // Stream returns the stream of the PE's host calls.

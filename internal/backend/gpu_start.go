@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/hip"
@@ -25,10 +24,9 @@ type Program struct {
 	// Sharers counts the PEs of the job on this GPU, and Locals those in this process.
 	Sharers, Locals int
 
-	engine     *sdma.Process         // nil on AMD, and unless some link uses packets
-	hardware   map[int][]*rocm.Queue // by PE and then peer
-	stopEngine func() error
-	peephole   *peephole
+	engine   *sdma.Proxy           // nil on AMD, and unless some link uses packets
+	hardware map[int][]*rocm.Queue // by PE and then peer
+	peephole *peephole
 }
 
 func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error {
@@ -37,7 +35,7 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 	defer n.onClose(func() (err error) {
 		for _, program := range programs {
 			if program.engine != nil {
-				err = errors.Join(err, program.stopEngine())
+				err = errors.Join(err, program.engine.Close())
 			}
 		}
 		return err
@@ -141,11 +139,10 @@ func (n *Node) startEngine(p *Program, pes []*PE, members []member) (err error) 
 			}
 		}
 	}
-	if p.engine, err = sdma.StartProcess(p.Device, failed); err != nil {
+	if p.engine, err = sdma.OpenProxy(p.Device, failed); err != nil {
 		return err
 	}
-	p.stopEngine = sync.OnceValue(p.engine.Close)
-	context.AfterFunc(n.starting, func() { _ = p.stopEngine() }) // which ends the wait for its answer
+	context.AfterFunc(n.starting, func() { _ = p.engine.Close() }) // which ends the wait for its answer
 	for _, m := range members {
 		if m.unreachable {
 			continue
@@ -266,8 +263,7 @@ func (g *GPU) startRings(queues []abi.Queue) error {
 	for i := range queues {
 		queues[i] = newRing(g.Rings.Slice(ringAndCursors*int64(i), ringAndCursors))
 	}
-	g.firstRing, err = g.engine.AddRings(file, len(queues))
-	return err
+	return g.engine.AddRings(g.place(), file)
 }
 
 // newRing sets the cursors of the ring at the start of memory, and returns the kernels' side of it.

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"unsafe"
 
@@ -78,5 +79,26 @@ func (g *GPU) RecordPackets() (_ *sdma.Log, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return sdma.NewLog(memory.Host), g.engine.Record(file, g.place(), g.firstRing, int(g.Rings.Len/ringAndCursors))
+	return sdma.NewLog(memory.Host), g.engine.Record(g.place(), file)
+}
+
+// PendingPackets returns those in the ring to a PE of this machine, for tests that have stopped the proxy.
+func (g *GPU) PendingPackets(pe int) ([]sdma.Packet, error) {
+	if g.engine == nil || g.Rings.Len == 0 || !g.Near(pe) {
+		return nil, fmt.Errorf("shmem: the proxy serves no ring from PE %d to PE %d on its machine", g.Me, pe)
+	}
+	ring, err := sdma.NewRing(g.Rings.Slice(ringAndCursors*int64(pe-g.Home.First), ringAndCursors).Host)
+	if err != nil {
+		return nil, err
+	}
+	return ring.Pending()
+}
+
+// TakeProxyCounts returns what the proxy has done for the PE's rings to this machine since
+// the last call. It gives zeros if the proxy serves none.
+func (g *GPU) TakeProxyCounts() (sdma.Counts, error) {
+	if g.engine == nil {
+		return sdma.Counts{}, nil
+	}
+	return g.engine.TakeCounts(g.place())
 }

@@ -44,7 +44,7 @@ Result cuDeviceGetName(char* name, int bytes, int gpu) {
 
 Result cuDeviceGetUuid_v2(char* uuid, int gpu) {
   if (!exists(gpu)) return kInvalidDevice;
-  std::snprintf(uuid, 16, "hostgpu-%07d", gpu);
+  std::snprintf(uuid, 16, "hostgpu-%07d", settings().visible[gpu]);
   return kSuccess;
 }
 

@@ -24,6 +24,7 @@ enum Result : int {
   kPeerAlreadyEnabled = 704,
   kAlreadyRegistered = 712,
   kNotRegistered = 713,
+  kNotSupported = 801,
   kCaptureUnsupported = 900,
   kCaptureInvalidated = 901,
 };
@@ -39,6 +40,10 @@ int current_gpu();
 
 // Queues a job on a stream, or records it if the stream is capturing.
 Result enqueue(Handle stream, Job job);
+// Says whether a range lies within one allocation, import or registration.
+bool is_mapped(const u8* at, u64 bytes);
+// Says whether a range starts in one of those and ends outside it.
+bool overruns_region(const u8* at, u64 bytes);
 // Waits for all that this process has queued.
 void wait_for_all_streams();
 

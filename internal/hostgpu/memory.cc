@@ -67,13 +67,6 @@ std::optional<Region> remove_region(const u8* base, Kind kind) {
   return regions.extract(found).mapped();
 }
 
-bool overruns_region(const u8* at, u64 bytes) {
-  const auto region = find_region(at);
-  return region && bytes > static_cast<u64>(region->base + region->bytes - at);
-}
-
-bool is_mapped(const u8* at, u64 bytes) { return find_region(at) && !overruns_region(at, bytes); }
-
 u64 round_up(u64 bytes, u64 unit) { return (bytes + unit - 1) / unit * unit; }
 u64 file_bytes(u64 bytes) { return round_up(bytes, kPage); }
 // An allocation ends as near to its guard as alignment allows.
@@ -120,6 +113,13 @@ Result write_word(Handle stream, Word* at, Word value) {
 }
 
 }  // namespace
+
+bool overruns_region(const u8* at, u64 bytes) {
+  const auto region = find_region(at);
+  return region && bytes > static_cast<u64>(region->base + region->bytes - at);
+}
+
+bool is_mapped(const u8* at, u64 bytes) { return find_region(at) && !overruns_region(at, bytes); }
 
 extern "C" {
 

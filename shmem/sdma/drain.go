@@ -52,23 +52,18 @@ type reader struct {
 	ring   *Ring
 	mover  mover
 	cursor uint64
-	// lastStart is where the last drain began.
-	lastStart uint64
 }
 
 func (r *reader) hasWork() bool { return r.ring.Rung() != r.cursor } // pairs with a producer's ring
 
 // drain hands the mover everything up to the doorbell.
-func (r *reader) drain(memory regions) error {
-	end, size := r.ring.Rung(), uint64(len(r.ring.packets))
-	if end-r.cursor > size {
-		return fmt.Errorf("sdma: the doorbell went from %d to %d, in a ring of %d bytes", r.cursor, end, size)
-	}
-	r.lastStart = r.cursor
+func (r *reader) drain(memory regions) error { return r.drainTo(r.ring.Rung(), memory) }
+
+// drainTo hands the mover everything before end, which has been rung.
+func (r *reader) drainTo(end uint64, memory regions) error {
 	var held Packet
 	for r.cursor != end {
-		at := r.cursor % size
-		next, length, err := Decode(r.ring.packets[at:min(size, at+end-r.cursor)])
+		next, length, err := r.ring.decode(r.cursor, end)
 		if err != nil {
 			return err
 		}

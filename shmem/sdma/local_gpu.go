@@ -132,8 +132,10 @@ func (m *gpuMemory) update(held []byte, word region, e entry) {
 		m.read(held, word)
 	case word.bytes < 4:
 		m.upload(word.device, shm.BytesOf(&e.value)[:word.bytes])
+	case word.bytes == 4:
+		m.queue(m.device.Write32(m.stream, hip.Ptr(word.device), uint32(e.value)))
 	default:
-		m.queue(streamMover{device: m.device, stream: m.stream}.store(word, e.value))
+		m.queue(m.device.Write64(m.stream, hip.Ptr(word.device), e.value))
 	}
 }
 

@@ -18,7 +18,7 @@ func Now() int64 {
 	return t.Nano()
 }
 
-// Transfer is a copy that an engine has made, for one packet or for several adjacent ones.
+// Transfer is a copy that an engine has made, for one packet or for several that went together.
 type Transfer struct {
 	Ring       int64
 	Bytes      int64

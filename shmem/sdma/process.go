@@ -5,203 +5,215 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/tenancy"
 )
 
-// engineVariable makes this program, started again, serve the GPU of that ordinal.
+// engineVariable makes this program, started again, serve the GPU of that UUID.
 const engineVariable = "MOESHMEM_ENGINE_DEVICE"
 
-// slowestRequest allows for pinning gigabytes, and for a driver that starts cold.
-const slowestRequest = 2 * time.Minute
+// running has the proxy processes that take new users, by their GPUs' UUIDs. Its lock also guards their users.
+var running = struct {
+	sync.Mutex
+	byGPU map[string]*process
+}{byGPU: map[string]*process{}}
 
-// request is one message to the engine process. A file may travel with it.
-type request struct {
-	Serial uint64 // the reply starts with it
-	Verb   string
-	Base   uint64
-	Bytes  uint64
-	Handle hip.Handle
-	First  int
-	Rings  int
-
-	Place Place
-	Heap  uint64
-	Peer  int
-	Card  []byte
-}
-
-func (r request) replyPrefix() string { return fmt.Sprintf("%d ", r.Serial) }
-
-const (
-	verbRings  = "rings"
-	verbHost   = "host"
-	verbDevice = "device"
-	verbForget = "forget"
-	verbRecord = "record"
-
-	verbNetwork = "network"
-	verbCard    = "card"
-	verbConnect = "connect"
-	verbDrop    = "drop"
-
-	replyOK = "ok" // and then the answer, if there is one
-	// longestMessage has room for a card.
-	longestMessage = 128 << 10
-)
-
-// Process is NVIDIA's engine: a child process that reads the rings and drives
-// the copy engines. A thread would not do. While the application is in a call
-// such as cudaFree, that call waits for the kernel, the kernel for its packets,
-// and the thread's copies for that call.
-type Process struct {
+// process is the parent's side of a proxy process.
+type process struct {
+	gpu     string
 	command *exec.Cmd
+	socket  *net.UnixConn
 	exited  chan struct{}
-	closing atomic.Bool
+	ending  error // set before exited closes
 
-	patience time.Duration // with each request
+	users      map[uint64]*Proxy // by tenant
+	lastTenant uint64
 
-	mu     sync.Mutex
-	socket *net.UnixConn
-	asked  uint64
-	rings  int
+	sending    sync.Mutex
+	lastSerial uint64
+	awaited    sync.Map // a chan reply for each serial
 }
 
-// StartProcess runs this program again as the engine of a GPU; the child never
-// reaches main. A library runs moeshmem-engine, from its own folder, instead. The
-// engine ends when its parent does. If it ends sooner, failed is called.
-func StartProcess(device *hip.Device, failed func(error)) (*Process, error) {
+// attach makes user one of those of a GPU's process.
+func attach(user *Proxy, gpu string) (err error) {
+	running.Lock()
+	defer running.Unlock()
+	p := running.byGPU[gpu]
+	if p == nil {
+		if p, err = startProcess(gpu); err != nil {
+			return err
+		}
+		running.byGPU[gpu] = p
+	}
+	p.lastTenant++
+	user.process, user.tenant, p.users[p.lastTenant] = p, p.lastTenant, user
+	return nil
+}
+
+// detach undoes attach, and says whether that was the last user.
+func (p *process) detach(user *Proxy) (last bool) {
+	running.Lock()
+	defer running.Unlock()
+	delete(p.users, user.tenant)
+	if len(p.users) == 0 && running.byGPU[p.gpu] == p {
+		delete(running.byGPU, p.gpu)
+	}
+	return len(p.users) == 0
+}
+
+// startProcess runs this program again; the child never reaches main. A library
+// runs moeshmem-engine, from its own folder, instead.
+func startProcess(gpu string) (*process, error) {
 	program, err := engineProgram()
 	if err != nil {
 		return nil, err
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, fmt.Errorf("sdma: making the engine's socket: %w", err)
+		return nil, fmt.Errorf("sdma: making the proxy's socket: %w", err)
 	}
-	theirs := os.NewFile(uintptr(pair[1]), "engine")
+	theirs := os.NewFile(uintptr(pair[1]), "proxy")
 	defer func() { _ = theirs.Close() }()
-	p := &Process{exited: make(chan struct{}), patience: slowestRequest}
-	if p.socket, err = socketOf(os.NewFile(uintptr(pair[0]), "engine")); err != nil {
+	p := &process{gpu: gpu, exited: make(chan struct{}), users: map[uint64]*Proxy{}}
+	if p.socket, err = socketOf(os.NewFile(uintptr(pair[0]), "proxy")); err != nil {
 		return nil, err
 	}
 	var lastWords bytes.Buffer
 	p.command = &exec.Cmd{
 		Path:       program,
 		Args:       []string{engineName},
-		Env:        append(os.Environ(), fmt.Sprintf("%s=%d", engineVariable, device.Ordinal)),
+		Env:        append(os.Environ(), engineVariable+"="+gpu),
 		ExtraFiles: []*os.File{theirs},
 		Stderr:     &lastWords,
-		// Ctrl-C is for the parent, whose kernels may still need the engine.
+		// Ctrl-C is for the parent, whose kernels may still need the proxy.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
 	if err := p.command.Start(); err != nil {
-		return nil, errors.Join(fmt.Errorf("sdma: starting the engine process: %w", err), p.socket.Close())
+		return nil, errors.Join(fmt.Errorf("sdma: starting the proxy process: %w", err), p.socket.Close())
 	}
-	go func() {
-		defer close(p.exited)
-		_ = p.command.Wait() // the state says it all
-		if !p.closing.Load() {
-			failed(fmt.Errorf("sdma: the engine process ended (%v) %s", p.command.ProcessState, strings.TrimSpace(lastWords.String())))
-		}
-	}()
+	go p.listen()
+	go p.watch(&lastWords)
 	return p, nil
 }
 
-// socketOf takes over file.
-func socketOf(file *os.File) (*net.UnixConn, error) {
-	defer func() { _ = file.Close() }()
-	connection, err := net.FileConn(file)
-	if err != nil {
-		return nil, fmt.Errorf("sdma: opening the engine's socket: %w", err)
+// watch waits for the process to end, and tells those who still use it.
+func (p *process) watch(lastWords *bytes.Buffer) {
+	defer close(p.exited)
+	if isBoundToOneCore(p.command.Process.Pid) {
+		tenancy.ProxiesOnOurCore.Add(1)
+		defer tenancy.ProxiesOnOurCore.Add(-1)
 	}
-	socket, ok := connection.(*net.UnixConn)
-	if !ok {
-		return nil, errors.New("sdma: the engine's socket is not a Unix socket")
+	_ = p.command.Wait() // the state says it all
+	p.ending = fmt.Errorf("sdma: the engine process ended (%v) %s", p.command.ProcessState, strings.TrimSpace(lastWords.String()))
+	running.Lock()
+	if running.byGPU[p.gpu] == p {
+		delete(running.byGPU, p.gpu)
 	}
-	return socket, nil
+	users := maps.Clone(p.users)
+	running.Unlock()
+	for _, user := range users {
+		user.failed(p.ending)
+	}
 }
 
-// AddRings has the engine drain count rings of equal size, which fill file. It returns
-// the number of the first among all the engine's. Calls must not overlap.
-func (p *Process) AddRings(file *os.File, count int) (first int, err error) {
-	first = p.rings
-	p.rings += count
-	return first, p.ask(request{Verb: verbRings, Rings: count}, file)
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
 }
 
-// Record has the engine note a PE's copies in the Log that fills file: those to far
-// PEs, and those of count rings from first on, which lead to the near ones.
-func (p *Process) Record(file *os.File, place Place, first, count int) error {
-	return p.ask(request{Verb: verbRecord, Place: place, First: first, Rings: count}, file)
+// listen hands each reply to whoever waits for it, until the socket closes.
+func (p *process) listen() {
+	for message := make([]byte, longestMessage); ; {
+		var r reply
+		length, err := p.socket.Read(message)
+		if err != nil || json.Unmarshal(message[:length], &r) != nil {
+			return
+		}
+		if r.Serial == 0 {
+			running.Lock()
+			user := p.users[r.Tenant]
+			running.Unlock()
+			if user != nil {
+				user.failed(fmt.Errorf("sdma: the proxy has stopped serving this job: %s", r.Error))
+			}
+		} else if awaited, found := p.awaited.Load(r.Serial); found { // or its request has timed out
+			awaited.(chan reply) <- r
+		}
+	}
 }
 
-// RegisterHost lets packets name the shared memory in file, which producers see at base.
-func (p *Process) RegisterHost(base hip.Ptr, file *os.File) error {
-	return p.ask(request{Verb: verbHost, Base: uint64(base)}, file)
-}
+var errProxyClosed = errors.New("sdma: the proxy is closed")
 
-// RegisterDevice lets packets name a device allocation, which producers see at base.
-func (p *Process) RegisterDevice(base hip.Ptr, bytes int64, handle hip.Handle) error {
-	return p.ask(request{Verb: verbDevice, Base: uint64(base), Bytes: uint64(bytes), Handle: handle}, nil)
-}
-
-// UnregisterDevice undoes RegisterDevice, once the copies under way are done.
-func (p *Process) UnregisterDevice(base hip.Ptr) error {
-	return p.ask(request{Verb: verbForget, Base: uint64(base)}, nil)
-}
-
-func (p *Process) ask(r request, file *os.File) error {
-	_, err := p.query(r, file)
-	return err
-}
-
-func (p *Process) query(r request, file *os.File) ([]byte, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.asked++
-	r.Serial = p.asked
-	message, err := json.Marshal(r)
-	if err != nil {
+// query sends a request and waits for its answer, or for closed.
+func (p *process) query(r request, file *os.File, timeout time.Duration, closed <-chan struct{}) ([]byte, error) {
+	deadline, replied := time.Now().Add(timeout), make(chan reply, 1)
+	serial, err := p.send(r, file, deadline, closed, replied)
+	defer p.awaited.Delete(serial)
+	// A broken socket means that the process is ending, and its last words say more.
+	if err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) && !errors.Is(err, net.ErrClosed) {
 		return nil, err
 	}
+	select {
+	case answer := <-replied:
+		if answer.Error != "" {
+			return nil, fmt.Errorf("sdma: in the proxy process: %s", answer.Error)
+		}
+		return answer.Answer, nil
+	case <-p.exited:
+		return nil, p.ending
+	case <-closed:
+		return nil, errProxyClosed
+	case <-time.After(time.Until(deadline)):
+		return nil, fmt.Errorf("sdma: the proxy process does not answer within %v", timeout)
+	}
+}
+
+func (p *process) send(r request, file *os.File, deadline time.Time, closed <-chan struct{}, replied chan reply) (serial uint64, err error) {
+	p.sending.Lock()
+	defer p.sending.Unlock()
+	select {
+	case <-closed: // nothing may follow a tenant's leave, as nobody would free it
+		return 0, errProxyClosed
+	default:
+	}
+	p.lastSerial++
+	r.Serial = p.lastSerial
+	p.awaited.Store(r.Serial, replied)
 	var rights []byte
 	if file != nil {
 		rights = unix.UnixRights(int(file.Fd()))
 	}
-	if err = p.socket.SetDeadline(time.Now().Add(p.patience)); err == nil {
+	message, err := json.Marshal(r)
+	if err == nil {
+		err = p.socket.SetWriteDeadline(deadline)
+	}
+	if err == nil {
 		_, _, err = p.socket.WriteMsgUnix(message, rights, nil)
 	}
-	for reply := make([]byte, longestMessage); err == nil; {
-		var length int
-		if length, err = p.socket.Read(reply); err != nil {
-			break
-		}
-		switch answer, mine := strings.CutPrefix(string(reply[:length]), r.replyPrefix()); {
-		case !mine: // it is late, and its request has timed out
-		case strings.HasPrefix(answer, replyOK):
-			return []byte(answer[len(replyOK):]), nil
-		default:
-			return nil, fmt.Errorf("sdma: in the engine process: %s", answer)
-		}
+	if err != nil {
+		err = fmt.Errorf("sdma: writing to the proxy process: %w", err)
 	}
-	return nil, fmt.Errorf("sdma: the engine process does not answer: %w", err)
+	return r.Serial, err
 }
 
-// Close ends the engine process and waits for it.
-func (p *Process) Close() error {
+// stop ends the process and waits for it.
+func (p *process) stop() error {
 	const grace = 5 * time.Second
-	p.closing.Store(true)
+	_ = p.socket.CloseWrite() // unlike Close, this reaches the proxy though a fork holds the socket
 	err := p.socket.Close()
 	select {
 	case <-p.exited:

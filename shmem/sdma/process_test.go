@@ -22,15 +22,15 @@ func TestAnEngineEndsWithItsParentThoughAForkHoldsTheSocket(t *testing.T) {
 		t.Skip(err)
 	}
 	if os.Getenv(asParent) != "" {
-		engine, err := StartProcess(devices[0], func(error) {})
+		engine, err := OpenProxy(devices[0], func(error) {})
 		require.NoError(t, err)
 		require.ErrorContains(t, engine.UnregisterDevice(1), "outside the memory", "it is up")
-		socket, err := engine.socket.File()
+		socket, err := engine.process.socket.File()
 		require.NoError(t, err)
 		fork := exec.Command("cat") // it ends with the test's pipe
 		fork.Stdin, fork.ExtraFiles = os.Stdin, []*os.File{socket}
 		require.NoError(t, fork.Start())
-		fmt.Print(engine.command.Process.Pid)
+		fmt.Print(engine.process.command.Process.Pid)
 		os.Exit(0)
 	}
 	input, holder, err := os.Pipe()
@@ -56,13 +56,43 @@ func TestALateReplyIsNotTakenForTheNextRequests(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { _, _ = ours.Close(), theirs.Close() }()
 
-	engine := &Process{socket: ours, patience: 50 * time.Millisecond}
-	require.ErrorContains(t, engine.UnregisterDevice(1), "does not answer")
+	p := &process{socket: ours}
+	go p.listen()
+	_, err = p.query(request{}, nil, 50*time.Millisecond, nil)
+	require.ErrorContains(t, err, "does not answer")
 	go func() {
-		for _, reply := range []string{replyOK, "the second failed"} {
-			_, _ = theirs.Write([]byte(receive(theirs).request.replyPrefix() + reply))
+		for _, failure := range []string{"", "the second failed"} {
+			_ = (&server{socket: theirs}).send(reply{Serial: receive(theirs).request.Serial, Error: failure})
 		}
 	}()
-	engine.patience = time.Minute
-	require.ErrorContains(t, engine.UnregisterDevice(2), "the second failed")
+	_, err = p.query(request{}, nil, time.Minute, nil)
+	require.ErrorContains(t, err, "the second failed")
+}
+
+func TestAProxyThatFindsNoGPUSaysWhich(t *testing.T) {
+	p, err := OpenProxy(&hip.Device{UUID: "0123abcd"}, func(error) {})
+	require.NoError(t, err)
+	require.ErrorContains(t, p.UnregisterDevice(1), "has the UUID 0123abcd")
+	require.NoError(t, p.Close())
+}
+
+func TestAProxyNapsWhereItHasNoCoreToItself(t *testing.T) {
+	// sweeps gives the nap after each millisecond of work and idle sweeps, of which some are late.
+	sweeps := func(p *pacer, from time.Duration, count int, late time.Duration) (nap time.Duration) {
+		for i := range count {
+			now := from + time.Duration(i)*(time.Millisecond+late)
+			require.Zero(t, p.napAt(now, true))
+			p.napAt(now+time.Microsecond, false)
+			nap = p.napAt(now+2*time.Microsecond+late, false)
+		}
+		return nap
+	}
+	require.Equal(t, crowdedNap, sweeps(&pacer{oneCore: true}, 0, 1, 0))
+	p := &pacer{}
+	require.Zero(t, sweeps(p, 0, 500, 0))
+	require.Zero(t, sweeps(p, time.Second, 1, 40*time.Millisecond), "after one pause")
+	require.Equal(t, crowdedNap, sweeps(p, 2*time.Second, 50, 3*time.Millisecond), "beside a spinner")
+	require.Zero(t, sweeps(p, 3*time.Second+crowdedFor, 1, 0), "once that has gone")
+	require.Equal(t, dozeNap, p.napAt(p.lastWork+spinFor, false))
+	require.Equal(t, sleepNap, p.napAt(p.lastWork+dozeFor, false))
 }

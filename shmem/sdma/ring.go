@@ -12,7 +12,7 @@ import (
 const (
 	DoorbellOffset = 0
 	ReadPtrOffset  = 128
-	copiedOffset   = 192 // counts the copies that are done, while a Log is kept
+	copiedOffset   = 192 // counts the transfers that are done, while a Log is kept
 	PacketsOffset  = 256
 )
 
@@ -57,8 +57,32 @@ func (r *Ring) Rung() uint64 { return r.doorbell.Load() }
 // Done returns the cursor past the last packet that the engine has finished.
 func (r *Ring) Done() uint64 { return r.read.Load() } // pairs with the engine's retire
 
+// Pending returns the packets that have been rung and are not done, less NOPs. They hold still only while the engine does.
+func (r *Ring) Pending() (packets []Packet, err error) {
+	for at, end := r.Done(), r.Rung(); at != end; {
+		p, length, err := r.decode(at, end)
+		if err != nil {
+			return nil, err
+		}
+		if at += uint64(length); p.Op != Nop {
+			packets = append(packets, p)
+		}
+	}
+	return packets, nil
+}
+
 // IsReadPtr says whether a cursor that Submit waits on is the engine's, so that the ring is full.
 func (r *Ring) IsReadPtr(cursor *atomic.Uint64) bool { return cursor == r.read }
+
+// decode reads the packet at a cursor, which lies before end.
+func (r *Ring) decode(cursor, end uint64) (p Packet, length int, err error) {
+	size := uint64(len(r.packets))
+	if end-cursor > size {
+		return p, 0, fmt.Errorf("sdma: the doorbell went from %d to %d, in a ring of %d bytes", cursor, end, size)
+	}
+	at := cursor & (size - 1)
+	return Decode(r.packets[at:min(size, at+end-cursor)])
+}
 
 // Slot is what is submitted at once: a Copy, an Add, or one or two Fences.
 type Slot [2]Packet

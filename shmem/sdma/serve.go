@@ -8,50 +8,39 @@ import (
 	"net"
 	"os"
 	"runtime"
-	"strconv"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/tenancy"
 )
 
-// A kernel cannot wake a sleeping process, so the engine polls: without pause
-// just after work, and ever more lazily when none comes.
 const (
-	spinFor    = 50 * time.Millisecond
-	dozeFor    = 2 * time.Second
-	dozeNap    = 50 * time.Microsecond
-	sleepNap   = time.Millisecond
-	socketFile = 3
-
+	socketFile  = 3
 	parentCheck = 250 * time.Millisecond
 )
 
 func init() {
-	ordinal, err := strconv.Atoi(os.Getenv(engineVariable))
-	if err != nil {
+	gpu := os.Getenv(engineVariable)
+	if gpu == "" {
 		return
 	}
-	if err := serve(ordinal); err != nil {
+	if err := serve(gpu); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
-// server is the engine process's own side.
+// server is the proxy process's own side. One thread does all its work.
 type server struct {
 	device  *hip.Device
-	readers []reader
-	streams []hip.Stream
-	memory  regions
-	logged  []*loggedStream
-
-	networks map[int]*network // by PE
-	local    *gpuMemory
+	socket  *net.UnixConn
+	streams streams
+	tenants []*tenant
+	local   *gpuMemory // nil until a tenant has a network
 }
 
 type delivery struct {
@@ -61,33 +50,32 @@ type delivery struct {
 }
 
 // serve runs until the parent closes the socket, as it also does by dying.
-func serve(ordinal int) error {
-	socket, err := socketOf(os.NewFile(socketFile, "parent"))
-	if err != nil {
+func serve(gpu string) (err error) {
+	s, parent := &server{}, os.Getppid()
+	if s.device, err = openGPU(gpu); err != nil {
 		return err
 	}
-	go hangUpWhenOrphaned(socket, os.Getppid())
-	tenancy.FewQueues.Store(true)
-	devices, err := hip.Devices()
-	if err != nil {
+	if s.streams, err = newStreams(s.device); err != nil {
 		return err
 	}
-	if ordinal < 0 || ordinal >= len(devices) {
-		return fmt.Errorf("%s is %d, but there are %d GPUs", engineVariable, ordinal, len(devices))
+	if s.socket, err = socketOf(os.NewFile(socketFile, "parent")); err != nil {
+		return err
 	}
-	s := &server{device: devices[ordinal], networks: map[int]*network{}}
+	// The goroutines below must not need the loop's turn.
+	runtime.GOMAXPROCS(2)
+	go hangUpWhenOrphaned(s.socket, parent)
 	deliveries := make(chan delivery, 1)
 	go func() {
 		for {
-			d := receive(socket)
+			d := receive(s.socket)
 			if deliveries <- d; d.err != nil {
 				return
 			}
 		}
 	}()
-	for lastWork := time.Now(); ; {
-		worked, err := s.drain(true)
-		if err != nil {
+	for pace := newPacer(); ; {
+		worked := s.sweep()
+		if err := s.evictFailed(); err != nil {
 			return err
 		}
 		select {
@@ -95,22 +83,38 @@ func serve(ordinal int) error {
 			if d.err != nil {
 				return s.finish(d.err)
 			}
-			answer, err := s.answer(d.request, d.file)
-			reply := replyOK + string(answer)
-			if err != nil {
-				reply = err.Error()
-			}
-			if _, err := socket.Write([]byte(d.request.replyPrefix() + reply)); err != nil {
+			if err := s.answer(d); err != nil {
 				return err
 			}
 		default:
-			if worked {
-				lastWork = time.Now()
-			} else {
-				s.rest(time.Since(lastWork))
-			}
+			pace.rest(worked, slices.ContainsFunc(s.tenants, func(t *tenant) bool { return len(t.networks) > 0 }))
 		}
 	}
+}
+
+// openGPU makes a GPU current on this thread, for UCX's own copies too. It goes by
+// UUID, since the parent may have changed its environment after its driver numbered the GPUs.
+func openGPU(uuid string) (*hip.Device, error) {
+	const visible, codeUnavailable = "CUDA_VISIBLE_DEVICES", 46
+	tenancy.FewQueues.Store(true)
+	devices, err := hip.Devices()
+	at := slices.IndexFunc(devices, func(d *hip.Device) bool { return d.UUID == uuid })
+	if _, hides := os.LookupEnv(visible); at < 0 && hides {
+		// The driver reads it only once.
+		if err = os.Unsetenv(visible); err == nil {
+			err = unix.Exec("/proc/self/exe", os.Args, os.Environ())
+		}
+	}
+	if at < 0 {
+		return nil, errors.Join(fmt.Errorf("none of the %d GPUs that the proxy sees has the UUID %s: "+
+			"leave %s as it was when the program started", len(devices), uuid, visible), err)
+	}
+	err = devices[at].Bind()
+	if failure, is := errors.AsType[*hip.Error](err); is && failure.Code == codeUnavailable {
+		err = fmt.Errorf("%w: a GPU in exclusive-process mode does not admit the proxy: "+
+			"start MPS, use the default compute mode, or on one machine set MOESHMEM_SDMA=off", err)
+	}
+	return devices[at], err
 }
 
 // hangUpWhenOrphaned is for a parent whose forked children keep its end of the socket open.
@@ -119,23 +123,6 @@ func hangUpWhenOrphaned(socket *net.UnixConn, parent int) {
 		time.Sleep(parentCheck)
 	}
 	_ = socket.CloseRead()
-}
-
-func (s *server) rest(idle time.Duration) {
-	if idle < spinFor {
-		if len(s.networks) > 0 {
-			offerCore() // to the peer, if it is on this host, or to the system's own work on the network
-		}
-		if runtime.GOMAXPROCS(0) == 1 {
-			runtime.Gosched()
-		}
-		return
-	}
-	nap := unix.NsecToTimespec(sleepNap.Nanoseconds())
-	if idle < dozeFor {
-		nap = unix.NsecToTimespec(dozeNap.Nanoseconds())
-	}
-	_ = unix.Nanosleep(&nap, nil) // time.Sleep rounds up to a millisecond
 }
 
 func receive(socket *net.UnixConn) (d delivery) {
@@ -153,143 +140,68 @@ func receive(socket *net.UnixConn) (d delivery) {
 	return d
 }
 
-func (s *server) drain(patient bool) (worked bool, err error) {
-	if worked, err = s.serveNetworks(); err != nil {
-		return false, err
-	}
-	worked = s.noteCopies() || worked
-	for i := range s.readers {
-		if r := &s.readers[i]; r.hasWork() {
-			// Two batches keep a copy engine busy. Holding the rest back lets their copies be joined.
-			if worked = true; patient && r.ring.Done() < r.lastStart {
-				continue
-			}
-			if err := r.drain(s.memory); err != nil {
-				return false, err
-			}
-		}
-	}
-	return worked, nil
-}
-
-// settle finishes every packet that has been rung.
-func (s *server) settle() error {
-	_, err := s.drain(false)
-	for _, stream := range s.streams {
-		err = errors.Join(err, s.device.Sync(stream))
+func (s *server) send(r reply) error {
+	message, err := json.Marshal(r)
+	if err == nil {
+		_, err = s.socket.Write(message)
 	}
 	return err
 }
 
-func (s *server) finish(cause error) error {
+// sweep serves every ring once, and says whether there was anything to do.
+func (s *server) sweep() (worked bool) {
+	for _, t := range s.tenants {
+		worked = t.sweep() || worked
+	}
+	return worked
+}
+
+// evictFailed frees what the tenants that have just failed held, and tells their users. It
+// fails itself if the GPU's context is lost, which is the end for all of them.
+func (s *server) evictFailed() error {
+	for _, t := range s.tenants {
+		if t.failure == nil || t.evicted {
+			continue
+		}
+		t.evicted = true
+		if err := t.release(); err != nil {
+			return errors.Join(t.failure, err)
+		}
+		if err := s.send(reply{Tenant: t.id, Error: t.failure.Error()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *server) answer(d delivery) (err error) {
+	if d.file != nil {
+		defer func() { _ = d.file.Close() }()
+	}
+	at := slices.IndexFunc(s.tenants, func(t *tenant) bool { return t.id == d.request.Tenant })
+	if at < 0 {
+		at, s.tenants = len(s.tenants), append(s.tenants, &tenant{id: d.request.Tenant, server: s})
+	}
+	r := reply{Serial: d.request.Serial}
+	if t := s.tenants[at]; d.request.Verb == verbLeave {
+		err = t.release()
+		s.tenants = slices.Delete(s.tenants, at, at+1)
+	} else {
+		r.Answer, err = t.obey(d.request, d.file)
+	}
+	if err != nil {
+		r.Error = err.Error()
+	}
+	return s.send(r)
+}
+
+// finish leaves the memory to the end of the process, which is quicker.
+func (s *server) finish(cause error) (err error) {
 	if !errors.Is(cause, io.EOF) {
 		return cause
 	}
-	err := s.settle()
-	for _, n := range s.networks {
-		n.close()
+	for _, t := range s.tenants {
+		err = errors.Join(err, t.stop())
 	}
 	return err
-}
-
-func (s *server) answer(r request, file *os.File) ([]byte, error) {
-	// UCX's own copies use the thread's context. Only in a reply does a failure reach the parent's caller.
-	if err := s.device.Bind(); err != nil {
-		return nil, err
-	}
-	if r.Verb == verbCard || r.Verb == verbConnect || r.Verb == verbDrop {
-		return s.obeyNetwork(r)
-	}
-	return nil, s.obey(r, file)
-}
-
-func (s *server) obey(r request, file *os.File) error {
-	switch r.Verb {
-	case verbDevice:
-		p, err := s.device.Import(r.Handle)
-		if err != nil {
-			return err
-		}
-		imported := region{base: r.Base, bytes: r.Bytes, device: uint64(p)}
-		s.memory = append(s.memory, imported)
-		for _, n := range s.networks {
-			_ = n.register(imported) // bundles will carry it
-		}
-		return nil
-	case verbForget:
-		gone, err := s.memory.find(r.Base, 0)
-		for _, n := range s.networks {
-			_, busy := n.unregister(r.Base, s.serveNetworks) // UCX is lent no device memory
-			err = errors.Join(err, busy)
-		}
-		if err = errors.Join(err, s.settle()); err != nil {
-			return err
-		}
-		s.memory = s.memory.without(r.Base)
-		return s.device.CloseImport(hip.Ptr(gone.device))
-	}
-	defer func() { _ = file.Close() }()
-	memory, err := shm.Map(file)
-	if err != nil {
-		return err
-	}
-	if r.Verb == verbRecord {
-		return s.record(NewLog(memory), r.Place, r.First, r.Rings)
-	}
-	p, err := s.device.Register(memory)
-	if err != nil {
-		return err
-	}
-	mapped := region{base: r.Base, bytes: uint64(len(memory)), host: memory, device: uint64(p)}
-	switch r.Verb {
-	case verbRings:
-		return s.addRings(memory, p, r.Rings)
-	case verbNetwork:
-		return s.startNetwork(r, mapped)
-	}
-	s.memory = append(s.memory, mapped)
-	return nil
-}
-
-// Each ring gets a stream, so that copies to different peers can overlap.
-func (s *server) addRings(memory []byte, p hip.Ptr, count int) error {
-	for i := range count {
-		each := len(memory) / count
-		ring, err := NewRing(memory[i*each:][:each])
-		if err != nil {
-			return err
-		}
-		stream, err := s.device.NewStream()
-		if err != nil {
-			return err
-		}
-		s.streams = append(s.streams, stream)
-		s.readers = append(s.readers, reader{ring: ring, mover: streamMover{s.device, stream, p + hip.Ptr(i*each+ReadPtrOffset)}, cursor: ring.Done()})
-	}
-	return nil
-}
-
-type streamMover struct {
-	device  *hip.Device
-	stream  hip.Stream
-	readPtr hip.Ptr
-}
-
-func (m streamMover) copy(dst, src region) error {
-	return m.device.Copy(m.stream, hip.Ptr(dst.device), hip.Ptr(src.device), int64(dst.bytes))
-}
-
-func (m streamMover) store(dst region, value uint64) error {
-	if dst.bytes == 4 {
-		return m.device.Write32(m.stream, hip.Ptr(dst.device), uint32(value))
-	}
-	return m.device.Write64(m.stream, hip.Ptr(dst.device), value)
-}
-
-func (streamMover) add(region, uint64) error {
-	return errors.New("sdma: a copy engine cannot add: drain the queue and use the kernel's own atomic")
-}
-
-func (m streamMover) retire(cursor uint64) error {
-	return m.device.Write64(m.stream, m.readPtr, cursor)
 }

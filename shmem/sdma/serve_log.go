@@ -1,63 +1,59 @@
 package sdma
 
-import (
-	"fmt"
-	"sync/atomic"
-)
+import "os"
 
-// loggedStream times a stream's copies. The stream counts them off in pinned memory, which the
-// engine polls between its calls to the driver: so a time can be late by a few microseconds.
-type loggedStream struct {
-	streamMover
-	server *server
-	log    *Log
-	ring   int
-	copied *atomic.Uint64
-
+// ringLog times one ring's transfers: its copies in one step of a batch. The stream counts them off in pinned
+// memory, which the proxy polls between its calls to the driver: so a time can be late by a few microseconds.
+type ringLog struct {
+	log     *Log
 	issued  uint64
 	running []Transfer
 }
 
-func (s *server) record(log *Log, place Place, first, count int) error {
-	if n := s.networks[place.Me]; n != nil {
+func (t *tenant) record(place Place, file *os.File) error {
+	memory, err := t.mapFile(file)
+	if err != nil {
+		return err
+	}
+	log := NewLog(memory)
+	if n := t.networkOf(place.Me); n != nil {
 		n.log = log
 	}
-	if first < 0 || first+count > len(s.readers) {
-		return fmt.Errorf("asked to record rings %d to %d, of %d", first, first+count-1, len(s.readers))
-	}
-	for ring := range count {
-		r := &s.readers[first+ring]
-		if plain, is := r.mover.(streamMover); is {
-			logged := &loggedStream{streamMover: plain, server: s, log: log, ring: place.FirstNear + ring, copied: r.ring.copied}
-			r.mover, s.logged = logged, append(s.logged, logged)
+	if s := t.senderOf(place.Me); s != nil && !s.logged {
+		s.logged = true
+		for _, r := range s.rings {
+			r.log = &ringLog{log: log}
 		}
 	}
 	return nil
 }
 
-func (m *loggedStream) copy(dst, src region) error {
-	m.server.noteCopies()
-	if err := m.streamMover.copy(dst, src); err != nil {
-		return err
+// noteCopy adds a copy to the ring's transfer in the current step, which the first copy there begins.
+func (r *batchSink) noteCopy(bytes uint64, first bool) {
+	l := r.log
+	if first {
+		l.issued++
+		l.running = append(l.running, Transfer{Ring: int64(r.peer), Begin: Now()})
+		r.sender.step(r.step).Write64(r.cursors+copiedOffset, l.issued)
 	}
-	m.issued++
-	m.running = append(m.running, Transfer{Ring: int64(m.ring), Bytes: int64(dst.bytes), Begin: Now()})
-	return m.device.Write64(m.stream, m.readPtr-ReadPtrOffset+copiedOffset, m.issued)
+	l.running[len(l.running)-1].Bytes += int64(bytes)
 }
 
-// noteCopies logs the copies that have ended, and says whether any has not.
-func (s *server) noteCopies() (running bool) {
-	for _, m := range s.logged {
+// noteTransfers logs the transfers that have ended.
+func (s *sender) noteTransfers() {
+	if !s.logged {
+		return
+	}
+	for _, r := range s.rings {
+		l := r.log
 		// Pairs with the stream's write.
-		for len(m.running) > int(m.issued-m.copied.Load()) {
-			done := m.running[0]
-			done.End, m.running = Now(), m.running[1:]
-			m.log.add(done)
-			if len(m.running) > 0 {
-				m.running[0].Begin = done.End // a stream makes one copy at a time
+		for len(l.running) > int(l.issued-r.reader.ring.copied.Load()) {
+			done := l.running[0]
+			done.End, l.running = Now(), l.running[1:]
+			l.log.add(done)
+			if len(l.running) > 0 {
+				l.running[0].Begin = done.End // a stream takes one step at a time
 			}
 		}
-		running = running || len(m.running) > 0
 	}
-	return running
 }

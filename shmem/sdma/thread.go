@@ -1,6 +1,7 @@
 package sdma
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -13,6 +14,8 @@ type Thread struct {
 	failed  func(error)
 	kicked  chan struct{}
 	stopped chan struct{}
+	// inline says that the goroutine could run only when a producer does not, so producers run their own packets.
+	inline bool
 
 	mu      sync.Mutex // held while packets run, so that memory stays registered
 	readers []reader
@@ -24,6 +27,7 @@ type Thread struct {
 // the ring of that index, and failed if it stops at a packet that it cannot run.
 func StartThread(rings []*Ring, wrote func(ring int), failed func(error)) *Thread {
 	t := &Thread{failed: failed, kicked: make(chan struct{}, 1), stopped: make(chan struct{})}
+	t.inline = min(runtime.NumCPU(), runtime.GOMAXPROCS(0)) == 1
 	for i, ring := range rings {
 		t.readers = append(t.readers, reader{ring: ring, mover: hostMover{ring, func() { wrote(i) }}, cursor: ring.Done()})
 	}
@@ -42,11 +46,12 @@ func StartThread(rings []*Ring, wrote func(ring int), failed func(error)) *Threa
 
 // Help runs the waiting packets on the caller's core, unless the engine is at
 // them. A caller about to wait gains by it when no core is free for the engine.
-func (t *Thread) Help() {
-	if t.mu.TryLock() {
+func (t *Thread) Help() (helped bool) {
+	if helped = t.mu.TryLock(); helped {
 		defer t.mu.Unlock()
 		t.drain()
 	}
+	return helped
 }
 
 func (t *Thread) drain() {
@@ -63,6 +68,12 @@ func (t *Thread) drain() {
 
 // Kick wakes the engine. It is the CPU's part of ringing a doorbell.
 func (t *Thread) Kick() {
+	if !t.inline || !t.Help() {
+		t.wake()
+	}
+}
+
+func (t *Thread) wake() {
 	select {
 	case t.kicked <- struct{}{}:
 	default:
@@ -97,7 +108,7 @@ func (t *Thread) Close() {
 	t.mu.Lock()
 	t.closed = true
 	t.mu.Unlock()
-	t.Kick()
+	t.wake()
 	<-t.stopped
 }
 

@@ -1,0 +1,62 @@
+package shmem_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/backend"
+	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/shmem"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+// swapBytes has each of two PEs put random bytes into the other, and checks what arrives.
+func swapBytes(t *testing.T, pe *shmem.PE, bytes int) {
+	dst, src := Must(pe.Calloc(int64(bytes)))(t), Must(pe.Alloc(int64(bytes)))(t)
+	Write(t, pe, src, Random(bytes))
+	require.NoError(t, pe.Put(dst, src, 1-pe.Rank()))
+	require.NoError(t, pe.Barrier())
+	Same(t, Random(bytes), Read[byte](t, pe, dst), "the destination")
+}
+
+// The inner jobs number their PEs as the outer one does, and close while it is open.
+func TestJobsOfOneProcessShareItsProxy(t *testing.T) {
+	Each(t, []Target{GPUEngine, GPUEngine.Split(2)}, func(t *testing.T, target Target) {
+		target.Run(t, 2, func(outer *shmem.PE) {
+			me := outer.Rank()
+			for round := range 2 {
+				swapBytes(t, outer, threshold+round)
+				if require.NoError(t, outer.Barrier()); me == 0 {
+					pid := EnginePID(t)
+					target.Run(t, 2, func(inner *shmem.PE) {
+						require.Equal(t, pid, EnginePID(t))
+						swapBytes(t, inner, 2*threshold+round)
+					})
+				}
+				// A barrier's kernel would make the inner job's start wait for it.
+				require.NoError(t, backend.Of(outer).Info().Agree("the inner job has closed"))
+			}
+			swapBytes(t, outer, 3*threshold)
+		})
+		require.Empty(t, EnginePIDs(t))
+	})
+}
+
+func TestAPEsPacketsAndDriverCallsCanBeCounted(t *testing.T) {
+	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+		target.Run(t, 1, func(pe *shmem.PE) {
+			g, dst, src := backend.Of(pe).(*backend.GPU), Must(pe.Malloc(threshold))(t), Must(pe.Alloc(threshold))(t)
+			Must(g.TakeProxyCounts())(t)
+			resume := StopEngine(t)
+			require.NoError(t, pe.PutNBI(dst, src, 0))
+			require.NoError(t, pe.Device().Sync(pe.Stream()))
+			pending := Must(g.PendingPackets(0))(t)
+			resume()
+			require.Len(t, pending, 1)
+			require.EqualValues(t, threshold, pending[0].Bytes)
+			require.NoError(t, pe.Quiet())
+			require.Equal(t, sdma.Counts{DriverCalls: 2, Batches: 1, MostRings: 1}, Must(g.TakeProxyCounts())(t))
+		})
+	})
+}

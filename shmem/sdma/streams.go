@@ -1,0 +1,53 @@
+package sdma
+
+import (
+	"errors"
+
+	"github.com/moeshmem/moeshmem/hip"
+)
+
+// A process has 8 hardware queues by default, and more streams than that would wait for each other.
+const (
+	// With two, one PE's copies run while another's flags are stored.
+	shortStreams = 2
+	longStreams  = 6
+)
+
+// streams are those of a proxy, which its PEs share.
+type streams struct {
+	device *hip.Device
+	all    [shortStreams + longStreams]hip.Stream
+
+	shortDealt, longDealt int
+}
+
+func newStreams(device *hip.Device) (s streams, err error) {
+	s.device = device
+	for i := 0; i < len(s.all) && err == nil; i++ {
+		s.all[i], err = device.NewStream()
+	}
+	return s, err
+}
+
+func (s *streams) dealShort() hip.Stream {
+	s.shortDealt++
+	return s.all[s.shortDealt%shortStreams]
+}
+
+func (s *streams) dealLong() hip.Stream {
+	s.longDealt++
+	return s.all[shortStreams+s.longDealt%longStreams]
+}
+
+func (s *streams) sync() (err error) {
+	for _, stream := range s.all {
+		err = errors.Join(err, s.device.Sync(stream))
+	}
+	return err
+}
+
+// check fails once the GPU's context is lost, after which no read pointer moves.
+func (s *streams) check() error {
+	_, err := s.device.Busy(s.all[0])
+	return err
+}
