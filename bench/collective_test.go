@@ -23,6 +23,7 @@ func TestCollectivesStandBesideTheirBaselines(t *testing.T) {
 		if target.Config.Backend == shmem.CPU {
 			linked = ""
 		}
+		linked += " -sdma on -sdma-threshold 16KiB"
 		for flags, want := range map[string]string{
 			"allreduce -sizes 48,96KiB -mpi ./mock":                "flat ring mock tree ring",
 			"allreduce -sizes 50001 -private -low-precision":       "tree-staged tree-fp8",

@@ -32,15 +32,20 @@ const (
 	Auto Backend = "auto" // a GPU if there is one that will do
 )
 
-// SDMAMode says on which links long puts become packets.
+// SDMAMode says which transfers become packets.
 type SDMAMode string
 
-// The modes.
+// The modes. In all but SDMAOff, a put from the threshold up becomes packets on every link with an engine.
 const (
-	SDMAAuto   SDMAMode = "auto" // where an engine serves the link
-	SDMAOn     SDMAMode = "on"   // the threshold alone decides, on every link with an engine
+	// SDMAAuto has dispatch, combine and collectives use packets only where they pay. Where a proxy
+	// serves the link, on NVIDIA and the CPU, that is judged by figures measured at start-up.
+	SDMAAuto SDMAMode = "auto"
+	// SDMAOn has them use packets from the threshold up, as puts do.
+	SDMAOn SDMAMode = "on"
+	// SDMAAlways is SDMAOn on every link, even one that no engine serves.
 	SDMAAlways SDMAMode = "always"
-	SDMAOff    SDMAMode = "off"
+	// SDMAOff uses only stores within a machine.
+	SDMAOff SDMAMode = "off"
 )
 
 // HeapPlace is where a GPU's symmetric heap lies.

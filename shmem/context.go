@@ -111,7 +111,13 @@ func (o *origin) thenComplete(err error, queued bool, peer int) error {
 // lendsSource says whether packets may read a put's source after it has started. A short
 // one to a far PE is staged, so that it waits for no round trip.
 func (o *origin) lendsSource(src Buffer, peer int) bool {
-	return o.pe.info.Links[peer].UsesPackets(src.Len()) && (o.pe.info.Near(peer) || src.Len() > abi.FarShortBytes)
+	return o.queued(src, peer) && (o.pe.info.Near(peer) || src.Len() > abi.FarShortBytes)
+}
+
+// queued says whether a transfer of src becomes packets. peer may be one that the call refuses.
+func (o *origin) queued(src Buffer, peer int) bool {
+	links := o.pe.info.Links
+	return uint(peer) < uint(len(links)) && links[peer].UsesPackets(src.Len())
 }
 
 // Context makes a PE's one-sided calls with a Fence and a Quiet of its own, which wait only

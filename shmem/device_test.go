@@ -150,7 +150,7 @@ func TestPEsOnTwoGPUs(t *testing.T) {
 	if devices, _ := hip.Devices(); len(devices) < 2 {
 		t.Skip("needs two GPUs")
 	}
-	target := Target{Name: "peers", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0, 1}}, Packets: true}
+	target := Target{Name: "peers", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0, 1}, SDMA: shmem.SDMAOn}, Packets: true}
 	target.Run(t, 2, func(pe *shmem.PE) {
 		m := member{pe, t, target, pe.Rank(), 1 - pe.Rank(), 1 - pe.Rank()}
 		require.Equal(t, m.me, pe.Device().Ordinal)

@@ -56,7 +56,7 @@ func (o *origin) PutNBI(dst, src Buffer, peer int) error {
 
 // Get copies all of src, which is symmetric, from peer to the start of dst.
 func (o *origin) Get(dst, src Buffer, peer int) error {
-	err := o.thenComplete(o.startGet(dst, src, peer), o.pe.info.Links[peer].UsesPackets(src.Len()), peer)
+	err := o.thenComplete(o.startGet(dst, src, peer), o.queued(src, peer), peer)
 	if err != nil || src.Len() == 0 {
 		return err
 	}

@@ -24,7 +24,7 @@ func (pe *PE) GetOnStream(s Stream, dst, src Buffer, peer int) error {
 		return err
 	}
 	o := &origin{pe: pe, issuer: queue}
-	if err := o.startGet(dst, src, peer); err != nil || src.Len() == 0 || !pe.info.Links[peer].UsesPackets(src.Len()) {
+	if err := o.startGet(dst, src, peer); err != nil || src.Len() == 0 || !o.queued(src, peer) {
 		return err
 	}
 	return pe.guard(func() error { return queue.CompleteGet(peer) })

@@ -56,7 +56,7 @@ func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
 		PEs: int(c.pes), Rank: int(c.rank), HeapBytes: int64(c.heap_bytes),
 		Backend:       choose(c.backend, "", shmem.CPU, shmem.GPU, shmem.Auto),
 		Heap:          choose(c.heap, "", shmem.DeviceHeap, shmem.HostHeap),
-		SDMA:          choose(c.sdma, "", shmem.SDMAAuto, shmem.SDMAAlways, shmem.SDMAOff),
+		SDMA:          choose(c.sdma, "", shmem.SDMAAuto, shmem.SDMAAlways, shmem.SDMAOff, shmem.SDMAOn),
 		SDMAThreshold: int64(c.sdma_threshold), Timeout: time.Duration(c.timeout_ns), Split: int(c.split),
 	}
 	if c.device_count != 0 && (c.devices == nil || c.device_count < 0) {

@@ -59,6 +59,10 @@ func (w *worker) describeJob() string {
 		puts = "stores only, as there are no SDMA queues"
 	} else if !w.pe.UsesPackets() {
 		puts = "stores only, as no engine serves these links (-sdma always forces packets)"
+	} else if least := info.LeastCrossover(); least == backend.Never {
+		puts += ", but dispatch and combine use stores, which are faster here (-sdma on forces packets)"
+	} else if least > c.SDMAThreshold {
+		puts += "; in dispatch and combine, from " + size.Format(least)
 	}
 	if info.Spread() {
 		puts += "; between machines, always packets"

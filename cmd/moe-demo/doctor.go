@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -19,7 +20,10 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// runDoctor says what this machine has, and tries a short and a long put on every link.
+// allHeapsBytes bounds what the doctor takes for measuring, as many PEs may share one device.
+const allHeapsBytes = 256 << 20
+
+// runDoctor says what this machine has, measures every link, and tries a short and a long put on it.
 func runDoctor(ctx context.Context, o *options) error {
 	if o.Procs || o.JSON || cli.Launched() {
 		return cli.Usagef("-doctor is one process and prints text: run it without -procs, -json or a launcher")
@@ -43,14 +47,17 @@ func runDoctor(ctx context.Context, o *options) error {
 			config.PEs = min(len(devices), shmem.MaxPEs)
 		}
 	}
-	config.HeapBytes = 2 * config.SDMAThreshold
+	config.HeapBytes = max(2*config.SDMAThreshold, min(backend.MeasuredBytes, allHeapsBytes/int64(config.PEs)))
 
 	var why, whyNoQueues string
-	links, failures := make([][]string, config.PEs), make([]error, config.PEs)
+	links, figures, failures := make([][]string, config.PEs), make([][]string, config.PEs), make([]error, config.PEs)
 	if err := shmem.Run(ctx, config, func(pe *shmem.PE) (err error) {
 		if pe.Rank() == 0 {
 			_, why = pe.Backend()
 			whyNoQueues = backend.Of(pe).Info().Node.WhyNoQueues
+		}
+		if figures[pe.Rank()], err = measureLinks(pe); err != nil {
+			return err
 		}
 		links[pe.Rank()], failures[pe.Rank()], err = tryLinks(pe, config.SDMAThreshold)
 		return err
@@ -58,11 +65,11 @@ func runDoctor(ctx context.Context, o *options) error {
 		return err
 	}
 	fmt.Printf("\nBack end  %s\n\n", why)
-	rows := []string{fmt.Sprintf("From\tTo\tLink\tAtomics\tData\tUnder %s\tFrom %[1]s", size.Format(config.SDMAThreshold))}
-	for _, lines := range links {
-		rows = append(rows, lines...)
-	}
-	printRows(rows)
+	fmt.Printf("Under -sdma %s:\n", config.SDMA)
+	printRows(append([]string{figuresHeading}, slices.Concat(figures...)...))
+	fmt.Println()
+	heading := fmt.Sprintf("From\tTo\tLink\tAtomics\tData\tUnder %s\tFrom %[1]s", size.Format(config.SDMAThreshold))
+	printRows(append([]string{heading}, slices.Concat(links...)...))
 	if whyNoQueues != "" {
 		failures = append(failures, fmt.Errorf("there are no SDMA queues, so long puts use stores: %s", whyNoQueues))
 	}
@@ -99,6 +106,14 @@ func describeGPUs(devices []*hip.Device) []string {
 	return append(rows, advice...)
 }
 
+// peersOf returns the other PEs, from the next on, or the PE itself if it is alone.
+func peersOf(pe *shmem.PE) (peers []int) {
+	for step := min(1, pe.Size()-1); step < pe.Size(); step++ {
+		peers = append(peers, (pe.Rank()+step)%pe.Size())
+	}
+	return peers
+}
+
 // tryLinks puts to each other PE in turn, and reads back what arrived there.
 func tryLinks(pe *shmem.PE, threshold int64) (rows []string, wrong, err error) {
 	src, srcErr := pe.Alloc(threshold)
@@ -107,8 +122,8 @@ func tryLinks(pe *shmem.PE, threshold int64) (rows []string, wrong, err error) {
 		return nil, nil, err
 	}
 	random := rand.NewChaCha8([32]byte{byte(pe.Rank())})
-	for step := min(1, pe.Size()-1); step < pe.Size(); step++ {
-		peer, verdict := (pe.Rank()+step)%pe.Size(), "right"
+	for _, peer := range peersOf(pe) {
+		verdict := "right"
 		var paths []string
 		for _, length := range []int64{min(4096, threshold-1), threshold} {
 			sent := make([]byte, length)

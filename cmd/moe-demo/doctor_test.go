@@ -20,6 +20,30 @@ func TestDoctorShowsThePathThatEachPutTook(t *testing.T) {
 	})
 }
 
+func TestDoctorGivesEachLinksFiguresInEveryMode(t *testing.T) {
+	const measured = `copy engine +(proxy|hardware) +[\d.]+ µs( +[\d.]+ GB/s){3} +`
+	onEachBackend(t, func(t *testing.T, backend string) {
+		for flags, want := range map[string][2]string{
+			"":          {"auto", `copy engine +(proxy +[\d.]+ µs( +[\d.]+ GB/s){3} +never|hardware .* 128 KiB) +\S.*`},
+			"-sdma on":  {"on", measured + `128 KiB +128 KiB`},
+			"-sdma off": {"off", `stores +none( +-){4} +never +never`},
+		} {
+			stdout, stderr, code := demo(t, backend+"-doctor -pes 2 -heap host "+flags)
+			require.Zero(t, code, stderr)
+			require.Regexp(t, `Under -sdma `+want[0]+`:\nFrom .* Crossover .*\n(PE \d +PE \d +`+want[1]+`\n){2}\n`, stdout)
+		}
+	})
+}
+
+func TestTheDemoUsesPacketsUnlessToldToUseThemOnlyWhereTheyPay(t *testing.T) {
+	const line = "-backend cpu -pes 2 -tokens 64 -steps 1"
+	stdout, _, _ := demo(t, line)
+	require.Contains(t, stdout, "SDMA packets from 128 KiB on\n")
+	t.Setenv("MOESHMEM_SDMA", "auto")
+	stdout, _, _ = demo(t, line)
+	require.Contains(t, stdout, "but dispatch and combine use stores")
+}
+
 func TestDoctorSaysWhyThereIsNoGPU(t *testing.T) {
 	t.Setenv("MOESHMEM_VENDOR", "none")
 	for flags, want := range map[string]int{"": 0, "-backend gpu": 1} {

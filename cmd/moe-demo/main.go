@@ -52,16 +52,20 @@ func run(ctx context.Context) error {
 func parseOptions(args []string) (*options, error) {
 	o, set := &options{}, flag.NewFlagSet("moe-demo", flag.ContinueOnError)
 	o.Register(set)
+	o.DefaultSDMA(shmem.SDMAOn) // so that the demo shows both paths
 	set.IntVar(&o.tokens, "tokens", 0, "run one batch with this `number` of tokens on each PE (default: a decode and a prefill batch, or the whole trace)")
 	set.IntVar(&o.steps, "steps", 3, "the `number` of timed runs of each batch, after one to warm up")
 	set.StringVar(&o.expert, "expert", mlpExpert, "what an expert computes: `mlp|scale`")
 	set.IntVar(&o.width, "expert-width", 8, "the inner `width` of an MLP")
 	set.StringVar(&o.dump, "dump", "", "write the last batch's x.npy, ids.npy, weights.npy and out.npy to this `folder`")
 	set.StringVar(&o.timeline, "timeline", "", "write the kernels and packets of one more step of each batch to this `file`, for ui.perfetto.dev")
-	set.BoolVar(&o.doctor, "doctor", false, "run no layer: show the driver, GPUs, links and engines, and try a put on each link")
+	set.BoolVar(&o.doctor, "doctor", false, "run no layer: show the driver, GPUs, links and engines, and try and measure each link (there -sdma is auto by default)")
 	err := o.Parse(args, about)
 	if err != nil {
 		return nil, err
+	}
+	if o.doctor && !o.Given("sdma") {
+		o.DefaultSDMA(shmem.SDMAAuto) // it shows what a program would get
 	}
 	o.expert, err = cli.OneOf("-expert", o.expert, mlpExpert, scaleExpert)
 	if o.Given("tokens") {

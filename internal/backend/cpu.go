@@ -24,6 +24,7 @@ type CPU struct {
 	rings      []*sdma.Ring        // by PE
 	farBuffers []chan farBuffer    // likewise
 	staging    chan stagingBuffer
+	pool       Span // the memory of those buffers
 	traffic    []cpuTraffic
 	waits      []cpuWaits
 	// barriers counts those shared with each PE, on whatever teams.
@@ -42,8 +43,12 @@ type stagingBuffer struct {
 	cursor uint64
 }
 
-// cpuStagingBuffers is few, so that they stay in the cache.
-const cpuStagingBuffers = 4
+// The staging buffers are few, and a put fills only the start of each. So all that it
+// touches fits half of a core's L2 cache of 1 MiB, and the proxy's copy finds it there.
+const (
+	cpuStagingBuffers = 4
+	cpuStagedBytes    = 128 << 10
+)
 
 func newCPU(p *PE) (_ *CPU, err error) {
 	c := &CPU{PE: p, traffic: make([]cpuTraffic, p.PEs), waits: make([]cpuWaits, p.PEs), staging: make(chan stagingBuffer, cpuStagingBuffers)}
@@ -59,11 +64,10 @@ func newCPU(p *PE) (_ *CPU, err error) {
 	for _, heap := range p.Heaps[first:][:len(near)] {
 		c.engine.Register(heap.Host)
 	}
-	pool, err := c.Alloc(cpuStagingBuffers * abi.StagingSlotBytes)
-	if err != nil {
+	if c.pool, err = c.Alloc(cpuStagingBuffers * abi.StagingSlotBytes); err != nil {
 		return nil, err
 	}
-	for buffer := range slices.Chunk(pool.Host, abi.StagingSlotBytes) {
+	for buffer := range slices.Chunk(c.pool.Host, abi.StagingSlotBytes) {
 		c.staging <- stagingBuffer{memory: buffer, pe: p.Me}
 	}
 	if p.Spread() {
@@ -107,8 +111,8 @@ func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
 	case c.Reaches(src.Host):
 		_, err = c.SubmitCopy(pe, dst, src.Host)
 	default:
-		for at := 0; err == nil && at < len(dst); at += abi.StagingSlotBytes {
-			piece := dst[at:min(at+abi.StagingSlotBytes, len(dst))]
+		for at := 0; err == nil && at < len(dst); at += cpuStagedBytes {
+			piece := dst[at:min(at+cpuStagedBytes, len(dst))]
 			err = c.SubmitStaged(pe, piece, func(buffer []byte) { cpu.Copy(buffer, src.Host[at:]) })
 		}
 	}

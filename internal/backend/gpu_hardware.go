@@ -95,9 +95,7 @@ func (g *GPU) tryQueues() error {
 		q := g.Queues()[timeout.Peer]
 		err = fmt.Errorf("the queue from PE %d to PE %d (on %s, by %s) ran no packet in %v", g.Me, timeout.Peer, q.Engine, q.Route, trialPatience)
 	}
-	traffic := Span{Device: uint64(g.local(unsafe.Offsetof(abi.Local{}.Traffic))), Len: int64(unsafe.Sizeof(abi.Local{}.Traffic))}
-	waits := Span{Device: uint64(g.local(unsafe.Offsetof(abi.Local{}.Waits))), Len: int64(unsafe.Sizeof(abi.Local{}.Waits))}
-	return errors.Join(err, g.Fill(traffic, 0), g.Fill(waits, 0))
+	return errors.Join(err, g.clearCounters())
 }
 
 func (g *GPU) closeQueues() (err error) {

@@ -2,7 +2,7 @@ package backend
 
 import (
 	"math"
-	"time"
+	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 )
@@ -50,17 +50,33 @@ type Link struct {
 	Threshold int64
 	// Crossover is the shortest segment that is worth packing for packets. It is never under Threshold.
 	Crossover int64
-	// Latency is the fixed cost of a transfer by packets, and Rate its bytes a second beyond that.
-	// Both are 0 unless the link was measured.
-	Latency time.Duration
-	Rate    float64
+	// ShareCrossover is the same for data that needs no packing, but counts the bytes to all peers together.
+	// It is 0 where the threshold alone decides.
+	ShareCrossover int64
+	// Figures are zero unless the crossovers come from measuring.
+	Figures
 }
 
 // UsesPackets says whether a put or a get of this length becomes packets.
-func (l *Link) UsesPackets(bytes int64) bool { return bytes >= l.Threshold }
+func (l *Link) UsesPackets(bytes int64) bool { return l.Path != Stores && bytes >= l.Threshold }
 
 // PacksSegment says whether a caller that could store these bytes where they belong should send them as packets.
-func (l *Link) PacksSegment(bytes int64) bool { return bytes >= l.Crossover }
+func (l *Link) PacksSegment(bytes int64) bool { return l.Crossover != Never && bytes >= l.Crossover }
+
+// LeastShare is the shortest share of a collective that is sent as packets, if so many leave together.
+func (l *Link) LeastShare(shares int) int64 {
+	if l.ShareCrossover == Never {
+		return Never
+	}
+	return max(l.Threshold, l.ShareCrossover/int64(shares))
+}
+
+// adopt sets the crossovers from the figures of a link like this one, of which a PE has so many.
+func (l *Link) adopt(f Figures, peers int, hostHeap bool) {
+	l.Figures = f
+	l.Crossover = max(l.Threshold, f.segmentCrossover(peers, hostHeap))
+	l.ShareCrossover = f.shareCrossover()
+}
 
 // useStores takes the link's queue away.
 func (l *Link) useStores() { *l = Link{Atomics: l.Atomics, Threshold: Never, Crossover: Never} }
@@ -73,12 +89,7 @@ func (p *PE) localLinks() []Link { return p.Links[p.Home.First:][:p.Home.Count] 
 
 // hasCopyEngine says whether any link within the machine uses packets.
 func (p *PE) hasCopyEngine() bool {
-	for _, link := range p.localLinks() {
-		if link.Path == CopyEngine {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.localLinks(), func(link Link) bool { return link.Path == CopyEngine })
 }
 
 // linksChanged works out again all that is derived from the links.

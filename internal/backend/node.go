@@ -136,6 +136,9 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 	if err := n.settleQueues(ctx, process); err != nil {
 		return nil, err
 	}
+	if err := n.calibrate(ctx, s); err != nil {
+		return nil, err
+	}
 	return n, nil
 }
 

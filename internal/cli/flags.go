@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/model"
+	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // Flags are those that every command takes, as the user wrote them. [Flags.Resolve] checks them.
@@ -41,12 +42,17 @@ func (f *Flags) Register(set *flag.FlagSet) {
 	set.StringVar(&f.DType, "dtype", "bf16", "rows on the wire: `bf16|fp8`")
 	set.StringVar(&f.Layout, "layout", "rank", "how received rows are arranged: `rank|expert`")
 	set.BoolVar(&f.SumOnMachine, "sum-on-machine", false, "across machines, have each sum its results for a token first, which rounds twice")
-	set.StringVar(&f.SDMA, "sdma", "auto", "the links on which long puts become packets: `auto|on|always|off`")
+	set.StringVar(&f.SDMA, "sdma", "auto", "which long transfers become packets: those that pay, all with an engine, all, or none: `auto|on|always|off`")
 	set.StringVar(&f.SDMAThreshold, "sdma-threshold", "128KiB", "the `size` from which a put becomes packets")
 	set.StringVar(&f.Heap, "heap", "device", "where a GPU's symmetric heap lies: `device|host`")
 	set.DurationVar(&f.Timeout, "timeout", 30*time.Second, "the deadline of each wait")
 	set.IntVar(&f.Workgroups, "workgroups", 0, "the most `workgroups` in a GPU kernel (default: what suits the GPU)")
 	set.BoolVar(&f.JSON, "json", false, "print one JSON object a line")
+}
+
+// DefaultSDMA changes the mode that holds without -sdma and its variable. It overwrites a parsed -sdma.
+func (f *Flags) DefaultSDMA(mode shmem.SDMAMode) {
+	f.SDMA, f.set.Lookup("sdma").DefValue = string(mode), string(mode)
 }
 
 // Parse parses args into the registered set, which must continue on errors, and

@@ -91,7 +91,7 @@ func TestBadFlagsAreUsageErrors(t *testing.T) {
 		"-pes 65":                          "-pes is 65: use 1 to 64",
 		"-dtype fp4":                       `-dtype is "fp4"`,
 		"-layout flat":                     `-layout is "flat"`,
-		"-sdma on":                         `-sdma is "on"`,
+		"-sdma yes":                        `-sdma is "yes"`,
 		"-heap disk":                       `-heap is "disk"`,
 		"-sdma-threshold big":              `-sdma-threshold: "big" is not a size`,
 		"-timeout 0":                       `-timeout is "0s"`,

@@ -26,7 +26,7 @@ import (
 type Target struct {
 	Name   string
 	Config shmem.Config
-	// Packets says that long puts to other PEs become packets.
+	// Packets says that long puts and segments to other PEs become packets.
 	Packets bool
 
 	engineProcess, oneGPU bool
@@ -35,10 +35,10 @@ type Target struct {
 // The targets. Each spreads a device heap's PEs over the GPUs where they are fully
 // linked. Either way, a test takes the same paths on every machine.
 var (
-	CPU       = Target{Name: "cpu", Config: shmem.Config{Backend: shmem.CPU}, Packets: true}
+	CPU       = Target{Name: "cpu", Config: shmem.Config{Backend: shmem.CPU, SDMA: shmem.SDMAOn}, Packets: true}
 	CPUStores = Target{Name: "cpu-stores", Config: shmem.Config{Backend: shmem.CPU, SDMA: shmem.SDMAOff}}
 	GPU       = Target{Name: "gpu", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}}}
-	GPUHost   = Target{Name: "gpu-host", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}, Heap: shmem.HostHeap}, Packets: true}
+	GPUHost   = Target{Name: "gpu-host", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}, Heap: shmem.HostHeap, SDMA: shmem.SDMAOn}, Packets: true}
 	GPUAlways = Target{Name: "gpu-always", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}, SDMA: shmem.SDMAAlways}, Packets: true}
 	// GPUShared is GPU for tests that need the PEs to share one.
 	GPUShared = Target{Name: GPU.Name, Config: GPU.Config, oneGPU: true}

@@ -29,7 +29,7 @@ ERRORS: dict[int, type[errors.Error]] = {
 
 BACKENDS = {"cpu": 1, "cuda": 2}
 HEAPS = {None: 0, "device": 1, "host": 2}
-SDMA_MODES = {None: 0, "auto": 1, "always": 2, "off": 3}
+SDMA_MODES = {None: 0, "auto": 1, "always": 2, "off": 3, "on": 4}
 LAYOUTS = {"rank": 0, "expert": 1, "compact": 2, "masked": 3}
 SCALE_FORMATS = {"fp32": 0, "pow2": 1, "ue8m0": 2}
 ROW_KINDS = {"bf16": 0, "fp8": 1, "opaque": 2}

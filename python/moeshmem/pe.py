@@ -64,6 +64,10 @@ class PE:
     or an mpi4py communicator; it is used only here. The default is the world, or
     without `torch.distributed` the launcher's environment. `device` is by default the current GPU,
     or the CPU if there is none. A setting left out takes its MOESHMEM_ variable, or its default.
+
+    Unless `sdma` is "off", a put of `sdma_threshold` bytes or more becomes packets on every link
+    with an engine. Under "on" so does the data of dispatch, combine and collectives, and under
+    "auto", the default, only where that pays. "always" is "on" for every link.
     """
 
     rank: int
@@ -83,7 +87,7 @@ class PE:
         device: torch.device | str | None = None,
         heap_bytes: int = 0,
         heap: Literal["device", "host"] | None = None,
-        sdma: Literal["auto", "always", "off"] | None = None,
+        sdma: Literal["auto", "on", "always", "off"] | None = None,
         sdma_threshold: int = 0,
         timeout: float = 0,
         split: int = 0,

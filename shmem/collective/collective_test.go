@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/backend"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -86,6 +87,7 @@ func runTrials(t *testing.T, target Target, every int) func(pe *shmem.PE) {
 
 func TestEveryCollective(t *testing.T) {
 	Each(t, All, func(t *testing.T, target Target) {
+		target.Config.SDMAThreshold = shortestShare
 		for _, pes := range []int{1, 2, 3, 8} {
 			every := 1
 			switch {
@@ -102,14 +104,17 @@ func TestEveryCollective(t *testing.T) {
 }
 
 func TestProcesses(t *testing.T) {
-	Each(t, everywhere, func(t *testing.T, target Target) { target.RunProcesses(t, 2, runTrials(t, target, 5)) })
+	Each(t, everywhere, func(t *testing.T, target Target) {
+		target.Config.SDMAThreshold = shortestShare
+		target.RunProcesses(t, 2, runTrials(t, target, 5))
+	})
 }
 
 // This is short enough for an emulated GPU.
 func TestOneCaseOfEachAlgorithm(t *testing.T) {
 	config := Config{FlatBytes: 256, AllGatherSDMABytes: 1024, AllToAllSDMABytes: 1024, LowPrecision: true, LowPrecisionBytes: 2048, ScratchBytes: 8 << 10, Workgroups: 1}
 	Each(t, []Target{CPU, GPU, GPUAlways}, func(t *testing.T, target Target) {
-		target.Config.HeapBytes = 1 << 20
+		target.Config.HeapBytes, target.Config.SDMAThreshold = 1<<20, shortestShare
 		target.Run(t, 2, func(pe *shmem.PE) {
 			r, used := newRig(t, pe, config, 4<<10), map[string]bool{}
 			for i, k := range kinds {
@@ -131,7 +136,7 @@ func TestOneCaseOfEachAlgorithm(t *testing.T) {
 
 func TestTheLargestTeam(t *testing.T) {
 	target := CPU
-	target.Config.HeapBytes = 1 << 20
+	target.Config.HeapBytes, target.Config.SDMAThreshold = 1<<20, 1
 	target.Run(t, shmem.MaxMachinePEs, func(pe *shmem.PE) {
 		r := newRig(t, pe, Config{FlatBytes: 1024, ScratchBytes: 256 << 10, AllGatherSDMABytes: 1}, 8<<10)
 		for i, k := range kinds {
@@ -169,6 +174,32 @@ func TestTheDefaultThresholds(t *testing.T) {
 				require.Equal(t, []any{want.algorithm, want.packets}, []any{planned.algorithm, planned.direct.packets != 0}, "%+v", want)
 			}
 		})
+	})
+}
+
+// PE 0's link to PE 1 takes shares from 2 KiB on, and its link to PE 2 none. The others keep the threshold.
+func TestEachLinkChoosesThePathOfItsShare(t *testing.T) {
+	const threshold, members = 1024, 3
+	target := CPU
+	target.Config.SDMAThreshold = threshold
+	target.Run(t, members, func(pe *shmem.PE) {
+		if links := backend.Of(pe).Info().Links; pe.Rank() == 0 {
+			links[1].ShareCrossover, links[2].ShareCrossover = (members-1)*2*threshold, backend.Never
+		}
+		r := newRig(t, pe, Config{FlatBytes: 16, AllGatherSDMABytes: 1, AllToAllSDMABytes: 1}, 8<<10)
+		for _, c := range []struct{ share, fromFirst, fromOthers int }{
+			{threshold - 1, 0, 0}, {threshold, 0, 2}, {2*threshold - 1, 0, 2}, {2 * threshold, 1, 2},
+		} {
+			for _, k := range []kind{allGather, allToAll} {
+				want, before := c.fromOthers, r.packets()
+				if pe.Rank() == 0 {
+					want = c.fromFirst
+				}
+				r.try(trial{signature: signature{kind: k, typ: Byte}, count: c.share, inHeap: true, seed: c.share})
+				require.EqualValues(t, want, r.packets()-before, "shares of %d bytes", c.share)
+			}
+		}
+		require.NoError(t, r.Close())
 	})
 }
 

@@ -24,7 +24,8 @@ type Config struct {
 	// FlatBytes (MOESHMEM_FLAT_SIZE) is the longest call in which every member reads all the
 	// others' input: 128 KiB on a GPU and 16 KiB on the CPU by default, and 16 MiB at most.
 	FlatBytes int64
-	// AllGatherSDMABytes (MOESHMEM_ALLGATHER_SDMA_SIZE) is the shortest all-gather that becomes packets: 512 KiB by default.
+	// AllGatherSDMABytes (MOESHMEM_ALLGATHER_SDMA_SIZE) is the shortest all-gather that may become packets: 512 KiB by default.
+	// From there on each link decides, by the length of a member's share and [shmem.Config.SDMA].
 	AllGatherSDMABytes int64
 	// AllToAllSDMABytes (MOESHMEM_ALLTOALL_SDMA_SIZE) is the same for an all-to-all: 32 MiB by default.
 	AllToAllSDMABytes int64

@@ -2,7 +2,6 @@ package collective
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
@@ -23,6 +22,7 @@ func (c *Communicator) plan(call *call) {
 	call.header[abi.HeaderCall], call.header[abi.HeaderBytes] = call.word(), uint64(call.chunk)
 }
 
+// choose looks at no link, as members must agree on the algorithm and their links may differ.
 func (c *Communicator) choose(call *call) algorithm {
 	bytes := max(call.dst.Len(), call.src.Len())
 	_, dstInHeap := c.offsetOf(call.dst)
@@ -47,7 +47,7 @@ func (c *Communicator) choose(call *call) algorithm {
 		return puts
 	case call.kind == allToAllV:
 		return staged // no member knows the others' lengths
-	case reachable && (bytes > c.config.FlatBytes || c.wantsPackets(call)):
+	case reachable && bytes > c.config.FlatBytes:
 		return direct
 	case bytes > c.config.FlatBytes:
 		return staged
@@ -55,9 +55,20 @@ func (c *Communicator) choose(call *call) algorithm {
 	return flat
 }
 
-func (c *Communicator) wantsPackets(call *call) bool {
-	return c.pe.UsesPackets() && ((call.kind == allGather && call.dst.Len() >= c.config.AllGatherSDMABytes) ||
-		(call.kind == allToAll && call.dst.Len() >= c.config.AllToAllSDMABytes))
+// packetsTo returns those of the members in targets that get this member's share as packets.
+// Each sender decides alone: a receiver waits in the same way for either path.
+func (c *Communicator) packetsTo(targets uint64, call *call) (packets uint64) {
+	allowed := call.kind == allGather && call.dst.Len() >= c.config.AllGatherSDMABytes ||
+		call.kind == allToAll && call.dst.Len() >= c.config.AllToAllSDMABytes
+	if !allowed || !c.runner.engineReaches(call.src) {
+		return 0
+	}
+	for rank := range c.Size() {
+		if call.chunk >= c.info.Links[c.config.Team.PE(rank)].LeastShare(max(1, c.Size()-1)) {
+			packets |= 1 << rank
+		}
+	}
+	return targets & packets
 }
 
 func (c *Communicator) planFlat(call *call) {
@@ -96,14 +107,8 @@ func (c *Communicator) planDirect(call *call) {
 			p.stores = 0
 		}
 	}
-	if c.wantsPackets(call) && c.runner.engineReaches(call.src) {
-		for rank := range c.Size() {
-			if c.info.Links[c.config.Team.PE(rank)].Path == backend.CopyEngine {
-				p.packets |= 1 << rank
-			}
-		}
-		p.packets, p.stores = p.stores&p.packets, p.stores&^p.packets
-	}
+	p.packets = c.packetsTo(p.stores, call)
+	p.stores &^= p.packets
 	call.direct = p
 }
 

@@ -34,6 +34,7 @@ func TestEveryCollectiveAcrossMachines(t *testing.T) {
 // The second machine's PEs are not numbered from 0.
 func TestATeamOnOneMachineOfSeveralKeepsItsAlgorithms(t *testing.T) {
 	Each(t, []Target{CPUSpread, GPUSpread, GPUAlways.Split(2)}, func(t *testing.T, target Target) {
+		target.Config.SDMAThreshold = shortestShare
 		target.Run(t, 4, func(pe *shmem.PE) {
 			config := small
 			config.Team = pe.Machines()[pe.Rank()/2]

@@ -22,6 +22,9 @@ var small = Config{
 	ScratchBytes: 8 * leastScratch, Workgroups: 2,
 }
 
+// shortestShare is an SDMA threshold that leaves the choice of packets to a small Config.
+const shortestShare = 512
+
 // leastScratch is what each member needs, on one machine or several.
 const leastScratch = 4 * (abi.MessageHeaderBytes + abi.StretchUnit)
 

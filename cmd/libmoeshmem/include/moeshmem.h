@@ -59,7 +59,15 @@ typedef struct moeshmem_pe {
 
 enum { MOESHMEM_BACKEND_CPU = 1, MOESHMEM_BACKEND_GPU = 2, MOESHMEM_BACKEND_AUTO = 3 };
 enum { MOESHMEM_HEAP_DEVICE = 1, MOESHMEM_HEAP_HOST = 2 };
-enum { MOESHMEM_SDMA_AUTO = 1, MOESHMEM_SDMA_ALWAYS = 2, MOESHMEM_SDMA_OFF = 3 };
+/* Unless the mode is OFF, a put from the threshold up becomes packets on every link with an engine.
+ * Under ON so does the data of dispatch, combine and collectives, and under AUTO only where that
+ * pays. ALWAYS is ON for every link, even one that no engine serves. */
+enum {
+  MOESHMEM_SDMA_AUTO = 1,
+  MOESHMEM_SDMA_ALWAYS = 2,
+  MOESHMEM_SDMA_OFF = 3,
+  MOESHMEM_SDMA_ON = 4
+};
 enum { MOESHMEM_FP8_E4M3FN = 0, MOESHMEM_FP8_E4M3FNUZ = 1 };
 
 /* Gathers `bytes` from each PE into `all`, in rank order, and returns 0. Both are host memory. */
@@ -77,7 +85,7 @@ typedef struct moeshmem_pe_config {
   int64_t backend;        /* MOESHMEM_BACKEND: the CPU */
   int64_t heap_bytes;     /* MOESHMEM_HEAP_SIZE: 256 MiB */
   int64_t heap;           /* MOESHMEM_HEAP: in device memory */
-  int64_t sdma;           /* MOESHMEM_SDMA: where an engine serves the link */
+  int64_t sdma;           /* MOESHMEM_SDMA: AUTO */
   int64_t sdma_threshold; /* MOESHMEM_SDMA_THRESHOLD: 128 KiB */
   int64_t timeout_ns;     /* MOESHMEM_TIMEOUT: 30 s for each wait */
   const int32_t* devices; /* MOESHMEM_DEVICES: all GPUs, dealt by rank. Give one to choose it */

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+const figuresHeading = "From\tTo\tPath\tQueue\tLatency\tPackets\tStores\tPacking\tCrossover\tFor collectives"
+
+// measureLinks returns a row for each of the PE's links. One PE measures at a time, since
+// links may share a wire. It comes before any use of the heap.
+func measureLinks(pe *shmem.PE) (rows []string, err error) {
+	endpoint, peers := backend.Of(pe), peersOf(pe)
+	for turn := range pe.Size() {
+		for _, peer := range peers {
+			if turn == pe.Rank() {
+				link := endpoint.Info().Links[peer]
+				if link.Path == backend.CopyEngine {
+					if link.Figures, err = backend.Measure(endpoint, peer); err != nil {
+						return nil, err
+					}
+				}
+				rows = append(rows, fmt.Sprintf("PE %d\tPE %d\t%s", pe.Rank(), peer, describeFigures(link, len(peers))))
+			}
+		}
+		if err := pe.Barrier(); err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
+
+// describeFigures fills the columns from the path on. A collective's share is one of so many.
+func describeFigures(link backend.Link, shares int) string {
+	path := [...]string{backend.Stores: "stores", backend.CopyEngine: "copy engine", backend.Network: "network"}[link.Path]
+	queue := [...]string{backend.NoQueue: "none", backend.ProxyQueue: "proxy", backend.HardwareQueue: "hardware"}[link.Queue]
+	figures := "-\t-\t-\t-"
+	if link.Latency != 0 {
+		figures = fmt.Sprintf("%.1f µs\t%.1f GB/s\t%.1f GB/s\t%.1f GB/s",
+			link.Latency.Seconds()*1e6, link.PacketRate/1e9, link.StoreRate/1e9, link.PackRate/1e9)
+	}
+	length := func(bytes int64) string {
+		if bytes == backend.Never {
+			return "never"
+		}
+		return size.Format(bytes)
+	}
+	return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", path, queue, figures, length(link.Crossover), length(link.LeastShare(shares)))
+}
