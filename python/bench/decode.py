@@ -1,0 +1,226 @@
+"""A decode step's exchange as an engine makes it through the drop-in, beside the native calls.
+
+    torchrun --nproc-per-node 8 python/bench/decode.py
+
+A step is a dispatch of BF16 tokens as FP8 and then a combine. The drop-in's calls are split, with
+each hook called at once, and its results lie in the caller's own tensor. The native calls are
+whole, with results in the heap. On a GPU steps are replayed from a graph, and processes that share
+one need MPS. It prints one JSON object for each figure, and fails if an output is wrong.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+import moeshmem
+from moeshmem import deep_ep
+
+STEPS_PER_GRAPH, SAMPLES = 20, 5
+GROUP_CHANNELS = 128
+# Rounding to E4M3 is off by up to 1/16, and each of BF16's roundings by 1/256.
+TOLERANCE = 0.08
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """One rank's batch. Expert e multiplies a row by e + 1."""
+
+    rows: Tensor
+    ids: Tensor
+    weights: Tensor
+    out: Tensor
+
+    @classmethod
+    def random(cls, count: int, flags: argparse.Namespace, device: torch.device) -> "Tokens":
+        rows = torch.randn(count, flags.hidden, dtype=torch.bfloat16, device=device)
+        ids = torch.rand(count, flags.experts, device=device).topk(flags.topk).indices
+        return cls(rows, ids, torch.rand(count, flags.topk, device=device), torch.empty_like(rows))
+
+    def wrong(self) -> int:
+        gain = (self.weights * (self.ids + 1)).sum(1, keepdim=True)
+        near = torch.isclose(self.out.float() / gain, self.rows.float(), TOLERANCE, 1e-3)
+        return int((~near).any(1).sum())
+
+
+def dequantized(rows: Tensor, scales: Tensor) -> Tensor:
+    return rows.float() * scales.repeat_interleave(GROUP_CHANNELS, dim=-1)
+
+
+class DropIn:
+    name = "drop-in"
+
+    def __init__(self, flags: argparse.Namespace, device: torch.device) -> None:
+        ranks = dist.get_world_size()
+        self._most, self._experts = max(flags.tokens), flags.experts
+        size = deep_ep.Buffer.get_low_latency_rdma_size_hint(
+            self._most, flags.hidden, ranks, flags.experts
+        )
+        self._buffer = deep_ep.Buffer(dist.group.WORLD, 0, size, True, device=device)
+        shape = (flags.experts // ranks, ranks * self._most, flags.hidden)
+        self._results = torch.empty(shape, dtype=torch.bfloat16, device=device)
+
+    def step(self, tokens: Tokens, run_experts: bool) -> None:
+        (rows, scales), counts, handle, _, hook = self._buffer.low_latency_dispatch(
+            tokens.rows, tokens.ids, self._most, self._experts, return_recv_hook=True
+        )
+        assert hook is not None
+        hook()
+        if run_experts:
+            self.pe = handle.member.exchange.pe
+            first = dist.get_rank() * len(counts)
+            for local, count in enumerate(counts.tolist()):
+                values = dequantized(rows[local, :count], scales[local, :count])
+                self._results[local, :count] = values * (first + local + 1)
+        _, _, hook = self._buffer.low_latency_combine(
+            self._results, tokens.ids, tokens.weights, handle, return_recv_hook=True, out=tokens.out
+        )
+        assert hook is not None
+        hook()
+
+    def close(self) -> None:
+        self._buffer.destroy()
+
+
+class Native:
+    def __init__(
+        self, layout: Literal["expert", "rank"], flags: argparse.Namespace, device: torch.device
+    ) -> None:
+        self.name = f"native, by {layout}"
+        config = moeshmem.Config(
+            hidden=flags.hidden,
+            experts=flags.experts,
+            top_k=flags.topk,
+            max_tokens=max(flags.tokens),
+            rows="fp8",
+            layout=layout,
+        )
+        self.pe = moeshmem.PE(device=device, heap_bytes=config.heap_bytes(dist.get_world_size()))
+        self._exchange = moeshmem.Exchange(self.pe, config)
+
+    def step(self, tokens: Tokens, run_experts: bool) -> None:
+        batch = self._exchange.dispatch(tokens.rows, tokens.ids, tokens.weights)
+        if run_experts:
+            config, gain = self._exchange.config, batch.ids + 1
+            if config.layout == "rank":
+                is_local = batch.ids // (config.experts // self.pe.size) == self.pe.rank
+                gain = (gain * batch.weights * is_local).sum(1)
+            batch.results.copy_(dequantized(batch.rows, batch.scales) * gain[:, None])
+        self._exchange.combine(batch, tokens.out)
+
+    def close(self) -> None:
+        self.pe.close()
+
+
+def meet(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    dist.barrier()
+
+
+def time_steps(step: Callable[[], None], device: torch.device, replays: int) -> float:
+    """The median sample's microseconds for a step, on the slowest rank."""
+
+    def steps() -> None:
+        for _ in range(STEPS_PER_GRAPH):
+            step()
+
+    replay: Callable[[], None] = steps
+    if device.type == "cuda":
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            steps()
+        replay = graph.replay
+
+    def sample() -> float:
+        meet(device)
+        replay()  # lines the ranks up
+        if device.type == "cpu":
+            began = time.perf_counter()
+            for _ in range(replays):
+                replay()
+            return (time.perf_counter() - began) * 1e6
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+        start.record()
+        for _ in range(replays):
+            replay()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1e3
+
+    times = torch.tensor([sample() for _ in range(SAMPLES)])
+    dist.all_reduce(times, dist.ReduceOp.MAX)
+    return float(statistics.median(times.tolist())) / (replays * STEPS_PER_GRAPH)
+
+
+def measure(way: DropIn | Native, tokens: Tokens, replays: int) -> int:
+    """Prints a figure, and returns how many outputs were wrong."""
+    device = tokens.rows.device
+    # Every step routes alike, so the experts' first results serve for all.
+    meet(device)
+    way.step(tokens, run_experts=True)
+    tokens.out.fill_(torch.nan)
+    meet(device)
+    before = sum(link.packets for link in way.pe.counters())
+    us = time_steps(lambda: way.step(tokens, run_experts=False), device, replays)
+    meet(device)
+    after = sum(link.packets for link in way.pe.counters())
+    totals = torch.tensor([after - before, tokens.wrong()])
+    dist.all_reduce(totals)
+    packets, wrong = totals.tolist()
+    if dist.get_rank() == 0:
+        path = "sdma" if packets else "store"
+        line = {"name": way.name, "tokens": len(tokens.rows), "path": path, "us": round(us, 2)}
+        print(json.dumps(line | {"wrong": wrong}), flush=True)
+    return int(wrong)
+
+
+def parse_flags() -> argparse.Namespace:
+    def count(text: str) -> int:
+        if int(text) < 1:
+            raise ValueError(text)
+        return int(text)
+
+    def counts(text: str) -> list[int]:
+        return [count(field) for field in text.split(",")]
+
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--tokens", type=counts, default="1,16,128", help="a rank, as a list")
+    parser.add_argument("--hidden", type=count, default=7168)
+    parser.add_argument("--experts", type=count, default=256)
+    parser.add_argument("--topk", type=count, default=8)
+    parser.add_argument("--replays", type=count, default=5, help="of 20 steps, in a sample")
+    flags = parser.parse_args()
+    if flags.hidden % GROUP_CHANNELS or flags.topk > flags.experts:
+        parser.error("give a --hidden that is a multiple of 128, and a --topk of at most --experts")
+    return flags
+
+
+def main() -> None:
+    flags = parse_flags()
+    dist.init_process_group("gloo")
+    torch.manual_seed(dist.get_rank())
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        device = torch.device("cuda", dist.get_rank() % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+    batches, wrong = [Tokens.random(count, flags, device) for count in flags.tokens], 0
+    for layout in None, "expert", "rank":
+        way = DropIn(flags, device) if layout is None else Native(layout, flags, device)
+        wrong += sum(measure(way, tokens, flags.replays) for tokens in batches)
+        way.close()
+    dist.destroy_process_group()
+    if wrong:
+        sys.exit(f"decode.py: {wrong} outputs were wrong, so the times mean nothing")
+
+
+if __name__ == "__main__":
+    main()

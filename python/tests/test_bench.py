@@ -1,0 +1,31 @@
+"""What the decode benchmark prints and catches, and never a time."""
+
+import argparse
+import importlib.util
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+spec = importlib.util.spec_from_file_location(
+    "decode", Path(__file__).parents[1] / "bench/decode.py"
+)
+decode = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(decode)
+
+
+@pytest.mark.parametrize("layout", [None, "expert", "rank"])
+def test_a_decode_step_is_timed_and_checked(pe, layout, capsys):
+    flags = argparse.Namespace(tokens=[3], hidden=256, experts=2 * pe.size, topk=2)
+    way = decode.Native(layout, flags, pe.device) if layout else decode.DropIn(flags, pe.device)
+    tokens = decode.Tokens.random(3, flags, pe.device)
+    assert decode.measure(way, tokens, replays=1) == 0
+    way.close()
+    if pe.rank == 0:
+        line = json.loads(capsys.readouterr().out)
+        assert line.pop("us") > 0
+        assert line == {"name": way.name, "tokens": 3, "path": "store", "wrong": 0}
+    tokens.out[0, tokens.out[0].abs().argmax()] *= 1.25
+    tokens.out[2, 5] = torch.nan
+    assert tokens.wrong() == 2
