@@ -17,26 +17,32 @@ func TestEachWayOfPassingDataHasItsFences(t *testing.T) {
 			tool(t, "COMPILE_"+strings.Split(target, ".")[0], "kernels/testdata/litmus.cc", "-o", object)
 			kernels := instructions(t, object)
 			afterKernels := `^store release\.sys store\.sys $`
+			// The packets, then any receipt's cursor and write pointer, the doorbell, and the next producer's turn.
+			submit := `store store release\.sys .*(store\.sys ){4}`
+			waitForWord := `^load\.sys .*acquire\.sys load store $`
 			if target == "sm_90.ptx" {
+				waitForWord = `^load\.sys acquire\.sys `
 				afterKernels = `^store store\.sys $`
+				submit = `store store .*` + fence + `store\.sys release\.sys store\.sys `
 			}
 			wanted := map[string]string{
 				"store_release":       `^store release\.sys store\.sys $`,
 				"add_release":         `^store release\.sys update\.sys $`,
 				"store_after_kernels": afterKernels,
 				"load_acquire":        `^load\.sys acquire\.sys load store $`,
+				"poll":                `^load\.sys acquire\.sys load store $`,
 				"fence_system":        `^store ` + fence + `store\.sys $`,
 				"fence_device":        `^store release\.gpu acquire\.gpu store\.sys $`,
 				"count_arrival":       `^store release\.gpu update\.gpu acquire\.gpu load store $`,
 				"sync_block":          `^store barrier store\.sys $`,
-				// The packets, then the write pointer, the doorbell, and the next producer's turn.
-				"submit_packet": `store store .*` + fence + `store\.sys ` + fence + `store\.sys release\.sys store\.sys `,
-				"queue_is_idle": `^(load )?load\.sys acquire\.sys `,
-				"signal_set":    `^store release\.sys store\.sys $`,
-				"signal_add":    `^store release\.sys update\.sys $`,
-				"quiet_stores":  `^store ` + fence + `store\.sys $`,
-				"wait_for_word": `^load\.sys acquire\.sys `,
-				"sync_team":     `^store .*release\.sys store\.sys .*load\.sys acquire\.sys .*load\.sys acquire\.sys .*load store`,
+				"submit_packet":       submit,
+				"queue_is_idle":       `^(load )?load\.sys acquire\.sys `,
+				"signal_set":          `^store release\.sys store\.sys $`,
+				"signal_add":          `^store release\.sys update\.sys $`,
+				"quiet_stores":        `^store ` + fence + `store\.sys $`,
+				"wait_for_word":       waitForWord,
+				"wait_for_queue":      `^(load )?load\.sys .*acquire\.sys .*load store $`,
+				"sync_team":           `^store .*release\.sys store\.sys .*load\.sys acquire\.sys .*load\.sys acquire\.sys .*load store`,
 			}
 			assert.Len(t, kernels, len(wanted))
 			for name, pattern := range wanted {

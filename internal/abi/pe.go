@@ -165,7 +165,8 @@ type Local struct {
 	Claims      uint32
 	Waits       [MaxPEs]Waits
 	FarStaging  [MaxPEs]StagingTurns
-	OwnHeap     Region // which the network engine reaches, in whatever memory
+	OwnHeap     Region         // which the network engine reaches, in whatever memory
+	Receipts    [MaxPEs]uint64 // the cursor past the latest receipt in each hardware queue
 }
 
 // Context describes a PE to its kernels. It never changes, so kernels take it

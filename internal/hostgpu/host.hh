@@ -68,6 +68,15 @@ template <class Body>
 void one_lane_at_a_time(Body body) {
   body();
 }
+inline bool done_in_lockstep(bool done) { return done; }
+
+// As on AMD, a turn that fails acquires nothing.
+template <class T, class Ready>
+bool poll(const T* at, Ready ready) {
+  return ready(load_relaxed(at)) && ready(load_acquire(at));
+}
+inline void store_in_order(u64* at, u64 value) { store_release(at, value); }
+inline void release_system() { fence_system(); }
 
 u64 now_ns();
 void pause();

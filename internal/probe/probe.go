@@ -49,7 +49,7 @@ func Load(pe *shmem.PE) (k *Kernels, err error) {
 	}
 	for name, sharedBytes := range map[string]uint32{
 		"transfer": shape.SharedBytes, "ping_pong": 0, "barrier": 0, "overlap": 0, "packets": 0, "delay": 0,
-		"atomics": 0, "values": 0, "watch": 0, "contexts": 0,
+		"atomics": 0, "values": 0, "watch": 0, "contexts": 0, "scatter": 0,
 	} {
 		kernel, err := k.module.Kernel("probe_"+name, k.Threads, int(sharedBytes))
 		if err != nil {

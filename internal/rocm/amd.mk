@@ -6,8 +6,12 @@ validate-node:
 	go test -count=1 -p 1 -timeout 1h ./...
 	go run ./cmd/moe-demo -backend gpu -model deepseek-v3 -dtype fp8 -layout expert -procs
 	go run ./bench put -backend gpu -pes 2
-	go run ./bench dispatch -backend gpu -procs -model deepseek-v3 -dtype fp8 -tokens 128,4096
-	go run ./bench combine -backend gpu -procs -model deepseek-v3 -tokens 128,4096
+	set -ex; for flags in '' '-sdma off' '-layout expert' '-layout expert -sdma off' \
+			'-workgroups 16' '-workgroups 32' '-workgroups 128'; do \
+		for call in dispatch combine; do \
+			go run ./bench $$call -backend gpu -procs -model deepseek-v3 -dtype fp8 -tokens 16,128,4096 $$flags; \
+		done; \
+	done
 
 # The GPU tests that are small enough, under AMD's emulator: make test-rocjitsu ROCJITSU=.../bin/rocjitsu
 emulated = ROCJITSU=$(abspath $(ROCJITSU)) ROCM_PATH=$(abspath $(ROCM)) go test -count=1 -p 1 -timeout 2h $(TESTFLAGS) \

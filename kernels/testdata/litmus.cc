@@ -22,14 +22,17 @@ LITMUS(store_release, data = 1; gpu::store_release(flag, u64{1}))
 LITMUS(add_release, data = 1; gpu::add_release(flag, 1))
 LITMUS(store_after_kernels, data = 1; gpu::store_after_kernels(flag, 1))
 LITMUS(load_acquire, if (gpu::load_acquire(flag))++ data)
+LITMUS(poll, if (gpu::poll(flag, [](u64 seen) { return seen == 1; }))++ data)
 LITMUS(fence_system, data = 1; gpu::fence_system(); gpu::store_relaxed(flag, u64{1}))
 LITMUS(fence_device, data = 1; gpu::fence_device(); gpu::store_relaxed(flag, u64{1}))
 LITMUS(count_arrival, data = 1;
        if (gpu::fetch_add_acq_rel_device(reinterpret_cast<u32*>(flag), 1))++ data)
 LITMUS(sync_block, data = 1; gpu::sync_block(); gpu::store_relaxed(flag, u64{1}))
 
-LITMUS(submit_packet, data = sdma::submit(ctx, 0, 1, [](u32) { return sdma::add(8, 8); }))
+LITMUS(submit_packet, data = sdma::submit(ctx, data, 1, [](u32) { return sdma::add(8, 8); }))
 LITMUS(queue_is_idle, if (sdma::drained(ctx.local->queues[0], 32))++ data)
+LITMUS(wait_for_queue,
+       if (spin_for_queue(ctx, 0, [&] { return sdma::drained(ctx.local->queues[0], 32); }))++ data)
 
 // With no queues, all that is left of a call is its way through stores.
 #define WITHOUT_QUEUES(name, ...)                                                         \

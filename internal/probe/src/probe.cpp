@@ -46,6 +46,20 @@ MOESHMEM_KERNEL(kThreads) probe_transfer(MOESHMEM_ARGUMENTS ProbeArgs args) {
   }
 }
 
+// Neighbouring lanes put to different PEs, each args.bytes with a signal, in every round. A thread
+// has its own place in src and dst.
+MOESHMEM_KERNEL(kThreads) probe_scatter(MOESHMEM_ARGUMENTS ProbeArgs args) {
+  const Context& ctx = args.context;
+  const u64 index = gpu::block_id() * gpu::block_size() + gpu::thread_id();
+  u8* dst = args.dst + index * args.bytes;
+  for (u32 round = 0; round < args.rounds; ++round) {
+    if (!put_signal_nbi(ctx, Thread{}, dst, args.src + index * args.bytes, args.bytes, args.word, 1,
+                        kSignalAdd, (gpu::thread_id() + round) % ctx.pes))
+      return;
+  }
+  quiet(ctx);
+}
+
 // Two PEs take turns to put with a signal that counts on from args.value. The lower one starts.
 MOESHMEM_KERNEL(kThreads) probe_ping_pong(MOESHMEM_ARGUMENTS ProbeArgs args) {
   const Context& ctx = args.context;

@@ -165,8 +165,9 @@ struct Local {
   Waits waits[256];
   StagingTurns far_staging[256];
   Region own_heap;
+  u64 receipts[256];
 };
-static_assert(sizeof(Local) == 236832);
+static_assert(sizeof(Local) == 238880);
 static_assert(__builtin_offsetof(Local, queues) == 0);
 static_assert(__builtin_offsetof(Local, traffic) == 16384);
 static_assert(__builtin_offsetof(Local, regions) == 24576);
@@ -177,6 +178,7 @@ static_assert(__builtin_offsetof(Local, claims) == 27916);
 static_assert(__builtin_offsetof(Local, waits) == 27920);
 static_assert(__builtin_offsetof(Local, far_staging) == 38160);
 static_assert(__builtin_offsetof(Local, own_heap) == 236816);
+static_assert(__builtin_offsetof(Local, receipts) == 236832);
 
 struct Context {
   Local* local;

@@ -58,6 +58,10 @@ MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
   }
 }
 
+// Lanes that leave a loop wait at its end for the rest, and the compiler moves their last turn's
+// work there too. A loop that ends on this keeps that work inside, where the others can see it.
+MOESHMEM_DEVICE bool done_in_lockstep(bool done) { return !ballot(!done); }
+
 MOESHMEM_DEVICE u64 now_ns() { return __builtin_amdgcn_s_memrealtime() * 10; }  // 100 MHz
 MOESHMEM_DEVICE void await_earlier_kernels() {}
 MOESHMEM_DEVICE void admit_later_kernels() {}
@@ -91,6 +95,14 @@ template <class T>
 MOESHMEM_DEVICE T load_acquire(const T* at) {
   return __atomic_load_n(global(at), __ATOMIC_ACQUIRE);
 }
+// One turn of a wait. It says whether ready(*at) holds, and acquires only if so: an acquire
+// empties the caches, which other kernels are using.
+template <class T, class Ready>
+MOESHMEM_DEVICE bool poll(const T* at, Ready ready) {
+  if (!ready(load_relaxed(at))) return false;
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
+  return true;
+}
 template <class T>
 MOESHMEM_DEVICE void store_relaxed(T* at, T value) {
   __atomic_store_n(global(at), value, __ATOMIC_RELAXED);
@@ -98,6 +110,12 @@ MOESHMEM_DEVICE void store_relaxed(T* at, T value) {
 template <class T>
 MOESHMEM_DEVICE void store_release(T* at, T value) {
   release_system();
+  store_relaxed(at, value);
+}
+// Follows the caller's earlier store_relaxed calls. Those pass through L2, so it needs no
+// write-back.
+MOESHMEM_DEVICE void store_in_order(u64* at, u64 value) {
+  await_write_back();
   store_relaxed(at, value);
 }
 template <class T>

@@ -55,6 +55,7 @@ template <class Body>
 MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
   body();
 }
+MOESHMEM_DEVICE bool done_in_lockstep(bool done) { return done; }
 
 MOESHMEM_DEVICE u64 now_ns() {
   u64 time;
@@ -126,6 +127,14 @@ MOESHMEM_UPDATES(u64, "64", "l")
 #undef MOESHMEM_UPDATES
 #undef MOESHMEM_UPDATE
 
+// One turn of a wait. It says whether ready(*at) holds, and has acquired if so. Every turn
+// acquires here, as a fence behind the last would cost another round trip.
+template <class T, class Ready>
+MOESHMEM_DEVICE bool poll(const T* at, Ready ready) {
+  return ready(load_acquire(at));
+}
+// Follows the caller's earlier store_relaxed calls.
+MOESHMEM_DEVICE void store_in_order(u64* at, u64 value) { store_release(at, value); }
 // Releases only what earlier kernels wrote to this GPU's memory. That is in L2
 // already, where peers read it, so it needs no fence.
 MOESHMEM_DEVICE void store_after_kernels(u64* at, u64 value) { store_relaxed(at, value); }
@@ -140,6 +149,7 @@ MOESHMEM_DEVICE u32 fetch_add_acq_rel_device(u32* at, u32 value) {
   return value;
 }
 MOESHMEM_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+MOESHMEM_DEVICE void release_system() { fence_system(); }
 MOESHMEM_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 // The bulk copy unit moves 16-byte multiples between global and shared memory.

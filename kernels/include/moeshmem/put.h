@@ -43,9 +43,7 @@ template <class Group, class Step>
 MOESHMEM_DEVICE bool lead(const Context& ctx, const Group& group, u32 pe, Step step) {
   bool ok = true;
   group.sync();
-  group.contend([&] {
-    if (group.leads()) ok = queue_moved(ctx, pe, step());
-  });
+  if (group.leads()) ok = queue_moved(ctx, pe, step());
   return group.from_leader(ok);
 }
 
@@ -94,6 +92,15 @@ MOESHMEM_DEVICE bool has(const PESet& set, u32 pe) {
 template <class Wanted>
 MOESHMEM_DEVICE bool complete(const Context& ctx, u32 begin, u32 end, Wanted wanted) {
   if (!ctx.packet_links && ctx.near == ctx.pes) begin = end;
+  if (gpu::kHardwareQueues) {
+    // Every receipt is on its way before the first is awaited, so their round trips overlap.
+#pragma unroll 1
+    for (u32 pe = begin; pe < end; ++pe) {
+      if (has_ring(ctx, pe) && wanted(pe) &&
+          !queue_moved(ctx, pe, sdma::ask_for_receipt(ctx, pe, sdma::submitted(ctx, pe))))
+        return false;
+    }
+  }
 #pragma unroll 1
   for (u32 pe = begin; pe < end; ++pe) {
     if (has_ring(ctx, pe) && wanted(pe) && !queue_moved(ctx, pe, sdma::drain(ctx, pe)))

@@ -2,6 +2,7 @@
 //
 // A producer reserves slots with one add, waits for room, writes them, waits for
 // its turn, and rings the doorbell. So the doorbell never passes an unwritten slot.
+// Any lanes of a wave may submit at once, to one ring or to several.
 //
 // AMD promises only that packets before the read pointer have been read. So there a
 // receipt follows them: a packet that stores its own cursor to Queue::drained.
@@ -48,9 +49,10 @@ MOESHMEM_DEVICE Slot word(u32 op, u32 bytes, u64 at, u64 value, u64 expected, u3
 
 // Says whether the engine has finished everything before cursor.
 MOESHMEM_DEVICE bool drained(Queue& queue, u64 cursor) {
-  if (gpu::load_acquire(&queue.drained) >= cursor) return true;  // pairs with the store below
-  if (gpu::kHardwareQueues) return false;                        // or with a receipt
-  const u64 read = gpu::load_acquire(queue.read_ptr);            // pairs with the engine's store
+  // Pairs with the store below, or with a receipt.
+  if (gpu::poll(&queue.drained, [&](u64 done) { return done >= cursor; })) return true;
+  if (gpu::kHardwareQueues) return false;
+  const u64 read = gpu::load_acquire(queue.read_ptr);  // pairs with the engine's store
   if (read < cursor) return false;
   // A race may store an older value, which only costs another read.
   gpu::fence_device();
@@ -58,22 +60,33 @@ MOESHMEM_DEVICE bool drained(Queue& queue, u64 cursor) {
   return true;
 }
 
-MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
-  Queue& queue = ctx.local->queues[pe];
-  return !has_ring(ctx, pe) || drained(queue, gpu::load_relaxed(&queue.committed));
+// Returns the cursor past every packet submitted so far.
+MOESHMEM_DEVICE u64 submitted(const Context& ctx, u32 pe) {
+  return gpu::load_relaxed(&ctx.local->queues[pe].committed);  // pairs with commit
 }
 
-// Waits until the ring may be overwritten up to cursor.
-[[nodiscard]] MOESHMEM_DEVICE bool await_read(const Context& ctx, u32 pe, u64 cursor) {
-  const auto has_room = [&] {
-    Queue& queue = ctx.local->queues[pe];
-    // Pairs with the engine's store.
-    return gpu::kHardwareQueues ? gpu::load_acquire(queue.read_ptr) >= cursor
-                                : drained(queue, cursor);
-  };
-  if (has_room()) return true;
-  gpu::add_relaxed(&ctx.local->waits[pe].ring_full, 1);
-  return spin_for_queue(ctx, pe, has_room);
+MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
+  return !has_ring(ctx, pe) || drained(ctx.local->queues[pe], submitted(ctx, pe));
+}
+
+// Says whether the engine has read the ring up to cursor, so that it may be overwritten.
+MOESHMEM_DEVICE bool has_read(Queue& queue, u64 cursor) {
+  // Pairs with the engine's store.
+  return gpu::kHardwareQueues ? gpu::load_relaxed(queue.read_ptr) >= cursor
+                              : drained(queue, cursor);
+}
+
+// Shows the engine the slots before end, in the producer's turn, and passes the turn on.
+MOESHMEM_DEVICE void commit(Queue& queue, u64* write_ptr, u64* doorbell, u64 end) {
+  // The stores of the doorbell pair with the engine's load.
+  if (gpu::kHardwareQueues) {
+    gpu::store_relaxed(write_ptr, end);
+    gpu::store_in_order(doorbell, end);
+  } else {
+    gpu::fence_system();
+    gpu::store_relaxed(doorbell, end);
+  }
+  gpu::store_in_order(&queue.committed, end);  // keeps the next doorbell behind this one
 }
 
 // Submits slot(0) to slot(count - 1), after all that the caller has written or
@@ -81,47 +94,65 @@ MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
 template <class Slots>
 [[nodiscard]] MOESHMEM_DEVICE u64 submit(const Context& ctx, u32 pe, u32 count, Slots slot,
                                          bool receipt = true) {
-  const u32 slots = count + (gpu::kHardwareQueues && receipt);
+  receipt &= gpu::kHardwareQueues;
+  const u32 slots = count + receipt;
   Queue& queue = ctx.local->queues[pe];
   // These are read beside the reservation, not after it.
   const Queue fixed = queue;
-  const u64 committed = gpu::load_relaxed(&queue.committed);
+  const u64 known_read = gpu::load_relaxed(&queue.drained);
+  const u64 known_turn = gpu::load_relaxed(&queue.committed);
   const u64 start = gpu::fetch_add_relaxed(&queue.reserved, u64{slots} * kSlotBytes);
   const u64 end = start + slots * kSlotBytes;
-  // A ring is never filled to the last slot: hardware would take it for empty.
-  if (end - fixed.drained >= fixed.ring_bytes &&
-      !await_read(ctx, pe, end - fixed.ring_bytes + kSlotBytes))
-    return 0;
+
+  enum { kReserved, kRingFull, kWritten, kCommitted } stage = kReserved;
+  const auto write_if_room = [&] {
+    // A ring is never filled to the last slot: hardware would take it for empty.
+    if (end - known_read >= fixed.ring_bytes &&
+        !has_read(queue, end - fixed.ring_bytes + kSlotBytes)) {
+      if (stage == kReserved) gpu::add_relaxed(&ctx.local->waits[pe].ring_full, 1);
+      return kRingFull;
+    }
 #pragma unroll 1
-  for (u32 i = 0; i < slots; ++i) {
-    const u64 at = (start + i * kSlotBytes) & (fixed.ring_bytes - 1);
-    const Slot packets =
-        gpu::kHardwareQueues && i == count ? set(address_of(&queue.drained), end) : slot(i);
-    reinterpret_cast<Vec16*>(fixed.ring + at)[0] = packets.front;
-    reinterpret_cast<Vec16*>(fixed.ring + at)[1] = packets.back;
-  }
-  // Pairs with the previous producer's store to committed, below, through the fence.
-  const auto my_turn = [&] { return gpu::load_relaxed(&queue.committed) == start; };
-  if (committed != start && !spin_until(ctx, my_turn)) return 0;
-  gpu::fence_system();
-  if (fixed.write_ptr != fixed.doorbell) {
-    gpu::store_relaxed(fixed.write_ptr, end);
-    gpu::fence_system();
-  }
-  gpu::store_relaxed(fixed.doorbell, end);    // pairs with the engine's load
-  gpu::store_release(&queue.committed, end);  // keeps the next doorbell behind this one
-  return end;
+    for (u32 i = 0; i < slots; ++i) {
+      const u64 at = (start + i * kSlotBytes) & (fixed.ring_bytes - 1);
+      const Slot packets = receipt && i == count ? set(address_of(&queue.drained), end) : slot(i);
+      reinterpret_cast<Vec16*>(fixed.ring + at)[0] = packets.front;
+      reinterpret_cast<Vec16*>(fixed.ring + at)[1] = packets.back;
+    }
+    // The one write-back of L2 comes before the turn, so that no other producer waits for it.
+    if (gpu::kHardwareQueues) gpu::release_system();
+    return kWritten;
+  };
+  // Room and turn both come from earlier producers, which may be lanes of this wave. So there is
+  // one loop, in which each lane goes as far as it can.
+  const auto proceed = [&] {
+    if (stage < kWritten) stage = write_if_room();
+    // Pairs with the previous producer's commit.
+    if (stage == kWritten &&
+        (known_turn == start || gpu::load_relaxed(&queue.committed) == start)) {
+      if (receipt) gpu::store_relaxed(&ctx.local->receipts[pe], end);  // pairs with ask_for_receipt
+      commit(queue, fixed.write_ptr, fixed.doorbell, end);
+      stage = kCommitted;
+    }
+    return gpu::done_in_lockstep(stage == kCommitted);
+  };
+  (void)detail::spin(ctx, proceed, [&](u64 since, u64 now) {
+    if (stage == kRingFull) detail::advance(ctx.local->waits[pe].queue, since, now);
+  });
+  return stage == kCommitted ? end : 0;
+}
+
+// Sees to it that a receipt follows the packets before cursor, which may have gone without one.
+[[nodiscard]] MOESHMEM_DEVICE bool ask_for_receipt(const Context& ctx, u32 pe, u64 cursor) {
+  // Pairs with the store in submit. An old value only costs a second receipt.
+  return !gpu::kHardwareQueues || gpu::load_relaxed(&ctx.local->receipts[pe]) >= cursor ||
+         submit(ctx, pe, 0, [](u32) { return Slot{}; });
 }
 
 // Waits until the packets before cursor are complete.
 [[nodiscard]] MOESHMEM_DEVICE bool await(const Context& ctx, u32 pe, u64 cursor) {
-  if (gpu::kHardwareQueues && !drained(ctx.local->queues[pe], cursor)) {
-    // Those packets may have gone without a receipt.
-    bool asked = true;
-    gpu::one_lane_at_a_time([&] { asked = submit(ctx, pe, 0, [](u32) { return Slot{}; }); });
-    if (!asked) return false;
-  }
-  return spin_for_queue(ctx, pe, [&] { return drained(ctx.local->queues[pe], cursor); });
+  return ask_for_receipt(ctx, pe, cursor) &&
+         spin_for_queue(ctx, pe, [&] { return drained(ctx.local->queues[pe], cursor); });
 }
 
 // Says whether pe still answers gets and fetches. The packets of a far PE that has been masked are
@@ -133,26 +164,27 @@ template <class Slots>
 
 // Waits for every packet submitted so far.
 [[nodiscard]] MOESHMEM_DEVICE bool drain(const Context& ctx, u32 pe) {
-  return await(ctx, pe, gpu::load_relaxed(&ctx.local->queues[pe].committed));
+  return await(ctx, pe, submitted(ctx, pe));
 }
 
 // Submits a copy of at least one byte, and then the slot behind it if there is one.
-// A bare copy saves the engine a receipt, as a signal or a wait brings one later.
+// A bare copy has a receipt only if asked, as a signal or a wait brings one later.
 [[nodiscard]] MOESHMEM_DEVICE u64 submit_copy(const Context& ctx, u32 pe, u8* dst, const u8* src,
-                                              u64 bytes, bool followed = false, Slot behind = {}) {
+                                              u64 bytes, bool followed = false, Slot behind = {},
+                                              bool receipt = false) {
   constexpr u64 kMostPerBatch = 32 * u64{kMaxCopyBytes};
   u64 cursor = 0;
   for (u64 done = 0; done < bytes; done += kMostPerBatch) {
     const u64 batch = gpu::min(bytes - done, kMostPerBatch);
     const u32 copies = (static_cast<u32>(batch) + kMaxCopyBytes - 1) / kMaxCopyBytes;
-    const bool last = followed && done + batch == bytes;
+    const bool last = done + batch == bytes;
     const auto slot = [&](u32 i) {
       const u64 at = done + u64{i} * kMaxCopyBytes;
       const u32 length = gpu::min<u64>(bytes - at, kMaxCopyBytes);
       const Slot packet = copy(address_of(dst) + at, address_of(src) + at, length);
       return i < copies ? packet : Slot{behind.front, behind.back};
     };
-    cursor = submit(ctx, pe, copies + last, slot, last);
+    cursor = submit(ctx, pe, copies + (last && followed), slot, last && (followed || receipt));
     if (!cursor) break;
     gpu::add_relaxed(&ctx.local->traffic[pe].packets, copies);
     gpu::add_relaxed(&ctx.local->traffic[pe].packet_bytes, batch);
@@ -203,12 +235,15 @@ class Staging {
     return (near() ? ctx_.staging : queue.ring + queue.ring_bytes) + u64{index(turn)} * bytes();
   }
 
-  // Returns the caller's turn once its buffer is free, or kNoTurn if a wait ran out.
+  // Returns the caller's turn once its buffer is free, or kNoTurn if a wait ran out. The last
+  // borrower may be a lane of this wave, so all up to give_back belongs in the group's contend.
   MOESHMEM_DEVICE u64 borrow() const {
     const u64 turn = gpu::fetch_add_relaxed(&turns().next, u64{1});
     StagingSlot& slot = turns().slots[index(turn)];
     // Pairs with the last borrower's store in give_back.
-    const auto mine = [&] { return gpu::load_acquire(&slot.turn) == turn / kStagingSlots; };
+    const auto mine = [&] {
+      return gpu::poll(&slot.turn, [&](u64 round) { return round == turn / kStagingSlots; });
+    };
     return spin_until(ctx_, mine) && await(ctx_, slot.pe, slot.cursor) ? turn : kNoTurn;
   }
 
@@ -242,8 +277,8 @@ template <class Group, class Fill>
   group.sync();
   u64 cursor = 0;
   if (group.leads()) {
-    // On hardware NOPs follow, for their receipt: the next borrower will want one.
-    cursor = submit_copy(ctx, pe, dst, buffer, bytes, gpu::kHardwareQueues);
+    // The next borrower will want a receipt.
+    cursor = submit_copy(ctx, pe, dst, buffer, bytes, false, {}, true);
     staging.give_back(turn, cursor);
   }
   return group.from_leader(cursor) != 0;

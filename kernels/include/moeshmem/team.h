@@ -37,7 +37,9 @@ MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
   for (u32 rank = gpu::lane_id(); ok && rank < team.size; rank += gpu::kWave) {
     const u32 pe = team_pe(team, rank);
     if (team.size > gpu::kWave) count = gpu::load_relaxed(&ctx.local->barriers[pe]);
-    ok = spin_for_peer(ctx, pe, [&] { return gpu::load_acquire(arrived + pe) >= count; });
+    ok = spin_for_peer(ctx, pe, [&] {
+      return gpu::poll(arrived + pe, [&](u64 theirs) { return theirs >= count; });
+    });
     if (!ok) report(ctx.reporter, kFaultTimeout, pe);
   }
   return !gpu::ballot(!ok);

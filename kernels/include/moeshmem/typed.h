@@ -59,7 +59,7 @@ template <class T>
 MOESHMEM_DEVICE Bits<T> fetch_far(const Context& ctx, u32 op, const T* word, u64 value, u32 pe,
                                   u64 expected = 0) {
   u64 held = expected;
-  lead(ctx, Thread{}, pe, [&] {
+  const auto fetch = [&] {
     const sdma::Staging staging(ctx, pe);
     const u64 turn = staging.borrow();
     if (turn == sdma::Staging::kNoTurn) return false;
@@ -70,7 +70,8 @@ MOESHMEM_DEVICE Bits<T> fetch_far(const Context& ctx, u32 op, const T* word, u64
     if (ok) held = gpu::load_relaxed(reinterpret_cast<u64*>(staging.buffer(turn)));
     staging.give_back(turn, cursor);
     return ok;
-  });
+  };
+  Thread{}.contend([&] { queue_moved(ctx, pe, fetch()); });
   return static_cast<Bits<T>>(held);
 }
 

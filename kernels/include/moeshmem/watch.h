@@ -26,6 +26,15 @@ MOESHMEM_DEVICE bool compare(T word, u32 comparison, T value) {
   }
 }
 
+// Leaves what a word holds in seen, and has acquired if that compares with value.
+template <class T>
+MOESHMEM_DEVICE bool poll_word(const T* word, u32 comparison, T value, T& seen) {
+  // Pairs with send_signal, or the engine's store.
+  return gpu::poll(reinterpret_cast<const Bits<T>*>(word), [&](Bits<T> bits) {
+    return compare(seen = same_bits<T>(bits), comparison, value);
+  });
+}
+
 template <class Ready>
 MOESHMEM_DEVICE bool wait_for_words(const Context& ctx, Ready ready) {
   const bool ok = spin_until(ctx, ready);
@@ -45,7 +54,8 @@ MOESHMEM_DEVICE T signal_fetch(const T* word) {
 // Says whether a word compares with value.
 template <class T>
 MOESHMEM_DEVICE bool test(const T* word, u32 comparison, detail::Like<T> value) {
-  return detail::compare(signal_fetch(word), comparison, value);
+  T seen;
+  return detail::poll_word(word, comparison, value, seen);
 }
 
 // Waits until it does, and leaves the last value read in seen.
@@ -53,10 +63,7 @@ template <class T>
 MOESHMEM_DEVICE bool wait_until(const Context& ctx, const T* word, u32 comparison,
                                 detail::Like<T> value, detail::Like<T>* seen = nullptr) {
   T last;
-  const bool ok = spin_until(ctx, [&] {
-    last = signal_fetch(word);
-    return detail::compare(last, comparison, value);
-  });
+  const bool ok = spin_until(ctx, [&] { return detail::poll_word(word, comparison, value, last); });
   if (seen) *seen = last;
   if (!ok) report(ctx.reporter, kFaultTimeout, -1, 0, last);
   return ok;

@@ -74,10 +74,7 @@ MOESHMEM_DEVICE void push_direct(const DirectArgs& direct, Roll& roll) {
   const bool submits =
       gpu::block_id() == 0 && rank < args.team.size && (direct.packets >> rank & 1);
   u64 cursor = 0;
-  if (submits) {
-    Thread{}.contend(
-        [&] { cursor = sdma::submit_copy(args.context, pe, to(rank), from(rank), args.chunk); });
-  }
+  if (submits) cursor = sdma::submit_copy(args.context, pe, to(rank), from(rank), args.chunk);
   gpu::sync_wave();
 
   if (direct.stores) {

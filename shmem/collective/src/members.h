@@ -69,7 +69,9 @@ MOESHMEM_DEVICE bool exchange_flags(const CollectiveArgs& args, u64 value, Flags
     gpu::store_release(flags_of(mail_of(args, rank)) + args.rank, value);
   }
   const u64* flags = flags_of(mail_of(args, args.rank));
-  return await_members(args, [&](u32 rank) { return gpu::load_acquire(flags + rank) >= value; });
+  return await_members(args, [&](u32 rank) {
+    return gpu::poll(flags + rank, [&](u64 flag) { return flag >= value; });
+  });
 }
 
 // The last wave is the least likely to have data to stage, so it sees to the members.

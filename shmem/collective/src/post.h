@@ -100,7 +100,8 @@ class Post {
  private:
   MOESHMEM_DEVICE u32 pe_of(u32 rank) const { return team_pe(args_.team, rank); }
   MOESHMEM_DEVICE bool is_near(u32 rank) const {
-    return rank - puts_.first_near < puts_.near_ranks;
+    // A job on AMD's GPUs has one machine.
+    return gpu::kHardwareQueues || rank - puts_.first_near < puts_.near_ranks;
   }
   MOESHMEM_DEVICE u32 holder(u32 rank) const {
     return is_near(rank) ? rank : puts_.first_near + rank % puts_.near_ranks;
