@@ -163,7 +163,7 @@ func TestPendingPacketsAreThoseNotDone(t *testing.T) {
 	require.Empty(t, Must(j.rings[0].Pending())(t))
 }
 
-// Each ring has memory of its own, in which copies and stores keep meeting. Units of 4 MiB make rings change streams.
+// Each ring has memory of its own, in which copies and stores keep meeting. Units of 2 MiB make rings change streams.
 func TestEachRingKeepsItsOrder(t *testing.T) {
 	const rings, units = 3, 6
 	for _, c := range []struct{ unit, packets int }{{64, 400}, {abi.MaxCopyBytes / 2, 12}} {
@@ -187,6 +187,30 @@ func TestEachRingKeepsItsOrder(t *testing.T) {
 				j.check()
 			}
 		})
+	}
+}
+
+// A ring's first store waits on the shared stream behind 60 MiB of other rings' copies. Its second follows long copies.
+func TestARingThatBecomesLongDoesNotOvertakeItself(t *testing.T) {
+	const rings, unit = 16, abi.MaxCopyBytes
+	j := newJob(t, nvidiaGPUs(t)[0], rings, (rings+2)*unit)
+	for round := range uint64(5) {
+		held(t, func() {
+			for ring := 1; ring < rings; ring++ {
+				j.copy(ring, (ring+2)*unit, unit, unit)
+			}
+			j.copy(0, 2*unit, unit, unit)
+			j.set(0, 0, 2*round)
+		})
+		for Must(j.TakeCounts(j.place))(t).Batches == 0 {
+			require.Empty(t, j.failed)
+		}
+		// These repeat the ring's first copy, so that the test need not stop to copy in want.
+		for range 2 {
+			j.submit(0, sdma.Slot{{Op: sdma.Copy, Dst: base + 2*unit, Src: base + unit, Bytes: unit}})
+		}
+		j.set(0, 0, 2*round+1)
+		j.check()
 	}
 }
 
@@ -228,10 +252,10 @@ func TestJobsShareOneProxyWhichEndsWithTheLast(t *testing.T) {
 	device := nvidiaGPUs(t)[0]
 	stays := newJob(t, device, 8, 4<<20)
 	pid := EnginePID(t)
-	heaps := func() int {
+	mappings := func() int {
 		return strings.Count(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid)))(t)), "test (deleted)")
 	}
-	before := heaps()
+	before := mappings()
 	require.Positive(t, before)
 	for range 3 {
 		leaves := newJob(t, device, 8, 4<<20)
@@ -243,7 +267,7 @@ func TestJobsShareOneProxyWhichEndsWithTheLast(t *testing.T) {
 		require.ErrorContains(t, leaves.UnregisterDevice(base), "closed")
 		stays.check()
 	}
-	require.Equal(t, before, heaps(), "mappings in the proxy")
+	require.Equal(t, before, mappings(), "mappings in the proxy")
 	require.NoError(t, stays.Close())
 	require.Empty(t, EnginePIDs(t))
 	require.Empty(t, stays.failed)
