@@ -14,6 +14,12 @@ const figuresHeading = "From\tTo\tPath\tQueue\tLatency\tPackets\tStores\tPacking
 // links may share a wire. It comes before any use of the heap.
 func measureLinks(pe *shmem.PE) (rows []string, err error) {
 	endpoint, peers := backend.Of(pe), peersOf(pe)
+	shares := 0
+	for _, link := range endpoint.Info().Links {
+		if link.Path == backend.CopyEngine {
+			shares++
+		}
+	}
 	for turn := range pe.Size() {
 		for _, peer := range peers {
 			if turn == pe.Rank() {
@@ -23,7 +29,7 @@ func measureLinks(pe *shmem.PE) (rows []string, err error) {
 						return nil, err
 					}
 				}
-				rows = append(rows, fmt.Sprintf("PE %d\tPE %d\t%s", pe.Rank(), peer, describeFigures(link, len(peers))))
+				rows = append(rows, fmt.Sprintf("PE %d\tPE %d\t%s", pe.Rank(), peer, describeFigures(link, shares)))
 			}
 		}
 		if err := pe.Barrier(); err != nil {

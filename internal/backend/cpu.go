@@ -43,11 +43,11 @@ type stagingBuffer struct {
 	cursor uint64
 }
 
-// The staging buffers are few, and a put fills only the start of each. So all that it
-// touches fits half of a core's L2 cache of 1 MiB, and the proxy's copy finds it there.
+// The staging buffers are few, and a put fills only the start of each, so that all it touches fits
+// an L2 cache of 1 MiB. Shorter pieces would lose more in waking the proxy than they gain.
 const (
 	cpuStagingBuffers = 4
-	cpuStagedBytes    = 128 << 10
+	cpuStagedBytes    = 256 << 10
 )
 
 func newCPU(p *PE) (_ *CPU, err error) {

@@ -21,7 +21,7 @@ func stagedPut(t testing.TB, bytes int64) (*CPU, Span) {
 }
 
 func TestALongPutsStagingFitsTheCache(t *testing.T) {
-	const halfOfL2, line = 512 << 10, 64
+	const leastL2, line = 1 << 20, 64
 	c, src := stagedPut(t, 8<<20+24)
 	require.NoError(t, errors.Join(c.Put(abi.HeapReserve, src, 1), c.Quiet()))
 	require.True(t, slices.Equal(src.Host, c.Heaps[1].Host[abi.HeapReserve:]))
@@ -31,7 +31,7 @@ func TestALongPutsStagingFitsTheCache(t *testing.T) {
 			touched += line
 		}
 	}
-	require.True(t, 0 < touched && touched <= halfOfL2, "%d bytes of staging were written", touched)
+	require.True(t, 0 < touched && touched <= leastL2, "%d bytes of staging were written", touched)
 }
 
 func BenchmarkStagedPut(b *testing.B) {

@@ -50,8 +50,7 @@ type Link struct {
 	Threshold int64
 	// Crossover is the shortest segment that is worth packing for packets. It is never under Threshold.
 	Crossover int64
-	// ShareCrossover is the same for data that needs no packing, but counts the bytes to all peers together.
-	// It is 0 where the threshold alone decides.
+	// ShareCrossover is the same for a lone transfer that needs no packing. It is 0 where the threshold alone decides.
 	ShareCrossover int64
 	// Figures are zero unless the crossovers come from measuring.
 	Figures
@@ -65,17 +64,13 @@ func (l *Link) PacksSegment(bytes int64) bool { return l.Crossover != Never && b
 
 // LeastShare is the shortest share of a collective that is sent as packets, if so many leave together.
 func (l *Link) LeastShare(shares int) int64 {
-	if l.ShareCrossover == Never {
-		return Never
-	}
-	return max(l.Threshold, l.ShareCrossover/int64(shares))
+	return max(l.Threshold, together(l.ShareCrossover, shares))
 }
 
 // adopt sets the crossovers from the figures of a link like this one, of which a PE has so many.
-func (l *Link) adopt(f Figures, peers int, hostHeap bool) {
-	l.Figures = f
-	l.Crossover = max(l.Threshold, f.segmentCrossover(peers, hostHeap))
-	l.ShareCrossover = f.shareCrossover()
+func (l *Link) adopt(f Figures, peers int, m medium) {
+	segment, share := f.crossovers(m)
+	l.Figures, l.Crossover, l.ShareCrossover = f, max(l.Threshold, together(segment, peers)), share
 }
 
 // useStores takes the link's queue away.

@@ -47,6 +47,7 @@ func (n *Node) calibrate(ctx context.Context, s Settings) error {
 			if mine[i][k].Figures, err = measure(e, peer); err != nil {
 				return fmt.Errorf("shmem: measuring the link from PE %d to PE %d: %w; MOESHMEM_SDMA=off does without its engine", p.Me, peer, err)
 			}
+			p.Log.Debug("measured a link", "pe", p.Me, "peer", peer, "figures", mine[i][k].Figures)
 		}
 	}
 	if all, err = n.gatherKinds(ctx, mine); err != nil {
@@ -57,7 +58,7 @@ func (n *Node) calibrate(ctx context.Context, s Settings) error {
 		for pe := range p.Links {
 			if link := &p.Links[pe]; p.wantsFigures(link) {
 				_, kind := firstOfKind(all, p.Home, link.Atomics)
-				link.adopt(kind.Figures, kind.Peers, p.HostHeap)
+				link.adopt(kind.Figures, kind.Peers, p.medium())
 			}
 		}
 		e.(measurable).linksChanged()

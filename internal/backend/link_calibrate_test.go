@@ -121,7 +121,7 @@ func TestAJobMeasuresOnlyWhatItsModeNeeds(t *testing.T) {
 func madeUpJob(t *testing.T, queue QueueKind, gpus ...string) (*Node, Settings) {
 	s := settings("cpu", "on", len(gpus))
 	n := open(t, s)
-	s.SDMA, s.HostHeap = "auto", false
+	s.Backend, s.SDMA, s.HostHeap = "gpu", "auto", false
 	for _, e := range n.Endpoints {
 		p := e.Info()
 		links, err := chooseLinks(s, p.Me, p.Home, gpus, queue, madeUpMachine)
@@ -141,7 +141,9 @@ func TestEachKindOfLinkIsMeasuredOnceForAll(t *testing.T) {
 	n, s := madeUpJob(t, ProxyQueue, "C", "A", "B")
 	require.NoError(t, n.calibrate(t.Context(), s))
 	require.Equal(t, [][2]int{{0, 1}, {1, 2}}, measured)
-	slow, fast := pcie.segmentCrossover(2, false), nvlink.segmentCrossover(1, false)
+	slow, _ := pcie.crossovers(deviceHeap)
+	slow = together(slow, 2)
+	fast, _ := nvlink.crossovers(deviceHeap)
 	for pe, want := range [][]int64{{abi.NoCrossover, slow, slow}, {slow, abi.NoCrossover, fast}, {slow, fast, abi.NoCrossover}} {
 		var told abi.Context
 		n.Endpoints[pe].Info().describeLinks(&told)

@@ -1,6 +1,7 @@
 import threading
 import time
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -24,6 +25,17 @@ def test_a_put_is_counted(pe):
     with raises(moeshmem.ArgumentError, "use torch.int32"):
         pe.peek(inbox.float())
     shmem.free(pe, inbox)
+
+
+@pytest.mark.parametrize("sdma", ["auto", "on", "off"])
+def test_the_mode_chooses_the_path_of_a_collective(world, several, sdma):
+    with moeshmem.PE(world, device="cpu", sdma=sdma) as pe:
+        team = moeshmem.Communicator(pe)
+        share = torch.full((512 << 10,), pe.rank, dtype=torch.uint8)
+        everyone = shmem.empty(pe, (pe.size, len(share)), torch.uint8)
+        team.all_gather(everyone, everyone[pe.rank].copy_(share))
+        same(everyone[:, -1], torch.arange(pe.size, dtype=torch.uint8))
+        assert any(link.packets for link in pe.counters()) == (sdma == "on")
 
 
 def test_a_thread_sees_whom_a_dispatch_waits_for(pe, several):

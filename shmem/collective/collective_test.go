@@ -184,7 +184,7 @@ func TestEachLinkChoosesThePathOfItsShare(t *testing.T) {
 	target.Config.SDMAThreshold = threshold
 	target.Run(t, members, func(pe *shmem.PE) {
 		if links := backend.Of(pe).Info().Links; pe.Rank() == 0 {
-			links[1].ShareCrossover, links[2].ShareCrossover = (members-1)*2*threshold, backend.Never
+			links[1].ShareCrossover, links[2].ShareCrossover = 2*threshold*8/5+1, backend.Never // two that leave together need 5/8 of a lone one
 		}
 		r := newRig(t, pe, Config{FlatBytes: 16, AllGatherSDMABytes: 1, AllToAllSDMABytes: 1}, 8<<10)
 		for _, c := range []struct{ share, fromFirst, fromOthers int }{

@@ -2,6 +2,7 @@ package collective
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
@@ -63,8 +64,15 @@ func (c *Communicator) packetsTo(targets uint64, call *call) (packets uint64) {
 	if !allowed || !c.runner.engineReaches(call.src) {
 		return 0
 	}
+	link := func(rank int) *backend.Link { return &c.info.Links[c.config.Team.PE(rank)] }
+	shares := 0
 	for rank := range c.Size() {
-		if call.chunk >= c.info.Links[c.config.Team.PE(rank)].LeastShare(max(1, c.Size()-1)) {
+		if targets>>rank&1 != 0 && link(rank).Path == backend.CopyEngine {
+			shares++
+		}
+	}
+	for rank := range c.Size() {
+		if call.chunk >= link(rank).LeastShare(shares) {
 			packets |= 1 << rank
 		}
 	}
