@@ -23,9 +23,12 @@ CALLS = {
 # The label, the peer, the field with its time, and the style.
 LATENCY_LINES = [
     ("moeshmem", None, "us", "C0o-"),
-    ("FlashInfer, best settings", "flashinfer", "us", "C1s-"),
-    ("FlashInfer, defaults", "flashinfer", "default_us", "C1s:"),
-    ("DeepEP v1", "deepep", "us", "C2^-"),
+    ("FlashInfer", "flashinfer", "us", "C1s-"),
+    ("FlashInfer, synchronised", "flashinfer-synchronised", "us", "C1s:"),
+    ("DeepEP v1", "deepep", "us", "C2^:"),
+    ("DeepEP v2", "deepep-v2", "us", "C2^-"),
+    ("NCCL EP, high throughput", "nccl-ep-ht", "us", "C3v-"),
+    ("NCCL EP, low latency", "nccl-ep-ll", "us", "C3v:"),
     ("floor", None, "floor_us", "k--"),
 ]
 
@@ -56,7 +59,7 @@ def latency_chart(results: list[Result]) -> Figure:
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("µs a call, all PEs together")
     panels[0].set_ylim(bottom=2)
-    panels[0].legend()
+    panels[1].legend()  # the combine has every line
     return figure
 
 

@@ -134,8 +134,8 @@ func parse(args []string) (o *options, err error) {
 	element := set.String("type", "fp32", "a collective's elements: `fp32|bf16|fp16`")
 	set.BoolVar(&o.private, "private", false, "a collective's buffers lie outside the heap")
 	set.BoolVar(&o.lowPrecision, "low-precision", false, "also time a collective with low precision on")
-	for _, peer := range []string{"flashinfer", "deepep", "mpi"} {
-		o.peers[peer] = set.String(peer, "", "for peers, and -mpi for allreduce: the `command` that runs bench/peers/"+peer)
+	for _, peer := range []string{"flashinfer", "deepep", "nccl-ep", "mpi"} {
+		o.peers[peer] = set.String(peer, "", "for peers, and -mpi for allreduce: the `command` that runs its program in bench/peers")
 	}
 	if err := flags.Parse(args, usage()); err != nil {
 		return nil, err

@@ -28,7 +28,7 @@ func runPeer(ctx context.Context, peer, commandLine string) (results []result, e
 		results = append(results, r)
 	}
 	if len(results) == 0 {
-		return nil, fmt.Errorf("-%s printed no result: give it the command that runs bench/peers/%s", peer, peer)
+		return nil, fmt.Errorf("-%s printed no result: give it the command that runs its program in bench/peers", peer)
 	}
 	return results, nil
 }

@@ -1,125 +1,32 @@
-"""Time an installed DeepEP v1's intranode dispatch and combine, with all ranks on one GPU.
-
-It prints one JSON object for each operation and token count, and exits 0 when every result is
-right, 2 on bad flags and 1 otherwise.
-"""
+"""Time an installed DeepEP's dispatch and combine, with all ranks on one GPU."""
 
 import argparse
-import dataclasses
-import json
-import multiprocessing
-import os
-import signal
-import sys
-import tempfile
-import time
-from datetime import timedelta
-from multiprocessing.connection import wait
-from pathlib import Path
+import importlib
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-import torch
-import torch.distributed as dist
-
-import mps
-from rank import measure
+import launch
+from ranks import Measurement
 from workload import Shape
 
-COLLECTIVE_DEADLINE = timedelta(seconds=60)
-EXIT_GRACE_SECONDS = 15
 
-
-def positive(text: str) -> int:
-    """Parse a count."""
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
-
-
-def positive_list(text: str) -> list[int]:
-    """Parse counts with commas between them."""
-    return [positive(entry) for entry in text.split(",")]
-
-
-def parse_flags() -> tuple[list[Shape], int]:
-    """Return one shape for each entry of --tokens, and the deadline in seconds."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pes", type=int, choices=(2, 4, 8), default=8)
-    parser.add_argument("--hidden", type=positive, default=7168)
-    parser.add_argument("--experts", type=positive, default=256)
-    parser.add_argument("--topk", type=positive, default=8)
-    parser.add_argument("--tokens", type=positive_list, default="1,16,128,4096", help="a rank")
-    parser.add_argument("--timeout", type=positive, default=120, help="seconds for the whole run")
-    flags = parser.parse_args()
-    if flags.hidden % 32 != 0 or flags.hidden > 16352:
-        parser.error("DeepEP takes a --hidden that is a multiple of 32, up to 16352")
-    if flags.experts % flags.pes != 0 or flags.experts > 128 * flags.pes:
-        parser.error("DeepEP takes the same number of --experts on every rank, up to 128")
-    if flags.topk > min(flags.experts, 32):
-        parser.error("--topk must be at most 32 and at most --experts")
-    shapes = [Shape(flags.pes, flags.hidden, flags.experts, flags.topk, n) for n in flags.tokens]
-    return shapes, flags.timeout
-
-
-def run_rank(rank: int, store: Path, shapes: list[Shape]) -> None:
-    """Be one rank; the first prints the results."""
-    # Gloo and DeepEP print notices, which must stay out of the JSON.
-    output = os.fdopen(os.dup(sys.stdout.fileno()), "w")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-
-    torch.set_num_threads(1)
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    dist.init_process_group(
-        "gloo", store.as_uri(), COLLECTIVE_DEADLINE, world_size=shapes[0].pes, rank=rank
-    )
-    wrong = 0
-    for measurement in measure(shapes):
-        wrong += measurement.wrong
-        if rank == 0:
-            print(json.dumps(dataclasses.asdict(measurement)), file=output, flush=True)
-    dist.barrier()
-    dist.destroy_process_group()
-    if rank == 0 and wrong > 0:
-        sys.exit(f"time_deepep: {wrong} rows are wrong")
-
-
-def run_ranks(store: Path, shapes: list[Shape], timeout: int) -> None:
-    """Run one process for each rank, and leave none behind."""
-    context = multiprocessing.get_context("spawn")
-    running = {}
-    deadline = time.monotonic() + timeout
-    try:
-        for rank in range(shapes[0].pes):
-            process = context.Process(
-                target=run_rank, args=(rank, store, shapes), name=f"rank {rank}"
-            )
-            process.start()
-            running[process.sentinel] = process
-        while running:
-            ended = wait(list(running), deadline - time.monotonic())
-            if not ended:
-                sys.exit(f"time_deepep: the ranks did not finish in {timeout} s")
-            process = running.pop(next(s for s in running if s in ended))
-            process.join()
-            if process.exitcode != 0:
-                sys.exit(f"time_deepep: {process.name} exited with status {process.exitcode}")
-    finally:
-        # Killing a client in the middle of a kernel can wedge MPS, so first let them end alone.
-        grace = time.monotonic() + EXIT_GRACE_SECONDS
-        for process in running.values():
-            process.join(max(0, grace - time.monotonic()))
-            process.kill()
-            process.join(EXIT_GRACE_SECONDS)
+def measure(version: int, shapes: Sequence[Shape]) -> Iterator[Measurement]:
+    """Import DeepEP only in a rank: that starts CUDA, which a forked process cannot inherit."""
+    yield from importlib.import_module(f"deepep_v{version}").measure(shapes)
 
 
 def main() -> None:
-    """Run the ranks under a daemon of their own."""
-    shapes, timeout = parse_flags()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwind, so that the daemon is stopped
-    try:
-        with tempfile.TemporaryDirectory() as folder, mps.private_daemon(Path(folder)):
-            run_ranks(Path(folder, "store"), shapes, timeout)
-    except mps.MpsError as error:
-        sys.exit(f"time_deepep: {error}")
+    """Time the version that the flags ask for."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--version",
+        type=int,
+        choices=(1, 2),
+        default=1,
+        help="1 for Buffer's intranode mode, or 2 for ElasticBuffer, which needs NCCL 2.30",
+    )
+    flags = launch.parse_flags(parser)
+    launch.run(partial(measure, flags.version), flags)
 
 
 if __name__ == "__main__":

@@ -33,10 +33,18 @@ class Workload:
         return scores.topk(self.shape.topk).indices.contiguous()
 
     def fp8_rows(self, rank: int) -> tuple[Tensor, Tensor]:
-        """Return E4M3 [tokens, hidden] and its FP32 scales, one for each group of channels."""
+        """Return E4M3 [tokens, hidden] and its FP32 scales, one for each group of channels.
+
+        A row's first scale is its token's number among all ranks, so rows can be put in order.
+        """
         values = self._values(rank)
         scales = values[:, ::GROUP_CHANNELS].abs().contiguous()
+        scales[:, 0] = torch.arange(self.shape.tokens, device=DEVICE) + rank * self.shape.tokens
         return (values * 448).to(torch.float8_e4m3fn), scales
+
+    def counts(self, rank: int) -> list[int]:
+        """Return how many rows `rank` receives from each sender."""
+        return [int(self._goes_to(sender, rank).sum()) for sender in range(self.shape.pes)]
 
     def results(self, rank: int) -> Tensor:
         """Return BF16 [received, hidden]: what the experts of `rank` make of its tokens."""

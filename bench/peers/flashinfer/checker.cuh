@@ -102,7 +102,7 @@ class Checker {
       ++counts[receiver][sender];
     }
     int wrong = misrouted_ + rows.Unequal();
-    for (int pe = 0; pe < shape_.pes; ++pe) wrong += inboxes[pe].counts.ToHost() != counts[pe];
+    for (int pe = 0; pe < shape_.pes; ++pe) wrong += inboxes[pe].Counts() != counts[pe];
     return wrong;
   }
 

@@ -1,47 +1,44 @@
 // FlashInfer's one-sided all-to-all, between PEs that share a GPU.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
 #include "batch.cuh"
-// Before the kernels' header, which does not include what it uses.
-#include "tensorrt_llm/common/dataType.h"
-#include "tensorrt_llm/kernels/communicationKernels/moeAlltoAllKernels.h"
+#include "tensorrt_llm/kernels/moe/communication/moeAlltoAllKernels.h"
 
-namespace a2a = tensorrt_llm::kernels::moe_alltoall;
+namespace a2a = tensorrt_llm::kernels::moe_comm;
 
-// The settings that FlashInfer leaves to its caller, with their defaults.
+// The one setting that FlashInfer leaves to its caller, with its default on Hopper.
 struct Tuning {
-  int threads = 256;
-  bool dependent_launch = false;
+  bool dependent_launch = true;
 
-  std::string Describe() const {
-    return std::to_string(threads) + " threads a block, PDL " + (dependent_launch ? "on" : "off");
-  }
+  std::string Describe() const { return dependent_launch ? "PDL on" : "PDL off"; }
 };
 
-// FlashInfer's envUtils.cpp reads the block sizes once in a process. Linking these in its place
-// lets one run try them all.
-static int block_threads;
-namespace tensorrt_llm::common {
-int getEnvMoeA2ADispatchBlockSize() { return block_threads; }
-int getEnvMoeA2ACombineBlockSize() { return block_threads; }
-}  // namespace tensorrt_llm::common
-
-// What one PE receives. Sender s fills counts[s] slots, starting at slot s * tokens.
+// What one PE receives. Sender s fills slots from s * tokens on, and says how many in one of two
+// banks of counts. The other bank is then -1.
 struct Inbox {
   explicit Inbox(const Shape& shape)
       : rows(shape, shape.Slots()),
         ids(shape.Slots() * shape.topk),
         weights(shape.Slots() * shape.topk),
-        counts(shape.pes) {}
+        counts(2 * shape.pes) {}
 
   void Clear() {
     rows.Clear();
     ids.Clear();
     weights.Clear();
     counts.Clear();
+  }
+
+  std::vector<int> Counts() const {
+    std::vector<int> banks = counts.ToHost();
+    const size_t pes = banks.size() / 2;
+    for (size_t pe = 0; pe < pes; ++pe) banks[pe] = std::max(banks[pe], banks[pes + pe]);
+    banks.resize(pes);
+    return banks;
   }
 
   Fp8Rows rows;
@@ -79,22 +76,26 @@ class Exchange {
       params.recv_buffers[peer][2] = inbox.ids.data();
       params.recv_buffers[peer][3] = inbox.weights.data();
     }
-    block_threads = tuning.threads;
     a2a::moe_a2a_prepare_dispatch_launch(params);
     a2a::moe_a2a_dispatch_launch(params);
   }
 
-  // Sums each token's slots of `results`. The epoch is not advanced, so the last dispatch's flags
-  // let it straight through: every block waits for them, and on one GPU those blocks would keep
-  // out the PEs they wait for. This favours FlashInfer.
+  // Sums each token's slots of `results`. A whole call first advances the epoch in a kernel of its
+  // own, and then every block waits for every PE. On one GPU that is safe only while all PEs'
+  // blocks fit at once. Without `synchronised` that kernel is left out, so the last dispatch's
+  // flags let the blocks straight through, which favours FlashInfer.
   void Combine(int pe, const std::vector<DeviceArray<__nv_bfloat16>>& results,
-               DeviceArray<__nv_bfloat16>& sums, Tuning tuning, cudaStream_t stream) {
+               DeviceArray<__nv_bfloat16>& sums, bool synchronised, Tuning tuning,
+               cudaStream_t stream) {
     auto params = CommonParams<a2a::MoeA2ACombineParams>(pe, tuning, stream);
     params.output_data = sums.data();
     params.elements_per_token = shape_.hidden;
-    params.dtype = nvinfer1::DataType::kBF16;
-    for (int peer = 0; peer < shape_.pes; ++peer) params.recv_buffers[peer] = results[peer].data();
-    block_threads = tuning.threads;
+    params.dtype = tensorrt_llm::DataType::kBF16;
+    params.reduce_stride_per_token = shape_.hidden * sizeof(__nv_bfloat16);
+    for (int peer = 0; peer < shape_.pes; ++peer) {
+      params.combine_input_buffers[peer] = reinterpret_cast<uint8_t*>(results[peer].data());
+    }
+    if (synchronised) a2a::moe_a2a_prepare_combine_launch(params);
     a2a::moe_a2a_combine_launch(params);
   }
 
@@ -111,6 +112,8 @@ class Exchange {
   }
 
  private:
+  static constexpr int64_t kTimeoutCycles = 4 * a2a::kAssumedClockHz;
+
   struct State {
     explicit State(const Shape& shape)
         : epoch(1),
@@ -129,13 +132,14 @@ class Exchange {
     Params params = {};
     params.enable_pdl = tuning.dependent_launch;
     params.stream = stream;
+    params.timeout_cycles = kTimeoutCycles;
     params.ep_size = shape_.pes;
     params.ep_rank = pe;
     params.local_num_tokens = params.max_tokens_per_rank = shape_.tokens;
     params.top_k = shape_.topk;
     params.flag_val = states_[pe].epoch.data();
     params.topk_target_ranks = states_[pe].targets.data();
-    params.topk_send_indices = states_[pe].indices.data();
+    params.topk_target_indices = states_[pe].indices.data();
     for (int peer = 0; peer < shape_.pes; ++peer) {
       params.completion_flags[peer] = states_[peer].flags.data();
     }

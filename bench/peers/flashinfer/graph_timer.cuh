@@ -81,7 +81,7 @@ class GraphTimer {
     return elapsed.count() / (replays * kCallsPerGraph);
   }
 
-  // FlashInfer's own deadline is five minutes.
+  // FlashInfer's own deadline does not cover a kernel that cannot start.
   static void Await(cudaStream_t stream, Clock::time_point deadline) {
     cudaError_t status;
     while ((status = cudaStreamQuery(stream)) == cudaErrorNotReady) {

@@ -23,7 +23,7 @@ struct ExpertRows {
 struct PermuteArgs {
   Shape shape;
   int first_expert, experts, capacity;
-  const int* received;
+  const int* received;  // both banks
   const int* ids;
   const uint4* in_values;
   const float* in_scales;
@@ -81,7 +81,7 @@ static __global__ void __launch_bounds__(kPermuteThreads) PermuteKernel(PermuteA
   }
   const int lane = threadIdx.x % kWarpLanes;
   const int index = blockIdx.x * kPermuteWarps + threadIdx.x / kWarpLanes;
-  if (index >= args.received[blockIdx.y]) return;
+  if (index >= max(args.received[blockIdx.y], args.received[shape.pes + blockIdx.y])) return;
 
   const size_t slot = blockIdx.y * shape.tokens + index;
   const int vectors = shape.hidden / sizeof(uint4), groups = shape.Groups();

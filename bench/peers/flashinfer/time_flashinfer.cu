@@ -1,4 +1,4 @@
-// Times an installed FlashInfer's moe_a2a with every PE as a stream of one GPU, and prints one JSON
+// Times FlashInfer 0.7.8's moe_a2a with every PE as a stream of one GPU, and prints one JSON
 // object for each operation and token count. It exits 0 when every result is right, 2 on bad flags
 // and 1 otherwise.
 //
@@ -10,7 +10,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
-#include <limits>
 #include <string>
 #include <vector>
 
@@ -21,6 +20,8 @@
 #include "quantize.cuh"
 
 namespace {
+
+constexpr char kPeer[] = "flashinfer";
 
 using TunedCall = std::function<void(int pe, int call, Tuning tuning, cudaStream_t stream)>;
 
@@ -52,12 +53,12 @@ class Benchmarks {
           for (Inbox& inbox : inboxes) inbox.Clear();
         });
     const int wrong = Checker(shape_, batches_, exchange_).WrongInInboxes(inboxes);
-    Print("dispatch", measured, wrong, "FP8 rows");
+    Print("dispatch", kPeer, measured, wrong, "FP8 rows");
     return wrong;
   }
 
   // Follows a dispatch, whose slots and flags it uses.
-  int Combine() {
+  int Combine(bool synchronised) {
     std::vector<DeviceArray<__nv_bfloat16>> results, sums;
     for (int pe = 0; pe < shape_.pes; ++pe) {
       results.push_back(RandomRows(shape_, shape_.Slots(), pe));
@@ -65,7 +66,7 @@ class Benchmarks {
     }
     const Measurement measured = MeasureBest(
         [&](int pe, int, Tuning tuning, cudaStream_t stream) {
-          exchange_.Combine(pe, results, sums[pe], tuning, stream);
+          exchange_.Combine(pe, results, sums[pe], synchronised, tuning, stream);
         },
         [&] {
           for (auto& rows : sums) rows.Clear();
@@ -73,7 +74,11 @@ class Benchmarks {
     const Checker checker(shape_, batches_, exchange_);
     int wrong = 0;
     for (int pe = 0; pe < shape_.pes; ++pe) wrong += checker.WrongInSums(pe, results, sums[pe]);
-    Print("combine", measured, wrong, "BF16, flags already set");
+    if (synchronised) {
+      Print("combine", "flashinfer-synchronised", measured, wrong, "BF16");
+    } else {
+      Print("combine", kPeer, measured, wrong, "BF16, flags already set");
+    }
     return wrong;
   }
 
@@ -119,7 +124,7 @@ class Benchmarks {
     const double permute_bytes =
         (checker.RowsDelivered() + all_tokens * shape_.topk) * fp8_row_bytes;
     const double quantize_us = timer_.Time(quantize), permute_us = timer_.Time(permute);
-    Print("dispatch-expert", measured, wrong, "BF16 to FP8, fixed room an expert",
+    Print("dispatch-expert", kPeer, measured, wrong, "BF16 to FP8, fixed room an expert",
           Field("quantize_us", quantize_us) + Field("permute_us", permute_us) +
               Field("quantize_gb_per_s", quantize_bytes / quantize_us / 1e3) +
               Field("permute_gb_per_s", permute_bytes / permute_us / 1e3));
@@ -156,31 +161,20 @@ class Benchmarks {
       return timer_.Time(
           [&](int pe, int call, cudaStream_t stream) { tuned_call(pe, call, tuning, stream); });
     };
-    // FlashInfer's registers grow with top-k, and limit the size of a block.
-    const int most_threads = shape_.topk <= 4 ? 1024 : shape_.topk <= 10 ? 512 : 256;
     Measurement measured;
     measured.default_us = time(Tuning{});
-    double least_us = std::numeric_limits<double>::infinity();
-    for (int threads = 64; threads <= most_threads; threads *= 2) {
-      for (bool dependent_launch : {false, true}) {
-        const Tuning tuning = {threads, dependent_launch};
-        if (const double us = time(tuning); us < least_us) {
-          least_us = us;
-          measured.tuning = tuning;
-        }
-      }
-    }
+    if (const Tuning other = {false}; time(other) < measured.default_us) measured.tuning = other;
     clear_outputs();
     measured.us = time(measured.tuning);
     return measured;
   }
 
-  void Print(const char* name, const Measurement& measured, int wrong, const char* note,
-             const std::string& more_fields = "") const {
+  void Print(const char* name, const char* peer, const Measurement& measured, int wrong,
+             const char* note, const std::string& more_fields = "") const {
     std::printf(
-        "{\"name\": \"%s\", \"peer\": \"flashinfer\", \"tokens\": %d, \"us\": %.2f, \"wrong\": %d, "
+        "{\"name\": \"%s\", \"peer\": \"%s\", \"tokens\": %d, \"us\": %.2f, \"wrong\": %d, "
         "\"settings\": \"%s, %s\", \"default_us\": %.2f%s}\n",
-        name, shape_.tokens, measured.us, wrong, note, measured.tuning.Describe().c_str(),
+        name, peer, shape_.tokens, measured.us, wrong, note, measured.tuning.Describe().c_str(),
         measured.default_us, more_fields.c_str());
     std::fflush(stdout);
   }
@@ -190,6 +184,15 @@ class Benchmarks {
   std::vector<Batch> batches_;
   Exchange exchange_;
 };
+
+// A combine has a block of 256 threads for each token, and a multiprocessor holds at least four.
+// Half of the room is left for the next call's blocks, which a dependent launch lets in early.
+bool CombinesFitAtOnce(const Shape& shape) {
+  int multiprocessors;
+  Must(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0),
+       "count multiprocessors");
+  return shape.pes * shape.tokens <= 2 * multiprocessors;
+}
 
 }  // namespace
 
@@ -205,7 +208,8 @@ int main(int argc, char** argv) try {
   for (const Shape& shape : shapes) {
     Benchmarks benchmarks(shape, timer);
     wrong += benchmarks.Dispatch();
-    wrong += benchmarks.Combine();
+    wrong += benchmarks.Combine(/*synchronised=*/false);
+    if (CombinesFitAtOnce(shape)) wrong += benchmarks.Combine(/*synchronised=*/true);
     wrong += benchmarks.DispatchToExperts();
   }
   return wrong == 0 ? 0 : 1;

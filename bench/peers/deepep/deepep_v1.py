@@ -1,4 +1,4 @@
-"""One rank's part in tuning, timing and checking DeepEP. All ranks make the same calls."""
+"""One rank's part in tuning, timing and checking DeepEP v1. All ranks make the same calls."""
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +9,7 @@ import deep_ep
 import torch
 import torch.distributed as dist
 
+from ranks import Measurement, meet, slowest, total
 from workload import Shape, Workload
 
 SMS = 16
@@ -37,18 +38,6 @@ class Tuning:
         return f"{SMS} SMs a rank, MPS, cached layout, chunk {self.chunk}, ring {self.ring}"
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """One line of output, the same on every rank."""
-
-    name: str
-    peer: str
-    tokens: int
-    us: float
-    wrong: int
-    settings: str
-
-
 def measure(shapes: Sequence[Shape]) -> Iterator[Measurement]:
     """Yield dispatch and combine for each shape. The shapes differ only in their tokens."""
     largest = Tuning(chunk=1, ring=max(RING_TOKENS)).config()
@@ -57,7 +46,7 @@ def measure(shapes: Sequence[Shape]) -> Iterator[Measurement]:
     buffer = deep_ep.Buffer(dist.group.WORLD, size, 0, explicitly_destroy=True)
     for shape in shapes:
         yield from _measure_shape(buffer, shape)
-    _meet()
+    meet()
     buffer.destroy()
 
 
@@ -68,29 +57,29 @@ def _measure_shape(buffer: deep_ep.Buffer, shape: Shape) -> Iterator[Measurement
 
     rows = timed.fp8_rows(rank)
     per_rank, _, per_expert, in_rank, _ = buffer.get_dispatch_layout(timed.ids(rank), shape.experts)
-    _meet()
+    meet()
     _, _, _, _, layout, _ = buffer.dispatch(
         rows,
         num_tokens_per_rank=per_rank,
         is_token_in_rank=in_rank,
         num_tokens_per_expert=per_expert,
     )
-    _meet()
+    meet()
 
     tuning, us = _time_best(partial(buffer.dispatch, rows, layout), DISPATCH_CHUNKS)
     rows = checked.fp8_rows(rank)
-    _meet()
+    meet()
     values, scales = buffer.dispatch(rows, layout, config=tuning.config())[0]
-    _meet()
-    wrong = _total(checked.wrong_received(rank, values, scales))
+    meet()
+    wrong = total(checked.wrong_received(rank, values, scales))
     yield Measurement("dispatch", "deepep", shape.tokens, us, wrong, f"FP8 rows, {tuning}")
 
     tuning, us = _time_best(partial(buffer.combine, timed.results(rank), layout), COMBINE_CHUNKS)
     results = checked.results(rank)
-    _meet()
+    meet()
     sums = buffer.combine(results, layout, config=tuning.config())[0]
-    _meet()
-    wrong = _total(checked.wrong_sums(rank, sums))
+    meet()
+    wrong = total(checked.wrong_sums(rank, sums))
     yield Measurement("combine", "deepep", shape.tokens, us, wrong, f"BF16, {tuning}")
 
 
@@ -109,7 +98,7 @@ def _round_us(call: Callable[..., object]) -> float:
     """Return the slowest rank's microseconds per call."""
     start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
     end = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
-    _meet()
+    meet()
     # The calls queue up behind this pause, so Python's own time is not counted. Waiting for one
     # early event lets them run back to back on DeepEP's stream.
     torch.cuda._sleep(HEAD_START_CYCLES)  # type: ignore[no-untyped-call]
@@ -120,18 +109,4 @@ def _round_us(call: Callable[..., object]) -> float:
         call(previous_event=ready)
     end.record()
     torch.cuda.synchronize()
-    us = torch.tensor([start.elapsed_time(end) * 1e3 / CALLS_PER_ROUND])
-    dist.all_reduce(us, dist.ReduceOp.MAX)
-    return float(us)
-
-
-def _meet() -> None:
-    """Wait until the GPU is idle for every rank: DeepEP's blocks must all be resident at once."""
-    torch.cuda.synchronize()
-    dist.barrier()
-
-
-def _total(count: int) -> int:
-    total = torch.tensor([count])
-    dist.all_reduce(total)
-    return int(total)
+    return slowest(start.elapsed_time(end) * 1e3 / CALLS_PER_ROUND)
