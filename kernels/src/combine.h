@@ -75,8 +75,8 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u6
   bool left;
   const bool arrived = await_peer<kPackets>(args.context, source, [&] {
     left = peer_left(args, source);
-    const u64 seen = gpu::load_acquire(word);  // pairs with send_results
-    return left || has_begun(seen, flag);
+    // Pairs with send_results.
+    return gpu::poll(word, [&](u64 seen) { return left || has_begun(seen, flag); });
   });
   if (!arrived || left) failure.suspect(source);
 }

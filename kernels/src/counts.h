@@ -75,7 +75,9 @@ MOESHMEM_DEVICE void await_own_counts(const DispatchArgs& args, DispatchShared& 
   const u32 me = args.context.me;
   for (u32 expert = gpu::thread_id(); expert < args.shape.experts; expert += gpu::block_size()) {
     const u32* word = table.word(me, me, expert);
-    if (!spin_until(args.context, [&] { return table.current(gpu::load_acquire(word)); })) {
+    if (!spin_until(args.context, [&] {
+          return gpu::poll(word, [&](u32 seen) { return table.current(seen); });
+        })) {
       return shared.failure.suspect(me);
     }
   }

@@ -16,8 +16,9 @@ MOESHMEM_DEVICE void await_flags(const DispatchArgs& args, DispatchShared& share
   const u64* word = &mailbox(args, args.context.me, source).dispatched;
   u64 flag;
   const bool arrived = await_peer<kPackets>(args.context, source, [&] {
-    flag = gpu::load_acquire(word);  // pairs with Sender::flag
-    return flag >> 32 == static_cast<u32>(epoch);
+    // Pairs with Sender::flag.
+    return gpu::poll(word,
+                     [&](u64 seen) { return (flag = seen) >> 32 == static_cast<u32>(epoch); });
   });
   if (!arrived) return shared.failure.suspect(source);
   shared.received[source] = static_cast<u32>(flag);

@@ -67,8 +67,8 @@ MOESHMEM_DEVICE void meet(const PassArgs& args, SpreadFailure& failure, u32& odd
     if (is_masked(state, pe)) return;
     u64 theirs;
     const bool arrived = spin_for_peer(args.context, pe, [&] {
-      theirs = gpu::load_acquire(&mailbox(args, me, pe).met[meeting % 2]);
-      return (theirs ^ mine) >> kTagBits == 0;
+      return gpu::poll(&mailbox(args, me, pe).met[meeting % 2],
+                       [&](u64 seen) { return ((theirs = seen) ^ mine) >> kTagBits == 0; });
     });
     if (!arrived) failure.suspect(pe);
     if (theirs != mine) __atomic_fetch_min(&odd_one, pe, __ATOMIC_RELAXED);
