@@ -34,6 +34,8 @@ func (w *workgroupPolicy) choose(c Config, gpu *backend.Program) error {
 	switch {
 	case share == 0:
 		return fmt.Errorf("dispatch: %d PEs share a GPU that holds only %d workgroups: use fewer PEs", gpu.Sharers, units)
+	case wanted > units && gpu.Sharers == 1:
+		return fmt.Errorf("dispatch: %s is %d, but the GPU holds %d workgroups: lower it to that", setting, wanted, units)
 	case wanted > share:
 		return fmt.Errorf("dispatch: %d PEs share a GPU that holds %d workgroups, so they cannot have %d each: "+
 			"lower %s to %d, or use fewer PEs", gpu.Sharers, units, wanted, setting, share)

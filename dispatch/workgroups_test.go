@@ -81,6 +81,7 @@ func TestUnusableWorkgroupsAreRefusedByName(t *testing.T) {
 		{1, "many", `MOESHMEM_WORKGROUPS is "many": use 1 to 256`},
 		{1, "-1", `MOESHMEM_WORKGROUPS is "-1"`},
 		{1, "257", `MOESHMEM_WORKGROUPS is "257"`},
+		{1, "39", "MOESHMEM_WORKGROUPS is 39, but the GPU holds 38 workgroups"},
 		{2, "20", "lower MOESHMEM_WORKGROUPS to 19"},
 		{39, "", "39 PEs share a GPU that holds only 38 workgroups"},
 	} {
