@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import launch
+import workers
 from ranks import Measurement
 from workload import Shape
 
@@ -25,8 +25,8 @@ def main() -> None:
         default=1,
         help="1 for Buffer's intranode mode, or 2 for ElasticBuffer, which needs NCCL 2.30",
     )
-    flags = launch.parse_flags(parser)
-    launch.run(partial(measure, flags.version), flags)
+    flags = workers.parse_flags(parser)
+    workers.run(partial(measure, flags.version), flags)
 
 
 if __name__ == "__main__":

@@ -16,9 +16,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-import launch
 import nccl_ep_abi as abi
 import replay
+import workers
 from nccl_ep_abi import call, describe
 from ranks import Measurement, meet
 from workload import DEVICE, GROUP_CHANNELS, Shape
@@ -170,4 +170,4 @@ def measure(shapes: Sequence[Shape]) -> Iterator[Measurement]:
 
 
 if __name__ == "__main__":
-    launch.run(measure, launch.parse_flags(argparse.ArgumentParser(description=__doc__)))
+    workers.run(measure, workers.parse_flags(argparse.ArgumentParser(description=__doc__)))
