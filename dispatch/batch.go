@@ -55,7 +55,7 @@ type Placement struct {
 //
 // A Batch is a value, and its copy is the caller's to change. Results may be
 // replaced by the caller's own memory, laid out alike and as long as the used
-// rows need, which the combine then copies. In Compact, so may Rows, Scales,
+// rows need, which the combine's send then copies. In Compact, so may Rows, Scales,
 // IDs, Weights and Sources before DispatchReceive, with Capacity set to their
 // rows; one left empty is not filled.
 type Batch struct {

@@ -13,8 +13,7 @@ const bothPhases = abi.PhaseSend | abi.PhaseReceive
 // mover runs a lane's protocol on one back end.
 type mover interface {
 	dispatch(stream shmem.Stream, out outgoing, phases uint32) error
-	// combine applies weights, or if they are empty the dispatch's.
-	combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error
+	combine(stream shmem.Stream, r returning, phases uint32) error
 	pass(stream shmem.Stream, p pass) error
 }
 
@@ -32,6 +31,8 @@ type lane struct {
 	weightsSent           bool // with the results
 	// resultsRead says that peers may be reading the results.
 	resultsRead bool
+	// combined says that the batch's combine has been received.
+	combined bool
 }
 
 // Dispatch sends the tokens and receives those for this PE's experts. It releases
@@ -40,7 +41,7 @@ func (ex *Exchange) Dispatch(stream shmem.Stream, tokens Tokens) (Batch, error) 
 	return ex.dispatch(stream, tokens, bothPhases)
 }
 
-// DispatchSend is the first half of Dispatch. It waits for nothing but the
+// DispatchSend is the first half of Dispatch. It depends on no peer, except for the
 // release of the lane's last batch, which a finished combine has already given.
 // The batch is not ready until DispatchReceive.
 func (ex *Exchange) DispatchSend(stream shmem.Stream, tokens Tokens) (Batch, error) {
@@ -114,7 +115,7 @@ func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, phases uint32) 
 	if refusal != nil {
 		out = outgoing{form: form{0, ex.plan.TopK}, refused: true}
 	}
-	l.rowsSent = phases == abi.PhaseSend
+	l.rowsSent, out.released, l.combined = phases == abi.PhaseSend, l.combined, false
 	if err := cmp.Or(refusal, ex.note(l.dispatch(stream, out, phases))); err != nil {
 		return Batch{}, err
 	}
@@ -181,12 +182,14 @@ func (ex *Exchange) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer,
 }
 
 func (l *lane) combineWithPasses(stream shmem.Stream, batch *Batch, out shmem.Buffer, phases uint32) (err error) {
+	r := returning{form: batch.form, weights: batch.TokenWeights, out: out}
 	if phases&abi.PhaseSend != 0 {
-		l.weightsSent, err = batch.CombinesWeights, l.collect(stream, batch)
+		l.weightsSent = batch.CombinesWeights
+		r.results, err = l.collect(stream, batch)
 	}
-	l.resultsSent, l.resultsRead = phases == abi.PhaseSend, true
+	l.resultsSent, l.resultsRead, l.combined = phases == abi.PhaseSend, true, phases != abi.PhaseSend
 	if err == nil {
-		err = l.combine(stream, batch.form, batch.TokenWeights, out, phases)
+		err = l.combine(stream, r, phases)
 	}
 	if err == nil && batch.CombinesWeights && phases&abi.PhaseReceive != 0 {
 		err = l.pass(stream, pass{op: abi.PassSumWeights, form: batch.form, flat: flat{weights: batch.WeightSums}})

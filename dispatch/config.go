@@ -96,8 +96,8 @@ type Config struct {
 	// Lanes is how many batches can be in flight: 1 by default.
 	Lanes int
 	// Workgroups (MOESHMEM_WORKGROUPS) bounds each GPU kernel. The default is 32 on Hopper, 64 on
-	// Blackwell and 80 on AMD, or fewer where lanes or PEs share the GPU. A combine that
-	// sends packets to a heap in host memory is fastest with 1, and takes that.
+	// Blackwell and 80 on AMD, or fewer where lanes or PEs share the GPU. Kernels that
+	// read rows from a heap in host memory are fastest with 1 or 2, and take that.
 	Workgroups int
 }
 

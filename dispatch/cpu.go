@@ -14,31 +14,33 @@ import (
 // cpuLane runs the kernels' protocol in Go, on the same layout.
 type cpuLane struct {
 	*plan
-	pe      *backend.CPU
-	me      int
-	at      abi.Lane
-	shape   abi.Shape
-	private []byte
-	state   *abi.LaneState
-	owners  []uint8 // by expert
-	stamp   uint64
+	pe          *backend.CPU
+	me          int
+	at          abi.Lane
+	shape       abi.Shape
+	scaleLayout abi.ScaleLayout // of the rows by expert
+	private     []byte
+	state       *abi.LaneState
+	owners      []uint8 // by expert
+	stamp       uint64
+	pushed      [abi.MaxPEs]bool // each source's flag says that its results are in the inbox
 
 	// Scratch, so that no call allocates.
-	mine      []uint32 // this PE's tokens for each expert
-	wireRow   []byte
-	wireScale []float32
-	targets   [][]byte
-	terms     [][]uint16
+	mine            []uint32 // this PE's tokens for each expert
+	wireRow         []byte
+	wireScale       []float32
+	targets, staged [][]byte
+	terms           [][]uint16
 }
 
 func newCPULane(ex *Exchange, at abi.Lane) *cpuLane {
 	p := ex.plan
 	l := &cpuLane{
-		plan: p, pe: backend.Of(ex.pe).(*backend.CPU), me: ex.info.Me, at: at, shape: p.shape(ex.info.Threshold),
+		plan: p, pe: backend.Of(ex.pe).(*backend.CPU), me: ex.info.Me, at: at, shape: p.shape(), scaleLayout: p.expertScales(),
 		stamp:   p.routingStamp(ex.info.Me),
 		private: ex.private.Host, state: shm.At[abi.LaneState](ex.private.Host[at.State:]),
 		mine: make([]uint32, p.Experts), wireRow: make([]byte, p.rowBytes), wireScale: make([]float32, p.scaleBytes/4),
-		targets: make([][]byte, 0, abi.MaxTopK), terms: make([][]uint16, 0, abi.MaxTopK),
+		targets: make([][]byte, 0, abi.MaxTopK), staged: make([][]byte, 0, abi.MaxTopK), terms: make([][]uint16, 0, abi.MaxTopK),
 	}
 	for pe := range p.pes {
 		_, count := p.LocalExperts(pe, p.pes)
@@ -52,10 +54,9 @@ func (l *cpuLane) dispatch(_ shmem.Stream, out outgoing, phases uint32) error {
 }
 
 func (l *cpuLane) runDispatch(out *outgoing, phases uint32) (badInput error) {
-	direct := l.byExpert && phases == bothPhases && !l.Maskable
 	if phases&abi.PhaseSend != 0 {
 		var err error
-		if badInput, err = l.send(out, direct); err != nil {
+		if badInput, err = l.send(out, phases == bothPhases); err != nil {
 			return err
 		}
 	}
@@ -148,15 +149,20 @@ func (l *cpuLane) outgrowsCache(bytes int) bool {
 	return shm.OutgrowsCache(int64(bytes) * int64(l.pes))
 }
 
-func (l *cpuLane) linkHasPackets(pe int) bool { return l.pe.Links[pe].Path == backend.CopyEngine }
+func (l *cpuLane) packs(pe, rows, rowBytes int) bool {
+	return l.pe.Links[pe].PacksSegment(int64(rows) * int64(rowBytes))
+}
 
-// chunks is how a run is cut. The last chunk takes the remainder, so none is short.
+// chunkRows keeps chunks as short as packets may be, so that the proxy reads them from the cache.
+// The last chunk may be nearly twice as long, and must fit a staging buffer.
+func (l *cpuLane) chunkRows(rowBytes int) int {
+	return min(rowsToReach(l.pe.Threshold, rowBytes), abi.StagingSlotBytes/2/rowBytes)
+}
+
+// chunks is how a segment is cut. The last chunk takes the remainder, so none is short.
 type chunks struct{ run, rows, count int }
 
-func cutRun(run, least, most int) chunks {
-	rows := min(most, max(least, run/abi.ChunksPerRun))
-	return chunks{run, rows, max(1, run/rows)}
-}
+func cutSegment(run, rows int) chunks { return chunks{run, rows, max(1, run/rows)} }
 
 func (c chunks) bounds(chunk int) (first, rows int) {
 	if first = chunk * c.rows; chunk+1 == c.count {

@@ -7,26 +7,26 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// combine follows kernels/src/push.h and combine.h.
-func (l *cpuLane) combine(_ shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) (err error) {
+// combine follows kernels/src/combine.h.
+func (l *cpuLane) combine(_ shmem.Stream, r returning, phases uint32) (err error) {
 	if l.state.Void != 0 {
 		err = ErrBatchFailed
 	} else if phases&abi.PhaseSend != 0 {
 		l.state.Round = (l.state.Round + 1) % (1 << abi.RoundBits)
-		err = l.sendResults()
+		err = l.sendResults(shmem.View[byte](r.results))
 	}
 	if err != nil || phases&abi.PhaseReceive == 0 {
 		return l.conclude(err)
 	}
 	if err = l.awaitResults(func(int) bool { return true }); err == nil {
 		l.state.Combined = 1
-		err = l.sumTokens(f, weights, out)
+		err = l.sumTokens(&r)
 	}
 	return l.conclude(err)
 }
 
-func (l *cpuLane) sumTokens(f form, weights, out shmem.Buffer) error {
-	output, all := shmem.View[uint16](out), shmem.View[float32](weights)
+func (l *cpuLane) sumTokens(r *returning) error {
+	f, output, all := r.form, shmem.View[uint16](r.out), shmem.View[float32](r.weights)
 	if len(all) == 0 && l.byExpert {
 		all = l.keptWeights(f.tokens * f.choices)
 	}
@@ -37,63 +37,18 @@ func (l *cpuLane) sumTokens(f form, weights, out shmem.Buffer) error {
 	return l.checkPeersStayed()
 }
 
-func (l *cpuLane) combineFlag() uint64 { return l.state.Epoch<<abi.RoundBits | uint64(l.state.Round) }
-
-// pushed says whether a run of results goes as packets. Both ends of a link know its length.
-func (l *cpuLane) pushed(pe int, rows uint32) bool {
-	return l.packets && l.linkHasPackets(pe) && rows >= l.shape.MinPushRows && rows <= l.shape.InboxRows
-}
-
-func (l *cpuLane) sendResults() (err error) {
-	for step := 1; err == nil && step <= l.pes; step++ {
-		pe := (l.me + step) % l.pes
-		if run := l.state.Owed[pe]; l.pushed(pe, run) {
-			err = l.lostIf(pe, l.push(pe, int(run)))
-		} else {
-			l.pe.CountStores(pe, int64(run)*int64(l.resultBytes))
-		}
-		if err == nil {
-			err = l.flag(pe, combinedWord, l.combineFlag()) // pairs with awaitResults
-		}
-	}
-	return err
-}
-
-func (l *cpuLane) push(pe, run int) (err error) {
-	inbox := l.rowsOn(pe, l.at.Inbox, l.resultBytes, l.me*l.inboxRows, run)
-	if !l.byExpert {
-		_, err = l.pe.SubmitCopy(pe, inbox, l.rowsOn(l.me, l.at.Results, l.resultBytes, pe*l.MaxTokens, run))
-		return err
-	}
-	// Half a staging buffer, since the last chunk may be nearly twice as long.
-	cut := cutRun(run, int(l.shape.MinPushRows), abi.StagingSlotBytes/2/l.resultBytes)
-	for chunk := 0; err == nil && chunk < cut.count; chunk++ {
-		first, rows := cut.bounds(chunk)
-		err = l.pe.SubmitStaged(pe, inbox[first*l.resultBytes:][:rows*l.resultBytes], func(buffer []byte) {
-			l.gather(buffer, pe, first, first+rows)
-		})
-	}
-	return err
-}
-
-// gather copies rows [first, end) of pe's run, which lies in a segment at each local expert.
-func (l *cpuLane) gather(buffer []byte, pe, first, end int) {
-	_, share := l.LocalExperts(l.me, l.pes)
-	starts, lengths := l.words(l.at.SegmentRows, l.pes*share)[pe*share:], l.words(l.at.SegmentLens, l.pes*share)[pe*share:]
-	for local, at := 0, 0; at < end; local++ {
-		if from, to := max(at, first), min(at+int(lengths[local]), end); from < to {
-			cpu.Copy(buffer[(from-first)*l.resultBytes:], l.rowsOn(l.me, l.at.Results, l.resultBytes, int(starts[local])+from-at, to-from))
-		}
-		at += int(lengths[local])
-	}
+func (l *cpuLane) combineFlag() uint64 {
+	return (l.state.Epoch<<abi.RoundBits | uint64(l.state.Round)) << abi.RoundShift
 }
 
 // awaitResults waits for the senders to have begun this round of this batch, or a later one.
 func (l *cpuLane) awaitResults(sends func(pe int) bool) error {
+	const epochShift = abi.RoundBits + abi.RoundShift
 	flag := l.combineFlag()
 	err := l.awaitAll(func(source int) bool {
 		seen := l.mail(source, combinedWord).Load() // pairs with sendResults
-		begun := seen>>abi.RoundBits == flag>>abi.RoundBits && (seen-flag)>>(abi.RoundBits-1)&1 == 0
+		begun := seen>>epochShift == flag>>epochShift && (seen-flag)>>(epochShift-1)&1 == 0
+		l.pushed[source] = seen&abi.ResultsPushed != 0
 		return begun || l.hasLeft(source) || !sends(source)
 	})
 	if err != nil {
@@ -145,7 +100,7 @@ func (l *cpuLane) result(route uint32) []byte {
 		pe = int(l.owners[expert])
 		pulledFrom, pushedFrom = int(l.words(l.at.PullRows, l.Experts)[expert]), int(l.words(l.at.PushRows, l.Experts)[expert])
 	}
-	if !l.pe.Near(pe) || l.pushed(pe, l.state.Due[pe]) {
+	if !l.pe.Near(pe) || l.pushed[pe] {
 		return l.inboxRow(pe, pushedFrom+row)[:l.resultBytes]
 	}
 	return l.rowsOn(pe, l.at.Results, l.resultBytes, pulledFrom+row, 1)

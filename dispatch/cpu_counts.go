@@ -35,7 +35,7 @@ func (l *cpuLane) publishCounts() {
 		for expert, count := range l.mine[:last] {
 			words[expert] = l.countTag() | count
 		}
-		atomic.StoreUint32(&words[last], l.countTag()|l.mine[last]) // pairs with the load in locateOwnRows
+		atomic.StoreUint32(&words[last], l.countTag()|l.mine[last]) // pairs with hasCounts
 		l.pe.Wake(pe)
 	}
 }
@@ -45,12 +45,15 @@ func (l *cpuLane) roomFor(tokens uint32) uint32 {
 	return max(l.shape.ExpertRows, size.RoundUp(tokens, l.shape.Alignment))
 }
 
+func (l *cpuLane) hasCounts(source int) bool {
+	// Pairs with publishCounts.
+	return (atomic.LoadUint32(&l.countsOn(l.me, source)[l.Experts-1])^l.countTag())>>abi.CountBits == 0
+}
+
 // locateOwnRows waits for all counts, and finds where this PE's tokens lie at
 // each expert. It returns the first PE that is over capacity, or -1, and its rows.
 func (l *cpuLane) locateOwnRows() (overflowed, needed int, err error) {
-	if err := l.awaitAll(func(source int) bool {
-		return (atomic.LoadUint32(&l.countsOn(l.me, source)[l.Experts-1])^l.countTag())>>abi.CountBits == 0
-	}); err != nil {
+	if err := l.awaitAll(l.hasCounts); err != nil {
 		return 0, 0, err
 	}
 	// These first hold each expert's tokens from lower PEs, and from all.
@@ -77,7 +80,6 @@ func (l *cpuLane) locateOwnRows() (overflowed, needed int, err error) {
 			pushRows[expert] = due
 			due += l.mine[expert]
 		}
-		l.state.Due[pe] = due
 		if overflowed < 0 && int(rows) > l.capacity {
 			overflowed, needed = pe, int(rows)
 		}

@@ -176,12 +176,17 @@ func (l *cpuLane) eachGroup(compact bool, visit func(group, row, callersRow, row
 	}
 }
 
+// extent returns how many rows the caller's arrays need.
+func (l *cpuLane) extent(compact bool) (extent int) {
+	l.eachGroup(compact, func(_, _, callersRow, rows int) { extent = max(extent, (callersRow+rows)*one(rows > 0)) })
+	return extent
+}
+
 func (l *cpuLane) arrange(p *pass) error {
 	if l.state.Void != 0 {
 		return nil
 	}
-	collects, extent := p.op == abi.PassCollect, 0
-	l.eachGroup(p.flat.compact, func(_, _, callersRow, rows int) { extent = max(extent, (callersRow+rows)*one(rows > 0)) })
+	collects, extent := p.op == abi.PassCollect, l.extent(p.flat.compact)
 	if extent > p.flat.capacity && collects {
 		return l.fault(abi.FaultShortResults, l.me, int64(extent))
 	} else if extent > p.flat.capacity {
@@ -216,7 +221,9 @@ func (l *cpuLane) arrange(p *pass) error {
 		if p.scales.BlockRows == 0 {
 			move(l.at.Scales, p.flat.scales, l.scaleBytes)
 		} else {
-			l.arrangeScales(p, row, callersRow, rows)
+			for i := range rows {
+				layOutScales(&p.scales, shmem.View[uint32](p.flat.scales), callersRow+i, l.rowsOn(l.me, l.at.Scales, l.scaleBytes, row+i, 1))
+			}
 		}
 		if p.load.Len() != 0 {
 			l.countLoad(shmem.View[int32](p.load), row, rows)
@@ -229,24 +236,6 @@ func (l *cpuLane) arrange(p *pass) error {
 		markUnused(shmem.View[int32](p.flat.ids)[extent*l.TopK : p.flat.capacity*l.TopK])
 	}
 	return nil
-}
-
-func (l *cpuLane) arrangeScales(p *pass, firstRow, callersRow, rows int) {
-	layout, all := p.scales, shmem.View[uint32](p.flat.scales)
-	for i := range rows {
-		row := uint32(callersRow + i)
-		to := all[int(row/layout.BlockRows)*int(layout.BlockWords)+int(row%layout.BlockRows)*int(layout.RowWords):]
-		for w, word := range shm.View[uint32](l.rowsOn(l.me, l.at.Scales, l.scaleBytes, firstRow+i, 1)) {
-			switch {
-			case layout.Packed == 0:
-				to[w*int(layout.ColumnWords)] = word
-			case w%4 == 0:
-				to[w/4*int(layout.ColumnWords)] = word >> 23
-			default:
-				to[w/4*int(layout.ColumnWords)] |= word >> 23 << (w % 4 * 8)
-			}
-		}
-	}
 }
 
 // countLoad counts a token once for an expert, however often it names it.

@@ -57,7 +57,11 @@ func (l *cpuLane) expand(source, tokens int, landed bool) {
 	for landing := source * l.MaxTokens; landing < source*l.MaxTokens+tokens; landing++ {
 		var row, scales []byte
 		if landed {
-			row, scales = l.rowsOn(l.me, l.at.LandRows, l.rowBytes, landing, 1), l.rowsOn(l.me, l.at.LandScales, l.scaleBytes, landing, 1)
+			row = l.rowsOn(l.me, l.at.LandRows, l.rowBytes, landing, 1)
+		}
+		scalesLanded := landed || l.scaleLayout.BlockRows != 0
+		if scalesLanded {
+			scales = l.rowsOn(l.me, l.at.LandScales, l.scaleBytes, landing, 1)
 		}
 		targets := l.targets
 		for _, route := range shm.View[uint32](l.rowsOn(l.me, l.at.LandIDs, 4*l.TopK, landing, 1)) {
@@ -66,16 +70,20 @@ func (l *cpuLane) expand(source, tokens int, landed bool) {
 			}
 			expert, place := splitRoute(route)
 			index := int(starts[expert-first]) + place
-			target, targetScales := l.rowsOn(l.me, l.at.Rows, l.rowBytes, index, 1), l.rowsOn(l.me, l.at.Scales, l.scaleBytes, index, 1)
+			target := l.rowsOn(l.me, l.at.Rows, l.rowBytes, index, 1)
 			if l.Sources {
 				l.ownWords(l.at.RowTokens, index+1)[index] = l.ownWords(l.at.LandTokens, landing+1)[landing]
 			}
-			if row == nil {
-				row, scales = target, targetScales
-				continue
+			if row == nil && !scalesLanded {
+				scales = l.rowsOn(l.me, l.at.Scales, l.scaleBytes, index, 1)
+			} else {
+				l.storeScales(index, scales)
 			}
-			targets = append(targets, target)
-			copy(targetScales, scales)
+			if row == nil {
+				row = target
+			} else {
+				targets = append(targets, target)
+			}
 		}
 		if len(targets) > 0 {
 			cpu.Scatter(targets, row, streaming)

@@ -1,11 +1,11 @@
 package dispatch
 
 import (
-	"math"
 	"math/bits"
 	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -17,31 +17,33 @@ type run struct {
 	staged     bool
 	chunks     chunks
 	nextChunk  int
+	cursors    [2]uint64 // past the packets of the last even and odd chunks
 }
 
 // sending is one batch on its way out.
 type sending struct {
 	*cpuLane
 	out *outgoing
-	// direct lets rows go straight to their first expert, as the call may wait for counts.
+	// direct lets rows go straight to their first expert, which needs every PE's counts.
 	direct    bool
 	streaming bool
 	runs      [abi.MaxNearPEs]run
 }
 
 // send follows kernels/src/send.h. Bad ids count as padding, and fail the batch.
-func (l *cpuLane) send(out *outgoing, direct bool) (badInput, err error) {
+func (l *cpuLane) send(out *outgoing, mayWait bool) (badInput, err error) {
 	state := l.state
 	released := state.Combined != 0
 	l.beginEpoch()
 	l.tell(releasedWord, state.Epoch) // pairs with the load below
 
-	s := sending{cpuLane: l, out: out, direct: direct}
+	s := sending{cpuLane: l, out: out}
 	badInput = s.measure()
 	if l.byExpert {
 		l.publishCounts()
+		s.direct = !l.Maskable && (mayWait || l.those(func(pe int) bool { return !l.hasCounts(pe) }) == backend.PESet{})
 	}
-	if direct {
+	if s.direct {
 		_, _, err = l.locateOwnRows() // a peer's counts release its rows too
 	} else if !released {
 		err = l.awaitAll(func(pe int) bool { return l.mail(pe, releasedWord).Load() == state.Epoch })
@@ -96,8 +98,7 @@ func (s *sending) measure() (badInput error) {
 	total := 0
 	for pe := range s.pes {
 		r := &s.runs[pe]
-		r.staged = s.linkHasPackets(pe) && r.rows >= int(s.shape.MinChunkRows)
-		r.chunks = cutRun(r.rows, int(s.shape.MinChunkRows), math.MaxInt)
+		r.staged, r.chunks = s.packs(pe, r.rows, s.rowBytes), cutSegment(r.rows, s.chunkRows(s.rowBytes))
 		total += r.rows
 	}
 	s.streaming = s.outgrowsCache(total * s.rowBytes)
@@ -163,7 +164,7 @@ func (s *sending) sendToken(token int) error {
 	}
 
 	row, scales := s.wire(token)
-	targets := s.targets
+	targets, staged := s.targets, s.staged
 	for rest := pes; rest != 0; rest &= rest - 1 {
 		pe := bits.TrailingZeros64(rest)
 		r := &s.runs[pe]
@@ -177,22 +178,27 @@ func (s *sending) sendToken(token int) error {
 		if s.Sources {
 			shm.View[int32](s.rowsOn(pe, s.at.LandTokens, 4, landing, 1))[0] = int32(token)
 		}
-		rows, scaleRows, index := s.at.LandRows, s.at.LandScales, landing
-		if s.direct && !r.staged {
-			rows, scaleRows = s.at.Rows, s.at.Scales
-			index = int(s.words(s.at.PullRows, s.Experts)[experts[first]] + places[first])
+		scalesTo := s.rowsOn(pe, s.at.LandScales, s.scaleBytes, landing, 1)
+		switch {
+		case r.staged:
+			first, _ := r.chunks.bounds(r.nextChunk)
+			staged = append(staged, s.stagedChunk(pe)[(r.sent-first)*s.rowBytes:][:s.rowBytes])
+		case !s.direct:
+			targets = append(targets, s.rowsOn(pe, s.at.LandRows, s.rowBytes, landing, 1))
+		default:
+			// A batch that is over capacity will fail.
+			if index := int(s.words(s.at.PullRows, s.Experts)[experts[first]] + places[first]); index < s.capacity {
+				targets = append(targets, s.rowsOn(pe, s.at.Rows, s.rowBytes, index, 1))
+				if s.scaleLayout.BlockRows == 0 {
+					scalesTo = s.rowsOn(pe, s.at.Scales, s.scaleBytes, index, 1)
+				}
+			}
 		}
-		if r.staged {
-			targets = append(targets, s.stagedRows(pe, r.sent, 1))
-		} else if rows == s.at.LandRows || index < s.capacity {
-			targets = append(targets, s.rowsOn(pe, rows, s.rowBytes, index, 1))
-		} else {
-			scaleRows, index = s.at.LandScales, landing // the batch is over capacity, and will fail
-		}
-		copy(s.rowsOn(pe, scaleRows, s.scaleBytes, index, 1), scales)
+		copy(scalesTo, scales)
 		r.sent++
 	}
 	cpu.Scatter(targets, row, s.streaming)
+	cpu.Scatter(staged, row, false)
 
 	for rest := pes; rest != 0; rest &= rest - 1 {
 		if err := s.submitIfFull(bits.TrailingZeros64(rest)); err != nil {
@@ -242,21 +248,31 @@ func (s *sending) keepRoutes(token int, experts []int32, pes uint64, weights []f
 	}
 }
 
-func (s *sending) stagedRows(pe, first, count int) []byte {
-	return s.private[int(s.at.Staging)+(pe*s.MaxTokens+first)*s.rowBytes:][:count*s.rowBytes]
+// stagedChunk returns where the chunk that is being filled for pe lies. Chunks alternate
+// between two places, which therefore stay in the cache.
+func (s *sending) stagedChunk(pe int) []byte {
+	r := &s.runs[pe]
+	_, rows := r.chunks.bounds(r.nextChunk)
+	return s.private[int(s.at.Staging)+(pe*s.MaxTokens+r.nextChunk%2*r.chunks.rows)*s.rowBytes:][:rows*s.rowBytes]
 }
 
-// submitIfFull sends a staged chunk off as soon as its last row is in.
-func (s *sending) submitIfFull(pe int) error {
+// submitIfFull sends a staged chunk off as soon as its last row is in, and waits for room for the next.
+func (s *sending) submitIfFull(pe int) (err error) {
 	r := &s.runs[pe]
 	first, rows := r.chunks.bounds(r.nextChunk)
 	if !r.staged || r.sent != first+rows {
 		return nil
 	}
-	r.nextChunk++
 	dst := s.rowsOn(pe, s.at.LandRows, s.rowBytes, s.me*s.MaxTokens+first, rows)
-	_, err := s.pe.SubmitCopy(pe, dst, s.stagedRows(pe, first, rows))
-	return s.lostIf(pe, err)
+	r.cursors[r.nextChunk%2], err = s.pe.SubmitCopy(pe, dst, s.stagedChunk(pe))
+	if r.nextChunk++; err != nil || r.nextChunk == r.chunks.count {
+		return s.lostIf(pe, err)
+	}
+	place := r.nextChunk % 2
+	if r.nextChunk+1 == r.chunks.count {
+		place = 1 // the last chunk is longer, so one in the first place runs into the second
+	}
+	return s.lostIf(pe, s.pe.AwaitQueue(pe, r.cursors[place]))
 }
 
 // finish marks the rows on pe that the last batch used and this one does not, and raises the flag.
@@ -266,7 +282,6 @@ func (s *sending) finish(pe int, refused bool) error {
 		before := int(state.SentFlags[0][pe] & abi.FlagRows)
 		unused := shm.View[int32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, s.me*s.MaxTokens+r.rows, max(0, before-r.rows)))
 		markUnused(unused)
-		state.Due[pe] = uint32(r.rows)
 	}
 	if !r.staged {
 		s.pe.CountStores(pe, int64(r.rows*s.rowBytes))

@@ -196,7 +196,7 @@ func (ex *Exchange) rebase(l *places) {
 	}
 	for _, offset := range []*uint64{
 		&l.State, &l.Staging, &l.Routes, &l.Weights, &l.Places, &l.PullRows, &l.PushRows,
-		&l.SegmentRows, &l.SegmentLens, &l.Routed, &l.StagedScales,
+		&l.SegmentRows, &l.SegmentLens, &l.Routed, &l.StagedScales, &l.StagedResults,
 		&s.Roads, &s.Tally, &s.Outbound, &s.Returns, &s.Entries, &s.Inlets, &s.Partials, &s.Relayed,
 	} {
 		*offset += ex.private.Device

@@ -73,3 +73,23 @@ func (ex *Exchange) putLate(offset, bytes int64, pe int) error {
 
 // ParcelBytes returns the size of a parcel with so many tokens.
 func (ex *Exchange) ParcelBytes(tokens int) int { return parcel{Spread: &ex.plan.parcels}.end(tokens) }
+
+// SetWorkgroups gives kernels the numbers that they would have on a GPU which processes share.
+func (ex *Exchange) SetWorkgroups(waiting, working int) {
+	ex.workgroups.usual = workgroupCounts{waiting, working}
+}
+
+// Landed says whether the rows that lane 0 last sent to pe landed, and did not go straight to their experts.
+func (ex *Exchange) Landed(pe int) (bool, error) {
+	state, err := ex.lanes[0].readState()
+	return state.SentFlags[state.Epoch%2*uint64(one(ex.gpu != nil))][pe]&abi.FlagLanded != 0, err
+}
+
+// SendShortBatchesDirectly has a GPU store rows straight to their experts, however few they are.
+func (ex *Exchange) SendShortBatchesDirectly() {
+	for _, l := range ex.lanes {
+		if gpu, found := l.mover.(*gpuLane); found {
+			gpu.leastDirectBytes = 0
+		}
+	}
+}

@@ -1,10 +1,11 @@
 package dispatch
 
 import (
-	"cmp"
+	"slices"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -14,44 +15,64 @@ type gpuLane struct {
 	*plan
 	geometry           abi.Geometry
 	policy             *workgroupPolicy
-	combinesAlone      bool // with one workgroup
+	crossover          int64 // no shorter segment goes as packets
+	hostReaders        int   // workgroups that fill the link to a heap in host memory, or 0 if it is not there
+	sentBytes          int   // of the rows of the last batch
+	leastDirectBytes   int
 	stamp, keptWeights uint64
-	dispatchCall       hip.Call[abi.DispatchArgs]
-	specialCall        hip.Call[abi.DispatchArgs] // for few tokens by rank, or many by expert
-	combineCall        hip.Call[abi.CombineArgs]
-	passCall, packCall hip.Call[abi.PassArgs]
+
+	// Each kind of batch has a kernel of its own, which keeps the short paths short.
+	dispatchCall, packetsCall hip.Call[abi.DispatchArgs]
+	smallCall, largeCall      hip.Call[abi.DispatchArgs]
+	combineCall, pushCall     hip.Call[abi.CombineArgs]
+	passCall, packCall        hip.Call[abi.PassArgs]
 }
 
+// kernelNames has the kernels that differ between the two protocols.
+type kernelNames struct{ dispatch, packets, small, large, combine, push, packed string }
+
+var (
+	rankKernels = kernelNames{
+		dispatch: "dispatch_rank", packets: "dispatch_rank_packets", small: "dispatch_rank_few", large: "dispatch_rank",
+		combine: "combine_rank", push: "combine_rank_push", packed: "combine_rank_fp8",
+	}
+	expertKernels = kernelNames{
+		dispatch: "dispatch_expert", packets: "dispatch_expert_packets", small: "dispatch_expert_small", large: "dispatch_expert_many",
+		combine: "combine_expert", push: "combine_expert_push", packed: "combine_expert_fp8",
+	}
+)
+
 func newGPULane(ex *Exchange, at abi.Lane) *gpuLane {
-	p := ex.plan
-	shape, variant, special := p.shape(ex.info.Threshold), "rank", "dispatch_rank_few"
+	p, names, kernels := ex.plan, rankKernels, ex.gpu.Kernels
 	if p.byExpert {
-		variant, special = "expert", "dispatch_expert_many"
+		names = expertKernels
 	}
-	combineVariant := variant + "_fp8"
-	if p.packets {
-		variant += "_packets"
+	if p.Results == FP8 {
+		names.combine, names.push = names.packed, names.packed
 	}
-	if p.Results != FP8 {
-		combineVariant = variant
-	}
-	context := ex.gpu.Context
+	shape, context, chunk := p.shape(), ex.gpu.Context, firstChunkBytes(ex.info)
+	shape.ChunkRows, shape.ResultChunkRows = uint32(rowsToReach(chunk, p.rowBytes)), uint32(rowsToReach(chunk, p.resultBytes))
 	context.TimeoutNs, context.Reporter = uint64(patience(ex.info)), ex.reports.Reporter
 	l := &gpuLane{
-		plan: p, geometry: ex.gpu.Geometry, policy: &ex.workgroups,
-		combinesAlone: !ex.workgroups.explicit && p.packets && ex.info.HostHeap,
-		stamp:         p.routingStamp(ex.info.Me), keptWeights: at.Weights,
-		dispatchCall: hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels["dispatch_"+variant]),
-		specialCall:  hip.NewCall[abi.DispatchArgs](ex.gpu.Kernels[special]),
-		combineCall:  hip.NewCall[abi.CombineArgs](ex.gpu.Kernels["combine_"+combineVariant]),
-		passCall:     hip.NewCall[abi.PassArgs](ex.gpu.Kernels["pass"]),
-		packCall:     hip.NewCall[abi.PassArgs](ex.gpu.Kernels["pack"]),
+		plan: p, geometry: ex.gpu.Geometry, policy: &ex.workgroups, crossover: ex.info.LeastCrossover(), hostReaders: ceilDiv(2, ex.gpu.Sharers) * one(ex.info.HostHeap),
+		stamp: p.routingStamp(ex.info.Me), keptWeights: at.Weights, leastDirectBytes: leastDirectBytes,
+		dispatchCall: hip.NewCall[abi.DispatchArgs](kernels[names.dispatch]),
+		packetsCall:  hip.NewCall[abi.DispatchArgs](kernels[names.packets]),
+		smallCall:    hip.NewCall[abi.DispatchArgs](kernels[names.small]),
+		largeCall:    hip.NewCall[abi.DispatchArgs](kernels[names.large]),
+		combineCall:  hip.NewCall[abi.CombineArgs](kernels[names.combine]),
+		pushCall:     hip.NewCall[abi.CombineArgs](kernels[names.push]),
+		passCall:     hip.NewCall[abi.PassArgs](kernels["pass"]),
+		packCall:     hip.NewCall[abi.PassArgs](kernels["pack"]),
 	}
 	*l.dispatchCall.Args = abi.DispatchArgs{
 		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
-		Expand: l.cutForTiles(l.rowBytes, false, 1),
+		Expand: l.cutForTiles(l.rowBytes, false, 1), ScaleLayout: p.expertScales(),
 	}
-	*l.combineCall.Args = abi.CombineArgs{Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context}
+	*l.combineCall.Args = abi.CombineArgs{
+		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
+		Send: l.cutResults(), Compact: uint32(one(p.Layout == Compact)),
+	}
 	*l.passCall.Args = abi.PassArgs{
 		ByExpert: uint32(one(p.byExpert)), KeptBytes: uint32(p.keptBytes),
 		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
@@ -60,15 +81,32 @@ func newGPULane(ex *Exchange, at abi.Lane) *gpuLane {
 	return l
 }
 
+// firstChunkBytes is how much of a long segment is packed before its link starts. A packet costs
+// a proxy about as long as 200 KiB take on a link, and a hardware queue a quarter of that.
+func firstChunkBytes(pe *backend.PE) int64 {
+	thresholds := int64(16)
+	if slices.ContainsFunc(pe.Links, func(link backend.Link) bool { return link.Queue == backend.HardwareQueue }) {
+		thresholds = 4
+	}
+	return min(pe.Threshold, backend.Never/thresholds) * thresholds
+}
+
 func (l *gpuLane) workgroups() int { return l.policy.waiting() }
 
-// A waiting workgroup's looks at a heap in host memory queue up in front of the
-// engine's copies. One fills that link, and 16 make the combine several times slower.
-func (l *gpuLane) combineWorkgroups() int {
-	if l.combinesAlone {
-		return 1
+// readers bounds the workgroups of a kernel that reads rows from the heap. Very few fill the link
+// to host memory. More only lengthen its queue, which every look at a flag must wait through.
+func (l *gpuLane) readers(workgroups int) int {
+	if l.hostReaders != 0 && !l.policy.explicit {
+		return min(workgroups, l.hostReaders)
 	}
-	return l.workgroups()
+	return workgroups
+}
+
+// awaitsApart says whether a call for that many bytes of rows should leave its waiting to a launch of one
+// workgroup. That costs 2 µs, and lets the rest use more workgroups than may wait at once.
+// Such a send is not launched early, as it would hold multiprocessors that another PE's receive needs.
+func (l *gpuLane) awaitsApart(bytes int) bool {
+	return bytes >= 512<<10 && 2*l.readers(l.policy.working()) >= 3*l.readers(l.policy.waiting())
 }
 
 // waves returns the most in a workgroup.
@@ -111,86 +149,12 @@ func (l *gpuLane) piecesEach(workgroups, tokens, rowBytes, leastBytes int) int {
 	return max(1, min(workgroups*l.waves()/max(tokens, 1), rowBytes/leastBytes))
 }
 
-func (l *gpuLane) setDispatchArgs(out *outgoing, phases uint32) *abi.DispatchArgs {
-	// The bulk copy unit is quickest on whole rows. Only quantising gains by more
-	// waves, and then it is best to leave a third of them free.
-	pieces := 1
-	if l.Rows == FP8 {
-		pieces = l.piecesEach(l.workgroups(), out.tokens*3/2, l.inputBytes, 4096)
-	}
-	args := l.dispatchCall.Args
-	args.Rows, args.Scales, args.Weights, args.Load = devicePtr(out.rows), devicePtr(out.scales), devicePtr(out.weights), devicePtr(out.load)
-	args.IDs, args.Cargo = out.ids.onDevice(), out.cargo.onDevice()
-	args.Tokens, args.Phases, args.Refused = out.setIn(&args.Shape), phases, uint32(one(out.refused))
-	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, pieces)
-	return args
-}
-
 // A kernel keeps its books on other threads than the 64 that may wait for PEs.
 const leastThreads = 2 * abi.MaxNearPEs
 
 // threadsFor returns a workgroup of about that many waves. Idle ones would only lengthen the launch and every barrier.
 func (l *gpuLane) threadsFor(waves int) int {
 	return min(int(l.geometry.Threads), max(leastThreads, waves*int(l.geometry.WaveSize)))
-}
-
-func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) error {
-	// From this many tokens on, the scan takes long enough to matter.
-	const manyTokens = 1024
-	args, workgroups := l.setDispatchArgs(&out, phases), l.workgroups()
-	waveSize, waves := int(l.geometry.WaveSize), l.waves()
-	pieces := out.tokens * int(args.Send.Count)
-	if !l.byExpert {
-		workgroups = max(1, min(workgroups, pieces))
-	}
-	idsInVectors := (args.IDs.Words|uint64(4*out.choices<<args.IDs.Wide))%16 == 0
-	call := &l.dispatchCall
-	switch args.FirstSpan = 0; {
-	case l.packets:
-	case l.byExpert:
-		if out.tokens >= manyTokens && idsInVectors {
-			call = &l.specialCall
-		}
-	case out.tokens >= manyTokens:
-		// The rest is scanned while a piece from every wave is on its way.
-		args.FirstSpan = uint32(size.RoundUp(max(workgroups*waves/int(args.Send.Count), out.tokens/6), 64))
-	case idsInVectors && out.tokens > 0 && max(out.tokens, l.pes) <= waveSize && pieces+out.tokens <= workgroups*waves:
-		call, waves = &l.specialCall, ceilDiv(pieces+out.tokens, workgroups)+2
-	case 3*pieces <= workgroups*waves:
-		waves = 2 * waves / 3
-	}
-	if call.Args != args {
-		*call.Args = *args
-	}
-	return call.LaunchEarly(stream, workgroups, l.threadsFor(waves))
-}
-
-func (l *gpuLane) setCombineArgs(f form, weights, out shmem.Buffer, phases uint32) *abi.CombineArgs {
-	// With less output than this, short pieces even out the waves, and it pays to spare the cache.
-	const smallBytes = 8 << 20
-	workgroups, step := l.combineWorkgroups(), 16*int(l.geometry.WaveSize)<<one(l.Results == FP8)
-	bytes := size.RoundUp(ceilDiv(l.outputBytes, l.piecesEach(workgroups, 3*f.tokens, l.outputBytes, step)), step)
-	small := f.tokens*l.outputBytes < smallBytes
-	if small {
-		bytes = min(bytes, 2*step)
-	}
-	args := l.combineCall.Args
-	args.Out, args.Weights = devicePtr(out), cmp.Or(devicePtr(weights), l.keptWeights)
-	args.Tokens, args.Phases, args.Evict = f.setIn(&args.Shape), phases, uint32(one(small))
-	args.Sum = abi.Pieces{Count: uint32(ceilDiv(l.outputBytes, bytes)), Bytes: uint32(bytes)}
-	args.Direct = uint32(one(bytes == 2*step && f.tokens*int(args.Sum.Count) <= workgroups*l.waves()))
-	return args
-}
-
-func (l *gpuLane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error {
-	args := l.setCombineArgs(f, weights, out, phases)
-	workgroups, threads := l.combineWorkgroups(), int(l.geometry.Threads)
-	if !l.packets || phases == abi.PhaseReceive {
-		pieces := f.tokens * int(args.Sum.Count) * one(phases != abi.PhaseSend)
-		workgroups = max(1, min(workgroups, pieces))
-		threads = l.threadsFor(ceilDiv(pieces, workgroups) + 1) // the last wave keeps the books
-	}
-	return l.combineCall.LaunchEarlyLean(stream, workgroups, threads)
 }
 
 func (l *gpuLane) pass(stream shmem.Stream, p pass) error {

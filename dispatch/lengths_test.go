@@ -34,6 +34,24 @@ func TestEachLengthOfBatchMeetsEveryOther(t *testing.T) {
 	})
 }
 
+// A small batch by expert has a word for every 32 tokens at each expert and PE, up to a limit.
+func TestSmallBatchesByExpertUpToTheirLimit(t *testing.T) {
+	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+		target.Run(t, 3, func(pe *shmem.PE) {
+			for _, limit := range [][2]int{{573, 128}, {2301, 32}, {2302, 1}} {
+				experts, most := limit[0], limit[1]
+				c := dispatch.Config{Hidden: 16, Experts: experts, TopK: 5, MaxTokens: most + 1, Layout: dispatch.ByExpert, Sources: true}
+				r := newRig(t, target, pe, c)
+				for seed, counts := range [][]int{{most, most + 1, 0}, {most - 1, 1, most}} {
+					s := r.step(seed, nil, counts...)
+					r.combine(s, r.receive(s, 0, seed == 1), 0, false)
+				}
+				r.close()
+			}
+		})
+	})
+}
+
 func TestEachLengthOfBatchNamesItsFirstBadID(t *testing.T) {
 	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
 		target.Run(t, 1, func(pe *shmem.PE) {

@@ -45,6 +45,17 @@ type outgoing struct {
 	ids, cargo idArray
 	// refused tells the peers that the batch has failed.
 	refused bool
+	// released says that the lane's last batch was combined, so that the send need not wait for any peer.
+	released bool
+}
+
+// returning is a combine as a mover sees it.
+type returning struct {
+	form
+	// results are the caller's, and are empty if the lane holds them.
+	results shmem.Buffer
+	// weights are empty if the dispatch's apply.
+	weights, out shmem.Buffer
 }
 
 // route runs the pass, if any, that makes the ids which a dispatch follows.
@@ -89,7 +100,7 @@ func (l *lane) arrange(stream shmem.Stream, b *Batch) error {
 	if p.Layout == Compact {
 		step.flat = flat{b.Rows, b.Scales, b.IDs, b.Weights, b.Sources, b.Capacity, true}
 	}
-	if p.arrangesScales() && b.Scales.Len() != 0 {
+	if p.arrangesScales() && !p.byExpert && b.Scales.Len() != 0 {
 		step.flat.scales, step.scales = b.Scales, p.scaleLayout()
 	}
 	if !p.byExpert {
@@ -101,24 +112,30 @@ func (l *lane) arrange(stream shmem.Stream, b *Batch) error {
 	return l.pass(stream, step)
 }
 
-// collect brings results to where peers read them, if they are not there yet.
-func (l *lane) collect(stream shmem.Stream, b *Batch) error {
+// collect brings to the lane whatever of the caller's the combine cannot take from where it is.
+// It returns the results, if they are still to be taken.
+func (l *lane) collect(stream shmem.Stream, b *Batch) (results shmem.Buffer, err error) {
 	p := l.exchange.plan
 	step := pass{op: abi.PassCollect, form: b.form, flat: flat{capacity: p.capacity, compact: p.Layout == Compact}}
 	take := func(from shmem.Buffer, rowBytes int) shmem.Buffer {
 		step.flat.capacity = int(min(int64(step.flat.capacity), from.Len()/int64(rowBytes)))
 		return from
 	}
-	copies := step.flat.compact || p.Results == FP8 || !l.ownsResults(b)
-	if copies {
-		step.flat.rows = take(b.Results, p.outputBytes)
+	needed := b.CombinesWeights
+	switch {
+	case p.Results == BF16 && !step.flat.compact && l.ownsResults(b):
+	case p.Results == BF16 && !p.spread() && b.Results.Len() != 0:
+		results = b.Results
+	default:
+		step.flat.rows, needed = take(b.Results, p.outputBytes), true
 	}
 	if b.CombinesWeights {
 		step.flat.weights = take(b.ResultWeights, 4*p.TopK)
-	} else if !copies {
-		return nil
 	}
-	return l.pass(stream, step)
+	if !needed {
+		return results, nil
+	}
+	return results, l.pass(stream, step)
 }
 
 func (l *lane) ownsResults(b *Batch) bool {

@@ -18,7 +18,8 @@ type Footprint struct {
 }
 
 // Size returns exactly what New will allocate in a job of pes PEs on one machine. packets is
-// [shmem.PE.UsesPackets]; before the job starts, true gives a bound.
+// [shmem.PE.UsesPackets]; before the job starts, true gives a bound. Where a GPU sends packets
+// to a heap in host memory, ByRank and Compact also take private room for each lane's results.
 func Size(config Config, pes int, packets bool) (Footprint, error) {
 	config = config.withDefaults()
 	if err := config.check(pes); err != nil {
@@ -41,6 +42,7 @@ type plan struct {
 	returnBytes                      int // of a row in an inbox
 	capacity, inboxRows, expertRows  int
 	inbox                            int // rows from all PEs
+	stagedResults                    int // rows that can be packed for packets
 	keptBytes                        int // of a saved routing, before its routes
 
 	parcels   abi.Spread // across machines
@@ -66,9 +68,8 @@ func newPlan(c Config, pes int, r reach) *plan {
 		p.resultBytes = cpu.PackedBytes(c.Hidden)
 	}
 
-	p.capacity, p.inboxRows = pes*c.MaxTokens, c.MaxTokens
+	p.capacity, p.inboxRows = pes*c.MaxTokens, p.mostResultRows()
 	if p.byExpert {
-		p.inboxRows *= min(c.TopK, p.mostLocal)
 		p.capacity = size.RoundUp(pes*p.inboxRows+p.mostLocal*(c.Alignment-1), c.Alignment)
 		if c.Layout == Masked {
 			p.expertRows = size.RoundUp(pes*c.MaxTokens, c.Alignment)
@@ -80,8 +81,13 @@ func newPlan(c Config, pes int, r reach) *plan {
 		// A run that is over twice a fair share of the capacity is pulled, not pushed.
 		p.inboxRows = min(p.inboxRows, p.capacity, ceilDiv(2*p.capacity, pes))
 	}
-	if !p.packets {
+	// Engines keep Masked results in their own memory, so those are pushed on any link.
+	if !p.packets && c.Layout != Masked {
 		p.inboxRows = 0
+	}
+	if p.packets && (p.byExpert || p.hostHeap) {
+		// That is twice a fair share. Any more results are pulled.
+		p.stagedResults = min(p.capacity, 2*c.MaxTokens*p.mostChoices())
 	}
 	p.inbox, p.returnBytes = pes*p.inboxRows, p.resultBytes
 	if p.spread() {
@@ -113,6 +119,22 @@ func (p *plan) givenScaleBytes() int {
 		return size.RoundUp(p.scaleBytes/4, 4)
 	}
 	return p.scaleBytes
+}
+
+// mostResultRows bounds the segment of results for one PE.
+func (p *plan) mostResultRows() int {
+	if p.byExpert {
+		return p.MaxTokens * min(p.TopK, p.mostLocal)
+	}
+	return p.MaxTokens
+}
+
+// expertScales is how a receive by expert stores scales. By rank they land, and a pass lays them out.
+func (p *plan) expertScales() abi.ScaleLayout {
+	if p.byExpert && p.arrangesScales() {
+		return p.scaleLayout()
+	}
+	return abi.ScaleLayout{}
 }
 
 func (p *plan) scaleLayout() abi.ScaleLayout {
@@ -168,7 +190,7 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 	l.LandRows = shared(landing, p.rowBytes)
 	l.Scales, l.Rows = l.LandScales, l.LandRows
 	if p.byExpert {
-		l.Scales, l.Rows = shared(p.capacity, p.scaleBytes), shared(p.capacity, p.rowBytes)
+		l.Scales, l.Rows = shared(p.givenScaleRows(), p.givenScaleBytes()), shared(p.capacity, p.rowBytes)
 	}
 	l.Results = shared(p.capacity, p.resultBytes)
 	l.Inbox = shared(p.inbox, p.returnBytes)
@@ -193,7 +215,7 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 	if p.Layout == Compact || p.Results == FP8 {
 		given.results = shared(p.capacity, p.outputBytes)
 	}
-	if p.Layout == Compact || p.arrangesScales() {
+	if p.Layout == Compact || (p.arrangesScales() && !p.byExpert) {
 		given.scales = shared(p.givenScaleRows(), p.givenScaleBytes())
 	}
 
@@ -211,17 +233,16 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 	}
 	l.Staging = private(landing*one(p.packets), p.rowBytes)
 	l.StagedScales = private(landing*one(p.packets), p.scaleBytes)
+	l.StagedResults = private(p.stagedResults, p.resultBytes)
 	return l
 }
 
-// shape is the plan as kernels see it, under an SDMA threshold.
-func (p *plan) shape(threshold int64) abi.Shape {
+// rowsToReach returns the fewest rows that have that many bytes.
+func rowsToReach(bytes int64, rowBytes int) int { return int(min((bytes-1)/int64(rowBytes)+1, 1<<30)) }
+
+// shape is the plan as kernels see it.
+func (p *plan) shape() abi.Shape {
 	share := p.Experts / p.pes
-	rowsToReach := func(rowBytes int) uint32 { return uint32(min((threshold-1)/int64(rowBytes)+1, 1<<30)) }
-	scaleRows := uint32(math.MaxUint32)
-	if p.scaleBytes > 0 {
-		scaleRows = rowsToReach(p.scaleBytes)
-	}
 	return abi.Shape{
 		Maskable: uint32(one(p.Maskable)), ExpertRows: uint32(p.expertRows), PowerOfTwo: uint32(one(p.Scales != Float32Scales)),
 		Experts: uint32(p.Experts), TopK: uint32(p.TopK), MaxTokens: uint32(p.MaxTokens),
@@ -229,10 +250,9 @@ func (p *plan) shape(threshold int64) abi.Shape {
 		InputBytes: uint32(p.inputBytes), RowBytes: uint32(p.rowBytes),
 		ScaleBytes: uint32(p.scaleBytes), ResultBytes: uint32(p.resultBytes),
 		OutputBytes: uint32(p.outputBytes), ReturnBytes: uint32(p.returnBytes), PackResults: uint32(one(p.Results == FP8)),
-		Quantize:     uint32(one(p.Rows == FP8)),
-		MinChunkRows: rowsToReach(p.rowBytes), MinPushRows: rowsToReach(p.resultBytes),
-		MinScaleRows: scaleRows,
-		SmallShare:   uint32(share), LargePEs: uint32(p.Experts % p.pes),
+		Quantize:    uint32(one(p.Rows == FP8)),
+		CanOverflow: uint32(one(p.Capacity > 0)), StagedResultRows: uint32(p.stagedResults),
+		SmallShare: uint32(share), LargePEs: uint32(p.Experts % p.pes),
 		SmallReciprocal: uint32(ceilDiv(1<<24, max(share, 1))), LargeReciprocal: uint32(ceilDiv(1<<24, share+1)),
 	}
 }

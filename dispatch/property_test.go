@@ -209,6 +209,9 @@ func TestRunsOf128KiBBecomePackets(t *testing.T) {
 					var b dispatch.Batch
 					// A token has two experts on the peer, and still crosses once.
 					sent := moved(tokens, func() { b = r.receive(s, 0, false) })
+					if pe.Device() != nil {
+						packets = min(packets, 1) // a GPU's first chunk is longer
+					}
 					if target.Packets {
 						require.Equal(t, packets, sent, "packets for %d rows", tokens)
 					}

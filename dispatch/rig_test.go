@@ -41,6 +41,10 @@ func newRig(t *testing.T, target Target, pe *shmem.PE, c dispatch.Config) *rig {
 		c.Workgroups = 2
 	}
 	r := &rig{Exchange: Must(dispatch.New(pe, c))(t), t: t, pe: pe, me: pe.Rank(), stream: pe.Stream(), config: c, emulated: target.Emulated()}
+	// Most tests' batches are short, and both ways to send them must meet.
+	if r.me%2 == 0 {
+		r.SendShortBatchesDirectly()
+	}
 	// One token more than is allowed, to test the refusal.
 	tokens := int64(c.MaxTokens + 1)
 	sizes := []int{(&step{Config: c}).inputBytes(), c.ScaleBytes, 8 * c.TopK, 4 * c.TopK, 2 * c.Hidden}

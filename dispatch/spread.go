@@ -29,12 +29,13 @@ func SizeAcross(config Config, pes, perMachine int) (Footprint, error) {
 // reach is how a job's PEs get at each other.
 type reach struct {
 	packets    bool // on one machine, some link uses them
+	hostHeap   bool // a GPU's heap is in host memory, where packets cannot start
 	perMachine int  // PEs on the smallest of several machines, or 0 if there is one
 }
 
 func reachOf(pe *backend.PE) reach {
 	if !pe.Spread() {
-		return reach{packets: pe.Node.UsesPackets}
+		return reach{packets: pe.Node.UsesPackets, hostHeap: pe.HostHeap}
 	}
 	return reach{perMachine: slices.MinFunc(pe.Machines, func(a, b backend.Machine) int { return a.Count - b.Count }).Count}
 }

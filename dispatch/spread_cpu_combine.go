@@ -10,7 +10,7 @@ import (
 )
 
 // combine follows kernels/src/spread_combine.h.
-func (l *spreadCPULane) combine(_ shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) (err error) {
+func (l *spreadCPULane) combine(_ shmem.Stream, r returning, phases uint32) (err error) {
 	if l.state.Void != 0 {
 		return ErrBatchFailed
 	}
@@ -24,9 +24,9 @@ func (l *spreadCPULane) combine(_ shmem.Stream, f form, weights, out shmem.Buffe
 		return l.conclude(err)
 	}
 	if err = l.settleReturns(); err == nil && l.sumsFirst() {
-		l.sumPartials(f, shmem.View[uint16](out))
+		l.sumPartials(r.form, shmem.View[uint16](r.out))
 	} else if err == nil {
-		err = l.sumTokens(f, weights, out)
+		err = l.sumTokens(&r)
 	}
 	return l.conclude(err)
 }
@@ -76,7 +76,7 @@ func (l *spreadCPULane) sendReturns() (err error) {
 
 func (l *spreadCPULane) gatherReturns(to []byte, pe, run int) {
 	if l.byExpert {
-		l.gather(to, pe, 0, run)
+		l.gather(to, l.ownResults(), pe, 0, run, false)
 		return
 	}
 	for i := range run {

@@ -121,7 +121,7 @@ func (l *spreadCPULane) unpack(source int, streaming bool) {
 			if l.Sources {
 				l.ownWords(tokens, row+1)[row] = *e.token
 			}
-			copy(l.rowsOn(l.me, l.at.Scales, l.scaleBytes, row, 1), e.scales)
+			l.storeScales(row, e.scales[:l.scaleBytes])
 			targets = append(targets, l.rowsOn(l.me, l.at.Rows, l.rowBytes, row, 1))
 		}
 		if len(targets) > 0 {

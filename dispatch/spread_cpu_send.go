@@ -100,7 +100,9 @@ func (l *spreadCPULane) measureParcels(out *outgoing) (badInput error) {
 	}
 	for machine := range l.parcels {
 		p := &l.parcels[machine]
-		p.chunks = cutRun(p.entries, int(l.shape.MinChunkRows), math.MaxInt)
+		// The wire works on one chunk while the next is packed.
+		const chunksPerParcel = 16
+		p.chunks = cutSegment(p.entries, max(l.chunkRows(l.rowBytes), p.entries/chunksPerParcel))
 	}
 	return badInput
 }

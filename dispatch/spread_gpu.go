@@ -67,7 +67,7 @@ func (s *steps[Args]) launch(call *hip.Call[Args], workgroups int) {
 }
 
 func (l *spreadGPULane) dispatch(stream shmem.Stream, out outgoing, phases uint32) error {
-	args := abi.ParcelArgs{Batch: *l.setDispatchArgs(&out, phases), Spread: l.spread}
+	args := abi.ParcelArgs{Batch: *l.setDispatchArgs(&out, phases, l.workgroups()), Spread: l.spread}
 	s := steps[abi.ParcelArgs]{stream: stream, threads: int(l.geometry.Threads), args: args}
 	if phases&abi.PhaseSend != 0 {
 		s.launch(&l.place, l.workgroups())
@@ -81,8 +81,8 @@ func (l *spreadGPULane) dispatch(stream shmem.Stream, out outgoing, phases uint3
 	return s.err
 }
 
-func (l *spreadGPULane) combine(stream shmem.Stream, f form, weights, out shmem.Buffer, phases uint32) error {
-	args := abi.ReturnArgs{Batch: *l.setCombineArgs(f, weights, out, phases), Spread: l.spread}
+func (l *spreadGPULane) combine(stream shmem.Stream, r returning, phases uint32) error {
+	args := abi.ReturnArgs{Batch: *l.setCombineArgs(&r, phases, l.workgroups()), Spread: l.spread}
 	s := steps[abi.ReturnArgs]{stream: stream, threads: int(l.geometry.Threads), args: args}
 	if phases&abi.PhaseSend != 0 && l.sumsFirst() {
 		s.launch(&l.sendReturns, 1)
@@ -104,7 +104,7 @@ func (l *spreadGPULane) combine(stream shmem.Stream, f form, weights, out shmem.
 func (l *spreadGPULane) pass(stream shmem.Stream, p pass) error {
 	if p.op == abi.PassResume {
 		// With no phase, this only waits for results that are still landing.
-		if err := l.combine(stream, form{}, shmem.Buffer{}, shmem.Buffer{}, 0); err != nil {
+		if err := l.combine(stream, returning{}, 0); err != nil {
 			return err
 		}
 	}

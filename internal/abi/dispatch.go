@@ -6,9 +6,14 @@ const (
 	MaxWorkgroups = 256
 	ScaleGroup    = 128
 
-	// A run is cut into about ChunksPerRun packets, and never more than MaxChunks.
-	ChunksPerRun = 16
-	MaxChunks    = 2 * ChunksPerRun
+	// A segment's chunks double in length, so the longest has fewer than this many.
+	MaxChunks = 24
+
+	// A small batch has a bit for each token at each expert and PE, in at most this many words.
+	SmallBatchWords = 2304
+
+	// AlwaysWait is the DispatchArgs.CountsWaitNs of a send that waits for the counts like any other wait.
+	AlwaysWait = 0xFFFFFFFF
 
 	// A dispatch flag is epoch<<32 | arrivals<<24 | bits | rows. Arrivals is zero
 	// once every workgroup of the source has added its share.
@@ -17,8 +22,11 @@ const (
 	FlagLanded  = 1 << 18 // the rows are in the source's landing region
 	FlagArrival = 1 << 24
 
-	// A combine flag is epoch<<RoundBits | round.
-	RoundBits = 20
+	// A combine flag is (epoch<<RoundBits | round)<<RoundShift | ResultsPushed | arrivals.
+	// Arrivals is zero once every workgroup of the source has added its share.
+	RoundBits     = 20
+	RoundShift    = 9
+	ResultsPushed = MaxWorkgroups // no result is to be pulled: any are in the inbox
 
 	// A count word is epoch<<CountBits | count, so it is its own flag.
 	CountBits = 17
@@ -40,6 +48,8 @@ const (
 
 	PhaseSend    = 1
 	PhaseReceive = 2
+	// PhaseAwait is the waiting of a receive and no more, for a launch of one workgroup before it.
+	PhaseAwait = 4
 )
 
 // Mailbox holds what one source PE tells one lane. Each word has that one writer.
@@ -68,46 +78,52 @@ type LaneState struct {
 	Taken    uint32 // pieces that waves have taken beyond their first
 	UsedRows uint32 // rows of the expert layout that carry an id
 
-	AllMasked  [MaxPEs / 64]uint64 // a bit for each PE that is neither sent to nor waited for
-	Returning  uint32              // across machines: results were sent, and those of the peers not yet awaited
-	Started    uint32              // workgroups of a dispatch that are running
-	Recoveries uint64
-	Dropped    uint64                // tokens that lost an expert to a mask
-	SentFlags  [2][MaxNearPEs]uint64 // by the epoch's parity
-	BlocksDone [MaxNearPEs]uint32
-	PiecesDone [MaxNearPEs][MaxChunks]uint32
+	AllMasked   [MaxPEs / 64]uint64 // a bit for each PE that is neither sent to nor waited for
+	Returning   uint32              // across machines: results were sent, and those of the peers not yet awaited
+	Started     uint32              // workgroups of a dispatch that are running
+	SumsTaken   uint32              // as Taken, in a combine's sum
+	SumsDone    uint32              // workgroups that have ended theirs
+	Recoveries  uint64
+	Dropped     uint64                // tokens that lost an expert to a mask
+	SentFlags   [2][MaxNearPEs]uint64 // by the epoch's parity
+	SentResults [MaxNearPEs]uint64    // the last combine flag to each PE
+	Released    [MaxNearPEs]uint64    // workgroup 0's copy of each Mailbox.Released in host memory
+	Delivery    uint64                // epoch<<1, plus 1 if that dispatch's rows go straight to their experts
+	Queued      [MaxNearPEs]uint32    // results to that PE may still be in its ring
+	BlocksDone  [MaxNearPEs]uint32
+	PiecesDone  [MaxNearPEs][MaxChunks]uint32
 
 	// A saved routing has all from here up to Lane.Routes.
 	Origin uint64 // names the dispatch, alike on every PE
 	Form   uint32
 	Void   uint32         // the batch failed on every PE
 	Owed   [MaxPEs]uint32 // result rows that go back to each PE
-	Due    [MaxPEs]uint32 // result rows that come back from each PE
 }
 
 // Shape is an exchange's geometry.
 type Shape struct {
-	Experts      uint32
-	TopK         uint32
-	Choices      uint32 // that route a token: TopK, or under a mask the PEs
-	MaxTokens    uint32
-	Capacity     uint32 // rows that a PE can receive
-	Alignment    uint32
-	ExpertRows   uint32 // that every expert takes, if fixed
-	InboxRows    uint32 // result rows that one PE can push to another, or across machines 0 if runs lie end to end
-	InputBytes   uint32 // of a row as the caller gives it
-	RowBytes     uint32 // of a row on the wire, padded to 16
-	ScaleBytes   uint32
-	ResultBytes  uint32 // of a result on the wire
-	OutputBytes  uint32 // of a result as the caller gives it, and of a token's output
-	PackResults  uint32 // results travel as packed FP8 rows
-	Maskable     uint32 // rows never go straight to their experts
-	ReturnBytes  uint32 // of a row in an inbox: from another machine, by rank, its weights follow it
-	Quantize     uint32
-	PowerOfTwo   uint32 // scales are rounded up to one
-	MinChunkRows uint32 // rows that reach the SDMA threshold
-	MinScaleRows uint32 // rows whose scales do
-	MinPushRows  uint32 // result rows that do
+	Experts          uint32
+	TopK             uint32
+	Choices          uint32 // that route a token: TopK, or under a mask the PEs
+	MaxTokens        uint32
+	Capacity         uint32 // rows that a PE can receive
+	Alignment        uint32
+	ExpertRows       uint32 // that every expert takes, if fixed
+	InboxRows        uint32 // result rows that one PE can push to another, or across machines 0 if runs lie end to end
+	InputBytes       uint32 // of a row as the caller gives it
+	RowBytes         uint32 // of a row on the wire, padded to 16
+	ScaleBytes       uint32
+	ResultBytes      uint32 // of a result on the wire
+	OutputBytes      uint32 // of a result as the caller gives it, and of a token's output
+	PackResults      uint32 // results travel as packed FP8 rows
+	ReturnBytes      uint32 // of a row in an inbox: from another machine, by rank, its weights follow it
+	Quantize         uint32
+	PowerOfTwo       uint32 // scales are rounded up to one
+	CanOverflow      uint32 // a batch may need more than Capacity
+	Maskable         uint32 // PEs may be masked
+	ChunkRows        uint32 // in the first chunk of a segment of rows
+	ResultChunkRows  uint32 // the same of results
+	StagedResultRows uint32 // that Lane.StagedResults holds, or 0 if packets read Lane.Results
 
 	// The first LargePEs hold SmallShare+1 experts and the rest SmallShare.
 	// A reciprocal is 2^24 over the share, rounded up.
@@ -139,17 +155,18 @@ type Lane struct {
 	RowTokens     uint64 // [Capacity], with LandTokens
 	SourceCounts  uint64 // [R][L], with LandTokens
 
-	State        uint64 `c:"LaneState*"`
-	Staging      uint64 `c:"u8*"`    // [R][M] rows
-	StagedScales uint64 `c:"u8*"`    // [R][M]
-	Routes       uint64 `c:"u32*"`   // [M][Choices], in the order of the sum
-	Weights      uint64 `c:"float*"` // [M][K], beside the routes
-	Places       uint64 `c:"u32*"`   // [M][K] a token's place among this PE's for that expert
-	PullRows     uint64 `c:"u32*"`   // [E] this PE's first row at the expert's PE
-	PushRows     uint64 `c:"u32*"`   // [E] the same in the inbox
-	SegmentRows  uint64 `c:"u32*"`   // [R][L] each source's first row
-	SegmentLens  uint64 `c:"u32*"`   // [R][L]
-	Routed       uint64 `c:"i32*"`   // [M][Choices] ids that a pass has made
+	State         uint64 `c:"LaneState*"`
+	Staging       uint64 `c:"u8*"`    // [R][M] rows
+	StagedScales  uint64 `c:"u8*"`    // [R][M]
+	StagedResults uint64 `c:"u8*"`    // [Shape.StagedResultRows]
+	Routes        uint64 `c:"u32*"`   // [M][Choices], in the order of the sum
+	Weights       uint64 `c:"float*"` // [M][K], beside the routes
+	Places        uint64 `c:"u32*"`   // [M][K] a token's place among this PE's for that expert
+	PullRows      uint64 `c:"u32*"`   // [E] this PE's first row at the expert's PE
+	PushRows      uint64 `c:"u32*"`   // [E] the same in the inbox
+	SegmentRows   uint64 `c:"u32*"`   // [R][L] each source's first row
+	SegmentLens   uint64 `c:"u32*"`   // [R][L]
+	Routed        uint64 `c:"i32*"`   // [M][Choices] ids that a pass has made
 }
 
 // Pieces says how a row is cut, so that a piece fits a wave's tile and a small
@@ -167,6 +184,17 @@ type IDs struct {
 	_     uint32
 }
 
+// ScaleLayout says where word w of row r goes, counting in words:
+// r/BlockRows*BlockWords + r%BlockRows*RowWords + w*ColumnWords.
+type ScaleLayout struct {
+	BlockRows   uint32 // 0 leaves scales as they travelled
+	BlockWords  uint32
+	RowWords    uint32
+	ColumnWords uint32
+	Packed      uint32 // a word takes the exponents of four scales
+	_           uint32
+}
+
 // DispatchArgs are the dispatch kernels' arguments.
 type DispatchArgs struct {
 	Rows    uint64 `c:"const u8*"`
@@ -180,28 +208,38 @@ type DispatchArgs struct {
 	Tokens    uint32
 	Phases    uint32
 	Refused   uint32 // the host found the tokens unusable
-	Send      Pieces
-	Expand    Pieces
-	Shape     Shape
-	Lane      Lane
-	Reporter  Reporter
-	Context   Context
+	// CountsWaitNs is how long a send by expert waits for its peers' counts, which let it store
+	// rows straight to their experts. Without them the rows land, and the receivers copy them all.
+	CountsWaitNs uint32
+	_            uint32
+	Send         Pieces
+	Expand       Pieces
+	ScaleLayout  ScaleLayout // of the rows by expert
+	Shape        Shape
+	Lane         Lane
+	Reporter     Reporter
+	Context      Context
 }
 
 // CombineArgs are the combine kernels' arguments.
 type CombineArgs struct {
-	Out      uint64 `c:"u8*"`
-	Weights  uint64 `c:"const float*"`
-	Tokens   uint32
-	Phases   uint32
-	Sum      Pieces
-	Evict    uint32 // results are better dropped from the cache once read
-	Direct   uint32 // no wave has a second piece, so the tiles would only add latency
-	_        uint32
-	Shape    Shape
-	Lane     Lane
-	Reporter Reporter
-	Context  Context
+	Out        uint64 `c:"u8*"`
+	Weights    uint64 `c:"const float*"`
+	Results    uint64 `c:"const u8*"` // the caller's, or null if they are in the lane
+	ResultRows uint32 // that Results holds
+	Compact    uint32 // Results has no gaps between the sources' rows
+	Tokens     uint32
+	Phases     uint32
+	Send       Pieces
+	Sum        Pieces
+	Evict      uint32 // results are better dropped from the cache once read
+	Direct     uint32 // no wave has a second piece, so the tiles would only add latency
+	SharesOut  uint32 // waves take pieces of the sum as they come to them
+	_          uint32
+	Shape      Shape
+	Lane       Lane
+	Reporter   Reporter
+	Context    Context
 }
 
 // A pass is a kernel that runs before or after a dispatch or a combine, so that
@@ -241,17 +279,6 @@ type Flat struct {
 	Sources  uint64 `c:"u8*"`
 	Capacity uint32
 	Compact  uint32 // the rows have no gaps between them
-}
-
-// ScaleLayout says where word w of row r goes, counting in words:
-// r/BlockRows*BlockWords + r%BlockRows*RowWords + w*ColumnWords.
-type ScaleLayout struct {
-	BlockRows   uint32 // 0 leaves scales as they travelled
-	BlockWords  uint32
-	RowWords    uint32
-	ColumnWords uint32
-	Packed      uint32 // a word takes the exponents of four scales
-	_           uint32
 }
 
 // PassArgs are the pass kernel's arguments.

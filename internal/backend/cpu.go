@@ -171,7 +171,7 @@ func (c *CPU) Complete(peers abi.PESet) error {
 		if !peers.Has(pe) {
 			continue
 		}
-		if err := c.awaitQueue(pe, ring.Rung()); err != nil {
+		if err := c.AwaitQueue(pe, ring.Rung()); err != nil {
 			return err
 		}
 	}

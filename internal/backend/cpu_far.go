@@ -58,7 +58,7 @@ func (c *CPU) startNetwork() error {
 func (c *CPU) withBuffer(pe int, use func(index int, memory []byte) (uint64, error)) error {
 	buffer := <-c.farBuffers[pe] // every borrower returns it within a deadline
 	defer func() { c.farBuffers[pe] <- buffer }()
-	if err := c.awaitQueue(pe, buffer.cursor); err != nil {
+	if err := c.AwaitQueue(pe, buffer.cursor); err != nil {
 		return err
 	}
 	cursor, err := use(buffer.index, c.farRings[pe].Buffer(buffer.index))
@@ -94,7 +94,7 @@ func (c *CPU) getFar(dst []byte, offset int64, pe int) (err error) {
 		err = c.withBuffer(pe, func(_ int, buffer []byte) (cursor uint64, err error) {
 			piece := min(len(dst), len(buffer))
 			if cursor, err = c.submitCopy(pe, shm.Address(buffer), at, uint64(piece)); err == nil {
-				err = c.awaitQueue(pe, cursor)
+				err = c.AwaitQueue(pe, cursor)
 			}
 			if err == nil {
 				at, dst = at+uint64(piece), dst[copy(dst, buffer):]
@@ -134,7 +134,7 @@ func (c *CPU) atomicFar(a Atomic, pe int) (held uint64, err error) {
 		clear(buffer[:8])
 		p.Answer = uint32(index + 1)
 		if cursor, err = c.submit(pe, sdma.Slot{p}); err == nil {
-			err = c.awaitQueue(pe, cursor)
+			err = c.AwaitQueue(pe, cursor)
 		}
 		if err == nil {
 			held = binary.NativeEndian.Uint64(buffer)

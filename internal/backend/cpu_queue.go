@@ -51,7 +51,8 @@ func (c *CPU) AwaitFor(timeout time.Duration, ready func() bool) bool {
 	return c.PE.AwaitFor(timeout, ready)
 }
 
-func (c *CPU) awaitQueue(pe int, cursor uint64) error {
+// AwaitQueue waits until the packets before cursor in the ring to pe are complete.
+func (c *CPU) AwaitQueue(pe int, cursor uint64) error {
 	if !c.awaitEngine(pe, func() bool { return c.rings[pe].Done() >= cursor }) {
 		return c.Stalled(pe, AwaitedQueue)
 	}
@@ -80,7 +81,7 @@ func (c *CPU) submitCopy(pe int, dst, src, length uint64) (cursor uint64, err er
 func (c *CPU) SubmitStaged(pe int, dst []byte, pack func(buffer []byte)) error {
 	buffer := <-c.staging // every borrower returns it within a deadline
 	defer func() { c.staging <- buffer }()
-	if err := c.awaitQueue(buffer.pe, buffer.cursor); err != nil {
+	if err := c.AwaitQueue(buffer.pe, buffer.cursor); err != nil {
 		return err
 	}
 	pack(buffer.memory[:len(dst)])

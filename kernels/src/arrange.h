@@ -3,6 +3,7 @@
 
 #include "packed.h"
 #include "route.h"
+#include "scales.h"
 
 namespace moeshmem {
 
@@ -87,9 +88,7 @@ MOESHMEM_DEVICE void arrange_scales(const PassArgs& args, u64 from_row, u32 to_r
        item += gpu::block_size()) {
     const u32 first = item / rows * kAtOnce, row = to_row + item % rows;
     const u32* from = own_words(args, args.lane.scales) + (from_row + item % rows) * words;
-    u32* to = reinterpret_cast<u32*>(args.flat.scales) +
-              u64{row / layout.block_rows} * layout.block_words +
-              u64{row % layout.block_rows} * layout.row_words;
+    u32* to = laid_out_scales(layout, args.flat.scales, row);
     u32 held[kAtOnce] = {};
 #pragma unroll
     for (u32 i = 0; i < kAtOnce; ++i) {
@@ -101,9 +100,8 @@ MOESHMEM_DEVICE void arrange_scales(const PassArgs& args, u64 from_row, u32 to_r
       if (!layout.packed) {
         to[u64{first + i} * layout.column_words] = held[i];
       } else if (i % 4 == 0) {
-        to[u64{(first + i) / 4} * layout.column_words] = held[i] >> 23 | held[i | 1] >> 23 << 8 |
-                                                         held[i | 2] >> 23 << 16 |
-                                                         held[i | 3] >> 23 << 24;
+        to[u64{(first + i) / 4} * layout.column_words] =
+            pack_exponents(held[i], held[i | 1], held[i | 2], held[i | 3]);
       }
     }
   }

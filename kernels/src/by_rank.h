@@ -8,9 +8,10 @@
 namespace moeshmem {
 
 // Each lane stores to one PE, starting at the next, so that the PEs do not all begin on one link.
-template <bool kPackets>
-MOESHMEM_DEVICE bool send_by_rank(const Runs<kPackets>& runs, const Span& span,
-                                  PieceLoader<false>& loader, Tile& tile) {
+// Rows by expert that are to land go the same way, with a SmallBatch for the Span.
+template <bool kPackets, class Places, class Loader>
+MOESHMEM_DEVICE bool send_by_rank(const Runs<kPackets>& runs, const Places& span, Loader& loader,
+                                  Tile& tile) {
   const Context& ctx = runs.args.context;
   loader.finish();
 #pragma unroll 1

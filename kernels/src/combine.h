@@ -34,21 +34,33 @@ MOESHMEM_DEVICE Listing close_gaps(Listing listing) {
   return {listed ? route : kNoRoute, gpu::shuffle(listing.weight, from)};
 }
 
-template <bool kExpert, bool kPackets>
-MOESHMEM_DEVICE Term find_term(const CombineArgs& args, Listing listing) {
-  const Shape& shape = args.shape;
-  const Lane& lane = args.lane;
-  const auto [route, weight] = kExpert ? close_gaps(listing) : listing;
-  if (route == kNoRoute) return {};
-  const u32 target = route_target(route), pe = kExpert ? owner_of(shape, target) : target;
-  u64 row = route_place(route);
-  if (kPackets && is_pushed<kPackets>(args, pe, lane.state->due[pe])) {
-    row += u64{pe} * shape.inbox_rows + (kExpert ? lane.push_rows[target] : 0);
-    return {heap_at(args.context, args.context.me, lane.inbox) + row * shape.result_bytes, weight};
+// The two places where a result may be. Only its PE's flag says which holds it.
+template <bool kExpert>
+class Whereabouts {
+ public:
+  MOESHMEM_DEVICE Whereabouts(const CombineArgs& args, Listing listing) {
+    const auto [route, weight] = kExpert ? close_gaps(listing) : listing;
+    if (route == kNoRoute) return;
+    const u32 target = route_target(route), place = route_place(route);
+    const u64 bytes = args.shape.result_bytes;
+    const u32 me = args.context.me;
+    const u32 first = kExpert ? args.lane.pull_rows[target] : me * args.shape.max_tokens;
+    const u32 first_in_inbox = kExpert ? args.lane.push_rows[target] : 0;
+    pe_ = kExpert ? owner_of(args.shape, target) : target;
+    pulled_ = heap_at(args.context, pe_, args.lane.results) + (first + place) * bytes;
+    pushed_ = inbox_on(args, me, pe_) + (first_in_inbox + place) * bytes;
+    weight_ = weight;
   }
-  row += kExpert ? lane.pull_rows[target] : args.context.me * shape.max_tokens;
-  return {heap_at(args.context, pe, lane.results) + row * shape.result_bytes, weight};
-}
+
+  MOESHMEM_DEVICE Term term(const CombineShared& shared) const {
+    return {shared.pushed[pe_] ? pushed_ : pulled_, weight_};
+  }
+
+ private:
+  const u8 *pulled_ = nullptr, *pushed_ = nullptr;
+  u32 pe_ = 0;
+  float weight_ = 0;
+};
 
 // A caller who misses the error must not mistake old output for a result.
 MOESHMEM_DEVICE void fill_with_nan(const CombineArgs& args) {
@@ -60,25 +72,29 @@ MOESHMEM_DEVICE void fill_with_nan(const CombineArgs& args) {
   }
 }
 
-// Says whether a PE whose flag was seen has begun this round of this batch, or a later one.
+// Says whether a PE whose flag was seen has sent this round of this batch, or a later one.
 MOESHMEM_DEVICE bool has_begun(u64 seen, u64 flag) {
-  return seen >> kRoundBits == flag >> kRoundBits && !((seen - flag) >> (kRoundBits - 1) & 1);
+  constexpr u32 kEpochShift = kRoundBits + kRoundShift;
+  return seen % kResultsPushed == 0 && seen >> kEpochShift == flag >> kEpochShift &&
+         !((seen - flag) >> (kEpochShift - 1) & 1);
 }
 
 // Thread p waits for PE p.
-template <bool kPackets>
-MOESHMEM_DEVICE void await_results(const CombineArgs& args, Failure& failure, u64 flag,
+template <bool kBacksOff>
+MOESHMEM_DEVICE void await_results(const CombineArgs& args, CombineShared& shared, u64 flag,
                                    u64 masked) {
   const u32 source = gpu::thread_id();
   if (!is_live(args.context, masked, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).combined;
   bool left;
-  const bool arrived = await_peer<kPackets>(args.context, source, [&] {
+  u64 seen;
+  const bool arrived = await_peer<kBacksOff>(args.context, source, [&] {
     left = peer_left(args, source);
-    // Pairs with send_results.
-    return gpu::poll(word, [&](u64 seen) { return left || has_begun(seen, flag); });
+    // Pairs with the flags in push.h.
+    return gpu::poll(word, [&](u64 now) { return has_begun(seen = now, flag); }) || left;
   });
-  if (!arrived || left) failure.suspect(source);
+  shared.pushed[source] = seen & kResultsPushed;
+  if (!arrived || left) shared.failure.suspect(source);
 }
 
 // The bytes of one token's output that a wave sums at a time.
@@ -89,16 +105,20 @@ struct Stretch {
 };
 
 // stretch and term are the wave's first.
-template <bool kExpert, bool kPackets, bool kPacked>
-MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, Tile& tile,
-                                 Stretch stretch, Term term, u64 start) {
+template <bool kExpert, bool kPacked>
+MOESHMEM_DEVICE void sum_results(const CombineArgs& args, CombineShared& shared, Tile& tile,
+                                 Stretch stretch, Term term) {
   if (!kPacked) gpu::bulk_fence_global();
-  for (u32 index = gpu::grid_wave_id(); stretch.token < args.tokens;) {
+  for (u32 index = gpu::grid_wave_id(), ticket = index; stretch.token < args.tokens;) {
     const u32 bytes = args.shape.output_bytes, begin = stretch.begin,
               end = gpu::min(begin + args.sum.bytes, bytes);
     u8* out = args.out + u64{stretch.token} * bytes;
-    index += gpu::grid_waves();
+    index = gpu::grid_waves() + (args.shares_out ? gpu::shuffle(ticket, 0) : index);
     const bool last = index >= args.tokens * args.sum.count;
+    // Some multiprocessors get more of the memory's rate, so waves take their third and later
+    // stretches as they come to them. The add orders nothing, and pairs with the reset in combine.
+    if (args.shares_out && !last && Wave{}.leads())
+      ticket = gpu::grid_waves() + gpu::fetch_add_relaxed(&args.lane.state->sums_taken, 1u);
     Listing next;
     if (!last) {
       stretch = Stretch(args, index);
@@ -112,31 +132,35 @@ MOESHMEM_DEVICE void sum_results(const CombineArgs& args, Failure& failure, Tile
       sum_rows<kExpert>(tile, term, begin, end, out, args.evict);
     }
     if (last) break;
-    term = find_term<kExpert, kPackets>(args, next);
+    term = Whereabouts<kExpert>(args, next).term(shared);
   }
+}
 
-  // A peer that ran out of patience may have overwritten rows under the sum. None
-  // can have, so soon after this PE's own flag.
+// A peer that ran out of patience may have overwritten rows that the sum pulled. None can have, so
+// soon after this PE's own flag. Each wave calls after its last sum.
+MOESHMEM_DEVICE void check_peers_stayed(const CombineArgs& args, CombineShared& shared, u64 start,
+                                        u64 masked) {
   constexpr u64 kShorterThanAnyWaitNs = 100000;
   const bool slow = gpu::ballot(gpu::now_ns() - start > kShorterThanAnyWaitNs);
   if ((args.phases & kPhaseSend) && !slow) return;
   gpu::sync_wave();
   for (u32 source = gpu::lane_id(); source < args.context.pes; source += gpu::kWave) {
-    if (peer_left(args, source) && is_live(args.context, args.lane.state->masked, source))
-      failure.suspect(source);
+    if (!shared.pushed[source] && is_live(args.context, masked, source) && peer_left(args, source))
+      shared.failure.suspect(source);
   }
 }
 
 // The last threads of a workgroup have no flags to wait for, so they keep the books.
-template <bool kPackets>
+template <bool kPushes>
 MOESHMEM_DEVICE void record_combine(const CombineArgs& args, u32 round) {
   LaneState& state = *args.lane.state;
   const u32 pe = gpu::block_size() - 1 - gpu::thread_id();
-  if (pe == 0 && may_advance(state)) state.round = round;
-  if (gpu::block_id() != 0 || pe >= args.context.pes) return;
-  if (const u32 rows = state.owed[pe]; !is_pushed<kPackets>(args, pe, rows)) {
-    count_stores(args.context, pe, u64{rows} * args.shape.result_bytes);
+  if (pe == 0 && may_advance(state)) {
+    state.round = round;
+    if (kPushes) state.taken = 0;
   }
+  if (!kPushes && gpu::block_id() == 0 && pe < args.context.pes)
+    count_stores(args.context, pe, u64{state.owed[pe]} * args.shape.result_bytes);
 }
 
 // Says why the lane cannot combine, or 0.
@@ -149,36 +173,48 @@ MOESHMEM_DEVICE u32 refusal(const CombineArgs& args) {
   return broken ? kFaultBroken : is_void && !pending ? kFaultVoid : kFaultOrder;
 }
 
-template <bool kExpert, bool kPackets, bool kPacked = false>
-MOESHMEM_DEVICE void combine(const CombineArgs& args, Failure& failure, u8* tiles) {
-  if (gpu::thread_id() == 0) failure.clear();
+// Without kPushes the launch's own results are all pulled.
+template <bool kExpert, bool kPushes, bool kPacked = false>
+MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8* tiles) {
+  Failure& failure = shared.failure;
+  const u32 pe = gpu::thread_id();
+  if (pe == 0) failure.clear(), shared.needed_rows = 0;
+  if (pe < kMaxNearPEs) shared.pushed[pe] = false;
   Tile tile(tiles);
   const Stretch stretch(args, gpu::grid_wave_id());
   gpu::sync_block();
   gpu::await_earlier_kernels();
-  const Listing listing = load_listing<kExpert>(args, stretch.token);
   const bool sends = args.phases & kPhaseSend, receives = args.phases & kPhaseReceive;
+  ResultSender<kExpert> sender(args, shared);
+  if (kPushes && sends) sender.choose_paths();
+  const Listing listing = load_listing<kExpert>(args, receives ? stretch.token : kNone);
   LaneState& state = *args.lane.state;
   const u64 start = gpu::now_ns(), epoch = state.epoch, masked = state.masked;
   const u32 last_round = state.round, fault = refusal(args);
   const u32 round = (last_round + sends) % (1 << kRoundBits);
-  const u64 flag = epoch << kRoundBits | round;
+  const u64 flag = combine_flag(epoch, round);
   if (fault) failure.raise(fault, args.context.me);
-  // Without packets each flag is one thread's business, and needs no barrier.
-  if (sends && !(kPackets ? failure.agreed() : fault))
-    send_results<kExpert, kPackets>(args, failure, flag, masked);
+  if (sends && kPushes) {
+    sender.run(tile, flag, masked, fault);
+    if (!gpu::ballot(failure.raised())) record_combine<true>(args, round);
+  } else if (sends && !fault && gpu::block_id() == 0 && is_live(args.context, masked, pe)) {
+    announce_results(args, pe, flag);
+  }
 
-  const Term term = find_term<kExpert, kPackets>(args, fault ? Listing{} : listing);
-  if (receives && !fault) await_results<kPackets>(args, failure, flag, masked);
+  const Whereabouts<kExpert> first(args, fault ? Listing{} : listing);
+  if (args.phases != kPhaseSend && !(kPushes ? gpu::ballot(failure.raised()) : fault))
+    await_results<kPushes>(args, shared, flag, masked);
   if (!failure.agreed()) {
     gpu::admit_later_kernels();
-    if (sends) record_combine<kPackets>(args, round);
+    if (sends && !kPushes) record_combine<false>(args, round);
     if (receives) {
       if (gpu::thread_id() == 0 && gpu::block_id() == 0) state.combined = 1;
-      sum_results<kExpert, kPackets, kPacked>(args, failure, tile, stretch, term, start);
+      sum_results<kExpert, kPacked>(args, shared, tile, stretch, first.term(shared));
+      check_peers_stayed(args, shared, start, masked);
     }
   }
-  if (failure.conclude(args) && receives) fill_with_nan(args);
+  if (failure.conclude(args, shared.needed_rows) && receives) fill_with_nan(args);
+  if (args.shares_out && pe == 0 && last_workgroup(&state.sums_done)) state.sums_taken = 0;
 }
 
 }  // namespace moeshmem

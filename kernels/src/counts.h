@@ -2,6 +2,7 @@
 // has for each expert; from that table anyone can name any token's final row.
 #pragma once
 
+#include "patience.h"
 #include "scan.h"
 
 namespace moeshmem {
@@ -18,6 +19,9 @@ class CountTable {
   }
   MOESHMEM_DEVICE bool has(u32 source) const {
     return is_live(args_.context, shared_.masked, source);
+  }
+  MOESHMEM_DEVICE u64 live_sources() const {
+    return ~shared_.masked & ~u64{0} >> (kMaxNearPEs - args_.context.pes);
   }
   // Once every count has arrived.
   MOESHMEM_DEVICE u32 received(u32 source, u32 expert) const {
@@ -59,7 +63,7 @@ MOESHMEM_DEVICE void publish_counts(const DispatchArgs& args, const Ids& ids,
     // The next scan writes totals only after its own first barrier.
     for (u32 pe = gpu::block_waves() - 1 - gpu::wave_id(); pe < args.context.pes;
          pe += gpu::block_waves()) {
-      // Pairs with the acquire of this PE's own word below: it hands over the places.
+      // Pairs with await_own_counts: it hands over the places.
       if (pe == args.context.me) gpu::fence_device();
       for (u32 column = gpu::lane_id(); table.has(pe) && column < columns; column += gpu::kWave) {
         gpu::store_relaxed(table.word(pe, args.context.me, first + column),
@@ -75,6 +79,7 @@ MOESHMEM_DEVICE void await_own_counts(const DispatchArgs& args, DispatchShared& 
   const u32 me = args.context.me;
   for (u32 expert = gpu::thread_id(); expert < args.shape.experts; expert += gpu::block_size()) {
     const u32* word = table.word(me, me, expert);
+    // Pairs with publish_counts.
     if (!spin_until(args.context, [&] {
           return gpu::poll(word, [&](u32 seen) { return table.current(seen); });
         })) {
@@ -83,35 +88,46 @@ MOESHMEM_DEVICE void await_own_counts(const DispatchArgs& args, DispatchShared& 
   }
 }
 
-struct ExpertCount {
-  u32 total = 0, before_mine = 0, mine = 0;
-  bool whole = true;  // every source has published
-};
-
-MOESHMEM_DEVICE ExpertCount read_counts(const DispatchArgs& args, const CountTable& table,
-                                        u32 expert) {
+// Calls visit(source, its count) in order, and for a few sources past the last with 0.
+// Says whether every source has published.
+template <class Visit>
+MOESHMEM_DEVICE bool read_counts(const DispatchArgs& args, const CountTable& table, u32 expert,
+                                 Visit visit) {
   constexpr u32 kInFlight = 8;
-  const u32 me = args.context.me, pes = args.context.pes;
-  ExpertCount sum;
+  const u32 pes = args.context.pes;
+  const u32* column = table.word(args.context.me, 0, expert);
+  u32 stale = 0;
 #pragma unroll 1
   for (u32 first = 0; first < pes; first += kInFlight) {
+    // A load behind a condition would be waited for alone, so the last source's is repeated.
+    // Each pairs with publish_counts. A word is its own flag, so it needs no order.
     u32 words[kInFlight];
 #pragma unroll
-    for (u32 i = 0; i < kInFlight; ++i) {
-      words[i] = table.tagged(0);
-      if (table.has(first + i)) words[i] = gpu::load_relaxed(table.word(me, first + i, expert));
-    }
-    const u32 own = gpu::load_acquire(table.word(me, me, expert));  // pairs with publish_counts
-    sum.mine = table.count(own);
+    for (u32 i = 0; i < kInFlight; ++i)
+      words[i] = gpu::load_relaxed(column + gpu::min(first + i, pes - 1) * args.shape.experts);
+    const u32 live = table.live_sources() >> first;
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
-      sum.whole &= table.current(words[i]);
-      sum.total += table.count(words[i]);
-      if (first + i < me) sum.before_mine += table.count(words[i]);
+      const u32 word = live >> i & 1 ? words[i] ^ table.tagged(0) : 0;
+      stale |= word;
+      visit(first + i, table.count(word));
     }
   }
-  return sum;
+  return stale >> kCountBits == 0;
 }
+
+// An expert's tokens, as this PE sees them.
+struct ExpertCount {
+  MOESHMEM_DEVICE bool read(const DispatchArgs& args, const CountTable& table, u32 expert) {
+    total = 0;
+    return read_counts(args, table, expert, [&](u32 source, u32 count) {
+      if (source == args.context.me) before_mine = total, mine = count;
+      total += count;
+    });
+  }
+
+  u32 total = 0, before_mine = 0, mine = 0;
+};
 
 // Returns the first PE, from source on, that has not published its count, or kNone.
 MOESHMEM_DEVICE u32 first_missing(const DispatchArgs& args, const CountTable& table, u32 expert,
@@ -139,104 +155,63 @@ MOESHMEM_DEVICE u32 room_for(const Shape& shape, bool is_expert, u32 rows) {
   return (rows + shape.alignment - 1) / shape.alignment * shape.alignment;
 }
 
-// Waits for all counts, and finds where this PE's tokens lie at each expert.
-// Workgroup 0 keeps that for the combine.
-MOESHMEM_DEVICE void locate_own_rows(const DispatchArgs& args, DispatchShared& shared,
-                                     const CountTable& table) {
+// Each lane that has an expert calls read() until that finds all its counts. Returns false, in
+// every lane, if a wait ran out.
+template <class Read>
+MOESHMEM_DEVICE bool await_expert(const DispatchArgs& args, DispatchShared& shared,
+                                  const CountTable& table, u32 expert, Read read) {
+  u32 looks = 0;
+  const auto missing = [&] {
+    return gpu::block_id() == 0 && Wave{}.leads() ? first_missing(args, table, expert, 0) : kNone;
+  };
+  const bool arrived = expert == kNone || spin_for_missing(args.context, missing, [&] {
+                         if (read()) return true;
+                         back_off(args.context, looks);
+                         return false;
+                       });
+  if (!arrived) suspect_missing(args, shared, table, expert);
+  return !gpu::ballot(!arrived);
+}
+
+// A wave waits for the counts of pe's experts, a lane to an expert, and returns the rows that they
+// take, or kNone if a wait ran out. Every lane calls found(its expert or kNone, the first row of
+// this PE's tokens there, their number).
+template <class Found>
+MOESHMEM_DEVICE u32 await_counts_on(const DispatchArgs& args, DispatchShared& shared,
+                                    const CountTable& table, u32 pe, Found found) {
+  const u32 first = first_expert(args.shape, pe), share = expert_share(args.shape, pe);
+  u32 rows = 0;
+#pragma unroll 1
+  for (u32 base = 0; base < share; base += gpu::kWave) {
+    const u32 local = base + gpu::lane_id(), expert = local < share ? first + local : kNone;
+    ExpertCount count;
+    const auto read = [&] { return count.read(args, table, expert); };
+    if (!await_expert(args, shared, table, expert, read)) return kNone;
+    const u32 start = gpu::running_sum(room_for(args.shape, local < share, count.total), rows);
+    found(expert, start + count.before_mine, count.mine);
+  }
+  return rows;
+}
+
+// Waits for all counts, and finds where this PE's tokens lie at each expert and how many rows each
+// PE needs. The last waves take the PEs.
+template <class Found>
+MOESHMEM_DEVICE void await_all_counts(const DispatchArgs& args, DispatchShared& shared,
+                                      const CountTable& table, Found found) {
+#pragma unroll 1
   for (u32 pe = gpu::block_waves() - 1 - gpu::wave_id(); pe < args.context.pes;
        pe += gpu::block_waves()) {
-    const u32 end = first_expert(args.shape, pe + 1);
-    u32 rows = 0, due = 0;
-    for (u32 base = first_expert(args.shape, pe); base < end; base += gpu::kWave) {
-      const u32 expert = base + gpu::lane_id();
-      ExpertCount count;
-      const auto missing = [&] {
-        return gpu::block_id() == 0 && Wave{}.leads() ? first_missing(args, table, expert, 0)
-                                                      : kNone;
-      };
-      const bool arrived = expert >= end || spin_for_missing(args.context, missing, [&] {
-                             count = read_counts(args, table, expert);
-                             return count.whole;
-                           });
-      if (!arrived) suspect_missing(args, shared, table, expert);
-      if (gpu::ballot(!arrived)) return;
-      const u32 row = gpu::running_sum(room_for(args.shape, expert < end, count.total), rows) +
-                      count.before_mine;
-      if (expert < end) shared.first_row.of_mine[expert] = row;
-      if (gpu::block_id() != 0) continue;
-      const u32 inbox_row = gpu::running_sum(count.mine, due);
-      if (expert < end) {
-        args.lane.pull_rows[expert] = row;
-        args.lane.push_rows[expert] = inbox_row;
-      }
-    }
-    if (Wave{}.leads()) {
-      shared.needed_rows[pe] = rows;
-      if (gpu::block_id() == 0) args.lane.state->due[pe] = due;
-    }
+    const u32 rows = await_counts_on(args, shared, table, pe, found);
+    if (rows == kNone) return;
+    if (Wave{}.leads()) shared.needed_rows[pe] = rows;
   }
 }
 
-// One wave finds where each source's tokens lie at each local expert. That of
-// workgroup 0 also gives the caller the counts, and marks the unused rows.
-MOESHMEM_DEVICE void locate_received_rows(const DispatchArgs& args, DispatchShared& shared,
-                                          const CountTable& table, bool overflowed) {
-  const u32 me = args.context.me, share = expert_share(args.shape, me);
-  const bool publishes = gpu::block_id() == 0;
-  const Lane& lane = args.lane;
-  const u32 used_before = publishes ? lane.state->used_rows : 0;
-  u32* row_experts = own_words(args, lane.row_experts);
-  u32 rows = 0;
-  for (u32 base = 0; base < share; base += gpu::kWave) {
-    const u32 local = base + gpu::lane_id(), expert = first_expert(args.shape, me) + local;
-    const u32 total = local < share && !overflowed ? read_counts(args, table, expert).total : 0;
-    const u32 padded = room_for(args.shape, local < share, total);
-    const u32 start = gpu::running_sum(padded, rows);
-    if (local >= share) continue;
-    u32 row = start;
-#pragma unroll 8
-    for (u32 source = 0; source < args.context.pes; ++source) {
-      const u32 count = table.received(source, expert);
-      shared.first_row.of_source[source * share + local] = row;
-      row += count;
-    }
-    if (!publishes) continue;
-    u32& count = own_words(args, lane.counts)[local];
-    // Where experts never move, only what this one used last time can be stale.
-    const u32 stale = args.shape.expert_rows ? count : padded;
-    count = total;
-    own_words(args, lane.offsets)[local] = start;
-    if (args.load) gpu::fetch_add_relaxed(&args.load[local], total);
-    for (row = start + total; row < start + stale; ++row) row_experts[row] = kNone;
-  }
-  if (!publishes) return;
-  for (u32 row = rows + gpu::lane_id(); row < used_before; row += gpu::kWave) {
-    row_experts[row] = kNone;
-  }
-  gpu::sync_wave();
-  if (Wave{}.leads()) lane.state->used_rows = rows;
-}
-
-// Keeps, for the combine, where each source's rows are and how many.
-MOESHMEM_DEVICE void keep_segments(const DispatchArgs& args, const DispatchShared& shared,
-                                   const CountTable& table) {
-  const u32 me = args.context.me, share = expert_share(args.shape, me);
-  for (u32 source = gpu::grid_waves() - 1 - gpu::grid_wave_id(); source < args.context.pes;
-       source += gpu::grid_waves()) {
-    u32 owed = 0;
-    for (u32 base = 0; base < share; base += gpu::kWave) {
-      const u32 local = base + gpu::lane_id(), segment = source * share + local;
-      u32 count = 0;
-      if (local < share) {
-        count = table.received(source, first_expert(args.shape, me) + local);
-        args.lane.segment_rows[segment] = shared.first_row.of_source[segment];
-        args.lane.segment_lens[segment] = count;
-        if (args.lane.land_tokens) own_words(args, args.lane.source_counts)[segment] = count;
-      }
-      gpu::running_sum(count, owed);
-    }
-    if (Wave{}.leads()) args.lane.state->owed[source] = owed;
-  }
+MOESHMEM_DEVICE void locate_own_rows(const DispatchArgs& args, DispatchShared& shared,
+                                     const CountTable& table) {
+  await_all_counts(args, shared, table, [&](u32 expert, u32 row, u32) {
+    if (expert != kNone) shared.first_row.of_mine[expert] = row;
+  });
 }
 
 }  // namespace moeshmem

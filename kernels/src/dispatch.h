@@ -40,6 +40,15 @@ MOESHMEM_DEVICE void announce_start(const DispatchArgs& args, u64 epoch, u64 mas
   }
 }
 
+template <class Batch>
+MOESHMEM_DEVICE Batch start_loading(const DispatchArgs& args, Scan& scan) {
+  if constexpr (__is_same(Batch, SmallBatch)) {
+    return Batch(args, scan);
+  } else {
+    return Batch(args);
+  }
+}
+
 template <bool kExpert, bool kPackets, class Batch = Ids, bool kByToken = false>
 MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, u8* tiles) {
   const bool sends = args.phases & kPhaseSend;
@@ -47,7 +56,10 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   const u32 pe = gpu::block_size() - 1 - gpu::thread_id();
   u8* heap = pe < args.context.pes ? args.context.heaps[pe] : nullptr;
   Tile tile(tiles);
+  constexpr bool kSmall = __is_same(Batch, SmallBatch);
+  if (pe == 0) shared.scan.first_bad = kNone;
   if (__is_same(Batch, Ids)) shared.scan.clear();
+  if (kSmall && sends) SmallBatch::clear(args, shared.scan);
   gpu::await_earlier_kernels();
 
   const LaneState& state = *args.lane.state;
@@ -59,17 +71,18 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
     flags[0] = gpu::load_speculative(&state.sent_flags[0][pe]);
     flags[1] = gpu::load_speculative(&state.sent_flags[1][pe]);
   }
-  const Batch batch(args);
+  const Batch batch = start_loading<Batch>(args, shared.scan);
   if (admits_early(kExpert, kPackets) && sends && gpu::wave_id() + 2 == gpu::block_waves() &&
       gpu::ballot(Wave{}.leads() && last_workgroup(&args.lane.state->started)) && !broken &&
       !pending) {
     announce_start(args, last_epoch + 1, masked);
   }
 
-  // The first rows load while the workgroup finds out where they go. By expert the
-  // counts go first, as they have further to travel.
+  // The first rows load while the workgroup finds out where they go. A large batch's
+  // counts by expert go first, as they have further to travel.
   PieceLoader<kExpert> loader(args, tile);
-  if (sends && !kExpert) loader.start();
+  if (sends && (!kExpert || kSmall)) loader.start();
+  if constexpr (kSmall) batch.mark();
 
   const u64 epoch = last_epoch + sends;
   const bool refuses = broken || (sends && pending);
@@ -84,7 +97,6 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   }
   if (pe == 0) {
     shared.masked = masked;
-    shared.scan.first_bad = kNone;
     shared.failure.clear();
     // Only one thread's reading counts: another workgroup may be setting broken.
     shared.refuses = refuses;
@@ -95,14 +107,20 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
 
   if (sends) {
     Sender<kExpert, kPackets, kByToken> sender(args, shared, tile, loader, epoch);
-    if (!sender.run(batch, combined)) return;
+    sender.run(batch, combined);
+    if (!sender.finish()) return;
     record_send(args, shared, epoch);
+  }
+  if (kSmall && args.phases == kPhaseAwait) {
+    await_flags(args, shared, epoch);
+    gpu::sync_block();
+    gpu::admit_later_kernels();
   }
   if (!(args.phases & kPhaseReceive)) return;
   if (kExpert) {
-    receive_by_expert<kPackets>(args, shared, tile, epoch);
+    receive_by_expert(args, shared, tile, epoch);
   } else {
-    receive_by_rank<kPackets>(args, shared, epoch);
+    receive_by_rank<!__is_same(Batch, FewTokens)>(args, shared, epoch);
   }
 }
 

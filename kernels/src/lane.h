@@ -50,19 +50,24 @@ MOESHMEM_DEVICE u32 make_route(u32 target, u32 place) { return target << kRouteB
 MOESHMEM_DEVICE u32 route_target(u32 route) { return route >> kRouteBits; }
 MOESHMEM_DEVICE u32 route_place(u32 route) { return route % (1 << kRouteBits); }
 
-// How a run is cut. The last chunk takes the remainder, so none is short.
-struct Chunks {
-  MOESHMEM_DEVICE Chunks(u32 run, u32 least, u32 most = kNone)
-      : run(run),
-        rows(gpu::min(most, gpu::max(least, run / kChunksPerRun))),
-        count(gpu::max(1u, run / rows)) {}
-  MOESHMEM_DEVICE u32 of_row(u32 row) const { return gpu::min(row / rows, count - 1); }
-  MOESHMEM_DEVICE u32 first_row(u32 chunk) const { return chunk * rows; }
-  MOESHMEM_DEVICE u32 length(u32 chunk) const {
-    return chunk + 1 == count ? run - first_row(chunk) : rows;
+// Returns the first PE for which is(pe) holds. The whole wave calls.
+template <class Is>
+MOESHMEM_DEVICE u32 find_pe(const Context& ctx, Is is) {
+  for (u32 base = 0; base < ctx.pes; base += gpu::kWave) {
+    const u32 pe = base + gpu::lane_id();
+    if (const gpu::Mask found = gpu::ballot(pe < ctx.pes && is(pe))) {
+      return base + gpu::first_bit(found);
+    }
   }
-  u32 run, rows, count;
-};
+  return kNone;
+}
+
+MOESHMEM_DEVICE u64 combine_flag(u64 epoch, u32 round) {
+  return (epoch << kRoundBits | round) << kRoundShift;
+}
+
+// Counts a grid's waves from its last, as the first ones are busy with rows.
+MOESHMEM_DEVICE u32 spare_wave_id() { return gpu::grid_waves() - 1 - gpu::grid_wave_id(); }
 
 template <class Visit>
 MOESHMEM_DEVICE void each_in_workgroup(u32 count, Visit visit) {
@@ -89,16 +94,6 @@ MOESHMEM_DEVICE bool last_workgroup(u32* counter) {
 // A launch reads the lane's state when it starts, so only the last workgroup to
 // have done so may advance it. One thread of each workgroup asks, after a barrier.
 MOESHMEM_DEVICE bool may_advance(LaneState& state) { return last_workgroup(&state.tickets); }
-
-// Sets a flag on pe once the packets that are out to it have landed.
-template <class Args>
-[[nodiscard]] MOESHMEM_DEVICE bool flag_behind_packets(const Args& args, u32 pe, u64* remote,
-                                                       u64 value) {
-  bool ok = true;
-  gpu::one_lane_at_a_time(
-      [&] { ok = detail::send_signal(args.context, remote, value, kSignalSet, pe); });
-  return ok;
-}
 
 MOESHMEM_DEVICE bool is_masked(const LaneState& state, u32 pe) {
   return state.all_masked[pe / 64] >> pe % 64 & 1;

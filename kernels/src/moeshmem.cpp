@@ -66,18 +66,19 @@ MOESHMEM_DISPATCH(rank, false, false)
 MOESHMEM_DISPATCH(rank_few, false, false, FewTokens)
 MOESHMEM_DISPATCH(rank_packets, false, true)
 MOESHMEM_DISPATCH(expert, true, false)
+MOESHMEM_DISPATCH(expert_small, true, false, SmallBatch)
 MOESHMEM_DISPATCH(expert_many, true, false, Ids, true)
 MOESHMEM_DISPATCH(expert_packets, true, true)
 
 #define MOESHMEM_COMBINE(name, ...)                                                        \
   MOESHMEM_KERNEL(kThreads) moeshmem_combine_##name(MOESHMEM_ARGUMENTS CombineArgs args) { \
-    static MOESHMEM_SHARED Failure failure;                                                \
-    combine<__VA_ARGS__>(args, failure, tiles);                                            \
+    static MOESHMEM_SHARED CombineShared shared;                                           \
+    combine<__VA_ARGS__>(args, shared, tiles);                                             \
   }
 MOESHMEM_COMBINE(rank, false, false)
-MOESHMEM_COMBINE(rank_packets, false, true)
+MOESHMEM_COMBINE(rank_push, false, true)
 MOESHMEM_COMBINE(expert, true, false)
-MOESHMEM_COMBINE(expert_packets, true, true)
+MOESHMEM_COMBINE(expert_push, true, true)
 // FP8 results are for long runs, so these serve links with packets and without.
 MOESHMEM_COMBINE(rank_fp8, false, true, true)
 MOESHMEM_COMBINE(expert_fp8, true, true, true)

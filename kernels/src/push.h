@@ -1,100 +1,236 @@
-// The sending half of a combine. A long run of results is pushed as packets into
-// its token owner's inbox. Any other stays put, and the owner pulls it.
+// The sending half of a combine. Results that have to move anyway, as packets or because they are
+// in the caller's memory, go once: into the inbox of their tokens' PE. Any others stay in the lane,
+// and that PE pulls them. The sender chooses for each segment, and its flag tells the receiver.
 #pragma once
 
 #include "failure.h"
+#include "staged.h"
 
 namespace moeshmem {
 
-// Both ends of a link know a run's length, so they agree.
-template <bool kPackets>
-MOESHMEM_DEVICE bool is_pushed(const CombineArgs& args, u32 pe, u32 rows) {
-  return kPackets && (args.context.packet_links >> pe & 1) && rows >= args.shape.min_push_rows &&
-         rows <= args.shape.inbox_rows;
+// How the results for one PE get there.
+struct ResultSegment {
+  u8* to;      // where the first is moved or lies, or null if each belongs in its row of the lane
+  u32 rows;    // of results
+  u32 end;     // rows that the waves move, for this PE and the earlier ones
+  bool moved;  // by the waves
+  bool packets;
+  bool queued;  // the last combine's were packets
+};
+
+// What the waves of a combine workgroup share.
+struct CombineShared {
+  Failure failure;
+  u32 needed_rows;           // of the caller's results
+  bool pushed[kMaxNearPEs];  // each source's flag says that its results are in the inbox
+  ResultSegment segments[kMaxNearPEs];
+};
+
+MOESHMEM_DEVICE u8* inbox_on(const CombineArgs& args, u32 pe, u32 source) {
+  return heap_at(args.context, pe, args.lane.inbox) +
+         u64{source} * args.shape.inbox_rows * args.shape.result_bytes;
 }
 
-// The workgroup copies rows [first, first + rows) of pe's run to buffer.
-template <bool kExpert>
-MOESHMEM_DEVICE void gather_results(const CombineArgs& args, u32 pe, u32 first, u32 rows,
-                                    u8* buffer) {
-  const u32 me = args.context.me, segments = kExpert ? expert_share(args.shape, me) : 1;
-  const u64 row_bytes = args.shape.result_bytes;
-  const u8* results = heap_at(args.context, me, args.lane.results);
-  for (u32 i = 0, at = 0; i < segments && at < first + rows; ++i) {
-    const u32 row =
-        kExpert ? args.lane.segment_rows[pe * segments + i] : pe * args.shape.max_tokens;
-    const u32 length = kExpert ? args.lane.segment_lens[pe * segments + i] : first + rows;
-    const u32 begin = gpu::max(at, first), end = gpu::min(at + length, first + rows);
-    if (begin < end) {
-      detail::copy_units<Vec16, 4>(
-          gpu::thread_id(), gpu::block_size(), buffer + (begin - first) * row_bytes,
-          results + (row + begin - at) * row_bytes, (end - begin) * row_bytes);
-    }
-    at += length;
+MOESHMEM_DEVICE u8* own_result(const CombineArgs& args, u64 row) {
+  return heap_at(args.context, args.context.me, args.lane.results) + row * args.shape.result_bytes;
+}
+
+// Sets a flag where no workgroup of this launch has results to release.
+MOESHMEM_DEVICE void announce_results(const CombineArgs& args, u32 pe, u64 flag) {
+  u64* word = &mailbox(args, pe, args.context.me).combined;
+  // Both pair with await_results.
+  if (has_atomics(args.context, pe)) {
+    gpu::store_after_kernels(word, flag);
+  } else {
+    gpu::store_release(word, flag);
   }
+  args.lane.state->sent_results[pe] = flag;
 }
 
-// Workgroups take chunks in turn. Returns the PE whose queue stalled, or kNone.
 template <bool kExpert>
-MOESHMEM_DEVICE u32 push_results(const CombineArgs& args) {
-  const Context& ctx = args.context;
-  const Shape& shape = args.shape;
-  const u64 row_bytes = shape.result_bytes;
-  const u8* results = heap_at(ctx, ctx.me, args.lane.results);
-  // By rank, a run is contiguous already.
-  const bool in_place = !kExpert && sdma::reaches(ctx, results, row_bytes * shape.capacity);
-  u32 chunk = gpu::block_id();
-  for (u32 step = 1; step <= ctx.pes; ++step) {
-    const u32 pe = (ctx.me + step) % ctx.pes, run = args.lane.state->owed[pe];
-    if (!is_pushed<true>(args, pe, run)) continue;
-    u8* inbox = heap_at(ctx, pe, args.lane.inbox) + ctx.me * row_bytes * shape.inbox_rows;
-    // Half a staging buffer, since the last chunk may be nearly twice as long.
-    const Chunks chunks =
-        in_place ? Chunks(run, run)
-                 : Chunks(run, shape.min_push_rows, kStagingSlotBytes / 2 / shape.result_bytes);
-    for (; chunk < chunks.count; chunk += gpu::grid_size()) {
-      const u32 first = chunks.first_row(chunk), rows = chunks.length(chunk);
-      bool ok = true;
-      if (!in_place) {
-        ok = sdma::submit_staged(
-            ctx, Workgroup{}, pe, inbox + first * row_bytes, rows * row_bytes,
-            [&](u8* buffer) { gather_results<kExpert>(args, pe, first, rows, buffer); });
-      } else {
-        const u8* src = results + pe * row_bytes * shape.max_tokens;
-        if (Workgroup{}.leads()) ok = sdma::submit_copy(ctx, pe, inbox, src, rows * row_bytes);
-        ok = Workgroup{}.from_leader(ok);
+class ResultSender {
+ public:
+  MOESHMEM_DEVICE ResultSender(const CombineArgs& args, CombineShared& shared)
+      : args_(args), ctx_(args.context), state_(*args.lane.state), shared_(shared) {}
+
+  // The whole workgroup calls first, as this needs nothing else of the lane's state.
+  MOESHMEM_DEVICE void choose_paths() {
+    if (gpu::wave_id() + 1 != gpu::block_waves()) return;
+    u32 staged_rows = 0, moved_rows = 0;
+#pragma unroll 1
+    for (u32 base = 0; base < ctx_.pes; base += gpu::kWave) {
+      const u32 lanes = gpu::min(gpu::kWave, ctx_.pes - base);
+      const u32 pe = base + gpu::min(gpu::lane_id(), lanes - 1), rows = state_.owed[pe];
+      // Pairs with the store in settle.
+      const bool queued = has_ring(ctx_, pe) && gpu::load_acquire(&state_.queued[pe]);
+      ResultSegment segment = choose_path(pe, rows, staged_rows, lanes);
+      const u32 moved = segment.moved ? rows : 0;
+      segment.end = gpu::running_sum(moved, moved_rows, lanes) + moved;
+      segment.queued = queued;
+      if (gpu::lane_id() < lanes) shared_.segments[pe] = segment;
+    }
+  }
+
+  // The whole workgroup calls. Raising the flags also releases the lane's rows.
+  MOESHMEM_DEVICE void run(Tile& tile, u64 flag, u64 masked, bool refused) {
+    const u32 pe = gpu::thread_id();
+    const bool flags = is_live(ctx_, masked, pe);
+    const u64 last_flag = flags && gpu::block_id() == 0 ? state_.sent_results[pe] : 0;
+    if (args_.results && args_.result_rows < args_.shape.capacity) check_extent(refused);
+    if (ctx_.packet_links) {
+      gpu::sync_block();
+      if (flags && !refused) settle(pe);
+    }
+    if (shared_.failure.agreed()) return;
+    if (args_.phases == kPhaseSend) gpu::admit_later_kernels();
+
+    if (flags && !shared_.segments[pe].moved) raise_flag(pe, flag, last_flag);
+    if (moved_rows() == 0) return;
+    move_rows(tile);
+    tile.drain();
+    if (shared_.failure.agreed()) return;
+    if (flags && shared_.segments[pe].moved) raise_flag(pe, flag, last_flag);
+  }
+
+ private:
+  MOESHMEM_DEVICE u32 moved_rows() const { return shared_.segments[ctx_.pes - 1].end; }
+
+  // The first lanes of a wave have a PE each. A segment that its inbox or the staging cannot hold
+  // goes without them.
+  MOESHMEM_DEVICE ResultSegment choose_path(u32 pe, u32 rows, u32& staged_rows, u32 lanes) const {
+    const Shape& shape = args_.shape;
+    const bool fits = rows != 0 && rows <= shape.inbox_rows, stages = shape.staged_result_rows != 0;
+    bool packets = fits && packs_segment(ctx_, pe, u64{rows} * shape.result_bytes);
+    u8* to = fits && args_.results ? inbox_on(args_, pe, ctx_.me) : nullptr;
+    if (gpu::ballot(packets)) {
+      const u64 first = gpu::running_sum(packets ? rows : 0, staged_rows, lanes);
+      packets &= !stages || first + rows <= shape.staged_result_rows;
+      // By rank a segment is contiguous in the lane, where the engine may reach it.
+      if (packets)
+        to = stages ? args_.lane.staged_results + first * shape.result_bytes
+                    : own_result(args_, pe * shape.max_tokens);
+    }
+    return {to, rows, 0, rows != 0 && (args_.results || (packets && stages)), packets, false};
+  }
+
+  // Peers must not sum stale results, and only a broken lane tells them so. Has a barrier.
+  MOESHMEM_DEVICE void check_extent(bool refused) {
+    const u32 groups = kExpert ? expert_share(args_.shape, ctx_.me) : 1;
+    each_in_workgroup(ctx_.pes * groups, [&](u32 i) {
+      const u32 rows = kExpert ? args_.lane.segment_lens[i] : state_.owed[i];
+      const u32 first = kExpert ? args_.lane.segment_rows[i] : i * args_.shape.max_tokens;
+      // Neither orders anything: a barrier follows.
+      if (args_.compact) {
+        __atomic_fetch_add(&shared_.needed_rows, rows, __ATOMIC_RELAXED);
+      } else if (rows) {
+        __atomic_fetch_max(&shared_.needed_rows, first + rows, __ATOMIC_RELAXED);
       }
-      if (!ok) return pe;
+    });
+    gpu::sync_block();
+    if (Workgroup{}.leads() && !refused && shared_.needed_rows > args_.result_rows)
+      shared_.failure.raise(kFaultShortResults, ctx_.me);
+  }
+
+  // Packets of a combine that pe never received could land on top of this one's stores.
+  MOESHMEM_DEVICE void settle(u32 pe) {
+    const bool packets = shared_.segments[pe].packets, queued = shared_.segments[pe].queued;
+    if (queued && !packets && !sdma::drain(ctx_, pe)) return shared_.failure.raise(kFaultQueue, pe);
+    // Pairs with the load in choose_paths. A workgroup that starts late then need not drain.
+    if (gpu::block_id() == 0 && queued != packets)
+      gpu::store_release(&state_.queued[pe], u32{packets});
+  }
+
+  // Returns the row of the lane that holds a source's result. The whole wave calls.
+  MOESHMEM_DEVICE u32 row_of(u32 source, u32 index) const {
+    if (!kExpert) return source * args_.shape.max_tokens + index;
+    const u32 share = expert_share(args_.shape, ctx_.me);
+#pragma unroll 1
+    for (u32 base = 0, passed = 0; base < share; base += gpu::kWave) {
+      const u32 local = base + gpu::lane_id(), at = source * share + gpu::min(local, share - 1);
+      const u32 first = args_.lane.segment_rows[at], rows = args_.lane.segment_lens[at];
+      const u32 within = index - gpu::running_sum(local < share ? rows : 0, passed);
+      if (index < passed)
+        return gpu::shuffle(first + within, gpu::first_bit(gpu::ballot(within < rows)));
     }
-    chunk -= chunks.count;
+    return 0;
   }
-  return kNone;
-}
 
-// Tells each PE that its results are ready. That also releases the lane's rows.
-template <bool kExpert, bool kPackets>
-MOESHMEM_DEVICE void send_results(const CombineArgs& args, Failure& failure, u64 flag, u64 masked) {
-  const Context& ctx = args.context;
-  LaneState& state = *args.lane.state;
-  const u32 pe = gpu::thread_id();
-  const bool pushed = kPackets && pe < ctx.pes && is_pushed<kPackets>(args, pe, state.owed[pe]);
-  // Each flag pairs with await_results. It may find an older flag still in the queue.
-  const auto announce = [&] {
-    u64* word = &mailbox(args, pe, ctx.me).combined;
-    const bool in_gpu_memory = ctx.atomic_links >> pe & 1;
-    if (!pushed && in_gpu_memory && (!kPackets || sdma::idle(ctx, pe)))
-      return gpu::store_after_kernels(word, flag);
-    if (!kPackets) return gpu::store_release(word, flag);
-    if (!flag_behind_packets(args, pe, word, flag)) failure.raise(kFaultQueue, pe);
-  };
-  if (is_live(ctx, masked, pe) && !pushed && gpu::block_id() == 0) announce();
-  if (!kPackets) return;
-
-  if (const u32 stalled = push_results<kExpert>(args); stalled != kNone) {
-    return failure.raise(kFaultQueue, stalled);
+  // The moved rows are dealt as one slice for each PE, and the waves take from every slice in
+  // turn. That keeps all links busy when segments are alike, and all waves when they are not.
+  MOESHMEM_DEVICE void move_rows(Tile& tile) {
+    const u32 total = moved_rows(), slice = (total + ctx_.pes - 1) / ctx_.pes;
+    const u32 fragments = args_.send.count, row_bytes = args_.shape.result_bytes;
+    const u32 units = slice * ctx_.pes * fragments;
+#pragma unroll 1
+    for (u32 unit = gpu::grid_wave_id(), ticket = 0; unit < units;
+         unit = gpu::grid_waves() + gpu::shuffle(ticket, 0)) {
+      // Some multiprocessors get more of the memory's rate, so waves take later units as they come
+      // to them. The add orders nothing, and pairs with the reset in record_combine.
+      if (units > gpu::grid_waves() && Wave{}.leads())
+        ticket = gpu::fetch_add_relaxed(&state_.taken, 1u);
+      const u32 turn = unit / fragments, at = (unit - turn * fragments) * args_.send.bytes;
+      const u32 position = turn % ctx_.pes * slice + turn / ctx_.pes;
+      if (position >= total) continue;
+      const u32 pe = find_pe(ctx_, [&](u32 pe) { return position < shared_.segments[pe].end; });
+      const ResultSegment& segment = shared_.segments[pe];
+      const u32 index = position + segment.rows - segment.end, row = row_of(pe, index);
+      const u8* from = args_.results
+                           ? args_.results + u64{args_.compact ? position : row} * row_bytes
+                           : own_result(args_, row);
+      u8* to = segment.to ? segment.to + u64{index} * row_bytes : own_result(args_, row);
+      const u32 bytes = gpu::min(args_.send.bytes, row_bytes - at);
+      tile.recycle();
+      tile.fetch(0, from + at, bytes, args_.evict);
+      tile.await();
+      tile.scatter(Wave{}.leads() ? to + at : nullptr, 0, bytes);
+      if (!segment.packets || !staged(pe).leaves_early(index)) continue;
+      tile.drain();
+      if (gpu::ballot(Wave{}.leads() &&
+                      !staged(pe).fragment_packed(ctx_, state_, index, fragments)))
+        return shared_.failure.raise(kFaultQueue, pe);
+    }
   }
-  gpu::sync_block();
-  if (pushed && last_to_arrive(&state.blocks_done[pe], gpu::grid_size())) announce();
-}
+
+  MOESHMEM_DEVICE StagedSegment staged(u32 pe) const {
+    const ResultSegment& segment = shared_.segments[pe];
+    return {pe,
+            segment.rows,
+            segment.moved ? args_.shape.result_chunk_rows : segment.rows,
+            args_.shape.result_bytes,
+            inbox_on(args_, pe, ctx_.me),
+            segment.to};
+  }
+
+  // Thread pe of every workgroup calls. Every update of the word pairs with await_results.
+  MOESHMEM_DEVICE void raise_flag(u32 pe, u64 flag, u64 last_flag) {
+    const ResultSegment& segment = shared_.segments[pe];
+    const bool first = gpu::block_id() == 0;
+    u64* word = &mailbox(args_, pe, ctx_.me).combined;
+    if (segment.to || segment.rows == 0) flag |= kResultsPushed;
+    if (!segment.moved && !segment.packets) {
+      if (first) announce_results(args_, pe, flag);
+    } else if (!segment.packets && has_atomics(ctx_, pe)) {
+      // The shares add up to the new flag, and short of any one its arrivals are not zero.
+      gpu::add_release(word, first ? flag - last_flag - (gpu::grid_size() - 1) : 1);
+    } else {
+      if (segment.moved) gpu::fence_system();
+      if (segment.moved ? last_to_arrive(&state_.blocks_done[pe], gpu::grid_size()) : first) {
+        if (!segment.packets) {
+          gpu::store_release(word, flag);
+        } else if (!staged(pe).finish(ctx_, word, flag)) {
+          shared_.failure.raise(kFaultQueue, pe);
+        }
+      }
+    }
+    if (!first) return;
+    state_.sent_results[pe] = flag;
+    if (!segment.packets) count_stores(ctx_, pe, u64{segment.rows} * args_.shape.result_bytes);
+  }
+
+  const CombineArgs& args_;
+  const Context& ctx_;
+  LaneState& state_;
+  CombineShared& shared_;
+};
 
 }  // namespace moeshmem

@@ -12,8 +12,13 @@ constexpr u32 kCellTokens = 32;
 
 // A column is a PE or an expert. A cell has a bit for each of 32 tokens in one column.
 struct Scan {
-  u32 members[kScanCells];
-  u32 before[kScanCells];
+  union {
+    struct {
+      u32 members[kScanCells];
+      u32 before[kScanCells];
+    };
+    u32 small_batch[kSmallBatchWords];
+  };
   u32 totals[kMaxColumns];  // up to the end of the last span
   u32 first_bad;            // index into the ids
 
@@ -87,6 +92,11 @@ class Span {
     return scan_.before[at] + gpu::count_bits_below(scan_.members[at], token % kCellTokens);
   }
 
+  // Returns the same at an expert, as publish_counts has noted it. Lane k asks for the k-th choice.
+  MOESHMEM_DEVICE u32 place_at_expert(u32 token, u32) const {
+    return args_.lane.places[token * args_.shape.top_k + gpu::lane_id()];
+  }
+
   MOESHMEM_DEVICE bool has(u32 token, u32 column) const {
     return column < columns_ && scan_.members[cell(token, column)] >> token % kCellTokens & 1;
   }
@@ -147,15 +157,16 @@ struct DispatchShared {
   Scan scan;
   u8* heaps[kMaxNearPEs];  // lanes that differ read these faster than the arguments
   u64 masked;
-  u32 run_rows[kMaxNearPEs];     // rows that this PE sends to each
+  u32 staged_rows[kMaxNearPEs];  // that this PE sends to each as packets
   u64 last_flags[kMaxNearPEs];   // what it flagged to each in the last epoch
   u32 received[kMaxNearPEs];     // the low half of each source's flag
   u32 needed_rows[kMaxNearPEs];  // by each PE, in the expert layout
+  u32 used_rows;                 // here, in the expert layout
   u32 refuses;                   // the lane cannot take this call
   Failure failure;
   union {                                      // in the expert layout, the first row...
     u32 of_mine[kMaxExperts];                  // ...of this PE's tokens, at each expert's PE
-    u32 of_source[kMaxExperts + kMaxNearPEs];  // ...of [source][local expert], here
+    u32 of_source[kMaxExperts + kMaxNearPEs];  // ...of each source's, here: see ReceivedLayout
   } first_row;
 };
 

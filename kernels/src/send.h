@@ -4,9 +4,9 @@
 
 #include "by_expert.h"
 #include "by_rank.h"
-#include "counts.h"
+#include "delivery.h"
 #include "few.h"
-#include "patience.h"
+#include "small_batch.h"
 
 namespace moeshmem {
 
@@ -28,17 +28,15 @@ class Sender {
         runs_{args, shared},
         tile_(tile),
         loader_(loader),
-        epoch_(epoch),
-        // Rows can go straight to their experts when the call may wait for counts.
-        direct_(kExpert && (args.phases & kPhaseReceive) && !args.shape.maskable) {}
+        epoch_(epoch) {}
 
   // released says that the last combine has shown every peer to be done with its rows.
-  // Returns false, in every thread, if the rows could not be sent.
-  MOESHMEM_DEVICE bool run(const Ids& ids, bool released) {
+  MOESHMEM_DEVICE void run(const Ids& ids, bool released) {
     const CountTable table(args_, shared_, epoch_);
     if (kExpert) {
       publish_counts<kByToken>(args_, ids, shared_, table);
       loader_.start();
+      direct_ = delivers_directly(args_, shared_, table, epoch_, [] {});
     }
     released |= direct_;  // a peer's counts release its rows too
     const auto count = [&](Span& span) {
@@ -53,11 +51,8 @@ class Sender {
     do {
       if (!kPackets || !span.covers_batch()) count(span);
       if (kExpert && span.first() == 0) {
-        if (direct_) {
-          locate_own_rows(args_, shared_, table);
-        } else {
-          await_own_counts(args_, shared_, table);
-        }
+        if (direct_) locate_own_rows(args_, shared_, table);
+        await_own_counts(args_, shared_, table);
         loader_.finish();
         gpu::sync_block();
       }
@@ -67,23 +62,47 @@ class Sender {
     const u32 waves = gpu::block_waves(), turn = (gpu::wave_id() + waves / 2) % waves;
     if (admits_early(kExpert, kPackets) && turn == 1) admit_if_all_started();
     if (!kExpert && !shared_.failure.raised()) mark_unused_rows(runs_, turn, waves);
-    return finish();
   }
 
-  MOESHMEM_DEVICE bool run(const FewTokens& few, bool released) {
+  MOESHMEM_DEVICE void run(const FewTokens& few, bool released) {
     const gpu::Mask tokens = few.scan(shared_.scan);
-    const bool may_store = !gpu::ballot(!released && !await_release(gpu::lane_id()));
+    const bool may_store =
+        !gpu::ballot(!released && !await_release(gpu::lane_id(), release_from(gpu::lane_id())));
     if (may_store) few.send(runs_, loader_, tokens);
     if (may_store && gpu::wave_id() + 1 == gpu::block_waves()) {
       gpu::sync_wave();
       mark_unused_rows(runs_, 0, 1);
       if (admits_early(kExpert, kPackets)) admit_if_all_started();
     }
-    return finish();
   }
 
- private:
+  MOESHMEM_DEVICE void run(const SmallBatch& batch, bool released) {
+    const CountTable table(args_, shared_, epoch_);
+    batch.publish_counts(table);
+    const Description first = batch.describe(spare_wave_id());
+    direct_ = delivers_directly(args_, shared_, table, epoch_, [&] { loader_.finish(); });
+    if (direct_) locate_own_rows(args_, shared_, table);
+    if (!direct_ && !released) await_releases();
+    if (args_.counts_wait_ns || !released) {
+      loader_.finish();
+      gpu::sync_block();
+    }
+    const bool healthy = !gpu::ballot(shared_.failure.raised());
+    if (healthy) batch.send_descriptions(runs_, first);
+    // Only a queue could make either fail.
+    for (; healthy && loader_.token < args_.tokens; loader_.next()) {
+      if (direct_) {
+        send_by_expert<false>(runs_, batch, loader_, tile_, true);
+      } else {
+        send_by_rank(runs_, batch, loader_, tile_);
+      }
+    }
+  }
+
+  // Follows run. Returns false, in every thread, if the rows could not be sent.
   MOESHMEM_DEVICE bool finish() {
+    // A send on its own has made its last wait for a peer.
+    if (kExpert && args_.phases == kPhaseSend && gpu::wave_id() == 0) gpu::admit_later_kernels();
     loader_.abandon();
     tile_.drain();
     if (shared_.failure.agreed()) return false;
@@ -93,20 +112,29 @@ class Sender {
     return true;
   }
 
+ private:
   // Only stores follow, so it acquires nothing.
-  MOESHMEM_DEVICE bool await_release(u32 pe) {
-    const u64* released = &mailbox(args_, ctx_.me, pe).released;
-    const bool arrived = !is_live(ctx_, shared_.masked, pe) || await_peer<kPackets>(ctx_, pe, [&] {
-      return gpu::load_relaxed(released) == epoch_;
-    });
+  MOESHMEM_DEVICE bool await_release(u32 pe, const u64* word) {
+    const bool arrived = !is_live(ctx_, shared_.masked, pe) ||
+                         spin_for_peer(ctx_, pe, [&] { return gpu::load_relaxed(word) == epoch_; });
     if (!arrived) shared_.failure.suspect(pe);
     return arrived;
   }
 
-  // The last wave waits while the first ones sum.
+  MOESHMEM_DEVICE const u64* release_from(u32 pe) const {
+    return &mailbox(args_, ctx_.me, pe).released;
+  }
+
+  // The last wave waits while the first ones sum. Reads of one word of host memory are served one
+  // at a time, so there workgroup 0 alone looks, and passes on what it sees.
   MOESHMEM_DEVICE void await_releases() {
     if (gpu::wave_id() + 1 != gpu::block_waves()) return;
-    for (u32 pe = gpu::lane_id(); pe < ctx_.pes && await_release(pe);) pe += gpu::kWave;
+    const bool on_host = !has_atomics(ctx_, ctx_.me), first = gpu::block_id() == 0;
+    for (u32 pe = gpu::lane_id(); pe < ctx_.pes; pe += gpu::kWave) {
+      u64* passed_on = &args_.lane.state->released[pe];
+      if (!await_release(pe, on_host && !first ? passed_on : release_from(pe))) break;
+      if (on_host && first) gpu::store_relaxed(passed_on, epoch_);  // pairs with await_release
+    }
   }
 
   // A kernel that is launched early could keep out one that a peer is waiting for. Once every
@@ -128,9 +156,9 @@ class Sender {
     Span span(args_, ids, shared_.scan, ctx_.pes);
     do count(span);
     while (span.next());
-    if (gpu::thread_id() < ctx_.pes) {
-      shared_.run_rows[gpu::thread_id()] = shared_.scan.totals[gpu::thread_id()];
-    }
+    if (const u32 pe = gpu::thread_id(); pe < ctx_.pes)
+      // Own rows that go straight to their experts would only make a detour as packets.
+      runs_.choose_path(pe, direct_ && pe == ctx_.me ? 0 : shared_.scan.totals[pe]);
     if (!span.covers_batch()) shared_.scan.clear();
     gpu::sync_block();
   }
@@ -142,7 +170,7 @@ class Sender {
     if constexpr (!kExpert) describe_rows(runs_, span);
     for (loader_.resume(span.end()); loader_.token < span.end(); loader_.next(span.end())) {
       if constexpr (kExpert) {
-        if (!send_by_expert(runs_, span, loader_, tile_, direct_)) return;
+        if (!send_by_expert<true>(runs_, span, loader_, tile_, direct_)) return;
       } else if (!send_by_rank(runs_, span, loader_, tile_)) {
         return;
       }
@@ -161,7 +189,7 @@ class Sender {
     const u64 value = flag_value(pe);
     u64* word =
         &reinterpret_cast<Mailbox*>(shared_.heaps[pe] + args_.lane.mail)[ctx_.me].dispatched;
-    if (!staged(pe) && (ctx_.atomic_links >> pe & 1)) {
+    if (!staged(pe) && has_atomics(ctx_, pe)) {
       // The shares add up to the new flag, and short of any one the epoch is still the old.
       const u64 others = u64{gpu::grid_size() - 1} * kFlagArrival;
       gpu::add_release(word,
@@ -171,7 +199,7 @@ class Sender {
       if (last_to_arrive(&state.blocks_done[pe], gpu::grid_size())) {
         if (!staged(pe)) {
           gpu::store_release(word, value);
-        } else if (!runs_.submit_scales(pe) || !flag_behind_packets(args_, pe, word, value)) {
+        } else if (!runs_.finish_staged(pe, word, value)) {
           shared_.failure.raise(kFaultQueue, pe);
         }
       }
@@ -181,7 +209,6 @@ class Sender {
   MOESHMEM_DEVICE void record_run(u32 pe) {
     const u32 rows = shared_.scan.totals[pe];
     args_.lane.state->sent_flags[epoch_ % 2][pe] = flag_value(pe);
-    if (!kExpert) args_.lane.state->due[pe] = rows;
     if (!staged(pe)) count_stores(ctx_, pe, u64{rows} * args_.shape.row_bytes);
   }
 
@@ -192,7 +219,7 @@ class Sender {
   Tile& tile_;
   PieceLoader<kExpert>& loader_;
   const u64 epoch_;
-  const bool direct_;
+  bool direct_ = false;  // rows go straight to their experts
 };
 
 }  // namespace moeshmem

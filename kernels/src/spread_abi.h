@@ -88,16 +88,16 @@ struct ParcelArgs {
   DispatchArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ParcelArgs) == 1432);
+static_assert(sizeof(ParcelArgs) == 1480);
 static_assert(__builtin_offsetof(ParcelArgs, batch) == 0);
-static_assert(__builtin_offsetof(ParcelArgs, spread) == 1312);
+static_assert(__builtin_offsetof(ParcelArgs, spread) == 1360);
 
 struct ReturnArgs {
   CombineArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ReturnArgs) == 1376);
+static_assert(sizeof(ReturnArgs) == 1424);
 static_assert(__builtin_offsetof(ReturnArgs, batch) == 0);
-static_assert(__builtin_offsetof(ReturnArgs, spread) == 1256);
+static_assert(__builtin_offsetof(ReturnArgs, spread) == 1304);
 
 }  // namespace moeshmem

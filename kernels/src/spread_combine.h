@@ -66,7 +66,7 @@ MOESHMEM_DEVICE void flag_returns(const ReturnArgs& args, SpreadFailure& failure
   const u64 stride = batch.shape.return_bytes;
   put_with_flag(batch.context, failure, pe, batch.lane.inbox + args.spread.inlets[pe] * stride,
                 rows, count * stride, &mailbox(batch, batch.context.me, batch.context.me).combined,
-                state.epoch << kRoundBits | state.round);
+                combine_flag(state.epoch, state.round));
 }
 
 // One workgroup calls. With sums_first it tells only the near PEs, and waits for them.

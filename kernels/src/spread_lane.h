@@ -119,7 +119,7 @@ template <class Args>
 MOESHMEM_DEVICE void await_returns(const Args& args, SpreadFailure& failure, bool far_too) {
   const Context& ctx = args.batch.context;
   const LaneState& state = *args.batch.lane.state;
-  const u64 flag = state.epoch << kRoundBits | state.round;
+  const u64 flag = combine_flag(state.epoch, state.round);
   await_everyone(args.batch, failure, [&](u32 pe) {
     // Pairs with flag_returns.
     return !(is_near(ctx, pe) || (far_too && returns_here(args, pe))) ||

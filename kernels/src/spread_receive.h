@@ -182,7 +182,11 @@ MOESHMEM_DEVICE void unpack_piece(const ParcelArgs& args, Tile& tile, const Entr
     const u32 segment = at.source * expert_share(shape, me) + target - first_expert(shape, me);
     row = lane.segment_rows[segment] + route_place(route);
   }
-  copy_to_rows(batch, tile, at.piece, entry.row(), entry.scales(), row, copies);
+  tile.recycle();
+  ReceivedPiece piece(batch, tile, at.piece);
+  piece.fetch_row(entry.row());
+  piece.fetch_scales(entry.scales());
+  piece.store(row, copies, copies);
   if (at.piece != 0) return;
   if (copies && lane.land_tokens) {
     own_words(batch, args.spread.by_expert ? lane.row_tokens : lane.land_tokens)[row] =

@@ -19,10 +19,13 @@ class Tile {
 
   MOESHMEM_DEVICE u8* data() const { return data_; }
 
-  MOESHMEM_DEVICE void fetch(u32 at, const u8* src, u32 bytes) {
+  // With last_use, the cache may then drop the source first.
+  MOESHMEM_DEVICE void fetch(u32 at, const u8* src, u32 bytes, bool last_use = false) {
     if (!suits_bulk(at, src, bytes)) {
       wave_copy(data_ + at, src, bytes);
       publish();
+    } else if (Wave{}.leads() && last_use) {
+      gpu::bulk_load_last_use(data_ + at, src, bytes, arrival());
     } else if (Wave{}.leads()) {
       gpu::bulk_load(data_ + at, src, bytes, arrival());
     }
