@@ -99,7 +99,8 @@ func (ex *Exchange) makeLanes() (err error) {
 	private := shmem.HostBuffer(ex.private.Host)
 	if ex.gpu != nil {
 		private = shmem.DeviceBuffer(hip.Ptr(ex.private.Device), ex.private.Len)
-		if ex.reports, err = ex.gpu.NewReports(ex.private.Device); err != nil {
+		explain := func(status abi.Status) error { return p.explain(ex.info, status) }
+		if ex.reports, err = ex.gpu.NewReports(ex.private.Device, explain); err != nil {
 			return err
 		}
 		if p.spread() {

@@ -3,6 +3,7 @@ package hip
 import (
 	"encoding/hex"
 	"runtime"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +32,7 @@ type Device struct {
 	selects bool // the driver has a current device, not a stack of contexts
 	// context is made on first use, as it takes memory on the GPU.
 	context func() (uintptr, error)
+	blamed  atomic.Pointer[error]
 }
 
 func (dr *driver) describe(ordinal int) (*Device, error) {

@@ -38,11 +38,19 @@ type Error struct {
 	Call string
 	Code int
 	Text string
+	// Cause is what was given to [Device.Blame], or nil.
+	Cause error
 }
 
 func (e *Error) Error() string {
-	return fmt.Sprintf("hip: %s: %s (code %d)", e.Call, e.Text, e.Code)
+	text := fmt.Sprintf("hip: %s: %s (code %d)", e.Call, e.Text, e.Code)
+	if e.Cause != nil {
+		text += ": " + e.Cause.Error()
+	}
+	return text
 }
+
+func (e *Error) Unwrap() error { return e.Cause }
 
 // Status codes on which the vendors agree.
 const (
@@ -173,8 +181,23 @@ func hasCode(err error, code int) bool {
 //go:uintptrescapes
 func (d *Device) call(c call, args ...uintptr) error { return d.invoke(c, args...) }
 
-// invoke makes a call with the device's context current.
+// Blame says why a kernel is about to trap. After a trap every call on the device fails, and the
+// driver gives no reason, so their errors carry the first cause given here.
+func (d *Device) Blame(cause error) { d.blamed.CompareAndSwap(nil, &cause) }
+
 func (d *Device) invoke(c call, args ...uintptr) error {
+	err := d.invokeInContext(c, args...)
+	if err == nil {
+		return nil
+	}
+	if failure, ok := errors.AsType[*Error](err); ok && d.blamed.Load() != nil {
+		failure.Cause = *d.blamed.Load()
+	}
+	return err
+}
+
+// invokeInContext makes a call with the device's context current.
+func (d *Device) invokeInContext(c call, args ...uintptr) error {
 	if d.selects {
 		return d.invokeSelected(c, args...)
 	}

@@ -58,7 +58,7 @@ const (
 )
 
 // Config describes a job. A zero field takes the value of the environment
-// variable beside it, or else the default. All but Timeout, Devices, Logger and Rank
+// variable beside it, or else the default. All but Timeout, FailStream, Devices, Logger and Rank
 // must be the same on every PE.
 type Config struct {
 	// PEs is how many there are. Init learns it from the launcher.
@@ -75,6 +75,10 @@ type Config struct {
 	SDMAThreshold int64
 	// Timeout (MOESHMEM_TIMEOUT) is the deadline of each wait, on host or device: 30 s by default.
 	Timeout time.Duration
+	// FailStream is for callers that cannot ask for errors before they use a result. A kernel that gives up
+	// then has its cause logged and the job aborted, and traps, so no later work on its stream runs.
+	// The process cannot use that GPU again. The CPU ignores it, as calls there return their own errors.
+	FailStream bool
 	// Devices (MOESHMEM_DEVICES, such as 0,2) are the GPUs that PEs take in turn, by local rank: all by default.
 	Devices []int
 	// Split (MOESHMEM_SPLIT) deals the PEs to this many machines, which talk through UCX even on one host.
@@ -133,17 +137,18 @@ func (c Config) settings() (backend.Settings, error) {
 	const largestHeap = 1 << 46
 	r := &resolver{}
 	s := backend.Settings{
-		PEs:       c.PEs,
-		Backend:   choice(r, c.Backend, "Backend", "MOESHMEM_BACKEND", CPU, GPU, Auto),
-		HostHeap:  choice(r, c.Heap, "Heap", "MOESHMEM_HEAP", DeviceHeap, HostHeap) == string(HostHeap),
-		SDMA:      choice(r, c.SDMA, "SDMA", "MOESHMEM_SDMA", SDMAAuto, SDMAOn, SDMAAlways, SDMAOff),
-		HeapBytes: resolve(r, c.HeapBytes, "MOESHMEM_HEAP_SIZE", 256<<20, size.Parse),
-		Threshold: resolve(r, c.SDMAThreshold, "MOESHMEM_SDMA_THRESHOLD", 128<<10, size.Parse),
-		Timeout:   resolve(r, c.Timeout, "MOESHMEM_TIMEOUT", 30*time.Second, time.ParseDuration),
-		Devices:   c.Devices,
-		Split:     resolve(r, c.Split, "MOESHMEM_SPLIT", 1, strconv.Atoi),
-		Machine:   strings.TrimSpace(os.Getenv("MOESHMEM_MACHINE")),
-		Log:       resolve(r, c.Logger, "MOESHMEM_LOG", slog.New(slog.DiscardHandler), stderrLogger),
+		PEs:        c.PEs,
+		Backend:    choice(r, c.Backend, "Backend", "MOESHMEM_BACKEND", CPU, GPU, Auto),
+		HostHeap:   choice(r, c.Heap, "Heap", "MOESHMEM_HEAP", DeviceHeap, HostHeap) == string(HostHeap),
+		SDMA:       choice(r, c.SDMA, "SDMA", "MOESHMEM_SDMA", SDMAAuto, SDMAOn, SDMAAlways, SDMAOff),
+		HeapBytes:  resolve(r, c.HeapBytes, "MOESHMEM_HEAP_SIZE", 256<<20, size.Parse),
+		Threshold:  resolve(r, c.SDMAThreshold, "MOESHMEM_SDMA_THRESHOLD", 128<<10, size.Parse),
+		Timeout:    resolve(r, c.Timeout, "MOESHMEM_TIMEOUT", 30*time.Second, time.ParseDuration),
+		FailStream: c.FailStream,
+		Devices:    c.Devices,
+		Split:      resolve(r, c.Split, "MOESHMEM_SPLIT", 1, strconv.Atoi),
+		Machine:    strings.TrimSpace(os.Getenv("MOESHMEM_MACHINE")),
+		Log:        resolve(r, c.Logger, "MOESHMEM_LOG", slog.New(slog.DiscardHandler), stderrLogger),
 	}
 	if text := os.Getenv("MOESHMEM_DEVICES"); len(s.Devices) == 0 && text != "" {
 		for field := range strings.SplitSeq(text, ",") {

@@ -128,6 +128,21 @@ func (pe *PE) Traffic() ([]Traffic, error) {
 // Barrier completes this PE's puts and waits for every PE to do the same.
 func (pe *PE) Barrier() error { return pe.collective(backend.BarrierCall) }
 
+// Refuse takes this PE's turn for a collective call that a layer above has refused: one on the
+// heap, a Barrier, or the making of an exchange or a communicator. The others' call then fails with
+// a [MismatchError], and their next pairs with this PE's next.
+func (pe *PE) Refuse() error {
+	if !pe.info.Enter() {
+		return ErrClosed
+	}
+	defer pe.info.Leave()
+	err := pe.info.Agree("a collective that it refused (its own error says why)")
+	if _, expected := errors.AsType[*MismatchError](err); expected {
+		return nil
+	}
+	return err
+}
+
 // collective is a barrier that also checks that every PE is in the same call.
 func (pe *PE) collective(call string) error {
 	if err := pe.Quiet(); err != nil {

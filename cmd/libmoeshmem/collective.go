@@ -154,6 +154,19 @@ func moeshmem_communicator_barrier(handle C.moeshmem_communicator, stream C.moes
 	return onCommunicator(handle, func(c *communicator) error { return c.Barrier(shmem.Stream(stream)) })
 }
 
+//export moeshmem_communicator_refuse
+func moeshmem_communicator_refuse(handle C.moeshmem_communicator, stream C.moeshmem_stream) C.moeshmem_status {
+	return onCommunicator(handle, func(c *communicator) error { return c.Refuse(shmem.Stream(stream)) })
+}
+
+//export moeshmem_communicator_set_tag
+func moeshmem_communicator_set_tag(handle C.moeshmem_communicator, tag C.uint32_t) C.moeshmem_status {
+	return onCommunicator(handle, func(c *communicator) error {
+		c.SetTag(uint32(tag))
+		return nil
+	})
+}
+
 //export moeshmem_communicator_check
 func moeshmem_communicator_check(handle C.moeshmem_communicator) C.moeshmem_status {
 	return onCommunicator(handle, func(c *communicator) error { return c.Err() })

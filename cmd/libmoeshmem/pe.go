@@ -58,6 +58,7 @@ func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
 		Heap:          choose(c.heap, "", shmem.DeviceHeap, shmem.HostHeap),
 		SDMA:          choose(c.sdma, "", shmem.SDMAAuto, shmem.SDMAAlways, shmem.SDMAOff, shmem.SDMAOn),
 		SDMAThreshold: int64(c.sdma_threshold), Timeout: time.Duration(c.timeout_ns), Split: int(c.split),
+		FailStream: c.fail_stream != 0,
 	}
 	if c.device_count != 0 && (c.devices == nil || c.device_count < 0) {
 		return config, fmt.Errorf("moeshmem: config->device_count is %d: give that many config->devices", c.device_count)
@@ -141,6 +142,11 @@ func flag(set bool) C.int64_t {
 //export moeshmem_barrier
 func moeshmem_barrier(handle C.moeshmem_pe) C.moeshmem_status {
 	return collectively(handle, func(pe *member) error { return pe.Barrier() })
+}
+
+//export moeshmem_pe_refuse
+func moeshmem_pe_refuse(handle C.moeshmem_pe) C.moeshmem_status {
+	return collectively(handle, func(pe *member) error { return pe.Refuse() })
 }
 
 //export moeshmem_pe_abort

@@ -94,6 +94,9 @@ type Status struct {
 	Token  int32
 	Value  int64
 	Other  int64 // a second value, for the few faults that need one
+
+	FailsStream uint32 // a kernel that reports must then trap
+	Logged      uint32 // set once the host has logged why, and aborted the job
 }
 
 // Reporter is what a kernel needs to fill a Status.

@@ -18,17 +18,18 @@ import (
 
 // Settings are a job's choices, with defaults filled in.
 type Settings struct {
-	Backend   string // auto, cpu or gpu
-	PEs       int
-	Split     int // how many machines the PEs act as, at least
-	Machine   string
-	HeapBytes int64
-	HostHeap  bool
-	SDMA      string // auto, on, always or off
-	Threshold int64
-	Timeout   time.Duration
-	Log       *slog.Logger
-	Devices   []int // dealt to PEs by local rank; empty means all
+	Backend    string // auto, cpu or gpu
+	PEs        int
+	Split      int // how many machines the PEs act as, at least
+	Machine    string
+	HeapBytes  int64
+	HostHeap   bool
+	SDMA       string // auto, on, always or off
+	Threshold  int64
+	Timeout    time.Duration
+	FailStream bool
+	Log        *slog.Logger
+	Devices    []int // dealt to PEs by local rank; empty means all
 }
 
 // RingBytes is the size of each ring.

@@ -67,10 +67,15 @@ func (g *GPU) sync(s hip.Stream) error {
 	if err := g.Device.Sync(s); err != nil {
 		return err
 	}
-	status, found := g.reports.Take()
+	if status, found := g.reports.Take(); found {
+		return g.explain(status)
+	}
+	return nil
+}
+
+// explain turns the fault of a one-sided call into an error.
+func (g *GPU) explain(status abi.Status) error {
 	switch {
-	case !found:
-		return nil
 	case status.Fault == abi.FaultQueue:
 		if err := g.CheckAnswers(int(status.PE)); err != nil {
 			return err
@@ -161,7 +166,7 @@ func (g *GPU) NewIssuer() (_ Issuer, free func() error, err error) {
 		err = twin.Fill(claims, 0)
 	}
 	if err == nil {
-		twin.reports, err = g.NewReports(claims.Device)
+		twin.reports, err = g.NewReports(claims.Device, g.explain)
 	}
 	if err != nil {
 		return nil, nil, errors.Join(err, free())

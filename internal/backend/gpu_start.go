@@ -194,7 +194,7 @@ func (g *GPU) start(controlMemory Span) (err error) {
 	if err := errors.Join(g.Fill(local, 0), g.Fill(reserve, 0), g.Copy(reserve, local.Slice(0, reserve.Len))); err != nil {
 		return err
 	}
-	if g.reports, err = g.NewReports(uint64(g.local(unsafe.Offsetof(abi.Local{}.Claims)))); err != nil {
+	if g.reports, err = g.NewReports(uint64(g.local(unsafe.Offsetof(abi.Local{}.Claims))), g.explain); err != nil {
 		return err
 	}
 	g.Context.Reporter = g.reports.Reporter

@@ -15,6 +15,8 @@ type Reports struct {
 	Reporter abi.Reporter
 	memory   []byte
 	page     *reportPage
+	// stopWatching returns once nothing reads the page but Take.
+	stopWatching func()
 }
 
 type reportPage struct {
@@ -23,7 +25,8 @@ type reportPage struct {
 }
 
 // NewReports makes a record. claims is a zeroed word in device memory.
-func (g *GPU) NewReports(claims uint64) (*Reports, error) {
+// Under FailStream another goroutine calls explain, for the log.
+func (g *GPU) NewReports(claims uint64, explain func(abi.Status) error) (*Reports, error) {
 	memory, err := shm.Private(int64(unsafe.Sizeof(reportPage{})))
 	if err != nil {
 		return nil, err
@@ -32,7 +35,11 @@ func (g *GPU) NewReports(claims uint64) (*Reports, error) {
 	if err != nil {
 		return nil, errors.Join(err, shm.Unmap(memory))
 	}
-	r := &Reports{abi.Reporter{Status: uint64(p), Claims: claims}, memory, shm.At[reportPage](memory)}
+	r := &Reports{abi.Reporter{Status: uint64(p), Claims: claims}, memory, shm.At[reportPage](memory), func() {}}
+	if g.FailStream {
+		r.page.status.FailsStream = 1
+		r.stopWatching = r.watch(g, explain)
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.pinned[r] = true
@@ -41,6 +48,7 @@ func (g *GPU) NewReports(claims uint64) (*Reports, error) {
 
 // FreeReports undoes NewReports.
 func (g *GPU) FreeReports(r *Reports) error {
+	r.stopWatching()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.pinned, r)
@@ -48,13 +56,18 @@ func (g *GPU) FreeReports(r *Reports) error {
 }
 
 func (r *Reports) free(device *hip.Device) error {
+	r.stopWatching()
 	return errors.Join(device.Unregister(r.memory), shm.Unmap(r.memory))
 }
 
 // Take returns the first fault since the last Take. One that came while the
 // record was being read has no details: its Fault is 0 and its PE -1.
+// Under FailStream the first fault is the last, and stays in the record.
 func (r *Reports) Take() (status abi.Status, found bool) {
 	s := &r.page.status
+	if s.FailsStream != 0 {
+		return r.first()
+	}
 	missed := atomic.SwapUint32(&s.Missed, 0) != 0
 	posted := atomic.LoadUint32(&s.Posted) // pairs with the last store in report()
 	if posted == s.Taken {

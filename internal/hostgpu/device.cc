@@ -86,7 +86,7 @@ Result cuCtxPushCurrent_v2(Handle context) {
 }
 
 Result cuCtxPopCurrent_v2(Handle* context) {
-  HOSTGPU_REQUIRE_CONTEXT();
+  if (current_gpu() == kNoContext) return kInvalidContext;
   if (context) *context = kFirstContext + current_gpu();
   --context_depth;
   return kSuccess;

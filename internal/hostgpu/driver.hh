@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "fault.hh"
 #include "worker.hh"
 
 namespace hostgpu {
@@ -24,6 +25,7 @@ enum Result : int {
   kPeerAlreadyEnabled = 704,
   kAlreadyRegistered = 712,
   kNotRegistered = 713,
+  kLaunchFailed = 719,
   kNotSupported = 801,
   kCaptureUnsupported = 900,
   kCaptureInvalidated = 901,
@@ -35,8 +37,9 @@ constexpr int kNoContext = -1;
 // The GPU of the calling thread's context, or kNoContext.
 int current_gpu();
 
-#define HOSTGPU_REQUIRE_CONTEXT() \
-  if (current_gpu() == kNoContext) return kInvalidContext
+#define HOSTGPU_REQUIRE_CONTEXT()                          \
+  if (current_gpu() == kNoContext) return kInvalidContext; \
+  if (context_failed(current_gpu())) return kLaunchFailed
 
 // Queues a job on a stream, or records it if the stream is capturing.
 Result enqueue(Handle stream, Job job);

@@ -18,6 +18,7 @@ extern "C" Result cuGetErrorString(Result result, const char** text) {
       {kPeerAlreadyEnabled, "peer access is already enabled"},
       {kAlreadyRegistered, "part or all of the requested memory range is already mapped"},
       {kNotRegistered, "pointer does not correspond to a registered memory region"},
+      {kLaunchFailed, "unspecified launch failure"},
       {kNotSupported, "operation not supported"},
       {kCaptureUnsupported, "operation not permitted when stream is capturing"},
       {kCaptureInvalidated, "operation failed due to a previous error during capture"},

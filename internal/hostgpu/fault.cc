@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdarg>
 #include <cstdio>
 
@@ -22,6 +23,8 @@ const pthread_key_t blamed = [] {
 }();
 
 struct sigaction earlier_action;
+
+std::atomic<u64> failed_contexts;  // a bit for each GPU
 
 void on_bad_access(int signal, siginfo_t* info, void* context) {
   if (pthread_getspecific(blamed)) {
@@ -74,5 +77,9 @@ void blame_faults_on(const Workgroup* workgroup) {
   [[maybe_unused]] static const int once = catch_bad_accesses();
   pthread_setspecific(blamed, workgroup);
 }
+
+void fail_context(int gpu) { failed_contexts |= u64{1} << gpu; }
+
+bool context_failed(int gpu) { return failed_contexts >> gpu & 1; }
 
 }  // namespace hostgpu

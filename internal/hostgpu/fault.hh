@@ -1,4 +1,4 @@
-// Ending the process with a message that says which kernel did wrong.
+// What follows when a kernel does wrong: a message that ends the process, or a failed context.
 #pragma once
 
 namespace hostgpu {
@@ -9,5 +9,10 @@ class Workgroup;
 
 // Names the workgroup that the calling OS thread runs, or none.
 void blame_faults_on(const Workgroup* workgroup);
+
+// As on CUDA, a trap fails its GPU's context for good. The kernels that run there end, queued work
+// is dropped, and every later call returns an error.
+void fail_context(int gpu);
+bool context_failed(int gpu);
 
 }  // namespace hostgpu

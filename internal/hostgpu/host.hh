@@ -80,6 +80,7 @@ inline void release_system() { fence_system(); }
 
 u64 now_ns();
 void pause();
+void trap();
 inline void await_earlier_kernels() {}
 inline void admit_later_kernels() {}
 

@@ -25,6 +25,7 @@ u64 now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 void pause() { Workgroup::current().spin(); }
+void trap() { Workgroup::current().trap(); }
 
 void bulk_init(u64* arrival) { BulkUnit::current().init(arrival); }
 void bulk_load(u8* shared, const u8* from, u32 bytes, u64* arrival) {

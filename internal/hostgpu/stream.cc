@@ -51,8 +51,11 @@ bool spoils_capture(Stream& stream) {
 
 }  // namespace
 
-Result enqueue(Handle handle, Job job) {
+Result enqueue(Handle handle, Job work) {
   return with_stream(handle, [&](Stream& stream) {
+    Job job = [work = std::move(work), gpu = stream.gpu] {
+      if (!context_failed(gpu)) work();
+    };
     const std::lock_guard lock(stream.capture_mutex);
     if (stream.capture == kInvalidated) return kCaptureInvalidated;
     if (stream.capture == kCapturing) {
@@ -85,14 +88,15 @@ Result cuStreamSynchronize(Handle handle) {
   return with_stream(handle, [](Stream& stream) {
     if (spoils_capture(stream)) return kCaptureUnsupported;
     stream.worker.wait();
-    return kSuccess;
+    return context_failed(stream.gpu) ? kLaunchFailed : kSuccess;
   });
 }
 
 Result cuStreamQuery(Handle handle) {
   return with_stream(handle, [](Stream& stream) {
     if (spoils_capture(stream)) return kCaptureUnsupported;
-    return stream.worker.busy() ? kNotReady : kSuccess;
+    if (stream.worker.busy()) return kNotReady;
+    return context_failed(stream.gpu) ? kLaunchFailed : kSuccess;
   });
 }
 

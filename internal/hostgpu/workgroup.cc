@@ -68,7 +68,7 @@ void Workgroup::run(const Launch& launch, u32 id, u64 seed) {
   running_ = favoured_wave_ * kWave + random_below(kWave);
   waves_[favoured_wave_].ready ^= u64{1} << running_ % kWave;
   hostgpu_switch_fiber(&home_, threads_[running_].fiber);
-  unit.finish();
+  if (alive_ == 0) unit.finish();
   end_ordering();
   check_shared_overrun(launch.shared_bytes);
   blame_faults_on(nullptr);
@@ -123,7 +123,13 @@ void Workgroup::meet_workgroup(Site site) {
   give_way();
 }
 
+void Workgroup::trap() {
+  fail_context(launch_->gpu);
+  hostgpu_switch_fiber(&threads_[running_].fiber, home_);
+}
+
 void Workgroup::spin() {
+  if (context_failed(launch_->gpu)) trap();
   waves_[running_ / kWave].spinning |= u64{1} << running_ % kWave;
   rest_if_idle();
   give_way();

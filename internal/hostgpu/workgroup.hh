@@ -42,6 +42,8 @@ class Workgroup {
   void sleep_on(const void* channel, Site site);
 
   void wake(const void* channel);
+  // Fails the context, and ends this workgroup where its threads stand. Others end as they spin.
+  void trap();
 
  private:
   struct Thread {

@@ -56,7 +56,7 @@ def _structure(name: str, fields: str) -> Any:
 PEConfig = _structure(
     "moeshmem_pe_config",
     "all_gather all_gather_context rank pes backend heap_bytes heap sdma sdma_threshold timeout_ns"
-    " devices device_count split",
+    " devices device_count split fail_stream",
 )
 PEInfo = _structure(
     "moeshmem_pe_info", "rank pes device uses_packets stream fp8 machines first_near near_pes"
@@ -103,6 +103,7 @@ CALLS: dict[str, list[Any]] = {
     "pe_open": [_to(PEConfig), _to(Handle)],
     "pe_describe": [Handle, _to(PEInfo)],
     "barrier": [Handle],
+    "pe_refuse": [Handle],
     "pe_abort": [Handle, c_char_p],
     "pe_mask": [Handle, c_void_p, c_int64],
     "pe_masked": [Handle, c_void_p, c_int64],
@@ -124,6 +125,8 @@ CALLS: dict[str, list[Any]] = {
     "communicator_open": [Handle, _to(CommunicatorConfig), _to(Handle)],
     "communicator_close": [Handle],
     "communicator_barrier": [Handle, _stream],
+    "communicator_refuse": [Handle, _stream],
+    "communicator_set_tag": [Handle, ctypes.c_uint32],
     "communicator_check": [Handle],
     "communicator_wait": [Handle, _stream],
     "all_reduce": [*_move, c_int, c_int],

@@ -116,6 +116,19 @@ class Communicator:
         """Holds up the stream until every member has got as far."""
         check(calls.communicator_barrier(self._handle, self.pe._stream()))
 
+    def set_tag(self, tag: int) -> None:
+        """Gives later calls a tag, such as a layer's number. Calls that differ in tag mismatch."""
+        if not 0 <= integer("tag", tag) < 1 << 32:
+            raise ArgumentError(f"tag is {tag}: give 0 to {(1 << 32) - 1}")
+        check(calls.communicator_set_tag(self._handle, tag))
+
+    def refuse(self) -> None:
+        """Takes this member's turn for a call that the caller has refused, so all stay in step.
+
+        The others get a MismatchError. The methods above do so themselves for what they refuse.
+        """
+        check(calls.communicator_refuse(self._handle, self.pe._stream()))
+
     def check(self) -> None:
         """Raises the first error that a finished kernel has reported since the last check."""
         check(calls.communicator_check(self._handle))
@@ -132,9 +145,9 @@ class Communicator:
     def _call(self, call: Callable[..., int], arguments: Callable[[], tuple[object, ...]]) -> None:
         try:
             given = arguments()
-        except ArgumentError:
-            # A refused count takes this member's turn, so that no other waits for it.
-            calls.broadcast(self._handle, self.pe._stream(), None, -1, _BYTE, 0)
+        except Exception:
+            # The argument's error matters more than any of the turn's, which later calls give too.
+            calls.communicator_refuse(self._handle, self.pe._stream())
             raise
         check(call(self._handle, self.pe._stream(), *given))
 

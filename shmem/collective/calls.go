@@ -48,6 +48,21 @@ func (c *Communicator) Barrier(stream shmem.Stream) error {
 	return c.run(stream, signature{kind: barrier}, shmem.Buffer{}, shmem.Buffer{}, nil, nil)
 }
 
+// Refuse takes this member's turn for a call that a layer above has refused. The other members'
+// call then fails with a mismatch, and their next pairs with this member's next. The methods
+// above do so themselves for what they refuse.
+func (c *Communicator) Refuse(stream shmem.Stream) error {
+	err := c.run(stream, signature{kind: refused}, shmem.Buffer{}, shmem.Buffer{}, nil, nil)
+	if _, expected := errors.AsType[*shmem.MismatchError](err); expected {
+		return nil
+	}
+	return err
+}
+
+// SetTag gives this member's later calls a tag, such as a layer's number. It is 0 at first.
+// Members whose calls differ in tag all get a [shmem.MismatchError]. A graph keeps the tags of its capture.
+func (c *Communicator) SetTag(tag uint32) { c.tag.Store(tag) }
+
 func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buffer, receives, sends []int64) error {
 	if c.closed.Load() || !c.info.Enter() {
 		return ErrClosed

@@ -40,6 +40,7 @@ type Communicator struct {
 	mail   int64 // where shared lies in the heap
 	runner runner
 	call   call
+	tag    atomic.Uint32
 
 	broken atomic.Pointer[error]
 	closed atomic.Bool

@@ -43,7 +43,7 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 		g.state, err = c.gpu.Alloc(int64(unsafe.Sizeof(abi.CollectiveState{})))
 	}
 	if err == nil {
-		g.reports, err = c.gpu.NewReports(g.state.Device + uint64(unsafe.Offsetof(abi.CollectiveState{}.Claims)))
+		g.reports, err = c.gpu.NewReports(g.state.Device+uint64(unsafe.Offsetof(abi.CollectiveState{}.Claims)), c.explain)
 	}
 	if err != nil {
 		return g, err

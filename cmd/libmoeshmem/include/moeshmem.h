@@ -91,6 +91,9 @@ typedef struct moeshmem_pe_config {
   const int32_t* devices; /* MOESHMEM_DEVICES: all GPUs, dealt by rank. Give one to choose it */
   int64_t device_count;
   int64_t split; /* MOESHMEM_SPLIT: 1. More deals the PEs of one host to so many machines */
+  /* For callers that cannot check before they use a result. A kernel that gives up has its cause
+   * logged and the job aborted, and then traps. The process cannot use that GPU again. */
+  int64_t fail_stream;
 } moeshmem_pe_config;
 
 typedef struct moeshmem_pe_info {
@@ -111,6 +114,10 @@ moeshmem_status moeshmem_pe_open(const moeshmem_pe_config* config, moeshmem_pe* 
 moeshmem_status moeshmem_pe_describe(moeshmem_pe pe, moeshmem_pe_info* info);
 /* Collective: completes this PE's puts, and waits for every PE to do the same. */
 moeshmem_status moeshmem_barrier(moeshmem_pe pe);
+/* Takes this PE's turn for a collective call that a layer above has refused: a barrier, a call on
+ * the heap, or opening an exchange or a communicator. The others get MOESHMEM_MISMATCH, and all
+ * stay in step. The library does so itself for what it refuses. */
+moeshmem_status moeshmem_pe_refuse(moeshmem_pe pe);
 /* Ends every wait of every PE with MOESHMEM_ABORTED and `reason`, so that none has to time out. */
 moeshmem_status moeshmem_pe_abort(moeshmem_pe pe, const char* reason);
 /* Goes on without PEs that have died or stalled. Every other PE calls it, naming those that its own

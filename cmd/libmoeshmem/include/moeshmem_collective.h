@@ -73,6 +73,14 @@ moeshmem_status moeshmem_broadcast(moeshmem_communicator communicator, moeshmem_
 moeshmem_status moeshmem_communicator_barrier(moeshmem_communicator communicator,
                                               moeshmem_stream stream);
 
+/* Takes this member's turn for a call that a layer above has refused. The others get
+ * MOESHMEM_MISMATCH, and all stay in step. The library does so itself for what it refuses. */
+moeshmem_status moeshmem_communicator_refuse(moeshmem_communicator communicator,
+                                             moeshmem_stream stream);
+/* Gives this member's later calls a tag, such as a layer's number. It is 0 at first. Members whose
+ * calls differ in tag all get MOESHMEM_MISMATCH. */
+moeshmem_status moeshmem_communicator_set_tag(moeshmem_communicator communicator, uint32_t tag);
+
 /* As for an exchange. */
 moeshmem_status moeshmem_communicator_check(moeshmem_communicator communicator);
 moeshmem_status moeshmem_communicator_wait(moeshmem_communicator communicator,

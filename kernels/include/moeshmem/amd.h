@@ -66,6 +66,8 @@ MOESHMEM_DEVICE u64 now_ns() { return __builtin_amdgcn_s_memrealtime() * 10; }  
 MOESHMEM_DEVICE void await_earlier_kernels() {}
 MOESHMEM_DEVICE void admit_later_kernels() {}
 MOESHMEM_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
+// This is the trap of __builtin_trap, which would split every caller's control flow.
+MOESHMEM_DEVICE void trap() { asm volatile("s_trap 2"); }
 
 // A release starts a write-back of L2 and must wait for it. clang 22 leaves that wait
 // out wherever it sees no other access under way, so releases are spelled out here.

@@ -63,6 +63,8 @@ MOESHMEM_DEVICE u64 now_ns() {
   return time;
 }
 MOESHMEM_DEVICE void pause() {}
+// Ends the kernel with an error that every later call of the driver returns.
+MOESHMEM_DEVICE void trap() { asm volatile("trap;"); }
 
 // A kernel may be launched before the last one of its stream has ended. It then
 // touches no global memory until it has waited for that one.

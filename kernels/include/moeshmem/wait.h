@@ -42,6 +42,17 @@ template <class Ready, class Lasted>
   return true;
 }
 
+// Fails the stream, so that no later work on it runs. A trap loses the process's GPU context, and
+// may end the process, so the host first gets some time to say why.
+MOESHMEM_DEVICE void fail_stream(const Status* status) {
+  constexpr u64 kLongestNs = 5'000'000'000;
+  const u64 start = gpu::now_ns();
+#pragma unroll 1
+  // Pairs with the store in Reports.failJob.
+  while (!gpu::load_relaxed(&status->logged) && gpu::now_ns() - start < kLongestNs) continue;
+  gpu::trap();
+}
+
 }  // namespace detail
 
 // Returns false if the deadline passes, or the job is aborted, before ready() holds.
@@ -75,17 +86,20 @@ template <class Ready>
   });
 }
 
-// Has fill(status) write the record, unless it holds an earlier fault.
+// Has fill(status) write the record, unless it holds an earlier fault. Under the PE's FailStream
+// it does not return.
 template <class Fill>
 MOESHMEM_DEVICE void report_with(const Reporter& to, Fill fill) {
   Status* status = to.status;
   // Pairs with the host's store in Reports.Take, after which the record is free.
   const u32 taken = gpu::load_acquire(&status->taken);
-  if (!gpu::compare_and_swap(to.claims, taken, taken + 1)) {
-    return gpu::store_relaxed(&status->missed, 1u);
+  if (gpu::compare_and_swap(to.claims, taken, taken + 1)) {
+    fill(*status);
+    gpu::store_release(&status->posted, taken + 1);  // pairs with the load in Reports.Take
+  } else {
+    gpu::store_relaxed(&status->missed, 1u);
   }
-  fill(*status);
-  gpu::store_release(&status->posted, taken + 1);  // pairs with the load in Reports.Take
+  if (status->fails_stream) detail::fail_stream(status);
 }
 
 MOESHMEM_DEVICE void report(const Reporter& to, u32 fault, i32 pe, i32 token = 0, i64 value = 0) {
