@@ -44,13 +44,12 @@ func (w *worker) describeJob() string {
 	if place == shmem.GPU {
 		memory = string(c.Heap)
 	}
-	router := m.RuleName()
-	if w.Trace != nil {
-		router = fmt.Sprintf("layer %d of %s, %d recorded tokens", w.flags.Layer, w.flags.Trace, w.Trace.Tokens)
-	}
 	experts := fmt.Sprintf("SwiGLU MLPs of width %d", w.experts.width)
 	if w.flags.expert == scaleExpert {
 		experts = fmt.Sprintf("expert e multiplies by (e+1)/%d", m.Experts)
+	}
+	if m.ZeroExperts > 0 {
+		experts += fmt.Sprintf("; choices of the %d zero experts send no row", m.ZeroExperts)
 	}
 	puts := fmt.Sprintf("stores, and SDMA packets from %s on", size.Format(c.SDMAThreshold))
 	if c.SDMA == shmem.SDMAOff {
@@ -70,7 +69,7 @@ func (w *worker) describeJob() string {
 	p.linef("Back end  %s", why)
 	p.linef("PEs       %d%s, each a %s with a heap of %s in %s memory", w.pes, machines, form, size.Format(c.HeapBytes), memory)
 	p.linef("Model     %s: hidden %d, %d experts, top-%d", m.Name, m.Hidden, m.Experts, m.TopK)
-	p.linef("Router    %s", router)
+	p.linef("Router    %s", w.Router)
 	p.linef("Experts   %s", experts)
 	p.linef("Rows      %s, in layout %s", w.Exchange.Rows, w.Exchange.Layout)
 	p.linef("Puts      %s", puts)

@@ -43,7 +43,7 @@ func TestJSONHasEveryFieldAndCountsOneStep(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(stdout), &got))
 		require.Subset(t, got, map[string]any{
 			"backend": strings.Fields(backend)[1], "pes": 2.0, "tokens": 16.0, "hidden": 64.0, "experts": 2.0, "topk": 2.0,
-			"verified": true, "store_puts": 0.0, "sdma_bytes": 2 * 4 * 8 * 128.0,
+			"router": "softmax then top-k, rescaled", "verified": true, "store_puts": 0.0, "sdma_bytes": 2 * 4 * 8 * 128.0,
 		})
 		for _, field := range []string{"rel_error", "dispatch_us", "combine_us", "sdma_packets", "heap_bytes_per_pe"} {
 			require.Positive(t, got[field], field)

@@ -24,6 +24,7 @@ type summary struct {
 	Hidden         int      `json:"hidden"`
 	Experts        int      `json:"experts"`
 	TopK           int      `json:"topk"`
+	Router         string   `json:"router"`
 	Verified       bool     `json:"verified"`
 	RelError       *float64 `json:"rel_error"` // null unless finite
 	Digest         string   `json:"digest"`
@@ -88,7 +89,7 @@ func (w *worker) summarize(all []figures, digest []byte) summary {
 	backend, _ := w.pe.Backend()
 	s := summary{
 		Batch: w.batch.name, Backend: string(backend), PEs: w.pes, Tokens: w.batch.routed.Tokens,
-		Hidden: w.Model.Hidden, Experts: w.Model.Experts, TopK: w.Model.TopK,
+		Hidden: w.Model.Hidden, Experts: w.Model.Experts, TopK: w.Model.TopK, Router: w.Router,
 		Verified: true, Digest: hex.EncodeToString(digest[:digestBytes]), HeapBytesPerPE: w.Config.HeapBytes,
 		DispatchUS: microseconds(all, dispatchStage), ExpertsUS: microseconds(all, expertStage), CombineUS: microseconds(all, combineStage),
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -24,6 +25,8 @@ type Setup struct {
 	Config Config
 	Model  model.Model
 	Trace  *trace.Routing // nil without -trace
+	// Router tells people where the routing comes from.
+	Router string
 	// Exchange lacks MaxTokens and Capacity, which depend on the batches.
 	Exchange dispatch.Config
 }
@@ -40,7 +43,7 @@ func (f *Flags) Resolve() (*Setup, error) {
 	if err != nil {
 		return nil, &UsageError{err}
 	}
-	return &Setup{Config: config, Model: m, Trace: recorded, Exchange: dispatch.Config{
+	return &Setup{Config: config, Model: m, Trace: recorded, Router: f.describeRouter(m, recorded), Exchange: dispatch.Config{
 		Hidden: m.Hidden, Experts: m.Experts, TopK: m.TopK, Rows: rows, Layout: layout, Workgroups: f.Workgroups,
 		SumOnMachine: f.SumOnMachine,
 	}}, nil
@@ -123,24 +126,42 @@ func (f *Flags) checkLayerFlags() error {
 
 // layer returns the model in its final shape, and the trace if there is one.
 func (f *Flags) layer() (m model.Model, recorded *trace.Routing, err error) {
-	m, experts := model.Default(), f.Experts
+	m, wanted := model.Default(), trace.Options{Experts: f.Experts}
 	if f.Model != "" {
 		if m, err = model.Load(f.Model); err != nil {
 			return m, nil, err
 		}
-		experts = cmp.Or(experts, m.Experts)
+		wanted.Layers, wanted.TopK = m.Layers, m.TopK
+		if f.Experts == 0 || f.Experts == m.Experts {
+			wanted.Experts, wanted.ZeroExperts = m.Experts, m.ZeroExperts
+		}
+	}
+	if wanted.TopK = cmp.Or(f.TopK, wanted.TopK); f.Given("layer") {
+		wanted.Layer = &f.Layer
 	}
 	if f.Trace == "" {
-		m, err = m.WithShape(f.Hidden, experts, f.TopK)
-	} else if recorded, err = trace.Read(f.Trace, f.Layer, experts); err == nil {
+		m, err = m.WithShape(f.Hidden, wanted.Experts, f.TopK)
+	} else if recorded, err = trace.Read(f.Trace, wanted); err == nil {
 		if f.TopK != 0 && f.TopK != recorded.TopK {
 			return m, nil, Usagef("-topk is %d but %s has %d experts a token: leave -topk out", f.TopK, f.Trace, recorded.TopK)
 		}
 		// With padding or repeats, a trace may have more slots than experts.
-		m, err = m.WithShape(f.Hidden, cmp.Or(experts, recorded.Experts), 1)
+		m, err = m.WithShape(f.Hidden, cmp.Or(wanted.Experts, recorded.Experts), 1)
 		m.TopK = recorded.TopK
 	}
 	// A token's experts share its row, so the row can carry only one weight.
 	m.WeightOnInput = m.WeightOnInput && m.TopK == 1
 	return m, recorded, err
+}
+
+// describeRouter names the rule or the trace, and what is assumed about it.
+func (f *Flags) describeRouter(m model.Model, recorded *trace.Routing) string {
+	if recorded == nil {
+		return m.RuleName()
+	}
+	text := fmt.Sprintf("layer %d of %s, %d recorded tokens", recorded.Layer, f.Trace, recorded.Tokens)
+	if recorded.Assumed != "" {
+		text += " (assumed: " + recorded.Assumed + ")"
+	}
+	return text
 }

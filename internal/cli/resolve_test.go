@@ -64,6 +64,29 @@ func TestATraceGivesTopKAndByDefaultTheExperts(t *testing.T) {
 	}
 }
 
+func TestRouterNamesTheLayerTakenAndWhatIsAssumed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for name, contents := range map[string]string{
+		"lists":       "[[[0, 0], [1, 2]], [[0, 0], [3, 4]], [[0, 0], [5, 6]]]",
+		"square":      "[[[1], [2]], [[3], [4]]]",
+		"flat":        `{"routed_experts": [0, 0, 1, 2]}`,
+		"config.json": `{"hidden_size": 8, "num_hidden_layers": 2, "num_experts": 8, "num_experts_per_tok": 2}`,
+	} {
+		require.NoError(t, os.WriteFile(name, []byte(contents), 0o600))
+	}
+	for line, want := range map[string]string{
+		"":                       "softmax then top-k, rescaled",
+		"-model .":               "softmax then top-k, rescaled (assumed: the file gives no model_type, score, bias, rescaling)",
+		"-trace lists":           "layer 1 of lists, 3 recorded tokens",
+		"-trace flat -model .":   "layer 1 of flat, 1 recorded tokens",
+		"-trace square -layer 1": "layer 1 of square, 2 recorded tokens (assumed: shape [2 2 1] has the tokens first)",
+	} {
+		require.Equal(t, want, mustResolve(t, line).Router)
+	}
+	_, err := resolve("-trace lists -layer 0")
+	require.ErrorContains(t, err, "dense layer")
+}
+
 func TestOnlyOneWeightFitsOnTheInput(t *testing.T) {
 	require.True(t, mustResolve(t, "-model llama-4").Model.WeightOnInput)
 	require.False(t, mustResolve(t, "-model llama-4 -topk 2").Model.WeightOnInput)

@@ -3,189 +3,153 @@ package model
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 )
 
-// Families spell each setting differently. The first key that is set counts.
+// Families spell each setting differently.
 var (
-	hiddenKeys  = []string{"hidden_size", "d_model"}
-	expertKeys  = []string{"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"}
-	topKKeys    = []string{"num_experts_per_tok", "num_experts_per_token", "experts_per_token", "moe_top_k", "moe_topk", "moe_k", "top_k_experts"}
-	scoreKeys   = []string{"scoring_func", "score_function", "score_func", "moe_router_activation_func"}
-	groupKeys   = []string{"n_group", "num_expert_group"}
-	rescaleKeys = []string{"norm_topk_prob", "moe_renormalize"}
-	biasKeys    = []string{"use_routing_bias", "use_expert_bias", "moe_router_enable_expert_bias"}
-	sectionKeys = []string{"thinker_config", "text_config", "llm_config", "language_config", "ffn_config"}
+	hiddenKeys   = []string{"hidden_size", "d_model", "dim"}
+	latentKeys   = []string{"moe_latent_size", "routed_expert_hidden_size"}
+	layerKeys    = []string{"num_hidden_layers", "num_layers", "n_layers"}
+	expertKeys   = []string{"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"}
+	topKKeys     = []string{"num_experts_per_tok", "num_experts_per_token", "experts_per_token", "moe_top_k", "moe_topk", "moe_k", "top_k_experts", "n_activated_experts"}
+	scoreKeys    = []string{"scoring_func", "score_function", "score_func", "moe_router_activation_func", "moe_router_activation", "expert_selection_fn"}
+	groupKeys    = []string{"n_group", "num_expert_group", "num_expert_groups", "n_expert_groups"}
+	topGroupKeys = []string{"topk_group", "num_expert_groups_per_tok", "n_limited_groups"}
+	rescaleKeys  = []string{"norm_topk_prob", "moe_renormalize", "route_norm", "norm_expert_weight", "moe_normalize_expert_weights"}
+	biasKeys     = []string{"use_routing_bias", "use_expert_bias", "moe_router_enable_expert_bias", "use_moe_router_bias", "use_load_balancing_bias"}
+	factorKeys   = []string{"routed_scaling_factor", "route_scale", "routed_scale", "router_scaling_factor", "moe_router_scaling_factor", "moe_routed_scaling_factor"}
+	sectionKeys  = []string{"thinker_config", "text_config", "llm_config", "language_config", "ffn_config", "moe"}
+
+	// switchKeys turn a model's MoE layers off, whatever the number of experts says.
+	switchKeys = []string{"is_moe", "enable_moe_block"}
+	// offWhenNull are the keys for which null does not mean the family's default.
+	offWhenNull = slices.Concat(groupKeys, topGroupKeys, rescaleKeys)
+	// ignoredKeys turn on steps that Router lacks.
+	ignoredKeys = []string{"moe_router_logit_softcapping", "router_bias", "moe_apply_router_weight_on_input"}
 )
 
-// A config reads settings from a config.json, and keeps the first error.
-type config struct {
-	values map[string]any
-	err    error
-}
+// unclearWidthKey is the rows' width in some families, and an expert's inner width in others.
+const unclearWidthKey = "moe_hidden_size"
+
+var scoresByName = map[string]Score{"softmax": Softmax, "sigmoid": Sigmoid, "sqrtsoftplus": SqrtSoftplus}
 
 func fromConfig(values map[string]any) (Model, error) {
-	c := &config{values: map[string]any{}}
-	c.overlay(values)
-	hiddenKey, expertKey, topKKey := c.key(hiddenKeys...), c.agreedKey(expertKeys), c.agreedKey(topKKeys)
-	m := Model{Hidden: c.count(hiddenKey), Experts: c.count(expertKey), TopK: c.count(topKKey)}
-	switch {
-	case c.err != nil:
-		return Model{}, c.err
+	s := &settings{values: map[string]any{}}
+	s.overlay(values)
+	f := s.family()
+	hiddenKey, expertKey, topKKey := cmp.Or(f.widthKey, s.key(latentKeys...), s.key(hiddenKeys...)), s.key(expertKeys...), s.key(topKKeys...)
+	m := Model{
+		Hidden: s.count(0, hiddenKey), Experts: s.count(0, expertKeys...), TopK: s.count(f.topK, topKKeys...),
+		Layers: s.count(0, s.key(layerKeys...)), ZeroExperts: s.count(f.zeroExperts, "zero_expert_num"), WeightOnInput: f.weightOnInput,
+	}
+	switch on := s.flag(true, switchKeys...); {
+	case s.err != nil:
+		return Model{}, s.err
+	case !on:
+		return Model{}, fmt.Errorf("this is a dense model, as %s is false; give the config of an MoE model", s.key(switchKeys...))
 	case m.Experts <= 1:
 		return Model{}, fmt.Errorf("this is a dense model, as none of %s is above 1; give the config of an MoE model", strings.Join(expertKeys, ", "))
-	case hiddenKey == "":
-		return Model{}, fmt.Errorf("%s is missing; add it", hiddenKeys[0])
-	case topKKey == "":
+	case s.key(hiddenKey) == "":
+		return Model{}, fmt.Errorf("%s is missing; add it", cmp.Or(hiddenKey, hiddenKeys[0]))
+	case topKKey == "" && m.TopK == 0:
 		return Model{}, fmt.Errorf("%s is missing; add it, with the number of experts that a token goes to", topKKeys[0])
+	case m.ZeroExperts > maxExperts:
+		return Model{}, fmt.Errorf("zero_expert_num is %d; set it to at most %d", m.ZeroExperts, maxExperts)
 	}
-	family := c.word("model_type")
-	m.Rule, m.WeightOnInput = c.rule(family), strings.HasPrefix(family, "llama4")
-	return m.withUsableGroups(), cmp.Or(c.err, m.checkShape(hiddenKey, expertKey, topKKey))
+	m.Rule = s.rule(f)
+	m.Assumed = s.assumptions(f, m.Rule)
+	if err := cmp.Or(s.err, m.checkShape(hiddenKey, expertKey, cmp.Or(topKKey, topKKeys[0]))); err != nil {
+		return Model{}, err
+	}
+	if misfit := m.groupMisfit(); misfit != "" {
+		return Model{}, fmt.Errorf("%s; correct %s and %s, or set both to 1 for no groups",
+			misfit, cmp.Or(s.key(groupKeys...), groupKeys[0]), cmp.Or(s.key(topGroupKeys...), topGroupKeys[0]))
+	}
+	return m, nil
 }
 
-// overlay takes in all but nulls, and lets a language model's section override what surrounds it.
-func (c *config) overlay(values map[string]any) {
-	for _, spellings := range [][]string{hiddenKeys, expertKeys, topKKeys} {
-		if slices.ContainsFunc(spellings, func(key string) bool { return values[key] != nil }) {
-			for _, key := range spellings {
-				delete(c.values, key)
-			}
+// rule lets the file's keys override the family's rule.
+func (s *settings) rule(f family) Rule {
+	r := f.rule
+	r.Score = read(s, scoreKeys, r.Score, "softmax, sigmoid or sqrtsoftplus", func(name string) (Score, bool) {
+		score, ok := scoresByName[name]
+		if score == Softmax && f.rule.Score == SoftmaxOfTopK {
+			return SoftmaxOfTopK, ok
 		}
-	}
-	for key, value := range values {
-		if value != nil {
-			c.values[key] = value
-		}
-	}
-	for _, key := range sectionKeys {
-		if section, ok := values[key].(map[string]any); ok {
-			c.overlay(section)
-		}
-	}
-}
-
-// agreedKey is key, for a count that must be the same under all its spellings.
-func (c *config) agreedKey(keys []string) string {
-	first := c.key(keys...)
-	for _, key := range keys {
-		if c.values[key] != nil && c.count(key) != c.count(first) {
-			c.err = cmp.Or(c.err, fmt.Errorf("%s is %d but %s, which means the same, is %d; make them equal, or remove one",
-				first, c.count(first), key, c.count(key)))
-		}
-	}
-	return first
-}
-
-// familyRule is what a family's code does where its config is silent.
-func familyRule(family string) Rule {
-	is := func(prefixes ...string) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(family, prefix) })
-	}
-	switch {
-	case is("mixtral", "granitemoe"):
-		return mixtralRule
-	case is("gpt_oss"):
-		return gptOSSRule
-	case is("llama4"):
-		return llama4Rule
-	case is("deepseek_v3", "kimi", "glm4", "glm_moe", "dots1", "nemotron_h"):
-		return Rule{Score: Sigmoid, Bias: SelectionBias, Rescale: true, Factor: 1}
-	case is("deepseek", "qwen2_moe", "qwen3_moe", "olmoe", "jamba"):
-		return Rule{Score: Softmax, Factor: 1}
-	}
-	return qwen3Rule
-}
-
-func (c *config) rule(family string) Rule {
-	r := familyRule(family)
-	switch key := c.key(scoreKeys...); c.word(key) {
-	case "":
-	case "sigmoid":
-		r.Score = Sigmoid
-	case "softmax":
-		if r.Score == Sigmoid {
-			r.Score = Softmax
-		}
-	default:
-		c.reject(key, "softmax or sigmoid")
-	}
-	if c.flag(c.key(biasKeys...), false) {
-		r.Bias = SelectionBias
-	}
-	r.Groups, r.TopGroups, r.GroupRankers = c.count(c.key(groupKeys...)), c.count("topk_group"), 2
-	switch c.word("topk_method") {
+		return score, ok
+	})
+	r.Groups, r.TopGroups = s.count(r.Groups, groupKeys...), s.count(r.TopGroups, topGroupKeys...)
+	switch method := cmp.Or(s.text("topk_method"), f.method); method {
 	case "":
 	case "noaux_tc":
-		r.Bias = SelectionBias
+		r.Bias = cmp.Or(r.Bias, SelectionBias)
 	case "group_limited_greedy":
 		r.Bias, r.GroupRankers = NoBias, 1
 	case "greedy", "gready": // DeepSeek-V2's own default has this spelling
-		r.Bias, r.Groups = NoBias, 0
+		r.Bias, r.Groups, r.TopGroups = NoBias, 0, 0
 	default:
-		c.reject("topk_method", "greedy, group_limited_greedy or noaux_tc")
+		s.fail("topk_method is %.40q; set it to greedy, group_limited_greedy or noaux_tc", method)
 	}
-	r.Rescale = c.flag(c.key(rescaleKeys...), r.Rescale)
-	// DeepSeek-V2 applies its factor only to weights that it has not rescaled.
-	if family != "deepseek_v2" || !r.Rescale {
-		r.Factor = c.factor("routed_scaling_factor")
+	if s.flag(r.Bias != NoBias, biasKeys...) {
+		r.Bias = cmp.Or(r.Bias, SelectionBias)
+	} else {
+		r.Bias = NoBias
+	}
+	switch {
+	case max(r.Groups, 1) == max(r.TopGroups, 1):
+		r = r.withoutGroups()
+	case r.GroupRankers == 0 && r.Bias == NoBias:
+		r.GroupRankers = 1
+	case r.GroupRankers == 0:
+		r.GroupRankers = 2
+	}
+	r.Rescale = s.flag(r.Rescale, rescaleKeys...) && r.Score != SoftmaxOfTopK
+	if r.Factor = s.number(r.Factor, factorKeys...); float32(r.Factor) == 0 || r.Factor > maxFactor {
+		key := s.key(factorKeys...)
+		s.fail("%s is %.40q; set it to a positive number up to %d", key, s.text(key), maxFactor)
+	}
+	if f.rescalesOrScales && r.Rescale {
+		r.Factor = 1
+	}
+	if r.Score == SparseMixer {
+		r.Jitter = s.number(r.Jitter, "router_jitter_noise")
 	}
 	return r
 }
 
-// key returns the first of the keys that is set, or "".
-func (c *config) key(keys ...string) string {
-	for _, key := range keys {
-		if c.values[key] != nil {
-			return key
+// assumptions says what the rule rests on that neither the file nor the table gives.
+func (s *settings) assumptions(f family, r Rule) string {
+	var missing, notes []string
+	if !f.known {
+		for _, part := range []struct {
+			name string
+			keys []string
+		}{{"score", scoreKeys}, {"bias", append([]string{"topk_method"}, biasKeys...)}, {"rescaling", rescaleKeys}} {
+			if s.key(part.keys...) == "" {
+				missing = append(missing, part.name)
+			}
+		}
+		if s.key(unclearWidthKey) != "" && s.key(latentKeys...) == "" {
+			missing = append(missing, "meaning of "+unclearWidthKey)
 		}
 	}
-	return ""
-}
-
-// word spells a value in lower case, so that 8 and "8" read alike; "" if unset.
-func (c *config) word(key string) string {
-	if key == "" || c.values[key] == nil {
-		return ""
+	if name := s.text("model_type"); len(missing) > 0 && name == "" {
+		notes = append(notes, "the file gives no model_type, "+strings.Join(missing, ", "))
+	} else if len(missing) > 0 {
+		notes = append(notes, fmt.Sprintf("the family %.40q is unknown, and the file gives no %s", name, strings.Join(missing, ", ")))
 	}
-	spell := func(value any) string { return strings.ToLower(strings.TrimSpace(fmt.Sprint(value))) }
-	// Some families repeat a setting for each layer.
-	if each, _ := c.values[key].([]any); len(each) > 0 {
-		if first := spell(each[0]); !slices.ContainsFunc(each, func(value any) bool { return spell(value) != first }) {
-			return first
+	if f.assumed != "" {
+		notes = append(notes, f.assumed)
+	}
+	if f.rescalesOrScales && r.Rescale {
+		notes = append(notes, "this family's implementations differ when "+s.key(rescaleKeys...)+" is set")
+	}
+	for _, key := range ignoredKeys {
+		if !slices.Contains([]string{"", "0", "false"}, s.text(key)) {
+			notes = append(notes, key+" is not applied")
 		}
 	}
-	return spell(c.values[key])
-}
-
-func (c *config) count(key string) int {
-	x, err := strconv.ParseFloat(cmp.Or(c.word(key), "0"), 64)
-	if err != nil || x != math.Trunc(x) || x < 0 || x > math.MaxInt32 {
-		c.reject(key, "a whole number, not negative")
-		return 0
-	}
-	return int(x)
-}
-
-func (c *config) factor(key string) float64 {
-	x, err := strconv.ParseFloat(cmp.Or(c.word(key), "1"), 64)
-	if err != nil || math.IsNaN(x) || x <= 0 || x > math.MaxFloat32 {
-		c.reject(key, "a positive number")
-	}
-	return x
-}
-
-func (c *config) flag(key string, unset bool) bool {
-	on, err := strconv.ParseBool(cmp.Or(c.word(key), strconv.FormatBool(unset)))
-	if err != nil {
-		c.reject(key, "true or false")
-	}
-	return on
-}
-
-func (c *config) reject(key, want string) {
-	c.err = cmp.Or(c.err, fmt.Errorf("%s is %.40q; set it to %s", key, c.word(key), want))
+	return strings.Join(notes, "; ")
 }

@@ -19,3 +19,15 @@ func exp(x float64) float64 {
 	series := low + float64(r4*(high+float64(r4*(1.0/40320))))
 	return float64(series * math.Float64frombits(uint64(n+1023)<<52))
 }
+
+// softplus is log(1 + e^x), to within 1e-9 of its value, and the same on every processor.
+func softplus(x float64) float64 {
+	// log(1+t) is 2 atanh(z), whose series converges fast, as z is at most 1/3.
+	t := exp(-math.Abs(x))
+	z := t / (2 + t)
+	square, series := float64(z*z), 0.0
+	for power := 21.0; power > 0; power -= 2 {
+		series = 1/power + float64(square*series)
+	}
+	return max(x, 0) + float64(2*z*series)
+}

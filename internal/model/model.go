@@ -5,6 +5,7 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"strings"
 )
 
 const (
@@ -12,15 +13,23 @@ const (
 	maxHidden      = 32768
 	maxExperts     = 4096
 	maxTopK        = 32
+	maxFactor      = 1_000_000
 )
 
 // Model is the shape of an MoE layer and the rule of its router.
 type Model struct {
-	Name                  string
+	Name string
+	// Hidden is the width of the rows that travel, which for latent experts is not the model's.
 	Hidden, Experts, TopK int
+	// ZeroExperts can be chosen as others are, but compute nothing, so no row travels to them.
+	ZeroExperts int
+	// Layers counts dense layers too, and is 0 if unknown.
+	Layers int
 	// WeightOnInput means that a weight scales the expert's input, not its output.
 	WeightOnInput bool
 	Rule          Rule
+	// Assumed says why Rule may not be the model's own, and is empty if it is.
+	Assumed string
 }
 
 // Rule says how a router turns logits into experts and weights.
@@ -35,6 +44,8 @@ type Rule struct {
 	Rescale bool
 	// Factor multiplies every weight, last.
 	Factor float64
+	// Jitter sets how near to the best a logit must be to count in SparseMixer.
+	Jitter float64
 }
 
 // Score is the function from logits to scores.
@@ -45,6 +56,8 @@ const (
 	Softmax       Score = iota // over all experts
 	SoftmaxOfTopK              // over the chosen experts
 	Sigmoid
+	SqrtSoftplus
+	SparseMixer // for each slot, a softmax over the best expert that is left and those near it
 )
 
 // Bias is where a router adds its per-expert bias.
@@ -52,19 +65,25 @@ type Bias int
 
 // The places for a bias.
 const (
-	NoBias        Bias = iota
-	LogitBias          // changes the choice and the weights
-	SelectionBias      // added to the scores, for the choice alone
+	NoBias             Bias = iota
+	LogitBias               // changes the choice and the weights
+	SelectionBias           // added to the scores, for the choice alone
+	LogitSelectionBias      // added to the logits, for the choice alone
 )
 
 // WithShape returns the model with other sizes; 0 keeps a size. Groups that no
-// longer suit the shape become one group.
+// longer suit the shape become one group, and Assumed says so.
 func (m Model) WithShape(hidden, experts, topK int) (Model, error) {
+	before := m.Experts
 	m.Hidden, m.Experts, m.TopK = cmp.Or(hidden, m.Hidden), cmp.Or(experts, m.Experts), cmp.Or(topK, m.TopK)
 	if err := m.checkShape("-hidden", "-experts", "-topk"); err != nil {
 		return Model{}, err
 	}
-	return m.withUsableGroups(), nil
+	m.ZeroExperts = m.ZeroExperts * m.Experts / before
+	if misfit := m.groupMisfit(); misfit != "" {
+		m.Rule, m.Assumed = m.Rule.withoutGroups(), strings.TrimPrefix(m.Assumed+"; no groups, as "+misfit, "; ")
+	}
+	return m, nil
 }
 
 // checkShape takes the names under which the user can change each size.
@@ -82,20 +101,37 @@ func (m Model) checkShape(hidden, experts, topK string) error {
 	return nil
 }
 
-func (m Model) withUsableGroups() Model {
-	r := &m.Rule
-	usable := 0 < r.TopGroups && r.TopGroups < r.Groups && m.Experts%r.Groups == 0 &&
-		m.Experts/r.Groups >= r.GroupRankers && m.Experts/r.Groups*r.TopGroups >= m.TopK
-	if !usable {
-		r.Groups, r.TopGroups, r.GroupRankers = 0, 0, 0
+// groupMisfit says why the rule's groups do not suit the shape; "" if they do.
+func (m Model) groupMisfit() string {
+	r, choices := m.Rule, m.Experts+m.ZeroExperts
+	switch {
+	case r.Groups == 0 && r.TopGroups == 0:
+	case r.TopGroups < 1 || r.TopGroups > r.Groups:
+		return fmt.Sprintf("%d of %d groups cannot be chosen", r.TopGroups, r.Groups)
+	case choices%r.Groups != 0:
+		return fmt.Sprintf("%d experts do not form %d equal groups", choices, r.Groups)
+	case choices/r.Groups < r.GroupRankers:
+		return fmt.Sprintf("a group ranks by its %d best experts, and each of %d groups has 1", r.GroupRankers, r.Groups)
+	case choices/r.Groups*r.TopGroups < m.TopK:
+		return fmt.Sprintf("%d groups of %d experts are too few for top-%d", r.TopGroups, choices/r.Groups, m.TopK)
 	}
-	return m
+	return ""
 }
 
-// RuleName describes the rule in a few words.
+func (r Rule) withoutGroups() Rule {
+	r.Groups, r.TopGroups, r.GroupRankers = 0, 0, 0
+	return r
+}
+
+var scoreNames = map[Score]string{
+	Softmax: "softmax then top-k", SoftmaxOfTopK: "top-k then softmax", Sigmoid: "sigmoid then top-k",
+	SqrtSoftplus: "sqrtsoftplus then top-k", SparseMixer: "sparsemixer",
+}
+
+// RuleName describes the rule in a few words, and says if it is assumed.
 func (m Model) RuleName() string {
 	r := m.Rule
-	name := map[Score]string{Softmax: "softmax then top-k", SoftmaxOfTopK: "top-k then softmax", Sigmoid: "sigmoid then top-k"}[r.Score]
+	name := scoreNames[r.Score]
 	if r.Groups > 0 {
 		name += fmt.Sprintf(" in %d of %d groups", r.TopGroups, r.Groups)
 	}
@@ -106,10 +142,13 @@ func (m Model) RuleName() string {
 		name += ", rescaled"
 	}
 	if r.Factor != 1 {
-		name += fmt.Sprintf(", times %g", r.Factor)
+		name += fmt.Sprintf(", times %.6g", r.Factor)
 	}
 	if m.WeightOnInput {
 		name += ", weight on the input"
+	}
+	if m.Assumed != "" {
+		name += " (assumed: " + m.Assumed + ")"
 	}
 	return name
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,6 +21,7 @@ func TestWithShape(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []int{cmp.Or(c.hidden, 7168), cmp.Or(c.experts, 256), cmp.Or(c.topK, 8), c.groups},
 			[]int{m.Hidden, m.Experts, m.TopK, m.Rule.Groups})
+		assert.Equal(t, c.groups == 0, strings.Contains(m.RuleName(), "(assumed: no groups, as "))
 	}
 	for want, shape := range map[string][3]int{
 		"top-k 8 is more than the 7 experts": {0, 7, 0}, "hidden size 12": {12, 0, 0}, "hidden size 32776": {32776, 0, 0},

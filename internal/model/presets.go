@@ -10,7 +10,6 @@ var (
 	mixtralRule  = Rule{Score: SoftmaxOfTopK, Factor: 1}
 	gptOSSRule   = Rule{Score: SoftmaxOfTopK, Bias: LogitBias, Factor: 1}
 	llama4Rule   = Rule{Score: Sigmoid, Factor: 1}
-	kimiK2Rule   = Rule{Score: Sigmoid, Bias: SelectionBias, Rescale: true, Factor: 2.827}
 	deepSeekRule = Rule{Score: Sigmoid, Bias: SelectionBias, Groups: 8, TopGroups: 4, GroupRankers: 2, Rescale: true, Factor: 2.5}
 )
 
@@ -18,16 +17,16 @@ var presets = []struct {
 	Model
 	aliases string
 }{
-	{Model{"deepseek-v3", 7168, 256, 8, false, deepSeekRule}, "deepseek deepseek-r1"},
-	{Model{"kimi-k2", 7168, 384, 8, false, kimiK2Rule}, "kimi kimi-k2-instruct"},
-	{Model{"qwen3-235b", 4096, 128, 8, false, qwen3Rule}, "qwen3 qwen3-235b-a22b"},
-	{Model{"qwen3-30b", 2048, 128, 8, false, qwen3Rule}, "qwen3-30b-a3b"},
-	{Model{"mixtral-8x7b", 4096, 8, 2, false, mixtralRule}, "mixtral mixtral-8x7b-v0.1"},
-	{Model{"mixtral-8x22b", 6144, 8, 2, false, mixtralRule}, "mixtral-8x22b-v0.1"},
-	{Model{"gpt-oss-120b", 2880, 128, 4, false, gptOSSRule}, "gpt-oss"},
-	{Model{"gpt-oss-20b", 2880, 32, 4, false, gptOSSRule}, ""},
-	{Model{"llama-4-maverick", 5120, 128, 1, true, llama4Rule}, "llama-4 llama-4-maverick-17b-128e llama-4-maverick-17b-128e-instruct"},
-	{Model{"llama-4-scout", 5120, 16, 1, true, llama4Rule}, "llama-4-scout-17b-16e llama-4-scout-17b-16e-instruct"},
+	{Model{Name: "deepseek-v3", Hidden: 7168, Experts: 256, TopK: 8, Layers: 61, Rule: deepSeekRule}, "deepseek deepseek-r1"},
+	{Model{Name: "kimi-k2", Hidden: 7168, Experts: 384, TopK: 8, Layers: 61, Rule: biasedSigmoid(2.827)}, "kimi kimi-k2-instruct"},
+	{Model{Name: "qwen3-235b", Hidden: 4096, Experts: 128, TopK: 8, Layers: 94, Rule: qwen3Rule}, "qwen3 qwen3-235b-a22b"},
+	{Model{Name: "qwen3-30b", Hidden: 2048, Experts: 128, TopK: 8, Layers: 48, Rule: qwen3Rule}, "qwen3-30b-a3b"},
+	{Model{Name: "mixtral-8x7b", Hidden: 4096, Experts: 8, TopK: 2, Layers: 32, Rule: mixtralRule}, "mixtral mixtral-8x7b-v0.1"},
+	{Model{Name: "mixtral-8x22b", Hidden: 6144, Experts: 8, TopK: 2, Layers: 56, Rule: mixtralRule}, "mixtral-8x22b-v0.1"},
+	{Model{Name: "gpt-oss-120b", Hidden: 2880, Experts: 128, TopK: 4, Layers: 36, Rule: gptOSSRule}, "gpt-oss"},
+	{Model{Name: "gpt-oss-20b", Hidden: 2880, Experts: 32, TopK: 4, Layers: 24, Rule: gptOSSRule}, ""},
+	{Model{Name: "llama-4-maverick", Hidden: 5120, Experts: 128, TopK: 1, Layers: 48, WeightOnInput: true, Rule: llama4Rule}, "llama-4 llama-4-maverick-17b-128e llama-4-maverick-17b-128e-instruct"},
+	{Model{Name: "llama-4-scout", Hidden: 5120, Experts: 16, TopK: 1, Layers: 48, WeightOnInput: true, Rule: llama4Rule}, "llama-4-scout-17b-16e llama-4-scout-17b-16e-instruct"},
 }
 
 // Default returns a model small enough to run anywhere.

@@ -26,7 +26,8 @@ type Router struct {
 
 // NewRouter returns a router for a model from Default, Load or WithShape.
 func NewRouter(m Model, seed uint64) *Router {
-	r := &Router{model: m.withUsableGroups(), gate: make([][gateWidth]float32, m.Experts), bias: make([]float32, m.Experts)}
+	choices := m.Experts + m.ZeroExperts
+	r := &Router{model: m, gate: make([][gateWidth]float32, choices), bias: make([]float32, choices)}
 	source := rand.NewPCG(seed, 0x6d6f652d67617465) // "moe-gate": apart from other users of the seed
 	// An odd integer over 2^23: exact, never 0, and between -1 and 1.
 	uniform := func() float32 { return float32(int64(source.Uint64())>>40|1) / (1 << 23) }
@@ -46,7 +47,7 @@ func NewRouter(m Model, seed uint64) *Router {
 
 // Route fills ids and weights, of TopK values each, for a token of Hidden
 // values with about unit variance. The best expert comes first, and ties go to
-// the lower id.
+// the lower id. A slot that goes to a zero expert has the id -1 and the weight 0.
 func (r *Router) Route(token []float32, ids []int32, weights []float32) {
 	var channels [gateWidth]float32
 	copy(channels[:], token)
@@ -80,9 +81,12 @@ func (r *Router) choose(logits []float32, ids []int32, weights []float32) {
 	scores := appendScores(make([]float64, 0, stackExperts), logits, rule.Score)
 	keys := make([]float64, 0, stackExperts)
 	for e, key := range scores {
-		if rule.Bias == SelectionBias {
+		switch {
+		case rule.Bias == SelectionBias:
 			key += float64(r.bias[e])
-		} else if rule.Groups == 0 {
+		case rule.Bias == LogitSelectionBias:
+			key = float64(logits[e]) + float64(r.bias[e])
+		case rule.Groups == 0:
 			key = float64(logits[e]) // the same order, but scores can saturate
 		}
 		keys = append(keys, key)
@@ -91,7 +95,9 @@ func (r *Router) choose(logits []float32, ids []int32, weights []float32) {
 		excludeLosingGroups(keys, rule)
 	}
 	chosen := appendBest(make([]int32, 0, maxTopK), keys, r.model.TopK)
-	copy(ids, chosen)
+	if rule.Score == SparseMixer {
+		mixScores(scores, logits, chosen, rule.Jitter)
+	}
 
 	divisor := 1.0
 	if rule.Rescale || rule.Score == SoftmaxOfTopK {
@@ -100,17 +106,40 @@ func (r *Router) choose(logits []float32, ids []int32, weights []float32) {
 			divisor += scores[e]
 		}
 	}
-	for slot := range min(len(chosen), len(weights)) {
-		weights[slot] = float32(scores[chosen[slot]] / divisor * rule.Factor)
+	for slot, e := range chosen {
+		if ids[slot], weights[slot] = e, float32(scores[e]/divisor*rule.Factor); int(e) >= r.model.Experts {
+			ids[slot], weights[slot] = -1, 0
+		}
+	}
+}
+
+// mixScores gives each chosen expert its share of a softmax over the experts
+// whose logits are near its own, leaving out those chosen before it.
+func mixScores(scores []float64, logits []float32, chosen []int32, jitter float64) {
+	for slot, e := range chosen {
+		best, sum := float64(logits[e]), 0.0
+		for other, logit := range logits {
+			x := float64(logit)
+			if best-x <= 2*jitter*max(math.Abs(x), best) && !slices.Contains(chosen[:slot], int32(other)) {
+				sum += exp(x - best)
+			}
+		}
+		scores[e] = 1 / sum
 	}
 }
 
 // appendScores gives SoftmaxOfTopK a softmax over all, to be rescaled once the
 // experts are known. The slice scores must be empty.
 func appendScores(scores []float64, logits []float32, score Score) []float64 {
-	if score == Sigmoid {
+	switch score {
+	case Sigmoid:
 		for _, x := range logits {
 			scores = append(scores, 1/(1+exp(-float64(x))))
+		}
+		return scores
+	case SqrtSoftplus:
+		for _, x := range logits {
+			scores = append(scores, math.Sqrt(softplus(float64(x))))
 		}
 		return scores
 	}

@@ -83,7 +83,40 @@ func groupedSigmoid(groups, topGroups int, factor float64) reference {
 
 func TestRulesMatchReferences(t *testing.T) {
 	deepSeekV2 := Model{Name: "deepseek-v2", Hidden: 5120, Experts: 160, TopK: 6, Rule: Rule{Groups: 8, TopGroups: 3, GroupRankers: 1, Factor: 16}}
+	family := func(name string) Model {
+		m := mustLoad(t, saveConfig(t, config64(`"router_jitter_noise": 0.125, "model_type": "`+name+`"`)))
+		m.Name = name
+		return m
+	}
 	for m, want := range map[Model]reference{
+		family("deepseek_v4"): func(logits, bias []float64) ([]int32, []float64) {
+			scores := each(logits, func(_ int, x float64) float64 { return math.Sqrt(math.Log1p(math.Exp(x))) })
+			ids := descending(plus(scores, bias))[:6]
+			return ids, times(gather(scores, ids), 1.5/total(gather(scores, ids)))
+		},
+		family("kolibri1"): func(logits, bias []float64) ([]int32, []float64) {
+			ids := descending(plus(logits, bias))[:6]
+			return ids, sigmoid(gather(logits, ids))
+		},
+		family("longcat_flash"): func(logits, bias []float64) ([]int32, []float64) {
+			ids := descending(plus(softmax(logits), bias))[:6]
+			weights := times(gather(softmax(logits), ids), 6)
+			for slot, id := range ids {
+				if id >= 64 {
+					ids[slot], weights[slot] = -1, 0
+				}
+			}
+			return ids, weights
+		},
+		family("phimoe"): func(logits, _ []float64) (ids []int32, weights []float64) {
+			order := descending(logits)
+			for slot := range 6 {
+				best := logits[order[slot]]
+				near := slices.DeleteFunc(gather(logits, order[slot:]), func(x float64) bool { return (best-x)/max(math.Abs(x), best) > 0.25 })
+				weights = append(weights, softmax(near)[0])
+			}
+			return order[:6], weights
+		},
 		mustLoad(t, "deepseek-v3"): groupedSigmoid(8, 4, 2.5),
 		mustLoad(t, "kimi-k2"):     groupedSigmoid(1, 1, 2.827),
 		mustLoad(t, "qwen3"): func(logits, _ []float64) ([]int32, []float64) {
@@ -110,8 +143,9 @@ func TestRulesMatchReferences(t *testing.T) {
 	} {
 		t.Run(m.Name, func(t *testing.T) {
 			r, random := NewRouter(m, 1), rand.New(rand.NewPCG(2, 3))
-			logits, ids, weights := make([]float32, m.Experts), make([]int32, m.TopK), make([]float32, m.TopK)
-			wide, bias := make([]float64, m.Experts), make([]float64, m.Experts)
+			choices := m.Experts + m.ZeroExperts
+			logits, ids, weights := make([]float32, choices), make([]int32, m.TopK), make([]float32, m.TopK)
+			wide, bias := make([]float64, choices), make([]float64, choices)
 			for round := range 300 {
 				for e := range logits {
 					// Rounds take turns: plain, with negative biased scores, and full of ties.
@@ -124,16 +158,17 @@ func TestRulesMatchReferences(t *testing.T) {
 				wantIDs, wantWeights := want(wide, bias)
 				require.Equal(t, wantIDs, ids)
 				for slot, weight := range weights {
-					require.InEpsilon(t, wantWeights[slot], weight, 1e-6)
+					require.InDelta(t, wantWeights[slot], weight, 1e-6*wantWeights[slot])
 				}
 			}
 		})
 	}
 }
 
-func TestExp(t *testing.T) {
+func TestExpAndSoftplus(t *testing.T) {
 	for x := -700.0; x < 700; x += 0.37 {
 		require.InEpsilon(t, math.Exp(x), exp(x), 1e-9)
+		require.InEpsilon(t, math.Log1p(math.Exp(x)), softplus(x), 1e-9)
 	}
 }
 

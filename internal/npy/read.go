@@ -24,19 +24,20 @@ const Magic = "\x93NUMPY"
 const maxHeaderBytes = 1 << 16
 
 var (
-	typeEntry  = regexp.MustCompile(`['"]descr['"]\s*:\s*['"]([<>|=]?)([^'"]*)['"]`)
+	typeEntry  = regexp.MustCompile(`['"]descr['"]\s*:\s*['"]([^'"]*)['"]`)
 	orderEntry = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)
 	shapeEntry = regexp.MustCompile(`['"]shape['"]\s*:\s*\(([^)]*)\)`)
-	integer    = regexp.MustCompile(`^[iu][1248]$`)
+	integer    = regexp.MustCompile(`^([<>|=]?)([iu])([1248])$`)
 )
 
 // Ints is a view of an integer array in the bytes of its file.
 type Ints struct {
 	Shape []int
 
-	elements                   []byte
-	width                      int // bytes in an element
-	signed, bigEndian, fortran bool
+	elements          []byte
+	strides           []int // in elements
+	width             int   // bytes in an element
+	signed, bigEndian bool
 }
 
 // ParseInts views the contents of a .npy file of integers. It copies nothing,
@@ -50,26 +51,88 @@ func ParseInts(file []byte) (*Ints, error) {
 	if kind == nil || order == nil || shape == nil {
 		return nil, fmt.Errorf("header %.120q does not describe a plain array; save one with numpy.save", strings.TrimSpace(header))
 	}
-	if !integer.MatchString(kind[2]) {
-		return nil, fmt.Errorf("element type %q is not an integer type; save array.astype(numpy.int32)", kind[1]+kind[2])
-	}
-	a := &Ints{
-		elements: elements, width: int(kind[2][1] - '0'),
-		signed: kind[2][0] == 'i', bigEndian: kind[1] == ">", fortran: order[1] == "True",
-	}
+	var sizes []int
 	// Python 2 wrote an L after each size.
 	for _, field := range strings.Fields(strings.NewReplacer(",", " ", "L", "").Replace(shape[1])) {
 		size, err := strconv.Atoi(field)
 		if err != nil {
 			return nil, fmt.Errorf("shape (%.120s) is not a list of sizes; save the array again", shape[1])
 		}
-		a.Shape = append(a.Shape, size)
+		sizes = append(sizes, size)
 	}
-	if len(elements)%a.width != 0 || !holds(a.Shape, len(elements)/a.width) {
-		return nil, fmt.Errorf("shape %v of %d-byte integers does not match the %d bytes after the header: "+
-			"the file is cut short or holds several arrays; save one array again", a.Shape, a.width, len(elements))
+	if order[1] == "False" {
+		return View(elements, kind[1], sizes, nil)
 	}
+	slices.Reverse(sizes)
+	a, err := View(elements, kind[1], sizes, nil)
+	if err == nil {
+		slices.Reverse(a.Shape)
+		slices.Reverse(a.strides)
+	}
+	return a, err
+}
+
+// View views elements of a NumPy type, such as "<i4". Strides count elements.
+// With none the order is C's, and the shape must hold every element.
+func View(elements []byte, kind string, shape, strides []int) (*Ints, error) {
+	parts := integer.FindStringSubmatch(kind)
+	if parts == nil {
+		return nil, fmt.Errorf("element type %q is not an integer type; save array.astype(numpy.int32)", kind)
+	}
+	a := &Ints{elements: elements, width: int(parts[3][0] - '0'), signed: parts[2] == "i", bigEndian: parts[1] == ">"}
+	if strides == nil {
+		if len(elements)%a.width != 0 || !holds(shape, len(elements)/a.width) {
+			return nil, fmt.Errorf("shape %v of %d-byte integers does not match the %d bytes after the header: "+
+				"the file is cut short or holds several arrays; save one array again", shape, a.width, len(elements))
+		}
+		a.Shape, a.strides = shape, nested(shape, 1)
+		return a, nil
+	}
+	if !reaches(shape, strides, len(elements)/a.width) {
+		return nil, fmt.Errorf("shape %v with strides %v does not fit %d elements; save a contiguous copy", shape, strides, len(elements)/a.width)
+	}
+	a.Shape, a.strides = shape, strides
 	return a, nil
+}
+
+// nested returns the strides of C's order, given the last.
+func nested(shape []int, stride int) []int {
+	strides := make([]int, len(shape))
+	for axis, size := range slices.Backward(shape) {
+		strides[axis], stride = stride, stride*size
+	}
+	return strides
+}
+
+// Unflatten splits the only axis of an array into several, which must hold as many elements.
+func (a *Ints) Unflatten(shape ...int) *Ints {
+	b := *a
+	b.Shape, b.strides = shape, nested(shape, a.strides[0])
+	return &b
+}
+
+// Transpose swaps the first two axes.
+func (a *Ints) Transpose() *Ints {
+	b := *a
+	b.Shape, b.strides = slices.Clone(a.Shape), slices.Clone(a.strides)
+	slices.Reverse(b.Shape[:2])
+	slices.Reverse(b.strides[:2])
+	return &b
+}
+
+// reaches reports whether a strided array lies within count elements, and has no more than that.
+func reaches(shape, strides []int, count int) bool {
+	if len(shape) != len(strides) || slices.Contains(shape, 0) {
+		return len(shape) == len(strides)
+	}
+	last, room := 0, count
+	for axis, size := range shape {
+		if size < 0 || size > room || strides[axis] < 0 || size > 1 && strides[axis] > count {
+			return false
+		}
+		last, room = last+(size-1)*strides[axis], room/size
+	}
+	return last < count
 }
 
 func split(file []byte) (header string, elements []byte, err error) {
@@ -118,13 +181,10 @@ func (a *Ints) At(index ...int) (int64, error) {
 	}
 	position := 0
 	for axis := range index {
-		if a.fortran {
-			axis = len(index) - 1 - axis
-		}
 		if index[axis] < 0 || index[axis] >= a.Shape[axis] {
 			return 0, fmt.Errorf("index %d is outside axis %d of shape %v", index[axis], axis, a.Shape)
 		}
-		position = position*a.Shape[axis] + index[axis]
+		position += index[axis] * a.strides[axis]
 	}
 	var bits uint64
 	for i, b := range a.elements[position*a.width:][:a.width] {

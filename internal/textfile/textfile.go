@@ -1,43 +1,46 @@
-// Package textfile undoes what editors, Windows, Python and pasting do to a text
-// file. Lines keep their numbers, so that errors can name them.
+// Package textfile turns a file's bytes into text, and JSON as people and
+// Python write it into standard JSON. Lines keep their numbers, so that errors can name them.
 package textfile
 
 import (
 	"bytes"
-	"regexp"
 
+	"github.com/tidwall/jsonc"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-const (
-	mark  = "\ufeff" // of byte order
-	fence = "```"
-)
+// Decode reads UTF-8, or the UTF-16 that a byte-order mark announces, and drops the mark.
+func Decode(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
+}
 
-var openingFence = regexp.MustCompile(`^\s*?(` + fence + `.*)`)
-
-// Decode returns UTF-8 whose lines end in LF or CRLF, with no byte-order mark and
-// no Markdown fence around it. It reports false for what is not text.
-func Decode(data []byte) (text []byte, ok bool) {
-	var err error
-	text = bytes.TrimPrefix(data, []byte(mark))
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+// StrictJSON blanks out comments and trailing commas, and puts quotes around the
+// NaN and Infinity that Python writes, as it does in Nemotron's configuration.
+// It overwrites text.
+func StrictJSON(text []byte) []byte {
+	text = jsonc.ToJSONInPlace(text)
+	var quoted []byte
+	copied, inString := 0, false
+	for at := 0; at < len(text); at++ {
+		switch b := text[at]; {
+		case b == '\\':
+			at++
+		case b == '"':
+			inString = !inString
+		case !inString && (b == 'N' || b == 'I' || b == '-'):
+			for _, word := range [...]string{"NaN", "Infinity", "-Infinity"} {
+				if bytes.HasPrefix(text[at:], []byte(word)) {
+					quoted = append(append(quoted, text[copied:at]...), `"`+word+`"`...)
+					copied = at + len(word)
+					at = copied - 1
+				}
+			}
+		}
 	}
-	if err != nil || bytes.IndexByte(text, 0) >= 0 {
-		return nil, false
+	if copied == 0 {
+		return text
 	}
-	text = bytes.TrimRight(text, "\x1a") // the end-of-file mark of DOS
-	if bytes.IndexByte(bytes.TrimSpace(text), '\n') < 0 {
-		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	if joint := []byte("\n" + mark); bytes.Contains(text, joint) { // files joined end to end each bring their own
-		text = bytes.ReplaceAll(text, joint, []byte("\n"))
-	}
-	if at := openingFence.FindSubmatchIndex(text); at != nil {
-		inside := bytes.TrimSuffix(bytes.TrimRight(text[at[3]:], " \t\r\n"), []byte(fence))
-		text = append(bytes.Clone(text[:at[2]]), inside...)
-	}
-	return text, true
+	return append(quoted, text[copied:]...)
 }

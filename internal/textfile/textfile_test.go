@@ -8,20 +8,15 @@ import (
 
 func TestDecode(t *testing.T) {
 	for data, want := range map[string]string{
-		"a\r\nb\r\n":                    "a\r\nb\r\n",
-		mark + "a\rb\r\n\x1a":           "a\nb\n",
-		"\xff\xfea\x00\n\x00\xe9\x00":   "a\né",
-		"\xfe\xff\x00a":                 "a",
-		"\n```csv\r\na\r\nb\r\n```\n\n": "\n\na\r\nb\r\n",
-		"a\n```\n":                      "a\n```\n",
-		"```":                           "",
+		"a\r\nb\r\n":                  "a\r\nb\r\n",
+		"\ufeffa\n":                   "a\n",
+		"\xff\xfea\x00\n\x00\xe9\x00": "a\né",
+		"\xfe\xff\x00a":               "a",
 	} {
-		got, ok := Decode([]byte(data))
-		assert.True(t, ok, "%q", data)
+		got, err := Decode([]byte(data))
+		assert.NoError(t, err, "%q", data)
 		assert.Equal(t, want, string(got), "%q", data)
 	}
-	_, ok := Decode([]byte("a\x00b"))
-	assert.False(t, ok)
 }
 
 func TestStrictJSON(t *testing.T) {
@@ -29,10 +24,8 @@ func TestStrictJSON(t *testing.T) {
 	for text, want := range map[string]string{
 		quoted:                          quoted,
 		`[NaN,-Infinity, Infinity]`:     `["NaN","-Infinity", "Infinity"]`,
-		"// a \"\n{\"a\": [1,], # b\n}": "\n{\"a\": [1 ]  \n}",
-		"[1, // 2]\n3]":                 "[1, \n3]",
+		"// \"\n{\"a\": [1,],\n}":       "    \n{\"a\": [1 ] \n}",
 		`[1 / 2, Nan, "unfinished, ] \`: `[1 / 2, Nan, "unfinished, ] \`,
-		"# nothing else":                "",
 	} {
 		assert.Equal(t, want, string(StrictJSON([]byte(text))))
 	}

@@ -16,18 +16,44 @@ type pick struct {
 	line                      uint32
 }
 
+// A use is the most that a layer's picks show.
+type use uint8
+
+const (
+	unseen use = iota
+	onlyPadding
+	// Servers leave zeros in a dense layer, so they count only if no layer shows more.
+	onlyZeros
+	routed
+)
+
+func (p pick) use() use {
+	switch {
+	case p.expert == padding:
+		return onlyPadding
+	case p.expert == 0 && p.weight == 0:
+		return onlyZeros
+	}
+	return routed
+}
+
 // A collector checks the picks of every layer, whatever the format, and keeps
 // those of one.
 type collector struct {
-	layer          int
-	allowedExperts int // by the caller; 0 for any
+	Options
+	layer int // the one to keep
 
 	declaredExperts int // by the file; 0 if it does not say
 	weighted        bool
 	slotless        bool // the order of its rows stands for the slots
 
+	assumed string
+
+	sequences  int64  // the arrays added so far
+	tokenShape [2]int // their layers and top-k
+
 	seenExperts int
-	seenLayers  [maxLayers]bool
+	uses        [maxLayers]use
 	picks       []pick
 }
 
@@ -44,12 +70,15 @@ func (c *collector) add(layer int64, p pick) error {
 		return fmt.Errorf("expert id %d is past the limit of %d experts; correct it, or write -1 if it is padding", p.expert, maxExperts)
 	case c.declaredExperts > 0 && p.expert >= int64(c.declaredExperts):
 		return fmt.Errorf("expert id %d is not below the file's n_expert=%d; correct the id or that comment", p.expert, c.declaredExperts)
-	case wanted && c.allowedExperts > 0 && p.expert >= int64(c.allowedExperts):
-		return fmt.Errorf("expert id %d is out of range for %d experts; raise -experts to at least %d", p.expert, c.allowedExperts, p.expert+1)
+	case wanted && c.Experts > 0 && p.expert >= int64(c.Experts+c.ZeroExperts):
+		return fmt.Errorf("expert id %d is out of range for %d experts; raise -experts to at least %d", p.expert, c.Experts, p.expert+1)
 	case wanted && len(c.picks) == maxLayerSlots:
 		return errTooManySlots
 	}
-	c.seenLayers[layer] = true
+	c.uses[layer] = max(c.uses[layer], p.use())
+	if c.ZeroExperts > 0 && p.expert >= int64(c.Experts) {
+		p.expert = padding
+	}
 	c.seenExperts = max(c.seenExperts, int(p.expert)+1)
 	if wanted {
 		c.picks = append(c.picks, p)
@@ -57,17 +86,32 @@ func (c *collector) add(layer int64, p pick) error {
 	return nil
 }
 
-func (c *collector) routing() (*Routing, error) {
-	if c.seenExperts == 0 {
-		return nil, errors.New("the file routes no token to any expert; record the trace again")
+func (c *collector) firstRoutingLayer() int {
+	return slices.Index(c.uses[:], slices.Max(c.uses[:]))
+}
+
+// checkLayer refuses a layer that is absent or dense.
+func (c *collector) checkLayer() error {
+	most := c.uses[c.firstRoutingLayer()]
+	switch {
+	case c.seenExperts == 0:
+		return errors.New("the file routes no token to any expert; record the trace again")
+	case len(c.picks) == 0:
+		return fmt.Errorf("there is no layer %d; set -layer to one that routes: %s", c.layer, ranges(c.uses[:], most))
+	case c.uses[c.layer] < most:
+		return fmt.Errorf("layer %d holds only 0 or -1, as servers record a dense layer; set -layer to one that routes: %s", c.layer, ranges(c.uses[:], most))
 	}
-	if len(c.picks) == 0 {
-		return nil, fmt.Errorf("there is no layer %d; set -layer to one that the file has: %s", c.layer, ranges(c.seenLayers[:]))
+	return nil
+}
+
+func (c *collector) routing() (*Routing, error) {
+	if err := c.checkLayer(); err != nil {
+		return nil, err
 	}
 	slices.SortFunc(c.picks, func(a, b pick) int {
 		return cmp.Or(compareTokens(a, b), cmp.Compare(a.slot, b.slot), cmp.Compare(a.line, b.line))
 	})
-	r := &Routing{Experts: cmp.Or(c.declaredExperts, c.seenExperts)}
+	r := &Routing{Experts: cmp.Or(c.declaredExperts, c.seenExperts), Layer: c.layer, Assumed: c.assumed}
 	for token := range c.tokens {
 		if err := c.checkSlots(token); err != nil {
 			return nil, err
@@ -112,6 +156,9 @@ func (c *collector) tokens(yield func([]pick) bool) {
 }
 
 func (c *collector) checkSlots(token []pick) error {
+	if c.uses[c.layer] == onlyZeros && len(token) > 1 && token[0].expert == 0 && token[1].expert == 0 {
+		return errors.New("every id is 0 or -1, as servers record a dense layer or one that they did not capture; save a layer that routes")
+	}
 	for i, p := range token[1:] {
 		if earlier := token[i]; p.slot == earlier.slot {
 			return fmt.Errorf("line %d: token %d, layer %d, slot %d is a duplicate of line %d; remove one, or give each sequence its own turn",
@@ -134,15 +181,15 @@ func (c *collector) checkSlots(token []pick) error {
 	return nil
 }
 
-// ranges lists the indices that are set, as in "0-3, 7".
-func ranges(set []bool) string {
+// ranges lists the layers that have a use, as in "0-3, 7".
+func ranges(uses []use, wanted use) string {
 	var runs []string
-	for i := 0; i < len(set); i++ {
-		if !set[i] {
+	for i := 0; i < len(uses); i++ {
+		if uses[i] != wanted {
 			continue
 		}
 		first := i
-		for i+1 < len(set) && set[i+1] {
+		for i+1 < len(uses) && uses[i+1] == wanted {
 			i++
 		}
 		run := strconv.Itoa(first)

@@ -21,18 +21,41 @@ var (
 	thousands = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 )
 
-// readCSV reads one row for each token, layer and slot.
-func readCSV(text []byte, c *collector) error {
-	if err := scanLines(text, c); err != nil {
-		return err
+// collectCSV reads one row for each token, layer and slot.
+func collectCSV(text []byte, o Options) (*Routing, error) {
+	if line := bytes.TrimSpace(text); bytes.IndexByte(line, '\n') < 0 && bytes.IndexByte(line, '\r') >= 0 && bytes.IndexByte(line, 0) < 0 {
+		return nil, errors.New("the lines end in CR alone; save the file with LF or CRLF")
+	}
+	declared, err := scanLines(text)
+	if err != nil {
+		return nil, err
 	}
 	h, err := findHeader(text)
 	if err == nil {
 		err = h.checkTitles(text)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
+	h.declaredExperts = declared
+	if h.unclearLayer == nil {
+		return collect(h.readRows, text, o)
+	}
+	// The column is the layer if tokens have the model's top-k with it, and not without it.
+	without := *h
+	without.positions[layerColumn] = absent
+	if o.TopK > 0 {
+		if merged, err := collect(without.readRows, text, Options{}); err != nil || merged.TopK != o.TopK {
+			if r, err := collect(h.readRows, text, o); err != nil || r.TopK == o.TopK {
+				return r, err
+			}
+		}
+	}
+	return nil, h.unclearLayer
+}
+
+func (h *csvHeader) readRows(text []byte, c *collector) error {
+	c.declaredExperts = h.declaredExperts
 	c.weighted, c.slotless = h.positions[weightColumn] != absent, h.positions[slotColumn] == absent
 	reader := h.newReader(text[h.end:])
 	reader.Comment = '#'
@@ -53,18 +76,18 @@ func readCSV(text []byte, c *collector) error {
 	}
 }
 
-// scanLines bounds the lines' length, and reads the comments that the CSV reader skips.
-func scanLines(text []byte, c *collector) error {
+// scanLines bounds the lines' length, and returns the count of experts that a comment declares, or 0.
+func scanLines(text []byte) (declared int, err error) {
 	number := 0
 	for line := range bytes.Lines(text) {
 		if number++; len(line) > maxRecordBytes {
-			return fmt.Errorf("line %d is longer than the limit of %d MiB; %s", number, maxRecordBytes>>20, csvCure)
+			return 0, fmt.Errorf("line %d is longer than the limit of %d MiB; %s", number, maxRecordBytes>>20, csvCure)
 		}
 		if bytes.IndexByte(line, '#') < 0 {
 			continue
 		}
 		if match := spreadsheetError.FindSubmatch(line); match != nil {
-			return fmt.Errorf("line %d: the first cell is \"#%.40s\"; correct it, or remove the line", number, match[1])
+			return 0, fmt.Errorf("line %d: the first cell is \"#%.40s\"; correct it, or remove the line", number, match[1])
 		}
 		match := expertCountComment.FindSubmatch(line)
 		if match == nil {
@@ -72,14 +95,14 @@ func scanLines(text []byte, c *collector) error {
 		}
 		count, err := parseInteger("n_expert", string(match[1]))
 		if err != nil || count < 1 || count > maxExperts {
-			return fmt.Errorf("line %d: n_expert is %.40q; write a count from 1 to %d", number, match[1], maxExperts)
+			return 0, fmt.Errorf("line %d: n_expert is %.40q; write a count from 1 to %d", number, match[1], maxExperts)
 		}
-		if c.declaredExperts != 0 && c.declaredExperts != int(count) {
-			return fmt.Errorf("line %d: n_expert=%d contradicts n_expert=%d above; keep one model in a file", number, count, c.declaredExperts)
+		if declared != 0 && declared != int(count) {
+			return 0, fmt.Errorf("line %d: n_expert=%d contradicts n_expert=%d above; keep one model in a file", number, count, declared)
 		}
-		c.declaredExperts = int(count)
+		declared = int(count)
 	}
-	return nil
+	return declared, nil
 }
 
 func (h *csvHeader) addRow(c *collector, cells []string, line int) error {

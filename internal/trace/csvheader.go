@@ -2,46 +2,25 @@ package trace
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
+	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-)
-
-// A column is a meaning that a CSV column can have.
-type column int
-
-const (
-	turnColumn column = iota
-	tokenColumn
-	layerColumn
-	slotColumn
-	expertColumn
-	weightColumn
-	columnCount
-
-	absent = -1
 )
 
 // maxTitleLines bounds the search for a header; a comment for each layer fits.
 const maxTitleLines = 10000
 
-var (
-	columnsByName = map[string]column{
-		"turn": turnColumn, "step": tokenColumn, "tok": tokenColumn, "layer": layerColumn,
-		"slot": slotColumn, "expert": expertColumn, "weight": weightColumn,
-	}
-	// decoration is what "Expert ID" or "# layer_idx" has beside the plain name.
-	decoration = regexp.MustCompile(`[^a-z0-9]|(id|idx|index)?s?[^a-z0-9]*$`)
-)
-
 // A csvHeader says how to read the rows below it.
 type csvHeader struct {
-	delimiter rune
-	names     []string
-	positions [columnCount]int
-	line, end int // its line number, and the offset of the next line
+	delimiter       rune
+	names           []string
+	positions       [columnCount]int
+	declaredExperts int
+	unclearLayer    error // if the layer's column only might be that
+	line, end       int   // its line number, and the offset of the next line
 }
 
 // findHeader returns the first line that names a token and an expert column.
@@ -89,34 +68,25 @@ func findHeader(text []byte) (*csvHeader, error) {
 		return nil, fmt.Errorf("no line within the limit of the first %d is a CSV header (line 1 is %.60q); "+
 			"put one such as step,layer,expert,weight at the top, and %s", maxTitleLines, bytes.TrimSpace(firstLine(text)), csvCure)
 	}
-	return nil, fmt.Errorf("no line is a CSV header with the columns step and expert, and the file is neither JSON Lines nor .npy "+
-		"(line 1 is %.60q); put a header such as step,layer,expert,weight above the rows, and %s", bytes.TrimSpace(firstLine(text)), csvCure)
+	return nil, fmt.Errorf("no line is a CSV header with the columns step and expert, and the file is not JSON, .npy or .pt "+
+		"(line 1 is %.60q); put a header such as step,layer,expert,weight above the rows, %s, and save it as plain UTF-8", bytes.TrimSpace(firstLine(text)), csvCure)
 }
 
-func (h *csvHeader) locateColumns() (err error) {
-	for c := range h.positions {
-		h.positions[c] = absent
-	}
-	// Beside a step, a column named token holds the text or the vocabulary id.
-	token := absent
-	for i, name := range h.names {
-		plain := decoration.ReplaceAllString(strings.ToLower(name), "")
-		if plain == "token" && token == absent {
-			token = i
-		}
-		c, known := columnsByName[plain]
-		if !known {
+func (h *csvHeader) locateColumns() (failure error) {
+	g := glossary{}
+	h.unclearLayer = nil
+	for c := range columnCount {
+		var err error
+		if h.positions[c], err = g.find(h.names, c); err == nil {
 			continue
 		}
-		if earlier := h.positions[c]; earlier != absent {
-			err = fmt.Errorf("line %d: columns %q and %q mean the same; remove or rename one", h.line, h.names[earlier], name)
+		if err = fmt.Errorf("line %d: column %w", h.line, err); c == layerColumn && errors.As(err, new(*unclearName)) {
+			h.unclearLayer = err
+		} else {
+			failure = cmp.Or(failure, err)
 		}
-		h.positions[c] = i
 	}
-	if h.positions[tokenColumn] == absent {
-		h.positions[tokenColumn] = token
-	}
-	return err
+	return failure
 }
 
 // checkTitles refuses rows above the header, as sorting a file's lines leaves them.

@@ -25,24 +25,25 @@ func requireUsable(t *testing.T, r *Routing) {
 
 // FuzzText covers CSV and JSON: whatever is read reads the same once Windows has saved it.
 func FuzzText(f *testing.F) {
-	for layer, files := range []map[string]string{badFiles(f), weightedForms(f)} {
+	for layer, files := range []map[string]string{badFiles(f), weightedForms(f), servedForms(f, record(12, 5, 1, 0))} {
 		for _, contents := range files {
-			if len(contents) < 1<<10 { // long seeds slow the fuzzer
+			if len(contents) < 2<<10 { // long seeds slow the fuzzer
 				f.Add([]byte(contents), uint8(layer))
 			}
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte, layer uint8) {
-		r, err := parse(data, int(layer), 0)
+		o := Options{Layer: new(int(layer)), Layers: 5, TopK: servedTopK}
+		r, err := parse(data, o)
 		if err != nil {
 			return
 		}
 		requireUsable(t, r)
-		if !utf8.Valid(data) || bytes.ContainsAny(data, "\r\ufeff") {
+		if !utf8.Valid(data) || bytes.HasPrefix(data, []byte(zipMagic)) || bytes.ContainsAny(data, "\r\ufeff") {
 			return
 		}
 		saved := asUTF16(binary.LittleEndian, string(bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n"))))
-		again, err := parse([]byte(saved), int(layer), 0)
+		again, err := parse([]byte(saved), o)
 		require.NoError(t, err)
 		require.Equal(t, r, again)
 	})
@@ -64,7 +65,7 @@ func FuzzNPY(f *testing.F) {
 		for i := range min(len(damage), len(file)-len(npy.Magic)) {
 			file[len(npy.Magic)+i] ^= damage[i]
 		}
-		if r, err := parse(file, int(layer), 0); err == nil {
+		if r, err := parse(file, Options{Layer: new(int(layer))}); err == nil {
 			requireUsable(t, r)
 			require.LessOrEqual(t, len(r.IDs), len(file), "every id takes a byte or more")
 		}

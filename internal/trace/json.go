@@ -9,18 +9,56 @@ import (
 	"io"
 	"regexp"
 	"strings"
-
-	"github.com/moeshmem/moeshmem/internal/textfile"
 )
 
 const jsonCure = `write each token as {"tok": 0, "layers": [[ids], ...]}`
 
 var (
 	// jsonStart tells JSON from CSV, even from one whose title is in brackets.
-	jsonStart = regexp.MustCompile(`^(\s*(#|//).*\n)*\s*(\{|\[\s*[\[{])`)
-	// jsonGap is what may lie between objects, so that an array of them reads alike.
-	jsonGap = regexp.MustCompile(`^[\s,\[\]\x{feff}]*`)
+	jsonStart = regexp.MustCompile(`^(\s*(#|//|:|event:).*\n)*\s*(data:\s*)?(\{|\[\s*[\[{])`)
+	// listsStart tells nested lists of ids from a list of objects.
+	listsStart = regexp.MustCompile(`^(\s|#.*)*(\[\s*){2,}[^\s\[{]`)
+	listGap    = regexp.MustCompile(`^(\s|#.*)*`)
+	// objectGap is what may lie between objects, so that an array of them and a stream of server-sent events read alike.
+	objectGap = regexp.MustCompile(`^(data:( *\[DONE\])?|(#|:|event:).*|[\s,\[\]])*`)
 )
+
+// An object has its keys in lower case, and no nulls.
+type object map[string]json.RawMessage
+
+func (o *object) UnmarshalJSON(text []byte) error {
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(text, &members); err != nil {
+		return err
+	}
+	*o = object{}
+	for key, value := range members {
+		if string(value) != "null" {
+			(*o)[strings.ToLower(key)] = value
+		}
+	}
+	return nil
+}
+
+// decode leaves value as it is if the key is absent.
+func (o object) decode(key string, value any) error {
+	if o[key] == nil {
+		return nil
+	}
+	if len(o[key]) > maxRecordBytes {
+		return fmt.Errorf("%q is longer than the limit of %d MiB; %s", key, maxRecordBytes>>20, jsonCure)
+	}
+	return explainJSON(json.Unmarshal(o[key], value), key)
+}
+
+func explainJSON(err error, place string) error {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("unexpected %s in %s; %s", mismatch.Value, place, jsonCure)
+	} else if err != nil {
+		return fmt.Errorf("broken JSON (%w); correct it, or remove the line", err)
+	}
+	return nil
+}
 
 // A scalar is a value as the file spells it, less any quotes; "" if absent.
 type scalar string
@@ -30,84 +68,66 @@ func (s *scalar) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-type jsonToken struct {
-	Turn, Tok, Step scalar
-	Layers, Weights [][]scalar
-}
-
-func (t *jsonToken) number() string { return string(cmp.Or(t.Tok, t.Step)) }
-
-// readJSON reads one object for each token.
-func readJSON(text []byte, c *collector) error {
-	text = textfile.StrictJSON(text)
-	line, numbered := 1, false
+// eachValue visits the values that gap separates, none longer than limit bytes.
+func eachValue[T any](text []byte, gap *regexp.Regexp, limit int, visit func(value T, line int) error) error {
+	line := 1
 	advance := func(n int) { line, text = line+bytes.Count(text[:n], []byte("\n")), text[n:] }
-	for index := 0; ; index++ {
-		if advance(len(jsonGap.Find(text))); len(text) == 0 {
-			return nil
-		}
-		token, size, err := decodeToken(text)
-		if index == 0 {
-			numbered, c.weighted = token.number() != "", token.Weights != nil
-		}
-		switch {
-		case err != nil:
-		case token.Layers == nil:
-			err = errors.New(`"layers" is missing; ` + jsonCure)
-		case numbered != (token.number() != ""):
-			err = errors.New(`only some tokens have "tok"; give it to all or to none`)
-		case c.weighted != (token.Weights != nil):
-			err = errors.New(`only some tokens have "weights"; give them to all or to none`)
-		default:
-			err = token.addTo(c, pick{token: int64(index), line: uint32(line)})
+	for advance(len(gap.Find(text))); len(text) > 0; advance(len(gap.Find(text))) {
+		var value T
+		decoder := json.NewDecoder(bytes.NewReader(text[:min(len(text), limit)]))
+		err := decoder.Decode(&value)
+		if errors.Is(err, io.ErrUnexpectedEOF) && len(text) > limit {
+			err = fmt.Errorf("the value is longer than the limit of %d MiB; save the ids with numpy.save", limit>>20)
+		} else if err = explainJSON(err, "place of an object"); err == nil {
+			err = visit(value, line)
 		}
 		if err != nil {
 			return fmt.Errorf("line %d: %w", line, err)
 		}
-		advance(size)
-	}
-}
-
-// decodeToken decodes the object that text starts with.
-func decodeToken(text []byte) (token jsonToken, size int, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(text[:min(len(text), maxRecordBytes)]))
-	err = decoder.Decode(&token)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("unexpected %s in %s; %s", mismatch.Value, cmp.Or(strings.ToLower(mismatch.Field), "place of an object"), jsonCure)
-	} else if errors.Is(err, io.ErrUnexpectedEOF) && len(text) > maxRecordBytes {
-		err = fmt.Errorf("the object is longer than the limit of %d MiB; %s", maxRecordBytes>>20, jsonCure)
-	} else if err != nil {
-		err = fmt.Errorf("broken JSON (%w); %s", err, jsonCure)
-	}
-	return token, int(decoder.InputOffset()), err
-}
-
-func (t *jsonToken) addTo(c *collector, p pick) (err error) {
-	if p.turn, err = parseInteger("turn", string(cmp.Or(t.Turn, "0"))); err != nil {
-		return err
-	}
-	if t.number() != "" {
-		if p.token, err = parseInteger("tok", t.number()); err != nil {
-			return err
-		}
-	}
-	for layer, ids := range t.Layers {
-		if c.weighted && (len(t.Weights) != len(t.Layers) || len(t.Weights[layer]) != len(ids)) {
-			return fmt.Errorf(`layer %d: "weights" and "layers" differ in shape; give one weight for each id`, layer)
-		}
-		for slot, id := range ids {
-			p.slot = int64(slot)
-			p.expert, err = parseInteger("expert id", string(id))
-			if err == nil && c.weighted && p.expert != padding {
-				p.weight, err = parseWeight(string(t.Weights[layer][slot]))
-			}
-			if err == nil {
-				err = c.add(int64(layer), p)
-			}
-			if err != nil {
-				return fmt.Errorf("layer %d, slot %d: %w", layer, slot, err)
-			}
-		}
+		advance(int(decoder.InputOffset()))
 	}
 	return nil
+}
+
+// The forms of JSON objects, each named by the key that it has.
+const (
+	tokenForm    = "layers"
+	logForm      = "topk_ids"
+	responseForm = "routed_experts"
+)
+
+// readObjects reads tokens, the lines of a log or servers' responses.
+func readObjects(text []byte, c *collector) error {
+	records := &recordReader{c: c, glossary: glossary{}}
+	fileForm, strayLine := "", 0
+	err := eachValue(text, objectGap, maxValueBytes, func(o object, line int) (err error) {
+		form := responseForm
+		routed := findRoutedExperts(o, 0)
+		switch {
+		case string(o["type"]) == `"meta"`:
+			return nil
+		case o[logForm] != nil:
+			form, err = logForm, records.addLogLine(o, line)
+		case o[tokenForm] != nil && routed == nil:
+			form, err = tokenForm, records.addToken(o, line)
+		case routed == nil:
+			strayLine = cmp.Or(strayLine, line)
+			return nil
+		default:
+			err = c.addServed(routed)
+		}
+		if fileForm = cmp.Or(fileForm, form); form != fileForm {
+			return fmt.Errorf("this object has %q and those before it have %q; keep one form in a file", form, fileForm)
+		}
+		return err
+	})
+	switch {
+	// Only the last chunk of a streamed response has the ids, and an aborted request has none.
+	case err != nil || strayLine == 0 || fileForm == responseForm:
+		return err
+	case fileForm != "":
+		return fmt.Errorf("line %d: %q is missing; add it, or remove the line", strayLine, fileForm)
+	}
+	return fmt.Errorf("line %d: the object has none of %q, %q and %q; start a server with --enable-return-routed-experts "+
+		"(and ask SGLang for return_routed_experts), or %s", strayLine, tokenForm, logForm, responseForm, jsonCure)
 }

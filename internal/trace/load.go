@@ -8,15 +8,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-
-	"github.com/moeshmem/moeshmem/internal/textfile"
 )
 
 // load returns a file's contents, decompressed, if they fit in limit bytes.
 func load(path string, limit int64) ([]byte, error) {
 	data, err := readFile(path, limit)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("%w; give the path of a .npy, JSON Lines or CSV file", failure.Err)
+		return nil, fmt.Errorf("%w; give the path of a .npy, .pt, JSON or CSV file", failure.Err)
 	}
 	if err != nil || !bytes.HasPrefix(data, []byte("\x1f\x8b")) {
 		return data, err
@@ -68,18 +66,4 @@ func gunzip(to io.Writer, data []byte, limit int64) (size int64, err error) {
 
 func tooLarge(limit int64) error {
 	return fmt.Errorf("the contents exceed the limit of %d MiB; keep fewer tokens, or only the layer needed", limit>>20)
-}
-
-func decodeText(data []byte) ([]byte, error) {
-	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
-		return nil, errors.New("this is a zip archive (.npz, .pt or .xlsx); save the ids with numpy.save, or the sheet as CSV")
-	}
-	text, ok := textfile.Decode(data)
-	if !ok {
-		return nil, errors.New("this is neither text nor a .npy array; save it with numpy.save, or as JSON Lines or CSV in UTF-8")
-	}
-	if len(bytes.TrimSpace(text)) == 0 {
-		return nil, errors.New("the file is empty; record the trace again")
-	}
-	return text, nil
 }
