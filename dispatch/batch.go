@@ -11,6 +11,9 @@ type Tokens struct {
 	Count int
 	// Lane is the same on every PE.
 	Lane int
+	// Tag names the dispatch, for example by its layer. If the PEs' tags differ, the batch
+	// fails on all of them with a *shmem.MismatchError.
+	Tag uint32
 	// Rows is [Count][Hidden] BF16, or [Count][RowBytes] bytes when opaque.
 	Rows shmem.Buffer
 	// Scales is [Count][ScaleBytes] bytes, for opaque rows.
@@ -92,6 +95,11 @@ type Batch struct {
 
 	// TokenWeights is [Count][TopK] float32, to apply in place of the dispatch's, in ByExpert.
 	TokenWeights shmem.Buffer
+	// TokenIDs is [Count][TopK] int32, or int64 if WideTokenIDs, in ByExpert: the dispatch's ids as they
+	// are at the combine. A choice whose id has become negative is skipped. Any other change is an
+	// error, except under a Placement or a Routing, where only the signs are read.
+	TokenIDs     shmem.Buffer
+	WideTokenIDs bool
 	// CombinesWeights, in ByRank and on every PE or none, also sends ResultWeights, which has
 	// TopK float32 for each row, and sums each token's into WeightSums, [Count][TopK].
 	CombinesWeights           bool
@@ -100,6 +108,8 @@ type Batch struct {
 	lane *lane
 	form
 	load shmem.Buffer
+	// byMask says that a mask routed the tokens, and indirect that their ids did not name the experts themselves.
+	byMask, indirect bool
 	// sequence tells a lane's batches apart. It is 0 for one in a graph, which each replay renews.
 	sequence uint64
 }

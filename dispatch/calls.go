@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"fmt"
+	"sync"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -21,7 +22,9 @@ type mover interface {
 type lane struct {
 	mover
 	exchange *Exchange
+	mu       sync.Mutex // held through each call
 	batch    Batch
+	memory   shmem.Buffer // all its buffers in the heap
 	routed   shmem.Buffer // ids that a pass has made
 	// These are cleared at the start, and by Recover.
 	counters, landedIDs, state, roads shmem.Buffer
@@ -29,23 +32,21 @@ type lane struct {
 	// These say that a call's send has been made, and its receive not yet.
 	rowsSent, resultsSent bool
 	weightsSent           bool // with the results
-	// resultsRead says that peers may be reading the results.
-	resultsRead bool
-	// combined says that the batch's combine has been received.
-	combined bool
+	// resultsRead says that peers may be reading the results, and resultsTaken that those were the caller's.
+	resultsRead, resultsTaken bool
 }
 
 // Dispatch sends the tokens and receives those for this PE's experts. It releases
 // the lane's last batch, combined or not. Every PE must call it, even with no tokens.
 func (ex *Exchange) Dispatch(stream shmem.Stream, tokens Tokens) (Batch, error) {
-	return ex.dispatch(stream, tokens, bothPhases)
+	return ex.dispatch(stream, tokens, CallDispatch)
 }
 
-// DispatchSend is the first half of Dispatch. It depends on no peer, except for the
-// release of the lane's last batch, which a finished combine has already given.
-// The batch is not ready until DispatchReceive.
+// DispatchSend is the first half of Dispatch. It needs the peers to have released the lane's last
+// batch, which a finished combine shows. Across machines it also needs the results that they
+// owe it. The batch is not ready until DispatchReceive.
 func (ex *Exchange) DispatchSend(stream shmem.Stream, tokens Tokens) (Batch, error) {
-	return ex.dispatch(stream, tokens, abi.PhaseSend)
+	return ex.dispatch(stream, tokens, CallDispatchSend)
 }
 
 // DispatchReceive is the second half of Dispatch.
@@ -58,10 +59,11 @@ func (ex *Exchange) DispatchReceive(stream shmem.Stream, batch Batch) error {
 	if err != nil {
 		return err
 	}
+	defer l.mu.Unlock()
 	if !l.rowsSent {
 		return fmt.Errorf("%w: DispatchReceive needs a DispatchSend before it", ErrOutOfOrder)
 	}
-	if err := ex.checkArrival(&batch); err != nil {
+	if err := l.checkArrival(&batch); err != nil {
 		return err
 	}
 	if err := l.receive(stream, batch.load); err != nil {
@@ -75,52 +77,57 @@ func (l *lane) receive(stream shmem.Stream, load shmem.Buffer) error {
 	return l.exchange.note(l.dispatch(stream, outgoing{form: form{0, l.exchange.plan.TopK}, load: load}, abi.PhaseReceive))
 }
 
-// renew releases a lane's batch, and returns the sequence number of the next.
-func (ex *Exchange) renew(stream shmem.Stream, index int) (l *lane, sequence uint64, err error) {
-	if err := ex.ready(stream); err != nil {
-		return nil, 0, err
-	}
-	if index < 0 || index >= len(ex.lanes) {
-		return nil, 0, fmt.Errorf("dispatch: PE %d names lane %d: use 0 to %d, or raise Config.Lanes", ex.info.Me, index, len(ex.lanes)-1)
-	}
+// renew releases the lane's batch, and returns the sequence number of the next.
+func (l *lane) renew(stream shmem.Stream) (sequence uint64, err error) {
+	ex := l.exchange
 	// Nobody wants a batch that is only half sent, but the lane must see it through. Only a lost peer matters.
-	if l = ex.lanes[index]; l.rowsSent {
-		if err := l.receive(stream, shmem.Buffer{}); ex.broken.Load() != nil {
-			return nil, 0, err
+	if l.rowsSent {
+		if err := l.receive(stream, shmem.Buffer{}); isLost(err) {
+			return 0, err
 		}
 	}
 	l.resultsSent, l.resultsRead = false, false
 	if captured, err := ex.capturing(stream); captured || err != nil {
-		return l, 0, err
+		return 0, err
 	}
 	l.sequence++
-	return l, l.sequence, nil
+	return l.sequence, nil
 }
 
-func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, phases uint32) (Batch, error) {
+func (l *lane) send(stream shmem.Stream, out outgoing, call Call) error {
+	phases := uint32(bothPhases)
+	if l.rowsSent = call == CallDispatchSend; l.rowsSent {
+		phases = abi.PhaseSend
+	}
+	return l.exchange.note(l.dispatch(stream, out, phases))
+}
+
+func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, call Call) (Batch, error) {
 	if !ex.info.Enter() {
 		return Batch{}, ErrClosed
 	}
 	defer ex.info.Leave()
-	l, sequence, err := ex.renew(stream, tokens.Lane)
+	l, err := ex.laneFor(stream, call, tokens.Lane)
 	if err != nil {
 		return Batch{}, err
 	}
-	var out outgoing
-	refusal := ex.checkTokens(&tokens)
-	if refusal == nil {
-		out, refusal = l.route(stream, &tokens)
-	}
-	// Unusable tokens still take their turn, so that no peer waits for them.
-	if refusal != nil {
-		out = outgoing{form: form{0, ex.plan.TopK}, refused: true}
-	}
-	l.rowsSent, out.released, l.combined = phases == abi.PhaseSend, l.combined, false
-	if err := cmp.Or(refusal, ex.note(l.dispatch(stream, out, phases))); err != nil {
+	defer l.mu.Unlock()
+	batch := l.batch
+	if batch.sequence, err = l.renew(stream); err != nil {
 		return Batch{}, err
 	}
-	batch := l.batch
-	batch.form, batch.load, batch.sequence = out.form, out.load, sequence
+	var out outgoing
+	if err = l.checkTokens(&tokens); err == nil {
+		out, err = l.route(stream, &tokens)
+	}
+	if err != nil {
+		return Batch{}, cmp.Or(err, l.takeTurn(stream, call))
+	}
+	if err := l.send(stream, out, call); err != nil {
+		return Batch{}, err
+	}
+	batch.form, batch.load, batch.byMask = out.form, out.load, tokens.byMask()
+	batch.indirect = tokens.Placement.Replicas.Len() != 0 || tokens.Routing.Memory.Len() != 0
 	if l.rowsSent {
 		return batch, nil
 	}
@@ -129,8 +136,9 @@ func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, phases uint32) 
 
 // Combine sends the batch's Results back and sums each token's into out, which is
 // [Count][Hidden] BF16 and on a GPU aligned to 16 bytes. A token with no expert
-// gets zeros. If it fails once begun, out is all NaN; a call that is refused leaves
-// out alone. Every PE must call it, or none.
+// gets zeros. If it fails once begun, out is NaN; a call that is refused leaves out
+// alone. Refused results fail the batch on every PE. With a refused output the peers
+// still get their results, and the caller may try again. Every PE must call it, or none.
 func (ex *Exchange) Combine(stream shmem.Stream, batch Batch, out shmem.Buffer) error {
 	return ex.combine(stream, &batch, out, bothPhases)
 }
@@ -151,9 +159,11 @@ func (ex *Exchange) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer,
 	}
 	defer ex.info.Leave()
 	l, err := ex.laneOf(stream, batch)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	defer l.mu.Unlock()
+	switch {
 	case l.rowsSent:
 		return fmt.Errorf("%w: call DispatchReceive before combining", ErrOutOfOrder)
 	case l.resultsSent && batch.CombinesWeights && !l.weightsSent:
@@ -162,16 +172,17 @@ func (ex *Exchange) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer,
 		phases &^= abi.PhaseSend
 	case phases == abi.PhaseReceive:
 		return fmt.Errorf("%w: CombineReceive needs a CombineSend before it", ErrOutOfOrder)
+	case l.resultsRead && (batch.CombinesWeights || l.resultsTaken || !l.ownsResults(batch)):
+		return fmt.Errorf("%w: peers may still be reading the batch's last results: call Reopen before combining new ones", ErrOutOfOrder)
 	}
 	if phases&abi.PhaseSend != 0 {
-		if err := ex.checkResults(batch); err != nil {
-			return err
+		if err := l.checkResults(batch); err != nil {
+			return cmp.Or(err, l.takeTurn(stream, CallCombine))
 		}
 	}
-	// With an unusable output the peers still get their results, and the caller may try again.
 	var refusal error
 	if phases&abi.PhaseReceive != 0 {
-		if refusal = ex.checkOutput(batch, out); refusal != nil {
+		if refusal = l.checkOutput(batch, out); refusal != nil {
 			phases &^= abi.PhaseReceive
 		}
 	}
@@ -182,12 +193,12 @@ func (ex *Exchange) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer,
 }
 
 func (l *lane) combineWithPasses(stream shmem.Stream, batch *Batch, out shmem.Buffer, phases uint32) (err error) {
-	r := returning{form: batch.form, weights: batch.TokenWeights, out: out}
+	r := returning{form: batch.form, weights: batch.TokenWeights, ids: idArray{batch.TokenIDs, batch.WideTokenIDs}, indirect: batch.indirect, out: out}
 	if phases&abi.PhaseSend != 0 {
-		l.weightsSent = batch.CombinesWeights
+		l.weightsSent, l.resultsTaken = batch.CombinesWeights, !l.ownsResults(batch)
 		r.results, err = l.collect(stream, batch)
 	}
-	l.resultsSent, l.resultsRead, l.combined = phases == abi.PhaseSend, true, phases != abi.PhaseSend
+	l.resultsSent, l.resultsRead = phases == abi.PhaseSend, true
 	if err == nil {
 		err = l.combine(stream, r, phases)
 	}
@@ -200,23 +211,27 @@ func (l *lane) combineWithPasses(stream shmem.Stream, batch *Batch, out shmem.Bu
 	return err
 }
 
+// laneOf locks the lane of a batch that is still its latest.
 func (ex *Exchange) laneOf(stream shmem.Stream, batch *Batch) (*lane, error) {
-	if err := ex.ready(stream); err != nil {
+	if err := cmp.Or(ex.usable(), ex.checkStream(stream)); err != nil {
 		return nil, err
 	}
-	switch l := batch.lane; {
-	case l == nil || l.exchange != ex:
+	l := batch.lane
+	if l == nil || l.exchange != ex {
 		return nil, fmt.Errorf("%w: the batch is not from a successful dispatch of this exchange", ErrOutOfOrder)
-	case batch.sequence != 0 && batch.sequence != l.sequence:
+	}
+	l.mu.Lock()
+	if batch.sequence != 0 && batch.sequence != l.sequence {
+		defer l.mu.Unlock()
 		return nil, fmt.Errorf("%w: batch %d was released by dispatch %d of its lane: give each batch in flight a lane",
 			ErrOutOfOrder, batch.sequence, l.sequence)
 	}
-	return batch.lane, nil
+	return l, nil
 }
 
-func (ex *Exchange) ready(stream shmem.Stream) error {
-	if err := ex.usable(); err != nil || ex.gpu == nil {
-		return err
+func (ex *Exchange) checkStream(stream shmem.Stream) error {
+	if ex.gpu == nil {
+		return nil
 	}
 	return ex.gpu.CheckStream(stream)
 }

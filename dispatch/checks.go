@@ -53,22 +53,25 @@ func (ex *Exchange) checkCount(tokens int) error {
 	return nil
 }
 
-func (ex *Exchange) checkTokens(t *Tokens) error {
-	p := ex.plan
+func (l *lane) checkTokens(t *Tokens) error {
+	ex, p := l.exchange, l.exchange.plan
 	_, local := p.LocalExperts(ex.info.Me, p.pes)
-	if err := cmp.Or(ex.checkCount(t.Count), ex.checkIfGiven("Tokens.Load", t.Load, local, 4, 4)); err != nil || t.Count == 0 {
+	err := cmp.Or(ex.checkCount(t.Count), ex.checkIfGiven("Tokens.Load", t.Load, local, 4, 4), l.checkWritten("Tokens.Load", t.Load))
+	if err != nil || t.Count == 0 {
 		return err
 	}
 	return cmp.Or(
 		ex.check("Tokens.Rows", t.Rows, t.Count, p.inputBytes, 1<<one(p.Rows != Opaque)),
 		ex.check("Tokens.Scales", t.Scales, t.Count, p.ScaleBytes, 1),
 		ex.checkIfGiven("Tokens.Weights", t.Weights, t.Count, p.TopK*4, 4),
-		ex.checkRoutes(t))
+		l.checkRoutes(t),
+		l.checkSent("Tokens.Rows", t.Rows), l.checkSent("Tokens.Scales", t.Scales), l.checkSent("Tokens.IDs", t.IDs),
+		l.checkSent("Tokens.Weights", t.Weights), l.checkSent("Tokens.Mask", t.Mask), l.checkSent("Placement.Replicas", t.Placement.Replicas))
 }
 
 // checkRoutes checks whichever of its fields say where the tokens go.
-func (ex *Exchange) checkRoutes(t *Tokens) error {
-	p, idBytes := ex.plan, 4<<one(t.WideIDs)
+func (l *lane) checkRoutes(t *Tokens) error {
+	ex, p, idBytes := l.exchange, l.exchange.plan, 4<<one(t.WideIDs)
 	masked, repeated, placed := t.Mask.Len() != 0, t.Routing.Memory.Len() != 0, t.Placement.Replicas.Len() != 0
 	ids := ex.check("Tokens.IDs", t.IDs, t.Count*one(t.IDs.Len() != 0 || (!masked && !repeated)), p.TopK*idBytes, uint64(idBytes))
 	switch {
@@ -87,7 +90,7 @@ func (ex *Exchange) checkRoutes(t *Tokens) error {
 	case repeated && p.byExpert && t.IDs.Len() != 0:
 		return ex.refuse("the tokens have both IDs and a Routing, but in layout %s each says where they go: leave one empty", p.Layout)
 	case repeated:
-		return ex.checkRouting(t.Routing, p.formOf(t))
+		return l.checkRouting(t.Routing, p.formOf(t))
 	case placed && (min(t.Placement.Experts, t.Placement.Width) < 1 || max(t.Placement.Experts, t.Placement.Width) > abi.MaxExperts):
 		return ex.refuse("Tokens.Placement has %d experts of width %d: use 1 to %d for each", t.Placement.Experts, t.Placement.Width, abi.MaxExperts)
 	case placed:
@@ -105,12 +108,11 @@ func (ex *Exchange) checkMaskable() error {
 }
 
 // checkArrival checks the buffers that a batch is to be received in.
-func (ex *Exchange) checkArrival(b *Batch) error {
+func (l *lane) checkArrival(b *Batch) error {
 	const mostRows = 1 << 24
-	p, own := ex.plan, &b.lane.batch
-	moved := func(now, before shmem.Buffer) bool { return ex.address(now) != ex.address(before) }
-	if b.Capacity == own.Capacity && !moved(b.Rows, own.Rows) && !moved(b.Scales, own.Scales) &&
-		!moved(b.IDs, own.IDs) && !moved(b.Weights, own.Weights) && !moved(b.Sources, own.Sources) {
+	ex, p, own := l.exchange, l.exchange.plan, &l.batch
+	if b.Capacity == own.Capacity && ex.sameStart(b.Rows, own.Rows) && ex.sameStart(b.Scales, own.Scales) &&
+		ex.sameStart(b.IDs, own.IDs) && ex.sameStart(b.Weights, own.Weights) && ex.sameStart(b.Sources, own.Sources) {
 		return nil
 	}
 	if p.Layout != Compact || p.ColumnMajor {
@@ -125,7 +127,10 @@ func (ex *Exchange) checkArrival(b *Batch) error {
 		ex.checkIfGiven("Batch.IDs", b.IDs, b.Capacity, 4*p.TopK, 4),
 		ex.checkIfGiven("Batch.Weights", b.Weights, b.Capacity, 4*p.TopK, 4),
 		ex.checkIfGiven("Batch.Sources", b.Sources, b.Capacity, 4, 4),
-		ex.refuseIf(!p.Sources && b.Sources.Len() != 0, "Batch.Sources is set: set Config.Sources too"))
+		ex.refuseIf(!p.Sources && b.Sources.Len() != 0, "Batch.Sources is set: set Config.Sources too"),
+		l.checkReplaced("Batch.Rows", b.Rows, own.Rows), l.checkReplaced("Batch.Scales", b.Scales, own.Scales),
+		l.checkReplaced("Batch.IDs", b.IDs, own.IDs), l.checkReplaced("Batch.Weights", b.Weights, own.Weights),
+		l.checkReplaced("Batch.Sources", b.Sources, own.Sources))
 }
 
 func (ex *Exchange) refuseIf(condition bool, text string) error {
@@ -136,21 +141,20 @@ func (ex *Exchange) refuseIf(condition bool, text string) error {
 }
 
 // checkResults checks what a combine sends. Whether it has enough rows shows only later.
-func (ex *Exchange) checkResults(b *Batch) error {
-	if b.lane.resultsRead && (b.CombinesWeights || !b.lane.ownsResults(b)) {
-		return fmt.Errorf("%w: peers may still be reading the batch's last results: call Reopen before combining new ones", ErrOutOfOrder)
-	}
+func (l *lane) checkResults(b *Batch) error {
+	ex := l.exchange
 	return cmp.Or(
 		ex.checkIfGiven("Batch.Results", b.Results, 1, ex.plan.outputBytes, 2),
 		ex.checkIfGiven("Batch.ResultWeights", b.ResultWeights, 1, 4*ex.plan.TopK, 4),
 		ex.refuseWithSums(b.CombinesWeights, "Batch.CombinesWeights"),
 		ex.refuseIf(b.CombinesWeights && ex.plan.byExpert, "Batch.CombinesWeights is set, but rows by expert have no weights: use layout rank or compact"),
-		ex.refuseIf(!b.CombinesWeights && (b.ResultWeights.Len() != 0 || b.WeightSums.Len() != 0), "the batch has weights to combine: set Batch.CombinesWeights on every PE"))
+		ex.refuseIf(!b.CombinesWeights && (b.ResultWeights.Len() != 0 || b.WeightSums.Len() != 0), "the batch has weights to combine: set Batch.CombinesWeights on every PE"),
+		l.checkReturned(b))
 }
 
 // checkOutput checks what a combine needs to receive.
-func (ex *Exchange) checkOutput(b *Batch, out shmem.Buffer) error {
-	p, alignment := ex.plan, uint64(2)
+func (l *lane) checkOutput(b *Batch, out shmem.Buffer) error {
+	ex, p, alignment, idBytes := l.exchange, l.exchange.plan, uint64(2), 4<<one(b.WideTokenIDs)
 	if ex.gpu != nil {
 		alignment = 16
 	}
@@ -159,5 +163,10 @@ func (ex *Exchange) checkOutput(b *Batch, out shmem.Buffer) error {
 		ex.check("Batch.WeightSums", b.WeightSums, b.tokens*one(b.CombinesWeights), 4*p.TopK, 4),
 		ex.checkIfGiven("Batch.TokenWeights", b.TokenWeights, b.tokens, 4*p.TopK, 4),
 		ex.refuseWithSums(b.TokenWeights.Len() != 0, "Batch.TokenWeights"),
-		ex.refuseIf(!p.byExpert && b.TokenWeights.Len() != 0, "Batch.TokenWeights is set, but this layout's combine applies no weights: weight the results yourself"))
+		ex.refuseIf(!p.byExpert && b.TokenWeights.Len() != 0, "Batch.TokenWeights is set, but this layout's combine applies no weights: weight the results yourself"),
+		ex.checkIfGiven("Batch.TokenIDs", b.TokenIDs, b.tokens, idBytes*p.TopK, uint64(idBytes)),
+		ex.refuseWithSums(b.TokenIDs.Len() != 0, "Batch.TokenIDs"),
+		ex.refuseIf(!p.byExpert && b.TokenIDs.Len() != 0, "Batch.TokenIDs is set, but this layout's results are already summed over each PE's choices: use layout expert or masked"),
+		l.checkWritten("the output", out), l.checkWritten("Batch.WeightSums", b.WeightSums),
+		l.checkRead("Batch.TokenWeights", b.TokenWeights), l.checkRead("Batch.TokenIDs", b.TokenIDs))
 }

@@ -74,6 +74,17 @@ func (l *cpuLane) beginEpoch() {
 	l.state.Origin = (l.at.Mail<<13^l.state.Epoch)<<1 | 1
 }
 
+// dispatchFlag returns this epoch's flag for a batch, before its rows are added.
+func (l *cpuLane) dispatchFlag(tag uint32, refused bool) uint64 {
+	return l.state.Epoch<<abi.FlagEpochShift | uint64(tag)<<abi.FlagTagShift | uint64(abi.FlagError*one(refused))
+}
+
+func isOfEpoch(flag, epoch uint64) bool {
+	return (flag^epoch<<abi.FlagEpochShift)>>abi.FlagEpochShift == 0
+}
+
+func tagOf(flag uint64) uint32 { return uint32(flag >> abi.FlagTagShift) }
+
 func (l *cpuLane) fault(fault uint32, pe int, value int64) error {
 	return l.explain(l.pe.PE, abi.Status{Fault: fault, PE: int32(pe), Value: value})
 }
@@ -84,6 +95,7 @@ const (
 	combinedWord   = unsafe.Offsetof(abi.Mailbox{}.Combined)
 	brokenWord     = unsafe.Offsetof(abi.Mailbox{}.Broken)
 	releasedWord   = unsafe.Offsetof(abi.Mailbox{}.Released)
+	declinedWord   = unsafe.Offsetof(abi.Mailbox{}.Declined)
 )
 
 func (l *cpuLane) mailOffset(source int, word uintptr) int64 {

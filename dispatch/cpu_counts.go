@@ -89,7 +89,7 @@ func (l *cpuLane) locateOwnRows() (overflowed, needed int, err error) {
 
 // locateReceivedRows finds where each source's tokens lie at each local expert,
 // and gives the caller the counts and the rows' ids.
-func (l *cpuLane) locateReceivedRows(overflowed bool, load []int32) {
+func (l *cpuLane) locateReceivedRows(overflowed bool) {
 	first, share := l.LocalExperts(l.me, l.pes)
 	starts, lengths := l.words(l.at.SegmentRows, l.pes*share), l.words(l.at.SegmentLens, l.pes*share)
 	counts, offsets := l.ownWords(l.at.Counts, share), l.ownWords(l.at.Offsets, share)
@@ -111,9 +111,6 @@ func (l *cpuLane) locateReceivedRows(overflowed bool, load []int32) {
 		counts[local], offsets[local] = uint32(row-start), uint32(start)
 		for i := start; i < row; i++ {
 			ids[i] = int32(first + local)
-		}
-		if len(load) > 0 {
-			load[local] += int32(row - start)
 		}
 		l.state.UsedRows += uint32(row - start)
 		row = start + int(l.roomFor(uint32(row-start)))

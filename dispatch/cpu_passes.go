@@ -23,6 +23,13 @@ func (l *cpuLane) pass(_ shmem.Stream, p pass) (err error) {
 	case abi.PassSave:
 		l.eachRoutingPart(&p, func(lanes, saved []byte) { copy(saved, lanes) })
 		shmem.View[uint64](p.table)[0] = l.stampOf(&p)
+	case abi.PassDecline:
+		if l.state.Void == 0 {
+			l.beginRound()
+			l.decline(l.me)
+		}
+	case abi.PassLeave:
+		err = l.fault(abi.FaultLeft, l.me, int64(l.me))
 	default:
 		err = l.meet(&p)
 	}
@@ -125,20 +132,22 @@ func (l *cpuLane) meet(p *pass) error {
 		origin = shmem.View[uint64](p.table)[abi.RoutingHeader/8]
 	}
 	l.state.Meetings++
-	mine := uint64(l.state.Meetings)<<abi.TagBits | origin%(1<<abi.TagBits)
+	mine := uint64(l.state.Meetings)<<abi.OriginBits | (origin^uint64(l.state.Round)<<(abi.OriginBits-abi.RoundBits))%(1<<abi.OriginBits)
 	word := unsafe.Offsetof(abi.Mailbox{}.Met) + uintptr(l.state.Meetings%2*8)
 	l.tell(word, mine) // pairs with the load below
 	oddOne := -1
 	if err := l.awaitAll(func(pe int) bool {
 		difference := l.mail(pe, word).Load() ^ mine
-		if difference>>abi.TagBits == 0 && difference != 0 && oddOne < 0 {
+		if difference>>abi.OriginBits == 0 && difference != 0 && oddOne < 0 {
 			oddOne = pe
 		}
-		return difference>>abi.TagBits == 0
+		return difference>>abi.OriginBits == 0
 	}); err != nil {
 		return err
 	}
 	switch {
+	case p.refused:
+		l.state.Void = 1
 	case !usable:
 		l.state.Void = 1
 		return l.fault(abi.FaultRouting, l.me, 0)
@@ -188,6 +197,8 @@ func (l *cpuLane) arrange(p *pass) error {
 	}
 	collects, extent := p.op == abi.PassCollect, l.extent(p.flat.compact)
 	if extent > p.flat.capacity && collects {
+		l.beginRound()
+		l.decline(l.me)
 		return l.fault(abi.FaultShortResults, l.me, int64(extent))
 	} else if extent > p.flat.capacity {
 		return &CapacityError{PE: l.me, Needed: extent, Allowed: p.flat.capacity, local: true}

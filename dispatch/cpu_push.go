@@ -10,6 +10,7 @@ import (
 func (l *cpuLane) sendResults(callers []byte) (err error) {
 	if rows := len(callers) / l.resultBytes; len(callers) != 0 && rows < l.capacity {
 		if extent := l.extent(l.Layout == Compact); extent > rows {
+			l.decline(l.me)
 			return l.fault(abi.FaultShortResults, l.me, int64(extent))
 		}
 	}

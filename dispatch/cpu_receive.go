@@ -13,7 +13,7 @@ func (l *cpuLane) receive(load []int32) (err error) {
 	var flags [abi.MaxNearPEs]uint64
 	if err := l.awaitAll(func(source int) bool {
 		flags[source] = l.mail(source, dispatchedWord).Load() // pairs with sending.finish
-		return uint32(flags[source]>>32) == uint32(l.state.Epoch)
+		return isOfEpoch(flags[source], l.state.Epoch)
 	}); err != nil {
 		return err
 	}
@@ -22,7 +22,7 @@ func (l *cpuLane) receive(load []int32) (err error) {
 		if overflowed, needed, err = l.locateOwnRows(); err != nil {
 			return err
 		}
-		l.locateReceivedRows(overflowed >= 0, load)
+		l.locateReceivedRows(overflowed >= 0)
 	}
 	for source, flag := range flags[:l.pes] {
 		rows := int(flag & abi.FlagRows)
@@ -32,19 +32,33 @@ func (l *cpuLane) receive(load []int32) (err error) {
 			l.expand(source, rows, flag&abi.FlagLanded != 0)
 		}
 	}
-	return l.judge(flags[:l.pes], overflowed, needed)
+	return l.judge(flags[:l.pes], overflowed, needed, load)
 }
 
 // judge says whether a batch stands. Every PE sees the same flags and counts, so it does on all of them or on none.
-func (l *cpuLane) judge(flags []uint64, overflowed, needed int) error {
-	refuser := slices.IndexFunc(flags, func(flag uint64) bool { return flag&abi.FlagError != 0 })
-	l.state.Void = uint32(one(refuser >= 0 || overflowed >= 0))
+func (l *cpuLane) judge(flags []uint64, overflowed, needed int, load []int32) error {
+	tag, dissenter := tagOf(flags[l.me]), -1
+	for pe, flag := range slices.Backward(flags) {
+		if l.isLive(pe) && (flag&abi.FlagError != 0 || tagOf(flag) != tag) {
+			dissenter = pe
+		}
+	}
+	l.state.Void = uint32(one(dissenter >= 0 || overflowed >= 0))
 	switch {
 	case flags[l.me]&abi.FlagError != 0: // the sender has said why
-	case refuser >= 0:
-		return l.fault(abi.FaultPeer, refuser, 0)
+	case dissenter >= 0 && flags[dissenter]&abi.FlagError != 0:
+		return l.fault(abi.FaultPeer, dissenter, 0)
+	case dissenter >= 0:
+		return l.explain(l.pe.PE, abi.Status{
+			Fault: abi.FaultTag, PE: int32(dissenter), Token: int32(tag), Value: int64(l.state.Epoch), Other: int64(tagOf(flags[dissenter])),
+		})
 	case overflowed >= 0:
 		return l.fault(abi.FaultCapacity, overflowed, int64(needed))
+	case l.byExpert && len(load) > 0:
+		_, share := l.LocalExperts(l.me, l.pes)
+		for local, tokens := range l.ownWords(l.at.Counts, share) {
+			load[local] += int32(tokens)
+		}
 	}
 	return nil
 }

@@ -33,9 +33,9 @@ type sending struct {
 // send follows kernels/src/send.h. Bad ids count as padding, and fail the batch.
 func (l *cpuLane) send(out *outgoing, mayWait bool) (badInput, err error) {
 	state := l.state
-	released := state.Combined != 0
+	released, rounds := state.Combined != 0, uint64(state.Round)
 	l.beginEpoch()
-	l.tell(releasedWord, state.Epoch) // pairs with the load below
+	l.tell(releasedWord, state.Epoch<<abi.RoundBits|rounds) // pairs with the load below
 
 	s := sending{cpuLane: l, out: out}
 	badInput = s.measure()
@@ -46,7 +46,7 @@ func (l *cpuLane) send(out *outgoing, mayWait bool) (badInput, err error) {
 	if s.direct {
 		_, _, err = l.locateOwnRows() // a peer's counts release its rows too
 	} else if !released {
-		err = l.awaitAll(func(pe int) bool { return l.mail(pe, releasedWord).Load() == state.Epoch })
+		err = l.awaitAll(func(pe int) bool { return l.mail(pe, releasedWord).Load()>>abi.RoundBits == state.Epoch })
 	}
 	for token := 0; err == nil && token < out.tokens; token++ {
 		err = s.sendToken(token)
@@ -286,7 +286,7 @@ func (s *sending) finish(pe int, refused bool) error {
 	if !r.staged {
 		s.pe.CountStores(pe, int64(r.rows*s.rowBytes))
 	}
-	flag := state.Epoch<<32 | uint64(r.rows|abi.FlagError*one(refused)|abi.FlagLanded*one(r.staged || !s.direct))
+	flag := s.dispatchFlag(s.out.tag, refused) | uint64(r.rows|abi.FlagLanded*one(r.staged || !s.direct))
 	state.SentFlags[0][pe] = flag
 	return s.flag(pe, dispatchedWord, flag) // pairs with the load in receive
 }

@@ -42,11 +42,18 @@ func (e *TokenCountError) Error() string {
 	return fmt.Sprintf("dispatch: PE %d has %d tokens and may have 0 to %d: split the batch, or raise Config.MaxTokens", e.PE, e.Tokens, e.MaxTokens)
 }
 
-// PeerError says that a batch failed because of another PE's tokens.
-type PeerError struct{ PE int }
+// PeerError says that a batch failed because of another PE's tokens or results.
+type PeerError struct {
+	PE      int
+	results bool
+}
 
 func (e *PeerError) Error() string {
-	return fmt.Sprintf("dispatch: the batch failed because PE %d's tokens were refused: its own error says why", e.PE)
+	refused := "tokens"
+	if e.results {
+		refused = "results"
+	}
+	return fmt.Sprintf("dispatch: the batch failed because PE %d's %s were refused: its own error says why", e.PE, refused)
 }
 
 // CapacityError is a batch with more rows for one PE than it can hold. Every PE gets it.
@@ -121,17 +128,35 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 	case abi.FaultRouting:
 		return fmt.Errorf("%w: on PE %d it is not from SaveRouting on an exchange of this shape: keep its memory and fields as they were", ErrRouting, peer)
 	case abi.FaultMixed:
-		return fmt.Errorf("%w: PE %d and PE %d gave different batches: every PE must resume the same one", ErrRouting, pe.Me, peer)
+		return fmt.Errorf("%w: PE %d and PE %d gave different batches, or have made different numbers of combines: every PE must make the same calls", ErrRouting, pe.Me, peer)
 	case abi.FaultShortRows:
 		return &CapacityError{PE: peer, Needed: int(status.Value), Allowed: int(status.Token), local: true}
 	case abi.FaultShortResults:
-		return &LostError{peer, fmt.Errorf("dispatch: on PE %d, Batch.Results or ResultWeights is too short, which has broken the exchange: give them %d rows", peer, status.Value)}
+		return fmt.Errorf("dispatch: on PE %d, Batch.Results or ResultWeights is too short, which has failed the batch: give them %d rows", peer, status.Value)
+	case abi.FaultDeclined:
+		return &PeerError{PE: peer, results: true}
+	case abi.FaultTag:
+		const call = "Dispatch(number %d, tag %d)"
+		return mismatch(pe.Me, peer, fmt.Sprintf(call, status.Value, uint32(status.Token)), fmt.Sprintf(call, status.Value, status.Other))
+	case abi.FaultSkipped:
+		err := mismatch(pe.Me, peer, fmt.Sprintf("Combine(of dispatch number %d)", status.Value), fmt.Sprintf("Dispatch(number %d)", status.Value+1))
+		if p.spread() {
+			return &LostError{peer, err} // results that nobody awaits could land on later ones
+		}
+		return err
+	case abi.FaultChangedID:
+		return fmt.Errorf("dispatch: on PE %d, token %d has the id %d at the combine, and had another at the dispatch: keep each id, or drop it with -1",
+			peer, status.Token, status.Value)
 	case abi.FaultVoid:
 		return ErrBatchFailed
 	case abi.FaultOrder:
 		return &LostError{peer, fmt.Errorf("%w on PE %d: replay each graph of a half after the one before it", ErrOutOfOrder, peer)}
 	}
 	return errors.New("dispatch: a call failed while an earlier error was being read, so its details are lost")
+}
+
+func mismatch(me, peer int, mine, theirs string) error {
+	return &backend.MismatchError{PEs: [2]int{me, peer}, Calls: [2]string{mine, theirs}}
 }
 
 // LostError is an error that leaves the PEs out of step, and so breaks the exchange.

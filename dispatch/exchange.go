@@ -24,8 +24,8 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// Exchange is one PE's end of an all-to-all of tokens. A lane's calls come one
-// at a time, and on a GPU in stream order; different lanes are independent.
+// Exchange is one PE's end of an all-to-all of tokens. A lane's calls take turns,
+// and on a GPU must be in stream order; different lanes are independent.
 type Exchange struct {
 	plan  *plan
 	pe    *shmem.PE
@@ -114,7 +114,7 @@ func (ex *Exchange) makeLanes() (err error) {
 	for range p.Lanes {
 		at := p.placeLane(&next)
 		l := &lane{exchange: ex, batch: ex.batchAt(at), routed: private.Slice(int64(at.Routed), int64(4*p.MaxTokens*p.mostChoices()))}
-		l.batch.lane = l
+		l.batch.lane, l.memory = l, ex.shared.Slice(int64(at.Mail), next.Heap-int64(at.Mail))
 		l.counters = ex.shared.Slice(int64(at.Mail), int64(at.LandIDs-at.Mail))
 		l.landedIDs = ex.shared.Slice(int64(at.LandIDs), int64(4*p.landingRows()*p.TopK))
 		l.state = private.Slice(int64(at.State), int64(unsafe.Sizeof(abi.LaneState{})))

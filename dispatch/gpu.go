@@ -165,7 +165,7 @@ func (l *gpuLane) pass(stream shmem.Stream, p pass) error {
 	args := call.Args
 	args.Op, args.Tokens, args.Stamp = p.op, p.setIn(&args.Shape), l.stamp^uint64(p.word())
 	args.IDs, args.Table, args.Load = p.ids.onDevice(), devicePtr(p.table), devicePtr(p.load)
-	args.Logical, args.Width, args.Scales = uint32(p.logical), uint32(p.width), p.scales
+	args.Logical, args.Width, args.Scales, args.Refused = uint32(p.logical), uint32(p.width), p.scales, uint32(one(p.refused))
 	args.Flat = abi.Flat{
 		Rows: devicePtr(p.flat.rows), Scales: devicePtr(p.flat.scales), IDs: devicePtr(p.flat.ids),
 		Weights: devicePtr(p.flat.weights), Sources: devicePtr(p.flat.sources),
@@ -175,6 +175,8 @@ func (l *gpuLane) pass(stream shmem.Stream, p pass) error {
 	switch p.op {
 	case abi.PassSave, abi.PassReopen, abi.PassResume:
 		workgroups = 1
+	case abi.PassDecline, abi.PassLeave, abi.PassRelease:
+		workgroups, threads = 1, l.threadsFor(1)
 	case abi.PassPlace, abi.PassFilter, abi.PassMask, abi.PassRepeat, abi.PassSumWeights:
 		workgroups = max(1, min(workgroups, ceilDiv(p.tokens*max(p.choices, l.TopK), threads)))
 	}

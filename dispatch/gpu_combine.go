@@ -40,6 +40,7 @@ func (l *gpuLane) setCombineArgs(r *returning, phases uint32, workgroups int) *a
 	args := l.combineCall.Args
 	args.Out, args.Weights = devicePtr(r.out), cmp.Or(devicePtr(r.weights), l.keptWeights)
 	args.Results, args.ResultRows = devicePtr(r.results), uint32(min(r.results.Len()/int64(l.resultBytes), int64(l.capacity)))
+	args.IDs, args.Indirect = r.ids.onDevice(), uint32(one(r.indirect))
 	args.Tokens, args.Phases = r.setIn(&args.Shape), phases
 	l.setSum(args, r.tokens, workgroups)
 	return args

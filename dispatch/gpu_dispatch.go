@@ -18,7 +18,7 @@ func (l *gpuLane) setDispatchArgs(out *outgoing, phases uint32, workgroups int) 
 	args.IDs, args.Cargo = out.ids.onDevice(), out.cargo.onDevice()
 	args.Tokens, args.Phases, args.Refused = out.setIn(&args.Shape), phases, uint32(one(out.refused))
 	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, pieces)
-	args.FirstSpan, args.CountsWaitNs = 0, l.countsWaitNs(out.tokens, phases)
+	args.Tag, args.FirstSpan, args.CountsWaitNs = out.tag, 0, l.countsWaitNs(out.tokens, phases)
 	return args
 }
 
@@ -51,12 +51,14 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) (er
 	if phases&abi.PhaseSend != 0 {
 		l.sentBytes = out.tokens * l.rowBytes
 	}
-	// The peers' batches are unknown, so this PE's own stands for them. By rank one workgroup receives.
-	if !l.byExpert || phases == abi.PhaseSend || !l.isSmall(0) || !l.awaitsApart(l.sentBytes) {
-		return l.launchDispatch(stream, &out, phases, l.dispatchWorkgroups(&out, phases))
-	}
-	if phases&abi.PhaseSend != 0 {
-		err = l.launchDispatch(stream, &out, abi.PhaseSend, l.dispatchWorkgroups(&out, abi.PhaseSend))
+	// The peers' batches are unknown, so this PE's own stands for them.
+	switch {
+	case !l.awaitsApart(l.sentBytes), l.byExpert && !l.isSmall(0):
+		return l.launchDispatch(stream, &out, phases, l.waitingFor())
+	case !l.byExpert, phases == abi.PhaseSend: // by rank one workgroup receives
+		return l.sendWidely(stream, &out, phases)
+	case phases == bothPhases:
+		err = l.sendWidely(stream, &out, abi.PhaseSend)
 	}
 	none := outgoing{form: form{0, l.TopK}, load: out.load}
 	if err == nil {
@@ -70,14 +72,24 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) (er
 
 func (l *gpuLane) mayPackRows(tokens int) bool { return int64(tokens)*int64(l.rowBytes) >= l.crossover }
 
-func (l *gpuLane) dispatchWorkgroups(out *outgoing, phases uint32) int {
-	switch {
-	case l.byExpert && (phases&abi.PhaseReceive != 0 || l.hostReaders != 0):
+// waitingFor returns the workgroups of a dispatch that waits for peers.
+func (l *gpuLane) waitingFor() int {
+	if l.byExpert {
 		return l.readers(l.policy.waiting())
-	case !out.released, l.byExpert && !l.isSmall(out.tokens): // those wait for peers, and these for each other
-		return l.policy.waiting()
 	}
-	return l.policy.working()
+	return l.policy.waiting()
+}
+
+// sendWidely leaves the wait for the last batch's release to a pass, so that the send may use more workgroups.
+func (l *gpuLane) sendWidely(stream shmem.Stream, out *outgoing, phases uint32) error {
+	// The workgroups of a large batch by expert wait for each other.
+	if phases == abi.PhaseReceive || l.byExpert && !l.isSmall(out.tokens) {
+		return l.launchDispatch(stream, out, phases, l.waitingFor())
+	}
+	if err := l.pass(stream, pass{op: abi.PassRelease}); err != nil {
+		return err
+	}
+	return l.launchDispatch(stream, out, phases, l.policy.working())
 }
 
 func (l *gpuLane) launchDispatch(stream shmem.Stream, out *outgoing, phases uint32, workgroups int) error {

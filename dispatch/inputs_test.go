@@ -78,8 +78,7 @@ func (r *rig) failBatch(s *step) error {
 		return r.settle(err)
 	}
 	err = r.settle(r.Combine(r.stream, b, r.lanes[0].out))
-	values := s.inputs[r.me].count * s.Hidden
-	Same(r.t, slices.Repeat([]uint16{nanBF16}, values), Read[uint16](r.t, r.pe, r.lanes[0].out)[:values], "a failed batch's output")
+	r.requireNaN(s)
 	return err
 }
 

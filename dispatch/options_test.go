@@ -246,20 +246,6 @@ func TestResultsInTheCallersMemory(t *testing.T) {
 			}
 			r.combine(s, b, 0, round == 1)
 		}
-
-		r.ok(r.Reopen(r.stream, b))
-		if r.me == 1 {
-			b.Results = b.Results.Slice(0, b.Results.Len()-1)
-		}
-		r.ok(r.pe.Barrier())
-		if r.me == 1 {
-			require.ErrorContains(r.t, r.settle(r.Combine(r.stream, b, r.lanes[0].out)), "too short")
-			require.EqualValues(r.t, nanBF16, Read[uint16](r.t, r.pe, r.lanes[0].out)[0])
-		}
-		r.ok(r.pe.Barrier())
-		if r.me != 1 {
-			require.ErrorIs(r.t, r.settle(r.Combine(r.stream, b, r.lanes[0].out)), dispatch.ErrBroken)
-		}
 	})
 }
 

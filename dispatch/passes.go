@@ -16,6 +16,7 @@ type pass struct {
 	logical, width int
 	flat           flat
 	scales         abi.ScaleLayout
+	refused        bool
 }
 
 // form is the size of a batch on the PE that sends it.
@@ -45,8 +46,7 @@ type outgoing struct {
 	ids, cargo idArray
 	// refused tells the peers that the batch has failed.
 	refused bool
-	// released says that the lane's last batch was combined, so that the send need not wait for any peer.
-	released bool
+	tag     uint32
 }
 
 // returning is a combine as a mover sees it.
@@ -56,13 +56,16 @@ type returning struct {
 	results shmem.Buffer
 	// weights are empty if the dispatch's apply.
 	weights, out shmem.Buffer
+	// ids, if any, say which choices were dropped. If indirect, they say no more.
+	ids      idArray
+	indirect bool
 }
 
 // route runs the pass, if any, that makes the ids which a dispatch follows.
 func (l *lane) route(stream shmem.Stream, t *Tokens) (outgoing, error) {
 	p := l.exchange.plan
 	given := idArray{t.IDs, t.WideIDs}
-	out := outgoing{form: p.formOf(t), rows: t.Rows, scales: t.Scales, weights: t.Weights, load: t.Load, ids: given, cargo: given}
+	out := outgoing{form: p.formOf(t), rows: t.Rows, scales: t.Scales, weights: t.Weights, load: t.Load, ids: given, cargo: given, tag: t.Tag}
 	step := pass{form: out.form, ids: given}
 	switch {
 	case t.Count == 0:
@@ -86,8 +89,10 @@ func (l *lane) route(stream shmem.Stream, t *Tokens) (outgoing, error) {
 	return out, l.pass(stream, step)
 }
 
+func (t *Tokens) byMask() bool { return t.Count > 0 && (t.Mask.Len() != 0 || t.Routing.ByMask) }
+
 func (p *plan) formOf(t *Tokens) form {
-	if t.Count > 0 && (t.Mask.Len() != 0 || t.Routing.ByMask) {
+	if t.byMask() {
 		return form{t.Count, p.pes}
 	}
 	return form{t.Count, p.TopK}
@@ -139,5 +144,5 @@ func (l *lane) collect(stream shmem.Stream, b *Batch) (results shmem.Buffer, err
 }
 
 func (l *lane) ownsResults(b *Batch) bool {
-	return l.exchange.address(b.Results) == l.exchange.address(l.batch.Results)
+	return l.exchange.sameStart(b.Results, l.batch.Results)
 }

@@ -60,7 +60,7 @@ func (ex *Exchange) checkMasking() error {
 
 func (l *lane) reset(state abi.LaneState) error {
 	pe := l.exchange.pe
-	l.rowsSent, l.resultsSent, l.resultsRead, l.combined = false, false, false, false
+	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
 	state.AllMasked = l.exchange.info.MaskedSet()
 	state.Masked = state.AllMasked[0]
 	err := errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))

@@ -44,13 +44,15 @@ func (p *plan) routingStamp(pe int) uint64 {
 	return hash.Sum64() | 1<<63
 }
 
-func (ex *Exchange) checkRouting(r Routing, f form) error {
+func (l *lane) checkRouting(r Routing, f form) error {
+	ex := l.exchange
 	if r.ByMask {
 		if err := ex.checkMaskable(); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(ex.refuseWithSums(true, "a saved routing"), ex.checkCount(r.Count), ex.check("Routing.Memory", r.Memory, 1, int(ex.plan.routingBytes(f)), 16))
+	return cmp.Or(ex.refuseWithSums(true, "a saved routing"), ex.checkCount(r.Count),
+		ex.check("Routing.Memory", r.Memory, 1, int(ex.plan.routingBytes(f)), 16), l.checkWritten("Routing.Memory", r.Memory))
 }
 
 // SaveRouting copies a received batch's routing to memory, which is aligned to 16
@@ -65,11 +67,12 @@ func (ex *Exchange) SaveRouting(stream shmem.Stream, batch Batch, memory shmem.B
 	if err != nil {
 		return Routing{}, err
 	}
+	defer l.mu.Unlock()
 	if l.rowsSent {
 		return Routing{}, fmt.Errorf("%w: call DispatchReceive before SaveRouting", ErrOutOfOrder)
 	}
-	r := Routing{Memory: memory, Count: batch.tokens, ByMask: batch.choices != ex.plan.TopK}
-	if err := ex.checkRouting(r, batch.form); err != nil {
+	r := Routing{Memory: memory, Count: batch.tokens, ByMask: batch.byMask}
+	if err := l.checkRouting(r, batch.form); err != nil {
 		return Routing{}, err
 	}
 	return r, ex.note(l.pass(stream, pass{op: abi.PassSave, form: batch.form, table: memory}))
@@ -83,22 +86,25 @@ func (ex *Exchange) Resume(stream shmem.Stream, routing Routing, lane int) (Batc
 		return Batch{}, ErrClosed
 	}
 	defer ex.info.Leave()
-	l, sequence, err := ex.renew(stream, lane)
+	l, err := ex.laneFor(stream, CallResume, lane)
 	if err != nil {
 		return Batch{}, err
 	}
+	defer l.mu.Unlock()
 	step := pass{op: abi.PassResume, form: ex.plan.formOf(&Tokens{Count: routing.Count, Routing: routing}), table: routing.Memory}
-	// An unusable routing still takes its turn, so that no peer waits for it.
-	refusal := ex.checkRouting(routing, step.form)
-	if refusal != nil {
-		step = pass{op: abi.PassResume}
+	if err := l.checkRouting(routing, step.form); err != nil {
+		return Batch{}, cmp.Or(err, l.takeTurn(stream, CallResume))
 	}
-	if err := cmp.Or(refusal, ex.note(l.pass(stream, step))); err != nil {
+	sequence, err := l.renew(stream)
+	if err == nil {
+		err = ex.note(l.pass(stream, step))
+	}
+	if err != nil {
 		return Batch{}, err
 	}
 	return Batch{
 		Capacity: l.batch.Capacity, ExpertRows: l.batch.ExpertRows, Results: l.batch.Results,
-		lane: l, form: step.form, sequence: sequence,
+		lane: l, form: step.form, byMask: routing.ByMask, indirect: true, sequence: sequence,
 	}, nil
 }
 
@@ -113,9 +119,14 @@ func (ex *Exchange) Reopen(stream shmem.Stream, batch Batch) error {
 	if err != nil {
 		return err
 	}
+	defer l.mu.Unlock()
 	if l.rowsSent || l.resultsSent {
 		return fmt.Errorf("%w: finish the dispatch or combine that is under way before Reopen", ErrOutOfOrder)
 	}
+	return l.reopen(stream)
+}
+
+func (l *lane) reopen(stream shmem.Stream) error {
 	l.resultsRead = false
-	return ex.note(l.pass(stream, pass{op: abi.PassReopen}))
+	return l.exchange.note(l.pass(stream, pass{op: abi.PassReopen}))
 }

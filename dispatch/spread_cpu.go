@@ -42,16 +42,21 @@ func (l *spreadCPULane) dispatch(_ shmem.Stream, out outgoing, phases uint32) (e
 
 func (l *spreadCPULane) pass(stream shmem.Stream, p pass) error {
 	if p.op == abi.PassResume {
-		if err := l.settleReturns(); err != nil {
+		if _, err := l.settleReturns(); err != nil {
 			return l.conclude(err)
 		}
 	}
 	return l.cpuLane.pass(stream, p)
 }
 
-// parcelWord is the flag of this epoch's parcel, in a mailbox.
-func (l *spreadCPULane) parcelWord() uintptr {
-	return unsafe.Offsetof(abi.Mailbox{}.Parcel) + uintptr(l.state.Epoch%2*8)
+// parcelWord is the flag of an epoch's parcel, in a mailbox.
+func parcelWord(epoch uint64) uintptr {
+	return unsafe.Offsetof(abi.Mailbox{}.Parcel) + uintptr(epoch%2*8)
+}
+
+// parcelFlag pairs with post.
+func (l *spreadCPULane) parcelFlag(source int, epoch uint64) uint64 {
+	return l.pe.Word(int(l.roads.From[source].Gateway), l.mailOffset(source, parcelWord(epoch))).Load()
 }
 
 // parcelOffset locates this epoch's parcel in a gateway's heap.

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -15,7 +16,8 @@ func (l *spreadCPULane) combine(_ shmem.Stream, r returning, phases uint32) (err
 		return ErrBatchFailed
 	}
 	if phases&abi.PhaseSend != 0 {
-		l.state.Round, l.state.Returning = (l.state.Round+1)%(1<<abi.RoundBits), 1
+		l.beginRound()
+		l.state.Returning = 1
 		if err = l.sendReturns(); err == nil && l.sumsFirst() {
 			err = l.sendSums()
 		}
@@ -23,7 +25,8 @@ func (l *spreadCPULane) combine(_ shmem.Stream, r returning, phases uint32) (err
 	if err != nil || phases&abi.PhaseReceive == 0 {
 		return l.conclude(err)
 	}
-	if err = l.settleReturns(); err == nil && l.sumsFirst() {
+	decliner, err := l.settleReturns()
+	if err = cmp.Or(err, l.failIfDeclined(decliner)); err == nil && l.sumsFirst() {
 		l.sumPartials(r.form, shmem.View[uint16](r.out))
 	} else if err == nil {
 		err = l.sumTokens(&r)
@@ -32,14 +35,20 @@ func (l *spreadCPULane) combine(_ shmem.Stream, r returning, phases uint32) (err
 }
 
 // settleReturns waits for the last round of results, if nobody has. They may still be landing where the next batch's will.
-func (l *spreadCPULane) settleReturns() error {
+func (l *spreadCPULane) settleReturns() (decliner int, err error) {
 	if l.state.Returning == 0 {
-		return nil
+		return -1, nil
 	}
 	l.state.Returning = 0
 	return l.awaitResults(func(pe int) bool {
 		return l.pe.Near(pe) || !l.sumsFirst() || int(l.roads.To[l.roads.MachineOf[pe]].Gateway) == pe
-	})
+	}, l.hasSkipped)
+}
+
+// hasSkipped says whether source has posted its next parcel without this round.
+func (l *spreadCPULane) hasSkipped(source int) bool {
+	flag := l.parcelFlag(source, l.state.Epoch+1)
+	return isOfEpoch(flag, l.state.Epoch+1) && int8(uint8(flag>>abi.FlagArrivalShift)-uint8(l.state.Round)) < 0
 }
 
 // returnRows returns rows of the memory that results leave from.
@@ -88,7 +97,11 @@ func (l *spreadCPULane) gatherReturns(to []byte, pe, run int) {
 
 // sendSums sums this machine's results for each entry of the parcels that this PE holds.
 func (l *spreadCPULane) sendSums() error {
-	err := l.awaitResults(l.pe.Near)
+	decliner, err := l.awaitResults(l.pe.Near, l.hasSkipped)
+	if err == nil && decliner >= 0 {
+		l.decline(decliner) // the sums would lack its results
+		return l.failIfDeclined(decliner)
+	}
 	for step := 1; err == nil && step <= l.pes; step++ {
 		source := (l.me + step) % l.pes
 		drop, entries := l.roads.From[source], int(l.tally.Arrived[source])

@@ -12,16 +12,15 @@ import (
 func (l *spreadCPULane) receiveParcels(load []int32) (err error) {
 	var flags [abi.MaxPEs]uint64
 	if err := l.awaitAll(func(source int) bool {
-		// Pairs with post.
-		flags[source] = l.pe.Word(int(l.roads.From[source].Gateway), l.mailOffset(source, l.parcelWord())).Load()
-		return uint32(flags[source]>>32) == uint32(l.state.Epoch)
+		flags[source] = l.parcelFlag(source, l.state.Epoch)
+		return isOfEpoch(flags[source], l.state.Epoch)
 	}); err != nil {
 		return err
 	}
 	overflowed, needed := -1, 0
 	if !l.byExpert {
 		l.countByRank()
-	} else if overflowed, needed, err = l.countByExpert(load); err != nil {
+	} else if overflowed, needed, err = l.countByExpert(); err != nil {
 		return err
 	}
 	rows := 0
@@ -34,7 +33,7 @@ func (l *spreadCPULane) receiveParcels(load []int32) (err error) {
 			l.unpack(source, l.outgrowsCache(rows*l.rowBytes))
 		}
 	}
-	return l.judge(flags[:l.pes], overflowed, needed)
+	return l.judge(flags[:l.pes], overflowed, needed, load)
 }
 
 func (l *spreadCPULane) countByRank() {
@@ -51,7 +50,7 @@ func (l *spreadCPULane) countByRank() {
 }
 
 // countByExpert fills this PE's count table from the parcels, and goes on as on one machine.
-func (l *spreadCPULane) countByExpert(load []int32) (overflowed, needed int, err error) {
+func (l *spreadCPULane) countByExpert() (overflowed, needed int, err error) {
 	first, _ := l.LocalExperts(l.me, l.pes)
 	for source := range l.pes {
 		if !l.isLive(source) {
@@ -66,7 +65,7 @@ func (l *spreadCPULane) countByExpert(load []int32) (overflowed, needed int, err
 	if overflowed, needed, err = l.locateOwnRows(); err != nil {
 		return 0, 0, err
 	}
-	l.locateReceivedRows(overflowed >= 0, load)
+	l.locateReceivedRows(overflowed >= 0)
 	if l.inboxRows == 0 {
 		copy(l.words(l.at.PushRows, l.Experts), l.parcelFrom(l.me).before())
 	}

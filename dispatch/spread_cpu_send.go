@@ -30,9 +30,10 @@ type tokenChoices struct {
 
 // sendParcels follows kernels/src/spread_send.h. Bad ids count as padding, and fail the batch.
 func (l *spreadCPULane) sendParcels(out *outgoing) (badInput, err error) {
-	if err := l.settleReturns(); err != nil {
+	if _, err := l.settleReturns(); err != nil {
 		return nil, err
 	}
+	rounds := uint64(uint8(l.state.Round)) << abi.FlagArrivalShift
 	l.beginEpoch()
 	badInput = l.measureParcels(out)
 	l.writeHeaders()
@@ -43,7 +44,7 @@ func (l *spreadCPULane) sendParcels(out *outgoing) (badInput, err error) {
 		err = l.packToken(&s, token)
 	}
 	for step := 1; err == nil && step <= len(l.parcels); step++ {
-		err = l.post(&l.parcels[(int(l.roads.MachineOf[l.me])+step)%len(l.parcels)], out.refused || badInput != nil)
+		err = l.post(&l.parcels[(int(l.roads.MachineOf[l.me])+step)%len(l.parcels)], l.dispatchFlag(out.tag, out.refused || badInput != nil)|rounds)
 	}
 	return badInput, err
 }
@@ -198,16 +199,16 @@ func (l *spreadCPULane) putPacked(p *outboundParcel) error {
 	return l.put(int(p.drop.Gateway), l.parcelOffset(p.drop.Slot)+int64(from), p.memory[from:p.sentBytes])
 }
 
-// post sends what is left of a parcel, and its flag, which pairs with the load in receiveParcels.
-func (l *spreadCPULane) post(p *outboundParcel, refused bool) error {
+// post sends what is left of a parcel, and its flag, which pairs with parcelFlag.
+func (l *spreadCPULane) post(p *outboundParcel, flag uint64) error {
 	gateway := int(p.drop.Gateway)
-	flag := l.state.Epoch<<32 | uint64(p.entries|abi.FlagError*one(refused))
+	flag |= uint64(p.entries)
 	switch gateway {
 	case abi.NoGateway:
 		return nil
 	case l.me:
 		l.pe.CountStores(l.me, int64(p.end(p.entries)))
-		l.mail(l.me, l.parcelWord()).Store(flag)
+		l.mail(l.me, parcelWord(l.state.Epoch)).Store(flag)
 		for pe := range l.pe.Home.Count {
 			l.pe.Wake(l.pe.Home.First + pe)
 		}
@@ -216,5 +217,5 @@ func (l *spreadCPULane) post(p *outboundParcel, refused bool) error {
 	if err := l.putPacked(p); err != nil {
 		return err
 	}
-	return l.lostIf(gateway, l.pe.Signal(backend.Signal{Offset: l.mailOffset(l.me, l.parcelWord()), Value: flag, Op: abi.SignalSet}, gateway))
+	return l.lostIf(gateway, l.pe.Signal(backend.Signal{Offset: l.mailOffset(l.me, parcelWord(l.state.Epoch)), Value: flag, Op: abi.SignalSet}, gateway))
 }

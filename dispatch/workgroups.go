@@ -93,7 +93,7 @@ func (w *workgroupPolicy) counts() workgroupCounts {
 // waiting returns the most workgroups in a kernel that spins for peers.
 func (w *workgroupPolicy) waiting() int { return w.counts().waiting }
 
-// working returns the most in a kernel that waits for no peer, which is at least as many.
+// working returns the most in a kernel whose waiting an earlier launch has done, which is at least as many.
 // Other lanes' kernels may keep some of them out for a while, so they must not wait for each other.
 func (w *workgroupPolicy) working() int { return w.counts().working }
 

@@ -4,6 +4,7 @@ package main
 import "C"
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
@@ -28,20 +29,45 @@ type lane struct {
 type named struct {
 	dispatch.Batch
 	id     uint64
+	lane   int
 	tokens C.int64_t
 	// own is where the dispatch put Results, which a combine may have replaced.
 	own shmem.Buffer
+}
+
+// unread is the refusal of a structure that could not be read, so that the exchange never saw the call.
+type unread struct {
+	error
+	lane int // -1 if it is unknown
+}
+
+func (u unread) Unwrap() error { return u.error }
+
+// onLane runs a call that every PE makes, and takes its turn if it ends before it reaches the exchange.
+func onLane(handle C.moeshmem_exchange, stream C.moeshmem_stream, kind dispatch.Call, call func(ex *exchange) error) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		err := call(ex)
+		if refusal, is := errors.AsType[unread](err); is {
+			_ = ex.Refuse(shmem.Stream(stream), kind, refusal.lane) // if it breaks the exchange, the next call says so
+		}
+		return err
+	})
+}
+
+//export moeshmem_exchange_refuse
+func moeshmem_exchange_refuse(handle C.moeshmem_exchange, stream C.moeshmem_stream, call, lane C.int64_t) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error { return ex.Refuse(shmem.Stream(stream), dispatch.Call(call), int(lane)) })
 }
 
 // begin makes a lane's next batch, and describes it to the caller.
 func (ex *exchange) begin(handle C.moeshmem_exchange, number, tokens C.int64_t, to *C.moeshmem_batch, call func() (dispatch.Batch, error)) error {
 	theirs, err := bytesOf("batch", to)
 	if err != nil {
-		return err
+		return unread{err, int(number)}
 	}
 	clear(theirs[sizeField:])
 	if number < 0 || int(number) >= len(ex.lanes) {
-		return fmt.Errorf("moeshmem: lane is %d: use 0 to %d, or give the exchange more lanes", number, len(ex.lanes)-1)
+		return unread{fmt.Errorf("moeshmem: lane is %d: use 0 to %d, or give the exchange more lanes", number, len(ex.lanes)-1), -1}
 	}
 	l := &ex.lanes[number]
 	l.mu.Lock()
@@ -57,7 +83,7 @@ func (ex *exchange) begin(handle C.moeshmem_exchange, number, tokens C.int64_t, 
 	}
 	id := (uint64(handle.id)<<laneBits|uint64(number))<<numberBits | l.next%(1<<numberBits)
 	n := *slot
-	n.Batch, n.id, n.tokens, n.own = b, id, tokens, b.Results
+	n.Batch, n.id, n.lane, n.tokens, n.own = b, id, int(number), tokens, b.Results
 	write(theirs, &C.moeshmem_batch{
 		id: C.uint64_t(id), capacity: C.int64_t(b.Capacity), expert_rows: C.int64_t(b.ExpertRows),
 		rows: pointer(b.Rows), row_stride: C.int64_t(b.RowStride), results: pointer(b.Results),
@@ -69,20 +95,23 @@ func (ex *exchange) begin(handle C.moeshmem_exchange, number, tokens C.int64_t, 
 	return nil
 }
 
-func onBatch(handle C.moeshmem_exchange, from *C.moeshmem_batch, call func(ex *exchange, batch *named) error) C.moeshmem_status {
-	return onExchange(handle, func(ex *exchange) error {
-		if _, err := bytesOf("batch", from); err != nil {
-			return err
+// onBatch is onLane for a call that names a batch.
+func onBatch(handle C.moeshmem_exchange, stream C.moeshmem_stream, kind dispatch.Call, from *C.moeshmem_batch, call func(ex *exchange, batch *named) error) C.moeshmem_status {
+	return onLane(handle, stream, kind, func(ex *exchange) error { return ex.withBatch(from, call) })
+}
+
+func (ex *exchange) withBatch(from *C.moeshmem_batch, call func(ex *exchange, batch *named) error) error {
+	if _, err := bytesOf("batch", from); err != nil {
+		return unread{err, -1}
+	}
+	id := uint64(from.id)
+	if number := int(id >> numberBits % (1 << laneBits)); number < len(ex.lanes) {
+		l := &ex.lanes[number]
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if batch := l.batches[id%remembered]; batch != nil && batch.id == id {
+			return call(ex, batch)
 		}
-		id := uint64(from.id)
-		if number := int(id >> numberBits % (1 << laneBits)); number < len(ex.lanes) {
-			l := &ex.lanes[number]
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			if batch := l.batches[id%remembered]; batch != nil && batch.id == id {
-				return call(ex, batch)
-			}
-		}
-		return fmt.Errorf("%w: the batch is not from a recent, successful dispatch of this exchange", dispatch.ErrOutOfOrder)
-	})
+	}
+	return fmt.Errorf("%w: the batch is not from a recent, successful dispatch of this exchange", dispatch.ErrOutOfOrder)
 }

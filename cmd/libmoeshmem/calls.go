@@ -5,6 +5,8 @@ import "C"
 
 import (
 	"cmp"
+	"fmt"
+	"math"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/dispatch"
@@ -21,6 +23,10 @@ func choices[T any](ex *exchange, p *T, count C.int64_t) shmem.Buffer {
 	return ex.array(unsafe.Pointer(p), count, 4*ex.config.TopK)
 }
 
+func (ex *exchange) ids(p unsafe.Pointer, count, wide C.int64_t) shmem.Buffer {
+	return ex.array(p, count, 4*ex.config.TopK<<flag(wide != 0))
+}
+
 func (ex *exchange) routing(from *C.moeshmem_routing) (dispatch.Routing, error) {
 	var r C.moeshmem_routing
 	err := read("routing", from, &r)
@@ -30,17 +36,16 @@ func (ex *exchange) routing(from *C.moeshmem_routing) (dispatch.Routing, error) 
 func (ex *exchange) tokens(from *C.moeshmem_tokens) (tokens dispatch.Tokens, err error) {
 	var t C.moeshmem_tokens
 	if err := read("tokens", from, &t); err != nil {
-		return tokens, err
+		return tokens, unread{err, -1}
 	}
-	idBytes := 4
-	if t.wide_ids != 0 {
-		idBytes = 8
+	if t.tag < 0 || t.tag > math.MaxUint32 {
+		return tokens, unread{fmt.Errorf("moeshmem: tag is %d: use 0 to %d", t.tag, math.MaxUint32), int(t.lane)}
 	}
 	tokens = dispatch.Tokens{
-		Count: int(t.count), Lane: int(t.lane), WideIDs: t.wide_ids != 0,
+		Count: int(t.count), Lane: int(t.lane), Tag: uint32(t.tag), WideIDs: t.wide_ids != 0,
 		Rows:    ex.array(t.rows, t.count, cmp.Or(ex.config.RowBytes, 2*ex.config.Hidden)),
 		Scales:  ex.array(t.scales, t.count, ex.config.ScaleBytes),
-		IDs:     ex.array(t.ids, t.count, idBytes*ex.config.TopK),
+		IDs:     ex.ids(t.ids, t.count, t.wide_ids),
 		Weights: choices(ex, t.weights, t.count),
 		Mask:    ex.array(unsafe.Pointer(t.mask), t.count, ex.pe.Size()),
 		Load:    ex.array(unsafe.Pointer(t.load), 1, 4*ex.localExperts),
@@ -50,15 +55,17 @@ func (ex *exchange) tokens(from *C.moeshmem_tokens) (tokens dispatch.Tokens, err
 		},
 	}
 	if t.routing != nil {
-		tokens.Routing, err = ex.routing(t.routing)
+		if tokens.Routing, err = ex.routing(t.routing); err != nil {
+			return tokens, unread{err, tokens.Lane}
+		}
 	}
-	return tokens, err
+	return tokens, nil
 }
 
 type dispatchCall func(*dispatch.Exchange, shmem.Stream, dispatch.Tokens) (dispatch.Batch, error)
 
-func send(call dispatchCall, handle C.moeshmem_exchange, stream C.moeshmem_stream, from *C.moeshmem_tokens, to *C.moeshmem_batch) C.moeshmem_status {
-	return onExchange(handle, func(ex *exchange) error {
+func send(kind dispatch.Call, call dispatchCall, handle C.moeshmem_exchange, stream C.moeshmem_stream, from *C.moeshmem_tokens, to *C.moeshmem_batch) C.moeshmem_status {
+	return onLane(handle, stream, kind, func(ex *exchange) error {
 		tokens, err := ex.tokens(from)
 		if err != nil {
 			return err
@@ -71,17 +78,17 @@ func send(call dispatchCall, handle C.moeshmem_exchange, stream C.moeshmem_strea
 
 //export moeshmem_dispatch
 func moeshmem_dispatch(handle C.moeshmem_exchange, stream C.moeshmem_stream, tokens *C.const_tokens, batch *C.moeshmem_batch) C.moeshmem_status {
-	return send((*dispatch.Exchange).Dispatch, handle, stream, tokens, batch)
+	return send(dispatch.CallDispatch, (*dispatch.Exchange).Dispatch, handle, stream, tokens, batch)
 }
 
 //export moeshmem_dispatch_send
 func moeshmem_dispatch_send(handle C.moeshmem_exchange, stream C.moeshmem_stream, tokens *C.const_tokens, batch *C.moeshmem_batch) C.moeshmem_status {
-	return send((*dispatch.Exchange).DispatchSend, handle, stream, tokens, batch)
+	return send(dispatch.CallDispatchSend, (*dispatch.Exchange).DispatchSend, handle, stream, tokens, batch)
 }
 
 //export moeshmem_dispatch_receive
 func moeshmem_dispatch_receive(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, into *C.const_destination) C.moeshmem_status {
-	return onBatch(handle, batch, func(ex *exchange, named *named) error {
+	return onBatch(handle, stream, dispatch.CallDispatchReceive, batch, func(ex *exchange, named *named) error {
 		b := named.Batch
 		if into != nil {
 			var d C.moeshmem_destination
@@ -103,7 +110,7 @@ func (ex *exchange) takeResults(b *named, from *C.moeshmem_results) error {
 	}
 	var r C.moeshmem_results
 	if err := read("results", from, &r); err != nil {
-		return err
+		return unread{err, b.lane}
 	}
 	if r.rows != nil {
 		b.Results = ex.array(r.rows, r.count, 2*ex.config.Hidden)
@@ -117,15 +124,16 @@ type combineCall func(*dispatch.Exchange, shmem.Stream, dispatch.Batch, shmem.Bu
 func (ex *exchange) sum(call combineCall, stream C.moeshmem_stream, b *named, to *C.moeshmem_output) error {
 	var out C.moeshmem_output
 	if err := read("out", to, &out); err != nil {
-		return err
+		return unread{err, b.lane}
 	}
+	b.TokenIDs, b.WideTokenIDs = ex.ids(out.ids, b.tokens, out.wide_ids), out.wide_ids != 0
 	b.TokenWeights, b.WeightSums = choices(ex, out.weights, b.tokens), choices(ex, out.weight_sums, b.tokens)
 	return call(ex.Exchange, shmem.Stream(stream), b.Batch, ex.array(out.rows, b.tokens, 2*ex.config.Hidden))
 }
 
 //export moeshmem_combine
 func moeshmem_combine(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, results *C.const_results, out *C.const_output) C.moeshmem_status {
-	return onBatch(handle, batch, func(ex *exchange, b *named) error {
+	return onBatch(handle, stream, dispatch.CallCombine, batch, func(ex *exchange, b *named) error {
 		if err := ex.takeResults(b, results); err != nil {
 			return err
 		}
@@ -135,7 +143,7 @@ func moeshmem_combine(handle C.moeshmem_exchange, stream C.moeshmem_stream, batc
 
 //export moeshmem_combine_send
 func moeshmem_combine_send(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, results *C.const_results) C.moeshmem_status {
-	return onBatch(handle, batch, func(ex *exchange, b *named) error {
+	return onBatch(handle, stream, dispatch.CallCombineSend, batch, func(ex *exchange, b *named) error {
 		if err := ex.takeResults(b, results); err != nil {
 			return err
 		}
@@ -145,12 +153,14 @@ func moeshmem_combine_send(handle C.moeshmem_exchange, stream C.moeshmem_stream,
 
 //export moeshmem_combine_receive
 func moeshmem_combine_receive(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, out *C.const_output) C.moeshmem_status {
-	return onBatch(handle, batch, func(ex *exchange, b *named) error { return ex.sum((*dispatch.Exchange).CombineReceive, stream, b, out) })
+	return onBatch(handle, stream, dispatch.CallCombineReceive, batch, func(ex *exchange, b *named) error {
+		return ex.sum((*dispatch.Exchange).CombineReceive, stream, b, out)
+	})
 }
 
 //export moeshmem_reopen
 func moeshmem_reopen(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch) C.moeshmem_status {
-	return onBatch(handle, batch, func(ex *exchange, b *named) error { return ex.Reopen(shmem.Stream(stream), b.Batch) })
+	return onBatch(handle, stream, dispatch.CallReopen, batch, func(ex *exchange, b *named) error { return ex.Reopen(shmem.Stream(stream), b.Batch) })
 }
 
 //export moeshmem_routing_bytes
@@ -166,7 +176,7 @@ func moeshmem_routing_bytes(handle C.moeshmem_exchange, tokens C.int64_t, bytes 
 
 //export moeshmem_save_routing
 func moeshmem_save_routing(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, to *C.moeshmem_routing) C.moeshmem_status {
-	return onBatch(handle, batch, func(ex *exchange, b *named) error {
+	save := func(ex *exchange, b *named) error {
 		empty, err := ex.routing(to)
 		if err != nil {
 			return err
@@ -179,15 +189,16 @@ func moeshmem_save_routing(handle C.moeshmem_exchange, stream C.moeshmem_stream,
 			})
 		}
 		return err
-	})
+	}
+	return onExchange(handle, func(ex *exchange) error { return ex.withBatch(batch, save) })
 }
 
 //export moeshmem_resume
 func moeshmem_resume(handle C.moeshmem_exchange, stream C.moeshmem_stream, from *C.const_routing, lane C.int64_t, to *C.moeshmem_batch) C.moeshmem_status {
-	return onExchange(handle, func(ex *exchange) error {
+	return onLane(handle, stream, dispatch.CallResume, func(ex *exchange) error {
 		routing, err := ex.routing(from)
 		if err != nil {
-			return err
+			return unread{err, int(lane)}
 		}
 		return ex.begin(handle, lane, C.int64_t(routing.Count), to, func() (dispatch.Batch, error) {
 			return ex.Resume(shmem.Stream(stream), routing, int(lane))

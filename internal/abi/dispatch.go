@@ -15,12 +15,15 @@ const (
 	// AlwaysWait is the DispatchArgs.CountsWaitNs of a send that waits for the counts like any other wait.
 	AlwaysWait = 0xFFFFFFFF
 
-	// A dispatch flag is epoch<<32 | arrivals<<24 | bits | rows. Arrivals is zero
-	// once every workgroup of the source has added its share.
-	FlagRows    = 1<<17 - 1
-	FlagError   = 1 << 17 // the source refused its tokens
-	FlagLanded  = 1 << 18 // the rows are in the source's landing region
-	FlagArrival = 1 << 24
+	// A dispatch flag has, from its lowest bit: the rows, two bits, the caller's tag, the arrivals and
+	// the end of the epoch. Arrivals is zero once every workgroup of the source has added its share.
+	// Across machines that field counts the last batch's combines instead.
+	FlagRows         = 1<<17 - 1
+	FlagError        = 1 << 17 // the source refused its tokens
+	FlagLanded       = 1 << 18 // the rows are in the source's landing region
+	FlagTagShift     = 19
+	FlagArrivalShift = 51
+	FlagEpochShift   = 59
 
 	// A combine flag is (epoch<<RoundBits | round)<<RoundShift | ResultsPushed | arrivals.
 	// Arrivals is zero once every workgroup of the source has added its share.
@@ -43,8 +46,8 @@ const (
 	// A batch's form is choices<<FormBits | tokens.
 	FormBits = 20
 
-	// A meeting's word is its number<<TagBits | the batch's origin. No batch has the origin 0.
-	TagBits = 44
+	// A meeting's word is its number<<OriginBits | the batch's origin, mixed with the round. No batch has the origin 0.
+	OriginBits = 44
 
 	PhaseSend    = 1
 	PhaseReceive = 2
@@ -56,12 +59,13 @@ const (
 type Mailbox struct {
 	Dispatched uint64
 	Combined   uint64
-	Released   uint64    // the epoch whose rows the source is ready to receive
+	Released   uint64    // epoch<<RoundBits | the last batch's combines: the source is ready for that epoch's rows
 	Broken     uint64    // the source has given up, and no longer guards its results: BlameUnknown, or Blame plus a PE
 	Met        [2]uint64 // by the meeting's parity
 	Parcel     [2]uint64 // Dispatched for a gateway's whole machine, by the epoch's parity
 	Started    uint64    // the epoch of a dispatch whose workgroups are all running
-	_          [7]uint64
+	Declined   uint64    // the combine flag of a round that the source will not send, plus the PE whose results were refused
+	_          [6]uint64
 }
 
 // LaneState is a lane's private state. It lives in device memory, so that graph
@@ -83,6 +87,8 @@ type LaneState struct {
 	Started     uint32              // workgroups of a dispatch that are running
 	SumsTaken   uint32              // as Taken, in a combine's sum
 	SumsDone    uint32              // workgroups that have ended theirs
+	Voiding     uint32              // workgroups of a combine that have found its batch failed
+	_           uint32
 	Recoveries  uint64
 	Dropped     uint64                // tokens that lost an expert to a mask
 	SentFlags   [2][MaxNearPEs]uint64 // by the epoch's parity
@@ -211,7 +217,7 @@ type DispatchArgs struct {
 	// CountsWaitNs is how long a send by expert waits for its peers' counts, which let it store
 	// rows straight to their experts. Without them the rows land, and the receivers copy them all.
 	CountsWaitNs uint32
-	_            uint32
+	Tag          uint32
 	Send         Pieces
 	Expand       Pieces
 	ScaleLayout  ScaleLayout // of the rows by expert
@@ -225,6 +231,7 @@ type DispatchArgs struct {
 type CombineArgs struct {
 	Out        uint64 `c:"u8*"`
 	Weights    uint64 `c:"const float*"`
+	IDs        IDs    // [Tokens][TopK] as they are now, if the caller may have dropped choices
 	Results    uint64 `c:"const u8*"` // the caller's, or null if they are in the lane
 	ResultRows uint32 // that Results holds
 	Compact    uint32 // Results has no gaps between the sources' rows
@@ -235,7 +242,7 @@ type CombineArgs struct {
 	Evict      uint32 // results are better dropped from the cache once read
 	Direct     uint32 // no wave has a second piece, so the tiles would only add latency
 	SharesOut  uint32 // waves take pieces of the sum as they come to them
-	_          uint32
+	Indirect   uint32 // IDs did not name the experts themselves, so only their signs count
 	Shape      Shape
 	Lane       Lane
 	Reporter   Reporter
@@ -253,6 +260,9 @@ const (
 	PassCollect        // copies in the caller's results, or packs them
 	PassSumWeights
 	PassSave
+	PassDecline // stands in for a combine that was refused
+	PassLeave   // breaks the lane
+	PassRelease // awaits the release of the last batch, ahead of a send
 	PassReopen
 	PassResume
 
@@ -260,7 +270,7 @@ const (
 	RoutingHeader = 16
 )
 
-// What only a pass can report. These follow the faults of a Status.
+// What only an exchange reports. These follow the faults of a Status.
 const (
 	FaultLogicalID    = iota + 32 // Token has the id Value, and there are PE logical experts
 	FaultNoReplica                // Token's logical expert Value has no usable replica
@@ -268,6 +278,10 @@ const (
 	FaultMixed                    // PE resumed another batch
 	FaultShortRows                // the caller's buffers have too few rows for Value
 	FaultShortResults             // the same of results
+	FaultTag                      // dispatch number Value has the tag Token here, and Other on PE
+	FaultDeclined                 // PE's results were refused
+	FaultSkipped                  // PE has begun the dispatch after number Value, without this combine
+	FaultChangedID                // Token has the id Value at the combine, and had another at the dispatch
 )
 
 // Flat locates arrays that have a batch's rows. Any may be missing.
@@ -289,6 +303,8 @@ type PassArgs struct {
 	Logical   uint32 // experts in Table
 	Width     uint32 // replicas of each
 	KeptBytes uint32 // of a saved routing, before its routes
+	Refused   uint32 // the host has said why the routing is unusable
+	_         uint32
 	Stamp     uint64 // tells a routing of this shape and form from other bytes
 	IDs       IDs
 	Table     uint64 `c:"u8*"` // replicas, a mask or a saved routing

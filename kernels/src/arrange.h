@@ -154,7 +154,6 @@ MOESHMEM_DEVICE u32 arrange(const PassArgs& args, SpreadFailure& failure, Tile& 
   if (Workgroup{}.from_leader(state.broken || state.pending || state.is_void)) return 0;
   const UsedRows used(args, before);
   if (used.extent() > args.flat.capacity) {
-    // Peers must not sum stale results, and only a broken lane tells them so.
     if (collects) failure.raise(kFaultShortResults, me);
     if (!collects && gpu::block_id() == 0 && Workgroup{}.leads()) {
       report(args.reporter, kFaultShortRows, me, args.flat.capacity, used.extent());

@@ -1,46 +1,28 @@
 // One launch sends a batch's results, sums those that come back, or does both.
 #pragma once
 
+#include "decline.h"
+#include "listing.h"
 #include "packed.h"
 #include "patience.h"
 #include "push.h"
 
 namespace moeshmem {
 
-// Lane k has a token's k-th route. It is loaded well before it is used.
-struct Listing {
-  u32 route = kNoRoute;
-  float weight = 0;
-};
-
-template <bool kExpert>
-MOESHMEM_DEVICE Listing load_listing(const CombineArgs& args, u32 token) {
-  Listing listing;
-  if (const u32 at = token * args.shape.choices + gpu::lane_id();
-      token < args.tokens && gpu::lane_id() < args.shape.choices) {
-    listing.route = args.lane.routes[at];
-    if (kExpert) listing.weight = args.weights[at];
-  }
-  return listing;
-}
-
-// Moves the routes down over any padding between them.
-MOESHMEM_DEVICE Listing close_gaps(Listing listing) {
-  gpu::Mask listed = gpu::ballot(listing.route != kNoRoute);
-  if ((listed & (listed + 1)) == 0) return listing;
-#pragma unroll 1
-  for (u32 lower = gpu::lane_id(); lower && listed; --lower) listed &= listed - 1;
-  const u32 from = listed ? gpu::first_bit(listed) : 0, route = gpu::shuffle(listing.route, from);
-  return {listed ? route : kNoRoute, gpu::shuffle(listing.weight, from)};
-}
-
 // The two places where a result may be. Only its PE's flag says which holds it.
 template <bool kExpert>
 class Whereabouts {
  public:
-  MOESHMEM_DEVICE Whereabouts(const CombineArgs& args, Listing listing) {
-    const auto [route, weight] = kExpert ? close_gaps(listing) : listing;
-    if (route == kNoRoute) return;
+  MOESHMEM_DEVICE Whereabouts(const CombineArgs& args, CombineShared& shared, u32 token,
+                              const LoadedListing<kExpert>& listing) {
+    const auto [route, weight] = listing.terms(args, [&] {
+      // It orders nothing: a barrier follows.
+      __atomic_fetch_min(&shared.changed_id, token * args.shape.choices + gpu::lane_id(),
+                         __ATOMIC_RELAXED);
+    });
+    weight_ = weight;
+    if (kExpert && route == kChangedRoute) pulled_ = pushed_ = own_result(args, 0);
+    if (route >= kChangedRoute) return;
     const u32 target = route_target(route), place = route_place(route);
     const u64 bytes = args.shape.result_bytes;
     const u32 me = args.context.me;
@@ -49,7 +31,6 @@ class Whereabouts {
     pe_ = kExpert ? owner_of(args.shape, target) : target;
     pulled_ = heap_at(args.context, pe_, args.lane.results) + (first + place) * bytes;
     pushed_ = inbox_on(args, me, pe_) + (first_in_inbox + place) * bytes;
-    weight_ = weight;
   }
 
   MOESHMEM_DEVICE Term term(const CombineShared& shared) const {
@@ -79,19 +60,37 @@ MOESHMEM_DEVICE bool has_begun(u64 seen, u64 flag) {
          !((seen - flag) >> (kEpochShift - 1) & 1);
 }
 
+// Raises a fault, and says so, if source will never send the round that has this flag.
+MOESHMEM_DEVICE bool withholds(const CombineArgs& args, Failure& failure, u32 source, u64 flag) {
+  // Pairs with the store in dispatch. It hands nothing over, so it needs no order.
+  const u64 released = gpu::load_relaxed(&mailbox(args, args.context.me, source).released);
+  // The source has begun its next dispatch, and did so after fewer rounds.
+  const bool skipped = releases(released, args.lane.state->epoch + 1) &&
+                       (released - (flag >> kRoundShift)) >> (kRoundBits - 1) & 1;
+  u32 origin;
+  const bool declined = has_declined(args, source, flag, origin);
+  if (declined || skipped)
+    failure.raise_if_first(declined ? kFaultDeclined : kFaultSkipped, declined ? origin : source);
+  return declined || skipped;
+}
+
 // Thread p waits for PE p.
 template <bool kBacksOff>
 MOESHMEM_DEVICE void await_results(const CombineArgs& args, CombineShared& shared, u64 flag,
                                    u64 masked) {
+  // Checks for a peer that is out of step are rare, so that they do not delay a short wait.
+  constexpr u32 kLooksPerCheck = 64;
   const u32 source = gpu::thread_id();
   if (!is_live(args.context, masked, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).combined;
   bool left;
   u64 seen;
+  u32 looks = 0;
   const bool arrived = await_peer<kBacksOff>(args.context, source, [&] {
     left = peer_left(args, source);
     // Pairs with the flags in push.h.
-    return gpu::poll(word, [&](u64 now) { return has_begun(seen = now, flag); }) || left;
+    return gpu::poll(word, [&](u64 now) { return has_begun(seen = now, flag); }) || left ||
+           (++looks % kLooksPerCheck == 0 && withholds(args, shared.failure, source, flag));
   });
   shared.pushed[source] = seen & kResultsPushed;
   if (!arrived || left) shared.failure.suspect(source);
@@ -119,10 +118,10 @@ MOESHMEM_DEVICE void sum_results(const CombineArgs& args, CombineShared& shared,
     // stretches as they come to them. The add orders nothing, and pairs with the reset in combine.
     if (args.shares_out && !last && Wave{}.leads())
       ticket = gpu::grid_waves() + gpu::fetch_add_relaxed(&args.lane.state->sums_taken, 1u);
-    Listing next;
+    LoadedListing<kExpert> next;
     if (!last) {
       stretch = Stretch(args, index);
-      next = load_listing<kExpert>(args, stretch.token);
+      next = LoadedListing<kExpert>(args, stretch.token);
     }
     if (kPacked) {
       sum_packed_rows<kExpert>(term, bytes / 2, begin / 2, end / 2, out);
@@ -132,7 +131,7 @@ MOESHMEM_DEVICE void sum_results(const CombineArgs& args, CombineShared& shared,
       sum_rows<kExpert>(tile, term, begin, end, out, args.evict);
     }
     if (last) break;
-    term = Whereabouts<kExpert>(args, next).term(shared);
+    term = Whereabouts<kExpert>(args, shared, stretch.token, next).term(shared);
   }
 }
 
@@ -178,7 +177,7 @@ template <bool kExpert, bool kPushes, bool kPacked = false>
 MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8* tiles) {
   Failure& failure = shared.failure;
   const u32 pe = gpu::thread_id();
-  if (pe == 0) failure.clear(), shared.needed_rows = 0;
+  if (pe == 0) failure.clear(), shared.needed_rows = 0, shared.changed_id = kNone;
   if (pe < kMaxNearPEs) shared.pushed[pe] = false;
   Tile tile(tiles);
   const Stretch stretch(args, gpu::grid_wave_id());
@@ -187,7 +186,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
   const bool sends = args.phases & kPhaseSend, receives = args.phases & kPhaseReceive;
   ResultSender<kExpert> sender(args, shared);
   if (kPushes && sends) sender.choose_paths();
-  const Listing listing = load_listing<kExpert>(args, receives ? stretch.token : kNone);
+  const LoadedListing<kExpert> listing(args, receives ? stretch.token : kNone);
   LaneState& state = *args.lane.state;
   const u64 start = gpu::now_ns(), epoch = state.epoch, masked = state.masked;
   const u32 last_round = state.round, fault = refusal(args);
@@ -201,7 +200,8 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
     announce_results(args, pe, flag);
   }
 
-  const Whereabouts<kExpert> first(args, fault ? Listing{} : listing);
+  const Whereabouts<kExpert> first(args, shared, stretch.token,
+                                   fault ? LoadedListing<kExpert>() : listing);
   if (args.phases != kPhaseSend && !(kPushes ? gpu::ballot(failure.raised()) : fault))
     await_results<kPushes>(args, shared, flag, masked);
   if (!failure.agreed()) {
@@ -213,7 +213,12 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
       check_peers_stayed(args, shared, start, masked);
     }
   }
-  if (failure.conclude(args, shared.needed_rows) && receives) fill_with_nan(args);
+  if (failure.conclude(args, shared.needed_rows)) {
+    if (receives) fill_with_nan(args);
+    if (pe == 0) void_if_failed(args, failure, round);
+  } else if (kExpert && pe == 0 && shared.changed_id != kNone) {
+    report_changed_id(args, shared.changed_id);
+  }
   if (args.shares_out && pe == 0 && last_workgroup(&state.sums_done)) state.sums_taken = 0;
 }
 

@@ -6,13 +6,13 @@
 
 namespace moeshmem {
 
-// One wave calls. Says whether every peer began to publish its counts in time.
+// One wave calls. Says whether every peer published its last count in time.
 MOESHMEM_DEVICE bool counts_arrive(const DispatchArgs& args, const CountTable& table) {
   const u64 start = gpu::now_ns();
   const auto missing = [&](u32 source) {
     // Pairs with publish_counts. Whoever uses the counts waits for them again.
-    return table.has(source) &&
-           !table.current(gpu::load_relaxed(table.word(args.context.me, source, 0)));
+    return table.has(source) && !table.current(gpu::load_relaxed(
+                                    table.word(args.context.me, source, args.shape.experts - 1)));
   };
   while (find_pe(args.context, missing) != kNone) {
     if (gpu::ballot(gpu::now_ns() - start > args.counts_wait_ns)) return false;

@@ -65,7 +65,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   const LaneState& state = *args.lane.state;
   const u64 last_epoch = state.epoch, masked = state.masked;
   const u32 pending = gpu::load_speculative(&state.pending), combined = state.combined,
-            broken = state.broken;
+            broken = state.broken, rounds = state.round;
   u64 flags[2] = {};
   if (heap) {
     flags[0] = gpu::load_speculative(&state.sent_flags[0][pe]);
@@ -90,7 +90,8 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
     if (sends && !refuses && gpu::block_id() == 0 && is_live(args.context, masked, pe)) {
       // Pairs with await_release. The readers were earlier kernels, so it needs no order.
       gpu::store_relaxed(
-          &reinterpret_cast<Mailbox*>(heap + args.lane.mail)[args.context.me].released, epoch);
+          &reinterpret_cast<Mailbox*>(heap + args.lane.mail)[args.context.me].released,
+          release_word(epoch, rounds));
     }
     shared.heaps[pe] = heap;
     shared.last_flags[pe] = epoch % 2 ? flags[0] : flags[1];

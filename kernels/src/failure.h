@@ -22,6 +22,16 @@ MOESHMEM_DEVICE void tell(const Context& ctx, u32 pe, u64* own_word, u64 value) 
   }
 }
 
+// Does so on every PE that is not masked. One thread calls.
+template <bool kSpread, class Args>
+MOESHMEM_DEVICE void tell_all(const Args& args, u64* own_word, u64 value) {
+#pragma unroll 1
+  for (u32 pe = 0; pe < args.context.pes; ++pe) {
+    if (!is_masked(*args.lane.state, pe)) tell<kSpread>(args.context, pe, own_word, value);
+  }
+  gpu::fence_system();
+}
+
 // A fault that ends a launch, in shared memory. Any thread may raise it.
 template <bool kSpread>
 class FailureIn {
@@ -33,6 +43,13 @@ class FailureIn {
     for (u32& some : suspects_) some = 0;
   }
   MOESHMEM_DEVICE void raise(u32 fault, u32 pe) { word_ = make_route(fault, pe); }
+  // For a fault that must not hide a graver one.
+  MOESHMEM_DEVICE void raise_if_first(u32 fault, u32 pe) {
+    u32 none = 0;
+    // It orders nothing: a barrier follows.
+    __atomic_compare_exchange_n(&word_, &none, make_route(fault, pe), false, __ATOMIC_RELAXED,
+                                __ATOMIC_RELAXED);
+  }
   // pe has not done its part in time, or has given up.
   MOESHMEM_DEVICE void suspect(u32 pe) {
     __atomic_fetch_or(&suspects_[pe / 32], 1u << pe % 32, __ATOMIC_RELAXED);
@@ -47,6 +64,15 @@ class FailureIn {
     return kSpread && __atomic_load_n(&overheard_, __ATOMIC_RELAXED);
   }
   MOESHMEM_DEVICE bool raised() const { return word_; }
+  MOESHMEM_DEVICE u32 fault() const { return route_target(word_); }
+  MOESHMEM_DEVICE u32 pe() const { return route_place(word_); }
+
+  // Says whether the fault costs only the batch. Across machines, results that nobody awaits could
+  // land on later ones.
+  MOESHMEM_DEVICE bool voids_batch(const Context& ctx) const {
+    return fault() == kFaultDeclined || fault() == kFaultShortResults ||
+           (fault() == kFaultSkipped && ctx.near == ctx.pes);
+  }
 
   // A barrier that gives every thread the same answer, even if one fails right after it.
   MOESHMEM_DEVICE bool agreed() const {
@@ -70,27 +96,24 @@ class FailureIn {
   // Any fault but a void batch leaves the PEs out of step until they recover.
   template <class Args>
   MOESHMEM_DEVICE void announce(const Args& args, i64 value) const {
-    u32 fault = route_target(word_), pe = route_place(word_), blamed = args.context.me;
-    if (fault != kFaultVoid && fault != kFaultBroken) {
+    u32 fault = this->fault(), pe = this->pe(), blamed = args.context.me;
+    const bool breaks = fault != kFaultVoid && !voids_batch(args.context);
+    if (fault == kFaultSkipped) blamed = pe, value = args.lane.state->epoch;
+    if (breaks && fault != kFaultBroken) {
       tell_peers(args, kBlameUnknown);
       if (fault == kFaultTimeout) value = blamed = find_culprit(args, fault, pe);
       tell_peers(args, kBlame + blamed);
     }
     report(args.reporter, fault, pe, 0, value);
     // Only now, or another workgroup could report a broken lane before the cause.
-    if (fault != kFaultVoid) gpu::store_relaxed(&args.lane.state->broken, 1u);
+    if (breaks) gpu::store_relaxed(&args.lane.state->broken, 1u);
   }
 
   // Kernels queued behind this one will overwrite the results.
   template <class Args>
   MOESHMEM_DEVICE static void tell_peers(const Args& args, u64 word) {
     const u32 me = args.context.me;
-#pragma unroll 1
-    for (u32 pe = 0; pe < args.context.pes; ++pe) {
-      if (!is_masked(*args.lane.state, pe))
-        tell<kSpread>(args.context, pe, &mailbox(args, me, me).broken, word);
-    }
-    gpu::fence_system();
+    tell_all<kSpread>(args, &mailbox(args, me, me).broken, word);
   }
 
   // A suspect may itself be waiting for the culprit, and then gives up at about the

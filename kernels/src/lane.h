@@ -62,6 +62,20 @@ MOESHMEM_DEVICE u32 find_pe(const Context& ctx, Is is) {
   return kNone;
 }
 
+// Returns an epoch's flag for a batch, before its rows are added.
+MOESHMEM_DEVICE u64 dispatch_flag(const DispatchArgs& args, u64 epoch, bool refused) {
+  return epoch << kFlagEpochShift | u64{args.tag} << kFlagTagShift | (refused ? kFlagError : 0);
+}
+
+MOESHMEM_DEVICE bool is_of_epoch(u64 flag, u64 epoch) {
+  return (flag ^ epoch << kFlagEpochShift) >> kFlagEpochShift == 0;
+}
+
+MOESHMEM_DEVICE u32 tag_of(u64 flag) { return flag >> kFlagTagShift; }
+
+MOESHMEM_DEVICE u64 release_word(u64 epoch, u32 rounds) { return epoch << kRoundBits | rounds; }
+MOESHMEM_DEVICE bool releases(u64 word, u64 epoch) { return word >> kRoundBits == epoch; }
+
 MOESHMEM_DEVICE u64 combine_flag(u64 epoch, u32 round) {
   return (epoch << kRoundBits | round) << kRoundShift;
 }

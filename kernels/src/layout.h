@@ -34,7 +34,7 @@ class ReceivedLayout {
   }
 
   // One wave gives the caller the counts, and marks the rows that are no longer used.
-  MOESHMEM_DEVICE void publish(bool overflowed) const {
+  MOESHMEM_DEVICE void publish(bool overflowed, bool adds_load) const {
     const u32 last = args_.context.pes - 1;
     const u32 used_before = lane_.state->used_rows, used = overflowed ? 0 : shared_.used_rows;
     u32* row_experts = own_words(args_, lane_.row_experts);
@@ -47,7 +47,7 @@ class ReceivedLayout {
       const u32 stale = args_.shape.expert_rows ? count_before : room_for(args_.shape, true, total);
       count = total;
       own_words(args_, lane_.offsets)[local] = start;
-      if (args_.load) gpu::fetch_add_relaxed(&args_.load[local], total);
+      if (adds_load) gpu::fetch_add_relaxed(&args_.load[local], total);
 #pragma unroll 1
       for (u32 row = start + total; row < start + stale; ++row) row_experts[row] = kNone;
     }

@@ -29,18 +29,23 @@ MOESHMEM_KERNEL(kThreads) moeshmem_pass(MOESHMEM_ARGUMENTS PassArgs args) {
   Tile tile(tiles);
   gpu::sync_block();
   gpu::await_earlier_kernels();
-  u32 needed_rows = 0;
+  u32 value = 0;  // of a fault
   if (args.op == kPassReopen || args.op == kPassResume) {
     meet(args, failure, scratch[0]);
+  } else if (args.op == kPassRelease) {
+    release_ahead(args, failure);
   } else {
     gpu::admit_later_kernels();
     if (args.op <= kPassRepeat) route(args);
     if (args.op == kPassArrange || args.op == kPassCollect)
-      needed_rows = arrange<false>(args, failure, tile, scratch);
+      value = arrange<false>(args, failure, tile, scratch);
     if (args.op == kPassSumWeights) sum_weights(args, failure);
     if (args.op == kPassSave) save_routing(args);
+    if (args.op == kPassDecline) decline(args);
+    if (args.op == kPassLeave) failure.raise(kFaultLeft, value = args.context.me);
   }
-  failure.conclude(args, needed_rows);
+  if (failure.conclude(args, value) && gpu::thread_id() == 0)
+    void_if_failed(args, failure, args.lane.state->round + 1);
 }
 
 // The pass that collects results, where they travel in FP8.
@@ -52,7 +57,8 @@ MOESHMEM_KERNEL(kThreads) moeshmem_pack(MOESHMEM_ARGUMENTS PassArgs args) {
   gpu::sync_block();
   gpu::await_earlier_kernels();
   gpu::admit_later_kernels();
-  failure.conclude(args, arrange<true>(args, failure, tile, scratch));
+  if (failure.conclude(args, arrange<true>(args, failure, tile, scratch)) && gpu::thread_id() == 0)
+    void_if_failed(args, failure, args.lane.state->round + 1);
 }
 
 // Each kind of call has a variant of its own, which keeps the short paths short.

@@ -22,6 +22,7 @@ struct ResultSegment {
 struct CombineShared {
   Failure failure;
   u32 needed_rows;           // of the caller's results
+  u32 changed_id;            // the index of the first, or kNone
   bool pushed[kMaxNearPEs];  // each source's flag says that its results are in the inbox
   ResultSegment segments[kMaxNearPEs];
 };
@@ -84,12 +85,13 @@ class ResultSender {
     if (shared_.failure.agreed()) return;
     if (args_.phases == kPhaseSend) gpu::admit_later_kernels();
 
-    if (flags && !shared_.segments[pe].moved) raise_flag(pe, flag, last_flag);
+    const bool follows_rows = flags && shared_.segments[pe].moved && moved_rows() != 0;
+    if (flags && !follows_rows) raise_flag(pe, flag, last_flag);
     if (moved_rows() == 0) return;
     move_rows(tile);
     tile.drain();
     if (shared_.failure.agreed()) return;
-    if (flags && shared_.segments[pe].moved) raise_flag(pe, flag, last_flag);
+    if (follows_rows) raise_flag(pe, flag, last_flag);
   }
 
  private:
@@ -110,10 +112,12 @@ class ResultSender {
         to = stages ? args_.lane.staged_results + first * shape.result_bytes
                     : own_result(args_, pe * shape.max_tokens);
     }
-    return {to, rows, 0, rows != 0 && (args_.results || (packets && stages)), packets, false};
+    // The output may be the caller's results, so this PE's own flag must follow all of them.
+    const bool moved = args_.results ? rows != 0 || pe == ctx_.me : packets && stages;
+    return {to, rows, 0, moved, packets, false};
   }
 
-  // Peers must not sum stale results, and only a broken lane tells them so. Has a barrier.
+  // Fails the batch if the caller's results are too short. Has a barrier.
   MOESHMEM_DEVICE void check_extent(bool refused) {
     const u32 groups = kExpert ? expert_share(args_.shape, ctx_.me) : 1;
     each_in_workgroup(ctx_.pes * groups, [&](u32 i) {

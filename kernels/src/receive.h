@@ -15,29 +15,55 @@ MOESHMEM_DEVICE void await_flags(const DispatchArgs& args, DispatchShared& share
   if (!is_live(args.context, shared.masked, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).dispatched;
   u64 flag;
-  const auto current = [&](u64 seen) { return (flag = seen) >> 32 == static_cast<u32>(epoch); };
+  const auto current = [&](u64 seen) { return is_of_epoch(flag = seen, epoch); };
   // Pairs with Sender::flag.
   const bool arrived =
       await_peer<kBacksOff>(args.context, source, [&] { return gpu::poll(word, current); });
   if (!arrived) return shared.failure.suspect(source);
-  shared.received[source] = static_cast<u32>(flag);
+  shared.received[source] = flag;
+}
+
+// Says whether a source's flag fails the batch: it refused its tokens, or has another tag.
+MOESHMEM_DEVICE bool dissents(u64 flag, u64 own_flag) {
+  return (flag & kFlagError) || tag_of(flag) != tag_of(own_flag);
+}
+
+// Returns the first such source, or kNone. The whole wave calls.
+MOESHMEM_DEVICE u32 find_dissenter(const DispatchArgs& args, const DispatchShared& shared) {
+  return find_pe(args.context, [&](u32 pe) {
+    return dissents(shared.received[pe], shared.received[args.context.me]) &&
+           is_live(args.context, shared.masked, pe);
+  });
+}
+
+// Reports why a batch has failed. pe is the dissenter, or else the PE that needs that many rows.
+MOESHMEM_DEVICE void report_void_batch(const DispatchArgs& args, u64 epoch, u64 own_flag, u32 pe,
+                                       u64 flag, u32 needed_rows) {
+  if (own_flag & kFlagError) return;  // the sender has said why
+  report_with(args.reporter, [&](Status& status) {
+    status.fault = flag & kFlagError          ? kFaultPeer
+                   : dissents(flag, own_flag) ? kFaultTag
+                                              : kFaultCapacity;
+    status.pe = pe;
+    status.token = tag_of(own_flag);
+    status.value = dissents(flag, own_flag) ? epoch : needed_rows;
+    status.other = tag_of(flag);
+  });
 }
 
 // Every PE sees the same flags and counts, so a batch stands or falls on all of them. One wave
 // calls.
-MOESHMEM_DEVICE void judge_batch(const DispatchArgs& args, const DispatchShared& shared,
+MOESHMEM_DEVICE void judge_batch(const DispatchArgs& args, const DispatchShared& shared, u64 epoch,
                                  u32 overflowed) {
-  const u32 refuser =
-      find_pe(args.context, [&](u32 pe) { return shared.received[pe] & kFlagError; });
+  const u32 dissenter = find_dissenter(args, shared);
   if (!Wave{}.leads()) return;
-  args.lane.state->is_void = refuser != kNone || overflowed != kNone;
+  const u32 pe = dissenter != kNone ? dissenter : overflowed;
+  args.lane.state->is_void = pe != kNone;
   if (!(args.phases & kPhaseSend)) args.lane.state->pending = 0;
-  if (shared.received[args.context.me] & kFlagError) return;  // the sender has said why
-  if (refuser != kNone) {
-    report(args.reporter, kFaultPeer, refuser);
-  } else if (overflowed != kNone) {
-    report(args.reporter, kFaultCapacity, overflowed, 0, shared.needed_rows[overflowed]);
-  }
+  if (pe == kNone) return;
+  const u64 own_flag = shared.received[args.context.me];
+  report_void_batch(args, epoch, own_flag, pe, dissenter != kNone ? shared.received[pe] : own_flag,
+                    dissenter != kNone ? 0 : shared.needed_rows[pe]);
 }
 
 // In the rank layout the rows are already where the caller reads them.
@@ -51,7 +77,7 @@ MOESHMEM_DEVICE void receive_by_rank(const DispatchArgs& args, DispatchShared& s
   }
   gpu::sync_block();
   gpu::admit_later_kernels();
-  if (gpu::wave_id() == 0) judge_batch(args, shared, kNone);
+  if (gpu::wave_id() == 0) judge_batch(args, shared, epoch, kNone);
 }
 
 // A wave's way through the pieces of the received tokens. Lane k has the token's k-th route.
@@ -181,9 +207,9 @@ MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared&
 #pragma unroll 1
   for (u32 job = spare_wave_id(); job < pes + 2; job += gpu::grid_waves()) {
     if (job == 0) {
-      layout.publish(overflowed != kNone);
+      layout.publish(overflowed != kNone, args.load && find_dissenter(args, shared) == kNone);
     } else if (job == 1) {
-      judge_batch(args, shared, overflowed);
+      judge_batch(args, shared, epoch, overflowed);
     } else if (overflowed == kNone) {
       layout.keep_segment(job - 2);
     }

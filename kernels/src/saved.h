@@ -45,14 +45,16 @@ MOESHMEM_DEVICE void save_routing(const PassArgs& args) {
 // Every PE names the batch that it will combine next. That also shows that it has
 // finished its earlier combines, so nobody is reading this PE's results.
 MOESHMEM_DEVICE void meet(const PassArgs& args, SpreadFailure& failure, u32& odd_one) {
-  constexpr u64 kTagMask = (u64{1} << kTagBits) - 1;
+  constexpr u64 kOriginMask = (u64{1} << kOriginBits) - 1;
   LaneState& state = *args.lane.state;
   const u32 me = args.context.me, meeting = state.meetings + 1;
   const bool resumes = args.op == kPassResume, usable = !resumes || is_saved_routing(args);
   const u64 origin = !usable   ? 0
                      : resumes ? *reinterpret_cast<const u64*>(args.table + kRoutingHeader)
                                : state.origin;
-  const u64 mine = u64{meeting} << kTagBits | (origin & kTagMask);
+  // A PE that is a round ahead has left a flag that would pass for the next.
+  const u64 round = u64{state.round} << (kOriginBits - kRoundBits);
+  const u64 mine = u64{meeting} << kOriginBits | ((origin ^ round) & kOriginMask);
   if (Workgroup{}.leads()) odd_one = kNone;
   if (state.broken || state.pending) failure.raise(state.broken ? kFaultBroken : kFaultOrder, me);
   if (failure.agreed()) return;
@@ -68,7 +70,7 @@ MOESHMEM_DEVICE void meet(const PassArgs& args, SpreadFailure& failure, u32& odd
     u64 theirs;
     const bool arrived = spin_for_peer(args.context, pe, [&] {
       return gpu::poll(&mailbox(args, me, pe).met[meeting % 2],
-                       [&](u64 seen) { return ((theirs = seen) ^ mine) >> kTagBits == 0; });
+                       [&](u64 seen) { return ((theirs = seen) ^ mine) >> kOriginBits == 0; });
     });
     if (!arrived) failure.suspect(pe);
     if (theirs != mine) __atomic_fetch_min(&odd_one, pe, __ATOMIC_RELAXED);
@@ -84,7 +86,8 @@ MOESHMEM_DEVICE void meet(const PassArgs& args, SpreadFailure& failure, u32& odd
   state.meetings = meeting;
   if (usable && odd_one == kNone) return;
   state.is_void = 1;
-  report(args.reporter, usable ? kFaultMixed : kFaultRouting, usable ? odd_one : me);
+  if (!args.refused)
+    report(args.reporter, usable ? kFaultMixed : kFaultRouting, usable ? odd_one : me);
 }
 
 }  // namespace moeshmem

@@ -159,7 +159,7 @@ struct DispatchShared {
   u64 masked;
   u32 staged_rows[kMaxNearPEs];  // that this PE sends to each as packets
   u64 last_flags[kMaxNearPEs];   // what it flagged to each in the last epoch
-  u32 received[kMaxNearPEs];     // the low half of each source's flag
+  u64 received[kMaxNearPEs];     // each source's flag
   u32 needed_rows[kMaxNearPEs];  // by each PE, in the expert layout
   u32 used_rows;                 // here, in the expert layout
   u32 refuses;                   // the lane cannot take this call

@@ -16,6 +16,22 @@ constexpr bool admits_early(bool by_expert, bool packets) {
   return gpu::kHasBulkCopy && !by_expert && !packets;
 }
 
+// One workgroup does a send's waiting for the release of the last batch, in a launch before it.
+MOESHMEM_DEVICE void release_ahead(const PassArgs& args, SpreadFailure& failure) {
+  const LaneState& state = *args.lane.state;
+  const u32 pe = gpu::thread_id(), me = args.context.me;
+  if (state.combined || state.broken || state.pending || !is_live(args.context, state.masked, pe))
+    return;
+  const u64 epoch = state.epoch + 1;
+  // Both pair with a peer's send, which repeats the store. Neither hands anything over.
+  gpu::store_relaxed(&mailbox(args, pe, me).released, release_word(epoch, state.round));
+  if (!spin_for_peer(args.context, pe, [&] {
+        return releases(gpu::load_relaxed(&mailbox(args, me, pe).released), epoch);
+      })) {
+    failure.suspect(pe);
+  }
+}
+
 // kByToken scans a long batch sooner, if its ids are aligned as token_ids.h wants.
 template <bool kExpert, bool kPackets, bool kByToken>
 class Sender {
@@ -115,8 +131,9 @@ class Sender {
  private:
   // Only stores follow, so it acquires nothing.
   MOESHMEM_DEVICE bool await_release(u32 pe, const u64* word) {
-    const bool arrived = !is_live(ctx_, shared_.masked, pe) ||
-                         spin_for_peer(ctx_, pe, [&] { return gpu::load_relaxed(word) == epoch_; });
+    const bool arrived = !is_live(ctx_, shared_.masked, pe) || spin_for_peer(ctx_, pe, [&] {
+      return releases(gpu::load_relaxed(word), epoch_);
+    });
     if (!arrived) shared_.failure.suspect(pe);
     return arrived;
   }
@@ -133,7 +150,8 @@ class Sender {
     for (u32 pe = gpu::lane_id(); pe < ctx_.pes; pe += gpu::kWave) {
       u64* passed_on = &args_.lane.state->released[pe];
       if (!await_release(pe, on_host && !first ? passed_on : release_from(pe))) break;
-      if (on_host && first) gpu::store_relaxed(passed_on, epoch_);  // pairs with await_release
+      // Pairs with await_release.
+      if (on_host && first) gpu::store_relaxed(passed_on, release_word(epoch_, 0));
     }
   }
 
@@ -179,7 +197,7 @@ class Sender {
 
   MOESHMEM_DEVICE u64 flag_value(u32 pe) const {
     const bool refused = args_.refused || shared_.scan.first_bad != kNone;
-    return epoch_ << 32 | shared_.scan.totals[pe] | (refused ? kFlagError : 0) |
+    return dispatch_flag(args_, epoch_, refused) | shared_.scan.totals[pe] |
            (direct_ && !staged(pe) ? 0 : kFlagLanded);
   }
 
@@ -191,9 +209,9 @@ class Sender {
         &reinterpret_cast<Mailbox*>(shared_.heaps[pe] + args_.lane.mail)[ctx_.me].dispatched;
     if (!staged(pe) && has_atomics(ctx_, pe)) {
       // The shares add up to the new flag, and short of any one the epoch is still the old.
-      const u64 others = u64{gpu::grid_size() - 1} * kFlagArrival;
-      gpu::add_release(word,
-                       gpu::block_id() ? kFlagArrival : value - shared_.last_flags[pe] - others);
+      constexpr u64 kArrival = u64{1} << kFlagArrivalShift;
+      const u64 others = (gpu::grid_size() - 1) * kArrival;
+      gpu::add_release(word, gpu::block_id() ? kArrival : value - shared_.last_flags[pe] - others);
     } else {
       gpu::fence_system();
       if (last_to_arrive(&state.blocks_done[pe], gpu::grid_size())) {

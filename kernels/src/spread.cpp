@@ -26,7 +26,9 @@ MOESHMEM_DEVICE bool attempt(const Args& args, Step step) {
   gpu::sync_block();
   gpu::await_earlier_kernels();
   step(failure);
-  return failure.conclude(args.batch);
+  if (!failure.conclude(args.batch)) return false;
+  if (Workgroup{}.leads()) void_if_failed(args.batch, failure, args.batch.lane.state->round);
+  return true;
 }
 
 }  // namespace

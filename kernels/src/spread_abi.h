@@ -96,8 +96,8 @@ struct ReturnArgs {
   CombineArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ReturnArgs) == 1424);
+static_assert(sizeof(ReturnArgs) == 1440);
 static_assert(__builtin_offsetof(ReturnArgs, batch) == 0);
-static_assert(__builtin_offsetof(ReturnArgs, spread) == 1304);
+static_assert(__builtin_offsetof(ReturnArgs, spread) == 1320);
 
 }  // namespace moeshmem

@@ -89,7 +89,7 @@ MOESHMEM_DEVICE void send_returns(const ReturnArgs& args, SpreadFailure& failure
     flag_returns(args, failure, pe, args.spread.returns + before * batch.shape.return_bytes,
                  is_near(ctx, pe) ? 0 : state.owed[pe]);
   });
-  if (args.spread.sums_first && !failure.agreed()) await_returns(args, failure, false);
+  if (args.spread.sums_first && !failure.agreed()) await_returns(args, failure, false, true);
 }
 
 // Returns a source's result on this machine. first_rows is by expert.
@@ -167,7 +167,7 @@ MOESHMEM_DEVICE void receive_returns(const ReturnArgs& args, SpreadFailure& fail
   u32 fault = args.batch.phases ? refusal(args.batch) : state.broken * kFaultBroken;
   if (!fault && args.batch.phases && !state.returning && !state.combined) fault = kFaultOrder;
   if (fault) return failure.raise(fault, args.batch.context.me);
-  settle_returns(args, failure);
+  settle_returns(args, failure, args.batch.phases);
   if (failure.agreed() || !Workgroup{}.leads()) return;
   state.returning = 0;
   state.combined = args.batch.phases != 0;
@@ -177,14 +177,16 @@ MOESHMEM_DEVICE Term returned_term(const ReturnArgs& args, u32 token) {
   const CombineArgs& batch = args.batch;
   const Spread& spread = args.spread;
   const bool by_expert = spread.by_expert && !spread.sums_first;
+  const u32 at = token * batch.shape.choices + gpu::lane_id();
   Listing listing = {kNoRoute, 1};
-  if (const u32 at = token * batch.shape.choices + gpu::lane_id();
-      gpu::lane_id() < batch.shape.choices) {
+  if (by_expert) {
+    listing = LoadedListing<true>(batch, token).terms(batch, [&] { report_changed_id(batch, at); });
+  } else if (gpu::lane_id() < batch.shape.choices) {
     listing.route = (spread.sums_first ? spread.partials : batch.lane.routes)[at];
-    if (by_expert) listing.weight = batch.weights[at];
   }
   const auto [route, weight] = close_gaps(listing);
   if (route == kNoRoute) return {};
+  if (route == kChangedRoute) return {own_result(batch, 0), weight};
   const u32 target = route_target(route), pe = by_expert ? owner_of(batch.shape, target) : target;
   if (!spread.sums_first && is_near(batch.context, pe)) {
     return {near_result(args, batch.context.me, batch.lane.pull_rows, route), weight};

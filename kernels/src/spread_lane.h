@@ -114,24 +114,44 @@ MOESHMEM_DEVICE void await_everyone(const Args& batch, SpreadFailure& failure, A
   }
 }
 
-// Waits for the lane's last round of results, from the near PEs and perhaps the far ones.
+// Says whether source has posted its next parcel without the lane's last round of results.
 template <class Args>
-MOESHMEM_DEVICE void await_returns(const Args& args, SpreadFailure& failure, bool far_too) {
+MOESHMEM_DEVICE bool has_skipped(const Args& args, u32 source) {
+  const LaneState& state = *args.batch.lane.state;
+  const u32 gateway = args.spread.roads->from[source].gateway;
+  // Pairs with post_parcels. It hands nothing over, so it needs no order.
+  const u64 flag =
+      gpu::load_relaxed(&mailbox(args.batch, gateway, source).parcel[~state.epoch % 2]);
+  return is_of_epoch(flag, state.epoch + 1) && ((flag >> kFlagArrivalShift) - state.round) & 0x80;
+}
+
+// Waits for the lane's last round of results, from the near PEs and perhaps the far ones. A round
+// that was declined fails only a caller that needs the results.
+template <class Args>
+MOESHMEM_DEVICE void await_returns(const Args& args, SpreadFailure& failure, bool far_too,
+                                   bool needed) {
   const Context& ctx = args.batch.context;
   const LaneState& state = *args.batch.lane.state;
   const u64 flag = combine_flag(state.epoch, state.round);
   await_everyone(args.batch, failure, [&](u32 pe) {
+    if (!is_near(ctx, pe) && !(far_too && returns_here(args, pe))) return true;
     // Pairs with flag_returns.
-    return !(is_near(ctx, pe) || (far_too && returns_here(args, pe))) ||
-           has_begun(gpu::load_acquire(&mailbox(args.batch, ctx.me, pe).combined), flag);
+    if (has_begun(gpu::load_acquire(&mailbox(args.batch, ctx.me, pe).combined), flag)) return true;
+    if (u32 origin; has_declined(args.batch, pe, flag, origin)) {
+      if (needed) failure.raise_if_first(kFaultDeclined, origin);
+      return true;
+    }
+    if (!has_skipped(args, pe)) return false;
+    failure.raise(kFaultSkipped, pe);
+    return true;
   });
 }
 
 // Results of a combine that was sent and never received may still be landing, where the
 // next batch's will.
 template <class Args>
-MOESHMEM_DEVICE void settle_returns(const Args& args, SpreadFailure& failure) {
-  if (args.batch.lane.state->returning) await_returns(args, failure, true);
+MOESHMEM_DEVICE void settle_returns(const Args& args, SpreadFailure& failure, bool needed) {
+  if (args.batch.lane.state->returning) await_returns(args, failure, true, needed);
 }
 
 }  // namespace moeshmem

@@ -16,25 +16,30 @@ struct Arrivals {
   const u32* headers[kMaxPEs];  // null for a masked source
   u32 first_rows[kMaxExperts];  // of each expert, on its own PE
   u32 needed_rows[kMaxPEs];
-  u32 refuser, overflowed;  // the first PE of each kind, or kNone
+  u32 dissenter, overflowed;  // the first PE of each kind, or kNone
 };
+
+MOESHMEM_DEVICE u64 parcel_flag(const ParcelArgs& args, u32 source) {
+  const u32 gateway = args.spread.roads->from[source].gateway;
+  // Pairs with post_parcels.
+  return gpu::load_acquire(
+      &mailbox(args.batch, gateway, source).parcel[args.batch.lane.state->epoch % 2]);
+}
 
 MOESHMEM_DEVICE void await_parcels(const ParcelArgs& args, Arrivals& arrivals,
                                    SpreadFailure& failure) {
   const Context& ctx = args.batch.context;
-  const u64 epoch = args.batch.lane.state->epoch;
+  const u64 epoch = args.batch.lane.state->epoch, own_flag = parcel_flag(args, ctx.me);
   each_in_workgroup(ctx.pes, [&](u32 source) {
     arrivals.headers[source] = nullptr;
     args.spread.tally->arrived[source] = 0;
   });
   await_everyone(args.batch, failure, [&](u32 source) {
-    const u32 gateway = args.spread.roads->from[source].gateway;
-    // Pairs with post_parcels.
-    const u64 flag = gpu::load_acquire(&mailbox(args.batch, gateway, source).parcel[epoch % 2]);
-    if (flag >> 32 != static_cast<u32>(epoch)) return false;
+    const u64 flag = parcel_flag(args, source);
+    if (!is_of_epoch(flag, epoch)) return false;
     arrivals.headers[source] = reinterpret_cast<const u32*>(parcel_from(args, source, epoch));
     args.spread.tally->arrived[source] = flag & kFlagRows;
-    if (flag & kFlagError) __atomic_fetch_min(&arrivals.refuser, source, __ATOMIC_RELAXED);
+    if (dissents(flag, own_flag)) __atomic_fetch_min(&arrivals.dissenter, source, __ATOMIC_RELAXED);
     return true;
   });
 }
@@ -105,7 +110,8 @@ MOESHMEM_DEVICE void locate_sources(const ParcelArgs& args, const Arrivals& arri
   if (local >= share) return;
   own_words(batch, lane.counts)[local] = row - start;
   own_words(batch, lane.offsets)[local] = arrivals.overflowed == kNone ? start : 0;
-  if (batch.load) gpu::fetch_add_relaxed(&batch.load[local], row - start);
+  if (batch.load && arrivals.dissenter == kNone)
+    gpu::fetch_add_relaxed(&batch.load[local], row - start);
 }
 
 MOESHMEM_DEVICE void count_by_expert(const ParcelArgs& args, Arrivals& arrivals) {
@@ -139,7 +145,7 @@ MOESHMEM_DEVICE void locate_rows(const ParcelArgs& args, Arrivals& arrivals,
   if (state.broken || !state.pending) {
     return failure.raise(state.broken ? kFaultBroken : kFaultOrder, batch.context.me);
   }
-  if (Workgroup{}.leads()) arrivals.refuser = arrivals.overflowed = kNone;
+  if (Workgroup{}.leads()) arrivals.dissenter = arrivals.overflowed = kNone;
   await_parcels(args, arrivals, failure);
   if (failure.agreed()) return;
   gpu::admit_later_kernels();
@@ -148,20 +154,18 @@ MOESHMEM_DEVICE void locate_rows(const ParcelArgs& args, Arrivals& arrivals,
   } else {
     count_by_rank(args, arrivals);
   }
-  const u32 me = batch.context.me, refuser = arrivals.refuser, overflowed = arrivals.overflowed;
+  const u32 dissenter = arrivals.dissenter, overflowed = arrivals.overflowed;
   each_in_workgroup(overflowed == kNone ? 0 : batch.context.pes,
                     [&](u32 source) { args.spread.tally->arrived[source] = 0; });
   if (!Workgroup{}.leads()) return;
   state.pending = 0;
-  state.is_void = refuser != kNone || overflowed != kNone;
-  if (gpu::load_relaxed(&mailbox(batch, me, me).parcel[state.epoch % 2]) & kFlagError) {
-    return;  // the sender has said why
-  }
-  if (refuser != kNone) {
-    report(batch.reporter, kFaultPeer, refuser);
-  } else if (overflowed != kNone) {
-    report(batch.reporter, kFaultCapacity, overflowed, 0, arrivals.needed_rows[overflowed]);
-  }
+  const u32 pe = dissenter != kNone ? dissenter : overflowed;
+  state.is_void = pe != kNone;
+  if (pe == kNone) return;
+  const u64 own_flag = parcel_flag(args, batch.context.me);
+  report_void_batch(batch, state.epoch, own_flag, pe,
+                    dissenter != kNone ? parcel_flag(args, pe) : own_flag,
+                    dissenter != kNone ? 0 : arrivals.needed_rows[pe]);
 }
 
 // Copies a piece of an entry to each of this PE's rows that wants it. Lane k has the k-th route.

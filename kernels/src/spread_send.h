@@ -165,18 +165,19 @@ MOESHMEM_DEVICE void post_parcels(const ParcelArgs& args, SpreadFailure& failure
   if (state.broken || state.pending) {
     return failure.raise(state.broken ? kFaultBroken : kFaultOrder, ctx.me);
   }
-  settle_returns(args, failure);
+  settle_returns(args, failure, false);
   if (failure.agreed()) return;
 
   const u64 epoch = state.epoch + 1;
   const u32 bad = spread.tally->first_bad;
+  const u64 rounds = u64{state.round % 256} << kFlagArrivalShift;
   write_headers(args, scratch, epoch);
   each_in_workgroup(spread.machines, [&](u32 machine) {
     const Drop drop = spread.roads->to[machine];
     if (drop.gateway == kNoGateway) return;
     const u32 entries = spread.tally->entries[machine];
     const u64 bytes = spread.header_bytes + u64{entries} * spread.entry_bytes;
-    const u64 flag = epoch << 32 | entries | (batch.refused || bad != kNone ? kFlagError : 0);
+    const u64 flag = dispatch_flag(batch, epoch, batch.refused || bad != kNone) | rounds | entries;
     if (drop.gateway == ctx.me) count_stores(ctx, ctx.me, bytes);
     put_with_flag(ctx, failure, drop.gateway, parcel_offset(spread, drop.slot, epoch),
                   parcel_to(args, machine, epoch), drop.gateway == ctx.me ? 0 : bytes,

@@ -6,7 +6,7 @@ from typing import Any
 
 from . import errors
 
-VERSION = 1
+VERSION = 2
 
 ERRORS: dict[int, type[errors.Error]] = {
     1: errors.ArgumentError,
@@ -77,7 +77,7 @@ Routing = _structure("moeshmem_routing", "memory bytes count by_mask")
 Tokens = _structure(
     "moeshmem_tokens",
     "count lane rows scales ids wide_ids weights mask routing replicas logical_experts"
-    " replica_width load",
+    " replica_width load tag",
 )
 Batch = _structure(
     "moeshmem_batch",
@@ -86,7 +86,7 @@ Batch = _structure(
 )
 Destination = _structure("moeshmem_destination", "capacity rows scales ids weights sources")
 Results = _structure("moeshmem_results", "count rows combines_weights weights")
-Output = _structure("moeshmem_output", "rows weights weight_sums")
+Output = _structure("moeshmem_output", "rows weights weight_sums ids wide_ids")
 CommunicatorConfig = _structure(
     "moeshmem_communicator_config",
     "team_start team_stride team_size flat_bytes all_gather_sdma_bytes all_to_all_sdma_bytes"
@@ -151,5 +151,6 @@ CALLS: dict[str, list[Any]] = {
     "routing_bytes": [Handle, c_int64, _to(c_int64)],
     "save_routing": [Handle, _stream, _to(Batch), _to(Routing)],
     "resume": [Handle, _stream, _to(Routing), c_int64, _to(Batch)],
+    "exchange_refuse": [Handle, _stream, c_int64, c_int64],
     "limit_workgroups": [Handle, c_int64],
 }

@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Goes up when calls or fields are added. */
-#define MOESHMEM_ABI_VERSION 1
+#define MOESHMEM_ABI_VERSION 2
 int moeshmem_abi_version(void);
 
 typedef enum moeshmem_status {
@@ -232,6 +232,7 @@ typedef struct moeshmem_tokens {
   int64_t logical_experts;
   int64_t replica_width;
   int32_t* load; /* [local experts]: the receive adds each one's tokens */
+  int64_t tag;   /* 0 to 2^32 - 1, such as the layer: the batch fails if the PEs' tags differ */
 } moeshmem_tokens;
 
 /* What a PE receives. The arrays belong to the lane and never move. Write only `results`. */
@@ -280,6 +281,10 @@ typedef struct moeshmem_output {
   void* rows;           /* [tokens][hidden] BF16, on a GPU aligned to 16 bytes */
   const float* weights; /* [tokens][top_k], by expert: applied in place of the dispatch's */
   float* weight_sums;   /* [tokens][top_k], with combines_weights */
+  /* [tokens][top_k], by expert: the dispatch's ids as they are now. A choice whose id has become
+   * negative is skipped. */
+  const void* ids;
+  int64_t wide_ids;
 } moeshmem_output;
 
 /* Needs no PE. Before the job starts, uses_packets = 1 gives a bound. */
@@ -296,8 +301,8 @@ moeshmem_status moeshmem_exchange_open(moeshmem_pe pe, const moeshmem_exchange_c
 moeshmem_status moeshmem_exchange_close(moeshmem_exchange exchange);
 
 /* On a GPU each of the calls with a stream queues a kernel and returns, and can be captured in a
- * graph. Every PE makes these six, even with no tokens. Tokens that are refused fail the batch on
- * every PE. `into` and `results` may be NULL. */
+ * graph. Every PE makes these six, even with no tokens. Tokens or results that are refused fail the
+ * batch on every PE. `into` and `results` may be NULL. */
 moeshmem_status moeshmem_dispatch(moeshmem_exchange exchange, moeshmem_stream stream,
                                   const moeshmem_tokens* tokens, moeshmem_batch* batch);
 moeshmem_status moeshmem_dispatch_send(moeshmem_exchange exchange, moeshmem_stream stream,
@@ -325,6 +330,23 @@ moeshmem_status moeshmem_save_routing(moeshmem_exchange exchange, moeshmem_strea
 moeshmem_status moeshmem_resume(moeshmem_exchange exchange, moeshmem_stream stream,
                                 const moeshmem_routing* routing, int64_t lane,
                                 moeshmem_batch* batch);
+
+enum {
+  MOESHMEM_CALL_DISPATCH = 0,
+  MOESHMEM_CALL_DISPATCH_SEND = 1,
+  MOESHMEM_CALL_DISPATCH_RECEIVE = 2,
+  MOESHMEM_CALL_COMBINE = 3,
+  MOESHMEM_CALL_COMBINE_SEND = 4,
+  MOESHMEM_CALL_COMBINE_RECEIVE = 5,
+  MOESHMEM_CALL_REOPEN = 6,
+  MOESHMEM_CALL_RESUME = 7
+};
+/* Takes this PE's turn for a call whose arguments the caller has found unusable, as the library
+ * does for those that it refuses. `lane` is -1 if it is unknown: with several lanes, a dispatch or
+ * resume then breaks the exchange. */
+moeshmem_status moeshmem_exchange_refuse(moeshmem_exchange exchange, moeshmem_stream stream,
+                                         int64_t call, int64_t lane);
+
 /* Bounds the later kernels of this PE in place of the default, which 0 brings back. */
 moeshmem_status moeshmem_limit_workgroups(moeshmem_exchange exchange, int64_t workgroups);
 
