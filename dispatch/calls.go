@@ -51,10 +51,10 @@ func (ex *Exchange) DispatchSend(stream shmem.Stream, tokens Tokens) (Batch, err
 
 // DispatchReceive is the second half of Dispatch.
 func (ex *Exchange) DispatchReceive(stream shmem.Stream, batch Batch) error {
-	if !ex.info.Enter() {
-		return ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return err
 	}
-	defer ex.info.Leave()
+	defer ex.life.Leave()
 	l, err := ex.laneOf(stream, &batch)
 	if err != nil {
 		return err
@@ -103,10 +103,10 @@ func (l *lane) send(stream shmem.Stream, out outgoing, call Call) error {
 }
 
 func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, call Call) (Batch, error) {
-	if !ex.info.Enter() {
-		return Batch{}, ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return Batch{}, err
 	}
-	defer ex.info.Leave()
+	defer ex.life.Leave()
 	l, err := ex.laneFor(stream, call, tokens.Lane)
 	if err != nil {
 		return Batch{}, err
@@ -154,10 +154,10 @@ func (ex *Exchange) CombineReceive(stream shmem.Stream, batch Batch, out shmem.B
 }
 
 func (ex *Exchange) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer, phases uint32) error {
-	if !ex.info.Enter() {
-		return ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return err
 	}
-	defer ex.info.Leave()
+	defer ex.life.Leave()
 	l, err := ex.laneOf(stream, batch)
 	if err != nil {
 		return err

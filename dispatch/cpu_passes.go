@@ -108,7 +108,7 @@ func (l *cpuLane) replicaFor(p *pass, token, logical int) int {
 	return int(replicas[turn%len(replicas)])
 }
 
-func (l *cpuLane) stampOf(p *pass) uint64 { return l.stamp ^ uint64(p.word()) ^ l.state.Recoveries<<32 }
+func (l *cpuLane) stampOf(p *pass) uint64 { return l.stamp ^ uint64(p.word()) ^ l.state.Generation<<32 }
 
 func (l *cpuLane) isSavedRouting(p *pass) bool {
 	return p.table.Len() != 0 && shmem.View[uint64](p.table)[0] == l.stampOf(p)

@@ -10,10 +10,9 @@
 package dispatch
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"slices"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/heap"
@@ -39,18 +38,18 @@ type Exchange struct {
 	reports *backend.Reports
 	module  *hip.Module // of the kernels for several machines
 
-	masked     backend.PESet // the PEs that the lanes do without
+	life       *backend.Lifecycle
 	workgroups workgroupPolicy
-	broken     atomic.Pointer[error]
-	closed     atomic.Bool
 }
+
+var exchangeKind = backend.Kind{Name: "an exchange", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
 
 // New allocates an exchange. It is collective, and fails on every PE or on none.
 func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := pe.Quiet(); err != nil {
 		return nil, err
 	}
-	ex := &Exchange{pe: pe, info: backend.Of(pe).Info()}
+	ex := &Exchange{pe: pe, info: backend.Of(pe).Info(), life: backend.NewLifecycle(backend.Of(pe), exchangeKind)}
 	ex.gpu, _ = backend.Of(pe).(*backend.GPU)
 	config = config.withDefaults()
 	call := fmt.Sprintf("dispatch.New(%+v)", config)
@@ -66,7 +65,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := config.check(pe.Size()); err != nil {
 		return nil, err
 	}
-	ex.plan, ex.masked = newPlan(config, pe.Size(), reachOf(ex.info)), ex.info.MaskedSet()
+	ex.plan = newPlan(config, pe.Size(), reachOf(ex.info))
 	if err := ex.checkMasking(); err != nil {
 		return nil, err
 	}
@@ -78,8 +77,8 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 		}
 		return nil, err
 	}
-	// This also keeps every PE from sending until all have cleared their lanes.
-	if err := ex.info.FirstFailure(ex.makeLanes()); err != nil {
+	ex.life.OwnBlock(ex.address(ex.shared))
+	if err := ex.life.InStep(ex.makeLanes(), slices.Collect(ex.info.Live())); err != nil {
 		return nil, errors.Join(err, ex.Close())
 	}
 	ex.info.Log.Debug("made an exchange", "pe", ex.info.Me, "config", config, "heap_bytes", ex.plan.footprint.Heap)
@@ -89,9 +88,9 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 func (ex *Exchange) makeLanes() (err error) {
 	p := ex.plan
 	if ex.gpu == nil {
-		ex.private, err = backend.Of(ex.pe).Alloc(p.footprint.Private)
+		ex.private, err = ex.life.Own(backend.Of(ex.pe).Alloc(p.footprint.Private))
 	} else if err = ex.workgroups.choose(p.Config, ex.gpu.Program); err == nil {
-		ex.private, err = ex.gpu.AllocForEngine(p.footprint.Private)
+		ex.private, err = ex.life.Own(ex.gpu.AllocForEngine(p.footprint.Private))
 	}
 	if err != nil {
 		return err
@@ -100,7 +99,7 @@ func (ex *Exchange) makeLanes() (err error) {
 	if ex.gpu != nil {
 		private = shmem.DeviceBuffer(hip.Ptr(ex.private.Device), ex.private.Len)
 		explain := func(status abi.Status) error { return p.explain(ex.info, status) }
-		if ex.reports, err = ex.gpu.NewReports(ex.private.Device, explain); err != nil {
+		if ex.reports, err = ex.life.OwnReports(ex.gpu.NewReports(ex.private.Device, explain)); err != nil {
 			return err
 		}
 		if p.spread() {
@@ -207,9 +206,10 @@ func (ex *Exchange) rebase(l *places) {
 // Err returns the first error that a kernel has reported since the last call of
 // Err or Wait. It waits for nothing, so it covers only the kernels that have finished.
 func (ex *Exchange) Err() error {
-	if ex.closed.Load() || ex.info.Closed.Load() {
-		return ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return err
 	}
+	defer ex.life.Leave()
 	if ex.reports != nil {
 		if status, found := ex.reports.Take(); found {
 			return ex.note(ex.plan.explain(ex.info, status))
@@ -220,10 +220,8 @@ func (ex *Exchange) Err() error {
 
 // Wait waits for the work on stream, and returns Err.
 func (ex *Exchange) Wait(stream shmem.Stream) error {
-	if ex.gpu != nil && !ex.info.Closed.Load() {
-		if err := ex.gpu.Device.Sync(stream); err != nil {
-			return err
-		}
+	if err := ex.life.Sync(stream); err != nil {
+		return err
 	}
 	return ex.Err()
 }
@@ -234,50 +232,13 @@ func (ex *Exchange) note(err error) error {
 		return outcast
 	}
 	if isLost(err) {
-		later := fmt.Errorf("%w: %w", ErrBroken, err)
-		if ex.broken.CompareAndSwap(nil, &later) {
-			ex.info.Log.Error("an exchange broke", "pe", ex.info.Me, "error", err)
-		}
+		_ = ex.life.Break(err) // only later calls get ErrBroken
 	}
 	return err
 }
 
-func (ex *Exchange) usable() error {
-	if ex.closed.Load() || ex.info.Closed.Load() {
-		return ErrClosed
-	}
-	if err := ex.broken.Load(); err != nil {
-		return cmp.Or(ex.info.Outcast(), *err)
-	}
-	if ex.masked != ex.info.MaskedSet() {
-		return fmt.Errorf("%w: a PE was masked after it last recovered", ErrBroken)
-	}
-	return cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast())
-}
+func (ex *Exchange) usable() error { return ex.life.Usable() }
 
-func (ex *Exchange) mayBeWritten() bool {
-	return ex.broken.Load() != nil || ex.info.MaskedSet() != backend.PESet{} || cmp.Or(ex.info.Node.Aborted(), ex.info.Outcast()) != nil
-}
-
-// Close frees the exchange, whose work must be done: Wait on any stream but the
-// PE's own. It is collective, except on a broken exchange or once a PE is
-// masked: peers may still write the memory, so it is kept until the PE closes. Closing twice is harmless.
-func (ex *Exchange) Close() error {
-	if ex.closed.Swap(true) || ex.info.Closed.Load() || ex.mayBeWritten() {
-		return nil
-	}
-	if err := ex.pe.Free(ex.shared); err != nil {
-		return err
-	}
-	var err error
-	if ex.reports != nil {
-		err = ex.gpu.FreeReports(ex.reports)
-	}
-	if ex.module != nil {
-		err = errors.Join(err, ex.module.Close())
-	}
-	if ex.private.Len > 0 {
-		err = errors.Join(err, backend.Of(ex.pe).Release(ex.private))
-	}
-	return err
-}
+// Close frees the exchange, broken or not. Its work must be done: Wait on any stream but the PE's own.
+// It waits for no other PE, and the heap's memory is reused once all have closed. Closing twice is harmless.
+func (ex *Exchange) Close() error { return ex.life.Close() }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // StartAtEpoch ages a fresh exchange. A barrier follows.
@@ -49,12 +48,12 @@ func (ex *Exchange) Scribble() (err error) {
 }
 
 func (ex *Exchange) fillPeers(offset, bytes int64) (err error) {
+	offset += int64(ex.address(ex.shared) - ex.heapBase())
 	for pe := 0; err == nil && bytes > 0 && pe < ex.plan.pes; pe++ {
-		var theirs shmem.Buffer
-		if !ex.info.Near(pe) {
+		if ex.info.Near(pe) {
+			err = backend.Of(ex.pe).Fill(ex.info.Heaps[pe].Slice(offset, bytes), 0x01)
+		} else {
 			err = ex.putLate(offset, bytes, pe)
-		} else if theirs, err = ex.pe.Ptr(ex.shared.Slice(offset, bytes), pe); err == nil {
-			err = ex.pe.Fill(theirs, 0x01)
 		}
 	}
 	return err
@@ -67,7 +66,6 @@ func (ex *Exchange) putLate(offset, bytes int64, pe int) error {
 	if err != nil {
 		return err
 	}
-	offset += int64(ex.address(ex.shared) - ex.heapBase())
 	return errors.Join(endpoint.Fill(junk, 0x01), endpoint.Put(offset, junk, pe))
 }
 

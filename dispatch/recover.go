@@ -3,9 +3,9 @@ package dispatch
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -18,10 +18,10 @@ import (
 // elsewhere, and [Exchange.Dropped] counts them. By rank, a masked PE that wakes
 // can still write ids into its own rows, so trust Counts rather than ids of -1.
 func (ex *Exchange) Recover() error {
-	if ex.closed.Load() || !ex.info.Enter() {
-		return ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return err
 	}
-	defer ex.info.Leave()
+	defer ex.life.Leave()
 	// After this no survivor's stores or packets are on their way.
 	if err := ex.pe.Quiet(); err != nil {
 		return err
@@ -36,24 +36,21 @@ func (ex *Exchange) Recover() error {
 	for _, l := range ex.lanes {
 		l.sequence++
 		before, readErr := l.readState()
-		err = errors.Join(err, readErr, l.reset(abi.LaneState{Recoveries: before.Recoveries + 1, Dropped: before.Dropped}))
+		err = errors.Join(err, readErr, l.reset(abi.LaneState{Dropped: before.Dropped}))
 	}
 	if ex.reports != nil {
 		ex.reports.Take()
 	}
-	// This also keeps every PE from sending until all have cleared their lanes.
-	if err := ex.info.FirstFailure(err); err != nil {
+	if err := ex.life.InStep(err, slices.Collect(ex.info.Live())); err != nil {
 		return err
 	}
-	ex.masked = ex.info.MaskedSet()
-	ex.broken.Store(nil)
 	ex.info.Log.Warn("an exchange recovered, and drops tokens for the experts of masked PEs", "pe", ex.info.Me, "masked", ex.pe.Masked())
 	return nil
 }
 
 func (ex *Exchange) checkMasking() error {
-	if ex.info.MaskedSet() != (backend.PESet{}) && !ex.plan.Maskable {
-		return fmt.Errorf("dispatch: PEs %v are masked, and the exchange cannot do without them: make one with Config.Maskable", ex.pe.Masked())
+	if masked := ex.pe.Masked(); len(masked) != 0 && !ex.plan.Maskable {
+		return fmt.Errorf("dispatch: PEs %v are masked, and the exchange cannot do without them: make one with Config.Maskable", masked)
 	}
 	return nil
 }
@@ -61,7 +58,8 @@ func (ex *Exchange) checkMasking() error {
 func (l *lane) reset(state abi.LaneState) error {
 	pe := l.exchange.pe
 	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
-	state.AllMasked = l.exchange.info.MaskedSet()
+	members := l.exchange.info.Membership()
+	state.AllMasked, state.Generation = members.Masked, members.Generation
 	state.Masked = state.AllMasked[0]
 	err := errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))
 	if p := l.exchange.plan; p.Layout != ByRank {
@@ -81,9 +79,10 @@ func (l *lane) readState() (state abi.LaneState, err error) {
 // Dropped returns how many of this PE's tokens have lost an expert to a masked PE.
 // Their outputs lack its share. It waits for the work on the PE's stream.
 func (ex *Exchange) Dropped() (tokens uint64, err error) {
-	if ex.closed.Load() {
-		return 0, ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return 0, err
 	}
+	defer ex.life.Leave()
 	for _, l := range ex.lanes {
 		state, err := l.readState()
 		if err != nil {

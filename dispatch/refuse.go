@@ -30,10 +30,10 @@ const (
 // A lane out of range says that it is unknown. On an exchange of several lanes, a dispatch or
 // resume then breaks the exchange.
 func (ex *Exchange) Refuse(stream shmem.Stream, call Call, lane int) error {
-	if !ex.info.Enter() {
-		return ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return err
 	}
-	defer ex.info.Leave()
+	defer ex.life.Leave()
 	if call < CallDispatch || call > CallResume {
 		return ex.refuse("the refused call is %d: use %d to %d", call, CallDispatch, CallResume)
 	}

@@ -12,7 +12,7 @@ import (
 
 // Routing is where a batch's tokens went, kept in the caller's memory. It suits
 // any exchange of the same PE whose Layout, Experts, TopK, MaxTokens, Alignment
-// and Capacity are equal, for as long as the job lasts.
+// and Capacity are equal, until the next [shmem.PE.Mask].
 type Routing struct {
 	// Memory has a stamp, the lane's counts and tables, and the tokens' routes and weights.
 	Memory shmem.Buffer
@@ -59,10 +59,10 @@ func (l *lane) checkRouting(r Routing, f form) error {
 // bytes. With it, Resume combines the batch after other dispatches, and
 // Tokens.Routing sends new rows the same way. It involves no other PE.
 func (ex *Exchange) SaveRouting(stream shmem.Stream, batch Batch, memory shmem.Buffer) (Routing, error) {
-	if !ex.info.Enter() {
-		return Routing{}, ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return Routing{}, err
 	}
-	defer ex.info.Leave()
+	defer ex.life.Leave()
 	l, err := ex.laneOf(stream, &batch)
 	if err != nil {
 		return Routing{}, err
@@ -82,10 +82,10 @@ func (ex *Exchange) SaveRouting(stream shmem.Stream, batch Batch, memory shmem.B
 // its buffers only Results is set, and it may be written at once. Every PE must
 // resume the same batch; if they do not, it fails on all of them.
 func (ex *Exchange) Resume(stream shmem.Stream, routing Routing, lane int) (Batch, error) {
-	if !ex.info.Enter() {
-		return Batch{}, ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return Batch{}, err
 	}
-	defer ex.info.Leave()
+	defer ex.life.Leave()
 	l, err := ex.laneFor(stream, CallResume, lane)
 	if err != nil {
 		return Batch{}, err
@@ -111,10 +111,10 @@ func (ex *Exchange) Resume(stream shmem.Stream, routing Routing, lane int) (Batc
 // Reopen follows a combine, and waits until every PE has read the batch's
 // results. They may then be written and combined again. Every PE must call it, or none.
 func (ex *Exchange) Reopen(stream shmem.Stream, batch Batch) error {
-	if !ex.info.Enter() {
-		return ErrClosed
+	if err := ex.life.Enter(); err != nil {
+		return err
 	}
-	defer ex.info.Leave()
+	defer ex.life.Leave()
 	l, err := ex.laneOf(stream, &batch)
 	if err != nil {
 		return err

@@ -24,7 +24,7 @@ func (ex *Exchange) loadSpread() error {
 	}
 	image, err := kernels.SpreadObject(ex.gpu.Device.Arch)
 	if err == nil {
-		ex.module, err = ex.gpu.Device.Load(image)
+		ex.module, err = ex.life.Load(image)
 	}
 	return err
 }

@@ -57,10 +57,13 @@ func (l *gapList) takeFirstFit(size, align uint64) (offset uint64, ok bool) {
 	return 0, false
 }
 
-// takeAt removes size bytes from the gap that starts at offset, if there is one that large.
+// takeAt removes size bytes from offset on, if they are all free.
 func (l *gapList) takeAt(offset, size uint64) bool {
 	i, found := l.search(offset)
-	if !found || (*l)[i].size() < size {
+	if !found {
+		i--
+	}
+	if i < 0 || (*l)[i].end < offset || (*l)[i].end-offset < size {
 		return false
 	}
 	l.cut(i, offset, size)

@@ -65,6 +65,16 @@ func (a *Allocator) Alloc(size, align uint64) (offset uint64, err error) {
 	return offset, nil
 }
 
+// AllocAt reserves size bytes at offset, as another allocator has done.
+func (a *Allocator) AllocAt(offset, size uint64) error {
+	if size == 0 || offset%MinAlign != 0 || !a.gaps.takeAt(offset, rounded(size)) {
+		return fmt.Errorf("heap: cannot allocate %d bytes at offset %d: name a free range that starts at a multiple of %d", size, offset, MinAlign)
+	}
+	a.blocks[offset] = block{size, MinAlign}
+	a.used += rounded(size)
+	return nil
+}
+
 // Realloc resizes the block at offset, in place when it can. A moved block keeps its alignment and
 // does not overlap the old one, which is free on return: copy the contents before the next Alloc.
 // On failure the block is unchanged.
@@ -76,18 +86,30 @@ func (a *Allocator) Realloc(offset, size uint64) (newOffset uint64, err error) {
 	if size == 0 {
 		return 0, fmt.Errorf("heap: cannot resize the block at offset %d to 0 bytes: free it instead", offset)
 	}
+	if a.Resize(offset, size) {
+		return offset, nil
+	}
+	if newOffset, err = a.Alloc(size, old.align); err != nil {
+		return 0, err
+	}
+	return newOffset, a.Free(offset)
+}
+
+// Resize is a Realloc that never moves the block. It says whether it succeeded.
+func (a *Allocator) Resize(offset, size uint64) bool {
+	old, ok := a.blocks[offset]
+	if !ok || size == 0 {
+		return false
+	}
 	have, want := rounded(old.size), rounded(size)
 	if want <= have {
 		a.gaps.add(offset+want, have-want)
 	} else if !a.gaps.takeAt(offset+have, want-have) {
-		if newOffset, err = a.Alloc(size, old.align); err != nil {
-			return 0, err
-		}
-		return newOffset, a.Free(offset)
+		return false
 	}
 	a.blocks[offset] = block{size, old.align}
 	a.used = a.used - have + want
-	return offset, nil
+	return true
 }
 
 // Free releases the block at offset and joins it with the gaps on either side.

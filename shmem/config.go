@@ -135,6 +135,8 @@ func stderrLogger(text string) (*slog.Logger, error) {
 
 func (c Config) settings() (backend.Settings, error) {
 	const largestHeap = 1 << 46
+	// Ten years is as good as for ever, and leaves room to take multiples of it.
+	const longestTimeout = 10 * 365 * 24 * time.Hour
 	r := &resolver{}
 	s := backend.Settings{
 		PEs:        c.PEs,
@@ -171,6 +173,6 @@ func (c Config) settings() (backend.Settings, error) {
 	case s.Timeout < 0:
 		r.fail("Config.Timeout (MOESHMEM_TIMEOUT) is %v: use a positive time", s.Timeout)
 	}
-	s.HeapBytes = size.RoundUp(s.HeapBytes, heap.MinAlign)
+	s.HeapBytes, s.Timeout = size.RoundUp(s.HeapBytes, heap.MinAlign), min(s.Timeout, longestTimeout)
 	return s, r.err
 }

@@ -1,9 +1,23 @@
 package shmem
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
-// guard runs an operation whose memory must outlive it, though another goroutine closes the PE.
+// guard runs an operation that involves other PEs. A masked PE starts none, and none that it ends counts as done.
 func (pe *PE) guard(operation func() error) error {
+	return pe.whileOpen(func() error {
+		if err := pe.info.Outcast(); err != nil {
+			return err
+		}
+		err := operation()
+		return cmp.Or(pe.info.Outcast(), err)
+	})
+}
+
+// whileOpen runs an operation whose memory must outlive it, though another goroutine closes the PE.
+func (pe *PE) whileOpen(operation func() error) error {
 	if !pe.info.Enter() {
 		return ErrClosed
 	}

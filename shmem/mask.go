@@ -1,6 +1,10 @@
 package shmem
 
-import "github.com/moeshmem/moeshmem/internal/backend"
+import (
+	"slices"
+
+	"github.com/moeshmem/moeshmem/internal/backend"
+)
 
 // ErrMasked is the error of a PE that the others have masked. All that it can do is Close.
 var ErrMasked = backend.ErrMasked
@@ -19,23 +23,14 @@ func (pe *PE) Mask(lost ...int) error {
 			return err
 		}
 	}
-	if !pe.info.Enter() {
-		return ErrClosed
-	}
-	defer pe.info.Leave()
-	if err := pe.info.Mask(lost); err != nil {
-		return err
-	}
-	pe.info.Log.Warn("regrouped", "pe", pe.Rank(), "masked", pe.Masked())
-	return nil
+	return pe.guard(func() error {
+		if err := pe.info.Mask(lost); err != nil {
+			return err
+		}
+		pe.info.Log.Warn("regrouped", "pe", pe.Rank(), "masked", pe.Masked())
+		return pe.endpoint.Regrouped()
+	})
 }
 
 // Masked returns the PEs that the job has gone on without.
-func (pe *PE) Masked() (lost []int) {
-	for peer := range pe.info.PEs {
-		if pe.info.IsMasked(peer) {
-			lost = append(lost, peer)
-		}
-	}
-	return lost
-}
+func (pe *PE) Masked() []int { return slices.Collect(pe.info.Masked()) }

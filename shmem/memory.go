@@ -22,8 +22,18 @@ func (pe *PE) Calloc(bytes int64) (Buffer, error) {
 	if err != nil {
 		return Buffer{}, err
 	}
-	// Peers must not put before the zeros are down.
-	return b, pe.info.FirstFailure(pe.Fill(b, 0))
+	return pe.keepIfFilled(b, pe.Fill(b, 0))
+}
+
+// keepIfFilled ends a call that gives a new block its contents. No PE puts to it before all have done so.
+func (pe *PE) keepIfFilled(b Buffer, failure error) (Buffer, error) {
+	err := pe.info.FirstFailure(failure)
+	if err == nil || b.Len() == 0 {
+		return b, err
+	}
+	offset, _ := pe.symmetric("the block", b)
+	pe.info.Blocks.Release(uint64(offset - abi.HeapReserve))
+	return Buffer{}, err
 }
 
 // Align is Malloc at a multiple of alignment: a power of two from 8 to 4096.
@@ -44,7 +54,7 @@ func (pe *PE) allocate(call string, bytes, alignment int64) (Buffer, error) {
 	case bytes == 0:
 		return Buffer{}, nil
 	}
-	offset, err := pe.allocator.Alloc(uint64(bytes), uint64(alignment))
+	offset, err := pe.info.Blocks.Alloc(uint64(bytes), uint64(alignment))
 	if err != nil {
 		return Buffer{}, heapError(call, err)
 	}
@@ -53,7 +63,8 @@ func (pe *PE) allocate(call string, bytes, alignment int64) (Buffer, error) {
 
 // Realloc resizes a block, keeping as many of its first bytes as both sizes
 // have. It is collective. The empty Buffer makes it Malloc, and size 0 Free. If
-// it fails the block is kept.
+// it fails the block is kept. A block that is older than the masking of a PE always
+// moves, to where that PE's late writes cannot reach it.
 func (pe *PE) Realloc(b Buffer, bytes int64) (Buffer, error) {
 	switch {
 	case b.Len() == 0:
@@ -68,15 +79,20 @@ func (pe *PE) Realloc(b Buffer, bytes int64) (Buffer, error) {
 	if bytes < 0 {
 		return Buffer{}, fmt.Errorf("shmem: %s: the size must not be negative", call)
 	}
-	oldBytes, _ := pe.allocator.SizeOf(old)
-	offset, err := pe.allocator.Realloc(old, uint64(bytes))
+	oldBytes, _ := pe.info.Blocks.Held(old)
+	offset, err := pe.info.Blocks.Resize(old, uint64(bytes))
 	if err != nil {
 		return Buffer{}, heapError(call, err)
 	}
-	if kept := min(int64(oldBytes), bytes); offset != old {
-		err = pe.info.FirstFailure(pe.Copy(pe.block(offset, kept), pe.block(old, kept)))
+	if offset == old {
+		return pe.block(offset, bytes), nil
 	}
-	return pe.block(offset, bytes), err
+	kept := min(int64(oldBytes), bytes)
+	moved, err := pe.keepIfFilled(pe.block(offset, bytes), pe.Copy(pe.block(offset, kept), pe.block(old, kept)))
+	if err == nil {
+		pe.info.Blocks.Release(old)
+	}
+	return moved, err
 }
 
 // Free frees a block once every PE has finished its puts. It is collective.
@@ -84,20 +100,25 @@ func (pe *PE) Free(b Buffer) error {
 	if b.Len() == 0 {
 		return pe.collective("Free(nothing)")
 	}
-	offset, call, err := pe.agreeOnBlock("Free", b, "")
-	if err != nil {
-		return err
+	offset, _, err := pe.agreeOnBlock("Free", b, "")
+	if err == nil {
+		pe.info.Blocks.Release(offset)
 	}
-	return heapError(call, pe.allocator.Free(offset))
+	return err
 }
 
+// agreeOnBlock begins a call on a block that every PE holds.
 func (pe *PE) agreeOnBlock(verb string, b Buffer, rest string) (offset uint64, call string, err error) {
-	at, outside := pe.symmetric("the block", b)
-	call = fmt.Sprintf("%s(offset %d%s)", verb, at-abi.HeapReserve, rest)
-	if outside != nil {
+	at, refusal := pe.symmetric("the block", b)
+	offset = uint64(at - abi.HeapReserve)
+	call = fmt.Sprintf("%s(offset %d%s)", verb, offset, rest)
+	if refusal != nil {
 		call = verb + "(memory outside the heap)"
+	} else if _, held := pe.info.Blocks.Held(offset); !held {
+		refusal = fmt.Errorf("shmem: %s: no block starts there: pass a whole buffer from Malloc, and free it only once", call)
+		call += ", where it has no block"
 	}
-	return uint64(at - abi.HeapReserve), call, errors.Join(outside, pe.collective(call))
+	return offset, call, errors.Join(refusal, pe.collective(call))
 }
 
 func heapError(call string, err error) error {
@@ -134,6 +155,9 @@ func badSlice(name string) error {
 // Ptr returns peer's copy of symmetric memory, for direct loads and stores.
 func (pe *PE) Ptr(b Buffer, peer int) (Buffer, error) {
 	offset, err := pe.remote("the buffer", b, peer)
+	if err == nil {
+		err = pe.guard(func() error { return nil })
+	}
 	if err != nil || !pe.info.Near(peer) {
 		return Buffer{}, err
 	}
@@ -184,7 +208,7 @@ func (pe *PE) Copy(dst, src Buffer) error {
 	if dst.Len() < src.Len() {
 		return tooShort("Copy", dst, src)
 	}
-	return pe.guard(func() error { return pe.endpoint.Copy(dst.span.Slice(0, src.Len()), src.span) })
+	return pe.whileOpen(func() error { return pe.endpoint.Copy(dst.span.Slice(0, src.Len()), src.span) })
 }
 
 // Fill sets every byte of dst to value, and is ordered as Copy is.
@@ -192,7 +216,7 @@ func (pe *PE) Fill(dst Buffer, value byte) error {
 	if err := pe.copyable("the destination", dst); err != nil {
 		return err
 	}
-	return pe.guard(func() error { return pe.endpoint.Fill(dst.span, value) })
+	return pe.whileOpen(func() error { return pe.endpoint.Fill(dst.span, value) })
 }
 
 func (pe *PE) copyable(name string, b Buffer) error {

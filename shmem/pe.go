@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/backend"
 )
@@ -38,13 +37,12 @@ type holder = backend.Holder
 type PE struct {
 	holder
 	origin
-	endpoint  backend.Endpoint
-	info      *backend.PE
-	gpu       *backend.GPU // nil on the CPU
-	allocator *heap.Allocator
-	closed    *atomic.Bool
-	freed     atomic.Bool // the C library closes a PE some time before it frees it
-	stop      func() bool // set by Init
+	endpoint backend.Endpoint
+	info     *backend.PE
+	gpu      *backend.GPU // nil on the CPU
+	closed   *atomic.Bool
+	freed    atomic.Bool // the C library closes a PE some time before it frees it
+	stop     func() bool // set by Init
 
 	mu      sync.Mutex
 	private map[uint64]int64 // sizes by address
@@ -56,7 +54,7 @@ func newPE(endpoint backend.Endpoint) *PE {
 	gpu, _ := endpoint.(*backend.GPU)
 	pe := &PE{
 		holder: backend.Hold(endpoint), endpoint: endpoint, info: info, gpu: gpu, closed: &info.Closed,
-		allocator: heap.New(uint64(info.HeapBytes)), private: map[uint64]int64{},
+		private: map[uint64]int64{},
 	}
 	pe.origin = origin{pe: pe, issuer: endpoint, whole: true}
 	return pe
@@ -126,7 +124,7 @@ func (pe *PE) Traffic() ([]Traffic, error) {
 }
 
 // Barrier completes this PE's puts and waits for every PE to do the same.
-func (pe *PE) Barrier() error { return pe.collective(backend.BarrierCall) }
+func (pe *PE) Barrier() error { return pe.collective("Barrier()") }
 
 // Refuse takes this PE's turn for a collective call that a layer above has refused: one on the
 // heap, a Barrier, or the making of an exchange or a communicator. The others' call then fails with
@@ -148,5 +146,5 @@ func (pe *PE) collective(call string) error {
 	if err := pe.Quiet(); err != nil {
 		return err
 	}
-	return pe.info.Agree(call)
+	return pe.guard(func() error { return pe.info.Agree(call) })
 }

@@ -67,5 +67,10 @@ func (pe *PE) membership(t Team) (abi.Team, error) {
 	case err == nil && t.Rank(pe.info.Me) < 0:
 		err = fmt.Errorf("shmem: PE %d is not in the team %+v: only its members call its barrier", pe.info.Me, t)
 	}
+	for rank := 0; err == nil && rank < t.Size; rank++ {
+		if pe.info.IsMasked(t.PE(rank)) {
+			err = fmt.Errorf("shmem: PE %d of the team %+v is masked: give a team without it, or call Barrier", t.PE(rank), t)
+		}
+	}
 	return abi.Team{Start: uint32(t.Start), Stride: uint32(t.Stride), Size: uint32(t.Size)}, err
 }

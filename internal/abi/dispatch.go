@@ -89,7 +89,7 @@ type LaneState struct {
 	SumsDone    uint32              // workgroups that have ended theirs
 	Voiding     uint32              // workgroups of a combine that have found its batch failed
 	_           uint32
-	Recoveries  uint64
+	Generation  uint64                // of the job's membership, as the lane knows it
 	Dropped     uint64                // tokens that lost an expert to a mask
 	SentFlags   [2][MaxNearPEs]uint64 // by the epoch's parity
 	SentResults [MaxNearPEs]uint64    // the last combine flag to each PE

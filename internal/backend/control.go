@@ -3,10 +3,12 @@ package backend
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
@@ -37,8 +39,9 @@ type seat struct {
 	notes    [2]note
 	regroups atomic.Uint64
 	gaveUp   atomic.Uint64 // the last collective in which its wait ran out
+	missed   atomic.Int32  // the PE that it then missed
 	tidy     [2]bool
-	_        [102]byte
+	_        [98]byte
 }
 
 type note struct {
@@ -203,13 +206,30 @@ func GatherValues[T int64 | float64](p *PE, mine T) ([]T, error) {
 	return all, err
 }
 
-// BarrierCall describes the one collective that changes nothing. A link that breaks may let
-// only some PEs through a collective, and after this one they can still go on together.
-const BarrierCall = "Barrier()"
+// gatherEach gives visit every value of every live PE, however many there are. T holds no pointers.
+func gatherEach[T any](p *PE, mine []T, visit func(T)) error {
+	values := make([]T, len(note{}.text)/int(unsafe.Sizeof(mine[0])))
+	for more := true; more; {
+		count := min(len(mine), len(values))
+		texts, err := p.Gather(string(shm.Bytes(mine[:count])))
+		if err != nil {
+			return err
+		}
+		mine, more = mine[count:], false
+		for _, text := range texts {
+			count := copy(shm.Bytes(values), text) / int(unsafe.Sizeof(values[0]))
+			for _, value := range values[:count] {
+				visit(value)
+			}
+			more = more || count == len(values)
+		}
+	}
+	return nil
+}
 
 // meet posts a note and waits for all PEs to post theirs. It returns which of the two to read.
 func (p *PE) meet(text string) (turn uint64, err error) {
-	if p.lost != nil {
+	if p.lost = cmp.Or(p.Outcast(), p.lost); p.lost != nil {
 		return 0, p.lost
 	}
 	p.collectives++
@@ -218,27 +238,71 @@ func (p *PE) meet(text string) (turn uint64, err error) {
 	seats[p.Me].notes[turn].write(text)
 	seats[p.Me].tidy[turn] = p.Node.hasDeferred()
 	p.Node.meetings.Add(1)
-	seats[p.Me].arrived.Store(p.collectives) // pairs with the load below
+	seats[p.Me].arrived.Store(p.collectives) // pairs with the load in isAwaited
 	for pe := range seats {
 		p.Wake(pe)
 	}
 	p.Node.far.tellArrival(p, seats[p.Me].notes[turn].bytes())
 	absent := 0
-	if !p.AwaitFor(p.Timeout-p.hearing(), func() bool {
-		for absent < p.PEs && (p.IsMasked(absent) || p.Node.seat(absent).arrived.Load() >= p.collectives) {
+	if p.AwaitFor(p.Timeout-p.hearing(), func() bool {
+		for absent < p.PEs && !p.isAwaited(absent) {
 			absent++
 		}
-		return absent == p.PEs
+		return absent == p.PEs || p.Outcast() != nil
 	}) {
-		p.lost = p.Stalled(p.culprit(absent), "PE %d to join a collective call")
+		p.lost = p.checkAllStayed()
+	} else {
+		p.lost = p.missing(p.culprit(absent))
 	}
-	if err := p.Outcast(); err != nil {
-		p.lost = err
-	} else if p.lost == nil && text != BarrierCall {
-		p.met++
-	}
+	p.lost = cmp.Or(p.Outcast(), p.lost)
 	p.Node.meetings.Load()
 	return turn, p.lost
+}
+
+// isAwaited says whether the present collective has yet to hear from pe.
+func (p *PE) isAwaited(pe int) bool {
+	return !p.IsMasked(pe) && p.Node.seat(pe).arrived.Load() < p.collectives && !p.hasGivenUp(pe)
+}
+
+// hasGivenUp says whether pe has failed the present collective, or an earlier one since the last Mask.
+func (p *PE) hasGivenUp(pe int) bool {
+	at := p.Node.seat(pe).gaveUp.Load() // pairs with the store in giveUp
+	return p.Membership().start() < at && at <= p.collectives
+}
+
+// checkAllStayed fails a collective that another PE has failed, so that one who comes late ends as the others did.
+func (p *PE) checkAllStayed() error {
+	for pe := range p.PEs {
+		if p.IsMasked(pe) || !p.hasGivenUp(pe) {
+			continue
+		}
+		missed := int(p.Node.seat(pe).missed.Load())
+		p.giveUp(missed)
+		err := p.missing(missed)
+		if timeout, is := errors.AsType[*TimeoutError](err); is {
+			timeout.PE = pe
+		}
+		return err
+	}
+	return nil
+}
+
+func (p *PE) giveUp(missed int) {
+	own := p.Node.seat(p.Me)
+	own.missed.Store(int32(missed))
+	own.gaveUp.Store(p.collectives) // pairs with the load in hasGivenUp
+	for pe := range p.PEs {
+		p.Wake(pe)
+	}
+	p.Node.far.tell(post{Kind: postGaveUp, Number: p.collectives, Missed: int32(missed)}, nil, everyone)
+}
+
+// missing is the error of a collective that pe did not join, where -1 stands for PEs that are not at fault.
+func (p *PE) missing(pe int) error {
+	if pe < 0 {
+		return p.Stalled(pe, "PEs that have called Mask, which this one must call too")
+	}
+	return p.Stalled(pe, "PE %d to join a collective call")
 }
 
 // hearing is the end of a collective's deadline, kept for news from PEs whose own wait began earlier.
@@ -249,20 +313,23 @@ func (p *PE) hearing() time.Duration {
 	return min(p.Timeout/16, time.Second)
 }
 
-// culprit chooses among the PEs that a collective misses, from absent on. A link that breaks may
-// let only some through the collective before, and one that it held back is alive, and says so.
+// culprit gives up, and chooses among the PEs that the collective misses, from absent on. A link that breaks
+// may let only some through the collective before, and one that it held back is alive, and says so.
 func (p *PE) culprit(absent int) int {
-	own := p.Node.seat(p.Me)
-	own.gaveUp.Store(p.collectives) // pairs with the load below
-	p.Node.far.tell(post{Kind: postGaveUp, Number: p.collectives}, nil, everyone)
-	p.AwaitFor(p.hearing(), func() bool { return false })
-	for pe := absent; pe < p.PEs; pe++ {
-		seat := p.Node.seat(pe)
-		arrived := seat.arrived.Load()
-		alive := arrived != 0 && seat.gaveUp.Load() == arrived || seat.regroups.Load() > own.regroups.Load()
-		if !p.IsMasked(pe) && arrived < p.collectives && !alive {
-			return pe
+	inMask := func(pe int) bool { return p.Node.seat(pe).regroups.Load() > p.Node.seat(p.Me).regroups.Load() } // pairs with the add in Mask
+	firstSilent := func(otherwise int) int {
+		for pe := absent; pe < p.PEs; pe++ {
+			if p.isAwaited(pe) && !inMask(pe) {
+				return pe
+			}
 		}
+		return otherwise
 	}
-	return absent
+	missed := absent
+	if inMask(absent) {
+		missed = firstSilent(nobody)
+	}
+	p.giveUp(missed)
+	p.AwaitFor(p.hearing(), func() bool { return false })
+	return firstSilent(missed)
 }

@@ -132,6 +132,8 @@ type Endpoint interface {
 	// NewIssuer returns one whose calls wait for no other's, and the function that frees it.
 	NewIssuer() (Issuer, func() error, error)
 	Traffic() ([]abi.Traffic, error)
+	// Regrouped follows a Mask, and brings the device in line with the new membership.
+	Regrouped() error
 	Observer
 
 	// Alloc returns private memory, which the engine reaches if it has room for one more region.
@@ -151,6 +153,7 @@ type PE struct {
 	// Machines are in the order of their PEs, and Home is this PE's.
 	Machines []Machine
 	Home     Machine
+	Blocks   *Blocks
 	// Closed is set once the PE's memory may be gone.
 	Closed atomic.Bool
 
@@ -161,12 +164,10 @@ type PE struct {
 
 	engineEnded atomic.Pointer[error]
 	calls       atomic.Int32 // between Enter and Leave
-	masked      sharedSet    // as of this PE's last Mask
-	maskedNear  atomic.Uint64
+	membership  atomic.Pointer[Membership]
 	collectives uint64
-	met         uint64 // collectives that succeeded, other than barriers
-	regrouping  bool   // a Mask has timed out, and may be called again
-	lost        error  // why collectives cannot meet until a Mask
+	regrouping  bool  // a Mask has timed out, and may be called again
+	lost        error // why collectives cannot meet until a Mask
 }
 
 // Info returns p.

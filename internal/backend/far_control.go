@@ -26,6 +26,7 @@ type post struct {
 	Kind   uint8
 	Number uint64 // of the collective, or of the round of Mask
 	Masked PESet
+	Missed int32 // by a PE that gave up
 }
 
 const (
@@ -64,15 +65,16 @@ func (f *farPEs) has(pe int) bool { return f != nil && !f.home.Has(pe) }
 func (n *Node) hear(from int, message []byte) (understood bool) {
 	var p post
 	length, err := binary.Decode(message, binary.LittleEndian, &p)
-	if err != nil {
+	if err != nil || p.Missed < nobody || int(p.Missed) >= len(n.far.seats) {
 		return false
 	}
 	switch seat, text := &n.far.seats[from], string(message[length:]); p.Kind {
 	case postArrival:
 		seat.notes[p.Number%2].write(text)
-		seat.arrived.Store(p.Number) // pairs with the load in meet
+		seat.arrived.Store(p.Number) // pairs with the load in isAwaited
 	case postGaveUp:
-		seat.gaveUp.Store(p.Number) // pairs with the load in culprit
+		seat.missed.Store(p.Missed)
+		seat.gaveUp.Store(p.Number) // pairs with the load in hasGivenUp
 	case postMask:
 		if n.control.masked.addUnlessHolding(from, p.Masked) {
 			seat.masks.store(p.Masked)

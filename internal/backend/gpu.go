@@ -32,6 +32,7 @@ type GPU struct {
 	private   map[uint64]bool // by address: whether the engine reaches it
 	regions   []abi.Region    // kernels may be reading these, so none ever moves
 	pinned    map[*Reports]bool
+	modules   map[*hip.Module]bool
 	ownStream hip.Stream
 }
 

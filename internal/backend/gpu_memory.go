@@ -96,6 +96,24 @@ func (g *GPU) release(address uint64) (err error) {
 	return errors.Join(err, g.Node.whenSafe(func() error { return g.Device.Free(hip.Ptr(address)) }))
 }
 
+// loadModule loads kernels until unloadModule, or until the PE closes.
+func (g *GPU) loadModule(image []byte) (*hip.Module, error) {
+	module, err := g.Device.Load(image)
+	if err == nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.modules[module] = true
+	}
+	return module, err
+}
+
+func (g *GPU) unloadModule(module *hip.Module) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.modules, module)
+	return g.Node.whenSafe(module.Close)
+}
+
 // Copy implements Endpoint.
 func (g *GPU) Copy(dst, src Span) error {
 	stream := g.Stream()

@@ -58,7 +58,7 @@ func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error 
 				return err
 			}
 		}
-		g := &GPU{PE: pe, Program: program, private: map[uint64]bool{}, pinned: map[*Reports]bool{}}
+		g := &GPU{PE: pe, Program: program, private: map[uint64]bool{}, pinned: map[*Reports]bool{}, modules: map[*hip.Module]bool{}}
 		n.onClose(g.close)
 		if err := g.start(controlMemory); err != nil {
 			return err
@@ -284,6 +284,9 @@ func (g *GPU) close() error {
 	}
 	for reports := range g.pinned {
 		err = errors.Join(err, reports.free(g.Device))
+	}
+	for module := range g.modules {
+		err = errors.Join(err, module.Close())
 	}
 	if g.ownStream != 0 {
 		err = errors.Join(err, g.Device.DestroyStream(g.ownStream))

@@ -1,43 +1,14 @@
 package backend
 
 import (
-	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
 )
-
-// ErrMasked is the error of a PE that the others have gone on without.
-var ErrMasked = errors.New("shmem: the other PEs have masked this one and gone on: close it")
-
-// Masked has a bit for each PE of this machine, from its first on, that this one no longer waits for.
-func (p *PE) Masked() uint64 { return p.maskedNear.Load() }
-
-// MaskedSet is Masked for the whole job.
-func (p *PE) MaskedSet() PESet { return p.masked.load() }
-
-// IsMasked says whether this PE no longer waits for pe.
-func (p *PE) IsMasked(pe int) bool { return p.masked.has(pe) }
-
-// Live yields the PEs that are not masked.
-func (p *PE) Live() iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for pe := range p.PEs {
-			if !p.IsMasked(pe) && !yield(pe) {
-				return
-			}
-		}
-	}
-}
-
-// Outcast returns ErrMasked if any PE has masked this one.
-func (p *PE) Outcast() error {
-	if p.Node.control.masked.has(p.Me) { // pairs with addUnlessHolding
-		return ErrMasked
-	}
-	return nil
-}
 
 // verdictWait lets a PE that has just woken read that it was masked meanwhile, before it masks those who went on.
 const verdictWait = 50 * time.Millisecond
@@ -65,27 +36,35 @@ func (p *PE) Mask(lost []int) error {
 		p.Wake(pe)
 	}
 	masked, err := p.regroup(round)
+	if err == nil {
+		err = p.adopt(&Membership{Masked: masked, Generation: round})
+	}
 	if p.lost = err; err != nil {
 		return err
 	}
-	p.masked.store(masked) // first, so that a get which a dropped link ends can tell
-	var all []int
-	for pe := range p.PEs {
-		if masked.Has(pe) {
-			all = append(all, pe)
-			if p.Near(pe) {
-				p.maskedNear.Or(1 << (pe - p.Home.First))
-			} else if p.lost = p.network.Drop(pe); p.lost != nil { // so that a quiet no longer waits for it
-				return p.lost
-			}
-		}
-	}
-	// Survivors may differ on how many collectives they began, so all jump past any such count.
-	p.regrouping, p.collectives = false, round<<40
-	if err := p.Agree(fmt.Sprintf("Mask(PEs %v, after %d collective calls)", all, p.met)); err != nil {
-		p.lost = err // their heaps may differ
+	p.regrouping, p.collectives = false, p.Membership().start()
+	if p.lost = p.Agree(fmt.Sprintf("Mask(PEs %v)", slices.Collect(p.Masked()))); p.lost == nil {
+		p.lost = p.Blocks.merge()
 	}
 	return p.lost
+}
+
+// adopt makes m this PE's membership, and shuts the masked PEs out of its memory.
+func (p *PE) adopt(m *Membership) error {
+	if m.Masked != p.Membership().Masked {
+		p.Blocks.expose()
+	}
+	p.membership.Store(m) // first, so that a get which a dropped link ends can tell
+	for pe := range p.Masked() {
+		if p.Near(pe) {
+			continue
+		}
+		// A quiet then no longer waits for it, and nothing that it sends is applied.
+		if err := p.network.Drop(pe); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // regroup waits until every PE is masked or has joined the round, and returns the masked.
@@ -114,4 +93,18 @@ func (p *PE) regroup(round uint64) (masked PESet, err error) {
 
 func (n *Node) regrouped(pe int, round uint64, masked PESet) bool {
 	return n.seat(pe).regroups.Load() >= round && (!n.far.has(pe) || n.far.seats[pe].masks.load() == masked)
+}
+
+// Regrouped implements Endpoint. No masked PE's count reaches the new ones, so a barrier with one never passes.
+func (c *CPU) Regrouped() error {
+	for pe := range c.barriers {
+		c.barriers[pe] = c.Membership().start()
+	}
+	return nil
+}
+
+// Regrouped implements Endpoint, as the CPU does.
+func (g *GPU) Regrouped() error {
+	counts := slices.Repeat([]uint64{g.Membership().start()}, g.PEs)
+	return g.Device.Upload(g.Stream(), g.local(unsafe.Offsetof(abi.Local{}.Barriers)), shm.Bytes(counts))
 }

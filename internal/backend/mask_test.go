@@ -19,7 +19,7 @@ func (noNetwork) Drop(int) error { return nil }
 // controlOnly runs PEs that have no heaps or engines, and so are cheap enough to be many.
 func controlOnly(t *testing.T, machines []Machine, body func(p *PE)) {
 	last, job := machines[len(machines)-1], rand.Text()
-	s := Settings{PEs: last.First + last.Count, Timeout: time.Minute, Log: slog.New(slog.DiscardHandler)}
+	s := Settings{PEs: last.First + last.Count, HeapBytes: 1 << 20, Timeout: time.Minute, Log: slog.New(slog.DiscardHandler)}
 	var running sync.WaitGroup
 	for _, home := range machines {
 		shared := new(control)
@@ -34,7 +34,9 @@ func controlOnly(t *testing.T, machines []Machine, body func(p *PE)) {
 				n := &Node{process: &Process{id, group}, machines: machines, hostPEs: s.PEs, control: shared}
 				t.Cleanup(func() { require.NoError(t, n.Close()) })
 				require.NoError(t, n.connectFar(t.Context(), s))
-				body(&PE{Settings: s, Me: pe, Node: n, Machines: machines, Home: home, network: noNetwork{}})
+				p := &PE{Settings: s, Me: pe, Node: n, Machines: machines, Home: home, network: noNetwork{}}
+				p.Blocks = newBlocks(p)
+				body(p)
 			})
 		}
 	}
@@ -59,9 +61,6 @@ func TestSurvivorsPoolWhomTheyMask(t *testing.T) {
 		for pe := range p.PEs {
 			require.Equal(t, isLost(pe), p.IsMasked(pe), "PE %d of PE %d", p.Me, pe)
 			require.Equal(t, isLost(pe), texts[pe] == "")
-			if p.Near(pe) {
-				require.Equal(t, isLost(pe), p.Masked()>>(pe-p.Home.First)&1 != 0)
-			}
 		}
 	})
 }

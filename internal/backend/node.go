@@ -259,6 +259,7 @@ func (n *Node) start(s Settings, members []member, first int, devices []*hip.Dev
 			return err
 		}
 		pes[i] = &PE{Settings: s, Me: first + i, Node: n, Links: links, Machines: n.machines, Home: home}
+		pes[i].Blocks = newBlocks(pes[i])
 		pes[i].linksChanged()
 		n.UsesPackets = n.UsesPackets || pes[i].hasCopyEngine()
 	}

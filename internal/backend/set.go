@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"math/bits"
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -14,6 +15,16 @@ func (s *PESet) Add(pe int) { s[pe/64] |= 1 << (pe % 64) }
 
 // Has says whether pe is in the set.
 func (s *PESet) Has(pe int) bool { return s[pe/64]>>(pe%64)&1 != 0 }
+
+// firstShared returns the lowest PE that is in both sets, or -1.
+func (s *PESet) firstShared(other *PESet) int {
+	for i, word := range s {
+		if both := word & other[i]; both != 0 {
+			return 64*i + bits.TrailingZeros64(both)
+		}
+	}
+	return -1
+}
 
 // sharedSet is a PESet that only grows, so a reader that catches half an update sees the rest later.
 type sharedSet [len(PESet{})]atomic.Uint64

@@ -74,7 +74,7 @@ struct LaneState {
   u32 sums_done;
   u32 voiding;
   u32 padding;
-  u64 recoveries;
+  u64 generation;
   u64 dropped;
   u64 sent_flags[2][64];
   u64 sent_results[64];
@@ -106,7 +106,7 @@ static_assert(__builtin_offsetof(LaneState, sums_taken) == 88);
 static_assert(__builtin_offsetof(LaneState, sums_done) == 92);
 static_assert(__builtin_offsetof(LaneState, voiding) == 96);
 static_assert(__builtin_offsetof(LaneState, padding) == 100);
-static_assert(__builtin_offsetof(LaneState, recoveries) == 104);
+static_assert(__builtin_offsetof(LaneState, generation) == 104);
 static_assert(__builtin_offsetof(LaneState, dropped) == 112);
 static_assert(__builtin_offsetof(LaneState, sent_flags) == 120);
 static_assert(__builtin_offsetof(LaneState, sent_results) == 1144);

@@ -10,9 +10,9 @@ MOESHMEM_DEVICE u8* saved_routes(const PassArgs& args) {
   return args.table + kRoutingHeader + args.kept_bytes;
 }
 
-// Routes from before a recovery may lead to a masked PE.
+// Routes from an earlier generation may lead to a masked PE.
 MOESHMEM_DEVICE u64 stamp_of(const PassArgs& args) {
-  return args.stamp ^ args.lane.state->recoveries << 32;
+  return args.stamp ^ args.lane.state->generation << 32;
 }
 
 MOESHMEM_DEVICE bool is_saved_routing(const PassArgs& args) {

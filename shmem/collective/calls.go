@@ -64,11 +64,11 @@ func (c *Communicator) Refuse(stream shmem.Stream) error {
 func (c *Communicator) SetTag(tag uint32) { c.tag.Store(tag) }
 
 func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buffer, receives, sends []int64) error {
-	if c.closed.Load() || !c.info.Enter() {
-		return ErrClosed
+	if err := c.life.Enter(); err != nil {
+		return err
 	}
-	defer c.info.Leave()
-	err := c.usable()
+	defer c.life.Leave()
+	err := c.life.Usable()
 	if err == nil && c.gpu != nil {
 		err = c.gpu.CheckStream(stream)
 	}
@@ -89,7 +89,7 @@ func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buff
 	if status.Fault != 0 {
 		err = c.explain(status)
 	}
-	return cmp.Or(refusal, err)
+	return cmp.Or(c.info.Outcast(), refusal, err)
 }
 
 // check refuses bad arguments. It finds the call's chunk or, for AllToAllV, its ranges.

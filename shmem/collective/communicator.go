@@ -42,8 +42,7 @@ type Communicator struct {
 	call   call
 	tag    atomic.Uint32
 
-	broken atomic.Pointer[error]
-	closed atomic.Bool
+	life *backend.Lifecycle
 }
 
 // runner carries out calls on one kind of device.
@@ -53,8 +52,9 @@ type runner interface {
 	// reported returns the first fault of the calls that have ended since it was last asked.
 	reported() (status abi.Status, found bool)
 	engineReaches(b shmem.Buffer) bool
-	close() error
 }
+
+var communicatorKind = backend.Kind{Name: "a communicator", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
 
 // New makes a communicator. It is collective over all PEs of the job, in the team or not,
 // and fails on every PE or on none.
@@ -62,7 +62,7 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	if err := pe.Quiet(); err != nil {
 		return nil, err
 	}
-	c := &Communicator{pe: pe, info: backend.Of(pe).Info()}
+	c := &Communicator{pe: pe, info: backend.Of(pe).Info(), life: backend.NewLifecycle(backend.Of(pe), communicatorKind)}
 	c.gpu, _ = backend.Of(pe).(*backend.GPU)
 	err := c.agreeOn(config)
 	if err == nil {
@@ -75,7 +75,7 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.mail, _ = c.offsetOf(c.shared)
+	c.mail = c.life.OwnBlock(address(c.shared))
 	if c.gpu != nil {
 		// Every PE is here with no kernel running, so loading holds nobody up.
 		c.runner, err = newGPURunner(c)
@@ -84,8 +84,11 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	} else {
 		c.runner = newCPURunner(c)
 	}
-	// This also keeps every PE from calling until all have cleared their mail.
-	if err := c.info.FirstFailure(errors.Join(err, pe.Fill(c.shared.Slice(0, c.layout.scratch), 0))); err != nil {
+	members := make([]int, c.Size())
+	for rank := range members {
+		members[rank] = c.config.Team.PE(rank)
+	}
+	if err := c.life.InStep(errors.Join(err, pe.Fill(c.shared.Slice(0, c.layout.scratch), 0)), members); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
@@ -169,43 +172,24 @@ func (c *Communicator) Algorithm() string {
 // Err returns the first error that a kernel has reported since the last call of Err or Wait.
 // It waits for nothing, so it covers only the kernels that have finished.
 func (c *Communicator) Err() error {
-	if c.closed.Load() || !c.info.Enter() {
-		return ErrClosed
+	if err := c.life.Enter(); err != nil {
+		return err
 	}
-	defer c.info.Leave()
+	defer c.life.Leave()
 	if status, found := c.runner.reported(); found {
 		return c.explain(status)
 	}
-	return c.usable()
+	return c.life.Usable()
 }
 
 // Wait waits for the work on stream, and returns Err.
 func (c *Communicator) Wait(stream shmem.Stream) error {
-	if c.gpu != nil && !c.info.Closed.Load() {
-		if err := c.gpu.Device.Sync(stream); err != nil {
-			return err
-		}
+	if err := c.life.Sync(stream); err != nil {
+		return err
 	}
 	return c.Err()
 }
 
-func (c *Communicator) usable() error {
-	if err := c.broken.Load(); err != nil {
-		return *err
-	}
-	return c.info.Node.Aborted()
-}
-
-// Close frees the communicator, whose work must be done: Wait on any stream but the PE's own.
-// It is collective over all PEs of the job, except on a broken communicator, whose memory peers
-// may still write and is kept until the PE closes. Closing twice is harmless.
-func (c *Communicator) Close() error {
-	if c.closed.Swap(true) || c.info.Closed.Load() || c.usable() != nil {
-		return nil
-	}
-	if err := c.pe.Free(c.shared); err != nil {
-		return err
-	}
-	// No PE launches again until all have unloaded, which waits for every kernel of the process.
-	return c.info.FirstFailure(c.runner.close())
-}
+// Close frees the communicator, broken or not. Its work must be done: Wait on any stream but the PE's own.
+// It waits for no other PE, and the heap's memory is reused once every PE of the job has closed. Closing twice is harmless.
+func (c *Communicator) Close() error { return c.life.Close() }

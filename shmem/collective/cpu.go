@@ -81,8 +81,6 @@ func (*cpuMember) reported() (abi.Status, bool) { return abi.Status{}, false }
 
 func (r *cpuMember) engineReaches(b shmem.Buffer) bool { return r.cpu.Reaches(shmem.View[byte](b)) }
 
-func (*cpuMember) close() error { return nil }
-
 func (r *cpuMember) wake(rank int) { r.cpu.Wake(r.config.Team.PE(rank)) }
 
 // left pairs with the store in giveUp.

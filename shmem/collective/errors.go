@@ -45,9 +45,7 @@ func (c *Communicator) explain(status abi.Status) error {
 		if timeout, ok := errors.AsType[*shmem.TimeoutError](cause); ok {
 			timeout.PE = int(status.Value >> abi.LeftWaiterShift & 0xFF)
 		}
-		err := fmt.Errorf("%w: %w", ErrBroken, cause)
-		c.broken.CompareAndSwap(nil, &err)
-		return err
+		return c.life.Break(cause)
 	}
 	return errors.New("collective: a call failed while an earlier error was being read, so its details are lost")
 }

@@ -32,18 +32,17 @@ type gpuRunner struct {
 	exactPuts, fp8Puts hip.Call[abi.PutsArgs]
 }
 
-// newGPURunner returns a runner that can be closed, even with an error.
 func newGPURunner(c *Communicator) (*gpuRunner, error) {
 	g := &gpuRunner{Communicator: c, threads: min(int(c.gpu.Geometry.Threads), abi.MaxCollectiveThreads)}
 	image, err := objects.For(compiled, "collective", c.gpu.Device.Arch)
 	if err == nil {
-		g.module, err = c.gpu.Device.Load(image)
+		g.module, err = c.life.Load(image)
 	}
 	if err == nil {
-		g.state, err = c.gpu.Alloc(int64(unsafe.Sizeof(abi.CollectiveState{})))
+		g.state, err = c.life.Own(c.gpu.Alloc(int64(unsafe.Sizeof(abi.CollectiveState{}))))
 	}
 	if err == nil {
-		g.reports, err = c.gpu.NewReports(g.state.Device+uint64(unsafe.Offsetof(abi.CollectiveState{}.Claims)), c.explain)
+		g.reports, err = c.life.OwnReports(c.gpu.NewReports(g.state.Device+uint64(unsafe.Offsetof(abi.CollectiveState{}.Claims)), c.explain))
 	}
 	if err != nil {
 		return g, err
@@ -198,17 +197,4 @@ func (g *gpuRunner) reported() (abi.Status, bool) { return g.reports.Take() }
 
 func (g *gpuRunner) engineReaches(b shmem.Buffer) bool {
 	return g.gpu.Reaches(backend.Span{Device: uint64(b.DevicePtr()), Len: b.Len()})
-}
-
-func (g *gpuRunner) close() (err error) {
-	if g.reports != nil {
-		err = g.gpu.FreeReports(g.reports)
-	}
-	if g.state.Len > 0 {
-		err = errors.Join(err, g.gpu.Release(g.state))
-	}
-	if g.module != nil {
-		err = errors.Join(err, g.module.Close())
-	}
-	return err
 }
