@@ -91,6 +91,12 @@ func TestCallsThatWaitApartMeetThoseThatDoNot(t *testing.T) {
 					}
 					r.combine(s, b, 0, seed == 1)
 				}
+				// With no combine, the rows of PE 1 are its own until it sends again.
+				first, second := r.step(3, nil, 64, 64, 64), r.step(4, nil, 64, 9, 64)
+				b := Must(r.Dispatch(r.stream, r.load(first, 0)))(t)
+				time.Sleep(time.Duration(r.me%2) * 100 * time.Millisecond)
+				r.checkReceived(first, b)
+				r.round(second)
 			})
 		})
 	})
@@ -100,6 +106,7 @@ func TestALaunchThatOnlyWaitsNamesAMissingPE(t *testing.T) {
 	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
 		target.NeedsAClock(t)
 		target.Config.Timeout = 2 * time.Second
+		gaveUp := make(chan struct{}, 1)
 		roomy(target).Run(t, 2, func(pe *shmem.PE) {
 			for _, missesCombine := range []bool{false, true} {
 				r := newRig(t, target, pe, engineShape)
@@ -119,8 +126,13 @@ func TestALaunchThatOnlyWaitsNamesAMissingPE(t *testing.T) {
 					require.ErrorAs(t, r.settle(err), &timeout)
 					require.Equal(t, 1, timeout.Peer)
 					require.Equal(t, missesCombine, Read[uint16](t, pe, r.lanes[0].out)[0] == nanBF16)
+					gaveUp <- struct{}{}
+				} else {
+					select {
+					case <-gaveUp:
+					case <-time.After(time.Minute):
+					}
 				}
-				r.meet()
 			}
 		})
 	})

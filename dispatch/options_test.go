@@ -94,6 +94,19 @@ func TestAMaskRoutesWhateverTheIDs(t *testing.T) {
 	})
 }
 
+func TestARoutingKnowsItsMaskWhenThePEsEqualTopK(t *testing.T) {
+	CPU.Run(t, small.TopK, func(pe *shmem.PE) {
+		r := newRig(t, CPU, pe, small)
+		s := withMasks(r.step(1, nil, 5, 5))
+		tokens := r.load(s, 0)
+		for _, mask := range []shmem.Buffer{place(r, s.inputs[r.me].mask), {}} {
+			tokens.Mask = mask
+			b := Must(r.Dispatch(r.stream, tokens))(t)
+			require.Equal(t, mask.Len() != 0, Must(r.SaveRouting(r.stream, b, r.poisoned(int(r.RoutingBytes(5)))))(t).ByMask)
+		}
+	})
+}
+
 // requireFailure requires want on one PE, and on the others an error that names it.
 func (r *rig) requireFailure(err error, pe int, want error) {
 	if r.me != pe {

@@ -17,9 +17,9 @@ type Footprint struct {
 	Private int64 // outside it, staging included
 }
 
-// Size returns exactly what New will allocate in a job of pes PEs on one machine. packets is
-// [shmem.PE.UsesPackets]; before the job starts, true gives a bound. Where a GPU sends packets
-// to a heap in host memory, ByRank and Compact also take private room for each lane's results.
+// Size returns what New will allocate in a job of pes PEs on one machine. packets is
+// [shmem.PE.UsesPackets]; before the job starts, true gives a bound. It is exact, with one exception: where a GPU
+// sends packets to a heap in host memory, ByRank and Compact also take private room for each lane's results.
 func Size(config Config, pes int, packets bool) (Footprint, error) {
 	config = config.withDefaults()
 	if err := config.check(pes); err != nil {
