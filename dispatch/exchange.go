@@ -112,6 +112,7 @@ func (ex *Exchange) makeLanes() (err error) {
 	next := Footprint{Private: privateHeader}
 	for range p.Lanes {
 		at := p.placeLane(&next)
+		ex.markSparse(at)
 		l := &lane{exchange: ex, batch: ex.batchAt(at), routed: private.Slice(int64(at.Routed), int64(4*p.MaxTokens*p.mostChoices()))}
 		l.batch.lane, l.memory = l, ex.shared.Slice(int64(at.Mail), next.Heap-int64(at.Mail))
 		l.counters = ex.shared.Slice(int64(at.Mail), int64(at.LandIDs-at.Mail))

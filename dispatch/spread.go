@@ -84,17 +84,23 @@ func (p *plan) sizeReturns() (inbox int) {
 	return p.pes * p.inboxRows
 }
 
+// mostReturns bounds the rows that a PE sends to other machines in a combine.
+func (p *plan) mostReturns() int {
+	if p.sumsFirst() {
+		return int(p.parcels.Slots) * p.MaxTokens
+	}
+	return min(p.capacity, p.pes*p.MaxTokens*min(p.TopK, p.mostLocal))
+}
+
 // placeSpread lays out the buffers that a saved routing does not hold.
 func (p *plan) placeSpread(s *abi.Spread, shared, private func(count, each int) uint64) {
 	slots, choices := int(s.Slots), p.MaxTokens*p.mostChoices()
-	returns := min(p.capacity, p.pes*p.MaxTokens*min(p.TopK, p.mostLocal))
 	if p.sumsFirst() {
-		returns = slots * p.MaxTokens
 		s.Partials, s.Relayed = private(choices, 4), private(slots*p.Experts*one(p.byExpert), 4)
 	}
 	s.Parcels = shared(2*slots, int(s.ParcelBytes))
 	s.Roads, s.Tally = private(1, int(unsafe.Sizeof(abi.Roads{}))), private(1, int(unsafe.Sizeof(abi.Tally{})))
-	s.Outbound, s.Returns = private(2*int(s.Machines), int(s.ParcelBytes)), private(returns, p.returnBytes)
+	s.Outbound, s.Returns = private(2*int(s.Machines), int(s.ParcelBytes)), private(p.mostReturns(), p.returnBytes)
 	s.Entries = private(choices, 4)
 }
 

@@ -115,6 +115,9 @@ func (l *Lifecycle) OwnBlock(address uint64) int64 {
 	return int64(offset)
 }
 
+// OnClose has Close undo something, while the PE's memory is still in place.
+func (l *Lifecycle) OnClose(undo func() error) { l.undo = append(l.undo, undo) }
+
 // Own has Close free private memory, unless err says that its allocation failed. It returns its arguments.
 func (l *Lifecycle) Own(private Span, err error) (Span, error) {
 	if err == nil {

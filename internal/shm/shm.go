@@ -43,7 +43,7 @@ func mapping(fd int, bytes int64, flags int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mapping %d bytes: %w", bytes, err)
 	}
-	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a hint: rows span many small pages
+	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a hint, which SetSparse takes back
 	return memory, nil
 }
 
