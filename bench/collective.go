@@ -30,10 +30,15 @@ var patterns = map[string]pattern{
 	"alltoall":  {gathers: true, scatters: true, call: (*collective.Communicator).AllToAll},
 }
 
+// scratchBytes is the default of collective.Config.ScratchBytes.
+func scratchBytes(pes int64) int64 { return max(16<<20, pes<<18) }
+
+func (o *options) hasRing() bool { return o.name == "allreduce" && o.element == collective.Float32 }
+
 // collectiveHeapBytes has room for three buffers and three communicators.
 func (o *options) collectiveHeapBytes() int64 {
 	pes := int64(o.Config.PEs)
-	communicator, smallestMatrix, buffers := 8<<20+max(16<<20, pes<<18), 4*abi.TransposeTile*abi.TransposeTile*max(64, pes), int64(3)
+	communicator, smallestMatrix, buffers := 8<<20+scratchBytes(pes), 4*abi.TransposeTile*abi.TransposeTile*max(64, pes), int64(3)
 	if o.Config.Heap == shmem.HostHeap && o.name != "transpose" {
 		buffers = 1
 	}
@@ -44,14 +49,13 @@ func (o *options) collectiveHeapBytes() int64 {
 type contest struct {
 	*sheet
 	pattern
-	numbers
 	usual, stores, fp8 *collective.Communicator
 	ring               *ring
 	dst, src           shmem.Buffer
 }
 
 func timeCollective(j *job) (err error) {
-	c := &contest{pattern: patterns[j.name], numbers: newNumbers(j.element, j.pe.Size(), j.seed)}
+	c := &contest{pattern: patterns[j.name]}
 	if c.sheet, err = j.newSheet(); err != nil {
 		return err
 	}
@@ -63,7 +67,7 @@ func timeCollective(j *job) (err error) {
 		return err
 	}
 	for _, bytes := range j.sizes {
-		if err := c.timeSize(size.RoundUp(bytes, c.elementBytes()*int64(j.pe.Size()))); err != nil {
+		if err := c.timeSize(size.RoundUp(bytes, c.numbers.elementBytes()*int64(j.pe.Size()))); err != nil {
 			return err
 		}
 	}
@@ -98,7 +102,7 @@ func (c *contest) open(b *baselines) (err error) {
 	c.stores = communicator(pe.UsesPackets() && !c.reduces && !spread, collective.Config{AllGatherSDMABytes: math.MaxInt64, AllToAllSDMABytes: math.MaxInt64})
 	c.fp8 = communicator(c.lowPrecision, collective.Config{LowPrecision: true})
 	// The GPU's ring stores through Ptr.
-	if err == nil && symmetric && c.name == "allreduce" && c.typ == collective.Float32 && (!spread || pe.Device() == nil) {
+	if err == nil && symmetric && c.hasRing() && (!spread || pe.Device() == nil) {
 		c.ring, err = b.newRing(most)
 	}
 	return err
@@ -115,22 +119,18 @@ func (c *contest) timeSize(bytes int64) error {
 	case c.reduces:
 		bus *= 2
 	}
-	if err := c.pe.Copy(src, shmem.HostBuffer(c.input(c.me, src.Len()))); err != nil {
+	if err := c.write(src, c.numbers.input(c.me)); err != nil {
 		return err
 	}
 	shape := line{result: result{Bytes: bytes}, bus: bus}
 	if !c.ceiling.ofLink || !c.reduces {
 		shape.FloorUS = c.floorUS(float64(pes*dst.Len()), float64(pes*src.Len()))
 	}
-	wrong := func(rounded bool) (int64, error) {
-		got := make([]byte, dst.Len())
-		err := c.pe.Copy(shmem.HostBuffer(got), dst)
-		return c.wrongElements(c.pattern, c.me, got, rounded), err
-	}
+	wrong := func(rounded bool) (int64, error) { return c.wrongElements(c.pattern, dst, rounded) }
 	through := func(communicator *collective.Communicator) way {
 		return way{
 			name: communicator.Algorithm, output: dst,
-			call:  func() error { return c.call(communicator, c.pe.Stream(), dst, src, c.typ) },
+			call:  func() error { return c.call(communicator, c.pe.Stream(), dst, src, c.element) },
 			wait:  func() error { return communicator.Wait(c.pe.Stream()) },
 			wrong: func() (int64, error) { return wrong(strings.HasSuffix(communicator.Algorithm(), "fp8")) },
 		}

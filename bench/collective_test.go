@@ -51,15 +51,23 @@ func TestCollectivesStandBesideTheirBaselines(t *testing.T) {
 	})
 }
 
-func TestTheCollectivesCheckCatchesOneWrongElement(t *testing.T) {
-	n := newNumbers(collective.Float32, 2, 1)
-	gathered := slices.Concat(n.input(0, 400), n.input(1, 400))
-	for _, c := range []struct {
-		off            float32
-		exact, rounded int64
-	}{{0, 0, 0}, {0.125, 1, 0}, {1, 1, 1}} {
-		shmem.View[float32](shmem.HostBuffer(gathered))[150] += c.off
-		require.Equal(t, c.exact, n.wrongElements(patterns["allgather"], 0, gathered, false))
-		require.Equal(t, c.rounded, n.wrongElements(patterns["allgather"], 0, gathered, true))
-	}
+func TestTheChecksOfBuffersCatchOneWrongElementInAnyPiece(t *testing.T) {
+	const chunkBytes = pieceBytes + 400
+	CPU.Run(t, 1, func(pe *shmem.PE) {
+		j := &job{ctx: t.Context(), pe: pe, options: &options{numbers: newNumbers(collective.Float32, 2, 1)}}
+		for _, at := range []int{150, pieceBytes/4 + 50, 2*chunkBytes/4 - 1} {
+			gathered := shmem.HostBuffer(slices.Concat(j.numbers.input(0)(0, chunkBytes), j.numbers.input(1)(0, chunkBytes)))
+			for _, c := range []struct {
+				off            float32
+				exact, rounded int64
+			}{{0, 0, 0}, {0.125, 1, 0}, {1, 1, 1}} {
+				shmem.View[float32](gathered)[at] += c.off
+				require.Equal(t, c.exact, Must(j.wrongElements(patterns["allgather"], gathered, false))(t))
+				require.Equal(t, c.rounded, Must(j.wrongElements(patterns["allgather"], gathered, true))(t))
+			}
+			require.NoError(t, j.write(gathered, randomBytes(1)))
+			shmem.View[byte](gathered)[4*at]++
+			require.EqualValues(t, 1, Must(j.differences(gathered, randomBytes(1)))(t))
+		}
+	})
 }

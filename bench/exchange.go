@@ -5,6 +5,8 @@ import (
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -58,9 +60,18 @@ func (j *job) timeExchanges(operations ...operation) error {
 	}
 	for _, config := range j.exchanges() {
 		for _, tokens := range j.tokens {
-			config, routing := j.batch(config, tokens)
-			t := &trial{job: j, ceiling: ceiling, gemm: gemm, expectation: expect(config, routing, j.me, j.pe.Size(), j.seed)}
+			expected, err := cli.Interruptibly(j.ctx, func() (*expectation, error) {
+				config, routing := j.batch(config, tokens)
+				return expect(config, routing, j.me, j.Config.PEs, j.seed), nil
+			})
+			if err != nil {
+				return err
+			}
+			t := &trial{job: j, ceiling: ceiling, gemm: gemm, expectation: expected}
 			if err := t.run(operations); err != nil {
+				return err
+			}
+			if err := j.discardHeap(); err != nil {
 				return err
 			}
 		}
@@ -69,6 +80,18 @@ func (j *job) timeExchanges(operations ...operation) error {
 		return nil
 	}
 	return gemm.close()
+}
+
+// discardHeap gives an empty heap's pages back, so that trials do not add up. A GPU or a network pins them.
+func (j *job) discardHeap() error {
+	if j.pe.Device() != nil || len(j.pe.Machines()) > 1 {
+		return nil
+	}
+	heap, err := j.pe.Malloc(j.Config.HeapBytes)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(shm.Discard(shmem.View[byte](heap)), j.pe.Free(heap))
 }
 
 func (t *trial) run(operations []operation) error {
@@ -118,6 +141,9 @@ func (t *trial) open() (err error) {
 	}
 	if t.ownResults {
 		t.results = alloc(int64(max(t.usedRows(), 1)) * resultBytes)
+		if t.pe.Device() == nil {
+			shm.SetSparse(shmem.View[byte](t.results), ownResults(t.config, t.pe.Size(), int64(len(t.arrivals))).Sparse())
+		}
 	}
 	for range t.config.Lanes {
 		t.lanes = append(t.lanes, lane{out: alloc(int64(t.count) * resultBytes)})

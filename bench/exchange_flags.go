@@ -137,14 +137,17 @@ func (o *options) exchanges() (all []dispatch.Config) {
 	return all
 }
 
-// batch routes the tokens of all PEs, and sizes an exchange for them.
-func (o *options) batch(c dispatch.Config, tokens int) (dispatch.Config, workload.Routing) {
-	var routing workload.Routing
-	if all := tokens * o.Config.PEs; o.Trace != nil {
-		routing = workload.Replayed(o.Trace, 0, all)
-	} else {
-		routing = workload.Uniform(c.Experts, c.TopK, o.seed, 0, all)
+// route returns the choices of a batch's first tokens.
+func (o *options) route(tokens int) workload.Routing {
+	if o.Trace != nil {
+		return workload.Replayed(o.Trace, 0, tokens)
 	}
+	return workload.Uniform(o.Exchange.Experts, o.Exchange.TopK, o.seed, 0, tokens)
+}
+
+// batch returns the routing of all PEs' tokens, and sizes an exchange for it.
+func (o *options) batch(c dispatch.Config, tokens int) (dispatch.Config, workload.Routing) {
+	routing := o.routings[tokens]
 	c.MaxTokens = max(tokens, o.maxTokens)
 	c.Capacity = routing.Capacity(c, o.Config.PEs)
 	return c, routing

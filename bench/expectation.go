@@ -36,7 +36,7 @@ const (
 	// inputMaker names a token's own row.
 	inputMaker = -1
 	// rowsPerCopy bounds the host memory that checking takes.
-	rowsPerCopy = 1024
+	rowsPerCopy = 128
 )
 
 func expect(c dispatch.Config, routing workload.Routing, me, pes int, seed uint64) *expectation {
@@ -69,9 +69,11 @@ func expect(c dispatch.Config, routing workload.Routing, me, pes int, seed uint6
 	return e
 }
 
-func (e *expectation) byExpert() bool {
-	return e.config.Layout == dispatch.ByExpert || e.config.Layout == dispatch.Masked
+func groupsByExpert(c dispatch.Config) bool {
+	return c.Layout == dispatch.ByExpert || c.Layout == dispatch.Masked
 }
+
+func (e *expectation) byExpert() bool { return groupsByExpert(e.config) }
 
 // usedRows is how many rows of a batch reach to the last that is used.
 func (e *expectation) usedRows() int {
@@ -123,18 +125,21 @@ func (e *expectation) wire(row, scales []byte, token int, quantize bool) (_, _ [
 }
 
 func (e *expectation) inputs() (rows, scales []byte) {
+	rows = make([]byte, 0, e.count*cmp.Or(e.config.RowBytes, 2*e.config.Hidden))
 	for i := range e.count {
 		rows, scales = e.wire(rows, scales, e.rank*e.count+i, e.config.Rows == dispatch.Opaque)
 	}
 	return rows, scales
 }
 
-// inBlocks calls visit for the arrivals in each block of rows that has any.
+// inBlocks calls visit for each block of used rows. A block has no gap, whose pages would become resident.
 func (e *expectation) inBlocks(visit func(first, rows int, arrivals []arrival) error) (err error) {
 	for rest := e.arrivals; err == nil && len(rest) > 0; {
-		first := rest[0].row
-		count, _ := slices.BinarySearchFunc(rest, first+rowsPerCopy, func(a arrival, row int) int { return a.row - row })
-		err, rest = visit(first, rest[count-1].row+1-first, rest[:count]), rest[count:]
+		first, count := rest[0].row, 1
+		for count < min(len(rest), rowsPerCopy) && rest[count].row == first+count {
+			count++
+		}
+		err, rest = visit(first, count, rest[:count]), rest[count:]
 	}
 	return err
 }

@@ -1,11 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 
 	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/probe"
@@ -15,6 +14,7 @@ import (
 // job is one PE's part in a benchmark.
 type job struct {
 	*options
+	ctx     context.Context
 	pe      *shmem.PE
 	me      int
 	kernels *probe.Kernels // nil on the CPU
@@ -26,8 +26,8 @@ type job struct {
 	computed float32
 }
 
-func newJob(pe *shmem.PE, o *options, r *report) (j *job, err error) {
-	j = &job{options: o, pe: pe, me: pe.Rank(), report: r}
+func newJob(ctx context.Context, pe *shmem.PE, o *options, r *report) (j *job, err error) {
+	j = &job{options: o, ctx: ctx, pe: pe, me: pe.Rank(), report: r}
 	if pe.Device() != nil {
 		j.kernels, err = probe.Load(pe)
 	}
@@ -119,24 +119,4 @@ func repeat(rounds int, call func() error) (err error) {
 		err = call()
 	}
 	return err
-}
-
-func randomBytes(count int64, seed uint64) []byte {
-	data := make([]byte, count)
-	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16), byte(seed >> 24)}).Read(data)
-	return data
-}
-
-// differences counts the bytes of b that are not as wanted.
-func (j *job) differences(b shmem.Buffer, want []byte) (wrong int64, err error) {
-	got := make([]byte, len(want))
-	if err = j.pe.Copy(shmem.HostBuffer(got), b.Slice(0, int64(len(want)))); bytes.Equal(got, want) {
-		return 0, err
-	}
-	for i := range got {
-		if got[i] != want[i] {
-			wrong++
-		}
-	}
-	return wrong, err
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/cli"
 	"github.com/moeshmem/moeshmem/internal/size"
-	"github.com/moeshmem/moeshmem/internal/soak"
+	"github.com/moeshmem/moeshmem/internal/workload"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
 )
@@ -30,25 +30,27 @@ type benchmark struct {
 	// sizes is the default of -sizes, if it takes that flag.
 	sizes string
 	run   func(j *job) error
+	// needs returns the memory of each stage of a run.
+	needs func(o *options, h *cli.Host) ([]cli.Need, error)
 }
 
 var benchmarks = map[string]benchmark{
-	"put":      {"bandwidth of puts, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", putBandwidth},
-	"get":      {"bandwidth of gets, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", getBandwidth},
-	"signal":   {"latency of a put with a signal: half a round trip", true, "8,4KiB,128KiB", signalLatency},
-	"overlap":  {"speed that arithmetic keeps while its own puts are under way", true, "1MiB,16MiB", overlap},
-	"barrier":  {"latency of a barrier", false, "", barrierLatency},
-	"dispatch": {"a dispatch of -tokens on every PE, beside its floor", false, "", timeDispatch},
-	"combine":  {"a combine of -tokens on every PE, beside its floor", false, "", timeCombine},
-	"step":     {"a dispatch and then a combine, timed together, whole and split", false, "", timeStep},
-	"peers":    {"dispatch and combine beside other libraries", false, "", timeForPeers},
-	"soak":     {"-rounds of random shapes, routing and delays, each one checked", false, "", runSoak},
+	"put":      {"bandwidth of puts, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", putBandwidth, pairNeeds},
+	"get":      {"bandwidth of gets, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", getBandwidth, pairNeeds},
+	"signal":   {"latency of a put with a signal: half a round trip", true, "8,4KiB,128KiB", signalLatency, pairNeeds},
+	"overlap":  {"speed that arithmetic keeps while its own puts are under way", true, "1MiB,16MiB", overlap, pairNeeds},
+	"barrier":  {"latency of a barrier", false, "", barrierLatency, barrierNeeds},
+	"dispatch": {"a dispatch of -tokens on every PE, beside its floor", false, "", timeDispatch, exchangeNeeds},
+	"combine":  {"a combine of -tokens on every PE, beside its floor", false, "", timeCombine, exchangeNeeds},
+	"step":     {"a dispatch and then a combine, timed together, whole and split", false, "", timeStep, exchangeNeeds},
+	"peers":    {"dispatch and combine beside other libraries", false, "", timeForPeers, exchangeNeeds},
+	"soak":     {"-rounds of random shapes, routing and delays, each one checked", false, "", runSoak, soakNeeds},
 
-	"allreduce":     {"an all-reduce, beside a ring and Open MPI", false, collectiveSizes, timeCollective},
-	"allgather":     {"an all-gather, by packets and by stores", false, collectiveSizes, timeCollective},
-	"reducescatter": {"a reduce-scatter", false, collectiveSizes, timeCollective},
-	"alltoall":      {"an all-to-all, by packets and by stores", false, collectiveSizes, timeCollective},
-	"transpose":     {"a matrix transpose: fused through Ptr, by puts and by all-to-all", false, "1MiB,16MiB", timeTranspose},
+	"allreduce":     {"an all-reduce, beside a ring and Open MPI", false, collectiveSizes, timeCollective, collectiveNeeds},
+	"allgather":     {"an all-gather, by packets and by stores", false, collectiveSizes, timeCollective, collectiveNeeds},
+	"reducescatter": {"a reduce-scatter", false, collectiveSizes, timeCollective, collectiveNeeds},
+	"alltoall":      {"an all-to-all, by packets and by stores", false, collectiveSizes, timeCollective, collectiveNeeds},
+	"transpose":     {"a matrix transpose: fused through Ptr, by puts and by all-to-all", false, "1MiB,16MiB", timeTranspose, transposeNeeds},
 }
 
 const collectiveSizes = "4KiB,64KiB,1MiB,16MiB"
@@ -67,6 +69,9 @@ type options struct {
 	element               collective.Type
 	private, lowPrecision bool
 	peers                 map[string]*string
+	// The PEs of a process share these inputs.
+	routings map[int]workload.Routing // by the tokens on a PE
+	numbers  numbers
 }
 
 func main() {
@@ -74,7 +79,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, out io.Writer) error {
-	o, err := parse(args)
+	o, err := cli.Interruptibly(ctx, func() (*options, error) { return prepare(args) })
 	if err != nil {
 		return err
 	}
@@ -90,13 +95,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 			return err
 		}
 	}
-	if o.Config.HeapBytes == 0 {
-		if o.Config.HeapBytes, err = o.heapBytes(); err != nil {
-			return err
-		}
-	}
 	return cli.Start(ctx, o.Config, func(pe *shmem.PE) error {
-		j, err := newJob(pe, o, report)
+		j, err := newJob(ctx, pe, o, report)
 		if err != nil {
 			return err
 		}
@@ -105,6 +105,28 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		}
 		return j.finish()
 	})
+}
+
+// prepare does all that comes before any PE or peer starts. It refuses a run that cannot fit before it makes the inputs.
+func prepare(args []string) (*options, error) {
+	o, err := parse(args)
+	if err != nil || o.Config.OnlyLaunches() {
+		return o, err
+	}
+	host := cli.FindHost(o.Config)
+	needs, err := benchmarks[o.name].needs(o, host)
+	if err == nil {
+		err = host.Check(needs...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, isCollective := patterns[o.name]; isCollective {
+		o.numbers = newNumbers(o.element, o.Config.PEs, o.seed)
+	}
+	heapBytes, err := o.routeBatches()
+	o.Config.HeapBytes = cmp.Or(o.Config.HeapBytes, max(heapBytes, needs[0].Reserved.Heap))
+	return o, err
 }
 
 func usage() string {
@@ -164,6 +186,9 @@ func parse(args []string) (o *options, err error) {
 	if err == nil && o.maxTokens != 0 && len(o.tokens) > 0 {
 		err = cli.InRange("-max-tokens", o.maxTokens, slices.Max(o.tokens), cli.MaxTokens)
 	}
+	if o.name == "barrier" || o.name == "soak" {
+		o.tokens = nil // they route no batch
+	}
 	if b.pair {
 		err = cmp.Or(err, cli.InRange("-pes", o.Config.PEs, 2, shmem.MaxPEs))
 	}
@@ -189,26 +214,19 @@ func list[T int | int64](name, text string, parse func(string) (T, error), most 
 	return values, nil
 }
 
-// heapBytes is enough for the largest case, and for the copy that measures the floor.
-func (o *options) heapBytes() (int64, error) {
-	const bookkeeping = 1 << 20
-	if o.name == "soak" {
-		return soak.HeapBytes(o.Config.PEs) + bookkeeping, nil
-	} else if benchmarks[o.name].pair {
-		return slices.Max(o.sizes) + bookkeeping, nil
-	} else if len(o.sizes) > 0 {
-		return o.collectiveHeapBytes(), nil
-	}
-	most := int64(linkCopyBytes)
-	for _, config := range o.exchanges() {
-		for _, tokens := range o.tokens {
+// routeBatches returns the heap that the largest exchange takes, which the estimate knew only from a sample.
+func (o *options) routeBatches() (heapBytes int64, err error) {
+	o.routings = map[int]workload.Routing{}
+	for _, tokens := range o.tokens {
+		o.routings[tokens] = o.route(tokens * o.Config.PEs)
+		for _, config := range o.exchanges() {
 			config, _ := o.batch(config, tokens)
 			bytes, err := o.HeapFor(config)
 			if err != nil {
 				return 0, cli.Usagef("%w", err)
 			}
-			most = max(most, bytes)
+			heapBytes = max(heapBytes, bytes+bookkeeping)
 		}
 	}
-	return most + bookkeeping, nil
+	return heapBytes, nil
 }

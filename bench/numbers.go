@@ -7,6 +7,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
 )
 
@@ -59,10 +60,16 @@ func (n numbers) decode(data []byte) []float32 {
 	return values
 }
 
-func (n numbers) input(pe int, length int64) []byte { return n.repeated(n.inputs[pe], 0, length) }
+// from returns a period's elements without end, from element first on.
+func (n numbers) from(values []float32, first int64) contents {
+	return func(at, length int64) []byte { return n.repeated(values, first+at/n.elementBytes(), length) }
+}
 
-// wrongElements counts those of a PE's output that are not exact or, if it went as FP8, within the bound.
-func (n numbers) wrongElements(p pattern, pe int, got []byte, rounded bool) (wrong int64) {
+func (n numbers) input(pe int) contents { return n.from(n.inputs[pe], 0) }
+
+// wrongElements counts those of this PE's output that are not exact or, if it went as FP8, within the bound.
+func (j *job) wrongElements(p pattern, output shmem.Buffer, rounded bool) (wrong int64, err error) {
+	n := j.numbers
 	chunks, slack := n.inputs, largestInput/15.0
 	if p.reduces {
 		sums := make([]float32, period)
@@ -73,22 +80,27 @@ func (n numbers) wrongElements(p pattern, pe int, got []byte, rounded bool) (wro
 		}
 		chunks, slack = [][]float32{sums}, slack*float64(len(n.inputs))
 	}
-	each := int64(len(got) / len(chunks))
+	each := output.Len() / int64(len(chunks))
 	for from, values := range chunks {
 		var first int64
 		if p.scatters {
-			first = int64(pe) * each / n.elementBytes()
+			first = int64(j.me) * each / n.elementBytes()
 		}
-		chunk := got[int64(from)*each:][:each]
-		if bytes.Equal(chunk, n.repeated(values, first, each)) {
-			continue
-		}
-		for i, value := range n.decode(chunk) {
-			want := float64(values[(first+int64(i))%period])
-			if off := math.Abs(float64(value) - want); off != 0 && (!rounded || math.IsNaN(off) || off > slack+(math.Abs(want)+slack)/15) {
-				wrong++
+		count, err := j.sumOverPieces(output.Slice(int64(from)*each, each), func(at int64, got []byte) (wrong int64) {
+			if bytes.Equal(got, n.from(values, first)(at, int64(len(got)))) {
+				return 0
 			}
+			for i, value := range n.decode(got) {
+				want := float64(values[(first+at/n.elementBytes()+int64(i))%period])
+				if off := math.Abs(float64(value) - want); off != 0 && (!rounded || math.IsNaN(off) || off > slack+(math.Abs(want)+slack)/15) {
+					wrong++
+				}
+			}
+			return wrong
+		})
+		if wrong += count; err != nil {
+			return wrong, err
 		}
 	}
-	return wrong
+	return wrong, nil
 }

@@ -17,7 +17,7 @@ type link struct {
 	bytes int64
 	// remote is symmetric. local is private, so on a GPU it is device memory wherever the heap is.
 	remote, local, word shmem.Buffer
-	data                []byte
+	data                contents
 	before              mark
 }
 
@@ -31,9 +31,9 @@ func (j *job) eachSize(body func(l *link) error) error {
 		return err
 	}
 	for _, bytes := range j.sizes {
-		l := &link{job: j, bytes: bytes, remote: remote.Slice(0, bytes), local: local.Slice(0, bytes), word: word, data: randomBytes(bytes, j.seed)}
+		l := &link{job: j, bytes: bytes, remote: remote.Slice(0, bytes), local: local.Slice(0, bytes), word: word, data: randomBytes(j.seed)}
 		l.before, err = j.mark()
-		err = cmp.Or(err, j.pe.Copy(l.local, shmem.HostBuffer(l.data)), j.pe.Fill(l.remote, poison), j.pe.Fill(word, 0), j.pe.Barrier())
+		err = cmp.Or(err, j.write(l.local, l.data), j.pe.Fill(l.remote, poison), j.pe.Fill(word, 0), j.pe.Barrier())
 		if err == nil {
 			err = body(l)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
 )
@@ -35,13 +36,29 @@ func timeTranspose(j *job) error {
 		j.report.title += "; fused is left out, as Ptr reaches no other machine"
 	}
 	for _, bytes := range j.sizes {
-		rows := max(1, int(math.Sqrt(float64(bytes)/4/float64(j.pe.Size())))/abi.TransposeTile) * abi.TransposeTile
+		rows := j.matrixRows(bytes)
 		m := &matrix{baselines: b, rows: rows, columns: rows * j.pe.Size()}
 		if err := m.time(s, c); err != nil {
 			return err
 		}
 	}
 	return cmp.Or(c.Close(), b.close())
+}
+
+// matrixRows returns a PE's rows of the matrix whose share is about so many bytes.
+func (o *options) matrixRows(bytes int64) int {
+	return max(1, int(math.Sqrt(float64(bytes)/4/float64(o.Config.PEs)))/abi.TransposeTile) * abi.TransposeTile
+}
+
+// contents returns the PE's rows of the matrix whose elements a function gives.
+func (m *matrix) contents(element func(row, column int) uint32) contents {
+	return func(at, length int64) []byte {
+		values, first := make([]uint32, length/4), int(at/4)
+		for i := range values {
+			values[i] = element(m.me*m.rows+(first+i)/m.columns, (first+i)%m.columns)
+		}
+		return shm.Bytes(values)
+	}
 }
 
 // element says where it lies, so that no two near each other are alike.
@@ -58,12 +75,8 @@ func (m *matrix) time(s *sheet, c *collective.Communicator) (err error) {
 		return b
 	}
 	m.src, m.packed, m.arrived, m.dst = take(pe.Alloc), take(pe.Alloc), take(pe.Malloc), take(pe.Malloc)
-	input, want := make([]uint32, m.rows*m.columns), make([]uint32, m.rows*m.columns)
-	for i := range input {
-		row, column := m.me*m.rows+i/m.columns, i%m.columns
-		input[i], want[i] = m.element(row, column), m.element(column, row)
-	}
-	if err = cmp.Or(err, pe.Copy(m.src, shmem.HostBuffer(input))); err != nil {
+	want := m.contents(func(row, column int) uint32 { return m.element(column, row) })
+	if err = cmp.Or(err, m.write(m.src, m.contents(m.element))); err != nil {
 		return err
 	}
 	// One barrier says that the destinations may be written, and one that they have been.
@@ -89,7 +102,7 @@ func (m *matrix) time(s *sheet, c *collective.Communicator) (err error) {
 		l, err := s.measure(shape, way{
 			name: func() string { return steps.name }, call: steps.call, output: m.dst,
 			wait:  func() error { return cmp.Or(c.Wait(stream), pe.Quiet()) },
-			wrong: func() (int64, error) { return m.differences(m.dst, shmem.View[byte](shmem.HostBuffer(want))) },
+			wrong: func() (int64, error) { return m.differences(m.dst, want) },
 		}, first)
 		if err != nil {
 			return err

@@ -26,6 +26,7 @@ var cuda = &vendor{
 	optional: map[call]string{
 		callLaunchEarly: "cuStreamBeginCaptureToGraph", // from then on it works in graphs too
 		callCopyBatch:   "cuMemcpyBatchAsync",
+		callMemoryInfo:  "cuMemGetInfo_v2", // the library itself does without it
 	},
 
 	unitsAttribute:       16,
@@ -50,6 +51,7 @@ var cuda = &vendor{
 		callEnablePeer:       "cuCtxEnablePeerAccess",
 		callMalloc:           "cuMemAlloc_v2",
 		callFree:             "cuMemFree_v2",
+		callMemoryInfo:       "cuMemGetInfo_v2",
 		callFill:             "cuMemsetD8Async",
 		callCopy:             "cuMemcpyAsync",
 		callCopyRows:         "cuMemcpy2DAsync_v2",

@@ -26,6 +26,16 @@ func (d *Device) MallocCoherent(bytes int64) (p Ptr, err error) {
 // Free frees what Malloc returned. It waits for every kernel of this process on d.
 func (d *Device) Free(p Ptr) error { return d.invoke(callFree, uintptr(p)) }
 
+// FreeBytes returns how much of the GPU's memory no process has allocated.
+func (d *Device) FreeBytes() (free int64, err error) {
+	if d.driver.entries[callMemoryInfo] == 0 {
+		return 0, errors.ErrUnsupported
+	}
+	var total int64
+	err = d.call(callMemoryInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+	return free, err
+}
+
 // Fill queues setting bytes at p to value.
 func (d *Device) Fill(s Stream, p Ptr, value byte, bytes int64) error {
 	return d.invoke(callFill, uintptr(p), uintptr(value), uintptr(bytes), uintptr(s))

@@ -47,6 +47,7 @@ var amd = &vendor{
 		callMalloc:           "hipMalloc",
 		callMallocWithFlags:  "hipExtMallocWithFlags",
 		callFree:             "hipFree",
+		callMemoryInfo:       "hipMemGetInfo",
 		callFill:             "hipMemsetD8Async",
 		callCopy:             "hipMemcpyAsync",
 		callRegister:         "hipHostRegister",

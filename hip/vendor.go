@@ -33,6 +33,7 @@ const (
 	callMalloc
 	callMallocWithFlags
 	callFree
+	callMemoryInfo
 	callFill
 	callCopy
 	callCopyRows  // NVIDIA only

@@ -48,6 +48,13 @@ func runDoctor(ctx context.Context, o *options) error {
 		}
 	}
 	config.HeapBytes = max(2*config.SDMAThreshold, min(backend.MeasuredBytes, allHeapsBytes/int64(config.PEs)))
+	// A put and its check each hold a copy.
+	need := cli.Need{EachPE: 2 * config.SDMAThreshold, Cure: "lower -sdma-threshold or -pes"}
+	need.Malloc(config.HeapBytes)
+	need.Alloc(config.SDMAThreshold)
+	if err := cli.FindHost(cli.Config{Config: config}).Check(need); err != nil {
+		return err
+	}
 
 	var why, whyNoQueues string
 	links, figures, failures := make([][]string, config.PEs), make([][]string, config.PEs), make([]error, config.PEs)

@@ -17,8 +17,8 @@ const (
 	about = `Usage: moe-demo [flags]
 
 Runs an MoE layer through router, dispatch, experts and combine, and checks it
-against a plain computation. Exits 0 when verified, 2 on bad flags or files,
-and 1 otherwise.`
+against a plain computation. Exits 0 when verified, 2 on bad flags or files
+or too little memory, and 1 otherwise.`
 
 	maxSteps = 1_000_000
 )
@@ -40,7 +40,7 @@ func run(ctx context.Context) error {
 	if o.doctor {
 		return runDoctor(ctx, o)
 	}
-	p, err := newPlan(o)
+	p, err := cli.Interruptibly(ctx, func() (*plan, error) { return newPlan(o) })
 	if err != nil {
 		return err
 	}

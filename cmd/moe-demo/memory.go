@@ -1,44 +1,39 @@
 package main
 
 import (
-	"fmt"
-	"slices"
-	"syscall"
-
-	"github.com/moeshmem/moeshmem/internal/size"
-	"github.com/moeshmem/moeshmem/shmem"
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// checkMemory refuses a run on the CPU that cannot fit. Heaps get their pages
-// only when touched, so otherwise the kernel would kill it halfway.
-func (p *plan) checkMemory(pe *shmem.PE) error {
-	var machine syscall.Sysinfo_t
-	if pe.Device() != nil || pe.Rank() != 0 || syscall.Sysinfo(&machine) != nil {
-		return nil
+// checkMemory refuses a run that cannot fit, before its largest batch, of so many tokens, is routed.
+func (p *plan) checkMemory(tokens int) error {
+	host, config := cli.FindHost(p.Config), p.Exchange
+	sample := p.route(host.SampleTokens(p.Setup, tokens))
+	config.MaxTokens = (tokens + p.pes - 1) / p.pes
+	usage := dispatch.Usage{Tokens: config.MaxTokens, Split: p.flags.timeline != "", Combines: true}
+	n, err := host.Exchange(p.Setup, &config, &usage, sample)
+	if err != nil {
+		return err
 	}
-	total := (int64(machine.Totalram) + int64(machine.Totalswap)) * int64(machine.Unit)
-	if needed := p.leastMemory(p.batches[len(p.batches)-1]) * int64(pe.Machines()[0].Size) / int64(pe.Size()); needed > total {
-		return fmt.Errorf("the batch needs at least %s of memory and this machine has %s: lower -tokens, -pes or -hidden",
-			size.Format(needed), size.Format(total))
-	}
-	return nil
-}
+	n.Cure = "lower -tokens, -pes or -hidden"
+	n.Malloc(p.windowFor(config.MaxTokens))
+	n.Alloc(2*p.rowBytes(config.MaxTokens) + sample.BytesFor(config.MaxTokens))
 
-// leastMemory counts each token's input and output, and each received row and its result.
-func (p *plan) leastMemory(b *batch) int64 {
-	rows := 0
-	for token := range b.routed.Tokens {
-		ids, _ := b.routed.Token(token)
-		for slot, id := range ids {
-			sharesRow := func(other int32) bool { return other == id || !p.byExpert() && p.livesOn(other, p.owners[id]) }
-			if id >= 0 && !slices.ContainsFunc(ids[:slot], sharesRow) {
-				rows++
-			}
-		}
+	// Checking holds a piece of rows for each goroutine, a batch's ids as they are and as they should be, and each row's token.
+	const idBytes, bytesPerStep = 4, 100
+	ids := int64(config.Capacity)
+	if !p.byExpert() {
+		ids = int64(tokens * config.TopK)
 	}
-	wire := p.rowBytes(rows)
-	if p.quantized() {
-		wire /= 2
+	n.EachPE = int64(p.goroutines())*min(pieceBytes, p.rowBytes(tokens)) + idBytes*(2*ids+int64(config.MaxTokens*config.TopK)) +
+		bytesPerStep*int64(p.flags.steps)
+	n.EachProcess = sample.BytesFor(tokens) + int64(len(shm.Bytes(p.experts.pool)))
+	n.FirstPE = p.windowFor(config.MaxTokens)
+	if p.flags.dump != "" {
+		// The output is held in pieces and whole, and both it and the input as float32 too.
+		n.FirstPE += 7 * p.rowBytes(tokens)
+		n.Cure += ", or leave out -dump"
 	}
-	return p.rowBytes(2*b.routed.Tokens+rows) + wire
+	return host.Check(n)
 }

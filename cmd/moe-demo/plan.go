@@ -46,31 +46,41 @@ func newPlan(o *options) (*plan, error) {
 	if err := cmp.Or(prepareDump(o.dump), prepareTimeline(o.timeline)); err != nil {
 		return nil, err
 	}
-	switch {
-	case o.tokens > 0:
-		p.addBatch("batch", p.pes*o.tokens)
-	case p.Trace != nil:
-		p.addBatch("trace", p.Trace.Tokens)
-	default:
-		p.addBatch("decode", p.pes*decodeTokens)
-		p.addBatch("prefill", p.pes*prefillTokens)
+	if p.Config.OnlyLaunches() {
+		return p, nil
 	}
+	name, tokens := "prefill", p.pes*prefillTokens
+	if o.tokens > 0 {
+		name, tokens = "batch", p.pes*o.tokens
+	} else if p.Trace != nil {
+		name, tokens = "trace", p.Trace.Tokens
+	}
+	p.experts = newExperts(o, p.Model)
+	if err := p.checkMemory(tokens); err != nil {
+		return nil, err
+	}
+	if name == "prefill" {
+		p.addBatch("decode", p.pes*decodeTokens)
+	}
+	p.addBatch(name, tokens)
 	for pe := range p.pes {
 		_, count := p.localExperts(pe)
 		p.owners = append(p.owners, slices.Repeat([]int{pe}, count)...)
 	}
-	p.experts = newExperts(o, p.Model)
 	return p, p.sizeHeap()
+}
+
+// route returns the choices of a batch's first tokens.
+func (p *plan) route(tokens int) workload.Routing {
+	if p.Trace != nil {
+		return workload.Replayed(p.Trace, 0, tokens)
+	}
+	return workload.Routed(p.Model, p.flags.Seed, 0, tokens)
 }
 
 // addBatch also grows the one exchange that serves every batch.
 func (p *plan) addBatch(name string, tokens int) {
-	b := &batch{name: name}
-	if p.Trace != nil {
-		b.routed = workload.Replayed(p.Trace, 0, tokens)
-	} else {
-		b.routed = workload.Routed(p.Model, p.flags.Seed, 0, tokens)
-	}
+	b := &batch{name: name, routed: p.route(tokens)}
 	if b.sent = b.routed; p.Model.WeightOnInput {
 		b.sent.Weights = slices.Repeat([]float32{1}, len(b.routed.Weights))
 	}
@@ -85,9 +95,13 @@ func (p *plan) sizeHeap() error {
 	if err != nil {
 		return &cli.UsageError{Err: err}
 	}
-	p.windowBytes = size.RoundUp(min(max(p.rowBytes(p.Exchange.MaxTokens), leastWindowBytes), mostWindowBytes), heap.MinAlign)
+	p.windowBytes = p.windowFor(p.Exchange.MaxTokens)
 	p.Config.HeapBytes = cmp.Or(p.Config.HeapBytes, exchangeBytes+p.windowBytes)
 	return nil
+}
+
+func (p *plan) windowFor(maxTokens int) int64 {
+	return size.RoundUp(min(max(p.rowBytes(maxTokens), leastWindowBytes), mostWindowBytes), heap.MinAlign)
 }
 
 // share returns the global indices of a PE's tokens.

@@ -157,10 +157,3 @@ func TestTimesAreTheMedianOfTheSlowestPE(t *testing.T) {
 	}
 	require.Equal(t, 4.5, microseconds(all, combineStage))
 }
-
-func TestLeastMemoryCountsSharedRowsOnce(t *testing.T) {
-	const job = "-pes 2 -experts 4 -topk 4 -tokens 1 -hidden 8 "
-	byRank, byExpert := planOf(t, job), planOf(t, job+"-layout expert -dtype fp8")
-	require.EqualValues(t, 2*32+4*32, byRank.leastMemory(byRank.batches[0]))
-	require.EqualValues(t, 2*32+8*24, byExpert.leastMemory(byExpert.batches[0]))
-}

@@ -61,9 +61,6 @@ func runPE(ctx context.Context, pe *shmem.PE, p *plan, kernels *expertKernels) e
 }
 
 func newWorker(pe *shmem.PE, p *plan, kernels *expertKernels) (w *worker, err error) {
-	if err := p.checkMemory(pe); err != nil {
-		return nil, err
-	}
 	w = &worker{plan: p, progress: newProgress(pe, len(p.batches)*(p.flags.steps+1+phasesBesideSteps))}
 	w.team = team{pe: pe, heartbeat: min(p.Config.Timeout/8, slowestHeartbeat), onBeat: w.progress.draw}
 	if w.window, err = pe.Malloc(p.windowBytes); err != nil {
@@ -113,10 +110,14 @@ func (w *worker) load(ctx context.Context, b *batch) error {
 // ownOutput is the part of the output buffer that the batch in hand fills.
 func (w *worker) ownOutput() shmem.Buffer { return w.output.Slice(0, w.rowBytes(w.count)) }
 
-// inPieces spreads rows over twice this PE's share of the cores, as loads are uneven.
-func (w *worker) inPieces(ctx context.Context, rows int, work func(first, count int) error) error {
+// goroutines is twice a PE's share of the cores, as loads are uneven.
+func (p *plan) goroutines() int {
 	cores := runtime.GOMAXPROCS(0)
-	return workload.InPieces(ctx, rows, pieceBytes/(2*w.Model.Hidden), min(cores, 2*cores/w.pes), work)
+	return max(min(cores, 2*cores/p.pes), 1)
+}
+
+func (w *worker) inPieces(ctx context.Context, rows int, work func(first, count int) error) error {
+	return workload.InPieces(ctx, rows, pieceBytes/(2*w.Model.Hidden), w.goroutines(), work)
 }
 
 func rowsOf(b shmem.Buffer, stride, first, count int) shmem.Buffer {

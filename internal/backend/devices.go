@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/tenancy"
 	"github.com/moeshmem/moeshmem/kernels"
 )
 
@@ -29,6 +30,14 @@ func (n *Node) chooseDevices(s *Settings, localRank, count int) ([]*hip.Device, 
 	}
 	s.Backend, s.HostHeap = "cpu", true
 	return make([]*hip.Device, count), nil
+}
+
+// DevicesFor returns the GPUs that Open will give to count PEs from localRank on, or why none will do.
+func DevicesFor(ordinals []int, localRank, count int, onePEOfAJob bool) ([]*hip.Device, error) {
+	if onePEOfAJob {
+		tenancy.FewQueues.Store(true)
+	}
+	return dealDevices(ordinals, localRank, count)
 }
 
 func dealDevices(ordinals []int, localRank, count int) ([]*hip.Device, error) {

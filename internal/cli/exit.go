@@ -12,7 +12,7 @@ import (
 	"syscall"
 )
 
-// UsageError is a bad flag or file, for which a command exits with 2.
+// UsageError is a bad flag or file, or a run that cannot fit, for which a command exits with 2.
 type UsageError struct{ Err error }
 
 func (e *UsageError) Error() string { return e.Err.Error() }

@@ -55,3 +55,24 @@ func runAsOnePE(ctx context.Context, config shmem.Config, body func(pe *shmem.PE
 	}
 	return errors.Join(err, pe.Close())
 }
+
+// OnlyLaunches says that this process is the parent of -procs. Each of its children prepares the run for itself.
+func (c Config) OnlyLaunches() bool { return c.Procs && !Launched() }
+
+// Interruptibly returns what work does or, as soon as ctx ends, its cause. The work then goes on
+// until the process exits, so it must use no memory of a PE.
+func Interruptibly[T any](ctx context.Context, work func() (T, error)) (none T, _ error) {
+	var value T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	}
+}

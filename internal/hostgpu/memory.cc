@@ -143,6 +143,13 @@ Result cuMemAlloc_v2(u8** at, u64 bytes) {
 
 Result cuMemFree_v2(u8* at) { return unmap(at, Kind::kAllocated); }
 
+// Each allocation is held to the GPU's size alone, so all of it is always free.
+Result cuMemGetInfo_v2(u64* free, u64* total) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  *free = *total = kMemoryBytes;
+  return kSuccess;
+}
+
 Result cuIpcGetMemHandle(IpcHandle* handle, u8* at) {
   HOSTGPU_REQUIRE_CONTEXT();
   const auto region = find_region(at);

@@ -109,3 +109,27 @@ func (r Routing) Capacity(config dispatch.Config, pes int) int {
 	}
 	return most
 }
+
+// PerToken returns how many distinct PEs, and how many distinct experts, a token goes to on average.
+func (r Routing) PerToken(config dispatch.Config, pes int) (meanPEs, meanExperts float64) {
+	var owners []int
+	for pe := range pes {
+		_, count := config.LocalExperts(pe, pes)
+		owners = append(owners, slices.Repeat([]int{pe}, count)...)
+	}
+	for token := range r.Tokens {
+		ids, _ := r.Token(token)
+		for k, id := range ids {
+			if id < 0 || slices.Contains(ids[:k], id) {
+				continue
+			}
+			if meanExperts++; !slices.ContainsFunc(ids[:k], func(other int32) bool { return other >= 0 && owners[other] == owners[id] }) {
+				meanPEs++
+			}
+		}
+	}
+	return meanPEs / float64(r.Tokens), meanExperts / float64(r.Tokens)
+}
+
+// BytesFor returns the size of the ids and weights of so many tokens like these.
+func (r Routing) BytesFor(tokens int) int64 { return 8 * int64(tokens) * int64(r.TopK) }

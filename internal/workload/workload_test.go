@@ -116,3 +116,9 @@ func BenchmarkRow(b *testing.B) {
 		Row(row, 1, 0)
 	}
 }
+
+func TestPerTokenCountsRepeatsOnceAndPaddingNever(t *testing.T) {
+	r := Routing{Tokens: 2, TopK: 4, IDs: []int32{0, 1, 1, 3, -1, 2, -1, 2}, Weights: make([]float32, 8)}
+	pes, experts := r.PerToken(dispatch.Config{Experts: 4}, 2)
+	require.Equal(t, []float64{1.5, 2}, []float64{pes, experts})
+}

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/soak"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// What each kind of benchmark holds at one time. A function here follows the allocations of its benchmark.
+
+const (
+	// bookkeeping is the heap that a benchmark takes beside its buffers.
+	bookkeeping = 1 << 20
+	sizesCure   = "lower -sizes or -pes"
+)
+
+func barrierNeeds(*options, *cli.Host) ([]cli.Need, error) {
+	return []cli.Need{{Reserved: dispatch.Footprint{Heap: bookkeeping}, Cure: "lower -pes"}}, nil
+}
+
+func soakNeeds(o *options, _ *cli.Host) ([]cli.Need, error) {
+	n := cli.Need{Cure: "lower -pes"}
+	n.Malloc(soak.HeapBytes(o.Config.PEs) + bookkeeping)
+	n.Alloc(bookkeeping)
+	return []cli.Need{n}, nil
+}
+
+func pairNeeds(o *options, _ *cli.Host) ([]cli.Need, error) {
+	most := slices.Max(o.sizes)
+	n := cli.Need{EachPE: 2 * min(most, pieceBytes), Cure: sizesCure}
+	n.Malloc(most + bookkeeping)
+	n.Alloc(most)
+	return []cli.Need{n}, nil
+}
+
+// sheetNeeds adds the copy that measures the floor, if a sheet makes one.
+func (o *options) sheetNeeds(h *cli.Host, n cli.Need) []cli.Need {
+	most := slices.Max(o.sizes)
+	n.Reserved.Heap, n.EachPE, n.Cure = o.collectiveHeapBytes(), 2*min(most, pieceBytes), sizesCure
+	if most < shortestWithFloor {
+		return []cli.Need{n}
+	}
+	return o.withCeiling(h, n)
+}
+
+func collectiveNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
+	p, most, pes := patterns[o.name], slices.Max(o.sizes), int64(o.Config.PEs)
+	src, dst := most, most
+	if p.gathers && !p.scatters {
+		src /= pes
+	} else if p.scatters && !p.gathers {
+		dst /= pes
+	}
+	n := cli.Need{EachProcess: 4 * period * pes}
+	symmetric := !o.private && !o.heapAcrossLink(h)
+	for _, buffer := range []struct {
+		inHeap bool
+		used   int64
+	}{{symmetric, src}, {symmetric || !o.private && !p.reduces, dst}} {
+		if used := min(buffer.used+shm.PageBytes(false, false), most); buffer.inHeap {
+			n.Touched.Heap += used
+		} else {
+			n.Reserved.Private, n.Touched.Private = n.Reserved.Private+most, n.Touched.Private+used
+		}
+	}
+	if symmetric && o.hasRing() {
+		n.Touched.Heap += most
+	}
+	// Only buffers outside the heap, FP8 and the network go through scratch.
+	scratches := int64(0)
+	for _, used := range []bool{!symmetric || h.Spread(), o.lowPrecision} {
+		if used {
+			scratches++
+		}
+	}
+	n.Touched.Heap += scratches*scratchBytes(pes) + 2*bookkeeping
+	return o.sheetNeeds(h, n), nil
+}
+
+func transposeNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
+	var n cli.Need
+	rows, pes := int64(o.matrixRows(slices.Max(o.sizes))), int64(o.Config.PEs)
+	bytes := 4 * rows * rows * pes
+	n.Malloc(2*bytes + scratchBytes(pes))
+	n.Alloc(2 * bytes)
+	return o.sheetNeeds(h, n), nil
+}
+
+func exchangeNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
+	all := cli.Need{Reserved: dispatch.Footprint{Heap: linkCopyBytes}, Cure: "lower -tokens, -pes or -hidden"}
+	if o.lanes > 1 || o.maxTokens > 0 {
+		all.Cure = "lower -tokens, -max-tokens, -lanes, -pes or -hidden"
+	}
+	for _, tokens := range o.tokens {
+		sample := o.route(h.SampleTokens(o.Setup, tokens*o.Config.PEs))
+		all.EachProcess += sample.BytesFor(tokens * o.Config.PEs)
+		for _, config := range o.exchanges() {
+			config.MaxTokens = max(tokens, o.maxTokens)
+			usage := dispatch.Usage{Tokens: tokens, Split: slices.Contains(o.calls, split), Combines: o.name != "dispatch", OwnResults: o.ownResults}
+			n, err := h.Exchange(o.Setup, &config, &usage, sample)
+			if err != nil {
+				return nil, err
+			}
+			o.addTrial(&n, config, usage)
+			if h.Spread() {
+				n.Touched.Heap += all.Touched.Heap // see discardHeap
+			}
+			if n.Touched.Heap+n.Touched.Private > all.Touched.Heap+all.Touched.Private {
+				all.Touched = n.Touched
+			}
+			all.EachPE = max(all.EachPE, n.EachPE)
+			all.Reserved.Heap, all.Reserved.Private = max(all.Reserved.Heap, n.Reserved.Heap), max(all.Reserved.Private, n.Reserved.Private)
+		}
+	}
+	all.Reserved.Heap += bookkeeping
+	return o.withCeiling(h, all), nil
+}
+
+// addTrial adds what a trial holds beside its exchange.
+func (o *options) addTrial(n *cli.Need, c dispatch.Config, usage dispatch.Usage) {
+	tokens, rowBytes, perToken := int64(usage.Tokens), 2*int64(c.Hidden), usage.PEsPerToken
+	if groupsByExpert(c) {
+		perToken = usage.ExpertsPerToken
+	}
+	received := int64(float64(tokens) * perToken)
+	n.Alloc(tokens * (rowBytes*int64(1+c.Lanes) + 8*int64(c.TopK)))
+	results := ownResults(c, o.Config.PEs, received)
+	if o.ownResults {
+		n.Reserved.Private += results.Count * results.Bytes
+	}
+	if o.ownResults && usage.Combines {
+		n.Touched.Private += results.Resident(shm.PageBytes(false, results.Sparse()))
+	}
+	// The checks hold a block of rows, the outputs as they are and as they should be, and all of a batch's scales.
+	n.EachPE = 2*poolStarts + received*int64(unsafe.Sizeof(arrival{})) + rowBytes*(min(results.Count*results.Bytes/rowBytes, rowsPerCopy)+2*tokens)
+	if c.Rows != dispatch.BF16 {
+		n.EachPE += results.Count * results.Bytes / 64
+	}
+}
+
+// ownResults is how so many rows of results lie in a batch, if they are spread evenly.
+func ownResults(c dispatch.Config, pes int, rows int64) shm.Segments {
+	segments, each := int64(1), rows
+	switch _, experts := c.LocalExperts(0, pes); c.Layout {
+	case dispatch.ByRank:
+		segments, each = int64(pes), int64(c.MaxTokens)
+	case dispatch.Masked:
+		segments, each = int64(experts), int64(pes*c.MaxTokens)
+	}
+	rowBytes := 2 * int64(c.Hidden)
+	return shm.Segments{Count: segments, Bytes: each * rowBytes, Used: (rows + segments - 1) / segments * rowBytes}
+}
+
+func (o *options) heapAcrossLink(h *cli.Host) bool {
+	return h.OnGPU() && o.Config.Heap == shmem.HostHeap
+}
+
+// withCeiling adds the need of measureCeiling, which is over before the rest begins.
+func (o *options) withCeiling(h *cli.Host, rest cli.Need) []cli.Need {
+	n := cli.Need{
+		Reserved: dispatch.Footprint{Heap: rest.Reserved.Heap}, EachProcess: rest.EachProcess,
+		Cure: "most of that is for the copy that measures the floor, so free some",
+	}
+	switch {
+	case h.Spread():
+		return []cli.Need{rest}
+	case o.heapAcrossLink(h):
+		n.Alloc(linkCopyBytes)
+	default:
+		n.Alloc(2 * int64(memoryCopyBytes/o.Config.PEs))
+	}
+	if h.OnGPU() {
+		n.Cure = rest.Cure // there the whole heap counts from the start
+	}
+	return []cli.Need{rest, n}
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/cli"
+	. "github.com/moeshmem/moeshmem/internal/testenv"
+)
+
+// With this variable set the test binary is bench, whose peak is then its own.
+const asBenchVariable = "BENCH_TEST_AS_MAIN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asBenchVariable) != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+func TestTheEstimateIsNearThePeak(t *testing.T) {
+	for _, line := range []string{
+		"put -sizes 48MiB", "allreduce -pes 2 -sizes 32MiB", "transpose -pes 2 -sizes 24MiB",
+		"step -pes 4 -model deepseek-v3 -engine -tokens 64 -calls split",
+		"combine -pes 4 -tokens 1024 -layout rank,compact,expert",
+	} {
+		command := exec.CommandContext(t.Context(), Must(os.Executable())(t), strings.Fields(line+" -backend cpu -warmup 0 -rounds 1")...)
+		command.Env = append(os.Environ(), asBenchVariable+"=1")
+		RequireEstimateNearPeak(t, command)
+	}
+}
+
+func TestEveryBenchmarkThatCannotFitIsRefused(t *testing.T) {
+	for name, b := range benchmarks {
+		line := " -sizes 64GiB"
+		if b.sizes == "" {
+			line = " -tokens 65536 -hidden 32768 -topk 32"
+		}
+		// These two take no size, so only their estimates can be tried.
+		if name == "barrier" || name == "soak" {
+			require.Positive(t, Must(prepare([]string{name, "-backend", "cpu"}))(t).Config.HeapBytes)
+			continue
+		}
+		err := run(t.Context(), strings.Fields(name+line+" -pes 64 -backend cpu"), &bytes.Buffer{})
+		require.Regexp(t, `needs about \S+ TiB of memory, and .* is free .*: lower -`, err, name)
+		require.Equal(t, 2, cli.ExitCode(err), name)
+	}
+}
