@@ -44,6 +44,10 @@ func fromConfig(values map[string]any) (Model, error) {
 		Hidden: s.count(0, hiddenKey), Experts: s.count(0, expertKeys...), TopK: s.count(f.topK, topKKeys...),
 		Layers: s.count(0, s.key(layerKeys...)), ZeroExperts: s.count(f.zeroExperts, "zero_expert_num"), WeightOnInput: f.weightOnInput,
 	}
+	// Nemotron lists its layers, and may not count them.
+	if kinds, ok := s.values["layers_block_type"].([]any); ok {
+		m.Layers = cmp.Or(m.Layers, len(kinds))
+	}
 	switch on := s.flag(true, switchKeys...); {
 	case s.err != nil:
 		return Model{}, s.err

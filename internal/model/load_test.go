@@ -102,6 +102,10 @@ func TestHiddenIsTheWidthThatTravels(t *testing.T) {
 	}
 }
 
+func TestLayersMayBeListed(t *testing.T) {
+	assert.Equal(t, 3, mustLoad(t, saveConfig(t, config64(`"layers_block_type": ["mamba", "moe", "attention"]`))).Layers)
+}
+
 func TestMistralsAndDeepSeeksOwnFormats(t *testing.T) {
 	const mistral, deepSeek = `{"dim": 512, "hidden_dim": 64, "n_layers": 3, "moe": {"num_experts": 16, "num_experts_per_tok": 2`,
 		`{"n_layers": 3, "n_routed_experts": 16, "n_activated_experts": 2, `

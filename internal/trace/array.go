@@ -96,7 +96,7 @@ func (c *collector) tokensFirst(ids *npy.Ints) (*npy.Ints, error) {
 		return swapped, nil
 	case denseOnSecond && !denseOnFirst && second <= usualMostLayers:
 		return ids, nil
-	case first >= second && first > max(usualMostLayers, c.Layers), second < c.Layers && c.Layers < first:
+	case first >= second && first > usualMostLayers, second < c.Layers && c.Layers < first:
 		return ids, nil
 	case first >= second && !denseOnFirst:
 		c.assumed = fmt.Sprintf("shape %v has the tokens first", ids.Shape)

@@ -68,8 +68,8 @@ func findHeader(text []byte) (*csvHeader, error) {
 		return nil, fmt.Errorf("no line within the limit of the first %d is a CSV header (line 1 is %.60q); "+
 			"put one such as step,layer,expert,weight at the top, and %s", maxTitleLines, bytes.TrimSpace(firstLine(text)), csvCure)
 	}
-	return nil, fmt.Errorf("no line is a CSV header with the columns step and expert, and the file is not JSON, .npy or .pt "+
-		"(line 1 is %.60q); put a header such as step,layer,expert,weight above the rows, %s, and save it as plain UTF-8", bytes.TrimSpace(firstLine(text)), csvCure)
+	return nil, fmt.Errorf("line 1 is %.60q, which does not start JSON, .npy or .pt, and no line is a CSV header with the columns step and expert; "+
+		"remove any text around JSON, or put a header such as step,layer,expert,weight above the rows, and save it as plain UTF-8", bytes.TrimSpace(firstLine(text)))
 }
 
 func (h *csvHeader) locateColumns() (failure error) {

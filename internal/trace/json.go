@@ -98,7 +98,7 @@ const (
 
 // readObjects reads tokens, the lines of a log or servers' responses.
 func readObjects(text []byte, c *collector) error {
-	records := &recordReader{c: c, glossary: glossary{}}
+	records := &recordReader{c: c, glossary: glossary{}, present: map[string]bool{}}
 	fileForm, strayLine := "", 0
 	err := eachValue(text, objectGap, maxValueBytes, func(o object, line int) (err error) {
 		form := responseForm

@@ -20,9 +20,6 @@ type recordReader struct {
 
 // allOrNone demands that a part is in every record or in none.
 func (r *recordReader) allOrNone(part string, present bool) error {
-	if r.present == nil {
-		r.present = map[string]bool{}
-	}
 	if first, seen := r.present[part]; seen && first != present {
 		return fmt.Errorf("only some tokens have %q; give it to all or to none", part)
 	}
@@ -30,14 +27,14 @@ func (r *recordReader) allOrNone(part string, present bool) error {
 	return nil
 }
 
-// key returns the key that has a meaning, or "".
-func (r *recordReader) key(o object, meaning column) (string, error) {
+// key returns the key that has a meaning, or "". Messages call it part.
+func (r *recordReader) key(o object, meaning column, part string) (string, error) {
 	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(o)), func(key string) bool {
 		// A single number is no weight for each id.
 		return meaning == weightColumn && o[key][0] != '[' && !strings.HasSuffix(key, "weights")
 	})
 	position, err := r.glossary.find(keys, meaning)
-	if err = cmp.Or(err, r.allOrNone(map[column]string{layerColumn: "layer", weightColumn: "weights"}[meaning], position != absent)); err != nil || position == absent {
+	if err = cmp.Or(err, r.allOrNone(part, position != absent)); err != nil || position == absent {
 		return "", err
 	}
 	return keys[position], nil
@@ -47,7 +44,7 @@ func (r *recordReader) key(o object, meaning column) (string, error) {
 func (r *recordReader) addToken(o object, line int) error {
 	var turn, number scalar
 	var layers, weights [][]scalar
-	weightKey, err := r.key(o, weightColumn)
+	weightKey, err := r.key(o, weightColumn, "weights")
 	err = cmp.Or(err, o.decode("turn", &turn), o.decode("step", &number), o.decode("tok", &number), o.decode(tokenForm, &layers), o.decode(weightKey, &weights))
 	if err = cmp.Or(err, r.allOrNone("tok", number != "")); err != nil {
 		return err
@@ -68,13 +65,17 @@ func (r *recordReader) addToken(o object, line int) error {
 // addLogLine reads {"layer": 0, "topk_ids": [ids]}, or a list of such lists for a
 // batch. Tokens keep the order of their lines, since loggers number them afresh in every batch.
 func (r *recordReader) addLogLine(o object, line int) error {
-	layerKey, layerErr := r.key(o, layerColumn)
-	weightKey, weightErr := r.key(o, weightColumn)
-	for _, key := range []string{logForm, weightKey} {
-		if list := o[key]; list != nil && depth(list) == 1 {
-			o[key] = slices.Concat([]byte("["), list, []byte("]"))
-		} else if list != nil && key == logForm && layerKey == "" && layerErr == nil {
+	layerKey, layerErr := r.key(o, layerColumn, "layer")
+	weightKey, weightErr := r.key(o, weightColumn, "weights")
+	if layerKey == "" && layerErr == nil {
+		if depth(o[logForm]) > 1 {
 			return errors.New(`"topk_ids" could hold a token's layers or a layer's tokens; name it "layers" for the one, or add "layer" for the other`)
+		}
+		r.c.assumed = `every line is of one layer, as none has "layer"`
+	}
+	for _, key := range []string{logForm, weightKey} {
+		if depth(o[key]) == 1 {
+			o[key] = slices.Concat([]byte("["), o[key], []byte("]"))
 		}
 	}
 	var ids, weights [][]scalar

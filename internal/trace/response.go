@@ -19,6 +19,10 @@ var envelopeKeys = []string{"response", "body", "choices", "meta_info", "sglext"
 
 // findRoutedExperts returns the ids of each sequence in a response.
 func findRoutedExperts(o object, envelopes int) (found []json.RawMessage) {
+	// Earlier versions of vLLM give the prompt's ids apart from the choices'.
+	if ids := o["prompt_routed_experts"]; ids != nil {
+		found = append(found, ids)
+	}
 	if ids := o[responseForm]; ids != nil {
 		return append(found, ids)
 	}

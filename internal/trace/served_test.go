@@ -121,7 +121,7 @@ func servedForms(t testing.TB, ids recording) map[string]string {
 		"lists a line":  "# two requests\n" + asJSON(head) + "\n" + strings.ReplaceAll(asJSON(tail), "[", "[\n "),
 		"vLLM":          `{"choices": [{"routed_experts": ` + asBase64(head.npy(t)) + `}, {"routed_experts": null}, {"routed_experts": ` + asBase64(tail.npy(t)) + `}]}`,
 		"vLLM, a batch": `{"response": {"body": {"choices": [{"routed_experts": ` + asBase64(ids.npy(t)) + `}]}}}`,
-		"vLLM, listed":  `{"response": "text", "routed_experts": ` + asJSON(ids) + `}`,
+		"vLLM, listed":  `{"response": "text", "choices": [{"routed_experts": ` + asJSON(tail) + `}, {"routed_experts": []}], "prompt_routed_experts": ` + asJSON(head) + `}`,
 		"SGLang": `[{"meta_info": {"routed_experts": ` + asBase64(head.bare()) + `}}, {"meta_info": {"routed_experts": ""}},` +
 			`{"choices": [{"meta_info": {"routed_experts": ` + asBase64(tail.bare()) + `}}]}]`,
 		"SGLang, streamed": ": ping\n\n" + `data: {"choices": [{"delta": {}}]}` + "\n\n" +
@@ -194,6 +194,12 @@ func TestAxesAreSettledAssumedOrRefused(t *testing.T) {
 			assert.Equal(t, c.want == assumed, got.Assumed != "", "%+v", c)
 		}
 	}
+}
+
+func TestALogThatNamesNoLayerIsAssumedToHaveOne(t *testing.T) {
+	got, err := parse([]byte(`{"name": "mlp.1", "topk_ids": [1]} {"name": "mlp.2", "topk_ids": [2]}`), Options{})
+	require.NoError(t, err)
+	assert.Equal(t, `every line is of one layer, as none has "layer"`, got.Assumed)
 }
 
 func TestIDsWithNoShapeNeedTheirOwnModel(t *testing.T) {
