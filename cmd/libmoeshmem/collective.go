@@ -4,7 +4,6 @@ package main
 import "C"
 
 import (
-	"sync"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/shmem"
@@ -15,7 +14,6 @@ import (
 type communicator struct {
 	*collective.Communicator
 	child
-	turn sync.Mutex
 }
 
 func onCommunicator(handle C.moeshmem_communicator, call func(c *communicator) error) C.moeshmem_status {
@@ -24,11 +22,7 @@ func onCommunicator(handle C.moeshmem_communicator, call func(c *communicator) e
 		if err != nil {
 			return err
 		}
-		return c.use("communicator", func() error {
-			c.turn.Lock()
-			defer c.turn.Unlock()
-			return call(c)
-		})
+		return c.use("communicator", func() error { return call(c) })
 	})
 }
 

@@ -5,13 +5,18 @@ const (
 	// MaxCollectiveThreads leaves each the registers for sixteen loads in flight.
 	MaxCollectiveThreads = 512
 
-	// A header's word has a tag, the epoch's low bits, above HeaderBits of content.
+	// A header's word has the epoch's low bits above HeaderBits of content.
 	HeaderBits  = 44
-	HeaderWords = 4
+	HeaderWords = 5
 	// BufferBits bound a buffer's length.
 	BufferBits = 40
 	// MessageHeaderBytes start each slot of a team of several machines.
 	MessageHeaderBytes = 128
+
+	// TicketShift leaves room for a sum of tickets to count them.
+	TicketShift = 16
+	// FailedByte fills a failed call's output. In every floating-point type that makes NaN.
+	FailedByte = 0xFF
 
 	// StretchUnit divides what a workgroup takes of each range in one round.
 	StretchUnit = 2048
@@ -27,6 +32,7 @@ const (
 	HeaderBytes        // in a ragged call, those sent to the reader
 	HeaderSrc          // a heap offset; in a ragged call, a term of a sum that is 0 when all counts agree
 	HeaderDst          // a heap offset; in a ragged call, the writer's longest range
+	HeaderTag          // the caller's
 )
 
 // The types of elements.
@@ -58,12 +64,13 @@ const (
 	LeftWaiterShift = 8
 	LeftForPeer     = 1 << 16
 	LeftForQueue    = 2 << 16
+	LeftForOverlap  = 4 << 16 // two of the waiter's own kernels ran at once
 )
 
 // Header is what a member tells each member as it begins a call.
 type Header struct {
 	Words [HeaderWords]uint64
-	_     [4]uint64
+	_     [3]uint64
 }
 
 // CollectiveMail starts a communicator's symmetric memory. It is indexed by the writer's rank.
@@ -83,8 +90,12 @@ type CollectiveState struct {
 	Finished uint32 // workgroups of this call, or of this step
 	Epochs   [MaxCollectiveWorkgroups]uint64
 	Steps    [MaxCollectiveWorkgroups]uint64
-	Told     uint32 // elects the workgroup that tells far members of a failure
-	_        uint32
+	// Ended has twice the last epoch that each workgroup has ended, plus 1 if it failed.
+	Ended [MaxCollectiveWorkgroups]uint64
+	// Running sums the tickets of the workgroups that are running.
+	Running uint64
+	Told    uint32 // elects the workgroup that tells far members of a failure
+	_       uint32
 }
 
 // CollectiveArgs are the arguments that every collective's kernel takes.
@@ -96,6 +107,8 @@ type CollectiveArgs struct {
 	Flat      uint64
 	Header    [HeaderWords]uint64
 	Chunk     uint64 // bytes in each part of a flat or direct call
+	Output    uint64 // the bytes of Dst that a failed call fills with NaN
+	Ticket    uint64 // a number that no other launch has, above TicketShift, plus 1
 	FlatWords uint32 // in each half of Flat
 	Rank      uint32
 	Team      Team

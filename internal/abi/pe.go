@@ -79,7 +79,7 @@ const (
 	FaultLeft                // PE broke its lane while its results were being read
 	FaultOrder               // graphs replayed a lane's calls out of order
 	FaultWords               // a wait on several words ran out
-	FaultMismatch            // a collective was the call Value here, and Other on PE
+	FaultMismatch            // collective number Token was the call Value here, and Other on PE
 	FaultCounts              // an all-to-all expected Value bytes from PE, which sent Other
 )
 
@@ -93,7 +93,8 @@ type Status struct {
 	PE     int32
 	Token  int32
 	Value  int64
-	Other  int64 // a second value, for the few faults that need one
+	Other  int64     // a second value, for the few faults that need one
+	Tags   [2]uint32 // of mismatched calls: this PE's, and then PE's
 
 	FailsStream uint32 // a kernel that reports must then trap
 	Logged      uint32 // set once the host has logged why, and aborted the job

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -15,6 +16,7 @@ type Reports struct {
 	Reporter abi.Reporter
 	memory   []byte
 	page     *reportPage
+	taking   sync.Mutex
 	// stopWatching returns once nothing reads the page but Take.
 	stopWatching func()
 }
@@ -35,7 +37,7 @@ func (g *GPU) NewReports(claims uint64, explain func(abi.Status) error) (*Report
 	if err != nil {
 		return nil, errors.Join(err, shm.Unmap(memory))
 	}
-	r := &Reports{abi.Reporter{Status: uint64(p), Claims: claims}, memory, shm.At[reportPage](memory), func() {}}
+	r := &Reports{Reporter: abi.Reporter{Status: uint64(p), Claims: claims}, memory: memory, page: shm.At[reportPage](memory), stopWatching: func() {}}
 	if g.FailStream {
 		r.page.status.FailsStream = 1
 		r.stopWatching = r.watch(g, explain)
@@ -68,6 +70,8 @@ func (r *Reports) Take() (status abi.Status, found bool) {
 	if s.FailsStream != 0 {
 		return r.first()
 	}
+	r.taking.Lock()
+	defer r.taking.Unlock()
 	missed := atomic.SwapUint32(&s.Missed, 0) != 0
 	posted := atomic.LoadUint32(&s.Posted) // pairs with the last store in report()
 	if posted == s.Taken {

@@ -151,6 +151,14 @@ type stagedPlan struct {
 // isTree says that a round of puts has two steps: one deals out slices, and one shares them.
 func (p *stagedPlan) isTree() bool { return p.collect == abi.CollectPeers && !p.shared }
 
+// output returns what the call writes, which is NaN if it fails. A broadcast's root only reads.
+func (c *call) output(rank int) shmem.Buffer {
+	if c.kind == broadcast && c.root == rank {
+		return shmem.Buffer{}
+	}
+	return c.dst
+}
+
 func (c *call) reduction() uint32 {
 	if c.kind.reduces() {
 		return uint32(c.op)

@@ -68,11 +68,9 @@ func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buff
 		return err
 	}
 	defer c.life.Leave()
-	err := c.life.Usable()
-	if err == nil && c.gpu != nil {
-		err = c.gpu.CheckStream(stream)
-	}
-	if err != nil {
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	if err := c.life.Usable(); err != nil {
 		return err
 	}
 	if c.rank < 0 {
@@ -84,12 +82,33 @@ func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buff
 	if refusal != nil {
 		*next, refusal = call{}, fmt.Errorf("collective: %v: %w", s.kind, refusal)
 	}
-	c.plan(next)
-	status, err := c.runner.run(stream, next)
+	status, err := c.start(stream)
+	if err != nil && !c.capturing(stream) {
+		// The stream was refused, here or by the driver, so the turn is taken on the PE's own.
+		*next = call{}
+		_, _ = c.start(c.pe.Stream()) // the first error says more
+	}
 	if status.Fault != 0 {
 		err = c.explain(status)
 	}
 	return cmp.Or(c.info.Outcast(), refusal, err)
+}
+
+// start plans the call in hand and runs it. An error means that it has not taken its turn.
+func (c *Communicator) start(stream shmem.Stream) (abi.Status, error) {
+	if c.gpu != nil {
+		if err := c.gpu.CheckStream(stream); err != nil {
+			return abi.Status{}, err
+		}
+	}
+	c.plan(&c.call)
+	return c.runner.run(stream, &c.call)
+}
+
+// capturing says that calls on stream only join a graph, and so take no turn yet.
+func (c *Communicator) capturing(stream shmem.Stream) bool {
+	capturing, err := c.gpu.Device.Capturing(stream)
+	return capturing && err == nil
 }
 
 // check refuses bad arguments. It finds the call's chunk or, for AllToAllV, its ranges.
@@ -150,6 +169,10 @@ func (c *Communicator) checkMemory(name string, b shmem.Buffer) error {
 		return fmt.Errorf("%s is Go memory, which a GPU cannot use: Copy it to a buffer from Alloc", name)
 	case c.gpu == nil && shmem.View[byte](b) == nil:
 		return fmt.Errorf("%s is GPU memory, but the back end is the CPU: set shmem.Config.Backend to GPU", name)
+	}
+	if distance, overlap := separation(b, c.shared); overlap {
+		return fmt.Errorf("%s, of %d bytes, overlaps the communicator's own memory, from which it starts %d bytes: check its address and length",
+			name, b.Len(), distance)
 	}
 	return nil
 }

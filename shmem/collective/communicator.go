@@ -10,14 +10,15 @@
 // [Communicator.Err] or [Communicator.Wait]. On the CPU a call does its work before it
 // returns, and returns those errors itself.
 //
-// A call that members disagree on, or that one refuses, fails on all of them with nothing
-// written, and the next one works.
+// A call that members disagree on, or that one refuses, fails on all of them, and the
+// next one works. The output of a call that fails is NaN, unless its own arguments were refused.
 package collective
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -25,8 +26,9 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// Communicator is one PE's end of a team's collectives. Its calls come one at a time, in the
-// same order on every member, and on a GPU in stream order. Different communicators are independent.
+// Communicator is one PE's end of a team's collectives. Its calls come in the same order on every
+// member, and those of different goroutines take turns. On a GPU they must be in stream order:
+// kernels that run at once break the communicator. Different communicators are independent.
 type Communicator struct {
 	config Config
 	layout layout
@@ -39,6 +41,7 @@ type Communicator struct {
 	shared shmem.Buffer
 	mail   int64 // where shared lies in the heap
 	runner runner
+	turn   sync.Mutex // has calls take turns, and guards call and the runner
 	call   call
 	tag    atomic.Uint32
 
@@ -157,6 +160,8 @@ func (c *Communicator) Size() int { return c.config.Team.Size }
 // Algorithm names how the last call was carried out: flat, direct, sdma, staged, puts or fp8; or
 // for an all-reduce flat, tree, tree-staged, puts, tree-puts or tree-fp8.
 func (c *Communicator) Algorithm() string {
+	c.turn.Lock()
+	defer c.turn.Unlock()
 	switch last := &c.call; {
 	case last.direct.packets != 0:
 		return "sdma"

@@ -18,6 +18,7 @@ type cpuMember struct {
 	roll  [][abi.HeaderWords]uint64
 	rows  [][]byte
 
+	epoch   uint64 // counts calls
 	step    uint64
 	fault   abi.Status // of the call in hand
 	reducer reducer
@@ -51,7 +52,6 @@ func (r *cpuMember) awaitMembers(timeout time.Duration, left *uint64, ready func
 type cpuRunner struct {
 	*cpuMember
 	mails []*abi.CollectiveMail // by rank
-	epoch uint64
 }
 
 func newCPURunner(c *Communicator) *cpuRunner {
@@ -63,8 +63,7 @@ func newCPURunner(c *Communicator) *cpuRunner {
 }
 
 func (r *cpuRunner) run(_ shmem.Stream, call *call) (abi.Status, error) {
-	r.epoch++
-	r.fault = abi.Status{}
+	r.begin()
 	dst, src := shmem.View[byte](call.dst), shmem.View[byte](call.src)
 	switch call.algorithm {
 	case flat:
@@ -74,7 +73,20 @@ func (r *cpuRunner) run(_ shmem.Stream, call *call) (abi.Status, error) {
 	default:
 		r.runStaged(call, dst, src)
 	}
-	return r.fault, nil
+	return r.end(call), nil
+}
+
+func (r *cpuMember) begin() { r.epoch, r.fault = r.epoch+1, abi.Status{} }
+
+// end returns the call's fault, and fills the output with NaN if there is one.
+func (r *cpuMember) end(call *call) abi.Status {
+	if r.fault.Fault != 0 {
+		output := shmem.View[byte](call.output(r.rank))
+		for i := range output {
+			output[i] = abi.FailedByte
+		}
+	}
+	return r.fault
 }
 
 func (*cpuMember) reported() (abi.Status, bool) { return abi.Status{}, false }
@@ -120,18 +132,20 @@ func (r *cpuRunner) meet() bool {
 
 // callRoll begins a call, and says whether every member made it. What they wrote before is then visible.
 func (r *cpuRunner) callRoll(call *call) bool {
-	tag := r.epoch << abi.HeaderBits
+	stamp := r.epoch << abi.HeaderBits
 	for rank, mail := range r.mails {
 		words := &mail.Headers[r.epoch%2][r.rank].Words
 		copy(words[abi.HeaderBytes:], call.header[abi.HeaderBytes:])
 		if call.kind == allToAllV {
 			words[abi.HeaderBytes] = call.staged.sends[rank].Bytes
 		}
-		atomic.StoreUint64(&words[abi.HeaderCall], tag|call.header[abi.HeaderCall]) // pairs with the load below
+		atomic.StoreUint64(&words[abi.HeaderCall], stamp|call.header[abi.HeaderCall]) // pairs with the load below
 		r.wake(rank)
 	}
 	headers := &r.mails[r.rank].Headers[r.epoch%2]
-	if !r.await(func(rank int) bool { return atomic.LoadUint64(&headers[rank].Words[abi.HeaderCall])^tag <= headerMask }) {
+	if !r.await(func(rank int) bool {
+		return atomic.LoadUint64(&headers[rank].Words[abi.HeaderCall])^stamp <= headerMask
+	}) {
 		return false
 	}
 	for rank := range r.roll {
@@ -147,8 +161,11 @@ func (r *cpuMember) callsAgree(call *call) bool {
 	}
 	for rank := range r.roll {
 		mine, theirs := summary(call.header), summary(r.roll[rank])
-		if differing := uint64(mine ^ theirs); differing > headerMask || (differing != 0 && call.kind != allToAllV) {
-			r.fault = abi.Status{Fault: abi.FaultMismatch, PE: int32(r.config.Team.PE(rank)), Value: mine, Other: theirs}
+		tags := [2]uint32{uint32(call.header[abi.HeaderTag]), uint32(r.roll[rank][abi.HeaderTag])}
+		if differing := uint64(mine ^ theirs); differing > headerMask || (differing != 0 && call.kind != allToAllV) || tags[0] != tags[1] {
+			r.fault = abi.Status{
+				Fault: abi.FaultMismatch, PE: int32(r.config.Team.PE(rank)), Token: int32(r.epoch), Value: mine, Other: theirs, Tags: tags,
+			}
 			return false
 		}
 	}

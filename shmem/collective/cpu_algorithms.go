@@ -26,7 +26,7 @@ func (r *cpuMember) storer(call *call) func(dst, src []byte) {
 	return cpu.Copy
 }
 
-// runFlat needs no tags beside its data, since its header follows them.
+// runFlat needs no epoch beside its data, since its header follows them.
 func (r *cpuRunner) runFlat(call *call, dst, src []byte) {
 	p, half := call.flat, r.mail+r.layout.flat+int64(r.epoch%2)*8*r.layout.flatWords
 	if p.parts > 0 {

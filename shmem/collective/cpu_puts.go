@@ -19,7 +19,7 @@ type cpuPuts struct {
 func newCPUPuts(c *Communicator) *cpuPuts { return &cpuPuts{newCPUMember(c), make([]uint64, c.Size())} }
 
 func (r *cpuPuts) run(_ shmem.Stream, call *call) (abi.Status, error) {
-	r.fault = abi.Status{}
+	r.begin()
 	p, dst, src := &call.staged, shmem.View[byte](call.dst), shmem.View[byte](call.src)
 	stretch, scalesAt := r.layout.evenRounds(call)
 	for this := r.firstRound(call, stretch, scalesAt); this.base == 0 || this.base < p.longest; this.base += stretch {
@@ -58,7 +58,7 @@ func (r *cpuPuts) run(_ shmem.Stream, call *call) (abi.Status, error) {
 			this.receive(this.part(dst, receive), r.rows[rank])
 		}
 	}
-	return r.fault, nil
+	return r.end(call), nil
 }
 
 // inTurn puts far members first, so that their messages travel while the rest are written.

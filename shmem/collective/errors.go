@@ -29,7 +29,14 @@ func (c *Communicator) explain(status abi.Status) error {
 	me, peer := c.info.Me, int(status.PE)
 	switch status.Fault {
 	case abi.FaultMismatch:
-		return mismatch(me, peer, describe(uint64(status.Value)), describe(uint64(status.Other)))
+		side := func(summary int64, tag uint32) string {
+			text := fmt.Sprintf("%s as call %d", describe(uint64(summary)), uint32(status.Token))
+			if status.Tags != [2]uint32{} {
+				text += fmt.Sprintf(" with tag %d", tag)
+			}
+			return text
+		}
+		return mismatch(me, peer, side(status.Value, status.Tags[0]), side(status.Other, status.Tags[1]))
 	case abi.FaultCounts:
 		if peer < 0 {
 			return errors.New("collective: AllToAllV failed because a member sends another more or less than it receives: the receiver's error shows both counts")
@@ -37,15 +44,23 @@ func (c *Communicator) explain(status abi.Status) error {
 		return mismatch(me, peer, fmt.Sprintf("AllToAllV(%d bytes from PE %d)", status.Value, peer),
 			fmt.Sprintf("AllToAllV(%d bytes to PE %d)", status.Other, me))
 	case abi.FaultLeft:
-		awaited := "PE %d to do its part of a collective"
-		if status.Value&abi.LeftForQueue != 0 {
-			awaited = backend.AwaitedQueue
-		}
-		cause := c.info.Stalled(int(status.Value&0xFF), awaited)
-		if timeout, ok := errors.AsType[*shmem.TimeoutError](cause); ok {
-			timeout.PE = int(status.Value >> abi.LeftWaiterShift & 0xFF)
-		}
-		return c.life.Break(cause)
+		return c.life.Break(c.whyLeft(status.Value))
 	}
 	return errors.New("collective: a call failed while an earlier error was being read, so its details are lost")
+}
+
+// whyLeft explains the word that the first member to give up has left in everyone's mail.
+func (c *Communicator) whyLeft(left int64) error {
+	waiter, awaited := int(left>>abi.LeftWaiterShift&0xFF), "PE %d to do its part of a collective"
+	switch {
+	case left&abi.LeftForOverlap != 0:
+		return fmt.Errorf("two calls on PE %d ran at once: put a communicator's calls and graphs on one stream, or order their streams", waiter)
+	case left&abi.LeftForQueue != 0:
+		awaited = backend.AwaitedQueue
+	}
+	cause := c.info.Stalled(int(left&0xFF), awaited)
+	if timeout, ok := errors.AsType[*shmem.TimeoutError](cause); ok {
+		timeout.PE = waiter
+	}
+	return cause
 }

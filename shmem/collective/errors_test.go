@@ -2,6 +2,7 @@ package collective
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -18,12 +19,12 @@ import (
 // outcome is a call's error, wherever the back end gives it.
 func (r *rig) outcome(err error) error { return cmp.Or(err, r.Wait(r.stream)) }
 
-// PE 2 is the odd one out. Nothing is written, and the next call works.
+// PE 2 is the odd one out. Outputs are NaN, and the next call works.
 func TestMembersThatDisagree(t *testing.T) {
 	Each(t, everywhere, func(t *testing.T, target Target) {
 		target.Run(t, 3, func(pe *shmem.PE) {
 			r := newRig(t, pe, small, 16<<10)
-			usual := trial{signature: signature{kind: allReduce}, count: 3000, inHeap: true}
+			usual, number := trial{signature: signature{kind: allReduce}, count: 3000, inHeap: true}, 0
 			for i, change := range []struct {
 				call string
 				edit func(tr *trial)
@@ -44,17 +45,20 @@ func TestMembersThatDisagree(t *testing.T) {
 				if r.Rank() == 2 {
 					change.edit(&tr)
 				}
-				if calls[0] == calls[1] {
+				if number++; calls[0] == calls[1] {
 					r.try(tr) // across machines, any memory is as good as another
 					continue
 				}
 				call, _ := r.prepare(tr)
-				before := Read[byte](t, pe, r.heap)
+				for i := range calls {
+					calls[i] += fmt.Sprintf(" as call %d", number)
+				}
 				var mismatch *shmem.MismatchError
 				require.ErrorAs(t, r.outcome(call()), &mismatch)
 				require.Equal(t, &shmem.MismatchError{PEs: [2]int{r.Rank() % 2, 2}, Calls: calls}, mismatch)
 				require.NoError(t, pe.Barrier())
-				Same(t, before, Read[byte](t, pe, r.heap), "the buffers")
+				r.checkFailure()
+				number++
 				r.try(trial{signature: signature{kind: kinds[i%len(kinds)]}, count: 1000, inHeap: i%2 == 0})
 			}
 
@@ -91,6 +95,8 @@ func TestBadArguments(t *testing.T) {
 				{r.AllReduce(s, a, wrongKind, Float32, Sum), "memory"},
 				{r.AllReduce(s, a.Slice(1, 64), b, Float32, Sum), "sliced past the end"},
 				{r.AllReduce(s, a, r.heap.Slice(4, 64), Float32, Sum), "destination -4 bytes from the source"},
+				{r.AllReduce(s, r.shared.Slice(256, 64), b, Float32, Sum), "destination, of 64 bytes, overlaps the communicator's own memory"},
+				{r.AllReduce(s, a, r.shared.Slice(r.shared.Len()-64, 64), Float32, Sum), "source, of 64 bytes, overlaps"},
 				{r.AllGather(s, a, b, Float32), "has 64 bytes: give 128"},
 				{r.AllGather(s, a, a.Slice(32*int64(1-r.Rank()), 32), Float32), "overlap"},
 				{r.AllToAll(s, a.Slice(0, 12), b.Slice(0, 12), Float32), "multiple of 8"},
@@ -175,6 +181,7 @@ func TestALateMemberBreaksTheCommunicator(t *testing.T) {
 				require.ErrorIs(t, err, ErrBroken)
 				require.ErrorAs(t, err, &timeout)
 				require.True(t, timeout.Peer == 2 && slices.Contains([]int{0, 1}, timeout.PE), err)
+				r.checkFailure()
 				require.ErrorIs(t, r.Barrier(r.stream), ErrBroken)
 				require.NoError(t, r.Close())
 			})

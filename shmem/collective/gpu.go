@@ -24,6 +24,7 @@ type gpuRunner struct {
 	state   backend.Span
 	reports *backend.Reports
 
+	launches     uint64
 	threads      int
 	flat         hip.Call[abi.CollectiveArgs]
 	reduce, push hip.Call[abi.DirectArgs]
@@ -90,7 +91,9 @@ func (g *gpuRunner) run(stream shmem.Stream, call *call) (abi.Status, error) {
 	return abi.Status{}, g.launchStaged(stream, call)
 }
 
-func (c *call) fill(args *abi.CollectiveArgs) {
+func (g *gpuRunner) fill(args *abi.CollectiveArgs, c *call) {
+	g.launches++
+	args.Output, args.Ticket = uint64(c.output(g.rank).Len()), g.launches<<abi.TicketShift+1
 	args.Dst, args.Src, args.Chunk = uint64(c.dst.DevicePtr()), uint64(c.src.DevicePtr()), uint64(c.chunk)
 	args.Header, args.Type, args.Reduction = c.header, uint32(c.typ), c.reduction()
 	args.Refused = bit(c.kind == refused)
@@ -116,7 +119,7 @@ func (g *gpuRunner) workgroupsFor(work, each int64) int {
 
 func (g *gpuRunner) launchFlat(stream shmem.Stream, call *call) error {
 	args, p := g.flat.Args, call.flat
-	call.fill(args)
+	g.fill(args, call)
 	args.Parts, args.Part, args.First, args.Sources = uint32(p.parts), uint32(p.part), uint32(p.first), uint32(p.sources)
 	// A short kernel is bound by its instructions, so waves are spread thin, and one has only the headers.
 	wave := int64(g.gpu.Geometry.WaveSize)
@@ -133,7 +136,7 @@ func (g *gpuRunner) launchDirect(stream shmem.Stream, call *call) error {
 		kernel, moved = &g.reduce, p.bytes*int64(g.Size())
 	}
 	args := kernel.Args
-	call.fill(&args.Common)
+	g.fill(&args.Common, call)
 	args.Common.Chunk, args.SrcAt, args.DstAt, args.Stores, args.Packets = uint64(p.bytes), uint64(p.srcAt), uint64(p.dstAt), p.stores, p.packets
 	// Long stretches suit the memory's pages, but an all-gather must find its own in the cache again.
 	const longestStretch = 64 << 10
@@ -161,7 +164,7 @@ func (g *gpuRunner) launchStaged(stream shmem.Stream, call *call) error {
 }
 
 func (g *gpuRunner) fillRounds(args *abi.RoundArgs, call *call, capacity, scalesAt int64) {
-	call.fill(&args.Common)
+	g.fill(&args.Common, call)
 	args.Scratch, args.Longest, args.Collect = uint64(g.mail+g.layout.scratch), uint64(call.staged.longest), call.staged.collect
 	args.SlotBytes, args.Capacity, args.ScalesAt = uint32(g.layout.headerBytes+g.layout.slotBytes), uint32(capacity), uint32(scalesAt)
 	args.Ragged = bit(call.kind == allToAllV)

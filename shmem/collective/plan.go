@@ -21,6 +21,7 @@ func (c *Communicator) plan(call *call) {
 		c.planStaged(call)
 	}
 	call.header[abi.HeaderCall], call.header[abi.HeaderBytes] = call.word(), uint64(call.chunk)
+	call.header[abi.HeaderTag] = uint64(c.tag.Load())
 }
 
 // choose looks at no link, as members must agree on the algorithm and their links may differ.

@@ -38,6 +38,8 @@ type rig struct {
 	t             *testing.T
 	stream        shmem.Stream
 	heap, private shmem.Buffer // each holds a source and a destination
+	// checkFailure requires NaN in the output of the trial last prepared, and no other change.
+	checkFailure func()
 }
 
 func newRig(t *testing.T, pe *shmem.PE, config Config, mostBytes int64) *rig {
@@ -264,6 +266,18 @@ func (r *rig) prepare(tr trial) (call func() error, check func() []byte) {
 		allToAllV:     func() error { return r.AllToAllV(r.stream, dst, src, tr.typ, receives, sends) },
 		broadcast:     func() error { return r.Broadcast(r.stream, dst, tr.typ, tr.root) },
 	}[tr.kind]
+	r.checkFailure = func() {
+		after := Read[byte](r.t, r.pe, memory)
+		if output := after[dstAt:][:dstBytes]; tr.kind != broadcast || tr.root != me {
+			for i, value := range decode(tr.typ, output) {
+				if !math.IsNaN(float64(value)) && (tr.typ != Byte || value != 255) {
+					require.Failf(r.t, "a failed output is not NaN", "%v on rank %d: element %d is %g", tr, me, i, value)
+				}
+			}
+			copy(before[dstAt:], output)
+		}
+		Same(r.t, before, after, "the memory around the failed output of %v", tr)
+	}
 	return call, func() []byte {
 		require.NoError(r.t, r.Wait(r.stream), tr)
 		after := Read[byte](r.t, r.pe, memory)

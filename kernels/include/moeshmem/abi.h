@@ -59,10 +59,11 @@ struct Status {
   i32 token;
   i64 value;
   i64 other;
+  u32 tags[2];
   u32 fails_stream;
   u32 logged;
 };
-static_assert(sizeof(Status) == 48);
+static_assert(sizeof(Status) == 56);
 static_assert(__builtin_offsetof(Status, posted) == 0);
 static_assert(__builtin_offsetof(Status, taken) == 4);
 static_assert(__builtin_offsetof(Status, missed) == 8);
@@ -71,8 +72,9 @@ static_assert(__builtin_offsetof(Status, pe) == 16);
 static_assert(__builtin_offsetof(Status, token) == 20);
 static_assert(__builtin_offsetof(Status, value) == 24);
 static_assert(__builtin_offsetof(Status, other) == 32);
-static_assert(__builtin_offsetof(Status, fails_stream) == 40);
-static_assert(__builtin_offsetof(Status, logged) == 44);
+static_assert(__builtin_offsetof(Status, tags) == 40);
+static_assert(__builtin_offsetof(Status, fails_stream) == 48);
+static_assert(__builtin_offsetof(Status, logged) == 52);
 
 struct Reporter {
   Status* status;

@@ -1,6 +1,7 @@
 // The collectives' kernels: one source for every GPU.
 #include "direct.h"
 #include "flat.h"
+#include "outcome.h"
 #include "puts.h"
 #include "staged.h"
 
@@ -12,47 +13,46 @@ constexpr u32 kThreads =
 
 MOESHMEM_KERNEL(kThreads) collective_flat(MOESHMEM_ARGUMENTS CollectiveArgs args) {
   static MOESHMEM_SHARED Roll roll;
-  gpu::await_earlier_kernels();
-  flat(args, roll);
+  run_call(args, roll, [&] { return flat(args, roll); });
 }
 
 MOESHMEM_KERNEL(kThreads) collective_reduce(MOESHMEM_ARGUMENTS DirectArgs args) {
   static MOESHMEM_SHARED Roll roll;
-  gpu::await_earlier_kernels();
-  reduce_direct(args, roll);
+  run_call(args.common, roll, [&] { return reduce_direct(args, roll); });
 }
 
 MOESHMEM_KERNEL(kThreads) collective_push(MOESHMEM_ARGUMENTS DirectArgs args) {
   static MOESHMEM_SHARED Roll roll;
-  gpu::await_earlier_kernels();
-  push_direct(args, roll);
+  run_call(args.common, roll, [&] { return push_direct(args, roll); });
 }
 
 MOESHMEM_KERNEL(kThreads) collective_staged(MOESHMEM_ARGUMENTS StagedArgs args) {
   static MOESHMEM_SHARED Roll roll;
-  gpu::await_earlier_kernels();
-  run_staged(args, roll, [](auto body) { body(ExactWire{}); });
+  run_call(args.rounds.common, roll,
+           [&] { return run_staged(args, roll, [](auto body) { body(ExactWire{}); }); });
 }
 
 MOESHMEM_KERNEL(kThreads) collective_fp8(MOESHMEM_ARGUMENTS StagedArgs args) {
   static MOESHMEM_SHARED Roll roll;
-  gpu::await_earlier_kernels();
-  run_staged(args, roll, [&](auto body) {
-    with_format(args.rounds.common.type, [&](auto format) { body(Fp8Wire<decltype(format)>{}); });
+  run_call(args.rounds.common, roll, [&] {
+    return run_staged(args, roll, [&](auto body) {
+      with_format(args.rounds.common.type, [&](auto format) { body(Fp8Wire<decltype(format)>{}); });
+    });
   });
 }
 
 MOESHMEM_KERNEL(kThreads) collective_puts(MOESHMEM_ARGUMENTS PutsArgs args) {
   static MOESHMEM_SHARED Post::Memory memory;
-  gpu::await_earlier_kernels();
-  run_puts(args, memory, [](auto body) { body(ExactWire{}); });
+  run_call(args.rounds.common, memory.roll,
+           [&] { return run_puts(args, memory, [](auto body) { body(ExactWire{}); }); });
 }
 
 MOESHMEM_KERNEL(kThreads) collective_puts_fp8(MOESHMEM_ARGUMENTS PutsArgs args) {
   static MOESHMEM_SHARED Post::Memory memory;
-  gpu::await_earlier_kernels();
-  run_puts(args, memory, [&](auto body) {
-    with_format(args.rounds.common.type, [&](auto format) { body(Fp8Wire<decltype(format)>{}); });
+  run_call(args.rounds.common, memory.roll, [&] {
+    return run_puts(args, memory, [&](auto body) {
+      with_format(args.rounds.common.type, [&](auto format) { body(Fp8Wire<decltype(format)>{}); });
+    });
   });
 }
 

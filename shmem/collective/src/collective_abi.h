@@ -9,9 +9,11 @@ namespace moeshmem {
 constexpr u32 kMaxCollectiveWorkgroups = 128;
 constexpr u32 kMaxCollectiveThreads = 512;
 constexpr u32 kHeaderBits = 44;
-constexpr u32 kHeaderWords = 4;
+constexpr u32 kHeaderWords = 5;
 constexpr u32 kBufferBits = 40;
 constexpr u32 kMessageHeaderBytes = 128;
+constexpr u32 kTicketShift = 16;
+constexpr u32 kFailedByte = 255;
 constexpr u32 kStretchUnit = 2048;
 constexpr u32 kFlatLaneBytes = 8;
 constexpr u32 kFP8Group = 128;
@@ -19,6 +21,7 @@ constexpr u32 kHeaderCall = 0;
 constexpr u32 kHeaderBytes = 1;
 constexpr u32 kHeaderSrc = 2;
 constexpr u32 kHeaderDst = 3;
+constexpr u32 kHeaderTag = 4;
 constexpr u32 kTypeFloat32 = 0;
 constexpr u32 kTypeBFloat16 = 1;
 constexpr u32 kTypeFloat16 = 2;
@@ -34,14 +37,15 @@ constexpr u32 kCollectNone = 2;
 constexpr u32 kLeftWaiterShift = 8;
 constexpr u32 kLeftForPeer = 65536;
 constexpr u32 kLeftForQueue = 131072;
+constexpr u32 kLeftForOverlap = 262144;
 
 struct Header {
-  u64 words[4];
-  u64 padding[4];
+  u64 words[5];
+  u64 padding[3];
 };
 static_assert(sizeof(Header) == 64);
 static_assert(__builtin_offsetof(Header, words) == 0);
-static_assert(__builtin_offsetof(Header, padding) == 32);
+static_assert(__builtin_offsetof(Header, padding) == 40);
 
 struct CollectiveMail {
   Header headers[2][64];
@@ -62,16 +66,20 @@ struct CollectiveState {
   u32 finished;
   u64 epochs[128];
   u64 steps[128];
+  u64 ended[128];
+  u64 running;
   u32 told;
   u32 padding;
 };
-static_assert(sizeof(CollectiveState) == 2064);
+static_assert(sizeof(CollectiveState) == 3096);
 static_assert(__builtin_offsetof(CollectiveState, claims) == 0);
 static_assert(__builtin_offsetof(CollectiveState, finished) == 4);
 static_assert(__builtin_offsetof(CollectiveState, epochs) == 8);
 static_assert(__builtin_offsetof(CollectiveState, steps) == 1032);
-static_assert(__builtin_offsetof(CollectiveState, told) == 2056);
-static_assert(__builtin_offsetof(CollectiveState, padding) == 2060);
+static_assert(__builtin_offsetof(CollectiveState, ended) == 2056);
+static_assert(__builtin_offsetof(CollectiveState, running) == 3080);
+static_assert(__builtin_offsetof(CollectiveState, told) == 3088);
+static_assert(__builtin_offsetof(CollectiveState, padding) == 3092);
 
 struct CollectiveArgs {
   CollectiveState* state;
@@ -79,8 +87,10 @@ struct CollectiveArgs {
   const u8* src;
   u64 mail;
   u64 flat;
-  u64 header[4];
+  u64 header[5];
   u64 chunk;
+  u64 output;
+  u64 ticket;
   u32 flat_words;
   u32 rank;
   Team team;
@@ -94,26 +104,28 @@ struct CollectiveArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(CollectiveArgs) == 1008);
+static_assert(sizeof(CollectiveArgs) == 1032);
 static_assert(__builtin_offsetof(CollectiveArgs, state) == 0);
 static_assert(__builtin_offsetof(CollectiveArgs, dst) == 8);
 static_assert(__builtin_offsetof(CollectiveArgs, src) == 16);
 static_assert(__builtin_offsetof(CollectiveArgs, mail) == 24);
 static_assert(__builtin_offsetof(CollectiveArgs, flat) == 32);
 static_assert(__builtin_offsetof(CollectiveArgs, header) == 40);
-static_assert(__builtin_offsetof(CollectiveArgs, chunk) == 72);
-static_assert(__builtin_offsetof(CollectiveArgs, flat_words) == 80);
-static_assert(__builtin_offsetof(CollectiveArgs, rank) == 84);
-static_assert(__builtin_offsetof(CollectiveArgs, team) == 88);
-static_assert(__builtin_offsetof(CollectiveArgs, type) == 100);
-static_assert(__builtin_offsetof(CollectiveArgs, reduction) == 104);
-static_assert(__builtin_offsetof(CollectiveArgs, refused) == 108);
-static_assert(__builtin_offsetof(CollectiveArgs, parts) == 112);
-static_assert(__builtin_offsetof(CollectiveArgs, part) == 116);
-static_assert(__builtin_offsetof(CollectiveArgs, first) == 120);
-static_assert(__builtin_offsetof(CollectiveArgs, sources) == 124);
-static_assert(__builtin_offsetof(CollectiveArgs, reporter) == 128);
-static_assert(__builtin_offsetof(CollectiveArgs, context) == 144);
+static_assert(__builtin_offsetof(CollectiveArgs, chunk) == 80);
+static_assert(__builtin_offsetof(CollectiveArgs, output) == 88);
+static_assert(__builtin_offsetof(CollectiveArgs, ticket) == 96);
+static_assert(__builtin_offsetof(CollectiveArgs, flat_words) == 104);
+static_assert(__builtin_offsetof(CollectiveArgs, rank) == 108);
+static_assert(__builtin_offsetof(CollectiveArgs, team) == 112);
+static_assert(__builtin_offsetof(CollectiveArgs, type) == 124);
+static_assert(__builtin_offsetof(CollectiveArgs, reduction) == 128);
+static_assert(__builtin_offsetof(CollectiveArgs, refused) == 132);
+static_assert(__builtin_offsetof(CollectiveArgs, parts) == 136);
+static_assert(__builtin_offsetof(CollectiveArgs, part) == 140);
+static_assert(__builtin_offsetof(CollectiveArgs, first) == 144);
+static_assert(__builtin_offsetof(CollectiveArgs, sources) == 148);
+static_assert(__builtin_offsetof(CollectiveArgs, reporter) == 152);
+static_assert(__builtin_offsetof(CollectiveArgs, context) == 168);
 
 struct DirectArgs {
   CollectiveArgs common;
@@ -123,13 +135,13 @@ struct DirectArgs {
   u64 stores;
   u64 packets;
 };
-static_assert(sizeof(DirectArgs) == 1048);
+static_assert(sizeof(DirectArgs) == 1072);
 static_assert(__builtin_offsetof(DirectArgs, common) == 0);
-static_assert(__builtin_offsetof(DirectArgs, src_at) == 1008);
-static_assert(__builtin_offsetof(DirectArgs, dst_at) == 1016);
-static_assert(__builtin_offsetof(DirectArgs, stretch) == 1024);
-static_assert(__builtin_offsetof(DirectArgs, stores) == 1032);
-static_assert(__builtin_offsetof(DirectArgs, packets) == 1040);
+static_assert(__builtin_offsetof(DirectArgs, src_at) == 1032);
+static_assert(__builtin_offsetof(DirectArgs, dst_at) == 1040);
+static_assert(__builtin_offsetof(DirectArgs, stretch) == 1048);
+static_assert(__builtin_offsetof(DirectArgs, stores) == 1056);
+static_assert(__builtin_offsetof(DirectArgs, packets) == 1064);
 
 struct Range {
   u64 offset;
@@ -150,26 +162,26 @@ struct RoundArgs {
   u32 ragged;
   u32 padding;
 };
-static_assert(sizeof(RoundArgs) == 1048);
+static_assert(sizeof(RoundArgs) == 1072);
 static_assert(__builtin_offsetof(RoundArgs, common) == 0);
-static_assert(__builtin_offsetof(RoundArgs, scratch) == 1008);
-static_assert(__builtin_offsetof(RoundArgs, longest) == 1016);
-static_assert(__builtin_offsetof(RoundArgs, slot_bytes) == 1024);
-static_assert(__builtin_offsetof(RoundArgs, capacity) == 1028);
-static_assert(__builtin_offsetof(RoundArgs, scales_at) == 1032);
-static_assert(__builtin_offsetof(RoundArgs, collect) == 1036);
-static_assert(__builtin_offsetof(RoundArgs, ragged) == 1040);
-static_assert(__builtin_offsetof(RoundArgs, padding) == 1044);
+static_assert(__builtin_offsetof(RoundArgs, scratch) == 1032);
+static_assert(__builtin_offsetof(RoundArgs, longest) == 1040);
+static_assert(__builtin_offsetof(RoundArgs, slot_bytes) == 1048);
+static_assert(__builtin_offsetof(RoundArgs, capacity) == 1052);
+static_assert(__builtin_offsetof(RoundArgs, scales_at) == 1056);
+static_assert(__builtin_offsetof(RoundArgs, collect) == 1060);
+static_assert(__builtin_offsetof(RoundArgs, ragged) == 1064);
+static_assert(__builtin_offsetof(RoundArgs, padding) == 1068);
 
 struct StagedArgs {
   RoundArgs rounds;
   Range sends[64];
   Range receives[64];
 };
-static_assert(sizeof(StagedArgs) == 3096);
+static_assert(sizeof(StagedArgs) == 3120);
 static_assert(__builtin_offsetof(StagedArgs, rounds) == 0);
-static_assert(__builtin_offsetof(StagedArgs, sends) == 1048);
-static_assert(__builtin_offsetof(StagedArgs, receives) == 2072);
+static_assert(__builtin_offsetof(StagedArgs, sends) == 1072);
+static_assert(__builtin_offsetof(StagedArgs, receives) == 2096);
 
 struct PutsMail {
   u64 flags[2][256];
@@ -204,17 +216,17 @@ struct PutsArgs {
   PackedRanges sends;
   PackedRanges receives;
 };
-static_assert(sizeof(PutsArgs) == 3720);
+static_assert(sizeof(PutsArgs) == 3744);
 static_assert(__builtin_offsetof(PutsArgs, rounds) == 0);
-static_assert(__builtin_offsetof(PutsArgs, slice) == 1048);
-static_assert(__builtin_offsetof(PutsArgs, portion) == 1056);
-static_assert(__builtin_offsetof(PutsArgs, shared) == 1060);
-static_assert(__builtin_offsetof(PutsArgs, root) == 1064);
-static_assert(__builtin_offsetof(PutsArgs, first_near) == 1068);
-static_assert(__builtin_offsetof(PutsArgs, near_ranks) == 1072);
-static_assert(__builtin_offsetof(PutsArgs, padding) == 1076);
-static_assert(__builtin_offsetof(PutsArgs, porters) == 1080);
-static_assert(__builtin_offsetof(PutsArgs, sends) == 1112);
-static_assert(__builtin_offsetof(PutsArgs, receives) == 2416);
+static_assert(__builtin_offsetof(PutsArgs, slice) == 1072);
+static_assert(__builtin_offsetof(PutsArgs, portion) == 1080);
+static_assert(__builtin_offsetof(PutsArgs, shared) == 1084);
+static_assert(__builtin_offsetof(PutsArgs, root) == 1088);
+static_assert(__builtin_offsetof(PutsArgs, first_near) == 1092);
+static_assert(__builtin_offsetof(PutsArgs, near_ranks) == 1096);
+static_assert(__builtin_offsetof(PutsArgs, padding) == 1100);
+static_assert(__builtin_offsetof(PutsArgs, porters) == 1104);
+static_assert(__builtin_offsetof(PutsArgs, sends) == 1136);
+static_assert(__builtin_offsetof(PutsArgs, receives) == 2440);
 
 }  // namespace moeshmem

@@ -8,20 +8,22 @@ namespace moeshmem::collective {
 
 // The last workgroup to finish tells every member, and waits for them. A member may thus
 // use any number of workgroups, and stores or packets, whatever the others do.
-MOESHMEM_DEVICE void finish_direct(const CollectiveArgs& args, u64 epoch) {
+MOESHMEM_DEVICE bool finish_direct(const CollectiveArgs& args, u64 epoch) {
   gpu::sync_block();
-  if (gpu::wave_id() != 0) return;
+  if (gpu::wave_id() != 0) return true;
   // Pairs with itself in the other workgroups.
   const bool last =
       gpu::grid_size() == 1 ||
       (Wave{}.leads() &&
        gpu::fetch_add_acq_rel_device(&args.state->finished, 1) + 1 == gpu::grid_size());
-  if (!Wave{}.from_leader(last)) return;
-  if (!exchange_flags(args, epoch, [](CollectiveMail& mail) { return mail.done; })) return;
-  if (!Wave{}.leads()) return;
+  if (!Wave{}.from_leader(last)) return true;
+  if (!exchange_flags(args, epoch, [](CollectiveMail& mail) { return mail.done; })) return false;
+  if (!Wave{}.leads()) return true;
   args.state->finished = 0;
   // A member may have raised its flag after giving up.
-  if (load_left(args)) give_up(args, 0);
+  if (!load_left(args)) return true;
+  give_up(args, 0);
+  return false;
 }
 
 // The workgroups take the chunk's stretches in turn, as body(base, bytes).
@@ -37,10 +39,10 @@ MOESHMEM_DEVICE void for_each_stretch(const DirectArgs& direct, Body body) {
 
 // Reduces chunk bytes of every member's source, from src_at on. With stores, each result is
 // pushed to the same place in every member's destination.
-MOESHMEM_DEVICE void reduce_direct(const DirectArgs& direct, Roll& roll) {
+MOESHMEM_DEVICE bool reduce_direct(const DirectArgs& direct, Roll& roll) {
   const CollectiveArgs& args = direct.common;
   const u64 epoch = next_epoch(args);
-  if (!call_roll<true>(args, roll, epoch)) return;
+  if (!call_roll<true>(args, roll, epoch)) return false;
   for_each_stretch(direct, [&](u64 base, u32 bytes) {
     const auto source = [&](u32 rank) {
       return heap_of(args, rank) + roll.words[rank][kHeaderSrc] + direct.src_at + base;
@@ -57,14 +59,14 @@ MOESHMEM_DEVICE void reduce_direct(const DirectArgs& direct, Roll& roll) {
       }
     });
   });
-  finish_direct(args, epoch);
+  return finish_direct(args, epoch);
 }
 
 // Copies a chunk to each member that has a bit in stores or packets.
-MOESHMEM_DEVICE void push_direct(const DirectArgs& direct, Roll& roll) {
+MOESHMEM_DEVICE bool push_direct(const DirectArgs& direct, Roll& roll) {
   const CollectiveArgs& args = direct.common;
   const u64 epoch = next_epoch(args);
-  if (!call_roll<true>(args, roll, epoch)) return;
+  if (!call_roll<true>(args, roll, epoch)) return false;
   const auto to = [&](u32 rank) {
     return heap_of(args, rank) + roll.words[rank][kHeaderDst] + direct.dst_at;
   };
@@ -89,7 +91,7 @@ MOESHMEM_DEVICE void push_direct(const DirectArgs& direct, Roll& roll) {
 
   if (submits && !(cursor && sdma::await(args.context, pe, cursor)))
     give_up(args, rank, kLeftForQueue);
-  finish_direct(args, epoch);
+  return finish_direct(args, epoch);
 }
 
 }  // namespace moeshmem::collective

@@ -20,23 +20,26 @@ class Flat {
       const u64 epoch = next_epoch(args_);  // read beside the data, not before it
       u64* words = reinterpret_cast<u64*>(heap_of(args_, args_.rank) + place(epoch, part, tile));
       // These pair with the loads in read.
-      gpu::store_relaxed(words, u64{tag(epoch)} << 32 | static_cast<u32>(data));
-      gpu::store_relaxed(words + gpu::kWave, u64{tag(epoch)} << 32 | data >> 32);
+      gpu::store_relaxed(words, u64{stamp(epoch)} << 32 | static_cast<u32>(data));
+      gpu::store_relaxed(words + gpu::kWave, u64{stamp(epoch)} << 32 | data >> 32);
     });
   }
 
   // A lane writes the bytes that it has staged, so an all-to-all may be in place.
-  MOESHMEM_DEVICE void gather(u64 epoch) const {
+  MOESHMEM_DEVICE bool gather(u64 epoch) const {
+    bool ok = true;
     for_each_tile(args_.sources, [&](u32 part, u32 tile, u32 at) {
       u64 held[1][2];
-      read(epoch, args_.first + part, tile, held);
+      ok &= read(epoch, args_.first + part, tile, held);
       store_unit(args_.dst + (part * chunk_ + at), chunk_ - at,
                  held[0][1] << 32 | static_cast<u32>(held[0][0]));
     });
+    return ok;
   }
 
-  MOESHMEM_DEVICE void reduce(u64 epoch) const {
+  MOESHMEM_DEVICE bool reduce(u64 epoch) const {
     constexpr u32 kRanks = 8;
+    bool ok = true;
     with_format(args_.type, [&](auto format) {
       using Format = decltype(format);
       for_each_tile(1, [&](u32, u32 tile, u32 at) {
@@ -44,7 +47,7 @@ class Flat {
 #pragma unroll 1
         for (u32 rank = 0; rank < args_.team.size; rank += kRanks) {
           u64 held[kRanks][2];
-          read(epoch, rank, tile, held);
+          ok &= read(epoch, rank, tile, held);
           totals.template take<kRanks>(args_.team.size - rank, [&](u32 i, float* terms) {
             Format::widen(held[i][0], terms);
             Format::widen(held[i][1], terms + Format::kPerWord);
@@ -56,10 +59,11 @@ class Flat {
                        Format::narrow(totals.values));
       });
     });
+    return ok;
   }
 
  private:
-  MOESHMEM_DEVICE static u32 tag(u64 epoch) { return static_cast<u32>(epoch) | 1u << 31; }
+  MOESHMEM_DEVICE static u32 stamp(u64 epoch) { return static_cast<u32>(epoch) | 1u << 31; }
 
   // The grid's waves take the tiles in turn, as body(part, tile, the lane's offset in the part).
   template <class Body>
@@ -79,12 +83,12 @@ class Flat {
     return flat_half(args_, epoch) + ((part * tiles_ + tile) * kFlatTileWords + gpu::lane_id()) * 8;
   }
 
-  // Reads this lane's words from kRanks members, from rank on. If it gives up they are wrong.
+  // Reads this lane's words from kRanks members, from rank on. It returns false if it gives up.
   template <u32 kRanks>
-  MOESHMEM_DEVICE void read(u64 epoch, u32 rank, u32 tile, u64 (&held)[kRanks][2]) const {
+  MOESHMEM_DEVICE bool read(u64 epoch, u32 rank, u32 tile, u64 (&held)[kRanks][2]) const {
     const u64 at = place(epoch, args_.part, tile);
     const auto staleness = [&](u32 i) -> u32 {
-      return (held[i][0] >> 32 ^ tag(epoch)) | (held[i][1] >> 32 ^ tag(epoch));
+      return (held[i][0] >> 32 ^ stamp(epoch)) | (held[i][1] >> 32 ^ stamp(epoch));
     };
     u32 stale;
     (void)spin_until(args_.context, [&] {
@@ -99,24 +103,24 @@ class Flat {
       for (u32 i = 0; i < kRanks; ++i) stale |= staleness(i);
       return !stale || load_left(args_);
     });
-    if (!stale) return;
+    if (!stale) return true;
     u32 late = 0;
 #pragma unroll
     for (u32 i = kRanks; i-- > 0;) late = staleness(i) ? rank + i : late;
     give_up(args_, late < args_.team.size ? late : args_.rank);
+    return false;
   }
 
   const CollectiveArgs& args_;
   const u32 chunk_, tiles_;  // of each part
 };
 
-MOESHMEM_DEVICE void flat(const CollectiveArgs& args, Roll& roll) {
+MOESHMEM_DEVICE bool flat(const CollectiveArgs& args, Roll& roll) {
   const Flat call(args);
   call.stage();
   const u64 epoch = next_epoch(args);
-  if (!call_roll<false>(args, roll, epoch)) return;
-  if (args.reduction == kReduceNone) return call.gather(epoch);
-  call.reduce(epoch);
+  if (!call_roll<false>(args, roll, epoch)) return false;
+  return args.reduction == kReduceNone ? call.gather(epoch) : call.reduce(epoch);
 }
 
 }  // namespace moeshmem::collective

@@ -10,6 +10,7 @@ namespace moeshmem::collective {
 template <u32 kMembers>
 struct RollOf {
   u64 words[kMembers][kHeaderWords];
+  u64 epoch;
   u32 ok;
 };
 using Roll = RollOf<kMaxNearPEs>;
@@ -74,6 +75,18 @@ MOESHMEM_DEVICE bool exchange_flags(const CollectiveArgs& args, u64 value, Flags
   });
 }
 
+// One thread counts its workgroup as running, until end_call. It returns the tickets of those
+// that were, for overlaps.
+MOESHMEM_DEVICE u64 start_running(const CollectiveArgs& args) {
+  // Pairs with itself, and with the subtraction in end_call.
+  return gpu::fetch_add_relaxed(&args.state->running, args.ticket);
+}
+
+// Says whether any of those is another launch's. The two would share an epoch and the scratch.
+MOESHMEM_DEVICE bool overlaps(const CollectiveArgs& args, u64 running) {
+  return running != running % (1 << kTicketShift) * args.ticket;
+}
+
 // The last wave is the least likely to have data to stage, so it sees to the members.
 MOESHMEM_DEVICE bool keeps_roll() { return gpu::thread_id() + gpu::kWave >= gpu::block_size(); }
 
@@ -81,11 +94,15 @@ MOESHMEM_DEVICE u64 next_epoch(const CollectiveArgs& args) {
   return args.state->epochs[gpu::block_id()] + 1;
 }
 
-MOESHMEM_DEVICE void report_pair(const CollectiveArgs& args, u32 fault, i32 pe, u64 mine,
-                                 u64 theirs) {
+template <u32 kMembers>
+MOESHMEM_DEVICE void report_pair(const CollectiveArgs& args, const RollOf<kMembers>& roll,
+                                 u32 fault, i32 rank, u64 mine, u64 theirs) {
   report_with(args.reporter, [&](Status& status) {
     status.fault = fault;
-    status.pe = pe;
+    status.pe = rank < 0 ? -1 : team_pe(args.team, rank);
+    status.token = roll.epoch;
+    status.tags[0] = args.header[kHeaderTag];
+    status.tags[1] = roll.words[gpu::max(rank, 0)][kHeaderTag];
     status.value = mine;
     status.other = theirs;
   });
@@ -103,9 +120,11 @@ MOESHMEM_DEVICE bool calls_agree(const CollectiveArgs& args, const RollOf<kMembe
   for (u32 first = 0; first < args.team.size; first += gpu::kWave) {
     const u32 rank = first + gpu::lane_id();
     const u64 theirs = rank < args.team.size ? summary(roll.words[rank]) : mine;
-    if (const gpu::Mask differing = gpu::ballot((theirs ^ mine) & compared)) {
+    const bool tags_differ =
+        rank < args.team.size && roll.words[rank][kHeaderTag] != args.header[kHeaderTag];
+    if (const gpu::Mask differing = gpu::ballot(((theirs ^ mine) & compared) || tags_differ)) {
       if (gpu::lane_id() == gpu::first_bit(differing) && gpu::block_id() == 0 && !args.refused) {
-        report_pair(args, kFaultMismatch, team_pe(args.team, rank), mine, theirs);
+        report_pair(args, roll, kFaultMismatch, rank, mine, theirs);
       }
       return false;
     }
@@ -128,7 +147,7 @@ MOESHMEM_DEVICE bool counts_agree(const CollectiveArgs& args, const RollOf<kMemb
   if ((sum & kHeaderMask) == 0) return true;
   if (gpu::block_id() == 0 && gpu::thread_id() == 0) {
     const u32 rank = gpu::max(differing, 0);
-    report_pair(args, kFaultCounts, differing < 0 ? -1 : team_pe(args.team, rank), expected(rank),
+    report_pair(args, roll, kFaultCounts, differing, expected(rank),
                 roll.words[rank][kHeaderBytes]);
   }
   return false;
@@ -147,7 +166,7 @@ MOESHMEM_DEVICE u64 flat_half(const CollectiveArgs& args, u64 epoch) {
 }
 
 // A wave records the epoch. The first workgroup's also does so for those that this call does
-// without, and clears one unused flat word, so that none lasts until its tag comes round again.
+// without.
 MOESHMEM_DEVICE void advance(const CollectiveArgs& args, u64 epoch) {
   if (Wave{}.leads()) args.state->epochs[gpu::block_id()] = epoch;
   if (gpu::block_id() != 0) return;
@@ -156,27 +175,33 @@ MOESHMEM_DEVICE void advance(const CollectiveArgs& args, u64 epoch) {
        block += gpu::kWave) {
     args.state->epochs[block] = epoch;
   }
+}
+
+// One thread clears one unused flat word, so that none lasts until its epoch's bits come round
+// again.
+MOESHMEM_DEVICE void clear_flat_word(const CollectiveArgs& args, u64 epoch) {
   const u32 word = static_cast<u32>(epoch / 2) % args.flat_words;
-  if (Wave{}.leads() && word >= args.parts * flat_tiles(args) * kFlatTileWords) {
+  if (word >= args.parts * flat_tiles(args) * kFlatTileWords) {
     gpu::store_relaxed(
         reinterpret_cast<u64*>(heap_of(args, args.rank) + flat_half(args, epoch)) + word, u64{0});
   }
 }
 
-// Each word of a header carries its own tag, so it needs no fence. With kOrders,
+// Each word of a header carries the epoch, so it needs no fence. With kOrders,
 // whoever hears it also sees what this member's earlier kernels wrote.
 template <bool kOrders>
 MOESHMEM_DEVICE void post_header(const CollectiveArgs& args, u64 epoch, u32 rank, u64 bytes) {
-  const u64 tag = epoch << kHeaderBits;
+  const u64 stamp = epoch << kHeaderBits;
   u64* words = mail_of(args, rank).headers[epoch % 2][args.rank].words;
   // These pair with the loads in hear_header.
-  gpu::store_relaxed(words + kHeaderBytes, tag | bytes);
-  gpu::store_relaxed(words + kHeaderSrc, tag | args.header[kHeaderSrc]);
-  gpu::store_relaxed(words + kHeaderDst, tag | args.header[kHeaderDst]);
+  gpu::store_relaxed(words + kHeaderBytes, stamp | bytes);
+  gpu::store_relaxed(words + kHeaderSrc, stamp | args.header[kHeaderSrc]);
+  gpu::store_relaxed(words + kHeaderDst, stamp | args.header[kHeaderDst]);
+  gpu::store_relaxed(words + kHeaderTag, stamp | args.header[kHeaderTag]);
   if (kOrders) {
-    gpu::store_after_kernels(words + kHeaderCall, tag | args.header[kHeaderCall]);
+    gpu::store_after_kernels(words + kHeaderCall, stamp | args.header[kHeaderCall]);
   } else {
-    gpu::store_relaxed(words + kHeaderCall, tag | args.header[kHeaderCall]);
+    gpu::store_relaxed(words + kHeaderCall, stamp | args.header[kHeaderCall]);
   }
 }
 
@@ -201,18 +226,26 @@ template <bool kOrders>
 MOESHMEM_DEVICE bool call_roll(const CollectiveArgs& args, Roll& roll, u64 epoch,
                                bool ragged = false, const Range* sends = nullptr) {
   if (keeps_roll()) {
+    // The answer is used only once the headers are on their way, so it delays nothing.
+    u64 running = 0;
+    if (Wave{}.leads()) running = start_running(args);
+    roll.epoch = epoch;
 #pragma unroll 1
     for (u32 rank = gpu::lane_id(); gpu::block_id() == 0 && rank < args.team.size;
          rank += gpu::kWave) {
       post_header<kOrders>(args, epoch, rank,
                            ragged ? sends[rank].bytes : args.header[kHeaderBytes]);
     }
+    if (overlaps(args, running)) give_up(args, args.rank, kLeftForOverlap);
     const auto heard = [&](u32 rank) { return hear_header<kOrders>(args, roll, epoch, rank); };
     const bool ok = await_members(args, heard) && calls_agree(args, roll, ragged);
     if (gpu::lane_id() == 0) roll.ok = ok;
   }
   gpu::sync_block();
-  if (keeps_roll()) advance(args, epoch);
+  if (keeps_roll()) {
+    advance(args, epoch);
+    if (gpu::block_id() == 0 && Wave{}.leads()) clear_flat_word(args, epoch);
+  }
   return roll.ok;
 }
 

@@ -39,6 +39,12 @@ class Post {
 
   // Begins a call. After a failure it must write nothing, as a late member may still be reading.
   MOESHMEM_DEVICE bool open() const {
+    if (gpu::wave_id() == 0) {
+      const u64 epoch = memory_.roll.epoch = next_epoch(args_);
+      const u64 running = Wave{}.from_leader(Wave{}.leads() ? start_running(args_) : 0);
+      if (overlaps(args_, running)) give_up(args_.rank, kLeftForOverlap);
+      advance(args_, epoch);
+    }
     const u64 left = Workgroup{}.from_leader(load_left());
     if (left && gpu::thread_id() == 0) report(args_.reporter, kFaultLeft, 0, 0, left);
     return !left;

@@ -17,11 +17,11 @@ MOESHMEM_DEVICE Range range_of(const PackedRanges& ranges, u32 rank) {
 
 // with_wire(body) calls body with the wire.
 template <class WithWire>
-MOESHMEM_DEVICE void run_puts(const PutsArgs& puts, Post::Memory& memory, WithWire with_wire) {
+MOESHMEM_DEVICE bool run_puts(const PutsArgs& puts, Post::Memory& memory, WithWire with_wire) {
   const RoundArgs& rounds = puts.rounds;
   const CollectiveArgs& args = rounds.common;
   Post post(puts, memory);
-  if (!post.open()) return;
+  if (!post.open()) return false;
 
   const u32 begin = gpu::block_id() * puts.portion;
   const auto sent = [&](u32 rank) { return range_of(puts.sends, rank).bytes; };
@@ -56,10 +56,10 @@ MOESHMEM_DEVICE void run_puts(const PutsArgs& puts, Post::Memory& memory, WithWi
       with_wire([&](auto wire) { bytes = wire.extent(rounds, bytes); });
       return bytes;
     };
-    if (!post.exchange(extent, sent)) return;
+    if (!post.exchange(extent, sent)) return false;
     if (base == 0 && !dealt) {
-      if (!post.call_roll()) return;
-      if (rounds.ragged && !counts_agree(args, memory.roll, expected, longest)) return;
+      if (!post.call_roll()) return false;
+      if (rounds.ragged && !counts_agree(args, memory.roll, expected, longest)) return false;
     }
 
     const auto slots = post.incoming();
@@ -85,6 +85,7 @@ MOESHMEM_DEVICE void run_puts(const PutsArgs& puts, Post::Memory& memory, WithWi
     }
     if (!dealt) base += rounds.capacity;
   } while (dealt || base < longest);
+  return true;
 }
 
 }  // namespace moeshmem::collective

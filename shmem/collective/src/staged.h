@@ -19,14 +19,14 @@ MOESHMEM_DEVICE bool meet(const CollectiveArgs& args, u64 step) {
 
 // with_wire(body) calls body with the wire.
 template <class WithWire>
-MOESHMEM_DEVICE void run_staged(const StagedArgs& staged, Roll& roll, WithWire with_wire) {
+MOESHMEM_DEVICE bool run_staged(const StagedArgs& staged, Roll& roll, WithWire with_wire) {
   const RoundArgs& rounds = staged.rounds;
   const CollectiveArgs& args = rounds.common;
   const u64 epoch = next_epoch(args);
   u64 step = args.state->steps[gpu::block_id()], longest = rounds.longest;
-  if (!call_roll<true>(args, roll, epoch, rounds.ragged, staged.sends)) return;
+  if (!call_roll<true>(args, roll, epoch, rounds.ragged, staged.sends)) return false;
   const auto expected = [&](u32 rank) { return staged.receives[rank].bytes; };
-  if (rounds.ragged && !counts_agree(args, roll, expected, longest)) return;
+  if (rounds.ragged && !counts_agree(args, roll, expected, longest)) return false;
 
   const u64 units = (longest + kStretchUnit - 1) / kStretchUnit,
             share = (units + gpu::grid_size() - 1) / gpu::grid_size();
@@ -50,7 +50,7 @@ MOESHMEM_DEVICE void run_staged(const StagedArgs& staged, Roll& roll, WithWire w
                       args.src + staged.sends[rank].offset + base + at, bytes);
           });
     });
-    if (!meet(args, ++step)) return;
+    if (!meet(args, ++step)) return false;
     if (args.reduction != kReduceNone) {
       const bool last = rounds.collect == kCollectNone;
       with_wire([&](auto wire) {
@@ -60,7 +60,7 @@ MOESHMEM_DEVICE void run_staged(const StagedArgs& staged, Roll& roll, WithWire w
                     last ? args.dst + base : nullptr, source(args.rank));
       });
       if (last) continue;
-      if (!meet(args, ++step)) return;
+      if (!meet(args, ++step)) return false;
     }
     with_wire([&](auto wire) {
       for_each_piece<decltype(wire)::kPiece>(
@@ -73,6 +73,7 @@ MOESHMEM_DEVICE void run_staged(const StagedArgs& staged, Roll& roll, WithWire w
     });
   }
   if (gpu::thread_id() == 0) args.state->steps[gpu::block_id()] = step;
+  return true;
 }
 
 }  // namespace moeshmem::collective
