@@ -47,6 +47,7 @@ var exchangeKind = backend.Kind{Name: "an exchange", ErrClosed: ErrClosed, ErrBr
 // New allocates an exchange. It is collective, and fails on every PE or on none.
 func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := pe.Quiet(); err != nil {
+		_ = pe.Refuse() // if the others do not come, the next call says so
 		return nil, err
 	}
 	ex := &Exchange{pe: pe, info: backend.Of(pe).Info(), life: backend.NewLifecycle(backend.Of(pe), exchangeKind)}

@@ -144,6 +144,7 @@ func (pe *PE) Refuse() error {
 // collective is a barrier that also checks that every PE is in the same call.
 func (pe *PE) collective(call string) error {
 	if err := pe.Quiet(); err != nil {
+		_ = pe.Refuse() // if the others do not come, the next call says so
 		return err
 	}
 	return pe.guard(func() error { return pe.info.Agree(call) })

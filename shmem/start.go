@@ -86,6 +86,9 @@ func Init(ctx context.Context, config Config) (*PE, error) {
 	config.PEs = identity.Size
 	settings, err := config.settings()
 	if err != nil {
+		if config.AllGather != nil {
+			bootstrap.Refuse(ctx, identity, err)
+		}
 		return nil, err
 	}
 	group, err := bootstrap.Join(ctx, identity, settings.Timeout)

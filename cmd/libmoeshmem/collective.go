@@ -4,6 +4,8 @@ package main
 import "C"
 
 import (
+	"cmp"
+	"fmt"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/shmem"
@@ -60,21 +62,38 @@ func moeshmem_communicator_close(handle C.moeshmem_communicator) C.moeshmem_stat
 	})
 }
 
-// elements wraps chunks of count elements. A bad pointer or count gives a buffer that the call
-// refuses in its turn, so that no member waits for it.
-func (c *communicator) elements(p unsafe.Pointer, chunks int, count C.int64_t, kind C.moeshmem_type) shmem.Buffer {
+// operand is one of a call's buffers: chunks of count elements.
+type operand struct {
+	name   string
+	start  unsafe.Pointer
+	chunks int
+	count  C.int64_t
+}
+
+func (c *communicator) wrap(o operand, kind C.moeshmem_type) (shmem.Buffer, error) {
 	const mostElements = 1 << 46
-	if count < 0 || count > mostElements || (p == nil && count > 0) {
-		return unusable
+	if o.count < 0 || o.count > mostElements {
+		return shmem.Buffer{}, fmt.Errorf("moeshmem: the count of %s is %d: give 0 to %d", o.name, o.count, mostElements)
 	}
-	bytes := int64(1)
+	bytes := C.int64_t(1)
 	switch kind {
 	case C.MOESHMEM_TYPE_FLOAT32:
 		bytes = 4
 	case C.MOESHMEM_TYPE_BFLOAT16, C.MOESHMEM_TYPE_FLOAT16:
 		bytes = 2
 	}
-	return c.pe.wrap(p, int64(chunks)*int64(count)*bytes)
+	return c.pe.need(o.name, o.start, C.int64_t(o.chunks)*o.count*bytes)
+}
+
+// run makes a call on two buffers. If it refuses one it takes the call's turn, so that no member waits for it.
+func (c *communicator) run(stream C.moeshmem_stream, kind C.moeshmem_type, dst, src operand, call func(to, from shmem.Buffer) error) error {
+	to, badDst := c.wrap(dst, kind)
+	from, badSrc := c.wrap(src, kind)
+	if refusal := cmp.Or(badDst, badSrc); refusal != nil {
+		_ = c.Refuse(shmem.Stream(stream)) // if it breaks the communicator, the next call says so
+		return refusal
+	}
+	return call(to, from)
 }
 
 //export moeshmem_all_reduce
@@ -82,8 +101,9 @@ func moeshmem_all_reduce(handle C.moeshmem_communicator, stream C.moeshmem_strea
 	count C.int64_t, kind C.moeshmem_type, op C.moeshmem_reduction,
 ) C.moeshmem_status {
 	return onCommunicator(handle, func(c *communicator) error {
-		to, from := c.elements(dst, 1, count, kind), c.elements(unsafe.Pointer(src), 1, count, kind)
-		return c.AllReduce(shmem.Stream(stream), to, from, collective.Type(kind), collective.Op(op))
+		return c.run(stream, kind, operand{"dst", dst, 1, count}, operand{"src", unsafe.Pointer(src), 1, count}, func(to, from shmem.Buffer) error {
+			return c.AllReduce(shmem.Stream(stream), to, from, collective.Type(kind), collective.Op(op))
+		})
 	})
 }
 
@@ -92,24 +112,27 @@ func moeshmem_reduce_scatter(handle C.moeshmem_communicator, stream C.moeshmem_s
 	each C.int64_t, kind C.moeshmem_type, op C.moeshmem_reduction,
 ) C.moeshmem_status {
 	return onCommunicator(handle, func(c *communicator) error {
-		to, from := c.elements(dst, 1, each, kind), c.elements(unsafe.Pointer(src), c.Size(), each, kind)
-		return c.ReduceScatter(shmem.Stream(stream), to, from, collective.Type(kind), collective.Op(op))
+		return c.run(stream, kind, operand{"dst", dst, 1, each}, operand{"src", unsafe.Pointer(src), c.Size(), each}, func(to, from shmem.Buffer) error {
+			return c.ReduceScatter(shmem.Stream(stream), to, from, collective.Type(kind), collective.Op(op))
+		})
 	})
 }
 
 //export moeshmem_all_gather
 func moeshmem_all_gather(handle C.moeshmem_communicator, stream C.moeshmem_stream, dst unsafe.Pointer, src *C.const_void, each C.int64_t, kind C.moeshmem_type) C.moeshmem_status {
 	return onCommunicator(handle, func(c *communicator) error {
-		to, from := c.elements(dst, c.Size(), each, kind), c.elements(unsafe.Pointer(src), 1, each, kind)
-		return c.AllGather(shmem.Stream(stream), to, from, collective.Type(kind))
+		return c.run(stream, kind, operand{"dst", dst, c.Size(), each}, operand{"src", unsafe.Pointer(src), 1, each}, func(to, from shmem.Buffer) error {
+			return c.AllGather(shmem.Stream(stream), to, from, collective.Type(kind))
+		})
 	})
 }
 
 //export moeshmem_all_to_all
 func moeshmem_all_to_all(handle C.moeshmem_communicator, stream C.moeshmem_stream, dst unsafe.Pointer, src *C.const_void, each C.int64_t, kind C.moeshmem_type) C.moeshmem_status {
 	return onCommunicator(handle, func(c *communicator) error {
-		to, from := c.elements(dst, c.Size(), each, kind), c.elements(unsafe.Pointer(src), c.Size(), each, kind)
-		return c.AllToAll(shmem.Stream(stream), to, from, collective.Type(kind))
+		return c.run(stream, kind, operand{"dst", dst, c.Size(), each}, operand{"src", unsafe.Pointer(src), c.Size(), each}, func(to, from shmem.Buffer) error {
+			return c.AllToAll(shmem.Stream(stream), to, from, collective.Type(kind))
+		})
 	})
 }
 
@@ -131,15 +154,19 @@ func moeshmem_all_to_all_v(handle C.moeshmem_communicator, stream C.moeshmem_str
 	return onCommunicator(handle, func(c *communicator) error {
 		in, received := c.counts(receives)
 		out, sent := c.counts(sends)
-		to, from := c.elements(dst, 1, received, kind), c.elements(unsafe.Pointer(src), 1, sent, kind)
-		return c.AllToAllV(shmem.Stream(stream), to, from, collective.Type(kind), in, out)
+		return c.run(stream, kind, operand{"dst", dst, 1, received}, operand{"src", unsafe.Pointer(src), 1, sent}, func(to, from shmem.Buffer) error {
+			return c.AllToAllV(shmem.Stream(stream), to, from, collective.Type(kind), in, out)
+		})
 	})
 }
 
 //export moeshmem_broadcast
 func moeshmem_broadcast(handle C.moeshmem_communicator, stream C.moeshmem_stream, buffer unsafe.Pointer, count C.int64_t, kind C.moeshmem_type, root C.int64_t) C.moeshmem_status {
 	return onCommunicator(handle, func(c *communicator) error {
-		return c.Broadcast(shmem.Stream(stream), c.elements(buffer, 1, count, kind), collective.Type(kind), int(root))
+		both := operand{"buffer", buffer, 1, count}
+		return c.run(stream, kind, both, both, func(to, _ shmem.Buffer) error {
+			return c.Broadcast(shmem.Stream(stream), to, collective.Type(kind), int(root))
+		})
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -36,8 +37,19 @@ func onPE(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
 	})
 }
 
+// collectively runs a call that every PE makes, and takes its turn if it fails before it has met the others.
 func collectively(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error { return pe.inTurn(func() error { return call(pe) }) })
+	return onPE(handle, func(pe *member) error {
+		return pe.inTurn(func() error {
+			info := backend.Of(pe.PE).Info()
+			before := info.Collectives()
+			err := call(pe)
+			if err != nil && info.Collectives() == before {
+				_ = pe.Refuse() // if the others do not come, the next call says so
+			}
+			return err
+		})
+	})
 }
 
 // inTurn has collective calls come one at a time, as the PE requires.
@@ -47,11 +59,10 @@ func (pe *member) inTurn(call func() error) error {
 	return call()
 }
 
+// peConfig returns what it could read, even with an error.
 func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
 	c := onHeap[C.moeshmem_pe_config]()
-	if err := read("config", from, c); err != nil {
-		return shmem.Config{}, err
-	}
+	err := read("config", from, c)
 	config := shmem.Config{
 		PEs: int(c.pes), Rank: int(c.rank), HeapBytes: int64(c.heap_bytes),
 		Backend:       choose(c.backend, "", shmem.CPU, shmem.GPU, shmem.Auto),
@@ -59,12 +70,6 @@ func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
 		SDMA:          choose(c.sdma, "", shmem.SDMAAuto, shmem.SDMAAlways, shmem.SDMAOff, shmem.SDMAOn),
 		SDMAThreshold: int64(c.sdma_threshold), Timeout: time.Duration(c.timeout_ns), Split: int(c.split),
 		FailStream: c.fail_stream != 0,
-	}
-	if c.device_count != 0 && (c.devices == nil || c.device_count < 0) {
-		return config, fmt.Errorf("moeshmem: config->device_count is %d: give that many config->devices", c.device_count)
-	}
-	for _, ordinal := range unsafe.Slice(c.devices, c.device_count) {
-		config.Devices = append(config.Devices, int(ordinal))
 	}
 	if c.all_gather != nil {
 		config.AllGather = func(mine []byte) ([][]byte, error) {
@@ -75,6 +80,15 @@ func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
 			}
 			return slices.Collect(slices.Chunk(all, len(mine))), nil
 		}
+	}
+	if err != nil {
+		return config, err
+	}
+	if c.device_count != 0 && (c.devices == nil || c.device_count < 0) {
+		return config, fmt.Errorf("moeshmem: config->device_count is %d: give that many config->devices", c.device_count)
+	}
+	for _, ordinal := range unsafe.Slice(c.devices, c.device_count) {
+		config.Devices = append(config.Devices, int(ordinal))
 	}
 	return config, nil
 }
@@ -87,24 +101,35 @@ func onHeap[T any]() *T { return new(T) }
 //export moeshmem_pe_open
 func moeshmem_pe_open(from *C.const_pe_config, handle *C.moeshmem_pe) C.moeshmem_status {
 	return guard(func() error {
-		if handle == nil {
-			return missing("pe")
-		}
-		handle.id = 0
 		config, err := peConfig(from)
+		if handle == nil {
+			err = missing("pe")
+		} else if handle.id = 0; err == nil {
+			if err = adoptEnvironment(); err != nil {
+				err = fmt.Errorf("%w: %w", errStart, err)
+			}
+		}
 		if err != nil {
+			refuseToStart(config, err)
 			return err
 		}
-		var pe *shmem.PE
-		if err = adoptEnvironment(); err == nil {
-			pe, err = shmem.Init(context.Background(), config)
-		}
+		pe, err := shmem.Init(context.Background(), config)
 		if err != nil {
 			return fmt.Errorf("%w: %w", errStart, err)
 		}
 		handle.id = C.uint64_t(register(&member{PE: pe}))
 		return nil
 	})
+}
+
+// refuseToStart takes the PE's turn in the caller's all-gather, where the others would wait with no deadline.
+func refuseToStart(config shmem.Config, cause error) {
+	if config.AllGather == nil {
+		return
+	}
+	if identity, err := bootstrap.FromAllGather(config.Rank, config.PEs, config.AllGather); err == nil {
+		bootstrap.Refuse(context.Background(), identity, cause)
+	}
 }
 
 //export moeshmem_pe_describe
@@ -163,7 +188,8 @@ func moeshmem_pe_abort(handle C.moeshmem_pe, reason *C.const_char) C.moeshmem_st
 
 //export moeshmem_pe_mask
 func moeshmem_pe_mask(handle C.moeshmem_pe, lost *C.const_int64, count C.int64_t) C.moeshmem_status {
-	return collectively(handle, func(pe *member) error {
+	// Masks are numbered apart from collectives. The others wait while a refused one is made again.
+	return onPE(handle, func(pe *member) error {
 		if count < 0 || (count > 0 && lost == nil) {
 			return fmt.Errorf("moeshmem: count is %d: give that many PEs in lost", count)
 		}
@@ -171,7 +197,7 @@ func moeshmem_pe_mask(handle C.moeshmem_pe, lost *C.const_int64, count C.int64_t
 		for _, rank := range unsafe.Slice(lost, count) {
 			named = append(named, int(rank))
 		}
-		return pe.Mask(named...)
+		return pe.inTurn(func() error { return pe.Mask(named...) })
 	})
 }
 

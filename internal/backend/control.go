@@ -259,6 +259,9 @@ func (p *PE) meet(text string) (turn uint64, err error) {
 	return turn, p.lost
 }
 
+// Collectives returns the number of the last that this PE has come to.
+func (p *PE) Collectives() uint64 { return p.collectives }
+
 // isAwaited says whether the present collective has yet to hear from pe.
 func (p *PE) isAwaited(pe int) bool {
 	return !p.IsMasked(pe) && p.Node.seat(pe).arrived.Load() < p.collectives && !p.hasGivenUp(pe)

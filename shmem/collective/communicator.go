@@ -63,6 +63,7 @@ var communicatorKind = backend.Kind{Name: "a communicator", ErrClosed: ErrClosed
 // and fails on every PE or on none.
 func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	if err := pe.Quiet(); err != nil {
+		_ = pe.Refuse() // if the others do not come, the next call says so
 		return nil, err
 	}
 	c := &Communicator{pe: pe, info: backend.Of(pe).Info(), life: backend.NewLifecycle(backend.Of(pe), communicatorKind)}
