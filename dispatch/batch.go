@@ -38,6 +38,8 @@ type Tokens struct {
 
 	// Load, if set, has an int32 for each local expert. The receive adds to it the tokens that the expert got.
 	Load shmem.Buffer
+	// Counts, if set, gets a copy of Batch.Counts from the receive, which outlasts the batch. It needs a layout by expert.
+	Counts shmem.Buffer
 }
 
 // Placement maps logical experts to their replicas. Every call reads it afresh, a
@@ -107,7 +109,7 @@ type Batch struct {
 
 	lane *lane
 	form
-	load shmem.Buffer
+	totals
 	// byMask says that a mask routed the tokens, and indirect that their ids did not name the experts themselves.
 	byMask, indirect bool
 	// sequence tells a lane's batches apart. It is 0 for one in a graph, which each replay renews.

@@ -66,15 +66,15 @@ func (ex *Exchange) DispatchReceive(stream shmem.Stream, batch Batch) error {
 	if err := l.checkArrival(&batch); err != nil {
 		return err
 	}
-	if err := l.receive(stream, batch.load); err != nil {
+	if err := l.receive(stream, batch.totals); err != nil {
 		return err
 	}
 	return l.arrange(stream, &batch)
 }
 
-func (l *lane) receive(stream shmem.Stream, load shmem.Buffer) error {
+func (l *lane) receive(stream shmem.Stream, into totals) error {
 	l.rowsSent = false
-	return l.exchange.note(l.dispatch(stream, outgoing{form: form{0, l.exchange.plan.TopK}, load: load}, abi.PhaseReceive))
+	return l.exchange.note(l.dispatch(stream, outgoing{form: form{0, l.exchange.plan.TopK}, totals: into}, abi.PhaseReceive))
 }
 
 // renew releases the lane's batch, and returns the sequence number of the next.
@@ -82,7 +82,7 @@ func (l *lane) renew(stream shmem.Stream) (sequence uint64, err error) {
 	ex := l.exchange
 	// Nobody wants a batch that is only half sent, but the lane must see it through. Only a lost peer matters.
 	if l.rowsSent {
-		if err := l.receive(stream, shmem.Buffer{}); isLost(err) {
+		if err := l.receive(stream, totals{}); isLost(err) {
 			return 0, err
 		}
 	}
@@ -126,7 +126,7 @@ func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, call Call) (Bat
 	if err := l.send(stream, out, call); err != nil {
 		return Batch{}, err
 	}
-	batch.form, batch.load, batch.byMask = out.form, out.load, tokens.byMask()
+	batch.form, batch.totals, batch.byMask = out.form, out.totals, tokens.byMask()
 	batch.indirect = tokens.Placement.Replicas.Len() != 0 || tokens.Routing.Memory.Len() != 0
 	if l.rowsSent {
 		return batch, nil

@@ -56,7 +56,9 @@ func (ex *Exchange) checkCount(tokens int) error {
 func (l *lane) checkTokens(t *Tokens) error {
 	ex, p := l.exchange, l.exchange.plan
 	_, local := p.LocalExperts(ex.info.Me, p.pes)
-	err := cmp.Or(ex.checkCount(t.Count), ex.checkIfGiven("Tokens.Load", t.Load, local, 4, 4), l.checkWritten("Tokens.Load", t.Load))
+	err := cmp.Or(ex.checkCount(t.Count), ex.checkIfGiven("Tokens.Load", t.Load, local, 4, 4), l.checkWritten("Tokens.Load", t.Load),
+		ex.checkIfGiven("Tokens.Counts", t.Counts, local, 4, 4), l.checkWritten("Tokens.Counts", t.Counts),
+		ex.refuseIf(!p.byExpert && t.Counts.Len() != 0, "Tokens.Counts is set, but this layout counts by PE: use layout expert or masked"))
 	if err != nil || t.Count == 0 {
 		return err
 	}

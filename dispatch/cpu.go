@@ -61,7 +61,7 @@ func (l *cpuLane) runDispatch(out *outgoing, phases uint32) (badInput error) {
 		}
 	}
 	if phases&abi.PhaseReceive != 0 {
-		if err := l.receive(shmem.View[int32](out.load)); err != nil {
+		if err := l.receive(out.totals); err != nil {
 			return err
 		}
 	}

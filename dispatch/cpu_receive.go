@@ -6,10 +6,11 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // receive follows kernels/src/receive.h.
-func (l *cpuLane) receive(load []int32) (err error) {
+func (l *cpuLane) receive(into totals) (err error) {
 	var flags [abi.MaxNearPEs]uint64
 	if err := l.awaitAll(func(source int) bool {
 		flags[source] = l.mail(source, dispatchedWord).Load() // pairs with sending.finish
@@ -32,11 +33,15 @@ func (l *cpuLane) receive(load []int32) (err error) {
 			l.expand(source, rows, flag&abi.FlagLanded != 0)
 		}
 	}
-	return l.judge(flags[:l.pes], overflowed, needed, load)
+	return l.judge(flags[:l.pes], overflowed, needed, into)
 }
 
 // judge says whether a batch stands. Every PE sees the same flags and counts, so it does on all of them or on none.
-func (l *cpuLane) judge(flags []uint64, overflowed, needed int, load []int32) error {
+func (l *cpuLane) judge(flags []uint64, overflowed, needed int, into totals) error {
+	_, share := l.LocalExperts(l.me, l.pes)
+	if into.counts.Len() != 0 {
+		copy(shmem.View[uint32](into.counts), l.ownWords(l.at.Counts, share))
+	}
 	tag, dissenter := tagOf(flags[l.me]), -1
 	for pe, flag := range slices.Backward(flags) {
 		if l.isLive(pe) && (flag&abi.FlagError != 0 || tagOf(flag) != tag) {
@@ -54,8 +59,8 @@ func (l *cpuLane) judge(flags []uint64, overflowed, needed int, load []int32) er
 		})
 	case overflowed >= 0:
 		return l.fault(abi.FaultCapacity, overflowed, int64(needed))
-	case l.byExpert && len(load) > 0:
-		_, share := l.LocalExperts(l.me, l.pes)
+	case l.byExpert && into.load.Len() != 0:
+		load := shmem.View[int32](into.load)
 		for local, tokens := range l.ownWords(l.at.Counts, share) {
 			load[local] += int32(tokens)
 		}

@@ -220,6 +220,16 @@ func (ex *Exchange) Err() error {
 	return ex.usable()
 }
 
+// FailStream has the exchange's later kernels act as under [shmem.Config.FailStream], for good.
+// It first returns any error that Err would. No other call of the exchange may be under way.
+func (ex *Exchange) FailStream() error {
+	if err := ex.Err(); err != nil || ex.reports == nil {
+		return err
+	}
+	ex.reports.FailStream(ex.gpu, func(status abi.Status) error { return ex.plan.explain(ex.info, status) })
+	return nil
+}
+
 // Wait waits for the work on stream, and returns Err.
 func (ex *Exchange) Wait(stream shmem.Stream) error {
 	if err := ex.life.Sync(stream); err != nil {

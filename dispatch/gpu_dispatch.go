@@ -15,7 +15,7 @@ func (l *gpuLane) setDispatchArgs(out *outgoing, phases uint32, workgroups int) 
 	}
 	args := l.dispatchCall.Args
 	args.Rows, args.Scales, args.Weights, args.Load = devicePtr(out.rows), devicePtr(out.scales), devicePtr(out.weights), devicePtr(out.load)
-	args.IDs, args.Cargo = out.ids.onDevice(), out.cargo.onDevice()
+	args.IDs, args.Cargo, args.Counts = out.ids.onDevice(), out.cargo.onDevice(), devicePtr(out.counts)
 	args.Tokens, args.Phases, args.Refused = out.setIn(&args.Shape), phases, uint32(one(out.refused))
 	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, pieces)
 	args.Tag, args.FirstSpan, args.CountsWaitNs = out.tag, 0, l.countsWaitNs(out.tokens, phases)
@@ -60,7 +60,7 @@ func (l *gpuLane) dispatch(stream shmem.Stream, out outgoing, phases uint32) (er
 	case phases == bothPhases:
 		err = l.sendWidely(stream, &out, abi.PhaseSend)
 	}
-	none := outgoing{form: form{0, l.TopK}, load: out.load}
+	none := outgoing{form: form{0, l.TopK}, totals: out.totals}
 	if err == nil {
 		err = l.launchDispatch(stream, &none, abi.PhaseAwait, 1)
 	}

@@ -343,3 +343,25 @@ func TestUnusableOptionsAreRefusedByName(t *testing.T) {
 		})
 	})
 }
+
+func TestCountsOutlastTheirBatch(t *testing.T) {
+	withOptionShape(t, expertLayouts, func(r *rig) {
+		_, local := r.config.LocalExperts(r.me, 3)
+		steps := []*step{r.step(1, nil, 40, 7, 0), r.step(2, nil, 0, 3, 29)}
+		kept := []shmem.Buffer{r.poisoned(4 * local), r.poisoned(4 * local)}
+		for i, s := range steps {
+			tokens := r.load(s, 0)
+			tokens.Counts = kept[i]
+			if i == 0 {
+				r.combine(s, r.dispatchAndCheck(s, tokens), 0, false)
+			} else {
+				r.ok(r.settle(r.DispatchReceive(r.stream, Must(r.DispatchSend(r.stream, tokens))(r.t))))
+			}
+		}
+		r.round(r.step(3, nil, 5, 5, 5))
+		for i, s := range steps {
+			_, want, _ := s.arrivals(r.me)
+			Same(r.t, want, Read[int32](r.t, r.pe, kept[i]), "counts on PE %d, %s", r.me, r.config.Layout)
+		}
+	})
+}

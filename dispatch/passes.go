@@ -38,10 +38,14 @@ type flat struct {
 	compact                             bool
 }
 
+// totals are the caller's buffers for the tokens of each local expert. Either may be empty.
+type totals struct{ load, counts shmem.Buffer }
+
 // outgoing is a dispatch as a mover sees it.
 type outgoing struct {
 	form
-	rows, scales, weights, load shmem.Buffer
+	totals
+	rows, scales, weights shmem.Buffer
 	// ids say where tokens go, and cargo is what receivers see in the rank layout.
 	ids, cargo idArray
 	// refused tells the peers that the batch has failed.
@@ -65,7 +69,7 @@ type returning struct {
 func (l *lane) route(stream shmem.Stream, t *Tokens) (outgoing, error) {
 	p := l.exchange.plan
 	given := idArray{t.IDs, t.WideIDs}
-	out := outgoing{form: p.formOf(t), rows: t.Rows, scales: t.Scales, weights: t.Weights, load: t.Load, ids: given, cargo: given, tag: t.Tag}
+	out := outgoing{form: p.formOf(t), rows: t.Rows, scales: t.Scales, weights: t.Weights, totals: totals{t.Load, t.Counts}, ids: given, cargo: given, tag: t.Tag}
 	step := pass{form: out.form, ids: given}
 	switch {
 	case t.Count == 0:

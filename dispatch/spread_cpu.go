@@ -32,7 +32,7 @@ func (l *spreadCPULane) dispatch(_ shmem.Stream, out outgoing, phases uint32) (e
 		badInput, err = l.sendParcels(&out)
 	}
 	if err == nil && phases&abi.PhaseReceive != 0 {
-		err = l.receiveParcels(shmem.View[int32](out.load))
+		err = l.receiveParcels(out.totals)
 	}
 	if err == nil {
 		return badInput

@@ -9,7 +9,7 @@ import (
 )
 
 // receiveParcels follows kernels/src/spread_receive.h.
-func (l *spreadCPULane) receiveParcels(load []int32) (err error) {
+func (l *spreadCPULane) receiveParcels(into totals) (err error) {
 	var flags [abi.MaxPEs]uint64
 	if err := l.awaitAll(func(source int) bool {
 		flags[source] = l.parcelFlag(source, l.state.Epoch)
@@ -33,7 +33,7 @@ func (l *spreadCPULane) receiveParcels(load []int32) (err error) {
 			l.unpack(source, l.outgrowsCache(rows*l.rowBytes))
 		}
 	}
-	return l.judge(flags[:l.pes], overflowed, needed, load)
+	return l.judge(flags[:l.pes], overflowed, needed, into)
 }
 
 func (l *spreadCPULane) countByRank() {

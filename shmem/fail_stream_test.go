@@ -2,6 +2,7 @@ package shmem_test
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"testing"
@@ -31,6 +32,12 @@ const replayedElements = 128
 
 func (s replayedStep) layer() func() error {
 	ex := Must(dispatch.New(s.pe, dispatch.Config{Hidden: replayedElements, Experts: 2, TopK: 2, MaxTokens: 1, Layout: dispatch.ByExpert}))(s.t)
+	if !backend.Of(s.pe).Info().FailStream {
+		// A fault that has been read before must not count.
+		_, err := ex.Dispatch(s.pe.Stream(), dispatch.Tokens{Tag: uint32(s.pe.Rank())})
+		require.Error(s.t, errors.Join(err, ex.Wait(s.pe.Stream())))
+		require.NoError(s.t, ex.FailStream())
+	}
 	weights := Must(s.pe.Alloc(8))(s.t)
 	Write(s.t, s.pe, weights, []float32{0.5, 0.5})
 	return func() error {
@@ -81,7 +88,7 @@ func TestAKernelThatGivesUpFailsItsStream(t *testing.T) {
 		if devices := Must(hip.Devices())(t); devices[0].Vendor == hip.AMD {
 			t.Skip("needs an NVIDIA GPU: ROCm ends the process at a trap")
 		}
-		target.Config.FailStream, target.Config.Timeout = true, 3*time.Second
+		target.Config.Timeout = 3 * time.Second
 		average := func(s replayedStep) func() error { return s.allReduce(collective.Avg) }
 		differing := func(s replayedStep) func() error { return s.allReduce(collective.Min + collective.Op(s.pe.Rank())) }
 		failures := []streamFailure{
@@ -97,7 +104,9 @@ func TestAKernelThatGivesUpFailsItsStream(t *testing.T) {
 		for _, failure := range failures {
 			t.Run(failure.name, func(t *testing.T) {
 				if os.Getenv("MOESHMEM_RANK") != "" {
-					failure.replay(t, Must(shmem.Init(t.Context(), target.With(2)))(t))
+					config := target.With(2)
+					config.FailStream = failure.name != "bad-id" // there only the exchange has it
+					failure.replay(t, Must(shmem.Init(t.Context(), config))(t))
 					return
 				}
 				t.Parallel()

@@ -49,6 +49,7 @@ func (ex *exchange) tokens(from *C.moeshmem_tokens) (tokens dispatch.Tokens, err
 		Weights: choices(ex, t.weights, t.count),
 		Mask:    ex.array(unsafe.Pointer(t.mask), t.count, ex.pe.Size()),
 		Load:    ex.array(unsafe.Pointer(t.load), 1, 4*ex.localExperts),
+		Counts:  ex.array(unsafe.Pointer(t.counts), 1, 4*ex.localExperts),
 		Placement: dispatch.Placement{
 			Replicas: ex.array(unsafe.Pointer(t.replicas), t.logical_experts, 4*int(t.replica_width)),
 			Experts:  int(t.logical_experts), Width: int(t.replica_width),

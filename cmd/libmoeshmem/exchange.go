@@ -126,6 +126,11 @@ func moeshmem_exchange_wait(handle C.moeshmem_exchange, stream C.moeshmem_stream
 	return onExchange(handle, func(ex *exchange) error { return ex.Wait(shmem.Stream(stream)) })
 }
 
+//export moeshmem_exchange_fail_stream
+func moeshmem_exchange_fail_stream(handle C.moeshmem_exchange) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error { return ex.FailStream() })
+}
+
 //export moeshmem_limit_workgroups
 func moeshmem_limit_workgroups(handle C.moeshmem_exchange, workgroups C.int64_t) C.moeshmem_status {
 	return onExchange(handle, func(ex *exchange) error {

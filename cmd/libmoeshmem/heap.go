@@ -4,8 +4,13 @@ package main
 import "C"
 
 import (
+	"cmp"
+	"fmt"
 	"unsafe"
 
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -47,6 +52,20 @@ func moeshmem_realloc(handle C.moeshmem_pe, bytes C.int64_t, memory *unsafe.Poin
 //export moeshmem_free
 func moeshmem_free(handle C.moeshmem_pe, memory unsafe.Pointer) C.moeshmem_status {
 	return collectively(handle, func(pe *member) error { return pe.Free(pe.wrap(memory, 1)) })
+}
+
+//export moeshmem_disown
+func moeshmem_disown(handle C.moeshmem_pe, memory unsafe.Pointer) C.moeshmem_status {
+	return collectively(handle, func(pe *member) error {
+		info := backend.Of(pe.PE).Info()
+		own := info.Heaps[info.Me]
+		offset := uint64(uintptr(memory)) - cmp.Or(own.Device, shm.Address(own.Host)) - abi.HeapReserve
+		if _, held := info.Blocks.Held(offset); !held {
+			return fmt.Errorf("moeshmem: no block starts at %#x: pass one from moeshmem_malloc, and only once", uintptr(memory))
+		}
+		info.Blocks.Release(offset)
+		return nil
+	})
 }
 
 //export moeshmem_ptr

@@ -209,6 +209,7 @@ type DispatchArgs struct {
 	Cargo   IDs    // [Tokens][TopK]: what the rank layout's receivers see, if any
 	Weights uint64 `c:"const float*"` // if any
 	Load    uint64 `c:"u32*"`         // [L] counters for the expert layout, if any
+	Counts  uint64 `c:"u32*"`         // [L] for a copy of that layout's counts, if any
 	// FirstSpan, if set, is how many tokens are scanned before any row leaves: a multiple of 64.
 	FirstSpan uint32
 	Tokens    uint32

@@ -39,13 +39,20 @@ func (g *GPU) NewReports(claims uint64, explain func(abi.Status) error) (*Report
 	}
 	r := &Reports{Reporter: abi.Reporter{Status: uint64(p), Claims: claims}, memory: memory, page: shm.At[reportPage](memory), stopWatching: func() {}}
 	if g.FailStream {
-		r.page.status.FailsStream = 1
-		r.stopWatching = r.watch(g, explain)
+		r.FailStream(g, explain)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.pinned[r] = true
 	return r, nil
+}
+
+// FailStream has later faults fail their stream, as if the PE had been started so.
+func (r *Reports) FailStream(g *GPU, explain func(abi.Status) error) {
+	if s := &r.page.status; s.FailsStream == 0 {
+		s.FailsStream = 1
+		r.stopWatching = r.watch(g, explain)
+	}
 }
 
 // FreeReports undoes NewReports.

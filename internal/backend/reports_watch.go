@@ -40,10 +40,10 @@ func (r *Reports) watch(g *GPU, explain func(abi.Status) error) (stop func()) {
 	}
 }
 
-// first returns the fault in a record that is never taken.
+// first returns the fault in a record that is no longer taken.
 func (r *Reports) first() (status abi.Status, found bool) {
 	s := &r.page.status
-	if atomic.LoadUint32(&s.Posted) == 0 { // pairs with the last store in report()
+	if atomic.LoadUint32(&s.Posted) == s.Taken { // pairs with the last store in report()
 		return status, false
 	}
 	return *s, true

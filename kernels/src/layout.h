@@ -46,6 +46,7 @@ class ReceivedLayout {
       // Where experts never move, only what this one used last time can be stale.
       const u32 stale = args_.shape.expert_rows ? count_before : room_for(args_.shape, true, total);
       count = total;
+      if (args_.counts) args_.counts[local] = total;
       own_words(args_, lane_.offsets)[local] = start;
       if (adds_load) gpu::fetch_add_relaxed(&args_.load[local], total);
 #pragma unroll 1

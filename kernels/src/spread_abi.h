@@ -88,9 +88,9 @@ struct ParcelArgs {
   DispatchArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ParcelArgs) == 1480);
+static_assert(sizeof(ParcelArgs) == 1488);
 static_assert(__builtin_offsetof(ParcelArgs, batch) == 0);
-static_assert(__builtin_offsetof(ParcelArgs, spread) == 1360);
+static_assert(__builtin_offsetof(ParcelArgs, spread) == 1368);
 
 struct ReturnArgs {
   CombineArgs batch;

@@ -109,6 +109,7 @@ MOESHMEM_DEVICE void locate_sources(const ParcelArgs& args, const Arrivals& arri
   }
   if (local >= share) return;
   own_words(batch, lane.counts)[local] = row - start;
+  if (batch.counts) batch.counts[local] = row - start;
   own_words(batch, lane.offsets)[local] = arrivals.overflowed == kNone ? start : 0;
   if (batch.load && arrivals.dissenter == kNone)
     gpu::fetch_add_relaxed(&batch.load[local], row - start);

@@ -36,6 +36,16 @@ ROW_KINDS = {"bf16": 0, "fp8": 1, "opaque": 2}
 FP8_FORMATS = {"e4m3fn": 0, "e4m3fnuz": 1}
 TYPES = {"float32": 0, "bfloat16": 1, "float16": 2, "byte": 3}
 REDUCTIONS = {"sum": 0, "avg": 1, "min": 2, "max": 3}
+TURNS = {
+    "dispatch": 0,
+    "dispatch_send": 1,
+    "dispatch_receive": 2,
+    "combine": 3,
+    "combine_send": 4,
+    "combine_receive": 5,
+    "reopen": 6,
+    "resume": 7,
+}
 SIGNAL_OPS = {"set": 0, "add": 1}
 COMPARISONS = {"==": 0, "!=": 1, ">": 2, ">=": 3, "<": 4, "<=": 5}
 
@@ -77,7 +87,7 @@ Routing = _structure("moeshmem_routing", "memory bytes count by_mask")
 Tokens = _structure(
     "moeshmem_tokens",
     "count lane rows scales ids wide_ids weights mask routing replicas logical_experts"
-    " replica_width load tag",
+    " replica_width load tag counts",
 )
 Batch = _structure(
     "moeshmem_batch",
@@ -103,6 +113,7 @@ CALLS: dict[str, list[Any]] = {
     "pe_open": [_to(PEConfig), _to(Handle)],
     "pe_describe": [Handle, _to(PEInfo)],
     "barrier": [Handle],
+    "barrier_max": [Handle, _to(ctypes.c_uint32)],
     "pe_refuse": [Handle],
     "pe_abort": [Handle, c_char_p],
     "pe_mask": [Handle, c_void_p, c_int64],
@@ -115,6 +126,7 @@ CALLS: dict[str, list[Any]] = {
     "pe_close": [Handle],
     "malloc": [Handle, c_int64, _to(c_int64)],
     "free": [Handle, c_void_p],
+    "disown": [Handle, c_void_p],
     "ptr": [Handle, c_void_p, c_int64, _to(c_int64)],
     "put_on_stream": [*_move, c_int64],
     "get_on_stream": [*_move, c_int64],
@@ -152,5 +164,6 @@ CALLS: dict[str, list[Any]] = {
     "save_routing": [Handle, _stream, _to(Batch), _to(Routing)],
     "resume": [Handle, _stream, _to(Routing), c_int64, _to(Batch)],
     "exchange_refuse": [Handle, _stream, c_int64, c_int64],
+    "exchange_fail_stream": [Handle],
     "limit_workgroups": [Handle, c_int64],
 }

@@ -114,6 +114,8 @@ moeshmem_status moeshmem_pe_open(const moeshmem_pe_config* config, moeshmem_pe* 
 moeshmem_status moeshmem_pe_describe(moeshmem_pe pe, moeshmem_pe_info* info);
 /* Collective: completes this PE's puts, and waits for every PE to do the same. */
 moeshmem_status moeshmem_barrier(moeshmem_pe pe);
+/* The same, and gives every PE the largest of their values, which are in host memory. */
+moeshmem_status moeshmem_barrier_max(moeshmem_pe pe, uint32_t* value);
 /* Takes this PE's turn for a collective call that a layer above has refused: a barrier, a call on
  * the heap, or opening an exchange or a communicator. The others get MOESHMEM_MISMATCH, and all
  * stay in step. The library does so itself for what it refuses. */
@@ -231,8 +233,9 @@ typedef struct moeshmem_tokens {
   const int32_t* replicas;
   int64_t logical_experts;
   int64_t replica_width;
-  int32_t* load; /* [local experts]: the receive adds each one's tokens */
-  int64_t tag;   /* 0 to 2^32 - 1, such as the layer: the batch fails if the PEs' tags differ */
+  int32_t* load;   /* [local experts]: the receive adds each one's tokens */
+  int64_t tag;     /* 0 to 2^32 - 1, such as the layer: the batch fails if the PEs' tags differ */
+  int32_t* counts; /* [local experts], by expert: gets a copy of the batch's counts */
 } moeshmem_tokens;
 
 /* What a PE receives. The arrays belong to the lane and never move. Write only `results`. */
@@ -347,6 +350,8 @@ enum {
 moeshmem_status moeshmem_exchange_refuse(moeshmem_exchange exchange, moeshmem_stream stream,
                                          int64_t call, int64_t lane);
 
+/* Has the exchange's later kernels act as under the PE's fail_stream, for good. */
+moeshmem_status moeshmem_exchange_fail_stream(moeshmem_exchange exchange);
 /* Bounds the later kernels of this PE in place of the default, which 0 brings back. */
 moeshmem_status moeshmem_limit_workgroups(moeshmem_exchange exchange, int64_t workgroups);
 

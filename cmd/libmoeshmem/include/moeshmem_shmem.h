@@ -16,6 +16,9 @@ moeshmem_status moeshmem_align(moeshmem_pe pe, int64_t alignment, int64_t bytes,
 /* Updates *memory, or leaves it and its block as they were. */
 moeshmem_status moeshmem_realloc(moeshmem_pe pe, int64_t bytes, void** memory);
 moeshmem_status moeshmem_free(moeshmem_pe pe, void* memory);
+/* Frees a block without waiting, so that each PE can do so in its own time, after a barrier. The
+ * memory is reused once all have. */
+moeshmem_status moeshmem_disown(moeshmem_pe pe, void* memory);
 /* Where this PE's loads and stores find the peer's copy of symmetric memory. */
 moeshmem_status moeshmem_ptr(moeshmem_pe pe, const void* memory, int64_t peer, void** theirs);
 
