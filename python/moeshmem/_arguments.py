@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from . import _abi
+from ._library import integer
 from ._tensors import address
 from .batch import Batch, Routing
 from .config import Config
@@ -90,15 +91,17 @@ class Arguments:
 
     def tokens(
         self,
+        lane: int,
         rows: torch.Tensor,
+        scales: Tensor,
         ids: Tensor,
         weights: Tensor,
-        scales: Tensor,
-        lane: int,
         mask: Tensor,
         routing: Routing | None,
         replicas: Tensor,
         load: Tensor,
+        counts: Tensor,
+        tag: int,
     ) -> Any:
         config, device, count = self._config, self._device, _rows_in(rows)
         if config.row_bytes:
@@ -122,6 +125,10 @@ class Arguments:
             tokens.logical_experts, tokens.replica_width = replicas.shape
         if load is not None:
             tokens.load = address("load", load, device, _INT32, (self._local,))
+        if counts is not None:
+            tokens.counts = address("counts", counts, device, _INT32, (self._local,))
+        if tag:
+            tokens.tag = integer("tag", tag)
         return tokens
 
     def destination(
@@ -160,11 +167,16 @@ class Arguments:
             start = batch._raw.results
         return _abi.Results(_abi.Results.SIZE, count, start, weights is not None, weights_at)
 
-    def output(self, batch: Batch, out: Tensor, weights: Tensor, sums: Tensor) -> Any:
+    def output(self, batch: Batch, out: Tensor, weights: Tensor, sums: Tensor, ids: Tensor) -> Any:
         config, tokens = self._config, batch.tokens
         start = address("out", out, self._device, _BF16, (tokens, config.hidden))
         output = _abi.Output(_abi.Output.SIZE, start)
-        if weights is not None or sums is not None:
-            output.weights = self._optional("weights", weights, _FP32, tokens, config.top_k)
-            output.weight_sums = self._optional("weight_sums", sums, _FP32, tokens, config.top_k)
+        device, choices = self._device, (tokens, config.top_k)
+        if weights is not None:
+            output.weights = address("weights", weights, device, _FP32, choices)
+        if sums is not None:
+            output.weight_sums = address("weight_sums", sums, device, _FP32, choices)
+        if ids is not None:
+            output.ids = address("ids", ids, device, _IDS, choices)
+            output.wide_ids = ids.dtype is torch.int64
         return output

@@ -1,20 +1,22 @@
 """The process groups from which a PE can start."""
 
+import contextlib
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import torch.distributed as dist
 
 from . import _abi
-from .errors import ArgumentError
+from .errors import ArgumentError, MismatchError
 
 
 class Introduction:
-    """A group's all-gather as a C function."""
+    """A group's all-gather as a C function. It calls `met` whenever all ranks have come."""
 
-    def __init__(self, group: Any) -> None:
+    def __init__(self, group: Any, met: Callable[[], None] = lambda: None) -> None:
         self.failure: BaseException | None = None
-        self._group = group
+        self._group, self._met = group, met
         if isinstance(group, dist.ProcessGroup):
             self.rank, self.size = group.rank(), group.size()
         elif hasattr(group, "Get_rank"):
@@ -27,7 +29,12 @@ class Introduction:
         self._function = _abi.AllGather(self._call)
         self.address = ctypes.cast(self._function, ctypes.c_void_p).value
 
-    def gather(self, mine: bytes) -> list[bytes]:
+    def refuse(self) -> None:
+        """Takes this rank's turn in a start that it has refused."""
+        with contextlib.suppress(Exception):  # the refusal matters more
+            self._gather(b"")
+
+    def _gather(self, mine: bytes) -> list[bytes]:
         if not isinstance(self._group, dist.ProcessGroup):
             return list(self._group.allgather(mine))
         gathered = [b""] * self.size
@@ -36,7 +43,11 @@ class Introduction:
 
     def _call(self, _context: int, mine: int, everyone: int, size: int) -> int:
         try:
-            gathered = b"".join(self.gather(ctypes.string_at(mine, size)))
+            parts = self._gather(ctypes.string_at(mine, size))
+            if b"" in parts:
+                raise MismatchError(f"rank {parts.index(b'')} refused to start: its error says why")
+            self._met()
+            gathered = b"".join(parts)
             ctypes.memmove(everyone, gathered, min(len(gathered), size * self.size))
         except BaseException as error:  # it cannot cross C, so the PE raises it afterwards
             self.failure = error

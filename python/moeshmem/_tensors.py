@@ -36,6 +36,20 @@ def check_tensor(
     return tensor
 
 
+def check_matrix(
+    name: str,
+    tensor: object,
+    device: torch.device,
+    dtypes: Collection[torch.dtype] | None,
+    rows: int | None = None,
+) -> torch.Size:
+    """`check_tensor` for two dimensions, in less time. It returns the shape."""
+    shape = check_tensor(name, tensor, device, dtypes, None).shape
+    if len(shape) != 2 or rows not in (None, shape[0]):
+        check_tensor(name, tensor, device, dtypes, (rows, None))
+    return shape
+
+
 def address(
     name: str,
     tensor: object,
@@ -74,6 +88,11 @@ def stream_getter(device: torch.device) -> Callable[[], int]:
 
 def capturing(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
 
 
 class _DeviceMemory:

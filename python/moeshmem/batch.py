@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from ._compiler import untraced
 from .errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Routing:
     _raw: Any = dataclasses.field(repr=False)
 
 
+@untraced
 class Batch:
     """What a PE receives. The tensors are the lane's own memory, and never move.
 
@@ -98,14 +100,16 @@ class Batch:
             self._exchange._check_open()
             with torch.inference_mode(False):
                 views[key] = self._make_view(name)
-        return views[key]
+        # The caller may change its tensor's shape or storage in place.
+        return views[key].detach()
 
     def _make_view(self, name: str) -> torch.Tensor:
         pe, dtype, shape, strides = self._exchange.pe, *self._geometry(name)
         if not (start := getattr(self._raw, name)) or not all(shape):
             return torch.empty(shape, dtype=dtype, device=pe.device)
         last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-        return pe._wrap(start, (last + 1) * dtype.itemsize).view(dtype).as_strided(shape, strides)
+        memory = pe._wrap(start, (last + 1) * dtype.itemsize, self._exchange._claim)
+        return memory.view(dtype).as_strided(shape, strides)
 
     def _geometry(self, name: str) -> tuple[torch.dtype, tuple[int, ...], tuple[int, ...]]:
         raw, config = self._raw, self._exchange.config

@@ -7,6 +7,7 @@ from typing import Literal
 import torch
 
 from . import _abi
+from ._compiler import untraced
 from ._library import calls, check, enumerator, integer
 from ._tensors import address
 from .errors import ArgumentError
@@ -24,6 +25,7 @@ def _elements(tensor: torch.Tensor, count: int) -> tuple[int, int]:
     return count * tensor.element_size() if kind == _BYTE else count, kind
 
 
+@untraced
 class Communicator:
     """One PE's end of a team's collectives. Opening and closing are collective over the whole job.
 
@@ -46,22 +48,23 @@ class Communicator:
         scratch_bytes: int = 0,
         workgroups: int = 0,
     ) -> None:
-        team = range(pe.size) if team is None else team
-        if not isinstance(team, range) or not team:
-            raise ArgumentError(f"team is {team!r}: give a range with at least one PE")
-        settings = {
-            "team_start": team.start,
-            "team_stride": team.step,
-            "team_size": len(team),
-            "flat_bytes": flat_bytes,
-            "all_gather_sdma_bytes": all_gather_sdma_bytes,
-            "all_to_all_sdma_bytes": all_to_all_sdma_bytes,
-            "low_precision": low_precision,
-            "low_precision_bytes": low_precision_bytes,
-            "scratch_bytes": scratch_bytes,
-            "workgroups": workgroups,
-        }
-        fields = {name: integer(name, value) for name, value in settings.items()}
+        with pe._turn():
+            team = range(pe.size) if team is None else team
+            if not isinstance(team, range) or not team:
+                raise ArgumentError(f"team is {team!r}: give a range with at least one PE")
+            settings = {
+                "team_start": team.start,
+                "team_stride": team.step,
+                "team_size": len(team),
+                "flat_bytes": flat_bytes,
+                "all_gather_sdma_bytes": all_gather_sdma_bytes,
+                "all_to_all_sdma_bytes": all_to_all_sdma_bytes,
+                "low_precision": low_precision,
+                "low_precision_bytes": low_precision_bytes,
+                "scratch_bytes": scratch_bytes,
+                "workgroups": workgroups,
+            }
+            fields = {name: integer(name, value) for name, value in settings.items()}
         config, handle = (
             _abi.CommunicatorConfig(_abi.CommunicatorConfig.SIZE, **fields),
             _abi.Handle(),
@@ -71,6 +74,8 @@ class Communicator:
         self.size = len(team)
         self.rank = team.index(pe.rank) if pe.rank in team else -1
         self._handle = handle.value
+        self._turns = 0
+        """The calls that have taken their turn, refused or not."""
 
     def all_reduce(self, dst: torch.Tensor, src: torch.Tensor, op: Reduction = "sum") -> None:
         """`dst` may be `src`. Every member gets the same bits."""
@@ -143,6 +148,7 @@ class Communicator:
         check(calls.communicator_close(self._handle))
 
     def _call(self, call: Callable[..., int], arguments: Callable[[], tuple[object, ...]]) -> None:
+        self._turns += 1
         try:
             given = arguments()
         except Exception:

@@ -1,22 +1,28 @@
 """A torch.distributed back end. Importing this registers it as "moeshmem"."""
 
+import contextlib
 import datetime
 import functools
 import itertools
 import os
-from collections.abc import Callable
-from typing import Any, NoReturn
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NoReturn, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import Store, _create_work_from_future  # type: ignore[attr-defined]
 
+from ._abi import BACKENDS
+from ._library import enumerator
 from ._tensors import capturing
 from .collective import REDUCIBLE, Communicator, Reduction
-from .errors import ArgumentError, ClosedError, UnsupportedError
-from .pe import PE
+from .errors import ArgumentError, ClosedError, Error, UnsupportedError
+from .pe import PE, choose_device
 
 NAME = "moeshmem"
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _NATIVE: dict[str, Reduction] = {"SUM": "sum", "AVG": "avg", "MIN": "min", "MAX": "max"}
 # For the dtypes and reductions that the kernels lack, each rank gathers all and does these.
@@ -82,8 +88,35 @@ def _missing(name: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+def _tensors_in(values: Iterable[object]) -> Iterator[torch.Tensor]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from _tensors_in(value)
+
+
+def _in_turn(method: Method) -> Method:
+    """Has a collective take the rank's turn even if it ends before it reaches the communicator."""
+
+    @functools.wraps(method)
+    def call(group: "ProcessGroup", *arguments: Any, **keywords: Any) -> Any:
+        turns = group._turns()
+        try:
+            return method(group, *arguments, **keywords)
+        except Exception:
+            if group._turns() == turns:
+                group._refuse(_tensors_in((*arguments, *keywords.values())))
+            raise
+
+    return call  # type: ignore[return-value]
+
+
 class ProcessGroup(dist.ProcessGroup):
-    """Opens a PE for each device at its first collective, which therefore cannot be captured."""
+    """Opens a PE for each device at its first collective, which therefore cannot be captured.
+
+    On a GPU a kernel that gives up fails its stream. On the CPU a call raises its own errors.
+    """
 
     def __init__(self, store: Store, rank: int, size: int, timeout: datetime.timedelta) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]
@@ -91,7 +124,7 @@ class ProcessGroup(dist.ProcessGroup):
         self._timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else timeout.total_seconds()
         self._communicators: dict[torch.device, Communicator] = {}
         self._streams: dict[torch.device, torch.cuda.Stream] = {}
-        self._starts = itertools.count()
+        self._starts = 0
         self._finished = _done(None)
         self._name = ""
         self._closed = False
@@ -102,11 +135,11 @@ class ProcessGroup(dist.ProcessGroup):
                 raise ClosedError("the group has been shut down")
             if capturing(device):
                 raise ArgumentError(f"a graph cannot open {device}: run a collective before it")
-            group = _StoreGroup(
-                self._store, f"{NAME}/{next(self._starts)}", self.rank(), self.size()
-            )
+            enumerator("the tensors' device", device.type, BACKENDS)
+            self._starts += 1
+            group = _StoreGroup(self._store, f"{NAME}/{self._starts}", self.rank(), self.size())
             self._communicators[device] = Communicator(
-                PE(group, device=device, timeout=self._timeout)
+                PE(group, device=device, timeout=self._timeout, fail_stream=True)
             )
         if device.type == "cuda" and not capturing(device):
             # A communicator's kernels must run one at a time.
@@ -115,6 +148,19 @@ class ProcessGroup(dist.ProcessGroup):
                 stream.wait_stream(last)
             self._streams[device] = stream
         return self._communicators[device]
+
+    def _turns(self) -> int:
+        """Grows with each call that the peers have seen. A start that failed is one."""
+        failed = self._starts - len(self._communicators)
+        return failed + sum(each._turns for each in self._communicators.values())
+
+    def _refuse(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Takes the turn on the tensors' device, or else on the one that was opened last."""
+        usable = (tensor.device for tensor in tensors if tensor.device.type in BACKENDS)
+        device = next(itertools.chain(usable, reversed(self._communicators)), None)
+        # The refusal matters more than an error of its turn, which later calls give too.
+        with contextlib.suppress(Error):
+            self._on(device or choose_device(None)).refuse()
 
     def _run(
         self,
@@ -128,7 +174,6 @@ class ProcessGroup(dist.ProcessGroup):
             call(communicator, dense)
             if dense is not dst:
                 dst.copy_(dense)
-        communicator.check()
         if not getattr(opts, "asyncOp", True):
             return self._finished
         return _done(result or [dst], [dst.device] if dst.is_cuda else None)
@@ -145,7 +190,12 @@ class ProcessGroup(dist.ProcessGroup):
                 )
                 return
             parts = out.new_empty(on.size, *out.shape)
-            (on.all_to_all if scatter else on.all_gather)(parts, src.contiguous())
+            # The library sees only a copy, so the tag says what becomes of it.
+            on.set_tag(zlib.crc32(f"{op} of {src.dtype}".encode()))
+            try:
+                (on.all_to_all if scatter else on.all_gather)(parts, src.contiguous())
+            finally:
+                on.set_tag(0)
             total = functools.reduce(_LOCAL[op], parts.unbind())
             if op == "AVG":  # of integers it rounds towards zero, as NCCL's does
                 exact = total.is_floating_point() or total.is_complex()
@@ -154,18 +204,23 @@ class ProcessGroup(dist.ProcessGroup):
 
         return self._run(dst, opts, call)
 
+    @_in_turn
     def allreduce(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
         return self._reduce(_only(tensors), _only(tensors), opts, scatter=False)
 
+    @_in_turn
     def reduce_scatter_single(self, output: Any, input: Any, opts: Any = None) -> dist.Work:
         return self._reduce(output, input, opts, scatter=True)
 
+    @_in_turn
     def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
         return self._reduce(_only(outputs), _joined(_only(inputs)), opts, scatter=True)
 
+    @_in_turn
     def all_gather_single(self, output: Any, input: Any, opts: Any = None) -> dist.Work:
         return self._run(output, opts, lambda on, out: on.all_gather(out, input.contiguous()))
 
+    @_in_turn
     def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         parts, src = _only(outputs), _only(inputs)
 
@@ -175,6 +230,7 @@ class ProcessGroup(dist.ProcessGroup):
 
         return self._run(src.new_empty(sum(part.numel() for part in parts)), opts, call, parts)
 
+    @_in_turn
     def all_to_all_single(
         self, output: Any, input: Any, output_splits: Any, input_splits: Any, opts: Any = None
     ) -> dist.Work:
@@ -192,6 +248,7 @@ class ProcessGroup(dist.ProcessGroup):
             output, opts, lambda on, out: on.all_to_all(out, input.contiguous(), *sizes)
         )
 
+    @_in_turn
     def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
         receives, sends = ([tensor.numel() for tensor in side] for side in (outputs, inputs))
 
@@ -201,6 +258,7 @@ class ProcessGroup(dist.ProcessGroup):
 
         return self._run(outputs[0].new_empty(sum(receives)), opts, call, outputs)
 
+    @_in_turn
     def broadcast(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
         root = 0 if opts is None else opts.rootRank
         return self._run(_only(tensors), opts, lambda on, out: on.broadcast(out, root))
@@ -219,7 +277,7 @@ class ProcessGroup(dist.ProcessGroup):
     alltoall_base = all_to_all_single  # type: ignore[assignment]
 
     send, recv, recv_anysource = _missing("send"), _missing("recv"), _missing("recv")
-    reduce, gather, scatter = _missing("reduce"), _missing("gather"), _missing("scatter")
+    reduce, gather, scatter = (_in_turn(_missing(name)) for name in ("reduce", "gather", "scatter"))
 
     def shutdown(self) -> None:
         self._closed = True

@@ -1,25 +1,28 @@
 """Dispatch and combine."""
 
 import ctypes
-from collections.abc import Callable
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from . import _abi
 from ._arguments import Arguments, raw_batch
+from ._compiler import untraced
 from ._library import calls, check, integer
+from ._memory import Claim
 from .batch import Batch, Routing
 from .config import Config
-from .errors import ArgumentError, ClosedError
+from .errors import ArgumentError, ClosedError, HeapFullError
 from .pe import PE
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
+@untraced
 class Exchange:
-    """One PE's end of an all-to-all of tokens. Opening and closing are collective.
+    """One PE's end of an all-to-all of tokens. Every PE opens and closes it.
 
     Every PE makes every call, even with no tokens. On a GPU a call queues one kernel on the
     current stream and can be captured in a graph; what a kernel finds wrong comes from `check` or
@@ -27,21 +30,30 @@ class Exchange:
     """
 
     def __init__(self, pe: PE, config: Config) -> None:
-        for name, value, kind in ("pe", pe, PE), ("config", config, Config):
-            if not isinstance(value, kind):
-                raise ArgumentError(f"{name} is {value!r}: give a moeshmem.{kind.__name__}")
-        handle = _abi.Handle()
-        check(calls.exchange_open(pe._handle, config._structure(), handle))
+        if not isinstance(pe, PE):
+            raise ArgumentError(f"pe is {pe!r}: give a moeshmem.PE")
+        with pe._turn():
+            if not isinstance(config, Config):
+                raise ArgumentError(f"config is {config!r}: give a moeshmem.Config")
+            structure, handle = config._structure(), _abi.Handle()
+        try:
+            check(calls.exchange_open(pe._handle, structure, handle))
+        except HeapFullError as error:
+            raise HeapFullError(
+                f"{error}. What was closed or freed keeps its memory while any PE has tensors of it"
+            ) from None
         self.pe = pe
         self.config = config
         self.local_experts = config.local_experts(pe.rank, pe.size)
         self._handle = handle.value
+        self._claim = Claim()
+        self._layers = 0
         self._views: dict[Any, torch.Tensor] = pe._caches.setdefault(self._handle, {})
         self._arguments = Arguments(config, pe.device, pe.size, len(self.local_experts))
         # Its new_empty is a third quicker than torch.empty.
         self._no_output = torch.empty(0, dtype=torch.bfloat16, device=pe.device)
         # The receive writes to these, whether or not the caller has kept them.
-        self._loads: dict[int, torch.Tensor | None] = {}
+        self._written: dict[int, object] = {}
         self._kinds = (
             pe.fp8 if config.rows == "fp8" else torch.bfloat16,
             torch.int32 if config.scales == "ue8m0" else torch.float32,
@@ -59,6 +71,8 @@ class Exchange:
         routing: Routing | None = None,
         replicas: torch.Tensor | None = None,
         load: torch.Tensor | None = None,
+        counts: torch.Tensor | None = None,
+        tag: int = 0,
     ) -> Batch:
         """Sends the tokens, and receives those for this PE's experts.
 
@@ -72,14 +86,16 @@ class Exchange:
         replicas: [logical experts, width] in int32: each one's experts, then -1s. The ids are then
             logical. A graph reads it at each replay, so it can change between steps.
         load: [local experts] in int32, to which each one's tokens are added.
+        counts: [local experts] in int32, by expert, which gets a copy of the batch's counts.
+        tag: 0 to 2**32 - 1, such as the layer. The batch fails if the PEs' tags differ.
         """
-        plain = scales is mask is replicas is load is None and routing is None
-        if plain and (tokens := self._arguments.plain_tokens(rows, ids, weights, lane)):
+        plain = scales is mask is replicas is load is counts is None and routing is None
+        if plain and not tag and (tokens := self._arguments.plain_tokens(rows, ids, weights, lane)):
             raw = _abi.Batch(_abi.Batch.SIZE)
             check(calls.dispatch(self._handle, self.pe._stream(), tokens, raw))
             return Batch(self, raw, lane, tokens.count, self._kinds)
         return self._dispatch(
-            calls.dispatch, rows, ids, weights, scales, lane, mask, routing, replicas, load
+            "dispatch", lane, rows, scales, ids, weights, mask, routing, replicas, load, counts, tag
         )
 
     def dispatch_send(
@@ -94,12 +110,13 @@ class Exchange:
         routing: Routing | None = None,
         replicas: torch.Tensor | None = None,
         load: torch.Tensor | None = None,
+        counts: torch.Tensor | None = None,
+        tag: int = 0,
     ) -> Batch:
         """The first half of `dispatch`. The batch is not ready until `dispatch_receive`."""
-        batch = self._dispatch(
-            calls.dispatch_send, rows, ids, weights, scales, lane, mask, routing, replicas, load
-        )
-        self._loads[batch.lane] = load
+        others = (mask, routing, replicas, load, counts, tag)
+        batch = self._dispatch("dispatch_send", lane, rows, scales, ids, weights, *others)
+        self._written[batch.lane] = load, counts
         return batch
 
     def dispatch_receive(
@@ -130,28 +147,29 @@ class Exchange:
         weights: torch.Tensor | None = None,
         result_weights: torch.Tensor | None = None,
         weight_sums: torch.Tensor | None = None,
+        ids: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """Sends the results back, and sums each token's into `out`: [tokens, hidden] in BF16.
 
-        The output of a failed batch is NaN. If an argument is refused, call again with a better.
+        The output of a failed batch is NaN. Results that are refused fail the batch on every PE.
+        If another argument is refused the peers still get their results: call again with a better.
 
         results: copied in place of `batch.results`. It may end after the last used row.
         weights: [tokens, top_k] in FP32, applied in place of the dispatch's, by expert.
         result_weights: [rows, top_k] in FP32, by rank, on every PE or none. Each token's are added
             up into `weight_sums`, which is [tokens, top_k].
+        ids: the dispatch's as they are now, by expert. A choice that has become -1 is skipped.
         """
-        raw, stream = raw_batch(batch), self.pe._stream()
-        sent = self._arguments.results(batch, results, result_weights)
-        if out is weights is weight_sums is None:
-            out = self._new_output(batch)
-            output = _abi.Output(_abi.Output.SIZE, out.data_ptr())
-            check(calls.combine(self._handle, stream, raw, sent, output))
-            return out
-        out = self._new_output(batch) if out is None else out
+        raw, sent = self._results("combine", batch, results, result_weights)
+        stream = self.pe._stream()
         try:
-            output = self._arguments.output(batch, out, weights, weight_sums)
-        except ArgumentError:
-            # The peers still get their results.
+            if out is weights is weight_sums is ids is None:
+                out = self._new_output(batch)
+                output = _abi.Output(_abi.Output.SIZE, out.data_ptr())
+            else:
+                out = self._new_output(batch) if out is None else out
+                output = self._arguments.output(batch, out, weights, weight_sums, ids)
+        except Exception:
             calls.combine_send(self._handle, stream, raw, sent)
             raise
         check(calls.combine(self._handle, stream, raw, sent, output))
@@ -165,7 +183,7 @@ class Exchange:
         result_weights: torch.Tensor | None = None,
     ) -> None:
         """The first half of `combine`. It waits for no peer."""
-        raw, sent = raw_batch(batch), self._arguments.results(batch, results, result_weights)
+        raw, sent = self._results("combine_send", batch, results, result_weights)
         check(calls.combine_send(self._handle, self.pe._stream(), raw, sent))
 
     def combine_receive(
@@ -175,17 +193,19 @@ class Exchange:
         *,
         weights: torch.Tensor | None = None,
         weight_sums: torch.Tensor | None = None,
+        ids: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """The second half of `combine`."""
         raw = raw_batch(batch)
         out = self._new_output(batch) if out is None else out
-        output = self._arguments.output(batch, out, weights, weight_sums)
+        output = self._arguments.output(batch, out, weights, weight_sums, ids)
         check(calls.combine_receive(self._handle, self.pe._stream(), raw, output))
         return out
 
     def reopen(self, batch: Batch) -> None:
         """After a combine, lets the results be written and combined again. It is collective."""
-        check(calls.reopen(self._handle, self.pe._stream(), raw_batch(batch)))
+        raw, _ = self._results("reopen", batch, None, None)
+        check(calls.reopen(self._handle, self.pe._stream(), raw))
 
     def save_routing(self, batch: Batch) -> Routing:
         """Copies a received batch's routing, for `resume` or for another dispatch."""
@@ -201,7 +221,11 @@ class Exchange:
 
         It is collective, and can be done any number of times, after any other dispatches.
         """
-        saved, lane = self._arguments.routing(routing), integer("lane", lane)
+        try:
+            saved, lane = self._arguments.routing(routing), integer("lane", lane)
+        except Exception:
+            self._refuse("resume", lane)
+            raise
         raw = _abi.Batch(_abi.Batch.SIZE)
         check(calls.resume(self._handle, self.pe._stream(), saved, lane, raw))
         return Batch(self, raw, lane, routing.tokens, self._kinds)
@@ -234,11 +258,21 @@ class Exchange:
         return tokens.value
 
     def close(self) -> None:
-        """Waits for the device, and gives the memory back to the heap. Twice is harmless."""
-        if self.pe._caches.pop(self._handle, None) is not None:
-            self._views.clear()
-            self.pe._synchronize()
-            check(calls.exchange_close(self._handle))
+        """Waits for the device, and gives the memory back to the heap. Twice is harmless.
+
+        The memory is not used again until every PE's tensors of its batches are gone.
+        """
+        self._close(keep_tensors=True)
+
+    def _close(self, keep_tensors: bool) -> None:
+        if self.pe._caches.pop(self._handle, None) is None:
+            return
+        self._views.clear()
+        claim = weakref.ref(self._claim if keep_tensors else Claim())
+        self.pe._releases.add(claim, calls.exchange_close, self._handle)
+        self._handle, self._claim = 0, Claim()
+        self.pe._synchronize()
+        self.pe._releases.run_unclaimed()
 
     def __enter__(self) -> "Self":
         return self
@@ -248,6 +282,12 @@ class Exchange:
         if error is None:
             self.close()
 
+    def _add_layer(self) -> int:
+        """Numbers a layer of a model, whose caller cannot check: a failure must fail the stream."""
+        check(calls.exchange_fail_stream(self._handle))
+        self._layers += 1
+        return self._layers
+
     def _check_open(self) -> None:
         if self._handle not in self.pe._caches:
             raise ClosedError("the batch's exchange is closed")
@@ -255,24 +295,35 @@ class Exchange:
     def _new_output(self, batch: Batch) -> torch.Tensor:
         return self._no_output.new_empty(batch.tokens, self.config.hidden)
 
-    def _dispatch(
-        self,
-        call: Callable[..., int],
-        rows: torch.Tensor,
-        ids: torch.Tensor | None,
-        weights: torch.Tensor | None,
-        scales: torch.Tensor | None,
-        lane: int,
-        *others: Any,
-    ) -> Batch:
-        raw, lane = _abi.Batch(_abi.Batch.SIZE), integer("lane", lane)
+    def _refuse(self, call: str, lane: object) -> None:
+        """Takes this PE's turn for a call that was refused before it reached the library."""
         try:
-            tokens = self._arguments.tokens(rows, ids, weights, scales, lane, *others)
+            known = integer("lane", lane)
         except ArgumentError:
-            # A refused count takes this PE's turn, so that no peer waits for it.
-            call(self._handle, self.pe._stream(), _abi.Tokens(_abi.Tokens.SIZE, -1, lane), raw)
+            known = -1
+        # The refusal matters more than an error of its turn, which later calls give too.
+        calls.exchange_refuse(self._handle, self.pe._stream(), _abi.TURNS[call], known)
+
+    def _results(
+        self, call: str, batch: Batch, results: torch.Tensor | None, weights: torch.Tensor | None
+    ) -> tuple[Any, Any]:
+        try:
+            return raw_batch(batch), self._arguments.results(batch, results, weights)
+        except Exception:
+            self._refuse(call, getattr(batch, "lane", None))
             raise
-        check(call(self._handle, self.pe._stream(), tokens, raw))
+
+    def _dispatch(
+        self, call: str, lane: int, rows: torch.Tensor, scales: torch.Tensor | None, *others: Any
+    ) -> Batch:
+        try:
+            lane = integer("lane", lane)
+            tokens = self._arguments.tokens(lane, rows, scales, *others)
+        except Exception:
+            self._refuse(call, lane)
+            raise
+        raw = _abi.Batch(_abi.Batch.SIZE)
+        check(getattr(calls, call)(self._handle, self.pe._stream(), tokens, raw))
         kinds = self._kinds
         if self.config.row_bytes:
             kinds = (rows.dtype, torch.uint8 if scales is None else scales.dtype)

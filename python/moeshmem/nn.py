@@ -1,20 +1,28 @@
 """Expert parallelism for Hugging Face transformers models, in inference."""
 
+from typing import Any, NoReturn
+
 import torch
 
+from ._compiler import untraced
 from ._tensors import capturing
+from .batch import Batch
 from .config import Config
-from .errors import ArgumentError
+from .errors import ArgumentError, UnsupportedError
 from .exchange import Exchange
 from .pe import PE
 
 
+@untraced
 class ExpertParallel(torch.nn.Module):
     """Takes the place of a layer's experts, and keeps only this PE's.
 
     `experts` is a module as transformers 5 has them: it has `num_experts`, parameters whose first
     dimension is the expert, and `forward(hidden_states, top_k_index, top_k_weights)`. It is cut
     down in place, and still does the arithmetic. Layers that run in turn can share the exchange.
+
+    Its calls are tagged with its number among those layers, so every PE makes them in one order.
+    The model cannot check the exchange, so a kernel of it that gives up now fails its stream.
     """
 
     def __init__(self, experts: torch.nn.Module, exchange: Exchange) -> None:
@@ -28,33 +36,53 @@ class ExpertParallel(torch.nn.Module):
                 f" {config.experts}, whose parameters all have that as their first dimension"
             )
         self.exchange = exchange
+        self.tag = exchange._add_layer()
         self.local = experts
         _keep(experts, exchange.local_experts)
 
     def forward(
         self, hidden_states: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
     ) -> torch.Tensor:
-        if torch.is_grad_enabled() and hidden_states.requires_grad:
-            raise ArgumentError(
-                "hidden_states requires a gradient, which would stop here: use torch.no_grad()"
-            )
-        exchange, local = self.exchange, self.exchange.local_experts
-        batch = exchange.dispatch(
-            hidden_states.contiguous(), top_k_index.contiguous(), top_k_weights.float().contiguous()
-        )
+        exchange = self.exchange
+        try:
+            if torch.is_grad_enabled() and hidden_states.requires_grad:
+                raise ArgumentError(
+                    "hidden_states requires a gradient, which would stop here: use torch.no_grad()"
+                )
+            given = hidden_states, top_k_index, top_k_weights.float()
+            rows, ids, weights = (tensor.contiguous() for tensor in given)
+        except Exception:
+            exchange._refuse("dispatch", 0)
+            raise
+        batch = exchange.dispatch(rows, ids, weights, tag=self.tag)
+        try:
+            self._compute(batch, top_k_weights.dtype)
+        except Exception:
+            exchange._refuse("combine", 0)
+            raise
+        return exchange.combine(batch)
+
+    def _compute(self, batch: Batch, weights_dtype: torch.dtype) -> None:
+        local = self.exchange.local_experts
         # A graph cannot ask how many rows came, so it computes them all. The unused are never read.
-        if capturing(exchange.pe.device):
+        if capturing(self.exchange.pe.device):
             used = batch.capacity if local else 0
         else:
             used = int(batch.counts.sum())
-            exchange.check()
         if used:
             ids = (batch.ids[:used, None] - local.start).clamp_(min=0).long()
             # Combine applies the weights.
-            ones = torch.ones(used, 1, dtype=top_k_weights.dtype, device=ids.device)
+            ones = torch.ones(used, 1, dtype=weights_dtype, device=ids.device)
             with torch.no_grad():
                 batch.results[:used] = self.local(batch.rows[:used], ids, ones)
-        return exchange.combine(batch)
+
+    def state_dict(self, *_: Any, **__: Any) -> NoReturn:
+        """A checkpoint of one PE's experts would load as a model whose experts are random."""
+        local, experts = self.exchange.local_experts, self.exchange.config.experts
+        raise UnsupportedError(
+            f"this PE keeps only {len(local)} of a layer's {experts} experts, so it cannot save the"
+            " model: save it before parallelize, which leaves the weights as they are"
+        )
 
 
 def _count_experts(module: torch.nn.Module) -> int:
@@ -116,7 +144,9 @@ def parallelize(model: torch.nn.Module, pe: PE, max_tokens: int) -> Exchange:
     its own tokens, and all must call it equally often. Move it to the GPU afterwards, so that only
     this PE's experts go there.
     """
-    exchange = Exchange(pe, config_for(model, max_tokens))
+    with pe._turn():
+        config = config_for(model, max_tokens)
+    exchange = Exchange(pe, config)
     for name in _find_experts(model):
         parent, _, _ = name.rpartition(".")
         model.get_submodule(parent).experts = ExpertParallel(model.get_submodule(name), exchange)

@@ -1,13 +1,16 @@
 """A process's membership of a job."""
 
+import contextlib
 import ctypes
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import torch
 import torch.distributed as dist
 
-from . import _abi, _tensors
+from . import _abi, _memory, _tensors
+from ._compiler import untraced
 from ._group import Introduction
 from ._library import calls, check, enumerator, integer
 from .errors import ArgumentError, ClosedError, DeviceError
@@ -28,21 +31,6 @@ class Counters(NamedTuple):
     queue_wait_ns: int
 
 
-class _Memory:
-    """Lives as long as any tensor that wraps a PE's memory."""
-
-
-# PEs that are closed, but whose memory a tensor may still wrap. Freeing waits for the GPU and would
-# spoil a graph's capture, so it is done as PEs open and close, and never by the garbage collector.
-_left: dict[int, "weakref.ref[_Memory]"] = {}
-
-
-def _free_unused() -> None:
-    for handle, memory in list(_left.items()):
-        if memory() is None and _left.pop(handle, None) is not None:
-            check(calls.pe_close(handle))
-
-
 def choose_device(device: torch.device | str | None) -> torch.device:
     try:
         chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
@@ -57,6 +45,7 @@ def choose_device(device: torch.device | str | None) -> torch.device:
     return torch.device("cuda", current if chosen.index is None else chosen.index)
 
 
+@untraced
 class PE:
     """This process as one processing element of a job, with its symmetric heap.
 
@@ -68,6 +57,9 @@ class PE:
     Unless `sdma` is "off", a put of `sdma_threshold` bytes or more becomes packets on every link
     with an engine. Under "on" so does the data of dispatch, combine and collectives, and under
     "auto", the default, only where that pays. "always" is "on" for every link.
+
+    `fail_stream` is for callers that cannot check before they use a result. A kernel that gives up
+    then has its cause logged, aborts the job and fails its stream, so no later work there runs.
     """
 
     rank: int
@@ -91,29 +83,47 @@ class PE:
         sdma_threshold: int = 0,
         timeout: float = 0,
         split: int = 0,
+        fail_stream: bool = False,
     ) -> None:
-        self.device = choose_device(device)
-        if not isinstance(timeout, int | float) or not 0 <= timeout < 1e9:
-            raise ArgumentError(f"timeout is {timeout!r}: give a number of seconds")
-        ordinal = ctypes.c_int32(self.device.index or 0)
-        config = _abi.PEConfig(
-            _abi.PEConfig.SIZE,
-            backend=_abi.BACKENDS[self.device.type],
-            heap_bytes=integer("heap_bytes", heap_bytes),
-            heap=enumerator("heap", heap, _abi.HEAPS),
-            sdma=enumerator("sdma", sdma, _abi.SDMA_MODES),
-            sdma_threshold=integer("sdma_threshold", sdma_threshold),
-            timeout_ns=round(timeout * 1e9),
-            devices=ctypes.addressof(ordinal),
-            device_count=1,
-            split=integer("split", split),
+        group = dist.group.WORLD if group is None else group
+        introduction = None if group is None else Introduction(group, _memory.close_dropped)
+        try:
+            self.device = choose_device(device)
+            if not isinstance(timeout, int | float) or not 0 <= timeout < 1e9:
+                raise ArgumentError(f"timeout is {timeout!r}: give a number of seconds")
+            ordinal = ctypes.c_int32(self.device.index or 0)
+            config = _abi.PEConfig(
+                _abi.PEConfig.SIZE,
+                backend=_abi.BACKENDS[self.device.type],
+                heap_bytes=integer("heap_bytes", heap_bytes),
+                heap=enumerator("heap", heap, _abi.HEAPS),
+                sdma=enumerator("sdma", sdma, _abi.SDMA_MODES),
+                sdma_threshold=integer("sdma_threshold", sdma_threshold),
+                timeout_ns=round(timeout * 1e9),
+                devices=ctypes.addressof(ordinal),
+                device_count=1,
+                split=integer("split", split),
+                fail_stream=integer("fail_stream", fail_stream),
+            )
+            _memory.finish_dropped()
+            _memory.closed_pes.run_unclaimed()
+        except Exception:
+            if introduction:
+                introduction.refuse()
+            raise
+        self._handle = self._join(introduction, config)
+        self._claim: _memory.Claim | None = _memory.Claim()
+        self._on_drop = weakref.finalize(
+            self, _memory.note_dropped, self._handle, self.device, weakref.ref(self._claim)
         )
-        _free_unused()
-        self._handle = self._join(dist.group.WORLD if group is None else group, config)
-        self._memory: _Memory | None = _Memory()
+        self._on_drop.atexit = False
+        self._releases = _memory.Releases()
+        # Those of shmem.empty, by address.
+        self._blocks: dict[int, _memory.Claim] = {}
         self._stream = _tensors.stream_getter(self.device)
         # Tensors that others keep for reuse, which must not keep the memory after `close`.
         self._caches: dict[int, dict[Any, Any]] = {}
+        _memory.close_dropped()
         info = _abi.PEInfo(_abi.PEInfo.SIZE)
         check(calls.pe_describe(self._handle, info))
         self.rank, self.size, self.uses_packets = info.rank, info.pes, bool(info.uses_packets)
@@ -122,9 +132,8 @@ class PE:
         self.fp8 = getattr(torch, "float8_" + list(_abi.FP8_FORMATS)[info.fp8])
 
     @staticmethod
-    def _join(group: Any, config: Any) -> int:
+    def _join(introduction: Introduction | None, config: Any) -> int:
         handle = _abi.Handle()
-        introduction = None if group is None else Introduction(group)
         if introduction:
             config.all_gather = introduction.address
             config.rank, config.pes = introduction.rank, introduction.size
@@ -134,10 +143,31 @@ class PE:
         check(status)
         return handle.value
 
-    def _wrap(self, start: int, size: int) -> torch.Tensor:
-        if self._memory is None:
+    def _wrap(self, start: int, size: int, claim: object) -> torch.Tensor:
+        """Bytes of the heap, which keep both the heap and the block that `claim` stands for."""
+        if self._claim is None:
             raise ClosedError("the PE is closed")
-        return _tensors.wrap(start, size, self.device, self._memory)
+        return _tensors.wrap(start, size, self.device, (self._claim, claim))
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Surrounds what comes before a collective call on the PE, whose turn a refusal takes."""
+        try:
+            self._releases.run_unclaimed()
+            yield
+        except Exception:
+            self._refuse()
+            raise
+
+    def _refuse(self) -> None:
+        # The refusal matters more than an error of its turn, which later calls give too.
+        calls.pe_refuse(self._handle)
+
+    def _largest(self, mine: int) -> int:
+        """The largest of the PEs' values, which fit 32 bits unsigned. It is collective."""
+        value = ctypes.c_uint32(mine)
+        check(calls.barrier_max(self._handle, value))
+        return value.value
 
     def barrier(self) -> None:
         """Waits, on the host, for every PE to call it."""
@@ -181,25 +211,28 @@ class PE:
         Tensors that wrap its memory stay safe to touch. That memory is then freed once they are
         gone, when any PE next opens or closes. Closing twice is harmless.
         """
-        if self._memory is None:
+        if self._claim is None:
             return
-        _left[self._handle], self._memory = weakref.ref(self._memory), None
+        self._on_drop.detach()
+        claim, self._claim = weakref.ref(self._claim), None
+        self._releases = _memory.Releases()
         for cache in self._caches.values():
             cache.clear()
-        self._synchronize()
         try:
+            self._synchronize()
+            _memory.finish_dropped()
             check(calls.pe_leave(self._handle))
         finally:
-            _free_unused()
+            _memory.closed_pes.add(claim, calls.pe_close, self._handle)
+            _memory.close_dropped()
 
     def _synchronize(self) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
+        _tensors.synchronize(self.device)
 
     def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        if error is not None and self._memory is not None:
+        if error is not None and self._claim is not None:
             self.abort(repr(error))
         self.close()

@@ -5,6 +5,7 @@ The calls wait for nothing and can be captured in graphs. `quiet` reports a kern
 """
 
 import ctypes
+import weakref
 from collections.abc import Sequence
 from typing import Literal
 
@@ -12,6 +13,7 @@ import torch
 
 from . import _abi
 from ._library import calls, check, enumerator, integer
+from ._memory import Claim
 from ._tensors import address
 from .errors import ArgumentError
 from .pe import PE
@@ -21,30 +23,46 @@ Comparison = Literal["==", "!=", ">", ">=", "<", "<="]
 
 def empty(pe: PE, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     """Allocates in the symmetric heap. It is collective."""
-    size = torch.empty(shape, dtype=dtype, device="meta").nbytes
-    start = ctypes.c_int64()
+    with pe._turn():
+        size, start = torch.empty(shape, dtype=dtype, device="meta").nbytes, ctypes.c_int64()
     check(calls.malloc(pe._handle, size, start))
-    return _typed(pe, start.value, size, dtype, shape)
+    claim = pe._blocks[start.value] = Claim()
+    return _typed(pe, start.value, claim, dtype, shape)
 
 
 def free(pe: PE, tensor: torch.Tensor) -> None:
-    """Waits for the device, and gives back what `empty` returned. It is collective."""
-    start = address("tensor", tensor, pe.device, None, None)
-    pe._synchronize()
-    check(calls.free(pe._handle, start))
+    """Waits for the device, and gives back what `empty` returned. It is collective.
+
+    The tensor is left with no elements. Its memory is reused once no PE has a view of it.
+    """
+    with pe._turn():
+        start = address("tensor", tensor, pe.device, None, None)
+        if tensor.numel() and start not in pe._blocks:
+            raise ArgumentError("tensor starts no block: give what shmem.empty returned")
+        pe._synchronize()
+    pe.barrier()
+    if tensor.numel():
+        pe._releases.add(weakref.ref(pe._blocks.pop(start)), calls.disown, pe._handle, start)
+        with torch.no_grad():
+            tensor.set_()  # type: ignore[call-overload]
 
 
 def ptr(pe: PE, tensor: torch.Tensor, peer: int) -> torch.Tensor:
     """The peer's copy of a symmetric tensor, for direct loads and stores."""
     start, theirs = address("tensor", tensor, pe.device, None, None), ctypes.c_int64()
     check(calls.ptr(pe._handle, start, integer("peer", peer), theirs))
-    return _typed(pe, theirs.value, tensor.nbytes, tensor.dtype, tensor.shape)
+    # The tensor stands for its block's claim, even once `free` has emptied the caller's.
+    return _typed(pe, theirs.value, tensor.detach(), tensor.dtype, tensor.shape)
 
 
-def _typed(pe: PE, start: int, size: int, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+def _typed(
+    pe: PE, start: int, claim: object, dtype: torch.dtype, shape: Sequence[int]
+) -> torch.Tensor:
+    size = torch.empty(shape, dtype=dtype, device="meta").nbytes
     if size == 0:
         return torch.empty(shape, dtype=dtype, device=pe.device)
-    return pe._wrap(start, size).view(dtype).view(shape)
+    # A view would keep its base, and so the memory, after `free` had emptied it.
+    return pe._wrap(start, size, claim).view(dtype).view(shape).detach()
 
 
 def _pair(pe: PE, dst: torch.Tensor, src: torch.Tensor) -> tuple[int, int, int]:

@@ -4,6 +4,7 @@ import collections
 import itertools
 import os
 import types
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ import torchcomms
 from torch._C._distributed_c10d import PrefixStore
 from torch.distributed.rendezvous import rendezvous
 
-from .distributed import NAME, ProcessGroup, _missing
+from .distributed import NAME, ProcessGroup, _in_turn, _missing
 from .errors import ArgumentError, StartError
 from .pe import choose_device
 
@@ -44,6 +45,11 @@ def _options(op: Any = None, root: int = 0) -> Any:
     """What ProcessGroup reads of torch.distributed's options."""
     reduction = types.SimpleNamespace(op=op and op.type)
     return types.SimpleNamespace(asyncOp=False, reduceOp=reduction, rootRank=root)
+
+
+def _missing_collective(name: str) -> Callable[..., None]:
+    refuse = _in_turn(_missing(name))
+    return lambda backend, *arguments: refuse(backend._group, *arguments)
 
 
 class Backend(torchcomms.TorchCommBackend):  # type: ignore[misc]
@@ -135,13 +141,12 @@ class Backend(torchcomms.TorchCommBackend):  # type: ignore[misc]
 
     def barrier(self, _: bool) -> None:
         """Holds up the stream, as NCCL's does."""
-        communicator = self._group._on(self._device)
-        communicator.barrier()
-        communicator.check()
+        self._group._on(self._device).barrier()
 
-    send, recv, reduce = _missing("send"), _missing("recv"), _missing("reduce")
-    gather, scatter = _missing("gather"), _missing("scatter")
-    reduce_scatter_v = _missing("reduce_scatter_v")
+    send, recv = _missing("send"), _missing("recv")
+    reduce, gather, scatter, reduce_scatter_v = map(
+        _missing_collective, ("reduce", "gather", "scatter", "reduce_scatter_v")
+    )
 
 
 torchcomms.register_backend(NAME, Backend)

@@ -40,6 +40,7 @@ def test_enumerators():
     for prefix, ours in [
         ("HEAP_(?!FULL)", _abi.HEAPS),
         ("SDMA_", _abi.SDMA_MODES),
+        ("CALL_", _abi.TURNS),
         ("TYPE_", _abi.TYPES),
         ("REDUCE_", _abi.REDUCTIONS),
         ("SCALES_", _abi.SCALE_FORMATS),

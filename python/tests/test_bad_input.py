@@ -135,7 +135,7 @@ def test_use_after_close(world, tokens):
     with moeshmem.PE(world, heap_bytes=1 << 22) as pe:
         exchange = moeshmem.Exchange(pe, CONFIG)
         batch = compute(exchange, tokens)
-        kept, memory = batch.rows[1:], weakref.ref(pe._memory)
+        kept, memory = batch.rows[1:], weakref.ref(pe._claim)
         before = kept.clone()
     for call in (
         lambda: exchange.dispatch(*tokens),

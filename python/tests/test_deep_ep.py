@@ -139,9 +139,11 @@ def test_normal_with_a_bound_on_rows(pe, world):
 
 def test_deep_eps_default_buffer_holds_its_default_batch_in_one_round():
     shape = moeshmem.Config(
-        hidden=7168, experts=256, top_k=8, max_tokens=1, layout="compact", sources=True
+        hidden=7168, experts=256, top_k=8, max_tokens=4096, layout="compact", sources=True
     )
-    assert deep_ep._normal._largest(shape, 8, 2 * 10**9).max_tokens >= 4096
+    assert deep_ep.config.nvl_bytes(shape, 8) <= 2 * 10**9
+    for per_machine in 0, 4:
+        assert shape.heap_bytes(8, per_machine=per_machine) <= deep_ep.config.nvl_room(2 * 10**9)
 
 
 def test_one_ranks_bad_argument_fails_the_batch_everywhere(pe, normal):
@@ -220,6 +222,35 @@ def test_low_latency_combines_again_in_place_and_with_dropped_choices(pe, quick)
     quick.get_next_low_latency_combine_buffer(handle).copy_(-results)
     fewer = tokens._replace(ids=tokens.ids.masked_fill(tokens.ids % 2 == 0, -1))
     same(quick.low_latency_combine(results, *fewer[1:], handle, zero_copy=True)[0], -layer(fewer))
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_low_latency_skips_dropped_choices_whatever_their_results(pe, quick, in_place):
+    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+    rows, _, handle, _, _ = low_latency(quick, tokens, use_fp8=False)
+    results = run_experts(pe, rows)
+    results[pe.rank * len(rows) % 2 :: 2] = torch.nan
+    ids = tokens.ids if in_place else tokens.ids.int()
+    ids[ids % 2 == 0] = -1
+    out, _, _ = quick.low_latency_combine(results, ids, tokens.weights, handle)
+    same(out, layer(tokens._replace(ids=ids)))
+
+
+def test_low_latency_refuses_a_changed_choice_and_goes_on(world):
+    with open_buffer(world, 0, 1 << 25, True, device="cpu") as buffer:
+        tokens = make_tokens(SHAPE, buffer.rank)
+
+        def step(ids):
+            rows, _, handle, _, _ = low_latency(buffer, tokens, use_fp8=False)
+            results = run_experts(buffer, rows)
+            same(buffer.low_latency_combine(results, ids, tokens.weights, handle)[0], layer(tokens))
+
+        if buffer.rank == 0:
+            with raises(moeshmem.ArgumentError, "keep each id"):
+                step(tokens.ids.flip(1))
+        else:
+            step(tokens.ids)
+        step(tokens.ids)
 
 
 def test_low_latency_graphs_mix_with_eager_calls_on_other_ranks(pe, quick, gpu):

@@ -159,7 +159,8 @@ def test_one_members_bad_tensor_fails_the_call_and_the_next_works(pe):
         with raises(moeshmem.MismatchError, "PE 0"):
             communicator.all_reduce(ones, ones)
             communicator.wait()
-    communicator.all_reduce(ones, ones)
+        assert ones.isnan().all()
+    communicator.all_reduce(ones.fill_(1), ones)
     communicator.wait()
     assert (ones == pe.size).all()
     communicator.close()

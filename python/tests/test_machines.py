@@ -53,7 +53,7 @@ def test_deep_eps_buffer_in_both_modes(world, several, monkeypatch):
     shape = moeshmem.Config(hidden=512, experts=24, top_k=3, max_tokens=32)
     hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(32, 512, world.size(), 24)
     buffer = deep_ep.Buffer(world, 1 << 22, hint, low_latency_mode=True)
-    assert buffer._normal.place.per_machine == world.size() // 2
+    assert buffer._pool._per_machine == world.size() // 2
     tokens = make_tokens(shape, world.rank()).to(buffer.device)
 
     for_ranks, _, for_experts, mask, _ = buffer.get_dispatch_layout(tokens.ids, 24)

@@ -6,7 +6,7 @@ import transformers
 
 import moeshmem
 import moeshmem.nn
-from workload import raises
+from workload import raises, same
 
 SMALL = {
     "vocab_size": 128,
@@ -91,6 +91,23 @@ def test_the_experts_work_in_a_graph(pe, gpu):
         rows.normal_()
         graph.replay()
         torch.testing.assert_close(out, block(rows), rtol=0.02, atol=0.05)
+
+
+def test_a_compiled_layer_gives_the_same_output(world):
+    model = make_model("mixtral", **MODELS["mixtral"])
+    with moeshmem.PE(world, heap_bytes=1 << 22, timeout=300) as pe, torch.no_grad():
+        prompt = (torch.arange(6, device=pe.device) + pe.rank)[None]
+        moeshmem.nn.parallelize(model, pe, max_tokens=8)
+        block = model.to(pe.device).model.layers[0].mlp
+        rows = model.model.embed_tokens(prompt)
+        same(torch.compile(block, backend="aot_eager")(rows), block(rows))
+
+
+def test_one_ranks_experts_are_not_saved_as_the_model(pe, tmp_path):
+    model = make_model("mixtral", **MODELS["mixtral"])
+    with moeshmem.nn.parallelize(model, pe, 8), raises(moeshmem.UnsupportedError, "save it before"):
+        model.save_pretrained(tmp_path)
+    assert not list(tmp_path.glob("*.safetensors"))
 
 
 def test_models_that_are_refused(pe):

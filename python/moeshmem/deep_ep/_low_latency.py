@@ -1,24 +1,29 @@
 """DeepEP's low-latency mode, which is the masked layout. Nothing here waits for the host."""
 
-import functools
+import contextlib
+import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 
-from .._tensors import capturing, check_tensor
+from .._compiler import untraced
+from .._tensors import address, check_matrix, check_tensor
 from ..batch import Batch
 from ..config import Config
 from ..errors import ArgumentError, HeapFullError
-from ._pool import Member, Place, Pool
+from ._pool import Member, Pool
+from .config import MOST_CHOICES, check_experts
 
 LANES = 2
 IDS = (torch.int64, torch.int32)
+_BF16, _FP32, _INT32 = (torch.bfloat16,), (torch.float32,), (torch.int32,)
 
 Format = Literal["bf16", "fp32", "pow2", "ue8m0"]
+Sizes = tuple[int, int, int, int, Format]
+"""The arguments of `shape_of`."""
 
 
-@functools.lru_cache(maxsize=64)
 def shape_of(max_tokens: int, hidden: int, experts: int, top_k: int, kind: Format) -> Config:
     return Config(
         hidden=hidden,
@@ -34,11 +39,26 @@ def shape_of(max_tokens: int, hidden: int, experts: int, top_k: int, kind: Forma
     )
 
 
+def size_hint(max_tokens: int, hidden: int, pes: int, experts: int) -> int:
+    """Room for any one shape, or for a usual model in FP8 beside its draft model in BF16."""
+    usual_top_k, usual_machine = 9, 8  # DeepSeek-V3's 8 and its shared expert
+    widest, usual = (
+        [shape_of(max_tokens, hidden, experts, top_k, kind) for kind in ("bf16", "fp32")]
+        for top_k in (MOST_CHOICES, usual_top_k)
+    )
+    per_machine = usual_machine if pes > usual_machine else 0
+    return max(
+        *(shape.heap_bytes(pes) for shape in widest),
+        sum(shape.heap_bytes(pes, per_machine=per_machine) for shape in usual),
+    )
+
+
+@untraced
 class Handle(Sequence[Any]):
     """Reads as DeepEP's tuple: sources, layout range, most tokens, hidden size and experts."""
 
-    def __init__(self, member: Member, batch: Batch, ids: torch.Tensor) -> None:
-        self.member, self.batch, self.ids = member, batch, ids
+    def __init__(self, member: Member, batch: Batch, top_k: int) -> None:
+        self.member, self.batch, self.top_k = member, batch, top_k
         self.combined = False
 
     def __len__(self) -> int:
@@ -54,6 +74,20 @@ class Handle(Sequence[Any]):
             return ((counts.cumsum(1) - counts) << 32 | counts).contiguous()
         return (self.batch.sources, None, shape.max_tokens, shape.hidden, shape.experts)[index]
 
+    def finish(self, combine: Callable[..., object], call: "Combine", **results: Any) -> None:
+        """Receives the combine. The lane is then free, unless the batch failed on every rank."""
+        try:
+            combine(self.batch, call.out, weights=call.weights, ids=call.ids, **results)
+        except ArgumentError:  # such as a changed id, which no peer hears of
+            self._release()
+            raise
+        self._release()
+
+    def _release(self) -> None:
+        self.combined = True
+        if self.batch.lane in self.member.busy_lanes:
+            self.member.busy_lanes.remove(self.batch.lane)
+
     def reopen(self) -> None:
         """Makes the results safe to write again."""
         if self.combined:
@@ -67,91 +101,152 @@ def checked(handle: object) -> Handle:
     return handle
 
 
-class LowLatency:
-    def __init__(self, place: Place, most_bytes: int) -> None:
-        self.pool = Pool(place)
-        self._device, self._pes, self._most_bytes = place.device, place.pes, most_bytes
+class Combine(NamedTuple):
+    """A combine's arguments, once checked. With no `results` they are already in place."""
 
-    def dispatch(
-        self,
-        x: torch.Tensor,
-        topk_idx: torch.Tensor,
-        max_tokens: int,
-        experts: int,
-        load: torch.Tensor | None,
-        kind: Format,
-        split: bool,
-    ) -> tuple[Handle, Callable[[], None] | None]:
-        check_tensor("x", x, self._device, (torch.bfloat16,), (None, None))
-        check_tensor("topk_idx", topk_idx, self._device, IDS, (x.size(0), None))
-        shape = shape_of(max_tokens, x.size(1), experts, topk_idx.size(1), kind)
-        if (
-            shape not in self.pool.members
-            and (needed := shape.heap_bytes(self._pes)) > self._most_bytes
-        ):
+    handle: Handle
+    results: torch.Tensor | None
+    ids: torch.Tensor
+    weights: torch.Tensor
+    out: torch.Tensor
+
+
+def _widened(choices: torch.Tensor, top_k: int) -> torch.Tensor:
+    if (missing := top_k - choices.shape[1]) == 0:
+        return choices.contiguous()
+    return torch.nn.functional.pad(choices, (0, missing), value=-1).contiguous()
+
+
+def _take_lane(member: Member) -> int:
+    """The lane stays busy until a combine succeeds, so that a failure leaves all ranks alike."""
+    busy = member.busy_lanes
+    # The lowest free lane, and not each in turn: then the lanes of a step do not depend on the
+    # steps before it, and ranks agree whichever graphs they replay.
+    lane = busy.pop(0) if len(busy) == LANES else int(0 in busy)
+    busy.append(lane)
+    return lane
+
+
+@untraced
+class LowLatency:
+    def __init__(self, pool: Pool, most_bytes: int) -> None:
+        self.pool = pool
+        self._device, self._pes, self._most_bytes = pool.pe.device, pool.pe.size, most_bytes
+        self._no_counts = torch.empty(0, dtype=torch.int32, device=self._device)
+
+    def check_dispatch(
+        self, x: Any, topk_idx: Any, max_tokens: int, experts: int, load: Any, kind: Format
+    ) -> Sizes:
+        tokens, hidden = check_matrix("x", x, self._device, _BF16)
+        _, top_k = check_matrix("topk_idx", topk_idx, self._device, IDS, tokens)
+        sizes = (max_tokens, hidden, experts, top_k or 1, kind)
+        if sizes not in self.pool.shortcuts:
+            self._shape(sizes)
+        if load is not None:
+            local = (experts // self._pes,)
+            address("cumulative_local_expert_recv_stats", load, self._device, _INT32, local)
+        return sizes
+
+    def _shape(self, sizes: Sizes) -> Config:
+        """An open shape if one will do. As in DeepEP, ranks may differ in top-k."""
+        shape = shape_of(*sizes)
+        check_experts("num_experts", shape.experts, self._pes)
+        if (needed := shape.heap_bytes(self._pes)) > self._most_bytes:
             raise HeapFullError(
                 f"num_rdma_bytes is {self._most_bytes} and this shape needs {needed}: use"
                 " Buffer.get_low_latency_rdma_size_hint"
             )
-        if load is not None:
-            local = (experts // self._pes,)
-            check_tensor(
-                "cumulative_local_expert_recv_stats", load, self._device, (torch.int32,), local
-            )
-        member = self.pool.get(shape)
-        exchange, busy = member.exchange, member.busy_lanes
-        # The lowest free lane, and not each in turn: then the lanes of a step do not depend on the
-        # steps before it, and ranks agree whichever graphs they replay.
-        lane = min(set(range(LANES)).difference(busy)) if len(busy) < LANES else busy.pop(0)
+        wide_enough = [
+            made
+            for made in self.pool.members
+            if made.top_k >= shape.top_k and dataclasses.replace(made, top_k=shape.top_k) == shape
+        ]
+        return min(wide_enough, key=lambda made: made.top_k, default=shape)
+
+    def _member(self, sizes: Sizes) -> Member:
+        pool = self.pool
+        if member := pool.shortcuts.get(sizes):
+            return pool.use(member)
+        if (shape := self._shape(sizes)) not in pool.members:
+            pool.check_can_open(shape)
+            shape = dataclasses.replace(shape, top_k=pool.pe._largest(shape.top_k))
+        member = pool.shortcuts[sizes] = pool.get(shape)
+        return member
+
+    def dispatch(
+        self, sizes: Sizes, x: torch.Tensor, topk_idx: torch.Tensor, load: Any, split: bool
+    ) -> tuple[Handle, torch.Tensor]:
+        member = self._member(sizes)
+        exchange, lane = member.exchange, _take_lane(member)
+        try:
+            rows, ids = x.contiguous(), _widened(topk_idx, exchange.config.top_k)
+            counts = self._no_counts.new_empty(len(exchange.local_experts))
+        except Exception:
+            exchange._refuse("dispatch", lane)
+            raise
         send = exchange.dispatch_send if split else exchange.dispatch
-        batch = send(x.contiguous(), topk_idx.contiguous(), lane=lane, load=load)
-        busy.append(lane)
-        hook = functools.partial(exchange.dispatch_receive, batch) if split else None
-        return Handle(member, batch, topk_idx), hook
+        batch = send(rows, ids, lane=lane, load=load, counts=counts)
+        return Handle(member, batch, topk_idx.shape[1]), counts
 
-    def combine(
-        self,
-        x: torch.Tensor | None,
-        topk_idx: torch.Tensor,
-        topk_weights: torch.Tensor,
-        handle: Handle,
-        out: torch.Tensor | None,
-        split: bool,
-    ) -> tuple[torch.Tensor, Callable[[], None] | None]:
-        """With no `x` the results are already in place."""
-        exchange, batch, device = handle.member.exchange, handle.batch, self._device
-        choices = (batch.tokens, exchange.config.top_k)
-        if x is not None:
-            x = check_tensor("x", x, device, (torch.bfloat16,), batch.results.shape).contiguous()
-        weights = check_tensor("topk_weights", topk_weights, device, (torch.float32,), choices)
-        if topk_idx is not handle.ids:
-            # The batch knows where its tokens went, but a choice may have been dropped since.
-            dropped = check_tensor("topk_idx", topk_idx, device, IDS, choices) < 0
-            weights = weights.masked_fill(dropped, 0)
-        weights = weights.contiguous()
-        if out is None:
-            out = torch.empty(
-                batch.tokens, exchange.config.hidden, dtype=torch.bfloat16, device=device
-            )
-        handle.member.in_graph |= capturing(device)
+    def refuse_dispatch(
+        self, x: Any, topk_idx: Any, max_tokens: int, experts: int, kind: Format
+    ) -> None:
+        shape = None
+        with contextlib.suppress(Exception):  # the sizes themselves may be what was refused
+            shape = self._shape((max_tokens, x.shape[1], experts, topk_idx.shape[1] or 1, kind))
+        if member := self.pool.peers_member("masked", shape):
+            member.exchange._refuse("dispatch", _take_lane(member))
+
+    def check_combine(
+        self, x: Any, topk_idx: Any, topk_weights: Any, handle: Any, zero_copy: bool, out: Any
+    ) -> Combine:
+        exchange, device = checked(handle).member.exchange, self._device
+        shape, tokens = exchange.config, handle.batch.tokens
+        if exchange.pe is not self.pool.pe:
+            raise ArgumentError("handle is of another Buffer: give it to that one")
+        results = None
+        if not zero_copy:
+            size = (len(exchange.local_experts), self._pes * shape.max_tokens, shape.hidden)
+            results = check_tensor("x", x, device, _BF16, size)
+        check_tensor("topk_idx", topk_idx, device, IDS, (tokens, handle.top_k))
+        check_tensor("topk_weights", topk_weights, device, _FP32, (tokens, handle.top_k))
+        if out is not None:
+            address("out", out, device, _BF16, (tokens, shape.hidden))
+        return Combine(handle, results, topk_idx, topk_weights, out)
+
+    def send_combine(self, call: Combine, split: bool) -> Combine:
+        """Returns the arguments as the exchange has them, for `receive_combine` if `split`."""
+        handle, results, ids, weights, out = call
+        exchange, batch = self.pool.use(handle.member).exchange, handle.batch
+        try:
+            results = None if results is None else results.contiguous()
+            top_k = exchange.config.top_k
+            ids, weights = _widened(ids, top_k), _widened(weights, top_k)
+            out = exchange._new_output(batch) if out is None else out
+        except Exception:
+            self.refuse_combine(handle)
+            raise
+        call = Combine(handle, None, ids, weights, out)
         handle.reopen()
-
-        def finish() -> None:
-            handle.combined = True
-            if batch.lane in handle.member.busy_lanes:
-                handle.member.busy_lanes.remove(batch.lane)
-            exchange.check()
-
-        def hook() -> None:
-            exchange.combine_receive(batch, out, weights=weights)
-            finish()
-
         if split:
-            exchange.combine_send(batch, results=x)
-            return out, hook
-        exchange.combine(batch, out, results=x, weights=weights)
-        finish()
-        return out, None
+            exchange.combine_send(batch, results=results)
+        else:
+            handle.finish(exchange.combine, call, results=results)
+        return call
+
+    def receive_dispatch(self, handle: Handle) -> None:
+        handle.member.exchange.dispatch_receive(handle.batch)
+
+    def receive_combine(self, call: Combine) -> None:
+        call.handle.finish(call.handle.member.exchange.combine_receive, call)
+
+    def refuse_combine(self, handle: object) -> None:
+        """With no handle, the latest batch in flight is taken to be the one."""
+        if isinstance(handle, Handle) and handle.member.exchange.pe is self.pool.pe:
+            handle.reopen()
+            handle.member.exchange._refuse("combine", handle.batch.lane)
+        elif (member := self.pool.latest.get("masked")) and member.busy_lanes:
+            member.exchange._refuse("combine", member.busy_lanes[-1])
 
     def forget_batches(self) -> None:
         for member in self.pool.members.values():

@@ -5,9 +5,8 @@ rounds as the rank with the most tokens needs, and the ranks first tell each oth
 """
 
 import bisect
-import contextlib
 import dataclasses
-import functools
+import zlib
 from typing import Any, NamedTuple
 
 import torch
@@ -15,11 +14,11 @@ import torch
 from .._tensors import check_tensor
 from ..batch import Routing
 from ..config import Config
-from ..errors import ArgumentError, BatchFailedError, HeapFullError
-from ._pool import Place, Pool
-from .config import MOST_TOKENS, nvl_bytes, round_up
-
-MOST_EXPERTS = 4096
+from ..errors import ArgumentError, HeapFullError
+from ..exchange import Exchange
+from ._counter import Counter, Counts
+from ._pool import Pool
+from .config import MOST_TOKENS, nvl_bytes, nvl_room, round_up
 
 Rows = torch.Tensor | tuple[torch.Tensor, torch.Tensor]
 
@@ -34,11 +33,21 @@ class Cargo(NamedTuple):
     sources: torch.Tensor | None = None
 
 
-class Counts(NamedTuple):
-    most_tokens: int
-    """On any rank, or 0 if the host may not know."""
-    capacity: int
-    """The rows that this rank receives, or their bound."""
+class Dispatch(NamedTuple):
+    """A dispatch's arguments, once checked."""
+
+    cargo: Cargo
+    mask: torch.Tensor
+    shape: Config
+
+    def describe(self) -> str:
+        """What all ranks must agree on. The exchange itself knows only bytes."""
+        rows, scales, ids, _, _ = self.cargo
+        text = f"{rows.size(1)} of {rows.dtype}"
+        if scales is not None:
+            text += f" with scales of {scales.size(1)} {scales.dtype}"
+        top_k = "no ids" if ids is None else f"top-{ids.size(1)}"
+        return f"rows of {text} to {self.shape.experts} experts, with {top_k}"
 
 
 class Round(NamedTuple):
@@ -53,6 +62,8 @@ class Handle(tuple[torch.Tensor | None, ...]):
 
     shape: Config
     counts: Counts
+    one_round: bool
+    """The counts are unknown, so a batch must fit one round."""
     rounds: list[Round]
     mask: torch.Tensor
 
@@ -61,6 +72,10 @@ def checked(handle: object) -> Handle:
     if not isinstance(handle, Handle):
         raise ArgumentError(f"handle is {type(handle).__name__}: give the one from dispatch")
     return handle
+
+
+def terms(bias: Any) -> list[Any]:
+    return [term for term in (bias if isinstance(bias, tuple) else (bias,)) if term is not None]
 
 
 def layout(ids: torch.Tensor, experts: int, pes: int) -> tuple[torch.Tensor, ...]:
@@ -72,19 +87,6 @@ def layout(ids: torch.Tensor, experts: int, pes: int) -> tuple[torch.Tensor, ...
     loads = ids.new_zeros(experts + 1, dtype=torch.int32)
     loads.scatter_add_(0, ids.flatten(), loads.new_ones(ids.numel()))
     return mask.sum(0, dtype=torch.int32), loads[:experts], mask
-
-
-@functools.lru_cache(maxsize=64)
-def _largest(shape: Config, pes: int, most_bytes: int) -> Config:
-    def needed(tokens: int) -> int:
-        return nvl_bytes(dataclasses.replace(shape, max_tokens=tokens), pes)
-
-    if tokens := bisect.bisect(range(1, MOST_TOKENS + 1), most_bytes, key=needed):
-        return dataclasses.replace(shape, max_tokens=tokens)
-    raise HeapFullError(
-        f"num_nvl_bytes is {most_bytes} and one token needs {needed(1)}: use"
-        " Config.get_nvl_buffer_size_hint"
-    )
 
 
 def _row_bytes(tensor: torch.Tensor | None) -> int:
@@ -115,47 +117,11 @@ def _by_round(whole: torch.Tensor | None, rounds: list[Round]) -> list[Any]:
 
 
 class Normal:
-    def __init__(self, place: Place, most_bytes: int) -> None:
-        pes = place.pes
-        self._device, self._pes, self._most_bytes = place.device, pes, most_bytes
-        # A token for each rank, whose row holds counts.
-        self._width = 2 + MOST_EXPERTS // pes
-        shape = Config(
-            hidden=8,
-            experts=pes,
-            top_k=1,
-            max_tokens=pes,
-            layout="compact",
-            rows="opaque",
-            row_bytes=4 * self._width,
-            workgroups=1,
-        )
-        self._counter = place.open(shape, sdma="off")
-        self.place = place.surveyed(self._counter.pe)
-        self.pool = Pool(self.place)
-
-    def close(self) -> None:
-        self.pool.close()
-        self._counter.pe.close()
-
-    def count(self, mask: torch.Tensor, loads: torch.Tensor) -> tuple[Counts, list[int]]:
-        """Waits to hear how many rows each rank will send, and how many each local expert gets."""
-        pes, local = self._pes, len(loads) // self._pes
-        table = loads.new_zeros(pes, self._width)
-        table[:, 0].fill_(len(mask))
-        table[:, 1] = mask.sum(0)
-        table[:, 2 : 2 + local] = loads.reshape(pes, local)
-        batch = self._counter.dispatch(table, torch.arange(pes, device=self._device)[:, None])
-        tokens, rows, *experts = batch.rows[:pes, : 2 + local].cpu().T.tolist()
-        self._counter.check()
-        return Counts(max(tokens), sum(rows)), [sum(each) for each in experts]
-
-    def refuse(self) -> None:
-        """Takes the place of `count`, and fails the batch on every rank."""
-        with contextlib.suppress(ArgumentError):
-            self._counter.dispatch(None)  # type: ignore[arg-type]
-        with contextlib.suppress(BatchFailedError):
-            self._counter.wait()
+    def __init__(self, pool: Pool, most_bytes: int) -> None:
+        self.pool = pool
+        self.counter = Counter(pool.pe)
+        self._device, self._pes, self._most_bytes = pool.pe.device, pool.pe.size, most_bytes
+        self._sized: dict[tuple[Config, int], Config] = {}
 
     def cargo(self, x: Rows, topk_idx: Any, topk_weights: Any) -> Cargo:
         device = self._device
@@ -172,7 +138,8 @@ class Normal:
             check_tensor("topk_weights", topk_weights, device, (torch.float32,), topk_idx.shape)
         return Cargo(rows, scales, topk_idx, topk_weights)
 
-    def _shape(self, cargo: Cargo, experts: int) -> Config:
+    def shape(self, cargo: Cargo, experts: int, one_round: bool) -> Config:
+        """An open shape if one will do. Two that take turns get half the room each."""
         shape = Config(
             hidden=round_up(cargo.rows.size(1), 8),
             experts=experts,
@@ -184,16 +151,50 @@ class Normal:
             scale_bytes=_row_bytes(cargo.scales),
             sources=True,
         )
-        if cargo.ids is None:
-            for made in self.pool.members:
-                if dataclasses.replace(made, top_k=1, max_tokens=1) == shape:
-                    return made
-        return _largest(shape, self._pes, self._most_bytes)
+        opened = [made for made in self.pool.members if made.layout == shape.layout]
+        alike = [
+            made
+            for made in opened
+            if dataclasses.replace(shape, top_k=made.top_k, max_tokens=made.max_tokens) == made
+            and (cargo.ids is None or made.top_k == shape.top_k)
+            and (not one_round or made == self._largest(made, self._most_bytes))
+        ]
+        if alike:
+            return max(alike, key=lambda made: made.max_tokens)
+        whole = self._largest(shape, self._most_bytes)
+        if not whole.max_tokens:
+            raise HeapFullError(
+                f"num_nvl_bytes is {self._most_bytes} and one token needs"
+                f" {nvl_bytes(shape, self._pes)}: use Config.get_nvl_buffer_size_hint"
+            )
+        if (
+            opened
+            and not one_round
+            and (half := self._largest(shape, self._most_bytes // 2)).max_tokens
+        ):
+            return half
+        return whole
 
-    def dispatch(
-        self, cargo: Cargo, mask: torch.Tensor, experts: int, counts: Counts, workgroups: int
-    ) -> tuple[Cargo, Handle]:
-        shape = self._shape(cargo, experts)
+    def _largest(self, shape: Config, most_bytes: int) -> Config:
+        """The shape with as many tokens as fit, which may be none."""
+
+        def overflows(tokens: int) -> bool:
+            tried = dataclasses.replace(shape, max_tokens=tokens)
+            over = nvl_bytes(tried, self._pes) > most_bytes
+            return over or self.pool.heap_bytes(tried) > nvl_room(most_bytes)
+
+        if (shape, most_bytes) not in self._sized:
+            tokens = bisect.bisect(range(1, MOST_TOKENS + 1), False, key=overflows)
+            self._sized[shape, most_bytes] = dataclasses.replace(shape, max_tokens=tokens)
+        return self._sized[shape, most_bytes]
+
+    def refuse(self, call: str, shape: Config | None) -> None:
+        """Takes the turn of a call that begins with no count."""
+        if member := self.pool.peers_member("compact", shape):
+            member.exchange._refuse(call, 0)
+
+    def dispatch(self, call: Dispatch, counts: Counts, workgroups: int) -> tuple[Cargo, Handle]:
+        cargo, mask, shape = call
         exchange, step = self.pool.get(shape).exchange, shape.max_tokens
         exchange.limit_workgroups(workgroups)
         # With the counts unknown there is one round, and the exchange refuses more than it holds.
@@ -203,8 +204,9 @@ class Normal:
         arrived = torch.zeros(self._pes, dtype=torch.int32, device=self._device)
         for first in firsts:
             rows, scales, ids, weights, _ = (_part(tensor, first, each) for tensor in cargo)
+            tag = zlib.crc32(call.describe().encode(), first)
             batch = exchange.dispatch_send(
-                rows, ids, weights, scales=scales, mask=_part(mask, first, each)
+                rows, ids, weights, scales=scales, mask=_part(mask, first, each), tag=tag
             )
             part = self._allocate(
                 cargo, min(counts.capacity, batch.capacity) if len(firsts) > 1 else counts.capacity
@@ -217,7 +219,6 @@ class Normal:
                 part = Cargo(*(_part(tensor, 0, sum(sizes)) for tensor in part))
                 part.sources.add_(first)  # type: ignore[union-attr]
             parts.append(part)
-        exchange.check()
         joined: Any = (
             None if column[0] is None else _by_source(list(column), rounds)
             for column in zip(*parts, strict=True)
@@ -251,26 +252,50 @@ class Normal:
             like.rows.new_empty(rows, dtype=torch.int32),
         )
 
+    def check_combine(self, x: Any, handle: Handle, topk_weights: Any, bias: Any) -> None:
+        device, rows = self._device, handle.counts.capacity
+        if not check_tensor("x", x, device, (torch.bfloat16,), (rows, None)).size(1):
+            raise ArgumentError("x has no columns: give the experts' results")
+        if topk_weights is not None:
+            size = (rows, handle.shape.top_k)
+            check_tensor("topk_weights", topk_weights, device, (torch.float32,), size)
+        for term in terms(bias):
+            check_tensor("bias", term, device, (x.dtype,), (len(handle.mask), x.size(1)))
+
     def combine(
         self, x: torch.Tensor, handle: Handle, topk_weights: torch.Tensor | None, workgroups: int
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
-        shape, tokens, rows = handle.shape, len(handle.mask), handle.counts.capacity
-        check_tensor("x", x, self._device, (torch.bfloat16,), (rows, None))
-        sums = None
-        if topk_weights is not None:
-            check_tensor(
-                "topk_weights", topk_weights, self._device, (torch.float32,), (rows, shape.top_k)
-            )
-            sums = topk_weights.new_empty(tokens, shape.top_k)
-        exchange = self.pool.get(dataclasses.replace(shape, hidden=x.size(1))).exchange
+        exchange, hidden = self.pool.get(handle.shape).exchange, handle.shape.hidden
         exchange.limit_workgroups(workgroups)
-        out, first = x.new_empty(tokens, x.size(1)), 0
-        for (routing, _), results, weights in zip(
-            handle.rounds,
-            _by_round(x, handle.rounds),
-            _by_round(topk_weights, handle.rounds),
-            strict=True,
-        ):
+        if (width := x.size(1)) == hidden:
+            return self._combine(exchange, x, handle, topk_weights)
+        # Results of another width, as after packed rows, go a block of columns at a time.
+        self.counter.compare(width)
+        blocks = [
+            self._combine(
+                exchange,
+                torch.nn.functional.pad(block, (0, hidden - block.size(1))),
+                handle,
+                None if number else topk_weights,
+            )
+            for number, block in enumerate(torch.split(x, hidden, 1))
+        ]
+        return torch.cat([out for out, _ in blocks], 1)[:, :width].contiguous(), blocks[0][1]
+
+    @staticmethod
+    def _combine(
+        exchange: Exchange, x: torch.Tensor, handle: Handle, topk_weights: torch.Tensor | None
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        tokens, first = len(handle.mask), 0
+        try:
+            out, sums = x.new_empty(tokens, x.size(1)), None
+            if topk_weights is not None:
+                sums = topk_weights.new_empty(tokens, handle.shape.top_k)
+            parts = _by_round(x, handle.rounds), _by_round(topk_weights, handle.rounds)
+        except Exception:
+            exchange._refuse("resume", 0)
+            raise
+        for (routing, _), results, weights in zip(handle.rounds, *parts, strict=True):
             exchange.combine(
                 exchange.resume(routing),
                 _part(out, first, routing.tokens),
@@ -279,5 +304,4 @@ class Normal:
                 weight_sums=_part(sums, first, routing.tokens),
             )
             first += routing.tokens
-        exchange.check()
         return out, sums

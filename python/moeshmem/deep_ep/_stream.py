@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import torch
 
-from ..errors import ArgumentError
 from .utils import EventHandle, EventOverlap
 
 Result = TypeVar("Result")
@@ -37,8 +36,6 @@ class SideStream:
 
         Unless `async_finish` is set, the current stream then waits for it.
         """
-        if not isinstance(previous_event, EventOverlap | None):
-            raise ArgumentError(f"previous_event is {previous_event!r}: use Buffer.capture()")
         if self.stream is None:
             return work(), EventOverlap(EventHandle() if async_finish else None)
         callers = torch.cuda.current_stream(self.stream.device)

@@ -1,20 +1,24 @@
 """DeepEP's Buffer. The names and order of the arguments are DeepEP's, since engines use both."""
 
+import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 
+from .._compiler import untraced
 from .._group import Introduction
 from .._library import integer
 from .._tensors import capturing, check_tensor
-from ..errors import ArgumentError, ClosedError, UnsupportedError
+from ..errors import ArgumentError, ClosedError, Error, UnsupportedError
 from ..pe import choose_device
 from . import _low_latency, _normal
+from ._counter import Counts, counter_shape
 from ._normal import Rows
-from ._pool import Place
+from ._pool import Pool
 from ._stream import SideStream
-from .config import MOST_CHOICES, Config, round_up
+from .config import Config, check_experts, nvl_room, round_up
 from .utils import EventHandle, EventOverlap
 
 Hook = Callable[[], None]
@@ -30,11 +34,19 @@ def _refuse(**options: object) -> None:
             _unsupported(name)
 
 
+def _not_negative(name: str, value: int) -> int:
+    if (whole := integer(name, value)) < 0:
+        raise ArgumentError(f"{name} is {value}: give 0 or more")
+    return whole
+
+
+@untraced
 class Buffer:
     """DeepEP v1's Buffer. Making and destroying it are collective.
 
-    Memory is allocated at the first call with a shape, up to `num_nvl_bytes` and room for packets
-    in normal mode, and `num_rdma_bytes` in low-latency mode. That call cannot be captured.
+    It allocates its heap when it is made, which is its only use of `group`. The first call with a
+    shape lays that out in the heap, and cannot be captured. A kernel that gives up fails its
+    stream, so the step's output is never delivered.
     """
 
     num_sms: int = 20
@@ -56,30 +68,36 @@ class Buffer:
         device: torch.device | str | None = None,
         **others: object,
     ) -> None:
-        _refuse(use_fabric=use_fabric, enable_shrink=enable_shrink, **others)
-        if not allow_nvlink_for_low_latency_mode:
-            _unsupported("allow_nvlink_for_low_latency_mode=False")
         self.group = comm if group is None else group
-        member = Introduction(self.group)
-        self.rank: int = member.rank
-        self.group_size: int = member.size
-        self.num_nvl_bytes = integer("num_nvl_bytes", num_nvl_bytes)
-        self.num_rdma_bytes = integer("num_rdma_bytes", num_rdma_bytes)
+        introduction = Introduction(self.group)
+        self.rank: int = introduction.rank
+        self.group_size: int = introduction.size
+        try:
+            _refuse(use_fabric=use_fabric, enable_shrink=enable_shrink, **others)
+            if not allow_nvlink_for_low_latency_mode:
+                _unsupported("allow_nvlink_for_low_latency_mode=False")
+            self.num_nvl_bytes = _not_negative("num_nvl_bytes", num_nvl_bytes)
+            self.num_rdma_bytes = _not_negative("num_rdma_bytes", num_rdma_bytes)
+            self.device = choose_device(device)
+            counter = counter_shape(self.group_size)
+            heap_bytes = max(counter.heap_bytes(self.group_size, per_machine=n) for n in (0, 1))
+        except Exception:
+            introduction.refuse()
+            raise
         self.low_latency_mode = low_latency_mode
         self.explicitly_destroy = explicitly_destroy
         self.enable_shrink = False
-        self.device = choose_device(device)
-        place = Place(self.group, self.device, self.group_size)
-        self._normal = _normal.Normal(place, self.num_nvl_bytes)
-        self._low_latency = _low_latency.LowLatency(self._normal.place, self.num_rdma_bytes)
+        heap_bytes += nvl_room(self.num_nvl_bytes) + self.num_rdma_bytes * bool(low_latency_mode)
+        self._pool = Pool(self.group, self.device, heap_bytes)
+        self._normal = _normal.Normal(self._pool, self.num_nvl_bytes)
+        self._low_latency = _low_latency.LowLatency(self._pool, self.num_rdma_bytes)
         self._side = SideStream(self.device)
         self._destroyed = False
 
     def destroy(self) -> None:
-        """Frees the memory. Without it that lasts until the process ends."""
+        """Frees the memory, once no tensor of a low-latency dispatch is left."""
         self._destroyed = True
-        self._low_latency.pool.close()
-        self._normal.close()
+        self._pool.pe.close()
 
     @staticmethod
     def is_sm90_compiled() -> bool:
@@ -106,28 +124,27 @@ class Buffer:
     def get_low_latency_rdma_size_hint(
         num_max_dispatch_tokens_per_rank: int, hidden: int, num_ranks: int, num_experts: int
     ) -> int:
-        """A bound for any top-k and format. Only what a shape needs is allocated."""
-        sizes = (num_max_dispatch_tokens_per_rank, hidden, num_experts, MOST_CHOICES)
-        return max(
-            _low_latency.shape_of(*sizes, "bf16").heap_bytes(num_ranks),
-            _low_latency.shape_of(*sizes, "fp32").heap_bytes(num_ranks),
-        )
+        """Room for any top-k and format, or for both FP8 and BF16 with a top-k of up to 9."""
+        most = num_max_dispatch_tokens_per_rank
+        return _low_latency.size_hint(most, hidden, num_ranks, num_experts)
 
     def get_comm_stream(self) -> torch.cuda.Stream:
         return self._side.stream or _unsupported("a stream on the CPU")
 
-    def _begin(self, others: dict[str, object]) -> None:
+    def _begin(self, others: dict[str, object], previous_event: object = None) -> None:
         if self._destroyed:
             raise ClosedError("the Buffer has been destroyed")
         if others:
             _refuse(**others)
+        if previous_event is not None and not isinstance(previous_event, EventOverlap):
+            raise ArgumentError(f"previous_event is {previous_event!r}: use Buffer.capture()")
 
-    def _check_experts(self, name: str, experts: int) -> None:
-        if not 0 < integer(name, experts) <= _normal.MOST_EXPERTS or experts % self.group_size:
-            raise ArgumentError(
-                f"{name} is {experts}: give a multiple of the {self.group_size} ranks, up to"
-                f" {_normal.MOST_EXPERTS}"
-            )
+    def _take_turn(self, refuse: Callable[..., None], *arguments: object) -> None:
+        """Every refusal comes here, so that the peers' call pairs with no later one."""
+        # The refusal matters more than an error of its turn, which later calls give too.
+        if not self._destroyed:
+            with contextlib.suppress(Error):
+                self._side.run(lambda: refuse(*arguments), (), None, False)
 
     def _workgroups(self, config: Config | None) -> int:
         if not isinstance(config, Config | None):
@@ -144,8 +161,8 @@ class Buffer:
         **others: object,
     ) -> tuple[torch.Tensor, None, torch.Tensor, torch.Tensor, EventOverlap]:
         """The tokens for each rank; None; those for each expert; each token's ranks; an event."""
-        self._begin(others)
-        self._check_experts("num_experts", num_experts)
+        self._begin(others, previous_event)
+        check_experts("num_experts", num_experts, self.group_size)
         check_tensor("topk_idx", topk_idx, self.device, _low_latency.IDS, (None, None))
         (for_ranks, for_experts, mask), event = self._side.run(
             lambda: _normal.layout(topk_idx, num_experts, self.group_size),
@@ -177,58 +194,60 @@ class Buffer:
 
         It waits for the host, unless it is given `num_worst_tokens`.
         """
-        self._begin(others)
-        _refuse(num_tokens_per_rdma_rank=num_tokens_per_rdma_rank)
-        normal, pes, workgroups = self._normal, self.group_size, self._workgroups(config)
-        counting = handle is None and not num_worst_tokens
-        if counting and capturing(self.device):
+        normal, pes, device = self._normal, self.group_size, self.device
+        bounded = bool(num_worst_tokens)
+        counting, shape = handle is None and not bounded, None
+        if counting and capturing(device):
             raise ArgumentError("a graph cannot wait for the counts: give num_worst_tokens")
-
-        def checked() -> tuple[_normal.Cargo, torch.Tensor, int]:
-            cargo = normal.cargo(x, topk_idx, topk_weights)
+        try:
+            self._begin({})
+            cargo, ints = normal.cargo(x, topk_idx, topk_weights), (torch.int32,)
+            if handle is not None:
+                mask, experts = _normal.checked(handle).mask, handle.shape.experts
+                check_tensor("x", cargo.rows, device, None, (len(mask), None))
+            else:
+                size = (len(cargo.rows), pes)
+                mask = check_tensor(
+                    "is_token_in_rank", is_token_in_rank, device, (torch.bool,), size
+                )
+                check_tensor("num_tokens_per_rank", num_tokens_per_rank, device, ints, (pes,))
+                loads = check_tensor(
+                    "num_tokens_per_expert", num_tokens_per_expert, device, ints, (None,)
+                )
+                check_experts("the length of num_tokens_per_expert", experts := len(loads), pes)
+            one_round = bounded if handle is None else handle.one_round
+            shape = normal.shape(cargo, experts, one_round)
+            self._begin(others, previous_event)
+            _refuse(num_tokens_per_rdma_rank=num_tokens_per_rdma_rank)
+            _not_negative("num_worst_tokens", num_worst_tokens)
             if integer("expert_alignment", expert_alignment) < 1:
                 raise ArgumentError(f"expert_alignment is {expert_alignment}: give 1 or more")
-            if integer("num_worst_tokens", num_worst_tokens) < 0:
-                raise ArgumentError(f"num_worst_tokens is {num_worst_tokens}: give 0 or more")
-            if handle is not None:
-                mask = _normal.checked(handle).mask
-                check_tensor("x", cargo.rows, self.device, None, (len(mask), None))
-                return cargo, mask, handle.shape.experts
-            ints, size = (torch.int32,), (len(cargo.rows), pes)
-            mask = check_tensor(
-                "is_token_in_rank", is_token_in_rank, self.device, (torch.bool,), size
-            )
-            check_tensor("num_tokens_per_rank", num_tokens_per_rank, self.device, ints, (pes,))
-            loads = check_tensor(
-                "num_tokens_per_expert", num_tokens_per_expert, self.device, ints, (None,)
-            )
-            self._check_experts("the length of num_tokens_per_expert", len(loads))
-            return cargo, mask, len(loads)
+            call, workgroups = _normal.Dispatch(cargo, mask, shape), self._workgroups(config)
+        except Exception:
+            if counting:
+                self._take_turn(normal.counter.refuse)
+            else:
+                self._take_turn(normal.refuse, "dispatch", shape)
+            raise
 
         def work() -> tuple[_normal.Cargo, _normal.Handle, list[int]]:
-            try:
-                cargo, mask, experts = checked()
-            except ArgumentError:
-                if counting:
-                    normal.refuse()
-                raise
-            loads: list[int] = []
-            if handle is not None:
-                counts = handle.counts
-            elif num_worst_tokens or num_tokens_per_expert is None:
-                counts = _normal.Counts(0, num_worst_tokens)
+            arrivals: list[int] = []
+            if counting:
+                counts, arrivals = normal.counter.count(call.describe(), mask, loads)
             else:
-                counts, loads = normal.count(mask, num_tokens_per_expert)
-            return *normal.dispatch(cargo, mask, experts, counts, workgroups), loads
+                counts = Counts(0, num_worst_tokens) if handle is None else handle.counts
+            got, made = normal.dispatch(call, counts, workgroups)
+            made.one_round = one_round
+            return got, made, arrivals
 
         inputs = (x, handle, is_token_in_rank, num_tokens_per_expert, topk_idx, topk_weights)
-        (got, made, loads), event = self._side.run(work, inputs, previous_event, async_finish)
+        (got, made, arrivals), event = self._side.run(work, inputs, previous_event, async_finish)
         rows: Rows = got.rows
         if got.scales is not None:
             rows = (got.rows, got.scales[:, 0] if x[1].dim() == 1 else got.scales)
         if handle is not None:
             return rows, got.ids, got.weights, None, None, event
-        aligned = [round_up(load, expert_alignment) for load in loads]
+        aligned = [round_up(load, expert_alignment) for load in arrivals]
         return rows, got.ids, got.weights, aligned, made, event
 
     def combine(
@@ -244,30 +263,32 @@ class Buffer:
         **others: object,
     ) -> tuple[torch.Tensor, torch.Tensor | None, EventOverlap]:
         """Each token's plain sum of rows; the same of `topk_weights`, if given; an event."""
-        self._begin(others)
-        handle, workgroups = _normal.checked(handle), self._workgroups(config)
+        normal, shape = self._normal, None
+        try:
+            shape = _normal.checked(handle).shape
+            self._begin(others, previous_event)
+            workgroups = self._workgroups(config)
+            normal.check_combine(x, handle, topk_weights, bias)
+        except Exception:
+            self._take_turn(normal.refuse, "resume", shape)
+            raise
 
         def work() -> tuple[torch.Tensor, torch.Tensor | None]:
-            out, sums = self._normal.combine(x, handle, topk_weights, workgroups)
-            for term in bias if isinstance(bias, tuple) else (bias,):
-                if term is not None:
-                    out += check_tensor("bias", term, self.device, (out.dtype,), out.shape)
+            out, sums = normal.combine(x, handle, topk_weights, workgroups)
+            for term in _normal.terms(bias):
+                out += term
             return out, sums
 
         inputs = (x, topk_weights, bias)
         (out, sums), event = self._side.run(work, inputs, previous_event, async_finish)
         return out, sums, event
 
-    def _run_low_latency(
-        self, work: Callable[[], Any], inputs: tuple[object, ...], async_finish: bool, hook: bool
-    ) -> tuple[Any, EventOverlap]:
+    def _begin_low_latency(self, others: dict[str, object], async_finish: bool, hook: bool) -> None:
+        self._begin(others)
         if not self.low_latency_mode:
             raise ArgumentError("low_latency_mode is False: make the Buffer with it")
-        if not hook:
-            return self._side.run(work, inputs, None, async_finish)
-        if async_finish:
+        if hook and async_finish:
             raise ArgumentError("async_finish and return_recv_hook are both set: choose one")
-        return work(), EventOverlap()
 
     def low_latency_dispatch(
         self,
@@ -286,33 +307,35 @@ class Buffer:
     ) -> tuple[Rows, torch.Tensor, Any, EventOverlap, Hook | None]:
         """Rows or (rows, scales); each local expert's count; a handle; an event; a hook.
 
-        The tensors are the Buffer's own. Two batches can be in flight, and a batch's tensors last
-        until the first dispatch after its combine.
+        The rows and scales are the Buffer's own memory. Two batches can be in flight, and a batch's
+        rows last until the first dispatch after its combine. The counts are the caller's.
         """
-        self._begin(others)
-        _refuse(dispatch_wait_recv_cost_stats=dispatch_wait_recv_cost_stats)
-        self._check_experts("num_experts", num_experts)
-        most = integer("num_max_dispatch_tokens_per_rank", num_max_dispatch_tokens_per_rank)
+        mode, most = self._low_latency, num_max_dispatch_tokens_per_rank
+        load, split = cumulative_local_expert_recv_stats, return_recv_hook
         kind: _low_latency.Format = "bf16"
         if use_fp8:
-            if use_ue8m0 and not round_scale:
-                raise ArgumentError("use_ue8m0 is set: set round_scale too")
             kind = "ue8m0" if use_ue8m0 else "pow2" if round_scale else "fp32"
-        load, split = cumulative_local_expert_recv_stats, return_recv_hook
-        (handle, hook), event = self._run_low_latency(
-            lambda: self._low_latency.dispatch(x, topk_idx, most, num_experts, load, kind, split),
-            (x, topk_idx, load),
-            async_finish,
-            split,
-        )
+        try:
+            self._begin_low_latency(others, async_finish, split)
+            if dispatch_wait_recv_cost_stats is not None:
+                _refuse(dispatch_wait_recv_cost_stats=dispatch_wait_recv_cost_stats)
+            if kind == "ue8m0" and not round_scale:
+                raise ArgumentError("use_ue8m0 is set: set round_scale too")
+            most = integer("num_max_dispatch_tokens_per_rank", most)
+            experts = integer("num_experts", num_experts)
+            sizes = mode.check_dispatch(x, topk_idx, most, experts, load, kind)
+        except Exception:
+            self._take_turn(mode.refuse_dispatch, x, topk_idx, most, num_experts, kind)
+            raise
+        if split:
+            handle, counts = mode.dispatch(sizes, x, topk_idx, load, split)
+            event, hook = EventOverlap(), functools.partial(mode.receive_dispatch, handle)
+        else:
+            work = functools.partial(mode.dispatch, sizes, x, topk_idx, load, split)
+            (handle, counts), event = self._side.run(work, (x, topk_idx, load), None, async_finish)
+            hook = None
         batch = handle.batch
-        return (
-            (batch.rows, batch.scales) if use_fp8 else batch.rows,
-            batch.counts,
-            handle,
-            event,
-            hook,
-        )
+        return (batch.rows, batch.scales) if use_fp8 else batch.rows, counts, handle, event, hook
 
     def low_latency_combine(
         self,
@@ -328,18 +351,28 @@ class Buffer:
         combine_wait_recv_cost_stats: torch.Tensor | None = None,
         **others: object,
     ) -> tuple[torch.Tensor, EventOverlap, Hook | None]:
-        """Each token's weighted sum; an event; a hook."""
-        self._begin(others)
-        _refuse(use_logfmt=use_logfmt, combine_wait_recv_cost_stats=combine_wait_recv_cost_stats)
-        handle, split = _low_latency.checked(handle), return_recv_hook
-        results = None if zero_copy else check_tensor("x", x, self.device, None, None)
-        (sums, hook), event = self._run_low_latency(
-            lambda: self._low_latency.combine(results, topk_idx, topk_weights, handle, out, split),
-            (x, topk_idx, topk_weights, out),
-            async_finish,
-            split,
+        """Each token's weighted sum; an event; a hook.
+
+        `topk_idx` is read as it is now, and a choice that has become -1 is left out.
+        """
+        mode, split = self._low_latency, return_recv_hook
+        try:
+            self._begin_low_latency(others, async_finish, split)
+            if use_logfmt or combine_wait_recv_cost_stats is not None:
+                _refuse(
+                    use_logfmt=use_logfmt, combine_wait_recv_cost_stats=combine_wait_recv_cost_stats
+                )
+            call = mode.check_combine(x, topk_idx, topk_weights, handle, zero_copy, out)
+        except Exception:
+            self._take_turn(mode.refuse_combine, handle)
+            raise
+        if split:
+            call = mode.send_combine(call, split)
+            return call.out, EventOverlap(), functools.partial(mode.receive_combine, call)
+        sums, event = self._side.run(
+            lambda: mode.send_combine(call, split).out, call[1:], None, async_finish
         )
-        return sums, event, hook
+        return sums, event, None
 
     def get_next_low_latency_combine_buffer(self, handle: Any) -> torch.Tensor:
         """Where to write the results for a combine with `zero_copy`."""

@@ -2,11 +2,13 @@
 
 import dataclasses
 
+from .._library import integer
 from ..config import Config as Shape
 from ..errors import ArgumentError
 
 MOST_TOKENS = 16384
 MOST_CHOICES = 32
+MOST_EXPERTS = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,18 @@ def nvl_bytes(shape: Shape, pes: int) -> int:
     """What a shape takes of `num_nvl_bytes`. Room for packets comes on top, so that DeepEP's own
     2 GB for 4096 of DeepSeek-V3's tokens makes one round, as `num_worst_tokens` needs."""
     return shape.heap_bytes(pes, uses_packets=False)
+
+
+def nvl_room(num_nvl_bytes: int) -> int:
+    """What normal mode may take of the heap, with its room for packets."""
+    return num_nvl_bytes * 7 // 5
+
+
+def check_experts(name: str, experts: int, pes: int) -> None:
+    if not 0 < integer(name, experts) <= MOST_EXPERTS or experts % pes:
+        raise ArgumentError(
+            f"{name} is {experts}: give a multiple of the {pes} ranks, up to {MOST_EXPERTS}"
+        )
 
 
 def round_up(value: int, unit: int) -> int:

@@ -1,0 +1,87 @@
+"""A tensor keeps its memory, and nothing else does."""
+
+import gc
+import weakref
+from pathlib import Path
+
+import pytest
+import torch
+
+import moeshmem
+from moeshmem import deep_ep, shmem
+from workload import expert, layer, make_tokens, raises, same
+
+CONFIG = moeshmem.Config(hidden=64, experts=16, top_k=2, max_tokens=8, layout="expert")
+
+
+def test_one_ranks_tensor_keeps_a_closed_exchanges_memory(world):
+    with moeshmem.PE(
+        world, heap_bytes=2 * CONFIG.heap_bytes(world.size(), False), sdma="off"
+    ) as pe:
+        tokens = make_tokens(CONFIG, pe.rank).to(pe.device)
+        with moeshmem.Exchange(pe, CONFIG) as exchange:
+            kept = [exchange.dispatch(*tokens).rows[1:]][: pe.rank == 0]
+        with raises(moeshmem.ClosedError, "closed"):
+            exchange.dispatch(*tokens)
+
+        exchange = moeshmem.Exchange(pe, CONFIG)
+        batch = exchange.dispatch(*tokens)
+        [rows.fill_(7) for rows in kept]
+        same(exchange.combine(batch, results=expert(batch.rows, batch.ids)), layer(tokens))
+        assert all((rows == 7).all() for rows in kept)
+        with raises(moeshmem.HeapFullError, "tensors"):
+            moeshmem.Exchange(pe, CONFIG)
+        kept.clear()
+        moeshmem.Exchange(pe, CONFIG)
+
+
+@pytest.mark.parametrize("view", [lambda pe, t: t[1:], lambda pe, t: shmem.ptr(pe, t[1:], 0)])
+def test_a_view_keeps_a_freed_symmetric_tensors_memory(world, view):
+    with moeshmem.PE(world, heap_bytes=2 << 12) as pe:
+        old = shmem.empty(pe, (1 << 12,), torch.int8).fill_(7)
+        kept = [view(pe, old)][: pe.rank == pe.size - 1]
+        shmem.free(pe, old)
+        shmem.empty(pe, (1 << 12,), torch.int8).zero_()
+        shmem.quiet(pe)
+        pe.barrier()
+        assert old.numel() == 0 and all((part == 7).all() for part in kept)
+        kept.clear()
+        shmem.empty(pe, (1 << 12,), torch.int8)
+
+
+def test_changing_a_tensor_in_place_spoils_no_later_batch(pe):
+    tokens = make_tokens(CONFIG, pe.rank).to(pe.device)
+    with moeshmem.Exchange(pe, CONFIG) as exchange:
+        exchange.dispatch(*tokens).rows.set_()
+        batch = exchange.dispatch(*tokens)
+        same(exchange.combine(batch, results=expert(batch.rows, batch.ids)), layer(tokens))
+
+
+def footprint():
+    heaps = Path("/proc/self/maps").read_text().count("memfd:moeshmem")
+    return heaps, len(list(Path("/proc/self/fd").iterdir()))
+
+
+@pytest.mark.parametrize("make", [moeshmem.PE, lambda world: deep_ep.Buffer(world, 1 << 20)])
+def test_what_is_dropped_warns_and_is_freed(pe, world, make):
+    def drop():
+        made = weakref.ref(make(world))
+        gc.collect()
+        assert made() is None
+
+    moeshmem.PE(world).close()
+    before = footprint()
+    for _ in range(3):
+        with pytest.warns(ResourceWarning, match="dropped while open"):
+            drop()
+    assert footprint() > before
+    moeshmem.PE(world).close()
+    assert footprint() == before
+
+
+def test_a_dropped_pes_tensor_stays_good(world):
+    with pytest.warns(ResourceWarning):
+        tensor = shmem.empty(moeshmem.PE(world, heap_bytes=1 << 20), (100,), torch.int32).fill_(7)
+        gc.collect()
+    moeshmem.PE(world, heap_bytes=1 << 20).close()
+    assert (tensor == 7).all()

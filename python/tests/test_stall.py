@@ -1,0 +1,51 @@
+"""A failed stream costs a process its GPU, so these ranks are child processes."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import replaying_rank
+from replaying_rank import LATE_RANK, RANKS, STALLED_STEP
+
+
+@pytest.mark.parametrize(("device", "deadline"), [("cpu", "5s"), ("cuda", "20s")])
+def test_a_stalled_step_is_never_delivered(world, tmp_path, device, deadline):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    if device == "cuda" and world.size() > 1:
+        pytest.skip("under MPS a failed stream would end the other tests: use plain pytest")
+    try:
+        if world.rank() == 0:
+            stall_a_job(tmp_path, device, deadline)
+    finally:
+        torch.distributed.barrier()
+
+
+def stall_a_job(tmp_path, device, deadline):
+    environment = {name: text for name, text in os.environ.items() if "TORCHELASTIC" not in name}
+    with contextlib.ExitStack() as stack:
+        ranks = []
+        for rank in range(RANKS):
+            process = subprocess.Popen(
+                [sys.executable, replaying_rank.__file__, str(rank), tmp_path / "store", device],
+                env=environment | {"MOESHMEM_TIMEOUT": deadline},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            ranks.append(stack.enter_context(process))
+            stack.callback(process.kill)
+        # The late rank goes on when its input closes, which is once the other has ended.
+        printed = [process.communicate(timeout=240) for process in ranks]
+
+    for process, (delivered, errors) in zip(ranks, printed, strict=True):
+        print(errors)
+        assert delivered.splitlines() == [f"{number} True" for number in range(STALLED_STEP)]
+        assert process.returncode != 0
+    assert re.search(rf"PE 0 waited \S+ for PE {LATE_RANK}", printed[0][1])
