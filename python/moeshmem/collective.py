@@ -1,7 +1,7 @@
 """All-reduce, all-gather, reduce-scatter, all-to-all and broadcast."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import torch
@@ -32,7 +32,7 @@ class Communicator:
     `team` is a range of PEs, by default all. A setting left out takes its MOESHMEM_ variable, or
     its default. Tensors are contiguous and of any shape; reductions take FP32, BF16 and FP16. Calls
     use the current stream and report errors as an Exchange's do. One that a member's arguments
-    spoil fails on all of them, and the next works.
+    spoil fails on all of them, with NaN in the others' outputs, and the next works.
     """
 
     def __init__(
@@ -182,7 +182,7 @@ class Communicator:
         return *chunks, enumerator("op", op, _abi.REDUCTIONS)
 
     def _counts(self, name: str, counts: Sequence[int] | None, tensor: torch.Tensor) -> object:
-        each = [integer(name, count) for count in counts or ()]
+        each = [integer(name, count) for count in counts] if isinstance(counts, Iterable) else []
         if len(each) != self.size or min(each) < 0 or sum(each) > tensor.numel():
             raise ArgumentError(
                 f"{name} is {counts}: give {self.size} counts, of up to {tensor.numel()} in all"

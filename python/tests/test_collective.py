@@ -1,0 +1,60 @@
+"""How a Communicator's calls pair, and what one that fails leaves."""
+
+import pytest
+import torch
+from pytest import raises
+
+import moeshmem
+
+
+@pytest.fixture
+def communicator(pe, several):
+    opened = moeshmem.Communicator(pe)
+    yield opened
+    opened.close()
+
+
+def gather(communicator, dtype, value, expect=None):
+    """Gathers value + rank, and checks the result: NaN if a mismatch is expected."""
+    pe = communicator.pe
+    mine = torch.full((5,), value + pe.rank, dtype=dtype, device=pe.device)
+    out = torch.zeros(pe.size, 5, dtype=dtype, device=pe.device)
+    if expect is None:
+        communicator.all_gather(out, mine)
+        communicator.wait()
+        assert out.tolist() == [[value + rank] * 5 for rank in range(pe.size)]
+        return
+    with raises(moeshmem.MismatchError, match=expect):
+        communicator.all_gather(out, mine)
+        communicator.wait()
+    assert out.isnan().all()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+def test_tags_that_differ(pe, communicator, dtype):
+    communicator.set_tag(3 if pe.rank else 4)
+    gather(communicator, dtype, 1, "as call 1 with tag 4 but .* as call 1 with tag 3")
+    communicator.set_tag(5)
+    gather(communicator, dtype, 2)
+    with raises(moeshmem.ArgumentError, match="tag is 4294967296"):
+        communicator.set_tag(1 << 32)
+
+
+def test_types_of_one_width_that_differ(pe, communicator):
+    gather(communicator, torch.half if pe.rank else torch.bfloat16, 1, "BFloat16.* Float16")
+    gather(communicator, torch.half, 2)
+
+
+def test_a_refusal_takes_its_turn(pe, communicator):
+    ones = torch.ones(pe.size, device=pe.device)
+
+    def counts_that_are_no_sequence():
+        with raises(moeshmem.ArgumentError, match="receives is 7"):
+            communicator.all_to_all(ones, ones, 7, 7)
+
+    for value, refuse in enumerate([communicator.refuse, counts_that_are_no_sequence]):
+        if pe.rank == 0:
+            refuse()
+        else:
+            gather(communicator, torch.float32, 9, "bad arguments")
+        gather(communicator, torch.float32, value)
