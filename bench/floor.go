@@ -68,7 +68,9 @@ func (j *job) measureCeiling() (c ceiling, err error) {
 			})
 		})
 	}
-	err = j.pe.Fill(src, poison)
+	if err = cmp.Or(j.fill(src, poison), j.fill(dst, 0)); err != nil {
+		return c, err
+	}
 	for _, way := range ways {
 		us, wayErr := j.sample(rounds, way)
 		c.rate, err = max(c.rate, moved*float64(bytes)*float64(j.pe.Size())/us), cmp.Or(err, wayErr)

@@ -41,7 +41,7 @@ func pairNeeds(o *options, _ *cli.Host) ([]cli.Need, error) {
 // sheetNeeds adds the copy that measures the floor, if a sheet makes one.
 func (o *options) sheetNeeds(h *cli.Host, n cli.Need) []cli.Need {
 	most := slices.Max(o.sizes)
-	n.Reserved.Heap, n.EachPE, n.Cure = o.collectiveHeapBytes(), 2*min(most, pieceBytes), sizesCure
+	n.Reserved.Heap, n.EachPE, n.Cure = o.collectiveHeapBytes(), 3*min(most, pieceBytes), sizesCure
 	if most < shortestWithFloor {
 		return []cli.Need{n}
 	}

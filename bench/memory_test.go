@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"os/exec"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/cli"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // With this variable set the test binary is bench, whose peak is then its own.
@@ -50,4 +52,17 @@ func TestEveryBenchmarkThatCannotFitIsRefused(t *testing.T) {
 		require.Regexp(t, `needs about \S+ TiB of memory, and .* is free .*: lower -`, err, name)
 		require.Equal(t, 2, cli.ExitCode(err), name)
 	}
+}
+
+func TestCtrlCEndsTheFillingOfABuffer(t *testing.T) {
+	CPU.Run(t, 1, func(pe *shmem.PE) {
+		ctx, cancel := context.WithCancel(t.Context())
+		j, pieces := &job{ctx: ctx, pe: pe}, 0
+		require.ErrorIs(t, j.write(shmem.HostBuffer(make([]byte, 3*pieceBytes)), func(_, length int64) []byte {
+			cancel()
+			pieces++
+			return make([]byte, length)
+		}), context.Canceled)
+		require.Equal(t, 1, pieces)
+	})
 }

@@ -33,7 +33,7 @@ func (j *job) eachSize(body func(l *link) error) error {
 	for _, bytes := range j.sizes {
 		l := &link{job: j, bytes: bytes, remote: remote.Slice(0, bytes), local: local.Slice(0, bytes), word: word, data: randomBytes(j.seed)}
 		l.before, err = j.mark()
-		err = cmp.Or(err, j.write(l.local, l.data), j.pe.Fill(l.remote, poison), j.pe.Fill(word, 0), j.pe.Barrier())
+		err = cmp.Or(err, j.write(l.local, l.data), j.fill(l.remote, poison), j.pe.Fill(word, 0), j.pe.Barrier())
 		if err == nil {
 			err = body(l)
 		}

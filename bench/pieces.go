@@ -39,6 +39,11 @@ func (j *job) write(b shmem.Buffer, data contents) error {
 	})
 }
 
+// fill is for a buffer's first touch, which is slow.
+func (j *job) fill(b shmem.Buffer, value byte) error {
+	return j.inPieces(b, func(_ int64, piece shmem.Buffer) error { return j.pe.Fill(piece, value) })
+}
+
 // sumOverPieces adds up what count finds in each piece of b.
 func (j *job) sumOverPieces(b shmem.Buffer, count func(at int64, got []byte) int64) (sum int64, err error) {
 	got := make([]byte, min(pieceBytes, b.Len()))

@@ -61,7 +61,7 @@ func (s *sheet) packets() (float64, error) {
 // measure times and checks a way, and prints it beside the first. Every PE gets the same line.
 func (s *sheet) measure(l line, w way, first *line) (_ line, err error) {
 	const nan = 0xFF
-	if err := s.pe.Fill(w.output, nan); err != nil {
+	if err := s.fill(w.output, nan); err != nil {
 		return l, err
 	}
 	before, err := s.packets()

@@ -40,8 +40,8 @@ func runSoak(j *job) error {
 		j.report.begin(fmt.Sprintf("soak on %d PEs; %s; seed %d; mean of %d rounds", j.pe.Size(), why, j.seed, j.rounds))
 	}
 	// The heap's pages count only once they have been touched.
-	heap, err := j.pe.Calloc(soak.HeapBytes(j.pe.Size()))
-	if err = cmp.Or(err, j.pe.Free(heap)); err != nil {
+	heap, err := j.pe.Malloc(soak.HeapBytes(j.pe.Size()))
+	if err = cmp.Or(err, j.fill(heap, 0), j.pe.Free(heap)); err != nil {
 		return err
 	}
 	s, err := soak.New(j.pe, j.seed, j.Exchange.Workgroups)
