@@ -20,10 +20,10 @@ func TestTheEstimateIsNearThePeak(t *testing.T) {
 
 func TestARunThatCannotFitIsRefusedBeforeItIsRouted(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, backend string) {
-		const huge = " -pes 4 -tokens 65536 -hidden 32768 -topk 32 -layout expert"
+		const huge = " -pes 16 -tokens 65536 -hidden 32768 -topk 32 -layout expert"
 		for _, line := range []string{huge, huge + " -procs", "-doctor -sdma-threshold 1TiB"} {
 			_, stderr, code := demo(t, backend+line)
-			require.Regexp(t, `^moe-demo: this run needs about \S+ [GT]iB of memory, and \S+ \S+ is free .*: lower -[^\n]*\n$`, stderr, line)
+			require.Regexp(t, `^moe-demo: this run needs about \S+ TiB of memory, and \S+ \S+ is free .*: lower -[^\n]*\n$`, stderr, line)
 			require.Equal(t, 2, code, line)
 		}
 	})
