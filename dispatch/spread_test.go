@@ -228,7 +228,7 @@ func TestWhatAGatewayCannotSumIsRefused(t *testing.T) {
 				changed.TokenWeights = r.lanes[0].weights
 			}
 			require.ErrorContains(t, r.Combine(r.stream, changed, r.lanes[0].out), "Weights cannot be used with Config.SumOnMachine")
-			r.combine(s, b, 0, false)
+			r.round(s)
 		})
 	})
 }
