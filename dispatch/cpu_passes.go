@@ -125,7 +125,7 @@ func (l *cpuLane) eachRoutingPart(p *pass, visit func(lanes, saved []byte)) {
 
 func (l *cpuLane) meet(p *pass) error {
 	resumes := p.op == abi.PassResume
-	usable, origin := !resumes || l.isSavedRouting(p), l.state.Origin
+	usable, origin := !resumes || l.isSavedRouting(p), l.state.Origin-1
 	if !usable {
 		origin = 0
 	} else if resumes {

@@ -128,7 +128,7 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 	case abi.FaultRouting:
 		return fmt.Errorf("%w: on PE %d it is not from SaveRouting on an exchange of this shape: keep its memory and fields as they were", ErrRouting, peer)
 	case abi.FaultMixed:
-		return fmt.Errorf("%w: PE %d and PE %d gave different batches, or have made different numbers of combines: every PE must make the same calls", ErrRouting, pe.Me, peer)
+		return fmt.Errorf("%w: PE %d and PE %d differ in their batch, their call or their number of combines, or one refused its call: every PE must make the same calls", ErrRouting, pe.Me, peer)
 	case abi.FaultShortRows:
 		return &CapacityError{PE: peer, Needed: int(status.Value), Allowed: int(status.Token), local: true}
 	case abi.FaultShortResults:

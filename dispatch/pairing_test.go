@@ -126,10 +126,10 @@ func TestRefusedCallsTakeTheirTurn(t *testing.T) {
 		b := r.round(s)
 		saved := Must(r.SaveRouting(r.stream, b, r.poisoned(int(r.RoutingBytes(24)))))(t)
 		if r.me == 0 {
-			r.ok(r.Refuse(r.stream, dispatch.CallReopen, 0))
+			r.ok(r.settle(r.Refuse(r.stream, dispatch.CallReopen, 0)))
 			r.ok(r.settle(r.Refuse(r.stream, dispatch.CallResume, 0)))
 		} else {
-			r.ok(r.Reopen(r.stream, b))
+			require.ErrorIs(t, r.settle(r.Reopen(r.stream, b)), dispatch.ErrRouting)
 			_, err := r.Resume(r.stream, saved, 0)
 			require.ErrorIs(t, r.settle(err), dispatch.ErrRouting)
 		}
@@ -201,6 +201,22 @@ func TestAnExtraCombineCannotPassForTheNext(t *testing.T) {
 				r.round(s)
 			})
 		})
+	})
+}
+
+func TestAReopenCannotPassForAResume(t *testing.T) {
+	onPair(t, small, func(t *testing.T, r *rig) {
+		s := r.step(1, nil, 24, 24)
+		b := r.round(s)
+		saved := Must(r.SaveRouting(r.stream, b, r.poisoned(int(r.RoutingBytes(24)))))(t)
+		var err error
+		if r.me == 0 {
+			err = r.Reopen(r.stream, b)
+		} else {
+			_, err = r.Resume(r.stream, saved, 0)
+		}
+		require.ErrorIs(t, r.settle(err), dispatch.ErrRouting)
+		r.round(s)
 	})
 }
 

@@ -25,7 +25,7 @@ const (
 
 // Refuse takes this PE's turn for a call whose arguments the caller has found unusable, so that
 // no peer waits for it or pairs it with a later one. The exchange does the same for arguments that
-// it refuses itself. The batch then fails on every PE, unless only a receive or a Reopen was refused.
+// it refuses itself. The batch then fails on every PE, unless only a receive was refused.
 //
 // A lane out of range says that it is unknown. On an exchange of several lanes, a dispatch or
 // resume then breaks the exchange.
@@ -76,21 +76,17 @@ func (ex *Exchange) laneFor(stream shmem.Stream, call Call, index int) (*lane, e
 
 // takeTurn does a refused call's part for the peers. A receive has none.
 func (l *lane) takeTurn(stream shmem.Stream, call Call) (err error) {
-	ex, underWay := l.exchange, l.rowsSent || l.resultsSent
+	ex := l.exchange
 	switch call {
 	case CallDispatch, CallDispatchSend:
 		if _, err = l.renew(stream); err == nil {
 			err = l.send(stream, outgoing{form: form{0, ex.plan.TopK}, refused: true}, call)
 		}
 	case CallCombine, CallCombineSend:
-		if !underWay {
+		if !l.rowsSent && !l.resultsSent {
 			err = ex.note(l.pass(stream, pass{op: abi.PassDecline}))
 		}
-	case CallReopen:
-		if !underWay {
-			err = l.reopen(stream)
-		}
-	case CallResume:
+	case CallReopen, CallResume:
 		if _, err = l.renew(stream); err == nil {
 			err = ex.note(l.pass(stream, pass{op: abi.PassResume, refused: true}))
 		}

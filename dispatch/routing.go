@@ -123,10 +123,6 @@ func (ex *Exchange) Reopen(stream shmem.Stream, batch Batch) error {
 	if l.rowsSent || l.resultsSent {
 		return fmt.Errorf("%w: finish the dispatch or combine that is under way before Reopen", ErrOutOfOrder)
 	}
-	return l.reopen(stream)
-}
-
-func (l *lane) reopen(stream shmem.Stream) error {
 	l.resultsRead = false
-	return l.exchange.note(l.pass(stream, pass{op: abi.PassReopen}))
+	return ex.note(l.pass(stream, pass{op: abi.PassReopen}))
 }

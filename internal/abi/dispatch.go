@@ -47,6 +47,7 @@ const (
 	FormBits = 20
 
 	// A meeting's word is its number<<OriginBits | the batch's origin, mixed with the round. No batch has the origin 0.
+	// Origins are odd, and Reopen gives one less, so that it cannot pair with a Resume.
 	OriginBits = 44
 
 	PhaseSend    = 1

@@ -51,7 +51,7 @@ MOESHMEM_DEVICE void meet(const PassArgs& args, SpreadFailure& failure, u32& odd
   const bool resumes = args.op == kPassResume, usable = !resumes || is_saved_routing(args);
   const u64 origin = !usable   ? 0
                      : resumes ? *reinterpret_cast<const u64*>(args.table + kRoutingHeader)
-                               : state.origin;
+                               : state.origin - 1;
   // A PE that is a round ahead has left a flag that would pass for the next.
   const u64 round = u64{state.round} << (kOriginBits - kRoundBits);
   const u64 mine = u64{meeting} << kOriginBits | ((origin ^ round) & kOriginMask);
