@@ -40,7 +40,11 @@ func newRig(t *testing.T, target Target, pe *shmem.PE, c dispatch.Config) *rig {
 	if target.Emulated() && c.Workgroups == 0 {
 		c.Workgroups = 2
 	}
-	r := &rig{Exchange: Must(dispatch.New(pe, c))(t), t: t, pe: pe, me: pe.Rank(), stream: pe.Stream(), config: c, emulated: target.Emulated()}
+	return rigFor(Must(dispatch.New(pe, c))(t), t, target, pe, c)
+}
+
+func rigFor(ex *dispatch.Exchange, t *testing.T, target Target, pe *shmem.PE, c dispatch.Config) *rig {
+	r := &rig{Exchange: ex, t: t, pe: pe, me: pe.Rank(), stream: pe.Stream(), config: c, emulated: target.Emulated()}
 	// Most tests' batches are short, and both ways to send them must meet.
 	if r.me%2 == 0 {
 		r.SendShortBatchesDirectly()
