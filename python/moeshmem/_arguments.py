@@ -41,6 +41,33 @@ def raw_batch(batch: Batch) -> Any:
     return batch._raw
 
 
+# These three are for a layer above that has checked its tensors, and made them contiguous.
+
+
+def checked_tokens(
+    lane: int, rows: torch.Tensor, ids: torch.Tensor, load: Tensor, counts: torch.Tensor
+) -> Any:
+    tokens, wide = _abi.Tokens(), _IS_WIDE[ids.dtype]
+    _set_up_to_weights(
+        tokens, 0, _TOKENS_SIZE, rows.shape[0], lane, rows.data_ptr(), 0, ids.data_ptr(), wide, 0
+    )
+    tokens.counts = counts.data_ptr()
+    if load is not None:
+        tokens.load = load.data_ptr()
+    return tokens
+
+
+def checked_results(batch: Batch, results: Tensor) -> Any:
+    if results is None:
+        return None
+    return _abi.Results(_abi.Results.SIZE, batch._raw.capacity, results.data_ptr())
+
+
+def checked_output(out: torch.Tensor, weights: torch.Tensor, ids: torch.Tensor) -> Any:
+    addresses = out.data_ptr(), weights.data_ptr(), 0, ids.data_ptr()
+    return _abi.Output(_abi.Output.SIZE, *addresses, _IS_WIDE[ids.dtype])
+
+
 class Arguments:
     def __init__(self, config: Config, device: torch.device, pes: int, local_experts: int) -> None:
         self._config, self._device, self._pes, self._local = config, device, pes, local_experts

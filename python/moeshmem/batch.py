@@ -100,8 +100,7 @@ class Batch:
             self._exchange._check_open()
             with torch.inference_mode(False):
                 views[key] = self._make_view(name)
-        # The caller may change its tensor's shape or storage in place.
-        return views[key].detach()
+        return views[key]
 
     def _make_view(self, name: str) -> torch.Tensor:
         pe, dtype, shape, strides = self._exchange.pe, *self._geometry(name)
@@ -109,7 +108,8 @@ class Batch:
             return torch.empty(shape, dtype=dtype, device=pe.device)
         last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
         memory = pe._wrap(start, (last + 1) * dtype.itemsize, self._exchange._claim)
-        return memory.view(dtype).as_strided(shape, strides)
+        # torch.compile rebuilds a view from its base, and loses the change of dtype.
+        return memory.view(dtype).as_strided(shape, strides).detach()
 
     def _geometry(self, name: str) -> tuple[torch.dtype, tuple[int, ...], tuple[int, ...]]:
         raw, config = self._raw, self._exchange.config

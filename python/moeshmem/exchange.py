@@ -2,12 +2,13 @@
 
 import ctypes
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from . import _abi
-from ._arguments import Arguments, raw_batch
+from ._arguments import Arguments, Tensor, raw_batch
 from ._compiler import untraced
 from ._library import calls, check, integer
 from ._memory import Claim
@@ -114,10 +115,20 @@ class Exchange:
         tag: int = 0,
     ) -> Batch:
         """The first half of `dispatch`. The batch is not ready until `dispatch_receive`."""
-        others = (mask, routing, replicas, load, counts, tag)
-        batch = self._dispatch("dispatch_send", lane, rows, scales, ids, weights, *others)
-        self._written[batch.lane] = load, counts
-        return batch
+        return self._dispatch(
+            "dispatch_send",
+            lane,
+            rows,
+            scales,
+            ids,
+            weights,
+            mask,
+            routing,
+            replicas,
+            load,
+            counts,
+            tag,
+        )
 
     def dispatch_receive(
         self,
@@ -160,7 +171,10 @@ class Exchange:
             up into `weight_sums`, which is [tokens, top_k].
         ids: the dispatch's as they are now, by expert. A choice that has become -1 is skipped.
         """
-        raw, sent = self._results("combine", batch, results, result_weights)
+        if results is result_weights is None and type(batch) is Batch:
+            raw, sent = batch._raw, None
+        else:
+            raw, sent = self._results("combine", batch, results, result_weights)
         stream = self.pe._stream()
         try:
             if out is weights is weight_sums is ids is None:
@@ -322,9 +336,17 @@ class Exchange:
         except Exception:
             self._refuse(call, lane)
             raise
-        raw = _abi.Batch(_abi.Batch.SIZE)
-        check(getattr(calls, call)(self._handle, self.pe._stream(), tokens, raw))
-        kinds = self._kinds
+        *_, load, counts, _ = others
+        batch = self._send(getattr(calls, call), tokens, load, counts)
         if self.config.row_bytes:
-            kinds = (rows.dtype, torch.uint8 if scales is None else scales.dtype)
-        return Batch(self, raw, lane, tokens.count, kinds)
+            batch._kinds = (rows.dtype, torch.uint8 if scales is None else scales.dtype)
+        return batch
+
+    def _send(self, call: Callable[..., int], tokens: Any, *written: Tensor) -> Batch:
+        raw, lane = _abi.Batch(_abi.Batch.SIZE), tokens.lane
+        check(call(self._handle, self.pe._stream(), tokens, raw))
+        self._written[lane] = written
+        return Batch(self, raw, lane, tokens.count, self._kinds)
+
+    def _call(self, call: Callable[..., int], batch: Batch, *structures: Any) -> None:
+        check(call(self._handle, self.pe._stream(), batch._raw, *structures))

@@ -127,6 +127,7 @@ def test_what_a_caller_may_hold(pe, buffer):
         for tokens, (rows, count, handle, _, _) in zip(pair, sent, strict=True):
             same(finish(buffer, tokens, rows, handle), layer(tokens))
             counts.append(count)
+            rows.set_()  # as SGLang does
     for seed, count in enumerate(counts):
         assert count.tolist() == [len(gathered(SHAPE, pe, [number], seed)[1]) for number in local]
 

@@ -49,14 +49,6 @@ def test_a_view_keeps_a_freed_symmetric_tensors_memory(world, view):
         shmem.empty(pe, (1 << 12,), torch.int8)
 
 
-def test_changing_a_tensor_in_place_spoils_no_later_batch(pe):
-    tokens = make_tokens(CONFIG, pe.rank).to(pe.device)
-    with moeshmem.Exchange(pe, CONFIG) as exchange:
-        exchange.dispatch(*tokens).rows.set_()
-        batch = exchange.dispatch(*tokens)
-        same(exchange.combine(batch, results=expert(batch.rows, batch.ids)), layer(tokens))
-
-
 def footprint():
     heaps = Path("/proc/self/maps").read_text().count("memfd:moeshmem")
     return heaps, len(list(Path("/proc/self/fd").iterdir()))

@@ -2,12 +2,15 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import torch
 
+from .._arguments import checked_output, checked_results, checked_tokens
 from .._compiler import untraced
+from .._library import calls
 from .._tensors import address, check_matrix, check_tensor
 from ..batch import Batch
 from ..config import Config
@@ -74,10 +77,16 @@ class Handle(Sequence[Any]):
             return ((counts.cumsum(1) - counts) << 32 | counts).contiguous()
         return (self.batch.sources, None, shape.max_tokens, shape.hidden, shape.experts)[index]
 
-    def finish(self, combine: Callable[..., object], call: "Combine", **results: Any) -> None:
-        """Receives the combine. The lane is then free, unless the batch failed on every rank."""
+    def receive(self) -> None:
+        self.member.exchange.dispatch_receive(self.batch)
+
+    def finish(self, call: Callable[..., int], *structures: Any, kept: object = None) -> None:
+        """Receives the combine. The lane is then free, unless the batch failed on every rank.
+
+        `kept` has the tensors whose addresses are in the structures.
+        """
         try:
-            combine(self.batch, call.out, weights=call.weights, ids=call.ids, **results)
+            self.member.exchange._call(call, self.batch, *structures)
         except ArgumentError:  # such as a changed id, which no peer hears of
             self._release()
             raise
@@ -99,16 +108,6 @@ def checked(handle: object) -> Handle:
     if not isinstance(handle, Handle):
         raise ArgumentError(f"handle is {type(handle).__name__}: give low_latency_dispatch's")
     return handle
-
-
-class Combine(NamedTuple):
-    """A combine's arguments, once checked. With no `results` they are already in place."""
-
-    handle: Handle
-    results: torch.Tensor | None
-    ids: torch.Tensor
-    weights: torch.Tensor
-    out: torch.Tensor
 
 
 def _widened(choices: torch.Tensor, top_k: int) -> torch.Tensor:
@@ -184,8 +183,10 @@ class LowLatency:
         except Exception:
             exchange._refuse("dispatch", lane)
             raise
-        send = exchange.dispatch_send if split else exchange.dispatch
-        batch = send(rows, ids, lane=lane, load=load, counts=counts)
+        tokens = checked_tokens(lane, rows, ids, load, counts)
+        batch = exchange._send(
+            calls.dispatch_send if split else calls.dispatch, tokens, load, counts
+        )
         return Handle(member, batch, topk_idx.shape[1]), counts
 
     def refuse_dispatch(
@@ -199,7 +200,8 @@ class LowLatency:
 
     def check_combine(
         self, x: Any, topk_idx: Any, topk_weights: Any, handle: Any, zero_copy: bool, out: Any
-    ) -> Combine:
+    ) -> tuple[Handle, Any, torch.Tensor, torch.Tensor, Any]:
+        """Returns the arguments of `combine`."""
         exchange, device = checked(handle).member.exchange, self._device
         shape, tokens = exchange.config, handle.batch.tokens
         if exchange.pe is not self.pool.pe:
@@ -212,11 +214,18 @@ class LowLatency:
         check_tensor("topk_weights", topk_weights, device, _FP32, (tokens, handle.top_k))
         if out is not None:
             address("out", out, device, _BF16, (tokens, shape.hidden))
-        return Combine(handle, results, topk_idx, topk_weights, out)
+        return handle, results, topk_idx, topk_weights, out
 
-    def send_combine(self, call: Combine, split: bool) -> Combine:
-        """Returns the arguments as the exchange has them, for `receive_combine` if `split`."""
-        handle, results, ids, weights, out = call
+    def combine(
+        self,
+        handle: Handle,
+        results: torch.Tensor | None,
+        ids: torch.Tensor,
+        weights: torch.Tensor,
+        out: torch.Tensor | None,
+        split: bool,
+    ) -> tuple[torch.Tensor, Callable[[], None] | None]:
+        """With no `results` they are already in place."""
         exchange, batch = self.pool.use(handle.member).exchange, handle.batch
         try:
             results = None if results is None else results.contiguous()
@@ -226,19 +235,14 @@ class LowLatency:
         except Exception:
             self.refuse_combine(handle)
             raise
-        call = Combine(handle, None, ids, weights, out)
+        sent, output = checked_results(batch, results), checked_output(out, weights, ids)
         handle.reopen()
-        if split:
-            exchange.combine_send(batch, results=results)
-        else:
-            handle.finish(exchange.combine, call, results=results)
-        return call
-
-    def receive_dispatch(self, handle: Handle) -> None:
-        handle.member.exchange.dispatch_receive(handle.batch)
-
-    def receive_combine(self, call: Combine) -> None:
-        call.handle.finish(call.handle.member.exchange.combine_receive, call)
+        if not split:
+            handle.finish(calls.combine, sent, output)
+            return out, None
+        exchange._call(calls.combine_send, batch, sent)
+        kept = out, weights, ids
+        return out, functools.partial(handle.finish, calls.combine_receive, output, kept=kept)
 
     def refuse_combine(self, handle: object) -> None:
         """With no handle, the latest batch in flight is taken to be the one."""

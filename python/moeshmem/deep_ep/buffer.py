@@ -329,13 +329,20 @@ class Buffer:
             raise
         if split:
             handle, counts = mode.dispatch(sizes, x, topk_idx, load, split)
-            event, hook = EventOverlap(), functools.partial(mode.receive_dispatch, handle)
+            event, hook = EventOverlap(), handle.receive
         else:
             work = functools.partial(mode.dispatch, sizes, x, topk_idx, load, split)
             (handle, counts), event = self._side.run(work, (x, topk_idx, load), None, async_finish)
             hook = None
-        batch = handle.batch
-        return (batch.rows, batch.scales) if use_fp8 else batch.rows, counts, handle, event, hook
+        # Each call gives new tensors, as SGLang empties those that it has finished with.
+        rows = handle.batch.rows.detach()
+        return (
+            (rows, handle.batch.scales.detach()) if use_fp8 else rows,
+            counts,
+            handle,
+            event,
+            hook,
+        )
 
     def low_latency_combine(
         self,
@@ -367,11 +374,10 @@ class Buffer:
             self._take_turn(mode.refuse_combine, handle)
             raise
         if split:
-            call = mode.send_combine(call, split)
-            return call.out, EventOverlap(), functools.partial(mode.receive_combine, call)
-        sums, event = self._side.run(
-            lambda: mode.send_combine(call, split).out, call[1:], None, async_finish
-        )
+            sums, hook = mode.combine(*call, split)
+            return sums, EventOverlap(), hook
+        work = functools.partial(mode.combine, *call, split)
+        (sums, _), event = self._side.run(work, call, None, async_finish)
         return sums, event, None
 
     def get_next_low_latency_combine_buffer(self, handle: Any) -> torch.Tensor:
