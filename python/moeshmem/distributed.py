@@ -88,6 +88,13 @@ def _missing(name: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+@functools.cache
+def _tag(op: str, dtype: torch.dtype) -> int:
+    """Tells apart the calls that the library sees only as copies of bytes."""
+    known = dtype in REDUCIBLE and (not op or op in _NATIVE)
+    return 0 if known else zlib.crc32(f"{op} {dtype}".encode())
+
+
 def _tensors_in(values: Iterable[object]) -> Iterator[torch.Tensor]:
     for value in values:
         if isinstance(value, torch.Tensor):
@@ -124,12 +131,13 @@ class ProcessGroup(dist.ProcessGroup):
         self._timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else timeout.total_seconds()
         self._communicators: dict[torch.device, Communicator] = {}
         self._streams: dict[torch.device, torch.cuda.Stream] = {}
+        self._tags: dict[torch.device, int] = {}
         self._starts = 0
         self._finished = _done(None)
         self._name = ""
         self._closed = False
 
-    def _on(self, device: torch.device) -> Communicator:
+    def _on(self, device: torch.device, tag: int = 0) -> Communicator:
         if device not in self._communicators:
             if self._closed:
                 raise ClosedError("the group has been shut down")
@@ -147,6 +155,9 @@ class ProcessGroup(dist.ProcessGroup):
             if (last := self._streams.get(device, stream)) != stream:
                 stream.wait_stream(last)
             self._streams[device] = stream
+        if tag != self._tags.get(device, 0):
+            self._communicators[device].set_tag(tag)
+            self._tags[device] = tag
         return self._communicators[device]
 
     def _turns(self) -> int:
@@ -168,8 +179,9 @@ class ProcessGroup(dist.ProcessGroup):
         opts: Any,
         call: Callable[[Communicator, torch.Tensor], None],
         result: object = None,
+        op: str = "",
     ) -> dist.Work:
-        communicator, dense = self._on(dst.device), dst.contiguous()
+        communicator, dense = self._on(dst.device, _tag(op, dst.dtype)), dst.contiguous()
         with torch.no_grad():
             call(communicator, dense)
             if dense is not dst:
@@ -190,19 +202,14 @@ class ProcessGroup(dist.ProcessGroup):
                 )
                 return
             parts = out.new_empty(on.size, *out.shape)
-            # The library sees only a copy, so the tag says what becomes of it.
-            on.set_tag(zlib.crc32(f"{op} of {src.dtype}".encode()))
-            try:
-                (on.all_to_all if scatter else on.all_gather)(parts, src.contiguous())
-            finally:
-                on.set_tag(0)
+            (on.all_to_all if scatter else on.all_gather)(parts, src.contiguous())
             total = functools.reduce(_LOCAL[op], parts.unbind())
             if op == "AVG":  # of integers it rounds towards zero, as NCCL's does
                 exact = total.is_floating_point() or total.is_complex()
                 total = total.div(on.size, rounding_mode=None if exact else "trunc")
             out.copy_(total)
 
-        return self._run(dst, opts, call)
+        return self._run(dst, opts, call, op=op)
 
     @_in_turn
     def allreduce(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]

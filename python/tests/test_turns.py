@@ -245,6 +245,10 @@ def group(world):
     dist.destroy_process_group(group)
 
 
+def broadcast_of(dtype):
+    return lambda group: dist.broadcast(torch.ones(4, dtype=dtype), 0, group)
+
+
 def reduce_by(op, dtype):
     return lambda group: dist.all_reduce(torch.ones(4, dtype=dtype), op, group)
 
@@ -265,7 +269,8 @@ def reduce_by(op, dtype):
     + [
         (reduce_by(dist.ReduceOp.SUM, torch.int64), reduce_by(op, dtype), "PE 0")
         for op, dtype in [(dist.ReduceOp.MAX, torch.int64), (dist.ReduceOp.SUM, torch.float64)]
-    ],
+    ]
+    + [(broadcast_of(torch.int64), broadcast_of(torch.float64), "tag")],
 )
 def test_a_process_group(group, good, wrong, words):
     fails(lambda bad: (wrong if bad else good)(group), words)
