@@ -123,7 +123,7 @@ func (l *cpuLane) lostIf(pe int, err error) error {
 	return nil
 }
 
-func (l *cpuLane) isLive(pe int) bool { return !(*backend.PESet)(&l.state.AllMasked).Has(pe) }
+func (l *cpuLane) isLive(pe int) bool { return l.state.AllMasked[pe/64]>>(pe%64)&1 == 0 }
 
 // tell sets this PE's word on every PE that is not masked, ahead of any packets if that is near.
 func (l *cpuLane) tell(word uintptr, value uint64) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
 )
 
 // The CPU's waits, and how they fail. This follows kernels/src/failure.h.
@@ -17,7 +16,7 @@ func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
 		for pe < l.pes && (!l.isLive(pe) || ready(pe)) {
 			pe++
 		}
-		overheard = pe < l.pes && l.spread() && l.those(l.hasLeft) != backend.PESet{}
+		overheard = pe < l.pes && l.spread() && l.those(l.hasLeft) != abi.PESet{}
 		return pe == l.pes || overheard
 	}
 	if l.pe.AwaitPeer(patience(l.pe.PE), &pe, over) && !overheard {
@@ -27,7 +26,7 @@ func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
 }
 
 // those returns the PEs that are not masked, and of which is holds.
-func (l *cpuLane) those(is func(pe int) bool) (pes backend.PESet) {
+func (l *cpuLane) those(is func(pe int) bool) (pes abi.PESet) {
 	for pe := range l.pes {
 		if l.isLive(pe) && is(pe) {
 			pes.Add(pe)
@@ -40,7 +39,7 @@ func (l *cpuLane) hasLeft(pe int) bool { return l.mail(pe, brokenWord).Load() !=
 
 // checkPeersStayed follows a sum too: a peer that ran out of patience may have overwritten rows under it.
 func (l *cpuLane) checkPeersStayed() error {
-	if left := l.those(l.hasLeft); left != (backend.PESet{}) {
+	if left := l.those(l.hasLeft); left != (abi.PESet{}) {
 		return l.blame(left, false)
 	}
 	return nil
@@ -50,7 +49,7 @@ func (l *cpuLane) checkPeersStayed() error {
 // about the same time. One that stays silent is at fault; if none does, their word is taken.
 // A near one comes first, since nothing from afar lands at a gateway that has died.
 // overheard says that this PE's own wait had not run out, so a silent one may only be late.
-func (l *cpuLane) blame(suspects backend.PESet, overheard bool) error {
+func (l *cpuLane) blame(suspects abi.PESet, overheard bool) error {
 	l.tell(brokenWord, abi.BlameUnknown)
 	var silent, witness, blamed int
 	listen := func() (settled bool) {

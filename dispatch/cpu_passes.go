@@ -241,9 +241,11 @@ func (l *cpuLane) arrange(p *pass) error {
 		}
 		if p.flat.compact {
 			l.ownWords(l.at.Offsets, l.pes)[group] = uint32(callersRow)
+		} else if p.flat.ids.Len() != 0 {
+			markUnused(shmem.View[int32](p.flat.ids)[(row+rows)*l.TopK : (row+l.MaxTokens)*l.TopK])
 		}
 	})
-	if !collects && p.flat.ids.Len() != 0 {
+	if !collects && p.flat.compact && p.flat.ids.Len() != 0 {
 		markUnused(shmem.View[int32](p.flat.ids)[extent*l.TopK : p.flat.capacity*l.TopK])
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -41,7 +40,7 @@ func (l *cpuLane) send(out *outgoing, mayWait bool) (badInput, err error) {
 	badInput = s.measure()
 	if l.byExpert {
 		l.publishCounts()
-		s.direct = !l.Maskable && (mayWait || l.those(func(pe int) bool { return !l.hasCounts(pe) }) == backend.PESet{})
+		s.direct = !l.Maskable && (mayWait || l.those(func(pe int) bool { return !l.hasCounts(pe) }) == abi.PESet{})
 	}
 	if s.direct {
 		_, _, err = l.locateOwnRows() // a peer's counts release its rows too

@@ -109,13 +109,16 @@ func (l *lane) arrange(stream shmem.Stream, b *Batch) error {
 	if p.Layout == Compact {
 		step.flat = flat{b.Rows, b.Scales, b.IDs, b.Weights, b.Sources, b.Capacity, true}
 	}
+	if p.copiesIDs() {
+		step.flat.ids = l.batch.IDs
+	}
 	if p.arrangesScales() && !p.byExpert && b.Scales.Len() != 0 {
 		step.flat.scales, step.scales = b.Scales, p.scaleLayout()
 	}
 	if !p.byExpert {
 		step.load = b.load
 	}
-	if !step.flat.compact && step.scales.BlockRows == 0 && step.load.Len() == 0 {
+	if !step.flat.compact && !p.copiesIDs() && step.scales.BlockRows == 0 && step.load.Len() == 0 {
 		return nil
 	}
 	return l.pass(stream, step)

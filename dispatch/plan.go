@@ -111,6 +111,10 @@ func (p *plan) mostChoices() int {
 	return max(p.TopK, p.pes)
 }
 
+// copiesIDs says that callers see a copy of the ids that have landed, which a masked PE cannot write to.
+// In the other layouts, and across machines, only the receiver writes them anyway.
+func (p *plan) copiesIDs() bool { return p.Maskable && p.Layout == ByRank && !p.spread() }
+
 func (p *plan) arrangesScales() bool { return p.ColumnMajor || p.Scales == UE8M0Scales }
 
 // givenScaleBytes is the size of a row's scales as the caller receives them.
@@ -211,6 +215,9 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 	if p.Layout == Compact {
 		given.rows = shared(landing, p.rowBytes)
 		given.ids, given.weights, given.sources = shared(landing, 4*p.TopK), shared(landing, 4*p.TopK), shared(landing*one(p.Sources), 4)
+	}
+	if p.copiesIDs() {
+		given.ids = shared(landing, 4*p.TopK)
 	}
 	if p.Layout == Compact || p.Results == FP8 {
 		given.results = shared(p.capacity, p.outputBytes)

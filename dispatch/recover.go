@@ -15,8 +15,7 @@ import (
 // Batches and saved routings are lost, and graphs stay valid.
 //
 // Tokens then skip the experts of masked PEs, unless a Placement has a replica
-// elsewhere, and [Exchange.Dropped] counts them. By rank, a masked PE that wakes
-// can still write ids into its own rows, so trust Counts rather than ids of -1.
+// elsewhere, and [Exchange.Dropped] counts them.
 func (ex *Exchange) Recover() error {
 	if err := ex.life.Enter(); err != nil {
 		return err
@@ -59,12 +58,10 @@ func (l *lane) reset(state abi.LaneState) error {
 	pe := l.exchange.pe
 	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
 	members := l.exchange.info.Membership()
-	state.AllMasked, state.Generation = members.Masked, members.Generation
+	state.AllMasked, state.Generation = members.Masked.Words, members.Generation
 	state.Masked = state.AllMasked[0]
-	err := errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))
-	if p := l.exchange.plan; p.Layout != ByRank {
-		err = errors.Join(err, pe.Fill(l.batch.IDs, 0xFF))
-	}
+	err := errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Fill(l.batch.IDs, 0xFF),
+		pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))
 	if l.roads.Len() != 0 {
 		err = errors.Join(err, pe.Copy(l.roads, shmem.HostBuffer(shm.BytesOf(l.exchange.plan.drawRoads(l.exchange.info)))))
 	}

@@ -119,9 +119,7 @@ func TestSurvivorsGoOnAndLateWritesSpoilNothing(t *testing.T) {
 				r.ok(pe.Fill(b.Rows, 0xFF))
 				r.ok(pe.Barrier())
 				r.ok(r.settle(call()))
-				if s.byExpert() { // by rank the lost PE's own rows now have ids
-					r.compareReceived(s, b)
-				}
+				r.compareReceived(s, b)
 				r.writeResults(s, b)
 				r.combine(s, b, 0, false)
 				r.ok(pe.Barrier())

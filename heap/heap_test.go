@@ -98,3 +98,15 @@ func BenchmarkAllocFree(b *testing.B) {
 		})
 	}
 }
+
+func TestAllocAtTakesExactlyItsRange(t *testing.T) {
+	a := heap.New(1024)
+	require.NoError(t, a.AllocAt(256, 129))
+	for _, taken := range [][2]uint64{{128, 129}, {256, 1}, {384, 1}, {896, 129}, {1024, 1}, {64, 1}, {0, 0}, {512, math.MaxUint64}} {
+		require.Error(t, a.AllocAt(taken[0], taken[1]), taken)
+	}
+	require.NoError(t, a.AllocAt(0, 256))
+	require.False(t, a.Resize(0, 257))
+	require.True(t, a.Resize(256, 768))
+	require.EqualValues(t, 1024, a.Used())
+}

@@ -36,8 +36,10 @@ const (
 	// NoCrossover, in Context.Crossovers, says that a link packs no segment.
 	NoCrossover = 0xFFFFFFFF
 
-	// HeapReserve bytes at the start of each heap hold the words of teams' barriers.
+	// HeapReserve bytes at the start of each heap hold the words of teams' barriers, and then MaskedWord.
 	HeapReserve = 4096
+	// MaskedWord is the offset of the word that survivors set in the heap of a PE which they mask.
+	MaskedWord = 8 * MaxPEs
 )
 
 // Comparisons of a wait, numbered as in rocSHMEM.
@@ -167,6 +169,7 @@ type Local struct {
 	Barriers    [MaxPEs]uint64 // how many this PE has shared with each, on whatever teams
 	RegionCount uint32         // slots ever used; a freed one has no bytes
 	Claims      uint32
+	Masked      uint64 // takes the place of MaskedWord if the heap is in host memory, which is slow to read
 	Waits       [MaxPEs]Waits
 	FarStaging  [MaxPEs]StagingTurns
 	OwnHeap     Region         // which the network engine reaches, in whatever memory
@@ -178,7 +181,8 @@ type Local struct {
 type Context struct {
 	Local          uint64 `c:"Local*"`
 	Staging        uint64 `c:"u8*"`
-	Abort          uint64 `c:"u32*"` // nonzero ends every wait
+	Abort          uint64 `c:"u32*"`       // nonzero ends every wait
+	Masked         uint64 `c:"const u32*"` // nonzero once the others have masked this PE
 	Reporter       Reporter
 	Threshold      uint64
 	TimeoutNs      uint64

@@ -77,11 +77,11 @@ func (p *PE) LinkError(pe int) (err error) {
 	return err
 }
 
-// CheckAnswers refuses to ask a far PE for data once it is masked. It follows
-// a wait for data too, which the mask ends.
+// CheckAnswers refuses to ask a PE for data once it is masked, as its heap is no longer
+// to be trusted. It follows a wait for a far PE's data too, which the mask ends.
 func (p *PE) CheckAnswers(pe int) error {
-	if pe >= 0 && pe < p.PEs && !p.Near(pe) && p.IsMasked(pe) {
-		return fmt.Errorf("shmem: PE %d is masked, and on another machine: nothing can be read from it", pe)
+	if pe >= 0 && pe < p.PEs && p.IsMasked(pe) {
+		return fmt.Errorf("shmem: PE %d is masked: nothing can be read from it", pe)
 	}
 	return nil
 }

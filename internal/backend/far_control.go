@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 )
 
@@ -25,7 +26,7 @@ type farSeat struct {
 type post struct {
 	Kind   uint8
 	Number uint64 // of the collective, or of the round of Mask
-	Masked PESet
+	Masked abi.PESet
 	Missed int32 // by a PE that gave up
 }
 
@@ -104,7 +105,7 @@ func (f *farPEs) tellArrival(p *PE, text []byte) {
 }
 
 // tellMask goes to the masked too, who learn of it if they wake or their link heals.
-func (f *farPEs) tellMask(round uint64, masked PESet) {
+func (f *farPEs) tellMask(round uint64, masked abi.PESet) {
 	f.tell(post{Kind: postMask, Number: round, Masked: masked}, nil, everyone)
 }
 

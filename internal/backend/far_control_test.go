@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
 )
 
 // FuzzPosts has PE 0 hear two messages from PE 1, which is far.
@@ -16,7 +18,7 @@ func FuzzPosts(f *testing.F) {
 	}
 	abort := encode(post{Kind: postAbort}, "why")
 	f.Add(encode(post{Kind: postArrival, Number: 1}, string(make([]byte, 600))), abort)
-	f.Add(encode(post{Kind: postMask, Number: 1, Masked: PESet{0b10, 0, 0, 1 << 63}}, ""), abort)
+	f.Add(encode(post{Kind: postMask, Number: 1, Masked: abi.PESet{Words: [4]uint64{0b10, 0, 0, 1 << 63}}}, ""), abort)
 	f.Add(encode(post{Kind: postGaveUp}, "x"), abort[:9])
 	f.Add(encode(post{Kind: 9}, ""), []byte{})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
@@ -33,7 +35,7 @@ func FuzzPosts(f *testing.F) {
 }
 
 func TestOfTwoPEsThatMaskEachOtherTheFirstStays(t *testing.T) {
-	only := func(pe int) (set PESet) {
+	only := func(pe int) (set abi.PESet) {
 		set.Add(pe)
 		return set
 	}

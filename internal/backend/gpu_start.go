@@ -197,7 +197,7 @@ func (g *GPU) start(controlMemory Span) (err error) {
 	if g.reports, err = g.NewReports(uint64(g.local(unsafe.Offsetof(abi.Local{}.Claims))), g.explain); err != nil {
 		return err
 	}
-	g.Context.Reporter = g.reports.Reporter
+	g.Context.Reporter, g.Context.Masked = g.reports.Reporter, g.placeMaskedWord()
 	if g.engine != nil {
 		if err := g.startQueues(); err != nil {
 			return err

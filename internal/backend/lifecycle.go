@@ -26,7 +26,7 @@ type Lifecycle struct {
 	pe       *PE
 
 	// needed has the PEs whose masking breaks the object.
-	needed atomic.Pointer[PESet]
+	needed atomic.Pointer[abi.PESet]
 	broken atomic.Pointer[error]
 	closed atomic.Bool
 	calls  atomic.Int32 // between Enter and Leave
@@ -38,7 +38,7 @@ type Lifecycle struct {
 // NewLifecycle returns that of an object which is being made, and needs no PE yet.
 func NewLifecycle(e Endpoint, kind Kind) *Lifecycle {
 	l := &Lifecycle{kind: kind, endpoint: e, pe: e.Info()}
-	l.needed.Store(new(PESet))
+	l.needed.Store(new(abi.PESet))
 	return l
 }
 
@@ -66,7 +66,7 @@ func (l *Lifecycle) Usable() error {
 	if err := cmp.Or(l.pe.Outcast(), l.Broken()); err != nil {
 		return err
 	}
-	if pe := l.pe.Membership().Masked.firstShared(l.needed.Load()); pe >= 0 { // pairs with the store in InStep
+	if pe := firstShared(&l.pe.Membership().Masked, l.needed.Load()); pe >= 0 { // pairs with the store in InStep
 		return fmt.Errorf("%w: PE %d has been masked", l.kind.ErrBroken, pe)
 	}
 	return l.pe.Node.Aborted()
@@ -98,7 +98,7 @@ func (l *Lifecycle) InStep(failure error, needed []int) error {
 		l.broken.Store(&broken)
 		return err
 	}
-	var set PESet
+	var set abi.PESet
 	for _, pe := range needed {
 		set.Add(pe)
 	}

@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
-	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
 // verdictWait lets a PE that has just woken read that it was masked meanwhile, before it masks those who went on.
@@ -17,7 +15,7 @@ const verdictWait = 50 * time.Millisecond
 // whichever they name. Collectives then work again, among those.
 func (p *PE) Mask(lost []int) error {
 	c := p.Node.control
-	var named PESet
+	var named abi.PESet
 	for _, pe := range lost {
 		named.Add(pe)
 	}
@@ -72,7 +70,7 @@ func (p *PE) adopt(m *Membership) error {
 // Each machine has a set of its own, and takes in those of PEs that it has not masked. A PE tells
 // the far ones whenever its set grows, and waits until theirs are the same. So the sets end equal,
 // even if a PE was lost while it told of its own. Two PEs that name each other may both be masked.
-func (p *PE) regroup(round uint64) (masked PESet, err error) {
+func (p *PE) regroup(round uint64) (masked abi.PESet, err error) {
 	told, absent := false, 0
 	// A survivor may have only just begun the wait that it has to run out of.
 	if !p.AwaitFor(2*p.Timeout, func() bool {
@@ -91,7 +89,7 @@ func (p *PE) regroup(round uint64) (masked PESet, err error) {
 	return masked, p.Outcast()
 }
 
-func (n *Node) regrouped(pe int, round uint64, masked PESet) bool {
+func (n *Node) regrouped(pe int, round uint64, masked abi.PESet) bool {
 	return n.seat(pe).regroups.Load() >= round && (!n.far.has(pe) || n.far.seats[pe].masks.load() == masked)
 }
 
@@ -101,10 +99,4 @@ func (c *CPU) Regrouped() error {
 		c.barriers[pe] = c.Membership().start()
 	}
 	return nil
-}
-
-// Regrouped implements Endpoint, as the CPU does.
-func (g *GPU) Regrouped() error {
-	counts := slices.Repeat([]uint64{g.Membership().start()}, g.PEs)
-	return g.Device.Upload(g.Stream(), g.local(unsafe.Offsetof(abi.Local{}.Barriers)), shm.Bytes(counts))
 }

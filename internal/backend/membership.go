@@ -3,6 +3,8 @@ package backend
 import (
 	"errors"
 	"iter"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
 )
 
 // ErrMasked is the error of a PE that the others have gone on without.
@@ -10,7 +12,7 @@ var ErrMasked = errors.New("shmem: the other PEs have masked this one and gone o
 
 // Membership says who is in the job. A value never changes: each Mask makes the next, alike on all survivors.
 type Membership struct {
-	Masked PESet
+	Masked abi.PESet
 	// Generation is 0 at the start, and grows with each Mask, even one that names no PE.
 	Generation uint64
 }

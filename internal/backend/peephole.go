@@ -48,13 +48,28 @@ func (p *peephole) close() error {
 	return errors.Join(p.device.Sync(p.stream), p.device.DestroyStream(p.stream))
 }
 
-func (p *peephole) read(dst []byte, src hip.Ptr) (err error) {
+func (p *peephole) open() (err error) {
+	if p.stream == 0 {
+		p.stream, err = p.device.NewStream()
+	}
+	return err
+}
+
+// store starts to set a word, whatever kernels are running.
+func (p *peephole) store(word hip.Ptr, value uint64) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stream == 0 {
-		if p.stream, err = p.device.NewStream(); err != nil {
-			return err
-		}
+	if err := p.open(); err != nil {
+		return err
+	}
+	return p.device.Write64(p.stream, word, value)
+}
+
+func (p *peephole) read(dst []byte, src hip.Ptr) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.open(); err != nil {
+		return err
 	}
 	for piece := range slices.Chunk(dst, peepholeBytes) {
 		if err := p.fetch(src, len(piece)); err != nil {

@@ -121,6 +121,15 @@ MOESHMEM_DEVICE void count_load(const PassArgs& args, u64 first_row, u32 rows) {
   }
 }
 
+// Gives ids of -1 to the rows that each source has left unused, in the caller's ids by rank.
+MOESHMEM_DEVICE void mark_unused_ids(const PassArgs& args, const UsedRows& used) {
+  const u32 top_k = args.shape.top_k, each = args.shape.max_tokens * top_k;
+  each_in_grid(args.context.pes * each, [&](u32 i) {
+    const u32 source = i / each, rows = used.before(source + 1) - used.before(source);
+    if (i - source * each >= rows * top_k) reinterpret_cast<u32*>(args.flat.ids)[i] = kNone;
+  });
+}
+
 // One of a lane's arrays, beside the caller's.
 struct ArrayPair {
   u64 offset;
@@ -180,6 +189,7 @@ MOESHMEM_DEVICE u32 arrange(const PassArgs& args, SpreadFailure& failure, Tile& 
     if (args.load) count_load(args, row, rows);
   });
   if (kPacks) tile.drain();
+  if (!collects && !args.flat.compact && args.flat.ids) mark_unused_ids(args, used);
   if (collects || !args.flat.compact) return 0;
   each_in_grid(args.context.pes, [&](u32 source) {
     own_words(args, args.lane.offsets)[source] = used.before(source);

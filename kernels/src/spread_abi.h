@@ -88,16 +88,16 @@ struct ParcelArgs {
   DispatchArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ParcelArgs) == 1488);
+static_assert(sizeof(ParcelArgs) == 1496);
 static_assert(__builtin_offsetof(ParcelArgs, batch) == 0);
-static_assert(__builtin_offsetof(ParcelArgs, spread) == 1368);
+static_assert(__builtin_offsetof(ParcelArgs, spread) == 1376);
 
 struct ReturnArgs {
   CombineArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ReturnArgs) == 1440);
+static_assert(sizeof(ReturnArgs) == 1448);
 static_assert(__builtin_offsetof(ReturnArgs, batch) == 0);
-static_assert(__builtin_offsetof(ReturnArgs, spread) == 1320);
+static_assert(__builtin_offsetof(ReturnArgs, spread) == 1328);
 
 }  // namespace moeshmem

@@ -50,8 +50,8 @@ func newGPUMemory(device *hip.Device) (*gpuMemory, error) {
 		return nil, err
 	}
 	m := &gpuMemory{device: device, stream: stream, kernel: hip.NewCall[abi.HostArgs](kernel)}
-	// To this kernel the one heap starts at zero, so that it takes any address.
-	m.kernel.Args.Context = abi.Context{PEs: 1, Near: 1}
+	// To this kernel the one heap starts at zero, so that it takes any address. It has no peer, so any word will do for Masked.
+	m.kernel.Args.Context = abi.Context{PEs: 1, Near: 1, Masked: uint64(at)}
 	p, err := device.Register(memory)
 	m.pinned = region{bytes: pinnedBytes, host: memory, device: uint64(p)}
 	return m, err

@@ -49,17 +49,17 @@ struct ProbeArgs {
   u32 op;
   u32 pe;
 };
-static_assert(sizeof(ProbeArgs) == 928);
+static_assert(sizeof(ProbeArgs) == 936);
 static_assert(__builtin_offsetof(ProbeArgs, context) == 0);
-static_assert(__builtin_offsetof(ProbeArgs, dst) == 864);
-static_assert(__builtin_offsetof(ProbeArgs, src) == 872);
-static_assert(__builtin_offsetof(ProbeArgs, word) == 880);
-static_assert(__builtin_offsetof(ProbeArgs, result) == 888);
-static_assert(__builtin_offsetof(ProbeArgs, bytes) == 896);
-static_assert(__builtin_offsetof(ProbeArgs, value) == 904);
-static_assert(__builtin_offsetof(ProbeArgs, rounds) == 912);
-static_assert(__builtin_offsetof(ProbeArgs, group) == 916);
-static_assert(__builtin_offsetof(ProbeArgs, op) == 920);
-static_assert(__builtin_offsetof(ProbeArgs, pe) == 924);
+static_assert(__builtin_offsetof(ProbeArgs, dst) == 872);
+static_assert(__builtin_offsetof(ProbeArgs, src) == 880);
+static_assert(__builtin_offsetof(ProbeArgs, word) == 888);
+static_assert(__builtin_offsetof(ProbeArgs, result) == 896);
+static_assert(__builtin_offsetof(ProbeArgs, bytes) == 904);
+static_assert(__builtin_offsetof(ProbeArgs, value) == 912);
+static_assert(__builtin_offsetof(ProbeArgs, rounds) == 920);
+static_assert(__builtin_offsetof(ProbeArgs, group) == 924);
+static_assert(__builtin_offsetof(ProbeArgs, op) == 928);
+static_assert(__builtin_offsetof(ProbeArgs, pe) == 932);
 
 }  // namespace moeshmem

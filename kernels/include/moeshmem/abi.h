@@ -22,6 +22,7 @@ constexpr u32 kFarDroppedWord = 1;
 constexpr u32 kWordPacket = 127;
 constexpr u32 kNoCrossover = 4294967295;
 constexpr u32 kHeapReserve = 4096;
+constexpr u32 kMaskedWord = 2048;
 constexpr u32 kEqual = 0;
 constexpr u32 kNotEqual = 1;
 constexpr u32 kGreater = 2;
@@ -168,12 +169,13 @@ struct Local {
   u64 barriers[256];
   u32 region_count;
   u32 claims;
+  u64 masked;
   Waits waits[256];
   StagingTurns far_staging[256];
   Region own_heap;
   u64 receipts[256];
 };
-static_assert(sizeof(Local) == 238880);
+static_assert(sizeof(Local) == 238888);
 static_assert(__builtin_offsetof(Local, queues) == 0);
 static_assert(__builtin_offsetof(Local, traffic) == 16384);
 static_assert(__builtin_offsetof(Local, regions) == 24576);
@@ -181,15 +183,17 @@ static_assert(__builtin_offsetof(Local, near_staging) == 25088);
 static_assert(__builtin_offsetof(Local, barriers) == 25864);
 static_assert(__builtin_offsetof(Local, region_count) == 27912);
 static_assert(__builtin_offsetof(Local, claims) == 27916);
-static_assert(__builtin_offsetof(Local, waits) == 27920);
-static_assert(__builtin_offsetof(Local, far_staging) == 38160);
-static_assert(__builtin_offsetof(Local, own_heap) == 236816);
-static_assert(__builtin_offsetof(Local, receipts) == 236832);
+static_assert(__builtin_offsetof(Local, masked) == 27920);
+static_assert(__builtin_offsetof(Local, waits) == 27928);
+static_assert(__builtin_offsetof(Local, far_staging) == 38168);
+static_assert(__builtin_offsetof(Local, own_heap) == 236824);
+static_assert(__builtin_offsetof(Local, receipts) == 236840);
 
 struct Context {
   Local* local;
   u8* staging;
   u32* abort;
+  const u32* masked;
   Reporter reporter;
   u64 threshold;
   u64 timeout_ns;
@@ -204,23 +208,24 @@ struct Context {
   u8* heaps[64];
   u32 crossovers[64];
 };
-static_assert(sizeof(Context) == 864);
+static_assert(sizeof(Context) == 872);
 static_assert(__builtin_offsetof(Context, local) == 0);
 static_assert(__builtin_offsetof(Context, staging) == 8);
 static_assert(__builtin_offsetof(Context, abort) == 16);
-static_assert(__builtin_offsetof(Context, reporter) == 24);
-static_assert(__builtin_offsetof(Context, threshold) == 40);
-static_assert(__builtin_offsetof(Context, timeout_ns) == 48);
-static_assert(__builtin_offsetof(Context, packet_links) == 56);
-static_assert(__builtin_offsetof(Context, atomic_links) == 64);
-static_assert(__builtin_offsetof(Context, me) == 72);
-static_assert(__builtin_offsetof(Context, pes) == 76);
-static_assert(__builtin_offsetof(Context, engine_adds) == 80);
-static_assert(__builtin_offsetof(Context, first) == 84);
-static_assert(__builtin_offsetof(Context, near) == 88);
-static_assert(__builtin_offsetof(Context, far_buffer_bytes) == 92);
-static_assert(__builtin_offsetof(Context, heaps) == 96);
-static_assert(__builtin_offsetof(Context, crossovers) == 608);
+static_assert(__builtin_offsetof(Context, masked) == 24);
+static_assert(__builtin_offsetof(Context, reporter) == 32);
+static_assert(__builtin_offsetof(Context, threshold) == 48);
+static_assert(__builtin_offsetof(Context, timeout_ns) == 56);
+static_assert(__builtin_offsetof(Context, packet_links) == 64);
+static_assert(__builtin_offsetof(Context, atomic_links) == 72);
+static_assert(__builtin_offsetof(Context, me) == 80);
+static_assert(__builtin_offsetof(Context, pes) == 84);
+static_assert(__builtin_offsetof(Context, engine_adds) == 88);
+static_assert(__builtin_offsetof(Context, first) == 92);
+static_assert(__builtin_offsetof(Context, near) == 96);
+static_assert(__builtin_offsetof(Context, far_buffer_bytes) == 100);
+static_assert(__builtin_offsetof(Context, heaps) == 104);
+static_assert(__builtin_offsetof(Context, crossovers) == 616);
 
 struct Team {
   u32 start;
@@ -281,9 +286,9 @@ struct HostArgs {
   u64* result;
   HostCall call;
 };
-static_assert(sizeof(HostArgs) == 984);
+static_assert(sizeof(HostArgs) == 992);
 static_assert(__builtin_offsetof(HostArgs, context) == 0);
-static_assert(__builtin_offsetof(HostArgs, result) == 864);
-static_assert(__builtin_offsetof(HostArgs, call) == 872);
+static_assert(__builtin_offsetof(HostArgs, result) == 872);
+static_assert(__builtin_offsetof(HostArgs, call) == 880);
 
 }  // namespace moeshmem

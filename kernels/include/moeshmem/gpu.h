@@ -52,7 +52,8 @@ MOESHMEM_DEVICE T max(T a, T b) {
   return a < b ? b : a;
 }
 
-// A plain load that may race with a store, because its value is then thrown away.
+// A plain load that may race with a store, because either value will do, or it is then
+// thrown away.
 template <class T>
 MOESHMEM_DEVICE T load_speculative(const T* at) {
 #ifdef MOESHMEM_HOST

@@ -10,10 +10,20 @@ namespace detail {
 
 // Returns where packets in the ring to pe, and stores if it is near, find its copy of an object.
 template <class T>
-MOESHMEM_DEVICE T* remote(const Context& ctx, T* object, u32 pe) {
+MOESHMEM_DEVICE T* address_on(const Context& ctx, T* object, u32 pe) {
   const u64 offset = address_of(object) - address_of(ctx.heaps[ctx.me - ctx.first]);
   return reinterpret_cast<T*>(
       (is_near(ctx, pe) ? ctx.heaps[pe - ctx.first] : reinterpret_cast<u8*>(kFarHeap)) + offset);
+}
+
+// The same, but a masked PE reaches only its own copy. Far PEs shut it out themselves. The word
+// selects an address and not a branch, so its load overlaps with those of a put's source.
+template <class T>
+MOESHMEM_DEVICE T* remote(const Context& ctx, T* object, u32 pe) {
+  // Pairs with the store in GPU.Regrouped. A new kernel, or a wait that has ended, sees that.
+  const bool masked = gpu::load_speculative(ctx.masked);
+  T* const theirs = address_on(ctx, object, pe);
+  return masked && is_near(ctx, pe) ? object : theirs;
 }
 
 }  // namespace detail

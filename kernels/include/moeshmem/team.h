@@ -25,7 +25,7 @@ MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
   bool ok = true;
   for (u32 rank = gpu::lane_id(); rank < team.size; rank += gpu::kWave) {
     const u32 pe = team_pe(team, rank);
-    u64* const word = remote(ctx, arrived + ctx.me, pe);
+    u64* const word = address_on(ctx, arrived + ctx.me, pe);
     count = gpu::load_relaxed(&ctx.local->barriers[pe]) + 1;
     if (is_near(ctx, pe)) {
       gpu::store_release(word, count);  // pairs below
