@@ -36,6 +36,9 @@ type Node struct {
 	hostPEs int
 	far     *farPEs // nil unless some are in processes on other machines
 
+	// heapLock shows whether other processes map this one's heap. It is nil unless that is on a GPU and exported.
+	heapLock *os.File
+
 	control *control
 	cause   atomic.Pointer[error]
 	// meetings shows Go's race detector the order that a collective makes: it
@@ -83,6 +86,9 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 			err = errors.Join(err, n.Close())
 		}
 	}()
+	if err := freeKeptHeaps(); err != nil {
+		s.Log.Warn("the heap of an earlier job could not be freed", "error", err)
+	}
 	localRank, err := n.findMachines(ctx, s)
 	if err != nil {
 		return nil, err
@@ -172,7 +178,7 @@ func (n *Node) makeHeap(s Settings, device *hip.Device, shared bool) (m member, 
 	if err != nil {
 		return m, err
 	}
-	n.onClose(func() error { return device.Free(p) })
+	n.onClose(func() error { return n.freeHeap(device, p) })
 	m.heap = Span{Device: uint64(p), Len: bytes}
 	return m, nil
 }
@@ -224,7 +230,10 @@ func (n *Node) introduce(ctx context.Context, process *Process, members []member
 			members[home.First+i].file = message.Files[1]
 		}
 	}
-	return messages[0].Files[0], nil
+	if controlFile = messages[0].Files[0]; mine.file == nil {
+		err = n.lockHeaps(controlFile)
+	}
+	return controlFile, err
 }
 
 // allGather takes up to 64 KiB from each PE of this process, and returns every PE's. It works until Open returns.
