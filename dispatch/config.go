@@ -86,7 +86,7 @@ type Config struct {
 	Capacity int
 
 	// Maskable lets the exchange go on without a lost PE: see Exchange.Recover. It adds a
-	// short kernel to each dispatch and, by expert, a copy of each token's first row.
+	// short kernel to each dispatch, two in ByRank, and by expert a copy of each token's first row.
 	Maskable bool
 
 	// SumOnMachine has each machine of several sum its results for a token first, so that one row

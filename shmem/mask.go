@@ -17,6 +17,8 @@ var ErrMasked = backend.ErrMasked
 // Barrier, Close and the calls on the heap then work among the survivors, and
 // each exchange does once it has recovered. Ranks do not change. A masked PE
 // never comes back, and its errors and its Abort no longer end the job.
+//
+// With no PE named, Mask puts the PEs back in step after one of them was slow.
 func (pe *PE) Mask(lost ...int) error {
 	for _, peer := range lost {
 		if err := pe.checkPeer(peer); err != nil {

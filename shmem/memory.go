@@ -95,7 +95,8 @@ func (pe *PE) Realloc(b Buffer, bytes int64) (Buffer, error) {
 	return moved, err
 }
 
-// Free frees a block once every PE has finished its puts. It is collective.
+// Free frees a block once every PE has finished its puts. It is collective. A block that
+// is older than the masking of a PE is not reused, as that PE may still write to it.
 func (pe *PE) Free(b Buffer) error {
 	if b.Len() == 0 {
 		return pe.collective("Free(nothing)")

@@ -27,7 +27,7 @@ def _elements(tensor: torch.Tensor, count: int) -> tuple[int, int]:
 
 @untraced
 class Communicator:
-    """One PE's end of a team's collectives. Opening and closing are collective over the whole job.
+    """One PE's end of a team's collectives. Opening it is collective over the whole job.
 
     `team` is a range of PEs, by default all. A setting left out takes its MOESHMEM_ variable, or
     its default. Tensors are contiguous and of any shape; reductions take FP32, BF16 and FP16. Calls

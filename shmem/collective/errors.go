@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	// ErrBroken marks every error once a member's wait has run out. The members are then out of
-	// step, and a late one may still write to the destination of the call that failed.
+	// ErrBroken marks every error once a member's wait has run out, or a member is masked. The members are
+	// then out of step. Call [shmem.PE.Mask] before reusing a destination in the heap, as a late one may be writing to it.
 	ErrBroken = errors.New("collective: the communicator has lost a member, and only a new one will work")
 	// ErrClosed is the error of a call after Close.
 	ErrClosed = errors.New("collective: the communicator is closed")

@@ -300,7 +300,8 @@ moeshmem_status moeshmem_plan_across(const moeshmem_exchange_config* config, int
 /* Collective. It fails on every PE or on none. */
 moeshmem_status moeshmem_exchange_open(moeshmem_pe pe, const moeshmem_exchange_config* config,
                                        moeshmem_exchange* exchange);
-/* Collective. The exchange's work must be done. Twice is harmless. */
+/* The exchange's work must be done. It waits for no other PE, and the heap's memory is reused once
+ * all have closed. Twice is harmless. */
 moeshmem_status moeshmem_exchange_close(moeshmem_exchange exchange);
 
 /* On a GPU each of the calls with a stream queues a kernel and returns, and can be captured in a

@@ -48,6 +48,7 @@ typedef enum moeshmem_reduction {
 moeshmem_status moeshmem_communicator_open(moeshmem_pe pe,
                                            const moeshmem_communicator_config* config,
                                            moeshmem_communicator* communicator);
+/* As moeshmem_exchange_close. */
 moeshmem_status moeshmem_communicator_close(moeshmem_communicator communicator);
 
 /* On a GPU each of these queues a kernel and returns, and can be captured in a graph. Buffers may
