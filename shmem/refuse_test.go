@@ -31,8 +31,11 @@ func TestARefusedCollectiveTakesItsTurn(t *testing.T) {
 func TestACollectiveThatFindsAnEarlierErrorTakesItsTurn(t *testing.T) {
 	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
-		gaveUp := make(chan bool)
+		gaveUp := make(chan bool, 3)
 		target.Run(t, 2, func(pe *shmem.PE) {
+			if pe.Rank() == 1 {
+				defer close(gaveUp)
+			}
 			word := Must(pe.Calloc(8))(t)
 			for _, call := range []func() error{
 				pe.Barrier,
