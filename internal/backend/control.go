@@ -254,7 +254,9 @@ func (p *PE) meet(text string) (turn uint64, err error) {
 	} else {
 		p.lost = p.missing(p.culprit(absent))
 	}
-	p.lost = cmp.Or(p.Outcast(), p.lost)
+	if err := p.Outcast(); err != nil && (p.lost != nil || !p.allCame()) {
+		p.lost = err
+	}
 	p.Node.meetings.Load()
 	return turn, p.lost
 }

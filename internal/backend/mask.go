@@ -65,6 +65,17 @@ func (p *PE) adopt(m *Membership) error {
 	return nil
 }
 
+// allCame says whether the present collective was complete before this PE was masked, and the others' notes are still there.
+func (p *PE) allCame() bool {
+	for pe := range p.Live() {
+		// Pairs with the store in meet.
+		if at := p.Node.seat(pe).arrived.Load(); at < p.collectives || at>>generationShift != p.Membership().Generation || p.hasGivenUp(pe) {
+			return false
+		}
+	}
+	return true
+}
+
 // regroup waits until every PE is masked or has joined the round, and returns the masked.
 //
 // Each machine has a set of its own, and takes in those of PEs that it has not masked. A PE tells

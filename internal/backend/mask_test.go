@@ -64,3 +64,28 @@ func TestSurvivorsPoolWhomTheyMask(t *testing.T) {
 		}
 	})
 }
+
+// PE 0 comes last to a call, and masks PE 1 before that has seen it come.
+func TestAMaskFailsOnlyTheCallsThatFollowIt(t *testing.T) {
+	for _, comes := range []bool{true, false} {
+		c := new(control)
+		p := &PE{Settings: Settings{PEs: 2, Timeout: time.Minute}, Me: 1, Node: &Node{control: c}, Machines: []Machine{{0, 2}}, Home: Machine{0, 2}}
+		var other sync.WaitGroup
+		other.Go(func() {
+			for c.seats[1].arrived.Load() == 0 {
+				time.Sleep(5 * time.Millisecond)
+			}
+			if comes {
+				c.seats[0].arrived.Store(1)
+			}
+			c.masked.store(Only(1))
+		})
+		if err := p.FirstFailure(nil); comes {
+			require.NoError(t, err)
+		} else {
+			require.ErrorIs(t, err, ErrMasked)
+		}
+		other.Wait()
+		require.ErrorIs(t, p.FirstFailure(nil), ErrMasked)
+	}
+}
