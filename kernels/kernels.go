@@ -11,6 +11,16 @@ import (
 //go:embed objects/*.ptx objects/*.co
 var compiled embed.FS
 
+var (
+	//go:embed objects/moeshmem.sha256
+	digests string
+	//go:embed objects/spread.sha256
+	spreadDigests string
+)
+
+// Digests has a line for each code object of this package, which changes when the object does.
+func Digests() string { return digests + spreadDigests }
+
 // Object returns the library's code object for an architecture such as sm_90 or gfx942.
 func Object(arch string) ([]byte, error) { return objects.For(compiled, "moeshmem", arch) }
 

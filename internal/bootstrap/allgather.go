@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 )
 
 // Message is one rank's part of an all-gather: up to 64 KiB and up to 4 files.
@@ -67,7 +66,8 @@ func (g *Group) exchange(ctx context.Context, mine Message) (entries []packet, e
 		return nil, g.cancelled(ctx)
 	default:
 	}
-	deadline := time.Now().Add(g.timeout)
+	deadline, stop := newDeadline(g.timeout)
+	defer stop()
 	if _, remote := g.venue.(tcpVenue); remote && len(mine.Files) > 0 {
 		return nil, errors.New("files cannot go to another host: pass them among neighbours")
 	}
@@ -106,9 +106,10 @@ func newEntry(m Message) (packet, error) {
 }
 
 // gather fills in the other ranks' entries on rank 0.
-func (g *Group) gather(ctx context.Context, deadline time.Time, entries []packet) error {
+func (g *Group) gather(ctx context.Context, deadline deadline, entries []packet) error {
 	arrived := func(rank int) bool { return entries[rank].kind == kindEntry }
 	timeUp := newCountdown(deadline)
+	defer timeUp.stop()
 	for waiting := g.size - 1; waiting > 0; {
 		select {
 		case e := <-g.events:
@@ -121,7 +122,7 @@ func (g *Group) gather(ctx context.Context, deadline time.Time, entries []packet
 			case arrived(e.from): // if not, the notice crossed the previous call's reply
 				timeUp.hurry()
 			}
-		case <-timeUp.C:
+		case <-timeUp.Done():
 			return g.missing("reach the all-gather", arrived)
 		case <-g.closed:
 			return errClosed

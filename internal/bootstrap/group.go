@@ -160,13 +160,13 @@ func (g *Group) missing(activity string, arrived func(rank int) bool) error {
 }
 
 // askRoot sends a request to rank 0 and passes the replies, which must be of the same kind, to accept.
-func (g *Group) askRoot(ctx context.Context, deadline time.Time, request packet, replies int, accept func(packet)) error {
+func (g *Group) askRoot(ctx context.Context, deadline deadline, request packet, replies int, accept func(packet)) error {
 	root := g.links[0]
-	patience, cancel := context.WithDeadline(ctx, deadline.Add(verdictWait))
+	patience, cancel := deadline.plus(ctx, verdictWait)
 	defer cancel()
 	// If rank 0 is gone, its last packet says more than this write's error.
 	sendErr := root.send(patience, request)
-	overdue := time.After(time.Until(deadline))
+	overdue := deadline
 	for replies > 0 {
 		select {
 		case e := <-g.events:
@@ -177,6 +177,7 @@ func (g *Group) askRoot(ctx context.Context, deadline time.Time, request packet,
 			replies--
 		case <-overdue:
 			root.notify(kindOverdue, "")
+			overdue = nil
 		case <-g.closed:
 			return errClosed
 		case <-patience.Done():
@@ -190,9 +191,9 @@ func (g *Group) askRoot(ctx context.Context, deadline time.Time, request packet,
 }
 
 // broadcast sends packets from rank 0 to all other ranks at once, so a stalled one holds up no other.
-func (g *Group) broadcast(ctx context.Context, deadline time.Time, packets ...packet) error {
+func (g *Group) broadcast(ctx context.Context, deadline deadline, packets ...packet) error {
 	// The margin serves a rank that came at the last moment, and ends before the others lose patience.
-	patience, cancel := context.WithDeadline(ctx, deadline.Add(verdictWait/2))
+	patience, cancel := deadline.plus(ctx, verdictWait/2)
 	defer cancel()
 	errs := make([]error, g.size)
 	var senders sync.WaitGroup
@@ -212,21 +213,4 @@ func (g *Group) broadcast(ctx context.Context, deadline time.Time, packets ...pa
 		}
 	}
 	return nil
-}
-
-// countdown is rank 0's timer for one call, which another rank's timeout may cut short.
-type countdown struct {
-	*time.Timer
-	hurried bool
-}
-
-func newCountdown(deadline time.Time) *countdown {
-	return &countdown{Timer: time.NewTimer(time.Until(deadline))}
-}
-
-func (c *countdown) hurry() {
-	if !c.hurried {
-		c.hurried = true
-		c.Reset(drainWait)
-	}
 }

@@ -67,7 +67,8 @@ func newMeeting(id Identity, earlierJoins int) meeting {
 func (m meeting) join(ctx context.Context, timeout time.Duration) (_ *Group, err error) {
 	g := newGroup(int(m.hello.Rank), int(m.hello.Size), timeout)
 	g.venue = m.venue
-	deadline := time.Now().Add(timeout)
+	deadline, stop := newDeadline(timeout)
+	defer stop()
 	switch {
 	case g.rank != 0:
 		err = m.visit(ctx, deadline, g)
@@ -82,7 +83,7 @@ func (m meeting) join(ctx context.Context, timeout time.Duration) (_ *Group, err
 }
 
 // host is rank 0's side of Join.
-func (m meeting) host(ctx context.Context, deadline time.Time, g *Group) error {
+func (m meeting) host(ctx context.Context, deadline deadline, g *Group) error {
 	door, err := openDoor(m)
 	if _, local := m.venue.(unixVenue); local && errors.Is(err, unix.EADDRINUSE) {
 		// Greeting the other rank 0 lets it tell all ranks about the duplicate.
@@ -99,8 +100,9 @@ func (m meeting) host(ctx context.Context, deadline time.Time, g *Group) error {
 	return g.broadcast(ctx, deadline, m.hello.packet())
 }
 
-func (m meeting) admitAll(ctx context.Context, deadline time.Time, g *Group, door *door) error {
+func (m meeting) admitAll(ctx context.Context, deadline deadline, g *Group, door *door) error {
 	timeUp := newCountdown(deadline)
+	defer timeUp.stop()
 	for waiting := g.size - 1; waiting > 0; {
 		select {
 		case guest := <-door.guests:
@@ -117,7 +119,7 @@ func (m meeting) admitAll(ctx context.Context, deadline time.Time, g *Group, doo
 				return g.unexpected(e)
 			}
 			timeUp.hurry()
-		case <-timeUp.C:
+		case <-timeUp.Done():
 			err := g.missing("join", func(rank int) bool { return rank == 0 || g.links[rank] != nil })
 			if venue, remote := m.venue.(tcpVenue); remote && venue.strangers.Load() > 0 {
 				err = fmt.Errorf("%w; %d came with another token: give all ranks the same %s", err, venue.strangers.Load(), jobVariable)
@@ -146,8 +148,8 @@ func (m meeting) checkGuest(g *Group, guest guest) error {
 }
 
 // visit is the other ranks' side of Join.
-func (m meeting) visit(ctx context.Context, deadline time.Time, g *Group) error {
-	dialing, cancel := context.WithDeadline(ctx, deadline)
+func (m meeting) visit(ctx context.Context, deadline deadline, g *Group) error {
+	dialing, cancel := deadline.plus(ctx, 0)
 	defer cancel()
 	root, err := m.venue.reach(dialing)
 	switch {

@@ -1,10 +1,12 @@
 package bootstrap
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
 	"strconv"
@@ -17,7 +19,8 @@ const exitGrace = 2 * time.Second
 
 // Launch runs command(rank) for n ranks as one job, and waits for them all. Each finds its identity
 // with FromEnvironment. They are killed when ctx ends, when this process dies, or shortly after one
-// of them fails; the error then names that PE and wraps its [*exec.ExitError].
+// of them fails; the error then names that PE and wraps its [*exec.ExitError]. One that stays
+// stopped after another has exited fails too.
 func Launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) (err error) {
 	defer prefixError(&err)
 	if err := checkSize(n); err != nil {
@@ -29,6 +32,8 @@ func Launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) (err e
 
 	running, killAll := context.WithCancel(ctx)
 	defer killAll()
+	someExited, noteExit := context.WithCancel(context.Background())
+	defer noteExit()
 	job, exits, started := rand.Text(), make(chan error, n), 0
 	for rank := 0; rank < n && running.Err() == nil; rank++ {
 		cmd := command(rank)
@@ -38,10 +43,11 @@ func Launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) (err e
 			break
 		}
 		started++
-		go func() { exits <- wait(running, cmd, rank) }()
+		go func() { exits <- wait(running, someExited, cmd, rank) }()
 	}
 	for range started {
-		if exit := <-exits; exit != nil && err == nil {
+		exit := <-exits
+		if noteExit(); exit != nil && err == nil {
 			err = exit
 			if ctx.Err() != nil {
 				err = stopped(ctx)
@@ -76,11 +82,39 @@ func start(cmd *exec.Cmd, id Identity) error {
 	return cmd.Start()
 }
 
-// wait reaps a PE, and kills it first if running ends.
-func wait(running context.Context, cmd *exec.Cmd, rank int) error {
-	defer context.AfterFunc(running, func() { _ = cmd.Process.Kill() })()
-	if err := cmd.Wait(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return fmt.Errorf("PE %d failed: %w", rank, err)
+var errLeftStopped = errors.New("it was stopped, and the job has ended without it")
+
+// wait reaps a PE, and kills it first if running ends, or if it stays stopped once another has exited.
+func wait(running, someExited context.Context, cmd *exec.Cmd, rank int) error {
+	living, kill := context.WithCancelCause(running)
+	defer kill(nil)
+	defer context.AfterFunc(living, func() { _ = cmd.Process.Kill() })()
+	defer context.AfterFunc(someExited, func() {
+		if staysStopped(living, cmd.Process.Pid) {
+			kill(errLeftStopped)
+		}
+	})()
+	err := cmd.Wait()
+	switch {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	case errors.Is(context.Cause(living), errLeftStopped):
+		return fmt.Errorf("PE %d failed: %w (%w)", rank, errLeftStopped, err)
 	}
-	return nil
+	return fmt.Errorf("PE %d failed: %w", rank, err)
+}
+
+// staysStopped waits until a signal has kept a process stopped for exitGrace, or ctx ends.
+// One that runs may take as long as it likes, and one under a debugger has another state.
+func staysStopped(ctx context.Context, pid int) bool {
+	for stopped := time.Duration(0); stopped < exitGrace; {
+		if !pause(ctx, clockStep) {
+			return false
+		}
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		if stopped += clockStep; !bytes.Contains(status, []byte("\nState:\tT")) {
+			stopped = 0
+		}
+	}
+	return true
 }

@@ -3,6 +3,8 @@ package bootstrap
 import (
 	"bufio"
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -18,7 +20,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const roleVariable = "MOESHMEM_TEST_ROLE"
+const (
+	roleVariable = "MOESHMEM_TEST_ROLE"
+	hurry        = 3 * time.Second
+)
 
 func TestMain(m *testing.M) {
 	role := os.Getenv(roleVariable)
@@ -45,6 +50,16 @@ func play(ctx context.Context, role string) error {
 		fmt.Println("asleep")
 		time.Sleep(2 * long)
 		return nil
+	case "exit":
+		return nil
+	case "linger":
+		time.Sleep(exitGrace + time.Second)
+		return nil
+	case "stop":
+		if err := unix.Kill(os.Getpid(), unix.SIGSTOP); err != nil {
+			return err
+		}
+		return play(ctx, "sleep")
 	case "launch":
 		roles := []string{"listen", "sleep"} // so that rank 0 is still waiting at its door
 		return Launch(ctx, len(roles), func(rank int) *exec.Cmd { return child(roles[rank], os.Stdout) })
@@ -57,8 +72,12 @@ func play(ctx context.Context, role string) error {
 	if err != nil {
 		return err
 	}
-	if role == "listen" {
+	if role == "listen" || role == "hurry" {
 		fmt.Println(id.Job)
+	}
+	if role == "hurry" {
+		_, err := Join(ctx, id, hurry)
+		return err
 	}
 	g, err := Join(ctx, id, 2*long)
 	if err != nil {
@@ -109,6 +128,36 @@ func TestLaunchReportsFirstFailureAndKillsTheRest(t *testing.T) {
 	require.Equal(t, 7, exit.ExitCode())
 	require.Regexp(t, "rank 2 exited.*\nreported", outputs[0].String())
 	require.Less(t, time.Since(begin), long)
+}
+
+func TestLaunchWaitsForAPEThatRunsOnButNotForOneThatIsStopped(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), long)
+	defer cancel()
+	_, err := launchRoles(ctx, "exit", "linger")
+	require.NoError(t, err)
+	_, err = launchRoles(ctx, "exit", "stop")
+	requireMatch(t, "PE 1 failed: it was stopped", err)
+}
+
+func TestTimeSpentStoppedDoesNotCountWhileJoining(t *testing.T) {
+	t.Parallel()
+	id := Identity{Size: 2, Job: rand.Text()}
+	reader, writer := io.Pipe()
+	root := child("hurry", writer)
+	require.NoError(t, start(root, id))
+	defer func() { _ = root.Process.Kill() }()
+	_, err := bufio.NewReader(reader).ReadString('\n')
+	require.NoError(t, errors.Join(err, reader.Close()))
+	id.Rank = 1
+	connect(t, newMeeting(id, 0)).close()
+	require.NoError(t, root.Process.Signal(unix.SIGSTOP))
+	time.Sleep(hurry + verdictWait)
+	require.NoError(t, root.Process.Signal(unix.SIGCONT))
+	time.Sleep(2 * clockStep)
+	g, err := Join(t.Context(), id, long)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(g.Close(), root.Wait()))
 }
 
 func TestLaunchStopsWithItsContext(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"time"
 )
 
 // Mesh links one rank to others directly, for short messages while the job runs. No rank
@@ -21,7 +20,7 @@ func (g *Group) Connect(ctx context.Context, far func(rank int) bool) (_ *Mesh, 
 	m := meeting{hello: newHello(Identity{Rank: g.rank, Size: g.size, Job: g.secret})}
 	own, root := g.hosts()
 	venue := newTCPVenue(g.secret)
-	if venue.listener, err = net.Listen("tcp", net.JoinHostPort(own, "0")); err != nil {
+	if venue.listener, err = (&net.ListenConfig{KeepAlive: noProbes}).Listen(ctx, "tcp", net.JoinHostPort(own, "0")); err != nil {
 		return nil, fmt.Errorf("bootstrap: rank %d cannot listen for the other machines: %w", g.rank, err)
 	}
 	m.venue = venue
@@ -81,7 +80,7 @@ func (g *Group) hosts() (own, root string) {
 func (mesh *Mesh) call(ctx context.Context, g *Group, m meeting, addresses []string, far func(int) bool) (err error) {
 	defer prefixError(&err)
 	// Half the time, so that the others hear the cause before their own wait ends.
-	ctx, cancel := context.WithTimeout(ctx, g.timeout/2)
+	ctx, cancel := withTimeout(ctx, g.timeout/2)
 	defer cancel()
 	errs := make([]error, g.size)
 	var callers sync.WaitGroup
@@ -108,7 +107,8 @@ func (mesh *Mesh) call(ctx context.Context, g *Group, m meeting, addresses []str
 func (mesh *Mesh) admit(ctx context.Context, g *Group, door *door, far func(int) bool) (err error) {
 	defer prefixError(&err)
 	linked := func(rank int) bool { return !far(rank) || mesh.links[rank] != nil }
-	timeUp := time.After(g.timeout)
+	timeUp, stop := newDeadline(g.timeout)
+	defer stop()
 	for next := g.rank + 1; next < g.size; {
 		if linked(next) {
 			next++

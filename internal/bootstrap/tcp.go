@@ -23,6 +23,8 @@ const (
 	redialInterval = 50 * time.Millisecond
 	// notifyWait only matters once the peer has stopped reading and the socket's buffer is full.
 	notifyWait = time.Second
+	// noProbes turns TCP's keepalive off, which would end an idle link in an outage. Every wait has its own deadline.
+	noProbes = -1
 )
 
 var errOtherToken = errors.New("it has another token")
@@ -132,14 +134,14 @@ func (v tcpVenue) reach(ctx context.Context) (link, error) {
 }
 
 func (v tcpVenue) dial(ctx context.Context, address string) (*tcpLink, error) {
-	dialer := tls.Dialer{Config: v.config}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{KeepAlive: noProbes}, Config: v.config}
 	for reason := error(nil); ; {
 		conn, err := dialer.DialContext(ctx, "tcp", address)
 		if err == nil {
 			return &tcpLink{conn: conn.(*tls.Conn), strangers: v.strangers}, nil
 		}
 		// That time ran out says less than why the try before failed.
-		if timeout, is := errors.AsType[net.Error](err); reason == nil || !is || !timeout.Timeout() {
+		if reason == nil || ctx.Err() == nil {
 			reason = err
 		}
 		if errors.Is(err, errOtherToken) || !pause(ctx, redialInterval) {

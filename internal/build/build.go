@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 
 	"github.com/moeshmem/moeshmem/kernels"
+	collective "github.com/moeshmem/moeshmem/shmem/collective/objects"
 )
 
 const module = "github.com/moeshmem/moeshmem"
@@ -16,12 +17,11 @@ const module = "github.com/moeshmem/moeshmem"
 // Between releases the version depends on how a program was built, not on what from.
 var releaseVersion = regexp.MustCompile(`^v\d+\.\d+\.\d+$`)
 
-// Describe gives the release, and a checksum of the device code, which follows
+// Describe gives the release, and a checksum of all code objects, which follows
 // the layouts and the protocol between releases too.
 func Describe() string {
 	info, _ := debug.ReadBuildInfo()
-	code, _ := kernels.Object("sm_90") // embedded, and compiled from the source of all
-	return describe(info, code)
+	return describe(info, []byte(kernels.Digests()+collective.Digests))
 }
 
 func describe(info *debug.BuildInfo, code []byte) string {

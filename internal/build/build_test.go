@@ -1,10 +1,15 @@
 package build
 
 import (
+	"bytes"
+	"os"
+	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestDescribe(t *testing.T) {
@@ -17,5 +22,19 @@ func TestDescribe(t *testing.T) {
 	} {
 		assert.Equal(t, want+checksum, describe(info, []byte("123456789")))
 	}
-	assert.NotEqual(t, describe(nil, nil), Describe(), "the device code was not found")
+}
+
+func TestTheChecksumCoversEveryProgramOfTheLibrary(t *testing.T) {
+	var digests []byte
+	for _, folder := range []string{"kernels", "shmem/*", "dispatch"} {
+		sources, err := filepath.Glob("../../" + folder + "/src/*.cpp")
+		require.NoError(t, err)
+		for _, source := range sources {
+			lines, err := os.ReadFile(strings.NewReplacer("/src/", "/objects/", ".cpp", ".sha256").Replace(source))
+			require.NoError(t, err)
+			digests = append(digests, lines...)
+		}
+	}
+	require.GreaterOrEqual(t, bytes.Count(digests, []byte("\n")), 9, "three programs for three GPUs")
+	assert.Equal(t, describe(nil, digests), Describe())
 }

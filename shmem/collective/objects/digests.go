@@ -1,0 +1,9 @@
+// Package objects lets start-up compare the collectives' code objects, in a program that need not hold them.
+package objects
+
+import _ "embed"
+
+// Digests has a line for each object, which `make kernels` writes.
+//
+//go:embed collective.sha256
+var Digests string
