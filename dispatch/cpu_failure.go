@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/backend"
 )
 
 // The CPU's waits, and how they fail. This follows kernels/src/failure.h.
@@ -53,7 +54,9 @@ func (l *cpuLane) blame(suspects abi.PESet, overheard bool) error {
 	l.tell(brokenWord, abi.BlameUnknown)
 	var silent, witness, blamed int
 	listen := func() (settled bool) {
-		silent = -1
+		if silent, settled = l.pe.Dead(backend.AnyPE); settled {
+			return true
+		}
 		for pe := l.pes - 1; pe >= 0; pe-- {
 			switch word := l.mail(pe, brokenWord).Load(); {
 			case !suspects.Has(pe):

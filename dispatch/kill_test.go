@@ -18,7 +18,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/internal/backend"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -109,13 +108,13 @@ func playUntilLoss(t *testing.T, target Target, plan loss) {
 	if config.Timeout *= 2; *deadline != 0 {
 		config.Timeout = 20 * time.Second
 	}
+	if plan.signal == syscall.SIGKILL && config.Split == 0 {
+		config.Timeout = time.Hour // a death on this machine ends the waits by itself
+	}
 	pe := Must(shmem.Init(t.Context(), config))(t)
-	if *deadline != 0 {
+	if *deadline != 0 && config.Timeout != time.Hour {
 		require.NoError(t, pe.Barrier())
-		backend.Of(pe).Info().Timeout = *deadline
-		if gpu, is := backend.Of(pe).(*backend.GPU); is {
-			gpu.Context.TimeoutNs = uint64(*deadline)
-		}
+		SetTimeout(pe, *deadline)
 	}
 	shape, counts := maskableShape, []int{30, 7, 19}
 	shape.Layout = plan.layout

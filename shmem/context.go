@@ -2,6 +2,7 @@ package shmem
 
 import (
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -96,29 +97,47 @@ func (p *pendingPEs) take() (taken abi.PESet) {
 // Nothing orders a queue against stores short of draining it, so it costs as much as Quiet.
 func (o *origin) Fence() error { return o.Quiet() }
 
-// thenComplete follows a call that has started a transfer, and waits for the queue to peer if it has to.
-func (o *origin) thenComplete(err error, queued bool, peer int) error {
-	if err != nil {
-		return err
-	}
-	var queues abi.PESet
-	if queued {
-		queues.Add(peer)
-	}
-	return o.pe.guard(func() error { return o.issuer.Complete(queues) })
+// transfer runs start under the PE's guard, and then waits as asked. signals says that start ends with a signal.
+func (o *origin) transfer(t backend.Transfer, wait completion, signals bool, start func() error) error {
+	return o.pe.guard(func() error {
+		err := start()
+		inUse := o.queued(t.Local.Len, t.PE)
+		if t.Op == abi.HostPut && wait == blocking {
+			inUse = o.lendsSource(t.Local.Len, t.PE)
+		}
+		switch {
+		case wait == nonBlocking:
+			return err
+		case inUse && t.Local.Len > 0:
+			return o.issuer.Finish(t, err)
+		case err != nil:
+			return err
+		case wait == blocking:
+			return o.issuer.Complete(abi.PESet{})
+		case o.queued(math.MaxInt64, t.PE) && signals:
+			return o.issuer.Complete(backend.Only(t.PE))
+		}
+		return nil
+	})
 }
+
+// completion says what a transfer's call waits for.
+type completion int
+
+const (
+	nonBlocking completion = iota
+	blocking               // until the local memory may be reused
+	inOrder                // the work behind it on a stream finds it complete
+)
 
 // lendsSource says whether packets may read a put's source after it has started. A short
 // one to a far PE is staged, so that it waits for no round trip.
-func (o *origin) lendsSource(src Buffer, peer int) bool {
-	return o.queued(src, peer) && (o.pe.info.Near(peer) || src.Len() > abi.FarShortBytes)
+func (o *origin) lendsSource(bytes int64, peer int) bool {
+	return o.queued(bytes, peer) && (o.pe.info.Near(peer) || bytes > abi.FarShortBytes)
 }
 
-// queued says whether a transfer of src becomes packets. peer may be one that the call refuses.
-func (o *origin) queued(src Buffer, peer int) bool {
-	links := o.pe.info.Links
-	return uint(peer) < uint(len(links)) && links[peer].UsesPackets(src.Len())
-}
+// queued says whether a transfer becomes packets.
+func (o *origin) queued(bytes int64, peer int) bool { return o.pe.info.Links[peer].UsesPackets(bytes) }
 
 // Context makes a PE's one-sided calls with a Fence and a Quiet of its own, which wait only
 // for the queues that it has used. The PE's Quiet and Barrier do not cover its calls. On a GPU

@@ -42,6 +42,7 @@ type PE struct {
 	gpu      *backend.GPU // nil on the CPU
 	closed   *atomic.Bool
 	freed    atomic.Bool // the C library closes a PE some time before it frees it
+	departed atomic.Bool // Close waits for no other PE any more
 	stop     func() bool // set by Init
 
 	mu      sync.Mutex

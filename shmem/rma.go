@@ -26,54 +26,72 @@ type Signal struct {
 	Op    SignalOp
 }
 
-// Put copies all of src to the start of dst, which is symmetric, on peer. When it
-// returns src may be reused. Only Quiet, Barrier or a signal says that it has arrived.
-func (o *origin) Put(dst, src Buffer, peer int) error {
-	return o.thenComplete(o.PutNBI(dst, src, peer), o.lendsSource(src, peer), peer)
-}
+// Put copies all of src to the start of dst, which is symmetric, on peer. When it returns,
+// even with an error, src may be reused. Only Quiet, Barrier or a signal says that it has arrived.
+func (o *origin) Put(dst, src Buffer, peer int) error { return o.put(dst, src, nil, peer, blocking) }
 
 // PutNBI starts a Put. src may be reused after Quiet.
 func (o *origin) PutNBI(dst, src Buffer, peer int) error {
-	if err := cmp.Or(o.usable(), o.pe.local("the source", src.span)); err != nil {
-		return err
-	}
-	if src.Len() == 0 {
-		return o.pe.checkPeer(peer)
-	}
-	offset, err := o.pe.remote("the destination", dst, peer)
+	return o.put(dst, src, nil, peer, nonBlocking)
+}
+
+// put is followed by a signal, if there is one.
+func (o *origin) put(dst, src Buffer, signal *backend.Signal, peer int, wait completion) error {
+	offset, moves, err := o.checkPut(dst, src, peer)
 	if err != nil {
 		return err
 	}
-	if dst.Len() < src.Len() {
-		return tooShort("Put", dst, src)
+	t := backend.Transfer{Op: abi.HostPut, PE: peer}
+	if moves {
+		t.Local = src.span
+		defer o.moved(src.Len(), peer)
 	}
-	if same, err := o.pe.checkApart("Put", src, offset, src.Len(), peer); same || err != nil {
+	if signal != nil {
+		defer o.moved(math.MaxInt64, peer) // a signal follows whatever is in the queue
+	}
+	return o.transfer(t, wait, signal != nil, func() (err error) {
+		if moves {
+			err = o.issuer.Put(offset, src.span, peer)
+		}
+		if err == nil && signal != nil {
+			err = o.issuer.Signal(*signal, peer)
+		}
 		return err
-	}
-	defer o.moved(src.Len(), peer)
-	return o.pe.guard(func() error { return o.issuer.Put(offset, src.span, peer) })
+	})
 }
 
-// Get copies all of src, which is symmetric, from peer to the start of dst.
-func (o *origin) Get(dst, src Buffer, peer int) error {
-	err := o.thenComplete(o.startGet(dst, src, peer), o.queued(src, peer), peer)
-	if err != nil || src.Len() == 0 {
-		return err
+func (o *origin) checkPut(dst, src Buffer, peer int) (offset int64, moves bool, err error) {
+	if err := cmp.Or(o.usable(), o.pe.local("the source", src.span)); err != nil {
+		return 0, false, err
 	}
-	return o.pe.info.CheckAnswers(peer)
+	if src.Len() == 0 {
+		return 0, false, o.pe.checkPeer(peer)
+	}
+	if offset, err = o.pe.remote("the destination", dst, peer); err != nil {
+		return 0, false, err
+	}
+	if dst.Len() < src.Len() {
+		return 0, false, tooShort("Put", dst, src)
+	}
+	same, err := o.pe.checkApart("Put", src, offset, src.Len(), peer)
+	return offset, !same, err
 }
+
+// Get copies all of src, which is symmetric, from peer to the start of dst. If it
+// fails, dst may hold some of the data, and gets no more.
+func (o *origin) Get(dst, src Buffer, peer int) error { return o.get(dst, src, peer, blocking) }
 
 // GetNBI starts a Get. dst holds the data after the next Quiet, unless that fails, as it
 // does if the peer is on another machine and has been masked in between.
 func (o *origin) GetNBI(dst, src Buffer, peer int) error {
-	err := o.startGet(dst, src, peer)
+	err := o.get(dst, src, peer, nonBlocking)
 	if err == nil && src.Len() > 0 && !o.pe.info.Near(peer) {
 		o.asked.add(peer)
 	}
 	return err
 }
 
-func (o *origin) startGet(dst, src Buffer, peer int) error {
+func (o *origin) get(dst, src Buffer, peer int, wait completion) error {
 	if err := cmp.Or(o.usable(), o.pe.local("the destination", dst.span)); err != nil {
 		return err
 	}
@@ -91,17 +109,22 @@ func (o *origin) startGet(dst, src Buffer, peer int) error {
 		return err
 	}
 	defer o.moved(src.Len(), peer)
-	return o.pe.guard(func() error { return o.issuer.Get(dst.span.Slice(0, src.Len()), offset, peer) })
+	t := backend.Transfer{Op: abi.HostGet, Local: dst.span.Slice(0, src.Len()), PE: peer}
+	return o.transfer(t, wait, false, func() error { return o.issuer.Get(t.Local, offset, peer) })
 }
 
 // PutSignal is a Put followed by a signal: whoever sees the signal sees the data.
 // src may be empty. One PE's signals to a word arrive in order, whatever their paths.
 func (o *origin) PutSignal(dst, src Buffer, signal Signal, peer int) error {
-	return o.thenComplete(o.PutSignalNBI(dst, src, signal, peer), o.lendsSource(src, peer), peer)
+	return o.putSignal(dst, src, signal, peer, blocking)
 }
 
 // PutSignalNBI starts a PutSignal. src may be reused after Quiet.
 func (o *origin) PutSignalNBI(dst, src Buffer, signal Signal, peer int) error {
+	return o.putSignal(dst, src, signal, peer, nonBlocking)
+}
+
+func (o *origin) putSignal(dst, src Buffer, signal Signal, peer int, wait completion) error {
 	offset, err := o.pe.words("the signal word", signal.Word, 8, peer)
 	if err != nil {
 		return err
@@ -114,12 +137,7 @@ func (o *origin) PutSignalNBI(dst, src Buffer, signal Signal, peer int) error {
 			return err
 		}
 	}
-	if err := o.PutNBI(dst, src, peer); err != nil {
-		return err
-	}
-	defer o.moved(math.MaxInt64, peer) // a signal follows whatever is in the queue
-	s := backend.Signal{Offset: offset, Value: signal.Value, Op: uint32(signal.Op)}
-	return o.pe.guard(func() error { return o.issuer.Signal(s, peer) })
+	return o.put(dst, src, &backend.Signal{Offset: offset, Value: signal.Value, Op: uint32(signal.Op)}, peer, wait)
 }
 
 func (pe *PE) checkPeer(peer int) error {

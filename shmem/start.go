@@ -131,7 +131,8 @@ func (pe *PE) Abort(cause error) {
 	if cause == nil {
 		cause = errors.New("it gave no cause")
 	}
-	if !pe.closed.Load() {
+	// A PE refuses calls from the start of its Close, which may wait for the others.
+	if !pe.closed.Load() || pe.stop != nil && !pe.departed.Load() {
 		pe.abort(fmt.Errorf("PE %d: %w", pe.Rank(), cause))
 	}
 }
@@ -150,5 +151,6 @@ func (pe *PE) Close() error {
 	}
 	err := backend.Depart(pe.endpoint)
 	pe.stop()
+	pe.departed.Store(true)
 	return errors.Join(err, pe.info.Node.Close())
 }

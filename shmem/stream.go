@@ -14,25 +14,17 @@ import (
 // The calls that end in OnStream wait for nothing, so graphs can capture them. If one's kernel
 // gives up, the PE's next Quiet after s has run says why. On the CPU each does its work at once.
 func (pe *PE) PutOnStream(s Stream, dst, src Buffer, peer int) error {
-	return pe.onStream(s, func(o *origin) error { return o.PutNBI(dst, src, peer) })
+	return pe.onStream(s, func(o *origin) error { return o.put(dst, src, nil, peer, inOrder) })
 }
 
 // GetOnStream queues a Get on s.
 func (pe *PE) GetOnStream(s Stream, dst, src Buffer, peer int) error {
-	queue, err := pe.queue(s)
-	if err != nil {
-		return err
-	}
-	o := &origin{pe: pe, issuer: queue}
-	if err := o.startGet(dst, src, peer); err != nil || src.Len() == 0 || !o.queued(src, peer) {
-		return err
-	}
-	return pe.guard(func() error { return queue.CompleteGet(peer) })
+	return pe.onStream(s, func(o *origin) error { return o.get(dst, src, peer, inOrder) })
 }
 
 // PutSignalOnStream queues a PutSignal on s.
 func (pe *PE) PutSignalOnStream(s Stream, dst, src Buffer, signal Signal, peer int) error {
-	return pe.onStream(s, func(o *origin) error { return o.PutSignalNBI(dst, src, signal, peer) })
+	return pe.onStream(s, func(o *origin) error { return o.putSignal(dst, src, signal, peer, inOrder) })
 }
 
 // WaitUntilOnStream holds up the later work on s until this PE's own word compares with value.
@@ -64,18 +56,13 @@ func (pe *PE) queue(s Stream) (backend.Queue, error) {
 	return pe.endpoint.On(s)
 }
 
-// onStream starts a put, and follows it with a quiet if it can outlast its kernel.
-func (pe *PE) onStream(s Stream, start func(o *origin) error) error {
+// onStream makes a transfer with the kernels of s.
+func (pe *PE) onStream(s Stream, call func(o *origin) error) error {
 	queue, err := pe.queue(s)
 	if err != nil {
 		return err
 	}
-	o := &origin{pe: pe, issuer: queue}
-	err = start(o)
-	if queues := o.queues.take(); err == nil && queues != (abi.PESet{}) {
-		err = pe.guard(func() error { return queue.Complete(queues) })
-	}
-	return err
+	return call(&origin{pe: pe, issuer: queue})
 }
 
 // KernelContext has the bytes of moeshmem::Context, in kernels/include/moeshmem/device.h, which a

@@ -21,13 +21,13 @@ struct BaselineArgs {
   u64 count;
   u64 to;
 };
-static_assert(sizeof(BaselineArgs) == 920);
+static_assert(sizeof(BaselineArgs) == 936);
 static_assert(__builtin_offsetof(BaselineArgs, context) == 0);
-static_assert(__builtin_offsetof(BaselineArgs, dst) == 872);
-static_assert(__builtin_offsetof(BaselineArgs, src) == 880);
-static_assert(__builtin_offsetof(BaselineArgs, inbox) == 888);
-static_assert(__builtin_offsetof(BaselineArgs, flags) == 896);
-static_assert(__builtin_offsetof(BaselineArgs, count) == 904);
-static_assert(__builtin_offsetof(BaselineArgs, to) == 912);
+static_assert(__builtin_offsetof(BaselineArgs, dst) == 888);
+static_assert(__builtin_offsetof(BaselineArgs, src) == 896);
+static_assert(__builtin_offsetof(BaselineArgs, inbox) == 904);
+static_assert(__builtin_offsetof(BaselineArgs, flags) == 912);
+static_assert(__builtin_offsetof(BaselineArgs, count) == 920);
+static_assert(__builtin_offsetof(BaselineArgs, to) == 928);
 
 }  // namespace moeshmem

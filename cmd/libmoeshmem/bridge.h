@@ -23,6 +23,8 @@ typedef const moeshmem_results const_results;
 #pragma GCC visibility push(hidden)
 void bridge_set_error(const char* text, size_t length, int64_t pe);
 char** bridge_environment(void);
+// Counts SIGINTs, from the first call that finds a handler for them on.
+uint64_t bridge_interrupts(void);
 // The context is an integer here, since it need not be a pointer that Go would accept.
 int bridge_all_gather(moeshmem_all_gather_fn call, uintptr_t context, const void* mine, void* all,
                       size_t bytes);

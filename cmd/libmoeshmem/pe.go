@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -22,7 +23,8 @@ import (
 type member struct {
 	*shmem.PE
 	life
-	turn sync.Mutex
+	turn    sync.Mutex
+	closing atomic.Bool
 	// children has what was opened on the PE, by handle.
 	children sync.Map
 }
@@ -113,7 +115,7 @@ func moeshmem_pe_open(from *C.const_pe_config, handle *C.moeshmem_pe) C.moeshmem
 			refuseToStart(config, err)
 			return err
 		}
-		pe, err := shmem.Init(context.Background(), config)
+		pe, err := initUnlessInterrupted(config)
 		if err != nil {
 			return fmt.Errorf("%w: %w", errStart, err)
 		}
@@ -247,9 +249,10 @@ func moeshmem_pe_leave(handle C.moeshmem_pe) C.moeshmem_status {
 func moeshmem_pe_close(handle C.moeshmem_pe) C.moeshmem_status {
 	return guard(func() error {
 		pe, err := find[member]("PE", uint64(handle.id))
-		if err != nil || !handles.CompareAndDelete(uint64(handle.id), pe) {
+		if err != nil || pe.closing.Swap(true) {
 			return nil
 		}
+		defer handles.Delete(uint64(handle.id)) // until then, an abort can end the wait
 		return errors.Join(pe.leave(), pe.Close())
 	})
 }

@@ -30,6 +30,8 @@ const (
 	FarShortBytes = 4096
 	// FarDroppedWord counts words from a far ring's read pointer to one that is set once its PE is masked.
 	FarDroppedWord = 1
+	// FarWithdrawalWord counts words from a far ring's doorbell to its Withdrawal.
+	FarWithdrawalWord = 1
 	// WordPacket is the operation of the one packet that SDMA lacks, for a far PE's atomics.
 	WordPacket = 0x7F
 
@@ -40,6 +42,16 @@ const (
 	HeapReserve = 4096
 	// MaskedWord is the offset of the word that survivors set in the heap of a PE which they mask.
 	MaskedWord = 8 * MaxPEs
+)
+
+// When a wait gives up.
+const (
+	// LongWaitNs is when a wait starts to read its PE's Liveness.
+	LongWaitNs = 50_000_000
+	// ClockSlackNs covers that, and the steps of Liveness.Clock.
+	ClockSlackNs = 125_000_000
+	// DeathGraceNs is how old a PE's death, and a wait, must both be for the one to end the other.
+	DeathGraceNs = 200_000_000
 )
 
 // Comparisons of a wait, numbered as in rocSHMEM.
@@ -120,6 +132,31 @@ type Queue struct {
 	Drained   uint64 // a recent *ReadPtr, which is slow to read
 }
 
+// Losses says what a ring may have failed to carry. A loss fails every quiet until the host has heard of it.
+type Losses struct {
+	Abandoned   uint64 // bytes reserved by producers that gave up; bit 0 is set if one gave up before reserving
+	Gets        uint64 // started, from a far PE
+	GetsChecked uint64 // how many of those a quiet has seen answered
+	Withdrawing uint64 // a lock for the ring's Withdrawal
+}
+
+// Withdrawal asks a far ring's engine that no packet so far use a range of local memory any more.
+type Withdrawal struct {
+	Asked uint64 // counts the requests
+	Done  uint64 // the engine's count
+	Base  uint64
+	Bytes uint64
+}
+
+// Liveness is what a PE's host tells its long waits, in pinned host memory.
+type Liveness struct {
+	Clock       uint64 // nanoseconds for which the process has run, and not been stopped
+	Lost        uint64 // bit p: the process of near PE p has ended, and that PE is not masked
+	Excluded    uint64 // nonzero once this PE is masked or dead
+	Interrupted uint64 // waits that were long by this time have outlasted a Ctrl-C
+	Stuck       uint64 // set by such a wait, to have the host abort the job
+}
+
 // Traffic counts what a PE has moved over one link.
 type Traffic struct {
 	StorePuts   uint64
@@ -174,6 +211,7 @@ type Local struct {
 	FarStaging  [MaxPEs]StagingTurns
 	OwnHeap     Region         // which the network engine reaches, in whatever memory
 	Receipts    [MaxPEs]uint64 // the cursor past the latest receipt in each hardware queue
+	Losses      [MaxPEs]Losses
 }
 
 // Context describes a PE to its kernels. It never changes, so kernels take it
@@ -196,6 +234,8 @@ type Context struct {
 	FarBufferBytes uint32
 	Heaps          [MaxNearPEs]uint64 `c:"u8*"`
 	Crossovers     [MaxNearPEs]uint32 // the shortest segment that each link packs
+	Liveness       uint64             `c:"Liveness*"`
+	Needs          uint64             // bit p: waits end if the process of PE p does
 }
 
 // Team is Size PEs, Stride apart from Start on.
@@ -224,8 +264,10 @@ const (
 	HostAtomic
 	HostWait
 	HostWaitTurn // gives up, with no fault, after Expected nanoseconds
-	HostQuiet    // of the queues to Peers; with Mode HostGet, PE must still answer
+	HostQuiet    // of the queues to Peers
 	HostBarrier
+	HostFinish // ends a transfer of the Bytes at Src, which was a HostPut or HostGet as Mode says
+	HostReopen // forgets the rings' Losses; with Mode HostGet, the gets that a mask has cut off too
 )
 
 // HostCall is one of those operations.

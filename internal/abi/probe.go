@@ -13,6 +13,7 @@ const (
 	ProbePut = iota
 	ProbeGet
 	ProbePutSignal
+	ProbeGetNBI
 )
 
 // ProbeWords is what the threads of every PE update on one of them.

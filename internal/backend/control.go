@@ -21,6 +21,7 @@ type control struct {
 	masked   sharedSet // the PEs that the job has gone on without
 	reason   note
 	seats    [abi.MaxPEs]seat
+	liveness [abi.MaxPEs]abi.Liveness
 }
 
 // seat returns what pe has posted, or for a far PE, as much of it as has arrived.
@@ -91,7 +92,8 @@ func (n *Node) abort(by int, cause error) {
 
 // awaitAbort waits for the first aborter to write its reason. It returns false if that one has died or stalled.
 func (c *control) awaitAbort() bool {
-	return new(shm.Bell).Wait(0, time.Second, &c.abort, func() bool { return c.abort.Load() != 0 }) // pairs with the store in abort
+	late := func(waited time.Duration) bool { return waited > time.Second }
+	return new(shm.Bell).Wait(0, late, func() bool { return c.abort.Load() != 0 }) // pairs with the store in abort
 }
 
 // Aborted returns why the job was aborted, or nil.
@@ -115,13 +117,7 @@ func (p *PE) Await(ready func() bool) bool { return p.AwaitFor(p.Timeout, ready)
 
 // AwaitFor is Await with a deadline of its own.
 func (p *PE) AwaitFor(timeout time.Duration, ready func() bool) bool {
-	// Yielding moves goroutines between cores, away from their caches. That pays only when cores are short.
-	var spin time.Duration
-	if p.Node.hostPEs <= cores {
-		spin = 500 * time.Microsecond
-	}
-	c := p.Node.control
-	return c.seats[p.Me].bell.Wait(spin, timeout, &c.abort, ready)
+	return p.AwaitNeeding(AnyPE, timeout, ready)
 }
 
 // MismatchError is a collective call that differed between two PEs.
@@ -244,7 +240,7 @@ func (p *PE) meet(text string) (turn uint64, err error) {
 	}
 	p.Node.far.tellArrival(p, seats[p.Me].notes[turn].bytes())
 	absent := 0
-	if p.AwaitFor(p.Timeout-p.hearing(), func() bool {
+	if p.AwaitNeeding(p.isAwaited, p.Timeout-p.hearing(), func() bool {
 		for absent < p.PEs && !p.isAwaited(absent) {
 			absent++
 		}
@@ -322,6 +318,10 @@ func (p *PE) hearing() time.Duration {
 // may let only some through the collective before, and one that it held back is alive, and says so.
 func (p *PE) culprit(absent int) int {
 	inMask := func(pe int) bool { return p.Node.seat(pe).regroups.Load() > p.Node.seat(p.Me).regroups.Load() } // pairs with the add in Mask
+	if dead, found := p.Dead(p.isAwaited); found {
+		p.giveUp(dead)
+		return dead
+	}
 	firstSilent := func(otherwise int) int {
 		for pe := absent; pe < p.PEs; pe++ {
 			if p.isAwaited(pe) && !inMask(pe) {

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
@@ -180,12 +178,20 @@ func (c *CPU) Complete(peers abi.PESet) error {
 	return nil
 }
 
-// CompleteGet implements Queue.
-func (c *CPU) CompleteGet(pe int) error {
-	if err := c.Complete(Only(pe)); err != nil {
-		return err
+// Finish implements Issuer.
+func (c *CPU) Finish(t Transfer, err error) error {
+	if err == nil {
+		err = c.Complete(Only(t.PE))
 	}
-	return c.CheckAnswers(pe)
+	switch {
+	case c.Near(t.PE) && err != nil:
+		c.engine.Settle()
+	case err != nil:
+		err = errors.Join(err, c.far.Withdraw(t.PE, t.Local.Host))
+	case t.Op == abi.HostGet:
+		err = c.CheckAnswers(t.PE)
+	}
+	return err
 }
 
 // On implements Endpoint. The CPU has no streams: each call does its work.
@@ -226,8 +232,8 @@ func (c *CPU) Alloc(bytes int64) (Span, error) {
 // Release implements Endpoint.
 func (c *CPU) Release(s Span) error {
 	if c.far != nil {
-		if free, err := c.far.Unregister(s.Host); !free {
-			return errors.Join(err, unix.Madvise(s.Host, unix.MADV_DONTNEED)) // close unmaps it
+		if err := c.far.Unregister(s.Host); err != nil {
+			return err // close unmaps it
 		}
 	}
 	c.mu.Lock()

@@ -29,26 +29,30 @@ func (c *CPU) submit(pe int, slot sdma.Slot) (uint64, error) {
 	return cursor, nil
 }
 
-// Await waits until ready holds, or returns false. It first lends the engines this core.
+// Await waits until ready holds, or returns false.
 func (c *CPU) Await(ready func() bool) bool { return c.AwaitFor(c.Timeout, ready) }
 
 // AwaitFor is Await with a deadline of its own.
 func (c *CPU) AwaitFor(timeout time.Duration, ready func() bool) bool {
+	return c.AwaitNeeding(AnyPE, timeout, ready)
+}
+
+// AwaitNeeding is the PE's, but first lends the engines this core.
+func (c *CPU) AwaitNeeding(needs func(pe int) bool, timeout time.Duration, ready func() bool) bool {
 	if ready() {
 		return true
 	}
 	c.engine.Help()
-	if c.far != nil {
-		start := time.Now()
-		if c.far.Lend(timeout, &c.Node.control.abort, ready) {
-			return true
-		}
-		// Having yielded for a while, it leaves a short supply of cores to those with work.
-		if timeout -= time.Since(start); c.Node.hostPEs > cores {
-			return c.Node.control.seats[c.Me].bell.Wait(shm.NoSpin, timeout, &c.Node.control.abort, ready)
-		}
+	if c.far == nil {
+		return c.PE.AwaitNeeding(needs, timeout, ready)
 	}
-	return c.PE.AwaitFor(timeout, ready)
+	start, limit := time.Now(), deadline{pe: c.PE, timeout: timeout, needs: needs}
+	if c.far.Lend(limit.passed, ready) {
+		return true
+	}
+	// Having yielded for a while, it leaves a short supply of cores to those with work.
+	lent, spin := time.Since(start), c.spin(shm.NoSpin)
+	return c.Node.control.seats[c.Me].bell.Wait(spin, func(waited time.Duration) bool { return limit.passed(lent + waited) }, ready)
 }
 
 // AwaitQueue waits until the packets before cursor in the ring to pe are complete.

@@ -24,8 +24,8 @@ func (w *stopwatch) advance(start, now uint64) {
 
 var programStart = time.Now()
 
-// awaitCounting is AwaitFor. Every so many turns it gives the time since the last to a stopwatch.
-func (c *CPU) awaitCounting(timeout time.Duration, watch func() *stopwatch, ready func() bool) bool {
+// awaitCounting is AwaitNeeding. Every so many turns it gives the time since the last to a stopwatch.
+func (c *CPU) awaitCounting(needs func(pe int) bool, timeout time.Duration, watch func() *stopwatch, ready func() bool) bool {
 	const turnsPerTick = 64
 	var turns, last uint64
 	var running *stopwatch
@@ -36,7 +36,7 @@ func (c *CPU) awaitCounting(timeout time.Duration, watch func() *stopwatch, read
 		}
 		last = now
 	}
-	ok := c.AwaitFor(timeout, func() bool {
+	ok := c.AwaitNeeding(needs, timeout, func() bool {
 		if ready() {
 			return true
 		}
@@ -54,10 +54,15 @@ func (c *CPU) awaitCounting(timeout time.Duration, watch func() *stopwatch, read
 
 // AwaitPeer is AwaitFor, and counts the time as a wait for the PE in missing, which ready may change.
 func (c *CPU) AwaitPeer(timeout time.Duration, missing *int, ready func() bool) bool {
-	return c.awaitCounting(timeout, func() *stopwatch { return &c.waits[*missing].peer }, ready)
+	return c.AwaitMember(AnyPE, timeout, missing, ready)
+}
+
+// AwaitMember is AwaitPeer, for a wait that only the death of some PEs ends.
+func (c *CPU) AwaitMember(needs func(pe int) bool, timeout time.Duration, missing *int, ready func() bool) bool {
+	return c.awaitCounting(needs, timeout, func() *stopwatch { return &c.waits[*missing].peer }, ready)
 }
 
 // awaitEngine is Await, and counts the time as a wait for the ring to pe.
 func (c *CPU) awaitEngine(pe int, ready func() bool) bool {
-	return c.awaitCounting(c.Timeout, func() *stopwatch { return &c.waits[pe].queue }, ready)
+	return c.awaitCounting(noPE, c.Timeout, func() *stopwatch { return &c.waits[pe].queue }, ready)
 }

@@ -70,8 +70,8 @@ func (c *CPU) Barrier(team abi.Team) error {
 	}
 	for rank := range team.Size {
 		pe := int(team.Start + rank*team.Stride)
-		if !c.AwaitPeer(c.Timeout, &pe, func() bool { return c.Word(c.Me, 8*int64(pe)).Load() >= c.barriers[pe] }) {
-			return c.Stalled(pe, awaitedBarrier)
+		if !c.AwaitMember(Members(team), c.Timeout, &pe, func() bool { return c.Word(c.Me, 8*int64(pe)).Load() >= c.barriers[pe] }) {
+			return c.Stalled(c.DeadOr(pe, Members(team)), awaitedBarrier)
 		}
 	}
 	c.Node.meetings.Load()

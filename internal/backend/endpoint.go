@@ -94,6 +94,16 @@ type Issuer interface {
 	Atomic(a Atomic, pe int) (uint64, error)
 	// Complete finishes the issuer's stores, and the packets to peers.
 	Complete(peers abi.PESet) error
+	// Finish completes a transfer that may be in the ring to its PE, and is given the error of its start.
+	// A get fails if a mask has cut it off. Even after a failure no packet to a far PE uses the local memory.
+	Finish(t Transfer, started error) error
+}
+
+// Transfer is a put or a get whose local memory is the caller's again once its call returns.
+type Transfer struct {
+	Op    uint32 // abi.HostPut or abi.HostGet
+	Local Span
+	PE    int
 }
 
 // Only returns the set of one PE.
@@ -113,8 +123,6 @@ func Everyone() (set abi.PESet) {
 // Queue is an Issuer whose calls, on a GPU, only queue kernels on one stream.
 type Queue interface {
 	Issuer
-	// CompleteGet finishes the packets to pe, and fails if a mask has thrown them away.
-	CompleteGet(pe int) error
 	WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error)
 	Barrier(team abi.Team) error
 }
@@ -188,15 +196,20 @@ func Of(h interface{ endpoint() Endpoint }) Endpoint { return h.endpoint() }
 // ErrAborted marks the errors of waits that ended because the job was aborted.
 var ErrAborted = errors.New("shmem: the job was aborted")
 
-// TimeoutError is a wait that passed its deadline.
+// TimeoutError is a wait that passed its deadline, or that could only have done so.
 type TimeoutError struct {
 	PE      int    // who waited
 	Peer    int    // for whom, or -1 if that is unknown
 	Awaited string // for what
 	After   time.Duration
+	Died    bool // the process of Peer has ended, so the wait gave up early
 }
 
 func (e *TimeoutError) Error() string {
+	if e.Died {
+		return fmt.Sprintf("shmem: the process of PE %d has ended, and PE %d was waiting for %s: see its output for the cause, "+
+			"and mask it or close the job", e.Peer, e.PE, e.Awaited)
+	}
 	return fmt.Sprintf("shmem: PE %d waited %v for %s: check that every PE is alive and makes the same calls, "+
 		"or raise Config.Timeout (MOESHMEM_TIMEOUT)", e.PE, e.After, e.Awaited)
 }
@@ -206,6 +219,8 @@ func (p *PE) Stalled(peer int, awaited string) error {
 	if err := cmp.Or(p.Node.Aborted(), p.Outcast()); err != nil {
 		return err
 	}
+	// A wait for a word does not know who should write it, and one for a queue waits for no near PE.
+	dead, died := p.Dead(func(pe int) bool { return peer < 0 || pe == peer && awaited != AwaitedQueue })
 	if peer >= 0 {
 		awaited = fmt.Sprintf(awaited, peer)
 	}
@@ -214,6 +229,10 @@ func (p *PE) Stalled(peer int, awaited string) error {
 	}
 	if ended := p.engineEnded.Load(); ended != nil {
 		awaited += fmt.Sprintf(" (%v)", *ended)
+	}
+	if died {
+		p.Log.Warn("a PE's process has ended", "pe", p.Me, "dead", dead, "awaited", awaited)
+		return &TimeoutError{PE: p.Me, Peer: dead, Awaited: awaited, After: p.Timeout, Died: true}
 	}
 	p.Log.Warn("a wait ran out", "pe", p.Me, "awaited", awaited, "after", p.Timeout)
 	return &TimeoutError{PE: p.Me, Peer: peer, Awaited: awaited, After: p.Timeout}

@@ -108,8 +108,8 @@ func (g *GPU) Atomic(a Atomic, pe int) (uint64, error) { return g.current().Atom
 // Complete implements Issuer.
 func (g *GPU) Complete(peers abi.PESet) error { return g.current().Complete(peers) }
 
-// CompleteGet implements Queue.
-func (g *GPU) CompleteGet(pe int) error { return g.current().CompleteGet(pe) }
+// Finish implements Issuer.
+func (g *GPU) Finish(t Transfer, started error) error { return g.current().Finish(t, started) }
 
 // WaitUntil implements Queue.
 func (g *GPU) WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error) {

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/moeshmem/moeshmem/hip"
@@ -42,7 +43,19 @@ func (q gpuQueue) finish(call abi.HostCall) (uint64, error) {
 		return 0, err
 	}
 	err := q.gpu.sync(q.stream)
+	if err != nil && q.reopenRings(abi.HostGet) == nil {
+		_ = q.gpu.Device.Sync(q.stream) // the next call gets any failure of the driver
+	}
 	return q.gpu.reports.page.result, err
+}
+
+// reopenRings has the rings take packets again after a kernel has given up on them. That waits until the
+// caller knows of the failure, as a signal that was queued behind a lost put would otherwise vouch for it.
+func (q gpuQueue) reopenRings(mode uint32) error {
+	if !q.gpu.Node.UsesPackets {
+		return nil
+	}
+	return q.launch(&q.gpu.word, 1, abi.HostCall{Op: abi.HostReopen, Mode: mode})
 }
 
 func (q gpuQueue) Put(offset int64, src Span, pe int) error {
@@ -75,6 +88,7 @@ func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint
 	}
 	call.Op, call.Expected = abi.HostWaitTurn, uint64(waitTurn)
 	var start time.Time // after the work that was on the stream
+	limit := deadline{pe: q.gpu.PE, timeout: q.gpu.Timeout, needs: AnyPE}
 	for {
 		seen, err := q.finish(call)
 		switch {
@@ -82,7 +96,7 @@ func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint
 			return seen, err
 		case start.IsZero():
 			start = time.Now()
-		case time.Since(start) > q.gpu.Timeout || q.gpu.Node.Aborted() != nil:
+		case limit.passed(time.Since(start)):
 			return seen, q.gpu.stalledOnWord(seen)
 		}
 	}
@@ -93,9 +107,9 @@ func (q gpuQueue) Complete(peers abi.PESet) error {
 	return err
 }
 
-func (q gpuQueue) CompleteGet(pe int) error {
-	_, err := q.finish(abi.HostCall{Op: abi.HostQuiet, Mode: abi.HostGet, Peers: Only(pe), PE: uint32(pe)})
-	return err
+func (q gpuQueue) Finish(t Transfer, started error) error {
+	_, err := q.finish(abi.HostCall{Op: abi.HostFinish, Mode: t.Op, Src: t.Local.Device, Bytes: uint64(t.Local.Len), PE: uint32(t.PE)})
+	return cmp.Or(started, err)
 }
 
 func (q gpuQueue) Barrier(team abi.Team) error {

@@ -15,6 +15,9 @@ import (
 // Regrouped implements Endpoint. It also stops the one-sided calls of masked PEs' kernels,
 // which their own hosts may be in no state to do.
 func (g *GPU) Regrouped() error {
+	if err := g.current().reopenRings(abi.HostPut); err != nil {
+		return err
+	}
 	for pe := range g.Masked() {
 		if !g.Near(pe) || g.HostHeap {
 			continue

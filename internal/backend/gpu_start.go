@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/hip"
@@ -181,6 +183,8 @@ func (g *GPU) start(controlMemory Span) (err error) {
 		Local:     local.Device,
 		Abort:     controlMemory.Device + uint64(unsafe.Offsetof(control{}.abort)),
 		TimeoutNs: uint64(g.Timeout.Nanoseconds()),
+		Liveness:  controlMemory.Device + uint64(unsafe.Offsetof(control{}.liveness)+uintptr(g.Me)*unsafe.Sizeof(abi.Liveness{})),
+		Needs:     math.MaxUint64,
 		Me:        uint32(g.Me),
 		PEs:       uint32(g.PEs),
 		First:     uint32(g.Home.First),
@@ -225,6 +229,12 @@ func (g *GPU) linksChanged() {
 
 // setContext sets what the kernels behind the host's calls are told.
 func (g *GPU) setContext(c abi.Context) { g.transfer.Args.Context, g.word.Args.Context = c, c }
+
+// SetTimeout changes the deadline of the PE's later one-sided calls, for tests, which need longer to start.
+func (g *GPU) SetTimeout(timeout time.Duration) {
+	g.Timeout, g.Context.TimeoutNs = timeout, uint64(timeout)
+	g.setContext(g.Context)
+}
 
 // FirstCursor is where the rings of a GPU start. Tests raise it to age them.
 var FirstCursor uint64

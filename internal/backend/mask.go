@@ -84,7 +84,8 @@ func (p *PE) allCame() bool {
 func (p *PE) regroup(round uint64) (masked abi.PESet, err error) {
 	told, absent := false, 0
 	// A survivor may have only just begun the wait that it has to run out of.
-	if !p.AwaitFor(2*p.Timeout, func() bool {
+	missing := func(pe int) bool { return !masked.Has(pe) && !p.Node.regrouped(pe, round, masked) }
+	if !p.AwaitNeeding(missing, 2*p.Timeout, func() bool {
 		if now := p.Node.control.masked.load(); now != masked || !told {
 			masked, told, absent = now, true, 0
 			p.Node.far.tellMask(round, masked)
@@ -95,7 +96,7 @@ func (p *PE) regroup(round uint64) (masked abi.PESet, err error) {
 		// A PE adds to the set before it joins, so look again.
 		return masked.Has(p.Me) || absent == p.PEs && p.Node.control.masked.load() == masked
 	}) {
-		return masked, p.Stalled(min(absent, p.PEs-1), "PE %d to join Mask")
+		return masked, p.Stalled(p.DeadOr(min(absent, p.PEs-1), missing), "PE %d to join Mask")
 	}
 	return masked, p.Outcast()
 }

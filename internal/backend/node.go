@@ -71,6 +71,7 @@ type member struct {
 	device *hip.Device // nil on the CPU, and for another process's PE
 	file   *os.File    // of a heap in host memory
 	heap   Span
+	exit   *os.File // of a PE in another process: see exitFile
 }
 
 // Open starts every PE in this process or, given a process, just its own.
@@ -187,7 +188,11 @@ func (n *Node) makeHeap(s Settings, device *hip.Device, shared bool) (m member, 
 // its machine, and returns the control file of the first of them.
 func (n *Node) introduce(ctx context.Context, process *Process, members []member, controlFile *os.File) (_ *os.File, err error) {
 	mine := &members[process.Rank]
-	files := []*os.File{controlFile}
+	exit, err := n.exitFile()
+	if err != nil {
+		return nil, err
+	}
+	files := []*os.File{controlFile, exit}
 	if mine.file != nil {
 		files = append(files, mine.file)
 	} else if mine.Handle, err = mine.device.Export(hip.Ptr(mine.heap.Device)); err != nil {
@@ -226,8 +231,8 @@ func (n *Node) introduce(ctx context.Context, process *Process, members []member
 		if len(message.Files) != len(files) {
 			return nil, fmt.Errorf("shmem: PE %d sent %d files, not %d: run one version everywhere", home.First+i, len(message.Files), len(files))
 		}
-		if mine.file != nil {
-			members[home.First+i].file = message.Files[1]
+		if members[home.First+i].exit = message.Files[1]; mine.file != nil {
+			members[home.First+i].file = message.Files[2]
 		}
 	}
 	if controlFile = messages[0].Files[0]; mine.file == nil {
@@ -272,6 +277,7 @@ func (n *Node) start(s Settings, members []member, first int, devices []*hip.Dev
 		pes[i].linksChanged()
 		n.UsesPackets = n.UsesPackets || pes[i].hasCopyEngine()
 	}
+	n.startMonitor(pes, members)
 	for pe := range members {
 		if err := n.mapHeap(s, &members[pe], devices[0]); err != nil {
 			return fmt.Errorf("shmem: mapping the heap of PE %d: %w", pe, err)

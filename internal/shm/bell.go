@@ -41,8 +41,8 @@ func (b *Bell) Ring() {
 }
 
 // Wait keeps its core for spin, then yields briefly, and then sleeps, until ready
-// holds. It returns false when the timeout passes first, or abort is no longer zero.
-func (b *Bell) Wait(spin, timeout time.Duration, abort *atomic.Uint32, ready func() bool) bool {
+// holds. It returns false if expired, which it asks every so often, holds first.
+func (b *Bell) Wait(spin time.Duration, expired func(waited time.Duration) bool, ready func() bool) bool {
 	var start time.Time
 	for spins := 1; !ready(); spins++ {
 		if spins%spinsPerCheck != 0 {
@@ -53,7 +53,7 @@ func (b *Bell) Wait(spin, timeout time.Duration, abort *atomic.Uint32, ready fun
 			continue
 		}
 		waited := time.Since(start)
-		if waited > timeout || abort.Load() != 0 {
+		if expired(waited) {
 			return ready()
 		}
 		if waited > spin {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/ucx"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -126,6 +127,15 @@ func (target Target) RunProcesses(t *testing.T, pes int, body func(pe *shmem.PE)
 	require.NoError(t, err)
 	body(pe)
 	require.NoError(t, pe.Close())
+}
+
+// SetTimeout changes the deadline of a PE's later waits, and of exchanges and communicators that are made later.
+func SetTimeout(pe *shmem.PE, timeout time.Duration) {
+	if gpu, is := backend.Of(pe).(*backend.GPU); is {
+		gpu.SetTimeout(timeout)
+	} else {
+		backend.Of(pe).Info().Timeout = timeout
+	}
 }
 
 // OnlyThis returns the flag that makes the test binary run just this test.

@@ -118,6 +118,21 @@ func (e *Endpoint) Send(head, body []byte) (Request, error) {
 	return e.start(callSend, e.handle, 0, uintptr(shm.Address(head)), uintptr(len(head)), uintptr(shm.Address(body)), uintptr(len(body)), params)
 }
 
+// SendAtOnce is Send, if UCX can be done with the message's parts before it returns. Otherwise it sends nothing.
+func (e *Endpoint) SendAtOnce(head, body []byte) (sent bool, err error) {
+	if err := e.Err(); err != nil {
+		return false, err
+	}
+	w := e.worker
+	params := w.with(requestParams{mask: requestHasFlags | requestHasKind | requestAtOnce, flags: sendEager, kind: Host})
+	result := w.invoke(callSend, e.handle, 0, uintptr(shm.Address(head)), uintptr(len(head)), uintptr(shm.Address(body)), uintptr(len(body)), params)
+	if int64(result) == int64(statusNoResource) {
+		return false, nil
+	}
+	_, err = w.started(callSend, result)
+	return err == nil, err
+}
+
 // start refuses a broken endpoint, on which UCX 1.22 would fault.
 func (e *Endpoint) start(c call, arguments ...uintptr) (Request, error) {
 	if err := e.Err(); err != nil {

@@ -74,6 +74,7 @@ const (
 	errorModePeer                                                = 1
 
 	requestHasFlags, requestHasKind, requestHasMemory = 1 << 4, 1 << 6, 1 << 8
+	requestAtOnce                                     = 1 << 18
 	sendEager                                         = 1 << 1
 	closeForce                                        = 1 << 0
 )

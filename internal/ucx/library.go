@@ -156,6 +156,7 @@ type status int8
 const (
 	statusOK         status = 0
 	statusInProgress status = 1
+	statusNoResource status = -2
 	statusLast       status = -100
 )
 

@@ -50,6 +50,9 @@ func (o Options) settings() map[string]string {
 		// Each segment costs a system call. One holds 256 KiB and its headers.
 		"TCP_TX_SEG_SIZE": "260k",
 		"TCP_RX_SEG_SIZE": "260k",
+		// A probe that goes unanswered breaks the link for good, so an idle job would not outlive an outage.
+		"TCP_KEEPIDLE":       "inf",
+		"KEEPALIVE_INTERVAL": "inf",
 	}
 	if o.Kind == CUDA {
 		// Memory that came by an IPC handle cannot be passed on by another.

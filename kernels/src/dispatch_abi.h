@@ -298,7 +298,7 @@ struct DispatchArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(DispatchArgs) == 1376);
+static_assert(sizeof(DispatchArgs) == 1392);
 static_assert(__builtin_offsetof(DispatchArgs, rows) == 0);
 static_assert(__builtin_offsetof(DispatchArgs, scales) == 8);
 static_assert(__builtin_offsetof(DispatchArgs, ids) == 16);
@@ -340,7 +340,7 @@ struct CombineArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(CombineArgs) == 1328);
+static_assert(sizeof(CombineArgs) == 1344);
 static_assert(__builtin_offsetof(CombineArgs, out) == 0);
 static_assert(__builtin_offsetof(CombineArgs, weights) == 8);
 static_assert(__builtin_offsetof(CombineArgs, ids) == 16);
@@ -422,7 +422,7 @@ struct PassArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(PassArgs) == 1376);
+static_assert(sizeof(PassArgs) == 1392);
 static_assert(__builtin_offsetof(PassArgs, op) == 0);
 static_assert(__builtin_offsetof(PassArgs, by_expert) == 4);
 static_assert(__builtin_offsetof(PassArgs, tokens) == 8);

@@ -123,6 +123,7 @@ class FailureIn {
   MOESHMEM_DEVICE u32 find_culprit(const Args& args, u32& fault, u32& pe) const {
     const u64 start = gpu::now_ns();
     for (;;) {
+      if (const u32 dead = detail::dead_pe(args.context); dead < args.context.pes) return pe = dead;
       u32 silent = kNone, blamed = kNone;
 #pragma unroll 1
       for (u32 suspect = 0; suspect < args.context.pes; ++suspect) {

@@ -23,7 +23,8 @@ MOESHMEM_DEVICE void host_transfer(const HostArgs& args, u8* tiles) {
   Tile tile(tiles);
   const TiledWorkgroup group(tile);
   if (call.op == kHostGet) {
-    get_nbi(ctx, group, call.dst + at, call.src + at, bytes, call.pe);
+    // The host keeps its own count of gets.
+    detail::start_get(ctx, group, call.dst + at, call.src + at, bytes, call.pe, false);
   } else {
     put_nbi(ctx, group, call.dst + at, call.src + at, bytes, call.pe);
   }
@@ -70,6 +71,20 @@ MOESHMEM_DEVICE u64 host_atomic(const Context& ctx, const HostCall& call) {
   }
 }
 
+// Follows a failure that the host has been told of.
+MOESHMEM_DEVICE void host_reopen(const Context& ctx, bool forgets_gets) {
+#pragma unroll 1
+  for (u32 pe = 0; pe < ctx.pes; ++pe) {
+    if (!has_ring(ctx, pe)) continue;
+    // If the ring stays closed, the next call on it fails and this runs again.
+    (void)spin_for_queue(ctx, pe, [&] { return sdma::reopen(ctx, pe); });
+    Losses& losses = ctx.local->losses[pe];
+    if (forgets_gets && !sdma::answers(ctx, pe))
+      gpu::store_relaxed(&losses.gets_checked,
+                         gpu::load_relaxed(&losses.gets));  // pairs with drain
+  }
+}
+
 // One wave runs this.
 MOESHMEM_DEVICE void host_word(const HostArgs& args) {
   const Context& ctx = args.context;
@@ -92,8 +107,12 @@ MOESHMEM_DEVICE void host_word(const HostArgs& args) {
            gpu::now_ns() - start < call.expected)
       gpu::pause();
   } else if (call.op == kHostQuiet) {
-    if (detail::complete(ctx, call.peers) && call.mode == kHostGet)
-      detail::queue_moved(ctx, call.pe, sdma::answers(ctx, call.pe));
+    detail::complete(ctx, call.peers);
+  } else if (call.op == kHostFinish) {
+    detail::finish(ctx, Thread{}, true, call.mode, call.src, call.bytes, call.pe);
+    gpu::fence_system();
+  } else if (call.op == kHostReopen) {
+    host_reopen(ctx, call.mode == kHostGet);
   }
   if (call.fetches) *args.result = result;
 }

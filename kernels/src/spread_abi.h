@@ -88,16 +88,16 @@ struct ParcelArgs {
   DispatchArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ParcelArgs) == 1496);
+static_assert(sizeof(ParcelArgs) == 1512);
 static_assert(__builtin_offsetof(ParcelArgs, batch) == 0);
-static_assert(__builtin_offsetof(ParcelArgs, spread) == 1376);
+static_assert(__builtin_offsetof(ParcelArgs, spread) == 1392);
 
 struct ReturnArgs {
   CombineArgs batch;
   Spread spread;
 };
-static_assert(sizeof(ReturnArgs) == 1448);
+static_assert(sizeof(ReturnArgs) == 1464);
 static_assert(__builtin_offsetof(ReturnArgs, batch) == 0);
-static_assert(__builtin_offsetof(ReturnArgs, spread) == 1328);
+static_assert(__builtin_offsetof(ReturnArgs, spread) == 1344);
 
 }  // namespace moeshmem

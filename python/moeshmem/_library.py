@@ -3,10 +3,9 @@
 import ctypes
 import functools
 import operator
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from . import _abi
 from .errors import ArgumentError, BrokenError, InternalError, StartError
@@ -40,20 +39,7 @@ def _load() -> ctypes.CDLL:
         raise StartError(f"{error}: install the package with pip, which builds it") from None
     library.moeshmem_last_error.restype = ctypes.c_char_p
     library.moeshmem_last_error_pe.restype = ctypes.c_int64
-    os.register_at_fork(after_in_child=_refuse_calls)
     return library
-
-
-def _refuse_calls() -> None:
-    """The library's threads are not in a forked child, where a call would hang."""
-
-    def refuse(*_: object) -> NoReturn:
-        raise StartError(
-            "this process was forked after moeshmem was first used: fork earlier, or use spawn"
-        )
-
-    for name in _abi.CALLS:
-        setattr(calls, name, refuse)
 
 
 def check(status: int) -> None:

@@ -38,7 +38,7 @@ func newCPUMember(c *Communicator) *cpuMember {
 // awaitMembers waits until ready holds for every rank, or left is set. It returns the first for which it does not.
 func (r *cpuMember) awaitMembers(timeout time.Duration, left *uint64, ready func(rank int) bool) (absent int) {
 	var missing int
-	r.cpu.AwaitPeer(timeout, &missing, func() bool {
+	r.cpu.AwaitMember(r.isMember, timeout, &missing, func() bool {
 		for absent < r.Size() && ready(absent) {
 			absent++
 		}

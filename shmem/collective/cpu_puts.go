@@ -177,6 +177,9 @@ func (r *cpuPuts) await() bool {
 
 // blame passes over members that are waiting themselves.
 func (r *cpuPuts) blame(absent int) int {
+	if dead, found := r.info.Dead(r.isMember); found {
+		return r.config.Team.Rank(dead)
+	}
 	waiting := func(rank int) uint64 { return atomic.LoadUint64(&r.mailOf(r.rank).Waiting[rank]) }
 	shared := r.hears(r.rank) && r.heard[r.rank]%2 == 1
 	for rank := absent; rank < r.Size(); rank++ {

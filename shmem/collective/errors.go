@@ -24,6 +24,8 @@ func mismatch(pe, other int, call, othersCall string) error {
 	return &shmem.MismatchError{PEs: [2]int{pe, other}, Calls: [2]string{call, othersCall}}
 }
 
+func (c *Communicator) isMember(pe int) bool { return c.config.Team.Rank(pe) >= 0 }
+
 // explain turns a fault, from either back end, into an error.
 func (c *Communicator) explain(status abi.Status) error {
 	me, peer := c.info.Me, int(status.PE)
@@ -58,7 +60,7 @@ func (c *Communicator) whyLeft(left int64) error {
 	case left&abi.LeftForQueue != 0:
 		awaited = backend.AwaitedQueue
 	}
-	cause := c.info.Stalled(int(left&0xFF), awaited)
+	cause := c.info.Stalled(c.info.DeadOr(int(left&0xFF), c.isMember), awaited)
 	if timeout, ok := errors.AsType[*shmem.TimeoutError](cause); ok {
 		timeout.PE = waiter
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -204,6 +205,37 @@ func TestAStoppedEngineBreaksTheCommunicatorForAll(t *testing.T) {
 			err := r.outcome(r.AllGather(r.stream, r.heap.Slice(0, 2*chunk), src, Byte))
 			resume()
 			require.ErrorIs(t, err, ErrBroken)
+		})
+	})
+}
+
+// PE 0 is late, and so is the first that PE 1 misses. The other team goes on.
+func TestAMemberWhoseProcessEndsIsNamedBeforeTheDeadline(t *testing.T) {
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.Config.Timeout = time.Hour
+		target.RunProcesses(t, 3, func(pe *shmem.PE) {
+			all, word := Must(New(pe, small))(t), Must(pe.Calloc(8))(t)
+			config := small
+			config.Team = shmem.Team{Start: pe.Rank() / 2 * 2, Stride: 1, Size: 2 - pe.Rank()/2}
+			pair := Must(New(pe, config))(t)
+			barrier := func(c *Communicator) error { return cmp.Or(c.Barrier(pe.Stream()), c.Wait(pe.Stream())) }
+			switch pe.Rank() {
+			case 0:
+				time.Sleep(time.Second)
+				require.NoError(t, barrier(pair))
+				for Read[uint64](t, pe, word)[0] == 0 {
+					time.Sleep(5 * time.Millisecond)
+				}
+			case 1:
+				require.NoError(t, barrier(pair))
+				var timeout *shmem.TimeoutError
+				require.ErrorAs(t, barrier(all), &timeout)
+				require.Equal(t, 2, timeout.Peer)
+				require.NoError(t, shmem.PutValue(pe, word, uint64(1), 0))
+			case 2:
+				os.Exit(0)
+			}
+			require.NoError(t, pe.Mask(2))
 		})
 	})
 }

@@ -58,6 +58,11 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 	g.exact, g.fp8 = hip.NewCall[abi.StagedArgs](kernel("staged")), hip.NewCall[abi.StagedArgs](kernel("fp8"))
 	g.exactPuts, g.fp8Puts = hip.NewCall[abi.PutsArgs](kernel("puts")), hip.NewCall[abi.PutsArgs](kernel("puts_fp8"))
 	team, context := c.config.Team, c.gpu.Context
+	for i := range c.info.Home.Count {
+		if !c.isMember(c.info.Home.First + i) {
+			context.Needs &^= 1 << i
+		}
+	}
 	for rank := 0; !c.spread() && rank < len(context.Heaps); rank++ {
 		if context.Heaps[rank] = c.info.Heaps[c.info.Me].Device; rank < team.Size {
 			context.Heaps[rank] = c.info.Heaps[team.PE(rank)].Device

@@ -117,12 +117,11 @@ func (l *link) apply(head, body []byte) error {
 func (l *link) carryOut(e entry, data []byte) error {
 	n := l.network
 	if e.kind == entryAnswer {
-		if len(l.awaited) == 0 || l.awaited[0].bytes != uint64(len(data)) {
+		if len(l.awaited) == 0 || l.awaited[0].to.bytes != uint64(len(data)) {
 			return errBadBundle
 		}
-		to := l.awaited[0]
+		l.awaited[0].deliver(n.local, data)
 		l.awaited, l.answered = l.awaited[1:], l.answered+1
-		n.local.write(to, data)
 		return nil
 	}
 	l.served = true

@@ -33,9 +33,10 @@ type FarRing struct {
 	// Buffers holds abi.StagingSlots of equal size.
 	Buffers []byte
 
-	state   *atomic.Uint32
-	cause   []byte
-	dropped *atomic.Uint64 // for kernels, which cannot ask the host
+	state      *atomic.Uint32
+	cause      []byte
+	dropped    *atomic.Uint64  // for kernels, which cannot ask the host
+	withdrawal *abi.Withdrawal // likewise
 }
 
 // FarBufferBytes is the size of those buffers in a job of so many PEs.
@@ -60,7 +61,7 @@ func NewFarRings(memory []byte, pes int) (rings []*FarRing, err error) {
 		own := memory[pe*each:][:each]
 		r := &FarRing{
 			Buffers: own[buffersOffset:], state: shm.At[atomic.Uint32](own[stateOffset:]), cause: own[causeOffset:ReadPtrOffset],
-			dropped: shm.At[atomic.Uint64](own[ReadPtrOffset+8*abi.FarDroppedWord:]),
+			dropped: shm.At[atomic.Uint64](own[ReadPtrOffset+8*abi.FarDroppedWord:]), withdrawal: withdrawalIn(own),
 		}
 		if r.Ring, err = NewRing(own[:buffersOffset]); err != nil {
 			return nil, err

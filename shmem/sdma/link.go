@@ -44,10 +44,13 @@ type link struct {
 	inWindow int
 	noted    Transfer
 
-	numbered, acknowledged uint64   // bundles
-	asked, answered        uint64   // entries
-	awaited                []region // where their answers go
-	receipts               []step   // on their way
+	numbered, acknowledged uint64 // bundles
+	asked, answered        uint64 // entries
+	awaited                []answer
+	receipts               []step // on their way
+
+	longestLent int    // the most that UCX has sent at once
+	spare       []byte // for a long write that it will not send at once
 
 	applied     uint64
 	early       map[uint64][]byte
@@ -57,18 +60,20 @@ type link struct {
 
 // task is an entry with its local memory, which may be too long for a bundle, or else a cursor to retire.
 type task struct {
-	entry  entry
-	local  region
-	cursor uint64
+	entry     entry
+	local     region
+	withdrawn []span // the parts of a get's memory that it must leave alone
+	cursor    uint64
 }
 
 type step struct {
-	transfers []ucx.Request
-	puts      bool
-	bundle    []byte
-	lent      []byte // the data of the bundle's one entry, if it is not in it
-	sending   ucx.Request
-	window    int
+	transfers   []ucx.Request
+	transferred span // covers their local memory
+	puts        bool
+	bundle      []byte
+	lent        region // the data of the bundle's one entry, if it is not in it
+	sending     ucx.Request
+	window      int
 	// The step is done when the link's acknowledged and answered have come this far.
 	number, asked uint64
 	cursor        uint64 // or 0
@@ -132,9 +137,9 @@ func (l *link) prepare() {
 		case t.entry.kind == entryWord:
 			l.pack(t.entry)
 			if t.entry.fetches {
-				l.expect(t.local)
+				l.expect(answer{to: t.local})
 			}
-		case l.rma && t.local.bytes >= longBytes && t.local.registered != nil:
+		case l.rma && t.local.bytes >= longBytes && t.local.registered != nil && t.withdrawn == nil:
 			l.transfer(t)
 		case !l.packPiece(t):
 			continue
@@ -154,6 +159,7 @@ func (l *link) transfer(t *task) {
 		start, l.open.puts = l.endpoint.Put, true
 	}
 	l.note(t.local.bytes)
+	l.open.transferred = l.open.transferred.covering(spanOf(t.local))
 	l.started(start(l.heap+t.entry.offset, t.local.registered, t.local.address(), t.local.bytes))
 }
 
@@ -173,13 +179,13 @@ func (l *link) packPiece(t *task) bool {
 	case lends:
 		l.seal()
 		l.packWithRoom(t.entry, 0)
-		l.open.lent = piece.host
+		l.open.lent = piece
 		defer l.seal()
 	case writes:
 		l.network.local.read(l.pack(t.entry), piece)
 	default:
 		l.pack(t.entry)
-		l.expect(piece)
+		l.expect(answer{piece, t.withdrawn})
 	}
 	l.note(piece.bytes)
 	l.open.window, l.inWindow = l.open.window+int(piece.bytes), l.inWindow+int(piece.bytes)
@@ -198,9 +204,9 @@ func (l *link) note(bytes uint64) {
 	}
 }
 
-func (l *link) expect(answer region) {
+func (l *link) expect(a answer) {
 	l.asked++
-	l.awaited, l.open.asked = append(l.awaited, answer), l.asked
+	l.awaited, l.open.asked = append(l.awaited, a), l.asked
 }
 
 // pack adds an entry to the open bundle, and returns the room for its data.
@@ -244,28 +250,36 @@ func (l *link) isDone(request *ucx.Request) bool {
 	return done && l.err == nil
 }
 
+// hasTransferred says whether a step's puts and gets are done.
+func (l *link) hasTransferred(s *step) bool {
+	for len(s.transfers) > 0 && l.isDone(&s.transfers[0]) {
+		s.transfers = s.transfers[1:]
+	}
+	return len(s.transfers) == 0
+}
+
 // send sends the bundles whose turn has come. Each tells the peer what has been applied.
 func (l *link) send() (moved bool) {
 	for ; l.sent < len(l.steps) && l.err == nil; l.sent++ {
-		// No signal follows data that UCX has yet to read, as a link that is given up frees its sources.
-		if l.sent > 0 && l.steps[l.sent-1].lent != nil && !l.hasLeft(&l.steps[l.sent-1]) {
+		// The next step may need the spare buffer too.
+		if l.sent > 0 && l.steps[l.sent-1].lent.host != nil && !l.hasLeft(&l.steps[l.sent-1]) {
 			break
 		}
 		s := &l.steps[l.sent]
-		for len(s.transfers) > 0 && l.isDone(&s.transfers[0]) {
-			s.transfers = s.transfers[1:]
-		}
-		if len(s.transfers) > 0 {
+		if !l.hasTransferred(s) {
 			break
 		}
-		if moved = true; s.bundle != nil {
+		if s.bundle != nil {
 			// Within a long write, a few receipts a window keep it moving.
 			const piecesPerReceipt = windowBytes / mostLentBytes / 2
-			if s.lent != nil && s.number%piecesPerReceipt != 0 && l.numberedAfter(l.sent) {
+			if s.lent.host != nil && s.number%piecesPerReceipt != 0 && l.numberedAfter(l.sent) {
 				shm.At[bundleHeader](s.bundle).followed = 1
 			}
-			l.post(s)
+			if !l.post(s) {
+				break
+			}
 		}
+		moved = true
 	}
 	if l.owesReceipt && l.err == nil {
 		l.receipts = append(l.receipts, step{bundle: l.network.newBundle(0)})
@@ -279,14 +293,32 @@ func (l *link) numberedAfter(index int) bool {
 	return slices.ContainsFunc(l.steps[index+1:], func(s step) bool { return s.number != 0 })
 }
 
-func (l *link) post(s *step) {
-	shm.At[bundleHeader](s.bundle).applied, l.served, l.owesReceipt = l.applied, false, false
-	if s.lent != nil {
-		s.sending, l.err = l.endpoint.Send(s.bundle, s.lent)
-	} else {
+// post sends a step's bundle, unless that must be tried again later.
+func (l *link) post(s *step) (posted bool) {
+	shm.At[bundleHeader](s.bundle).applied = l.applied
+	if s.lent.host == nil {
 		s.sending, l.err = l.endpoint.Send(s.bundle[:headerBytes], s.bundle[headerBytes:])
+	} else if !l.postLent(s) {
+		return false
 	}
+	l.served, l.owesReceipt = false, false
 	l.hasLeft(s)
+	return true
+}
+
+// postLent never leaves the data with UCX, which could not give it back if its call gave up.
+func (l *link) postLent(s *step) (posted bool) {
+	data := s.lent.host
+	switch posted, l.err = l.endpoint.SendAtOnce(s.bundle, data); {
+	case posted:
+		l.longestLent = max(l.longestLent, len(data))
+	case l.err == nil && len(data) > l.longestLent:
+		// The transport may be unable to, and not just busy.
+		l.spare = append(l.spare[:0], data...)
+		s.sending, l.err = l.endpoint.Send(s.bundle, l.spare)
+		return true
+	}
+	return posted
 }
 
 // hasLeft says whether UCX is done with a step's bundle, which then serves again.
@@ -346,16 +378,11 @@ func (l *link) part() (closed bool) {
 	return closed
 }
 
-// mayRead says whether UCX may still send from a region on a broken link.
-func (l *link) mayRead(r region) bool {
-	return l.parting != nil && slices.ContainsFunc(l.steps, func(s step) bool { return shm.Address(s.lent)-r.address() < r.bytes })
-}
-
 var errDropped = errors.New("the PE is masked")
 
 // discard empties a dropped link's ring. Whoever asked for data must then look whether it has been dropped.
 func (l *link) discard() {
-	l.tasks = l.tasks[:0]
+	l.reader.cursor = l.ring.Rung()
 	l.ring.dropped.Store(1)            // pairs with the load in sdma::answers, in queue.h
 	l.ring.read.Store(l.reader.cursor) // pairs with Ring.Done
 	l.network.changed = true

@@ -107,44 +107,31 @@ func (n *network) register(r region) (err error) {
 	return err
 }
 
-// unregister undoes register, and calls pass while it waits. A link that is not done with the region in time is broken.
-// It returns false if such a link may still read it, so that it must stay mapped until close.
-func (n *network) unregister(base uint64, pass func() (bool, error)) (free bool, err error) {
+// unregister undoes register, and withdraws the memory from the copies under way. It first waits a while for
+// UCX's puts and gets, and calls pass meanwhile.
+func (n *network) unregister(base uint64, pass func() (bool, error)) error {
 	const patience = 10 * time.Second
 	at := slices.IndexFunc(n.memory, func(r region) bool { return r.base == base })
 	if at < 0 {
-		return true, nil
+		return nil
 	}
 	gone := n.memory[at]
-	for start := time.Now(); ; yield() {
+	transferring := func(l *link) bool { return l.endpoint != nil && l.isTransferring(spanOf(gone)) }
+	for start := time.Now(); slices.ContainsFunc(n.far, transferring) && time.Since(start) < patience; yield() {
 		if _, err := pass(); err != nil {
-			return false, err
+			return err
 		}
-		using := slices.IndexFunc(n.far, func(l *link) bool { return l.err == nil && l.ring.names(gone) })
-		if using < 0 {
-			break
-		}
-		if time.Since(start) > patience {
-			n.cut(n.far[using], errors.New("memory was freed during a transfer"))
+	}
+	for _, l := range n.far {
+		if err := l.withdraw(gone); err != nil {
+			return err
 		}
 	}
 	if gone.registered != nil {
 		gone.registered.Close()
 	}
 	n.memory = n.memory.without(base)
-	return !slices.ContainsFunc(n.far, func(l *link) bool { return l.mayRead(gone) }), nil
-}
-
-// names says whether a copy that is not done has an end in a region.
-func (r *Ring) names(memory region) bool {
-	size := uint64(len(r.packets))
-	for at, end := r.Done(), r.Rung(); at < end; at += abi.SlotBytes {
-		p, _, _ := Decode(r.packets[at%size:])
-		if p.Op == Copy && (p.Src-memory.base < memory.bytes || p.Dst-memory.base < memory.bytes) {
-			return true
-		}
-	}
-	return false
+	return nil
 }
 
 func (n *network) card() (_ []byte, err error) {
@@ -199,7 +186,7 @@ func (n *network) drop(pe int) error {
 	l, err := n.link(pe)
 	if err == nil && !l.dropped {
 		n.cut(l, errDropped)
-		l.dropped, l.reader.cursor = true, l.ring.Rung()
+		l.dropped = true
 		l.discard()
 		l.part()
 	}
@@ -209,16 +196,24 @@ func (n *network) drop(pe int) error {
 // pass does what can be done without waiting for a peer, and says whether there was anything.
 // It fails at a packet that it cannot run, or if the GPU does.
 func (n *network) pass() (worked bool, err error) {
-	worked = n.worker.Progress()
+	// This comes first, for a proxy that was stopped and wakes to find both a request and the answers.
 	for _, l := range n.far {
-		if (l.endpoint != nil || l.dropped) && l.reader.hasWork() {
+		served, err := l.serveWithdrawal()
+		if worked = worked || served; err != nil {
+			return false, err
+		}
+	}
+	worked = n.worker.Progress() || worked
+	for _, l := range n.far {
+		if l.dropped && l.reader.hasWork() {
+			l.discard()
+			worked = true
+		} else if l.endpoint != nil && l.reader.hasWork() {
 			if worked, err = true, l.reader.drain(n.memory); err != nil {
 				return false, err
 			}
 		}
-		if l.dropped && len(l.tasks) > 0 {
-			l.discard()
-		} else if l.endpoint != nil {
+		if l.endpoint != nil {
 			l.prepare()
 		}
 	}

@@ -214,40 +214,6 @@ func TestClosingWaitsForNoPeer(t *testing.T) {
 	require.ErrorContains(t, broken, "closed")
 }
 
-func TestMemoryStaysRegisteredUntilItsCopiesAreDone(t *testing.T) {
-	all := connected(t, 2)
-	a, private := all[0], mapped(t, 3<<20)
-	require.NoError(t, a.register(private))
-	private.host[3<<20-1] = 7
-	a.submit(1, Slot{{Op: Copy, Dst: abi.FarHeap, Src: private.base, Bytes: private.bytes}})
-	free, err := a.unregister(private.base, func() (bool, error) {
-		_, theirs := all[1].pass()
-		_, mine := a.pass()
-		return true, errors.Join(theirs, mine)
-	})
-	require.NoError(t, err)
-	require.True(t, free)
-	require.EqualValues(t, 7, all[1].heap.host[3<<20-1])
-}
-
-// The peer reads nothing until it has been dropped, and then wakes and leaves.
-func TestADroppedLinkKeepsTheMemoryThatItWasSending(t *testing.T) {
-	all := connected(t, 2)
-	a, private := all[0], mapped(t, 3<<20)
-	require.NoError(t, a.register(private))
-	for range 8 {
-		a.submit(1, Slot{{Op: Copy, Dst: abi.FarHeap, Src: private.base, Bytes: private.bytes}})
-	}
-	passUntil(all[:1], func() bool { return a.links[1].sent > 0 })
-	require.NoError(t, a.drop(1))
-	free, err := a.unregister(private.base, a.pass)
-	require.NoError(t, err)
-	require.False(t, free)
-	passUntil(all, func() bool { return all[1].links[0].applied > 1 })
-	all[1].stop()
-	passUntil(all[:1], func() bool { return a.links[1].parting == nil })
-}
-
 func TestTheNetworkEngineRefusesBadPackets(t *testing.T) {
 	a := connected(t, 2)[0]
 	for says, p := range map[string]Packet{

@@ -145,8 +145,8 @@ func (t *NetworkThread) Help() (worked bool) {
 	return worked
 }
 
-// Lend helps until ready holds, or returns false once nothing has moved for a while, the time is up, or abort is set.
-func (t *NetworkThread) Lend(longest time.Duration, abort *atomic.Uint32, ready func() bool) (isReady bool) {
+// Lend helps until ready holds, or returns false once nothing has moved for a while, or expired holds.
+func (t *NetworkThread) Lend(expired func(waited time.Duration) bool, ready func() bool) (isReady bool) {
 	const turnsPerGosched = 64
 	t.lenders.Add(1)
 	start := time.Now()
@@ -163,7 +163,7 @@ func (t *NetworkThread) Lend(longest time.Duration, abort *atomic.Uint32, ready 
 		} else {
 			offerCore() // Gosched would only wake an idle thread
 		}
-		if now-lastWork > lendFor || now > longest || abort.Load() != 0 {
+		if now-lastWork > lendFor || expired(now) {
 			break
 		}
 	}
@@ -220,14 +220,14 @@ func (t *NetworkThread) Register(memory []byte) {
 	_ = t.locked(func(n *network) error { return n.register(hostRegion(memory)) }) // bundles will carry it
 }
 
-// Unregister undoes Register, once the copies under way are done. It returns false if
-// a broken link may still read the memory, which must then stay mapped until Close.
-func (t *NetworkThread) Unregister(memory []byte) (free bool, err error) {
-	err = t.locked(func(n *network) error {
-		free, err = n.unregister(shm.Address(memory), n.pass)
-		return err
-	})
-	return free, err
+// Unregister undoes Register, and withdraws the memory from the copies under way.
+func (t *NetworkThread) Unregister(memory []byte) error {
+	return t.locked(func(n *network) error { return n.unregister(shm.Address(memory), n.pass) })
+}
+
+// Withdraw sees to it that no packet that has been submitted to pe uses memory any more.
+func (t *NetworkThread) Withdraw(pe int, memory []byte) error {
+	return t.locked(func(n *network) error { return n.links[pe].withdraw(hostRegion(memory)) })
 }
 
 // Record has the engine note its copies in log from now on.

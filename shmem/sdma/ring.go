@@ -22,10 +22,10 @@ const (
 //	read <= doorbell <= reserved, and doorbell - read < size
 //
 // Packets before read are done, and those before doorbell are whole. A producer
-// reserves slots with one add, waits until the engine has left them, writes
-// them, waits until the doorbell reaches its first slot, and moves it past its
-// last. The earliest unrung reservation waits for the engine alone, so every
-// producer gets its turn. kernels/include/moeshmem/queue.h does the same on a GPU.
+// waits until the engine has left the next slot, reserves it, writes it, waits
+// until the doorbell reaches it, and moves the doorbell past it. So one that gives
+// up holds nothing. kernels/include/moeshmem/queue.h is the GPU's side, whose many
+// producers reserve first.
 type Ring struct {
 	doorbell *atomic.Uint64
 	read     *atomic.Uint64
@@ -94,21 +94,26 @@ func Set(dst, value uint64) Slot {
 }
 
 // Submit queues a slot and returns the cursor past it. Whenever it must wait it
-// calls stalled with the cursor that Done or Rung has to reach. If stalled
-// returns false so does Submit, and the ring takes no more packets.
+// calls stalled with the cursor that Done or Rung has to reach. If the ring is full
+// and stalled returns false, so does Submit, and the ring is as it was.
 func (r *Ring) Submit(slot Slot, stalled func(cursor *atomic.Uint64, target uint64) bool) (uint64, bool) {
 	size := uint64(len(r.packets))
-	end := r.reserved.Add(abi.SlotBytes)
-	start := end - abi.SlotBytes
-	// A ring is never filled to the last slot: hardware would take it for empty.
-	if end-r.Done() >= size && !stalled(r.read, end-size+abi.SlotBytes) {
-		return 0, false
+	var start, end uint64
+	// Both pair with other producers' swaps.
+	for reserved := false; !reserved; reserved = r.reserved.CompareAndSwap(start, end) {
+		start = r.reserved.Load()
+		end = start + abi.SlotBytes
+		// A ring is never filled to the last slot: hardware would take it for empty.
+		if end >= r.Done()+size && !stalled(r.read, end-size+abi.SlotBytes) {
+			return 0, false
+		}
 	}
 	var buffer [2 * abi.SlotBytes]byte
 	slot[1].Append(slot[0].Append(buffer[:0]))
 	copy(r.packets[start%size:], buffer[:abi.SlotBytes])
-	if r.Rung() != start && !stalled(r.doorbell, start) {
-		return 0, false
+	// The producers before this one have room, and so wait for nothing else.
+	for r.Rung() != start {
+		stalled(r.doorbell, start)
 	}
 	r.doorbell.Store(end) // pairs with the loads of the engine and of the next producer
 	return end, true

@@ -172,8 +172,8 @@ func (t *tenant) importDevice(r request) error {
 func (t *tenant) forgetDevice(base uint64) error {
 	gone, err := t.memory.find(base, 0)
 	for _, n := range t.networks {
-		// UCX is lent no device memory. The wait may be long, so the other tenants are served meanwhile.
-		_, busy := n.unregister(base, func() (bool, error) {
+		// The wait may be long, so the other tenants are served meanwhile.
+		busy := n.unregister(base, func() (bool, error) {
 			worked := t.server.sweep()
 			return worked, t.failure
 		})

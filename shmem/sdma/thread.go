@@ -54,6 +54,13 @@ func (t *Thread) Help() (helped bool) {
 	return helped
 }
 
+// Settle returns once the packets that have been submitted have run, or never will.
+func (t *Thread) Settle() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.drain()
+}
+
 func (t *Thread) drain() {
 	for i := range t.readers {
 		if r := &t.readers[i]; r.hasWork() {

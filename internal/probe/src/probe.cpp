@@ -26,6 +26,8 @@ MOESHMEM_DEVICE void transfer(const ProbeArgs& args, const Group& group, u64 ind
     put(ctx, group, dst, src, args.bytes, args.pe);
   } else if (args.op == kProbeGet) {
     get(ctx, group, dst, src, args.bytes, args.pe);
+  } else if (args.op == kProbeGetNBI) {
+    get_nbi(ctx, group, dst, src, args.bytes, args.pe);
   } else {
     put_signal(ctx, group, dst, src, args.bytes, args.word, 1, kSignalAdd, args.pe);
   }

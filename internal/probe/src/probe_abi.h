@@ -13,6 +13,7 @@ constexpr u32 kProbeTiled = 3;
 constexpr u32 kProbePut = 0;
 constexpr u32 kProbeGet = 1;
 constexpr u32 kProbePutSignal = 2;
+constexpr u32 kProbeGetNBI = 3;
 
 struct ProbeWords {
   i64 sum;
@@ -49,17 +50,17 @@ struct ProbeArgs {
   u32 op;
   u32 pe;
 };
-static_assert(sizeof(ProbeArgs) == 936);
+static_assert(sizeof(ProbeArgs) == 952);
 static_assert(__builtin_offsetof(ProbeArgs, context) == 0);
-static_assert(__builtin_offsetof(ProbeArgs, dst) == 872);
-static_assert(__builtin_offsetof(ProbeArgs, src) == 880);
-static_assert(__builtin_offsetof(ProbeArgs, word) == 888);
-static_assert(__builtin_offsetof(ProbeArgs, result) == 896);
-static_assert(__builtin_offsetof(ProbeArgs, bytes) == 904);
-static_assert(__builtin_offsetof(ProbeArgs, value) == 912);
-static_assert(__builtin_offsetof(ProbeArgs, rounds) == 920);
-static_assert(__builtin_offsetof(ProbeArgs, group) == 924);
-static_assert(__builtin_offsetof(ProbeArgs, op) == 928);
-static_assert(__builtin_offsetof(ProbeArgs, pe) == 932);
+static_assert(__builtin_offsetof(ProbeArgs, dst) == 888);
+static_assert(__builtin_offsetof(ProbeArgs, src) == 896);
+static_assert(__builtin_offsetof(ProbeArgs, word) == 904);
+static_assert(__builtin_offsetof(ProbeArgs, result) == 912);
+static_assert(__builtin_offsetof(ProbeArgs, bytes) == 920);
+static_assert(__builtin_offsetof(ProbeArgs, value) == 928);
+static_assert(__builtin_offsetof(ProbeArgs, rounds) == 936);
+static_assert(__builtin_offsetof(ProbeArgs, group) == 940);
+static_assert(__builtin_offsetof(ProbeArgs, op) == 944);
+static_assert(__builtin_offsetof(ProbeArgs, pe) == 948);
 
 }  // namespace moeshmem

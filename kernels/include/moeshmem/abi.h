@@ -19,10 +19,14 @@ constexpr u32 kStagingSlotBytes = 1048576;
 constexpr u64 kFarHeap = 4611686018427387904;
 constexpr u32 kFarShortBytes = 4096;
 constexpr u32 kFarDroppedWord = 1;
+constexpr u32 kFarWithdrawalWord = 1;
 constexpr u32 kWordPacket = 127;
 constexpr u32 kNoCrossover = 4294967295;
 constexpr u32 kHeapReserve = 4096;
 constexpr u32 kMaskedWord = 2048;
+constexpr u32 kLongWaitNs = 50000000;
+constexpr u32 kClockSlackNs = 125000000;
+constexpr u32 kDeathGraceNs = 200000000;
 constexpr u32 kEqual = 0;
 constexpr u32 kNotEqual = 1;
 constexpr u32 kGreater = 2;
@@ -105,6 +109,44 @@ static_assert(__builtin_offsetof(Queue, reserved) == 40);
 static_assert(__builtin_offsetof(Queue, committed) == 48);
 static_assert(__builtin_offsetof(Queue, drained) == 56);
 
+struct Losses {
+  u64 abandoned;
+  u64 gets;
+  u64 gets_checked;
+  u64 withdrawing;
+};
+static_assert(sizeof(Losses) == 32);
+static_assert(__builtin_offsetof(Losses, abandoned) == 0);
+static_assert(__builtin_offsetof(Losses, gets) == 8);
+static_assert(__builtin_offsetof(Losses, gets_checked) == 16);
+static_assert(__builtin_offsetof(Losses, withdrawing) == 24);
+
+struct Withdrawal {
+  u64 asked;
+  u64 done;
+  u64 base;
+  u64 bytes;
+};
+static_assert(sizeof(Withdrawal) == 32);
+static_assert(__builtin_offsetof(Withdrawal, asked) == 0);
+static_assert(__builtin_offsetof(Withdrawal, done) == 8);
+static_assert(__builtin_offsetof(Withdrawal, base) == 16);
+static_assert(__builtin_offsetof(Withdrawal, bytes) == 24);
+
+struct Liveness {
+  u64 clock;
+  u64 lost;
+  u64 excluded;
+  u64 interrupted;
+  u64 stuck;
+};
+static_assert(sizeof(Liveness) == 40);
+static_assert(__builtin_offsetof(Liveness, clock) == 0);
+static_assert(__builtin_offsetof(Liveness, lost) == 8);
+static_assert(__builtin_offsetof(Liveness, excluded) == 16);
+static_assert(__builtin_offsetof(Liveness, interrupted) == 24);
+static_assert(__builtin_offsetof(Liveness, stuck) == 32);
+
 struct Traffic {
   u64 store_puts;
   u64 store_bytes;
@@ -174,8 +216,9 @@ struct Local {
   StagingTurns far_staging[256];
   Region own_heap;
   u64 receipts[256];
+  Losses losses[256];
 };
-static_assert(sizeof(Local) == 238888);
+static_assert(sizeof(Local) == 247080);
 static_assert(__builtin_offsetof(Local, queues) == 0);
 static_assert(__builtin_offsetof(Local, traffic) == 16384);
 static_assert(__builtin_offsetof(Local, regions) == 24576);
@@ -188,6 +231,7 @@ static_assert(__builtin_offsetof(Local, waits) == 27928);
 static_assert(__builtin_offsetof(Local, far_staging) == 38168);
 static_assert(__builtin_offsetof(Local, own_heap) == 236824);
 static_assert(__builtin_offsetof(Local, receipts) == 236840);
+static_assert(__builtin_offsetof(Local, losses) == 238888);
 
 struct Context {
   Local* local;
@@ -207,8 +251,10 @@ struct Context {
   u32 far_buffer_bytes;
   u8* heaps[64];
   u32 crossovers[64];
+  Liveness* liveness;
+  u64 needs;
 };
-static_assert(sizeof(Context) == 872);
+static_assert(sizeof(Context) == 888);
 static_assert(__builtin_offsetof(Context, local) == 0);
 static_assert(__builtin_offsetof(Context, staging) == 8);
 static_assert(__builtin_offsetof(Context, abort) == 16);
@@ -226,6 +272,8 @@ static_assert(__builtin_offsetof(Context, near) == 96);
 static_assert(__builtin_offsetof(Context, far_buffer_bytes) == 100);
 static_assert(__builtin_offsetof(Context, heaps) == 104);
 static_assert(__builtin_offsetof(Context, crossovers) == 616);
+static_assert(__builtin_offsetof(Context, liveness) == 872);
+static_assert(__builtin_offsetof(Context, needs) == 880);
 
 struct Team {
   u32 start;
@@ -250,6 +298,8 @@ constexpr u32 kHostWait = 4;
 constexpr u32 kHostWaitTurn = 5;
 constexpr u32 kHostQuiet = 6;
 constexpr u32 kHostBarrier = 7;
+constexpr u32 kHostFinish = 8;
+constexpr u32 kHostReopen = 9;
 
 struct HostCall {
   u8* dst;
@@ -286,9 +336,9 @@ struct HostArgs {
   u64* result;
   HostCall call;
 };
-static_assert(sizeof(HostArgs) == 992);
+static_assert(sizeof(HostArgs) == 1008);
 static_assert(__builtin_offsetof(HostArgs, context) == 0);
-static_assert(__builtin_offsetof(HostArgs, result) == 872);
-static_assert(__builtin_offsetof(HostArgs, call) == 880);
+static_assert(__builtin_offsetof(HostArgs, result) == 888);
+static_assert(__builtin_offsetof(HostArgs, call) == 896);
 
 }  // namespace moeshmem

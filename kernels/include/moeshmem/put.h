@@ -89,6 +89,18 @@ MOESHMEM_DEVICE bool send_signal(const Context& ctx, u64* remote, u64 value, u32
   return true;
 }
 
+// Ends a transfer of local memory that packets may name, given whether it started. Even after a
+// failure a far PE's packets no longer use that memory.
+template <class Group>
+MOESHMEM_DEVICE bool finish(const Context& ctx, const Group& group, bool started, u32 op,
+                            const void* local, u64 bytes, u32 pe) {
+  return lead(ctx, group, pe, [&] {
+    if (started && sdma::drain(ctx, pe) && (op == kHostPut || sdma::answers(ctx, pe))) return true;
+    if (!is_near(ctx, pe)) Thread{}.contend([&] { sdma::withdraw(ctx, pe, local, bytes); });
+    return false;
+  });
+}
+
 // This takes no address in the set, which would move it out of registers.
 MOESHMEM_DEVICE bool has(const PESet& set, u32 pe) {
   u64 word = 0;
@@ -160,20 +172,25 @@ MOESHMEM_DEVICE bool put_nbi(const Context& ctx, const Group& group, void* dst, 
 template <class Group>
 MOESHMEM_DEVICE bool put(const Context& ctx, const Group& group, void* dst, const void* src,
                          u64 bytes, u32 pe) {
-  if (!put_nbi(ctx, group, dst, src, bytes, pe)) return false;
-  if (!detail::sends_in_place(ctx, src, bytes, pe)) return true;
-  return detail::lead(ctx, group, pe, [&] { return sdma::drain(ctx, pe); });
+  const bool started = put_nbi(ctx, group, dst, src, bytes, pe);
+  if (!detail::sends_in_place(ctx, src, bytes, pe)) return started;
+  return detail::finish(ctx, group, started, kHostPut, src, bytes, pe);
 }
 
-// Starts a get. dst holds the data after a quiet.
+namespace detail {
+
+// for_quiet says that only a quiet will check whether a mask has cut the get off.
 template <class Group>
-MOESHMEM_DEVICE bool get_nbi(const Context& ctx, const Group& group, void* dst, const void* src,
-                             u64 bytes, u32 pe) {
+MOESHMEM_DEVICE bool start_get(const Context& ctx, const Group& group, void* dst, const void* src,
+                               u64 bytes, u32 pe, bool for_quiet) {
   u8* to = static_cast<u8*>(dst);
   const u8* from = detail::remote(ctx, static_cast<const u8*>(src), pe);
   if (bytes != 0 && uses_packets(ctx, pe, bytes) && sdma::reaches(ctx, to, bytes, pe)) {
     return detail::lead(ctx, group, pe, [&] {
-      return sdma::answers(ctx, pe) && sdma::submit_copy(ctx, pe, to, from, bytes);
+      if (!sdma::answers(ctx, pe) || !sdma::submit_copy(ctx, pe, to, from, bytes)) return false;
+      // Pairs with the load in drain.
+      if (for_quiet && !is_near(ctx, pe)) gpu::add_release(&ctx.local->losses[pe].gets, 1);
+      return true;
     });
   }
   group.sync();
@@ -194,14 +211,22 @@ MOESHMEM_DEVICE bool get_nbi(const Context& ctx, const Group& group, void* dst, 
   return ok;
 }
 
+}  // namespace detail
+
+// Starts a get. dst holds the data after a quiet that succeeds.
+template <class Group>
+MOESHMEM_DEVICE bool get_nbi(const Context& ctx, const Group& group, void* dst, const void* src,
+                             u64 bytes, u32 pe) {
+  return detail::start_get(ctx, group, dst, src, bytes, pe, true);
+}
+
 // Gets, and returns when dst holds the data.
 template <class Group>
 MOESHMEM_DEVICE bool get(const Context& ctx, const Group& group, void* dst, const void* src,
                          u64 bytes, u32 pe) {
-  if (!get_nbi(ctx, group, dst, src, bytes, pe)) return false;
-  if (!uses_packets(ctx, pe, bytes)) return true;
-  return detail::lead(ctx, group, pe,
-                      [&] { return sdma::drain(ctx, pe) && sdma::answers(ctx, pe); });
+  const bool started = detail::start_get(ctx, group, dst, src, bytes, pe, false);
+  if (!uses_packets(ctx, pe, bytes)) return started;
+  return detail::finish(ctx, group, started, kHostGet, dst, bytes, pe);
 }
 
 // Sets or adds to a word on pe (op is kSignalSet or kSignalAdd), after the
@@ -234,9 +259,9 @@ MOESHMEM_DEVICE bool put_signal_nbi(const Context& ctx, const Group& group, void
 template <class Group>
 MOESHMEM_DEVICE bool put_signal(const Context& ctx, const Group& group, void* dst, const void* src,
                                 u64 bytes, u64* word, u64 value, u32 op, u32 pe) {
-  if (!put_signal_nbi(ctx, group, dst, src, bytes, word, value, op, pe)) return false;
-  if (!detail::sends_in_place(ctx, src, bytes, pe)) return true;
-  return detail::lead(ctx, group, pe, [&] { return sdma::drain(ctx, pe); });
+  const bool started = put_signal_nbi(ctx, group, dst, src, bytes, word, value, op, pe);
+  if (!detail::sends_in_place(ctx, src, bytes, pe)) return started;
+  return detail::finish(ctx, group, started, kHostPut, src, bytes, pe);
 }
 
 // Completes the caller's earlier puts and gets, on both paths, to every PE.

@@ -4,6 +4,9 @@
 // its turn, and rings the doorbell. So the doorbell never passes an unwritten slot.
 // Any lanes of a wave may submit at once, to one ring or to several.
 //
+// A producer that gives up leaves a gap, which closes the ring: nothing may follow a lost put until
+// the host knows of it. The host then has the gap removed.
+//
 // AMD promises only that packets before the read pointer have been read. So there a
 // receipt follows them: a packet that stores its own cursor to Queue::drained.
 #pragma once
@@ -65,8 +68,36 @@ MOESHMEM_DEVICE u64 submitted(const Context& ctx, u32 pe) {
   return gpu::load_relaxed(&ctx.local->queues[pe].committed);  // pairs with commit
 }
 
+// Says whether a producer has given up on the ring, since the host last reopened it.
+MOESHMEM_DEVICE bool closed(const Context& ctx, u32 pe) {
+  return gpu::load_relaxed(&ctx.local->losses[pe].abandoned);  // pairs with submit and close
+}
+
+// Closes the ring for a producer that has reserved nothing.
+MOESHMEM_DEVICE void close(const Context& ctx, u32 pe) {
+  gpu::fetch_or_relaxed(&ctx.local->losses[pe].abandoned, u64{1});  // pairs with closed
+}
+
+// Removes the gaps. It returns false, to be called again, while other producers have reservations.
+MOESHMEM_DEVICE bool reopen(const Context& ctx, u32 pe) {
+  if (!closed(ctx, pe)) return true;
+  // No gap lies before the doorbell. So if these fill all that is reserved behind it, nothing else
+  // does. The swap, which pairs with the add in submit, keeps another caller from counting them.
+  u64* abandoned = &ctx.local->losses[pe].abandoned;
+  const u64 bytes = gpu::swap_relaxed(abandoned, u64{0}) & ~u64{1}, rung = submitted(ctx, pe);
+  gpu::fence_system();
+  if (bytes == 0 || gpu::compare_swap_relaxed(&ctx.local->queues[pe].reserved, rung + bytes,
+                                              rung) == rung + bytes)
+    return true;
+  gpu::add_relaxed(abandoned, bytes);
+  return false;
+}
+
 MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
-  return !has_ring(ctx, pe) || drained(ctx.local->queues[pe], submitted(ctx, pe));
+  if (!has_ring(ctx, pe)) return true;
+  const u64 cursor = submitted(ctx, pe);
+  const bool open = !closed(ctx, pe);
+  return drained(ctx.local->queues[pe], cursor) && open;
 }
 
 // Says whether the engine has read the ring up to cursor, so that it may be overwritten.
@@ -101,10 +132,12 @@ template <class Slots>
   const Queue fixed = queue;
   const u64 known_read = gpu::load_relaxed(&queue.drained);
   const u64 known_turn = gpu::load_relaxed(&queue.committed);
+  const bool known_closed = closed(ctx, pe);
   const u64 start = gpu::fetch_add_relaxed(&queue.reserved, u64{slots} * kSlotBytes);
   const u64 end = start + slots * kSlotBytes;
 
-  enum { kReserved, kRingFull, kWritten, kCommitted } stage = kReserved;
+  enum { kReserved, kRingFull, kWritten, kCommitted, kClosed } stage = kReserved;
+  if (known_closed) stage = kClosed;
   const auto write_if_room = [&] {
     // A ring is never filled to the last slot: hardware would take it for empty.
     if (end - known_read >= fixed.ring_bytes &&
@@ -134,12 +167,17 @@ template <class Slots>
       commit(queue, fixed.write_ptr, fixed.doorbell, end);
       stage = kCommitted;
     }
-    return gpu::done_in_lockstep(stage == kCommitted);
+    return gpu::done_in_lockstep(stage >= kCommitted);
   };
-  (void)detail::spin(ctx, proceed, [&](u64 since, u64 now) {
+  (void)detail::spin(ctx, ctx.timeout_ns, detail::NoPE{}, proceed, [&](u64 since, u64 now) {
     if (stage == kRingFull) detail::advance(ctx.local->waits[pe].queue, since, now);
+    if (stage < kCommitted && closed(ctx, pe)) stage = kClosed;
   });
-  return stage == kCommitted ? end : 0;
+  if (stage == kCommitted) return end;
+  // Pairs with the swap in reopen. A later producer of these slots is behind the kernel that
+  // reopens.
+  gpu::add_relaxed(&ctx.local->losses[pe].abandoned, end - start);
+  return 0;
 }
 
 // Sees to it that a receipt follows the packets before cursor, which may have gone without one.
@@ -162,9 +200,48 @@ template <class Slots>
   return is_near(ctx, pe) || !gpu::load_acquire(ctx.local->queues[pe].read_ptr + kFarDroppedWord);
 }
 
-// Waits for every packet submitted so far.
+// Waits for every packet submitted so far. It fails if a put or a get has been lost.
 [[nodiscard]] MOESHMEM_DEVICE bool drain(const Context& ctx, u32 pe) {
-  return await(ctx, pe, submitted(ctx, pe));
+  Losses& losses = ctx.local->losses[pe];
+  u64 gets = 0;
+  // Pairs with the add in start_get, so that the cursor below is past those gets.
+  const bool unchecked = !is_near(ctx, pe) && gpu::poll(&losses.gets, [&](u64 started) {
+    return (gets = started) != gpu::load_relaxed(&losses.gets_checked);
+  });
+  const u64 cursor = submitted(ctx, pe);
+  if (closed(ctx, pe) || !await(ctx, pe, cursor) || (unchecked && !answers(ctx, pe))) return false;
+  // A race may store an older count, which only costs another check.
+  if (unchecked) gpu::store_relaxed(&losses.gets_checked, gets);
+  return true;
+}
+
+// Has a far PE's engine let go of local memory that its packets name, after a wait for them failed.
+// shmem/sdma/withdraw.go is the other side. An engine that does not answer is not waited for long.
+MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64 bytes) {
+  constexpr u64 kLongestNs =
+      1'000'000'000;  // and a nanosecond for each byte that the engine copies
+  Withdrawal* request =
+      reinterpret_cast<Withdrawal*>(ctx.local->queues[pe].doorbell + kFarWithdrawalWord);
+  u64* lock = &ctx.local->losses[pe].withdrawing;
+  const u64 start = gpu::now_ns();
+  const auto in_time = [&] {
+    gpu::pause();
+    return gpu::now_ns() - start < kLongestNs + bytes;
+  };
+  // Pairs with the last holder's store below.
+#pragma unroll 1
+  while (gpu::swap_relaxed(lock, u64{1})) {
+    if (!in_time()) return;
+  }
+  gpu::fence_system();
+  const u64 asked = gpu::load_relaxed(&request->asked) + 1;
+  gpu::store_relaxed(&request->base, address_of(local));
+  gpu::store_relaxed(&request->bytes, bytes);
+  // Both pair with link.serveWithdrawal.
+  gpu::store_release(&request->asked, asked);
+#pragma unroll 1
+  while (gpu::load_acquire(&request->done) != asked && in_time()) continue;
+  gpu::store_release(lock, u64{0});
 }
 
 // Submits a copy of at least one byte, and then the slot behind it if there is one.
@@ -244,7 +321,19 @@ class Staging {
     const auto mine = [&] {
       return gpu::poll(&slot.turn, [&](u64 round) { return round == turn / kStagingSlots; });
     };
-    return spin_until(ctx_, mine) && await(ctx_, slot.pe, slot.cursor) ? turn : kNoTurn;
+    // Each borrower's own waits have deadlines. One that gave up before its turn would never pass
+    // it on.
+    if (!detail::spin(ctx_, ~u64{0}, detail::NoPE{}, mine, [](u64, u64) {})) return kNoTurn;
+    const u32 last_pe = slot.pe;
+    const u64 cursor = slot.cursor;
+    const bool open = !closed(ctx_, pe_);
+    // No cursor means that no packet names the buffer.
+    if (open && (!cursor || (!closed(ctx_, last_pe) && await(ctx_, last_pe, cursor)))) return turn;
+    // The borrowers behind this one then fail at once.
+    if (open) close(ctx_, last_pe);
+    close(ctx_, pe_);
+    gpu::store_release(&slot.turn, turn / kStagingSlots + 1);  // pairs with the next one's load
+    return kNoTurn;
   }
 
   // cursor is past the last packet that names the buffer.

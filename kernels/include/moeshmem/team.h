@@ -18,6 +18,16 @@ MOESHMEM_DEVICE i32 team_rank(const Team& team, u32 pe) {
 
 namespace detail {
 
+// Returns a bit for each member on this machine.
+MOESHMEM_DEVICE u64 near_members(const Context& ctx, const Team& team) {
+  u64 members = 0;
+#pragma unroll 1
+  for (u32 rank = 0; rank < team.size; ++rank) {
+    if (is_near(ctx, team_pe(team, rank))) members |= u64{1} << (team_pe(team, rank) - ctx.first);
+  }
+  return members;
+}
+
 // Each pair of PEs counts the barriers that it has shared, so a team needs no memory of its own.
 MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
   u64* const arrived = reinterpret_cast<u64*>(ctx.heaps[ctx.me - ctx.first]);
@@ -37,10 +47,11 @@ MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
   for (u32 rank = gpu::lane_id(); ok && rank < team.size; rank += gpu::kWave) {
     const u32 pe = team_pe(team, rank);
     if (team.size > gpu::kWave) count = gpu::load_relaxed(&ctx.local->barriers[pe]);
-    ok = spin_for_peer(ctx, pe, [&] {
-      return gpu::poll(arrived + pe, [&](u64 theirs) { return theirs >= count; });
-    });
-    if (!ok) report(ctx.reporter, kFaultTimeout, pe);
+    ok = spin(
+        ctx, ctx.timeout_ns, [&] { return near_members(ctx, team); },
+        [&] { return gpu::poll(arrived + pe, [&](u64 theirs) { return theirs >= count; }); },
+        [&](u64 start, u64 now) { advance(ctx.local->waits[pe].peer, start, now); });
+    if (!ok) report(ctx.reporter, kFaultTimeout, dead_or(ctx, pe, near_members(ctx, team)));
   }
   return !gpu::ballot(!ok);
 }

@@ -1,7 +1,7 @@
 // Waits with a deadline, and how a kernel tells the host what went wrong.
 #pragma once
 
-#include "moeshmem/gpu.h"
+#include "moeshmem/deadline.h"
 
 namespace moeshmem {
 
@@ -19,11 +19,13 @@ MOESHMEM_DEVICE void advance(Stopwatch& watch, u64 start, u64 now) {
 
 // Spins, and calls lasted(start, now) at every kSpinsPerTick-th turn. Nothing follows the last
 // turn, so counting never delays what comes next, and a wait shows in the counters while it lasts.
-template <class Ready, class Lasted>
-[[nodiscard]] MOESHMEM_DEVICE bool spin(const Context& ctx, Ready ready, Lasted lasted) {
-  // The abort word is in host memory, so it is read rarely.
+// limit_ns and needs are those of Deadline::passed.
+template <class Needs, class Ready, class Lasted>
+[[nodiscard]] MOESHMEM_DEVICE bool spin(const Context& ctx, u64 limit_ns, Needs needs, Ready ready,
+                                        Lasted lasted) {
   constexpr u32 kFirstTick = 8, kSpinsPerTick = 32, kSpinsPerCheck = 1024;
   u64 start = 0;
+  Deadline deadline;
 #pragma unroll 1
   for (u32 spins = kSpinsPerTick - kFirstTick; !ready();) {
     if (++spins % kSpinsPerTick == 0) {
@@ -33,14 +35,18 @@ template <class Ready, class Lasted>
       } else {
         lasted(start, now);
       }
-      if (spins % kSpinsPerCheck == 0 &&
-          (now - start > ctx.timeout_ns || gpu::load_relaxed(ctx.abort)))
+      if (spins % kSpinsPerCheck == 0 && deadline.passed(ctx, now - start, limit_ns, needs))
         return false;
     }
     gpu::pause();
   }
   return true;
 }
+
+// The needs of a wait that no PE's death ends.
+struct NoPE {
+  MOESHMEM_DEVICE u64 operator()() const { return 0; }
+};
 
 // Fails the stream, so that no later work on it runs. A trap loses the process's GPU context, and
 // may end the process, so the host first gets some time to say why.
@@ -55,18 +61,21 @@ MOESHMEM_DEVICE void fail_stream(const Status* status) {
 
 }  // namespace detail
 
-// Returns false if the deadline passes, or the job is aborted, before ready() holds.
+// Returns false if, before ready() holds, the deadline passes, the job is aborted, or the process
+// of a PE on this machine ends.
 template <class Ready>
 [[nodiscard]] MOESHMEM_DEVICE bool spin_until(const Context& ctx, Ready ready) {
-  return detail::spin(ctx, ready, [](u64, u64) {});
+  return detail::spin(ctx, ctx.timeout_ns, [&] { return ctx.needs; }, ready, [](u64, u64) {});
 }
 
 // The same, and counts the time as a wait for the PE that missing() names, if it names one.
 // That is called rarely. Any number of threads may wait at once: the time counts only once.
+// A wait may be made in parts, each of which then has that share of the deadline.
 template <class Missing, class Ready>
 [[nodiscard]] MOESHMEM_DEVICE bool spin_for_missing(const Context& ctx, Missing missing,
-                                                    Ready ready) {
-  return detail::spin(ctx, ready, [&](u64 start, u64 now) {
+                                                    Ready ready, u32 parts = 1) {
+  const auto needs = [&] { return ctx.needs; };
+  return detail::spin(ctx, ctx.timeout_ns / parts, needs, ready, [&](u64 start, u64 now) {
     const u32 pe = missing();
     if (pe < ctx.pes) detail::advance(ctx.local->waits[pe].peer, start, now);
   });
@@ -81,7 +90,7 @@ template <class Ready>
 // The same, for the engine that drains the ring to pe.
 template <class Ready>
 [[nodiscard]] MOESHMEM_DEVICE bool spin_for_queue(const Context& ctx, u32 pe, Ready ready) {
-  return detail::spin(ctx, ready, [&](u64 start, u64 now) {
+  return detail::spin(ctx, ctx.timeout_ns, detail::NoPE{}, ready, [&](u64 start, u64 now) {
     detail::advance(ctx.local->waits[pe].queue, start, now);
   });
 }

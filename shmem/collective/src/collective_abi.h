@@ -104,7 +104,7 @@ struct CollectiveArgs {
   Reporter reporter;
   Context context;
 };
-static_assert(sizeof(CollectiveArgs) == 1040);
+static_assert(sizeof(CollectiveArgs) == 1056);
 static_assert(__builtin_offsetof(CollectiveArgs, state) == 0);
 static_assert(__builtin_offsetof(CollectiveArgs, dst) == 8);
 static_assert(__builtin_offsetof(CollectiveArgs, src) == 16);
@@ -135,13 +135,13 @@ struct DirectArgs {
   u64 stores;
   u64 packets;
 };
-static_assert(sizeof(DirectArgs) == 1080);
+static_assert(sizeof(DirectArgs) == 1096);
 static_assert(__builtin_offsetof(DirectArgs, common) == 0);
-static_assert(__builtin_offsetof(DirectArgs, src_at) == 1040);
-static_assert(__builtin_offsetof(DirectArgs, dst_at) == 1048);
-static_assert(__builtin_offsetof(DirectArgs, stretch) == 1056);
-static_assert(__builtin_offsetof(DirectArgs, stores) == 1064);
-static_assert(__builtin_offsetof(DirectArgs, packets) == 1072);
+static_assert(__builtin_offsetof(DirectArgs, src_at) == 1056);
+static_assert(__builtin_offsetof(DirectArgs, dst_at) == 1064);
+static_assert(__builtin_offsetof(DirectArgs, stretch) == 1072);
+static_assert(__builtin_offsetof(DirectArgs, stores) == 1080);
+static_assert(__builtin_offsetof(DirectArgs, packets) == 1088);
 
 struct Range {
   u64 offset;
@@ -162,26 +162,26 @@ struct RoundArgs {
   u32 ragged;
   u32 padding;
 };
-static_assert(sizeof(RoundArgs) == 1080);
+static_assert(sizeof(RoundArgs) == 1096);
 static_assert(__builtin_offsetof(RoundArgs, common) == 0);
-static_assert(__builtin_offsetof(RoundArgs, scratch) == 1040);
-static_assert(__builtin_offsetof(RoundArgs, longest) == 1048);
-static_assert(__builtin_offsetof(RoundArgs, slot_bytes) == 1056);
-static_assert(__builtin_offsetof(RoundArgs, capacity) == 1060);
-static_assert(__builtin_offsetof(RoundArgs, scales_at) == 1064);
-static_assert(__builtin_offsetof(RoundArgs, collect) == 1068);
-static_assert(__builtin_offsetof(RoundArgs, ragged) == 1072);
-static_assert(__builtin_offsetof(RoundArgs, padding) == 1076);
+static_assert(__builtin_offsetof(RoundArgs, scratch) == 1056);
+static_assert(__builtin_offsetof(RoundArgs, longest) == 1064);
+static_assert(__builtin_offsetof(RoundArgs, slot_bytes) == 1072);
+static_assert(__builtin_offsetof(RoundArgs, capacity) == 1076);
+static_assert(__builtin_offsetof(RoundArgs, scales_at) == 1080);
+static_assert(__builtin_offsetof(RoundArgs, collect) == 1084);
+static_assert(__builtin_offsetof(RoundArgs, ragged) == 1088);
+static_assert(__builtin_offsetof(RoundArgs, padding) == 1092);
 
 struct StagedArgs {
   RoundArgs rounds;
   Range sends[64];
   Range receives[64];
 };
-static_assert(sizeof(StagedArgs) == 3128);
+static_assert(sizeof(StagedArgs) == 3144);
 static_assert(__builtin_offsetof(StagedArgs, rounds) == 0);
-static_assert(__builtin_offsetof(StagedArgs, sends) == 1080);
-static_assert(__builtin_offsetof(StagedArgs, receives) == 2104);
+static_assert(__builtin_offsetof(StagedArgs, sends) == 1096);
+static_assert(__builtin_offsetof(StagedArgs, receives) == 2120);
 
 struct PutsMail {
   u64 flags[2][256];
@@ -216,17 +216,17 @@ struct PutsArgs {
   PackedRanges sends;
   PackedRanges receives;
 };
-static_assert(sizeof(PutsArgs) == 3752);
+static_assert(sizeof(PutsArgs) == 3768);
 static_assert(__builtin_offsetof(PutsArgs, rounds) == 0);
-static_assert(__builtin_offsetof(PutsArgs, slice) == 1080);
-static_assert(__builtin_offsetof(PutsArgs, portion) == 1088);
-static_assert(__builtin_offsetof(PutsArgs, shared) == 1092);
-static_assert(__builtin_offsetof(PutsArgs, root) == 1096);
-static_assert(__builtin_offsetof(PutsArgs, first_near) == 1100);
-static_assert(__builtin_offsetof(PutsArgs, near_ranks) == 1104);
-static_assert(__builtin_offsetof(PutsArgs, padding) == 1108);
-static_assert(__builtin_offsetof(PutsArgs, porters) == 1112);
-static_assert(__builtin_offsetof(PutsArgs, sends) == 1144);
-static_assert(__builtin_offsetof(PutsArgs, receives) == 2448);
+static_assert(__builtin_offsetof(PutsArgs, slice) == 1096);
+static_assert(__builtin_offsetof(PutsArgs, portion) == 1104);
+static_assert(__builtin_offsetof(PutsArgs, shared) == 1108);
+static_assert(__builtin_offsetof(PutsArgs, root) == 1112);
+static_assert(__builtin_offsetof(PutsArgs, first_near) == 1116);
+static_assert(__builtin_offsetof(PutsArgs, near_ranks) == 1120);
+static_assert(__builtin_offsetof(PutsArgs, padding) == 1124);
+static_assert(__builtin_offsetof(PutsArgs, porters) == 1128);
+static_assert(__builtin_offsetof(PutsArgs, sends) == 1160);
+static_assert(__builtin_offsetof(PutsArgs, receives) == 2464);
 
 }  // namespace moeshmem

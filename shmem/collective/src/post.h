@@ -178,7 +178,6 @@ class Post {
 
   // A wave waits for every member's message. Halfway to the deadline it says so, for blame's sake.
   MOESHMEM_DEVICE bool await() const {
-    const u64 start = gpu::now_ns();
     u32 absent = gpu::lane_id();
     u64 left = 0;
 #pragma unroll 1
@@ -188,9 +187,9 @@ class Post {
           [&] {
             left = load_left();
             while (absent < args_.team.size && heard(absent)) absent += gpu::kWave;
-            return absent >= args_.team.size || left ||
-                   gpu::now_ns() - start > ctx_.timeout_ns / 2 * half;
-          });
+            return absent >= args_.team.size || left;
+          },
+          2);
       if (gpu::ballot(left)) break;
       if (!gpu::ballot(absent < args_.team.size)) return true;
       if (half == 1 && gpu::block_id() == 0) tell_all(&mail().waiting[args_.rank], step_);
@@ -202,6 +201,8 @@ class Post {
   // Names a member that is missing, and not just waiting for that one. A porter that is gone takes
   // in nothing.
   MOESHMEM_DEVICE u32 blame() const {
+    const u32 dead = detail::dead_pe(ctx_);
+    if (dead < ctx_.pes) return team_rank(args_.team, dead);
     const auto waiting = [&](u32 rank) { return gpu::load_relaxed(&mail().waiting[rank]); };
     u32 first_absent = args_.rank;
 #pragma unroll 1

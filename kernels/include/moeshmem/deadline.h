@@ -1,0 +1,44 @@
+// When a wait gives up. internal/backend/deadline.go has the same in Go.
+#pragma once
+
+#include "moeshmem/gpu.h"
+
+namespace moeshmem::detail {
+
+// Returns the PE to name after a wait for missing gave up. If one that it needs is dead, missing
+// may only be late.
+MOESHMEM_DEVICE u32 dead_or(const Context& ctx, u32 missing, u64 needs) {
+  // Pairs with the store in monitor.advance.
+  const u64 lost = gpu::load_relaxed(&ctx.liveness->lost) & needs;
+  return lost ? ctx.first + gpu::first_bit(lost) : missing;
+}
+
+// Returns such a dead PE, or ctx.pes.
+MOESHMEM_DEVICE u32 dead_pe(const Context& ctx) { return dead_or(ctx, ctx.pes, ctx.needs); }
+
+class Deadline {
+ public:
+  // This reads host memory, so it is called rarely. needs() has a bit for each PE of the machine
+  // whose death ends the wait.
+  template <class Needs>
+  MOESHMEM_DEVICE bool passed(const Context& ctx, u64 waited_ns, u64 limit_ns, Needs needs) {
+    if (gpu::load_relaxed(ctx.abort)) return true;  // pairs with the store in Node.abort
+    if (waited_ns < kLongWaitNs) return waited_ns > limit_ns;
+    // These atomics pair with those of monitor.advance.
+    Liveness* liveness = ctx.liveness;
+    const u64 clock = gpu::load_relaxed(&liveness->clock);
+    if (begun_ == 0) begun_ = clock;
+    if (begun_ <= gpu::load_relaxed(&liveness->interrupted))
+      gpu::store_relaxed(&liveness->stuck, u64{1});
+    // A kernel runs on while its host is stopped, so the host's clock limits what counts.
+    const u64 ran = clock - begun_;
+    return gpu::min(waited_ns, ran + kClockSlackNs) > limit_ns ||
+           gpu::load_relaxed(&liveness->excluded) ||
+           (ran >= kDeathGraceNs && (gpu::load_relaxed(&liveness->lost) & needs()));
+  }
+
+ private:
+  u64 begun_ = 0;  // the host's clock when the wait became long
+};
+
+}  // namespace moeshmem::detail
