@@ -17,7 +17,14 @@ from ._abi import BACKENDS
 from ._library import enumerator
 from ._tensors import capturing
 from .collective import REDUCIBLE, Communicator, Reduction
-from .errors import ArgumentError, ClosedError, Error, UnsupportedError
+from .errors import (
+    ArgumentError,
+    BrokenError,
+    ClosedError,
+    Error,
+    PeerTimeoutError,
+    UnsupportedError,
+)
 from .pe import PE, choose_device
 
 NAME = "moeshmem"
@@ -41,8 +48,11 @@ _LOCAL: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
 class _StoreGroup:
     """Starts a PE through the group's store, in the guise of an mpi4py communicator."""
 
-    def __init__(self, store: Store, key: str, rank: int, size: int) -> None:
+    def __init__(
+        self, store: Store, key: str, rank: int, size: int, timeout: datetime.timedelta
+    ) -> None:
         self._store, self._key, self._rank, self._size = store, key, rank, size
+        self._timeout = timeout
         self._calls = itertools.count()
 
     def Get_rank(self) -> int:
@@ -54,7 +64,16 @@ class _StoreGroup:
     def allgather(self, mine: bytes) -> list[bytes]:
         call = f"{self._key}/{next(self._calls)}"
         self._store.set(f"{call}/{self._rank}", mine.hex())
-        keys = (f"{call}/{rank}" for rank in range(self._size))
+        keys = [f"{call}/{rank}" for rank in range(self._size)]
+        try:
+            self._store.wait(keys, self._timeout)  # the store's own may be the world's, and longer
+        except RuntimeError as error:
+            absent = [rank for rank, key in enumerate(keys) if not self._store.check([key])]
+            raise PeerTimeoutError(
+                f"rank {self._rank} waited {self._timeout.total_seconds():g} s for ranks {absent}"
+                " to make the group's first collective: check that they are alive, or raise the"
+                " group's timeout"
+            ) from error
         return [bytes.fromhex(self._store.get(key).decode()) for key in keys]
 
 
@@ -128,7 +147,7 @@ class ProcessGroup(dist.ProcessGroup):
     def __init__(self, store: Store, rank: int, size: int, timeout: datetime.timedelta) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]
         self._store = store
-        self._timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else timeout.total_seconds()
+        self._timeout = timeout
         self._communicators: dict[torch.device, Communicator] = {}
         self._streams: dict[torch.device, torch.cuda.Stream] = {}
         self._tags: dict[torch.device, int] = {}
@@ -145,9 +164,11 @@ class ProcessGroup(dist.ProcessGroup):
                 raise ArgumentError(f"a graph cannot open {device}: run a collective before it")
             enumerator("the tensors' device", device.type, BACKENDS)
             self._starts += 1
-            group = _StoreGroup(self._store, f"{NAME}/{self._starts}", self.rank(), self.size())
+            key = f"{NAME}/{self._starts}"
+            group = _StoreGroup(self._store, key, self.rank(), self.size(), self._timeout)
+            timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else self._timeout.total_seconds()
             self._communicators[device] = Communicator(
-                PE(group, device=device, timeout=self._timeout, fail_stream=True)
+                PE(group, device=device, timeout=timeout, fail_stream=True)
             )
         if device.type == "cuda" and not capturing(device):
             # A communicator's kernels must run one at a time.
@@ -289,7 +310,9 @@ class ProcessGroup(dist.ProcessGroup):
     def shutdown(self) -> None:
         self._closed = True
         while self._communicators:
-            self._communicators.popitem()[1].pe.close()
+            # The PE closes even if a peer is lost, and an error would keep the group registered.
+            with contextlib.suppress(BrokenError):
+                self._communicators.popitem()[1].pe.close()
 
     def abort(self) -> None:
         for communicator in self._communicators.values():

@@ -1,5 +1,7 @@
 """The back end on the job's device, against gloo on the CPU."""
 
+import datetime
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -164,3 +166,22 @@ def test_one_members_bad_tensor_fails_the_call_and_the_next_works(pe):
     communicator.wait()
     assert (ones == pe.size).all()
     communicator.close()
+
+
+@pytest.mark.usefixtures("several")
+def test_a_group_gives_up_on_a_rank_at_its_start_and_at_its_end():
+    alone, left = (
+        dist.new_group(backend="moeshmem", timeout=datetime.timedelta(seconds=seconds))
+        for seconds in (0.1, 5)
+    )
+    dist.barrier()
+    dist.all_reduce(torch.ones(1), group=left)
+    if dist.get_rank() == 0:
+        with raises(moeshmem.PeerTimeoutError, r"waited 0.1 s for ranks \[1"):
+            dist.all_reduce(torch.ones(1), group=alone)
+    else:
+        dist.barrier()
+    for group in (alone, left):
+        dist.destroy_process_group(group)
+    if dist.get_rank() == 0:
+        dist.barrier()
