@@ -77,7 +77,8 @@ type Config struct {
 	Timeout time.Duration
 	// FailStream is for callers that cannot ask for errors before they use a result. A kernel that gives up
 	// then has its cause logged and the job aborted, and traps, so no later work on its stream runs.
-	// The process cannot use that GPU again. The CPU ignores it, as calls there return their own errors.
+	// The process cannot use that GPU again. On the CPU calls return their own errors.
+	// On either, a wait that runs out aborts the job.
 	FailStream bool
 	// Devices (MOESHMEM_DEVICES, such as 0,2) are the GPUs that PEs take in turn, by local rank: all by default.
 	Devices []int

@@ -170,3 +170,24 @@ func (failure streamFailure) replay(t *testing.T, pe *shmem.PE) {
 	require.ErrorIs(t, backend.Of(pe).Info().Node.Aborted(), shmem.ErrAborted)
 	_ = pe.Close() // it must return, though the driver can free nothing
 }
+
+// PE 0 has given up on a layer, and its next call must not pair with PE 1's.
+func TestAWaitThatRunsOutEndsAJobThatFailsItsStreams(t *testing.T) {
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.Config.FailStream, target.Config.Timeout = true, 2*time.Second
+		gaveUp := make(chan struct{})
+		target.Run(t, 2, func(pe *shmem.PE) {
+			ex, err := dispatch.New(pe, dispatch.Config{Hidden: 8, Experts: 2, TopK: 1, MaxTokens: 1, Workgroups: 1})
+			if pe.Rank() == 0 {
+				late := pe.Barrier()
+				close(gaveUp)
+				require.ErrorAs(t, late, new(*shmem.TimeoutError))
+			}
+			<-gaveUp
+			require.NoError(t, err)
+			_, err = ex.Dispatch(pe.Stream(), dispatch.Tokens{})
+			require.ErrorIs(t, err, shmem.ErrAborted)
+			require.ErrorContains(t, err, "PE 0 waited 2s for PE 1")
+		})
+	})
+}

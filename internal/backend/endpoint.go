@@ -216,6 +216,15 @@ func (e *TimeoutError) Error() string {
 
 // Stalled explains a wait that gave up. awaited is a format for the peer's number.
 func (p *PE) Stalled(peer int, awaited string) error {
+	err := p.explainStall(peer, awaited)
+	if p.FailStream {
+		// Its caller does not recover, and the PEs' later calls on other objects could pair wrongly.
+		p.Node.AbortUnlessMasked(p.Me, err)
+	}
+	return err
+}
+
+func (p *PE) explainStall(peer int, awaited string) error {
 	if err := cmp.Or(p.Node.Aborted(), p.Outcast()); err != nil {
 		return err
 	}
