@@ -24,7 +24,7 @@ import (
 
 var (
 	kills    = flag.Int("kills", 2, "how many PEs TestKilledAndStoppedPEs loses on each back end")
-	deadline = flag.Duration("deadline", 0, "shortens its waits once the PEs have started, for an idle machine")
+	deadline = flag.Duration("deadline", 0, "of the waits of that test, once the PEs have started, and of TestOnePEMisbehaves")
 )
 
 const (

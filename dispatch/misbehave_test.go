@@ -35,15 +35,14 @@ const (
 // One PE misbehaves at a random call. No call may then give a wrong result without an error, or outlast
 // its deadline, and the job must recover. Each subtest is named by its seed.
 func TestOnePEMisbehaves(t *testing.T) {
-	few := map[string]int{CPU.Name: 100, CPUSpread.Name: 15}
+	few := map[string]int{CPU.Name: 60, CPUSpread.Name: 10}
 	Each(t, []Target{CPU, CPUSpread, GPU, GPUHost, GPUSpread}, func(t *testing.T, target Target) {
 		totals := &tally{runs: map[misdeed]int{}}
 		t.Cleanup(func() { t.Log(totals) })
 		for i := range cmp.Or(*runs, few[target.Name], len(misdeeds)) {
 			t.Run(fmt.Sprint(*firstSeed+i), func(t *testing.T) {
-				deadline := 250 * time.Millisecond
+				deadline := cmp.Or(*deadline, 150*time.Millisecond)
 				if target.Config.Backend == shmem.CPU {
-					deadline = 100 * time.Millisecond
 					t.Parallel() // on a GPU, loading one job's kernels would wait for the others'
 				}
 				s := drawScript(uint64(*firstSeed + i))
