@@ -42,19 +42,23 @@ class LoadedListing {
   MOESHMEM_DEVICE Listing terms(const CombineArgs& args, Changed changed) const {
     if (!kExpert) return listing_;
     Listing listing = listing_;
-    if (const i64 id = id_.value(args.ids); args.ids.words && id < 0) {
-      listing.route = kNoRoute;
-    } else if (args.ids.words && !was_sent_as(args, id)) {
-      listing = {kChangedRoute, __builtin_nanf("")};
-      changed();
+    // The shift keeps the sign, so that padding matches no route.
+    const i64 id = id_.value(args.ids), sent = static_cast<i32>(listing.route) >> kRouteBits;
+    if (args.ids.words && id != sent) {
+      if (id < 0) {
+        listing.route = kNoRoute;
+      } else if (!may_differ(args, id)) {
+        listing = {kChangedRoute, __builtin_nanf("")};
+        changed();
+      }
     }
     return close_gaps(listing);
   }
 
  private:
   // A choice with no route may have lost its expert to a mask.
-  MOESHMEM_DEVICE bool was_sent_as(const CombineArgs& args, i64 id) const {
-    if (listing_.route != kNoRoute) return args.indirect || id == route_target(listing_.route);
+  MOESHMEM_DEVICE bool may_differ(const CombineArgs& args, i64 id) const {
+    if (listing_.route != kNoRoute) return args.indirect;
     return args.shape.maskable &&
            (args.indirect ||
             (id < args.shape.experts && is_masked(*args.lane.state, owner_of(args.shape, id))));

@@ -113,7 +113,8 @@ class ResultSender {
                     : own_result(args_, pe * shape.max_tokens);
     }
     // The output may be the caller's results, so this PE's own flag must follow all of them.
-    const bool moved = args_.results ? rows != 0 || pe == ctx_.me : packets && stages;
+    const bool guards = pe == ctx_.me && (args_.phases & kPhaseReceive);
+    const bool moved = args_.results ? rows != 0 || guards : packets && stages;
     return {to, rows, 0, moved, packets, false};
   }
 
