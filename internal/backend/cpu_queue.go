@@ -46,13 +46,15 @@ func (c *CPU) AwaitNeeding(needs func(pe int) bool, timeout time.Duration, ready
 	if c.far == nil {
 		return c.PE.AwaitNeeding(needs, timeout, ready)
 	}
-	start, limit := time.Now(), deadline{pe: c.PE, timeout: timeout, needs: needs}
-	if c.far.Lend(limit.passed, ready) {
+	start, limit := time.Now(), deadline{pe: c.PE, timeout: timeout}
+	var lent time.Duration
+	expired := func(waited time.Duration) bool { return limit.passed(lent+waited, needs) }
+	if c.far.Lend(expired, ready) {
 		return true
 	}
 	// Having yielded for a while, it leaves a short supply of cores to those with work.
-	lent, spin := time.Since(start), c.spin(shm.NoSpin)
-	return c.Node.control.seats[c.Me].bell.Wait(spin, func(waited time.Duration) bool { return limit.passed(lent + waited) }, ready)
+	lent = time.Since(start)
+	return c.Node.control.seats[c.Me].bell.Wait(c.spin(shm.NoSpin), expired, ready)
 }
 
 // AwaitQueue waits until the packets before cursor in the ring to pe are complete.

@@ -12,12 +12,12 @@ import (
 type deadline struct {
 	pe      *PE
 	timeout time.Duration
-	needs   func(pe int) bool // whose death ends the wait
-	begun   uint64            // the monitor's clock when the wait became long
+	begun   uint64 // the monitor's clock when the wait became long
 }
 
-// passed is called every so often, with the time since the wait began.
-func (d *deadline) passed(waited time.Duration) bool {
+// passed is called every so often, with the time since the wait began. needs says whose death
+// ends the wait. As a field it would escape, and every wait would allocate.
+func (d *deadline) passed(waited time.Duration, needs func(pe int) bool) bool {
 	if d.pe.Node.control.abort.Load() != 0 { // pairs with the store in abort
 		return true
 	}
@@ -37,7 +37,7 @@ func (d *deadline) passed(waited time.Duration) bool {
 	if min(waited, ran+abi.ClockSlackNs) > d.timeout || atomic.LoadUint64(&liveness.Excluded) != 0 {
 		return true
 	}
-	_, found := d.pe.Dead(d.needs)
+	_, found := d.pe.Dead(needs)
 	return found && ran >= abi.DeathGraceNs
 }
 
@@ -77,8 +77,8 @@ func Members(team abi.Team) func(pe int) bool {
 
 // AwaitNeeding is AwaitFor, for a wait that only the death of some PEs ends.
 func (p *PE) AwaitNeeding(needs func(pe int) bool, timeout time.Duration, ready func() bool) bool {
-	limit := deadline{pe: p, timeout: timeout, needs: needs}
-	return p.Node.control.seats[p.Me].bell.Wait(p.spin(0), limit.passed, ready)
+	limit := deadline{pe: p, timeout: timeout}
+	return p.Node.control.seats[p.Me].bell.Wait(p.spin(0), func(waited time.Duration) bool { return limit.passed(waited, needs) }, ready)
 }
 
 // spin returns how long a wait keeps its core. Yielding moves goroutines between

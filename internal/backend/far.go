@@ -47,11 +47,11 @@ func (n *Node) connectEngines(ctx context.Context) (err error) {
 func (p *PE) awaitGreetings(ctx context.Context) error {
 	const nap, leastPatience = 200 * time.Microsecond, 5 * time.Second
 	patience := max(p.Timeout, leastPatience)
-	start, limit := time.Now(), deadline{pe: p, timeout: patience, needs: noPE}
+	start, limit := time.Now(), deadline{pe: p, timeout: patience}
 	for pe, ring := range p.farRings {
 		for answered := p.Near(pe); !answered; {
 			var err error
-			if answered, err = ring.Link(); !answered && err == nil && limit.passed(time.Since(start)) && p.Node.Aborted() == nil {
+			if answered, err = ring.Link(); !answered && err == nil && limit.passed(time.Since(start), noPE) && p.Node.Aborted() == nil {
 				err = fmt.Errorf("no answer in %v", patience)
 			}
 			if err != nil {

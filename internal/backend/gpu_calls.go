@@ -88,7 +88,7 @@ func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint
 	}
 	call.Op, call.Expected = abi.HostWaitTurn, uint64(waitTurn)
 	var start time.Time // after the work that was on the stream
-	limit := deadline{pe: q.gpu.PE, timeout: q.gpu.Timeout, needs: AnyPE}
+	limit := deadline{pe: q.gpu.PE, timeout: q.gpu.Timeout}
 	for {
 		seen, err := q.finish(call)
 		switch {
@@ -96,7 +96,7 @@ func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint
 			return seen, err
 		case start.IsZero():
 			start = time.Now()
-		case limit.passed(time.Since(start)):
+		case limit.passed(time.Since(start), AnyPE):
 			return seen, q.gpu.stalledOnWord(seen)
 		}
 	}
