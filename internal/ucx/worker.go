@@ -58,6 +58,10 @@ func (o Options) settings() map[string]string {
 		// Memory that came by an IPC handle cannot be passed on by another.
 		settings["TLS"] += ",cuda_ipc"
 	}
+	if cards, _ := os.ReadDir("/sys/class/infiniband"); o.Loopback || len(cards) == 0 {
+		// Over TCP, newer versions let SendAtOnce take a whole segment only if no other protocol bids for it.
+		settings["BCOPY_THRESH"], settings["ZCOPY_THRESH"], settings["RNDV_THRESH"] = "300k", "300k", "inf"
+	}
 	if o.Loopback {
 		settings["NET_DEVICES"] = "lo"
 	}

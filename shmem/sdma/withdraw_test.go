@@ -38,6 +38,7 @@ func TestAWithdrawnPutDeliversWhatItsSourceHeld(t *testing.T) {
 			passUntil(all, func() bool { return b.heap.host[0] == 1 })
 			require.True(t, bytes.Equal(want, b.heap.host[8:]), "segments of %s, after %d passes", segment, passes)
 			passUntil(all, a.isDone(1))
+			require.Equal(t, segment == "32k", a.links[1].spare != nil, "whether the data was copied on its way")
 		}
 	}
 }
