@@ -270,7 +270,9 @@ class Director:
             stopped = script.culprit if script.misdeed in MISDEEDS[3:] else None
             timed = [outcome for outcome in self.history if outcome.rank != stopped]
             faults = [outcome for outcome in self.history if outcome.verdict == "wrong"]
-            faults += [outcome for outcome in timed if outcome.seconds > deadline + ALLOWANCE]
+            # Opening, recovering and closing have no layer, and are each several calls.
+            limit = deadline + ALLOWANCE
+            faults += [o for o in timed if o.seconds > (limit if o.layer else 4 * limit)]
             failed = [outcome for outcome in needed if outcome.verdict != "right"]
             # A loaded machine can make a wait run out while a job starts or recovers.
             if faults or deadline >= LONG_DEADLINE or all(o.verdict != "late" for o in failed):
