@@ -79,6 +79,6 @@ func TestBadFlagsAreUsageErrors(t *testing.T) {
 
 func TestASoakUsesPacketsAndHoldsNoMore(t *testing.T) {
 	var out bytes.Buffer
-	require.NoError(t, run(t.Context(), strings.Fields("soak -backend cpu -sdma on -pes 3 -rounds 80 -warmup 2"), &out))
+	require.NoError(t, run(t.Context(), strings.Fields("soak -backend cpu -pes 3 -rounds 80 -warmup 2"), &out))
 	require.Regexp(t, `soak +sdma .* 0 +\d+ to \d+ MiB resident`, out.String())
 }

@@ -147,6 +147,9 @@ func parse(args []string) (o *options, err error) {
 	var flags cli.Flags
 	set := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.Register(set)
+	if o.name == "soak" {
+		flags.DefaultSDMA(shmem.SDMAOn) // so that it tries both paths
+	}
 	sizes := set.String("sizes", b.sizes, "bytes to move, as a `list` such as 4KiB,1MiB")
 	tokens := set.String("tokens", "1,16,128", "tokens a PE, as a `list`")
 	set.IntVar(&o.warmup, "warmup", 10, "untimed rounds")
