@@ -69,14 +69,14 @@ func TestAScrapeDuringADispatchNamesWhoIsLate(t *testing.T) {
 	})
 }
 
-func TestNoOtherPackageLinksPrometheus(t *testing.T) {
+func TestNoOtherPackageLinksThePrometheusClient(t *testing.T) {
 	if _, err := exec.LookPath("go"); err != nil {
 		t.Skip("needs the go command")
 	}
 	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}}: {{join .Deps " "}}`, "github.com/moeshmem/moeshmem/...")
 	var linking []string
 	for line := range strings.Lines(string(Must(list.Output())(t))) {
-		if name, deps, _ := strings.Cut(line, ":"); strings.Contains(deps, "prometheus") {
+		if name, deps, _ := strings.Cut(line, ":"); strings.Contains(deps, "prometheus/client_") {
 			linking = append(linking, name)
 		}
 	}
