@@ -17,6 +17,8 @@ validate-node:
 emulated = ROCJITSU=$(abspath $(ROCJITSU)) ROCM_PATH=$(abspath $(ROCM)) go test -count=1 -p 1 -timeout 2h $(TESTFLAGS) \
 	-exec '$(abspath internal/rocm/emulate) $(1) --'
 EMULATED_DISPATCH := EmptyRank|Padding|RepeatedID|IDOutOfRange|TooManyTokens|OverCapacity|ZeroAndSub|Scales|Weights|CallersMemory
+EMULATED_DISPATCH := $(EMULATED_DISPATCH)|TagsThatDiffer|RefusedResults|RefusedCalls|SkippedCombine
+EMULATED_DISPATCH := $(EMULATED_DISPATCH)|DroppedAtTheCombine|AChangedID|OutputMayBe
 
 test-rocjitsu: $(ROCM)/lib/libamdhip64.so
 	$(call emulated,2) ./shmem ./internal/backend -skip 'Processes|/cpu'
