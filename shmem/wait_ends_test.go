@@ -53,6 +53,7 @@ func (m member) waitsForAWord(word shmem.Buffer) []func() error {
 // PE 1 is late for every call, and so is the first that PE 0 misses.
 func TestAPEWhoseProcessEndsIsNamedBeforeTheDeadline(t *testing.T) {
 	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.NeedsAClock(t)
 		patient(target).RunProcesses(t, 3, func(pe *shmem.PE) {
 			m, word, pair := member{PE: pe, t: t}, Must(pe.Calloc(8))(t), shmem.Team{Stride: 1, Size: 2}
 			m.ok(pe.Barrier())
@@ -124,6 +125,7 @@ func TestAnInterruptEndsOnlyWaitsThatItFinds(t *testing.T) {
 	defer func(before func() uint64) { backend.Interrupts = before }(backend.Interrupts)
 	backend.Interrupts = interrupts.Load
 	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.NeedsAClock(t)
 		patient(target).Run(t, 1, func(pe *shmem.PE) {
 			m, word := member{PE: pe, t: t}, Must(pe.Calloc(8))(t)
 			interrupts.Add(1)
