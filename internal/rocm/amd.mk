@@ -26,4 +26,5 @@ test-rocjitsu: $(ROCM)/lib/libamdhip64.so
 	$(call emulated,2) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
 	$(call emulated,8) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
 	$(call emulated,2 --daemon) ./cmd/moe-demo -run 'ATraceCrossesGPUs/processes'
+	$(call emulated,2 --daemon) ./internal/backend -run AHeapIsFreedOnly
 	$(call emulated,2) ./dispatch -run '$(EMULATED_DISPATCH)' -skip /cpu

@@ -113,6 +113,9 @@ func (target Target) Run(t *testing.T, pes int, body func(pe *shmem.PE)) {
 // With MOESHMEM_TEST_LAUNCHED set, a launcher has started them, and decides how many there are.
 func (target Target) RunProcesses(t *testing.T, pes int, body func(pe *shmem.PE)) {
 	t.Helper()
+	if target.Interpreted() && os.Getenv("MOESHMEM_TEST_DAEMON") == "" {
+		t.Skip("needs processes that share a GPU's memory: rocjitsu's do only with --daemon")
+	}
 	if os.Getenv("MOESHMEM_TEST_LAUNCHED") != "" {
 		pes = 0
 	} else if os.Getenv("MOESHMEM_RANK") == "" {
