@@ -49,8 +49,12 @@ func (o *origin) Quiet() error {
 		return err
 	}
 	asked := o.asked.take()
-	if err := o.complete(); err != nil || asked == (abi.PESet{}) {
+	if err := o.complete(); err != nil {
+		o.asked.restore(asked) // they may still be out, and a mask may yet cut them off
 		return err
+	}
+	if asked == (abi.PESet{}) {
+		return nil
 	}
 	for peer := range o.pe.info.PEs {
 		if !asked.Has(peer) {
@@ -72,9 +76,7 @@ func (o *origin) complete() error {
 	queues := o.queues.take()
 	err := o.pe.guard(func() error { return o.issuer.Complete(queues) })
 	if err != nil {
-		for i, word := range queues.Words {
-			o.queues[i].Or(word)
-		}
+		o.queues.restore(queues)
 	}
 	return err
 }
@@ -91,6 +93,13 @@ func (p *pendingPEs) take() (taken abi.PESet) {
 		}
 	}
 	return taken
+}
+
+// restore undoes take, after a quiet that failed.
+func (p *pendingPEs) restore(taken abi.PESet) {
+	for i, word := range taken.Words {
+		p[i].Or(word) // pairs with the swap in take
+	}
 }
 
 // Fence makes earlier puts and atomics to each peer arrive before later ones.

@@ -88,7 +88,10 @@ func withAFrozenFarPE(t *testing.T, targets []Target, body func(m member, dst, s
 			dst, src, word := Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t), Must(pe.Calloc(8))(t)
 			server := serverOf(m, 1)
 			if pe.Rank() == 1 {
-				m.ok(pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 1}, 0))
+				// It may be frozen, and masked, before this call has returned.
+				if err := pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 1}, 0); err != nil {
+					require.ErrorIs(t, err, shmem.ErrMasked)
+				}
 				require.True(t, info.Await(func() bool { return info.Outcast() != nil }))
 				return
 			}
@@ -115,6 +118,18 @@ func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
 		}
 		require.ErrorContains(m.t, c.Quiet(), "PE 1 is masked")
 		m.ok(errors.Join(c.Close(), m.Barrier()))
+	})
+}
+
+func TestAGetThatOutlastsAQuietFailsTheOneAfterAMask(t *testing.T) {
+	withAFrozenFarPE(t, []Target{CPU.Split(2), GPU.Split(2)}, func(m member, dst, src, _ shmem.Buffer) {
+		m.ok(m.GetNBI(dst, src, 1))
+		SetTimeout(m.PE, 100*time.Millisecond)
+		require.ErrorAs(m.t, m.Quiet(), new(*shmem.TimeoutError))
+		SetTimeout(m.PE, time.Minute)
+		m.ok(m.Mask(1))
+		require.ErrorContains(m.t, m.Quiet(), "PE 1 is masked")
+		m.ok(m.Barrier())
 	})
 }
 
