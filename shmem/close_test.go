@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/backend"
 	. "github.com/moeshmem/moeshmem/internal/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -56,5 +57,26 @@ func TestCallsInProgressEndBeforeTheHeapIsFreed(t *testing.T) {
 			require.NoError(t, pe.Close())
 			check(t, ended)
 		}
+	})
+}
+
+func TestAMaskedPEThatClosesDuringACallAbortsNobody(t *testing.T) {
+	masked, closed := newEvent(), newEvent()
+	CPU.Run(t, 2, func(pe *shmem.PE) {
+		if pe.Rank() == 0 {
+			defer masked.announce()
+			require.NoError(t, pe.Mask(1))
+			masked.announce()
+			<-closed.happened
+			require.NoError(t, backend.Of(pe).Info().Node.Aborted())
+			return
+		}
+		defer closed.announce()
+		<-masked.happened
+		// This stands for a call that outlasts the patience of Close, as a long copy may.
+		info := backend.Of(pe).Info()
+		require.True(t, info.Enter())
+		time.AfterFunc(400*time.Millisecond, info.Leave)
+		require.NoError(t, backend.Depart(backend.Of(pe)))
 	})
 }

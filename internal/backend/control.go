@@ -68,6 +68,8 @@ func (n *Node) Abort(cause error) { n.abort(nobody, cause) }
 // AbortUnlessMasked is Abort on behalf of a PE, which has no say once it is masked.
 func (n *Node) AbortUnlessMasked(pe int, cause error) { n.abort(pe, cause) }
 
+func (p *PE) abortUnlessMasked(cause error) { p.Node.abort(p.Me, cause) }
+
 const nobody = -1
 
 func (n *Node) abort(by int, cause error) {

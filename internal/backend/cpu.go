@@ -57,7 +57,7 @@ func newCPU(p *PE) (_ *CPU, err error) {
 			return nil, err
 		}
 	}
-	c.engine = sdma.StartThread(near, func(ring int) { p.Wake(first + ring); p.Wake(p.Me) }, p.Node.Abort)
+	c.engine = sdma.StartThread(near, func(ring int) { p.Wake(first + ring); p.Wake(p.Me) }, p.abortUnlessMasked)
 	p.Node.onClose(c.close)
 	for _, heap := range p.Heaps[first:][:len(near)] {
 		c.engine.Register(heap.Host)

@@ -38,7 +38,7 @@ func (c *CPU) startNetwork() error {
 		}
 	}
 	crowded := c.Node.process == nil
-	if c.far, err = sdma.StartNetworkThread(c.place(), c.Heaps[c.Me].Host, memory, crowded, wakeMachine, c.Node.Abort); err != nil {
+	if c.far, err = sdma.StartNetworkThread(c.place(), c.Heaps[c.Me].Host, memory, crowded, wakeMachine, c.abortUnlessMasked); err != nil {
 		return fmt.Errorf("shmem: %w", err)
 	}
 	c.Node.onClose(c.far.Close)

@@ -21,12 +21,13 @@ func (p *PE) Leave() { p.calls.Add(-1) }
 
 // Retire refuses new calls, and waits for those of other goroutines, after which
 // memory can be freed. Any that do not end at once it ends by aborting the job.
+// A masked PE aborts nothing, as its waits end by themselves.
 func (p *PE) Retire() {
 	const nap, patience = 100 * time.Microsecond, 100 * time.Millisecond
 	p.Closed.Store(true)
 	for start := time.Now(); p.calls.Load() != 0; time.Sleep(nap) {
 		if time.Since(start) > patience {
-			p.Node.Abort(fmt.Errorf("PE %d was closed during a call: wait for its goroutines first", p.Me))
+			p.abortUnlessMasked(fmt.Errorf("PE %d was closed during a call: wait for its goroutines first", p.Me))
 		}
 	}
 }
