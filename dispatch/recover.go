@@ -23,6 +23,7 @@ func (ex *Exchange) Recover() error {
 	defer ex.life.Leave()
 	// After this no survivor's stores or packets are on their way.
 	if err := ex.pe.Quiet(); err != nil {
+		_ = ex.pe.Refuse() // if the others do not come, the next call says so
 		return err
 	}
 	if err := ex.info.Agree(fmt.Sprintf("Recover of exchange %#x", ex.address(ex.shared)-ex.heapBase())); err != nil {

@@ -239,3 +239,28 @@ func TestEpochsCross32Bits(t *testing.T) {
 		}
 	})
 }
+
+func TestARecoverWhoseQuietFailsTakesItsTurn(t *testing.T) {
+	Each(t, []Target{CPUSpread}, func(t *testing.T, target Target) {
+		var made sync.WaitGroup
+		made.Add(3)
+		target.Run(t, 3, func(pe *shmem.PE) {
+			ex, memory := Must(dispatch.New(pe, maskableShape))(t), Must(pe.Calloc(16))(t)
+			made.Done()
+			made.Wait()
+			if pe.Rank() == 2 {
+				return
+			}
+			if pe.Rank() == 0 {
+				require.NoError(t, pe.GetNBI(memory.Slice(0, 8), memory.Slice(8, 8), 2))
+			}
+			require.NoError(t, pe.Mask(2))
+			if err := ex.Recover(); pe.Rank() == 0 {
+				require.ErrorContains(t, err, "PE 2 is masked")
+			} else {
+				require.ErrorAs(t, err, new(*shmem.MismatchError))
+			}
+			require.NoError(t, ex.Recover())
+		})
+	})
+}
