@@ -106,13 +106,18 @@ func TestAKernelThatGivesUpFailsItsStream(t *testing.T) {
 				if os.Getenv("MOESHMEM_RANK") != "" {
 					config := target.With(2)
 					config.FailStream = failure.name != "bad-id" // there only the exchange has it
-					failure.replay(t, Must(shmem.Init(t.Context(), config))(t))
+					// A real driver makes contexts one at a time, and may first compile the kernels.
+					config.Timeout = time.Minute
+					pe := Must(shmem.Init(t.Context(), config))(t)
+					SetTimeout(pe, target.Config.Timeout)
+					failure.replay(t, pe)
 					return
 				}
 				t.Parallel()
 				var logs [2]bytes.Buffer
 				err := bootstrap.Launch(t.Context(), len(logs), func(rank int) *exec.Cmd {
-					command := exec.Command(os.Args[0], OnlyThis(t))
+					// A PE that hangs then fails with its stacks.
+					command := exec.Command(os.Args[0], OnlyThis(t), "-test.timeout=3m")
 					command.Stdout, command.Stderr = t.Output(), &logs[rank]
 					return command
 				})
