@@ -68,25 +68,33 @@ func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 func drawProgram(r *rand.Rand, c dispatch.Config, pes, layers int) (program []action) {
 	pending, latest := make([][]action, c.Lanes), make([]*layer, c.Lanes)
 	var saved []*layer
+	// Calls pair wrongly most easily where they are alike, as a model's layers are.
+	const communicates, resumes, reopens, dispatches = 0, 1, 2, 3
+	all := []int{communicates, resumes, resumes, reopens, dispatches, dispatches}
+	kinds := pick(r, all, all, all[1:], []int{communicates}, []int{dispatches})
+	others, lengths := append(collectiveVerbs, doMalloc), []int{1, 40, 1000}
+	if len(kinds) == 1 {
+		others, lengths = []verb{pick(r, collectiveVerbs...)}, []int{pick(r, lengths...)}
+	}
 	for number := 1; number <= layers; {
 		lane := r.IntN(c.Lanes)
-		if len(pending[lane]) > 0 && r.IntN(8) != 0 {
+		if len(pending[lane]) > 0 && (kinds[0] != communicates || r.IntN(8) != 0) {
 			if pending[lane][0].verb == doSaveRouting {
 				saved = append(saved, pending[lane][0].layer)
 			}
 			program, pending[lane] = append(program, pending[lane][0]), pending[lane][1:]
 			continue
 		}
-		l := &layer{number: number, seed: r.Int(), lane: lane, elements: pick(r, 1, 40, 1000), inHeap: r.IntN(2) == 0}
+		l := &layer{number: number, seed: r.Int(), lane: lane, elements: pick(r, lengths...), inHeap: r.IntN(2) == 0}
 		number++
 		var verbs []verb
-		switch choice := r.IntN(6); {
-		case len(pending[lane]) > 0 || choice == 0:
-			program = append(program, action{pick(r, append(collectiveVerbs, doMalloc)...), l})
+		switch kind := pick(r, kinds...); {
+		case len(pending[lane]) > 0 || kind == communicates:
+			program = append(program, action{pick(r, others...), l})
 			continue
-		case choice <= 2 && len(saved) > 0:
+		case kind == resumes && len(saved) > 0:
 			verbs, l.parent, saved = []verb{doResume}, saved[0], saved[1:]
-		case choice == 3 && latest[lane] != nil:
+		case kind == reopens && latest[lane] != nil:
 			verbs, l.parent = []verb{doReopen}, latest[lane]
 		default:
 			verbs = pick(r, []verb{doDispatch}, []verb{doDispatchSend, doDispatchReceive})

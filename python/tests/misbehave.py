@@ -68,7 +68,8 @@ class Script:
 
         def program(count):
             layers = [Layer(n, draw.getrandbits(32), n * tagged) for n in range(1, count + 1)]
-            kinds = self.interface.layers
+            # Calls pair wrongly most easily where they are alike, as a model's layers are.
+            kinds = draw.choice([self.interface.layers, [draw.choice(self.interface.layers)]])
             return [(name, layer) for layer in layers for name in draw.choice(kinds).split()]
 
         self.before, self.after = program(5), program(2)
