@@ -120,6 +120,20 @@ func TestTimeSpentStoppedDoesNotCount(t *testing.T) {
 	})
 }
 
+func TestAKernelGivesUpThoughItsHostsClockStandsStill(t *testing.T) {
+	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+		t.Parallel()
+		target.Run(t, 1, func(pe *shmem.PE) {
+			m, word, frozen := member{PE: pe, t: t}, Must(pe.Calloc(8))(t), Must(pe.Calloc(64))(t)
+			Write(t, pe, frozen, []uint64{1})
+			backend.Of(pe).(*backend.GPU).Context.Liveness = uint64(frozen.DevicePtr())
+			SetTimeout(pe, 150*time.Millisecond)
+			require.ErrorAs(t, m.waitsForAWord(word)[2](), new(*shmem.TimeoutError))
+			SetTimeout(pe, time.Minute)
+		})
+	})
+}
+
 func TestAnInterruptEndsOnlyWaitsThatItFinds(t *testing.T) {
 	var interrupts atomic.Uint64
 	defer func(before func() uint64) { backend.Interrupts = before }(backend.Interrupts)

@@ -31,8 +31,11 @@ class Deadline {
     if (begun_ <= gpu::load_relaxed(&liveness->interrupted))
       gpu::store_relaxed(&liveness->stuck, u64{1});
     // A kernel runs on while its host is stopped, so the host's clock limits what counts.
+    // Under MPS it can also outlive its host, and must not then spin for ever.
+    constexpr u64 kMostDeadlines = 32;
     const u64 ran = clock - begun_;
     return gpu::min(waited_ns, ran + kClockSlackNs) > limit_ns ||
+           waited_ns / kMostDeadlines > limit_ns ||
            gpu::load_relaxed(&liveness->excluded) ||
            (ran >= kDeathGraceNs && (gpu::load_relaxed(&liveness->lost) & needs()));
   }
