@@ -123,6 +123,7 @@ func TestTimeSpentStoppedDoesNotCount(t *testing.T) {
 func TestAKernelGivesUpThoughItsHostsClockStandsStill(t *testing.T) {
 	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
 		t.Parallel()
+		target.NeedsAClock(t)
 		target.Run(t, 1, func(pe *shmem.PE) {
 			m, word, frozen := member{PE: pe, t: t}, Must(pe.Calloc(8))(t), Must(pe.Calloc(64))(t)
 			Write(t, pe, frozen, []uint64{1})
