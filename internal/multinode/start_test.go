@@ -106,7 +106,7 @@ func TestAJobThatCannotStartSaysWhatToDo(t *testing.T) {
 	}{
 		"a wrong token":       {"MOESHMEM_JOB=other", "2s", missing + ".*2 came with another token", "another token.*MOESHMEM_JOB"},
 		"an unreachable host": {"", "2s", missing, `nobody answers at host0:\d+.*MOESHMEM_ADDRESS.*firewall`},
-		"other settings":      {"MOESHMEM_SDMA=off", "30s", "PE 0 called.*SDMA auto.*PE 2 called.*SDMA off", ""},
+		"other settings":      {"MOESHMEM_SDMA=off", "30s", "PE 0 called.*SDMA on.*PE 2 called.*SDMA off", ""},
 		"no UCX":              {"MOESHMEM_UCX_LIBRARY=/none/libucp.so.0", "30s", "needs UCX.*install", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
