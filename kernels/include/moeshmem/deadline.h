@@ -35,8 +35,7 @@ class Deadline {
     constexpr u64 kMostDeadlines = 32;
     const u64 ran = clock - begun_;
     return gpu::min(waited_ns, ran + kClockSlackNs) > limit_ns ||
-           waited_ns / kMostDeadlines > limit_ns ||
-           gpu::load_relaxed(&liveness->excluded) ||
+           waited_ns / kMostDeadlines > limit_ns || gpu::load_relaxed(&liveness->excluded) ||
            (ran >= kDeathGraceNs && (gpu::load_relaxed(&liveness->lost) & needs()));
   }
 
