@@ -91,7 +91,8 @@ MOESHMEM_DEVICE bool overlaps(const CollectiveArgs& args, u64 running) {
 MOESHMEM_DEVICE bool keeps_roll() { return gpu::thread_id() + gpu::kWave >= gpu::block_size(); }
 
 MOESHMEM_DEVICE u64 next_epoch(const CollectiveArgs& args) {
-  return args.state->epochs[gpu::block_id()] + 1;
+  // Only a kernel that runs at the same time can be storing it, and then both fail.
+  return gpu::load_speculative(args.state->epochs + gpu::block_id()) + 1;
 }
 
 template <u32 kMembers>
