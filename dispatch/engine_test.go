@@ -91,6 +91,7 @@ func TestEngineWorksWhileTheApplicationIsInTheDriver(t *testing.T) {
 				time.AfterFunc(100*time.Millisecond, func() { resume(); close(resumed) })
 				call()
 				<-resumed
+				r.meet() // a PE that is still in the call would wait for the other's combine
 				r.checkReceived(s, b)
 				r.writeResults(s, b)
 				r.combine(s, b, 0, false)
