@@ -213,7 +213,7 @@ func (l *lane) combineWithPasses(stream shmem.Stream, batch *Batch, out shmem.Bu
 
 // laneOf locks the lane of a batch that is still its latest.
 func (ex *Exchange) laneOf(stream shmem.Stream, batch *Batch) (*lane, error) {
-	if err := cmp.Or(ex.usable(), ex.checkStream(stream)); err != nil {
+	if err := cmp.Or(ex.life.Usable(), ex.checkStream(stream)); err != nil {
 		return nil, err
 	}
 	l := batch.lane

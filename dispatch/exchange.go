@@ -19,7 +19,6 @@ import (
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -99,8 +98,7 @@ func (ex *Exchange) makeLanes() (err error) {
 	private := shmem.HostBuffer(ex.private.Host)
 	if ex.gpu != nil {
 		private = shmem.DeviceBuffer(hip.Ptr(ex.private.Device), ex.private.Len)
-		explain := func(status abi.Status) error { return p.explain(ex.info, status) }
-		if ex.reports, err = ex.life.OwnReports(ex.gpu.NewReports(ex.private.Device, explain)); err != nil {
+		if ex.reports, err = ex.life.OwnReports(ex.gpu.NewReports(ex.private.Device, ex.explain)); err != nil {
 			return err
 		}
 		if p.spread() {
@@ -174,18 +172,14 @@ func (ex *Exchange) batchAt(at places) Batch {
 	return b
 }
 
-func (ex *Exchange) heapBase() uint64 {
-	if own := ex.info.Heaps[ex.info.Me]; ex.gpu == nil {
-		return shm.Address(own.Host)
-	}
-	return ex.info.Heaps[ex.info.Me].Device
-}
+// heapOffset returns where the exchange's memory starts in the heap.
+func (ex *Exchange) heapOffset() uint64 { return ex.info.HeapOffset(ex.address(ex.shared)) }
 
 // rebase makes a lane's offsets into the exchange's memory offsets into the heap
 // and, on a GPU, private addresses.
 func (ex *Exchange) rebase(l *places) {
 	s := &l.spread
-	inHeap := ex.address(ex.shared) - ex.heapBase()
+	inHeap := ex.heapOffset()
 	for _, offset := range []*uint64{
 		&l.Mail, &l.ExpertCounts, &l.LandRows, &l.LandScales, &l.LandIDs, &l.LandWeights,
 		&l.Rows, &l.Scales, &l.Results, &l.Inbox, &l.ResultWeights,
@@ -214,10 +208,10 @@ func (ex *Exchange) Err() error {
 	defer ex.life.Leave()
 	if ex.reports != nil {
 		if status, found := ex.reports.Take(); found {
-			return ex.note(ex.plan.explain(ex.info, status))
+			return ex.note(ex.explain(status))
 		}
 	}
-	return ex.usable()
+	return ex.life.Usable()
 }
 
 // FailStream has the exchange's later kernels act as under [shmem.Config.FailStream], for good.
@@ -226,7 +220,7 @@ func (ex *Exchange) FailStream() error {
 	if err := ex.Err(); err != nil || ex.reports == nil {
 		return err
 	}
-	ex.reports.FailStream(ex.gpu, func(status abi.Status) error { return ex.plan.explain(ex.info, status) })
+	ex.reports.FailStream(ex.gpu, ex.explain)
 	return nil
 }
 
@@ -249,7 +243,7 @@ func (ex *Exchange) note(err error) error {
 	return err
 }
 
-func (ex *Exchange) usable() error { return ex.life.Usable() }
+func (ex *Exchange) explain(status abi.Status) error { return ex.plan.explain(ex.info, status) }
 
 // Close frees the exchange, broken or not. Its work must be done: Wait on any stream but the PE's own.
 // It waits for no other PE, and the heap's memory is reused once all have closed. Closing twice is harmless.

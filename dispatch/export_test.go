@@ -48,7 +48,7 @@ func (ex *Exchange) Scribble() (err error) {
 }
 
 func (ex *Exchange) fillPeers(offset, bytes int64) (err error) {
-	offset += int64(ex.address(ex.shared) - ex.heapBase())
+	offset += int64(ex.heapOffset())
 	for pe := 0; err == nil && bytes > 0 && pe < ex.plan.pes; pe++ {
 		if ex.info.Near(pe) {
 			err = backend.Of(ex.pe).Fill(ex.info.Heaps[pe].Slice(offset, bytes), 0x01)

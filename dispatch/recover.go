@@ -26,7 +26,7 @@ func (ex *Exchange) Recover() error {
 		_ = ex.pe.Refuse() // if the others do not come, the next call says so
 		return err
 	}
-	if err := ex.info.Agree(fmt.Sprintf("Recover of exchange %#x", ex.address(ex.shared)-ex.heapBase())); err != nil {
+	if err := ex.info.Agree(fmt.Sprintf("Recover of exchange %#x", ex.heapOffset())); err != nil {
 		return err
 	}
 	if err := ex.checkMasking(); err != nil {

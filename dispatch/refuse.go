@@ -50,7 +50,7 @@ func (ex *Exchange) Refuse(stream shmem.Stream, call Call, lane int) error {
 
 // laneFor locks the lane that a call names. If the call cannot be made there, it sees to the turn.
 func (ex *Exchange) laneFor(stream shmem.Stream, call Call, index int) (*lane, error) {
-	if err := ex.usable(); err != nil {
+	if err := ex.life.Usable(); err != nil {
 		return nil, err
 	}
 	badStream := ex.checkStream(stream)

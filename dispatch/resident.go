@@ -138,7 +138,7 @@ func (ex *Exchange) markSparse(at places) {
 			// Each process has its own view of a heap, and a page is as large as its first writer asks.
 			mark := func(sparse bool) {
 				for _, heap := range ex.info.Heaps[ex.info.Home.First:][:ex.info.Home.Count] {
-					shm.SetSparse(heap.Host[ex.address(ex.shared)-ex.heapBase()+array.offset:][:bytes], sparse)
+					shm.SetSparse(heap.Host[ex.heapOffset()+array.offset:][:bytes], sparse)
 				}
 			}
 			mark(true)

@@ -4,13 +4,11 @@ package main
 import "C"
 
 import (
-	"cmp"
 	"fmt"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -58,8 +56,7 @@ func moeshmem_free(handle C.moeshmem_pe, memory unsafe.Pointer) C.moeshmem_statu
 func moeshmem_disown(handle C.moeshmem_pe, memory unsafe.Pointer) C.moeshmem_status {
 	return collectively(handle, func(pe *member) error {
 		info := backend.Of(pe.PE).Info()
-		own := info.Heaps[info.Me]
-		offset := uint64(uintptr(memory)) - cmp.Or(own.Device, shm.Address(own.Host)) - abi.HeapReserve
+		offset := info.HeapOffset(uint64(uintptr(memory))) - abi.HeapReserve
 		if _, held := info.Blocks.Held(offset); !held {
 			return fmt.Errorf("moeshmem: no block starts at %#x: pass one from moeshmem_malloc, and only once", uintptr(memory))
 		}

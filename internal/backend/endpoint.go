@@ -13,6 +13,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
@@ -195,6 +196,12 @@ func Of(h interface{ endpoint() Endpoint }) Endpoint { return h.endpoint() }
 
 // ErrAborted marks the errors of waits that ended because the job was aborted.
 var ErrAborted = errors.New("shmem: the job was aborted")
+
+// HeapOffset returns how far an address, as the back end sees it, lies from the start of this PE's heap.
+func (p *PE) HeapOffset(address uint64) uint64 {
+	own := p.Heaps[p.Me]
+	return address - cmp.Or(own.Device, shm.Address(own.Host))
+}
 
 // TimeoutError is a wait that passed its deadline, or that could only have done so.
 type TimeoutError struct {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
 // Kind has the words in which an exchange or a communicator speaks of its state.
@@ -109,8 +108,7 @@ func (l *Lifecycle) InStep(failure error, needed []int) error {
 
 // OwnBlock has Close release the block of the heap that starts at address. It returns its offset in the heap's Span.
 func (l *Lifecycle) OwnBlock(address uint64) int64 {
-	own := l.pe.Heaps[l.pe.Me]
-	offset := address - cmp.Or(own.Device, shm.Address(own.Host))
+	offset := l.pe.HeapOffset(address)
 	l.blocks = append(l.blocks, offset-abi.HeapReserve)
 	return int64(offset)
 }

@@ -217,7 +217,7 @@ func separation(dst, src shmem.Buffer) (distance int64, overlap bool) {
 // offsetOf returns where b lies in the PE's heap, if it does.
 func (c *Communicator) offsetOf(b shmem.Buffer) (offset int64, inHeap bool) {
 	own := c.info.Heaps[c.info.Me]
-	offset = int64(address(b) - cmp.Or(own.Device, shm.Address(own.Host)))
+	offset = int64(c.info.HeapOffset(address(b)))
 	if offset < abi.HeapReserve || offset > own.Len-b.Len() {
 		return 0, false
 	}
