@@ -29,16 +29,16 @@ type gpuLane struct {
 }
 
 // kernelNames has the kernels that differ between the two protocols.
-type kernelNames struct{ dispatch, packets, small, large, combine, push, packed string }
+type kernelNames struct{ dispatch, packets, small, large, combine, push, pushPackets, packed string }
 
 var (
 	rankKernels = kernelNames{
 		dispatch: "dispatch_rank", packets: "dispatch_rank_packets", small: "dispatch_rank_few", large: "dispatch_rank",
-		combine: "combine_rank", push: "combine_rank_push", packed: "combine_rank_fp8",
+		combine: "combine_rank", push: "combine_rank_push", pushPackets: "combine_rank_packets", packed: "combine_rank_fp8",
 	}
 	expertKernels = kernelNames{
 		dispatch: "dispatch_expert", packets: "dispatch_expert_packets", small: "dispatch_expert_small", large: "dispatch_expert_many",
-		combine: "combine_expert", push: "combine_expert_push", packed: "combine_expert_fp8",
+		combine: "combine_expert", push: "combine_expert_push", pushPackets: "combine_expert_packets", packed: "combine_expert_fp8",
 	}
 )
 
@@ -46,6 +46,9 @@ func newGPULane(ex *Exchange, at abi.Lane) *gpuLane {
 	p, names, kernels := ex.plan, rankKernels, ex.gpu.Kernels
 	if p.byExpert {
 		names = expertKernels
+	}
+	if int64(p.mostResultRows())*int64(p.resultBytes) >= ex.info.LeastCrossover() {
+		names.push = names.pushPackets
 	}
 	if p.Results == FP8 {
 		names.combine, names.push = names.packed, names.packed

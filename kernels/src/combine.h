@@ -173,7 +173,7 @@ MOESHMEM_DEVICE u32 refusal(const CombineArgs& args) {
 }
 
 // Without kPushes the launch's own results are all pulled.
-template <bool kExpert, bool kPushes, bool kPacked = false>
+template <bool kExpert, bool kPushes, bool kPackets = false, bool kPacked = false>
 MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8* tiles) {
   Failure& failure = shared.failure;
   const u32 pe = gpu::thread_id();
@@ -184,7 +184,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
   gpu::sync_block();
   gpu::await_earlier_kernels();
   const bool sends = args.phases & kPhaseSend, receives = args.phases & kPhaseReceive;
-  ResultSender<kExpert> sender(args, shared);
+  ResultSender<kExpert, kPackets> sender(args, shared);
   if (kPushes && sends) sender.choose_paths();
   const LoadedListing<kExpert> listing(args, receives ? stretch.token : kNone);
   LaneState& state = *args.lane.state;

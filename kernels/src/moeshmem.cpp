@@ -83,10 +83,12 @@ MOESHMEM_DISPATCH(expert_packets, true, true)
   }
 MOESHMEM_COMBINE(rank, false, false)
 MOESHMEM_COMBINE(rank_push, false, true)
+MOESHMEM_COMBINE(rank_packets, false, true, true)
 MOESHMEM_COMBINE(expert, true, false)
 MOESHMEM_COMBINE(expert_push, true, true)
+MOESHMEM_COMBINE(expert_packets, true, true, true)
 // FP8 results are for long runs, so these serve links with packets and without.
-MOESHMEM_COMBINE(rank_fp8, false, true, true)
-MOESHMEM_COMBINE(expert_fp8, true, true, true)
+MOESHMEM_COMBINE(rank_fp8, false, true, true, true)
+MOESHMEM_COMBINE(expert_fp8, true, true, true, true)
 
 }  // namespace moeshmem

@@ -48,7 +48,8 @@ MOESHMEM_DEVICE void announce_results(const CombineArgs& args, u32 pe, u64 flag)
   args.lane.state->sent_results[pe] = flag;
 }
 
-template <bool kExpert>
+// Without kPackets it has no code for queues, which leaves its loop more registers.
+template <bool kExpert, bool kPackets>
 class ResultSender {
  public:
   MOESHMEM_DEVICE ResultSender(const CombineArgs& args, CombineShared& shared)
@@ -63,7 +64,7 @@ class ResultSender {
       const u32 lanes = gpu::min(gpu::kWave, ctx_.pes - base);
       const u32 pe = base + gpu::min(gpu::lane_id(), lanes - 1), rows = state_.owed[pe];
       // Pairs with the store in settle.
-      const bool queued = has_ring(ctx_, pe) && gpu::load_acquire(&state_.queued[pe]);
+      const bool queued = kPackets && has_ring(ctx_, pe) && gpu::load_acquire(&state_.queued[pe]);
       ResultSegment segment = choose_path(pe, rows, staged_rows, lanes);
       const u32 moved = segment.moved ? rows : 0;
       segment.end = gpu::running_sum(moved, moved_rows, lanes) + moved;
@@ -78,7 +79,7 @@ class ResultSender {
     const bool flags = is_live(ctx_, masked, pe);
     const u64 last_flag = flags && gpu::block_id() == 0 ? state_.sent_results[pe] : 0;
     if (args_.results && args_.result_rows < args_.shape.capacity) check_extent(refused);
-    if (ctx_.packet_links) {
+    if (kPackets && ctx_.packet_links) {
       gpu::sync_block();
       if (flags && !refused) settle(pe);
     }
@@ -102,9 +103,9 @@ class ResultSender {
   MOESHMEM_DEVICE ResultSegment choose_path(u32 pe, u32 rows, u32& staged_rows, u32 lanes) const {
     const Shape& shape = args_.shape;
     const bool fits = rows != 0 && rows <= shape.inbox_rows, stages = shape.staged_result_rows != 0;
-    bool packets = fits && packs_segment(ctx_, pe, u64{rows} * shape.result_bytes);
+    bool packets = kPackets && fits && packs_segment(ctx_, pe, u64{rows} * shape.result_bytes);
     u8* to = fits && args_.results ? inbox_on(args_, pe, ctx_.me) : nullptr;
-    if (gpu::ballot(packets)) {
+    if (kPackets && gpu::ballot(packets)) {
       const u64 first = gpu::running_sum(packets ? rows : 0, staged_rows, lanes);
       packets &= !stages || first + rows <= shape.staged_result_rows;
       // By rank a segment is contiguous in the lane, where the engine may reach it.
@@ -188,7 +189,7 @@ class ResultSender {
       tile.fetch(0, from + at, bytes, args_.evict);
       tile.await();
       tile.scatter(Wave{}.leads() ? to + at : nullptr, 0, bytes);
-      if (!segment.packets || !staged(pe).leaves_early(index)) continue;
+      if (!kPackets || !segment.packets || !staged(pe).leaves_early(index)) continue;
       tile.drain();
       if (gpu::ballot(Wave{}.leads() &&
                       !staged(pe).fragment_packed(ctx_, state_, index, fragments)))
@@ -209,18 +210,18 @@ class ResultSender {
   // Thread pe of every workgroup calls. Every update of the word pairs with await_results.
   MOESHMEM_DEVICE void raise_flag(u32 pe, u64 flag, u64 last_flag) {
     const ResultSegment& segment = shared_.segments[pe];
-    const bool first = gpu::block_id() == 0;
+    const bool first = gpu::block_id() == 0, packets = kPackets && segment.packets;
     u64* word = &mailbox(args_, pe, ctx_.me).combined;
     if (segment.to || segment.rows == 0) flag |= kResultsPushed;
-    if (!segment.moved && !segment.packets) {
+    if (!segment.moved && !packets) {
       if (first) announce_results(args_, pe, flag);
-    } else if (!segment.packets && has_atomics(ctx_, pe)) {
+    } else if (!packets && has_atomics(ctx_, pe)) {
       // The shares add up to the new flag, and short of any one its arrivals are not zero.
       gpu::add_release(word, first ? flag - last_flag - (gpu::grid_size() - 1) : 1);
     } else {
       if (segment.moved) gpu::fence_system();
       if (segment.moved ? last_to_arrive(&state_.blocks_done[pe], gpu::grid_size()) : first) {
-        if (!segment.packets) {
+        if (!packets) {
           gpu::store_release(word, flag);
         } else if (!staged(pe).finish(ctx_, word, flag)) {
           shared_.failure.raise(kFaultQueue, pe);
@@ -229,7 +230,7 @@ class ResultSender {
     }
     if (!first) return;
     state_.sent_results[pe] = flag;
-    if (!segment.packets) count_stores(ctx_, pe, u64{segment.rows} * args_.shape.result_bytes);
+    if (!packets) count_stores(ctx_, pe, u64{segment.rows} * args_.shape.result_bytes);
   }
 
   const CombineArgs& args_;
