@@ -6,4 +6,4 @@ linters:
   enable: [errorlint, misspell, unconvert]
   settings:
     staticcheck:
-      dot-import-whitelist: [github.com/moeshmem/moeshmem/internal/testenv]
+      dot-import-whitelist: [github.com/moeshmem/moeshmem/internal/testing/testenv]

@@ -27,4 +27,4 @@ lint:
 	mypy
 
 # Each part keeps its own targets beside its code.
-include $(wildcard */*.mk */*/*.mk)
+include $(wildcard */*.mk */*/*.mk */*/*/*.mk)

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 

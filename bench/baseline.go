@@ -6,9 +6,9 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/objects"
-	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -28,7 +28,7 @@ type baselines struct {
 // loadBaselines is collective, as loading waits for other PEs' kernels.
 func (j *job) loadBaselines() (b *baselines, err error) {
 	b = &baselines{job: j, calls: map[string]*hip.Call[abi.BaselineArgs]{}}
-	gpu, onGPU := backend.Of(j.pe).(*backend.GPU)
+	gpu, onGPU := endpoint.Of(j.pe).(*endpoint.GPU)
 	if !onGPU {
 		return b, nil
 	}

@@ -96,13 +96,13 @@ func (c *contest) open(b *baselines) (err error) {
 		return made
 	}
 	// With the heap across a link, only what must cross it lies there.
-	symmetric, spread := !c.private && !c.ceiling.ofLink, len(pe.Machines()) > 1
+	symmetric, multinode := !c.private && !c.ceiling.ofLink, len(pe.Machines()) > 1
 	c.src, c.dst = buffer(symmetric), buffer(symmetric || (!c.private && !c.reduces))
 	c.usual = communicator(true, collective.Config{})
-	c.stores = communicator(pe.UsesPackets() && !c.reduces && !spread, collective.Config{AllGatherSDMABytes: math.MaxInt64, AllToAllSDMABytes: math.MaxInt64})
+	c.stores = communicator(pe.UsesPackets() && !c.reduces && !multinode, collective.Config{AllGatherSDMABytes: math.MaxInt64, AllToAllSDMABytes: math.MaxInt64})
 	c.fp8 = communicator(c.lowPrecision, collective.Config{LowPrecision: true})
 	// The GPU's ring stores through Ptr.
-	if err == nil && symmetric && c.hasRing() && (!spread || pe.Device() == nil) {
+	if err == nil && symmetric && c.hasRing() && (!multinode || pe.Device() == nil) {
 		c.ring, err = b.newRing(most)
 	}
 	return err

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/internal/cli"
-	"github.com/moeshmem/moeshmem/internal/workload"
+	"github.com/moeshmem/moeshmem/internal/tools/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/workload"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -56,7 +56,7 @@ func (j *job) gather(mine float64) ([]float64, error) {
 	if err := j.pe.Quiet(); err != nil {
 		return nil, err
 	}
-	return backend.GatherValues(backend.Of(j.pe).Info(), mine)
+	return endpoint.GatherValues(endpoint.Of(j.pe).Info(), mine)
 }
 
 func (j *job) total(mine float64) (sum float64, err error) {

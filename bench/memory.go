@@ -5,9 +5,9 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/internal/cli"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	"github.com/moeshmem/moeshmem/internal/soak"
+	"github.com/moeshmem/moeshmem/internal/tools/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/soak"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -73,7 +73,7 @@ func collectiveNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
 	}
 	// Only buffers outside the heap, FP8 and the network go through scratch.
 	scratches := int64(0)
-	for _, used := range []bool{!symmetric || h.Spread(), o.lowPrecision} {
+	for _, used := range []bool{!symmetric || h.Multinode(), o.lowPrecision} {
 		if used {
 			scratches++
 		}
@@ -107,7 +107,7 @@ func exchangeNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
 				return nil, err
 			}
 			o.addTrial(&n, config, usage)
-			if h.Spread() {
+			if h.Multinode() {
 				n.Touched.Heap += all.Touched.Heap // see discardHeap
 			}
 			if n.Touched.Heap+n.Touched.Private > all.Touched.Heap+all.Touched.Private {
@@ -167,7 +167,7 @@ func (o *options) withCeiling(h *cli.Host, rest cli.Need) []cli.Need {
 		Cure: "most of that is for the copy that measures the floor, so free some",
 	}
 	switch {
-	case h.Spread():
+	case h.Multinode():
 		return []cli.Need{rest}
 	case o.heapAcrossLink(h):
 		n.Alloc(linkCopyBytes)

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 

@@ -8,7 +8,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/moeshmem/moeshmem/internal/soak"
+	"github.com/moeshmem/moeshmem/internal/tools/soak"
 )
 
 // holdings is what a process holds.

@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -14,7 +14,7 @@ import (
 // cpuLane runs the kernels' protocol in Go, on the same layout.
 type cpuLane struct {
 	*plan
-	pe          *backend.CPU
+	pe          *endpoint.CPU
 	me          int
 	at          abi.Lane
 	shape       abi.Shape
@@ -36,7 +36,7 @@ type cpuLane struct {
 func newCPULane(ex *Exchange, at abi.Lane) *cpuLane {
 	p := ex.plan
 	l := &cpuLane{
-		plan: p, pe: backend.Of(ex.pe).(*backend.CPU), me: ex.info.Me, at: at, shape: p.shape(), scaleLayout: p.expertScales(),
+		plan: p, pe: endpoint.Of(ex.pe).(*endpoint.CPU), me: ex.info.Me, at: at, shape: p.shape(), scaleLayout: p.expertScales(),
 		stamp:   p.routingStamp(ex.info.Me),
 		private: ex.private.Host, state: shm.At[abi.LaneState](ex.private.Host[at.State:]),
 		mine: make([]uint32, p.Experts), wireRow: make([]byte, p.rowBytes), wireScale: make([]float32, p.scaleBytes/4),
@@ -112,7 +112,7 @@ func (l *cpuLane) flag(pe int, word uintptr, value uint64) error {
 	if !l.isLive(pe) {
 		return nil
 	}
-	return l.lostIf(pe, l.pe.Signal(backend.Signal{Offset: l.mailOffset(l.me, word), Value: value, Op: abi.SignalSet}, pe))
+	return l.lostIf(pe, l.pe.Signal(endpoint.Signal{Offset: l.mailOffset(l.me, word), Value: value, Op: abi.SignalSet}, pe))
 }
 
 // lostIf marks the error of the queue to pe.

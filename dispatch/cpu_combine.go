@@ -9,7 +9,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// combine follows kernels/src/combine.h.
+// combine follows kernels/src/moe/combine.h.
 func (l *cpuLane) combine(_ shmem.Stream, r returning, phases uint32) (err error) {
 	if l.state.Void != 0 {
 		err = ErrBatchFailed
@@ -29,7 +29,7 @@ func (l *cpuLane) combine(_ shmem.Stream, r returning, phases uint32) (err error
 }
 
 // decline tells the peers that this round's results will not come, because those of origin were refused.
-// It follows kernels/src/decline.h.
+// It follows kernels/src/moe/decline.h.
 func (l *cpuLane) decline(origin int) {
 	l.state.Void, l.state.Returning = 1, 1
 	l.tell(declinedWord, l.combineFlag()|uint64(origin)) // pairs with awaitResults

@@ -8,7 +8,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
-// The expert layout's count exchange, as in kernels/src/counts.h.
+// The expert layout's count exchange, as in kernels/src/moe/counts.h.
 
 // countsOn returns source's count words on a PE. Tables alternate, so writing one
 // needs no leave: a PE cannot be two epochs ahead.

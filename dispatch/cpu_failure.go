@@ -4,23 +4,23 @@ import (
 	"errors"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
-// The CPU's waits, and how they fail. This follows kernels/src/failure.h.
+// The CPU's waits, and how they fail. This follows kernels/src/moe/failure.h.
 
 // awaitAll waits until ready holds for every PE that is not masked. Across machines
-// it gives up as soon as another has: kernels/src/spread_lane.h says why.
+// it gives up as soon as another has: kernels/src/moe/message.h says why.
 func (l *cpuLane) awaitAll(ready func(pe int) bool) error {
 	pe, overheard := 0, false
 	over := func() bool {
 		for pe < l.pes && (!l.isLive(pe) || ready(pe)) {
 			pe++
 		}
-		overheard = pe < l.pes && l.spread() && l.those(l.hasLeft) != abi.PESet{}
+		overheard = pe < l.pes && l.multinode() && l.those(l.hasLeft) != abi.PESet{}
 		return pe == l.pes || overheard
 	}
-	if l.pe.AwaitPeer(patience(l.pe.PE), &pe, over) && !overheard {
+	if l.pe.AwaitPeer(waitTimeout(l.pe.PE), &pe, over) && !overheard {
 		return nil
 	}
 	return l.blame(l.those(func(other int) bool { return other == pe || !ready(other) || (overheard && l.hasLeft(other)) }), overheard)
@@ -38,7 +38,7 @@ func (l *cpuLane) those(is func(pe int) bool) (pes abi.PESet) {
 
 func (l *cpuLane) hasLeft(pe int) bool { return l.mail(pe, brokenWord).Load() != 0 } // pairs with blame and conclude
 
-// checkPeersStayed follows a sum too: a peer that ran out of patience may have overwritten rows under it.
+// checkPeersStayed follows a sum too: a peer that has timed out may have overwritten rows under it.
 func (l *cpuLane) checkPeersStayed() error {
 	if left := l.those(l.hasLeft); left != (abi.PESet{}) {
 		return l.blame(left, false)
@@ -54,7 +54,7 @@ func (l *cpuLane) blame(suspects abi.PESet, overheard bool) error {
 	l.tell(brokenWord, abi.BlameUnknown)
 	var silent, witness, blamed int
 	listen := func() (settled bool) {
-		if silent, settled = l.pe.Dead(backend.AnyPE); settled {
+		if silent, settled = l.pe.Dead(endpoint.AnyPE); settled {
 			return true
 		}
 		for pe := l.pes - 1; pe >= 0; pe-- {

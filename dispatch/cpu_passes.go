@@ -11,7 +11,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// pass follows kernels/src/route.h, saved.h and arrange.h.
+// pass follows kernels/src/moe/route.h, saved.h and arrange.h.
 func (l *cpuLane) pass(_ shmem.Stream, p pass) (err error) {
 	switch p.op {
 	case abi.PassPlace, abi.PassFilter, abi.PassMask, abi.PassRepeat:
@@ -264,7 +264,7 @@ func (l *cpuLane) countLoad(load []int32, firstRow, rows int) {
 	}
 }
 
-// resultWeights are pulled from a near PE. A far one has sent them behind the row.
+// resultWeights are pulled from a near PE. A remote one has sent them behind the row.
 func (l *cpuLane) resultWeights(pe, slot int) []byte {
 	if !l.pe.Near(pe) {
 		return l.inboxRow(pe, slot)[l.resultBytes:][:4*l.TopK]

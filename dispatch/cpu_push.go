@@ -2,11 +2,11 @@ package dispatch
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
-// sendResults follows kernels/src/push.h. callers is empty if the lane holds the results.
+// sendResults follows kernels/src/moe/push.h. callers is empty if the lane holds the results.
 func (l *cpuLane) sendResults(callers []byte) (err error) {
 	if rows := len(callers) / l.resultBytes; len(callers) != 0 && rows < l.capacity {
 		if extent := l.extent(l.Layout == Compact); extent > rows {
@@ -45,7 +45,7 @@ func (l *cpuLane) sendSegment(pe int, callers []byte) (pushed bool, err error) {
 	}
 	// Packets of a combine that pe never received could land on top of these stores.
 	if l.state.Queued[pe] != 0 {
-		if err := l.pe.Complete(backend.Only(pe)); err != nil {
+		if err := l.pe.Complete(endpoint.Only(pe)); err != nil {
 			return false, err
 		}
 		l.state.Queued[pe] = 0

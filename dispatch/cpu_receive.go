@@ -9,7 +9,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// receive follows kernels/src/receive.h.
+// receive follows kernels/src/moe/receive.h.
 func (l *cpuLane) receive(into totals) (err error) {
 	var flags [abi.MaxNearPEs]uint64
 	if err := l.awaitAll(func(source int) bool {

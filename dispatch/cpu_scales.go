@@ -14,7 +14,7 @@ func (l *cpuLane) storeScales(row int, scales []byte) {
 	layOutScales(&l.scaleLayout, l.ownWords(l.at.Scales, l.givenScaleRows()*l.givenScaleBytes()/4), row, scales)
 }
 
-// layOutScales follows kernels/src/scales.h.
+// layOutScales follows kernels/src/moe/scales.h.
 func layOutScales(layout *abi.ScaleLayout, all []uint32, row int, scales []byte) {
 	block, within := uint32(row)/layout.BlockRows, uint32(row)%layout.BlockRows
 	to := all[int(block)*int(layout.BlockWords)+int(within)*int(layout.RowWords):]

@@ -29,7 +29,7 @@ type sending struct {
 	runs      [abi.MaxNearPEs]run
 }
 
-// send follows kernels/src/send.h. Bad ids count as padding, and fail the batch.
+// send follows kernels/src/moe/send.h. Bad ids count as padding, and fail the batch.
 func (l *cpuLane) send(out *outgoing, mayWait bool) (badInput, err error) {
 	state := l.state
 	released, rounds := state.Combined != 0, uint64(state.Round)
@@ -172,7 +172,7 @@ func (s *sending) sendToken(token int) error {
 		if s.byExpert {
 			first = s.sendRoutes(pe, landing, experts, distinct, places)
 		} else {
-			s.sendCargo(pe, landing, token, weights)
+			s.sendMetadata(pe, landing, token, weights)
 		}
 		if s.Sources {
 			shm.View[int32](s.rowsOn(pe, s.at.LandTokens, 4, landing, 1))[0] = int32(token)
@@ -207,9 +207,9 @@ func (s *sending) sendToken(token int) error {
 	return nil
 }
 
-// sendCargo stores a row's ids and weights on pe, directly on either path.
-func (s *sending) sendCargo(pe, landing, token int, weights []float32) {
-	s.out.cargo.decode(shm.View[int32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, landing, 1)), token*s.TopK, s.Experts)
+// sendMetadata stores a row's ids and weights on pe, directly on either path.
+func (s *sending) sendMetadata(pe, landing, token int, weights []float32) {
+	s.out.metadata.decode(shm.View[int32](s.rowsOn(pe, s.at.LandIDs, 4*s.TopK, landing, 1)), token*s.TopK, s.Experts)
 	copy(s.rowsOn(pe, s.at.LandWeights, 4*s.TopK, landing, 1), shm.Bytes(weights))
 }
 

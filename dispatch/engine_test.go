@@ -12,10 +12,10 @@ import (
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -37,7 +37,7 @@ func TestKernelQuantisesWhileAPacketIsOutstanding(t *testing.T) {
 			tokens.Rows = Must(pe.Malloc(int64(len(s.inputs[0].rows))))(t) // host memory, which both sides reach
 			rows, lastRow := shmem.View[byte](tokens.Rows), (c.MaxTokens-1)*2*c.Hidden
 			want, _ := s.wire(0, c.MaxTokens-1)
-			ring := backend.Of(pe).(*backend.GPU).Rings.Host
+			ring := endpoint.Of(pe).(*endpoint.GPU).Rings.Host
 			doorbell, read := shm.At[atomic.Uint64](ring[sdma.DoorbellOffset:]), shm.At[atomic.Uint64](ring[sdma.ReadPtrOffset:])
 
 			// The host loses the race only if it is descheduled for the whole kernel.
@@ -83,9 +83,9 @@ func TestEngineWorksWhileTheApplicationIsInTheDriver(t *testing.T) {
 				}
 				r.ok(pe.Barrier())
 				b := Must(r.Dispatch(r.stream, tokens))(t)
-				r.ok(backend.Of(pe).Info().Agree("launched"))
+				r.ok(endpoint.Of(pe).Info().Agree("launched"))
 				require.True(t, Must(device.Busy(r.stream))(t), "the dispatch waits for the engine")
-				r.ok(backend.Of(pe).Info().Agree("checked"))
+				r.ok(endpoint.Of(pe).Info().Agree("checked"))
 				// The engine starts only once the call is under way.
 				resumed := make(chan struct{})
 				time.AfterFunc(100*time.Millisecond, func() { resume(); close(resumed) })

@@ -7,7 +7,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 var (
@@ -96,17 +96,17 @@ func (e *SizeError) Error() string {
 func (e *SizeError) Unwrap() error { return e.Heap }
 
 // explain turns a fault, from either back end, into an error.
-func (p *plan) explain(pe *backend.PE, status abi.Status) error {
+func (p *plan) explain(pe *endpoint.PE, status abi.Status) error {
 	peer := int(status.PE)
 	switch status.Fault {
 	case abi.FaultTimeout:
 		err := pe.Stalled(peer, "PE %d to do its part of a dispatch or combine")
-		if _, timedOut := errors.AsType[*backend.TimeoutError](err); !timedOut {
+		if _, timedOut := errors.AsType[*endpoint.TimeoutError](err); !timedOut {
 			peer = -1
 		}
 		return &LostError{peer, err}
 	case abi.FaultQueue:
-		return stalledQueue(pe, peer, pe.Stalled(peer, backend.AwaitedQueue))
+		return stalledQueue(pe, peer, pe.Stalled(peer, endpoint.AwaitedQueue))
 	case abi.FaultBroken:
 		return &LostError{-1, ErrBroken}
 	case abi.FaultLeft:
@@ -140,7 +140,7 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 		return mismatch(pe.Me, peer, fmt.Sprintf(call, status.Value, uint32(status.Token)), fmt.Sprintf(call, status.Value, status.Other))
 	case abi.FaultSkipped:
 		err := mismatch(pe.Me, peer, fmt.Sprintf("Combine(of dispatch number %d)", status.Value), fmt.Sprintf("Dispatch(number %d)", status.Value+1))
-		if p.spread() {
+		if p.multinode() {
 			return &LostError{peer, err} // results that nobody awaits could land on later ones
 		}
 		return err
@@ -156,7 +156,7 @@ func (p *plan) explain(pe *backend.PE, status abi.Status) error {
 }
 
 func mismatch(me, peer int, mine, theirs string) error {
-	return &backend.MismatchError{PEs: [2]int{me, peer}, Calls: [2]string{mine, theirs}}
+	return &endpoint.MismatchError{PEs: [2]int{me, peer}, Calls: [2]string{mine, theirs}}
 }
 
 // LostError is an error that leaves the PEs out of step, and so breaks the exchange.
@@ -170,7 +170,7 @@ func (e *LostError) Error() string { return e.Err.Error() }
 func (e *LostError) Unwrap() error { return e.Err }
 
 // stalledQueue blames a PE's own engine, unless the queue leads to another machine.
-func stalledQueue(pe *backend.PE, to int, err error) error {
+func stalledQueue(pe *endpoint.PE, to int, err error) error {
 	if pe.Near(to) {
 		to = pe.Me
 	}
@@ -182,5 +182,5 @@ func isLost(err error) bool {
 	return is
 }
 
-// patience is how long a wait lasts, which leaves time to find who was at fault.
-func patience(pe *backend.PE) time.Duration { return pe.Timeout - 2*pe.Timeout/abi.BlameShare }
+// waitTimeout is how long a wait lasts, which leaves time to find who was at fault.
+func waitTimeout(pe *endpoint.PE) time.Duration { return pe.Timeout - 2*pe.Timeout/abi.BlameShare }

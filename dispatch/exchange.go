@@ -18,7 +18,7 @@ import (
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -27,21 +27,21 @@ import (
 type Exchange struct {
 	plan  *plan
 	pe    *shmem.PE
-	info  *backend.PE
-	gpu   *backend.GPU // nil on the CPU
+	info  *endpoint.PE
+	gpu   *endpoint.GPU // nil on the CPU
 	lanes []*lane
 	fp8   hip.FP8Format
 
 	shared  shmem.Buffer
-	private backend.Span
-	reports *backend.Reports
+	private endpoint.Span
+	reports *endpoint.Reports
 	module  *hip.Module // of the kernels for several machines
 
-	life       *backend.Lifecycle
+	life       *endpoint.Lifecycle
 	workgroups workgroupPolicy
 }
 
-var exchangeKind = backend.Kind{Name: "an exchange", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
+var exchangeKind = endpoint.Kind{Name: "an exchange", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
 
 // New allocates an exchange. It is collective, and fails on every PE or on none.
 func New(pe *shmem.PE, config Config) (*Exchange, error) {
@@ -49,8 +49,8 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 		_ = pe.Refuse() // if the others do not come, the next call says so
 		return nil, err
 	}
-	ex := &Exchange{pe: pe, info: backend.Of(pe).Info(), life: backend.NewLifecycle(backend.Of(pe), exchangeKind)}
-	ex.gpu, _ = backend.Of(pe).(*backend.GPU)
+	ex := &Exchange{pe: pe, info: endpoint.Of(pe).Info(), life: endpoint.NewLifecycle(endpoint.Of(pe), exchangeKind)}
+	ex.gpu, _ = endpoint.Of(pe).(*endpoint.GPU)
 	config = config.withDefaults()
 	call := fmt.Sprintf("dispatch.New(%+v)", config)
 	if config.Rows == FP8 {
@@ -88,7 +88,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 func (ex *Exchange) makeLanes() (err error) {
 	p := ex.plan
 	if ex.gpu == nil {
-		ex.private, err = ex.life.Own(backend.Of(ex.pe).Alloc(p.footprint.Private))
+		ex.private, err = ex.life.Own(endpoint.Of(ex.pe).Alloc(p.footprint.Private))
 	} else if err = ex.workgroups.choose(p.Config, ex.gpu.Program); err == nil {
 		ex.private, err = ex.life.Own(ex.gpu.AllocForEngine(p.footprint.Private))
 	}
@@ -101,8 +101,8 @@ func (ex *Exchange) makeLanes() (err error) {
 		if ex.reports, err = ex.life.OwnReports(ex.gpu.NewReports(ex.private.Device, ex.explain)); err != nil {
 			return err
 		}
-		if p.spread() {
-			if err := ex.loadSpread(); err != nil {
+		if p.multinode() {
+			if err := ex.loadInternode(); err != nil {
 				return err
 			}
 		}
@@ -117,7 +117,7 @@ func (ex *Exchange) makeLanes() (err error) {
 		l.counters = ex.shared.Slice(int64(at.Mail), int64(at.LandIDs-at.Mail))
 		l.landedIDs = ex.shared.Slice(int64(at.LandIDs), int64(4*p.landingRows()*p.TopK))
 		l.state = private.Slice(int64(at.State), int64(unsafe.Sizeof(abi.LaneState{})))
-		l.roads = private.Slice(int64(at.spread.Roads), int64(unsafe.Sizeof(abi.Roads{}))*int64(one(p.spread())))
+		l.roads = private.Slice(int64(at.internode.Roads), int64(unsafe.Sizeof(abi.Roads{}))*int64(one(p.multinode())))
 		ex.rebase(&at)
 		err = errors.Join(err, l.reset(abi.LaneState{}), l.makeMover(at))
 		ex.lanes = append(ex.lanes, l)
@@ -127,14 +127,14 @@ func (ex *Exchange) makeLanes() (err error) {
 
 func (l *lane) makeMover(at places) (err error) {
 	ex := l.exchange
-	at.spread.Machines = uint32(len(ex.info.Machines))
+	at.internode.Machines = uint32(len(ex.info.Machines))
 	switch {
-	case ex.gpu != nil && ex.plan.spread():
-		l.mover, err = newSpreadGPULane(ex, newGPULane(ex, at.Lane), at.spread)
+	case ex.gpu != nil && ex.plan.multinode():
+		l.mover, err = newInternodeGPULane(ex, newGPULane(ex, at.Lane), at.internode)
 	case ex.gpu != nil:
 		l.mover = newGPULane(ex, at.Lane)
-	case ex.plan.spread():
-		l.mover = newSpreadCPULane(newCPULane(ex, at.Lane), at.spread)
+	case ex.plan.multinode():
+		l.mover = newInternodeCPULane(newCPULane(ex, at.Lane), at.internode)
 	default:
 		l.mover = newCPULane(ex, at.Lane)
 	}
@@ -178,12 +178,12 @@ func (ex *Exchange) heapOffset() uint64 { return ex.info.HeapOffset(ex.address(e
 // rebase makes a lane's offsets into the exchange's memory offsets into the heap
 // and, on a GPU, private addresses.
 func (ex *Exchange) rebase(l *places) {
-	s := &l.spread
+	s := &l.internode
 	inHeap := ex.heapOffset()
 	for _, offset := range []*uint64{
 		&l.Mail, &l.ExpertCounts, &l.LandRows, &l.LandScales, &l.LandIDs, &l.LandWeights,
 		&l.Rows, &l.Scales, &l.Results, &l.Inbox, &l.ResultWeights,
-		&l.Counts, &l.Offsets, &l.RowExperts, &l.RowTokens, &l.SourceCounts, &s.Parcels,
+		&l.Counts, &l.Offsets, &l.RowExperts, &l.RowTokens, &l.SourceCounts, &s.Messages,
 	} {
 		*offset += inHeap
 	}
@@ -234,8 +234,8 @@ func (ex *Exchange) Wait(stream shmem.Stream) error {
 
 // note remembers an error that breaks the exchange. Nothing that a masked PE gets is good.
 func (ex *Exchange) note(err error) error {
-	if outcast := ex.info.Outcast(); outcast != nil {
-		return outcast
+	if excluded := ex.info.Excluded(); excluded != nil {
+		return excluded
 	}
 	if isLost(err) {
 		_ = ex.life.Break(err) // only later calls get ErrBroken

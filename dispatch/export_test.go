@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // StartAtEpoch ages a fresh exchange. A barrier follows.
@@ -16,8 +16,8 @@ func (ex *Exchange) StartAtEpoch(epoch uint64) error {
 // LoseDispatchFlag makes it seem that source was lost before its flag got here.
 func (ex *Exchange) LoseDispatchFlag(source int) error {
 	word, bytes := dispatchedWord, int64(8)
-	if ex.plan.spread() {
-		word, bytes = unsafe.Offsetof(abi.Mailbox{}.Parcel), 16
+	if ex.plan.multinode() {
+		word, bytes = unsafe.Offsetof(abi.Mailbox{}.Message), 16
 	}
 	return ex.pe.Fill(ex.lanes[0].counters.Slice(int64(source)*int64(unsafe.Sizeof(abi.Mailbox{}))+int64(word), bytes), 0)
 }
@@ -26,12 +26,12 @@ func (ex *Exchange) LoseDispatchFlag(source int) error {
 func (ex *Exchange) Scribble() (err error) {
 	p, me := ex.plan, int64(ex.info.Me)
 	at := p.placeLane(&Footprint{})
-	if p.spread() {
-		defer func() { _ = backend.Of(ex.pe).Quiet() }() // it fails if the survivors have hung up
+	if p.multinode() {
+		defer func() { _ = endpoint.Of(ex.pe).Quiet() }() // it fails if the survivors have hung up
 		return errors.Join(
 			ex.fillPeers(int64(at.Mail)+me*int64(unsafe.Sizeof(abi.Mailbox{})), int64(unsafe.Sizeof(abi.Mailbox{}))),
-			ex.fillPeers(int64(at.spread.Parcels)+me*int64(at.spread.ParcelBytes), int64(at.spread.ParcelBytes)),
-			ex.fillPeers(int64(at.spread.Parcels)+(me+int64(p.pes))*int64(at.spread.ParcelBytes), int64(at.spread.ParcelBytes)),
+			ex.fillPeers(int64(at.internode.Messages)+me*int64(at.internode.MessageBytes), int64(at.internode.MessageBytes)),
+			ex.fillPeers(int64(at.internode.Messages)+(me+int64(p.pes))*int64(at.internode.MessageBytes), int64(at.internode.MessageBytes)),
 			ex.fillPeers(int64(at.Inbox)+me*int64(p.inboxRows*p.returnBytes), int64(p.inboxRows*p.returnBytes)))
 	}
 	landing := int64(p.MaxTokens)
@@ -51,7 +51,7 @@ func (ex *Exchange) fillPeers(offset, bytes int64) (err error) {
 	offset += int64(ex.heapOffset())
 	for pe := 0; err == nil && bytes > 0 && pe < ex.plan.pes; pe++ {
 		if ex.info.Near(pe) {
-			err = backend.Of(ex.pe).Fill(ex.info.Heaps[pe].Slice(offset, bytes), 0x01)
+			err = endpoint.Of(ex.pe).Fill(ex.info.Heaps[pe].Slice(offset, bytes), 0x01)
 		} else {
 			err = ex.putLate(offset, bytes, pe)
 		}
@@ -61,16 +61,18 @@ func (ex *Exchange) fillPeers(offset, bytes int64) (err error) {
 
 // putLate goes round package shmem's checks.
 func (ex *Exchange) putLate(offset, bytes int64, pe int) error {
-	endpoint := backend.Of(ex.pe)
-	junk, err := endpoint.Alloc(bytes)
+	own := endpoint.Of(ex.pe)
+	junk, err := own.Alloc(bytes)
 	if err != nil {
 		return err
 	}
-	return errors.Join(endpoint.Fill(junk, 0x01), endpoint.Put(offset, junk, pe))
+	return errors.Join(own.Fill(junk, 0x01), own.Put(offset, junk, pe))
 }
 
-// ParcelBytes returns the size of a parcel with so many tokens.
-func (ex *Exchange) ParcelBytes(tokens int) int { return parcel{Spread: &ex.plan.parcels}.end(tokens) }
+// MessageBytes returns the size of a message with so many tokens.
+func (ex *Exchange) MessageBytes(tokens int) int {
+	return message{Internode: &ex.plan.messages}.end(tokens)
+}
 
 // SetWorkgroups gives kernels the numbers that they would have on a GPU which processes share.
 func (ex *Exchange) SetWorkgroups(waiting, working int) {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -35,7 +35,7 @@ func TestAPEThatExitsIsNamedAndCloseReturns(t *testing.T) {
 	const lost = 1
 	for _, when := range []string{"before dispatch", "between send and receive"} {
 		t.Run(when, func(t *testing.T) {
-			Each(t, []Target{CPU, GPUHost, CPUSpread}, func(t *testing.T, target Target) {
+			Each(t, []Target{CPU, GPUHost, CPUMultinode}, func(t *testing.T, target Target) {
 				target = impatient(target)
 				target.Config.Timeout *= 2
 				target.RunProcesses(t, 3, func(pe *shmem.PE) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -55,7 +55,7 @@ func newGPULane(ex *Exchange, at abi.Lane) *gpuLane {
 	}
 	shape, context, chunk := p.shape(), ex.gpu.Context, firstChunkBytes(ex.info)
 	shape.ChunkRows, shape.ResultChunkRows = uint32(rowsToReach(chunk, p.rowBytes)), uint32(rowsToReach(chunk, p.resultBytes))
-	context.TimeoutNs, context.Reporter = uint64(patience(ex.info)), ex.reports.Reporter
+	context.TimeoutNs, context.FaultSink = uint64(waitTimeout(ex.info)), ex.reports.FaultSink
 	l := &gpuLane{
 		plan: p, geometry: ex.gpu.Geometry, policy: &ex.workgroups, crossover: ex.info.LeastCrossover(), hostReaders: ceilDiv(2, ex.gpu.Sharers) * one(ex.info.HostHeap),
 		stamp: p.routingStamp(ex.info.Me), keptWeights: at.Weights, leastDirectBytes: leastDirectBytes,
@@ -69,16 +69,16 @@ func newGPULane(ex *Exchange, at abi.Lane) *gpuLane {
 		packCall:     hip.NewCall[abi.PassArgs](kernels["pack"]),
 	}
 	*l.dispatchCall.Args = abi.DispatchArgs{
-		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
+		Shape: shape, Lane: at, FaultSink: ex.reports.FaultSink, Context: context,
 		Expand: l.cutForTiles(l.rowBytes, false, 1), ScaleLayout: p.expertScales(),
 	}
 	*l.combineCall.Args = abi.CombineArgs{
-		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
+		Shape: shape, Lane: at, FaultSink: ex.reports.FaultSink, Context: context,
 		Send: l.cutResults(), Compact: uint32(one(p.Layout == Compact)),
 	}
 	*l.passCall.Args = abi.PassArgs{
 		ByExpert: uint32(one(p.byExpert)), KeptBytes: uint32(p.keptBytes),
-		Shape: shape, Lane: at, Reporter: ex.reports.Reporter, Context: context,
+		Shape: shape, Lane: at, FaultSink: ex.reports.FaultSink, Context: context,
 	}
 	*l.packCall.Args = *l.passCall.Args
 	return l
@@ -86,12 +86,12 @@ func newGPULane(ex *Exchange, at abi.Lane) *gpuLane {
 
 // firstChunkBytes is how much of a long segment is packed before its link starts. A packet costs
 // a proxy about as long as 200 KiB take on a link, and a hardware queue a quarter of that.
-func firstChunkBytes(pe *backend.PE) int64 {
+func firstChunkBytes(pe *endpoint.PE) int64 {
 	thresholds := int64(16)
-	if slices.ContainsFunc(pe.Links, func(link backend.Link) bool { return link.Queue == backend.HardwareQueue }) {
+	if slices.ContainsFunc(pe.Links, func(link endpoint.Link) bool { return link.Queue == endpoint.HardwareQueue }) {
 		thresholds = 4
 	}
-	return min(pe.Threshold, backend.Never/thresholds) * thresholds
+	return min(pe.Threshold, endpoint.Never/thresholds) * thresholds
 }
 
 func (l *gpuLane) workgroups() int { return l.policy.waiting() }

@@ -15,7 +15,7 @@ func (l *gpuLane) setDispatchArgs(out *outgoing, phases uint32, workgroups int) 
 	}
 	args := l.dispatchCall.Args
 	args.Rows, args.Scales, args.Weights, args.Load = devicePtr(out.rows), devicePtr(out.scales), devicePtr(out.weights), devicePtr(out.load)
-	args.IDs, args.Cargo, args.Counts = out.ids.onDevice(), out.cargo.onDevice(), devicePtr(out.counts)
+	args.IDs, args.Metadata, args.Counts = out.ids.onDevice(), out.metadata.onDevice(), devicePtr(out.counts)
 	args.Tokens, args.Phases, args.Refused = out.setIn(&args.Shape), phases, uint32(one(out.refused))
 	args.Send = l.cutForTiles(l.inputBytes, l.Rows == FP8, pieces)
 	args.Tag, args.FirstSpan, args.CountsWaitNs = out.tag, 0, l.countsWaitNs(out.tokens, phases)
@@ -41,7 +41,7 @@ func (l *gpuLane) countsWaitNs(tokens int, phases uint32) uint32 {
 	return uint32(min(bytes/bytesPerNs, longestNs))
 }
 
-// isSmall says whether a batch by expert suits kernels/src/small_batch.h.
+// isSmall says whether a batch by expert suits kernels/src/moe/small_batch.h.
 func (l *gpuLane) isSmall(tokens int) bool {
 	const mostTokens = 256
 	return ceilDiv(tokens, 32)*(l.Experts+l.pes) <= abi.SmallBatchWords && tokens <= mostTokens && !l.mayPackRows(tokens)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -208,7 +208,7 @@ func TestUnusableBuffers(t *testing.T) {
 }
 
 func TestAMissingPEIsNamed(t *testing.T) {
-	Each(t, []Target{CPU, GPU, CPUSpread, GPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
 		for _, c := range []struct {
 			layout  dispatch.Layout

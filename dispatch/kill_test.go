@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -51,7 +51,7 @@ func drawLoss(seed uint64) loss {
 }
 
 func TestKilledAndStoppedPEs(t *testing.T) {
-	Each(t, []Target{CPU, GPU, CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		var seed uint64
 		if _, err := fmt.Sscan(os.Getenv(seedVariable), &seed); err == nil {
 			playUntilLoss(t, target, drawLoss(seed))

@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-var lifecycleTargets = []Target{CPU, GPU, CPUSpread, GPUSpread}
+var lifecycleTargets = []Target{CPU, GPU, CPUMultinode, GPUMultinode}
 
 // withRoomFor gives the target a heap that holds one exchange of three PEs, and not two.
 func withRoomFor(t *testing.T, target Target, config dispatch.Config) Target {
@@ -67,7 +67,7 @@ func TestABrokenExchangeMakesRoomForANewOne(t *testing.T) {
 }
 
 func TestAPEThatWasSlowInNewIsRecovered(t *testing.T) {
-	Each(t, []Target{CPU, GPU, CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		gaveUp := make(chan struct{})
 		withRoomFor(t, impatient(target), maskableShape).Run(t, 3, func(pe *shmem.PE) {
 			if pe.Rank() == 2 {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
 )

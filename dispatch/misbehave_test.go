@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
 )
@@ -35,8 +35,8 @@ const (
 // One PE misbehaves at a random call. No call may then give a wrong result without an error, or outlast
 // its deadline, and the job must recover. Each subtest is named by its seed.
 func TestOnePEMisbehaves(t *testing.T) {
-	few := map[string]int{CPU.Name: 60, CPUSpread.Name: 10}
-	Each(t, []Target{CPU, CPUSpread, GPU, GPUHost, GPUSpread}, func(t *testing.T, target Target) {
+	few := map[string]int{CPU.Name: 60, CPUMultinode.Name: 10}
+	Each(t, []Target{CPU, CPUMultinode, GPU, GPUHost, GPUMultinode}, func(t *testing.T, target Target) {
 		totals := &tally{runs: map[misdeed]int{}}
 		t.Cleanup(func() { t.Log(totals) })
 		for i := range cmp.Or(*runs, few[target.Name], len(misdeeds)) {

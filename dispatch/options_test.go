@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -16,7 +16,7 @@ var (
 	rankLayouts   = []dispatch.Layout{dispatch.ByRank, dispatch.Compact}
 	expertLayouts = []dispatch.Layout{dispatch.ByExpert, dispatch.Masked}
 	// optionTargets have both paths on both back ends, on one machine and on two.
-	optionTargets = []Target{CPU, GPU, GPUHost, CPUSpread, GPUSpread}
+	optionTargets = []Target{CPU, GPU, GPUHost, CPUMultinode, GPUMultinode}
 	optionShape   = dispatch.Config{Hidden: 264, Experts: 7, TopK: 2, MaxTokens: 40}
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/probe"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -119,7 +119,7 @@ func TestCallsOutOfOrderAreRefused(t *testing.T) {
 }
 
 func TestCombineFollowsTheCallersStream(t *testing.T) {
-	Each(t, append([]Target{GPUSpread}, GPUs...), func(t *testing.T, target Target) {
+	Each(t, append([]Target{GPUMultinode}, GPUs...), func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
 			k, device, own := Must(probe.Load(pe))(t), pe.Device(), pe.Stream()
 			stream := Must(device.NewStream())(t)
@@ -141,7 +141,7 @@ func TestCombineFollowsTheCallersStream(t *testing.T) {
 }
 
 func TestSeveralGraphsShareALane(t *testing.T) {
-	Each(t, append([]Target{GPUSpread}, GPUs...), func(t *testing.T, target Target) {
+	Each(t, append([]Target{GPUMultinode}, GPUs...), func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = 1024
 		target.Run(t, 2, func(pe *shmem.PE) {
 			eachLayout(t, target, pe, small, func(r *rig) {
@@ -180,7 +180,7 @@ func TestSeveralGraphsShareALane(t *testing.T) {
 
 // PE 0 gives up on PE 1 and reuses its results. PE 1 then comes back for them.
 func TestALateCombineIsNotPassedOffAsGood(t *testing.T) {
-	Each(t, []Target{CPUStores, GPU, CPUSpread, GPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPUStores, GPU, CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
 		overwritten := make(chan struct{})
 		target.Run(t, 2, func(pe *shmem.PE) {

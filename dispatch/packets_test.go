@@ -9,16 +9,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/internal/backend"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-func (r *rig) gpu() *backend.GPU { return backend.Of(r.pe).(*backend.GPU) }
+func (r *rig) gpu() *endpoint.GPU { return endpoint.Of(r.pe).(*endpoint.GPU) }
 
 // meet is a barrier of the hosts alone, so it works while the proxy is stopped.
-func (r *rig) meet() { r.ok(backend.Of(r.pe).Info().Agree("meet")) }
+func (r *rig) meet() { r.ok(endpoint.Of(r.pe).Info().Agree("meet")) }
 
 // whileProxyIsStopped runs body on every PE, and returns once all have.
 func (r *rig) whileProxyIsStopped(body func()) {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -91,7 +91,7 @@ func TestRefusedResultsCostOneBatch(t *testing.T) {
 }
 
 func TestGatewaysPassOnARefusal(t *testing.T) {
-	Each(t, []Target{CPUSpread, GPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		c := optionShape
 		c.SumOnMachine = true
 		target.Run(t, 3, func(pe *shmem.PE) {
@@ -139,7 +139,7 @@ func TestRefusedCallsTakeTheirTurn(t *testing.T) {
 }
 
 func TestAnUnknownLaneOfSeveralBreaksTheExchange(t *testing.T) {
-	Each(t, []Target{CPU, GPU, CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Timeout = 2 * time.Second
 		target.Run(t, 2, func(pe *shmem.PE) {
 			c := small

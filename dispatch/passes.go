@@ -46,8 +46,8 @@ type outgoing struct {
 	form
 	totals
 	rows, scales, weights shmem.Buffer
-	// ids say where tokens go, and cargo is what receivers see in the rank layout.
-	ids, cargo idArray
+	// ids say where tokens go, and metadata is what receivers see in the rank layout.
+	ids, metadata idArray
 	// refused tells the peers that the batch has failed.
 	refused bool
 	tag     uint32
@@ -69,7 +69,7 @@ type returning struct {
 func (l *lane) route(stream shmem.Stream, t *Tokens) (outgoing, error) {
 	p := l.exchange.plan
 	given := idArray{t.IDs, t.WideIDs}
-	out := outgoing{form: p.formOf(t), rows: t.Rows, scales: t.Scales, weights: t.Weights, totals: totals{t.Load, t.Counts}, ids: given, cargo: given, tag: t.Tag}
+	out := outgoing{form: p.formOf(t), rows: t.Rows, scales: t.Scales, weights: t.Weights, totals: totals{t.Load, t.Counts}, ids: given, metadata: given, tag: t.Tag}
 	step := pass{form: out.form, ids: given}
 	switch {
 	case t.Count == 0:
@@ -83,9 +83,9 @@ func (l *lane) route(stream shmem.Stream, t *Tokens) (outgoing, error) {
 		}
 	case t.Placement.Replicas.Len() != 0:
 		step.op, step.table, step.logical, step.width = abi.PassPlace, t.Placement.Replicas, t.Placement.Experts, t.Placement.Width
-		out.cargo = idArray{words: l.routed}
+		out.metadata = idArray{words: l.routed}
 	case p.Maskable:
-		step.op, out.cargo = abi.PassFilter, idArray{words: l.routed}
+		step.op, out.metadata = abi.PassFilter, idArray{words: l.routed}
 	default:
 		return out, nil
 	}
@@ -136,7 +136,7 @@ func (l *lane) collect(stream shmem.Stream, b *Batch) (results shmem.Buffer, err
 	needed := b.CombinesWeights
 	switch {
 	case p.Results == BF16 && !step.flat.compact && l.ownsResults(b):
-	case p.Results == BF16 && !p.spread() && b.Results.Len() != 0:
+	case p.Results == BF16 && !p.multinode() && b.Results.Len() != 0:
 		results = b.Results
 	default:
 		step.flat.rows, needed = take(b.Results, p.outputBytes), true

@@ -45,7 +45,7 @@ type plan struct {
 	stagedResults                    int // rows that can be packed for packets
 	keptBytes                        int // of a saved routing, before its routes
 
-	parcels   abi.Spread // across machines
+	messages  abi.Internode // across machines
 	footprint Footprint
 }
 
@@ -90,8 +90,8 @@ func newPlan(c Config, pes int, r reach) *plan {
 		p.stagedResults = min(p.capacity, 2*c.MaxTokens*p.mostChoices())
 	}
 	p.inbox, p.returnBytes = pes*p.inboxRows, p.resultBytes
-	if p.spread() {
-		p.parcels, p.inbox = p.sizeParcels(), p.sizeReturns()
+	if p.multinode() {
+		p.messages, p.inbox = p.sizeMessages(), p.sizeReturns()
 	}
 
 	end := Footprint{Private: privateHeader}
@@ -113,7 +113,7 @@ func (p *plan) mostChoices() int {
 
 // copiesIDs says that callers see a copy of the ids that have landed, which a masked PE cannot write to.
 // In the other layouts, and across machines, only the receiver writes them anyway.
-func (p *plan) copiesIDs() bool { return p.Maskable && p.Layout == ByRank && !p.spread() }
+func (p *plan) copiesIDs() bool { return p.Maskable && p.Layout == ByRank && !p.multinode() }
 
 func (p *plan) arrangesScales() bool { return p.ColumnMajor || p.Scales == UE8M0Scales }
 
@@ -166,12 +166,12 @@ func (p *plan) givenScaleRows() int {
 // caller: the protocol's own, unless a pass fills them.
 type places struct {
 	abi.Lane
-	spread abi.Spread
-	given  struct{ rows, scales, ids, weights, sources, results uint64 }
+	internode abi.Internode
+	given     struct{ rows, scales, ids, weights, sources, results uint64 }
 }
 
-// landingRows is none where rows go from parcels straight to their experts.
-func (p *plan) landingRows() int { return p.pes * p.MaxTokens * one(!p.byExpert || !p.spread()) }
+// landingRows is none where rows go from messages straight to their experts.
+func (p *plan) landingRows() int { return p.pes * p.MaxTokens * one(!p.byExpert || !p.multinode()) }
 
 // placeLane lays a lane out from next on, and moves next past it.
 func (p *plan) placeLane(next *Footprint) (l places) {
@@ -183,7 +183,7 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 	shared := func(count, each int) uint64 { return take(&next.Heap, count, each) }
 	private := func(count, each int) uint64 { return take(&next.Private, count, each) }
 	landing, choices := p.landingRows(), p.MaxTokens*p.mostChoices()
-	l.spread = p.parcels
+	l.internode = p.messages
 
 	l.Mail = shared(p.pes, int(unsafe.Sizeof(abi.Mailbox{})))
 	l.ExpertCounts = shared(2*p.pes*p.Experts*one(p.byExpert), 4)
@@ -232,11 +232,11 @@ func (p *plan) placeLane(next *Footprint) (l places) {
 		l.PullRows, l.PushRows = private(p.Experts, 4), private(p.Experts, 4)
 		l.SegmentRows, l.SegmentLens = private(p.pes*p.mostLocal, 4), private(p.pes*p.mostLocal, 4)
 	}
-	l.spread.Inlets = private(p.pes*one(p.spread()), 4)
+	l.internode.Inlets = private(p.pes*one(p.multinode()), 4)
 	l.Routes, l.Routed = private(choices, 4), private(choices, 4)
-	l.Weights, l.Places = private(choices*one(p.byExpert), 4), private(choices*one(p.byExpert || p.spread()), 4)
-	if p.spread() {
-		p.placeSpread(&l.spread, shared, private)
+	l.Weights, l.Places = private(choices*one(p.byExpert), 4), private(choices*one(p.byExpert || p.multinode()), 4)
+	if p.multinode() {
+		p.placeInternode(&l.internode, shared, private)
 	}
 	l.Staging = private(landing*one(p.packets), p.rowBytes)
 	l.StagedScales = private(landing*one(p.packets), p.scaleBytes)

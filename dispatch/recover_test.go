@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -186,7 +186,7 @@ func TestReplicasStandInForALostPE(t *testing.T) {
 }
 
 func TestAPEThatWasOnlySlowRecoversWithTheRest(t *testing.T) {
-	Each(t, []Target{CPU, GPU, CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		gaveUp := make(chan struct{})
 		impatient(target).Run(t, 2, func(pe *shmem.PE) {
 			r := newRig(t, target, pe, optionShape)
@@ -241,7 +241,7 @@ func TestEpochsCross32Bits(t *testing.T) {
 }
 
 func TestARecoverWhoseQuietFailsTakesItsTurn(t *testing.T) {
-	Each(t, []Target{CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPUMultinode}, func(t *testing.T, target Target) {
 		var made sync.WaitGroup
 		made.Add(3)
 		target.Run(t, 3, func(pe *shmem.PE) {

@@ -94,7 +94,7 @@ func (p *plan) rowArrays(at places, u Usage) (arrays []rowArray) {
 
 	add(at.LandRows, inHeap, p.landingRows()/p.MaxTokens, p.MaxTokens, p.rowBytes, landed, !p.byExpert || staged || u.Split || p.Maskable)
 	add(at.Rows, inHeap, segments*one(p.byExpert), p.capacity/segments, p.rowBytes, received, true)
-	add(at.Results, inHeap, segments, p.capacity/segments, p.resultBytes, received, u.Combines && (!copied || p.inboxRows == 0 || p.spread()))
+	add(at.Results, inHeap, segments, p.capacity/segments, p.resultBytes, received, u.Combines && (!copied || p.inboxRows == 0 || p.multinode()))
 	if p.Layout == Compact {
 		add(at.given.rows, inHeap, 1, p.capacity, p.rowBytes, received, true)
 		segments = 1
@@ -102,7 +102,7 @@ func (p *plan) rowArrays(at places, u Usage) (arrays []rowArray) {
 	if at.given.results != at.Results {
 		add(at.given.results, inHeap, segments, p.capacity/segments, p.outputBytes, received, u.Combines && !u.OwnResults)
 	}
-	if !p.spread() {
+	if !p.multinode() {
 		// Chunks alternate between two places, and the last may be twice as long.
 		chunks := float64(3 * p.pes * min(rowsToReach(u.PacketBytes, p.rowBytes), abi.StagingSlotBytes/2/p.rowBytes))
 		add(at.Inbox, inHeap, p.pes, p.inboxRows, p.returnBytes, received, pushed || u.Combines && copied)
@@ -110,17 +110,17 @@ func (p *plan) rowArrays(at places, u Usage) (arrays []rowArray) {
 		add(at.StagedResults, private, 1, p.stagedResults, p.resultBytes, 0, false) // only GPUs use it
 		return arrays
 	}
-	machines, entryBytes := int(p.parcels.Machines), int(p.parcels.EntryBytes)
-	entries := 2 * float64(u.Tokens) * min(u.PEsPerToken, float64(machines)) // parcels alternate between two places
-	far := received * float64(machines-1) / float64(machines)
+	machines, entryBytes := int(p.messages.Machines), int(p.messages.EntryBytes)
+	entries := 2 * float64(u.Tokens) * min(u.PEsPerToken, float64(machines)) // messages alternate between two places
+	remote := received * float64(machines-1) / float64(machines)
 	if p.sumsFirst() {
-		received, far = entries/2, entries/2
+		received, remote = entries/2, entries/2
 	}
 	inboxes := cmp.Or(p.pes*one(p.inboxRows > 0), 1)
 	add(at.Inbox, inHeap, inboxes, p.inbox/inboxes, p.returnBytes, received, u.Combines)
-	add(at.spread.Parcels, inHeap, 2*int(p.parcels.Slots), p.MaxTokens, entryBytes, entries, true)
-	add(at.spread.Outbound, private, 2*machines, p.MaxTokens, entryBytes, entries, true)
-	add(at.spread.Returns, private, 1, p.mostReturns(), p.returnBytes, far, u.Combines)
+	add(at.internode.Messages, inHeap, 2*int(p.messages.Slots), p.MaxTokens, entryBytes, entries, true)
+	add(at.internode.Outbound, private, 2*machines, p.MaxTokens, entryBytes, entries, true)
+	add(at.internode.Returns, private, 1, p.mostReturns(), p.returnBytes, remote, u.Combines)
 	return arrays
 }
 

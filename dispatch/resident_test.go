@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -39,7 +39,7 @@ func TestSparseArraysTakeOnlyThePagesThatRowsReach(t *testing.T) {
 			rows := shmem.HostBuffer(make([]uint16, tokens*hidden))
 			Must(ex.Dispatch(pe.Stream(), Tokens{Count: tokens, Rows: rows, IDs: shmem.HostBuffer(ids)}))(t)
 			require.NoError(t, pe.Barrier())
-			got := residentBytes(t, backend.Of(pe).Info().Heaps[pe.Rank()].Host)
+			got := residentBytes(t, endpoint.Of(pe).Info().Heaps[pe.Rank()].Host)
 			// Rows may land and then be copied, and the short arrays and the ends of the dense ones take a few huge pages.
 			ends := 4*shm.PageBytes(false, false) + 1<<20
 			require.LessOrEqual(t, got, 2*rows.Len()+ends, layout)

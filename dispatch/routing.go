@@ -40,7 +40,7 @@ func (p *plan) savedWeights(r Routing) shmem.Buffer {
 // routingStamp tells one PE's routings for this shape from any other bytes, once a form is added.
 func (p *plan) routingStamp(pe int) uint64 {
 	hash := fnv.New64a()
-	_, _ = fmt.Fprint(hash, pe, p.pes, p.Layout, p.Experts, p.TopK, p.MaxTokens, p.Alignment, p.capacity, p.inboxRows*one(p.spread()))
+	_, _ = fmt.Fprint(hash, pe, p.pes, p.Layout, p.Experts, p.TopK, p.MaxTokens, p.Alignment, p.capacity, p.inboxRows*one(p.multinode()))
 	return hash.Sum64() | 1<<63
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 const workgroupsVariable = "MOESHMEM_WORKGROUPS"
@@ -25,7 +25,7 @@ type workgroupPolicy struct {
 type workgroupCounts struct{ waiting, working int }
 
 // choose sets the policy, once, for a PE that runs the program.
-func (w *workgroupPolicy) choose(c Config, gpu *backend.Program) error {
+func (w *workgroupPolicy) choose(c Config, gpu *endpoint.Program) error {
 	wanted, setting, err := wantedWorkgroups(c)
 	if err != nil {
 		return err

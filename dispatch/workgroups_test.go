@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 var (
@@ -17,17 +17,17 @@ var (
 	partition = &hip.Device{Vendor: hip.AMD, Arch: "gfx942", Units: 38}
 )
 
-func inOneProcess(d *hip.Device, pes int) *backend.Program {
-	return &backend.Program{Device: d, Sharers: pes, Locals: pes}
+func inOneProcess(d *hip.Device, pes int) *endpoint.Program {
+	return &endpoint.Program{Device: d, Sharers: pes, Locals: pes}
 }
 
-func inProcesses(d *hip.Device, pes int) *backend.Program {
-	return &backend.Program{Device: d, Sharers: pes, Locals: 1}
+func inProcesses(d *hip.Device, pes int) *endpoint.Program {
+	return &endpoint.Program{Device: d, Sharers: pes, Locals: 1}
 }
 
 func TestWorkgroupsSuitTheGPUAndThoseWhoShareIt(t *testing.T) {
 	for name, c := range map[string]struct {
-		gpu              *backend.Program
+		gpu              *endpoint.Program
 		config           Config
 		variable         string
 		limit            int

@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/moeshmem/moeshmem/heap"
-	"github.com/moeshmem/moeshmem/internal/proptest"
+	"github.com/moeshmem/moeshmem/internal/testing/proptest"
 )
 
 // model keeps only the live blocks. It derives the gaps, so they are always fully coalesced.

@@ -14,15 +14,15 @@ var compiled embed.FS
 var (
 	//go:embed objects/moeshmem.sha256
 	digests string
-	//go:embed objects/spread.sha256
-	spreadDigests string
+	//go:embed objects/internode.sha256
+	internodeDigests string
 )
 
 // Digests has a line for each code object of this package, which changes when the object does.
-func Digests() string { return digests + spreadDigests }
+func Digests() string { return digests + internodeDigests }
 
 // Object returns the library's code object for an architecture such as sm_90 or gfx942.
 func Object(arch string) ([]byte, error) { return objects.For(compiled, "moeshmem", arch) }
 
-// SpreadObject returns that of dispatch and combine across machines.
-func SpreadObject(arch string) ([]byte, error) { return objects.For(compiled, "spread", arch) }
+// InternodeObject returns that of dispatch and combine across machines.
+func InternodeObject(arch string) ([]byte, error) { return objects.For(compiled, "internode", arch) }

@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
@@ -31,18 +31,18 @@ const (
 // Atomic starts an operation on the symmetric T at the start of word, on peer. It is done
 // after Quiet. Atomics order nothing: put a Fence before one that publishes data.
 func Atomic[T Word](on Issuer, op AtomicOp, word Buffer, value T, peer int) error {
-	_, err := onWord(on, op.check(), backend.Atomic{Op: uint32(op)}, word, value, peer)
+	_, err := onWord(on, op.check(), endpoint.Atomic{Op: uint32(op)}, word, value, peer)
 	return err
 }
 
 // FetchAtomic is an Atomic that waits, and returns what the word held.
 func FetchAtomic[T Word](on Issuer, op AtomicOp, word Buffer, value T, peer int) (T, error) {
-	return onWord(on, op.check(), backend.Atomic{Op: uint32(op), Fetch: true}, word, value, peer)
+	return onWord(on, op.check(), endpoint.Atomic{Op: uint32(op), Fetch: true}, word, value, peer)
 }
 
 // CompareSwap stores value if the word holds expected, and returns what it held.
 func CompareSwap[T Word](on Issuer, word Buffer, expected, value T, peer int) (T, error) {
-	return onWord(on, nil, backend.Atomic{Op: abi.AtomicCompareSwap, Expected: uint64(expected), Fetch: true}, word, value, peer)
+	return onWord(on, nil, endpoint.Atomic{Op: abi.AtomicCompareSwap, Expected: uint64(expected), Fetch: true}, word, value, peer)
 }
 
 // AtomicFetchAdd adds value to a symmetric 64-bit word on peer, and returns what it held.
@@ -52,13 +52,13 @@ func (o *origin) AtomicFetchAdd(word Buffer, value uint64, peer int) (uint64, er
 
 // PutValue starts to store one value at the start of dst, which is symmetric, on peer.
 func PutValue[T Number](on Issuer, dst Buffer, value T, peer int) error {
-	_, err := onWord(on, nil, backend.Atomic{Op: abi.AtomicSet}, dst, value, peer)
+	_, err := onWord(on, nil, endpoint.Atomic{Op: abi.AtomicSet}, dst, value, peer)
 	return err
 }
 
 // GetValue returns the value at the start of src, which is symmetric, on peer.
 func GetValue[T Number](on Issuer, src Buffer, peer int) (T, error) {
-	return onWord(on, nil, backend.Atomic{Op: abi.AtomicRead, Fetch: true}, src, T(0), peer)
+	return onWord(on, nil, endpoint.Atomic{Op: abi.AtomicRead, Fetch: true}, src, T(0), peer)
 }
 
 func (op AtomicOp) check() error {
@@ -69,7 +69,7 @@ func (op AtomicOp) check() error {
 }
 
 // onWord carries out a, unless it has been refused. Values travel as the low bytes of 64 bits.
-func onWord[T Number](on Issuer, refused error, a backend.Atomic, word Buffer, value T, peer int) (held T, err error) {
+func onWord[T Number](on Issuer, refused error, a endpoint.Atomic, word Buffer, value T, peer int) (held T, err error) {
 	o := on.from()
 	a.Bytes = int64(unsafe.Sizeof(value))
 	copy(shm.BytesOf(&a.Value), shm.BytesOf(&value))
@@ -100,7 +100,7 @@ func onWord[T Number](on Issuer, refused error, a backend.Atomic, word Buffer, v
 }
 
 func (pe *PE) checkAtomics(peer int) error {
-	if pe.info.Links[peer].Atomics == backend.NoAtomics {
+	if pe.info.Links[peer].Atomics == endpoint.NoAtomics {
 		return fmt.Errorf("shmem: the link from PE %d to PE %d has no atomics, so an update could be lost: use SignalSet or PutValue, with a word for each writer", pe.info.Me, peer)
 	}
 	return nil

@@ -6,13 +6,13 @@ import (
 	"golang.org/x/exp/constraints"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
 // Buffer is a range of memory, on the host or on a GPU, that it does not own.
 // The zero Buffer is empty.
-type Buffer struct{ span backend.Span }
+type Buffer struct{ span endpoint.Span }
 
 // Number is an element that buffers can hold. BF16 values are uint16, and FP8 values bytes.
 type Number interface {
@@ -22,7 +22,7 @@ type Number interface {
 // HostBuffer wraps Go memory. The CPU takes it anywhere, and a GPU only in Copy.
 func HostBuffer[T Number](values []T) Buffer {
 	memory := shm.Bytes(values)
-	return Buffer{backend.Span{Host: memory, Len: int64(len(memory))}}
+	return Buffer{endpoint.Span{Host: memory, Len: int64(len(memory))}}
 }
 
 // DeviceBuffer wraps the caller's GPU memory. Nothing checks that it exists.
@@ -30,7 +30,7 @@ func DeviceBuffer(at hip.Ptr, bytes int64) Buffer {
 	if at == 0 || bytes < 0 {
 		return Buffer{}
 	}
-	return Buffer{backend.Span{Device: uint64(at), Len: bytes}}
+	return Buffer{endpoint.Span{Device: uint64(at), Len: bytes}}
 }
 
 // View returns the buffer as a slice, or nil if it is in a GPU's memory.
@@ -46,7 +46,7 @@ func (b Buffer) DevicePtr() hip.Ptr { return hip.Ptr(b.span.Device) }
 // it gives a buffer of length -1, which every call refuses.
 func (b Buffer) Slice(offset, bytes int64) Buffer {
 	if offset < 0 || bytes < 0 || bytes > b.Len()-offset {
-		return Buffer{backend.Span{Len: invalidLen}}
+		return Buffer{endpoint.Span{Len: invalidLen}}
 	}
 	return Buffer{b.span.Slice(offset, bytes)}
 }
@@ -63,7 +63,7 @@ func Elements[T Number](b Buffer, first, count int64) Buffer {
 const invalidLen = -1
 
 // address is where the buffer's natural user finds it.
-func address(s backend.Span) uint64 {
+func address(s endpoint.Span) uint64 {
 	if s.Device != 0 {
 		return s.Device
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -68,15 +68,15 @@ func TestAMaskedPEThatClosesDuringACallAbortsNobody(t *testing.T) {
 			require.NoError(t, pe.Mask(1))
 			masked.announce()
 			<-closed.happened
-			require.NoError(t, backend.Of(pe).Info().Node.Aborted())
+			require.NoError(t, endpoint.Of(pe).Info().Node.Aborted())
 			return
 		}
 		defer closed.announce()
 		<-masked.happened
-		// This stands for a call that outlasts the patience of Close, as a long copy may.
-		info := backend.Of(pe).Info()
+		// This stands for a call that outlasts the time limit of Close, as a long copy may.
+		info := endpoint.Of(pe).Info()
 		require.True(t, info.Enter())
 		time.AfterFunc(400*time.Millisecond, info.Leave)
-		require.NoError(t, backend.Depart(backend.Of(pe)))
+		require.NoError(t, endpoint.Depart(endpoint.Of(pe)))
 	})
 }

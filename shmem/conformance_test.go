@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/heap"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -62,16 +62,16 @@ func runSuite(t *testing.T, target Target) func(*shmem.PE) {
 }
 
 func TestGoroutines(t *testing.T) {
-	Each(t, slices.Concat(All, Spread), func(t *testing.T, target Target) { target.Run(t, 3, runSuite(t, target)) })
+	Each(t, slices.Concat(All, Multinode), func(t *testing.T, target Target) { target.Run(t, 3, runSuite(t, target)) })
 }
 
 func TestProcesses(t *testing.T) {
-	Each(t, slices.Concat(All, []Target{CPUSpread, GPUSpread}), func(t *testing.T, target Target) { target.RunProcesses(t, 3, runSuite(t, target)) })
+	Each(t, slices.Concat(All, []Target{CPUMultinode, GPUMultinode}), func(t *testing.T, target Target) { target.RunProcesses(t, 3, runSuite(t, target)) })
 }
 
 func (m member) ok(err error) { require.NoError(m.t, err) }
 
-func (m member) isFar(pe int) bool { return !backend.Of(m.PE).Info().Near(pe) }
+func (m member) isRemote(pe int) bool { return !endpoint.Of(m.PE).Info().Near(pe) }
 
 // foreign returns memory that no engine knows, as a caller's own is.
 func (m member) foreign(bytes int64) shmem.Buffer {
@@ -139,7 +139,7 @@ func pathRule(m member) {
 			m.ok(m.Put(dst, src.Slice(0, int64(bytes)), m.next))
 			got := Must(m.Traffic())(m.t)
 			switch link := &want[m.next]; {
-			case m.isFar(m.next): // staged in pieces, perhaps
+			case m.isRemote(m.next): // staged in pieces, perhaps
 				require.Greater(m.t, got[m.next].Packets, link.Packets)
 				link.Packets, link.PacketBytes = got[m.next].Packets, link.PacketBytes+bytes
 			case bytes == threshold && m.target.Packets:
@@ -238,7 +238,7 @@ func comparisons(m member) {
 
 func ptr(m member) {
 	b := Must(m.Calloc(256))(m.t)
-	if theirs := Must(m.Ptr(b.Slice(100, 50), m.next))(m.t); m.isFar(m.next) {
+	if theirs := Must(m.Ptr(b.Slice(100, 50), m.next))(m.t); m.isRemote(m.next) {
 		require.Zero(m.t, theirs)
 		Write(m.t, m.PE, b.Slice(200, 50), Random(50, m.me))
 		m.ok(m.Put(b.Slice(100, 50), b.Slice(200, 50), m.next))

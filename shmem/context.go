@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // Issuer is what makes a one-sided call: a *PE or a *Context.
@@ -16,12 +16,12 @@ type Issuer interface{ from() *origin }
 // origin has the one-sided calls of PEs and contexts.
 type origin struct {
 	pe     *PE
-	issuer backend.Issuer
+	issuer endpoint.Issuer
 	// whole says that Quiet covers every queue: the PE's own also completes its kernels' puts.
 	whole bool
 	gone  atomic.Bool
 
-	// queues has the PEs that may have packets of this origin out, and asked the far ones that owe it a GetNBI.
+	// queues has the PEs that may have packets of this origin out, and asked the remote ones that owe it a GetNBI.
 	queues, asked pendingPEs
 	// quieting keeps one Quiet from returning while another is draining their bits.
 	quieting sync.Mutex
@@ -69,7 +69,7 @@ func (o *origin) Quiet() error {
 
 func (o *origin) complete() error {
 	if o.whole {
-		return o.pe.guard(func() error { return o.issuer.Complete(backend.Everyone()) })
+		return o.pe.guard(func() error { return o.issuer.Complete(endpoint.Everyone()) })
 	}
 	o.quieting.Lock()
 	defer o.quieting.Unlock()
@@ -107,7 +107,7 @@ func (p *pendingPEs) restore(taken abi.PESet) {
 func (o *origin) Fence() error { return o.Quiet() }
 
 // transfer runs start under the PE's guard, and then waits as asked. signals says that start ends with a signal.
-func (o *origin) transfer(t backend.Transfer, wait completion, signals bool, start func() error) error {
+func (o *origin) transfer(t endpoint.Transfer, wait completion, signals bool, start func() error) error {
 	return o.pe.guard(func() error {
 		err := start()
 		inUse := o.queued(t.Local.Len, t.PE)
@@ -124,7 +124,7 @@ func (o *origin) transfer(t backend.Transfer, wait completion, signals bool, sta
 		case wait == blocking:
 			return o.issuer.Complete(abi.PESet{})
 		case o.queued(math.MaxInt64, t.PE) && signals:
-			return o.issuer.Complete(backend.Only(t.PE))
+			return o.issuer.Complete(endpoint.Only(t.PE))
 		}
 		return nil
 	})
@@ -140,9 +140,9 @@ const (
 )
 
 // lendsSource says whether packets may read a put's source after it has started. A short
-// one to a far PE is staged, so that it waits for no round trip.
+// one to a remote PE is staged, so that it waits for no round trip.
 func (o *origin) lendsSource(bytes int64, peer int) bool {
-	return o.queued(bytes, peer) && (o.pe.info.Near(peer) || bytes > abi.FarShortBytes)
+	return o.queued(bytes, peer) && (o.pe.info.Near(peer) || bytes > abi.RemoteShortBytes)
 }
 
 // queued says whether a transfer becomes packets.

@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -95,9 +95,9 @@ func TestPeekReadsWordsAndRefusesWhatIsNotThere(t *testing.T) {
 
 // More producers than slots meet a stopped engine, with the cursors just short of 2^32.
 func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
-	const bytes, slots, first = 64, backend.RingBytes / abi.SlotBytes, 1<<32 - backend.RingBytes/2
-	backend.FirstCursor = first
-	defer func() { backend.FirstCursor = 0 }()
+	const bytes, slots, first = 64, endpoint.RingBytes / abi.SlotBytes, 1<<32 - endpoint.RingBytes/2
+	endpoint.FirstCursor = first
+	defer func() { endpoint.FirstCursor = 0 }()
 	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = bytes
 		target.Run(t, 1, func(pe *shmem.PE) {
@@ -115,7 +115,7 @@ func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
 			require.NoError(t, k.Close())
 
 			Same(t, Random(puts*bytes), shmem.View[byte](dst), "the destination")
-			ring := backend.Of(pe).(*backend.GPU).Rings.Host
+			ring := endpoint.Of(pe).(*endpoint.GPU).Rings.Host
 			require.EqualValues(t, first+puts*abi.SlotBytes, shm.At[atomic.Uint64](ring[sdma.ReadPtrOffset:]).Load())
 			link := Must(pe.Counters())(t)[0]
 			require.LessOrEqual(t, link.RingFull, uint64(puts-slots+1))
@@ -125,10 +125,10 @@ func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
 }
 
 func TestAnEngineLogsEachCopy(t *testing.T) {
-	Each(t, []Target{CPU, GPUEngine, CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPUEngine, CPUMultinode}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			dst, src := Must(pe.Malloc(4*threshold))(t), Must(pe.Alloc(4*threshold))(t)
-			log, peer := Must(backend.Of(pe).RecordPackets())(t), 1-pe.Rank()
+			log, peer := Must(endpoint.Of(pe).RecordPackets())(t), 1-pe.Rank()
 			for i := range int64(3) {
 				bytes, before := threshold*(i+1)+int64(pe.Rank()), sdma.Now()
 				require.NoError(t, pe.Put(dst, src.Slice(0, bytes), peer))

@@ -11,17 +11,17 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/internal/probe"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
 func TestEveryGroupPutsGetsAndSignals(t *testing.T) {
 	const lowThreshold = 1024
-	Each(t, []Target{GPU, GPUHost, GPUSpread, GPUHostSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPU, GPUHost, GPUMultinode, GPUHostMultinode}, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = lowThreshold
 		target.Run(t, 2, func(pe *shmem.PE) {
 			m := member{pe, t, target, pe.Rank(), 1 - pe.Rank(), 1 - pe.Rank()}
@@ -68,7 +68,7 @@ func TestEveryGroupPutsGetsAndSignals(t *testing.T) {
 }
 
 func TestAKernelsBarrier(t *testing.T) {
-	Each(t, []Target{GPU, GPUHost, GPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPU, GPUHost, GPUMultinode}, func(t *testing.T, target Target) {
 		target.Run(t, 3, func(pe *shmem.PE) {
 			k := Must(probe.Load(pe))(t)
 			words := Must(pe.Calloc(16))(t)
@@ -81,7 +81,7 @@ func TestAKernelsBarrier(t *testing.T) {
 
 // With the engine stopped, more producers than slots fill the ring. Then it wraps.
 func TestKernelsFillTheRing(t *testing.T) {
-	const bytes, slots = 64, backend.RingBytes / abi.SlotBytes
+	const bytes, slots = 64, endpoint.RingBytes / abi.SlotBytes
 	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = bytes
 		target.Run(t, 1, func(pe *shmem.PE) {
@@ -90,11 +90,11 @@ func TestKernelsFillTheRing(t *testing.T) {
 			total := workgroups * k.Threads * bytes
 			dst, src := Must(pe.Calloc(int64(total)))(t), Must(pe.Alloc(int64(total)))(t)
 			Write(t, pe, src, Random(total))
-			doorbell := shm.At[atomic.Uint64](backend.Of(pe).(*backend.GPU).Rings.Host[sdma.DoorbellOffset:])
+			doorbell := shm.At[atomic.Uint64](endpoint.Of(pe).(*endpoint.GPU).Rings.Host[sdma.DoorbellOffset:])
 
 			resume := StopEngine(t)
 			require.NoError(t, k.Launch("transfer", workgroups, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Bytes: bytes, Rounds: 1}))
-			const full = backend.RingBytes - abi.SlotBytes
+			const full = endpoint.RingBytes - abi.SlotBytes
 			require.Eventually(t, func() bool { return doorbell.Load() >= full }, 15*time.Second, time.Millisecond)
 			time.Sleep(20 * time.Millisecond)
 			require.EqualValues(t, full, doorbell.Load())

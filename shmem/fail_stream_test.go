@@ -12,10 +12,10 @@ import (
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
@@ -32,7 +32,7 @@ const replayedElements = 128
 
 func (s replayedStep) layer() func() error {
 	ex := Must(dispatch.New(s.pe, dispatch.Config{Hidden: replayedElements, Experts: 2, TopK: 2, MaxTokens: 1, Layout: dispatch.ByExpert}))(s.t)
-	if !backend.Of(s.pe).Info().FailStream {
+	if !endpoint.Of(s.pe).Info().FailStream {
 		// A fault that has been read before must not count.
 		_, err := ex.Dispatch(s.pe.Stream(), dispatch.Tokens{Tag: uint32(s.pe.Rank())})
 		require.Error(s.t, errors.Join(err, ex.Wait(s.pe.Stream())))
@@ -62,7 +62,7 @@ func (s replayedStep) barrier() func() error {
 // stall holds PE 1 back until PE 0 has given up.
 func (s replayedStep) stall() {
 	if s.pe.Rank() == 1 {
-		require.Eventually(s.t, func() bool { return backend.Of(s.pe).Info().Node.Aborted() != nil }, time.Minute, time.Millisecond)
+		require.Eventually(s.t, func() bool { return endpoint.Of(s.pe).Info().Node.Aborted() != nil }, time.Minute, time.Millisecond)
 	}
 }
 
@@ -83,7 +83,7 @@ type streamFailure struct {
 
 // After its capture, each PE calls nothing but the driver. A trap is for good, so the PEs are processes.
 func TestAKernelThatGivesUpFailsItsStream(t *testing.T) {
-	Each(t, []Target{GPU, GPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPU, GPUMultinode}, func(t *testing.T, target Target) {
 		target.NeedsAClock(t)
 		if devices := Must(hip.Devices())(t); devices[0].Vendor == hip.AMD {
 			t.Skip("needs an NVIDIA GPU: ROCm ends the process at a trap")
@@ -172,7 +172,7 @@ func (failure streamFailure) replay(t *testing.T, pe *shmem.PE) {
 		require.ErrorAs(t, err, new(*hip.Error))
 		require.ErrorContains(t, err, "failed its stream")
 	}
-	require.ErrorIs(t, backend.Of(pe).Info().Node.Aborted(), shmem.ErrAborted)
+	require.ErrorIs(t, endpoint.Of(pe).Info().Node.Aborted(), shmem.ErrAborted)
 	_ = pe.Close() // it must return, though the driver can free nothing
 }
 

@@ -8,11 +8,11 @@ import (
 // guard runs an operation that involves other PEs. A masked PE starts none, and none that it ends counts as done.
 func (pe *PE) guard(operation func() error) error {
 	return pe.whileOpen(func() error {
-		if err := pe.info.Outcast(); err != nil {
+		if err := pe.info.Excluded(); err != nil {
 			return err
 		}
 		err := operation()
-		return cmp.Or(pe.info.Outcast(), err)
+		return cmp.Or(pe.info.Excluded(), err)
 	})
 }
 

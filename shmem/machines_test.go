@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/backend"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -28,14 +28,14 @@ func TestSplitDealsPEsToMachines(t *testing.T) {
 	Each(t, []Target{CPU.Split(3)}, func(t *testing.T, target Target) {
 		target.Run(t, 5, func(pe *shmem.PE) {
 			require.Equal(t, []shmem.Team{block(0, 2), block(2, 2), block(4, 1)}, pe.Machines())
-			for peer, heap := range backend.Of(pe).Info().Heaps {
+			for peer, heap := range endpoint.Of(pe).Info().Heaps {
 				require.Equal(t, peer/2 == pe.Rank()/2, heap.Host != nil, "PE %d maps the heap of PE %d", pe.Rank(), peer)
 			}
 		})
 	})
 }
 
-// onMachines runs PEs that share nothing but what processes would, so that far ones meet over TCP.
+// onMachines runs PEs that share nothing but what processes would, so that remote ones meet over TCP.
 func onMachines(t *testing.T, pes, machines int, timeout time.Duration, body func(t *testing.T, pe *shmem.PE)) {
 	Each(t, []Target{CPU.Split(machines)}, func(t *testing.T, target Target) {
 		configs := make([]shmem.Config, pes)
@@ -48,7 +48,7 @@ func onMachines(t *testing.T, pes, machines int, timeout time.Duration, body fun
 			defer func() { assert.NoError(t, pe.Close()) }()
 			// Starting takes longer than the waits that are meant to run out.
 			require.NoError(t, pe.Barrier())
-			backend.Of(pe).Info().Timeout = timeout
+			endpoint.Of(pe).Info().Timeout = timeout
 			body(t, pe)
 		})
 	})
@@ -58,12 +58,12 @@ func TestAMDGPUsRefuseSeveralMachines(t *testing.T) {
 	if devices, err := hip.Devices(); err != nil || devices[0].Vendor != hip.AMD {
 		t.Skip("needs an AMD GPU")
 	}
-	require.ErrorContains(t, shmem.Run(t.Context(), GPUSpread.With(2), nil), "AMD GPUs work on one machine only")
+	require.ErrorContains(t, shmem.Run(t.Context(), GPUMultinode.With(2), nil), "AMD GPUs work on one machine only")
 }
 
 func TestCollectiveCallsSpanMachines(t *testing.T) {
 	onMachines(t, 5, 3, time.Minute, func(t *testing.T, pe *shmem.PE) {
-		me, info := pe.Rank(), backend.Of(pe).Info()
+		me, info := pe.Rank(), endpoint.Of(pe).Info()
 		for round := range 100 {
 			for peer, text := range Must(info.Gather(fmt.Sprint(round, " ", me)))(t) {
 				require.Equal(t, fmt.Sprint(round, " ", peer), text)
@@ -148,10 +148,10 @@ func TestAPEThatOnlyWaitsIsNotBlamed(t *testing.T) {
 			require.Equal(t, 2, timeout.Peer)
 			require.NoError(t, pe.Mask(2))
 		case 1:
-			backend.Of(pe).Info().Timeout = time.Minute
+			endpoint.Of(pe).Info().Timeout = time.Minute
 			require.NoError(t, pe.Mask())
 		case 2:
-			require.Eventually(t, func() bool { return backend.Of(pe).Info().Outcast() != nil }, time.Minute, time.Millisecond)
+			require.Eventually(t, func() bool { return endpoint.Of(pe).Info().Excluded() != nil }, time.Minute, time.Millisecond)
 		}
 	})
 }
@@ -170,7 +170,7 @@ func TestOneMachineOpensNoNetworkSocket(t *testing.T) {
 }
 
 func TestRanksDealtInTurnAreWarnedOf(t *testing.T) {
-	Each(t, []Target{CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Split = 1
 		var log strings.Builder
 		target.Config.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))

@@ -3,11 +3,11 @@ package shmem
 import (
 	"slices"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // ErrMasked is the error of a PE that the others have masked. All that it can do is Close.
-var ErrMasked = backend.ErrMasked
+var ErrMasked = endpoint.ErrMasked
 
 // Mask lets the job go on without PEs that have died or stalled. Every other PE
 // must call it, naming those that its own error named, or none; it waits twice

@@ -12,14 +12,14 @@ import (
 
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/internal/probe"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // maskTargets put PEs 0 and 1 on one machine, and those that are split put PE 2 on another.
-var maskTargets = []Target{CPU, GPU, GPUHost, CPUSpread, GPUSpread}
+var maskTargets = []Target{CPU, GPU, GPUHost, CPUMultinode, GPUMultinode}
 
 // event is something that one PE of a test does, and others wait for outside the library.
 type event struct {
@@ -50,7 +50,7 @@ func TestAMaskedPEWritesNothing(t *testing.T) {
 	Each(t, maskTargets, func(t *testing.T, target Target) {
 		for _, lost := range []int{1, 2}[:max(1, target.Config.Split)] {
 			ready, masked, wrote := newEvent(), newEvent(), newEvent()
-			target.Config.Timeout = 3 * time.Second // the masked PE's last quiet runs out if it is far
+			target.Config.Timeout = 3 * time.Second // the masked PE's last quiet runs out if it is remote
 			target.Run(t, 3, func(pe *shmem.PE) {
 				memory, src := Must(pe.Calloc(64+threshold))(t), Must(pe.Alloc(threshold))(t)
 				require.NoError(t, pe.Fill(src, 0xEE))
@@ -95,15 +95,15 @@ func writeLate(t *testing.T, pe *shmem.PE, k *probe.Kernels, memory, src shmem.B
 		return
 	}
 	// No check on the host can stop kernels that were queued before, or graphs.
-	gpu := backend.Of(pe).(*backend.GPU)
+	gpu := endpoint.Of(pe).(*endpoint.GPU)
 	if gpu.HostHeap {
 		require.Eventually(t, func() bool {
 			word := make([]uint32, 1)
-			return gpu.Peek(word, backend.Span{Device: gpu.Context.Masked}) == nil && word[0] != 0
+			return gpu.Peek(word, endpoint.Span{Device: gpu.Context.Masked}) == nil && word[0] != 0
 		}, time.Minute, time.Millisecond)
 	}
 	put := abi.ProbeArgs{Dst: probe.At(memory) + 64, Src: probe.At(src), Word: probe.At(memory), Bytes: 8, Op: abi.ProbePutSignal, Group: abi.ProbeWorkgroup}
-	if gpu.Near(0) { // these would wait for a far PE's answer
+	if gpu.Near(0) { // these would wait for a remote PE's answer
 		require.NoError(t, k.Launch("atomics", 1, abi.ProbeArgs{Word: probe.At(memory), Rounds: 1, Value: 3}))
 		long := put
 		long.Bytes = threshold
@@ -116,7 +116,7 @@ func writeLate(t *testing.T, pe *shmem.PE, k *probe.Kernels, memory, src shmem.B
 
 func TestOnlyMemoryThatAMaskedPEKnewIsKept(t *testing.T) {
 	const quarter = 1 << 18
-	Each(t, []Target{CPU, GPU, CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.HeapBytes = 4 * quarter
 		ready := newEvent()
 		target.Run(t, 3, func(pe *shmem.PE) {
@@ -172,7 +172,7 @@ func TestAPEThatIsLateForACallFailsItTooAndRecovers(t *testing.T) {
 		},
 	}
 	check := func(t *testing.T, pe *shmem.PE, gaveUp map[string]event) {
-		info := backend.Of(pe).Info()
+		info := endpoint.Of(pe).Info()
 		for _, name := range []string{"Barrier", "Free", "Malloc", "Realloc"} {
 			block := Must(pe.Malloc(blockBytes))(t)
 			usual := info.Timeout
@@ -213,7 +213,7 @@ func TestAPEThatIsLateForACallFailsItTooAndRecovers(t *testing.T) {
 
 // PE 0 begins two barriers that PE 1 never joins. If those still counted, PE 1 would pass its next alone.
 func TestMaskPutsTeamBarriersBackInStep(t *testing.T) {
-	Each(t, []Target{CPU, GPU, CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Timeout = 500 * time.Millisecond
 		gaveUp := newEvent()
 		target.Run(t, 2, func(pe *shmem.PE) {
@@ -238,7 +238,7 @@ func TestMaskPutsTeamBarriersBackInStep(t *testing.T) {
 }
 
 func TestTheLongestTimeoutDoesNotOverflow(t *testing.T) {
-	Each(t, []Target{CPU, GPU, CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Timeout = math.MaxInt64
 		target.Run(t, 2, func(pe *shmem.PE) {
 			for _, call := range []func() error{pe.Barrier, func() error { return pe.Mask() }, func() error { return pe.TeamBarrier(pe.World()) }} {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // Malloc allocates symmetric memory, aligned to 128 bytes. It is collective. Size
@@ -228,7 +228,7 @@ func (pe *PE) copyable(name string, b Buffer) error {
 }
 
 // local checks that the PE's own loads and stores can reach s.
-func (pe *PE) local(name string, s backend.Span) error {
+func (pe *PE) local(name string, s endpoint.Span) error {
 	switch {
 	case pe.closed.Load():
 		return ErrClosed

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // Stream is a GPU stream: a CUstream or a hipStream_t. The CPU ignores it.
@@ -15,21 +15,21 @@ type Stream = hip.Stream
 type (
 	// TimeoutError is a wait that passed its deadline. Its field PE says who
 	// waited, and Peer for whom, or -1.
-	TimeoutError = backend.TimeoutError
+	TimeoutError = endpoint.TimeoutError
 	// MismatchError is a collective call that differed between PEs. Its fields PEs
 	// and Calls show two that disagreed. Every PE gets it, and the job goes on.
-	MismatchError = backend.MismatchError
+	MismatchError = endpoint.MismatchError
 )
 
 var (
 	// ErrAborted marks the errors of waits that ended because a PE failed, an
 	// engine stopped, or the context was cancelled.
-	ErrAborted = backend.ErrAborted
+	ErrAborted = endpoint.ErrAborted
 	// ErrClosed is the error of a call on a PE or context that has been closed.
 	ErrClosed = errors.New("shmem: the PE or context is closed")
 )
 
-type holder = backend.Holder
+type holder = endpoint.Holder
 
 // PE is one processing element. Any goroutines may make one-sided calls at once.
 // Collective calls (those on the heap, Barrier and Close) come one at a time,
@@ -37,9 +37,9 @@ type holder = backend.Holder
 type PE struct {
 	holder
 	origin
-	endpoint backend.Endpoint
-	info     *backend.PE
-	gpu      *backend.GPU // nil on the CPU
+	endpoint endpoint.Endpoint
+	info     *endpoint.PE
+	gpu      *endpoint.GPU // nil on the CPU
 	closed   *atomic.Bool
 	freed    atomic.Bool // the C library closes a PE some time before it frees it
 	departed atomic.Bool // Close waits for no other PE any more
@@ -49,15 +49,15 @@ type PE struct {
 	private map[uint64]int64 // sizes by address
 }
 
-func newPE(endpoint backend.Endpoint) *PE {
-	info := endpoint.Info()
+func newPE(own endpoint.Endpoint) *PE {
+	info := own.Info()
 	info.Log.Info("started", "pe", info.Me, "pes", info.PEs, "machines", len(info.Machines), "backend", info.Node.Why, "heap_bytes", info.HeapBytes, "packets", info.Node.UsesPackets)
-	gpu, _ := endpoint.(*backend.GPU)
+	gpu, _ := own.(*endpoint.GPU)
 	pe := &PE{
-		holder: backend.Hold(endpoint), endpoint: endpoint, info: info, gpu: gpu, closed: &info.Closed,
+		holder: endpoint.Hold(own), endpoint: own, info: info, gpu: gpu, closed: &info.Closed,
 		private: map[uint64]int64{},
 	}
-	pe.origin = origin{pe: pe, issuer: endpoint, whole: true}
+	pe.origin = origin{pe: pe, issuer: own, whole: true}
 	return pe
 }
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -35,7 +35,7 @@ func TestJobsOfOneProcessShareItsProxy(t *testing.T) {
 					})
 				}
 				// A barrier's kernel would make the inner job's start wait for it.
-				require.NoError(t, backend.Of(outer).Info().Agree("the inner job has closed"))
+				require.NoError(t, endpoint.Of(outer).Info().Agree("the inner job has closed"))
 			}
 			swapBytes(t, outer, 3*threshold)
 		})
@@ -46,7 +46,7 @@ func TestJobsOfOneProcessShareItsProxy(t *testing.T) {
 func TestAPEsPacketsAndDriverCallsCanBeCounted(t *testing.T) {
 	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
 		target.Run(t, 1, func(pe *shmem.PE) {
-			g, dst, src := backend.Of(pe).(*backend.GPU), Must(pe.Malloc(threshold))(t), Must(pe.Alloc(threshold))(t)
+			g, dst, src := endpoint.Of(pe).(*endpoint.GPU), Must(pe.Malloc(threshold))(t), Must(pe.Alloc(threshold))(t)
 			Must(g.TakeProxyCounts())(t)
 			resume := StopEngine(t)
 			require.NoError(t, pe.PutNBI(dst, src, 0))

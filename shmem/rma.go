@@ -6,7 +6,7 @@ import (
 	"math"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // SignalOp is what a signal does to its word.
@@ -36,12 +36,12 @@ func (o *origin) PutNBI(dst, src Buffer, peer int) error {
 }
 
 // put is followed by a signal, if there is one.
-func (o *origin) put(dst, src Buffer, signal *backend.Signal, peer int, wait completion) error {
+func (o *origin) put(dst, src Buffer, signal *endpoint.Signal, peer int, wait completion) error {
 	offset, moves, err := o.checkPut(dst, src, peer)
 	if err != nil {
 		return err
 	}
-	t := backend.Transfer{Op: abi.HostPut, PE: peer}
+	t := endpoint.Transfer{Op: abi.HostPut, PE: peer}
 	if moves {
 		t.Local = src.span
 		defer o.moved(src.Len(), peer)
@@ -109,7 +109,7 @@ func (o *origin) get(dst, src Buffer, peer int, wait completion) error {
 		return err
 	}
 	defer o.moved(src.Len(), peer)
-	t := backend.Transfer{Op: abi.HostGet, Local: dst.span.Slice(0, src.Len()), PE: peer}
+	t := endpoint.Transfer{Op: abi.HostGet, Local: dst.span.Slice(0, src.Len()), PE: peer}
 	return o.transfer(t, wait, false, func() error { return o.issuer.Get(t.Local, offset, peer) })
 }
 
@@ -137,7 +137,7 @@ func (o *origin) putSignal(dst, src Buffer, signal Signal, peer int, wait comple
 			return err
 		}
 	}
-	return o.put(dst, src, &backend.Signal{Offset: offset, Value: signal.Value, Op: uint32(signal.Op)}, peer, wait)
+	return o.put(dst, src, &endpoint.Signal{Offset: offset, Value: signal.Value, Op: uint32(signal.Op)}, peer, wait)
 }
 
 func (pe *PE) checkPeer(peer int) error {

@@ -17,9 +17,9 @@ import (
 	"os"
 	"sync"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/build"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // Run calls body once for each PE, each in a goroutine, and waits for them all.
@@ -33,7 +33,7 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 	if ctx.Err() != nil {
 		return fmt.Errorf("%w: %w", ErrAborted, context.Cause(ctx))
 	}
-	node, err := backend.Open(ctx, settings, nil)
+	node, err := endpoint.Open(ctx, settings, nil)
 	if err != nil {
 		return err
 	}
@@ -41,29 +41,29 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 	var failure error
 	var first sync.Once
 	var running sync.WaitGroup
-	for _, endpoint := range node.Endpoints {
+	for _, own := range node.Endpoints {
 		running.Go(func() {
-			pe := newPE(endpoint)
+			pe := newPE(own)
 			err := errors.New("its goroutine exited")
 			defer func() {
 				if err != nil {
 					settings.Log.Error("failed", "pe", pe.Rank(), "error", err)
-					if pe.info.Outcast() == nil {
+					if pe.info.Excluded() == nil {
 						first.Do(func() { failure = fmt.Errorf("PE %d: %w", pe.Rank(), err) })
 						node.Abort(failure)
 					}
-					_ = endpoint.Quiet() // its kernels end before their memory does
+					_ = own.Quiet() // its kernels end before their memory does
 				}
 				pe.closed.Store(true)
 			}()
 			if err = body(pe); err == nil {
-				err = endpoint.Quiet()
+				err = own.Quiet()
 			}
 		})
 	}
 	running.Wait()
-	for _, endpoint := range node.Endpoints {
-		endpoint.Info().Retire()
+	for _, own := range node.Endpoints {
+		own.Info().Retire()
 	}
 	stop()
 	return errors.Join(failure, node.Close())
@@ -99,7 +99,7 @@ func Init(ctx context.Context, config Config) (*PE, error) {
 	if err := group.Agree(ctx, "runs "+build.Describe(), "use one build of moeshmem on all ranks"); err != nil {
 		return nil, err
 	}
-	node, err := backend.Open(ctx, settings, &backend.Process{Identity: identity, Group: group})
+	node, err := endpoint.Open(ctx, settings, &endpoint.Process{Identity: identity, Group: group})
 	if err != nil {
 		group.Abandon(err)
 		return nil, err
@@ -149,7 +149,7 @@ func (pe *PE) Close() error {
 	if pe.stop == nil || pe.freed.Swap(true) {
 		return nil
 	}
-	err := backend.Depart(pe.endpoint)
+	err := endpoint.Depart(pe.endpoint)
 	pe.stop()
 	pe.departed.Store(true)
 	return errors.Join(err, pe.info.Node.Close())

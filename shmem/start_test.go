@@ -17,7 +17,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/build"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 

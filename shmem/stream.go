@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
@@ -49,7 +49,7 @@ func (pe *PE) BarrierOnStream(s Stream, t Team) error {
 	return pe.guard(func() error { return queue.Barrier(team) })
 }
 
-func (pe *PE) queue(s Stream) (backend.Queue, error) {
+func (pe *PE) queue(s Stream) (endpoint.Queue, error) {
 	if pe.closed.Load() {
 		return nil, ErrClosed
 	}

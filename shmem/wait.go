@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // Comparison is how a wait compares a word with a value.
@@ -36,7 +36,7 @@ func (pe *PE) WaitUntil(word Buffer, comparison Comparison, value uint64) (uint6
 	return pe.waitOn(pe.endpoint, word, comparison, value)
 }
 
-func (pe *PE) waitOn(queue backend.Queue, word Buffer, comparison Comparison, value uint64) (seen uint64, err error) {
+func (pe *PE) waitOn(queue endpoint.Queue, word Buffer, comparison Comparison, value uint64) (seen uint64, err error) {
 	offset, err := pe.words("the word", word, 8, pe.info.Me)
 	if err = cmp.Or(err, comparison.check()); err != nil {
 		return 0, err
@@ -99,7 +99,7 @@ func (c Condition[T]) watch(pe *PE, enough func(found, watched int) bool) (found
 	watched := len(waiting)
 	ready := func(values []uint64) bool {
 		waiting = slices.DeleteFunc(waiting, func(i int) bool {
-			holds := backend.Compare(T(values[i]), uint32(c.Comparison), c.Values[i%len(c.Values)])
+			holds := endpoint.Compare(T(values[i]), uint32(c.Comparison), c.Values[i%len(c.Values)])
 			if holds {
 				found = append(found, i)
 			}
@@ -111,7 +111,7 @@ func (c Condition[T]) watch(pe *PE, enough func(found, watched int) bool) (found
 	return found, err
 }
 
-func (c Condition[T]) check(pe *PE) (w backend.Words, err error) {
+func (c Condition[T]) check(pe *PE) (w endpoint.Words, err error) {
 	if err := cmp.Or(pe.usable(), c.Comparison.check()); err != nil || c.Words.Len() == 0 {
 		return w, err
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -91,12 +91,12 @@ func TestAPEWhoseProcessEndsIsNamedBeforeTheDeadline(t *testing.T) {
 
 func TestTimeSpentStoppedDoesNotCount(t *testing.T) {
 	const timeout = 3 * time.Second
-	Each(t, []Target{CPU, GPU, CPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		t.Parallel()
 		target.NeedsAClock(t)
 		target.RunProcesses(t, 2, func(pe *shmem.PE) {
 			m, word := member{PE: pe, t: t}, Must(pe.Calloc(8))(t)
-			pids := Must(backend.GatherValues(backend.Of(pe).Info(), int64(os.Getpid())))(t)
+			pids := Must(endpoint.GatherValues(endpoint.Of(pe).Info(), int64(os.Getpid())))(t)
 			if pe.Rank() == 0 {
 				SetTimeout(pe, timeout)
 				ended := make(chan error)
@@ -127,7 +127,7 @@ func TestAKernelGivesUpThoughItsHostsClockStandsStill(t *testing.T) {
 		target.Run(t, 1, func(pe *shmem.PE) {
 			m, word, frozen := member{PE: pe, t: t}, Must(pe.Calloc(8))(t), Must(pe.Calloc(64))(t)
 			Write(t, pe, frozen, []uint64{1})
-			backend.Of(pe).(*backend.GPU).Context.Liveness = uint64(frozen.DevicePtr())
+			endpoint.Of(pe).(*endpoint.GPU).Context.Liveness = uint64(frozen.DevicePtr())
 			SetTimeout(pe, 150*time.Millisecond)
 			require.ErrorAs(t, m.waitsForAWord(word)[2](), new(*shmem.TimeoutError))
 			SetTimeout(pe, time.Minute)
@@ -137,8 +137,8 @@ func TestAKernelGivesUpThoughItsHostsClockStandsStill(t *testing.T) {
 
 func TestAnInterruptEndsOnlyWaitsThatItFinds(t *testing.T) {
 	var interrupts atomic.Uint64
-	defer func(before func() uint64) { backend.Interrupts = before }(backend.Interrupts)
-	backend.Interrupts = interrupts.Load
+	defer func(before func() uint64) { endpoint.Interrupts = before }(endpoint.Interrupts)
+	endpoint.Interrupts = interrupts.Load
 	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
 		target.NeedsAClock(t)
 		patient(target).Run(t, 1, func(pe *shmem.PE) {

@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -55,7 +55,7 @@ func moeshmem_free(handle C.moeshmem_pe, memory unsafe.Pointer) C.moeshmem_statu
 //export moeshmem_disown
 func moeshmem_disown(handle C.moeshmem_pe, memory unsafe.Pointer) C.moeshmem_status {
 	return collectively(handle, func(pe *member) error {
-		info := backend.Of(pe.PE).Info()
+		info := endpoint.Of(pe.PE).Info()
 		offset := info.HeapOffset(uint64(uintptr(memory))) - abi.HeapReserve
 		if _, held := info.Blocks.Held(offset); !held {
 			return fmt.Errorf("moeshmem: no block starts at %#x: pass one from moeshmem_malloc, and only once", uintptr(memory))

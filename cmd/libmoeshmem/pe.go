@@ -14,8 +14,8 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/backend"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -43,7 +43,7 @@ func onPE(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
 func collectively(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
 	return onPE(handle, func(pe *member) error {
 		return pe.inTurn(func() error {
-			info := backend.Of(pe.PE).Info()
+			info := endpoint.Of(pe.PE).Info()
 			before := info.Collectives()
 			err := call(pe)
 			if err != nil && info.Collectives() == before {
@@ -227,7 +227,7 @@ func (pe *member) leave() error {
 				err = errors.Join(err, c.Close())
 			}
 		}
-		if err = errors.Join(err, backend.Depart(backend.Of(pe.PE))); !errors.Is(err, shmem.ErrAborted) && !errors.Is(err, shmem.ErrMasked) {
+		if err = errors.Join(err, endpoint.Depart(endpoint.Of(pe.PE))); !errors.Is(err, shmem.ErrAborted) && !errors.Is(err, shmem.ErrMasked) {
 			return err
 		}
 		return nil

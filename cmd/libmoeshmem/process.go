@@ -9,14 +9,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // The flags above are for fork.c, and the rest for interrupt.c.
 
 func init() {
-	backend.Interrupts = func() uint64 { return uint64(C.bridge_interrupts()) }
+	endpoint.Interrupts = func() uint64 { return uint64(C.bridge_interrupts()) }
 }
 
 // initUnlessInterrupted has Ctrl-C end the waits of start-up. Once a PE has started, it watches for that itself.
@@ -24,10 +24,10 @@ func initUnlessInterrupted(config shmem.Config) (*shmem.PE, error) {
 	const period = 100 * time.Millisecond
 	// The context covers the PE's whole life, so only an interrupt cancels it.
 	ctx, interrupt := context.WithCancelCause(context.Background())
-	started, before := make(chan struct{}), backend.Interrupts()
+	started, before := make(chan struct{}), endpoint.Interrupts()
 	defer close(started)
 	go func() {
-		for backend.Interrupts() == before {
+		for endpoint.Interrupts() == before {
 			select {
 			case <-started:
 				return

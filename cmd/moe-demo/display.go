@@ -5,9 +5,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/internal/tools/cli"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -37,8 +37,8 @@ func (w *worker) describeJob() string {
 	if cli.Launched() {
 		form = "process"
 	}
-	info, machines := backend.Of(w.pe).Info(), ""
-	if info.Spread() {
+	info, machines := endpoint.Of(w.pe).Info(), ""
+	if info.Multinode() {
 		machines = fmt.Sprintf(" on %d machines", len(info.Machines))
 	}
 	if place == shmem.GPU {
@@ -58,12 +58,12 @@ func (w *worker) describeJob() string {
 		puts = "stores only, as there are no SDMA queues"
 	} else if !w.pe.UsesPackets() {
 		puts = "stores only, as no engine serves these links (-sdma always forces packets)"
-	} else if least := info.LeastCrossover(); least == backend.Never {
+	} else if least := info.LeastCrossover(); least == endpoint.Never {
 		puts += ", but dispatch and combine use stores, which are faster here (-sdma on forces packets)"
 	} else if least > c.SDMAThreshold {
 		puts += "; in dispatch and combine, from " + size.Format(least)
 	}
-	if info.Spread() {
+	if info.Multinode() {
 		puts += "; between machines, always packets"
 	}
 	p.linef("Back end  %s", why)

@@ -13,9 +13,9 @@ import (
 	"text/tabwriter"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/backend"
-	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/internal/tools/cli"
 	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -47,7 +47,7 @@ func runDoctor(ctx context.Context, o *options) error {
 			config.PEs = min(len(devices), shmem.MaxPEs)
 		}
 	}
-	config.HeapBytes = max(2*config.SDMAThreshold, min(backend.MeasuredBytes, allHeapsBytes/int64(config.PEs)))
+	config.HeapBytes = max(2*config.SDMAThreshold, min(endpoint.MeasuredBytes, allHeapsBytes/int64(config.PEs)))
 	// A put and its check each hold a copy.
 	need := cli.Need{EachPE: 2 * config.SDMAThreshold, Cure: "lower -sdma-threshold or -pes"}
 	need.Malloc(config.HeapBytes)
@@ -61,7 +61,7 @@ func runDoctor(ctx context.Context, o *options) error {
 	if err := shmem.Run(ctx, config, func(pe *shmem.PE) (err error) {
 		if pe.Rank() == 0 {
 			_, why = pe.Backend()
-			whyNoQueues = backend.Of(pe).Info().Node.WhyNoQueues
+			whyNoQueues = endpoint.Of(pe).Info().Node.WhyNoQueues
 		}
 		if figures[pe.Rank()], err = measureLinks(pe); err != nil {
 			return err
@@ -99,7 +99,7 @@ func describeGPUs(devices []*hip.Device) []string {
 	for _, d := range devices {
 		engines := "through an engine process"
 		if d.Vendor == hip.AMD {
-			if gpu, err := backend.Hardware(d); err != nil {
+			if gpu, err := endpoint.Hardware(d); err != nil {
 				engines = "unknown: " + err.Error()
 			} else {
 				engines = fmt.Sprintf("%d for the host and %d for xGMI, with %d queues each", gpu.HostEngines, gpu.XGMIEngines, gpu.QueuesPerEngine)
@@ -166,13 +166,13 @@ func putAndReadBack(pe *shmem.PE, dst, src shmem.Buffer, sent []byte, peer int) 
 
 // describeLink fills two columns.
 func describeLink(pe *shmem.PE, peer int) string {
-	info := backend.Of(pe).Info()
+	info := endpoint.Of(pe).Info()
 	link, atomics := "host memory", "yes"
-	if info.Links[peer].Atomics == backend.NoAtomics {
+	if info.Links[peer].Atomics == endpoint.NoAtomics {
 		atomics = "no"
 	}
 	if !info.HostHeap {
-		own, other := pe.Device(), info.Node.Endpoints[peer].(*backend.GPU).Device
+		own, other := pe.Device(), info.Node.Endpoints[peer].(*endpoint.GPU).Device
 		link = fmt.Sprintf("GPU %d to GPU %d", own.Ordinal, other.Ordinal)
 		if own == other {
 			link = fmt.Sprintf("within GPU %d", own.Ordinal)
@@ -184,8 +184,8 @@ func describeLink(pe *shmem.PE, peer int) string {
 }
 
 func describeWire(own, other *hip.Device) string {
-	from, fromErr := backend.Hardware(own)
-	to, toErr := backend.Hardware(other)
+	from, fromErr := endpoint.Hardware(own)
+	to, toErr := endpoint.Hardware(other)
 	switch {
 	case fromErr != nil || toErr != nil:
 		return ""
@@ -196,7 +196,7 @@ func describeWire(own, other *hip.Device) string {
 }
 
 func describePath(pe *shmem.PE, peer int, packets bool) string {
-	gpu, onGPU := backend.Of(pe).(*backend.GPU)
+	gpu, onGPU := endpoint.Of(pe).(*endpoint.GPU)
 	switch {
 	case !packets:
 		return "stores"

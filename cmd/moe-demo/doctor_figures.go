@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -13,19 +13,19 @@ const figuresHeading = "From\tTo\tPath\tQueue\tLatency\tPackets\tStores\tPacking
 // measureLinks returns a row for each of the PE's links. One PE measures at a time, since
 // links may share a wire. It comes before any use of the heap.
 func measureLinks(pe *shmem.PE) (rows []string, err error) {
-	endpoint, peers := backend.Of(pe), peersOf(pe)
+	own, peers := endpoint.Of(pe), peersOf(pe)
 	shares := 0
-	for _, link := range endpoint.Info().Links {
-		if link.Path == backend.CopyEngine {
+	for _, link := range own.Info().Links {
+		if link.Path == endpoint.CopyEngine {
 			shares++
 		}
 	}
 	for turn := range pe.Size() {
 		for _, peer := range peers {
 			if turn == pe.Rank() {
-				link := endpoint.Info().Links[peer]
-				if link.Path == backend.CopyEngine {
-					if link.Figures, err = backend.Measure(endpoint, peer); err != nil {
+				link := own.Info().Links[peer]
+				if link.Path == endpoint.CopyEngine {
+					if link.Figures, err = endpoint.Measure(own, peer); err != nil {
 						return nil, err
 					}
 				}
@@ -40,16 +40,16 @@ func measureLinks(pe *shmem.PE) (rows []string, err error) {
 }
 
 // describeFigures fills the columns from the path on. A collective's share is one of so many.
-func describeFigures(link backend.Link, shares int) string {
-	path := [...]string{backend.Stores: "stores", backend.CopyEngine: "copy engine", backend.Network: "network"}[link.Path]
-	queue := [...]string{backend.NoQueue: "none", backend.ProxyQueue: "proxy", backend.HardwareQueue: "hardware"}[link.Queue]
+func describeFigures(link endpoint.Link, shares int) string {
+	path := [...]string{endpoint.Stores: "stores", endpoint.CopyEngine: "copy engine", endpoint.Network: "network"}[link.Path]
+	queue := [...]string{endpoint.NoQueue: "none", endpoint.ProxyQueue: "proxy", endpoint.HardwareQueue: "hardware"}[link.Queue]
 	figures := "-\t-\t-\t-"
 	if link.Latency != 0 {
 		figures = fmt.Sprintf("%.1f µs\t%.1f GB/s\t%.1f GB/s\t%.1f GB/s",
 			link.Latency.Seconds()*1e6, link.PacketRate/1e9, link.StoreRate/1e9, link.PackRate/1e9)
 	}
 	length := func(bytes int64) string {
-		if bytes == backend.Never {
+		if bytes == endpoint.Never {
 			return "never"
 		}
 		return size.Format(bytes)

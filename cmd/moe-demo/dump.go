@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/moeshmem/moeshmem/internal/cli"
-	"github.com/moeshmem/moeshmem/internal/npy"
-	"github.com/moeshmem/moeshmem/internal/workload"
+	"github.com/moeshmem/moeshmem/internal/tools/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/npy"
+	"github.com/moeshmem/moeshmem/internal/tools/workload"
 )
 
 // prepareDump makes the folder, if there is one, and finds out now whether it takes files.

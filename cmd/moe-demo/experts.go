@@ -3,8 +3,8 @@ package main
 import (
 	"math"
 
-	"github.com/moeshmem/moeshmem/internal/model"
-	"github.com/moeshmem/moeshmem/internal/workload"
+	"github.com/moeshmem/moeshmem/internal/tools/model"
+	"github.com/moeshmem/moeshmem/internal/tools/workload"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/shareddata"
+	"github.com/moeshmem/moeshmem/internal/testing/shareddata"
 )
 
 // With a PE on each GPU, packets are the default path of a long run.

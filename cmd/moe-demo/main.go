@@ -9,7 +9,7 @@ import (
 	"flag"
 	"os"
 
-	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/cli"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 

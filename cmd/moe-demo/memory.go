@@ -2,8 +2,8 @@ package main
 
 import (
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/internal/cli"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/tools/cli"
 )
 
 // checkMemory refuses a run that cannot fit, before its largest batch, of so many tokens, is routed.

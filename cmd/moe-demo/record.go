@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -47,7 +47,7 @@ func (r *recorder) time(name string, call func() error) error {
 func (w *worker) recordStep(ctx context.Context, f *figures) (err error) {
 	r, ex, stream := w.recorder, w.exchange, w.pe.Stream()
 	if r.log == nil {
-		if r.log, err = backend.Of(w.pe).RecordPackets(); err != nil {
+		if r.log, err = endpoint.Of(w.pe).RecordPackets(); err != nil {
 			return err
 		}
 	}
@@ -102,12 +102,12 @@ func (r *recorder) spans(since int64, traffic []shmem.Traffic) (spans []span, er
 
 // transfers waits a little for the last, which an engine process logs after its bytes have arrived.
 func (r *recorder) transfers(since int64, traffic []shmem.Traffic) (all []sdma.Transfer) {
-	const patience = time.Second
+	const timeLimit = time.Second
 	var due int64
 	for _, link := range traffic {
 		due += int64(link.PacketBytes)
 	}
-	for start := time.Now(); r.log != nil && due > 0 && time.Since(start) < patience; time.Sleep(time.Millisecond) {
+	for start := time.Now(); r.log != nil && due > 0 && time.Since(start) < timeLimit; time.Sleep(time.Millisecond) {
 		latest, _ := r.log.Take()
 		for _, t := range slices.DeleteFunc(latest, func(t sdma.Transfer) bool { return t.Begin < since }) {
 			all, due = append(all, t), due-t.Bytes

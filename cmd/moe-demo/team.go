@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -39,9 +39,9 @@ func (t *team) show(mine shmem.Buffer, read func() error) error {
 	return t.pe.Barrier()
 }
 
-// readWindow fetches a far PE's into this PE's own, which shows nothing meanwhile.
+// readWindow fetches a remote PE's into this PE's own, which shows nothing meanwhile.
 func (t *team) readWindow(dst shmem.Buffer, peer int) error {
-	if !backend.Of(t.pe).Info().Near(peer) {
+	if !endpoint.Of(t.pe).Info().Near(peer) {
 		window := t.window.Slice(0, dst.Len())
 		return cmp.Or(t.pe.Get(window, window, peer), t.pe.Copy(dst, window))
 	}
@@ -53,7 +53,7 @@ func (t *team) readWindow(dst shmem.Buffer, peer int) error {
 }
 
 func (t *team) allGather(mine int64) ([]int64, error) {
-	return backend.GatherValues(backend.Of(t.pe).Info(), mine)
+	return endpoint.GatherValues(endpoint.Of(t.pe).Info(), mine)
 }
 
 // gather hands every PE's buffer to take, on PE 0 alone: in PE order, a window at a time.

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/moeshmem/moeshmem/internal/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/cli"
 )
 
 // event is one of Chrome's Trace Event Format, which Perfetto reads. Times are microseconds.

@@ -94,7 +94,7 @@ type CollectiveState struct {
 	Ended [MaxCollectiveWorkgroups]uint64
 	// Running sums the tickets of the workgroups that are running.
 	Running uint64
-	Told    uint32 // elects the workgroup that tells far members of a failure
+	Told    uint32 // elects the workgroup that tells remote members of a failure
 	_       uint32
 }
 
@@ -117,7 +117,7 @@ type CollectiveArgs struct {
 	Refused   uint32 // the caller has its error already
 	// A flat call stages Parts of Src, and reads part Part of Sources members from rank First on.
 	Parts, Part, First, Sources uint32
-	Reporter                    Reporter
+	FaultSink                   FaultSink
 	// Context.Heaps is by rank here. Past the last it repeats this member's, so loads need no guard.
 	Context Context
 }
@@ -186,6 +186,6 @@ type PutsArgs struct {
 	// NearRanks members, from FirstNear on, are on this machine.
 	FirstNear, NearRanks uint32
 	_                    uint32
-	Porters              [MaxPEs / 32]uint32 // a bit for each rank that takes in this member's shared messages
+	Gateways             [MaxPEs / 32]uint32 // a bit for each rank that takes in this member's shared messages
 	Sends, Receives      PackedRanges
 }

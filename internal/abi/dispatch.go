@@ -63,7 +63,7 @@ type Mailbox struct {
 	Released   uint64    // epoch<<RoundBits | the last batch's combines: the source is ready for that epoch's rows
 	Broken     uint64    // the source has given up, and no longer guards its results: BlameUnknown, or Blame plus a PE
 	Met        [2]uint64 // by the meeting's parity
-	Parcel     [2]uint64 // Dispatched for a gateway's whole machine, by the epoch's parity
+	Message    [2]uint64 // Dispatched for a gateway's whole machine, by the epoch's parity
 	Started    uint64    // the epoch of a dispatch whose workgroups are all running
 	Declined   uint64    // the combine flag of a round that the source will not send, plus the PE whose results were refused
 	_          [6]uint64
@@ -204,13 +204,13 @@ type ScaleLayout struct {
 
 // DispatchArgs are the dispatch kernels' arguments.
 type DispatchArgs struct {
-	Rows    uint64 `c:"const u8*"`
-	Scales  uint64 `c:"const u8*"`
-	IDs     IDs    // [Tokens][Choices]: where tokens go
-	Cargo   IDs    // [Tokens][TopK]: what the rank layout's receivers see, if any
-	Weights uint64 `c:"const float*"` // if any
-	Load    uint64 `c:"u32*"`         // [L] counters for the expert layout, if any
-	Counts  uint64 `c:"u32*"`         // [L] for a copy of that layout's counts, if any
+	Rows     uint64 `c:"const u8*"`
+	Scales   uint64 `c:"const u8*"`
+	IDs      IDs    // [Tokens][Choices]: where tokens go
+	Metadata IDs    // [Tokens][TopK]: what the rank layout's receivers see, if any
+	Weights  uint64 `c:"const float*"` // if any
+	Load     uint64 `c:"u32*"`         // [L] counters for the expert layout, if any
+	Counts   uint64 `c:"u32*"`         // [L] for a copy of that layout's counts, if any
 	// FirstSpan, if set, is how many tokens are scanned before any row leaves: a multiple of 64.
 	FirstSpan uint32
 	Tokens    uint32
@@ -225,7 +225,7 @@ type DispatchArgs struct {
 	ScaleLayout  ScaleLayout // of the rows by expert
 	Shape        Shape
 	Lane         Lane
-	Reporter     Reporter
+	FaultSink    FaultSink
 	Context      Context
 }
 
@@ -247,7 +247,7 @@ type CombineArgs struct {
 	Indirect   uint32 // IDs did not name the experts themselves, so only their signs count
 	Shape      Shape
 	Lane       Lane
-	Reporter   Reporter
+	FaultSink  FaultSink
 	Context    Context
 }
 
@@ -315,7 +315,7 @@ type PassArgs struct {
 	Scales    ScaleLayout
 	Shape     Shape
 	Lane      Lane
-	Reporter  Reporter
+	FaultSink FaultSink
 	Context   Context
 }
 

@@ -20,19 +20,19 @@ const (
 	// MaxRegions bounds the ranges of local memory that a PE's engine can reach.
 	MaxRegions = 32
 	// StagingSlots buffers of StagingSlotBytes carry puts from any other memory.
-	// As many, of Context.FarBufferBytes, follow the packets of each far PE's ring.
+	// As many, of Context.RemoteBufferBytes, follow the packets of each remote PE's ring.
 	StagingSlots     = 32
 	StagingSlotBytes = 1 << 20
 
-	// FarHeap is where packets place the heap of the far PE whose ring they are in.
-	FarHeap = 1 << 62
-	// FarShortBytes is the longest put to a far PE that is always staged, so that its source is free at once.
-	FarShortBytes = 4096
-	// FarDroppedWord counts words from a far ring's read pointer to one that is set once its PE is masked.
-	FarDroppedWord = 1
-	// FarWithdrawalWord counts words from a far ring's doorbell to its Withdrawal.
-	FarWithdrawalWord = 1
-	// WordPacket is the operation of the one packet that SDMA lacks, for a far PE's atomics.
+	// RemoteHeap is where packets place the heap of the remote PE whose ring they are in.
+	RemoteHeap = 1 << 62
+	// RemoteShortBytes is the longest put to a remote PE that is always staged, so that its source is free at once.
+	RemoteShortBytes = 4096
+	// RemoteDroppedWord counts words from a remote ring's read pointer to one that is set once its PE is masked.
+	RemoteDroppedWord = 1
+	// RemoteWithdrawalWord counts words from a remote ring's doorbell to its Withdrawal.
+	RemoteWithdrawalWord = 1
+	// WordPacket is the operation of the one packet that SDMA lacks, for a remote PE's atomics.
 	WordPacket = 0x7F
 
 	// NoCrossover, in Context.Crossovers, says that a link packs no segment.
@@ -114,8 +114,8 @@ type Status struct {
 	Logged      uint32 // set once the host has logged why, and aborted the job
 }
 
-// Reporter is what a kernel needs to fill a Status.
-type Reporter struct {
+// FaultSink is what a kernel needs to fill a Status.
+type FaultSink struct {
 	Status uint64 `c:"Status*"`
 	Claims uint64 `c:"u32*"` // in device memory: elects the thread that writes
 }
@@ -135,12 +135,12 @@ type Queue struct {
 // Losses says what a ring may have failed to carry. A loss fails every quiet until the host has heard of it.
 type Losses struct {
 	Abandoned   uint64 // bytes reserved by producers that gave up; bit 0 is set if one gave up before reserving
-	Gets        uint64 // started, from a far PE
+	Gets        uint64 // started, from a remote PE
 	GetsChecked uint64 // how many of those a quiet has seen answered
 	Withdrawing uint64 // a lock for the ring's Withdrawal
 }
 
-// Withdrawal asks a far ring's engine that no packet so far use a range of local memory any more.
+// Withdrawal asks a remote ring's engine that no packet so far use a range of local memory any more.
 type Withdrawal struct {
 	Asked uint64 // counts the requests
 	Done  uint64 // the engine's count
@@ -199,43 +199,43 @@ type StagingTurns struct {
 
 // Local is a PE's mutable state in device memory.
 type Local struct {
-	Queues      [MaxPEs]Queue
-	Traffic     [MaxPEs]Traffic
-	Regions     [MaxRegions]Region
-	NearStaging StagingTurns
-	Barriers    [MaxPEs]uint64 // how many this PE has shared with each, on whatever teams
-	RegionCount uint32         // slots ever used; a freed one has no bytes
-	Claims      uint32
-	Masked      uint64 // takes the place of MaskedWord if the heap is in host memory, which is slow to read
-	Waits       [MaxPEs]Waits
-	FarStaging  [MaxPEs]StagingTurns
-	OwnHeap     Region         // which the network engine reaches, in whatever memory
-	Receipts    [MaxPEs]uint64 // the cursor past the latest receipt in each hardware queue
-	Losses      [MaxPEs]Losses
+	Queues        [MaxPEs]Queue
+	Traffic       [MaxPEs]Traffic
+	Regions       [MaxRegions]Region
+	NearStaging   StagingTurns
+	Barriers      [MaxPEs]uint64 // how many this PE has shared with each, on whatever teams
+	RegionCount   uint32         // slots ever used; a freed one has no bytes
+	Claims        uint32
+	Masked        uint64 // takes the place of MaskedWord if the heap is in host memory, which is slow to read
+	Waits         [MaxPEs]Waits
+	RemoteStaging [MaxPEs]StagingTurns
+	OwnHeap       Region         // which the network engine reaches, in whatever memory
+	Receipts      [MaxPEs]uint64 // the cursor past the latest receipt in each hardware queue
+	Losses        [MaxPEs]Losses
 }
 
 // Context describes a PE to its kernels. It never changes, so kernels take it
 // by value and read it from constant memory. Its arrays and the links' bits count from First.
 type Context struct {
-	Local          uint64 `c:"Local*"`
-	Staging        uint64 `c:"u8*"`
-	Abort          uint64 `c:"u32*"`       // nonzero ends every wait
-	Masked         uint64 `c:"const u32*"` // nonzero once the others have masked this PE
-	Reporter       Reporter
-	Threshold      uint64
-	TimeoutNs      uint64
-	PacketLinks    uint64 // bit p: long puts to PE p become packets
-	AtomicLinks    uint64 // bit p: the link to PE p has native atomics
-	Me             uint32
-	PEs            uint32
-	EngineAdds     uint32 // the engine's ATOMIC packet is a true atomic add
-	First          uint32 // the PEs of this machine, which are near
-	Near           uint32
-	FarBufferBytes uint32
-	Heaps          [MaxNearPEs]uint64 `c:"u8*"`
-	Crossovers     [MaxNearPEs]uint32 // the shortest segment that each link packs
-	Liveness       uint64             `c:"Liveness*"`
-	Needs          uint64             // bit p: waits end if the process of PE p does
+	Local             uint64 `c:"Local*"`
+	Staging           uint64 `c:"u8*"`
+	Abort             uint64 `c:"u32*"`       // nonzero ends every wait
+	Masked            uint64 `c:"const u32*"` // nonzero once the others have masked this PE
+	FaultSink         FaultSink
+	Threshold         uint64
+	TimeoutNs         uint64
+	PacketLinks       uint64 // bit p: long puts to PE p become packets
+	AtomicLinks       uint64 // bit p: the link to PE p has native atomics
+	Me                uint32
+	PEs               uint32
+	EngineAdds        uint32 // the engine's ATOMIC packet is a true atomic add
+	First             uint32 // the PEs of this machine, which are near
+	Near              uint32
+	RemoteBufferBytes uint32
+	Heaps             [MaxNearPEs]uint64 `c:"u8*"`
+	Crossovers        [MaxNearPEs]uint32 // the shortest segment that each link packs
+	Liveness          uint64             `c:"Liveness*"`
+	Needs             uint64             // bit p: waits end if the process of PE p does
 }
 
 // Team is Size PEs, Stride apart from Start on.

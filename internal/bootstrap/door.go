@@ -64,10 +64,10 @@ func (d *door) accept(open context.Context, m meeting) {
 			}
 			continue
 		}
-		patience, end := context.WithCancel(open)
-		lobby = append(lobby, greeting{time.Now(), patience.Done(), end})
+		timeLimit, end := context.WithCancel(open)
+		lobby = append(lobby, greeting{time.Now(), timeLimit.Done(), end})
 		d.workers.Go(func() {
-			g, ok := greet(patience, m, conn)
+			g, ok := greet(timeLimit, m, conn)
 			if end(); ok {
 				d.passOn(open, g)
 			}
@@ -90,13 +90,13 @@ func (d *door) close() {
 	d.workers.Wait()
 }
 
-// greet closes conn unless it says a proper hello before patience ends.
-func greet(patience context.Context, m meeting, conn net.Conn) (guest, bool) {
+// greet closes conn unless it says a proper hello before timeLimit ends.
+func greet(timeLimit context.Context, m meeting, conn net.Conn) (guest, bool) {
 	l, err := m.venue.welcome(conn)
 	if err != nil {
 		return guest{}, false
 	}
-	stop := context.AfterFunc(patience, l.close)
+	stop := context.AfterFunc(timeLimit, l.close)
 	p, err := l.receive()
 	p.closeFiles()
 	peer, ok := m.hello.parsePeer(p)

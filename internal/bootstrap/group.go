@@ -162,10 +162,10 @@ func (g *Group) missing(activity string, arrived func(rank int) bool) error {
 // askRoot sends a request to rank 0 and passes the replies, which must be of the same kind, to accept.
 func (g *Group) askRoot(ctx context.Context, deadline deadline, request packet, replies int, accept func(packet)) error {
 	root := g.links[0]
-	patience, cancel := deadline.plus(ctx, verdictWait)
+	timeLimit, cancel := deadline.plus(ctx, verdictWait)
 	defer cancel()
 	// If rank 0 is gone, its last packet says more than this write's error.
-	sendErr := root.send(patience, request)
+	sendErr := root.send(timeLimit, request)
 	overdue := deadline
 	for replies > 0 {
 		select {
@@ -180,7 +180,7 @@ func (g *Group) askRoot(ctx context.Context, deadline deadline, request packet, 
 			overdue = nil
 		case <-g.closed:
 			return errClosed
-		case <-patience.Done():
+		case <-timeLimit.Done():
 			if ctx.Err() != nil {
 				return g.cancelled(ctx)
 			}
@@ -192,13 +192,13 @@ func (g *Group) askRoot(ctx context.Context, deadline deadline, request packet, 
 
 // broadcast sends packets from rank 0 to all other ranks at once, so a stalled one holds up no other.
 func (g *Group) broadcast(ctx context.Context, deadline deadline, packets ...packet) error {
-	// The margin serves a rank that came at the last moment, and ends before the others lose patience.
-	patience, cancel := deadline.plus(ctx, verdictWait/2)
+	// The margin serves a rank that came at the last moment, and ends before the others time out.
+	timeLimit, cancel := deadline.plus(ctx, verdictWait/2)
 	defer cancel()
 	errs := make([]error, g.size)
 	var senders sync.WaitGroup
 	for rank := 1; rank < g.size; rank++ {
-		senders.Go(func() { errs[rank] = g.links[rank].send(patience, packets...) })
+		senders.Go(func() { errs[rank] = g.links[rank].send(timeLimit, packets...) })
 	}
 	senders.Wait()
 	for rank, err := range errs {
@@ -206,7 +206,7 @@ func (g *Group) broadcast(ctx context.Context, deadline deadline, packets ...pac
 		case err == nil:
 		case ctx.Err() != nil:
 			return g.cancelled(ctx)
-		case patience.Err() != nil:
+		case timeLimit.Err() != nil:
 			return g.missing("read the reply", func(rank int) bool { return errs[rank] == nil })
 		default:
 			return fmt.Errorf("%w (%w)", g.lost(rank), err)

@@ -16,7 +16,7 @@ type Mesh struct {
 }
 
 // Connect links every pair of ranks that are far from each other. All ranks call it.
-func (g *Group) Connect(ctx context.Context, far func(rank int) bool) (_ *Mesh, err error) {
+func (g *Group) Connect(ctx context.Context, remote func(rank int) bool) (_ *Mesh, err error) {
 	m := meeting{hello: newHello(Identity{Rank: g.rank, Size: g.size, Job: g.secret})}
 	own, root := g.hosts()
 	venue := newTCPVenue(g.secret)
@@ -40,11 +40,11 @@ func (g *Group) Connect(ctx context.Context, far func(rank int) bool) (_ *Mesh, 
 	}
 	mesh := &Mesh{links: make([]link, g.size)}
 	// Each rank calls those below it. After the all-gather, every caller is waiting at its door.
-	if err = mesh.call(ctx, g, m, addresses, far); err == nil {
+	if err = mesh.call(ctx, g, m, addresses, remote); err == nil {
 		_, err = g.AllGather(ctx, Message{})
 	}
 	if err == nil {
-		err = mesh.admit(ctx, g, door, far)
+		err = mesh.admit(ctx, g, door, remote)
 	}
 	if err != nil {
 		mesh.Close()
@@ -77,7 +77,7 @@ func (g *Group) hosts() (own, root string) {
 	return own, root
 }
 
-func (mesh *Mesh) call(ctx context.Context, g *Group, m meeting, addresses []string, far func(int) bool) (err error) {
+func (mesh *Mesh) call(ctx context.Context, g *Group, m meeting, addresses []string, remote func(int) bool) (err error) {
 	defer prefixError(&err)
 	// Half the time, so that the others hear the cause before their own wait ends.
 	ctx, cancel := withTimeout(ctx, g.timeout/2)
@@ -85,7 +85,7 @@ func (mesh *Mesh) call(ctx context.Context, g *Group, m meeting, addresses []str
 	errs := make([]error, g.size)
 	var callers sync.WaitGroup
 	for rank := range g.rank {
-		if !far(rank) {
+		if !remote(rank) {
 			continue
 		}
 		callers.Go(func() {
@@ -104,9 +104,9 @@ func (mesh *Mesh) call(ctx context.Context, g *Group, m meeting, addresses []str
 	return cmp.Or(errs...)
 }
 
-func (mesh *Mesh) admit(ctx context.Context, g *Group, door *door, far func(int) bool) (err error) {
+func (mesh *Mesh) admit(ctx context.Context, g *Group, door *door, remote func(int) bool) (err error) {
 	defer prefixError(&err)
-	linked := func(rank int) bool { return !far(rank) || mesh.links[rank] != nil }
+	linked := func(rank int) bool { return !remote(rank) || mesh.links[rank] != nil }
 	timeUp, stop := newDeadline(g.timeout)
 	defer stop()
 	for next := g.rank + 1; next < g.size; {

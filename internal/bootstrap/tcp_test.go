@@ -108,9 +108,9 @@ func TestNothingCrossesInTheClear(t *testing.T) {
 	relaying.Go(func() {
 		near, err := relay.listener.Accept()
 		require.NoError(t, err)
-		far, err := net.Dial("tcp", ids[0].Address)
+		remote, err := net.Dial("tcp", ids[0].Address)
 		require.NoError(t, err)
-		for from, to := range map[net.Conn]net.Conn{near: far, far: near} {
+		for from, to := range map[net.Conn]net.Conn{near: remote, remote: near} {
 			relaying.Go(func() {
 				_, _ = io.Copy(io.MultiWriter(&wire, to), from)
 				_ = to.Close()
@@ -156,7 +156,7 @@ func TestAnyOfRankZerosAddressesWillDo(t *testing.T) {
 	inGroup(t, ids, func(g *Group) error { return gatherRanks(t.Context(), g) })
 }
 
-func TestAMeshLinksFarRanksInOrderAndLeavesNothing(t *testing.T) {
+func TestAMeshLinksRemoteRanksInOrderAndLeavesNothing(t *testing.T) {
 	const size, messages = 6, 50
 	ids := onLoopback(t, size)
 	before := countOpenFiles(t) - 1

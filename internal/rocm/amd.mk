@@ -21,10 +21,10 @@ EMULATED_DISPATCH := $(EMULATED_DISPATCH)|TagsThatDiffer|RefusedResults|RefusedC
 EMULATED_DISPATCH := $(EMULATED_DISPATCH)|DroppedAtTheCombine|AChangedID|OutputMayBe
 
 test-rocjitsu: $(ROCM)/lib/libamdhip64.so
-	$(call emulated,2) ./shmem ./internal/backend -skip 'Processes|/cpu'
+	$(call emulated,2) ./shmem ./internal/endpoint -skip 'Processes|/cpu'
 	$(call emulated,2) ./shmem/collective -run 'OneCaseOfEachAlgorithm/gpu'
 	$(call emulated,2) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
 	$(call emulated,8) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
 	$(call emulated,2 --daemon) ./cmd/moe-demo -run 'ATraceCrossesGPUs/processes'
-	$(call emulated,2 --daemon) ./internal/backend -run AHeapIsFreedOnly
+	$(call emulated,2 --daemon) ./internal/endpoint -run AHeapIsFreedOnly
 	$(call emulated,2) ./dispatch -run '$(EMULATED_DISPATCH)' -skip /cpu

@@ -67,11 +67,11 @@ func (e *Endpoint) Err() error { return e.worker.failure("UCX", status(e.failure
 // Close cancels what is under way, and waits for no peer. Over TCP, leave open one that
 // is sending and has not failed: UCX 1.22 would later use it after freeing it.
 func (e *Endpoint) Close() {
-	const patience = 1000
+	const timeLimit = 1000
 	w := e.worker
 	closing, err := w.started(callCloseEndpoint, w.invoke(callCloseEndpoint, e.handle, w.with(requestParams{mask: requestHasFlags, flags: closeForce})))
 	// Cancelled requests use the key until the close is done.
-	for turn := 0; err == nil && closing != 0 && turn < patience; turn++ {
+	for turn := 0; err == nil && closing != 0 && turn < timeLimit; turn++ {
 		w.Progress()
 		_, err = w.Done(&closing)
 	}

@@ -1,8 +1,8 @@
 // The library's kernels: one source for every GPU.
-#include "arrange.h"
-#include "combine.h"
-#include "dispatch.h"
-#include "host_call.h"
+#include "host_ops.h"
+#include "moe/arrange.h"
+#include "moe/combine.h"
+#include "moe/dispatch.h"
 
 namespace moeshmem {
 
@@ -23,7 +23,7 @@ MOESHMEM_KERNEL(kThreads) moeshmem_transfer(MOESHMEM_ARGUMENTS HostArgs args) {
 MOESHMEM_KERNEL(gpu::kWave) moeshmem_word(MOESHMEM_ARGUMENTS HostArgs args) { host_word(args); }
 
 MOESHMEM_KERNEL(kThreads) moeshmem_pass(MOESHMEM_ARGUMENTS PassArgs args) {
-  static MOESHMEM_SHARED SpreadFailure failure;
+  static MOESHMEM_SHARED MultinodeFailure failure;
   static MOESHMEM_SHARED u32 scratch[kMaxExperts + 1];
   if (gpu::thread_id() == 0) failure.clear();
   Tile tile(tiles);
@@ -50,7 +50,7 @@ MOESHMEM_KERNEL(kThreads) moeshmem_pass(MOESHMEM_ARGUMENTS PassArgs args) {
 
 // The pass that collects results, where they travel in FP8.
 MOESHMEM_KERNEL(kThreads) moeshmem_pack(MOESHMEM_ARGUMENTS PassArgs args) {
-  static MOESHMEM_SHARED SpreadFailure failure;
+  static MOESHMEM_SHARED MultinodeFailure failure;
   static MOESHMEM_SHARED u32 scratch[kMaxExperts + 1];
   if (gpu::thread_id() == 0) failure.clear();
   Tile tile(tiles);

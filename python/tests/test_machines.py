@@ -36,7 +36,7 @@ def test_sums_on_a_machine_are_not_fp8():
         dataclasses.replace(CONFIG, results="fp8", sum_on_machine=True).heap_bytes(2, per_machine=1)
 
 
-def test_a_far_pe_is_masked(world, several):
+def test_a_remote_pe_is_masked(world, several):
     with split(world, 1 << 20) as pe:
         half = (pe.size + 1) // 2
         assert pe.machines == 2

@@ -91,7 +91,7 @@ func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buff
 	if status.Fault != 0 {
 		err = c.explain(status)
 	}
-	return cmp.Or(c.info.Outcast(), refusal, err)
+	return cmp.Or(c.info.Excluded(), refusal, err)
 }
 
 // start plans the call in hand and runs it. An error means that it has not taken its turn.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -75,11 +75,11 @@ func runTrials(t *testing.T, target Target, every int) func(pe *shmem.PE) {
 			dstCount, _ := tr.lengths(0, r.Size())
 			bytes := int64(dstCount) * tr.typ.bytes()
 			long := (tr.kind == allGather && bytes >= small.AllGatherSDMABytes) || (tr.kind == allToAll && bytes >= small.AllToAllSDMABytes && !tr.inPlace)
-			if r.Size() > 1 && !r.spread() && target.Config.Heap != shmem.HostHeap {
+			if r.Size() > 1 && !r.multinode() && target.Config.Heap != shmem.HostHeap {
 				require.Equal(t, long && tr.inHeap && target.Packets, r.packets() > before, "whether %v used packets", tr)
 			}
 		}
-		require.Len(t, used, map[bool]int{false: 3, true: 1}[r.spread()])
+		require.Len(t, used, map[bool]int{false: 3, true: 1}[r.multinode()])
 		require.NoError(t, r.Barrier(r.stream))
 		require.NoError(t, r.Close())
 	}
@@ -183,8 +183,8 @@ func TestEachLinkChoosesThePathOfItsShare(t *testing.T) {
 	target := CPU
 	target.Config.SDMAThreshold = threshold
 	target.Run(t, members, func(pe *shmem.PE) {
-		if links := backend.Of(pe).Info().Links; pe.Rank() == 0 {
-			links[1].ShareCrossover, links[2].ShareCrossover = 2*threshold*8/5+1, backend.Never // two that leave together need 5/8 of a lone one
+		if links := endpoint.Of(pe).Info().Links; pe.Rank() == 0 {
+			links[1].ShareCrossover, links[2].ShareCrossover = 2*threshold*8/5+1, endpoint.Never // two that leave together need 5/8 of a lone one
 		}
 		r := newRig(t, pe, Config{FlatBytes: 16, AllGatherSDMABytes: 1, AllToAllSDMABytes: 1}, 8<<10)
 		for _, c := range []struct{ share, fromFirst, fromOthers int }{
@@ -226,7 +226,7 @@ func TestPacketsCrossToAHostHeap(t *testing.T) {
 	})
 }
 
-// Values far beyond FP8's range, and far below it, keep the documented bound. Every member,
+// Values remote beyond FP8's range, and far below it, keep the documented bound. Every member,
 // on every back end, gets the same bits.
 func TestLowPrecision(t *testing.T) {
 	config := small

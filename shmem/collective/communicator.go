@@ -22,7 +22,7 @@ import (
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -33,8 +33,8 @@ type Communicator struct {
 	config Config
 	layout layout
 	pe     *shmem.PE
-	info   *backend.PE
-	gpu    *backend.GPU // nil on the CPU
+	info   *endpoint.PE
+	gpu    *endpoint.GPU // nil on the CPU
 	rank   int
 	routes
 
@@ -45,7 +45,7 @@ type Communicator struct {
 	call   call
 	tag    atomic.Uint32
 
-	life *backend.Lifecycle
+	life *endpoint.Lifecycle
 }
 
 // runner carries out calls on one kind of device.
@@ -57,7 +57,7 @@ type runner interface {
 	engineReaches(b shmem.Buffer) bool
 }
 
-var communicatorKind = backend.Kind{Name: "a communicator", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
+var communicatorKind = endpoint.Kind{Name: "a communicator", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
 
 // New makes a communicator. It is collective over all PEs of the job, in the team or not,
 // and fails on every PE or on none.
@@ -66,8 +66,8 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 		_ = pe.Refuse() // if the others do not come, the next call says so
 		return nil, err
 	}
-	c := &Communicator{pe: pe, info: backend.Of(pe).Info(), life: backend.NewLifecycle(backend.Of(pe), communicatorKind)}
-	c.gpu, _ = backend.Of(pe).(*backend.GPU)
+	c := &Communicator{pe: pe, info: endpoint.Of(pe).Info(), life: endpoint.NewLifecycle(endpoint.Of(pe), communicatorKind)}
+	c.gpu, _ = endpoint.Of(pe).(*endpoint.GPU)
 	err := c.agreeOn(config)
 	if err == nil {
 		c.routes = newRoutes(c.config.Team, c.info.Me, c.info.Machines)
@@ -83,7 +83,7 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	if c.gpu != nil {
 		// Every PE is here with no kernel running, so loading holds nobody up.
 		c.runner, err = newGPURunner(c)
-	} else if c.spread() {
+	} else if c.multinode() {
 		c.runner = newCPUPuts(c)
 	} else {
 		c.runner = newCPURunner(c)

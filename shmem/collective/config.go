@@ -95,7 +95,7 @@ func (c *Communicator) layOut() (l layout, err error) {
 		pes = max(pes, int64(machine.Count))
 	}
 	least := slots * pes * abi.StretchUnit
-	if c.info.Spread() {
+	if c.info.Multinode() {
 		least = max(least, putsSlots*int64(c.info.PEs)*(abi.MessageHeaderBytes+abi.StretchUnit))
 	}
 	if config.ScratchBytes < least {
@@ -108,7 +108,7 @@ func (c *Communicator) layOut() (l layout, err error) {
 	l.flat = size.RoundUp(int64(max(unsafe.Sizeof(abi.CollectiveMail{}), unsafe.Sizeof(abi.PutsMail{}))), line)
 	l.scratch = l.flat + 2*8*l.flatWords
 	l.total = l.scratch + config.ScratchBytes
-	if c.spread() {
+	if c.multinode() {
 		slots, l.headerBytes = putsSlots, abi.MessageHeaderBytes
 	}
 	l.slotBytes = (config.ScratchBytes/slots/int64(c.Size()) - l.headerBytes) / abi.StretchUnit * abi.StretchUnit

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -13,7 +13,7 @@ import (
 // cpuMember is what the CPU's runners share. They follow the kernels in src/, as one workgroup.
 type cpuMember struct {
 	*Communicator
-	cpu   *backend.CPU
+	cpu   *endpoint.CPU
 	heaps [][]byte // by rank, as are the next; nil on other machines
 	roll  [][abi.HeaderWords]uint64
 	rows  [][]byte
@@ -26,7 +26,7 @@ type cpuMember struct {
 
 func newCPUMember(c *Communicator) *cpuMember {
 	r := &cpuMember{
-		Communicator: c, cpu: backend.Of(c.pe).(*backend.CPU),
+		Communicator: c, cpu: endpoint.Of(c.pe).(*endpoint.CPU),
 		roll: make([][abi.HeaderWords]uint64, c.Size()), rows: make([][]byte, c.Size()),
 	}
 	for rank := range c.Size() {

@@ -2,7 +2,7 @@ package collective
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 )
@@ -105,7 +105,7 @@ func (r *cpuRunner) pushDirect(call *call, src []byte) {
 		store(dst, src)
 		return nil
 	})
-	each(p.packets, func(pe int, _, _ []byte) error { return r.cpu.Complete(backend.Only(pe)) })
+	each(p.packets, func(pe int, _, _ []byte) error { return r.cpu.Complete(endpoint.Only(pe)) })
 }
 
 func (r *cpuRunner) runStaged(call *call, dst, src []byte) {

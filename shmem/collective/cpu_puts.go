@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -61,11 +61,11 @@ func (r *cpuPuts) run(_ shmem.Stream, call *call) (abi.Status, error) {
 	return r.end(call), nil
 }
 
-// inTurn puts far members first, so that their messages travel while the rest are written.
+// inTurn puts remote members first, so that their messages travel while the rest are written.
 // Members start at different ranks, so every link is busy.
 func (r *cpuPuts) inTurn(turn int) int {
-	if far := r.Size() - r.nearRanks; turn < far {
-		turn = (turn + r.rank - r.firstNear) % far
+	if remote := r.Size() - r.nearRanks; turn < remote {
+		turn = (turn + r.rank - r.firstNear) % remote
 	}
 	return (r.firstNear + r.nearRanks + turn) % r.Size()
 }
@@ -99,20 +99,20 @@ func (r *cpuPuts) compose(call *call, to int) []byte {
 // share posts this member's message to itself to everyone.
 func (r *cpuPuts) share(extent int64) {
 	for turn := range r.Size() {
-		if rank := r.inTurn(turn); r.isNear(rank) || r.isPorter(rank) {
+		if rank := r.inTurn(turn); r.isNear(rank) || r.isGateway(rank) {
 			r.post(rank, r.outgoing(r.rank), extent, 1)
 		}
 	}
 }
 
-// post puts a message to a far rank, and raises the flag of any.
+// post puts a message to a remote rank, and raises the flag of any.
 func (r *cpuPuts) post(rank int, message []byte, extent int64, shared uint64) {
 	if r.fault.Fault != 0 {
 		return
 	}
 	var err error
 	if bytes := r.layout.headerBytes + extent; !r.isNear(rank) {
-		err = r.cpu.Put(r.inbox(r.rank), backend.Span{Host: message[:bytes], Len: bytes}, r.config.Team.PE(rank))
+		err = r.cpu.Put(r.inbox(r.rank), endpoint.Span{Host: message[:bytes], Len: bytes}, r.config.Team.PE(rank))
 	}
 	if err != nil || r.tell(rank, unsafe.Offsetof(abi.PutsMail{}.Flags), int(r.step%2)*abi.MaxPEs+r.rank, 2*r.step+shared) != nil {
 		r.giveUp(rank, abi.LeftForQueue)
@@ -123,7 +123,7 @@ func (r *cpuPuts) post(rank int, message []byte, extent int64, shared uint64) {
 func (r *cpuPuts) tell(rank int, field uintptr, index int, value uint64) error {
 	offset := r.mail + int64(field) + 8*int64(index)
 	if !r.isNear(rank) {
-		return r.cpu.Signal(backend.Signal{Offset: offset, Value: value, Op: abi.SignalSet}, r.config.Team.PE(rank))
+		return r.cpu.Signal(endpoint.Signal{Offset: offset, Value: value, Op: abi.SignalSet}, r.config.Team.PE(rank))
 	}
 	shm.At[atomic.Uint64](r.heaps[rank][offset:]).Store(value) // pairs with the loads in hears, left and blame
 	r.wake(rank)

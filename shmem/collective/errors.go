@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -58,7 +58,7 @@ func (c *Communicator) whyLeft(left int64) error {
 	case left&abi.LeftForOverlap != 0:
 		return fmt.Errorf("two calls on PE %d ran at once: put a communicator's calls and graphs on one stream, or order their streams", waiter)
 	case left&abi.LeftForQueue != 0:
-		awaited = backend.AwaitedQueue
+		awaited = endpoint.AwaitedQueue
 	}
 	cause := c.info.Stalled(c.info.DeadOr(int(left&0xFF), c.isMember), awaited)
 	if timeout, ok := errors.AsType[*shmem.TimeoutError](cause); ok {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/internal/backend"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -40,7 +40,7 @@ func TestMembersThatDisagree(t *testing.T) {
 				{"AllToAllV(Float32)", func(tr *trial) { tr.kind, tr.count = allToAllV, 5 }},
 			} {
 				tr, calls := usual, [2]string{"AllReduce(3000 Float32, Sum, in the heap)", change.call}
-				for i := 0; r.spread() && i < 2; i++ {
+				for i := 0; r.multinode() && i < 2; i++ {
 					calls[i] = strings.NewReplacer(", in the heap", "", ", outside the heap or unaligned", "").Replace(calls[i])
 				}
 				if r.Rank() == 2 {
@@ -137,7 +137,7 @@ func TestSurvivorsMakeATeamWithoutAMaskedPE(t *testing.T) {
 		if pe.Rank() == 1 {
 			return
 		}
-		require.NoError(t, backend.Of(pe).Info().Mask([]int{1}))
+		require.NoError(t, endpoint.Of(pe).Info().Mask([]int{1}))
 		_, err := New(pe, small)
 		require.ErrorContains(t, err, "PE 1 of the team {Start:0 Stride:1 Size:3} is masked")
 		config := small

@@ -8,7 +8,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/objects"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -21,8 +21,8 @@ var compiled embed.FS
 type gpuRunner struct {
 	*Communicator
 	module  *hip.Module
-	state   backend.Span
-	reports *backend.Reports
+	state   endpoint.Span
+	reports *endpoint.Reports
 
 	launches     uint64
 	threads      int
@@ -63,13 +63,13 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 			context.Needs &^= 1 << i
 		}
 	}
-	for rank := 0; !c.spread() && rank < len(context.Heaps); rank++ {
+	for rank := 0; !c.multinode() && rank < len(context.Heaps); rank++ {
 		if context.Heaps[rank] = c.info.Heaps[c.info.Me].Device; rank < team.Size {
 			context.Heaps[rank] = c.info.Heaps[team.PE(rank)].Device
 		}
 	}
 	for _, args := range []*abi.PutsArgs{g.exactPuts.Args, g.fp8Puts.Args} {
-		args.FirstNear, args.NearRanks, args.Porters = uint32(c.firstNear), uint32(c.nearRanks), c.porters
+		args.FirstNear, args.NearRanks, args.Gateways = uint32(c.firstNear), uint32(c.nearRanks), c.gateways
 	}
 	for _, args := range []*abi.CollectiveArgs{
 		g.flat.Args, &g.reduce.Args.Common, &g.push.Args.Common, &g.exact.Args.Rounds.Common, &g.fp8.Args.Rounds.Common,
@@ -78,7 +78,7 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 		*args = abi.CollectiveArgs{
 			State: g.state.Device, Mail: uint64(c.mail), Flat: uint64(c.mail + c.layout.flat), FlatWords: uint32(c.layout.flatWords),
 			Rank: uint32(c.rank), Team: abi.Team{Start: uint32(team.Start), Stride: uint32(team.Stride), Size: uint32(team.Size)},
-			Reporter: g.reports.Reporter, Context: context,
+			FaultSink: g.reports.FaultSink, Context: context,
 		}
 	}
 	return g, errors.Join(err, c.gpu.Fill(g.state, 0))
@@ -86,7 +86,7 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 
 func (g *gpuRunner) run(stream shmem.Stream, call *call) (abi.Status, error) {
 	switch {
-	case g.spread():
+	case g.multinode():
 		return abi.Status{}, g.launchPuts(stream, call)
 	case call.algorithm == flat:
 		return abi.Status{}, g.launchFlat(stream, call)
@@ -204,5 +204,5 @@ func pack(into *abi.PackedRanges, ranges []abi.Range) (longest int64) {
 func (g *gpuRunner) reported() (abi.Status, bool) { return g.reports.Take() }
 
 func (g *gpuRunner) engineReaches(b shmem.Buffer) bool {
-	return g.gpu.Reaches(backend.Span{Device: uint64(b.DevicePtr()), Len: b.Len()})
+	return g.gpu.Reaches(endpoint.Span{Device: uint64(b.DevicePtr()), Len: b.Len()})
 }

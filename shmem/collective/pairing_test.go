@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -47,7 +47,7 @@ func TestCallsWithDifferentTagsFailWithNaN(t *testing.T) {
 
 // PE 1 is refused in each way. Had it lost its turn, PE 0's call would pair with its next.
 func TestEveryRefusalTakesItsTurn(t *testing.T) {
-	Each(t, []Target{CPU, CPUSpread, GPUShared, GPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, CPUMultinode, GPUShared, GPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Devices = []int{0}
 		target.Run(t, 2, func(pe *shmem.PE) {
 			r := newRig(t, pe, small, 1024)
@@ -120,7 +120,7 @@ func TestCallsOfSeveralGoroutinesTakeTurns(t *testing.T) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			const goroutines, count = 4, 1000
 			r, rounds := newRig(t, pe, small, 4*count*goroutines), 200
-			if target.Emulated() || r.spread() {
+			if target.Emulated() || r.multinode() {
 				rounds = 10
 			}
 			tr := trial{signature: signature{kind: allReduce}, count: count}
@@ -145,7 +145,7 @@ func TestCallsOfSeveralGoroutinesTakeTurns(t *testing.T) {
 
 // PE 1 does not call, so PE 0's first kernel is still waiting when its second starts.
 func TestKernelsThatRunAtOnceBreakTheCommunicator(t *testing.T) {
-	Each(t, []Target{GPU, GPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPU, GPUMultinode}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			r, other := newRig(t, pe, small, 1024), Must(pe.Device().NewStream())(t)
 			if r.Rank() == 0 {

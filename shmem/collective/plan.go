@@ -2,7 +2,7 @@ package collective
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
@@ -11,7 +11,7 @@ func (c *Communicator) plan(call *call) {
 	switch call.algorithm = c.choose(call); {
 	case call.kind == allToAllV:
 		c.planRagged(call)
-	case c.spread():
+	case c.multinode():
 		c.planPuts(call)
 	case call.algorithm == flat:
 		c.planFlat(call)
@@ -45,7 +45,7 @@ func (c *Communicator) choose(call *call) algorithm {
 	switch {
 	case mayRound && bytes >= c.config.LowPrecisionBytes:
 		return lowPrecision
-	case c.spread():
+	case c.multinode():
 		return puts
 	case call.kind == allToAllV:
 		return staged // no member knows the others' lengths
@@ -65,10 +65,10 @@ func (c *Communicator) packetsTo(targets uint64, call *call) (packets uint64) {
 	if !allowed || !c.runner.engineReaches(call.src) {
 		return 0
 	}
-	link := func(rank int) *backend.Link { return &c.info.Links[c.config.Team.PE(rank)] }
+	link := func(rank int) *endpoint.Link { return &c.info.Links[c.config.Team.PE(rank)] }
 	shares := 0
 	for rank := range c.Size() {
-		if targets>>rank&1 != 0 && link(rank).Path == backend.CopyEngine {
+		if targets>>rank&1 != 0 && link(rank).Path == endpoint.CopyEngine {
 			shares++
 		}
 	}

@@ -13,13 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
 func TestEveryCollectiveAcrossMachines(t *testing.T) {
-	Each(t, Spread, func(t *testing.T, target Target) {
+	Each(t, Multinode, func(t *testing.T, target Target) {
 		for _, job := range []struct{ pes, machines, every int }{{2, 2, 3}, {3, 2, 1}, {8, 3, 5}} {
 			if target.Emulated() {
 				job.every = 2*job.every + 1
@@ -33,7 +33,7 @@ func TestEveryCollectiveAcrossMachines(t *testing.T) {
 
 // The second machine's PEs are not numbered from 0.
 func TestATeamOnOneMachineOfSeveralKeepsItsAlgorithms(t *testing.T) {
-	Each(t, []Target{CPUSpread, GPUSpread, GPUAlways.Split(2)}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPUMultinode, GPUMultinode, GPUAlways.Split(2)}, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = shortestShare
 		target.Run(t, 4, func(pe *shmem.PE) {
 			config := small
@@ -98,7 +98,7 @@ func (r *rig) mailWord(field uintptr, index int) shmem.Buffer {
 
 // awaitNewsOfFailure is for a late member, which could otherwise finish a short call before the news has crossed.
 func (r *rig) awaitNewsOfFailure() {
-	if r.spread() {
+	if r.multinode() {
 		Must(r.pe.WaitUntil(r.mailWord(unsafe.Offsetof(abi.PutsMail{}.Left), 0), shmem.NotEqual, 0))(r.t)
 	}
 }
@@ -106,7 +106,7 @@ func (r *rig) awaitNewsOfFailure() {
 // PEs 0 and 1 share a machine, and PE 1 takes in PE 3's shared messages. Only PE 0 calls, and
 // finds its mail as if the others had stopped in mid-call.
 func TestAWaitBlamesTheMemberThatIsMissing(t *testing.T) {
-	Each(t, []Target{CPUSpread, GPUSpread}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
 		target.Run(t, 4, func(pe *shmem.PE) {
 			cases := []struct {
@@ -135,8 +135,8 @@ func TestAWaitBlamesTheMemberThatIsMissing(t *testing.T) {
 	})
 }
 
-func TestEachMachineHasOnePorterWhereItsMembersLook(t *testing.T) {
-	machines := []backend.Machine{{First: 0, Count: 64}, {First: 64, Count: 1}, {First: 65, Count: 63}, {First: 128, Count: 64}, {First: 192, Count: 7}, {First: 199, Count: 57}}
+func TestEachMachineHasOneGatewayWhereItsMembersLook(t *testing.T) {
+	machines := []endpoint.Machine{{First: 0, Count: 64}, {First: 64, Count: 1}, {First: 65, Count: 63}, {First: 128, Count: 64}, {First: 192, Count: 7}, {First: 199, Count: 57}}
 	for _, team := range []shmem.Team{{Stride: 1, Size: 256}, {Start: 3, Stride: 9, Size: 28}} {
 		var all []routes
 		for rank := range team.Size {
@@ -144,8 +144,8 @@ func TestEachMachineHasOnePorterWhereItsMembersLook(t *testing.T) {
 		}
 		for from, sender := range all {
 			for to, reader := range all {
-				together := slices.ContainsFunc(machines, func(m backend.Machine) bool { return m.Has(team.PE(from)) && m.Has(team.PE(to)) })
-				if sender.isNear(to) != together || sender.isPorter(to) != (!together && reader.holder(from) == to) || !reader.isNear(reader.holder(from)) {
+				together := slices.ContainsFunc(machines, func(m endpoint.Machine) bool { return m.Has(team.PE(from)) && m.Has(team.PE(to)) })
+				if sender.isNear(to) != together || sender.isGateway(to) != (!together && reader.holder(from) == to) || !reader.isNear(reader.holder(from)) {
 					t.Fatalf("the route from rank %d to rank %d of %+v", from, to, team)
 				}
 			}

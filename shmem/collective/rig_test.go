@@ -11,7 +11,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	. "github.com/moeshmem/moeshmem/internal/testenv"
+	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -28,7 +28,7 @@ const shortestShare = 512
 // leastScratch is what each member needs, on one machine or several.
 const leastScratch = 4 * (abi.MessageHeaderBytes + abi.StretchUnit)
 
-var everywhere = []Target{CPU, GPU, CPUSpread, GPUSpread}
+var everywhere = []Target{CPU, GPU, CPUMultinode, GPUMultinode}
 
 const guardBytes, poison = 32, 0xA5
 

@@ -2,7 +2,7 @@ package collective
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/backend"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -10,12 +10,12 @@ import (
 type routes struct {
 	machineCount         int
 	firstNear, nearRanks int // the members on its own machine
-	// porters has a bit for the member of each other machine that takes in its shared messages.
-	porters [abi.MaxPEs / 32]uint32
+	// gateways has a bit for the member of each other machine that takes in its shared messages.
+	gateways [abi.MaxPEs / 32]uint32
 }
 
 // newRoutes finds none for a PE that is no member.
-func newRoutes(team shmem.Team, me int, machines []backend.Machine) (r routes) {
+func newRoutes(team shmem.Team, me int, machines []endpoint.Machine) (r routes) {
 	rank, end := team.Rank(me), 0
 	for _, machine := range machines {
 		first := end
@@ -28,18 +28,18 @@ func newRoutes(team shmem.Team, me int, machines []backend.Machine) (r routes) {
 		if r.machineCount++; machine.Has(me) {
 			r.firstNear, r.nearRanks = first, end-first
 		} else {
-			porter := first + rank%(end-first)
-			r.porters[porter/32] |= 1 << (porter % 32)
+			gateway := first + rank%(end-first)
+			r.gateways[gateway/32] |= 1 << (gateway % 32)
 		}
 	}
 	return r
 }
 
-func (r *routes) spread() bool { return r.machineCount > 1 }
+func (r *routes) multinode() bool { return r.machineCount > 1 }
 
 func (r *routes) isNear(rank int) bool { return r.firstNear <= rank && rank < r.firstNear+r.nearRanks }
 
-func (r *routes) isPorter(rank int) bool { return r.porters[rank/32]>>(rank%32)&1 != 0 }
+func (r *routes) isGateway(rank int) bool { return r.gateways[rank/32]>>(rank%32)&1 != 0 }
 
 // holder returns the near member whose heap has a rank's shared messages.
 func (r *routes) holder(rank int) int {

@@ -114,8 +114,8 @@ func (r *reader) run(p Packet, memory regions) error {
 	case Nop:
 		return nil
 	case Word, Poll, Timestamp:
-		if far, is := r.mover.(*link); is && p.Op == Word {
-			return far.word(p)
+		if remote, is := r.mover.(*link); is && p.Op == Word {
+			return remote.word(p)
 		}
 		return fmt.Errorf("sdma: this engine does not run operation %d", p.Op)
 	case Add:

@@ -18,7 +18,7 @@ const (
 	windowBytes = 4 << 20
 )
 
-// link is the engine's side of the ring to one far PE. Packets become tasks, and tasks steps.
+// link is the engine's side of the ring to one remote PE. Packets become tasks, and tasks steps.
 //
 //   - Bundles leave in order, each once the puts before it are in the peer's memory, and the
 //     peer applies them in order. So a word never overtakes data. Later puts wait for nothing.
@@ -27,7 +27,7 @@ const (
 type link struct {
 	network *network
 	pe      int
-	ring    *FarRing
+	ring    *RemoteRing
 	reader  reader
 
 	endpoint *ucx.Endpoint
@@ -74,19 +74,19 @@ type step struct {
 	lent        region // the data of the bundle's one entry, if it is not in it
 	sending     ucx.Request
 	window      int
-	// The step is done when the link's acknowledged and answered have come this far.
+	// The step is done when the link's acknowledged and answered have come this remote.
 	number, asked uint64
 	cursor        uint64 // or 0
 	logged        Transfer
 }
 
-func isFar(r region) bool { return r.base >= abi.FarHeap }
+func isRemote(r region) bool { return r.base >= abi.RemoteHeap }
 
 func (l *link) copy(dst, src region) error {
 	switch {
-	case isFar(dst) == isFar(src):
+	case isRemote(dst) == isRemote(src):
 		return fmt.Errorf("sdma: a packet for PE %d copies from %#x to %#x: one of them must be in its heap", l.pe, src.base, dst.base)
-	case isFar(dst):
+	case isRemote(dst):
 		l.tasks = append(l.tasks, task{entry: entry{kind: entryWrite, offset: dst.device}, local: src})
 	default:
 		l.tasks = append(l.tasks, task{entry: entry{kind: entryRead, offset: src.device}, local: dst})
@@ -104,7 +104,7 @@ func (l *link) add(dst region, value uint64) error {
 
 func (l *link) word(p Packet) error {
 	dst, err := l.network.memory.find(p.Dst, p.Bytes)
-	if err == nil && (!isFar(dst) || p.Answer > abi.StagingSlots) {
+	if err == nil && (!isRemote(dst) || p.Answer > abi.StagingSlots) {
 		err = fmt.Errorf("sdma: a packet for PE %d names a word at %#x and buffer %d, which are not that link's", l.pe, p.Dst, p.Answer)
 	}
 	t := task{entry: entry{kind: entryWord, op: p.Mode, fetches: p.Answer != 0, bytes: uint32(p.Bytes), offset: dst.device, value: p.Value, expected: p.Expected}}

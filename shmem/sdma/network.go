@@ -24,7 +24,7 @@ type Place struct {
 	Loopback bool
 }
 
-// network is the engine for one PE's rings to far PEs, and serves their packets for its heap.
+// network is the engine for one PE's rings to remote PEs, and serves their packets for its heap.
 // Long copies are UCX puts and gets, where the link has RDMA. The rest travels in bundles:
 // UCX orders an atomic behind a put only at the price of a round trip, and its atomics
 // would be atomic with neither a neighbour's processor nor a GPU.
@@ -35,7 +35,7 @@ type network struct {
 	heap      region
 	memory    regions
 	links     []*link // by PE
-	far       []*link
+	remote    []*link
 	alwaysRMA bool
 
 	bundles [][]byte
@@ -46,16 +46,16 @@ type network struct {
 
 const rmaVariable = "MOESHMEM_UCX_RMA"
 
-// card is what a far PE needs to connect.
+// card is what a remote PE needs to connect.
 type card struct {
 	Address []byte
 	Heap    uint64
 	Key     []byte
 }
 
-// newNetwork takes the rings that NewFarRings would lay over a region.
+// newNetwork takes the rings that NewRemoteRings would lay over a region.
 func newNetwork(place Place, local localMemory, heap, rings region) (_ *network, err error) {
-	all, err := NewFarRings(rings.host, place.PEs)
+	all, err := NewRemoteRings(rings.host, place.PEs)
 	if err != nil {
 		return nil, err
 	}
@@ -74,12 +74,12 @@ func newNetwork(place Place, local localMemory, heap, rings region) (_ *network,
 	}
 	n.heap = n.memory[0]
 	_ = n.register(rings)
-	n.memory = append(n.memory, region{base: abi.FarHeap, bytes: heap.bytes})
+	n.memory = append(n.memory, region{base: abi.RemoteHeap, bytes: heap.bytes})
 	for pe, ring := range all {
 		if pe < place.FirstNear || pe >= place.FirstNear+place.Near {
 			l := &link{network: n, pe: pe, ring: ring, early: map[uint64][]byte{}}
 			l.reader = reader{ring: ring.Ring, mover: l, cursor: ring.Done()}
-			n.links[pe], n.far = l, append(n.far, l)
+			n.links[pe], n.remote = l, append(n.remote, l)
 		}
 	}
 	return n, nil
@@ -110,19 +110,19 @@ func (n *network) register(r region) (err error) {
 // unregister undoes register, and withdraws the memory from the copies under way. It first waits a while for
 // UCX's puts and gets, and calls pass meanwhile.
 func (n *network) unregister(base uint64, pass func() (bool, error)) error {
-	const patience = 10 * time.Second
+	const timeLimit = 10 * time.Second
 	at := slices.IndexFunc(n.memory, func(r region) bool { return r.base == base })
 	if at < 0 {
 		return nil
 	}
 	gone := n.memory[at]
 	transferring := func(l *link) bool { return l.endpoint != nil && l.isTransferring(spanOf(gone)) }
-	for start := time.Now(); slices.ContainsFunc(n.far, transferring) && time.Since(start) < patience; yield() {
+	for start := time.Now(); slices.ContainsFunc(n.remote, transferring) && time.Since(start) < timeLimit; yield() {
 		if _, err := pass(); err != nil {
 			return err
 		}
 	}
-	for _, l := range n.far {
+	for _, l := range n.remote {
 		if err := l.withdraw(gone); err != nil {
 			return err
 		}
@@ -148,12 +148,12 @@ func (n *network) card() (_ []byte, err error) {
 
 func (n *network) link(pe int) (*link, error) {
 	if pe < 0 || pe >= len(n.links) || n.links[pe] == nil {
-		return nil, fmt.Errorf("sdma: PE %d is not a far PE", pe)
+		return nil, fmt.Errorf("sdma: PE %d is not a remote PE", pe)
 	}
 	return n.links[pe], nil
 }
 
-// connect greets a far PE. Its ring's Link says how that went.
+// connect greets a remote PE. Its ring's Link says how that went.
 func (n *network) connect(pe int, theirs []byte) error {
 	var c card
 	l, err := n.link(pe)
@@ -171,7 +171,7 @@ func (n *network) connect(pe int, theirs []byte) error {
 	})
 	l.heap, l.rma = c.Heap, c.Heap != 0 && (hasRDMA || n.alwaysRMA)
 	l.seal()
-	return l.word(Packet{Mode: abi.AtomicRead, Dst: abi.FarHeap, Bytes: 8})
+	return l.word(Packet{Mode: abi.AtomicRead, Dst: abi.RemoteHeap, Bytes: 8})
 }
 
 // cut breaks a link, whose ring then stalls.
@@ -181,7 +181,7 @@ func (n *network) cut(l *link, cause error) {
 	}
 }
 
-// drop gives up on a far PE: what is in its ring, or is put there later, is thrown away.
+// drop gives up on a remote PE: what is in its ring, or is put there later, is thrown away.
 func (n *network) drop(pe int) error {
 	l, err := n.link(pe)
 	if err == nil && !l.dropped {
@@ -197,14 +197,14 @@ func (n *network) drop(pe int) error {
 // It fails at a packet that it cannot run, or if the GPU does.
 func (n *network) pass() (worked bool, err error) {
 	// This comes first, for a proxy that was stopped and wakes to find both a request and the answers.
-	for _, l := range n.far {
+	for _, l := range n.remote {
 		served, err := l.serveWithdrawal()
 		if worked = worked || served; err != nil {
 			return false, err
 		}
 	}
 	worked = n.worker.Progress() || worked
-	for _, l := range n.far {
+	for _, l := range n.remote {
 		if l.dropped && l.reader.hasWork() {
 			l.discard()
 			worked = true
@@ -220,14 +220,14 @@ func (n *network) pass() (worked bool, err error) {
 	if err := n.local.sync(); err != nil {
 		return false, err
 	}
-	for _, l := range n.far {
+	for _, l := range n.remote {
 		if l.endpoint != nil {
 			sent, finished := l.send(), l.finish()
 			worked = worked || sent || finished
 		}
 	}
 	// This comes last, as closing an endpoint may receive bundles that have yet to reach memory.
-	for _, l := range n.far {
+	for _, l := range n.remote {
 		if l.endpoint != nil && cmp.Or(l.err, l.endpoint.Err()) != nil {
 			n.cut(l, l.endpoint.Err())
 			worked = true
@@ -256,7 +256,7 @@ func (n *network) freeBundle(bundle []byte) {
 
 // close waits for no peer.
 func (n *network) close() {
-	for _, l := range n.far {
+	for _, l := range n.remote {
 		n.cut(l, errors.New("the PE is closed"))
 	}
 	n.worker.Close()

@@ -8,13 +8,13 @@ import (
 	"github.com/moeshmem/moeshmem/hip"
 )
 
-// ProcessNetwork is a GPU's engine for one PE's far PEs. It runs in the engine process, for the same reason as the copies.
+// ProcessNetwork is a GPU's engine for one PE's remote PEs. It runs in the engine process, for the same reason as the copies.
 type ProcessNetwork struct {
 	proxy *Proxy
 	place Place
 }
 
-// StartNetwork starts an engine for the heap that has been registered at a base. The rings that NewFarRings
+// StartNetwork starts an engine for the heap that has been registered at a base. The rings that NewRemoteRings
 // lays over memory fill file, and producers see them at rings. It reaches the memory that is registered later.
 func (p *Proxy) StartNetwork(place Place, heap, rings hip.Ptr, file *os.File) (*ProcessNetwork, error) {
 	return &ProcessNetwork{p, place}, p.ask(request{Verb: verbNetwork, Place: place, Base: uint64(rings), Heap: uint64(heap)}, file)

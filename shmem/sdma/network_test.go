@@ -36,7 +36,7 @@ func mapped(t testing.TB, bytes int) region {
 func connected(t testing.TB, count int) (all []*station) {
 	for me := range count {
 		n, err := newNetwork(Place{Me: me, PEs: count, FirstNear: me, Near: 1, Loopback: true},
-			hostMemory{}, mapped(t, stationBytes), mapped(t, count*FarRingBytes(count)))
+			hostMemory{}, mapped(t, stationBytes), mapped(t, count*RemoteRingBytes(count)))
 		if errors.Is(err, ucx.ErrMissing) {
 			t.Skip(err)
 		}
@@ -46,14 +46,14 @@ func connected(t testing.TB, count int) (all []*station) {
 		all = append(all, s)
 	}
 	for _, s := range all {
-		for _, l := range s.far {
+		for _, l := range s.remote {
 			card, err := all[l.pe].card()
 			require.NoError(t, errors.Join(err, s.connect(l.pe, card)))
 		}
 	}
 	passUntil(all, func() bool {
 		return !slices.ContainsFunc(all, func(s *station) bool {
-			return slices.ContainsFunc(s.far, func(l *link) bool { return l.ring.state.Load() != linkAnswered })
+			return slices.ContainsFunc(s.remote, func(l *link) bool { return l.ring.state.Load() != linkAnswered })
 		})
 	})
 	return all
@@ -85,11 +85,11 @@ func (s *station) submit(pe int, slot Slot) uint64 {
 }
 
 func (s *station) put(pe int, to, from, bytes uint64) uint64 {
-	return s.submit(pe, Slot{{Op: Copy, Dst: abi.FarHeap + to, Src: s.heap.base + from, Bytes: bytes}})
+	return s.submit(pe, Slot{{Op: Copy, Dst: abi.RemoteHeap + to, Src: s.heap.base + from, Bytes: bytes}})
 }
 
 func (s *station) get(pe int, to, from, bytes uint64) uint64 {
-	return s.submit(pe, Slot{{Op: Copy, Dst: s.heap.base + to, Src: abi.FarHeap + from, Bytes: bytes}})
+	return s.submit(pe, Slot{{Op: Copy, Dst: s.heap.base + to, Src: abi.RemoteHeap + from, Bytes: bytes}})
 }
 
 func (s *station) isDone(pe int) func() bool {
@@ -112,7 +112,7 @@ func TestNoSignalOvertakesItsDataAndTheReadPointerMeansArrival(t *testing.T) {
 			a.put(1, at, at, length)
 			at += length
 			// Both halves of the word change each time.
-			ends, cursors = append(ends, at), append(cursors, a.submit(1, Set(abi.FarHeap, round<<32|round)))
+			ends, cursors = append(ends, at), append(cursors, a.submit(1, Set(abi.RemoteHeap, round<<32|round)))
 		}
 		checked := uint64(8)
 		passUntil(all, func() bool {
@@ -143,7 +143,7 @@ func TestShortPutsAndTheirSignalAreOneMessage(t *testing.T) {
 	for i := range uint64(100) {
 		a.put(1, 8+200*i, 8+100*i, 100)
 	}
-	a.submit(1, Set(abi.FarHeap, 1))
+	a.submit(1, Set(abi.RemoteHeap, 1))
 	_, err := a.pass()
 	require.NoError(t, err)
 	// The sender does nothing more, so no round trip can have been needed.
@@ -160,7 +160,7 @@ func TestALostPeerStallsOnlyItsOwnRing(t *testing.T) {
 		for range 8 {
 			a.put(2, 8, 8, 3<<20)
 			a.get(2, 4<<20, 8, 1<<20)
-			a.submit(2, Set(abi.FarHeap, 1))
+			a.submit(2, Set(abi.RemoteHeap, 1))
 		}
 		if !silent {
 			_, err := a.pass()
@@ -187,19 +187,19 @@ func TestAPeerThatLeavesInMidTransferBreaksOnlyItsLink(t *testing.T) {
 	for passes := range 12 {
 		all := connected(t, 2)
 		for _, s := range all {
-			pe := s.far[0].pe
+			pe := s.remote[0].pe
 			for range 4 {
 				s.put(pe, 8, 8, 200<<10)
 				s.get(pe, 4<<20, 8, 1<<20)
 				s.put(pe, 8, 8, 3<<20)
-				s.submit(pe, Slot{{Op: Word, Dst: abi.FarHeap, Bytes: 8, Answer: 1}})
+				s.submit(pe, Slot{{Op: Word, Dst: abi.RemoteHeap, Bytes: 8, Answer: 1}})
 			}
 		}
 		turn := 0
 		passUntil(all, func() bool { turn++; return turn > 2*passes+1 })
 		all[passes%2].stop()
 		left := all[1-passes%2]
-		passUntil([]*station{left}, func() bool { _, broken := left.far[0].ring.Link(); return broken != nil })
+		passUntil([]*station{left}, func() bool { _, broken := left.remote[0].ring.Link(); return broken != nil })
 	}
 }
 
@@ -217,14 +217,14 @@ func TestClosingWaitsForNoPeer(t *testing.T) {
 func TestTheNetworkEngineRefusesBadPackets(t *testing.T) {
 	a := connected(t, 2)[0]
 	for says, p := range map[string]Packet{
-		"outside the memory":        {Op: Copy, Dst: abi.FarHeap + stationBytes - 1, Src: a.heap.base, Bytes: 2},
+		"outside the memory":        {Op: Copy, Dst: abi.RemoteHeap + stationBytes - 1, Src: a.heap.base, Bytes: 2},
 		"must be in its heap":       {Op: Copy, Dst: a.heap.base + 8, Src: a.heap.base, Bytes: 8},
 		"not that link's":           {Op: Add, Dst: a.heap.base},
-		"buffer 33":                 {Op: Word, Dst: abi.FarHeap, Bytes: 8, Answer: abi.StagingSlots + 1},
-		"operation 0 on 2 bytes":    {Op: Word, Dst: abi.FarHeap, Bytes: 2},
-		"operation 9 on 8 bytes":    {Op: Word, Dst: abi.FarHeap, Bytes: 8, Mode: 9},
-		"on 8 bytes at offset 4":    {Op: Word, Dst: abi.FarHeap + 4, Bytes: 8},
-		"does not run operation 13": {Op: Timestamp, Dst: abi.FarHeap},
+		"buffer 33":                 {Op: Word, Dst: abi.RemoteHeap, Bytes: 8, Answer: abi.StagingSlots + 1},
+		"operation 0 on 2 bytes":    {Op: Word, Dst: abi.RemoteHeap, Bytes: 2},
+		"operation 9 on 8 bytes":    {Op: Word, Dst: abi.RemoteHeap, Bytes: 8, Mode: 9},
+		"on 8 bytes at offset 4":    {Op: Word, Dst: abi.RemoteHeap + 4, Bytes: 8},
+		"does not run operation 13": {Op: Timestamp, Dst: abi.RemoteHeap},
 	} {
 		require.ErrorContains(t, a.links[1].reader.run(p, a.memory), says)
 	}

@@ -19,7 +19,7 @@ const (
 	lendFor = 300 * time.Microsecond
 )
 
-// NetworkThread is the CPU's engine for far PEs: a goroutine that sleeps until a
+// NetworkThread is the CPU's engine for remote PEs: a goroutine that sleeps until a
 // producer or the network wakes it. A PE that waits does its work instead, which
 // saves two changes of thread for each message.
 type NetworkThread struct {
@@ -44,7 +44,7 @@ func hostRegion(memory []byte) region {
 	return region{base: shm.Address(memory), bytes: uint64(len(memory)), host: memory}
 }
 
-// StartNetworkThread starts an engine for a heap, and for the rings that NewFarRings lays over memory. It
+// StartNetworkThread starts an engine for a heap, and for the rings that NewRemoteRings lays over memory. It
 // calls changed after it has changed the heap or a ring, and failed if it stops at a packet that it cannot run.
 // crowded says that the process has other PEs.
 func StartNetworkThread(place Place, heap, rings []byte, crowded bool, changed func(), failed func(error)) (_ *NetworkThread, err error) {
@@ -196,7 +196,7 @@ func (t *NetworkThread) locked(call func(n *network) error) error {
 	return call(t.network)
 }
 
-// Card returns what far PEs pass to Connect.
+// Card returns what remote PEs pass to Connect.
 func (t *NetworkThread) Card() (card []byte, err error) {
 	err = t.locked(func(n *network) error {
 		card, err = n.card()
@@ -205,12 +205,12 @@ func (t *NetworkThread) Card() (card []byte, err error) {
 	return card, err
 }
 
-// Connect starts to greet a far PE. Its ring's Link says how that went.
+// Connect starts to greet a remote PE. Its ring's Link says how that went.
 func (t *NetworkThread) Connect(pe int, card []byte) error {
 	return t.locked(func(n *network) error { return n.connect(pe, card) })
 }
 
-// Drop gives up on a far PE. Its packets are thrown away from now on.
+// Drop gives up on a remote PE. Its packets are thrown away from now on.
 func (t *NetworkThread) Drop(pe int) error {
 	return t.locked(func(n *network) error { return n.drop(pe) })
 }

@@ -123,5 +123,5 @@ func (l *link) serveWithdrawal() (served bool, err error) {
 }
 
 func withdrawalIn(ring []byte) *abi.Withdrawal {
-	return shm.At[abi.Withdrawal](ring[DoorbellOffset+8*abi.FarWithdrawalWord : stateOffset])
+	return shm.At[abi.Withdrawal](ring[DoorbellOffset+8*abi.RemoteWithdrawalWord : stateOffset])
 }

@@ -31,7 +31,7 @@ func TestAWithdrawnPutDeliversWhatItsSourceHeld(t *testing.T) {
 			for at := uint64(8); at < stationBytes; at += 3 << 20 {
 				a.put(1, at, at, min(3<<20, stationBytes-at))
 			}
-			a.submit(1, Set(abi.FarHeap, 1))
+			a.submit(1, Set(abi.RemoteHeap, 1))
 			a.passAlone(passes)
 			require.NoError(t, a.links[1].withdraw(a.heap))
 			clear(a.heap.host)
@@ -94,7 +94,7 @@ func TestMemoryCanBeUnmappedWhileItsPutWaitsForASlowPeer(t *testing.T) {
 		require.NoError(t, a.register(private))
 		memory[len(memory)-1] = 7
 		for at := uint64(0); at < stationBytes; at += private.bytes {
-			a.submit(1, Slot{{Op: Copy, Dst: abi.FarHeap + at, Src: private.base, Bytes: private.bytes}})
+			a.submit(1, Slot{{Op: Copy, Dst: abi.RemoteHeap + at, Src: private.base, Bytes: private.bytes}})
 		}
 		a.passAlone(50)
 		if dropped {

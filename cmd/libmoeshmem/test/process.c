@@ -22,7 +22,7 @@ static void* interrupt_soon(void* unused) {
 
 static void* abort_soon(void* unused) {
   usleep(500000);
-  WORKS(moeshmem_pe_abort(pe, "no more patience"));
+  WORKS(moeshmem_pe_abort(pe, "no more time"));
   return unused;
 }
 

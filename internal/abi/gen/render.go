@@ -33,12 +33,12 @@ const includeBase = "#include \"moeshmem/abi.h\"\n\n"
 // sources pairs each Go file with its header, which is named from the module's root.
 var sources = []struct{ file, header, includes, prelude string }{
 	{"pe.go", "kernels/include/moeshmem/abi.h", "", integerTypes},
-	{"dispatch.go", "kernels/src/dispatch_abi.h", includeBase, ""},
-	{"spread.go", "kernels/src/spread_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
+	{"dispatch.go", "kernels/src/moe/dispatch_abi.h", includeBase, ""},
+	{"internode.go", "kernels/src/moe/internode_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
 	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},
-	{"soak.go", "internal/soak/src/soak_abi.h", includeBase, ""},
-	{"probe.go", "internal/probe/src/probe_abi.h", includeBase, ""},
+	{"soak.go", "internal/tools/soak/src/soak_abi.h", includeBase, ""},
+	{"probe.go", "internal/testing/probe/src/probe_abi.h", includeBase, ""},
 }
 
 // render returns the text of each header, by path, for the module at root.

@@ -16,10 +16,10 @@ constexpr u32 kMaxCopyBytes = 4194272;
 constexpr u32 kMaxRegions = 32;
 constexpr u32 kStagingSlots = 32;
 constexpr u32 kStagingSlotBytes = 1048576;
-constexpr u64 kFarHeap = 4611686018427387904;
-constexpr u32 kFarShortBytes = 4096;
-constexpr u32 kFarDroppedWord = 1;
-constexpr u32 kFarWithdrawalWord = 1;
+constexpr u64 kRemoteHeap = 4611686018427387904;
+constexpr u32 kRemoteShortBytes = 4096;
+constexpr u32 kRemoteDroppedWord = 1;
+constexpr u32 kRemoteWithdrawalWord = 1;
 constexpr u32 kWordPacket = 127;
 constexpr u32 kNoCrossover = 4294967295;
 constexpr u32 kHeapReserve = 4096;
@@ -81,13 +81,13 @@ static_assert(__builtin_offsetof(Status, tags) == 40);
 static_assert(__builtin_offsetof(Status, fails_stream) == 48);
 static_assert(__builtin_offsetof(Status, logged) == 52);
 
-struct Reporter {
+struct FaultSink {
   Status* status;
   u32* claims;
 };
-static_assert(sizeof(Reporter) == 16);
-static_assert(__builtin_offsetof(Reporter, status) == 0);
-static_assert(__builtin_offsetof(Reporter, claims) == 8);
+static_assert(sizeof(FaultSink) == 16);
+static_assert(__builtin_offsetof(FaultSink, status) == 0);
+static_assert(__builtin_offsetof(FaultSink, claims) == 8);
 
 struct Queue {
   u8* ring;
@@ -213,7 +213,7 @@ struct Local {
   u32 claims;
   u64 masked;
   Waits waits[256];
-  StagingTurns far_staging[256];
+  StagingTurns remote_staging[256];
   Region own_heap;
   u64 receipts[256];
   Losses losses[256];
@@ -228,7 +228,7 @@ static_assert(__builtin_offsetof(Local, region_count) == 27912);
 static_assert(__builtin_offsetof(Local, claims) == 27916);
 static_assert(__builtin_offsetof(Local, masked) == 27920);
 static_assert(__builtin_offsetof(Local, waits) == 27928);
-static_assert(__builtin_offsetof(Local, far_staging) == 38168);
+static_assert(__builtin_offsetof(Local, remote_staging) == 38168);
 static_assert(__builtin_offsetof(Local, own_heap) == 236824);
 static_assert(__builtin_offsetof(Local, receipts) == 236840);
 static_assert(__builtin_offsetof(Local, losses) == 238888);
@@ -238,7 +238,7 @@ struct Context {
   u8* staging;
   u32* abort;
   const u32* masked;
-  Reporter reporter;
+  FaultSink fault_sink;
   u64 threshold;
   u64 timeout_ns;
   u64 packet_links;
@@ -248,7 +248,7 @@ struct Context {
   u32 engine_adds;
   u32 first;
   u32 near;
-  u32 far_buffer_bytes;
+  u32 remote_buffer_bytes;
   u8* heaps[64];
   u32 crossovers[64];
   Liveness* liveness;
@@ -259,7 +259,7 @@ static_assert(__builtin_offsetof(Context, local) == 0);
 static_assert(__builtin_offsetof(Context, staging) == 8);
 static_assert(__builtin_offsetof(Context, abort) == 16);
 static_assert(__builtin_offsetof(Context, masked) == 24);
-static_assert(__builtin_offsetof(Context, reporter) == 32);
+static_assert(__builtin_offsetof(Context, fault_sink) == 32);
 static_assert(__builtin_offsetof(Context, threshold) == 48);
 static_assert(__builtin_offsetof(Context, timeout_ns) == 56);
 static_assert(__builtin_offsetof(Context, packet_links) == 64);
@@ -269,7 +269,7 @@ static_assert(__builtin_offsetof(Context, pes) == 84);
 static_assert(__builtin_offsetof(Context, engine_adds) == 88);
 static_assert(__builtin_offsetof(Context, first) == 92);
 static_assert(__builtin_offsetof(Context, near) == 96);
-static_assert(__builtin_offsetof(Context, far_buffer_bytes) == 100);
+static_assert(__builtin_offsetof(Context, remote_buffer_bytes) == 100);
 static_assert(__builtin_offsetof(Context, heaps) == 104);
 static_assert(__builtin_offsetof(Context, crossovers) == 616);
 static_assert(__builtin_offsetof(Context, liveness) == 872);

@@ -1,6 +1,6 @@
 // Atomics on a symmetric word of 4 or 8 bytes on any PE. They order nothing: put a fence before
 // one that publishes data. Like a signal that adds, those that read and write are atomic
-// with other GPUs' only over links where has_atomics holds. A far PE's are made by its own GPU.
+// with other GPUs' only over links where has_atomics holds. A remote PE's are made by its own GPU.
 #pragma once
 
 #include "moeshmem/typed.h"
@@ -22,14 +22,14 @@ template <class T>
 MOESHMEM_DEVICE T atomic_fetch(const Context& ctx, const T* word, u32 pe) {
   return detail::same_bits<T>(is_near(ctx, pe)
                                   ? gpu::load_relaxed(detail::remote_word(ctx, word, pe))
-                                  : detail::fetch_far(ctx, kAtomicRead, word, 0, pe));
+                                  : detail::fetch_remote(ctx, kAtomicRead, word, 0, pe));
 }
 
 template <class AnyContext, class T>
 MOESHMEM_DEVICE void atomic_set(AnyContext&& any, T* word, detail::Like<T> value, u32 pe) {
   const Context& ctx = detail::updating(any, pe);
   const auto bits = detail::same_bits<detail::Bits<T>>(value);
-  if (!is_near(ctx, pe)) return detail::update_far(ctx, kAtomicSet, word, bits, pe);
+  if (!is_near(ctx, pe)) return detail::update_remote(ctx, kAtomicSet, word, bits, pe);
   gpu::store_relaxed(detail::remote_word(ctx, word, pe), bits);
 }
 
@@ -38,7 +38,7 @@ MOESHMEM_DEVICE T atomic_swap(const Context& ctx, T* word, detail::Like<T> value
   const auto bits = detail::same_bits<detail::Bits<T>>(value);
   return detail::same_bits<T>(is_near(ctx, pe)
                                   ? gpu::swap_relaxed(detail::remote_word(ctx, word, pe), bits)
-                                  : detail::fetch_far(ctx, kAtomicSet, word, bits, pe));
+                                  : detail::fetch_remote(ctx, kAtomicSet, word, bits, pe));
 }
 
 // Stores value if the word holds expected, and returns what it held.
@@ -49,7 +49,7 @@ MOESHMEM_DEVICE T atomic_compare_swap(const Context& ctx, T* word, detail::Like<
   const auto to = detail::same_bits<detail::Bits<T>>(value);
   return detail::same_bits<T>(
       is_near(ctx, pe) ? gpu::compare_swap_relaxed(detail::remote_word(ctx, word, pe), from, to)
-                       : detail::fetch_far(ctx, kAtomicCompareSwap, word, to, pe, from));
+                       : detail::fetch_remote(ctx, kAtomicCompareSwap, word, to, pe, from));
 }
 
 // atomic_fetch_OP returns what an integer word held, and atomic_OP nothing.
@@ -60,12 +60,12 @@ MOESHMEM_DEVICE T atomic_compare_swap(const Context& ctx, T* word, detail::Like<
     static_assert(T{1} / 2 == 0, "this atomic takes an integer");                                 \
     const auto bits = static_cast<detail::Bits<T>>(value);                                        \
     return is_near(ctx, pe) ? gpu::fetch_##op##_relaxed(detail::remote_word(ctx, word, pe), bits) \
-                            : detail::fetch_far(ctx, code, word, bits, pe);                       \
+                            : detail::fetch_remote(ctx, code, word, bits, pe);                    \
   }                                                                                               \
   template <class AnyContext, class T>                                                            \
   MOESHMEM_DEVICE void atomic_##op(AnyContext&& any, T* word, detail::Like<T> value, u32 pe) {    \
     const Context& ctx = detail::updating(any, pe);                                               \
-    if (!is_near(ctx, pe)) return detail::update_far(ctx, code, word, value, pe);                 \
+    if (!is_near(ctx, pe)) return detail::update_remote(ctx, code, word, value, pe);              \
     atomic_fetch_##op(ctx, word, value, pe);                                                      \
   }
 MOESHMEM_ATOMIC(add, kAtomicAdd)

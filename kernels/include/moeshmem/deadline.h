@@ -1,4 +1,4 @@
-// When a wait gives up. internal/backend/deadline.go has the same in Go.
+// When a wait gives up. internal/endpoint/deadline.go has the same in Go.
 #pragma once
 
 #include "moeshmem/gpu.h"

@@ -21,7 +21,7 @@ using Vec16 = u32 __attribute__((ext_vector_type(4)));
 }  // namespace moeshmem
 
 #ifdef MOESHMEM_HOST
-#include "host.hh"  // in internal/hostgpu, for tests
+#include "host.hh"  // in internal/testing/hostgpu, for tests
 #elif defined(__HIP__)
 #include "moeshmem/amd.h"
 #undef MOESHMEM_KERNEL

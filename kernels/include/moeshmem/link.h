@@ -1,4 +1,4 @@
-// How bytes reach a PE: the one rule that picks a path. backend.Link has the same in Go.
+// How bytes reach a PE: the one rule that picks a path. endpoint.Link has the same in Go.
 // It reads only the kernel's arguments, so it waits for no load from memory.
 #pragma once
 

@@ -40,7 +40,7 @@ class PrivateContext {
 
 namespace detail {
 
-// Returns the context for a call on a word of pe, which is left in a queue if pe is far.
+// Returns the context for a call on a word of pe, which is left in a queue if pe is remote.
 MOESHMEM_DEVICE const Context& updating(const Context& ctx, u32) { return ctx; }
 MOESHMEM_DEVICE const Context& updating(PrivateContext& own, u32 pe) { return own.moving(0, pe); }
 

@@ -13,13 +13,13 @@ template <class T>
 MOESHMEM_DEVICE T* address_on(const Context& ctx, T* object, u32 pe) {
   const u64 offset = address_of(object) - address_of(ctx.heaps[ctx.me - ctx.first]);
   return reinterpret_cast<T*>(
-      (is_near(ctx, pe) ? ctx.heaps[pe - ctx.first] : reinterpret_cast<u8*>(kFarHeap)) + offset);
+      (is_near(ctx, pe) ? ctx.heaps[pe - ctx.first] : reinterpret_cast<u8*>(kRemoteHeap)) + offset);
 }
 
-// The same, but a masked PE reaches only its own copy. Far PEs shut it out themselves. The word
+// The same, but a masked PE reaches only its own copy. Remote PEs shut it out themselves. The word
 // selects an address and not a branch, so its load overlaps with those of a put's source.
 template <class T>
-MOESHMEM_DEVICE T* remote(const Context& ctx, T* object, u32 pe) {
+MOESHMEM_DEVICE T* peer_address(const Context& ctx, T* object, u32 pe) {
   // Pairs with the store in GPU.Regrouped. A new kernel, or a wait that has ended, sees that.
   const bool masked = gpu::load_speculative(ctx.masked);
   T* const theirs = address_on(ctx, object, pe);
@@ -28,10 +28,10 @@ MOESHMEM_DEVICE T* remote(const Context& ctx, T* object, u32 pe) {
 
 }  // namespace detail
 
-// Returns pe's copy of a symmetric object, for direct loads and stores, or null if pe is far.
+// Returns pe's copy of a symmetric object, for direct loads and stores, or null if pe is remote.
 template <class T>
 MOESHMEM_DEVICE T* ptr(const Context& ctx, T* object, u32 pe) {
-  return is_near(ctx, pe) ? detail::remote(ctx, object, pe) : nullptr;
+  return is_near(ctx, pe) ? detail::peer_address(ctx, object, pe) : nullptr;
 }
 
 // Counts a transfer made of the kernel's own loads and stores.
@@ -44,7 +44,7 @@ MOESHMEM_DEVICE void count_stores(const Context& ctx, u32 pe, u64 bytes) {
 namespace detail {
 
 MOESHMEM_DEVICE bool queue_moved(const Context& ctx, u32 pe, bool moved) {
-  if (!moved) report(ctx.reporter, kFaultQueue, pe);
+  if (!moved) report(ctx.fault_sink, kFaultQueue, pe);
   return moved;
 }
 
@@ -63,7 +63,7 @@ MOESHMEM_DEVICE bool queue_carries(const Context& ctx, u32 op, u32 pe) {
 
 // Says whether a put's packets name its source, which is then in use until they are done.
 MOESHMEM_DEVICE bool sends_in_place(const Context& ctx, const void* src, u64 bytes, u32 pe) {
-  return uses_packets(ctx, pe, bytes) && (is_near(ctx, pe) || bytes > kFarShortBytes) &&
+  return uses_packets(ctx, pe, bytes) && (is_near(ctx, pe) || bytes > kRemoteShortBytes) &&
          sdma::reaches(ctx, src, bytes, pe);
 }
 
@@ -90,7 +90,7 @@ MOESHMEM_DEVICE bool send_signal(const Context& ctx, u64* remote, u64 value, u32
 }
 
 // Ends a transfer of local memory that packets may name, given whether it started. Even after a
-// failure a far PE's packets no longer use that memory.
+// failure a remote PE's packets no longer use that memory.
 template <class Group>
 MOESHMEM_DEVICE bool finish(const Context& ctx, const Group& group, bool started, u32 op,
                             const void* local, u64 bytes, u32 pe) {
@@ -142,7 +142,7 @@ MOESHMEM_DEVICE bool complete(const Context& ctx, const PESet& peers) {
 template <class Group>
 MOESHMEM_DEVICE bool put_nbi(const Context& ctx, const Group& group, void* dst, const void* src,
                              u64 bytes, u32 pe) {
-  u8* to = detail::remote(ctx, static_cast<u8*>(dst), pe);
+  u8* to = detail::peer_address(ctx, static_cast<u8*>(dst), pe);
   const u8* from = static_cast<const u8*>(src);
   group.sync();
   if (!uses_packets(ctx, pe, bytes)) {
@@ -184,7 +184,7 @@ template <class Group>
 MOESHMEM_DEVICE bool start_get(const Context& ctx, const Group& group, void* dst, const void* src,
                                u64 bytes, u32 pe, bool for_quiet) {
   u8* to = static_cast<u8*>(dst);
-  const u8* from = detail::remote(ctx, static_cast<const u8*>(src), pe);
+  const u8* from = detail::peer_address(ctx, static_cast<const u8*>(src), pe);
   if (bytes != 0 && uses_packets(ctx, pe, bytes) && sdma::reaches(ctx, to, bytes, pe)) {
     return detail::lead(ctx, group, pe, [&] {
       if (!sdma::answers(ctx, pe) || !sdma::submit_copy(ctx, pe, to, from, bytes)) return false;
@@ -202,8 +202,8 @@ MOESHMEM_DEVICE bool start_get(const Context& ctx, const Group& group, void* dst
   }
   bool ok = true;
   group.contend([&] {
-    for (u64 at = 0; ok && at < bytes; at += ctx.far_buffer_bytes) {
-      const u32 piece = gpu::min<u64>(bytes - at, ctx.far_buffer_bytes);
+    for (u64 at = 0; ok && at < bytes; at += ctx.remote_buffer_bytes) {
+      const u32 piece = gpu::min<u64>(bytes - at, ctx.remote_buffer_bytes);
       ok = sdma::get_staged(ctx, group, pe, to + at, from + at, piece);
     }
   });
@@ -233,7 +233,7 @@ MOESHMEM_DEVICE bool get(const Context& ctx, const Group& group, void* dst, cons
 // caller's earlier puts to pe.
 MOESHMEM_DEVICE bool signal(const Context& ctx, u64* word, u64 value, u32 op, u32 pe) {
   return detail::lead(ctx, Thread{}, pe, [&] {
-    return detail::send_signal(ctx, detail::remote(ctx, word, pe), value, op, pe);
+    return detail::send_signal(ctx, detail::peer_address(ctx, word, pe), value, op, pe);
   });
 }
 
@@ -242,10 +242,10 @@ template <class Group>
 MOESHMEM_DEVICE bool put_signal_nbi(const Context& ctx, const Group& group, void* dst,
                                     const void* src, u64 bytes, u64* word, u64 value, u32 op,
                                     u32 pe) {
-  u64* remote = detail::remote(ctx, word, pe);
+  u64* remote = detail::peer_address(ctx, word, pe);
   if (detail::queue_carries(ctx, op, pe) && detail::sends_in_place(ctx, src, bytes, pe)) {
     return detail::lead(ctx, group, pe, [&] {
-      return sdma::submit_copy(ctx, pe, detail::remote(ctx, static_cast<u8*>(dst), pe),
+      return sdma::submit_copy(ctx, pe, detail::peer_address(ctx, static_cast<u8*>(dst), pe),
                                static_cast<const u8*>(src), bytes, true,
                                detail::signal_slot(remote, value, op));
     });

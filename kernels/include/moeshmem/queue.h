@@ -43,7 +43,7 @@ MOESHMEM_DEVICE Slot add(u64 at, u64 value) {
   return {{10 | 47 << 25, low(at), high(at), low(value)}, {high(value), 0, 0, 0}};
 }
 
-// An atomic operation on a far PE's word. answer counts from 1 the link's staging
+// An atomic operation on a remote PE's word. answer counts from 1 the link's staging
 // buffer that gets what the word held, or is 0.
 MOESHMEM_DEVICE Slot word(u32 op, u32 bytes, u64 at, u64 value, u64 expected, u32 answer) {
   return {{kWordPacket | op << 8 | bytes << 16, low(at), high(at), low(value)},
@@ -193,11 +193,12 @@ template <class Slots>
          spin_for_queue(ctx, pe, [&] { return drained(ctx.local->queues[pe], cursor); });
 }
 
-// Says whether pe still answers gets and fetches. The packets of a far PE that has been masked are
-// thrown away, so this follows every wait for its data.
+// Says whether pe still answers gets and fetches. The packets of a remote PE that has been masked
+// are thrown away, so this follows every wait for its data.
 [[nodiscard]] MOESHMEM_DEVICE bool answers(const Context& ctx, u32 pe) {
   // Pairs with the engine's store, which comes before that of the read pointer.
-  return is_near(ctx, pe) || !gpu::load_acquire(ctx.local->queues[pe].read_ptr + kFarDroppedWord);
+  return is_near(ctx, pe) ||
+         !gpu::load_acquire(ctx.local->queues[pe].read_ptr + kRemoteDroppedWord);
 }
 
 // Waits for every packet submitted so far. It fails if a put or a get has been lost.
@@ -215,13 +216,14 @@ template <class Slots>
   return true;
 }
 
-// Has a far PE's engine let go of local memory that its packets name, after a wait for them failed.
-// shmem/sdma/withdraw.go is the other side. An engine that does not answer is not waited for long.
+// Has a remote PE's engine let go of local memory that its packets name, after a wait for them
+// failed. shmem/sdma/withdraw.go is the other side. An engine that does not answer is not waited
+// for long.
 MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64 bytes) {
   constexpr u64 kLongestNs =
       1'000'000'000;  // and a nanosecond for each byte that the engine copies
   Withdrawal* request =
-      reinterpret_cast<Withdrawal*>(ctx.local->queues[pe].doorbell + kFarWithdrawalWord);
+      reinterpret_cast<Withdrawal*>(ctx.local->queues[pe].doorbell + kRemoteWithdrawalWord);
   u64* lock = &ctx.local->losses[pe].withdrawing;
   const u64 start = gpu::now_ns();
   const auto in_time = [&] {
@@ -305,7 +307,9 @@ class Staging {
 
   MOESHMEM_DEVICE Staging(const Context& ctx, u32 pe) : ctx_(ctx), pe_(pe) {}
 
-  MOESHMEM_DEVICE u32 bytes() const { return near() ? kStagingSlotBytes : ctx_.far_buffer_bytes; }
+  MOESHMEM_DEVICE u32 bytes() const {
+    return near() ? kStagingSlotBytes : ctx_.remote_buffer_bytes;
+  }
   MOESHMEM_DEVICE u32 index(u64 turn) const { return turn % kStagingSlots; }
   MOESHMEM_DEVICE u8* buffer(u64 turn) const {
     const Queue& queue = ctx_.local->queues[pe_];
@@ -347,7 +351,7 @@ class Staging {
  private:
   MOESHMEM_DEVICE bool near() const { return is_near(ctx_, pe_); }
   MOESHMEM_DEVICE StagingTurns& turns() const {
-    return near() ? ctx_.local->near_staging : ctx_.local->far_staging[pe_];
+    return near() ? ctx_.local->near_staging : ctx_.local->remote_staging[pe_];
   }
 
   const Context& ctx_;
@@ -373,7 +377,8 @@ template <class Group, class Fill>
   return group.from_leader(cursor) != 0;
 }
 
-// Gets at most a staging buffer's bytes from a far PE, into memory that the engine does not reach.
+// Gets at most a staging buffer's bytes from a remote PE, into memory that the engine does not
+// reach.
 template <class Group>
 [[nodiscard]] MOESHMEM_DEVICE bool get_staged(const Context& ctx, const Group& group, u32 pe,
                                               u8* dst, const u8* src, u32 bytes) {

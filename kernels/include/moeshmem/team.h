@@ -51,7 +51,7 @@ MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
         ctx, ctx.timeout_ns, [&] { return near_members(ctx, team); },
         [&] { return gpu::poll(arrived + pe, [&](u64 theirs) { return theirs >= count; }); },
         [&](u64 start, u64 now) { advance(ctx.local->waits[pe].peer, start, now); });
-    if (!ok) report(ctx.reporter, kFaultTimeout, dead_or(ctx, pe, near_members(ctx, team)));
+    if (!ok) report(ctx.fault_sink, kFaultTimeout, dead_or(ctx, pe, near_members(ctx, team)));
   }
   return !gpu::ballot(!ok);
 }

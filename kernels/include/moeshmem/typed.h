@@ -47,24 +47,25 @@ struct Identity {
 template <class T>
 using Like = typename Identity<T>::Type;
 
-// Starts an operation, from kAtomicAdd to kAtomicSet, on a far PE's word.
+// Starts an operation, from kAtomicAdd to kAtomicSet, on a remote PE's word.
 template <class T>
-MOESHMEM_DEVICE void update_far(const Context& ctx, u32 op, T* word, u64 value, u32 pe) {
-  const sdma::Slot slot = sdma::word(op, sizeof(T), address_of(remote(ctx, word, pe)), value, 0, 0);
+MOESHMEM_DEVICE void update_remote(const Context& ctx, u32 op, T* word, u64 value, u32 pe) {
+  const sdma::Slot slot =
+      sdma::word(op, sizeof(T), address_of(peer_address(ctx, word, pe)), value, 0, 0);
   lead(ctx, Thread{}, pe, [&] { return sdma::submit(ctx, pe, 1, [&](u32) { return slot; }); });
 }
 
 // Returns what the word held. If a wait runs out it returns expected, which ends a loop of swaps.
 template <class T>
-MOESHMEM_DEVICE Bits<T> fetch_far(const Context& ctx, u32 op, const T* word, u64 value, u32 pe,
-                                  u64 expected = 0) {
+MOESHMEM_DEVICE Bits<T> fetch_remote(const Context& ctx, u32 op, const T* word, u64 value, u32 pe,
+                                     u64 expected = 0) {
   u64 held = expected;
   const auto fetch = [&] {
     const sdma::Staging staging(ctx, pe);
     const u64 turn = staging.borrow();
     if (turn == sdma::Staging::kNoTurn) return false;
-    const sdma::Slot slot = sdma::word(op, sizeof(T), address_of(remote(ctx, word, pe)), value,
-                                       expected, staging.index(turn) + 1);
+    const sdma::Slot slot = sdma::word(op, sizeof(T), address_of(peer_address(ctx, word, pe)),
+                                       value, expected, staging.index(turn) + 1);
     const u64 cursor = sdma::submit(ctx, pe, 1, [&](u32) { return slot; });
     const bool ok = cursor && sdma::await(ctx, pe, cursor) && sdma::answers(ctx, pe);
     if (ok) held = gpu::load_relaxed(reinterpret_cast<u64*>(staging.buffer(turn)));
@@ -82,7 +83,7 @@ template <class AnyContext, class T>
 MOESHMEM_DEVICE void put_value(AnyContext&& any, T* dst, detail::Like<T> value, u32 pe) {
   const Context& ctx = detail::updating(any, pe);
   const auto bits = detail::same_bits<detail::Bits<T>>(value);
-  if (!is_near(ctx, pe)) return detail::update_far(ctx, kAtomicSet, dst, bits, pe);
+  if (!is_near(ctx, pe)) return detail::update_remote(ctx, kAtomicSet, dst, bits, pe);
   *reinterpret_cast<volatile detail::Bits<T>*>(ptr(ctx, dst, pe)) = bits;
 }
 
@@ -90,7 +91,7 @@ MOESHMEM_DEVICE void put_value(AnyContext&& any, T* dst, detail::Like<T> value, 
 template <class T>
 MOESHMEM_DEVICE T get_value(const Context& ctx, const T* src, u32 pe) {
   if (!is_near(ctx, pe))
-    return detail::same_bits<T>(detail::fetch_far(ctx, kAtomicRead, src, 0, pe));
+    return detail::same_bits<T>(detail::fetch_remote(ctx, kAtomicRead, src, 0, pe));
   const detail::Bits<T> bits =
       *reinterpret_cast<const volatile detail::Bits<T>*>(ptr(ctx, src, pe));
   return detail::same_bits<T>(bits);

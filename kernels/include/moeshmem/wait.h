@@ -98,7 +98,7 @@ template <class Ready>
 // Has fill(status) write the record, unless it holds an earlier fault. Under the PE's FailStream
 // it does not return.
 template <class Fill>
-MOESHMEM_DEVICE void report_with(const Reporter& to, Fill fill) {
+MOESHMEM_DEVICE void report_with(const FaultSink& to, Fill fill) {
   Status* status = to.status;
   // Pairs with the host's store in Reports.Take, after which the record is free.
   const u32 taken = gpu::load_acquire(&status->taken);
@@ -111,7 +111,7 @@ MOESHMEM_DEVICE void report_with(const Reporter& to, Fill fill) {
   if (status->fails_stream) detail::fail_stream(status);
 }
 
-MOESHMEM_DEVICE void report(const Reporter& to, u32 fault, i32 pe, i32 token = 0, i64 value = 0) {
+MOESHMEM_DEVICE void report(const FaultSink& to, u32 fault, i32 pe, i32 token = 0, i64 value = 0) {
   report_with(to, [&](Status& status) {
     status.fault = fault;
     status.pe = pe;

@@ -38,7 +38,7 @@ MOESHMEM_DEVICE bool poll_word(const T* word, u32 comparison, T value, T& seen) 
 template <class Ready>
 MOESHMEM_DEVICE bool wait_for_words(const Context& ctx, Ready ready) {
   const bool ok = spin_until(ctx, ready);
-  if (!ok) report(ctx.reporter, kFaultWords, -1);
+  if (!ok) report(ctx.fault_sink, kFaultWords, -1);
   return ok;
 }
 
@@ -65,7 +65,7 @@ MOESHMEM_DEVICE bool wait_until(const Context& ctx, const T* word, u32 compariso
   T last;
   const bool ok = spin_until(ctx, [&] { return detail::poll_word(word, comparison, value, last); });
   if (seen) *seen = last;
-  if (!ok) report(ctx.reporter, kFaultTimeout, -1, 0, last);
+  if (!ok) report(ctx.fault_sink, kFaultTimeout, -1, 0, last);
   return ok;
 }
 

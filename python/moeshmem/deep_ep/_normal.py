@@ -23,7 +23,7 @@ from .config import MOST_TOKENS, nvl_bytes, nvl_room, round_up
 Rows = torch.Tensor | tuple[torch.Tensor, torch.Tensor]
 
 
-class Cargo(NamedTuple):
+class Metadata(NamedTuple):
     """Tensors with a row for each token. The names are those of dispatch_receive."""
 
     rows: torch.Tensor
@@ -36,13 +36,13 @@ class Cargo(NamedTuple):
 class Dispatch(NamedTuple):
     """A dispatch's arguments, once checked."""
 
-    cargo: Cargo
+    metadata: Metadata
     mask: torch.Tensor
     shape: Config
 
     def describe(self) -> str:
         """What all ranks must agree on. The exchange itself knows only bytes."""
-        rows, scales, ids, _, _ = self.cargo
+        rows, scales, ids, _, _ = self.metadata
         text = f"{rows.size(1)} of {rows.dtype}"
         if scales is not None:
             text += f" with scales of {scales.size(1)} {scales.dtype}"
@@ -123,7 +123,7 @@ class Normal:
         self._device, self._pes, self._most_bytes = pool.pe.device, pool.pe.size, most_bytes
         self._sized: dict[tuple[Config, int], Config] = {}
 
-    def cargo(self, x: Rows, topk_idx: Any, topk_weights: Any) -> Cargo:
+    def metadata(self, x: Rows, topk_idx: Any, topk_weights: Any) -> Metadata:
         device = self._device
         rows, scales = x if isinstance(x, tuple) and len(x) == 2 else (x, None)
         tokens = len(check_tensor("x", rows, device, None, (None, None)))
@@ -136,19 +136,19 @@ class Normal:
         if topk_idx is not None or topk_weights is not None:
             check_tensor("topk_idx", topk_idx, device, (torch.int64, torch.int32), (tokens, None))
             check_tensor("topk_weights", topk_weights, device, (torch.float32,), topk_idx.shape)
-        return Cargo(rows, scales, topk_idx, topk_weights)
+        return Metadata(rows, scales, topk_idx, topk_weights)
 
-    def shape(self, cargo: Cargo, experts: int, one_round: bool) -> Config:
+    def shape(self, metadata: Metadata, experts: int, one_round: bool) -> Config:
         """An open shape if one will do. Two that take turns get half the room each."""
         shape = Config(
-            hidden=round_up(cargo.rows.size(1), 8),
+            hidden=round_up(metadata.rows.size(1), 8),
             experts=experts,
-            top_k=1 if cargo.ids is None else cargo.ids.size(1),
+            top_k=1 if metadata.ids is None else metadata.ids.size(1),
             max_tokens=1,
             layout="compact",
             rows="opaque",
-            row_bytes=_row_bytes(cargo.rows),
-            scale_bytes=_row_bytes(cargo.scales),
+            row_bytes=_row_bytes(metadata.rows),
+            scale_bytes=_row_bytes(metadata.scales),
             sources=True,
         )
         opened = [made for made in self.pool.members if made.layout == shape.layout]
@@ -156,7 +156,7 @@ class Normal:
             made
             for made in opened
             if dataclasses.replace(shape, top_k=made.top_k, max_tokens=made.max_tokens) == made
-            and (cargo.ids is None or made.top_k == shape.top_k)
+            and (metadata.ids is None or made.top_k == shape.top_k)
             and (not one_round or made == self._largest(made, self._most_bytes))
         ]
         if alike:
@@ -193,8 +193,8 @@ class Normal:
         if member := self.pool.peers_member("compact", shape):
             member.exchange._refuse(call, 0)
 
-    def dispatch(self, call: Dispatch, counts: Counts, workgroups: int) -> tuple[Cargo, Handle]:
-        cargo, mask, shape = call
+    def dispatch(self, call: Dispatch, counts: Counts, workgroups: int) -> tuple[Metadata, Handle]:
+        metadata, mask, shape = call
         exchange, step = self.pool.get(shape).exchange, shape.max_tokens
         exchange.limit_workgroups(workgroups)
         # With the counts unknown there is one round, and the exchange refuses more than it holds.
@@ -203,48 +203,48 @@ class Normal:
         parts, rounds = [], []
         arrived = torch.zeros(self._pes, dtype=torch.int32, device=self._device)
         for first in firsts:
-            rows, scales, ids, weights, _ = (_part(tensor, first, each) for tensor in cargo)
+            rows, scales, ids, weights, _ = (_part(tensor, first, each) for tensor in metadata)
             tag = zlib.crc32(call.describe().encode(), first)
             batch = exchange.dispatch_send(
                 rows, ids, weights, scales=scales, mask=_part(mask, first, each), tag=tag
             )
             part = self._allocate(
-                cargo, min(counts.capacity, batch.capacity) if len(firsts) > 1 else counts.capacity
+                metadata, min(counts.capacity, batch.capacity) if len(firsts) > 1 else counts.capacity
             )
             exchange.dispatch_receive(batch, **part._asdict())
             arrived += batch.counts
             sizes = batch.counts.tolist() if len(firsts) > 1 else None
             rounds.append(Round(exchange.save_routing(batch), sizes))
             if sizes is not None:
-                part = Cargo(*(_part(tensor, 0, sum(sizes)) for tensor in part))
+                part = Metadata(*(_part(tensor, 0, sum(sizes)) for tensor in part))
                 part.sources.add_(first)  # type: ignore[union-attr]
             parts.append(part)
         joined: Any = (
             None if column[0] is None else _by_source(list(column), rounds)
             for column in zip(*parts, strict=True)
         )
-        received = Cargo(*joined)
+        received = Metadata(*joined)
 
         prefixes = arrived.new_zeros(self._pes, self._pes)
         prefixes[:, exchange.pe.rank] = arrived.cumsum(0)
         handle = Handle((prefixes, None, None, received.sources, mask, None))
         handle.shape, handle.counts, handle.rounds, handle.mask = shape, counts, rounds, mask
-        if received.ids is None or received.weights is None or cargo.ids is None:
+        if received.ids is None or received.weights is None or metadata.ids is None:
             return received, handle
         local = exchange.local_experts
         ids = received.ids - local.start
         elsewhere = (ids < 0) | (ids >= len(local))
         return received._replace(
-            ids=ids.masked_fill_(elsewhere, -1).to(cargo.ids.dtype),
+            ids=ids.masked_fill_(elsewhere, -1).to(metadata.ids.dtype),
             weights=received.weights.masked_fill_(elsewhere, 0),
         ), handle
 
     @staticmethod
-    def _allocate(like: Cargo, rows: int) -> Cargo:
+    def _allocate(like: Metadata, rows: int) -> Metadata:
         def empty(tensor: torch.Tensor | None, dtype: torch.dtype | None = None) -> Any:
             return None if tensor is None else tensor.new_empty(rows, tensor.size(1), dtype=dtype)
 
-        return Cargo(
+        return Metadata(
             empty(like.rows),
             empty(like.scales),
             empty(like.ids, torch.int32),

@@ -201,12 +201,12 @@ class Buffer:
             raise ArgumentError("a graph cannot wait for the counts: give num_worst_tokens")
         try:
             self._begin({})
-            cargo, ints = normal.cargo(x, topk_idx, topk_weights), (torch.int32,)
+            metadata, ints = normal.metadata(x, topk_idx, topk_weights), (torch.int32,)
             if handle is not None:
                 mask, experts = _normal.checked(handle).mask, handle.shape.experts
-                check_tensor("x", cargo.rows, device, None, (len(mask), None))
+                check_tensor("x", metadata.rows, device, None, (len(mask), None))
             else:
-                size = (len(cargo.rows), pes)
+                size = (len(metadata.rows), pes)
                 mask = check_tensor(
                     "is_token_in_rank", is_token_in_rank, device, (torch.bool,), size
                 )
@@ -216,13 +216,13 @@ class Buffer:
                 )
                 check_experts("the length of num_tokens_per_expert", experts := len(loads), pes)
             one_round = bounded if handle is None else handle.one_round
-            shape = normal.shape(cargo, experts, one_round)
+            shape = normal.shape(metadata, experts, one_round)
             self._begin(others, previous_event)
             _refuse(num_tokens_per_rdma_rank=num_tokens_per_rdma_rank)
             _not_negative("num_worst_tokens", num_worst_tokens)
             if integer("expert_alignment", expert_alignment) < 1:
                 raise ArgumentError(f"expert_alignment is {expert_alignment}: give 1 or more")
-            call, workgroups = _normal.Dispatch(cargo, mask, shape), self._workgroups(config)
+            call, workgroups = _normal.Dispatch(metadata, mask, shape), self._workgroups(config)
         except Exception:
             if counting:
                 self._take_turn(normal.counter.refuse)
@@ -230,7 +230,7 @@ class Buffer:
                 self._take_turn(normal.refuse, "dispatch", shape)
             raise
 
-        def work() -> tuple[_normal.Cargo, _normal.Handle, list[int]]:
+        def work() -> tuple[_normal.Metadata, _normal.Handle, list[int]]:
             arrivals: list[int] = []
             if counting:
                 counts, arrivals = normal.counter.count(call.describe(), mask, loads)

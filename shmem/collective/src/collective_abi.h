@@ -101,7 +101,7 @@ struct CollectiveArgs {
   u32 part;
   u32 first;
   u32 sources;
-  Reporter reporter;
+  FaultSink fault_sink;
   Context context;
 };
 static_assert(sizeof(CollectiveArgs) == 1056);
@@ -124,7 +124,7 @@ static_assert(__builtin_offsetof(CollectiveArgs, parts) == 136);
 static_assert(__builtin_offsetof(CollectiveArgs, part) == 140);
 static_assert(__builtin_offsetof(CollectiveArgs, first) == 144);
 static_assert(__builtin_offsetof(CollectiveArgs, sources) == 148);
-static_assert(__builtin_offsetof(CollectiveArgs, reporter) == 152);
+static_assert(__builtin_offsetof(CollectiveArgs, fault_sink) == 152);
 static_assert(__builtin_offsetof(CollectiveArgs, context) == 168);
 
 struct DirectArgs {
@@ -212,7 +212,7 @@ struct PutsArgs {
   u32 first_near;
   u32 near_ranks;
   u32 padding;
-  u32 porters[8];
+  u32 gateways[8];
   PackedRanges sends;
   PackedRanges receives;
 };
@@ -225,7 +225,7 @@ static_assert(__builtin_offsetof(PutsArgs, root) == 1112);
 static_assert(__builtin_offsetof(PutsArgs, first_near) == 1116);
 static_assert(__builtin_offsetof(PutsArgs, near_ranks) == 1120);
 static_assert(__builtin_offsetof(PutsArgs, padding) == 1124);
-static_assert(__builtin_offsetof(PutsArgs, porters) == 1128);
+static_assert(__builtin_offsetof(PutsArgs, gateways) == 1128);
 static_assert(__builtin_offsetof(PutsArgs, sends) == 1160);
 static_assert(__builtin_offsetof(PutsArgs, receives) == 2464);
 

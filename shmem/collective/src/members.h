@@ -40,7 +40,7 @@ MOESHMEM_DEVICE void give_up(const CollectiveArgs& args, u32 rank, u32 reason = 
     for (u32 to = 0; to < args.team.size; ++to) gpu::store_relaxed(&mail_of(args, to).left, left);
     gpu::fence_system();
   }
-  report(args.reporter, kFaultLeft, 0, 0, left);
+  report(args.fault_sink, kFaultLeft, 0, 0, left);
 }
 
 // A wave waits until ready(rank) holds for every member, or one has left.
@@ -98,7 +98,7 @@ MOESHMEM_DEVICE u64 next_epoch(const CollectiveArgs& args) {
 template <u32 kMembers>
 MOESHMEM_DEVICE void report_pair(const CollectiveArgs& args, const RollOf<kMembers>& roll,
                                  u32 fault, i32 rank, u64 mine, u64 theirs) {
-  report_with(args.reporter, [&](Status& status) {
+  report_with(args.fault_sink, [&](Status& status) {
     status.fault = fault;
     status.pe = rank < 0 ? -1 : team_pe(args.team, rank);
     status.token = roll.epoch;

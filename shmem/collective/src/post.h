@@ -1,8 +1,8 @@
 // How a team of several machines passes messages: in each step, one from every member to each.
 //
 // A message is the call's header and a slot. One to a near member is written in its inbox, and one
-// to a far member in an outbox, and put. A shared message, the same for all, is written in the
-// sender's own inbox and put once to each other machine, where its porter's neighbours read it.
+// to a remote member in an outbox, and put. A shared message, the same for all, is written in the
+// sender's own inbox and put once to each other machine, where its gateway's neighbours read it.
 //
 // Steps alternate between two halves of flags and boxes. A member posts only when it has read the
 // last step's messages, so whoever has heard all of one step may overwrite the step before.
@@ -46,7 +46,7 @@ class Post {
       advance(args_, epoch);
     }
     const u64 left = Workgroup{}.from_leader(load_left());
-    if (left && gpu::thread_id() == 0) report(args_.reporter, kFaultLeft, 0, 0, left);
+    if (left && gpu::thread_id() == 0) report(args_.fault_sink, kFaultLeft, 0, 0, left);
     return !left;
   }
 
@@ -152,7 +152,7 @@ class Post {
       const u32 rank = (args_.rank + 1 + turn) % args_.team.size, to = shared_ ? args_.rank : rank;
       if (is_near(rank)) {
         gpu::store_release(on_holder(flag(step_, args_.rank), rank), value);  // pairs with heard
-      } else if (!shared_ || (puts_.porters[rank / 32] >> rank % 32 & 1)) {
+      } else if (!shared_ || (puts_.gateways[rank / 32] >> rank % 32 & 1)) {
         if (stuck == kMaxPEs &&
             !put_signal_nbi(ctx_, Thread{}, box(args_.rank), outgoing(to) - kMessageHeaderBytes,
                             kMessageHeaderBytes + extent(to), flag(step_, args_.rank), value,
@@ -198,7 +198,7 @@ class Post {
     return false;
   }
 
-  // Names a member that is missing, and not just waiting for that one. A porter that is gone takes
+  // Names a member that is missing, and not just waiting for that one. A gateway that is gone takes
   // in nothing.
   MOESHMEM_DEVICE u32 blame() const {
     const u32 dead = detail::dead_pe(ctx_);
@@ -235,7 +235,7 @@ class Post {
       if (Wave{}.from_leader(Wave{}.leads() && gpu::compare_and_swap(&args_.state->told, 0, 1)))
         tell_all(&mail().left, left);
     }
-    if (Wave{}.leads()) report(args_.reporter, kFaultLeft, 0, 0, left);
+    if (Wave{}.leads()) report(args_.fault_sink, kFaultLeft, 0, 0, left);
   }
 
   const PutsArgs& puts_;

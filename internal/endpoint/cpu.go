@@ -1,0 +1,265 @@
+package endpoint
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+// CPU is a PE that runs on the host's cores. It follows kernels/include/moeshmem/device.h.
+type CPU struct {
+	*PE
+	engine        *sdma.Thread
+	remote        *sdma.NetworkThread // nil on one machine
+	rings         []*sdma.Ring        // by PE
+	remoteBuffers []chan remoteBuffer // likewise
+	staging       chan stagingBuffer
+	pool          Span // the memory of those buffers
+	traffic       []cpuTraffic
+	waits         []cpuWaits
+	// barriers counts those shared with each PE, on whatever teams.
+	barriers [abi.MaxPEs]uint64
+
+	mu      sync.RWMutex
+	private [][]byte
+}
+
+type cpuTraffic struct{ storePuts, storeBytes, packets, packetBytes atomic.Uint64 }
+
+// stagingBuffer remembers the packet that read it last.
+type stagingBuffer struct {
+	memory []byte
+	pe     int
+	cursor uint64
+}
+
+// The staging buffers are few, and a put fills only the start of each, so that all it touches fits
+// an L2 cache of 1 MiB. Shorter pieces would lose more in waking the proxy than they gain.
+const (
+	cpuStagingBuffers = 4
+	cpuStagedBytes    = 256 << 10
+)
+
+func newCPU(p *PE) (_ *CPU, err error) {
+	c := &CPU{PE: p, traffic: make([]cpuTraffic, p.PEs), waits: make([]cpuWaits, p.PEs), staging: make(chan stagingBuffer, cpuStagingBuffers)}
+	c.rings = make([]*sdma.Ring, p.PEs)
+	first, near := p.Home.First, c.rings[p.Home.First:][:p.Home.Count]
+	for i := range near {
+		if near[i], err = sdma.NewRing(make([]byte, sdma.PacketsOffset+RingBytes)); err != nil {
+			return nil, err
+		}
+	}
+	c.engine = sdma.StartThread(near, func(ring int) { p.Wake(first + ring); p.Wake(p.Me) }, p.abortUnlessMasked)
+	p.Node.onClose(c.close)
+	for _, heap := range p.Heaps[first:][:len(near)] {
+		c.engine.Register(heap.Host)
+	}
+	if c.pool, err = c.Alloc(cpuStagingBuffers * abi.StagingSlotBytes); err != nil {
+		return nil, err
+	}
+	for buffer := range slices.Chunk(c.pool.Host, abi.StagingSlotBytes) {
+		c.staging <- stagingBuffer{memory: buffer, pe: p.Me}
+	}
+	if p.Multinode() {
+		err = c.startNetwork()
+	}
+	return c, err
+}
+
+func (c *CPU) close() (err error) {
+	c.engine.Close()
+	for _, memory := range c.private {
+		err = errors.Join(err, shm.Unmap(memory))
+	}
+	return err
+}
+
+// Word returns the 64-bit word at an offset in a near PE's heap.
+func (c *CPU) Word(pe int, offset int64) *atomic.Uint64 {
+	return shm.At[atomic.Uint64](c.Heaps[pe].Host[offset:])
+}
+
+// CountStores counts a transfer made of the PE's own loads and stores.
+func (c *CPU) CountStores(pe int, bytes int64) {
+	if bytes > 0 {
+		c.traffic[pe].storePuts.Add(1)
+		c.traffic[pe].storeBytes.Add(uint64(bytes))
+	}
+}
+
+// Put implements Issuer.
+func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
+	if !c.Near(pe) {
+		return c.putRemote(offset, src.Host, pe)
+	}
+	dst := c.Heaps[pe].Host[offset:][:src.Len]
+	switch {
+	case !c.Links[pe].UsesPackets(src.Len):
+		store(dst, src.Host)
+		c.CountStores(pe, src.Len)
+		c.Wake(pe)
+	case c.Reaches(src.Host):
+		_, err = c.SubmitCopy(pe, dst, src.Host)
+	default:
+		for at := 0; err == nil && at < len(dst); at += cpuStagedBytes {
+			piece := dst[at:min(at+cpuStagedBytes, len(dst))]
+			err = c.SubmitStaged(pe, piece, func(buffer []byte) { cpu.Copy(buffer, src.Host[at:]) })
+		}
+	}
+	return err
+}
+
+// Get implements Issuer.
+func (c *CPU) Get(dst Span, offset int64, pe int) (err error) {
+	if !c.Near(pe) {
+		return c.getRemote(dst.Host, offset, pe)
+	}
+	src := c.Heaps[pe].Host[offset:][:dst.Len]
+	if c.Links[pe].UsesPackets(dst.Len) && c.Reaches(dst.Host) {
+		_, err = c.SubmitCopy(pe, dst.Host, src)
+		return err
+	}
+	store(dst.Host, src)
+	c.CountStores(pe, dst.Len)
+	return nil
+}
+
+func store(dst, src []byte) {
+	if shm.OutgrowsCache(int64(len(src))) {
+		cpu.Stream(dst, src)
+	} else {
+		cpu.Copy(dst, src)
+	}
+}
+
+// Signal implements Issuer. It goes behind the packets that are still out, so
+// it overtakes neither their data nor an earlier signal to the same word.
+func (c *CPU) Signal(s Signal, pe int) error {
+	if !c.Near(pe) {
+		return c.signalRemote(s, pe)
+	}
+	if ring := c.rings[pe]; ring.Done() < ring.Rung() {
+		_, err := c.submit(pe, s.slot(shm.Address(c.Heaps[pe].Host)))
+		return err
+	}
+	// Both pair with the load in WaitUntil.
+	if s.Op == abi.SignalAdd {
+		c.Word(pe, s.Offset).Add(s.Value)
+	} else {
+		c.Word(pe, s.Offset).Store(s.Value)
+	}
+	c.Wake(pe)
+	return nil
+}
+
+// Quiet implements Endpoint.
+func (c *CPU) Quiet() error { return c.Complete(Everyone()) }
+
+// Complete implements Issuer.
+func (c *CPU) Complete(peers abi.PESet) error {
+	for pe, ring := range c.rings {
+		if !peers.Has(pe) {
+			continue
+		}
+		if err := c.AwaitQueue(pe, ring.Rung()); err != nil {
+			return err
+		}
+	}
+	// An atomic update is a full fence, which completes the stores.
+	c.traffic[c.Me].storePuts.Add(0)
+	return nil
+}
+
+// Finish implements Issuer.
+func (c *CPU) Finish(t Transfer, err error) error {
+	if err == nil {
+		err = c.Complete(Only(t.PE))
+	}
+	switch {
+	case c.Near(t.PE) && err != nil:
+		c.engine.Settle()
+	case err != nil:
+		err = errors.Join(err, c.remote.Withdraw(t.PE, t.Local.Host))
+	case t.Op == abi.HostGet:
+		err = c.CheckAnswers(t.PE)
+	}
+	return err
+}
+
+// On implements Endpoint. The CPU has no streams: each call does its work.
+func (c *CPU) On(hip.Stream) (Queue, error) { return c, nil }
+
+// NewIssuer implements Endpoint.
+func (c *CPU) NewIssuer() (Issuer, func() error, error) { return c, func() error { return nil }, nil }
+
+// Traffic implements Endpoint.
+func (c *CPU) Traffic() ([]abi.Traffic, error) {
+	all := make([]abi.Traffic, c.PEs)
+	for pe := range all {
+		t := &c.traffic[pe]
+		all[pe] = abi.Traffic{
+			StorePuts: t.storePuts.Load(), StoreBytes: t.storeBytes.Load(),
+			Packets: t.packets.Load(), PacketBytes: t.packetBytes.Load(),
+		}
+	}
+	return all, nil
+}
+
+// Alloc implements Endpoint.
+func (c *CPU) Alloc(bytes int64) (Span, error) {
+	memory, err := shm.Private(bytes)
+	if err != nil {
+		return Span{}, fmt.Errorf("shmem: %w", err)
+	}
+	c.engine.Register(memory)
+	if c.remote != nil {
+		c.remote.Register(memory)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.private = append(c.private, memory)
+	return Span{Host: memory, Len: bytes}, nil
+}
+
+// Release implements Endpoint.
+func (c *CPU) Release(s Span) error {
+	if c.remote != nil {
+		if err := c.remote.Unregister(s.Host); err != nil {
+			return err // close unmaps it
+		}
+	}
+	c.mu.Lock()
+	c.private = slices.DeleteFunc(c.private, func(m []byte) bool { return &m[0] == &s.Host[0] })
+	c.mu.Unlock()
+	c.engine.Unregister(s.Host)
+	return shm.Unmap(s.Host)
+}
+
+// Copy implements Endpoint.
+func (*CPU) Copy(dst, src Span) error {
+	copy(dst.Host, src.Host)
+	return nil
+}
+
+// Fill implements Endpoint.
+func (*CPU) Fill(dst Span, value byte) error {
+	fill(dst.Host, value)
+	return nil
+}
+
+func fill(memory []byte, value byte) {
+	if len(memory) > 0 {
+		memory[0] = value
+	}
+	for done := 1; done < len(memory); done *= 2 {
+		copy(memory[done:], memory[:done])
+	}
+}

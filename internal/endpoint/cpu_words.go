@@ -1,0 +1,79 @@
+package endpoint
+
+import (
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+// Atomic implements Issuer.
+func (c *CPU) Atomic(a Atomic, pe int) (uint64, error) {
+	if !c.Near(pe) {
+		return c.atomicRemote(a, pe)
+	}
+	held := sdma.Update(c.Heaps[pe].Host[a.Offset:][:a.Bytes], a.Op, a.Value, a.Expected)
+	c.Wake(pe)
+	return held, nil
+}
+
+// WaitUntil implements Queue.
+func (c *CPU) WaitUntil(offset int64, comparison uint32, value uint64) (seen uint64, err error) {
+	word := c.Word(c.Me, offset)
+	if !c.Await(func() bool {
+		seen = word.Load() // pairs with Signal, Atomic or the engine's store
+		return Compare(seen, comparison, value)
+	}) {
+		err = c.stalledOnWord(seen)
+	}
+	return seen, err
+}
+
+// load reads the words from the start of memory.
+func (w Words) load(values []uint64, memory []byte) {
+	for i := range values {
+		// Both pair with Signal, Atomic or the engine's store.
+		if at := memory[int64(i)*w.Bytes:]; w.Bytes == 8 {
+			values[i] = shm.At[atomic.Uint64](at).Load()
+		} else {
+			values[i] = uint64(shm.At[atomic.Uint32](at).Load())
+		}
+	}
+}
+
+// Watch implements Endpoint.
+func (c *CPU) Watch(w Words, ready func(values []uint64) bool) error {
+	values := make([]uint64, w.Count)
+	if !c.Await(func() bool {
+		w.load(values, c.Heaps[c.Me].Host[w.Offset:])
+		return ready(values)
+	}) {
+		return c.Stalled(-1, awaitedWords)
+	}
+	return nil
+}
+
+// Barrier implements Queue, as kernels/include/moeshmem/team.h does.
+func (c *CPU) Barrier(team abi.Team) error {
+	if err := c.Quiet(); err != nil {
+		return err
+	}
+	c.Node.meetings.Add(1)
+	for rank := range team.Size {
+		pe := int(team.Start + rank*team.Stride)
+		c.barriers[pe]++
+		// Pairs with the load below.
+		if err := c.Signal(Signal{Offset: 8 * int64(c.Me), Value: c.barriers[pe]}, pe); err != nil {
+			return err
+		}
+	}
+	for rank := range team.Size {
+		pe := int(team.Start + rank*team.Stride)
+		if !c.AwaitMember(Members(team), c.Timeout, &pe, func() bool { return c.Word(c.Me, 8*int64(pe)).Load() >= c.barriers[pe] }) {
+			return c.Stalled(c.DeadOr(pe, Members(team)), awaitedBarrier)
+		}
+	}
+	c.Node.meetings.Load()
+	return nil
+}

@@ -1,0 +1,89 @@
+package endpoint
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/tenancy"
+	"github.com/moeshmem/moeshmem/kernels"
+)
+
+// chooseDevices settles the back end, and returns the GPU of each of count PEs
+// from localRank on: nil on the CPU.
+func (n *Node) chooseDevices(s *Settings, localRank, count int) ([]*hip.Device, error) {
+	n.Why = "CPU, as asked"
+	if s.Backend != "cpu" {
+		devices, err := dealDevices(s.Devices, localRank, count)
+		if err == nil {
+			n.Why = fmt.Sprintf("GPU (%s), as asked", devices[0].Name)
+			if s.Backend == "auto" {
+				n.Why = fmt.Sprintf("GPU, because this machine has one (%s)", devices[0].Name)
+			}
+			s.Backend = "gpu"
+			return devices, nil
+		}
+		if s.Backend == "gpu" {
+			return nil, err
+		}
+		n.Why = fmt.Sprintf("CPU, because no GPU will do (%v)", err)
+	}
+	s.Backend, s.HostHeap = "cpu", true
+	return make([]*hip.Device, count), nil
+}
+
+// DevicesFor returns the GPUs that Open will give to count PEs from localRank on, or why none will do.
+func DevicesFor(ordinals []int, localRank, count int, onePEOfAJob bool) ([]*hip.Device, error) {
+	if onePEOfAJob {
+		tenancy.FewQueues.Store(true)
+	}
+	return dealDevices(ordinals, localRank, count)
+}
+
+func dealDevices(ordinals []int, localRank, count int) ([]*hip.Device, error) {
+	all, err := hip.Devices()
+	if err != nil {
+		return nil, err
+	}
+	pool := all
+	if len(ordinals) > 0 {
+		pool = nil
+		for _, ordinal := range ordinals {
+			if ordinal < 0 || ordinal >= len(all) {
+				return nil, fmt.Errorf("shmem: there is no GPU %d: give Config.Devices (MOESHMEM_DEVICES) ordinals from 0 to %d", ordinal, len(all)-1)
+			}
+			pool = append(pool, all[ordinal])
+		}
+	}
+	dealt, sharers := make([]*hip.Device, count), map[*hip.Device]int{}
+	for i := range dealt {
+		dealt[i] = pool[(localRank+i)%len(pool)]
+		if _, err := kernels.Object(dealt[i].Arch); err != nil {
+			return nil, fmt.Errorf("shmem: %s: %w", dealt[i].Name, err)
+		}
+		queues, variable := dealt[i].Queues()
+		if sharers[dealt[i]]++; sharers[dealt[i]] > queues {
+			return nil, fmt.Errorf("shmem: %d PEs in one process need a hardware queue each, and a GPU has %d "+
+				"(%s): use fewer PEs, or a process for each", count, queues, variable)
+		}
+	}
+	return dealt, nil
+}
+
+func reachesByUUID(from, to string) (access, error) {
+	all, err := hip.Devices()
+	find := func(uuid string) int {
+		return slices.IndexFunc(all, func(d *hip.Device) bool { return d.UUID == uuid })
+	}
+	if err != nil || find(to) < 0 {
+		return accessUnknown, err
+	}
+	switch reaches, atomics, err := all[find(from)].Reaches(all[find(to)]); {
+	case !reaches:
+		return noAccess, err
+	case !atomics:
+		return accessWithoutAtomics, err
+	default:
+		return fullAccess, err
+	}
+}

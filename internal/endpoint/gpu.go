@@ -1,0 +1,198 @@
+package endpoint
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// GPU is a PE whose operations are kernels on a stream. The kernels choose the path.
+type GPU struct {
+	*PE
+	*Program
+	// Context is the first argument of every kernel that uses the put API.
+	Context abi.Context
+	// Rings holds the ring to each near PE, if any link to one uses packets.
+	Rings Span
+
+	// waiting is held from a launch until its result and report are read. It is taken before mu.
+	waiting sync.Mutex
+
+	mu        sync.Mutex
+	stream    hip.Stream
+	transfer  hip.Call[abi.HostArgs]
+	word      hip.Call[abi.HostArgs]
+	reports   *Reports
+	private   map[uint64]bool // by address: whether the engine reaches it
+	regions   []abi.Region    // kernels may be reading these, so none ever moves
+	pinned    map[*Reports]bool
+	modules   map[*hip.Module]bool
+	ownStream hip.Stream
+}
+
+// Stream returns the stream of the PE's host calls.
+func (g *GPU) Stream() hip.Stream {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.stream
+}
+
+// CheckStream refuses a stream on which PEs would wait for each other's turn.
+func (g *GPU) CheckStream(s hip.Stream) error {
+	const lastDefaultStream = 2
+	if s <= lastDefaultStream && g.Locals > 1 {
+		return fmt.Errorf("shmem: stream %d is a default stream, which %d PEs of this process would share: pass PE.Stream() or a stream of this PE's own", s, g.Locals)
+	}
+	return nil
+}
+
+// SetStream finishes the calls so far, and puts later ones on s.
+func (g *GPU) SetStream(s hip.Stream) error {
+	g.waiting.Lock()
+	defer g.waiting.Unlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	err := g.sync(g.stream)
+	g.stream = s
+	return err
+}
+
+// sync waits for a stream, and returns what the PE's kernels have reported.
+func (g *GPU) sync(s hip.Stream) error {
+	if err := g.Device.Sync(s); err != nil {
+		return err
+	}
+	if status, found := g.reports.Take(); found {
+		return g.explain(status)
+	}
+	return nil
+}
+
+// explain turns the fault of a one-sided call into an error.
+func (g *GPU) explain(status abi.Status) error {
+	switch {
+	case status.Fault == abi.FaultQueue:
+		if err := g.CheckAnswers(int(status.PE)); err != nil {
+			return err
+		}
+		return g.Stalled(int(status.PE), AwaitedQueue)
+	case status.Fault == abi.FaultWords:
+		return g.Stalled(-1, awaitedWords)
+	case status.PE >= 0:
+		return g.Stalled(int(status.PE), awaitedBarrier)
+	}
+	return g.stalledOnWord(uint64(status.Value))
+}
+
+// current is the queue of the PE's own stream, whose calls wait for their results.
+func (g *GPU) current() gpuQueue { return gpuQueue{g, g.Stream(), true} }
+
+// Put implements Issuer.
+func (g *GPU) Put(offset int64, src Span, pe int) error { return g.current().Put(offset, src, pe) }
+
+// Get implements Issuer.
+func (g *GPU) Get(dst Span, offset int64, pe int) error { return g.current().Get(dst, offset, pe) }
+
+// Signal implements Issuer.
+func (g *GPU) Signal(s Signal, pe int) error { return g.current().Signal(s, pe) }
+
+// Atomic implements Issuer.
+func (g *GPU) Atomic(a Atomic, pe int) (uint64, error) { return g.current().Atomic(a, pe) }
+
+// Complete implements Issuer.
+func (g *GPU) Complete(peers abi.PESet) error { return g.current().Complete(peers) }
+
+// Finish implements Issuer.
+func (g *GPU) Finish(t Transfer, started error) error { return g.current().Finish(t, started) }
+
+// WaitUntil implements Queue.
+func (g *GPU) WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error) {
+	return g.current().WaitUntil(offset, comparison, value)
+}
+
+// Barrier implements Queue.
+func (g *GPU) Barrier(team abi.Team) error { return g.current().Barrier(team) }
+
+// Quiet implements Endpoint.
+func (g *GPU) Quiet() error { return g.Complete(Everyone()) }
+
+// On implements Endpoint.
+func (g *GPU) On(s hip.Stream) (Queue, error) { return gpuQueue{g, s, false}, g.CheckStream(s) }
+
+// Watch implements Endpoint. The host polls, so any number of words and any test will do.
+func (g *GPU) Watch(w Words, ready func(values []uint64) bool) (err error) {
+	values, copied := make([]uint64, w.Count), shm.Bytes(make([]uint64, w.Count))
+	words := g.Heaps[g.Me].Slice(w.Offset, int64(w.Count)*w.Bytes)
+	if !g.Await(func() bool {
+		if words.Host != nil {
+			err = g.Device.Sync(g.Stream())
+			w.load(values, words.Host)
+		} else {
+			err = g.Copy(Span{Host: copied[:words.Len], Len: words.Len}, words)
+			w.load(values, copied)
+		}
+		return err != nil || ready(values)
+	}) {
+		return g.Stalled(-1, awaitedWords)
+	}
+	return err
+}
+
+// NewIssuer implements Endpoint. It is the PE again, with another stream and another record of faults.
+func (g *GPU) NewIssuer() (_ Issuer, free func() error, err error) {
+	twin := &GPU{
+		PE: g.PE, Program: g.Program,
+		transfer: hip.NewCall[abi.HostArgs](g.Kernels["transfer"]), word: hip.NewCall[abi.HostArgs](g.Kernels["word"]),
+	}
+	claims, err := g.Alloc(4)
+	if err != nil {
+		return nil, nil, err
+	}
+	free = sync.OnceValue(func() (err error) {
+		if twin.stream != 0 {
+			err = g.Device.DestroyStream(twin.stream)
+		}
+		if twin.reports != nil {
+			err = errors.Join(err, g.FreeReports(twin.reports))
+		}
+		return errors.Join(err, g.Release(claims))
+	})
+	if twin.stream, err = g.Device.NewStream(); err == nil {
+		err = twin.Fill(claims, 0)
+	}
+	if err == nil {
+		twin.reports, err = g.NewReports(claims.Device, g.explain)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, free())
+	}
+	args := abi.HostArgs{Context: g.Context, Result: twin.reports.FaultSink.Status + uint64(unsafe.Offsetof(reportPage{}.result))}
+	args.Context.FaultSink = twin.reports.FaultSink
+	*twin.transfer.Args, *twin.word.Args = args, args
+	return twin, free, nil
+}
+
+// Reaches says whether the engine can reach this local memory.
+func (g *GPU) Reaches(s Span) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(g.regions, func(r abi.Region) bool {
+		offset := s.Device - r.Base
+		return offset < r.Bytes && uint64(s.Len) <= r.Bytes-offset
+	})
+}
+
+// Traffic implements Endpoint.
+func (g *GPU) Traffic() ([]abi.Traffic, error) {
+	all := make([]abi.Traffic, g.PEs)
+	err := g.Device.Download(g.Stream(), shm.Bytes(all), g.local(unsafe.Offsetof(abi.Local{}.Traffic)))
+	return all, err
+}
+
+func (g *GPU) local(offset uintptr) hip.Ptr { return hip.Ptr(g.Context.Local + uint64(offset)) }

@@ -1,0 +1,118 @@
+package endpoint
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+)
+
+// gpuQueue launches the kernels of kernels/src/host_ops.h on one stream.
+type gpuQueue struct {
+	gpu    *GPU
+	stream hip.Stream
+	// waits says that a call with a result, or one that completes others, waits for the stream.
+	waits bool
+}
+
+func (q gpuQueue) own(offset int64) uint64 { return q.gpu.Heaps[q.gpu.Me].Device + uint64(offset) }
+
+func (q gpuQueue) launch(kernel *hip.Call[abi.HostArgs], workgroups int, call abi.HostCall) error {
+	q.gpu.mu.Lock()
+	defer q.gpu.mu.Unlock()
+	kernel.Args.Call = call
+	return kernel.Launch(q.stream, workgroups)
+}
+
+func (q gpuQueue) transfer(op uint32, dst, src uint64, bytes int64, pe int) error {
+	const bytesPerWorkgroup, mostWorkgroups = 256 << 10, 16
+	return q.launch(&q.gpu.transfer, int(max(1, min(bytes/bytesPerWorkgroup, mostWorkgroups))),
+		abi.HostCall{Op: op, Dst: dst, Src: src, Bytes: uint64(bytes), PE: uint32(pe)})
+}
+
+// finish runs a call of one wave and, if the queue waits, returns its result.
+func (q gpuQueue) finish(call abi.HostCall) (uint64, error) {
+	if !q.waits {
+		return 0, q.launch(&q.gpu.word, 1, call)
+	}
+	q.gpu.waiting.Lock()
+	defer q.gpu.waiting.Unlock()
+	call.Fetches = 1
+	if err := q.launch(&q.gpu.word, 1, call); err != nil {
+		return 0, err
+	}
+	err := q.gpu.sync(q.stream)
+	if err != nil && q.reopenRings(abi.HostGet) == nil {
+		_ = q.gpu.Device.Sync(q.stream) // the next call gets any failure of the driver
+	}
+	return q.gpu.reports.page.result, err
+}
+
+// reopenRings has the rings take packets again after a kernel has given up on them. That waits until the
+// caller knows of the failure, as a signal that was queued behind a lost put would otherwise vouch for it.
+func (q gpuQueue) reopenRings(mode uint32) error {
+	if !q.gpu.Node.UsesPackets {
+		return nil
+	}
+	return q.launch(&q.gpu.word, 1, abi.HostCall{Op: abi.HostReopen, Mode: mode})
+}
+
+func (q gpuQueue) Put(offset int64, src Span, pe int) error {
+	return q.transfer(abi.HostPut, q.own(offset), src.Device, src.Len, pe)
+}
+
+func (q gpuQueue) Get(dst Span, offset int64, pe int) error {
+	return q.transfer(abi.HostGet, dst.Device, q.own(offset), dst.Len, pe)
+}
+
+func (q gpuQueue) Signal(s Signal, pe int) error {
+	return q.launch(&q.gpu.word, 1, abi.HostCall{Op: abi.HostSignal, Mode: s.Op, Word: q.own(s.Offset), Value: s.Value, PE: uint32(pe)})
+}
+
+func (q gpuQueue) Atomic(a Atomic, pe int) (uint64, error) {
+	q.waits = q.waits && a.Fetch
+	return q.finish(abi.HostCall{
+		Op: abi.HostAtomic, Mode: a.Op, Word: q.own(a.Offset), Bytes: uint64(a.Bytes), Value: a.Value, Expected: a.Expected, PE: uint32(pe),
+	})
+}
+
+// waitTurn is how long the host's wait keeps the stream. What it waits for may
+// depend on a call of another goroutine, which needs that stream too.
+const waitTurn = time.Millisecond
+
+func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error) {
+	call := abi.HostCall{Op: abi.HostWait, Mode: comparison, Word: q.own(offset), Value: value}
+	if !q.waits {
+		return q.finish(call)
+	}
+	call.Op, call.Expected = abi.HostWaitTurn, uint64(waitTurn)
+	var start time.Time // after the work that was on the stream
+	limit := deadline{pe: q.gpu.PE, timeout: q.gpu.Timeout}
+	for {
+		seen, err := q.finish(call)
+		switch {
+		case err != nil || Compare(seen, comparison, value):
+			return seen, err
+		case start.IsZero():
+			start = time.Now()
+		case limit.passed(time.Since(start), AnyPE):
+			return seen, q.gpu.stalledOnWord(seen)
+		}
+	}
+}
+
+func (q gpuQueue) Complete(peers abi.PESet) error {
+	_, err := q.finish(abi.HostCall{Op: abi.HostQuiet, Peers: peers})
+	return err
+}
+
+func (q gpuQueue) Finish(t Transfer, started error) error {
+	_, err := q.finish(abi.HostCall{Op: abi.HostFinish, Mode: t.Op, Src: t.Local.Device, Bytes: uint64(t.Local.Len), PE: uint32(t.PE)})
+	return cmp.Or(started, err)
+}
+
+func (q gpuQueue) Barrier(team abi.Team) error {
+	_, err := q.finish(abi.HostCall{Op: abi.HostBarrier, Team: team})
+	return err
+}

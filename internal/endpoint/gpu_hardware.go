@@ -1,0 +1,144 @@
+package endpoint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/rocm"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// On AMD the rings are the SDMA hardware's own, and no host takes part in a put.
+
+var knownGPUs sync.Map // *rocm.GPU by *hip.Device
+
+// Tests replace these.
+var (
+	newQueue     = (*rocm.GPU).NewQueue
+	trialTimeout = 5 * time.Second
+)
+
+// Hardware returns what AMD's driver says of a GPU.
+func Hardware(device *hip.Device) (*rocm.GPU, error) {
+	if known, found := knownGPUs.Load(device); found {
+		return known.(*rocm.GPU), nil
+	}
+	p, err := device.Malloc(1)
+	if err != nil {
+		return nil, err
+	}
+	gpu, err := rocm.Find(uint64(p))
+	if err = errors.Join(err, device.Free(p)); err != nil {
+		return nil, err
+	}
+	knownGPUs.Store(device, gpu)
+	return gpu, nil
+}
+
+// startHardwareQueues gives the PE a queue for each link that uses packets, and tries them.
+func (g *GPU) startHardwareQueues(members []member) error {
+	// The engines share the kernels' address space. Above this lie shared and private memory.
+	const globalMemoryEnd = 1 << 47
+	gpu, err := Hardware(g.Device)
+	if err != nil {
+		return err
+	}
+	g.hardware[g.Me] = make([]*rocm.Queue, g.PEs)
+	queues := make([]abi.Queue, g.PEs)
+	for pe, m := range members {
+		if g.Links[pe].Queue != HardwareQueue {
+			continue
+		}
+		if g.HostHeap {
+			m.DriverID = 0
+		}
+		q, err := newQueue(gpu, m.DriverID)
+		if err != nil {
+			return fmt.Errorf("PE %d can make no queue to PE %d: %w", g.Me, pe, err)
+		}
+		g.hardware[g.Me][pe] = q
+		queues[pe] = abi.Queue{Ring: q.Ring, RingBytes: rocm.RingBytes, ReadPtr: q.ReadPtr, WritePtr: q.WritePtr, Doorbell: q.Doorbell}
+	}
+	g.regions, g.Context.EngineAdds = []abi.Region{{Bytes: globalMemoryEnd}}, 1
+	if err := cmp.Or(g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)), g.publishRegions()); err != nil {
+		return err
+	}
+	return g.tryQueues()
+}
+
+// tryQueues has a kernel send a packet to each peer, so that a queue that does not
+// work costs speed and not the job. It moves zeros between words that start as zero.
+func (g *GPU) tryQueues() error {
+	const word = abi.HeapReserve - 8
+	defer g.setContext(g.Context)
+	eager := g.Context
+	eager.Threshold, eager.TimeoutNs = 1, uint64(trialTimeout.Nanoseconds())
+	g.setContext(eager)
+	for pe, q := range g.Queues() {
+		if q == nil {
+			continue
+		}
+		if err := g.Put(word, g.Heaps[g.Me].Slice(word, 8), pe); err != nil {
+			return err
+		}
+	}
+	err := g.Quiet()
+	if timeout, ok := errors.AsType[*TimeoutError](err); ok && timeout.Peer >= 0 {
+		q := g.Queues()[timeout.Peer]
+		err = fmt.Errorf("the queue from PE %d to PE %d (on %s, by %s) ran no packet in %v", g.Me, timeout.Peer, q.Engine, q.Route, trialTimeout)
+	}
+	return errors.Join(err, g.clearCounters())
+}
+
+func (g *GPU) closeQueues() (err error) {
+	for _, q := range g.Queues() {
+		if q != nil {
+			err = errors.Join(err, q.Close())
+		}
+	}
+	delete(g.hardware, g.Me)
+	return err
+}
+
+// Queues returns the PE's hardware queue to each PE, where it has one.
+func (g *GPU) Queues() []*rocm.Queue { return g.hardware[g.Me] }
+
+// settleQueues has the whole job use stores if any PE lacks a queue: both ends of
+// a link must agree on its path, and all PEs on the heap's layout.
+func (n *Node) settleQueues(ctx context.Context, process *Process) (err error) {
+	if process != nil {
+		// This is also where processes wait for each other to be ready.
+		messages, err := process.Group.AllGather(ctx, bootstrap.Message{Data: []byte(n.WhyNoQueues)})
+		if err != nil {
+			return err
+		}
+		n.WhyNoQueues = ""
+		for _, message := range messages {
+			n.WhyNoQueues = cmp.Or(n.WhyNoQueues, string(message.Data))
+		}
+	}
+	if n.WhyNoQueues == "" {
+		return nil
+	}
+	n.UsesPackets = false
+	for _, endpoint := range n.Endpoints {
+		g := endpoint.(*GPU)
+		if g.Me == 0 {
+			g.audibleLog(ctx).Warn("moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this", "why", n.WhyNoQueues)
+		}
+		for pe := range g.Links {
+			g.Links[pe].useStores()
+		}
+		g.linksChanged()
+		err = errors.Join(err, g.closeQueues())
+	}
+	return err
+}

@@ -1,0 +1,152 @@
+package endpoint
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/size"
+)
+
+// exportable rounds up to the driver's block, so that a handle exposes no other allocation.
+func exportable(bytes int64) int64 { return size.RoundUp(bytes, 2<<20) }
+
+// Alloc implements Endpoint.
+func (g *GPU) Alloc(bytes int64) (Span, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	const keptForEngine = 8
+	used := len(slices.DeleteFunc(slices.Clone(g.regions), func(r abi.Region) bool { return r.Bytes == 0 }))
+	long := bytes >= g.Threshold || g.Multinode() && bytes > abi.RemoteShortBytes
+	return g.alloc(bytes, g.engine != nil && long && used < abi.MaxRegions-keptForEngine)
+}
+
+// AllocForEngine is Alloc for memory that the engine, if there is one, must reach.
+func (g *GPU) AllocForEngine(bytes int64) (Span, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.alloc(bytes, g.engine != nil)
+}
+
+func (g *GPU) alloc(bytes int64, forEngine bool) (Span, error) {
+	reserved := bytes
+	if forEngine {
+		reserved = exportable(bytes)
+	}
+	p, err := g.Device.Malloc(reserved)
+	if err != nil {
+		return Span{}, fmt.Errorf("shmem: allocating %d bytes on GPU %d: %w", bytes, g.Device.Ordinal, err)
+	}
+	span := Span{Device: uint64(p), Len: bytes}
+	g.private[span.Device] = false
+	if !forEngine {
+		return span, nil
+	}
+	handle, err := g.Device.Export(p)
+	if err == nil {
+		err = g.engine.RegisterDevice(p, bytes, handle)
+	}
+	if err != nil {
+		return Span{}, errors.Join(err, g.release(span.Device))
+	}
+	g.private[span.Device] = true
+	if slot := g.freeRegion(); slot < abi.MaxRegions {
+		if slot == len(g.regions) {
+			g.regions = append(g.regions, abi.Region{})
+		}
+		g.regions[slot] = abi.Region{Base: span.Device, Bytes: uint64(bytes)}
+	}
+	return span, g.publishRegions()
+}
+
+func (g *GPU) freeRegion() int {
+	if slot := slices.Index(g.regions, abi.Region{}); slot >= 0 {
+		return slot
+	}
+	return len(g.regions)
+}
+
+// publishRegions tells kernels which sources need no staging.
+func (g *GPU) publishRegions() error {
+	count := uint32(len(g.regions))
+	return errors.Join(
+		g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.Regions)), shm.Bytes(g.regions)),
+		g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.RegionCount)), shm.BytesOf(&count)))
+}
+
+// Release implements Endpoint.
+func (g *GPU) Release(s Span) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.release(s.Device)
+}
+
+func (g *GPU) release(address uint64) (err error) {
+	if g.private[address] {
+		if slot := slices.IndexFunc(g.regions, func(r abi.Region) bool { return r.Base == address }); slot >= 0 {
+			g.regions[slot] = abi.Region{}
+		}
+		err = errors.Join(g.publishRegions(), g.engine.UnregisterDevice(hip.Ptr(address)))
+	}
+	delete(g.private, address)
+	return errors.Join(err, g.Node.whenSafe(func() error { return g.Device.Free(hip.Ptr(address)) }))
+}
+
+// loadModule loads kernels until unloadModule, or until the PE closes.
+func (g *GPU) loadModule(image []byte) (*hip.Module, error) {
+	module, err := g.Device.Load(image)
+	if err == nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.modules[module] = true
+	}
+	return module, err
+}
+
+func (g *GPU) unloadModule(module *hip.Module) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.modules, module)
+	return g.Node.whenSafe(module.Close)
+}
+
+// Copy implements Endpoint.
+func (g *GPU) Copy(dst, src Span) error {
+	stream := g.Stream()
+	if err := g.Device.Sync(stream); err != nil || src.Len == 0 {
+		return err
+	}
+	switch {
+	case dst.Host != nil && src.Host != nil:
+		copy(dst.Host, src.Host)
+		return nil
+	case src.Host != nil:
+		return g.Device.Upload(stream, hip.Ptr(dst.Device), src.Host)
+	case dst.Host != nil:
+		return g.Device.Download(stream, dst.Host, hip.Ptr(src.Device))
+	}
+	if err := g.Device.Copy(stream, hip.Ptr(dst.Device), hip.Ptr(src.Device), src.Len); err != nil {
+		return err
+	}
+	return g.Device.Sync(stream)
+}
+
+// Fill implements Endpoint.
+func (g *GPU) Fill(dst Span, value byte) error {
+	stream := g.Stream()
+	if err := g.Device.Sync(stream); err != nil || dst.Len == 0 {
+		return err
+	}
+	if dst.Host != nil {
+		fill(dst.Host, value)
+		return nil
+	}
+	if err := g.Device.Fill(stream, hip.Ptr(dst.Device), value, dst.Len); err != nil {
+		return err
+	}
+	return g.Device.Sync(stream)
+}

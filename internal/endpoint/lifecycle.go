@@ -1,0 +1,185 @@
+package endpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+)
+
+// Kind has the words in which an exchange or a communicator speaks of its state.
+type Kind struct {
+	Name                 string // such as "an exchange"
+	ErrClosed, ErrBroken error
+}
+
+// Lifecycle is the state of an exchange or a communicator: open, broken or closed. It owns that object's memory.
+type Lifecycle struct {
+	kind     Kind
+	endpoint Endpoint
+	pe       *PE
+
+	// needed has the PEs whose masking breaks the object.
+	needed atomic.Pointer[abi.PESet]
+	broken atomic.Pointer[error]
+	closed atomic.Bool
+	calls  atomic.Int32 // between Enter and Leave
+
+	blocks []uint64
+	undo   []func() error // run last to first
+}
+
+// NewLifecycle returns that of an object which is being made, and needs no PE yet.
+func NewLifecycle(e Endpoint, kind Kind) *Lifecycle {
+	l := &Lifecycle{kind: kind, endpoint: e, pe: e.Info()}
+	l.needed.Store(new(abi.PESet))
+	return l
+}
+
+// Enter keeps the memory of the object and of its PE in place until Leave. It fails once either is closed.
+func (l *Lifecycle) Enter() error {
+	// Pairs with Close: either this sees closed, or that sees the call.
+	if l.calls.Add(1); l.closed.Load() || !l.pe.Enter() {
+		l.calls.Add(-1)
+		return l.kind.ErrClosed
+	}
+	return nil
+}
+
+// Leave undoes Enter.
+func (l *Lifecycle) Leave() {
+	l.pe.Leave()
+	l.calls.Add(-1)
+}
+
+// Usable returns why the object takes no calls, or nil. It follows Enter.
+func (l *Lifecycle) Usable() error {
+	if l.closed.Load() { // pairs with the swap in Close
+		return l.kind.ErrClosed
+	}
+	if err := cmp.Or(l.pe.Excluded(), l.Broken()); err != nil {
+		return err
+	}
+	if pe := firstShared(&l.pe.Membership().Masked, l.needed.Load()); pe >= 0 { // pairs with the store in InStep
+		return fmt.Errorf("%w: PE %d has been masked", l.kind.ErrBroken, pe)
+	}
+	return l.pe.Node.Aborted()
+}
+
+// Broken returns what calls get once the PEs are out of step, or nil.
+func (l *Lifecycle) Broken() error {
+	if err := l.broken.Load(); err != nil { // pairs with the swap in Break
+		return *err
+	}
+	return nil
+}
+
+// Break notes that the PEs are out of step, and returns cause marked as such. Later calls get the first cause.
+func (l *Lifecycle) Break(cause error) error {
+	err := fmt.Errorf("%w: %w", l.kind.ErrBroken, cause)
+	if l.broken.CompareAndSwap(nil, &err) {
+		l.pe.Log.Error(l.kind.Name+" broke", "pe", l.pe.Me, "error", cause)
+	}
+	return err
+}
+
+// InStep ends the making or the recovery of the object, which then needs those PEs. It is collective,
+// and gives every PE the first failure. It also keeps each from sending until all have cleared their memory.
+func (l *Lifecycle) InStep(failure error, needed []int) error {
+	if err := l.pe.FirstFailure(failure); err != nil {
+		// Another PE may have cleared its memory, or have seen this call succeed.
+		broken := fmt.Errorf("%w: %w", l.kind.ErrBroken, err)
+		l.broken.Store(&broken)
+		return err
+	}
+	var set abi.PESet
+	for _, pe := range needed {
+		set.Add(pe)
+	}
+	l.needed.Store(&set)
+	l.broken.Store(nil)
+	return nil
+}
+
+// OwnBlock has Close release the block of the heap that starts at address. It returns its offset in the heap's Span.
+func (l *Lifecycle) OwnBlock(address uint64) int64 {
+	offset := l.pe.HeapOffset(address)
+	l.blocks = append(l.blocks, offset-abi.HeapReserve)
+	return int64(offset)
+}
+
+// OnClose has Close undo something, while the PE's memory is still in place.
+func (l *Lifecycle) OnClose(undo func() error) { l.undo = append(l.undo, undo) }
+
+// Own has Close free private memory, unless err says that its allocation failed. It returns its arguments.
+func (l *Lifecycle) Own(private Span, err error) (Span, error) {
+	if err == nil {
+		l.undo = append(l.undo, func() error { return l.endpoint.Release(private) })
+	}
+	return private, err
+}
+
+// OwnReports is Own for a record of faults.
+func (l *Lifecycle) OwnReports(r *Reports, err error) (*Reports, error) {
+	if err == nil {
+		l.undo = append(l.undo, func() error { return l.endpoint.(*GPU).FreeReports(r) })
+	}
+	return r, err
+}
+
+// Load loads kernels until Close. Loading waits for every kernel of the process, so all PEs must be between two collectives.
+func (l *Lifecycle) Load(image []byte) (*hip.Module, error) {
+	g := l.endpoint.(*GPU)
+	module, err := g.loadModule(image)
+	if err == nil {
+		l.undo = append(l.undo, func() error { return g.unloadModule(module) })
+	}
+	return module, err
+}
+
+// Sync waits for the work on a stream, unless the PE has no GPU or is closed.
+func (l *Lifecycle) Sync(s hip.Stream) error {
+	if g, onGPU := l.endpoint.(*GPU); onGPU && !l.pe.Closed.Load() {
+		return g.Device.Sync(s)
+	}
+	return nil
+}
+
+// Close frees the object. It waits for no other PE, so it is the same call whatever each knows of a failure.
+func (l *Lifecycle) Close() (err error) {
+	if l.closed.Swap(true) {
+		return nil
+	}
+	for l.calls.Load() != 0 { // each has a deadline
+		time.Sleep(100 * time.Microsecond)
+	}
+	if !l.pe.Enter() {
+		return nil // closing the PE frees everything
+	}
+	defer l.pe.Leave()
+	// After a failure a queue may be stalled, and a quiet would only wait for it again.
+	quiet := cmp.Or(l.Broken(), l.pe.Excluded(), l.pe.Node.Aborted()) == nil
+	if quiet {
+		err = l.endpoint.Quiet()
+	}
+	for _, offset := range l.blocks {
+		l.pe.Blocks.Release(offset)
+	}
+	if quiet && err == nil {
+		return l.free()
+	}
+	l.pe.Blocks.later(l.free)
+	return err
+}
+
+func (l *Lifecycle) free() (err error) {
+	for _, undo := range slices.Backward(l.undo) {
+		err = errors.Join(err, undo())
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package endpoint
+
+import (
+	"math"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+)
+
+// Path is what carries a link's long transfers.
+type Path uint8
+
+// The paths.
+const (
+	Stores     Path = iota // the PE's own loads and stores, whatever the length
+	CopyEngine             // packets from the threshold up, and stores below it
+	Network                // packets, whatever the length
+)
+
+// QueueKind is what reads a link's ring.
+type QueueKind uint8
+
+// The kinds of queue.
+const (
+	NoQueue       QueueKind = iota
+	ProxyQueue              // a thread or a process of ours
+	HardwareQueue           // the copy engine itself
+)
+
+// Atomics says whether atomic operations over a link are atomic.
+type Atomics uint8
+
+// What is known of a link's atomics.
+const (
+	NativeAtomics   Atomics = iota // a remote PE's count too, as its own device makes them
+	UnprovenAtomics                // allowed, but the runtime's kernels do without them
+	NoAtomics                      // an add could lose another GPU's
+)
+
+// Never is the threshold or crossover that no length reaches.
+const Never = math.MaxInt64
+
+// Link says how one PE's bytes reach another PE, or itself. kernels/include/moeshmem/link.h has
+// the same rule for kernels. Links do not change once Open has returned.
+type Link struct {
+	Path    Path
+	Queue   QueueKind
+	Atomics Atomics
+	// Threshold is the shortest put that becomes packets.
+	Threshold int64
+	// Crossover is the shortest segment that is worth packing for packets. It is never under Threshold.
+	Crossover int64
+	// ShareCrossover is the same for a lone transfer that needs no packing. It is 0 where the threshold alone decides.
+	ShareCrossover int64
+	// Figures are zero unless the crossovers come from measuring.
+	Figures
+}
+
+// UsesPackets says whether a put or a get of this length becomes packets.
+func (l *Link) UsesPackets(bytes int64) bool { return l.Path != Stores && bytes >= l.Threshold }
+
+// PacksSegment says whether a caller that could store these bytes where they belong should send them as packets.
+func (l *Link) PacksSegment(bytes int64) bool { return l.Crossover != Never && bytes >= l.Crossover }
+
+// LeastShare is the shortest share of a collective that is sent as packets, if so many leave together.
+func (l *Link) LeastShare(shares int) int64 {
+	return max(l.Threshold, together(l.ShareCrossover, shares))
+}
+
+// adopt sets the crossovers from the figures of a link like this one, of which a PE has so many.
+func (l *Link) adopt(f Figures, peers int, m medium) {
+	segment, share := f.crossovers(m)
+	l.Figures, l.Crossover, l.ShareCrossover = f, max(l.Threshold, together(segment, peers)), share
+}
+
+// useStores takes the link's queue away.
+func (l *Link) useStores() { *l = Link{Atomics: l.Atomics, Threshold: Never, Crossover: Never} }
+
+// LeastCrossover is the shortest segment that any link within the PE's machine packs, or Never.
+func (p *PE) LeastCrossover() int64 { return p.leastCrossover }
+
+// localLinks returns the links to the PEs of this machine.
+func (p *PE) localLinks() []Link { return p.Links[p.Home.First:][:p.Home.Count] }
+
+// hasCopyEngine says whether any link within the machine uses packets.
+func (p *PE) hasCopyEngine() bool {
+	return slices.ContainsFunc(p.localLinks(), func(link Link) bool { return link.Path == CopyEngine })
+}
+
+// linksChanged works out again all that is derived from the links.
+func (p *PE) linksChanged() {
+	p.leastCrossover = Never
+	for _, link := range p.localLinks() {
+		p.leastCrossover = min(p.leastCrossover, link.Crossover)
+	}
+}
+
+// describeLinks fills in what link.h reads. The links of a machine that have a queue share one threshold.
+func (p *PE) describeLinks(c *abi.Context) {
+	c.Threshold, c.PacketLinks, c.AtomicLinks = Never, 0, 0
+	for i, link := range p.localLinks() {
+		if link.Queue != NoQueue {
+			c.Threshold = uint64(link.Threshold)
+			c.PacketLinks |= 1 << i
+		}
+		if link.Atomics == NativeAtomics {
+			c.AtomicLinks |= 1 << i
+		}
+		c.Crossovers[i] = uint32(min(link.Crossover, abi.NoCrossover))
+	}
+}

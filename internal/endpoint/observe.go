@@ -1,0 +1,104 @@
+package endpoint
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+// Observer shows what a PE is doing. Any goroutine may call it, and it waits for no kernel.
+type Observer interface {
+	// Counters returns those of the link to each PE, as they stand.
+	Counters() ([]abi.Traffic, []abi.Waits, error)
+	// Peek reads words that kernels may be adding to.
+	Peek(words []uint32, from Span) error
+	// RecordPackets has the engine log this PE's copies until the PE closes. A ring's number is
+	// its peer's. It is called at most once, and returns nil if no engine of ours serves the PE.
+	RecordPackets() (*sdma.Log, error)
+}
+
+// loggedTransfers is how many a log holds.
+const loggedTransfers = 1 << 16
+
+// Counters implements Observer.
+func (c *CPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
+	waits := make([]abi.Waits, c.PEs)
+	for pe := range waits {
+		w := &c.waits[pe]
+		waits[pe].Peer.Ns, waits[pe].Queue.Ns, waits[pe].RingFull = w.peer.ns.Load(), w.queue.ns.Load(), w.ringFull.Load()
+	}
+	traffic, err := c.Traffic()
+	return traffic, waits, err
+}
+
+// Peek implements Observer.
+func (*CPU) Peek(words []uint32, from Span) error {
+	for i := range words {
+		words[i] = shm.At[atomic.Uint32](from.Host[4*i:]).Load()
+	}
+	return nil
+}
+
+// RecordPackets implements Observer.
+func (c *CPU) RecordPackets() (*sdma.Log, error) {
+	log := sdma.NewLog(shm.Bytes(make([]uint64, sdma.LogBytes(loggedTransfers)/8)))
+	c.engine.Record(log, c.Home.First)
+	if c.remote != nil {
+		c.remote.Record(log)
+	}
+	return log, nil
+}
+
+// Counters implements Observer.
+func (g *GPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
+	traffic, waits := make([]abi.Traffic, g.PEs), make([]abi.Waits, g.PEs)
+	if err := g.asyncReader.read(shm.Bytes(traffic), g.local(unsafe.Offsetof(abi.Local{}.Traffic))); err != nil {
+		return nil, nil, err
+	}
+	return traffic, waits, g.asyncReader.read(shm.Bytes(waits), g.local(unsafe.Offsetof(abi.Local{}.Waits)))
+}
+
+// RecordPackets implements Observer.
+func (g *GPU) RecordPackets() (_ *sdma.Log, err error) {
+	if g.engine == nil {
+		return nil, nil
+	}
+	file, err := shm.Create("log", sdma.LogBytes(loggedTransfers))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	g.Node.mu.Lock() // PEs of one process share its list of things to undo
+	memory, err := g.Node.mapFile(file, nil)
+	g.Node.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	return sdma.NewLog(memory.Host), g.engine.Record(g.place(), file)
+}
+
+// PendingPackets returns those in the ring to a PE of this machine, for tests that have stopped the proxy.
+func (g *GPU) PendingPackets(pe int) ([]sdma.Packet, error) {
+	if g.engine == nil || g.Rings.Len == 0 || !g.Near(pe) {
+		return nil, fmt.Errorf("shmem: the proxy serves no ring from PE %d to PE %d on its machine", g.Me, pe)
+	}
+	ring, err := sdma.NewRing(g.Rings.Slice(ringAndCursors*int64(pe-g.Home.First), ringAndCursors).Host)
+	if err != nil {
+		return nil, err
+	}
+	return ring.Pending()
+}
+
+// TakeProxyCounts returns what the proxy has done for the PE's rings to this machine since
+// the last call. It gives zeros if the proxy serves none.
+func (g *GPU) TakeProxyCounts() (sdma.Counts, error) {
+	if g.engine == nil {
+		return sdma.Counts{}, nil
+	}
+	return g.engine.TakeCounts(g.place())
+}

@@ -1,0 +1,90 @@
+package endpoint
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// Reports is where kernels leave faults. Reading it waits for nothing.
+type Reports struct {
+	FaultSink abi.FaultSink
+	memory    []byte
+	page      *reportPage
+	taking    sync.Mutex
+	// stopWatching returns once nothing reads the page but Take.
+	stopWatching func()
+}
+
+type reportPage struct {
+	status abi.Status
+	result uint64 // of the last host call on a word
+}
+
+// NewReports makes a record. claims is a zeroed word in device memory.
+// Under FailStream another goroutine calls explain, for the log.
+func (g *GPU) NewReports(claims uint64, explain func(abi.Status) error) (*Reports, error) {
+	memory, err := shm.Private(int64(unsafe.Sizeof(reportPage{})))
+	if err != nil {
+		return nil, err
+	}
+	p, err := g.Device.Register(memory)
+	if err != nil {
+		return nil, errors.Join(err, shm.Unmap(memory))
+	}
+	r := &Reports{FaultSink: abi.FaultSink{Status: uint64(p), Claims: claims}, memory: memory, page: shm.At[reportPage](memory), stopWatching: func() {}}
+	if g.FailStream {
+		r.FailStream(g, explain)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pinned[r] = true
+	return r, nil
+}
+
+// FailStream has later faults fail their stream, as if the PE had been started so.
+func (r *Reports) FailStream(g *GPU, explain func(abi.Status) error) {
+	if s := &r.page.status; s.FailsStream == 0 {
+		s.FailsStream = 1
+		r.stopWatching = r.watch(g, explain)
+	}
+}
+
+// FreeReports undoes NewReports.
+func (g *GPU) FreeReports(r *Reports) error {
+	r.stopWatching()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.pinned, r)
+	return g.Node.whenSafe(func() error { return r.free(g.Device) })
+}
+
+func (r *Reports) free(device *hip.Device) error {
+	r.stopWatching()
+	return errors.Join(device.Unregister(r.memory), shm.Unmap(r.memory))
+}
+
+// Take returns the first fault since the last Take. One that came while the
+// record was being read has no details: its Fault is 0 and its PE -1.
+// Under FailStream the first fault is the last, and stays in the record.
+func (r *Reports) Take() (status abi.Status, found bool) {
+	s := &r.page.status
+	if s.FailsStream != 0 {
+		return r.first()
+	}
+	r.taking.Lock()
+	defer r.taking.Unlock()
+	missed := atomic.SwapUint32(&s.Missed, 0) != 0
+	posted := atomic.LoadUint32(&s.Posted) // pairs with the last store in report()
+	if posted == s.Taken {
+		return abi.Status{PE: -1}, missed
+	}
+	status = *s
+	atomic.StoreUint32(&s.Taken, posted) // pairs with the first load in report()
+	return status, true
+}

@@ -1,9 +1,0 @@
-# Jobs of two hosts, in network namespaces. It needs UCX, Open MPI, PyTorch and iproute2.
-MULTINODE := $(CURDIR)/build/multinode
-
-.PHONY: test-multinode
-test-multinode:
-	go build -o $(MULTINODE)/moe-demo ./cmd/moe-demo
-	go test -c -o $(MULTINODE)/shmem.test ./shmem
-	PATH=$(MULTINODE):$(CURDIR)/.tools/torch/bin:$$PATH \
-		go test -tags multinode -exec $(CURDIR)/internal/multinode/bin/hosts -count 1 -timeout 5m $(TEST_FLAGS) ./internal/multinode

@@ -1,0 +1,72 @@
+# A stand-in for the CUDA driver that runs the device programs on x86-64 host threads:
+#
+#   make hostgpu && LD_LIBRARY_PATH=$PWD/build/hostgpu go test -count=1 ./...
+#
+# HOSTGPU_WAVE=64 builds it with AMD's geometry: wide waves and no bulk copy unit.
+# HOSTGPU_CHECKS=1 adds AddressSanitizer, and the check of releases and acquires in ordering.hh.
+# settings.hh lists what the environment can change.
+HOSTGPU_CXX  ?= clang++-22
+HOSTGPU_WAVE ?= 32
+HOSTGPU_DIR  ?= build/hostgpu
+
+HOSTGPU_SOURCES  := $(wildcard internal/testing/hostgpu/*.cc internal/testing/hostgpu/*.hh)
+HOSTGPU_PROGRAMS := $(patsubst ./%,%,$(shell find . -path '*/src/*.cpp' -not -path './.*'))
+HOSTGPU_OBJECTS  := $(patsubst %,$(HOSTGPU_DIR)/%.o,$(filter %.cc,$(HOSTGPU_SOURCES)) $(HOSTGPU_PROGRAMS))
+HOSTGPU_FLAGS    := -std=c++17 -O2 -g -fPIC -Wall -Wextra -Werror -ffp-contract=off \
+	-fno-strict-aliasing -fno-c++-static-destructors -fcf-protection=none \
+	-DMOESHMEM_HOST -DHOSTGPU_WAVE=$(HOSTGPU_WAVE) -Ikernels/include -Iinternal/testing/hostgpu
+
+ifdef HOSTGPU_CHECKS
+HOSTGPU_FLAGS   += -DHOSTGPU_CHECKS -O1 -gline-tables-only
+# Checks by calls compile several times faster than checks in line.
+HOSTGPU_WATCHED := -fsanitize=address -fsanitize-address-outline-instrumentation \
+	-fsanitize-address-use-after-return=never -fsanitize-coverage=func,trace-loads,trace-stores
+HOSTGPU_RUNTIME  = $(shell $(HOSTGPU_CXX) -print-file-name=libclang_rt.asan-x86_64.so)
+# Go has its own signal handlers and leaves the driver's memory to the end of the process.
+HOSTGPU_EXEC     = LD_PRELOAD=$(HOSTGPU_RUNTIME) \
+	ASAN_OPTIONS=handle_segv=0:use_sigaltstack=0:detect_leaks=0:intercept_tls_get_addr=0
+endif
+
+.PHONY: hostgpu hostgpu-always
+hostgpu: $(HOSTGPU_DIR)/libcuda.so.1
+
+# Every thread-local array that a program leaves undefined is its dynamic shared memory.
+$(HOSTGPU_DIR)/libcuda.so.1: $(HOSTGPU_OBJECTS)
+	$(HOSTGPU_CXX) -shared -fuse-ld=lld -pthread -Wl,-Bsymbolic -Wl,-z,defs $^ $(HOSTGPU_RUNTIME) -o $@ \
+		$$(readelf -sW $(filter %.cpp.o,$^) | awk '$$4 == "TLS" && $$7 == "UND" \
+			{ print "-Wl,--defsym=" $$8 "=hostgpu_dynamic_shared" }' | sort -u)
+
+$(HOSTGPU_DIR)/%.cc.o: %.cc $(HOSTGPU_DIR)/flags
+	@mkdir -p $(@D)
+	$(HOSTGPU_CXX) $(HOSTGPU_FLAGS) -MMD -MP -c $< -o $@
+
+$(HOSTGPU_DIR)/%.cpp.o: %.cpp internal/testing/hostgpu/register_kernels.sed $(HOSTGPU_DIR)/flags
+	@mkdir -p $(@D)
+	$(HOSTGPU_CXX) $(HOSTGPU_FLAGS) -MMD -MP -MT $@ -E $< -o $(@:.o=.ii)
+	sed -Ezi -f internal/testing/hostgpu/register_kernels.sed $(@:.o=.ii)
+	$(HOSTGPU_CXX) $(filter-out -D% -I%,$(HOSTGPU_FLAGS)) -Wno-ignored-attributes -Wno-pass-failed \
+		$(HOSTGPU_WATCHED) -c $(@:.o=.ii) -o $@
+
+$(HOSTGPU_DIR)/flags: hostgpu-always
+	@mkdir -p $(@D)
+	@echo '$(HOSTGPU_FLAGS)$(HOSTGPU_WATCHED)' | cmp -s - $@ || echo '$(HOSTGPU_FLAGS)$(HOSTGPU_WATCHED)' >$@
+
+-include $(HOSTGPU_OBJECTS:.o=.d)
+
+.PHONY: test-hostgpu
+# The suites' GPU cases, with host threads standing in for two GPUs.
+HOSTGPU_TESTS ?= -skip /cpu ./shmem/... ./dispatch ./internal/endpoint ./cmd/moe-demo ./bench ./examples/kernel
+test-hostgpu: hostgpu
+	go test -count=1 -p 2 \
+		-exec 'env LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) MOESHMEM_HOSTGPU_COUNT=2 $(HOSTGPU_EXEC)' $(HOSTGPU_TESTS)
+
+.PHONY: test-hostgpu-checked
+# NVIDIA's geometry and then AMD's, with every check. That is slow, so the largest cases are left out,
+# and few run across machines.
+checked = $(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_WAVE=$(1) HOSTGPU_DIR=build/checked$(1) HOSTGPU_TESTS="$(2)"
+test-hostgpu-checked:
+	+$(call checked,32,-skip '/cpu|/machines|EachLimit|Unlisted|Exits' ./dispatch ./shmem/... ./examples/kernel)
+	+$(call checked,32,-run '(AcrossMachines|DeadGateway|CombiningWeights|SavedBatches|TestGoroutines|KernelsWords)/gpu-on' ./dispatch ./shmem ./shmem/collective)
+	+$(call checked,32,-skip /cpu -run 'Doctor|JSON|Padding|Wrong|ThePath' ./cmd/moe-demo ./bench)
+	+$(call checked,64,-skip '/cpu|/machines|EachLimit|Unlisted|Processes|Overtake|Quantises|EveryCollective|Exits|Killed|Engine|Survivor|IsNamed|Slow|LateCombine|/gpu-always' ./dispatch ./shmem/collective)
+	+$(call checked,64,-run AcrossMachines/gpu-on ./dispatch)

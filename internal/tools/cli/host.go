@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Host is the part of a job that will use this process's memory and GPUs, as far as it is known before the job starts.
+type Host struct {
+	config Config
+	// pes and processes are those on this host, and machines is how many the job has.
+	pes, processes, machines int
+	launched, hasFirstPE     bool
+	// gpus has the PEs that are sure to be on each of this process's GPUs. It is empty on the CPU.
+	gpus map[*hip.Device]int
+	// severalGPUs says that some links lie between GPUs.
+	severalGPUs bool
+}
+
+// FindHost loads the GPU's driver, so the parent of -procs must leave it to its children.
+func FindHost(config Config) *Host {
+	h := &Host{config: config, pes: config.PEs, processes: 1, machines: 1, hasFirstPE: true, gpus: map[*hip.Device]int{}}
+	id, launched, _ := launcher()
+	first, count := 0, config.PEs
+	if h.launched = launched; launched {
+		if id.Address != "" {
+			h.pes, h.hasFirstPE = min(ranksOnHost(id.Size), id.Size), id.Rank == id.LocalRank
+		}
+		h.processes, h.machines, first, count = h.pes, id.Size/h.pes, id.LocalRank, 1
+	}
+	h.machines = min(max(h.machines, number("MOESHMEM_SPLIT")), config.PEs)
+	if config.Backend == shmem.CPU {
+		return h
+	}
+	var ordinals []int
+	for field := range strings.SplitSeq(os.Getenv("MOESHMEM_DEVICES"), ",") {
+		if ordinal, err := strconv.Atoi(strings.TrimSpace(field)); err == nil {
+			ordinals = append(ordinals, ordinal)
+		}
+	}
+	// If no GPU will do, the job runs on the CPU or says why it cannot start.
+	mine, _ := endpoint.DevicesFor(ordinals, first, count, launched)
+	for _, device := range mine {
+		h.gpus[device]++
+	}
+	h.severalGPUs = len(h.gpus) > 1
+	for rank := 0; launched && len(mine) > 0 && rank < h.pes; rank++ {
+		theirs, err := endpoint.DevicesFor(ordinals, rank, 1, launched)
+		if err != nil || theirs[0] != mine[0] {
+			h.severalGPUs = true
+		} else if rank != first && config.Procs { // another launcher may show each rank its own GPU as the first
+			h.gpus[mine[0]]++
+		}
+	}
+	return h
+}
+
+// ranksOnHost is what a launcher of several hosts says, or else 1.
+func ranksOnHost(ranks int) int {
+	bySlurm := 0
+	if nodes := number("SLURM_STEP_NUM_NODES"); nodes > 0 {
+		bySlurm = ranks / nodes
+	}
+	for _, count := range []int{number("LOCAL_WORLD_SIZE"), number("OMPI_COMM_WORLD_LOCAL_SIZE"), bySlurm} {
+		if count > 0 {
+			return count
+		}
+	}
+	return 1
+}
+
+// number returns a variable's value, or 0. Start-up reports a bad one.
+func number(variable string) int {
+	value, _ := strconv.Atoi(strings.TrimSpace(os.Getenv(variable)))
+	return value
+}
+
+// OnGPU says whether the PEs will run on GPUs.
+func (h *Host) OnGPU() bool { return len(h.gpus) > 0 }
+
+// Multinode says whether the job will have several machines.
+func (h *Host) Multinode() bool { return h.machines > 1 }
+
+// packetBytes is the shortest segment that an exchange will send as packets within a machine, or 0 if there is none.
+func (h *Host) packetBytes() int64 {
+	switch mode := h.config.SDMA; {
+	case mode == shmem.SDMAOff,
+		mode == shmem.SDMAAuto && !h.OnGPU(), // there packets never pay
+		mode != shmem.SDMAAlways && h.OnGPU() && !h.severalGPUs && h.config.Heap != shmem.HostHeap:
+		return 0
+	}
+	return h.config.SDMAThreshold
+}

@@ -1,0 +1,101 @@
+// Package trace reads the routing that a real model recorded, from a .npy, .pt,
+// JSON or CSV file. The contents decide the format, not the name.
+package trace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/moeshmem/moeshmem/internal/tools/npy"
+	"github.com/moeshmem/moeshmem/internal/tools/textfile"
+)
+
+const (
+	padding = -1
+
+	maxExperts     = 4096
+	maxTopK        = 32
+	maxLayers      = 4096
+	maxLayerSlots  = 1 << 25   // tokens × top-k
+	maxFileBytes   = 2 << 30   // also once decompressed
+	maxRecordBytes = 4 << 20   // a CSV line, or the ids of a token or a log's line in JSON
+	maxValueBytes  = 256 << 20 // any JSON value, such as a response
+)
+
+// Routing is one layer's choice of experts, for each token that has the layer.
+type Routing struct {
+	Layer, Tokens, TopK int
+	// IDs is Tokens×TopK. -1 is padding.
+	IDs []int32
+	// Weights is Tokens×TopK: 1/TopK each where the file has none, and 0 for padding.
+	Weights []float32
+	// Experts is what the file declares, or else its largest id in any layer, plus 1.
+	Experts int
+	// Assumed is what the reading rests on that the file does not show; "" if nothing.
+	Assumed string
+}
+
+// Options say what to read. A count is 0 where it is unknown.
+type Options struct {
+	// Layer is nil for the first layer that routes.
+	Layer *int
+	// Experts bounds the layer's ids. The next ZeroExperts ids become padding.
+	Experts, ZeroExperts int
+	// Layers and TopK are the model's, and settle what a file leaves open.
+	Layers, TopK int
+}
+
+// Read returns one layer of the trace at path, ordered by token and then by slot.
+func Read(path string, o Options) (*Routing, error) {
+	data, err := load(path, maxFileBytes)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	routing, err := parse(data, o)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return routing, nil
+}
+
+// A format gives a collector every pick in a file.
+type format func(data []byte, c *collector) error
+
+func parse(data []byte, o Options) (*Routing, error) {
+	switch {
+	case bytes.HasPrefix(data, []byte(npy.Magic)):
+		return collect(readNPY, data, o)
+	case bytes.HasPrefix(data, []byte(zipMagic)):
+		return collect(readTorch, data, o)
+	}
+	text, err := textfile.Decode(data)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(bytes.TrimSpace(text)) == 0:
+		return nil, errors.New("the file is empty; record the trace again")
+	case !jsonStart.Match(text):
+		return collectCSV(text, o)
+	}
+	if text = textfile.StrictJSON(text); listsStart.Match(text) {
+		return collect(readLists, text, o)
+	}
+	return collect(readObjects, text, o)
+}
+
+// collect reads the file a second time if it must find the layer, and that is not layer 0.
+func collect(read format, data []byte, o Options) (*Routing, error) {
+	c := &collector{Options: o}
+	if o.Layer != nil {
+		c.layer = *o.Layer
+	}
+	if err := read(data, c); err != nil {
+		return nil, err
+	}
+	if first := c.firstRoutingLayer(); o.Layer == nil && first != 0 {
+		o.Layer = &first
+		return collect(read, data, o)
+	}
+	return c.routing()
+}

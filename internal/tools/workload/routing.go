@@ -1,0 +1,135 @@
+package workload
+
+import (
+	"slices"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/internal/tools/model"
+	"github.com/moeshmem/moeshmem/internal/tools/trace"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+)
+
+// routedChannels is as much of a row as the router reads.
+const routedChannels = 64
+
+// Routing is the experts that a run of tokens chose.
+type Routing struct {
+	Tokens, TopK int
+	IDs          []int32   // Tokens×TopK; -1 is padding
+	Weights      []float32 // Tokens×TopK
+}
+
+func newRouting(tokens, topK int) Routing {
+	return Routing{Tokens: tokens, TopK: topK, IDs: make([]int32, tokens*topK), Weights: make([]float32, tokens*topK)}
+}
+
+// Routed applies a model's router to the rows of count tokens from first on.
+func Routed(m model.Model, seed uint64, first, count int) Routing {
+	r, router, width := newRouting(count, m.TopK), model.NewRouter(m, seed), min(m.Hidden, routedChannels)
+	onAllCores(count, func(i int) {
+		var row [routedChannels]uint16
+		var values [routedChannels]float32
+		Row(row[:width], seed, first+i)
+		cpu.DecodeBF16(values[:], row[:width])
+		ids, weights := r.Token(i)
+		router.Route(values[:width], ids, weights)
+	})
+	return r
+}
+
+// Replayed returns count tokens from first on, of a trace that repeats without end.
+func Replayed(t *trace.Routing, first, count int) Routing {
+	r := newRouting(count, t.TopK)
+	for i := range count {
+		ids, weights := r.Token(i)
+		recorded := (first + i) % t.Tokens * t.TopK
+		copy(ids, t.IDs[recorded:])
+		copy(weights, t.Weights[recorded:])
+	}
+	return r
+}
+
+// Uniform gives count tokens from first on distinct experts, all equally likely,
+// with weights that sum to 1. It pads where topK exceeds experts.
+func Uniform(experts, topK int, seed uint64, first, count int) Routing {
+	r := newRouting(count, topK)
+	onAllCores(count, func(i int) {
+		random := newStream(^seed, first+i) // apart from the row's
+		ids, weights := r.Token(i)
+		var total float32
+		for k := range ids {
+			for ids[k] = -1; k < experts && (ids[k] < 0 || slices.Contains(ids[:k], ids[k])); {
+				ids[k], weights[k] = int32(random.next()%uint64(experts)), float32(1+random.next()%256)
+			}
+			total += weights[k]
+		}
+		for k := range weights {
+			weights[k] /= total
+		}
+	})
+	return r
+}
+
+// Slice returns count of the tokens from first on, and copies nothing.
+func (r Routing) Slice(first, count int) Routing {
+	from, to := first*r.TopK, (first+count)*r.TopK
+	return Routing{Tokens: count, TopK: r.TopK, IDs: r.IDs[from:to], Weights: r.Weights[from:to]}
+}
+
+// Token returns one token's choices.
+func (r Routing) Token(i int) (ids []int32, weights []float32) {
+	one := r.Slice(i, 1)
+	return one.IDs, one.Weights
+}
+
+// Capacity returns the least config.Capacity that holds the routing, which covers
+// the tokens of all PEs. It is 0 unless the layout is ByExpert, as package dispatch requires.
+func (r Routing) Capacity(config dispatch.Config, pes int) int {
+	if config.Layout != dispatch.ByExpert {
+		return 0
+	}
+	tokensOf := make([]int, config.Experts)
+	for token := range r.Tokens {
+		ids, _ := r.Token(token)
+		for k, id := range ids {
+			if id >= 0 && !slices.Contains(ids[:k], id) {
+				tokensOf[id]++
+			}
+		}
+	}
+	most := 1 // 0 would ask for the worst case
+	for pe := range pes {
+		first, count := config.LocalExperts(pe, pes)
+		rows := 0
+		for _, tokens := range tokensOf[first:][:count] {
+			rows += size.RoundUp(tokens, max(config.Alignment, 1))
+		}
+		most = max(most, rows)
+	}
+	return most
+}
+
+// PerToken returns how many distinct PEs, and how many distinct experts, a token goes to on average.
+func (r Routing) PerToken(config dispatch.Config, pes int) (meanPEs, meanExperts float64) {
+	var owners []int
+	for pe := range pes {
+		_, count := config.LocalExperts(pe, pes)
+		owners = append(owners, slices.Repeat([]int{pe}, count)...)
+	}
+	for token := range r.Tokens {
+		ids, _ := r.Token(token)
+		for k, id := range ids {
+			if id < 0 || slices.Contains(ids[:k], id) {
+				continue
+			}
+			if meanExperts++; !slices.ContainsFunc(ids[:k], func(other int32) bool { return other >= 0 && owners[other] == owners[id] }) {
+				meanPEs++
+			}
+		}
+	}
+	return meanPEs / float64(r.Tokens), meanExperts / float64(r.Tokens)
+}
+
+// BytesFor returns the size of the ids and weights of so many tokens like these.
+func (r Routing) BytesFor(tokens int) int64 { return 8 * int64(tokens) * int64(r.TopK) }
