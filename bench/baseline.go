@@ -7,8 +7,8 @@ import (
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
-	"github.com/moeshmem/moeshmem/internal/objects"
 	"github.com/moeshmem/moeshmem/internal/testing/probe"
+	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -33,7 +33,7 @@ func (j *job) loadBaselines() (b *baselines, err error) {
 		return b, nil
 	}
 	b.units = max(1, gpu.Device.Units/gpu.Sharers)
-	image, err := objects.For(compiled, "baseline", gpu.Device.Arch)
+	image, err := kernels.ObjectIn(compiled, "baseline", gpu.Device.Arch)
 	if err = cmp.Or(err, j.pe.Barrier()); err == nil {
 		b.module, err = gpu.Device.Load(image)
 	}

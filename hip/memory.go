@@ -129,3 +129,7 @@ func (d *Device) Import(h Handle) (p Ptr, err error) {
 
 // CloseImport undoes Import.
 func (d *Device) CloseImport(p Ptr) error { return d.invoke(callCloseImport, uintptr(p)) }
+
+// The driver has the compute engine make a shorter plain copy to the GPU. That waits
+// for this process's time slice, 2 ms while a kernel runs. A copy of two rows does not.
+const LeastEngineCopyBytes = 32 << 10

@@ -16,12 +16,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
-
-	"github.com/moeshmem/moeshmem/internal/tenancy"
 )
 
 // ErrNoGPU marks the error of a machine with no usable GPU.
@@ -119,12 +118,19 @@ func (v *vendor) resolve() (*driver, error) {
 	return d, nil
 }
 
+var keepsDefaultQueues atomic.Bool
+
+// KeepDefaultQueues says, before the first call of Devices, whether to leave the number of hardware queues as the
+// environment has it. Otherwise Devices asks for the most, which PEs that share a process need. A process that is
+// one PE, or a proxy, needs few, and many such processes would exhaust the GPU's.
+func KeepDefaultQueues(keep bool) { keepsDefaultQueues.Store(keep) }
+
 func (v *vendor) open() ([]*Device, error) {
 	d, err := v.resolve()
 	if err != nil {
 		return nil, err
 	}
-	if _, set := os.LookupEnv(v.queuesVariable); !set && !tenancy.FewQueues.Load() {
+	if _, set := os.LookupEnv(v.queuesVariable); !set && !keepsDefaultQueues.Load() {
 		if err := os.Setenv(v.queuesVariable, strconv.Itoa(v.mostQueues)); err != nil {
 			return nil, err
 		}

@@ -4,12 +4,11 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/moeshmem/moeshmem/internal/tenancy"
 )
 
 // NewStream makes a stream that does not synchronise with the default one.
@@ -22,9 +21,18 @@ func (d *Device) NewStream() (s Stream, err error) {
 // DestroyStream undoes NewStream.
 func (d *Device) DestroyStream(s Stream) error { return d.invoke(callDestroyStream, uintptr(s)) }
 
+var yieldRequests atomic.Int32
+
+// YieldInSync makes Sync give up its core while it waits, until undo is called. It is for a process that is bound to
+// one core, and shares that core with a proxy that its kernels wait for.
+func YieldInSync() (undo func()) {
+	yieldRequests.Add(1)
+	return func() { yieldRequests.Add(-1) }
+}
+
 // Sync waits for the work queued on s.
 func (d *Device) Sync(s Stream) error {
-	if tenancy.ProxiesOnOurCore.Load() > 0 {
+	if yieldRequests.Load() > 0 {
 		if err := d.awaitOffCore(s); err != nil {
 			return err
 		}

@@ -2,11 +2,7 @@
 // source under src/, and the code objects that `make kernels` compiles from them.
 package kernels
 
-import (
-	"embed"
-
-	"github.com/moeshmem/moeshmem/internal/objects"
-)
+import "embed"
 
 //go:embed objects/*.ptx objects/*.co
 var compiled embed.FS
@@ -22,7 +18,7 @@ var (
 func Digests() string { return digests + internodeDigests }
 
 // Object returns the library's code object for an architecture such as sm_90 or gfx942.
-func Object(arch string) ([]byte, error) { return objects.For(compiled, "moeshmem", arch) }
+func Object(arch string) ([]byte, error) { return ObjectIn(compiled, "moeshmem", arch) }
 
 // InternodeObject returns that of dispatch and combine across machines.
-func InternodeObject(arch string) ([]byte, error) { return objects.For(compiled, "internode", arch) }
+func InternodeObject(arch string) ([]byte, error) { return ObjectIn(compiled, "internode", arch) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/testing/probe"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
@@ -130,14 +131,14 @@ func TestAnEngineLogsEachCopy(t *testing.T) {
 			dst, src := Must(pe.Malloc(4*threshold))(t), Must(pe.Alloc(4*threshold))(t)
 			log, peer := Must(endpoint.Of(pe).RecordPackets())(t), 1-pe.Rank()
 			for i := range int64(3) {
-				bytes, before := threshold*(i+1)+int64(pe.Rank()), sdma.Now()
+				bytes, before := threshold*(i+1)+int64(pe.Rank()), drain.Now()
 				require.NoError(t, pe.Put(dst, src.Slice(0, bytes), peer))
 				require.NoError(t, pe.Quiet())
-				var transfers []sdma.Transfer
+				var transfers []drain.Transfer
 				require.Eventually(t, func() bool { transfers, _ = log.Take(); return transfers != nil }, 15*time.Second, time.Millisecond)
 				got := transfers[0]
-				require.Equal(t, []sdma.Transfer{{Ring: int64(peer), Bytes: bytes, Begin: got.Begin, End: got.End}}, transfers)
-				require.IsNonDecreasing(t, []int64{before, got.Begin, got.End, sdma.Now()})
+				require.Equal(t, []drain.Transfer{{Ring: int64(peer), Bytes: bytes, Begin: got.Begin, End: got.End}}, transfers)
+				require.IsNonDecreasing(t, []int64{before, got.Begin, got.End, drain.Now()})
 			}
 		})
 	})

@@ -119,7 +119,7 @@ func TestALostEngineAbortsTheJob(t *testing.T) {
 			return pe.Quiet()
 		})
 		require.ErrorIs(t, err, shmem.ErrAborted)
-		require.ErrorContains(t, err, "engine process ended")
+		require.ErrorContains(t, err, "proxy process ended")
 	})
 }
 

@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/proxy"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
-	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
 // swapBytes has each of two PEs put random bytes into the other, and checks what arrives.
@@ -56,7 +56,7 @@ func TestAPEsPacketsAndDriverCallsCanBeCounted(t *testing.T) {
 			require.Len(t, pending, 1)
 			require.EqualValues(t, threshold, pending[0].Bytes)
 			require.NoError(t, pe.Quiet())
-			require.Equal(t, sdma.Counts{DriverCalls: 2, Batches: 1, MostRings: 1}, Must(g.TakeProxyCounts())(t))
+			require.Equal(t, proxy.Counts{DriverCalls: 2, Batches: 1, MostRings: 1}, Must(g.TakeProxyCounts())(t))
 		})
 	})
 }

@@ -5,8 +5,8 @@ import (
 	"math"
 
 	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 	"github.com/moeshmem/moeshmem/shmem"
-	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
 // clock marks when a PE's work reaches a point.
@@ -14,14 +14,14 @@ type clock interface {
 	// start forgets the marks so far.
 	start() error
 	mark() error
-	// marks waits for them, and returns them as sdma.Now would have.
+	// marks waits for them, and returns them as drain.Now would have.
 	marks() ([]int64, error)
 }
 
 type hostClock struct{ times []int64 }
 
 func (c *hostClock) start() error            { c.times = nil; return nil }
-func (c *hostClock) mark() error             { c.times = append(c.times, sdma.Now()); return nil }
+func (c *hostClock) mark() error             { c.times = append(c.times, drain.Now()); return nil }
 func (c *hostClock) marks() ([]int64, error) { return c.times, nil }
 
 // gpuClock marks with a kernel that reads the GPU's timer.
@@ -48,11 +48,11 @@ func (c *gpuClock) start() error {
 	best, quickest := 0, int64(math.MaxInt64)
 	c.made, c.offset = 0, 0
 	for i := range middles {
-		before := sdma.Now()
+		before := drain.Now()
 		if err := cmp.Or(c.mark(), c.pe.Device().Sync(c.pe.Stream())); err != nil {
 			return err
 		}
-		trip := sdma.Now() - before
+		trip := drain.Now() - before
 		if middles[i] = before + trip/2; trip < quickest {
 			best, quickest = i, trip
 		}

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/objects"
+	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -37,7 +37,7 @@ func (k *expertKernels) on(device *hip.Device, name string, threads int) (hip.Ke
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.modules[device] == nil {
-		image, err := objects.For(compiled, "experts", device.Arch)
+		image, err := kernels.ObjectIn(compiled, "experts", device.Arch)
 		if err != nil {
 			return hip.Kernel{}, err
 		}

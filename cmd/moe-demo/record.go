@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 	"github.com/moeshmem/moeshmem/shmem"
-	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
 // span is a piece of a PE's work. Its times are nanoseconds of the wall clock, which machines share best.
@@ -25,8 +25,8 @@ const callTrack = -1
 // recorder times one PE's calls and packets.
 type recorder struct {
 	clock clock
-	calls []string  // call i lies between marks 2i and 2i+1
-	log   *sdma.Log // nil before the first step, and where hardware reads the rings
+	calls []string   // call i lies between marks 2i and 2i+1
+	log   *drain.Log // nil before the first step, and where hardware reads the rings
 }
 
 func newRecorder(pe *shmem.PE, kernels *expertKernels) (*recorder, error) {
@@ -55,7 +55,7 @@ func (w *worker) recordStep(ctx context.Context, f *figures) (err error) {
 	if err := r.clock.start(); err != nil {
 		return err
 	}
-	extra, since := figures{checksum: f.checksum}, sdma.Now()
+	extra, since := figures{checksum: f.checksum}, drain.Now()
 	err = w.runStep(ctx, w.flags.steps+1, &extra, stages{
 		func(context.Context) error {
 			if err := r.time("dispatch send", func() (err error) {
@@ -86,7 +86,7 @@ func (r *recorder) spans(since int64, traffic []shmem.Traffic) (spans []span, er
 	if err != nil {
 		return nil, err
 	}
-	wall := time.Now().UnixNano() - sdma.Now()
+	wall := time.Now().UnixNano() - drain.Now()
 	for i, name := range r.calls {
 		spans = append(spans, span{Name: name, Peer: callTrack, Begin: wall + marks[2*i], End: wall + marks[2*i+1]})
 	}
@@ -101,7 +101,7 @@ func (r *recorder) spans(since int64, traffic []shmem.Traffic) (spans []span, er
 }
 
 // transfers waits a little for the last, which an engine process logs after its bytes have arrived.
-func (r *recorder) transfers(since int64, traffic []shmem.Traffic) (all []sdma.Transfer) {
+func (r *recorder) transfers(since int64, traffic []shmem.Traffic) (all []drain.Transfer) {
 	const timeLimit = time.Second
 	var due int64
 	for _, link := range traffic {
@@ -109,7 +109,7 @@ func (r *recorder) transfers(since int64, traffic []shmem.Traffic) (all []sdma.T
 	}
 	for start := time.Now(); r.log != nil && due > 0 && time.Since(start) < timeLimit; time.Sleep(time.Millisecond) {
 		latest, _ := r.log.Take()
-		for _, t := range slices.DeleteFunc(latest, func(t sdma.Transfer) bool { return t.Begin < since }) {
+		for _, t := range slices.DeleteFunc(latest, func(t drain.Transfer) bool { return t.Begin < since }) {
 			all, due = append(all, t), due-t.Bytes
 		}
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/netproxy"
+	"github.com/moeshmem/moeshmem/internal/proxy"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
@@ -17,8 +19,8 @@ import (
 // CPU is a PE that runs on the host's cores. It follows kernels/include/moeshmem/device.h.
 type CPU struct {
 	*PE
-	engine        *sdma.Thread
-	remote        *sdma.NetworkThread // nil on one machine
+	engine        *proxy.Thread
+	remote        *netproxy.Thread    // nil on one machine
 	rings         []*sdma.Ring        // by PE
 	remoteBuffers []chan remoteBuffer // likewise
 	staging       chan stagingBuffer
@@ -57,7 +59,7 @@ func newCPU(p *PE) (_ *CPU, err error) {
 			return nil, err
 		}
 	}
-	c.engine = sdma.StartThread(near, func(ring int) { p.Wake(first + ring); p.Wake(p.Me) }, p.abortUnlessMasked)
+	c.engine = proxy.StartThread(near, func(ring int) { p.Wake(first + ring); p.Wake(p.Me) }, p.abortUnlessMasked)
 	p.Node.onClose(c.close)
 	for _, heap := range p.Heaps[first:][:len(near)] {
 		c.engine.Register(heap.Host)
@@ -185,7 +187,7 @@ func (c *CPU) Finish(t Transfer, err error) error {
 	}
 	switch {
 	case c.Near(t.PE) && err != nil:
-		c.engine.Settle()
+		c.engine.Flush()
 	case err != nil:
 		err = errors.Join(err, c.remote.Withdraw(t.PE, t.Local.Host))
 	case t.Op == abi.HostGet:

@@ -49,7 +49,7 @@ func (c *CPU) AwaitNeeding(needs func(pe int) bool, timeout time.Duration, ready
 	start, limit := time.Now(), deadline{pe: c.PE, timeout: timeout}
 	var lent time.Duration
 	expired := func(waited time.Duration) bool { return limit.passed(lent+waited, needs) }
-	if c.remote.Lend(expired, ready) {
+	if c.remote.HelpUntil(expired, ready) {
 		return true
 	}
 	// Having yielded for a while, it leaves a short supply of cores to those with work.

@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/netproxy"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -23,12 +24,12 @@ func (c *CPU) startNetwork() error {
 	if runtime.GOMAXPROCS(0) == 1 {
 		runtime.GOMAXPROCS(2)
 	}
-	memory, err := shm.Private(int64(sdma.RemoteRingBytes(c.PEs) * c.PEs))
+	memory, err := shm.Private(int64(netproxy.RingBytes(c.PEs) * c.PEs))
 	if err != nil {
 		return err
 	}
 	c.Node.onClose(func() error { return shm.Unmap(memory) })
-	if c.remoteRings, err = sdma.NewRemoteRings(memory, c.PEs); err != nil {
+	if c.remoteRings, err = netproxy.NewRings(memory, c.PEs); err != nil {
 		return err
 	}
 	// A PE may wait on a word in its neighbour's heap.
@@ -38,7 +39,7 @@ func (c *CPU) startNetwork() error {
 		}
 	}
 	crowded := c.Node.process == nil
-	if c.remote, err = sdma.StartNetworkThread(c.place(), c.Heaps[c.Me].Host, memory, crowded, wakeMachine, c.abortUnlessMasked); err != nil {
+	if c.remote, err = netproxy.StartThread(c.place(), c.Heaps[c.Me].Host, memory, crowded, wakeMachine, c.abortUnlessMasked); err != nil {
 		return fmt.Errorf("shmem: %w", err)
 	}
 	c.Node.onClose(c.remote.Close)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
 // Atomic implements Issuer.
@@ -13,7 +12,7 @@ func (c *CPU) Atomic(a Atomic, pe int) (uint64, error) {
 	if !c.Near(pe) {
 		return c.atomicRemote(a, pe)
 	}
-	held := sdma.Update(c.Heaps[pe].Host[a.Offset:][:a.Bytes], a.Op, a.Value, a.Expected)
+	held := shm.Update(c.Heaps[pe].Host[a.Offset:][:a.Bytes], a.Op, a.Value, a.Expected)
 	c.Wake(pe)
 	return held, nil
 }

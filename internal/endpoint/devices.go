@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/tenancy"
 	"github.com/moeshmem/moeshmem/kernels"
 )
 
@@ -35,7 +34,7 @@ func (n *Node) chooseDevices(s *Settings, localRank, count int) ([]*hip.Device, 
 // DevicesFor returns the GPUs that Open will give to count PEs from localRank on, or why none will do.
 func DevicesFor(ordinals []int, localRank, count int, onePEOfAJob bool) ([]*hip.Device, error) {
 	if onePEOfAJob {
-		tenancy.FewQueues.Store(true)
+		hip.KeepDefaultQueues(true)
 	}
 	return dealDevices(ordinals, localRank, count)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/netproxy"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -168,8 +169,8 @@ type PE struct {
 
 	leastCrossover int64
 
-	network     networkEngine      // nil on one machine
-	remoteRings []*sdma.RemoteRing // by PE; those of near PEs are not used
+	network     networkEngine    // nil on one machine
+	remoteRings []*netproxy.Ring // by PE; those of near PEs are not used
 
 	engineEnded atomic.Pointer[error]
 	calls       atomic.Int32 // between Enter and Leave

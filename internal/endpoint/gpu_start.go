@@ -11,6 +11,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/proxy"
 	"github.com/moeshmem/moeshmem/internal/rocm"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels"
@@ -26,7 +27,7 @@ type Program struct {
 	// Sharers counts the PEs of the job on this GPU, and Locals those in this process.
 	Sharers, Locals int
 
-	engine      *sdma.Proxy           // nil on AMD, and unless some link uses packets
+	engine      *proxy.Client         // nil on AMD, and unless some link uses packets
 	hardware    map[int][]*rocm.Queue // by PE and then peer
 	asyncReader *asyncReader
 }
@@ -141,7 +142,7 @@ func (n *Node) startEngine(p *Program, pes []*PE, members []member) (err error) 
 			}
 		}
 	}
-	if p.engine, err = sdma.OpenProxy(p.Device, failed); err != nil {
+	if p.engine, err = proxy.Open(p.Device, failed); err != nil {
 		return err
 	}
 	context.AfterFunc(n.starting, func() { _ = p.engine.Close() }) // which ends the wait for its answer

@@ -14,7 +14,6 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	"github.com/moeshmem/moeshmem/internal/tenancy"
 )
 
 // Node is one process's part of a job: all the PEs, or one of them.
@@ -97,7 +96,7 @@ func Open(ctx context.Context, s Settings, process *Process) (_ *Node, err error
 	first, count := 0, s.PEs
 	if process != nil {
 		first, count = process.Rank, 1
-		tenancy.FewQueues.Store(s.Backend != "cpu")
+		hip.KeepDefaultQueues(s.Backend != "cpu")
 	}
 	devices, err := n.chooseDevices(&s, localRank, count)
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/proxy"
+	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -19,7 +21,7 @@ type Observer interface {
 	Peek(words []uint32, from Span) error
 	// RecordPackets has the engine log this PE's copies until the PE closes. A ring's number is
 	// its peer's. It is called at most once, and returns nil if no engine of ours serves the PE.
-	RecordPackets() (*sdma.Log, error)
+	RecordPackets() (*drain.Log, error)
 }
 
 // loggedTransfers is how many a log holds.
@@ -45,8 +47,8 @@ func (*CPU) Peek(words []uint32, from Span) error {
 }
 
 // RecordPackets implements Observer.
-func (c *CPU) RecordPackets() (*sdma.Log, error) {
-	log := sdma.NewLog(shm.Bytes(make([]uint64, sdma.LogBytes(loggedTransfers)/8)))
+func (c *CPU) RecordPackets() (*drain.Log, error) {
+	log := drain.NewLog(shm.Bytes(make([]uint64, drain.LogBytes(loggedTransfers)/8)))
 	c.engine.Record(log, c.Home.First)
 	if c.remote != nil {
 		c.remote.Record(log)
@@ -64,11 +66,11 @@ func (g *GPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
 }
 
 // RecordPackets implements Observer.
-func (g *GPU) RecordPackets() (_ *sdma.Log, err error) {
+func (g *GPU) RecordPackets() (_ *drain.Log, err error) {
 	if g.engine == nil {
 		return nil, nil
 	}
-	file, err := shm.Create("log", sdma.LogBytes(loggedTransfers))
+	file, err := shm.Create("log", drain.LogBytes(loggedTransfers))
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +81,7 @@ func (g *GPU) RecordPackets() (_ *sdma.Log, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return sdma.NewLog(memory.Host), g.engine.Record(g.place(), file)
+	return drain.NewLog(memory.Host), g.engine.Record(g.place(), file)
 }
 
 // PendingPackets returns those in the ring to a PE of this machine, for tests that have stopped the proxy.
@@ -96,9 +98,9 @@ func (g *GPU) PendingPackets(pe int) ([]sdma.Packet, error) {
 
 // TakeProxyCounts returns what the proxy has done for the PE's rings to this machine since
 // the last call. It gives zeros if the proxy serves none.
-func (g *GPU) TakeProxyCounts() (sdma.Counts, error) {
+func (g *GPU) TakeProxyCounts() (proxy.Counts, error) {
 	if g.engine == nil {
-		return sdma.Counts{}, nil
+		return proxy.Counts{}, nil
 	}
 	return g.engine.TakeCounts(g.place())
 }

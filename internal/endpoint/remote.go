@@ -6,25 +6,25 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/moeshmem/moeshmem/shmem/sdma"
+	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 )
 
 // networkEngine is the engine for a PE's rings to remote PEs.
 type networkEngine interface {
-	Card() ([]byte, error)
+	Address() ([]byte, error)
 	Connect(pe int, card []byte) error
 	Drop(pe int) error
 }
 
-func (p *PE) place() sdma.Place {
-	return sdma.Place{Me: p.Me, PEs: p.PEs, FirstNear: p.Home.First, Near: p.Home.Count, Loopback: p.Node.hostPEs == p.PEs}
+func (p *PE) place() drain.Place {
+	return drain.Place{Me: p.Me, PEs: p.PEs, FirstNear: p.Home.First, Near: p.Home.Count, Loopback: p.Node.hostPEs == p.PEs}
 }
 
 // connectEngines has every PE of this process greet each remote PE, and waits for the answers.
 func (n *Node) connectEngines(ctx context.Context) (err error) {
 	mine := make([][]byte, len(n.Endpoints))
 	for i, endpoint := range n.Endpoints {
-		if mine[i], err = endpoint.Info().network.Card(); err != nil {
+		if mine[i], err = endpoint.Info().network.Address(); err != nil {
 			return fmt.Errorf("shmem: %w", err)
 		}
 	}
@@ -51,7 +51,7 @@ func (p *PE) awaitGreetings(ctx context.Context) error {
 	for pe, ring := range p.remoteRings {
 		for answered := p.Near(pe); !answered; {
 			var err error
-			if answered, err = ring.Link(); !answered && err == nil && limit.passed(time.Since(start), noPE) && p.Node.Aborted() == nil {
+			if answered, err = ring.State(); !answered && err == nil && limit.passed(time.Since(start), noPE) && p.Node.Aborted() == nil {
 				err = fmt.Errorf("no answer in %v", timeLimit)
 			}
 			if err != nil {
@@ -72,7 +72,7 @@ func (p *PE) awaitGreetings(ctx context.Context) error {
 // LinkError returns why the link to a remote PE is broken, once UCX has noticed, or nil.
 func (p *PE) LinkError(pe int) (err error) {
 	if pe >= 0 && pe < p.PEs && !p.Near(pe) {
-		_, err = p.remoteRings[pe].Link()
+		_, err = p.remoteRings[pe].State()
 	}
 	return err
 }

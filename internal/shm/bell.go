@@ -61,7 +61,7 @@ func (b *Bell) Wait(spin time.Duration, expired func(waited time.Duration) bool,
 		}
 		if waited < spin+yieldFor {
 			// Linux often wakes a thread on its waker's core, where spinning would starve it.
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+			YieldCore()
 			continue
 		}
 		rings := b.rings.Load()
@@ -75,3 +75,6 @@ func (b *Bell) Wait(spin time.Duration, expired func(waited time.Duration) bool,
 	}
 	return true
 }
+
+// YieldCore offers the core to the system's other threads, as runtime.Gosched offers it to goroutines.
+func YieldCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

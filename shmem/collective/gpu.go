@@ -9,8 +9,8 @@ import (
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
-	"github.com/moeshmem/moeshmem/internal/objects"
 	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -35,7 +35,7 @@ type gpuRunner struct {
 
 func newGPURunner(c *Communicator) (*gpuRunner, error) {
 	g := &gpuRunner{Communicator: c, threads: min(int(c.gpu.Geometry.Threads), abi.MaxCollectiveThreads)}
-	image, err := objects.For(compiled, "collective", c.gpu.Device.Arch)
+	image, err := kernels.ObjectIn(compiled, "collective", c.gpu.Device.Arch)
 	if err == nil {
 		g.module, err = c.life.Load(image)
 	}

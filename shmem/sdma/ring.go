@@ -10,11 +10,14 @@ import (
 
 // Where things lie in a ring's memory. Each cursor has a cache line to itself.
 const (
-	DoorbellOffset = 0
-	ReadPtrOffset  = 128
-	copiedOffset   = 192 // counts the transfers that are done, while a Log is kept
-	PacketsOffset  = 256
+	DoorbellOffset  = 0
+	ReadPtrOffset   = 128
+	TransfersOffset = 192 // counts the transfers that are done, while a Log is kept
+	PacketsOffset   = 256
 )
+
+// RingBytes is the size of the rings that this package's engines drain: 512 slots.
+const RingBytes = 16 << 10
 
 // Ring is a queue of packets with many producers and one engine. Cursors count
 // bytes and only grow:
@@ -44,7 +47,7 @@ func NewRing(memory []byte) (*Ring, error) {
 	r := &Ring{
 		doorbell: shm.At[atomic.Uint64](memory[DoorbellOffset:]),
 		read:     shm.At[atomic.Uint64](memory[ReadPtrOffset:]),
-		copied:   shm.At[atomic.Uint64](memory[copiedOffset:]),
+		copied:   shm.At[atomic.Uint64](memory[TransfersOffset:]),
 		packets:  memory[PacketsOffset:],
 	}
 	r.reserved.Store(r.doorbell.Load())
@@ -57,10 +60,16 @@ func (r *Ring) Rung() uint64 { return r.doorbell.Load() }
 // Done returns the cursor past the last packet that the engine has finished.
 func (r *Ring) Done() uint64 { return r.read.Load() } // pairs with the engine's retire
 
+// Retire moves the read pointer to cursor. Only the ring's consumer calls it.
+func (r *Ring) Retire(cursor uint64) { r.read.Store(cursor) } // pairs with Done
+
+// Transfers returns the word at TransfersOffset.
+func (r *Ring) Transfers() uint64 { return r.copied.Load() }
+
 // Pending returns the packets that have been rung and are not done, less NOPs. They hold still only while the engine does.
 func (r *Ring) Pending() (packets []Packet, err error) {
 	for at, end := r.Done(), r.Rung(); at != end; {
-		p, length, err := r.decode(at, end)
+		p, length, err := r.PacketAt(at, end)
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +84,7 @@ func (r *Ring) Pending() (packets []Packet, err error) {
 func (r *Ring) IsReadPtr(cursor *atomic.Uint64) bool { return cursor == r.read }
 
 // decode reads the packet at a cursor, which lies before end.
-func (r *Ring) decode(cursor, end uint64) (p Packet, length int, err error) {
+func (r *Ring) PacketAt(cursor, end uint64) (p Packet, length int, err error) {
 	size := uint64(len(r.packets))
 	if end-cursor > size {
 		return p, 0, fmt.Errorf("sdma: the doorbell went from %d to %d, in a ring of %d bytes", cursor, end, size)

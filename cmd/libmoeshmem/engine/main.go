@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	_ "github.com/moeshmem/moeshmem/shmem/sdma" // its init serves, and never returns, in an engine
+	_ "github.com/moeshmem/moeshmem/internal/proxy" // its init serves, and never returns, in an engine
 )
 
 func main() {

@@ -8,7 +8,7 @@ import (
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
-	"github.com/moeshmem/moeshmem/internal/objects"
+	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -16,7 +16,7 @@ import (
 var compiled embed.FS
 
 // Object returns the kernels' code object for an architecture.
-func Object(arch string) ([]byte, error) { return objects.For(compiled, "probe", arch) }
+func Object(arch string) ([]byte, error) { return kernels.ObjectIn(compiled, "probe", arch) }
 
 // Kernels are the kernels of src/probe.cpp, loaded for one PE on a GPU.
 type Kernels struct {

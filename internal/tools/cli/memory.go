@@ -10,6 +10,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/netproxy"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/internal/tools/workload"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -119,7 +120,7 @@ func (h *Host) hostBytes(n Need) int64 {
 	)
 	each := garbage*n.EachPE + int64(h.config.PEs)*sdma.RingBytes
 	if h.Multinode() {
-		each += int64(h.config.PEs) * int64(sdma.RemoteRingBytes(h.config.PEs))
+		each += int64(h.config.PEs) * int64(netproxy.RingBytes(h.config.PEs))
 	}
 	switch {
 	case !h.OnGPU():

@@ -11,7 +11,7 @@ import (
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/objects"
+	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -65,7 +65,7 @@ func New(pe *shmem.PE, seed uint64, workgroups int) (_ *Soak, err error) {
 	if err = cmp.Or(err, pe.Barrier()); err != nil || pe.Device() == nil {
 		return s, err
 	}
-	image, err := objects.For(compiled, "soak", pe.Device().Arch)
+	image, err := kernels.ObjectIn(compiled, "soak", pe.Device().Arch)
 	if err == nil {
 		s.module, err = pe.Device().Load(image)
 	}

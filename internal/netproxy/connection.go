@@ -1,0 +1,392 @@
+package netproxy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/proxy/drain"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/ucx"
+	"github.com/moeshmem/moeshmem/shmem/sdma"
+)
+
+const (
+	// longBytes is where a transfer of its own costs less than a copy into a bundle.
+	longBytes = 128 << 10
+	// windowBytes bounds what a link's unfinished bundles carry and ask for.
+	windowBytes = 4 << 20
+)
+
+// link is the engine's side of the ring to one remote PE. Packets become tasks, and tasks steps.
+//
+//   - Bundles leave in order, each once the puts before it are in the peer's memory, and the
+//     peer applies them in order. So a word never overtakes data. Later puts wait for nothing.
+//   - The read pointer passes a step once its transfers are done, the peer has applied
+//     its bundle, and every answer is in this machine's memory.
+type connection struct {
+	transport *Transport
+	pe        int
+	ring      *Ring
+	reader    drain.Reader
+
+	endpoint *ucx.Endpoint
+	closing  *ucx.Endpoint // of a broken link, until it is safe to close
+	heap     uint64        // where the peer's UCX has it, or 0
+	rma      bool          // long copies become puts and gets
+	err      error         // why the link is broken
+	dropped  bool
+
+	tasks    []task
+	open     step
+	steps    []step
+	sent     int // steps
+	inWindow int
+	unlogged drain.Transfer
+
+	numbered, acknowledged uint64 // bundles
+	asked, answered        uint64 // entries
+	awaited                []answer
+	acks                   []step // on their way
+
+	longestZeroCopy int    // the most that UCX has sent at once
+	spare           []byte // for a long write that it will not send at once
+
+	applied        uint64
+	outOfOrder     map[uint64][]byte
+	unacknowledged bool // the peer has yet to hear of some of its entries
+	ackDue         bool
+}
+
+// task is an entry with its local memory, which may be too long for a bundle, or else a cursor to retire.
+type task struct {
+	entry      entry
+	local      drain.Region
+	registered *ucx.Memory    // set if UCX can move local by itself
+	withdrawn  []addressRange // the parts of a get's memory that it must leave alone
+	cursor     uint64
+}
+
+type step struct {
+	transfers   []ucx.Request
+	transferred addressRange // covers their local memory
+	puts        bool
+	batch       []byte
+	zeroCopy    drain.Region // the data of the bundle's one entry, if it is not in it
+	sending     ucx.Request
+	window      int
+	// The step is done when the link's acknowledged and answered have come this remote.
+	number, asked uint64
+	cursor        uint64 // or 0
+	logged        drain.Transfer
+}
+
+func isRemote(r drain.Region) bool { return r.Base >= abi.RemoteHeap }
+
+func (c *connection) Copy(dst, src drain.Region) error {
+	switch {
+	case isRemote(dst) == isRemote(src):
+		return fmt.Errorf("sdma: a packet for PE %d copies from %#x to %#x: one of them must be in its heap", c.pe, src.Base, dst.Base)
+	case isRemote(dst):
+		c.tasks = append(c.tasks, task{entry: entry{kind: entryWrite, offset: dst.Device}, local: src, registered: c.transport.registrationOf(src)})
+	default:
+		c.tasks = append(c.tasks, task{entry: entry{kind: entryRead, offset: src.Device}, local: dst, registered: c.transport.registrationOf(dst)})
+	}
+	return nil
+}
+
+func (c *connection) Store(dst drain.Region, value uint64) error {
+	return c.Word(sdma.Packet{Mode: abi.AtomicSet, Dst: dst.Base, Bytes: dst.Bytes, Value: value})
+}
+
+func (c *connection) Add(dst drain.Region, value uint64) error {
+	return c.Word(sdma.Packet{Mode: abi.AtomicAdd, Dst: dst.Base, Bytes: dst.Bytes, Value: value})
+}
+
+func (c *connection) Word(p sdma.Packet) error {
+	dst, err := c.transport.memory.Find(p.Dst, p.Bytes)
+	if err == nil && (!isRemote(dst) || p.Answer > abi.StagingSlots) {
+		err = fmt.Errorf("sdma: a packet for PE %d names a word at %#x and buffer %d, which are not that link's", c.pe, p.Dst, p.Answer)
+	}
+	t := task{entry: entry{kind: entryWord, op: p.Mode, fetches: p.Answer != 0, bytes: uint32(p.Bytes), offset: dst.Device, value: p.Value, expected: p.Expected}}
+	if err = cmp.Or(err, t.entry.checkWord()); err != nil {
+		return err
+	}
+	if t.entry.fetches {
+		t.local = drain.Region{Bytes: p.Bytes, Host: c.ring.Buffer(int(p.Answer - 1))[:p.Bytes]}
+	}
+	c.tasks = append(c.tasks, t)
+	return nil
+}
+
+func (c *connection) Retire(cursor uint64) error {
+	c.tasks = append(c.tasks, task{cursor: cursor})
+	return nil
+}
+
+// prepare turns tasks into steps, as far as the window allows.
+func (c *connection) prepare() {
+	done := 0
+	for done < len(c.tasks) && c.inWindow < windowBytes && c.err == nil {
+		switch t := &c.tasks[done]; {
+		case t.cursor != 0:
+			c.open.cursor = t.cursor
+			if c.unlogged.Bytes != 0 {
+				c.open.logged, c.unlogged = c.unlogged, drain.Transfer{}
+				c.seal()
+			}
+		case t.entry.kind == entryWord:
+			c.pack(t.entry)
+			if t.entry.fetches {
+				c.expect(answer{to: t.local})
+			}
+		case c.rma && t.local.Bytes >= longBytes && t.registered != nil && t.withdrawn == nil:
+			c.transfer(t)
+		case !c.packChunk(t):
+			continue
+		}
+		done++
+	}
+	c.tasks = slices.Delete(c.tasks, 0, done)
+	c.seal()
+}
+
+func (c *connection) transfer(t *task) {
+	if c.open.batch != nil {
+		c.seal() // its signals need not wait for this
+	}
+	start := c.endpoint.Get
+	if t.entry.kind == entryWrite {
+		start, c.open.puts = c.endpoint.Put, true
+	}
+	c.logCopy(t.local.Bytes)
+	c.open.transferred = c.open.transferred.covering(rangeOf(t.local))
+	c.started(start(c.heap+t.entry.offset, t.registered, ucxAddress(t.local), t.local.Bytes))
+}
+
+func (c *connection) started(request ucx.Request, err error) {
+	c.open.transfers, c.err = append(c.open.transfers, request), cmp.Or(c.err, err)
+}
+
+// packPiece packs the front of a copy, and says whether that was all of it.
+func (c *connection) packChunk(t *task) bool {
+	writes, most := t.entry.kind == entryWrite, uint64(mostEntryBytes)
+	zeroCopy := writes && t.local.Host != nil && t.local.Bytes >= longBytes
+	if zeroCopy {
+		most = mostZeroCopyBytes
+	}
+	chunk, _ := drain.Regions{t.local}.Find(t.local.Base, min(t.local.Bytes, most))
+	switch t.entry.bytes = uint32(chunk.Bytes); {
+	case zeroCopy:
+		c.seal()
+		c.packWithRoom(t.entry, 0)
+		c.open.zeroCopy = chunk
+		defer c.seal()
+	case writes:
+		c.transport.local.read(c.pack(t.entry), chunk)
+	default:
+		c.pack(t.entry)
+		c.expect(answer{chunk, t.withdrawn})
+	}
+	c.logCopy(chunk.Bytes)
+	c.open.window, c.inWindow = c.open.window+int(chunk.Bytes), c.inWindow+int(chunk.Bytes)
+	if chunk.Bytes == t.local.Bytes {
+		return true
+	}
+	t.local, _ = drain.Regions{t.local}.Find(t.local.Base+chunk.Bytes, t.local.Bytes-chunk.Bytes)
+	t.entry.offset += chunk.Bytes
+	return false
+}
+
+// note counts a copy towards the log's line for the packets up to the next cursor.
+func (c *connection) logCopy(bytes uint64) {
+	if t := &c.unlogged; c.transport.log != nil {
+		t.Ring, t.Bytes, t.Begin = int64(c.pe), t.Bytes+int64(bytes), cmp.Or(t.Begin, drain.Now())
+	}
+}
+
+func (c *connection) expect(a answer) {
+	c.asked++
+	c.awaited, c.open.asked = append(c.awaited, a), c.asked
+}
+
+// pack adds an entry to the open bundle, and returns the room for its data.
+func (c *connection) pack(e entry) []byte {
+	if e.kind == entryWrite || e.kind == entryAnswer {
+		return c.packWithRoom(e, int(e.bytes))
+	}
+	return c.packWithRoom(e, 0)
+}
+
+func (c *connection) packWithRoom(e entry, room int) []byte {
+	length := entryBytes + room
+	if len(c.open.batch)+length > batchBytes {
+		c.seal()
+	}
+	if c.open.batch == nil {
+		c.numbered++
+		c.open.batch = c.transport.newBatch(c.numbered)
+	}
+	if e.kind != entryAnswer {
+		c.open.number = c.numbered
+	}
+	at := len(c.open.batch)
+	c.open.batch = c.open.batch[:at+length]
+	copy(c.open.batch[at:], shm.BytesOf(&e))
+	return c.open.batch[at+entryBytes:]
+}
+
+func (c *connection) seal() {
+	if c.open.puts && c.err == nil {
+		c.started(c.endpoint.Flush())
+	}
+	if c.open.batch != nil || c.open.transfers != nil || c.open.cursor != 0 {
+		c.steps, c.open = append(c.steps, c.open), step{}
+	}
+}
+
+func (c *connection) isDone(request *ucx.Request) bool {
+	done, err := c.transport.worker.Done(request)
+	c.err = cmp.Or(c.err, err)
+	return done && c.err == nil
+}
+
+// hasTransferred says whether a step's puts and gets are done.
+func (c *connection) hasTransferred(s *step) bool {
+	for len(s.transfers) > 0 && c.isDone(&s.transfers[0]) {
+		s.transfers = s.transfers[1:]
+	}
+	return len(s.transfers) == 0
+}
+
+// send sends the bundles whose turn has come. Each tells the peer what has been applied.
+func (c *connection) send() (moved bool) {
+	for ; c.sent < len(c.steps) && c.err == nil; c.sent++ {
+		// The next step may need the spare buffer too.
+		if c.sent > 0 && c.steps[c.sent-1].zeroCopy.Host != nil && !c.isSent(&c.steps[c.sent-1]) {
+			break
+		}
+		s := &c.steps[c.sent]
+		if !c.hasTransferred(s) {
+			break
+		}
+		if s.batch != nil {
+			// Within a long write, a few receipts a window keep it moving.
+			const chunksPerAck = windowBytes / mostZeroCopyBytes / 2
+			if s.zeroCopy.Host != nil && s.number%chunksPerAck != 0 && c.numberedAfter(c.sent) {
+				shm.At[batchHeader](s.batch).followed = 1
+			}
+			if !c.post(s) {
+				break
+			}
+		}
+		moved = true
+	}
+	if c.ackDue && c.err == nil {
+		c.acks = append(c.acks, step{batch: c.transport.newBatch(0)})
+		c.post(&c.acks[len(c.acks)-1])
+	}
+	return moved
+}
+
+// numberedAfter says whether a later step than this has a bundle that needs a receipt.
+func (c *connection) numberedAfter(index int) bool {
+	return slices.ContainsFunc(c.steps[index+1:], func(s step) bool { return s.number != 0 })
+}
+
+// post sends a step's bundle, unless that must be tried again later.
+func (c *connection) post(s *step) (posted bool) {
+	shm.At[batchHeader](s.batch).applied = c.applied
+	if s.zeroCopy.Host == nil {
+		s.sending, c.err = c.endpoint.Send(s.batch[:headerBytes], s.batch[headerBytes:])
+	} else if !c.postZeroCopy(s) {
+		return false
+	}
+	c.unacknowledged, c.ackDue = false, false
+	c.isSent(s)
+	return true
+}
+
+// postLent never leaves the data with UCX, which could not give it back if its call gave up.
+func (c *connection) postZeroCopy(s *step) (posted bool) {
+	data := s.zeroCopy.Host
+	switch posted, c.err = c.endpoint.SendAtOnce(s.batch, data); {
+	case posted:
+		c.longestZeroCopy = max(c.longestZeroCopy, len(data))
+	case c.err == nil && len(data) > c.longestZeroCopy:
+		// The transport may be unable to, and not just busy.
+		c.spare = append(c.spare[:0], data...)
+		s.sending, c.err = c.endpoint.Send(s.batch, c.spare)
+		return true
+	}
+	return posted
+}
+
+// hasLeft says whether UCX is done with a step's bundle, which then serves again.
+func (c *connection) isSent(s *step) bool {
+	left := c.isDone(&s.sending)
+	if left && s.batch != nil {
+		c.transport.freeBatch(s.batch)
+		s.batch = nil
+	}
+	return left
+}
+
+// finish moves the read pointer past the steps that are done.
+func (c *connection) finish() (moved bool) {
+	for len(c.acks) > 0 && c.isSent(&c.acks[0]) {
+		c.acks = slices.Delete(c.acks, 0, 1)
+	}
+	done := 0
+	for ; done < c.sent; done++ {
+		s := &c.steps[done]
+		if s.number > c.acknowledged || s.asked > c.answered || !c.isSent(s) {
+			break
+		}
+		if s.logged.Bytes != 0 {
+			s.logged.End = drain.Now()
+			c.transport.log.Add(s.logged)
+		}
+		if c.inWindow -= s.window; s.cursor != 0 {
+			c.ring.Retire(s.cursor)
+		}
+		c.ring.state.Store(stateConnected) // pairs with the load in Link
+		c.transport.changed = true
+	}
+	c.steps, c.sent = slices.Delete(c.steps, 0, done), c.sent-done
+	return done > 0
+}
+
+// disconnect gives up what is under way. The steps stay, as UCX may not be done with their bundles.
+func (c *connection) disconnect() {
+	c.closing, c.endpoint = c.endpoint, nil
+	for _, s := range slices.Concat(c.steps, c.acks, []step{c.open}) {
+		for _, request := range append(s.transfers, s.sending) {
+			c.transport.worker.Abandon(&request)
+		}
+	}
+	c.tasks, c.awaited, c.outOfOrder = nil, nil, nil
+	c.ring.setBroken(c.err)
+	c.transport.changed = true
+}
+
+// part closes a broken link's endpoint: at once if a get could still land, and otherwise when it has failed.
+func (c *connection) closeEndpoint() (closed bool) {
+	if closed = c.closing != nil && (c.rma || c.closing.Err() != nil); closed {
+		c.closing.Close()
+		c.closing = nil
+	}
+	return closed
+}
+
+var errDropped = errors.New("the PE is masked")
+
+// discard empties a dropped link's ring. Whoever asked for data must then look whether it has been dropped.
+func (c *connection) discard() {
+	c.reader.Cursor = c.ring.Rung()
+	c.ring.dropped.Store(1) // pairs with the load in sdma::answers, in queue.h
+	c.ring.Retire(c.reader.Cursor)
+	c.transport.changed = true
+}

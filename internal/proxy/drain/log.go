@@ -1,0 +1,66 @@
+package drain
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// Now reads the clock of a Log, in nanoseconds. All processes of a machine share it.
+func Now() int64 {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t) // every Linux has this clock
+	return t.Nano()
+}
+
+// Transfer is a copy that an engine has made, for one packet or for several that went together.
+type Transfer struct {
+	Ring       int64
+	Bytes      int64
+	Begin, End int64
+}
+
+// Log holds the latest transfers of one PE's engines, which may be in another process. One goroutine reads it.
+type Log struct {
+	written   *atomic.Uint64
+	transfers []Transfer
+	taken     uint64
+	adding    sync.Mutex
+}
+
+const logHeaderBytes = 64
+
+// LogBytes is the size of a Log that holds so many transfers.
+func LogBytes(transfers int) int64 {
+	return logHeaderBytes + int64(transfers)*int64(unsafe.Sizeof(Transfer{}))
+}
+
+// NewLog lays a log over LogBytes of memory, which starts as zeros.
+func NewLog(memory []byte) *Log {
+	return &Log{written: shm.At[atomic.Uint64](memory), transfers: shm.View[Transfer](memory[logHeaderBytes:])}
+}
+
+func (l *Log) Add(t Transfer) {
+	l.adding.Lock()
+	defer l.adding.Unlock()
+	l.transfers[l.written.Load()%uint64(len(l.transfers))] = t
+	l.written.Add(1) // pairs with the loads in Take
+}
+
+// Take returns the transfers since the last Take, and how many more were overwritten first.
+func (l *Log) Take() (transfers []Transfer, lost int) {
+	size, end := uint64(len(l.transfers)), l.written.Load()
+	first := max(l.taken, end-min(end, size))
+	for at := first; at < end; at++ {
+		transfers = append(transfers, l.transfers[at%size])
+	}
+	// The engine may have come round meanwhile, and may be writing one more.
+	spoilt := min(max(l.written.Load()+1, first+size)-size, end) - first
+	lost, l.taken = int(first-l.taken+spoilt), end
+	return slices.Delete(transfers, 0, int(spoilt)), lost
+}

@@ -1,0 +1,224 @@
+package proxy
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/moeshmem/moeshmem/hip"
+)
+
+// engineVariable makes this program, started again, serve the GPU of that UUID.
+const deviceVariable = "MOESHMEM_ENGINE_DEVICE"
+
+// running has the proxy processes that take new users, by their GPUs' UUIDs. Its lock also guards their users.
+var running = struct {
+	sync.Mutex
+	byGPU map[string]*process
+}{byGPU: map[string]*process{}}
+
+// process is the parent's side of a proxy process.
+type process struct {
+	gpu     string
+	command *exec.Cmd
+	socket  *net.UnixConn
+	exited  chan struct{}
+	exitErr error // set before exited closes
+
+	clients     map[uint64]*Client // by tenant
+	lastSession uint64
+
+	sending    sync.Mutex
+	lastSerial uint64
+	awaited    sync.Map // a chan reply for each serial
+}
+
+// attach makes user one of those of a GPU's process.
+func attach(client *Client, gpu string) (err error) {
+	running.Lock()
+	defer running.Unlock()
+	p := running.byGPU[gpu]
+	if p == nil {
+		if p, err = startProcess(gpu); err != nil {
+			return err
+		}
+		running.byGPU[gpu] = p
+	}
+	p.lastSession++
+	client.process, client.session, p.clients[p.lastSession] = p, p.lastSession, client
+	return nil
+}
+
+// detach undoes attach, and says whether that was the last user.
+func (p *process) detach(client *Client) (last bool) {
+	running.Lock()
+	defer running.Unlock()
+	delete(p.clients, client.session)
+	if len(p.clients) == 0 && running.byGPU[p.gpu] == p {
+		delete(running.byGPU, p.gpu)
+	}
+	return len(p.clients) == 0
+}
+
+// startProcess runs this program again; the child never reaches main. A library
+// runs moeshmem-engine, from its own folder, instead.
+func startProcess(gpu string) (*process, error) {
+	program, err := findProgram()
+	if err != nil {
+		return nil, err
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("sdma: making the proxy's socket: %w", err)
+	}
+	theirs := os.NewFile(uintptr(pair[1]), "proxy")
+	defer func() { _ = theirs.Close() }()
+	p := &process{gpu: gpu, exited: make(chan struct{}), clients: map[uint64]*Client{}}
+	if p.socket, err = socketOf(os.NewFile(uintptr(pair[0]), "proxy")); err != nil {
+		return nil, err
+	}
+	var stderr bytes.Buffer
+	p.command = &exec.Cmd{
+		Path:       program,
+		Args:       []string{programName},
+		Env:        append(os.Environ(), deviceVariable+"="+gpu),
+		ExtraFiles: []*os.File{theirs},
+		Stderr:     &stderr,
+		// Ctrl-C is for the parent, whose kernels may still need the proxy.
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
+	}
+	if err := p.command.Start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("sdma: starting the proxy process: %w", err), p.socket.Close())
+	}
+	go p.listen()
+	go p.watch(&stderr)
+	return p, nil
+}
+
+// watch waits for the process to end, and tells those who still use it.
+func (p *process) watch(stderr *bytes.Buffer) {
+	defer close(p.exited)
+	if isBoundToOneCore(p.command.Process.Pid) {
+		defer hip.YieldInSync()()
+	}
+	_ = p.command.Wait() // the state says it all
+	p.exitErr = fmt.Errorf("sdma: the proxy process ended (%v) %s", p.command.ProcessState, strings.TrimSpace(stderr.String()))
+	running.Lock()
+	if running.byGPU[p.gpu] == p {
+		delete(running.byGPU, p.gpu)
+	}
+	clients := maps.Clone(p.clients)
+	running.Unlock()
+	for _, client := range clients {
+		client.failed(p.exitErr)
+	}
+}
+
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// listen hands each reply to whoever waits for it, until the socket closes.
+func (p *process) listen() {
+	for message := make([]byte, longestMessage); ; {
+		var r reply
+		length, err := p.socket.Read(message)
+		if err != nil || json.Unmarshal(message[:length], &r) != nil {
+			return
+		}
+		if r.Serial == 0 {
+			running.Lock()
+			client := p.clients[r.Session]
+			running.Unlock()
+			if client != nil {
+				client.failed(fmt.Errorf("sdma: the proxy has stopped serving this job: %s", r.Error))
+			}
+		} else if awaited, found := p.awaited.Load(r.Serial); found { // or its request has timed out
+			awaited.(chan reply) <- r
+		}
+	}
+}
+
+var errClosed = errors.New("sdma: the proxy is closed")
+
+// query sends a request and waits for its answer, or for closed.
+func (p *process) query(r request, file *os.File, timeout time.Duration, closed <-chan struct{}) ([]byte, error) {
+	deadline, replied := time.Now().Add(timeout), make(chan reply, 1)
+	serial, err := p.send(r, file, deadline, closed, replied)
+	defer p.awaited.Delete(serial)
+	// A broken socket means that the process is ending, and its last words say more.
+	if err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) && !errors.Is(err, net.ErrClosed) {
+		return nil, err
+	}
+	select {
+	case answer := <-replied:
+		if answer.Error != "" {
+			return nil, fmt.Errorf("sdma: in the proxy process: %s", answer.Error)
+		}
+		return answer.Answer, nil
+	case <-p.exited:
+		return nil, p.exitErr
+	case <-closed:
+		return nil, errClosed
+	case <-time.After(time.Until(deadline)):
+		return nil, fmt.Errorf("sdma: the proxy process does not answer within %v", timeout)
+	}
+}
+
+func (p *process) send(r request, file *os.File, deadline time.Time, closed <-chan struct{}, replied chan reply) (serial uint64, err error) {
+	p.sending.Lock()
+	defer p.sending.Unlock()
+	select {
+	case <-closed: // nothing may follow a tenant's leave, as nobody would free it
+		return 0, errClosed
+	default:
+	}
+	p.lastSerial++
+	r.Serial = p.lastSerial
+	p.awaited.Store(r.Serial, replied)
+	var rights []byte
+	if file != nil {
+		rights = unix.UnixRights(int(file.Fd()))
+	}
+	message, err := json.Marshal(r)
+	if err == nil {
+		err = p.socket.SetWriteDeadline(deadline)
+	}
+	if err == nil {
+		_, _, err = p.socket.WriteMsgUnix(message, rights, nil)
+	}
+	if err != nil {
+		err = fmt.Errorf("sdma: writing to the proxy process: %w", err)
+	}
+	return r.Serial, err
+}
+
+// stop ends the process and waits for it.
+func (p *process) stop() error {
+	const grace = 5 * time.Second
+	_ = p.socket.CloseWrite() // unlike Close, this reaches the proxy though a fork holds the socket
+	err := p.socket.Close()
+	select {
+	case <-p.exited:
+	case <-time.After(grace):
+		err = errors.Join(err, p.command.Process.Kill())
+		<-p.exited
+	}
+	return err
+}

@@ -1,0 +1,66 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/proxy/drain"
+)
+
+// request is one message to the proxy process. A file may travel with it.
+type request struct {
+	Serial  uint64
+	Session uint64 // which Proxy asks
+	Method  string
+	Base    uint64
+	Bytes   uint64
+	Handle  hip.Handle
+
+	Place   drain.Place
+	Heap    uint64
+	Peer    int
+	Address []byte
+}
+
+// reply answers the request of its Serial. With none, it says that a tenant is no longer served, and why.
+type reply struct {
+	Serial  uint64
+	Session uint64
+	Error   string
+	Answer  []byte
+}
+
+const (
+	methodAddRings         = "rings"
+	methodRegisterHost     = "host"
+	methodRegisterDevice   = "device"
+	methodUnregisterDevice = "forget"
+	methodRecord           = "record"
+	methodTakeCounts       = "counts"
+	methodClose            = "leave"
+
+	methodStartNetwork = "network"
+	methodAddress      = "card"
+	methodConnect      = "connect"
+	methodDrop         = "drop"
+
+	// longestMessage has room for a card.
+	longestMessage = 128 << 10
+)
+
+// socketOf takes over file.
+func socketOf(file *os.File) (*net.UnixConn, error) {
+	defer func() { _ = file.Close() }()
+	connection, err := net.FileConn(file)
+	if err != nil {
+		return nil, fmt.Errorf("sdma: opening the proxy's socket: %w", err)
+	}
+	socket, ok := connection.(*net.UnixConn)
+	if !ok {
+		return nil, errors.New("sdma: the proxy's socket is not a Unix socket")
+	}
+	return socket, nil
+}
