@@ -6,10 +6,9 @@ CLANG_FORMAT ?= clang-format-22
 test:
 	go test ./...
 
-# The cases that differ from others only in size take minutes here. Package kernels only reads objects.
+# Package kernels only reads objects. internal/testing/testenv/selection.go defines the selections.
 race:
-	go test -race -skip 'RecordedTraces|NarrowMap|MorePEsThan|WideTeam|EachLimit|Unlisted|RandomShapesMatchTheModel$$/cpu-stores' \
-		$(filter-out %/kernels,$(shell go list ./...))
+	MOESHMEM_TEST_SELECT=race go test -race $(filter-out %/kernels,$(shell go list ./...))
 
 # kernels/cpu has a header too, but in Go's assembly.
 sources = $(shell find bench cmd examples internal kernels python shmem -regextype egrep -regex '.*\.($(1))' \

@@ -39,6 +39,7 @@ func flagsOf(target Target) string {
 }
 
 func TestThePathChangesAt128KiB(t *testing.T) {
+	Label(t, Core)
 	Each(t, []Target{CPU, GPUHost}, func(t *testing.T, target Target) {
 		for _, name := range []string{"put", "get", "signal", "overlap"} {
 			results := bench(t, name+" -sizes 131071,131072"+flagsOf(target))

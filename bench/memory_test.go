@@ -26,6 +26,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestTheEstimateIsNearThePeak(t *testing.T) {
+	Label(t, Large)
 	for _, line := range []string{
 		"put -sizes 48MiB", "allreduce -pes 2 -sizes 32MiB", "transpose -pes 2 -sizes 24MiB",
 		"step -pes 4 -model deepseek-v3 -engine -tokens 64 -calls split",

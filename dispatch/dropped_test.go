@@ -18,6 +18,7 @@ func (r *rig) giveIDs(s *step, b *dispatch.Batch) {
 }
 
 func TestChoicesDroppedAtTheCombineAreSkipped(t *testing.T) {
+	Label(t, Tiny)
 	withOptionShape(t, expertLayouts, func(r *rig) {
 		for round := range 2 {
 			r.wideIDs = round == 1
@@ -41,6 +42,7 @@ func TestChoicesDroppedAtTheCombineAreSkipped(t *testing.T) {
 }
 
 func TestAChangedIDFailsTheCombine(t *testing.T) {
+	Label(t, Tiny)
 	withOptionShape(t, expertLayouts, func(r *rig) {
 		for _, sent := range []int64{2, -1} {
 			s := r.step(1, nil, 40, 5, 17)

@@ -24,7 +24,8 @@ import (
 // the host has seen the first, it rewrites the last token. If the new values
 // arrive, the kernel read and quantised them after it issued that packet.
 func TestKernelQuantisesWhileAPacketIsOutstanding(t *testing.T) {
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Label(t, Slow)
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		c := dispatch.Config{Hidden: 7168, Experts: 1, TopK: 1, MaxTokens: 8192, Rows: dispatch.FP8, Workgroups: 1}
 		if target.Emulated() {
 			c.MaxTokens = 1024
@@ -45,7 +46,7 @@ func TestKernelQuantisesWhileAPacketIsOutstanding(t *testing.T) {
 				copy(rows, s.inputs[0].rows[:lastRow])
 				clear(rows[lastRow:])
 				r.ok(pe.Quiet())
-				resume, start := StopEngine(t), doorbell.Load()
+				resume, start := StopProxy(t), doorbell.Load()
 				b := Must(r.DispatchSend(r.stream, tokens))(t)
 				for deadline := time.Now().Add(10 * time.Second); doorbell.Load() == start && time.Now().Before(deadline); {
 				}
@@ -65,7 +66,8 @@ func TestKernelQuantisesWhileAPacketIsOutstanding(t *testing.T) {
 // Each of these calls waits for the running kernel, which waits for its packets.
 // An engine inside this process would wait for the call, and nothing would move.
 func TestEngineWorksWhileTheApplicationIsInTheDriver(t *testing.T) {
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Label(t, Slow)
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			r := newRig(t, target, pe, dispatch.Config{Hidden: 2048, Experts: 4, TopK: 2, MaxTokens: 128})
 			device := pe.Device()
@@ -79,7 +81,7 @@ func TestEngineWorksWhileTheApplicationIsInTheDriver(t *testing.T) {
 				tokens := r.load(s, 0)
 				resume := func() {}
 				if r.ok(pe.Barrier()); r.me == 0 {
-					resume = StopEngine(t)
+					resume = StopProxy(t)
 				}
 				r.ok(pe.Barrier())
 				b := Must(r.Dispatch(r.stream, tokens))(t)
@@ -104,6 +106,7 @@ func TestEngineWorksWhileTheApplicationIsInTheDriver(t *testing.T) {
 
 // Rows of 4 KiB with 512 bytes of scales: 8 rows' scales reach the threshold.
 func TestLongScalesFollowTheRowsAsAPacket(t *testing.T) {
+	Label(t, Tiny)
 	toPeer := func(_ *rand.Rand, pe, _, _ int) int64 { return int64(1 - pe) }
 	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {

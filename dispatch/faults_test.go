@@ -15,6 +15,7 @@ import (
 
 // The low half of 2^32+1 is a logical expert that exists.
 func TestIDOutOfRangeUnderAPlacement(t *testing.T) {
+	Label(t, Tiny)
 	onPair(t, small, func(_ *testing.T, r *rig) {
 		placement := dispatch.Placement{Replicas: place(r, []int32{0, 5, 1, 6, 2, -1}), Experts: 3, Width: 2}
 		for _, id := range []int64{3, -2, 1<<32 + 1} {
@@ -32,6 +33,7 @@ func TestIDOutOfRangeUnderAPlacement(t *testing.T) {
 
 // PE 1's process exits with no Close. RunProcesses requires the survivors' Close to return, and without an error.
 func TestAPEThatExitsIsNamedAndCloseReturns(t *testing.T) {
+	Label(t, Slow)
 	const lost = 1
 	for _, when := range []string{"before dispatch", "between send and receive"} {
 		t.Run(when, func(t *testing.T) {

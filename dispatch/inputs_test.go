@@ -33,6 +33,7 @@ func always(ids ...int64) routing {
 }
 
 func TestEmptyRank(t *testing.T) {
+	Label(t, Tiny)
 	onPair(t, small, func(_ *testing.T, r *rig) {
 		s := r.step(1, always(0, 1), 0, 1)
 		out := r.lanes[0].out
@@ -47,6 +48,7 @@ func TestEmptyRank(t *testing.T) {
 }
 
 func TestPaddingMovesNothing(t *testing.T) {
+	Label(t, Tiny)
 	onPair(t, small, func(t *testing.T, r *rig) {
 		s := r.step(1, always(-1, -1, 3, -1), 0, 2)
 		nan := float32(math.NaN())
@@ -63,6 +65,7 @@ func TestPaddingMovesNothing(t *testing.T) {
 }
 
 func TestRepeatedIDSharesARow(t *testing.T) {
+	Label(t, Tiny)
 	onPair(t, small, func(t *testing.T, r *rig) {
 		b := r.round(r.step(1, always(0), small.MaxTokens, small.MaxTokens))
 		if r.me == 0 && r.config.Layout == dispatch.ByExpert {
@@ -83,6 +86,7 @@ func (r *rig) failBatch(s *step) error {
 }
 
 func TestIDOutOfRange(t *testing.T) {
+	Label(t, Tiny)
 	onPair(t, small, func(t *testing.T, r *rig) {
 		for i, id := range []int64{int64(small.Experts), -2, 1<<32 + 1} {
 			r.wideIDs = id > math.MaxInt32
@@ -99,6 +103,7 @@ func TestIDOutOfRange(t *testing.T) {
 }
 
 func TestUnlistedHiddenSizes(t *testing.T) {
+	Label(t, Large)
 	Each(t, optionTargets, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			c := small
@@ -112,6 +117,7 @@ func TestUnlistedHiddenSizes(t *testing.T) {
 }
 
 func TestTooManyTokens(t *testing.T) {
+	Label(t, Tiny)
 	onPair(t, small, func(t *testing.T, r *rig) {
 		r.round(r.step(1, nil, 24, 24))
 		if err := r.failBatch(r.step(2, nil, 25, 24)); r.me == 0 {
@@ -133,6 +139,7 @@ func TestTooManyTokens(t *testing.T) {
 }
 
 func TestOverCapacity(t *testing.T) {
+	Label(t, Tiny)
 	Each(t, optionTargets, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
 			c := small
@@ -147,6 +154,7 @@ func TestOverCapacity(t *testing.T) {
 }
 
 func TestStalePadding(t *testing.T) {
+	Label(t, Tiny)
 	onPair(t, small, func(_ *testing.T, r *rig) {
 		b := r.round(r.step(1, nil, 0, 0))
 		for _, buffer := range []shmem.Buffer{b.Rows, b.Scales, b.Weights} {
@@ -159,6 +167,7 @@ func TestStalePadding(t *testing.T) {
 }
 
 func TestZeroAndSubnormalRows(t *testing.T) {
+	Label(t, Tiny)
 	c := small
 	c.Rows = dispatch.FP8
 	onPair(t, c, func(t *testing.T, r *rig) {
@@ -208,6 +217,7 @@ func TestUnusableBuffers(t *testing.T) {
 }
 
 func TestAMissingPEIsNamed(t *testing.T) {
+	Label(t, Slow)
 	Each(t, []Target{CPU, GPU, CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
 		for _, c := range []struct {

@@ -29,6 +29,7 @@ func internodeScenarios(pes int) *rapid.Generator[scenario] {
 }
 
 func TestRandomShapesMatchTheModelAcrossMachines(t *testing.T) {
+	Label(t, Core)
 	Each(t, []Target{CPUMultinode}, func(t *testing.T, target Target) {
 		proptest.Check(t, 10, func(rt *rapid.T) {
 			pes := rapid.IntRange(2, 9).Draw(rt, "PEs")
@@ -57,6 +58,7 @@ func TestRandomShapesMatchTheModelAcrossMachines(t *testing.T) {
 var manyPEs = flag.Int("pes", 66, "the size of TestMorePEsThanAMachineHolds, up to 256")
 
 func TestMorePEsThanAMachineHolds(t *testing.T) {
+	Label(t, Large)
 	pes := *manyPEs
 	Each(t, []Target{CPU.Split((pes-1)/shmem.MaxMachinePEs + 1)}, func(t *testing.T, target Target) {
 		target.Config.HeapBytes, target.Config.Timeout = 4<<20, 2*time.Minute
@@ -146,6 +148,7 @@ func TestAnAbandonedCombineIsSeenThrough(t *testing.T) {
 
 // Machines of three and two. Each PE of the first is another's gateway.
 func TestSurvivorsFindOtherGateways(t *testing.T) {
+	Label(t, Slow)
 	counts := []int{30, 7, 30, 19, 11}
 	Each(t, []Target{CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		for lost, layout := range map[int]dispatch.Layout{0: dispatch.ByRank, 4: dispatch.ByExpert} {
@@ -168,6 +171,7 @@ func TestSurvivorsFindOtherGateways(t *testing.T) {
 
 // PE 2's message is lost with its gateway, PE 0, and PE 2 comes to its own wait much later than PE 1.
 func TestADeadGatewayIsBlamedAndNotItsSource(t *testing.T) {
+	Label(t, Core|Slow)
 	Each(t, []Target{CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		target = impatient(target)
 		target.Run(t, 3, func(pe *shmem.PE) {

@@ -51,6 +51,7 @@ func drawLoss(seed uint64) loss {
 }
 
 func TestKilledAndStoppedPEs(t *testing.T) {
+	Label(t, Slow)
 	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		var seed uint64
 		if _, err := fmt.Sscan(os.Getenv(seedVariable), &seed); err == nil {

@@ -67,6 +67,7 @@ func TestABrokenExchangeMakesRoomForANewOne(t *testing.T) {
 }
 
 func TestAPEThatWasSlowInNewIsRecovered(t *testing.T) {
+	Label(t, Slow)
 	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		gaveUp := make(chan struct{})
 		withRoomFor(t, impatient(target), maskableShape).Run(t, 3, func(pe *shmem.PE) {

@@ -12,16 +12,17 @@ import (
 )
 
 func TestAPEWhoseEngineDiesIsNamedAndMasked(t *testing.T) {
+	Label(t, Slow)
 	const lost = 1
 	counts := []int{30, 30, 19}
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target = impatient(target)
 		target.Config.Timeout *= 2
 		target.RunProcesses(t, 3, func(pe *shmem.PE) {
 			r := newRig(t, target, pe, maskableShape)
 			r.round(r.step(1, nil, counts...))
 			if r.ok(pe.Barrier()); r.me == lost {
-				r.ok(syscall.Kill(EnginePID(t), syscall.SIGKILL))
+				r.ok(syscall.Kill(ProxyPID(t), syscall.SIGKILL))
 			}
 			tokens := r.load(r.step(2, nil, counts...), 0)
 			r.ok(pe.Barrier())

@@ -35,6 +35,7 @@ func (r *rig) dispatchAndCheck(s *step, tokens dispatch.Tokens) dispatch.Batch {
 }
 
 func TestEveryFormOfScales(t *testing.T) {
+	Label(t, Tiny)
 	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			// Ten scales: a whole sector, and then a word that is not full.
@@ -199,6 +200,7 @@ func TestABadPlacementFailsTheBatch(t *testing.T) {
 }
 
 func TestWeightsGivenAtTheCombine(t *testing.T) {
+	Label(t, Tiny)
 	withOptionShape(t, expertLayouts, func(r *rig) {
 		s := r.step(1, nil, 40, 1, 17)
 		tokens := r.load(s, 0)
@@ -217,6 +219,7 @@ func TestWeightsGivenAtTheCombine(t *testing.T) {
 }
 
 func TestCombiningWeights(t *testing.T) {
+	Label(t, Core|Tiny)
 	weightOf := func(maker, source, token, k int) float32 { return 1 / float32(1+maker+3*source+9*token+400*k) }
 	withOptionShape(t, rankLayouts, func(r *rig) {
 		s := r.step(1, nil, 40, 0, 17)
@@ -247,6 +250,7 @@ func usedRows(s *step, pe int) int {
 }
 
 func TestResultsInTheCallersMemory(t *testing.T) {
+	Label(t, Tiny)
 	withOptionShape(t, allLayouts, func(r *rig) {
 		s := r.step(1, nil, 40, 5, 17)
 		b := Must(r.Dispatch(r.stream, r.load(s, 0)))(r.t)
@@ -263,6 +267,7 @@ func TestResultsInTheCallersMemory(t *testing.T) {
 }
 
 func TestReceivingIntoTheCallersMemory(t *testing.T) {
+	Label(t, Tiny)
 	Each(t, optionTargets, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 3, func(pe *shmem.PE) {
 			// Long enough for the bulk copy unit.

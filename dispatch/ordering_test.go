@@ -27,6 +27,7 @@ func (r *rig) dawdle(pe int, delay time.Duration) {
 }
 
 func TestCombineDoesNotOvertakeDispatch(t *testing.T) {
+	Label(t, Slow)
 	c := dispatch.Config{Hidden: 256, Experts: 4, TopK: 2, MaxTokens: 12}
 	onPair(t, c, func(_ *testing.T, r *rig) {
 		rounds := 1000
@@ -46,6 +47,7 @@ func TestCombineDoesNotOvertakeDispatch(t *testing.T) {
 }
 
 func TestNextDispatchDoesNotOvertakeCombine(t *testing.T) {
+	Label(t, Slow)
 	onPair(t, small, func(_ *testing.T, r *rig) {
 		for round := range 10 {
 			s := r.step(round, nil, 24, 24)
@@ -59,6 +61,7 @@ func TestNextDispatchDoesNotOvertakeCombine(t *testing.T) {
 }
 
 func TestNextDispatchDoesNotOvertakeAReader(t *testing.T) {
+	Label(t, Slow)
 	onPair(t, small, func(t *testing.T, r *rig) {
 		for round := range 10 {
 			s := r.step(round, nil, 24, 24)
@@ -180,6 +183,7 @@ func TestSeveralGraphsShareALane(t *testing.T) {
 
 // PE 0 gives up on PE 1 and reuses its results. PE 1 then comes back for them.
 func TestALateCombineIsNotPassedOffAsGood(t *testing.T) {
+	Label(t, Slow)
 	Each(t, []Target{CPUStores, GPU, CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
 		overwritten := make(chan struct{})

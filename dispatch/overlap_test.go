@@ -59,6 +59,7 @@ func TestBuffersInsideTheLaneAreRefused(t *testing.T) {
 }
 
 func TestTheOutputMayBeTheCallersResults(t *testing.T) {
+	Label(t, Tiny)
 	withOptionShape(t, allLayouts, func(r *rig) {
 		// PE 0 has no token for its own experts, so only its peers' rows keep it from summing at once.
 		for seed, route := range []routing{nil, always(3, 5)} {

@@ -15,6 +15,7 @@ import (
 
 // A row of 4232 channels takes several tiles, and ends in a short group and half a vector.
 func TestFP8ResultsMatchTheModelPulledAndPushed(t *testing.T) {
+	Label(t, Core)
 	const hidden, wireBytes = 4232, 4240 + 144
 	toPeer := func(_ *rand.Rand, pe, _, _ int) int64 { return int64(1 - pe) }
 	Each(t, All, func(t *testing.T, target Target) {

@@ -24,7 +24,7 @@ func (r *rig) meet() { r.ok(endpoint.Of(r.pe).Info().Agree("meet")) }
 func (r *rig) whileProxyIsStopped(body func()) {
 	r.ok(r.pe.Barrier())
 	if r.meet(); r.me == 0 {
-		defer StopEngine(r.t)()
+		defer StopProxy(r.t)()
 	}
 	r.meet()
 	body()
@@ -44,7 +44,7 @@ func (r *rig) pendingCopies(pe int) (lengths []int) {
 // A send ends with the proxy stopped, so no ring waits for another, and its packets can be counted.
 func TestADecodeCallFillsEveryRingWithFewPacketsAndDriverCalls(t *testing.T) {
 	const pes, tokens = 8, 128
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		c := dispatch.Config{Hidden: 7168, Experts: 256, TopK: 8, MaxTokens: tokens, Rows: dispatch.FP8}
 		if target.Emulated() {
 			c.Hidden, target.Config.SDMAThreshold = c.Hidden/8, 16<<10
@@ -92,7 +92,7 @@ func TestADecodeCallFillsEveryRingWithFewPacketsAndDriverCalls(t *testing.T) {
 func TestALongSegmentsChunksDouble(t *testing.T) {
 	const rowBytes = 4096
 	toPeer := func(_ *rand.Rand, pe, _, _ int) int64 { return int64(1 - pe) }
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
 			eachLayout(t, target, pe, dispatch.Config{Hidden: rowBytes / 2, Experts: 2, TopK: 1, MaxTokens: 200}, func(r *rig) {
 				r.round(r.step(0, toPeer, 1, 1))
@@ -127,7 +127,7 @@ func TestALongSegmentsChunksDouble(t *testing.T) {
 // The first combine's packets are still in the ring when the second stores to the same inbox.
 func TestPacketsOfAnAbandonedCombineLandBeforeLaterStores(t *testing.T) {
 	toPeer := func(_ *rand.Rand, pe, _, _ int) int64 { return int64(1 - pe) }
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
 			// Only four results, and no number of rows, reach the threshold.
 			c := dispatch.Config{Hidden: 512, Experts: 2, TopK: 1, MaxTokens: 4, Rows: dispatch.Opaque, RowBytes: 16}

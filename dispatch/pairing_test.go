@@ -28,6 +28,7 @@ func (r *rig) requireMismatch(err error, peer int, mine, theirs string) {
 }
 
 func TestTagsThatDifferFailTheBatch(t *testing.T) {
+	Label(t, Tiny)
 	withOptionShape(t, layouts, func(r *rig) {
 		_, local := r.config.LocalExperts(r.me, 3)
 		load := place(r, make([]int32, local))
@@ -74,6 +75,7 @@ func (r *rig) refuseCombine(split bool, refuse func(b dispatch.Batch)) {
 }
 
 func TestRefusedResultsCostOneBatch(t *testing.T) {
+	Label(t, Tiny)
 	withOptionShape(t, allLayouts, func(r *rig) {
 		for _, split := range []bool{false, true} {
 			r.refuseCombine(split, func(dispatch.Batch) { r.ok(r.Refuse(r.stream, dispatch.CallCombine, 0)) })
@@ -103,6 +105,7 @@ func TestGatewaysPassOnARefusal(t *testing.T) {
 }
 
 func TestRefusedCallsTakeTheirTurn(t *testing.T) {
+	Label(t, Tiny)
 	onPair(t, small, func(t *testing.T, r *rig) {
 		refusals := []func() error{
 			func() error { return r.Refuse(r.stream, dispatch.CallDispatch, 0) },
@@ -165,6 +168,7 @@ func TestAnUnknownLaneOfSeveralBreaksTheExchange(t *testing.T) {
 }
 
 func TestASkippedCombineIsAMismatch(t *testing.T) {
+	Label(t, Tiny)
 	Each(t, optionTargets, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
 			eachLayout(t, target, pe, small, func(r *rig) {

@@ -101,6 +101,7 @@ func lowThreshold(target Target) Target {
 }
 
 func TestRandomShapesMatchTheModel(t *testing.T) {
+	Label(t, Core)
 	Each(t, []Target{CPU, CPUStores}, func(t *testing.T, target Target) {
 		proptest.Check(t, 60, func(rt *rapid.T) {
 			pes := rapid.IntRange(1, 9).Draw(rt, "PEs")
@@ -129,6 +130,7 @@ func TestRandomShapesMatchTheModel(t *testing.T) {
 }
 
 func TestProcessesMatchTheModel(t *testing.T) {
+	Label(t, Slow)
 	Each(t, optionTargets, func(t *testing.T, target Target) {
 		lowThreshold(target).RunProcesses(t, 3, func(pe *shmem.PE) {
 			for seed := range 4 {
@@ -139,6 +141,7 @@ func TestProcessesMatchTheModel(t *testing.T) {
 }
 
 func TestEachLimit(t *testing.T) {
+	Label(t, Large)
 	Each(t, optionTargets, func(t *testing.T, target Target) {
 		most := 65536
 		if target.Emulated() {
@@ -186,6 +189,7 @@ func TestManyPEs(t *testing.T) {
 
 // Rows of 4 KiB: 32 of them reach the threshold.
 func TestRunsOf128KiBBecomePackets(t *testing.T) {
+	Label(t, Core)
 	const rowBytes = 4096
 	toPeer := func(_ *rand.Rand, pe, _, k int) int64 { return int64(2*(1-pe) + k) }
 	Each(t, All, func(t *testing.T, target Target) {

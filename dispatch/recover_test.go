@@ -68,6 +68,7 @@ func (r *rig) survive(lost int, counts []int) {
 
 // Fault 16. The graph is captured before the loss, and the lost PE wakes after the recovery.
 func TestSurvivorsGoOnAndLateWritesSpoilNothing(t *testing.T) {
+	Label(t, Slow)
 	const lost = 2
 	counts := []int{30, 7, 30, 19}
 	Each(t, optionTargets, func(t *testing.T, target Target) {
@@ -130,6 +131,7 @@ func TestSurvivorsGoOnAndLateWritesSpoilNothing(t *testing.T) {
 
 // PE 2 is lost while it raises its flags, so PE 1 is stuck, and PE 0 then misses both.
 func TestEverySurvivorNamesTheSamePE(t *testing.T) {
+	Label(t, Slow)
 	Each(t, []Target{CPUStores, GPU}, func(t *testing.T, target Target) {
 		impatient(target).Run(t, 3, func(pe *shmem.PE) {
 			r := newRig(t, target, pe, maskableShape)
@@ -186,6 +188,7 @@ func TestReplicasStandInForALostPE(t *testing.T) {
 }
 
 func TestAPEThatWasOnlySlowRecoversWithTheRest(t *testing.T) {
+	Label(t, Slow)
 	Each(t, []Target{CPU, GPU, CPUMultinode}, func(t *testing.T, target Target) {
 		gaveUp := make(chan struct{})
 		impatient(target).Run(t, 2, func(pe *shmem.PE) {
@@ -209,6 +212,7 @@ func TestAPEThatWasOnlySlowRecoversWithTheRest(t *testing.T) {
 
 // Fault 15, before the exchange is made. TestAMissingPEIsNamed and TestKilledAndStoppedPEs have the rest.
 func TestAPELostBeforeNewIsNamed(t *testing.T) {
+	Label(t, Slow)
 	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
 		impatient(target).Run(t, 3, func(pe *shmem.PE) {
 			if pe.Rank() == 0 {

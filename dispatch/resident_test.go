@@ -10,6 +10,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -50,9 +51,7 @@ func TestSparseArraysTakeOnlyThePagesThatRowsReach(t *testing.T) {
 }
 
 func TestDenseArraysKeepHugePages(t *testing.T) {
-	if shm.PageBytes(false, false) > 2<<20 {
-		t.Skip("these arrays are shorter than this machine's huge pages")
-	}
+	need.That(t, need.HugePages, shm.PageBytes(false, false) <= 2<<20)
 	for _, c := range []struct{ pes, tokens int }{{1, 16}, {8, 128}, {64, 4096}} {
 		p := newPlan(Config{Hidden: 7168, Experts: 256, TopK: 8, MaxTokens: c.tokens}.withDefaults(), c.pes, reach{})
 		for _, array := range p.rowArrays(p.placeLane(&Footprint{}), p.fullUsage(0)) {

@@ -22,6 +22,7 @@ func (r *rig) resumeAndCombine(s *step, routing dispatch.Routing) {
 }
 
 func TestSavedBatchesCombineInAnyOrder(t *testing.T) {
+	Label(t, Core)
 	withOptionShape(t, allLayouts, func(r *rig) {
 		steps := []*step{r.step(1, nil, 40, 0, 17), r.step(2, nil, 2, 40, 3), r.step(3, nil, 0, 0, 0)}
 		var saved []dispatch.Routing

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -89,10 +90,11 @@ var cuda = &vendor{
 
 func openCUDA() (library uintptr, name string, err error) {
 	name = "libcuda.so.1"
-	if library, err = purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL); err != nil {
-		return 0, "", os.ErrNotExist
+	library, err = purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	if err != nil && strings.Contains(err.Error(), name+": cannot open shared object file: No such file") {
+		err = os.ErrNotExist
 	}
-	return library, name, nil
+	return library, name, err
 }
 
 func identifyNVIDIA(d *Device) error {

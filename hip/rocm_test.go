@@ -12,12 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/rocm"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 func TestEverySymbolResolvesInROCm(t *testing.T) {
-	if _, _, err := rocm.OpenHIP(); errors.Is(err, os.ErrNotExist) && os.Getenv("ROCM_PATH") == "" {
-		t.Skip("needs ROCm: run make check-kernels, or set ROCM_PATH")
-	}
+	_, _, err := rocm.OpenHIP()
+	need.Loaded(t, need.ROCm, err, os.ErrNotExist)
 	d, err := amd.resolve()
 	require.NoError(t, err)
 	var version int32
@@ -55,19 +55,19 @@ func TestEachMissingPieceHasItsAdvice(t *testing.T) {
 	} {
 		_, err := findDevices(c.only, &absent, &old)
 		require.ErrorIs(t, err, ErrNoGPU)
+		require.Equal(t, c.only == NVIDIA, errors.Is(err, ErrNoDriver), err)
 		require.ErrorContains(t, err, c.says)
 	}
 }
 
 func TestABrokenROCmIsNotTakenForNone(t *testing.T) {
-	if _, _, err := rocm.OpenHIP(); err == nil {
-		t.Skip("needs a machine without ROCm")
-	}
+	_, _, err := rocm.OpenHIP()
+	need.That(t, need.NoROCm, err != nil)
 	root := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(root, "lib"), 0o755))
 	require.NoError(t, os.WriteFile(filepath.Join(root, "lib", "libamdhip64.so.7"), []byte("cut short"), 0o644))
 	t.Setenv("ROCM_PATH", root)
-	_, err := findDevices(AMD, amd)
+	_, err = findDevices(AMD, amd)
 	require.ErrorContains(t, err, "libamdhip64.so.7 cannot be loaded")
 }
 

@@ -8,7 +8,6 @@
 package hip
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -23,8 +22,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrNoGPU marks the error of a machine with no usable GPU.
-var ErrNoGPU = errors.New("hip: no usable GPU")
+var (
+	// ErrNoGPU marks the error of a machine with no usable GPU.
+	ErrNoGPU = errors.New("hip: no usable GPU")
+	// ErrNoDriver marks it too if no vendor's driver is installed, as opposed to one that does not work.
+	ErrNoDriver = errors.New("no driver is installed")
+)
 
 // Ptr is an address as a GPU sees it.
 type Ptr uint64
@@ -92,8 +95,10 @@ func findDevices(only Vendor, vendors ...*vendor) ([]*Device, error) {
 			reasons = append(reasons, err.Error())
 		}
 	}
-	return nil, fmt.Errorf("%w: %s", ErrNoGPU, cmp.Or(strings.Join(reasons, "; "),
-		"no driver is installed: NVIDIA needs libcuda.so.1, and AMD ROCm's libamdhip64.so"))
+	if reasons == nil {
+		return nil, fmt.Errorf("%w: %w: NVIDIA needs libcuda.so.1, and AMD ROCm's libamdhip64.so", ErrNoGPU, ErrNoDriver)
+	}
+	return nil, fmt.Errorf("%w: %s", ErrNoGPU, strings.Join(reasons, "; "))
 }
 
 func (v *vendor) resolve() (*driver, error) {

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 var targets = []string{"sm_90.ptx", "gfx942.co", "gfx950.co"}
@@ -15,9 +17,7 @@ var targets = []string{"sm_90.ptx", "gfx942.co", "gfx950.co"}
 // tool runs the command in a variable that `make check-kernels` sets.
 func tool(t *testing.T, variable string, args ...string) string {
 	command := strings.Fields(os.Getenv(variable))
-	if len(command) == 0 {
-		t.Skipf("needs clang-22 and llvm-22: run make check-kernels, which sets %s", variable)
-	}
+	need.That(t, need.Clang, len(command) > 0)
 	run := exec.Command(command[0], append(command[1:], args...)...)
 	run.Dir, run.Stderr = "..", t.Output()
 	output, err := run.Output()

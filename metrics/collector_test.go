@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/metrics"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -70,9 +71,7 @@ func TestAScrapeDuringADispatchNamesWhoIsLate(t *testing.T) {
 }
 
 func TestNoOtherPackageLinksThePrometheusClient(t *testing.T) {
-	if _, err := exec.LookPath("go"); err != nil {
-		t.Skip("needs the go command")
-	}
+	need.Program(t, need.Go, "go")
 	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}}: {{join .Deps " "}}`, "github.com/moeshmem/moeshmem/...")
 	var linking []string
 	for line := range strings.Lines(string(Must(list.Output())(t))) {

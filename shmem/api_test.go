@@ -141,12 +141,12 @@ func contexts(m member) {
 }
 
 func TestAContextsQuietLeavesOthersPacketsAlone(t *testing.T) {
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Run(t, 1, func(pe *shmem.PE) {
 			dst, src := Must(pe.Calloc(threshold+8))(t), Must(pe.Alloc(threshold))(t)
 			long, short := Must(pe.NewContext())(t), Must(pe.NewContext())(t)
 			Write(t, pe, src, Random(threshold))
-			resume := StopEngine(t)
+			resume := StopProxy(t)
 			require.NoError(t, long.PutNBI(dst, src, 0))
 			done := make(chan error, 1)
 			go func() { done <- long.Quiet() }()

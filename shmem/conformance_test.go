@@ -62,10 +62,12 @@ func runSuite(t *testing.T, target Target) func(*shmem.PE) {
 }
 
 func TestGoroutines(t *testing.T) {
+	Label(t, Core)
 	Each(t, slices.Concat(All, Multinode), func(t *testing.T, target Target) { target.Run(t, 3, runSuite(t, target)) })
 }
 
 func TestProcesses(t *testing.T) {
+	Label(t, Slow)
 	Each(t, slices.Concat(All, []Target{CPUMultinode, GPUMultinode}), func(t *testing.T, target Target) { target.RunProcesses(t, 3, runSuite(t, target)) })
 }
 

@@ -99,7 +99,7 @@ func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
 	const bytes, slots, first = 64, endpoint.RingBytes / abi.SlotBytes, 1<<32 - endpoint.RingBytes/2
 	endpoint.FirstCursor = first
 	defer func() { endpoint.FirstCursor = 0 }()
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = bytes
 		target.Run(t, 1, func(pe *shmem.PE) {
 			k := Must(probe.Load(pe))(t)
@@ -109,7 +109,7 @@ func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
 			Write(t, pe, src, Random(puts*bytes))
 			require.Zero(t, Must(pe.Counters())(t)[0])
 
-			start, resume := time.Now(), StopEngine(t)
+			start, resume := time.Now(), StopProxy(t)
 			require.NoError(t, k.Launch("transfer", workgroups, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Bytes: bytes, Rounds: 1}))
 			scrapeUntil(t, pe, 0, func(c shmem.Counters) bool { return c.RingFull > 0 && c.QueueWait > 10*time.Millisecond })
 			resume()
@@ -126,7 +126,7 @@ func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
 }
 
 func TestAnEngineLogsEachCopy(t *testing.T) {
-	Each(t, []Target{CPU, GPUEngine, CPUMultinode}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPUProxy, CPUMultinode}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			dst, src := Must(pe.Malloc(4*threshold))(t), Must(pe.Alloc(4*threshold))(t)
 			log, peer := Must(endpoint.Of(pe).RecordPackets())(t), 1-pe.Rank()

@@ -18,6 +18,7 @@ import (
 )
 
 func TestAKernelsWords(t *testing.T) {
+	Label(t, Core)
 	Each(t, []Target{GPU, GPUMultinode, GPUHostMultinode}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			m := member{pe, t, target, pe.Rank(), 1 - pe.Rank(), 1 - pe.Rank()}
@@ -79,12 +80,12 @@ func kernelWatches(m member, k *probe.Kernels) {
 }
 
 func TestAKernelsContextsHaveTheirOwnQuiets(t *testing.T) {
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Run(t, 1, func(pe *shmem.PE) {
 			k := Must(probe.Load(pe))(t)
 			dst, src, result := Must(pe.Calloc(threshold+4))(t), Must(pe.Alloc(threshold+4))(t), Must(pe.Calloc(8))(t)
 			Write(t, pe, src, Random(threshold+4))
-			quiets, resume := shm.At[atomic.Uint64](shmem.View[byte](result)), StopEngine(t)
+			quiets, resume := shm.At[atomic.Uint64](shmem.View[byte](result)), StopProxy(t)
 			require.NoError(t, k.Launch("contexts", 1, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Bytes: threshold / 4, Result: probe.At(result)}))
 			require.Eventually(t, func() bool { return quiets.Load() != 0 }, 15*time.Second, time.Millisecond)
 			time.Sleep(20 * time.Millisecond)

@@ -13,6 +13,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"github.com/moeshmem/moeshmem/internal/testing/probe"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -82,7 +83,7 @@ func TestAKernelsBarrier(t *testing.T) {
 // With the engine stopped, more producers than slots fill the ring. Then it wraps.
 func TestKernelsFillTheRing(t *testing.T) {
 	const bytes, slots = 64, endpoint.RingBytes / abi.SlotBytes
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = bytes
 		target.Run(t, 1, func(pe *shmem.PE) {
 			k := Must(probe.Load(pe))(t)
@@ -92,7 +93,7 @@ func TestKernelsFillTheRing(t *testing.T) {
 			Write(t, pe, src, Random(total))
 			doorbell := shm.At[atomic.Uint64](endpoint.Of(pe).(*endpoint.GPU).Rings.Host[sdma.DoorbellOffset:])
 
-			resume := StopEngine(t)
+			resume := StopProxy(t)
 			require.NoError(t, k.Launch("transfer", workgroups, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Bytes: bytes, Rounds: 1}))
 			const full = endpoint.RingBytes - abi.SlotBytes
 			require.Eventually(t, func() bool { return doorbell.Load() >= full }, 15*time.Second, time.Millisecond)
@@ -109,13 +110,13 @@ func TestKernelsFillTheRing(t *testing.T) {
 }
 
 func TestALostEngineAbortsTheJob(t *testing.T) {
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Hour
 		err := shmem.Run(t.Context(), target.With(1), func(pe *shmem.PE) error {
 			dst, src := Must(pe.Malloc(threshold))(t), Must(pe.Alloc(threshold))(t)
-			StopEngine(t)
+			StopProxy(t)
 			require.NoError(t, pe.PutNBI(dst, src, 0))
-			require.NoError(t, syscall.Kill(EnginePID(t), syscall.SIGKILL))
+			require.NoError(t, syscall.Kill(ProxyPID(t), syscall.SIGKILL))
 			return pe.Quiet()
 		})
 		require.ErrorIs(t, err, shmem.ErrAborted)
@@ -147,9 +148,7 @@ func TestCallsFollowTheCallersStream(t *testing.T) {
 
 // Host threads can stand for two GPUs, as can a machine that has them.
 func TestPEsOnTwoGPUs(t *testing.T) {
-	if devices, _ := hip.Devices(); len(devices) < 2 {
-		t.Skip("needs two GPUs")
-	}
+	need.That(t, need.TwoGPUs, len(NeedGPUs(t)) > 1)
 	target := Target{Name: "peers", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0, 1}, SDMA: shmem.SDMAOn}, Packets: true}
 	target.Run(t, 2, func(pe *shmem.PE) {
 		m := member{pe, t, target, pe.Rank(), 1 - pe.Rank(), 1 - pe.Rank()}

@@ -13,7 +13,7 @@ import (
 )
 
 func TestCancellingEndsTheWaitForAnEngineToStart(t *testing.T) {
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		cause, ended := errors.New("shutting down"), make(chan error, 1)
 		ctx, cancel := context.WithCancelCause(t.Context())
 		defer cancel(nil)
@@ -23,10 +23,10 @@ func TestCancellingEndsTheWaitForAnEngineToStart(t *testing.T) {
 				return cause
 			})
 		}()
-		for len(EnginePIDs(t)) == 0 {
+		for len(ProxyPIDs(t)) == 0 {
 			require.Empty(t, ended)
 		}
-		StopEngine(t)
+		StopProxy(t)
 		cancel(cause)
 		select {
 		case err := <-ended:

@@ -15,6 +15,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -83,11 +84,10 @@ type streamFailure struct {
 
 // After its capture, each PE calls nothing but the driver. A trap is for good, so the PEs are processes.
 func TestAKernelThatGivesUpFailsItsStream(t *testing.T) {
+	Label(t, Traps)
 	Each(t, []Target{GPU, GPUMultinode}, func(t *testing.T, target Target) {
 		target.NeedsAClock(t)
-		if devices := Must(hip.Devices())(t); devices[0].Vendor == hip.AMD {
-			t.Skip("needs an NVIDIA GPU: ROCm ends the process at a trap")
-		}
+		need.That(t, need.NVIDIA, NeedGPUs(t)[0].Vendor == hip.NVIDIA) // ROCm ends the process at a trap
 		target.Config.Timeout = 3 * time.Second
 		average := func(s replayedStep) func() error { return s.allReduce(collective.Avg) }
 		differing := func(s replayedStep) func() error { return s.allReduce(collective.Min + collective.Op(s.pe.Rank())) }

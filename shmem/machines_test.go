@@ -18,6 +18,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -55,9 +56,7 @@ func onMachines(t *testing.T, pes, machines int, timeout time.Duration, body fun
 }
 
 func TestAMDGPUsRefuseSeveralMachines(t *testing.T) {
-	if devices, err := hip.Devices(); err != nil || devices[0].Vendor != hip.AMD {
-		t.Skip("needs an AMD GPU")
-	}
+	need.That(t, need.AMD, NeedGPUs(t)[0].Vendor == hip.AMD)
 	require.ErrorContains(t, shmem.Run(t.Context(), GPUMultinode.With(2), nil), "AMD GPUs work on one machine only")
 }
 

@@ -22,15 +22,15 @@ func swapBytes(t *testing.T, pe *shmem.PE, bytes int) {
 
 // The inner jobs number their PEs as the outer one does, and close while it is open.
 func TestJobsOfOneProcessShareItsProxy(t *testing.T) {
-	Each(t, []Target{GPUEngine, GPUEngine.Split(2)}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy, GPUProxy.Split(2)}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(outer *shmem.PE) {
 			me := outer.Rank()
 			for round := range 2 {
 				swapBytes(t, outer, threshold+round)
 				if require.NoError(t, outer.Barrier()); me == 0 {
-					pid := EnginePID(t)
+					pid := ProxyPID(t)
 					target.Run(t, 2, func(inner *shmem.PE) {
-						require.Equal(t, pid, EnginePID(t))
+						require.Equal(t, pid, ProxyPID(t))
 						swapBytes(t, inner, 2*threshold+round)
 					})
 				}
@@ -39,16 +39,16 @@ func TestJobsOfOneProcessShareItsProxy(t *testing.T) {
 			}
 			swapBytes(t, outer, 3*threshold)
 		})
-		require.Empty(t, EnginePIDs(t))
+		require.Empty(t, ProxyPIDs(t))
 	})
 }
 
 func TestAPEsPacketsAndDriverCallsCanBeCounted(t *testing.T) {
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Run(t, 1, func(pe *shmem.PE) {
 			g, dst, src := endpoint.Of(pe).(*endpoint.GPU), Must(pe.Malloc(threshold))(t), Must(pe.Alloc(threshold))(t)
 			Must(g.TakeProxyCounts())(t)
-			resume := StopEngine(t)
+			resume := StopProxy(t)
 			require.NoError(t, pe.PutNBI(dst, src, 0))
 			require.NoError(t, pe.Device().Sync(pe.Stream()))
 			pending := Must(g.PendingPackets(0))(t)

@@ -22,7 +22,7 @@ import (
 func serverOf(m member, pe int) int {
 	own := os.Getpid()
 	if m.Device() != nil {
-		own = EnginePID(m.t)
+		own = ProxyPID(m.t)
 	}
 	return int(Must(endpoint.GatherValues(endpoint.Of(m.PE).Info(), int64(own)))(m.t)[pe])
 }
@@ -160,7 +160,7 @@ func TestLongCopiesAsPutsAndGets(t *testing.T) {
 }
 
 func TestContextsCompleteTheirCallsOnRemoteWords(t *testing.T) {
-	Each(t, []Target{GPUEngine.Split(2)}, func(t *testing.T, target Target) {
+	Each(t, []Target{GPUProxy.Split(2)}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			m, k := member{PE: pe, t: t}, Must(probe.Load(pe))(t)
 			dst, src, result := Must(pe.Calloc(8))(t), Must(pe.Calloc(4))(t), Must(pe.Calloc(8))(t)
@@ -168,7 +168,7 @@ func TestContextsCompleteTheirCallsOnRemoteWords(t *testing.T) {
 			Write(t, pe, src, []uint32{7})
 			m.ok(pe.Barrier())
 			if pe.Rank() == 0 {
-				quiets, resume := shm.At[atomic.Uint64](shmem.View[byte](result)), StopEngine(t)
+				quiets, resume := shm.At[atomic.Uint64](shmem.View[byte](result)), StopProxy(t)
 				m.ok(k.Launch("contexts", 1, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Result: probe.At(result), PE: 1}))
 				go func() { done <- errors.Join(shmem.PutValue(c, dst.Slice(4, 4), uint32(9), 1), c.Quiet()) }()
 				require.Never(t, func() bool { return quiets.Load() != 0 || len(done) > 0 }, 100*time.Millisecond, 10*time.Millisecond)

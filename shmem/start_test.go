@@ -17,6 +17,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/build"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -219,9 +220,7 @@ func TestInitUnderLaunchers(t *testing.T) {
 	t.Setenv(asPE, "1")
 	only, job := OnlyThis(t), strconv.Itoa(os.Getpid())
 	t.Run("mpirun", func(t *testing.T) {
-		if _, err := exec.LookPath("mpirun"); err != nil {
-			t.Skip("Open MPI's mpirun is not installed")
-		}
+		need.Program(t, need.MPI, "mpirun")
 		output, err := exec.Command("mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo",
 			"-n", strconv.Itoa(pes), os.Args[0], only).CombinedOutput()
 		require.NoError(t, err, "%s", output)

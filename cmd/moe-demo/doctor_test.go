@@ -5,9 +5,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 )
 
 func TestDoctorShowsThePathThatEachPutTook(t *testing.T) {
+	testenv.Label(t, testenv.Core)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		for flags, longPath := range map[string]string{"-sdma always": "SDMA packets to ", "-sdma off": "stores"} {
 			stdout, stderr, code := demo(t, backend+"-doctor -pes 3 -sdma-threshold 8KiB "+flags)
@@ -21,6 +24,7 @@ func TestDoctorShowsThePathThatEachPutTook(t *testing.T) {
 }
 
 func TestDoctorGivesEachLinksFiguresInEveryMode(t *testing.T) {
+	testenv.Label(t, testenv.Core)
 	const measured = `copy engine +(proxy|hardware) +[\d.]+ µs( +[\d.]+ GB/s){3} +`
 	onEachBackend(t, func(t *testing.T, backend string) {
 		for flags, want := range map[string][2]string{

@@ -6,17 +6,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/testing/shareddata"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
+	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 )
 
 // With a PE on each GPU, packets are the default path of a long run.
 func TestATraceCrossesGPUsInPacketsWithTheCPUsBits(t *testing.T) {
-	devices, _ := hip.Devices()
-	if len(devices) < 2 {
-		t.Skip("needs two GPUs")
-	}
-	path := shareddata.Path(t, "traces", "qwen3-30b-a3b.csv")
+	testenv.Label(t, testenv.Tiny)
+	devices := testenv.NeedGPUs(t)
+	need.That(t, need.TwoGPUs, len(devices) > 1)
+	path := need.SharedData(t, "traces", "qwen3-30b-a3b.csv")
 	// Between two PEs, this trace's runs pass 128 KiB.
 	pes, hidden, threshold := len(devices), 896, "128KiB"
 	if pes > 2 {
@@ -24,6 +23,9 @@ func TestATraceCrossesGPUsInPacketsWithTheCPUsBits(t *testing.T) {
 	}
 	for name, form := range map[string]string{"goroutines": "", "processes": "-procs"} {
 		t.Run(name, func(t *testing.T) {
+			if form != "" {
+				testenv.GPU.NeedsProcesses(t)
+			}
 			for _, layout := range []string{"rank", "expert"} {
 				line := fmt.Sprintf("-pes %d -hidden %d -sdma-threshold %s -layout %s -expert scale -workgroups 2 -timeout 10m", pes, hidden, threshold, layout)
 				want, got := verified(t, line+" -backend cpu -trace", path), verified(t, line+" -backend gpu "+form+" -trace", path)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 )
 
 // With this variable set the test binary is moe-demo, so -procs can start it again.
@@ -25,12 +25,8 @@ func TestMain(m *testing.M) {
 
 // onEachBackend gives test the flag that chooses its back end.
 func onEachBackend(t *testing.T, test func(t *testing.T, backend string)) {
-	t.Run("cpu", func(t *testing.T) { test(t, "-backend cpu ") })
-	t.Run("gpu", func(t *testing.T) {
-		if _, err := hip.Devices(); err != nil {
-			t.Skip(err)
-		}
-		test(t, "-backend gpu ")
+	testenv.Each(t, []testenv.Target{testenv.CPU, testenv.GPU}, func(t *testing.T, target testenv.Target) {
+		test(t, "-backend "+target.Name+" ")
 	})
 }
 

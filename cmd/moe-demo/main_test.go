@@ -15,7 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/shm"
-	"github.com/moeshmem/moeshmem/internal/testing/shareddata"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
+	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 )
 
 func TestDefaultBatchesShowBothPaths(t *testing.T) {
@@ -35,6 +36,7 @@ func TestDefaultBatchesShowBothPaths(t *testing.T) {
 }
 
 func TestJSONHasEveryFieldAndCountsOneStep(t *testing.T) {
+	testenv.Label(t, testenv.Core)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		// Each token goes to both PEs: 4 links carry 8 rows of 128 bytes, there and back.
 		stdout, stderr, code := demo(t, backend+"-json -pes 2 -experts 2 -topk 2 -hidden 64 -tokens 8 -steps 4 -sdma always -sdma-threshold 1KiB")
@@ -52,6 +54,7 @@ func TestJSONHasEveryFieldAndCountsOneStep(t *testing.T) {
 }
 
 func TestRecordedTracesVerify(t *testing.T) {
+	testenv.Label(t, testenv.Large)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		for _, trace := range []struct {
 			file                  string
@@ -61,7 +64,7 @@ func TestRecordedTracesVerify(t *testing.T) {
 			{"qwen3-30b-a3b.csv", 156, 128, 6}, {"gpt-oss-120b.csv", 149, 128, 2},
 		} {
 			t.Run(trace.file, func(t *testing.T) {
-				path := shareddata.Path(t, "traces", trace.file)
+				path := need.SharedData(t, "traces", trace.file)
 				for _, form := range []string{"rank -dtype bf16", "rank -dtype fp8", "expert -dtype bf16", "expert -dtype fp8"} {
 					line := backend + "-pes 3 -hidden 136 -expert-width 4 -layout " + form
 					s := verified(t, line+" -trace", path)
@@ -95,6 +98,7 @@ func writeFile(t *testing.T, text string) string {
 }
 
 func TestPaddingRepeatsAndIdlePEsVerify(t *testing.T) {
+	testenv.Label(t, testenv.Core)
 	path := writeFile(t, `{"layers": [[2, 2, 0]]} {"layers": [[-1, -1, -1]]} {"layers": [[1, -1, 0]]}`)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		for _, layout := range []string{"rank", "expert"} {
@@ -152,6 +156,7 @@ func TestUnderALauncherOnlyPE0Prints(t *testing.T) {
 }
 
 func TestManyPEsGetANarrowMap(t *testing.T) {
+	testenv.Label(t, testenv.Large)
 	stdout, stderr, code := demo(t, "-backend cpu -pes 64 -tokens 2 -hidden 8 -steps 1")
 	require.Zero(t, code, stderr)
 	require.Regexp(t, `\n  63( [s.]{8}){8}\n`, stdout)

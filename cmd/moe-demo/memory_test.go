@@ -13,6 +13,7 @@ import (
 )
 
 func TestTheEstimateIsNearThePeak(t *testing.T) {
+	testenv.Label(t, testenv.Large)
 	const common = "-backend cpu -steps 1 -expert scale "
 	require.Less(t, testenv.RequireEstimateNearPeak(t, demoCommand(t, common+"-pes 16")), int64(1<<30))
 	testenv.RequireEstimateNearPeak(t, demoCommand(t, common+"-pes 4 -tokens 1024 -layout expert -sdma off"))

@@ -9,23 +9,19 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/ucx"
+	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 )
 
 func TestTheTimelineHasEveryCallAndEveryByteOfPackets(t *testing.T) {
 	const pes = 3
-	onEachBackend(t, func(t *testing.T, backend string) {
-		for i, form := range []string{"", "-procs ", ""} {
-			if i == 2 {
-				if _, err := ucx.Version(); err != nil {
-					t.Skip("the case of two machines: ", err)
-				}
-				if devices, err := hip.Devices(); err == nil && devices[0].Vendor == hip.AMD && strings.Contains(backend, "gpu") {
-					t.Skip("the case of two machines needs an NVIDIA GPU")
-				}
-				t.Setenv("MOESHMEM_SPLIT", "2")
-			}
+	targets := []testenv.Target{testenv.CPU, testenv.GPU, testenv.CPUMultinode, testenv.GPUMultinode}
+	testenv.Each(t, targets, func(t *testing.T, target testenv.Target) {
+		backend, forms := "-backend "+target.Name[:3]+" ", []string{"", "-procs "}
+		if target.Config.Split > 1 {
+			t.Setenv("MOESHMEM_SPLIT", "2")
+			forms = forms[:1]
+		}
+		for _, form := range forms {
 			path := filepath.Join(t.TempDir(), "timeline.json")
 			s := verified(t, backend+form+"-pes 3 -tokens 96 -hidden 256 -expert scale -heap host -sdma-threshold 8KiB -timeline", path)
 			text, err := os.ReadFile(path)

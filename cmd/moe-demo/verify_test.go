@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -37,6 +38,7 @@ func flip(pe *shmem.PE, b shmem.Buffer, at int64, bits byte) error {
 }
 
 func TestOneWrongBitInAReceivedBatchIsFound(t *testing.T) {
+	testenv.Label(t, testenv.Core)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		for _, layout := range []string{"rank", "expert"} {
 			require.NoError(t, onWorkers(t, backend+"-pes 2 -tokens 9 -topk 2 -hidden 136 -dtype fp8 -layout "+layout, func(w *worker) error {
@@ -73,6 +75,7 @@ func TestOneWrongBitInAReceivedBatchIsFound(t *testing.T) {
 }
 
 func TestWrongResultsFailTheBatch(t *testing.T) {
+	testenv.Label(t, testenv.Core)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		for _, c := range []struct {
 			name, message string

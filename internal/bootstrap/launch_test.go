@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"golang.org/x/sys/unix"
 )
 
@@ -209,9 +210,8 @@ func TestAKilledLauncherLeavesNoProcessOrSocket(t *testing.T) {
 }
 
 func TestProcessesMeetUnderOpenMPI(t *testing.T) {
-	if version, err := exec.Command("mpirun", "--version").Output(); err != nil || !strings.Contains(string(version), "Open MPI") {
-		t.Skip("Open MPI is not installed")
-	}
+	version, _ := exec.Command("mpirun", "--version").Output()
+	need.That(t, need.MPI, strings.Contains(string(version), "Open MPI"))
 	cmd := exec.CommandContext(t.Context(), "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "3", os.Args[0])
 	cmd.Env = child("swap", nil).Env
 	output, err := cmd.CombinedOutput()

@@ -16,6 +16,7 @@ import (
 
 // PE 1 departs but keeps its mappings, as a Python process does while tensors wrap them.
 func TestAHeapIsFreedOnlyOnceNoPeerMapsIt(t *testing.T) {
+	Label(t, Tiny)
 	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
 		target.RunProcesses(t, 2, func(pe *shmem.PE) {
 			checked := make(chan os.Signal, 1)

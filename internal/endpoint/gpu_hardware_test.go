@@ -13,12 +13,17 @@ import (
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/rocm"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
+func needGPU(t *testing.T, what need.Thing, vendor hip.Vendor) {
+	devices, err := hip.Devices()
+	need.Loaded(t, need.GPU, err, hip.ErrNoDriver)
+	need.That(t, what, devices[0].Vendor == vendor)
+}
+
 func TestWithoutAWorkingQueueTheJobUsesStores(t *testing.T) {
-	if devices, err := hip.Devices(); err != nil || devices[0].Vendor != hip.AMD {
-		t.Skip("needs an AMD GPU")
-	}
+	needGPU(t, need.AMD, hip.AMD)
 	const threshold = 4096
 	makeQueue, timeLimit, logger := newQueue, trialTimeout, slog.Default()
 	defer func() { newQueue, trialTimeout = makeQueue, timeLimit; slog.SetDefault(logger) }()

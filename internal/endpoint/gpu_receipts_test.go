@@ -12,12 +12,11 @@ import (
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 func TestAQuietAsksEveryQueueForOneReceiptBeforeItWaits(t *testing.T) {
-	if devices, err := hip.Devices(); err != nil || devices[0].Vendor != hip.AMD {
-		t.Skip("needs an AMD GPU")
-	}
+	needGPU(t, need.AMD, hip.AMD)
 	const pes, bytes = 3, 64
 	n, err := Open(t.Context(), Settings{
 		Backend: "gpu", PEs: pes, HeapBytes: 4096, SDMA: "always", Threshold: bytes, Timeout: time.Minute,

@@ -18,6 +18,7 @@ import (
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 func settings(backend, mode string, pes int) Settings {
@@ -42,8 +43,8 @@ func replaceMeasure(t *testing.T, with func(Endpoint, int) (Figures, error)) {
 func TestMeasuringLeavesNoTrace(t *testing.T) {
 	for _, backend := range []string{"cpu", "gpu"} {
 		t.Run(backend, func(t *testing.T) {
-			if devices, err := hip.Devices(); backend == "gpu" && (err != nil || devices[0].Vendor == hip.AMD) {
-				t.Skip("needs an NVIDIA GPU", err)
+			if backend == "gpu" {
+				needGPU(t, need.NVIDIA, hip.NVIDIA)
 			}
 			n := open(t, settings(backend, "auto", 3))
 			first := n.Endpoints[0].Info().Links[1]
@@ -231,9 +232,8 @@ func BenchmarkStart(b *testing.B) {
 		b.Run(backend, func(b *testing.B) {
 			pes := abi.MaxNearPEs
 			if _, err := hip.Devices(); backend == "gpu" {
-				if pes = 2; err != nil {
-					b.Skip(err)
-				}
+				need.Loaded(b, need.GPU, err, hip.ErrNoDriver)
+				pes = 2
 			}
 			s := settings(backend, "on", pes)
 			s.HeapBytes = MeasuredBytes

@@ -14,6 +14,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"github.com/moeshmem/moeshmem/internal/ucx"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -39,10 +40,7 @@ func connected(t testing.TB, count int) (all []*machine) {
 	for me := range count {
 		n, err := New(drain.Place{Me: me, PEs: count, FirstNear: me, Near: 1, Loopback: true},
 			hostMemory{}, mapped(t, heapBytes), mapped(t, count*RingBytes(count)))
-		if errors.Is(err, ucx.ErrMissing) {
-			t.Skip(err)
-		}
-		require.NoError(t, err)
+		need.Loaded(t, need.UCX, err, ucx.ErrNotInstalled)
 		s := &machine{Transport: n, t: t}
 		t.Cleanup(s.stop)
 		all = append(all, s)

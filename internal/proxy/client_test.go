@@ -20,6 +20,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/proxy"
 	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -39,10 +40,8 @@ type job struct {
 }
 
 func nvidiaGPUs(t *testing.T) []*hip.Device {
-	devices, err := hip.Devices()
-	if err != nil || devices[0].Vendor != hip.NVIDIA {
-		t.Skip("needs an NVIDIA GPU")
-	}
+	devices := NeedGPUs(t)
+	need.That(t, need.NVIDIA, devices[0].Vendor == hip.NVIDIA)
 	return devices
 }
 
@@ -103,7 +102,7 @@ func (j *job) check() proxy.Counts {
 
 // held submits packets while the proxy is stopped, so that it finds them all at once.
 func held(t *testing.T, submit func()) {
-	defer StopEngine(t)()
+	defer StopProxy(t)()
 	submit()
 }
 
@@ -134,9 +133,7 @@ func TestADecodeCallIsTwoDriverCalls(t *testing.T) {
 	device := nvidiaGPUs(t)[0]
 	var major, minor int
 	Must(fmt.Sscanf(device.Driver, "CUDA %d.%d", &major, &minor))(t)
-	if device.Name != "host threads" && major*100+minor < 1208 {
-		t.Skip("needs a driver for CUDA 12.8")
-	}
+	need.That(t, need.CopyBatches, device.Name == "host threads" || major*100+minor >= 1208)
 	j := newJob(t, device, 8, 4<<20)
 	require.Equal(t, proxy.Counts{DriverCalls: 2, Batches: 1, MostRings: 7}, j.heldWhole(1, func() { j.decode(segment) }))
 	require.Zero(t, j.check(), "the counts were taken")
@@ -144,9 +141,7 @@ func TestADecodeCallIsTwoDriverCalls(t *testing.T) {
 
 func TestADriverWithoutBatchesCopiesOneByOne(t *testing.T) {
 	device := nvidiaGPUs(t)[0]
-	if device.Name != "host threads" {
-		t.Skip("needs the stand-in")
-	}
+	need.That(t, need.StandIn, device.Name == "host threads")
 	t.Setenv("MOESHMEM_HOSTGPU_COPY_BATCHES", "0")
 	j := newJob(t, device, 8, 4<<20)
 	require.Equal(t, proxy.Counts{DriverCalls: 7 + 1, Batches: 1, MostRings: 7}, j.heldWhole(1, func() { j.decode(segment) }))
@@ -253,7 +248,7 @@ func TestLongCopiesGoInBoundedBatchesOfTheirOwn(t *testing.T) {
 func TestJobsShareOneProxyWhichEndsWithTheLast(t *testing.T) {
 	device := nvidiaGPUs(t)[0]
 	stays := newJob(t, device, 8, 4<<20)
-	pid := EnginePID(t)
+	pid := ProxyPID(t)
 	mappings := func() int {
 		return strings.Count(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid)))(t)), "test (deleted)")
 	}
@@ -261,7 +256,7 @@ func TestJobsShareOneProxyWhichEndsWithTheLast(t *testing.T) {
 	require.Positive(t, before)
 	for range 3 {
 		leaves := newJob(t, device, 8, 4<<20)
-		require.Equal(t, pid, EnginePID(t))
+		require.Equal(t, pid, ProxyPID(t))
 		stays.decode(segment)
 		leaves.decode(segment)
 		require.NoError(t, leaves.Close())
@@ -271,7 +266,7 @@ func TestJobsShareOneProxyWhichEndsWithTheLast(t *testing.T) {
 	}
 	require.Equal(t, before, mappings(), "mappings in the proxy")
 	require.NoError(t, stays.Close())
-	require.Empty(t, EnginePIDs(t))
+	require.Empty(t, ProxyPIDs(t))
 	require.Empty(t, stays.failed)
 }
 
@@ -304,7 +299,7 @@ func failure(t *testing.T, failed chan error) error {
 func TestALostProxyFailsItsJobsAndTheNextGetsAnother(t *testing.T) {
 	device := nvidiaGPUs(t)[0]
 	lost := []*job{newJob(t, device, 1, 4096), newJob(t, device, 1, 4096)}
-	require.NoError(t, syscall.Kill(EnginePID(t), syscall.SIGKILL))
+	require.NoError(t, syscall.Kill(ProxyPID(t), syscall.SIGKILL))
 	for _, j := range lost {
 		require.ErrorContains(t, failure(t, j.failed), "process ended")
 	}

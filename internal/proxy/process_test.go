@@ -12,15 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 // A child forked without exec, as Python's multiprocessing makes, has a copy of the engine's socket.
 func TestAnEngineEndsWithItsParentThoughAForkHoldsTheSocket(t *testing.T) {
 	const asParent = "MOESHMEM_TEST_AS_PARENT"
 	devices, err := hip.Devices()
-	if err != nil {
-		t.Skip(err)
-	}
+	need.Loaded(t, need.GPU, err, hip.ErrNoDriver)
+	need.That(t, need.NVIDIA, devices[0].Vendor == hip.NVIDIA)
 	if os.Getenv(asParent) != "" {
 		engine, err := Open(devices[0], func(error) {})
 		require.NoError(t, err)

@@ -14,17 +14,11 @@ validate-node:
 	done
 
 # The GPU tests that are small enough, under AMD's emulator: make test-rocjitsu ROCJITSU=.../bin/rocjitsu
-emulated = ROCJITSU=$(abspath $(ROCJITSU)) ROCM_PATH=$(abspath $(ROCM)) go test -count=1 -p 1 -timeout 2h $(TESTFLAGS) \
-	-exec '$(abspath internal/rocm/emulate) $(1) --'
-EMULATED_DISPATCH := EmptyRank|Padding|RepeatedID|IDOutOfRange|TooManyTokens|OverCapacity|ZeroAndSub|Scales|Weights|CallersMemory
-EMULATED_DISPATCH := $(EMULATED_DISPATCH)|TagsThatDiffer|RefusedResults|RefusedCalls|SkippedCombine
-EMULATED_DISPATCH := $(EMULATED_DISPATCH)|DroppedAtTheCombine|AChangedID|OutputMayBe
+emulated = ROCJITSU=$(abspath $(ROCJITSU)) ROCM_PATH=$(abspath $(ROCM)) MOESHMEM_TEST_REQUIRE=gpu,amd,two-gpus \
+	MOESHMEM_TEST_SELECT=$(2) go test -count=1 -p 1 -timeout 2h $(TESTFLAGS) -exec '$(abspath internal/rocm/emulate) $(1) --'
 
 test-rocjitsu: $(ROCM)/lib/libamdhip64.so
-	$(call emulated,2) ./shmem ./internal/endpoint -skip 'Processes|/cpu'
-	$(call emulated,2) ./shmem/collective -run 'OneCaseOfEachAlgorithm/gpu'
-	$(call emulated,2) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
-	$(call emulated,8) ./cmd/moe-demo -run 'ATraceCrossesGPUs/goroutines'
-	$(call emulated,2 --daemon) ./cmd/moe-demo -run 'ATraceCrossesGPUs/processes'
-	$(call emulated,2 --daemon) ./internal/endpoint -run AHeapIsFreedOnly
-	$(call emulated,2) ./dispatch -run '$(EMULATED_DISPATCH)' -skip /cpu
+	$(call emulated,2,quick) ./shmem ./internal/endpoint
+	$(call emulated,2,tiny) ./shmem/collective ./dispatch ./cmd/moe-demo
+	$(call emulated,8,tiny) ./cmd/moe-demo
+	$(call emulated,2 --daemon,tiny) ./cmd/moe-demo ./internal/endpoint

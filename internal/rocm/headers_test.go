@@ -10,13 +10,13 @@ import (
 	"unsafe"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 func rocmPath(t *testing.T) string {
 	root := os.Getenv("ROCM_PATH")
-	if root == "" {
-		t.Skip("needs ROCm: run make check-kernels, or set ROCM_PATH")
-	}
+	need.That(t, need.ROCm, root != "")
 	return root
 }
 
@@ -36,9 +36,7 @@ func TestEverySymbolResolvesInROCr(t *testing.T) {
 // A compiler holds the Go definitions to the headers, wherever those have them.
 func TestLayoutsMatchTheHeaders(t *testing.T) {
 	root, compiler := rocmPath(t), os.Getenv("CC_FOR_HEADERS")
-	if compiler == "" {
-		t.Skip("needs a C compiler: run make check-kernels, or set CC_FOR_HEADERS")
-	}
+	need.That(t, need.Clang, compiler != "")
 	var source strings.Builder
 	source.WriteString("#include <stddef.h>\n#include <hsa/hsa_ext_amd.h>\n#include <hsa/amd_hsa_signal.h>\n#include <linux/kfd_ioctl.h>\n")
 	equal := func(expression string, value any) {

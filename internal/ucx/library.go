@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -15,8 +16,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrMissing marks the error of a machine with no usable UCX.
-var ErrMissing = errors.New("a job of several machines needs UCX 1.13 or later")
+var (
+	// ErrMissing marks the error of a machine with no usable UCX.
+	ErrMissing = errors.New("a job of several machines needs UCX 1.13 or later")
+	// ErrNotInstalled is the ErrMissing of a machine with no such library, as opposed to an old or broken one.
+	ErrNotInstalled = fmt.Errorf("%w", ErrMissing)
+)
 
 const (
 	libraryVariable = "MOESHMEM_UCX_LIBRARY"
@@ -133,7 +138,9 @@ func load(name string) (*library, error) {
 		}
 	}
 	handle, err := purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), name+": cannot open shared object file: No such file") {
+		return nil, fmt.Errorf("%w (%w): %s", ErrNotInstalled, err, cure)
+	} else if err != nil {
 		return nil, fmt.Errorf("%w (%w): %s", ErrMissing, err, cure)
 	}
 	l := &library{}

@@ -13,12 +13,15 @@ import (
 	"unsafe"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 func TestAMissingLibrarySaysWhatToInstall(t *testing.T) {
 	for name, says := range map[string]string{filepath.Join(t.TempDir(), "libucp.so.0"): "cannot open", "libc.so.6": "lacks ucp_get_version"} {
 		_, err := load(name)
 		require.ErrorIs(t, err, ErrMissing)
+		require.Equal(t, says == "cannot open", errors.Is(err, ErrNotInstalled), err)
 		require.ErrorContains(t, err, says)
 		require.ErrorContains(t, err, "install Debian's libucx0")
 	}
@@ -26,9 +29,7 @@ func TestAMissingLibrarySaysWhatToInstall(t *testing.T) {
 
 func open(t *testing.T) (*Worker, error) {
 	w, err := Open(Options{Peers: 1, Loopback: true})
-	if errors.Is(err, ErrMissing) {
-		t.Skip(err)
-	}
+	need.That(t, need.UCX, !errors.Is(err, ErrNotInstalled))
 	return w, err
 }
 
@@ -68,9 +69,8 @@ func TestAConnectionNamesItsTransports(t *testing.T) {
 func TestLayoutsMatchTheHeaders(t *testing.T) {
 	include := filepath.Join(filepath.Dir(cmp.Or(os.Getenv(libraryVariable), "/usr/lib/")), "..", "include")
 	_, headerErr := os.Stat(filepath.Join(include, "ucp/api/ucp.h"))
-	if _, err := exec.LookPath("cc"); err != nil || headerErr != nil {
-		t.Skip("needs a C compiler and UCX's headers: install Debian's libucx-dev")
-	}
+	need.That(t, need.UCXHeaders, headerErr == nil)
+	need.Program(t, need.UCXHeaders, "cc")
 	var source strings.Builder
 	source.WriteString("#include <stddef.h>\n#include <ucp/api/ucp.h>\n")
 	equal := func(expression string, value any) {

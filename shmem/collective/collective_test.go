@@ -86,6 +86,7 @@ func runTrials(t *testing.T, target Target, every int) func(pe *shmem.PE) {
 }
 
 func TestEveryCollective(t *testing.T) {
+	Label(t, Core|Slow)
 	Each(t, All, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = shortestShare
 		for _, pes := range []int{1, 2, 3, 8} {
@@ -104,6 +105,7 @@ func TestEveryCollective(t *testing.T) {
 }
 
 func TestProcesses(t *testing.T) {
+	Label(t, Slow)
 	Each(t, everywhere, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = shortestShare
 		target.RunProcesses(t, 2, runTrials(t, target, 5))
@@ -112,6 +114,7 @@ func TestProcesses(t *testing.T) {
 
 // This is short enough for an emulated GPU.
 func TestOneCaseOfEachAlgorithm(t *testing.T) {
+	Label(t, Tiny)
 	config := Config{FlatBytes: 256, AllGatherSDMABytes: 1024, AllToAllSDMABytes: 1024, LowPrecision: true, LowPrecisionBytes: 2048, ScratchBytes: 8 << 10, Workgroups: 1}
 	Each(t, []Target{CPU, GPU, GPUAlways}, func(t *testing.T, target Target) {
 		target.Config.HeapBytes, target.Config.SDMAThreshold = 1<<20, shortestShare

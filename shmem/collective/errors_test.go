@@ -191,13 +191,14 @@ func TestALateMemberBreaksTheCommunicator(t *testing.T) {
 }
 
 func TestAStoppedEngineBreaksTheCommunicatorForAll(t *testing.T) {
-	Each(t, []Target{GPUEngine}, func(t *testing.T, target Target) {
+	Label(t, Slow)
+	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
 		target.Run(t, 2, func(pe *shmem.PE) {
 			const chunk = 128 << 10
 			r, resume := newRig(t, pe, small, chunk), func() {}
 			if r.Rank() == 0 {
-				resume = StopEngine(t)
+				resume = StopProxy(t)
 			}
 			require.NoError(t, pe.Barrier())
 			// Only PE 0's source suits packets, so PE 1's own part goes well.
@@ -211,6 +212,7 @@ func TestAStoppedEngineBreaksTheCommunicatorForAll(t *testing.T) {
 
 // PE 0 is late, and so is the first that PE 1 misses. The other team goes on.
 func TestAMemberWhoseProcessEndsIsNamedBeforeTheDeadline(t *testing.T) {
+	Label(t, Slow)
 	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Hour
 		target.RunProcesses(t, 3, func(pe *shmem.PE) {

@@ -19,6 +19,7 @@ import (
 )
 
 func TestEveryCollectiveAcrossMachines(t *testing.T) {
+	Label(t, Core|Slow)
 	Each(t, Multinode, func(t *testing.T, target Target) {
 		for _, job := range []struct{ pes, machines, every int }{{2, 2, 3}, {3, 2, 1}, {8, 3, 5}} {
 			if target.Emulated() {
@@ -156,6 +157,7 @@ func TestEachMachineHasOneGatewayWhereItsMembersLook(t *testing.T) {
 
 // MOESHMEM_TEST_MEMBERS widens it, up to 256, which takes minutes.
 func TestAWideTeam(t *testing.T) {
+	Label(t, Large)
 	members := Must(strconv.Atoi(cmp.Or(os.Getenv("MOESHMEM_TEST_MEMBERS"), "9")))(t)
 	Each(t, []Target{CPU.Split(4), GPU.Split(4)}, func(t *testing.T, target Target) {
 		target.Config.HeapBytes, target.Config.Timeout = 4<<20, time.Duration(members)*3*time.Second

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"github.com/moeshmem/moeshmem/internal/testing/probe"
-	"github.com/moeshmem/moeshmem/internal/testing/shareddata"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
@@ -37,7 +37,7 @@ func goldens(t *testing.T) (all []golden) {
 			Hex string `json:"bytes_le_hex"`
 		}
 	}
-	require.NoError(t, json.Unmarshal(Must(os.ReadFile(shareddata.Path(t, "sdma_golden.json")))(t), &file))
+	require.NoError(t, json.Unmarshal(Must(os.ReadFile(need.SharedData(t, "sdma_golden.json")))(t), &file))
 	number := func(text string) uint64 { return Must(strconv.ParseUint(cmp.Or(text, "0"), 0, 64))(t) }
 	for _, c := range file.Cases {
 		in := c.Inputs

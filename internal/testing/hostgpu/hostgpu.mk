@@ -53,20 +53,20 @@ $(HOSTGPU_DIR)/flags: hostgpu-always
 
 -include $(HOSTGPU_OBJECTS:.o=.d)
 
-.PHONY: test-hostgpu
-# The suites' GPU cases, with host threads standing in for two GPUs.
-HOSTGPU_TESTS ?= -skip /cpu ./shmem/... ./dispatch ./internal/endpoint ./cmd/moe-demo ./bench ./examples/kernel
+.PHONY: test-hostgpu test-hostgpu-checked
+# The GPU cases, with host threads standing in for two GPUs. What the stand-in provides may not be missing.
+HOSTGPU_SELECT   ?= gpu
+HOSTGPU_PACKAGES ?= ./...
 test-hostgpu: hostgpu
-	go test -count=1 -p 2 \
-		-exec 'env LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) MOESHMEM_HOSTGPU_COUNT=2 $(HOSTGPU_EXEC)' $(HOSTGPU_TESTS)
+	MOESHMEM_TEST_SELECT=$(HOSTGPU_SELECT) MOESHMEM_HOSTGPU_COUNT=2 \
+	MOESHMEM_TEST_REQUIRE=$$MOESHMEM_TEST_REQUIRE,gpu,two-gpus,nvidia,stand-in,copy-batches,clock,shared-gpu \
+		go test -count=1 -p 2 -exec 'env LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) $(HOSTGPU_EXEC)' $(HOSTGPU_PACKAGES)
 
-.PHONY: test-hostgpu-checked
-# NVIDIA's geometry and then AMD's, with every check. That is slow, so the largest cases are left out,
-# and few run across machines.
-checked = $(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_WAVE=$(1) HOSTGPU_DIR=build/checked$(1) HOSTGPU_TESTS="$(2)"
+# NVIDIA's geometry and then AMD's, with every check. That is too slow for the large cases, which run unchecked.
+checked = $(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_WAVE=$(1) HOSTGPU_DIR=build/checked$(1) \
+	HOSTGPU_SELECT=$(2) HOSTGPU_PACKAGES='$(3)'
 test-hostgpu-checked:
-	+$(call checked,32,-skip '/cpu|/machines|EachLimit|Unlisted|Exits' ./dispatch ./shmem/... ./examples/kernel)
-	+$(call checked,32,-run '(AcrossMachines|DeadGateway|CombiningWeights|SavedBatches|TestGoroutines|KernelsWords)/gpu-on' ./dispatch ./shmem ./shmem/collective)
-	+$(call checked,32,-skip /cpu -run 'Doctor|JSON|Padding|Wrong|ThePath' ./cmd/moe-demo ./bench)
-	+$(call checked,64,-skip '/cpu|/machines|EachLimit|Unlisted|Processes|Overtake|Quantises|EveryCollective|Exits|Killed|Engine|Survivor|IsNamed|Slow|LateCombine|/gpu-always' ./dispatch ./shmem/collective)
-	+$(call checked,64,-run AcrossMachines/gpu-on ./dispatch)
+	+$(call checked,32,checked32,./dispatch/... ./shmem/... ./internal/proxy ./examples/kernel)
+	+$(call checked,32,core,./cmd/moe-demo ./bench)
+	+$(call checked,64,checked64,./dispatch ./shmem/collective)
+	$(MAKE) test-hostgpu HOSTGPU_SELECT=large HOSTGPU_PACKAGES='./dispatch ./shmem/collective'

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 const hosts, pesPerHost, pes = 2, 2, 4
@@ -64,16 +66,13 @@ func succeed(t *testing.T, commands ...[]string) (stdout string) {
 type launcher func(t *testing.T, program ...string) [][]string
 
 func mpirun(t *testing.T, program ...string) [][]string {
-	if _, err := exec.LookPath("mpirun"); err != nil {
-		t.Skip("Open MPI's mpirun is not installed")
-	}
+	need.Program(t, need.MPI, "mpirun")
 	return [][]string{append([]string{"mpirun", "--host", "host0:2,host1:2", "-x", "MOESHMEM_ADDRESS=host0"}, program...)}
 }
 
 func torchrun(t *testing.T, program ...string) (commands [][]string) {
-	if exec.Command("python3", "-c", "import importlib.util as u; assert u.find_spec('torch')").Run() != nil {
-		t.Skip("PyTorch is not installed")
-	}
+	err := exec.Command("python3", "-c", "import importlib.util as u; assert u.find_spec('torch')").Run()
+	need.That(t, need.Torch, err == nil)
 	for host := range hosts {
 		commands = append(commands, append([]string{
 			"on", hostOf(host * pesPerHost), "python3", "-m", "torch.distributed.run",

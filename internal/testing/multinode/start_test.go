@@ -14,7 +14,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/internal/testing/shareddata"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -49,7 +48,7 @@ func digests(t *testing.T, lines string) (all []string) {
 
 func TestTheDemoGivesOneMachinesDigests(t *testing.T) {
 	const script = `for flags in '-layout rank' '-layout expert -dtype fp8'; do moe-demo -backend cpu -pes 4 -steps 1 -json $flags "$@" || exit; done`
-	demo := []string{"sh", "-c", script, "sh", "-trace", shareddata.Path(t, "traces", "deepseek-v2-lite.npy"), "-tokens", "256"}
+	demo := []string{"sh", "-c", script, "sh", "-hidden", "2048", "-experts", "64", "-topk", "6", "-tokens", "256"}
 	want := digests(t, succeed(t, demo))
 	require.Len(t, want, 2)
 	for _, name := range []string{"mpirun", "torchrun"} {

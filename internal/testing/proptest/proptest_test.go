@@ -8,14 +8,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 func TestCheckRepeatsItsCases(t *testing.T) {
 	overridden := testing.Short() || os.Getenv("RAPID_SEED")+os.Getenv("RAPID_CHECKS") != ""
 	flag.Visit(func(f *flag.Flag) { overridden = overridden || strings.HasPrefix(f.Name, "rapid.") })
-	if overridden {
-		t.Skip("the command line sets the seed or the number of cases")
-	}
+	need.That(t, need.DefaultSeed, !overridden)
 	draw := func(checks int) (drawn []uint64) {
 		Check(t, checks, func(t *rapid.T) { drawn = append(drawn, rapid.Uint64().Draw(t, "value")) })
 		return drawn

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
+	"github.com/moeshmem/moeshmem/internal/ucx"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -26,9 +28,12 @@ func (target Target) Interpreted() bool {
 
 // NeedsAClock skips a test in which a kernel must tell the time.
 func (target Target) NeedsAClock(t *testing.T) {
-	if target.Interpreted() {
-		t.Skip("needs a GPU with a clock: rocjitsu's counts its own readings")
-	}
+	need.That(t, need.Clock, !target.Interpreted())
+}
+
+// NeedsProcesses skips a test whose PEs are processes, if those cannot share GPU memory.
+func (target Target) NeedsProcesses(t *testing.T) {
+	need.That(t, need.SharedGPU, !target.Interpreted() || os.Getenv("MOESHMEM_TEST_DAEMON") != "")
 }
 
 // linkedGPUs returns the ordinals of all GPUs if each has atomics on every other's memory, or else just 0.
@@ -45,18 +50,39 @@ var linkedGPUs = sync.OnceValue(func() (ordinals []int) {
 	return ordinals
 })
 
-// onThisMachine skips a GPU target that cannot run here, and spreads it over the GPUs if it can.
-func (target Target) onThisMachine(t *testing.T) Target {
+// NeedGPUs returns the GPUs. It skips the test if no driver is installed or if no GPU cases are selected.
+func NeedGPUs(t *testing.T) []*hip.Device {
+	t.Helper()
+	need.Selected(t, selected(t, onGPU))
 	devices, err := hip.Devices()
-	if err != nil {
-		t.Skip(err)
+	need.Loaded(t, need.GPU, err, hip.ErrNoDriver)
+	return devices
+}
+
+// usesProxy reports whether a job on NVIDIA GPUs starts a proxy process.
+func (target Target) usesProxy() bool {
+	return target.Config.Backend == shmem.GPU && (target.Packets || target.Config.Split > 1)
+}
+
+// supported is false for what the library does not do on AMD GPUs: a proxy process, and multinode jobs.
+func (target Target) supported() bool {
+	if target.Config.Backend != shmem.GPU || !target.proxyProcess && target.Config.Split <= 1 {
+		return true
 	}
-	if target.engineProcess && devices[0].Vendor == hip.AMD {
-		t.Skip("needs an NVIDIA GPU: AMD has no engine process")
+	devices, err := hip.Devices()
+	return err != nil || devices[0].Vendor != hip.AMD
+}
+
+// onThisMachine skips the test if the target needs what is not installed, and deals its PEs to the GPUs if it can.
+func (target Target) onThisMachine(t *testing.T) Target {
+	if target.Config.Split > 1 {
+		_, err := ucx.Version()
+		need.Loaded(t, need.UCX, err, ucx.ErrNotInstalled)
 	}
-	if target.Config.Split > 1 && devices[0].Vendor == hip.AMD {
-		t.Skip("needs an NVIDIA GPU: AMD's work on one machine only")
+	if target.Config.Backend != shmem.GPU {
+		return target
 	}
+	NeedGPUs(t)
 	if !target.oneGPU && target.Config.Heap != shmem.HostHeap && len(linkedGPUs()) > 1 {
 		target.Config.Devices = linkedGPUs()
 		if !target.Packets {

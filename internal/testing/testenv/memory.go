@@ -12,15 +12,16 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 // RequireEstimateNearPeak runs moe-demo or bench as one process, compares the memory that it
 // expects to need with the most that the kernel saw it hold, and returns the latter.
 func RequireEstimateNearPeak(t *testing.T, command *exec.Cmd) (peak int64) {
 	t.Helper()
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("the race detector takes memory of its own")
-	}
+	info, _ := debug.ReadBuildInfo()
+	need.That(t, need.NoRace, !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
 	// A child's peak starts at its parent's, so this process lowers its own and resets it.
 	debug.FreeOSMemory()
 	require.NoError(t, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))

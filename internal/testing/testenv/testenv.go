@@ -19,7 +19,6 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
-	"github.com/moeshmem/moeshmem/internal/ucx"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -30,7 +29,7 @@ type Target struct {
 	// Packets says that long puts and segments to other PEs become packets.
 	Packets bool
 
-	engineProcess, oneGPU bool
+	proxyProcess, oneGPU bool
 }
 
 // The targets. Each spreads a device heap's PEs over the GPUs where they are fully
@@ -43,8 +42,8 @@ var (
 	GPUAlways = Target{Name: "gpu-always", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}, SDMA: shmem.SDMAAlways}, Packets: true}
 	// GPUShared is GPU for tests that need the PEs to share one.
 	GPUShared = Target{Name: GPU.Name, Config: GPU.Config, oneGPU: true}
-	// GPUEngine is GPUHost for tests that stop, kill or watch the engine process.
-	GPUEngine = Target{Name: GPUHost.Name, Config: GPUHost.Config, Packets: true, engineProcess: true}
+	// GPUProxy is GPUHost for tests that stop, kill or watch the engine process.
+	GPUProxy = Target{Name: GPUHost.Name, Config: GPUHost.Config, Packets: true, proxyProcess: true}
 
 	All  = []Target{CPU, CPUStores, GPU, GPUHost, GPUAlways}
 	GPUs = All[2:]
@@ -62,23 +61,6 @@ func (target Target) Split(machines int) Target {
 	target.Name = fmt.Sprintf("%s-on-%d-machines", strings.Split(target.Name, "-on-")[0], machines)
 	target.Config.Split = machines
 	return target
-}
-
-// Each runs test as a subtest for each target.
-func Each(t *testing.T, targets []Target, test func(t *testing.T, target Target)) {
-	for _, target := range targets {
-		t.Run(target.Name, func(t *testing.T) {
-			if target.Config.Backend == shmem.GPU {
-				target = target.onThisMachine(t)
-			}
-			if target.Config.Split > 1 {
-				if _, err := ucx.Version(); err != nil {
-					t.Skip(err)
-				}
-			}
-			test(t, target)
-		})
-	}
 }
 
 // With returns the target's configuration for a number of PEs.
@@ -113,9 +95,7 @@ func (target Target) Run(t *testing.T, pes int, body func(pe *shmem.PE)) {
 // With MOESHMEM_TEST_LAUNCHED set, a launcher has started them, and decides how many there are.
 func (target Target) RunProcesses(t *testing.T, pes int, body func(pe *shmem.PE)) {
 	t.Helper()
-	if target.Interpreted() && os.Getenv("MOESHMEM_TEST_DAEMON") == "" {
-		t.Skip("needs processes that share a GPU's memory: rocjitsu's do only with --daemon")
-	}
+	target.NeedsProcesses(t)
 	if os.Getenv("MOESHMEM_TEST_LAUNCHED") != "" {
 		pes = 0
 	} else if os.Getenv("MOESHMEM_RANK") == "" {
@@ -190,15 +170,15 @@ func Same[T comparable](t require.TestingT, want, got []T, what string, args ...
 	}
 }
 
-// EnginePID returns the process id of this process's only engine.
-func EnginePID(t *testing.T) int {
-	found := EnginePIDs(t)
+// ProxyPID returns the process id of this process's only engine.
+func ProxyPID(t *testing.T) int {
+	found := ProxyPIDs(t)
 	require.Len(t, found, 1, "engine processes")
 	return found[0]
 }
 
-// EnginePIDs returns the process ids of this process's engines.
-func EnginePIDs(t *testing.T) (found []int) {
+// ProxyPIDs returns the process ids of this process's engines.
+func ProxyPIDs(t *testing.T) (found []int) {
 	for _, path := range Must(filepath.Glob("/proc/[0-9]*/status"))(t) {
 		status, _ := os.ReadFile(path)
 		name, _ := os.ReadFile(filepath.Dir(path) + "/cmdline")
@@ -209,8 +189,8 @@ func EnginePIDs(t *testing.T) (found []int) {
 	return found
 }
 
-// StopEngine freezes this process's engine until resume is called.
-func StopEngine(t *testing.T) (resume func()) { return Freeze(t, EnginePID(t)) }
+// StopProxy freezes this process's engine until resume is called.
+func StopProxy(t *testing.T) (resume func()) { return Freeze(t, ProxyPID(t)) }
 
 // Freeze stops every thread of a process until resume is called.
 func Freeze(t *testing.T, pid int) (resume func()) {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -80,9 +80,7 @@ func TestOnlyThisHostsPEsCount(t *testing.T) {
 }
 
 func TestAGPUHoldsAllThatIsReserved(t *testing.T) {
-	if _, err := hip.Devices(); err != nil {
-		t.Skip(err)
-	}
+	testenv.NeedGPUs(t)
 	t.Setenv("MOESHMEM_DEVICES", "0")
 	config, need := Config{Config: shmem.Config{PEs: 2, Backend: shmem.GPU}}, []Need{{Reserved: dispatch.Footprint{Heap: 1 << 40}}}
 	rooms := []room{{1 << 30, "here"}}

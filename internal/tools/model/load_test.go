@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/internal/testing/shareddata"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
 func mustLoad(t testing.TB, nameOrPath string) Model {
@@ -33,7 +33,7 @@ func config64(settings string) string {
 }
 
 func TestPublishedConfigsMatchPresets(t *testing.T) {
-	files, err := filepath.Glob(filepath.Join(shareddata.Path(t, "configs"), "*.json"))
+	files, err := filepath.Glob(filepath.Join(need.SharedData(t, "configs"), "*.json"))
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
 	for _, file := range files {

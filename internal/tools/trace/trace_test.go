@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/internal/testing/shareddata"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"github.com/moeshmem/moeshmem/internal/tools/npy"
 )
 
@@ -263,7 +263,7 @@ func TestRecordedTraces(t *testing.T) {
 		{"gpt-oss-120b.csv", 34, 149, 2, 128, []int32{21, 73}, 0.452267},
 	} {
 		t.Run(c.file, func(t *testing.T) {
-			r, err := Read(shareddata.Path(t, "traces", c.file), Options{Layer: &c.layer})
+			r, err := Read(need.SharedData(t, "traces", c.file), Options{Layer: &c.layer})
 			require.NoError(t, err)
 			assert.Equal(t, []int{c.tokens, c.topK, c.experts}, []int{r.Tokens, r.TopK, r.Experts})
 			assert.Equal(t, c.lastIDs, r.IDs[len(r.IDs)-r.TopK:])
