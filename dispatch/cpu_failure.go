@@ -84,7 +84,7 @@ func (l *cpuLane) blame(suspects abi.PESet, overheard bool) error {
 	if silent >= 0 {
 		return l.fault(abi.FaultTimeout, silent, 0)
 	}
-	return l.fault(abi.FaultLeft, witness, int64(blamed))
+	return l.fault(abi.FaultPeerAborted, witness, int64(blamed))
 }
 
 // conclude warns the peers of a broken lane: the caller may now overwrite its results.

@@ -29,7 +29,7 @@ func (l *cpuLane) pass(_ shmem.Stream, p pass) (err error) {
 			l.decline(l.me)
 		}
 	case abi.PassLeave:
-		err = l.fault(abi.FaultLeft, l.me, int64(l.me))
+		err = l.fault(abi.FaultPeerAborted, l.me, int64(l.me))
 	default:
 		err = l.meet(&p)
 	}

@@ -52,7 +52,7 @@ func (l *cpuLane) judge(flags []uint64, overflowed, needed int, into totals) err
 	switch {
 	case flags[l.me]&abi.FlagError != 0: // the sender has said why
 	case dissenter >= 0 && flags[dissenter]&abi.FlagError != 0:
-		return l.fault(abi.FaultPeer, dissenter, 0)
+		return l.fault(abi.FaultPeerRejected, dissenter, 0)
 	case dissenter >= 0:
 		return l.explain(l.pe.PE, abi.Status{
 			Fault: abi.FaultTag, PE: int32(dissenter), Token: int32(tag), Value: int64(l.state.Epoch), Other: int64(tagOf(flags[dissenter])),

@@ -109,7 +109,7 @@ func (p *plan) explain(pe *endpoint.PE, status abi.Status) error {
 		return stalledQueue(pe, peer, pe.Stalled(peer, endpoint.AwaitedQueue))
 	case abi.FaultBroken:
 		return &LostError{-1, ErrBroken}
-	case abi.FaultLeft:
+	case abi.FaultPeerAborted:
 		blamed := int(status.Value)
 		if blamed == peer {
 			return &LostError{peer, fmt.Errorf("%w: PE %d gave up, and its own error says why", ErrBroken, peer)}
@@ -117,7 +117,7 @@ func (p *plan) explain(pe *endpoint.PE, status abi.Status) error {
 		return &LostError{blamed, fmt.Errorf("%w: PE %d gave up waiting for PE %d", ErrBroken, peer, blamed)}
 	case abi.FaultBadID:
 		return &IDError{PE: peer, Token: int(status.Token), ID: status.Value, Experts: p.Experts}
-	case abi.FaultPeer:
+	case abi.FaultPeerRejected:
 		return &PeerError{PE: peer}
 	case abi.FaultCapacity:
 		return &CapacityError{PE: peer, Needed: int(status.Value), Allowed: p.capacity}
@@ -147,7 +147,7 @@ func (p *plan) explain(pe *endpoint.PE, status abi.Status) error {
 	case abi.FaultChangedID:
 		return fmt.Errorf("dispatch: on PE %d, token %d has the id %d at the combine, and had another at the dispatch: keep each id, or drop it with -1",
 			peer, status.Token, status.Value)
-	case abi.FaultVoid:
+	case abi.FaultBatchFailed:
 		return ErrBatchFailed
 	case abi.FaultOrder:
 		return &LostError{peer, fmt.Errorf("%w on PE %d: replay each graph of a half after the one before it", ErrOutOfOrder, peer)}

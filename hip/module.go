@@ -101,7 +101,7 @@ func (c *Call[T]) Launch(s Stream, workgroups int) error {
 }
 
 // LaunchEarly is Launch, with at most the kernel's threads in a workgroup, for a
-// kernel that calls gpu::await_earlier_kernels before it touches global memory.
+// kernel that calls gpu::pdl_wait before it touches global memory.
 // Where the driver can, it overlaps the launch with the end of the kernel before.
 func (c *Call[T]) LaunchEarly(s Stream, workgroups, threads int) error {
 	return c.launchEarly(s, workgroups, threads, c.kernel.sharedBytes)

@@ -99,7 +99,7 @@ func writeLate(t *testing.T, pe *shmem.PE, k *probe.Kernels, memory, src shmem.B
 	if gpu.HostHeap {
 		require.Eventually(t, func() bool {
 			word := make([]uint32, 1)
-			return gpu.Peek(word, endpoint.Span{Device: gpu.Context.Masked}) == nil && word[0] != 0
+			return gpu.Peek(word, endpoint.Span{Device: gpu.Context.Excluded}) == nil && word[0] != 0
 		}, time.Minute, time.Millisecond)
 	}
 	put := abi.ProbeArgs{Dst: probe.At(memory) + 64, Src: probe.At(src), Word: probe.At(memory), Bytes: 8, Op: abi.ProbePutSignal, Group: abi.ProbeWorkgroup}

@@ -38,10 +38,10 @@ const (
 	// NoCrossover, in Context.Crossovers, says that a link packs no segment.
 	NoCrossover = 0xFFFFFFFF
 
-	// HeapReserve bytes at the start of each heap hold the words of teams' barriers, and then MaskedWord.
+	// HeapReserve bytes at the start of each heap hold the words of teams' barriers, and then ExcludedWord.
 	HeapReserve = 4096
-	// MaskedWord is the offset of the word that survivors set in the heap of a PE which they mask.
-	MaskedWord = 8 * MaxPEs
+	// ExcludedWord is the offset of the word that survivors set in the heap of a PE which they mask.
+	ExcludedWord = 8 * MaxPEs
 )
 
 // When a wait gives up.
@@ -83,18 +83,18 @@ const (
 
 // What a Status can report.
 const (
-	FaultTimeout  = iota + 1 // PE did not answer
-	FaultQueue               // the queue to PE did not drain
-	FaultBadID               // Token has the expert id Value
-	FaultPeer                // PE refused its part of the batch
-	FaultCapacity            // PE needs Value rows
-	FaultVoid                // a combine of a batch that failed
-	FaultBroken              // a call on a lane that lost a peer
-	FaultLeft                // PE broke its lane while its results were being read
-	FaultOrder               // graphs replayed a lane's calls out of order
-	FaultWords               // a wait on several words ran out
-	FaultMismatch            // collective number Token was the call Value here, and Other on PE
-	FaultCounts              // an all-to-all expected Value bytes from PE, which sent Other
+	FaultTimeout      = iota + 1 // PE did not answer
+	FaultQueue                   // the queue to PE did not drain
+	FaultBadID                   // Token has the expert id Value
+	FaultPeerRejected            // PE refused its part of the batch
+	FaultCapacity                // PE needs Value rows
+	FaultBatchFailed             // a combine of a batch that failed
+	FaultBroken                  // a call on a lane that lost a peer
+	FaultPeerAborted             // PE broke its lane while its results were being read
+	FaultOrder                   // graphs replayed a lane's calls out of order
+	FaultWordsTimeout            // a wait on several words ran out
+	FaultMismatch                // collective number Token was the call Value here, and Other on PE
+	FaultCounts                  // an all-to-all expected Value bytes from PE, which sent Other
 )
 
 // Status is a fault record in pinned host memory, so that the host reads it
@@ -206,7 +206,7 @@ type Local struct {
 	Barriers      [MaxPEs]uint64 // how many this PE has shared with each, on whatever teams
 	RegionCount   uint32         // slots ever used; a freed one has no bytes
 	Claims        uint32
-	Masked        uint64 // takes the place of MaskedWord if the heap is in host memory, which is slow to read
+	Excluded      uint64 // takes the place of ExcludedWord if the heap is in host memory, which is slow to read
 	Waits         [MaxPEs]Waits
 	RemoteStaging [MaxPEs]StagingTurns
 	OwnHeap       Region         // which the network engine reaches, in whatever memory
@@ -220,7 +220,7 @@ type Context struct {
 	Local             uint64 `c:"Local*"`
 	Staging           uint64 `c:"u8*"`
 	Abort             uint64 `c:"u32*"`       // nonzero ends every wait
-	Masked            uint64 `c:"const u32*"` // nonzero once the others have masked this PE
+	Excluded          uint64 `c:"const u32*"` // nonzero once the others have masked this PE
 	FaultSink         FaultSink
 	Threshold         uint64
 	TimeoutNs         uint64
@@ -228,7 +228,7 @@ type Context struct {
 	AtomicLinks       uint64 // bit p: the link to PE p has native atomics
 	Me                uint32
 	PEs               uint32
-	EngineAdds        uint32 // the engine's ATOMIC packet is a true atomic add
+	QueueAdds         uint32 // the engine's ATOMIC packet is a true atomic add
 	First             uint32 // the PEs of this machine, which are near
 	Near              uint32
 	RemoteBufferBytes uint32
@@ -263,8 +263,8 @@ const (
 	HostSignal
 	HostAtomic
 	HostWait
-	HostWaitTurn // gives up, with no fault, after Expected nanoseconds
-	HostQuiet    // of the queues to Peers
+	HostTimedWait // gives up, with no fault, after Expected nanoseconds
+	HostQuiet     // of the queues to Peers
 	HostBarrier
 	HostFinish // ends a transfer of the Bytes at Src, which was a HostPut or HostGet as Mode says
 	HostReopen // forgets the rings' Losses; with Mode HostGet, the gets that a mask has cut off too

@@ -82,7 +82,7 @@ func (g *GPU) explain(status abi.Status) error {
 			return err
 		}
 		return g.Stalled(int(status.PE), AwaitedQueue)
-	case status.Fault == abi.FaultWords:
+	case status.Fault == abi.FaultWordsTimeout:
 		return g.Stalled(-1, awaitedWords)
 	case status.PE >= 0:
 		return g.Stalled(int(status.PE), awaitedBarrier)

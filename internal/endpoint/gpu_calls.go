@@ -86,7 +86,7 @@ func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint
 	if !q.waits {
 		return q.finish(call)
 	}
-	call.Op, call.Expected = abi.HostWaitTurn, uint64(waitTurn)
+	call.Op, call.Expected = abi.HostTimedWait, uint64(waitTurn)
 	var start time.Time // after the work that was on the stream
 	limit := deadline{pe: q.gpu.PE, timeout: q.gpu.Timeout}
 	for {

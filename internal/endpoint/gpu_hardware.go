@@ -67,7 +67,7 @@ func (g *GPU) startHardwareQueues(members []member) error {
 		g.hardware[g.Me][pe] = q
 		queues[pe] = abi.Queue{Ring: q.Ring, RingBytes: rocm.RingBytes, ReadPtr: q.ReadPtr, WritePtr: q.WritePtr, Doorbell: q.Doorbell}
 	}
-	g.regions, g.Context.EngineAdds = []abi.Region{{Bytes: globalMemoryEnd}}, 1
+	g.regions, g.Context.QueueAdds = []abi.Region{{Bytes: globalMemoryEnd}}, 1
 	if err := cmp.Or(g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)), g.publishRegions()); err != nil {
 		return err
 	}

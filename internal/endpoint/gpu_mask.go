@@ -23,7 +23,7 @@ func (g *GPU) Regrouped() error {
 			continue
 		}
 		// Pairs with the load in detail::remote, in put.h.
-		if err := g.Fill(g.Heaps[pe].Slice(abi.MaskedWord, 4), 1); err != nil {
+		if err := g.Fill(g.Heaps[pe].Slice(abi.ExcludedWord, 4), 1); err != nil {
 			g.Log.Warn("the GPU of a masked PE cannot be reached", "pe", g.Me, "masked", pe, "error", err)
 		}
 	}
@@ -31,13 +31,13 @@ func (g *GPU) Regrouped() error {
 	return g.Device.Upload(g.Stream(), g.local(unsafe.Offsetof(abi.Local{}.Barriers)), shm.Bytes(counts))
 }
 
-// placeMaskedWord returns the address of the word that tells the PE's kernels that it is masked.
+// placeExcludedWord returns the address of the word that tells the PE's kernels that it is masked.
 // Survivors can reach only the heap. If that is in host memory, this process sets a word on the GPU for them.
-func (g *GPU) placeMaskedWord() uint64 {
+func (g *GPU) placeExcludedWord() uint64 {
 	if !g.HostHeap {
-		return g.Heaps[g.Me].Device + abi.MaskedWord
+		return g.Heaps[g.Me].Device + abi.ExcludedWord
 	}
-	word := g.local(unsafe.Offsetof(abi.Local{}.Masked))
+	word := g.local(unsafe.Offsetof(abi.Local{}.Excluded))
 	stopping, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { g.setOnceMasked(stopping, word) })

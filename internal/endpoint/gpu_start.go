@@ -202,7 +202,7 @@ func (g *GPU) start(controlMemory Span) (err error) {
 	if g.reports, err = g.NewReports(uint64(g.local(unsafe.Offsetof(abi.Local{}.Claims))), g.explain); err != nil {
 		return err
 	}
-	g.Context.FaultSink, g.Context.Masked = g.reports.FaultSink, g.placeMaskedWord()
+	g.Context.FaultSink, g.Context.Excluded = g.reports.FaultSink, g.placeExcludedWord()
 	if g.engine != nil {
 		if err := g.startQueues(); err != nil {
 			return err

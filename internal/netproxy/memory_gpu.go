@@ -52,7 +52,7 @@ func NewGPUMemory(device *hip.Device) (*GPUMemory, error) {
 	}
 	m := &GPUMemory{device: device, stream: stream, kernel: hip.NewCall[abi.HostArgs](kernel)}
 	// To this kernel the one heap starts at zero, so that it takes any address. It has no peer, so any word will do for Masked.
-	m.kernel.Args.Context = abi.Context{PEs: 1, Near: 1, Masked: uint64(at)}
+	m.kernel.Args.Context = abi.Context{PEs: 1, Near: 1, Excluded: uint64(at)}
 	p, err := device.Register(memory)
 	m.pinned = drain.Region{Bytes: pinnedBytes, Host: memory, Device: uint64(p)}
 	return m, err

@@ -101,7 +101,7 @@ MOESHMEM_DEVICE void host_word(const HostArgs& args) {
                                : host_value<u8>(ctx, call);
   } else if (call.op == kHostWait) {
     wait_until(ctx, call.word, call.mode, call.value);
-  } else if (call.op == kHostWaitTurn) {
+  } else if (call.op == kHostTimedWait) {
     const u64 start = gpu::now_ns();
     while (!detail::compare(result = signal_fetch(call.word), call.mode, call.value) &&
            gpu::now_ns() - start < call.expected)

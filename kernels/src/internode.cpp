@@ -14,8 +14,8 @@ namespace {
 
 // Starts a step that waits for no peer.
 MOESHMEM_DEVICE void begin_working() {
-  gpu::await_earlier_kernels();
-  gpu::admit_later_kernels();
+  gpu::pdl_wait();
+  gpu::pdl_trigger();
 }
 
 // Runs a step that can fail, and says whether it did.
@@ -24,7 +24,7 @@ MOESHMEM_DEVICE bool attempt(const Args& args, Step step) {
   static MOESHMEM_SHARED MultinodeFailure failure;
   if (Workgroup{}.leads()) failure.clear();
   gpu::sync_block();
-  gpu::await_earlier_kernels();
+  gpu::pdl_wait();
   step(failure);
   if (!failure.conclude(args.batch)) return false;
   if (Workgroup{}.leads()) void_if_failed(args.batch, failure, args.batch.lane.state->round);
@@ -88,7 +88,7 @@ MOESHMEM_KERNEL(kThreads) internode_sum(MOESHMEM_ARGUMENTS InternodeCombineArgs 
   Tile tile(tiles);
   bool summed;
   const bool failed = attempt(args, [&](MultinodeFailure& failure) {
-    gpu::admit_later_kernels();
+    gpu::pdl_trigger();
     summed = sum_returns(args, failure, tile);
   });
   if (failed || !summed) fill_with_nan(args.batch);

@@ -28,21 +28,21 @@ MOESHMEM_KERNEL(kThreads) moeshmem_pass(MOESHMEM_ARGUMENTS PassArgs args) {
   if (gpu::thread_id() == 0) failure.clear();
   Tile tile(tiles);
   gpu::sync_block();
-  gpu::await_earlier_kernels();
+  gpu::pdl_wait();
   u32 value = 0;  // of a fault
   if (args.op == kPassReopen || args.op == kPassResume) {
     meet(args, failure, scratch[0]);
   } else if (args.op == kPassRelease) {
     release_ahead(args, failure);
   } else {
-    gpu::admit_later_kernels();
+    gpu::pdl_trigger();
     if (args.op <= kPassRepeat) route(args);
     if (args.op == kPassArrange || args.op == kPassCollect)
       value = arrange<false>(args, failure, tile, scratch);
     if (args.op == kPassSumWeights) sum_weights(args, failure);
     if (args.op == kPassSave) save_routing(args);
     if (args.op == kPassDecline) decline(args);
-    if (args.op == kPassLeave) failure.raise(kFaultLeft, value = args.context.me);
+    if (args.op == kPassLeave) failure.raise(kFaultPeerAborted, value = args.context.me);
   }
   if (failure.conclude(args, value) && gpu::thread_id() == 0)
     void_if_failed(args, failure, args.lane.state->round + 1);
@@ -55,8 +55,8 @@ MOESHMEM_KERNEL(kThreads) moeshmem_pack(MOESHMEM_ARGUMENTS PassArgs args) {
   if (gpu::thread_id() == 0) failure.clear();
   Tile tile(tiles);
   gpu::sync_block();
-  gpu::await_earlier_kernels();
-  gpu::admit_later_kernels();
+  gpu::pdl_wait();
+  gpu::pdl_trigger();
   if (failure.conclude(args, arrange<true>(args, failure, tile, scratch)) && gpu::thread_id() == 0)
     void_if_failed(args, failure, args.lane.state->round + 1);
 }

@@ -108,7 +108,7 @@ func (r *cpuRunner) giveUp(rank int, reason uint64) {
 			r.wake(to)
 		}
 	}
-	r.fault = abi.Status{Fault: abi.FaultLeft, Value: int64(left)}
+	r.fault = abi.Status{Fault: abi.FaultPeerAborted, Value: int64(left)}
 }
 
 // await waits until ready holds for every member, or one has left.

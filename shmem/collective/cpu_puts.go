@@ -201,5 +201,5 @@ func (r *cpuPuts) giveUp(rank int, reason uint64) {
 		left = reason | uint64(r.info.Me<<abi.LeftWaiterShift|r.config.Team.PE(rank))
 		r.tellAll(rank, unsafe.Offsetof(abi.PutsMail{}.Left), 0, left)
 	}
-	r.fault = abi.Status{Fault: abi.FaultLeft, Value: int64(left)}
+	r.fault = abi.Status{Fault: abi.FaultPeerAborted, Value: int64(left)}
 }

@@ -45,7 +45,7 @@ func (c *Communicator) explain(status abi.Status) error {
 		}
 		return mismatch(me, peer, fmt.Sprintf("AllToAllV(%d bytes from PE %d)", status.Value, peer),
 			fmt.Sprintf("AllToAllV(%d bytes to PE %d)", status.Other, me))
-	case abi.FaultLeft:
+	case abi.FaultPeerAborted:
 		return c.life.Break(c.whyLeft(status.Value))
 	}
 	return errors.New("collective: a call failed while an earlier error was being read, so its details are lost")

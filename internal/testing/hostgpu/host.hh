@@ -33,11 +33,11 @@ constexpr u32 kWave = HOSTGPU_WAVE;
 constexpr u32 kTiledWaves = 4;
 constexpr float kFp8Max = 448.0f;
 #if HOSTGPU_WAVE == 32
-using Mask = u32;
+using LaneMask = u32;
 constexpr u32 kTileStride = 8448;
 constexpr bool kHasBulkCopy = true;
 #elif HOSTGPU_WAVE == 64
-using Mask = u64;
+using LaneMask = u64;
 constexpr u32 kTileStride = 4352;
 constexpr bool kHasBulkCopy = false;
 #else
@@ -51,13 +51,13 @@ constexpr bool kHasBulkCopy = false;
 [[gnu::const]] u32 grid_size();
 void sync_block(hostgpu::Site site = hostgpu::Site::here());
 void sync_wave(hostgpu::Site site = hostgpu::Site::here());
-Mask ballot(bool vote, hostgpu::Site site = hostgpu::Site::here());
+LaneMask ballot(bool vote, hostgpu::Site site = hostgpu::Site::here());
 u32 shuffle(u32 value, u32 lane, hostgpu::Site site = hostgpu::Site::here());
-inline Mask same_lanes(u32 value) {
-  Mask same = 0;
-  for (Mask rest = ballot(true); rest;) {
+inline LaneMask same_lanes(u32 value) {
+  LaneMask same = 0;
+  for (LaneMask rest = ballot(true); rest;) {
     const u32 next = shuffle(value, __builtin_ctzll(rest));
-    const Mask equal = ballot(value == next);
+    const LaneMask equal = ballot(value == next);
     if (value == next) same = equal;
     rest &= ~equal;
   }
@@ -81,8 +81,8 @@ inline void release_system() { fence_system(); }
 u64 now_ns();
 void pause();
 void trap();
-inline void await_earlier_kernels() {}
-inline void admit_later_kernels() {}
+inline void pdl_wait() {}
+inline void pdl_trigger() {}
 
 void bulk_init(u64* arrival);
 void bulk_load(u8* shared, const u8* from, u32 bytes, u64* arrival);

@@ -16,7 +16,7 @@ u32 block_size() { return Workgroup::current().launch().threads; }
 u32 grid_size() { return Workgroup::current().launch().workgroups; }
 void sync_block(Site site) { Workgroup::current().meet_workgroup(site); }
 void sync_wave(Site site) { Workgroup::current().meet_wave(site, 0); }
-Mask ballot(bool vote, Site site) { return Workgroup::current().meet_wave(site, vote).nonzero; }
+LaneMask ballot(bool vote, Site site) { return Workgroup::current().meet_wave(site, vote).nonzero; }
 u32 shuffle(u32 value, u32 lane, Site site) {
   return Workgroup::current().meet_wave(site, value).values[lane % kWave];
 }

@@ -5,7 +5,7 @@
 
 namespace moeshmem::gpu {
 
-using Mask = u64;
+using LaneMask = u64;
 constexpr u32 kWave = 64;
 constexpr u32 kTiledWaves = 8;
 constexpr u32 kTileStride = 4352;
@@ -33,16 +33,16 @@ MOESHMEM_DEVICE void sync_wave() {
   __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
   __builtin_amdgcn_wave_barrier();
 }
-MOESHMEM_DEVICE Mask ballot(bool vote) { return __builtin_amdgcn_ballot_w64(vote); }
+MOESHMEM_DEVICE LaneMask ballot(bool vote) { return __builtin_amdgcn_ballot_w64(vote); }
 MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) {
   return __builtin_amdgcn_ds_bpermute(lane * 4, value);
 }
 // The lanes that hold the same value as this one.
-MOESHMEM_DEVICE Mask same_lanes(u32 value) {
-  Mask same = 0;
-  for (Mask rest = ballot(true); rest;) {
+MOESHMEM_DEVICE LaneMask same_lanes(u32 value) {
+  LaneMask same = 0;
+  for (LaneMask rest = ballot(true); rest;) {
     const u32 next = shuffle(value, __builtin_ctzll(rest));
-    const Mask equal = ballot(value == next);
+    const LaneMask equal = ballot(value == next);
     if (value == next) same = equal;
     rest &= ~equal;
   }
@@ -52,7 +52,7 @@ MOESHMEM_DEVICE Mask same_lanes(u32 value) {
 // Lanes run in lockstep, so one that waited for another would wait for ever.
 template <class Body>
 MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
-  for (Mask waiting = ballot(true); waiting; waiting &= waiting - 1) {
+  for (LaneMask waiting = ballot(true); waiting; waiting &= waiting - 1) {
     if (thread_id() % kWave == static_cast<u32>(__builtin_ctzll(waiting))) body();
     sync_wave();
   }
@@ -63,8 +63,8 @@ MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
 MOESHMEM_DEVICE bool done_in_lockstep(bool done) { return !ballot(!done); }
 
 MOESHMEM_DEVICE u64 now_ns() { return __builtin_amdgcn_s_memrealtime() * 10; }  // 100 MHz
-MOESHMEM_DEVICE void await_earlier_kernels() {}
-MOESHMEM_DEVICE void admit_later_kernels() {}
+MOESHMEM_DEVICE void pdl_wait() {}
+MOESHMEM_DEVICE void pdl_trigger() {}
 MOESHMEM_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
 // This is the trap of __builtin_trap, which would split every caller's control flow.
 MOESHMEM_DEVICE void trap() { asm volatile("s_trap 2"); }

@@ -10,7 +10,7 @@ namespace moeshmem {
 namespace detail {
 
 template <class T>
-MOESHMEM_DEVICE Bits<T>* remote_word(const Context& ctx, const T* word, u32 pe) {
+MOESHMEM_DEVICE Bits<T>* peer_word(const Context& ctx, const T* word, u32 pe) {
   static_assert(sizeof(T) >= 4, "an atomic's word has 4 or 8 bytes");
   return reinterpret_cast<Bits<T>*>(ptr(ctx, const_cast<T*>(word), pe));
 }
@@ -21,23 +21,23 @@ MOESHMEM_DEVICE Bits<T>* remote_word(const Context& ctx, const T* word, u32 pe) 
 template <class T>
 MOESHMEM_DEVICE T atomic_fetch(const Context& ctx, const T* word, u32 pe) {
   return detail::same_bits<T>(is_near(ctx, pe)
-                                  ? gpu::load_relaxed(detail::remote_word(ctx, word, pe))
+                                  ? gpu::load_relaxed(detail::peer_word(ctx, word, pe))
                                   : detail::fetch_remote(ctx, kAtomicRead, word, 0, pe));
 }
 
 template <class AnyContext, class T>
 MOESHMEM_DEVICE void atomic_set(AnyContext&& any, T* word, detail::Like<T> value, u32 pe) {
-  const Context& ctx = detail::updating(any, pe);
+  const Context& ctx = detail::context_for_word(any, pe);
   const auto bits = detail::same_bits<detail::Bits<T>>(value);
   if (!is_near(ctx, pe)) return detail::update_remote(ctx, kAtomicSet, word, bits, pe);
-  gpu::store_relaxed(detail::remote_word(ctx, word, pe), bits);
+  gpu::store_relaxed(detail::peer_word(ctx, word, pe), bits);
 }
 
 template <class T>
 MOESHMEM_DEVICE T atomic_swap(const Context& ctx, T* word, detail::Like<T> value, u32 pe) {
   const auto bits = detail::same_bits<detail::Bits<T>>(value);
   return detail::same_bits<T>(is_near(ctx, pe)
-                                  ? gpu::swap_relaxed(detail::remote_word(ctx, word, pe), bits)
+                                  ? gpu::swap_relaxed(detail::peer_word(ctx, word, pe), bits)
                                   : detail::fetch_remote(ctx, kAtomicSet, word, bits, pe));
 }
 
@@ -48,25 +48,25 @@ MOESHMEM_DEVICE T atomic_compare_swap(const Context& ctx, T* word, detail::Like<
   const auto from = detail::same_bits<detail::Bits<T>>(expected);
   const auto to = detail::same_bits<detail::Bits<T>>(value);
   return detail::same_bits<T>(
-      is_near(ctx, pe) ? gpu::compare_swap_relaxed(detail::remote_word(ctx, word, pe), from, to)
+      is_near(ctx, pe) ? gpu::compare_swap_relaxed(detail::peer_word(ctx, word, pe), from, to)
                        : detail::fetch_remote(ctx, kAtomicCompareSwap, word, to, pe, from));
 }
 
 // atomic_fetch_OP returns what an integer word held, and atomic_OP nothing.
-#define MOESHMEM_ATOMIC(op, code)                                                                 \
-  template <class T>                                                                              \
-  MOESHMEM_DEVICE T atomic_fetch_##op(const Context& ctx, T* word, detail::Like<T> value,         \
-                                      u32 pe) {                                                   \
-    static_assert(T{1} / 2 == 0, "this atomic takes an integer");                                 \
-    const auto bits = static_cast<detail::Bits<T>>(value);                                        \
-    return is_near(ctx, pe) ? gpu::fetch_##op##_relaxed(detail::remote_word(ctx, word, pe), bits) \
-                            : detail::fetch_remote(ctx, code, word, bits, pe);                    \
-  }                                                                                               \
-  template <class AnyContext, class T>                                                            \
-  MOESHMEM_DEVICE void atomic_##op(AnyContext&& any, T* word, detail::Like<T> value, u32 pe) {    \
-    const Context& ctx = detail::updating(any, pe);                                               \
-    if (!is_near(ctx, pe)) return detail::update_remote(ctx, code, word, value, pe);              \
-    atomic_fetch_##op(ctx, word, value, pe);                                                      \
+#define MOESHMEM_ATOMIC(op, code)                                                               \
+  template <class T>                                                                            \
+  MOESHMEM_DEVICE T atomic_fetch_##op(const Context& ctx, T* word, detail::Like<T> value,       \
+                                      u32 pe) {                                                 \
+    static_assert(T{1} / 2 == 0, "this atomic takes an integer");                               \
+    const auto bits = static_cast<detail::Bits<T>>(value);                                      \
+    return is_near(ctx, pe) ? gpu::fetch_##op##_relaxed(detail::peer_word(ctx, word, pe), bits) \
+                            : detail::fetch_remote(ctx, code, word, bits, pe);                  \
+  }                                                                                             \
+  template <class AnyContext, class T>                                                          \
+  MOESHMEM_DEVICE void atomic_##op(AnyContext&& any, T* word, detail::Like<T> value, u32 pe) {  \
+    const Context& ctx = detail::context_for_word(any, pe);                                     \
+    if (!is_near(ctx, pe)) return detail::update_remote(ctx, code, word, value, pe);            \
+    atomic_fetch_##op(ctx, word, value, pe);                                                    \
   }
 MOESHMEM_ATOMIC(add, kAtomicAdd)
 MOESHMEM_ATOMIC(and, kAtomicAnd)

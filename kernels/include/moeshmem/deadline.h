@@ -7,14 +7,14 @@ namespace moeshmem::detail {
 
 // Returns the PE to name after a wait for missing gave up. If one that it needs is dead, missing
 // may only be late.
-MOESHMEM_DEVICE u32 dead_or(const Context& ctx, u32 missing, u64 needs) {
+MOESHMEM_DEVICE u32 dead_pe_or(const Context& ctx, u32 missing, u64 needs) {
   // Pairs with the store in monitor.advance.
   const u64 lost = gpu::load_relaxed(&ctx.liveness->lost) & needs;
   return lost ? ctx.first + gpu::first_bit(lost) : missing;
 }
 
 // Returns such a dead PE, or ctx.pes.
-MOESHMEM_DEVICE u32 dead_pe(const Context& ctx) { return dead_or(ctx, ctx.pes, ctx.needs); }
+MOESHMEM_DEVICE u32 dead_pe(const Context& ctx) { return dead_pe_or(ctx, ctx.pes, ctx.needs); }
 
 class Deadline {
  public:
@@ -32,10 +32,10 @@ class Deadline {
       gpu::store_relaxed(&liveness->stuck, u64{1});
     // A kernel runs on while its host is stopped, so the host's clock limits what counts.
     // Under MPS it can also outlive its host, and must not then spin for ever.
-    constexpr u64 kMostDeadlines = 32;
+    constexpr u64 kMaxTimeouts = 32;
     const u64 ran = clock - begun_;
     return gpu::min(waited_ns, ran + kClockSlackNs) > limit_ns ||
-           waited_ns / kMostDeadlines > limit_ns || gpu::load_relaxed(&liveness->excluded) ||
+           waited_ns / kMaxTimeouts > limit_ns || gpu::load_relaxed(&liveness->excluded) ||
            (ran >= kDeathGraceNs && (gpu::load_relaxed(&liveness->lost) & needs()));
   }
 

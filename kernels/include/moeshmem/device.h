@@ -12,4 +12,4 @@
 #include "moeshmem/put.h"
 #include "moeshmem/team.h"
 #include "moeshmem/typed.h"
-#include "moeshmem/watch.h"
+#include "moeshmem/wait_until.h"

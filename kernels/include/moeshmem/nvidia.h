@@ -6,7 +6,7 @@
 
 namespace moeshmem::gpu {
 
-using Mask = u32;
+using LaneMask = u32;
 constexpr u32 kWave = 32;
 constexpr u32 kTiledWaves = 24;
 constexpr u32 kTileStride = 8448;
@@ -21,9 +21,9 @@ MOESHMEM_DEVICE u32 block_size() { return blockDim.x; }
 MOESHMEM_DEVICE u32 grid_size() { return gridDim.x; }
 MOESHMEM_DEVICE void sync_block() { __barrier_sync(0); }
 MOESHMEM_DEVICE void sync_wave() { __syncwarp(); }
-MOESHMEM_DEVICE Mask ballot(bool vote) { return __ballot_sync(~0u, vote); }
+MOESHMEM_DEVICE LaneMask ballot(bool vote) { return __ballot_sync(~0u, vote); }
 MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) { return __shfl_sync(~0u, value, lane); }
-MOESHMEM_DEVICE Mask same_lanes(u32 value) { return __match_any_sync(~0u, value); }
+MOESHMEM_DEVICE LaneMask same_lanes(u32 value) { return __match_any_sync(~0u, value); }
 MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
   return atomicCAS(at, expected, value) == expected;
 }
@@ -35,12 +35,12 @@ MOESHMEM_DEVICE u32 block_size() { return __nvvm_read_ptx_sreg_ntid_x(); }
 MOESHMEM_DEVICE u32 grid_size() { return __nvvm_read_ptx_sreg_nctaid_x(); }
 MOESHMEM_DEVICE void sync_block() { __nvvm_barrier_sync(0); }
 MOESHMEM_DEVICE void sync_wave() { __nvvm_bar_warp_sync(~0u); }
-MOESHMEM_DEVICE Mask ballot(bool vote) { return __nvvm_vote_ballot_sync(~0u, vote); }
+MOESHMEM_DEVICE LaneMask ballot(bool vote) { return __nvvm_vote_ballot_sync(~0u, vote); }
 MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) {
   return __nvvm_shfl_sync_idx_i32(~0u, value, lane, kWave - 1);
 }
 // The lanes that hold the same value as this one.
-MOESHMEM_DEVICE Mask same_lanes(u32 value) { return __nvvm_match_any_sync_i32(~0u, value); }
+MOESHMEM_DEVICE LaneMask same_lanes(u32 value) { return __nvvm_match_any_sync_i32(~0u, value); }
 MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
   return static_cast<u32>(__nvvm_atom_cas_gen_i(reinterpret_cast<int*>(at), expected, value)) ==
          expected;
@@ -68,8 +68,8 @@ MOESHMEM_DEVICE void trap() { asm volatile("trap;"); }
 
 // A kernel may be launched before the last one of its stream has ended. It then
 // touches no global memory until it has waited for that one.
-MOESHMEM_DEVICE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-MOESHMEM_DEVICE void admit_later_kernels() { asm volatile("griddepcontrol.launch_dependents;"); }
+MOESHMEM_DEVICE void pdl_wait() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+MOESHMEM_DEVICE void pdl_trigger() { asm volatile("griddepcontrol.launch_dependents;"); }
 
 // Loads, stores and atomics have system scope unless their name says device.
 #define MOESHMEM_ACCESSORS(T, bits, reg)                                                        \

@@ -16,12 +16,12 @@ class PrivateContext {
   MOESHMEM_DEVICE operator const Context&() const { return ctx_; }
 
   // Notes a transfer that may be left in the queue to pe.
-  MOESHMEM_DEVICE const Context& moving(u64 bytes, u32 pe) {
-    return uses_packets(ctx_, pe, bytes) ? signalling(pe) : ctx_;
+  MOESHMEM_DEVICE const Context& note_transfer(u64 bytes, u32 pe) {
+    return uses_packets(ctx_, pe, bytes) ? note_queue(pe) : ctx_;
   }
 
   // A signal of any size of put follows whatever is in the queue.
-  MOESHMEM_DEVICE const Context& signalling(u32 pe) {
+  MOESHMEM_DEVICE const Context& note_queue(u32 pe) {
 #pragma unroll
     for (u32 i = 0; i < kMaxPEs / 64; ++i) queues_.words[i] |= u64{pe / 64 == i} << pe % 64;
     return ctx_;
@@ -41,8 +41,10 @@ class PrivateContext {
 namespace detail {
 
 // Returns the context for a call on a word of pe, which is left in a queue if pe is remote.
-MOESHMEM_DEVICE const Context& updating(const Context& ctx, u32) { return ctx; }
-MOESHMEM_DEVICE const Context& updating(PrivateContext& own, u32 pe) { return own.moving(0, pe); }
+MOESHMEM_DEVICE const Context& context_for_word(const Context& ctx, u32) { return ctx; }
+MOESHMEM_DEVICE const Context& context_for_word(PrivateContext& own, u32 pe) {
+  return own.note_transfer(0, pe);
+}
 
 }  // namespace detail
 
@@ -50,7 +52,7 @@ MOESHMEM_DEVICE const Context& updating(PrivateContext& own, u32 pe) { return ow
   template <class Group>                                                                         \
   MOESHMEM_DEVICE bool name(PrivateContext& own, const Group& group, void* dst, const void* src, \
                             u64 bytes, u32 pe) {                                                 \
-    return name(own.moving(bytes, pe), group, dst, src, bytes, pe);                              \
+    return name(own.note_transfer(bytes, pe), group, dst, src, bytes, pe);                       \
   }
 MOESHMEM_PRIVATE_TRANSFER(put)
 MOESHMEM_PRIVATE_TRANSFER(put_nbi)
@@ -61,14 +63,14 @@ MOESHMEM_PRIVATE_TRANSFER(get_nbi)
   template <class Group>                                                                         \
   MOESHMEM_DEVICE bool name(PrivateContext& own, const Group& group, void* dst, const void* src, \
                             u64 bytes, u64* word, u64 value, u32 op, u32 pe) {                   \
-    return name(own.signalling(pe), group, dst, src, bytes, word, value, op, pe);                \
+    return name(own.note_queue(pe), group, dst, src, bytes, word, value, op, pe);                \
   }
 MOESHMEM_PRIVATE_SIGNAL(put_signal)
 MOESHMEM_PRIVATE_SIGNAL(put_signal_nbi)
 #undef MOESHMEM_PRIVATE_SIGNAL
 
 MOESHMEM_DEVICE bool signal(PrivateContext& own, u64* word, u64 value, u32 op, u32 pe) {
-  return signal(own.signalling(pe), word, value, op, pe);
+  return signal(own.note_queue(pe), word, value, op, pe);
 }
 
 MOESHMEM_DEVICE bool quiet(PrivateContext& own) { return own.complete(); }

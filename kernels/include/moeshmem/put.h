@@ -21,9 +21,9 @@ MOESHMEM_DEVICE T* address_on(const Context& ctx, T* object, u32 pe) {
 template <class T>
 MOESHMEM_DEVICE T* peer_address(const Context& ctx, T* object, u32 pe) {
   // Pairs with the store in GPU.Regrouped. A new kernel, or a wait that has ended, sees that.
-  const bool masked = gpu::load_speculative(ctx.masked);
+  const bool excluded = gpu::load_speculative(ctx.excluded);
   T* const theirs = address_on(ctx, object, pe);
-  return masked && is_near(ctx, pe) ? object : theirs;
+  return excluded && is_near(ctx, pe) ? object : theirs;
 }
 
 }  // namespace detail
@@ -43,22 +43,22 @@ MOESHMEM_DEVICE void count_stores(const Context& ctx, u32 pe, u64 bytes) {
 
 namespace detail {
 
-MOESHMEM_DEVICE bool queue_moved(const Context& ctx, u32 pe, bool moved) {
-  if (!moved) report(ctx.fault_sink, kFaultQueue, pe);
-  return moved;
+MOESHMEM_DEVICE bool check_queue(const Context& ctx, u32 pe, bool ok) {
+  if (!ok) report(ctx.fault_sink, kFaultQueue, pe);
+  return ok;
 }
 
 // Has the leader run step once the group's writes are done, and shares its answer.
 template <class Group, class Step>
-MOESHMEM_DEVICE bool lead(const Context& ctx, const Group& group, u32 pe, Step step) {
+MOESHMEM_DEVICE bool on_leader(const Context& ctx, const Group& group, u32 pe, Step step) {
   bool ok = true;
   group.sync();
-  if (group.leads()) ok = queue_moved(ctx, pe, step());
+  if (group.leads()) ok = check_queue(ctx, pe, step());
   return group.from_leader(ok);
 }
 
 MOESHMEM_DEVICE bool queue_carries(const Context& ctx, u32 op, u32 pe) {
-  return op == kSignalSet || ctx.engine_adds || !is_near(ctx, pe);
+  return op == kSignalSet || ctx.queue_adds || !is_near(ctx, pe);
 }
 
 // Says whether a put's packets name its source, which is then in use until they are done.
@@ -73,18 +73,18 @@ MOESHMEM_DEVICE sdma::Slot signal_slot(u64* word, u64 value, u32 op) {
 
 // A signal goes behind the packets that are still out, so it overtakes neither
 // their data nor an earlier signal to the same word.
-MOESHMEM_DEVICE bool send_signal(const Context& ctx, u64* remote, u64 value, u32 op, u32 pe) {
+MOESHMEM_DEVICE bool send_signal(const Context& ctx, u64* target, u64 value, u32 op, u32 pe) {
   if (!is_near(ctx, pe) || !sdma::idle(ctx, pe)) {
     if (queue_carries(ctx, op, pe)) {
-      return sdma::submit(ctx, pe, 1, [&](u32) { return signal_slot(remote, value, op); });
+      return sdma::submit(ctx, pe, 1, [&](u32) { return signal_slot(target, value, op); });
     }
     if (!sdma::drain(ctx, pe)) return false;
   }
   // Both pair with the load in wait_until.
   if (op == kSignalSet) {
-    gpu::store_release(remote, value);
+    gpu::store_release(target, value);
   } else {
-    gpu::add_release(remote, value);
+    gpu::add_release(target, value);
   }
   return true;
 }
@@ -94,7 +94,7 @@ MOESHMEM_DEVICE bool send_signal(const Context& ctx, u64* remote, u64 value, u32
 template <class Group>
 MOESHMEM_DEVICE bool finish(const Context& ctx, const Group& group, bool started, u32 op,
                             const void* local, u64 bytes, u32 pe) {
-  return lead(ctx, group, pe, [&] {
+  return on_leader(ctx, group, pe, [&] {
     if (started && sdma::drain(ctx, pe) && (op == kHostPut || sdma::answers(ctx, pe))) return true;
     if (!is_near(ctx, pe)) Thread{}.contend([&] { sdma::withdraw(ctx, pe, local, bytes); });
     return false;
@@ -119,13 +119,13 @@ MOESHMEM_DEVICE bool complete(const Context& ctx, u32 begin, u32 end, Wanted wan
 #pragma unroll 1
     for (u32 pe = begin; pe < end; ++pe) {
       if (has_ring(ctx, pe) && wanted(pe) &&
-          !queue_moved(ctx, pe, sdma::ask_for_receipt(ctx, pe, sdma::submitted(ctx, pe))))
+          !check_queue(ctx, pe, sdma::ask_for_receipt(ctx, pe, sdma::submitted(ctx, pe))))
         return false;
     }
   }
 #pragma unroll 1
   for (u32 pe = begin; pe < end; ++pe) {
-    if (has_ring(ctx, pe) && wanted(pe) && !queue_moved(ctx, pe, sdma::drain(ctx, pe)))
+    if (has_ring(ctx, pe) && wanted(pe) && !check_queue(ctx, pe, sdma::drain(ctx, pe)))
       return false;
   }
   gpu::fence_system();
@@ -152,19 +152,19 @@ MOESHMEM_DEVICE bool put_nbi(const Context& ctx, const Group& group, void* dst, 
     return true;
   }
   if (detail::sends_in_place(ctx, from, bytes, pe)) {
-    return detail::lead(ctx, group, pe,
-                        [&] { return sdma::submit_copy(ctx, pe, to, from, bytes); });
+    return detail::on_leader(ctx, group, pe,
+                             [&] { return sdma::submit_copy(ctx, pe, to, from, bytes); });
   }
   bool ok = true;
   group.contend([&] {
     const u32 most = sdma::Staging(ctx, pe).bytes();
     for (u64 at = 0; ok && at < bytes; at += most) {
-      const u32 piece = gpu::min<u64>(bytes - at, most);
-      ok = sdma::submit_staged(ctx, group, pe, to + at, piece,
-                               [&](u8* buffer) { group.copy(buffer, from + at, piece); });
+      const u32 chunk = gpu::min<u64>(bytes - at, most);
+      ok = sdma::submit_staged(ctx, group, pe, to + at, chunk,
+                               [&](u8* buffer) { group.copy(buffer, from + at, chunk); });
     }
   });
-  if (group.leads()) detail::queue_moved(ctx, pe, ok);
+  if (group.leads()) detail::check_queue(ctx, pe, ok);
   return ok;
 }
 
@@ -186,7 +186,7 @@ MOESHMEM_DEVICE bool start_get(const Context& ctx, const Group& group, void* dst
   u8* to = static_cast<u8*>(dst);
   const u8* from = detail::peer_address(ctx, static_cast<const u8*>(src), pe);
   if (bytes != 0 && uses_packets(ctx, pe, bytes) && sdma::reaches(ctx, to, bytes, pe)) {
-    return detail::lead(ctx, group, pe, [&] {
+    return detail::on_leader(ctx, group, pe, [&] {
       if (!sdma::answers(ctx, pe) || !sdma::submit_copy(ctx, pe, to, from, bytes)) return false;
       // Pairs with the load in drain.
       if (for_quiet && !is_near(ctx, pe)) gpu::add_release(&ctx.local->losses[pe].gets, 1);
@@ -203,11 +203,11 @@ MOESHMEM_DEVICE bool start_get(const Context& ctx, const Group& group, void* dst
   bool ok = true;
   group.contend([&] {
     for (u64 at = 0; ok && at < bytes; at += ctx.remote_buffer_bytes) {
-      const u32 piece = gpu::min<u64>(bytes - at, ctx.remote_buffer_bytes);
-      ok = sdma::get_staged(ctx, group, pe, to + at, from + at, piece);
+      const u32 chunk = gpu::min<u64>(bytes - at, ctx.remote_buffer_bytes);
+      ok = sdma::get_staged(ctx, group, pe, to + at, from + at, chunk);
     }
   });
-  if (group.leads()) detail::queue_moved(ctx, pe, ok);
+  if (group.leads()) detail::check_queue(ctx, pe, ok);
   return ok;
 }
 
@@ -232,7 +232,7 @@ MOESHMEM_DEVICE bool get(const Context& ctx, const Group& group, void* dst, cons
 // Sets or adds to a word on pe (op is kSignalSet or kSignalAdd), after the
 // caller's earlier puts to pe.
 MOESHMEM_DEVICE bool signal(const Context& ctx, u64* word, u64 value, u32 op, u32 pe) {
-  return detail::lead(ctx, Thread{}, pe, [&] {
+  return detail::on_leader(ctx, Thread{}, pe, [&] {
     return detail::send_signal(ctx, detail::peer_address(ctx, word, pe), value, op, pe);
   });
 }
@@ -242,16 +242,16 @@ template <class Group>
 MOESHMEM_DEVICE bool put_signal_nbi(const Context& ctx, const Group& group, void* dst,
                                     const void* src, u64 bytes, u64* word, u64 value, u32 op,
                                     u32 pe) {
-  u64* remote = detail::peer_address(ctx, word, pe);
+  u64* target = detail::peer_address(ctx, word, pe);
   if (detail::queue_carries(ctx, op, pe) && detail::sends_in_place(ctx, src, bytes, pe)) {
-    return detail::lead(ctx, group, pe, [&] {
+    return detail::on_leader(ctx, group, pe, [&] {
       return sdma::submit_copy(ctx, pe, detail::peer_address(ctx, static_cast<u8*>(dst), pe),
                                static_cast<const u8*>(src), bytes, true,
-                               detail::signal_slot(remote, value, op));
+                               detail::signal_slot(target, value, op));
     });
   }
-  return put_nbi(ctx, group, dst, src, bytes, pe) && detail::lead(ctx, group, pe, [&] {
-           return detail::send_signal(ctx, remote, value, op, pe);
+  return put_nbi(ctx, group, dst, src, bytes, pe) && detail::on_leader(ctx, group, pe, [&] {
+           return detail::send_signal(ctx, target, value, op, pe);
          });
 }
 

@@ -84,10 +84,10 @@ MOESHMEM_DEVICE bool reopen(const Context& ctx, u32 pe) {
   // No gap lies before the doorbell. So if these fill all that is reserved behind it, nothing else
   // does. The swap, which pairs with the add in submit, keeps another caller from counting them.
   u64* abandoned = &ctx.local->losses[pe].abandoned;
-  const u64 bytes = gpu::swap_relaxed(abandoned, u64{0}) & ~u64{1}, rung = submitted(ctx, pe);
+  const u64 bytes = gpu::swap_relaxed(abandoned, u64{0}) & ~u64{1}, committed = submitted(ctx, pe);
   gpu::fence_system();
-  if (bytes == 0 || gpu::compare_swap_relaxed(&ctx.local->queues[pe].reserved, rung + bytes,
-                                              rung) == rung + bytes)
+  if (bytes == 0 || gpu::compare_swap_relaxed(&ctx.local->queues[pe].reserved, committed + bytes,
+                                              committed) == committed + bytes)
     return true;
   gpu::add_relaxed(abandoned, bytes);
   return false;
@@ -170,7 +170,7 @@ template <class Slots>
     return gpu::done_in_lockstep(stage >= kCommitted);
   };
   (void)detail::spin(ctx, ctx.timeout_ns, detail::NoPE{}, proceed, [&](u64 since, u64 now) {
-    if (stage == kRingFull) detail::advance(ctx.local->waits[pe].queue, since, now);
+    if (stage == kRingFull) detail::add_time(ctx.local->waits[pe].queue, since, now);
     if (stage < kCommitted && closed(ctx, pe)) stage = kClosed;
   });
   if (stage == kCommitted) return end;
@@ -220,7 +220,7 @@ template <class Slots>
 // failed. shmem/sdma/withdraw.go is the other side. An engine that does not answer is not waited
 // for long.
 MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64 bytes) {
-  constexpr u64 kLongestNs =
+  constexpr u64 kTimeoutNs =
       1'000'000'000;  // and a nanosecond for each byte that the engine copies
   Withdrawal* request =
       reinterpret_cast<Withdrawal*>(ctx.local->queues[pe].doorbell + kRemoteWithdrawalWord);
@@ -228,7 +228,7 @@ MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64
   const u64 start = gpu::now_ns();
   const auto in_time = [&] {
     gpu::pause();
-    return gpu::now_ns() - start < kLongestNs + bytes;
+    return gpu::now_ns() - start < kTimeoutNs + bytes;
   };
   // Pairs with the last holder's store below.
 #pragma unroll 1
@@ -249,21 +249,22 @@ MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64
 // Submits a copy of at least one byte, and then the slot behind it if there is one.
 // A bare copy has a receipt only if asked, as a signal or a wait brings one later.
 [[nodiscard]] MOESHMEM_DEVICE u64 submit_copy(const Context& ctx, u32 pe, u8* dst, const u8* src,
-                                              u64 bytes, bool followed = false, Slot behind = {},
-                                              bool receipt = false) {
-  constexpr u64 kMostPerBatch = 32 * u64{kMaxCopyBytes};
+                                              u64 bytes, bool has_trailer = false,
+                                              Slot trailer = {}, bool receipt = false) {
+  constexpr u64 kMaxBatchBytes = 32 * u64{kMaxCopyBytes};
   u64 cursor = 0;
-  for (u64 done = 0; done < bytes; done += kMostPerBatch) {
-    const u64 batch = gpu::min(bytes - done, kMostPerBatch);
+  for (u64 done = 0; done < bytes; done += kMaxBatchBytes) {
+    const u64 batch = gpu::min(bytes - done, kMaxBatchBytes);
     const u32 copies = (static_cast<u32>(batch) + kMaxCopyBytes - 1) / kMaxCopyBytes;
     const bool last = done + batch == bytes;
     const auto slot = [&](u32 i) {
       const u64 at = done + u64{i} * kMaxCopyBytes;
       const u32 length = gpu::min<u64>(bytes - at, kMaxCopyBytes);
       const Slot packet = copy(address_of(dst) + at, address_of(src) + at, length);
-      return i < copies ? packet : Slot{behind.front, behind.back};
+      return i < copies ? packet : Slot{trailer.front, trailer.back};
     };
-    cursor = submit(ctx, pe, copies + (last && followed), slot, last && (followed || receipt));
+    cursor =
+        submit(ctx, pe, copies + (last && has_trailer), slot, last && (has_trailer || receipt));
     if (!cursor) break;
     gpu::add_relaxed(&ctx.local->traffic[pe].packets, copies);
     gpu::add_relaxed(&ctx.local->traffic[pe].packet_bytes, batch);

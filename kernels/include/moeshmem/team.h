@@ -29,7 +29,7 @@ MOESHMEM_DEVICE u64 near_members(const Context& ctx, const Team& team) {
 }
 
 // Each pair of PEs counts the barriers that it has shared, so a team needs no memory of its own.
-MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
+MOESHMEM_DEVICE bool rendezvous(const Context& ctx, const Team& team) {
   u64* const arrived = reinterpret_cast<u64*>(ctx.heaps[ctx.me - ctx.first]);
   u64 count = 0;
   bool ok = true;
@@ -40,7 +40,7 @@ MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
     if (is_near(ctx, pe)) {
       gpu::store_release(word, count);  // pairs below
     } else {
-      ok &= queue_moved(ctx, pe, send_signal(ctx, word, count, kSignalSet, pe));
+      ok &= check_queue(ctx, pe, send_signal(ctx, word, count, kSignalSet, pe));
     }
     gpu::store_relaxed(&ctx.local->barriers[pe], count);
   }
@@ -50,26 +50,26 @@ MOESHMEM_DEVICE bool meet(const Context& ctx, const Team& team) {
     ok = spin(
         ctx, ctx.timeout_ns, [&] { return near_members(ctx, team); },
         [&] { return gpu::poll(arrived + pe, [&](u64 theirs) { return theirs >= count; }); },
-        [&](u64 start, u64 now) { advance(ctx.local->waits[pe].peer, start, now); });
-    if (!ok) report(ctx.fault_sink, kFaultTimeout, dead_or(ctx, pe, near_members(ctx, team)));
+        [&](u64 start, u64 now) { add_time(ctx.local->waits[pe].peer, start, now); });
+    if (!ok) report(ctx.fault_sink, kFaultTimeout, dead_pe_or(ctx, pe, near_members(ctx, team)));
   }
   return !gpu::ballot(!ok);
 }
 
 // Drains every queue, if asked to, and meets the team.
 template <class Group>
-MOESHMEM_DEVICE bool drain_and_meet(const Context& ctx, const Group& group, const Team& team,
-                                    bool drains) {
+MOESHMEM_DEVICE bool drain_and_rendezvous(const Context& ctx, const Group& group, const Team& team,
+                                          bool drains) {
   static_assert(!__is_base_of(Thread, Group), "a wave or a workgroup makes a barrier");
   group.sync();
   bool ok = true;
   if (gpu::wave_id() == 0 || !__is_base_of(Workgroup, Group)) {
     for (u32 pe = gpu::lane_id(); pe < ctx.pes; pe += gpu::kWave) {
-      if (drains && has_ring(ctx, pe)) ok &= queue_moved(ctx, pe, sdma::drain(ctx, pe));
+      if (drains && has_ring(ctx, pe)) ok &= check_queue(ctx, pe, sdma::drain(ctx, pe));
     }
     ok = !gpu::ballot(!ok);
     gpu::sync_wave();
-    ok = ok && meet(ctx, team);
+    ok = ok && rendezvous(ctx, team);
   }
   return group.from_leader(ok);
 }
@@ -80,7 +80,7 @@ MOESHMEM_DEVICE bool drain_and_meet(const Context& ctx, const Group& group, cons
 // workgroup of a PE is in a barrier or sync at a time, on whatever team.
 template <class Group>
 MOESHMEM_DEVICE bool barrier(const Context& ctx, const Group& group, const Team& team) {
-  return detail::drain_and_meet(ctx, group, team, true);
+  return detail::drain_and_rendezvous(ctx, group, team, true);
 }
 template <class Group>
 MOESHMEM_DEVICE bool barrier(const Context& ctx, const Group& group) {
@@ -90,7 +90,7 @@ MOESHMEM_DEVICE bool barrier(const Context& ctx, const Group& group) {
 // A barrier that completes the group's stores, and does not wait for packets.
 template <class Group>
 MOESHMEM_DEVICE bool sync(const Context& ctx, const Group& group, const Team& team) {
-  return detail::drain_and_meet(ctx, group, team, false);
+  return detail::drain_and_rendezvous(ctx, group, team, false);
 }
 
 }  // namespace moeshmem

@@ -56,7 +56,7 @@ class Tile {
   MOESHMEM_DEVICE void scatter(u8* dst, u32 at, u32 bytes) {
     const bool bulk = suits_bulk(at, dst, bytes);
     if (dst && bulk) gpu::bulk_store(dst, data_ + at, bytes);
-    for (gpu::Mask rest = gpu::ballot(dst && !bulk); rest; rest &= rest - 1) {
+    for (gpu::LaneMask rest = gpu::ballot(dst && !bulk); rest; rest &= rest - 1) {
       wave_copy(gpu::shuffle(dst, gpu::first_bit(rest)), data_ + at, bytes);
     }
   }
@@ -69,7 +69,7 @@ class Tile {
     const u32 low = gpu::lane_id(), high = low + gpu::kWave, words = bytes / 4;
     const u32* from = reinterpret_cast<const u32*>(data_ + at);
     const u32 first = low < words ? from[low] : 0, second = high < words ? from[high] : 0;
-    for (gpu::Mask rest = gpu::ballot(dst); rest; rest &= rest - 1) {
+    for (gpu::LaneMask rest = gpu::ballot(dst); rest; rest &= rest - 1) {
       u32* to = reinterpret_cast<u32*>(gpu::shuffle(dst, gpu::first_bit(rest)));
       if (low < words) to[low] = first;
       if (high < words) to[high] = second;
@@ -115,18 +115,18 @@ struct TiledWorkgroup : Workgroup {
   MOESHMEM_DEVICE explicit TiledWorkgroup(Tile& tile) : tile_(tile) {}
 
   MOESHMEM_DEVICE void copy(u8* dst, const u8* src, u64 bytes) const {
-    constexpr u32 kPiece = kTileBytes / 1024 * 1024;
-    constexpr u64 kShortest = 64 * 1024;
-    if (!gpu::kHasBulkCopy || bytes < kShortest || (address_of(dst) | address_of(src)) % 16) {
+    constexpr u32 kChunk = kTileBytes / 1024 * 1024;
+    constexpr u64 kMinBulkBytes = 64 * 1024;
+    if (!gpu::kHasBulkCopy || bytes < kMinBulkBytes || (address_of(dst) | address_of(src)) % 16) {
       return Workgroup::copy(dst, src, bytes);
     }
     gpu::bulk_fence_global();
-    for (u64 at = u64{gpu::wave_id()} * kPiece; at < bytes; at += gpu::block_waves() * kPiece) {
-      const u32 piece = gpu::min<u64>(kPiece, bytes - at);
+    for (u64 at = u64{gpu::wave_id()} * kChunk; at < bytes; at += gpu::block_waves() * kChunk) {
+      const u32 chunk = gpu::min<u64>(kChunk, bytes - at);
       tile_.recycle();
-      tile_.fetch(0, src + at, piece);
+      tile_.fetch(0, src + at, chunk);
       tile_.await();
-      tile_.scatter(Wave{}.leads() ? dst + at : nullptr, 0, piece);
+      tile_.scatter(Wave{}.leads() ? dst + at : nullptr, 0, chunk);
     }
     tile_.drain();
   }

@@ -52,7 +52,7 @@ template <class T>
 MOESHMEM_DEVICE void update_remote(const Context& ctx, u32 op, T* word, u64 value, u32 pe) {
   const sdma::Slot slot =
       sdma::word(op, sizeof(T), address_of(peer_address(ctx, word, pe)), value, 0, 0);
-  lead(ctx, Thread{}, pe, [&] { return sdma::submit(ctx, pe, 1, [&](u32) { return slot; }); });
+  on_leader(ctx, Thread{}, pe, [&] { return sdma::submit(ctx, pe, 1, [&](u32) { return slot; }); });
 }
 
 // Returns what the word held. If a wait runs out it returns expected, which ends a loop of swaps.
@@ -72,7 +72,7 @@ MOESHMEM_DEVICE Bits<T> fetch_remote(const Context& ctx, u32 op, const T* word, 
     staging.give_back(turn, cursor);
     return ok;
   };
-  Thread{}.contend([&] { queue_moved(ctx, pe, fetch()); });
+  Thread{}.contend([&] { check_queue(ctx, pe, fetch()); });
   return static_cast<Bits<T>>(held);
 }
 
@@ -81,7 +81,7 @@ MOESHMEM_DEVICE Bits<T> fetch_remote(const Context& ctx, u32 op, const T* word, 
 // Starts to store one value of 1, 2, 4 or 8 bytes on pe, on either kind of context.
 template <class AnyContext, class T>
 MOESHMEM_DEVICE void put_value(AnyContext&& any, T* dst, detail::Like<T> value, u32 pe) {
-  const Context& ctx = detail::updating(any, pe);
+  const Context& ctx = detail::context_for_word(any, pe);
   const auto bits = detail::same_bits<detail::Bits<T>>(value);
   if (!is_near(ctx, pe)) return detail::update_remote(ctx, kAtomicSet, dst, bits, pe);
   *reinterpret_cast<volatile detail::Bits<T>*>(ptr(ctx, dst, pe)) = bits;

@@ -8,21 +8,21 @@ namespace moeshmem {
 namespace detail {
 
 // Counts the time from start to now, less what other threads have counted of it.
-MOESHMEM_DEVICE void advance(Stopwatch& watch, u64 start, u64 now) {
-  constexpr u64 kLeastNs = 2000;  // so that few of many waiters contend
+MOESHMEM_DEVICE void add_time(Stopwatch& watch, u64 start, u64 now) {
+  constexpr u64 kMinNs = 2000;  // so that few of many waiters contend
   const u64 until = gpu::load_relaxed(&watch.until);
   // Both pair with other waiters' swaps. The loser's time is counted at its next turn.
-  if (now > until + kLeastNs && gpu::compare_swap_relaxed(&watch.until, until, now) == until) {
+  if (now > until + kMinNs && gpu::compare_swap_relaxed(&watch.until, until, now) == until) {
     gpu::add_relaxed(&watch.ns, now - gpu::max(start, until));
   }
 }
 
-// Spins, and calls lasted(start, now) at every kSpinsPerTick-th turn. Nothing follows the last
+// Spins, and calls on_tick(start, now) at every kSpinsPerTick-th turn. Nothing follows the last
 // turn, so counting never delays what comes next, and a wait shows in the counters while it lasts.
 // limit_ns and needs are those of Deadline::passed.
-template <class Needs, class Ready, class Lasted>
+template <class Needs, class Ready, class OnTick>
 [[nodiscard]] MOESHMEM_DEVICE bool spin(const Context& ctx, u64 limit_ns, Needs needs, Ready ready,
-                                        Lasted lasted) {
+                                        OnTick on_tick) {
   constexpr u32 kFirstTick = 8, kSpinsPerTick = 32, kSpinsPerCheck = 1024;
   u64 start = 0;
   Deadline deadline;
@@ -33,7 +33,7 @@ template <class Needs, class Ready, class Lasted>
       if (start == 0) {
         start = now;
       } else {
-        lasted(start, now);
+        on_tick(start, now);
       }
       if (spins % kSpinsPerCheck == 0 && deadline.passed(ctx, now - start, limit_ns, needs))
         return false;
@@ -51,11 +51,11 @@ struct NoPE {
 // Fails the stream, so that no later work on it runs. A trap loses the process's GPU context, and
 // may end the process, so the host first gets some time to say why.
 MOESHMEM_DEVICE void fail_stream(const Status* status) {
-  constexpr u64 kLongestNs = 5'000'000'000;
+  constexpr u64 kTimeoutNs = 5'000'000'000;
   const u64 start = gpu::now_ns();
 #pragma unroll 1
   // Pairs with the store in Reports.failJob.
-  while (!gpu::load_relaxed(&status->logged) && gpu::now_ns() - start < kLongestNs) continue;
+  while (!gpu::load_relaxed(&status->logged) && gpu::now_ns() - start < kTimeoutNs) continue;
   gpu::trap();
 }
 
@@ -77,7 +77,7 @@ template <class Missing, class Ready>
   const auto needs = [&] { return ctx.needs; };
   return detail::spin(ctx, ctx.timeout_ns / parts, needs, ready, [&](u64 start, u64 now) {
     const u32 pe = missing();
-    if (pe < ctx.pes) detail::advance(ctx.local->waits[pe].peer, start, now);
+    if (pe < ctx.pes) detail::add_time(ctx.local->waits[pe].peer, start, now);
   });
 }
 
@@ -91,7 +91,7 @@ template <class Ready>
 template <class Ready>
 [[nodiscard]] MOESHMEM_DEVICE bool spin_for_queue(const Context& ctx, u32 pe, Ready ready) {
   return detail::spin(ctx, ctx.timeout_ns, detail::NoPE{}, ready, [&](u64 start, u64 now) {
-    detail::advance(ctx.local->waits[pe].queue, start, now);
+    detail::add_time(ctx.local->waits[pe].queue, start, now);
   });
 }
 

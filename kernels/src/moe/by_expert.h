@@ -46,7 +46,7 @@ struct Description {
     const Lane& lane = runs.args.lane;
     const u32 top_k = runs.args.shape.top_k, k = gpu::lane_id();
 #pragma unroll 1
-    for (gpu::Mask rest = gpu::ballot(pe != kNone); rest;) {
+    for (gpu::LaneMask rest = gpu::ballot(pe != kNone); rest;) {
       const u32 first = gpu::first_bit(rest), to = gpu::shuffle(pe, first);
       const u32 row = gpu::shuffle(slot, first);
       if (k < top_k)

@@ -169,7 +169,7 @@ MOESHMEM_DEVICE u32 refusal(const CombineArgs& args) {
   const u32 form = state.form;
   // One test of them all, or each load would wait for the one before it.
   if (!(broken | pending | is_void | (form ^ form_of(args)))) return 0;
-  return broken ? kFaultBroken : is_void && !pending ? kFaultVoid : kFaultOrder;
+  return broken ? kFaultBroken : is_void && !pending ? kFaultBatchFailed : kFaultOrder;
 }
 
 // Without kPushes the launch's own results are all pulled.
@@ -182,7 +182,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
   Tile tile(tiles);
   const Stretch stretch(args, gpu::grid_wave_id());
   gpu::sync_block();
-  gpu::await_earlier_kernels();
+  gpu::pdl_wait();
   const bool sends = args.phases & kPhaseSend, receives = args.phases & kPhaseReceive;
   ResultSender<kExpert, kPackets> sender(args, shared);
   if (kPushes && sends) sender.choose_paths();
@@ -205,7 +205,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
   if (args.phases != kPhaseSend && !(kPushes ? gpu::ballot(failure.raised()) : fault))
     await_results<kPushes>(args, shared, flag, masked);
   if (!failure.agreed()) {
-    gpu::admit_later_kernels();
+    gpu::pdl_trigger();
     if (sends && !kPushes) record_combine<false>(args, round);
     if (receives) {
       if (gpu::thread_id() == 0 && gpu::block_id() == 0) state.combined = 1;

@@ -101,7 +101,7 @@ MOESHMEM_DEVICE void describe_token(const InternodeDispatchArgs& args, const Pac
     if (batch.weights) weight = batch.weights[at];
     if (internode.by_expert) batch.lane.weights[at] = weight;
   }
-  for (gpu::Mask rest = gpu::ballot(choice.entry); rest; rest &= rest - 1) {
+  for (gpu::LaneMask rest = gpu::ballot(choice.entry); rest; rest &= rest - 1) {
     const Entry entry(internode, gpu::shuffle(choice.entry, gpu::first_bit(rest)));
     if (k < internode.listed) entry.routes()[position] = route;
     if (k == 0) entry.token() = choice.token;

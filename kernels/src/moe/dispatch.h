@@ -60,7 +60,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   if (pe == 0) shared.scan.first_bad = kNone;
   if (__is_same(Batch, Ids)) shared.scan.clear();
   if (kSmall && sends) SmallBatch::clear(args, shared.scan);
-  gpu::await_earlier_kernels();
+  gpu::pdl_wait();
 
   const LaneState& state = *args.lane.state;
   const u64 last_epoch = state.epoch, masked = state.masked;
@@ -115,7 +115,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   if (kSmall && args.phases == kPhaseAwait) {
     await_flags(args, shared, epoch);
     gpu::sync_block();
-    gpu::admit_later_kernels();
+    gpu::pdl_trigger();
   }
   if (!(args.phases & kPhaseReceive)) return;
   if (kExpert) {

@@ -97,7 +97,7 @@ class FailureIn {
   template <class Args>
   MOESHMEM_DEVICE void announce(const Args& args, i64 value) const {
     u32 fault = this->fault(), pe = this->pe(), blamed = args.context.me;
-    const bool breaks = fault != kFaultVoid && !voids_batch(args.context);
+    const bool breaks = fault != kFaultBatchFailed && !voids_batch(args.context);
     if (fault == kFaultSkipped) blamed = pe, value = args.lane.state->epoch;
     if (breaks && fault != kFaultBroken) {
       tell_peers(args, kBlameUnknown);
@@ -143,7 +143,7 @@ class FailureIn {
       const bool late = gpu::now_ns() - start > grace || gpu::load_relaxed(args.context.abort);
       if (silent != kNone && late) return pe = silent % kMaxPEs;
       if (silent == kNone && (late || blamed != kNone)) {
-        fault = kFaultLeft;
+        fault = kFaultPeerAborted;
         return blamed == kNone ? pe : blamed;
       }
       gpu::pause();

@@ -17,15 +17,15 @@ class FewTokens {
   }
 
   // Returns, in lane p, a bit for each token that goes to PE p. The last wave tells the workgroup.
-  MOESHMEM_DEVICE gpu::Mask scan(Scan& scan) const {
+  MOESHMEM_DEVICE gpu::LaneMask scan(Scan& scan) const {
     const u32 token = gpu::min(gpu::lane_id(), args_.tokens - 1);
-    gpu::Mask pes = 0, tokens = 0;
+    gpu::LaneMask pes = 0, tokens = 0;
     bool any_bad = false;
     IdVectors ids = early_;
 #pragma unroll 1
     for (u32 vector = 0;;) {
       any_bad |= ids.offer(args_, token, vector, [&](u32, u32 id) {
-        pes |= gpu::Mask{id < args_.shape.experts} << owner_of(args_.shape, id) % gpu::kWave;
+        pes |= gpu::LaneMask{id < args_.shape.experts} << owner_of(args_.shape, id) % gpu::kWave;
       });
       if ((vector += 2) >= IdVectors::each_token(args_)) break;
       ids.load(args_, token, vector);
@@ -35,7 +35,7 @@ class FewTokens {
     for (u32 first = 0; first < args_.context.pes; first += 8) {
 #pragma unroll
       for (u32 i = 0; i < 8; ++i) {
-        const gpu::Mask going = gpu::ballot(pes >> first & 1 << i);
+        const gpu::LaneMask going = gpu::ballot(pes >> first & 1 << i);
         if (i == gpu::lane_id() - first) tokens = going;
       }
     }
@@ -47,7 +47,7 @@ class FewTokens {
   }
 
   MOESHMEM_DEVICE void send(const Runs<false>& runs, PieceLoader<false>& loader,
-                            gpu::Mask tokens) const {
+                            gpu::LaneMask tokens) const {
     const u32 token = loader.token < args_.tokens ? loader.token : described_;
     if (token >= args_.tokens) return;
     const bool goes = tokens >> token & 1;
@@ -63,9 +63,9 @@ class FewTokens {
 
  private:
   MOESHMEM_DEVICE void describe(const Runs<false>& runs, bool goes, u32 pe, u32 slot) const {
-    const gpu::Mask all = gpu::ballot(goes);
+    const gpu::LaneMask all = gpu::ballot(goes);
     const u32 k = gpu::lane_id(), choices = args_.shape.choices;
-    for (gpu::Mask rest = all; rest; rest &= rest - 1) {
+    for (gpu::LaneMask rest = all; rest; rest &= rest - 1) {
       const u32 to = gpu::first_bit(rest);
       metadata_.store(runs, described_, k, to, gpu::shuffle(slot, to));
     }

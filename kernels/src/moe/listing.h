@@ -16,7 +16,7 @@ struct Listing {
 
 // Moves the routes down over any padding between them.
 MOESHMEM_DEVICE Listing close_gaps(Listing listing) {
-  gpu::Mask listed = gpu::ballot(listing.route != kNoRoute);
+  gpu::LaneMask listed = gpu::ballot(listing.route != kNoRoute);
   if ((listed & (listed + 1)) == 0) return listing;
 #pragma unroll 1
   for (u32 lower = gpu::lane_id(); lower && listed; --lower) listed &= listed - 1;

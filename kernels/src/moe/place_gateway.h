@@ -150,7 +150,7 @@ MOESHMEM_DEVICE void locate_rows(const InternodeDispatchArgs& args, Arrivals& ar
   if (Workgroup{}.leads()) arrivals.dissenter = arrivals.overflowed = kNone;
   await_messages(args, arrivals, failure);
   if (failure.agreed()) return;
-  gpu::admit_later_kernels();
+  gpu::pdl_trigger();
   if (args.internode.by_expert) {
     count_by_expert(args, arrivals);
   } else {
@@ -181,7 +181,7 @@ MOESHMEM_DEVICE void unpack_piece(const InternodeDispatchArgs& args, Tile& tile,
   const u32 route = k < args.internode.listed ? entry.routes()[k] : kNoRoute;
   const u32 target = route_target(route);
   const bool copies = Choice::first_to_hold(route) && pe_of_target(args, target) == me;
-  const gpu::Mask all = gpu::ballot(copies);
+  const gpu::LaneMask all = gpu::ballot(copies);
   if (!all) return;
 
   u64 row = at.source * shape.max_tokens + route_place(route);

@@ -84,7 +84,7 @@ class ResultSender {
       if (flags && !refused) settle(pe);
     }
     if (shared_.failure.agreed()) return;
-    if (args_.phases == kPhaseSend) gpu::admit_later_kernels();
+    if (args_.phases == kPhaseSend) gpu::pdl_trigger();
 
     const bool follows_rows = flags && shared_.segments[pe].moved && moved_rows() != 0;
     if (flags && !follows_rows) raise_flag(pe, flag, last_flag);

@@ -41,7 +41,7 @@ MOESHMEM_DEVICE void report_void_batch(const DispatchArgs& args, u64 epoch, u64 
                                        u64 flag, u32 needed_rows) {
   if (own_flag & kFlagError) return;  // the sender has said why
   report_with(args.fault_sink, [&](Status& status) {
-    status.fault = flag & kFlagError          ? kFaultPeer
+    status.fault = flag & kFlagError          ? kFaultPeerRejected
                    : dissents(flag, own_flag) ? kFaultTag
                                               : kFaultCapacity;
     status.pe = pe;
@@ -76,7 +76,7 @@ MOESHMEM_DEVICE void receive_by_rank(const DispatchArgs& args, DispatchShared& s
         shared.received[source] & kFlagRows;
   }
   gpu::sync_block();
-  gpu::admit_later_kernels();
+  gpu::pdl_trigger();
   if (gpu::wave_id() == 0) judge_batch(args, shared, epoch, kNone);
 }
 
@@ -199,7 +199,7 @@ MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared&
   const u32 pes = args.context.pes;
   if (!gpu::ballot(shared.failure.raised())) await_flags(args, shared, epoch);
   gpu::sync_block();
-  gpu::admit_later_kernels();
+  gpu::pdl_trigger();
   if (shared.failure.raised()) return;
   const auto overflows = [&](u32 pe) { return shared.needed_rows[pe] > args.shape.capacity; };
   const u32 overflowed = args.shape.can_overflow ? find_pe(args.context, overflows) : kNone;

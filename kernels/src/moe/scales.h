@@ -29,7 +29,7 @@ MOESHMEM_DEVICE void lay_out_scales(const ScaleLayout& layout, u32* row, const u
     if (layout.packed) value = pack_exponents(value, scale(i + 1), scale(i + 2), scale(i + 3));
     const u64 at = u64{(first >> shift) + word} * layout.column_words;
 #pragma unroll 1
-    for (gpu::Mask rest = gpu::ballot(row); rest; rest &= rest - 1) {
+    for (gpu::LaneMask rest = gpu::ballot(row); rest; rest &= rest - 1) {
       u32* to = gpu::shuffle(row, gpu::first_bit(rest));
       if (i < count) to[at] = value;
     }

@@ -132,7 +132,7 @@ class Span {
           for (u32 first = 0; first < columns_; first += 8, columns >>= 8) {
 #pragma unroll
             for (u32 i = 0; i < 8; ++i) {
-              const gpu::Mask tokens = gpu::ballot(columns & 1 << i);
+              const gpu::LaneMask tokens = gpu::ballot(columns & 1 << i);
               if (token % kCellTokens == 0 && first + i < columns_)
                 cells[first + i] = tokens >> gpu::lane_id();
             }

@@ -81,7 +81,7 @@ class Sender {
   }
 
   MOESHMEM_DEVICE void run(const FewTokens& few, bool released) {
-    const gpu::Mask tokens = few.scan(shared_.scan);
+    const gpu::LaneMask tokens = few.scan(shared_.scan);
     const bool may_store =
         !gpu::ballot(!released && !await_release(gpu::lane_id(), release_from(gpu::lane_id())));
     if (may_store) few.send(runs_, loader_, tokens);
@@ -118,7 +118,7 @@ class Sender {
   // Follows run. Returns false, in every thread, if the rows could not be sent.
   MOESHMEM_DEVICE bool finish() {
     // A send on its own has made its last wait for a peer.
-    if (kExpert && args_.phases == kPhaseSend && gpu::wave_id() == 0) gpu::admit_later_kernels();
+    if (kExpert && args_.phases == kPhaseSend && gpu::wave_id() == 0) gpu::pdl_trigger();
     loader_.abandon();
     tile_.drain();
     if (shared_.failure.agreed()) return false;
@@ -165,7 +165,7 @@ class Sender {
       started &= !is_live(ctx_, shared_.masked, pe) ||
                  gpu::load_relaxed(&mailbox(args_, ctx_.me, pe).started) == epoch_;
     }
-    if (!gpu::ballot(!started)) gpu::admit_later_kernels();
+    if (!gpu::ballot(!started)) gpu::pdl_trigger();
   }
 
   // A run's path depends on its whole length.

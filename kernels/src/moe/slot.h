@@ -55,7 +55,7 @@ template <class Is>
 MOESHMEM_DEVICE u32 find_pe(const Context& ctx, Is is) {
   for (u32 base = 0; base < ctx.pes; base += gpu::kWave) {
     const u32 pe = base + gpu::lane_id();
-    if (const gpu::Mask found = gpu::ballot(pe < ctx.pes && is(pe))) {
+    if (const gpu::LaneMask found = gpu::ballot(pe < ctx.pes && is(pe))) {
       return base + gpu::first_bit(found);
     }
   }

@@ -40,7 +40,7 @@ MOESHMEM_DEVICE void give_up(const CollectiveArgs& args, u32 rank, u32 reason = 
     for (u32 to = 0; to < args.team.size; ++to) gpu::store_relaxed(&mail_of(args, to).left, left);
     gpu::fence_system();
   }
-  report(args.fault_sink, kFaultLeft, 0, 0, left);
+  report(args.fault_sink, kFaultPeerAborted, 0, 0, left);
 }
 
 // A wave waits until ready(rank) holds for every member, or one has left.
@@ -123,7 +123,7 @@ MOESHMEM_DEVICE bool calls_agree(const CollectiveArgs& args, const RollOf<kMembe
     const u64 theirs = rank < args.team.size ? summary(roll.words[rank]) : mine;
     const bool tags_differ =
         rank < args.team.size && roll.words[rank][kHeaderTag] != args.header[kHeaderTag];
-    if (const gpu::Mask differing = gpu::ballot(((theirs ^ mine) & compared) || tags_differ)) {
+    if (const gpu::LaneMask differing = gpu::ballot(((theirs ^ mine) & compared) || tags_differ)) {
       if (gpu::lane_id() == gpu::first_bit(differing) && gpu::block_id() == 0 && !args.refused) {
         report_pair(args, roll, kFaultMismatch, rank, mine, theirs);
       }

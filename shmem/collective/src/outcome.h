@@ -56,7 +56,7 @@ template <u32 kMembers, class Body>
 MOESHMEM_DEVICE void run_call(const CollectiveArgs& args, const RollOf<kMembers>& roll, Body body) {
   static MOESHMEM_SHARED u32 failed;
   if (Workgroup{}.leads()) failed = 0;
-  gpu::await_earlier_kernels();
+  gpu::pdl_wait();
   if (!body()) failed = 1;
   gpu::sync_block();
   end_call(args, roll.epoch, failed);

@@ -46,7 +46,7 @@ class Post {
       advance(args_, epoch);
     }
     const u64 left = Workgroup{}.from_leader(load_left());
-    if (left && gpu::thread_id() == 0) report(args_.fault_sink, kFaultLeft, 0, 0, left);
+    if (left && gpu::thread_id() == 0) report(args_.fault_sink, kFaultPeerAborted, 0, 0, left);
     return !left;
   }
 
@@ -161,7 +161,7 @@ class Post {
         }
       }
     }
-    const gpu::Mask failed = gpu::ballot(stuck != kMaxPEs);
+    const gpu::LaneMask failed = gpu::ballot(stuck != kMaxPEs);
     if (failed) give_up(gpu::shuffle(stuck, gpu::first_bit(failed)), kLeftForQueue);
     return !failed;
   }
@@ -235,7 +235,7 @@ class Post {
       if (Wave{}.from_leader(Wave{}.leads() && gpu::compare_and_swap(&args_.state->told, 0, 1)))
         tell_all(&mail().left, left);
     }
-    if (Wave{}.leads()) report(args_.fault_sink, kFaultLeft, 0, 0, left);
+    if (Wave{}.leads()) report(args_.fault_sink, kFaultPeerAborted, 0, 0, left);
   }
 
   const PutsArgs& puts_;

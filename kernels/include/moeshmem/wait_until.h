@@ -38,7 +38,7 @@ MOESHMEM_DEVICE bool poll_word(const T* word, u32 comparison, T value, T& seen) 
 template <class Ready>
 MOESHMEM_DEVICE bool wait_for_words(const Context& ctx, Ready ready) {
   const bool ok = spin_until(ctx, ready);
-  if (!ok) report(ctx.fault_sink, kFaultWords, -1);
+  if (!ok) report(ctx.fault_sink, kFaultWordsTimeout, -1);
   return ok;
 }
 
