@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/testing/probe"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -56,7 +57,7 @@ func (j *job) gather(mine float64) ([]float64, error) {
 	if err := j.pe.Quiet(); err != nil {
 		return nil, err
 	}
-	return endpoint.GatherValues(endpoint.Of(j.pe).Info(), mine)
+	return control.GatherValues(&endpoint.Of(j.pe).Info().PE, mine)
 }
 
 func (j *job) total(mine float64) (sum float64, err error) {

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/control"
 )
 
 // The CPU's waits, and how they fail. This follows kernels/src/moe/failure.h.
@@ -54,7 +54,7 @@ func (l *cpuLane) blame(suspects abi.PESet, overheard bool) error {
 	l.tell(brokenWord, abi.BlameUnknown)
 	var silent, witness, blamed int
 	listen := func() (settled bool) {
-		if silent, settled = l.pe.Dead(endpoint.AnyPE); settled {
+		if silent, settled = l.pe.Dead(control.AnyPE); settled {
 			return true
 		}
 		for pe := l.pes - 1; pe >= 0; pe-- {
@@ -78,8 +78,8 @@ func (l *cpuLane) blame(suspects abi.PESet, overheard bool) error {
 		return settled && (silent < 0 || overheard)
 	}
 	// One that has spoken may itself be listening for as long.
-	if grace := l.pe.Timeout / abi.BlameShare; !l.pe.PE.AwaitFor(grace, listen) && silent < 0 {
-		l.pe.PE.AwaitFor(grace, listen)
+	if grace := l.pe.Timeout / abi.BlameShare; !l.pe.PE.AwaitNeeding(control.AnyPE, grace, listen) && silent < 0 {
+		l.pe.PE.AwaitNeeding(control.AnyPE, grace, listen)
 	}
 	if silent >= 0 {
 		return l.fault(abi.FaultTimeout, silent, 0)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
@@ -101,12 +102,12 @@ func (p *plan) explain(pe *endpoint.PE, status abi.Status) error {
 	switch status.Fault {
 	case abi.FaultTimeout:
 		err := pe.Stalled(peer, "PE %d to do its part of a dispatch or combine")
-		if _, timedOut := errors.AsType[*endpoint.TimeoutError](err); !timedOut {
+		if _, timedOut := errors.AsType[*control.TimeoutError](err); !timedOut {
 			peer = -1
 		}
 		return &LostError{peer, err}
 	case abi.FaultQueue:
-		return stalledQueue(pe, peer, pe.Stalled(peer, endpoint.AwaitedQueue))
+		return stalledQueue(pe, peer, pe.StalledOnQueue(peer))
 	case abi.FaultBroken:
 		return &LostError{-1, ErrBroken}
 	case abi.FaultPeerAborted:
@@ -156,7 +157,7 @@ func (p *plan) explain(pe *endpoint.PE, status abi.Status) error {
 }
 
 func mismatch(me, peer int, mine, theirs string) error {
-	return &endpoint.MismatchError{PEs: [2]int{me, peer}, Calls: [2]string{mine, theirs}}
+	return &control.MismatchError{PEs: [2]int{me, peer}, Calls: [2]string{mine, theirs}}
 }
 
 // LostError is an error that leaves the PEs out of step, and so breaks the exchange.

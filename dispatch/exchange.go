@@ -90,7 +90,7 @@ func (ex *Exchange) makeLanes() (err error) {
 	if ex.gpu == nil {
 		ex.private, err = ex.life.Own(endpoint.Of(ex.pe).Alloc(p.footprint.Private))
 	} else if err = ex.workgroups.choose(p.Config, ex.gpu.Program); err == nil {
-		ex.private, err = ex.life.Own(ex.gpu.AllocForEngine(p.footprint.Private))
+		ex.private, err = ex.life.Own(ex.gpu.AllocForProxy(p.footprint.Private))
 	}
 	if err != nil {
 		return err

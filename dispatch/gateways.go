@@ -7,6 +7,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/size"
 )
@@ -35,9 +36,9 @@ type reach struct {
 
 func reachOf(pe *endpoint.PE) reach {
 	if !pe.Multinode() {
-		return reach{packets: pe.Node.UsesPackets, hostHeap: pe.HostHeap}
+		return reach{packets: pe.Process.UsesPackets, hostHeap: pe.HostHeap}
 	}
-	return reach{perMachine: slices.MinFunc(pe.Machines, func(a, b endpoint.Machine) int { return a.Count - b.Count }).Count}
+	return reach{perMachine: slices.MinFunc(pe.Machines, func(a, b control.Machine) int { return a.Count - b.Count }).Count}
 }
 
 func (r reach) multinode() bool { return r.perMachine > 0 }
@@ -107,14 +108,14 @@ func (p *plan) placeInternode(s *abi.Internode, shared, private func(count, each
 // drawRoads chooses the gateways. A PE's is the one in its own place on the other machine, as the
 // two usually share a rail of the network, or the next that is not masked.
 func (p *plan) drawRoads(pe *endpoint.PE) *abi.Roads {
-	drop := func(source int, on endpoint.Machine) abi.Drop {
+	drop := func(source int, on control.Machine) abi.Drop {
 		slot := source / on.Count
 		if p.Maskable {
 			slot = source
 		}
 		place := ((source-on.First)%on.Count + on.Count) % on.Count
-		for step := 0; step < on.Count && !pe.IsMasked(source); step++ {
-			if gateway := on.First + (place+step)%on.Count; !pe.IsMasked(gateway) {
+		for step := 0; step < on.Count && !pe.IsExcluded(source); step++ {
+			if gateway := on.First + (place+step)%on.Count; !pe.IsExcluded(gateway) {
 				return abi.Drop{Gateway: uint32(gateway), Slot: uint32(slot)}
 			}
 		}

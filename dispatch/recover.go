@@ -59,7 +59,7 @@ func (l *lane) reset(state abi.LaneState) error {
 	pe := l.exchange.pe
 	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
 	members := l.exchange.info.Membership()
-	state.AllMasked, state.Generation = members.Masked.Words, members.Generation
+	state.AllMasked, state.Generation = members.Excluded.Words, members.Generation
 	state.Masked = state.AllMasked[0]
 	err := errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Fill(l.batch.IDs, 0xFF),
 		pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))

@@ -83,7 +83,7 @@ func onWord[T Number](on Issuer, refused error, a endpoint.Atomic, word Buffer, 
 		}
 	}
 	if a.Fetch {
-		if err := o.pe.info.CheckAnswers(peer); err != nil {
+		if err := o.pe.info.CheckReadable(peer); err != nil {
 			return 0, err
 		}
 	}
@@ -94,7 +94,7 @@ func onWord[T Number](on Issuer, refused error, a endpoint.Atomic, word Buffer, 
 		return err
 	})
 	if err == nil && a.Fetch {
-		err = o.pe.info.CheckAnswers(peer)
+		err = o.pe.info.CheckReadable(peer)
 	}
 	return held, err
 }

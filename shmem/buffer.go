@@ -42,6 +42,15 @@ func (b Buffer) Len() int64 { return b.span.Len }
 // DevicePtr returns where kernels find the buffer, or 0 if they cannot.
 func (b Buffer) DevicePtr() hip.Ptr { return hip.Ptr(b.span.Device) }
 
+// Address returns DevicePtr if kernels can reach the buffer, or else its address on the host.
+func (b Buffer) Address() uint64 { return b.span.Address() }
+
+// Overlaps says whether two buffers share a byte.
+func (b Buffer) Overlaps(other Buffer) bool {
+	distance := int64(b.Address() - other.Address())
+	return min(b.Len(), other.Len()) > 0 && -b.Len() < distance && distance < other.Len()
+}
+
 // Slice returns bytes of the buffer from offset on. A range that lies outside
 // it gives a buffer of length -1, which every call refuses.
 func (b Buffer) Slice(offset, bytes int64) Buffer {
@@ -61,11 +70,3 @@ func Elements[T Number](b Buffer, first, count int64) Buffer {
 }
 
 const invalidLen = -1
-
-// address is where the buffer's natural user finds it.
-func address(s endpoint.Span) uint64 {
-	if s.Device != 0 {
-		return s.Device
-	}
-	return shm.Address(s.Host)
-}

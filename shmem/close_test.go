@@ -68,7 +68,7 @@ func TestAMaskedPEThatClosesDuringACallAbortsNobody(t *testing.T) {
 			require.NoError(t, pe.Mask(1))
 			masked.announce()
 			<-closed.happened
-			require.NoError(t, endpoint.Of(pe).Info().Node.Aborted())
+			require.NoError(t, endpoint.Of(pe).Info().Aborted())
 			return
 		}
 		defer closed.announce()

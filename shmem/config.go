@@ -12,7 +12,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/job"
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
@@ -134,12 +134,12 @@ func stderrLogger(text string) (*slog.Logger, error) {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
 }
 
-func (c Config) settings() (endpoint.Settings, error) {
+func (c Config) settings() (job.Settings, error) {
 	const largestHeap = 1 << 46
 	// Ten years is as good as for ever, and leaves room to take multiples of it.
 	const longestTimeout = 10 * 365 * 24 * time.Hour
 	r := &resolver{}
-	s := endpoint.Settings{
+	s := job.Settings{
 		PEs:        c.PEs,
 		Backend:    choice(r, c.Backend, "Backend", "MOESHMEM_BACKEND", CPU, GPU, Auto),
 		HostHeap:   choice(r, c.Heap, "Heap", "MOESHMEM_HEAP", DeviceHeap, HostHeap) == string(HostHeap),

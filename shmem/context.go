@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
@@ -22,7 +23,7 @@ type origin struct {
 	gone  atomic.Bool
 
 	// queues has the PEs that may have packets of this origin out, and asked the remote ones that owe it a GetNBI.
-	queues, asked pendingPEs
+	queues, asked control.AtomicSet
 	// quieting keeps one Quiet from returning while another is draining their bits.
 	quieting sync.Mutex
 }
@@ -39,7 +40,7 @@ func (o *origin) usable() error {
 // moved follows the start of a transfer.
 func (o *origin) moved(bytes int64, peer int) {
 	if !o.whole && o.pe.info.Links[peer].UsesPackets(bytes) {
-		o.queues.add(peer)
+		o.queues.Add(peer)
 	}
 }
 
@@ -48,9 +49,9 @@ func (o *origin) Quiet() error {
 	if err := o.usable(); err != nil {
 		return err
 	}
-	asked := o.asked.take()
+	asked := o.asked.Take()
 	if err := o.complete(); err != nil {
-		o.asked.restore(asked) // they may still be out, and a mask may yet cut them off
+		o.asked.AddAll(asked) // they may still be out, and a mask may yet cut them off
 		return err
 	}
 	if asked == (abi.PESet{}) {
@@ -60,7 +61,7 @@ func (o *origin) Quiet() error {
 		if !asked.Has(peer) {
 			continue
 		}
-		if err := o.pe.info.CheckAnswers(peer); err != nil {
+		if err := o.pe.info.CheckReadable(peer); err != nil {
 			return err
 		}
 	}
@@ -73,33 +74,12 @@ func (o *origin) complete() error {
 	}
 	o.quieting.Lock()
 	defer o.quieting.Unlock()
-	queues := o.queues.take()
+	queues := o.queues.Take()
 	err := o.pe.guard(func() error { return o.issuer.Complete(queues) })
 	if err != nil {
-		o.queues.restore(queues)
+		o.queues.AddAll(queues)
 	}
 	return err
-}
-
-// pendingPEs is a set that calls add to, and a quiet empties.
-type pendingPEs [len(abi.PESet{}.Words)]atomic.Uint64
-
-func (p *pendingPEs) add(pe int) { p[pe/64].Or(1 << (pe % 64)) } // pairs with the swap in take
-
-func (p *pendingPEs) take() (taken abi.PESet) {
-	for i := range p {
-		if p[i].Load() != 0 { // a swap costs far more, and most words are empty
-			taken.Words[i] = p[i].Swap(0)
-		}
-	}
-	return taken
-}
-
-// restore undoes take, after a quiet that failed.
-func (p *pendingPEs) restore(taken abi.PESet) {
-	for i, word := range taken.Words {
-		p[i].Or(word) // pairs with the swap in take
-	}
 }
 
 // Fence makes earlier puts and atomics to each peer arrive before later ones.

@@ -39,9 +39,9 @@ func (pe *PE) Peek(words []uint32, from Buffer) error {
 		if err := pe.local("the buffer of Peek", from.span); err != nil {
 			return err
 		}
-		if from.Len() < 4*int64(len(words)) || address(from.span)%4 != 0 {
+		if from.Len() < 4*int64(len(words)) || from.Address()%4 != 0 {
 			return fmt.Errorf("shmem: Peek of %d words from %d bytes at %#x: give %d bytes at a multiple of 4",
-				len(words), from.Len(), address(from.span), 4*len(words))
+				len(words), from.Len(), from.Address(), 4*len(words))
 		}
 		return pe.endpoint.Peek(words, from.span)
 	})

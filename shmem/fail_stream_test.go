@@ -63,7 +63,7 @@ func (s replayedStep) barrier() func() error {
 // stall holds PE 1 back until PE 0 has given up.
 func (s replayedStep) stall() {
 	if s.pe.Rank() == 1 {
-		require.Eventually(s.t, func() bool { return endpoint.Of(s.pe).Info().Node.Aborted() != nil }, time.Minute, time.Millisecond)
+		require.Eventually(s.t, func() bool { return endpoint.Of(s.pe).Info().Aborted() != nil }, time.Minute, time.Millisecond)
 	}
 }
 
@@ -172,7 +172,7 @@ func (failure streamFailure) replay(t *testing.T, pe *shmem.PE) {
 		require.ErrorAs(t, err, new(*hip.Error))
 		require.ErrorContains(t, err, "failed its stream")
 	}
-	require.ErrorIs(t, endpoint.Of(pe).Info().Node.Aborted(), shmem.ErrAborted)
+	require.ErrorIs(t, endpoint.Of(pe).Info().Aborted(), shmem.ErrAborted)
 	_ = pe.Close() // it must return, though the driver can free nothing
 }
 

@@ -32,7 +32,7 @@ func (pe *PE) checkApart(call string, local Buffer, offset, bytes int64, peer in
 	if !pe.info.Near(peer) || (heap.Device == 0) != (local.span.Device == 0) {
 		return false, nil
 	}
-	distance := int64(address(local.span)-address(heap)) - offset
+	distance := int64(local.Address()-heap.Address()) - offset
 	if distance != 0 && -bytes < distance && distance < bytes {
 		err = fmt.Errorf("shmem: %s of %d bytes between ranges that start %d apart, and so overlap: go through a third buffer",
 			call, bytes, max(distance, -distance))

@@ -3,11 +3,11 @@ package shmem
 import (
 	"slices"
 
-	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/control"
 )
 
 // ErrMasked is the error of a PE that the others have masked. All that it can do is Close.
-var ErrMasked = endpoint.ErrMasked
+var ErrMasked = control.ErrMasked
 
 // Mask lets the job go on without PEs that have died or stalled. Every other PE
 // must call it, naming those that its own error named, or none; it waits twice
@@ -30,9 +30,9 @@ func (pe *PE) Mask(lost ...int) error {
 			return err
 		}
 		pe.info.Log.Warn("regrouped", "pe", pe.Rank(), "masked", pe.Masked())
-		return pe.endpoint.Regrouped()
+		return pe.endpoint.MembershipChanged()
 	})
 }
 
 // Masked returns the PEs that the job has gone on without.
-func (pe *PE) Masked() []int { return slices.Collect(pe.info.Masked()) }
+func (pe *PE) Masked() []int { return slices.Collect(pe.info.ExcludedPEs()) }

@@ -138,13 +138,13 @@ func (pe *PE) block(offset uint64, bytes int64) Buffer {
 // symmetric returns where b lies in the heap's span.
 func (pe *PE) symmetric(name string, b Buffer) (int64, error) {
 	own := pe.info.Heaps[pe.info.Me]
-	offset := int64(address(b.span) - address(own))
+	offset := int64(b.Address() - own.Address())
 	if b.Len() == invalidLen {
 		return 0, badSlice(name)
 	}
 	if offset < abi.HeapReserve || offset > own.Len || b.Len() > own.Len-offset {
 		return 0, fmt.Errorf("shmem: %s, %d bytes at %#x, is not in the heap of PE %d: take it from this PE's Malloc",
-			name, b.Len(), address(b.span), pe.info.Me)
+			name, b.Len(), b.Address(), pe.info.Me)
 	}
 	return offset, nil
 }
@@ -182,7 +182,7 @@ func (pe *PE) Alloc(bytes int64) (Buffer, error) {
 	}
 	pe.mu.Lock()
 	defer pe.mu.Unlock()
-	pe.private[address(span)] = bytes
+	pe.private[span.Address()] = bytes
 	return Buffer{span}, nil
 }
 
@@ -193,10 +193,10 @@ func (pe *PE) Release(b Buffer) error {
 	}
 	pe.mu.Lock()
 	defer pe.mu.Unlock()
-	if pe.private[address(b.span)] != b.Len() {
-		return fmt.Errorf("shmem: Release of %d bytes at %#x: give it a whole buffer from this PE's Alloc, once", b.Len(), address(b.span))
+	if pe.private[b.Address()] != b.Len() {
+		return fmt.Errorf("shmem: Release of %d bytes at %#x: give it a whole buffer from this PE's Alloc, once", b.Len(), b.Address())
 	}
-	delete(pe.private, address(b.span))
+	delete(pe.private, b.Address())
 	return pe.endpoint.Release(b.span)
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
@@ -15,16 +16,16 @@ type Stream = hip.Stream
 type (
 	// TimeoutError is a wait that passed its deadline. Its field PE says who
 	// waited, and Peer for whom, or -1.
-	TimeoutError = endpoint.TimeoutError
+	TimeoutError = control.TimeoutError
 	// MismatchError is a collective call that differed between PEs. Its fields PEs
 	// and Calls show two that disagreed. Every PE gets it, and the job goes on.
-	MismatchError = endpoint.MismatchError
+	MismatchError = control.MismatchError
 )
 
 var (
 	// ErrAborted marks the errors of waits that ended because a PE failed, an
 	// engine stopped, or the context was cancelled.
-	ErrAborted = endpoint.ErrAborted
+	ErrAborted = control.ErrAborted
 	// ErrClosed is the error of a call on a PE or context that has been closed.
 	ErrClosed = errors.New("shmem: the PE or context is closed")
 )
@@ -51,7 +52,7 @@ type PE struct {
 
 func newPE(own endpoint.Endpoint) *PE {
 	info := own.Info()
-	info.Log.Info("started", "pe", info.Me, "pes", info.PEs, "machines", len(info.Machines), "backend", info.Node.Why, "heap_bytes", info.HeapBytes, "packets", info.Node.UsesPackets)
+	info.Log.Info("started", "pe", info.Me, "pes", info.PEs, "machines", len(info.Machines), "backend", info.Process.Why, "heap_bytes", info.HeapBytes, "packets", info.Process.UsesPackets)
 	gpu, _ := own.(*endpoint.GPU)
 	pe := &PE{
 		holder: endpoint.Hold(own), endpoint: own, info: info, gpu: gpu, closed: &info.Closed,
@@ -69,7 +70,7 @@ func (pe *PE) Size() int { return pe.info.PEs }
 
 // Backend returns CPU or GPU, and a phrase that says why.
 func (pe *PE) Backend() (backend Backend, why string) {
-	return Backend(pe.info.Backend), pe.info.Node.Why
+	return Backend(pe.info.Process.Backend), pe.info.Process.Why
 }
 
 // Device returns the PE's GPU, or nil on the CPU.
@@ -103,7 +104,7 @@ func (pe *PE) SetStream(s Stream) error {
 }
 
 // UsesPackets says whether long puts become packets on any link of the job.
-func (pe *PE) UsesPackets() bool { return pe.info.Node.UsesPackets }
+func (pe *PE) UsesPackets() bool { return pe.info.Process.UsesPackets }
 
 // Traffic counts what a PE has moved over one link since it started.
 type Traffic struct {

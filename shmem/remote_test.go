@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/testing/probe"
@@ -24,7 +25,7 @@ func serverOf(m member, pe int) int {
 	if m.Device() != nil {
 		own = ProxyPID(m.t)
 	}
-	return int(Must(endpoint.GatherValues(endpoint.Of(m.PE).Info(), int64(own)))(m.t)[pe])
+	return int(Must(control.GatherValues(&endpoint.Of(m.PE).Info().PE, int64(own)))(m.t)[pe])
 }
 
 // PE 0 freezes the process that serves PE 2's heap, fills that link's staging, and goes on with PE 1.

@@ -86,7 +86,7 @@ func (o *origin) Get(dst, src Buffer, peer int) error { return o.get(dst, src, p
 func (o *origin) GetNBI(dst, src Buffer, peer int) error {
 	err := o.get(dst, src, peer, nonBlocking)
 	if err == nil && src.Len() > 0 && !o.pe.info.Near(peer) {
-		o.asked.add(peer)
+		o.asked.Add(peer)
 	}
 	return err
 }
@@ -99,7 +99,7 @@ func (o *origin) get(dst, src Buffer, peer int, wait completion) error {
 		return o.pe.checkPeer(peer)
 	}
 	offset, err := o.pe.remote("the source", src, peer)
-	if err = cmp.Or(err, o.pe.info.CheckAnswers(peer)); err != nil {
+	if err = cmp.Or(err, o.pe.info.CheckReadable(peer)); err != nil {
 		return err
 	}
 	if dst.Len() < src.Len() {

@@ -20,6 +20,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/build"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/job"
 )
 
 // Run calls body once for each PE, each in a goroutine, and waits for them all.
@@ -33,15 +34,15 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 	if ctx.Err() != nil {
 		return fmt.Errorf("%w: %w", ErrAborted, context.Cause(ctx))
 	}
-	node, err := endpoint.Open(ctx, settings, nil)
+	process, err := job.Open(ctx, settings, nil)
 	if err != nil {
 		return err
 	}
-	stop := context.AfterFunc(ctx, func() { node.Abort(context.Cause(ctx)) })
+	stop := context.AfterFunc(ctx, func() { process.Abort(context.Cause(ctx)) })
 	var failure error
 	var first sync.Once
 	var running sync.WaitGroup
-	for _, own := range node.Endpoints {
+	for _, own := range process.Endpoints {
 		running.Go(func() {
 			pe := newPE(own)
 			err := errors.New("its goroutine exited")
@@ -50,7 +51,7 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 					settings.Log.Error("failed", "pe", pe.Rank(), "error", err)
 					if pe.info.Excluded() == nil {
 						first.Do(func() { failure = fmt.Errorf("PE %d: %w", pe.Rank(), err) })
-						node.Abort(failure)
+						process.Abort(failure)
 					}
 					_ = own.Quiet() // its kernels end before their memory does
 				}
@@ -62,11 +63,11 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 		})
 	}
 	running.Wait()
-	for _, own := range node.Endpoints {
+	for _, own := range process.Endpoints {
 		own.Info().Retire()
 	}
 	stop()
-	return errors.Join(failure, node.Close())
+	return errors.Join(failure, process.Close())
 }
 
 // ErrNotLaunched marks the error of an Init that finds no job to join.
@@ -99,12 +100,12 @@ func Init(ctx context.Context, config Config) (*PE, error) {
 	if err := group.Agree(ctx, "runs "+build.Describe(), "use one build of moeshmem on all ranks"); err != nil {
 		return nil, err
 	}
-	node, err := endpoint.Open(ctx, settings, &endpoint.Process{Identity: identity, Group: group})
+	process, err := job.Open(ctx, settings, &job.Launch{Identity: identity, Group: group})
 	if err != nil {
 		group.Abandon(err)
 		return nil, err
 	}
-	pe := newPE(node.Endpoints[0])
+	pe := newPE(process.Endpoints[0])
 	pe.stop = context.AfterFunc(ctx, func() { pe.abort(context.Cause(ctx)) })
 	return pe, nil
 }
@@ -139,7 +140,7 @@ func (pe *PE) Abort(cause error) {
 
 func (pe *PE) abort(cause error) {
 	pe.info.Log.Error("aborting", "pe", pe.Rank(), "error", cause)
-	pe.info.Node.AbortUnlessMasked(pe.Rank(), cause)
+	pe.info.AbortUnlessExcluded(cause)
 }
 
 // Close waits for every PE to call it, and frees all that Init made, the heap
@@ -152,5 +153,5 @@ func (pe *PE) Close() error {
 	err := endpoint.Depart(pe.endpoint)
 	pe.stop()
 	pe.departed.Store(true)
-	return errors.Join(err, pe.info.Node.Close())
+	return errors.Join(err, pe.info.Process.Close())
 }

@@ -68,7 +68,7 @@ func (pe *PE) membership(t Team) (abi.Team, error) {
 		err = fmt.Errorf("shmem: PE %d is not in the team %+v: only its members call its barrier", pe.info.Me, t)
 	}
 	for rank := 0; err == nil && rank < t.Size; rank++ {
-		if pe.info.IsMasked(t.PE(rank)) {
+		if pe.info.IsExcluded(t.PE(rank)) {
 			err = fmt.Errorf("shmem: PE %d of the team %+v is masked: give a team without it, or call Barrier", t.PE(rank), t)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -96,7 +97,7 @@ func TestTimeSpentStoppedDoesNotCount(t *testing.T) {
 		target.NeedsAClock(t)
 		target.RunProcesses(t, 2, func(pe *shmem.PE) {
 			m, word := member{PE: pe, t: t}, Must(pe.Calloc(8))(t)
-			pids := Must(endpoint.GatherValues(endpoint.Of(pe).Info(), int64(os.Getpid())))(t)
+			pids := Must(control.GatherValues(&endpoint.Of(pe).Info().PE, int64(os.Getpid())))(t)
 			if pe.Rank() == 0 {
 				SetTimeout(pe, timeout)
 				ended := make(chan error)
@@ -137,8 +138,8 @@ func TestAKernelGivesUpThoughItsHostsClockStandsStill(t *testing.T) {
 
 func TestAnInterruptEndsOnlyWaitsThatItFinds(t *testing.T) {
 	var interrupts atomic.Uint64
-	defer func(before func() uint64) { endpoint.Interrupts = before }(endpoint.Interrupts)
-	endpoint.Interrupts = interrupts.Load
+	defer func(before func() uint64) { control.Interrupts = before }(control.Interrupts)
+	control.Interrupts = interrupts.Load
 	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
 		target.NeedsAClock(t)
 		patient(target).Run(t, 1, func(pe *shmem.PE) {

@@ -6,6 +6,7 @@ import "C"
 import (
 	"slices"
 
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
@@ -19,7 +20,7 @@ func moeshmem_barrier_max(handle C.moeshmem_pe, value *C.uint32_t) C.moeshmem_st
 		if err := pe.Quiet(); err != nil {
 			return err
 		}
-		all, err := endpoint.GatherValues(endpoint.Of(pe.PE).Info(), int64(*value))
+		all, err := control.GatherValues(&endpoint.Of(pe.PE).Info().PE, int64(*value))
 		if err == nil {
 			*value = C.uint32_t(slices.Max(all))
 		}

@@ -9,14 +9,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // The flags above are for fork.c, and the rest for interrupt.c.
 
 func init() {
-	endpoint.Interrupts = func() uint64 { return uint64(C.bridge_interrupts()) }
+	control.Interrupts = func() uint64 { return uint64(C.bridge_interrupts()) }
 }
 
 // initUnlessInterrupted has Ctrl-C end the waits of start-up. Once a PE has started, it watches for that itself.
@@ -24,10 +24,10 @@ func initUnlessInterrupted(config shmem.Config) (*shmem.PE, error) {
 	const period = 100 * time.Millisecond
 	// The context covers the PE's whole life, so only an interrupt cancels it.
 	ctx, interrupt := context.WithCancelCause(context.Background())
-	started, before := make(chan struct{}), endpoint.Interrupts()
+	started, before := make(chan struct{}), control.Interrupts()
 	defer close(started)
 	go func() {
-		for endpoint.Interrupts() == before {
+		for control.Interrupts() == before {
 			select {
 			case <-started:
 				return

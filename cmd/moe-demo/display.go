@@ -54,7 +54,7 @@ func (w *worker) describeJob() string {
 	puts := fmt.Sprintf("stores, and SDMA packets from %s on", size.Format(c.SDMAThreshold))
 	if c.SDMA == shmem.SDMAOff {
 		puts = "stores only, as asked"
-	} else if info.Node.WhyNoQueues != "" {
+	} else if info.Process.WhyNoQueues != "" {
 		puts = "stores only, as there are no SDMA queues"
 	} else if !w.pe.UsesPackets() {
 		puts = "stores only, as no engine serves these links (-sdma always forces packets)"

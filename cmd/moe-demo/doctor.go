@@ -61,7 +61,7 @@ func runDoctor(ctx context.Context, o *options) error {
 	if err := shmem.Run(ctx, config, func(pe *shmem.PE) (err error) {
 		if pe.Rank() == 0 {
 			_, why = pe.Backend()
-			whyNoQueues = endpoint.Of(pe).Info().Node.WhyNoQueues
+			whyNoQueues = endpoint.Of(pe).Info().Process.WhyNoQueues
 		}
 		if figures[pe.Rank()], err = measureLinks(pe); err != nil {
 			return err
@@ -172,7 +172,7 @@ func describeLink(pe *shmem.PE, peer int) string {
 		atomics = "no"
 	}
 	if !info.HostHeap {
-		own, other := pe.Device(), info.Node.Endpoints[peer].(*endpoint.GPU).Device
+		own, other := pe.Device(), info.Process.Endpoints[peer].(*endpoint.GPU).Device
 		link = fmt.Sprintf("GPU %d to GPU %d", own.Ordinal, other.Ordinal)
 		if own == other {
 			link = fmt.Sprintf("within GPU %d", own.Ordinal)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -53,7 +54,7 @@ func (t *team) readWindow(dst shmem.Buffer, peer int) error {
 }
 
 func (t *team) allGather(mine int64) ([]int64, error) {
-	return endpoint.GatherValues(endpoint.Of(t.pe).Info(), mine)
+	return control.GatherValues(&endpoint.Of(t.pe).Info().PE, mine)
 }
 
 // gather hands every PE's buffer to take, on PE 0 alone: in PE order, a window at a time.

@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -42,16 +43,41 @@ func (g *Group) AllGather(ctx context.Context, mine Message) (_ []Message, err e
 	return messages, nil
 }
 
+// GatherBytes is AllGather with no files.
+func (g *Group) GatherBytes(ctx context.Context, mine []byte) (all [][]byte, err error) {
+	messages, err := g.AllGather(ctx, Message{Data: mine})
+	for _, message := range messages {
+		for _, file := range message.Files {
+			_ = file.Close()
+		}
+		all = append(all, message.Data)
+	}
+	return all, err
+}
+
+// GatherJSON returns every rank's value.
+func GatherJSON[T any](ctx context.Context, g *Group, mine T) ([]T, error) {
+	data, err := json.Marshal(mine)
+	if err != nil {
+		return nil, err
+	}
+	texts, err := g.GatherBytes(ctx, data)
+	all := make([]T, len(texts))
+	for rank, text := range texts {
+		if json.Unmarshal(text, &all[rank]) != nil {
+			return nil, fmt.Errorf("bootstrap: rank %d sent %.80q, which is no %T: run one moeshmem release on all ranks", rank, text, mine)
+		}
+	}
+	return all, err
+}
+
 // Agree fails on every rank unless all give the same description, such as "runs version 1".
 // The error shows two that differ, and then the cure.
 func (g *Group) Agree(ctx context.Context, description, cure string) error {
-	all, err := g.AllGather(ctx, Message{Data: []byte(description)})
+	all, err := g.GatherBytes(ctx, []byte(description))
 	for rank, theirs := range all {
-		for _, file := range theirs.Files {
-			_ = file.Close()
-		}
-		if err == nil && !bytes.Equal(theirs.Data, all[0].Data) {
-			err = fmt.Errorf("bootstrap: rank %d %s but rank 0 %s: %s", rank, theirs.Data, all[0].Data, cure)
+		if !bytes.Equal(theirs, all[0]) {
+			return fmt.Errorf("bootstrap: rank %d %s but rank 0 %s: %s", rank, theirs, all[0], cure)
 		}
 	}
 	return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -30,29 +29,7 @@ func hostID() string {
 	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(kernel, "%s %d", namespace, os.Geteuid())))
 }
 
-// GatherJSON returns every rank's value.
-func GatherJSON[T any](ctx context.Context, g *Group, mine T) ([]T, error) {
-	data, err := json.Marshal(mine)
-	if err != nil {
-		return nil, err
-	}
-	messages, err := g.AllGather(ctx, Message{Data: data})
-	if err != nil {
-		return nil, err
-	}
-	all := make([]T, len(messages))
-	for rank, message := range messages {
-		for _, file := range message.Files {
-			_ = file.Close()
-		}
-		if err == nil && json.Unmarshal(message.Data, &all[rank]) != nil {
-			err = fmt.Errorf("bootstrap: rank %d sent %.80q, which is no %T: run one moeshmem release on all ranks", rank, message.Data, mine)
-		}
-	}
-	return all, err
-}
-
-// Locate returns every rank's place, given the name of this rank's. All ranks call it, before Neighbours and Connect.
+// Locate returns every rank's place, given the name of this rank's. All ranks call it, before GatherNear and Connect.
 func (g *Group) Locate(ctx context.Context, name string) ([]Place, error) {
 	type report struct {
 		Place
@@ -69,18 +46,18 @@ func (g *Group) Locate(ctx context.Context, name string) ([]Place, error) {
 	return slices.Clone(g.places), nil
 }
 
-// Neighbours returns a group, which can pass files, of count ranks of this host from first on.
-// They all call it. Closing the group is up to the caller, unless it is g itself.
-func (g *Group) Neighbours(ctx context.Context, first, count int) (_ *Group, err error) {
-	defer prefixError(&err)
+// GatherNear is AllGather among count ranks of this host from first on, which all call it. It can pass files
+// even if the job has several hosts.
+func (g *Group) GatherNear(ctx context.Context, first, count int, mine Message) ([]Message, error) {
 	if _, local := g.venue.(unixVenue); local && count == g.size {
-		return g, nil
+		return g.AllGather(ctx, mine)
 	}
 	id := Identity{Rank: g.rank - first, Size: count, Job: fmt.Sprint(g.secret, " ", first)}
-	// Half the time, so that the other machines hear the cause before their own wait ends.
-	neighbours, err := newMeeting(id, 0).join(ctx, max(g.timeout/2, time.Millisecond))
+	// Half the timeout lets the other machines learn the cause of a failure before their own wait ends.
+	near, err := newMeeting(id, 0).join(ctx, max(g.timeout/2, time.Millisecond))
 	if err != nil {
-		return nil, fmt.Errorf("on the machine of ranks %d to %d, counting those from 0: %w", first, first+count-1, err)
+		return nil, fmt.Errorf("bootstrap: on the machine of ranks %d to %d, counting those from 0: %w", first, first+count-1, err)
 	}
-	return neighbours, nil
+	defer func() { _ = near.Close() }()
+	return near.AllGather(ctx, mine)
 }

@@ -47,7 +47,7 @@ func (g *Group) Connect(ctx context.Context, remote func(rank int) bool) (_ *Mes
 		err = mesh.admit(ctx, g, door, remote)
 	}
 	if err != nil {
-		mesh.Close()
+		_ = mesh.Close()
 		return nil, err
 	}
 	return mesh, nil
@@ -157,11 +157,12 @@ func (mesh *Mesh) Send(message []byte, wants func(rank int) bool) {
 }
 
 // Close ends the links, and waits for the calls of heard.
-func (mesh *Mesh) Close() {
+func (mesh *Mesh) Close() error {
 	for _, l := range mesh.links {
 		if l != nil {
 			l.close()
 		}
 	}
 	mesh.readers.Wait()
+	return nil
 }

@@ -168,7 +168,7 @@ func TestAMeshLinksRemoteRanksInOrderAndLeavesNothing(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		defer mesh.Close()
+		defer func() { _ = mesh.Close() }()
 		heard, next := make(chan bool, size*messages), make([]byte, size)
 		mesh.Listen(func(from int, message []byte) bool {
 			heard <- from/2 != g.rank/2 && bytes.Equal(message, []byte{byte(from), next[from]})

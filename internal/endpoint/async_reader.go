@@ -3,6 +3,7 @@ package endpoint
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,67 +31,65 @@ const (
 	asyncReadTimeout = 2 * time.Second
 )
 
-func (n *Node) newAsyncReader(device *hip.Device) (*asyncReader, error) {
-	file, err := shm.Create("asyncReader", asyncReadHeader+asyncReadBytes)
-	if err != nil {
-		return nil, err
-	}
-	p := &asyncReader{device: device}
-	p.pinned, err = n.mapFile(file, device)
-	n.onClose(p.close)
-	return p, errors.Join(err, file.Close())
+func newAsyncReader(process *Process, device *hip.Device) (*asyncReader, error) {
+	r := &asyncReader{device: device}
+	return r, process.mapNewFile("async-reader", asyncReadHeader+asyncReadBytes, device, func(pinned Span, _ *os.File) error {
+		r.pinned = pinned
+		process.OnClose(r.close)
+		return nil
+	})
 }
 
-func (p *asyncReader) close() error {
-	if p.stream == 0 {
+func (r *asyncReader) close() error {
+	if r.stream == 0 {
 		return nil
 	}
-	return errors.Join(p.device.Sync(p.stream), p.device.DestroyStream(p.stream))
+	return errors.Join(r.device.Sync(r.stream), r.device.DestroyStream(r.stream))
 }
 
-func (p *asyncReader) open() (err error) {
-	if p.stream == 0 {
-		p.stream, err = p.device.NewStream()
+func (r *asyncReader) open() (err error) {
+	if r.stream == 0 {
+		r.stream, err = r.device.NewStream()
 	}
 	return err
 }
 
 // store starts to set a word, whatever kernels are running.
-func (p *asyncReader) store(word hip.Ptr, value uint64) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.open(); err != nil {
+func (r *asyncReader) store(word hip.Ptr, value uint64) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.open(); err != nil {
 		return err
 	}
-	return p.device.Write64(p.stream, word, value)
+	return r.device.Write64(r.stream, word, value)
 }
 
-func (p *asyncReader) read(dst []byte, src hip.Ptr) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.open(); err != nil {
+func (r *asyncReader) read(dst []byte, src hip.Ptr) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.open(); err != nil {
 		return err
 	}
 	for piece := range slices.Chunk(dst, asyncReadBytes) {
-		if err := p.fetch(src, len(piece)); err != nil {
+		if err := r.fetch(src, len(piece)); err != nil {
 			return err
 		}
-		src += hip.Ptr(copy(piece, p.pinned.Host[asyncReadHeader:]))
+		src += hip.Ptr(copy(piece, r.pinned.Host[asyncReadHeader:]))
 	}
 	return nil
 }
 
-func (p *asyncReader) fetch(src hip.Ptr, bytes int) error {
-	const nap = 20 * time.Microsecond
-	p.copies++
-	at := hip.Ptr(p.pinned.Device)
-	if err := errors.Join(p.device.Copy(p.stream, at+asyncReadHeader, src, int64(bytes)), p.device.Write64(p.stream, at, p.copies)); err != nil {
+func (r *asyncReader) fetch(src hip.Ptr, bytes int) error {
+	const pollPeriod = 20 * time.Microsecond
+	r.copies++
+	at := hip.Ptr(r.pinned.Device)
+	if err := errors.Join(r.device.Copy(r.stream, at+asyncReadHeader, src, int64(bytes)), r.device.Write64(r.stream, at, r.copies)); err != nil {
 		return err
 	}
 	// Pairs with the stream's write.
-	for start := time.Now(); shm.At[atomic.Uint64](p.pinned.Host).Load() != p.copies; time.Sleep(nap) {
+	for start := time.Now(); shm.At[atomic.Uint64](r.pinned.Host).Load() != r.copies; time.Sleep(pollPeriod) {
 		if time.Since(start) > asyncReadTimeout {
-			return fmt.Errorf("shmem: GPU %d did not copy its counters within %v: try again", p.device.Ordinal, asyncReadTimeout)
+			return fmt.Errorf("shmem: GPU %d did not copy its counters within %v: try again", r.device.Ordinal, asyncReadTimeout)
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/control"
 )
 
 // Blocks is a PE's record of the symmetric heap, which is the same on every PE.
@@ -125,7 +126,7 @@ func (b *Blocks) reclaim() error {
 		}
 	}
 	releases := map[uint64]int{}
-	if err := gatherEach(b.pe, mine, func(offset uint64) { releases[offset]++ }); err != nil {
+	if err := control.GatherEach(&b.pe.PE, mine, func(offset uint64) { releases[offset]++ }); err != nil {
 		return err
 	}
 	live := len(slices.Collect(b.pe.Live()))
@@ -165,7 +166,7 @@ func (b *Blocks) merge() error {
 	}
 	b.mu.Unlock()
 	union := map[uint64]extent{}
-	if err := gatherEach(b.pe, mine, func(theirs extent) {
+	if err := control.GatherEach(&b.pe.PE, mine, func(theirs extent) {
 		if theirs.Bytes > union[theirs.Offset].Bytes {
 			union[theirs.Offset] = theirs
 		}

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -8,7 +9,14 @@ import (
 	"github.com/moeshmem/moeshmem/heap"
 )
 
-var twoMachines = []Machine{{0, 2}, {2, 1}}
+// onThreePEs runs body on each PE of a job on the CPU.
+func onThreePEs(t *testing.T, body func(p *PE)) {
+	var running sync.WaitGroup
+	for _, e := range open(t, "cpu", "off", 3, 1<<20, 1).Endpoints {
+		running.Go(func() { body(e.Info()) })
+	}
+	running.Wait()
+}
 
 func requireAllocAt(t *testing.T, p *PE, want, bytes uint64) {
 	offset, err := p.Blocks.Alloc(bytes, 0)
@@ -16,10 +24,10 @@ func requireAllocAt(t *testing.T, p *PE, want, bytes uint64) {
 	require.Equal(t, want, offset, "PE %d", p.Me)
 }
 
-// There are more blocks than one note can list.
+// There are more blocks than one descriptor can list.
 func TestABlockIsReusedOnceEveryPEHasReleasedIt(t *testing.T) {
 	const blocks, each = 150, heap.MinAlign
-	controlOnly(t, twoMachines, func(p *PE) {
+	onThreePEs(t, func(p *PE) {
 		for i := range uint64(blocks) {
 			requireAllocAt(t, p, i*each, each)
 		}
@@ -39,7 +47,7 @@ func TestABlockIsReusedOnceEveryPEHasReleasedIt(t *testing.T) {
 // Each PE in turn is the only one on which a call succeeds, as when a link breaks under it.
 func TestMaskMergesHeapsThatDiffer(t *testing.T) {
 	const each = heap.MinAlign
-	controlOnly(t, twoMachines, func(p *PE) {
+	onThreePEs(t, func(p *PE) {
 		const blocks = 50
 		for i := range uint64(blocks) {
 			requireAllocAt(t, p, i*each, each)

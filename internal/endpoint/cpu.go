@@ -19,7 +19,7 @@ import (
 // CPU is a PE that runs on the host's cores. It follows kernels/include/moeshmem/device.h.
 type CPU struct {
 	*PE
-	engine        *proxy.Thread
+	proxy         *proxy.Thread
 	remote        *netproxy.Thread    // nil on one machine
 	rings         []*sdma.Ring        // by PE
 	remoteBuffers []chan remoteBuffer // likewise
@@ -59,10 +59,10 @@ func newCPU(p *PE) (_ *CPU, err error) {
 			return nil, err
 		}
 	}
-	c.engine = proxy.StartThread(near, func(ring int) { p.Wake(first + ring); p.Wake(p.Me) }, p.abortUnlessMasked)
-	p.Node.onClose(c.close)
+	c.proxy = proxy.StartThread(near, func(ring int) { p.Wake(first + ring); p.Wake(p.Me) }, p.AbortUnlessExcluded)
+	p.Process.OnClose(c.close)
 	for _, heap := range p.Heaps[first:][:len(near)] {
-		c.engine.Register(heap.Host)
+		c.proxy.Register(heap.Host)
 	}
 	if c.pool, err = c.Alloc(cpuStagingBuffers * abi.StagingSlotBytes); err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func newCPU(p *PE) (_ *CPU, err error) {
 }
 
 func (c *CPU) close() (err error) {
-	c.engine.Close()
+	c.proxy.Close()
 	for _, memory := range c.private {
 		err = errors.Join(err, shm.Unmap(memory))
 	}
@@ -187,11 +187,11 @@ func (c *CPU) Finish(t Transfer, err error) error {
 	}
 	switch {
 	case c.Near(t.PE) && err != nil:
-		c.engine.Flush()
+		c.proxy.Flush()
 	case err != nil:
 		err = errors.Join(err, c.remote.Withdraw(t.PE, t.Local.Host))
 	case t.Op == abi.HostGet:
-		err = c.CheckAnswers(t.PE)
+		err = c.CheckReadable(t.PE)
 	}
 	return err
 }
@@ -221,7 +221,7 @@ func (c *CPU) Alloc(bytes int64) (Span, error) {
 	if err != nil {
 		return Span{}, fmt.Errorf("shmem: %w", err)
 	}
-	c.engine.Register(memory)
+	c.proxy.Register(memory)
 	if c.remote != nil {
 		c.remote.Register(memory)
 	}
@@ -241,7 +241,7 @@ func (c *CPU) Release(s Span) error {
 	c.mu.Lock()
 	c.private = slices.DeleteFunc(c.private, func(m []byte) bool { return &m[0] == &s.Host[0] })
 	c.mu.Unlock()
-	c.engine.Unregister(s.Host)
+	c.proxy.Unregister(s.Host)
 	return shm.Unmap(s.Host)
 }
 

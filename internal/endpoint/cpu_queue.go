@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -15,13 +16,13 @@ func (c *CPU) submit(pe int, slot sdma.Slot) (uint64, error) {
 		if c.rings[pe].IsReadPtr(cursor) {
 			c.waits[pe].ringFull.Add(1)
 		}
-		return c.awaitEngine(pe, func() bool { return cursor.Load() >= target })
+		return c.awaitProxy(pe, func() bool { return cursor.Load() >= target })
 	})
 	if !ok {
-		return 0, c.Stalled(pe, AwaitedQueue)
+		return 0, c.StalledOnQueue(pe)
 	}
 	if c.Near(pe) {
-		c.engine.Kick()
+		c.proxy.Kick()
 	} else {
 		c.remote.Kick()
 	}
@@ -30,37 +31,32 @@ func (c *CPU) submit(pe int, slot sdma.Slot) (uint64, error) {
 }
 
 // Await waits until ready holds, or returns false.
-func (c *CPU) Await(ready func() bool) bool { return c.AwaitFor(c.Timeout, ready) }
-
-// AwaitFor is Await with a deadline of its own.
-func (c *CPU) AwaitFor(timeout time.Duration, ready func() bool) bool {
-	return c.AwaitNeeding(AnyPE, timeout, ready)
-}
+func (c *CPU) Await(ready func() bool) bool { return c.AwaitNeeding(control.AnyPE, c.Timeout, ready) }
 
 // AwaitNeeding is the PE's, but first lends the engines this core.
 func (c *CPU) AwaitNeeding(needs func(pe int) bool, timeout time.Duration, ready func() bool) bool {
 	if ready() {
 		return true
 	}
-	c.engine.Help()
+	c.proxy.Help()
 	if c.remote == nil {
 		return c.PE.AwaitNeeding(needs, timeout, ready)
 	}
-	start, limit := time.Now(), deadline{pe: c.PE, timeout: timeout}
+	start, limit := time.Now(), control.Deadline{PE: &c.PE.PE, Timeout: timeout}
 	var lent time.Duration
-	expired := func(waited time.Duration) bool { return limit.passed(lent+waited, needs) }
+	expired := func(waited time.Duration) bool { return limit.Passed(lent+waited, needs) }
 	if c.remote.HelpUntil(expired, ready) {
 		return true
 	}
 	// Having yielded for a while, it leaves a short supply of cores to those with work.
 	lent = time.Since(start)
-	return c.Node.control.seats[c.Me].bell.Wait(c.spin(shm.NoSpin), expired, ready)
+	return c.SpinThenSleep(shm.NoSpin, expired, ready)
 }
 
 // AwaitQueue waits until the packets before cursor in the ring to pe are complete.
 func (c *CPU) AwaitQueue(pe int, cursor uint64) error {
-	if !c.awaitEngine(pe, func() bool { return c.rings[pe].Done() >= cursor }) {
-		return c.Stalled(pe, AwaitedQueue)
+	if !c.awaitProxy(pe, func() bool { return c.rings[pe].Done() >= cursor }) {
+		return c.StalledOnQueue(pe)
 	}
 	return nil
 }

@@ -13,11 +13,9 @@ import (
 
 // stagedPut returns a PE, and random bytes that its proxy does not reach.
 func stagedPut(t testing.TB, bytes int64) (*CPU, Span) {
-	s := settings("cpu", "on", 2)
-	s.HeapBytes = bytes
 	src := Span{Host: make([]byte, bytes), Len: bytes}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(src.Host)
-	return open(t, s).Endpoints[0].(*CPU), src
+	return open(t, "cpu", "on", 2, bytes, 128<<10).Endpoints[0].(*CPU), src
 }
 
 func TestALongPutsStagingFitsTheCache(t *testing.T) {

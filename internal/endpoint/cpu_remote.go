@@ -24,11 +24,10 @@ func (c *CPU) startNetwork() error {
 	if runtime.GOMAXPROCS(0) == 1 {
 		runtime.GOMAXPROCS(2)
 	}
-	memory, err := shm.Private(int64(netproxy.RingBytes(c.PEs) * c.PEs))
+	memory, err := c.Process.MapPrivate(int64(netproxy.RingBytes(c.PEs) * c.PEs))
 	if err != nil {
 		return err
 	}
-	c.Node.onClose(func() error { return shm.Unmap(memory) })
 	if c.remoteRings, err = netproxy.NewRings(memory, c.PEs); err != nil {
 		return err
 	}
@@ -38,11 +37,11 @@ func (c *CPU) startNetwork() error {
 			c.Wake(c.Home.First + pe)
 		}
 	}
-	crowded := c.Node.process == nil
-	if c.remote, err = netproxy.StartThread(c.place(), c.Heaps[c.Me].Host, memory, crowded, wakeMachine, c.abortUnlessMasked); err != nil {
+	crowded := c.Process.severalPEs
+	if c.remote, err = netproxy.StartThread(c.place(), c.Heaps[c.Me].Host, memory, crowded, wakeMachine, c.AbortUnlessExcluded); err != nil {
 		return fmt.Errorf("shmem: %w", err)
 	}
-	c.Node.onClose(c.remote.Close)
+	c.Process.OnClose(c.remote.Close)
 	c.network, c.remoteBuffers = c.remote, make([]chan remoteBuffer, c.PEs)
 	for pe, ring := range c.remoteRings {
 		if !c.Near(pe) {
@@ -109,17 +108,17 @@ func (c *CPU) getRemote(dst []byte, offset int64, pe int) (err error) {
 // startLong has the engine start a long copy while the caller goes on, if there is a core
 // for it. If not, it is cheaper to let copies gather and be joined.
 func (c *CPU) startLong(bytes int) {
-	if int64(bytes) >= c.Threshold && c.enginesHaveCores() {
+	if int64(bytes) >= c.Threshold && c.proxiesHaveCores() {
 		c.remote.HandOver()
 	}
 }
 
-func (c *CPU) enginesHaveCores() bool { return 2*c.Node.hostPEs <= cores }
+func (c *CPU) proxiesHaveCores() bool { return c.HasCores(2) }
 
 // signalRemote sends the signal at once, with the short puts before it.
 func (c *CPU) signalRemote(s Signal, pe int) error {
 	_, err := c.submit(pe, s.slot(abi.RemoteHeap))
-	if !c.enginesHaveCores() || !c.remote.HandedOver() {
+	if !c.proxiesHaveCores() || !c.remote.HandedOver() {
 		c.remote.Help()
 	}
 	return err

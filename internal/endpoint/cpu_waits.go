@@ -3,6 +3,8 @@ package endpoint
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/moeshmem/moeshmem/internal/control"
 )
 
 // The CPU's counted waits. This follows kernels/include/moeshmem/wait.h.
@@ -54,7 +56,7 @@ func (c *CPU) awaitCounting(needs func(pe int) bool, timeout time.Duration, watc
 
 // AwaitPeer is AwaitFor, and counts the time as a wait for the PE in missing, which ready may change.
 func (c *CPU) AwaitPeer(timeout time.Duration, missing *int, ready func() bool) bool {
-	return c.AwaitMember(AnyPE, timeout, missing, ready)
+	return c.AwaitMember(control.AnyPE, timeout, missing, ready)
 }
 
 // AwaitMember is AwaitPeer, for a wait that only the death of some PEs ends.
@@ -62,7 +64,7 @@ func (c *CPU) AwaitMember(needs func(pe int) bool, timeout time.Duration, missin
 	return c.awaitCounting(needs, timeout, func() *stopwatch { return &c.waits[*missing].peer }, ready)
 }
 
-// awaitEngine is Await, and counts the time as a wait for the ring to pe.
-func (c *CPU) awaitEngine(pe int, ready func() bool) bool {
-	return c.awaitCounting(noPE, c.Timeout, func() *stopwatch { return &c.waits[pe].queue }, ready)
+// awaitProxy is Await, and counts the time as a wait for the ring to pe.
+func (c *CPU) awaitProxy(pe int, ready func() bool) bool {
+	return c.awaitCounting(control.NoPE, c.Timeout, func() *stopwatch { return &c.waits[pe].queue }, ready)
 }

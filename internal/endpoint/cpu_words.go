@@ -58,9 +58,11 @@ func (c *CPU) Barrier(team abi.Team) error {
 	if err := c.Quiet(); err != nil {
 		return err
 	}
-	c.Node.meetings.Add(1)
+	c.RaceOrder.Add(1)
+	var members abi.PESet
 	for rank := range team.Size {
 		pe := int(team.Start + rank*team.Stride)
+		members.Add(pe)
 		c.barriers[pe]++
 		// Pairs with the load below.
 		if err := c.Signal(Signal{Offset: 8 * int64(c.Me), Value: c.barriers[pe]}, pe); err != nil {
@@ -69,10 +71,18 @@ func (c *CPU) Barrier(team abi.Team) error {
 	}
 	for rank := range team.Size {
 		pe := int(team.Start + rank*team.Stride)
-		if !c.AwaitMember(Members(team), c.Timeout, &pe, func() bool { return c.Word(c.Me, 8*int64(pe)).Load() >= c.barriers[pe] }) {
-			return c.Stalled(c.DeadOr(pe, Members(team)), awaitedBarrier)
+		if !c.AwaitMember(members.Has, c.Timeout, &pe, func() bool { return c.Word(c.Me, 8*int64(pe)).Load() >= c.barriers[pe] }) {
+			return c.Stalled(c.DeadOr(pe, members.Has), awaitedBarrier)
 		}
 	}
-	c.Node.meetings.Load()
+	c.RaceOrder.Load()
+	return nil
+}
+
+// MembershipChanged implements Endpoint. No excluded PE's count reaches the new ones, so a barrier with one never passes.
+func (c *CPU) MembershipChanged() error {
+	for pe := range c.barriers {
+		c.barriers[pe] = c.Membership().FirstCount()
+	}
 	return nil
 }

@@ -1,38 +1,22 @@
-// Package endpoint starts PEs and carries out their operations, on the CPU or on
-// a GPU. It trusts its arguments: package shmem has checked them.
+// Package endpoint carries out a PE's operations, on the CPU or on a GPU: puts, gets, signals, atomics, waits and
+// private memory. It also has what exchanges and communicators are built on: heap blocks, a life cycle, and the
+// reports in which kernels leave faults. Package job makes the PEs, and package control keeps them in step.
+//
+// It trusts its arguments, as package shmem has checked them. Freeing GPU memory or loading a module waits for
+// every kernel of the process, so frees are deferred and loads are made between two collective calls.
 package endpoint
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"log/slog"
 	"math"
-	"sync/atomic"
-	"time"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/netproxy"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
-
-// Settings are a job's choices, with defaults filled in.
-type Settings struct {
-	Backend    string // auto, cpu or gpu
-	PEs        int
-	Split      int // how many machines the PEs act as, at least
-	Machine    string
-	HeapBytes  int64
-	HostHeap   bool
-	SDMA       string // auto, on, always or off
-	Threshold  int64
-	Timeout    time.Duration
-	FailStream bool
-	Log        *slog.Logger
-	Devices    []int // dealt to PEs by local rank; empty means all
-}
 
 // RingBytes is the size of each ring.
 const RingBytes = sdma.RingBytes
@@ -54,6 +38,14 @@ func (s Span) Slice(offset, bytes int64) Span {
 	}
 	s.Len = bytes
 	return s
+}
+
+// Address returns where the back end finds the memory: on the device if kernels reach it, or else on the host.
+func (s Span) Address() uint64 {
+	if s.Device != 0 {
+		return s.Device
+	}
+	return shm.Address(s.Host)
 }
 
 // Signal is an update of the word at an offset in a heap.
@@ -109,10 +101,7 @@ type Transfer struct {
 }
 
 // Only returns the set of one PE.
-func Only(pe int) (set abi.PESet) {
-	set.Add(pe)
-	return set
-}
+func Only(pe int) abi.PESet { return control.SetOf(pe) }
 
 // Everyone returns the set of all PEs.
 func Everyone() (set abi.PESet) {
@@ -142,8 +131,10 @@ type Endpoint interface {
 	// NewIssuer returns one whose calls wait for no other's, and the function that frees it.
 	NewIssuer() (Issuer, func() error, error)
 	Traffic() ([]abi.Traffic, error)
-	// Regrouped follows a Mask, and brings the device in line with the new membership.
-	Regrouped() error
+	// MembershipChanged follows a Mask, and brings the device in line with the new membership.
+	MembershipChanged() error
+	// LinksChanged follows a change to the PE's Links during start-up, and updates all that is derived from them.
+	LinksChanged()
 	Observer
 
 	// Alloc returns private memory, which the engine reaches if it has room for one more region.
@@ -152,36 +143,6 @@ type Endpoint interface {
 	Copy(dst, src Span) error
 	Fill(dst Span, value byte) error
 }
-
-// PE is what every kind of endpoint knows.
-type PE struct {
-	Settings
-	Me    int
-	Node  *Node
-	Heaps []Span // every PE's, starting with abi.HeapReserve bytes of the runtime's
-	Links []Link // by PE
-	// Machines are in the order of their PEs, and Home is this PE's.
-	Machines []Machine
-	Home     Machine
-	Blocks   *Blocks
-	// Closed is set once the PE's memory may be gone.
-	Closed atomic.Bool
-
-	leastCrossover int64
-
-	network     networkEngine    // nil on one machine
-	remoteRings []*netproxy.Ring // by PE; those of near PEs are not used
-
-	engineEnded atomic.Pointer[error]
-	calls       atomic.Int32 // between Enter and Leave
-	membership  atomic.Pointer[Membership]
-	collectives uint64
-	regrouping  bool  // a Mask has timed out, and may be called again
-	lost        error // why collectives cannot meet until a Mask
-}
-
-// Info returns p.
-func (p *PE) Info() *PE { return p }
 
 // Holder lets a public type give its endpoint to the project's other packages,
 // through Of, without exporting it.
@@ -194,69 +155,6 @@ func (h Holder) endpoint() Endpoint { return h.held }
 
 // Of returns the endpoint of a type that embeds a Holder.
 func Of(h interface{ endpoint() Endpoint }) Endpoint { return h.endpoint() }
-
-// ErrAborted marks the errors of waits that ended because the job was aborted.
-var ErrAborted = errors.New("shmem: the job was aborted")
-
-// HeapOffset returns how far an address, as the back end sees it, lies from the start of this PE's heap.
-func (p *PE) HeapOffset(address uint64) uint64 {
-	own := p.Heaps[p.Me]
-	return address - cmp.Or(own.Device, shm.Address(own.Host))
-}
-
-// TimeoutError is a wait that passed its deadline, or that could only have done so.
-type TimeoutError struct {
-	PE      int    // who waited
-	Peer    int    // for whom, or -1 if that is unknown
-	Awaited string // for what
-	After   time.Duration
-	Died    bool // the process of Peer has ended, so the wait gave up early
-}
-
-func (e *TimeoutError) Error() string {
-	if e.Died {
-		return fmt.Sprintf("shmem: the process of PE %d has ended, and PE %d was waiting for %s: see its output for the cause, "+
-			"and mask it or close the job", e.Peer, e.PE, e.Awaited)
-	}
-	return fmt.Sprintf("shmem: PE %d waited %v for %s: check that every PE is alive and makes the same calls, "+
-		"or raise Config.Timeout (MOESHMEM_TIMEOUT)", e.PE, e.After, e.Awaited)
-}
-
-// Stalled explains a wait that gave up. awaited is a format for the peer's number.
-func (p *PE) Stalled(peer int, awaited string) error {
-	err := p.explainStall(peer, awaited)
-	if p.FailStream {
-		// Its caller does not recover, and the PEs' later calls on other objects could pair wrongly.
-		p.Node.AbortUnlessMasked(p.Me, err)
-	}
-	return err
-}
-
-func (p *PE) explainStall(peer int, awaited string) error {
-	if err := cmp.Or(p.Node.Aborted(), p.Excluded()); err != nil {
-		return err
-	}
-	// A wait for a word does not know who should write it, and one for a queue waits for no near PE.
-	dead, died := p.Dead(func(pe int) bool { return peer < 0 || pe == peer && awaited != AwaitedQueue })
-	if peer >= 0 {
-		awaited = fmt.Sprintf(awaited, peer)
-	}
-	if broken := p.LinkError(peer); broken != nil {
-		awaited += fmt.Sprintf(" (the link is broken: %v)", broken)
-	}
-	if ended := p.engineEnded.Load(); ended != nil {
-		awaited += fmt.Sprintf(" (%v)", *ended)
-	}
-	if died {
-		p.Log.Warn("a PE's process has ended", "pe", p.Me, "dead", dead, "awaited", awaited)
-		return &TimeoutError{PE: p.Me, Peer: dead, Awaited: awaited, After: p.Timeout, Died: true}
-	}
-	p.Log.Warn("a wait ran out", "pe", p.Me, "awaited", awaited, "after", p.Timeout)
-	return &TimeoutError{PE: p.Me, Peer: peer, Awaited: awaited, After: p.Timeout}
-}
-
-// AwaitedQueue is what Stalled says of an engine that does not move.
-const AwaitedQueue = "the SDMA queue to PE %d"
 
 func (p *PE) stalledOnWord(seen uint64) error {
 	return p.Stalled(-1, fmt.Sprintf("a word that still holds %d", seen))

@@ -1,13 +1,9 @@
 package endpoint
 
-import (
-	"testing"
+import "testing"
 
-	"github.com/stretchr/testify/assert"
-)
+// open starts a job in this process until the test ends. Package job imports this one, so only an external
+// test can call it, and open_test.go sets this. A GPU's heap is in host memory, unless the mode is always.
+var open func(t testing.TB, backend, mode string, pes int, heapBytes, threshold int64) *Process
 
-// FreeKeptHeaps frees those that no peer maps, and returns how many are left.
-func FreeKeptHeaps(t *testing.T) int {
-	assert.NoError(t, freeKeptHeaps())
-	return len(keptHeaps.all)
-}
+var Open = &open

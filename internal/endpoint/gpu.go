@@ -78,10 +78,10 @@ func (g *GPU) sync(s hip.Stream) error {
 func (g *GPU) explain(status abi.Status) error {
 	switch {
 	case status.Fault == abi.FaultQueue:
-		if err := g.CheckAnswers(int(status.PE)); err != nil {
+		if err := g.CheckReadable(int(status.PE)); err != nil {
 			return err
 		}
-		return g.Stalled(int(status.PE), AwaitedQueue)
+		return g.StalledOnQueue(int(status.PE))
 	case status.Fault == abi.FaultWordsTimeout:
 		return g.Stalled(-1, awaitedWords)
 	case status.PE >= 0:

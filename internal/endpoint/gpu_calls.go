@@ -6,6 +6,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 )
 
 // gpuQueue launches the kernels of kernels/src/host_ops.h on one stream.
@@ -52,7 +53,7 @@ func (q gpuQueue) finish(call abi.HostCall) (uint64, error) {
 // reopenRings has the rings take packets again after a kernel has given up on them. That waits until the
 // caller knows of the failure, as a signal that was queued behind a lost put would otherwise vouch for it.
 func (q gpuQueue) reopenRings(mode uint32) error {
-	if !q.gpu.Node.UsesPackets {
+	if !q.gpu.Process.UsesPackets {
 		return nil
 	}
 	return q.launch(&q.gpu.word, 1, abi.HostCall{Op: abi.HostReopen, Mode: mode})
@@ -88,7 +89,7 @@ func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint
 	}
 	call.Op, call.Expected = abi.HostTimedWait, uint64(waitTurn)
 	var start time.Time // after the work that was on the stream
-	limit := deadline{pe: q.gpu.PE, timeout: q.gpu.Timeout}
+	limit := control.Deadline{PE: &q.gpu.PE.PE, Timeout: q.gpu.Timeout}
 	for {
 		seen, err := q.finish(call)
 		switch {
@@ -96,7 +97,7 @@ func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint
 			return seen, err
 		case start.IsZero():
 			start = time.Now()
-		case limit.passed(time.Since(start), AnyPE):
+		case limit.Passed(time.Since(start), control.AnyPE):
 			return seen, q.gpu.stalledOnWord(seen)
 		}
 	}

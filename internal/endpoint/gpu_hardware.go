@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -11,7 +10,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/rocm"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
@@ -44,7 +43,7 @@ func Hardware(device *hip.Device) (*rocm.GPU, error) {
 }
 
 // startHardwareQueues gives the PE a queue for each link that uses packets, and tries them.
-func (g *GPU) startHardwareQueues(members []member) error {
+func (g *GPU) startHardwareQueues(peers []Peer) error {
 	// The engines share the kernels' address space. Above this lie shared and private memory.
 	const globalMemoryEnd = 1 << 47
 	gpu, err := Hardware(g.Device)
@@ -53,14 +52,14 @@ func (g *GPU) startHardwareQueues(members []member) error {
 	}
 	g.hardware[g.Me] = make([]*rocm.Queue, g.PEs)
 	queues := make([]abi.Queue, g.PEs)
-	for pe, m := range members {
+	for pe, peer := range peers {
 		if g.Links[pe].Queue != HardwareQueue {
 			continue
 		}
 		if g.HostHeap {
-			m.DriverID = 0
+			peer.DriverID = 0
 		}
-		q, err := newQueue(gpu, m.DriverID)
+		q, err := newQueue(gpu, peer.DriverID)
 		if err != nil {
 			return fmt.Errorf("PE %d can make no queue to PE %d: %w", g.Me, pe, err)
 		}
@@ -91,7 +90,7 @@ func (g *GPU) tryQueues() error {
 		}
 	}
 	err := g.Quiet()
-	if timeout, ok := errors.AsType[*TimeoutError](err); ok && timeout.Peer >= 0 {
+	if timeout, ok := errors.AsType[*control.TimeoutError](err); ok && timeout.Peer >= 0 {
 		q := g.Queues()[timeout.Peer]
 		err = fmt.Errorf("the queue from PE %d to PE %d (on %s, by %s) ran no packet in %v", g.Me, timeout.Peer, q.Engine, q.Route, trialTimeout)
 	}
@@ -111,34 +110,11 @@ func (g *GPU) closeQueues() (err error) {
 // Queues returns the PE's hardware queue to each PE, where it has one.
 func (g *GPU) Queues() []*rocm.Queue { return g.hardware[g.Me] }
 
-// settleQueues has the whole job use stores if any PE lacks a queue: both ends of
-// a link must agree on its path, and all PEs on the heap's layout.
-func (n *Node) settleQueues(ctx context.Context, process *Process) (err error) {
-	if process != nil {
-		// This is also where processes wait for each other to be ready.
-		messages, err := process.Group.AllGather(ctx, bootstrap.Message{Data: []byte(n.WhyNoQueues)})
-		if err != nil {
-			return err
-		}
-		n.WhyNoQueues = ""
-		for _, message := range messages {
-			n.WhyNoQueues = cmp.Or(n.WhyNoQueues, string(message.Data))
-		}
+// UseStores closes the PE's hardware queues, and has all its links use stores.
+func (g *GPU) UseStores() error {
+	for pe := range g.Links {
+		g.Links[pe].UseStores()
 	}
-	if n.WhyNoQueues == "" {
-		return nil
-	}
-	n.UsesPackets = false
-	for _, endpoint := range n.Endpoints {
-		g := endpoint.(*GPU)
-		if g.Me == 0 {
-			g.audibleLog(ctx).Warn("moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this", "why", n.WhyNoQueues)
-		}
-		for pe := range g.Links {
-			g.Links[pe].useStores()
-		}
-		g.linksChanged()
-		err = errors.Join(err, g.closeQueues())
-	}
-	return err
+	g.LinksChanged()
+	return g.closeQueues()
 }

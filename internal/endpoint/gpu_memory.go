@@ -12,30 +12,30 @@ import (
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
-// exportable rounds up to the driver's block, so that a handle exposes no other allocation.
-func exportable(bytes int64) int64 { return size.RoundUp(bytes, 2<<20) }
+// Exportable rounds up to the driver's block, so that a handle exposes no other allocation.
+func Exportable(bytes int64) int64 { return size.RoundUp(bytes, 2<<20) }
 
 // Alloc implements Endpoint.
 func (g *GPU) Alloc(bytes int64) (Span, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	const keptForEngine = 8
+	const keptForProxy = 8
 	used := len(slices.DeleteFunc(slices.Clone(g.regions), func(r abi.Region) bool { return r.Bytes == 0 }))
 	long := bytes >= g.Threshold || g.Multinode() && bytes > abi.RemoteShortBytes
-	return g.alloc(bytes, g.engine != nil && long && used < abi.MaxRegions-keptForEngine)
+	return g.alloc(bytes, g.proxy != nil && long && used < abi.MaxRegions-keptForProxy)
 }
 
-// AllocForEngine is Alloc for memory that the engine, if there is one, must reach.
-func (g *GPU) AllocForEngine(bytes int64) (Span, error) {
+// AllocForProxy is Alloc for memory that the engine, if there is one, must reach.
+func (g *GPU) AllocForProxy(bytes int64) (Span, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.alloc(bytes, g.engine != nil)
+	return g.alloc(bytes, g.proxy != nil)
 }
 
-func (g *GPU) alloc(bytes int64, forEngine bool) (Span, error) {
+func (g *GPU) alloc(bytes int64, forProxy bool) (Span, error) {
 	reserved := bytes
-	if forEngine {
-		reserved = exportable(bytes)
+	if forProxy {
+		reserved = Exportable(bytes)
 	}
 	p, err := g.Device.Malloc(reserved)
 	if err != nil {
@@ -43,12 +43,12 @@ func (g *GPU) alloc(bytes int64, forEngine bool) (Span, error) {
 	}
 	span := Span{Device: uint64(p), Len: bytes}
 	g.private[span.Device] = false
-	if !forEngine {
+	if !forProxy {
 		return span, nil
 	}
 	handle, err := g.Device.Export(p)
 	if err == nil {
-		err = g.engine.RegisterDevice(p, bytes, handle)
+		err = g.proxy.RegisterDevice(p, bytes, handle)
 	}
 	if err != nil {
 		return Span{}, errors.Join(err, g.release(span.Device))
@@ -90,10 +90,10 @@ func (g *GPU) release(address uint64) (err error) {
 		if slot := slices.IndexFunc(g.regions, func(r abi.Region) bool { return r.Base == address }); slot >= 0 {
 			g.regions[slot] = abi.Region{}
 		}
-		err = errors.Join(g.publishRegions(), g.engine.UnregisterDevice(hip.Ptr(address)))
+		err = errors.Join(g.publishRegions(), g.proxy.UnregisterDevice(hip.Ptr(address)))
 	}
 	delete(g.private, address)
-	return errors.Join(err, g.Node.whenSafe(func() error { return g.Device.Free(hip.Ptr(address)) }))
+	return errors.Join(err, g.Process.whenSafe(func() error { return g.Device.Free(hip.Ptr(address)) }))
 }
 
 // loadModule loads kernels until unloadModule, or until the PE closes.
@@ -111,7 +111,7 @@ func (g *GPU) unloadModule(module *hip.Module) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.modules, module)
-	return g.Node.whenSafe(module.Close)
+	return g.Process.whenSafe(module.Close)
 }
 
 // Copy implements Endpoint.

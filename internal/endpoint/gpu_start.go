@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"time"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/proxy"
 	"github.com/moeshmem/moeshmem/internal/rocm"
 	"github.com/moeshmem/moeshmem/internal/shm"
@@ -27,67 +29,67 @@ type Program struct {
 	// Sharers counts the PEs of the job on this GPU, and Locals those in this process.
 	Sharers, Locals int
 
-	engine      *proxy.Client         // nil on AMD, and unless some link uses packets
+	proxy       *proxy.Client         // nil on AMD, and unless some link uses packets
 	hardware    map[int][]*rocm.Queue // by PE and then peer
 	asyncReader *asyncReader
 }
 
-func (n *Node) startGPUs(pes []*PE, members []member, controlMemory Span) error {
+func (p *Process) startGPUs(starting context.Context, pes []*PE, peers []Peer, block Span) error {
 	programs := map[*hip.Device]*Program{}
 	// Engines stop first, while all that they map still exists.
-	defer n.onClose(func() (err error) {
+	defer p.OnClose(func() (err error) {
 		for _, program := range programs {
-			if program.engine != nil {
-				err = errors.Join(err, program.engine.Close())
+			if program.proxy != nil {
+				err = errors.Join(err, program.proxy.Close())
 			}
 		}
 		return err
 	})
 	for _, pe := range pes {
-		device := members[pe.Me].device
+		device := peers[pe.Me].Device
 		if pe.Multinode() && device.Vendor == hip.AMD {
 			return errAMDAcrossMachines
 		}
 		if programs[device] == nil {
-			program, err := n.loadProgram(device, members, pe.HostHeap)
+			program, err := p.loadProgram(device, peers, pe.HostHeap)
 			if err != nil {
 				return err
 			}
 			programs[device] = program
 		}
 		program := programs[device]
-		if (pe.hasCopyEngine() || pe.Multinode()) && program.engine == nil && device.Vendor != hip.AMD {
-			if err := n.startEngine(program, pes, members); err != nil {
+		if (pe.hasCopyEngine() || pe.Multinode()) && program.proxy == nil && device.Vendor != hip.AMD {
+			if err := p.startProxy(starting, program, pes, peers); err != nil {
 				return err
 			}
 		}
 		g := &GPU{PE: pe, Program: program, private: map[uint64]bool{}, pinned: map[*Reports]bool{}, modules: map[*hip.Module]bool{}}
-		n.onClose(g.close)
-		if err := g.start(controlMemory); err != nil {
+		p.OnClose(g.close)
+		if err := g.start(block); err != nil {
 			return err
 		}
-		n.Endpoints = append(n.Endpoints, g)
+		p.Endpoints = append(p.Endpoints, g)
 	}
-	for _, endpoint := range n.Endpoints {
-		if g := endpoint.(*GPU); g.Device.Vendor == hip.AMD && g.hasCopyEngine() && n.WhyNoQueues == "" {
-			if err := g.startHardwareQueues(members); err != nil {
-				n.WhyNoQueues = err.Error()
+	for _, e := range p.Endpoints {
+		if g := e.(*GPU); g.Device.Vendor == hip.AMD && g.hasCopyEngine() && p.WhyNoQueues == "" {
+			if err := g.startHardwareQueues(peers); err != nil {
+				p.WhyNoQueues = err.Error()
 			}
 		}
 	}
 	return nil
 }
 
-func (n *Node) loadProgram(device *hip.Device, members []member, hostHeap bool) (*Program, error) {
-	p := &Program{Device: device, Kernels: map[string]hip.Kernel{}, hardware: map[int][]*rocm.Queue{}}
-	for _, m := range members {
-		if m.GPU == device.UUID {
-			p.Sharers++
+func (p *Process) loadProgram(device *hip.Device, peers []Peer, hostHeap bool) (*Program, error) {
+	program := &Program{Device: device, Kernels: map[string]hip.Kernel{}, hardware: map[int][]*rocm.Queue{}}
+	for _, peer := range peers {
+		if peer.GPU == device.UUID {
+			program.Sharers++
 		}
-		if m.device == device {
-			p.Locals++
-		} else if m.device != nil && !hostHeap {
-			if err := device.EnablePeer(m.device); err != nil {
+		if peer.Device == device {
+			program.Locals++
+		} else if peer.Device != nil && !hostHeap {
+			if err := device.EnablePeer(peer.Device); err != nil {
 				return nil, err
 			}
 		}
@@ -100,65 +102,65 @@ func (n *Node) loadProgram(device *hip.Device, members []member, hostHeap bool) 
 	if err != nil {
 		return nil, err
 	}
-	n.onClose(module.Close)
-	if p.asyncReader, err = n.newAsyncReader(device); err != nil {
+	p.OnClose(module.Close)
+	if program.asyncReader, err = newAsyncReader(p, device); err != nil {
 		return nil, err
 	}
 	at, err := module.Global("moeshmem_geometry")
 	if err == nil {
-		err = device.Download(0, shm.BytesOf(&p.Geometry), at)
+		err = device.Download(0, shm.BytesOf(&program.Geometry), at)
 	}
 	load := func(name string, threads, sharedBytes uint32) {
 		if err == nil {
-			p.Kernels[name], err = module.Kernel("moeshmem_"+name, int(threads), int(sharedBytes))
+			program.Kernels[name], err = module.Kernel("moeshmem_"+name, int(threads), int(sharedBytes))
 		}
 	}
-	load("word", p.Geometry.WaveSize, 0)
-	load("transfer", p.Geometry.Threads, p.Geometry.SharedBytes)
+	load("word", program.Geometry.WaveSize, 0)
+	load("transfer", program.Geometry.Threads, program.Geometry.SharedBytes)
 	for _, name := range abi.DispatchKernels {
-		load(name, p.Geometry.Threads, p.Geometry.SharedBytes)
+		load(name, program.Geometry.Threads, program.Geometry.SharedBytes)
 	}
-	return p, err
+	return program, err
 }
 
-func (n *Node) startEngine(p *Program, pes []*PE, members []member) (err error) {
+func (p *Process) startProxy(starting context.Context, program *Program, pes []*PE, peers []Peer) (err error) {
 	var served []int
-	for pe, m := range members {
-		if m.device == p.Device {
+	for pe, peer := range peers {
+		if peer.Device == program.Device {
 			served = append(served, pe)
 		}
 	}
 	failed := func(err error) {
 		err = fmt.Errorf("for PEs %v: %w", served, err)
-		if len(served) == len(members) {
-			n.Abort(err)
+		if len(served) == len(peers) {
+			p.Abort(err)
 			return
 		}
 		// The others miss these PEs as they would any lost one, and can go on without them.
 		pes[0].Log.Error("an engine ended", "error", err)
 		for _, pe := range pes {
 			if slices.Contains(served, pe.Me) {
-				pe.engineEnded.Store(&err)
+				pe.proxyFailure.Store(&err)
 			}
 		}
 	}
-	if p.engine, err = proxy.Open(p.Device, failed); err != nil {
+	if program.proxy, err = proxy.Open(program.Device, failed); err != nil {
 		return err
 	}
-	context.AfterFunc(n.starting, func() { _ = p.engine.Close() }) // which ends the wait for its answer
-	for _, m := range members {
-		if m.unreachable {
+	context.AfterFunc(starting, func() { _ = program.proxy.Close() }) // which ends the wait for its answer
+	for _, peer := range peers {
+		if peer.Heap.Len == 0 {
 			continue
 		}
-		base := hip.Ptr(m.heap.Device)
-		if m.file != nil {
-			err = p.engine.RegisterHost(base, m.file)
+		base := hip.Ptr(peer.Heap.Device)
+		if peer.File != nil {
+			err = program.proxy.RegisterHost(base, peer.File)
 		} else {
-			if m.device != nil {
-				m.Handle, err = m.device.Export(base)
+			if peer.Device != nil {
+				peer.Handle, err = peer.Device.Export(base)
 			}
 			if err == nil {
-				err = p.engine.RegisterDevice(base, m.heap.Len, m.Handle)
+				err = program.proxy.RegisterDevice(base, peer.Heap.Len, peer.Handle)
 			}
 		}
 		if err != nil {
@@ -168,7 +170,7 @@ func (n *Node) startEngine(p *Program, pes []*PE, members []member) (err error) 
 	return nil
 }
 
-func (g *GPU) start(controlMemory Span) (err error) {
+func (g *GPU) start(block Span) (err error) {
 	if g.ownStream, err = g.Device.NewStream(); err != nil {
 		return err
 	}
@@ -182,9 +184,9 @@ func (g *GPU) start(controlMemory Span) (err error) {
 	local.Device, g.private[uint64(p)] = uint64(p), false
 	g.Context = abi.Context{
 		Local:     local.Device,
-		Abort:     controlMemory.Device + uint64(unsafe.Offsetof(control{}.abort)),
+		Abort:     block.Device + control.AbortOffset,
 		TimeoutNs: uint64(g.Timeout.Nanoseconds()),
-		Liveness:  controlMemory.Device + uint64(unsafe.Offsetof(control{}.liveness)+uintptr(g.Me)*unsafe.Sizeof(abi.Liveness{})),
+		Liveness:  block.Device + control.LivenessOffset + uint64(uintptr(g.Me)*unsafe.Sizeof(abi.Liveness{})),
 		Needs:     math.MaxUint64,
 		Me:        uint32(g.Me),
 		PEs:       uint32(g.PEs),
@@ -203,28 +205,28 @@ func (g *GPU) start(controlMemory Span) (err error) {
 		return err
 	}
 	g.Context.FaultSink, g.Context.Excluded = g.reports.FaultSink, g.placeExcludedWord()
-	if g.engine != nil {
+	if g.proxy != nil {
 		if err := g.startQueues(); err != nil {
 			return err
 		}
 	}
 	if g.hasCopyEngine() {
-		staging, err := g.alloc(abi.StagingSlots*abi.StagingSlotBytes, g.engine != nil)
+		staging, err := g.alloc(abi.StagingSlots*abi.StagingSlotBytes, g.proxy != nil)
 		if err != nil {
 			return err
 		}
 		g.Context.Staging = staging.Device
 	}
 	g.transfer, g.word = hip.NewCall[abi.HostArgs](g.Kernels["transfer"]), hip.NewCall[abi.HostArgs](g.Kernels["word"])
-	g.linksChanged()
+	g.LinksChanged()
 	g.word.Args.Result = g.Context.FaultSink.Status + uint64(unsafe.Offsetof(reportPage{}.result))
 	return nil
 }
 
-// linksChanged also tells the PE's kernels.
-func (g *GPU) linksChanged() {
-	g.PE.linksChanged()
-	g.describeLinks(&g.Context)
+// LinksChanged implements Endpoint. It also tells the PE's kernels.
+func (g *GPU) LinksChanged() {
+	g.PE.LinksChanged()
+	g.DescribeLinks(&g.Context)
 	g.setContext(g.Context)
 }
 
@@ -263,18 +265,13 @@ const ringAndCursors = sdma.PacketsOffset + RingBytes
 
 // startRings gives the PE a ring for each near PE, in pinned memory that the engine shares.
 func (g *GPU) startRings(queues []abi.Queue) error {
-	file, err := shm.Create("rings", ringAndCursors*int64(len(queues)))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	if g.Rings, err = g.Node.mapFile(file, g.Device); err != nil {
-		return err
-	}
-	for i := range queues {
-		queues[i] = newRing(g.Rings.Slice(ringAndCursors*int64(i), ringAndCursors))
-	}
-	return g.engine.AddRings(g.place(), file)
+	return g.Process.mapNewFile("rings", ringAndCursors*int64(len(queues)), g.Device, func(rings Span, file *os.File) error {
+		g.Rings = rings
+		for i := range queues {
+			queues[i] = newRing(rings.Slice(ringAndCursors*int64(i), ringAndCursors))
+		}
+		return g.proxy.AddRings(g.place(), file)
+	})
 }
 
 // newRing sets the cursors of the ring at the start of memory, and returns the kernels' side of it.

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 )
 
 // Kind has the words in which an exchange or a communicator speaks of its state.
@@ -27,8 +28,7 @@ type Lifecycle struct {
 	// needed has the PEs whose masking breaks the object.
 	needed atomic.Pointer[abi.PESet]
 	broken atomic.Pointer[error]
-	closed atomic.Bool
-	calls  atomic.Int32 // between Enter and Leave
+	gate   gate
 
 	blocks []uint64
 	undo   []func() error // run last to first
@@ -43,32 +43,43 @@ func NewLifecycle(e Endpoint, kind Kind) *Lifecycle {
 
 // Enter keeps the memory of the object and of its PE in place until Leave. It fails once either is closed.
 func (l *Lifecycle) Enter() error {
-	// Pairs with Close: either this sees closed, or that sees the call.
-	if l.calls.Add(1); l.closed.Load() || !l.pe.Enter() {
-		l.calls.Add(-1)
-		return l.kind.ErrClosed
+	if l.gate.Enter() {
+		if l.pe.Enter() {
+			return nil
+		}
+		l.gate.Leave()
 	}
-	return nil
+	return l.kind.ErrClosed
 }
 
 // Leave undoes Enter.
 func (l *Lifecycle) Leave() {
 	l.pe.Leave()
-	l.calls.Add(-1)
+	l.gate.Leave()
 }
 
 // Usable returns why the object takes no calls, or nil. It follows Enter.
 func (l *Lifecycle) Usable() error {
-	if l.closed.Load() { // pairs with the swap in Close
+	if l.gate.Closed.Load() { // pairs with the swap in Close
 		return l.kind.ErrClosed
 	}
 	if err := cmp.Or(l.pe.Excluded(), l.Broken()); err != nil {
 		return err
 	}
-	if pe := firstShared(&l.pe.Membership().Masked, l.needed.Load()); pe >= 0 { // pairs with the store in InStep
+	if pe := firstShared(&l.pe.Membership().Excluded, l.needed.Load()); pe >= 0 { // pairs with the store in InStep
 		return fmt.Errorf("%w: PE %d has been masked", l.kind.ErrBroken, pe)
 	}
-	return l.pe.Node.Aborted()
+	return l.pe.Aborted()
+}
+
+// firstShared returns the lowest PE that is in both sets, or -1.
+func firstShared(a, b *abi.PESet) int {
+	for i, word := range a.Words {
+		if both := word & b.Words[i]; both != 0 {
+			return 64*i + bits.TrailingZeros64(both)
+		}
+	}
+	return -1
 }
 
 // Broken returns what calls get once the PEs are out of step, or nil.
@@ -97,10 +108,7 @@ func (l *Lifecycle) InStep(failure error, needed []int) error {
 		l.broken.Store(&broken)
 		return err
 	}
-	var set abi.PESet
-	for _, pe := range needed {
-		set.Add(pe)
-	}
+	set := control.SetOf(needed...)
 	l.needed.Store(&set)
 	l.broken.Store(nil)
 	return nil
@@ -152,18 +160,16 @@ func (l *Lifecycle) Sync(s hip.Stream) error {
 
 // Close frees the object. It waits for no other PE, so it is the same call whatever each knows of a failure.
 func (l *Lifecycle) Close() (err error) {
-	if l.closed.Swap(true) {
+	if l.gate.Closed.Swap(true) {
 		return nil
 	}
-	for l.calls.Load() != 0 { // each has a deadline
-		time.Sleep(100 * time.Microsecond)
-	}
+	l.gate.drain(func() {}) // each call has a deadline
 	if !l.pe.Enter() {
 		return nil // closing the PE frees everything
 	}
 	defer l.pe.Leave()
 	// After a failure a queue may be stalled, and a quiet would only wait for it again.
-	quiet := cmp.Or(l.Broken(), l.pe.Excluded(), l.pe.Node.Aborted()) == nil
+	quiet := cmp.Or(l.Broken(), l.pe.Excluded(), l.pe.Aborted()) == nil
 	if quiet {
 		err = l.endpoint.Quiet()
 	}

@@ -3,8 +3,11 @@ package endpoint
 import (
 	"math"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/netproxy"
 )
 
 // Path is what carries a link's long transfers.
@@ -56,6 +59,16 @@ type Link struct {
 	Figures
 }
 
+// Figures are what Measure finds of a link. Rates are bytes a second, beyond the cost of a short transfer.
+type Figures struct {
+	// Latency is how much longer a short put takes as packets than as stores.
+	Latency    time.Duration
+	PacketRate float64
+	StoreRate  float64
+	// PackRate is that of the PE's own copy from its heap to staging.
+	PackRate float64
+}
+
 // UsesPackets says whether a put or a get of this length becomes packets.
 func (l *Link) UsesPackets(bytes int64) bool { return l.Path != Stores && bytes >= l.Threshold }
 
@@ -64,17 +77,31 @@ func (l *Link) PacksSegment(bytes int64) bool { return l.Crossover != Never && b
 
 // LeastShare is the shortest share of a collective that is sent as packets, if so many leave together.
 func (l *Link) LeastShare(shares int) int64 {
-	return max(l.Threshold, together(l.ShareCrossover, shares))
+	return max(l.Threshold, CrossoverOfSeveral(l.ShareCrossover, shares))
 }
 
-// adopt sets the crossovers from the figures of a link like this one, of which a PE has so many.
-func (l *Link) adopt(f Figures, peers int, m medium) {
-	segment, share := f.crossovers(m)
-	l.Figures, l.Crossover, l.ShareCrossover = f, max(l.Threshold, together(segment, peers)), share
+// CrossoverOfSeveral turns the crossover of a lone transfer into that of each of several that leave at once. They
+// share most of the latency: in the proxy's batch, each further copy adds about a quarter of it.
+func CrossoverOfSeveral(lone int64, transfers int) int64 {
+	if n := int64(max(transfers, 1)); lone != Never {
+		return lone * (n + 3) / (4 * n)
+	}
+	return Never
 }
 
-// useStores takes the link's queue away.
-func (l *Link) useStores() { *l = Link{Atomics: l.Atomics, Threshold: Never, Crossover: Never} }
+// UseStores takes the link's queue away.
+func (l *Link) UseStores() { *l = Link{Atomics: l.Atomics, Threshold: Never, Crossover: Never} }
+
+// LinkTable has a PE's links, and the state of those that cross the network.
+type LinkTable struct {
+	Links     []Link // by PE
+	Threshold int64  // the job's setting, which links with a copy engine take
+
+	leastCrossover int64
+	network        networkProxy     // nil on one machine
+	remoteRings    []*netproxy.Ring // by PE; those of near PEs are not used
+	proxyFailure   atomic.Pointer[error]
+}
 
 // LeastCrossover is the shortest segment that any link within the PE's machine packs, or Never.
 func (p *PE) LeastCrossover() int64 { return p.leastCrossover }
@@ -87,16 +114,16 @@ func (p *PE) hasCopyEngine() bool {
 	return slices.ContainsFunc(p.localLinks(), func(link Link) bool { return link.Path == CopyEngine })
 }
 
-// linksChanged works out again all that is derived from the links.
-func (p *PE) linksChanged() {
+// LinksChanged implements Endpoint.
+func (p *PE) LinksChanged() {
 	p.leastCrossover = Never
 	for _, link := range p.localLinks() {
 		p.leastCrossover = min(p.leastCrossover, link.Crossover)
 	}
 }
 
-// describeLinks fills in what link.h reads. The links of a machine that have a queue share one threshold.
-func (p *PE) describeLinks(c *abi.Context) {
+// DescribeLinks fills in what link.h reads. The links of a machine that have a queue share one threshold.
+func (p *PE) DescribeLinks(c *abi.Context) {
 	c.Threshold, c.PacketLinks, c.AtomicLinks = Never, 0, 0
 	for i, link := range p.localLinks() {
 		if link.Queue != NoQueue {

@@ -15,7 +15,6 @@ import (
 // measurable is what Measure needs of an endpoint.
 type measurable interface {
 	Endpoint
-	linksChanged()
 	// stagingMemory is the PE's own, and the engine reaches it.
 	stagingMemory() Span
 	clearCounters() error
@@ -33,7 +32,7 @@ func Measure(e Endpoint, peer int) (Figures, error) {
 	links := slices.Clone(info.Links)
 	figures, err := m.measure(min(m.staging.Len, info.HeapBytes))
 	copy(info.Links, links)
-	m.pe.linksChanged()
+	m.pe.LinksChanged()
 	return figures, errors.Join(err, m.pe.clearCounters())
 }
 
@@ -85,7 +84,7 @@ func (m *meter) setThreshold(bytes int64) {
 			links[i].Threshold = bytes
 		}
 	}
-	m.pe.linksChanged()
+	m.pe.LinksChanged()
 }
 
 func (m *meter) put(from Span) error { return m.pe.Put(abi.HeapReserve, from, m.peer) }

@@ -1,8 +1,8 @@
 package endpoint
 
 import (
-	"errors"
 	"fmt"
+	"os"
 	"sync/atomic"
 	"unsafe"
 
@@ -49,7 +49,7 @@ func (*CPU) Peek(words []uint32, from Span) error {
 // RecordPackets implements Observer.
 func (c *CPU) RecordPackets() (*drain.Log, error) {
 	log := drain.NewLog(shm.Bytes(make([]uint64, drain.LogBytes(loggedTransfers)/8)))
-	c.engine.Record(log, c.Home.First)
+	c.proxy.Record(log, c.Home.First)
 	if c.remote != nil {
 		c.remote.Record(log)
 	}
@@ -66,27 +66,20 @@ func (g *GPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
 }
 
 // RecordPackets implements Observer.
-func (g *GPU) RecordPackets() (_ *drain.Log, err error) {
-	if g.engine == nil {
+func (g *GPU) RecordPackets() (log *drain.Log, err error) {
+	if g.proxy == nil {
 		return nil, nil
 	}
-	file, err := shm.Create("log", drain.LogBytes(loggedTransfers))
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-	g.Node.mu.Lock() // PEs of one process share its list of things to undo
-	memory, err := g.Node.mapFile(file, nil)
-	g.Node.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	return drain.NewLog(memory.Host), g.engine.Record(g.place(), file)
+	err = g.Process.mapNewFile("log", drain.LogBytes(loggedTransfers), nil, func(memory Span, file *os.File) error {
+		log = drain.NewLog(memory.Host)
+		return g.proxy.Record(g.place(), file)
+	})
+	return log, err
 }
 
 // PendingPackets returns those in the ring to a PE of this machine, for tests that have stopped the proxy.
 func (g *GPU) PendingPackets(pe int) ([]sdma.Packet, error) {
-	if g.engine == nil || g.Rings.Len == 0 || !g.Near(pe) {
+	if g.proxy == nil || g.Rings.Len == 0 || !g.Near(pe) {
 		return nil, fmt.Errorf("shmem: the proxy serves no ring from PE %d to PE %d on its machine", g.Me, pe)
 	}
 	ring, err := sdma.NewRing(g.Rings.Slice(ringAndCursors*int64(pe-g.Home.First), ringAndCursors).Host)
@@ -99,8 +92,8 @@ func (g *GPU) PendingPackets(pe int) ([]sdma.Packet, error) {
 // TakeProxyCounts returns what the proxy has done for the PE's rings to this machine since
 // the last call. It gives zeros if the proxy serves none.
 func (g *GPU) TakeProxyCounts() (proxy.Counts, error) {
-	if g.engine == nil {
+	if g.proxy == nil {
 		return proxy.Counts{}, nil
 	}
-	return g.engine.TakeCounts(g.place())
+	return g.proxy.TakeCounts(g.place())
 }

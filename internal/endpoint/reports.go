@@ -1,13 +1,19 @@
 package endpoint
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
@@ -18,7 +24,7 @@ type Reports struct {
 	page      *reportPage
 	taking    sync.Mutex
 	// stopWatching returns once nothing reads the page but Take.
-	stopWatching func()
+	stopWatching func() error
 }
 
 type reportPage struct {
@@ -37,7 +43,8 @@ func (g *GPU) NewReports(claims uint64, explain func(abi.Status) error) (*Report
 	if err != nil {
 		return nil, errors.Join(err, shm.Unmap(memory))
 	}
-	r := &Reports{FaultSink: abi.FaultSink{Status: uint64(p), Claims: claims}, memory: memory, page: shm.At[reportPage](memory), stopWatching: func() {}}
+	r := &Reports{FaultSink: abi.FaultSink{Status: uint64(p), Claims: claims}, memory: memory, page: shm.At[reportPage](memory)}
+	r.stopWatching = func() error { return nil }
 	if g.FailStream {
 		r.FailStream(g, explain)
 	}
@@ -47,26 +54,33 @@ func (g *GPU) NewReports(claims uint64, explain func(abi.Status) error) (*Report
 	return r, nil
 }
 
-// FailStream has later faults fail their stream, as if the PE had been started so.
+// FailStream has later faults fail their stream, as if the PE had been started so. A goroutine then polls the
+// record, since a program that only replays graphs never calls the library again.
 func (r *Reports) FailStream(g *GPU, explain func(abi.Status) error) {
 	if s := &r.page.status; s.FailsStream == 0 {
 		s.FailsStream = 1
-		r.stopWatching = r.watch(g, explain)
+		// The period is much shorter than the time for which fail_stream, in wait.h, waits for the host.
+		r.stopWatching = control.Poll(20*time.Millisecond, func() (done bool) {
+			status, found := r.first()
+			if found {
+				r.failJob(g, explain(status))
+			}
+			return found
+		})
 	}
 }
 
 // FreeReports undoes NewReports.
 func (g *GPU) FreeReports(r *Reports) error {
-	r.stopWatching()
+	err := r.stopWatching()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.pinned, r)
-	return g.Node.whenSafe(func() error { return r.free(g.Device) })
+	return errors.Join(err, g.Process.whenSafe(func() error { return r.free(g.Device) }))
 }
 
 func (r *Reports) free(device *hip.Device) error {
-	r.stopWatching()
-	return errors.Join(device.Unregister(r.memory), shm.Unmap(r.memory))
+	return errors.Join(r.stopWatching(), device.Unregister(r.memory), shm.Unmap(r.memory))
 }
 
 // Take returns the first fault since the last Take. One that came while the
@@ -87,4 +101,27 @@ func (r *Reports) Take() (status abi.Status, found bool) {
 	status = *s
 	atomic.StoreUint32(&s.Taken, posted) // pairs with the first load in report()
 	return status, true
+}
+
+// first returns the fault in a record that is no longer taken.
+func (r *Reports) first() (status abi.Status, found bool) {
+	s := &r.page.status
+	if atomic.LoadUint32(&s.Posted) == s.Taken { // pairs with the last store in report()
+		return status, false
+	}
+	return *s, true
+}
+
+// failJob logs the cause, ends the peers' waits, and lets the kernel trap.
+func (r *Reports) failJob(g *GPU, cause error) {
+	log := g.Log
+	if !log.Enabled(context.Background(), slog.LevelError) {
+		// The caller may see nothing else but the driver's error, which gives no reason.
+		log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	}
+	log.Error("moeshmem: a kernel gave up, and fails its stream", "pe", g.Me, "error", cause)
+	cause = fmt.Errorf("a kernel of PE %d gave up, and failed its stream: %w", g.Me, cause)
+	g.Device.Blame(cause)
+	g.AbortUnlessExcluded(cause)
+	atomic.StoreUint32(&r.page.status.Logged, 1) // pairs with the load in fail_stream()
 }

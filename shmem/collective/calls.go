@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -201,23 +200,15 @@ func (c *Communicator) checkRanges(call *call, receives, sends []int64) (err err
 	return err
 }
 
-func address(b shmem.Buffer) uint64 {
-	if at := b.DevicePtr(); at != 0 {
-		return uint64(at)
-	}
-	return shm.Address(shmem.View[byte](b))
-}
-
 // separation returns how far past src's start dst's is.
 func separation(dst, src shmem.Buffer) (distance int64, overlap bool) {
-	distance = int64(address(dst) - address(src))
-	return distance, min(dst.Len(), src.Len()) > 0 && -dst.Len() < distance && distance < src.Len()
+	return int64(dst.Address() - src.Address()), dst.Overlaps(src)
 }
 
 // offsetOf returns where b lies in the PE's heap, if it does.
 func (c *Communicator) offsetOf(b shmem.Buffer) (offset int64, inHeap bool) {
 	own := c.info.Heaps[c.info.Me]
-	offset = int64(c.info.HeapOffset(address(b)))
+	offset = int64(c.info.HeapOffset(b.Address()))
 	if offset < abi.HeapReserve || offset > own.Len-b.Len() {
 		return 0, false
 	}

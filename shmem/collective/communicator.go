@@ -79,7 +79,7 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.mail = c.life.OwnBlock(address(c.shared))
+	c.mail = c.life.OwnBlock(c.shared.Address())
 	if c.gpu != nil {
 		// Every PE is here with no kernel running, so loading holds nobody up.
 		c.runner, err = newGPURunner(c)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -53,14 +52,16 @@ func (c *Communicator) explain(status abi.Status) error {
 
 // whyLeft explains the word that the first member to give up has left in everyone's mail.
 func (c *Communicator) whyLeft(left int64) error {
-	waiter, awaited := int(left>>abi.LeftWaiterShift&0xFF), "PE %d to do its part of a collective"
+	waiter, missed := int(left>>abi.LeftWaiterShift&0xFF), c.info.DeadOr(int(left&0xFF), c.isMember)
+	var cause error
 	switch {
 	case left&abi.LeftForOverlap != 0:
 		return fmt.Errorf("two calls on PE %d ran at once: put a communicator's calls and graphs on one stream, or order their streams", waiter)
 	case left&abi.LeftForQueue != 0:
-		awaited = endpoint.AwaitedQueue
+		cause = c.info.StalledOnQueue(missed)
+	default:
+		cause = c.info.Stalled(missed, "PE %d to do its part of a collective")
 	}
-	cause := c.info.Stalled(c.info.DeadOr(int(left&0xFF), c.isMember), awaited)
 	if timeout, ok := errors.AsType[*shmem.TimeoutError](cause); ok {
 		timeout.PE = waiter
 	}

@@ -35,9 +35,9 @@ func (c *Communicator) choose(call *call) algorithm {
 	switch call.kind {
 	case allToAllV:
 	case allReduce:
-		reachable = srcInHeap && dstInHeap && vectors(address(call.src)|address(call.dst))
+		reachable = srcInHeap && dstInHeap && vectors(call.src.Address()|call.dst.Address())
 	case reduceScatter:
-		reachable = srcInHeap && vectors(address(call.src))
+		reachable = srcInHeap && vectors(call.src.Address())
 	default:
 		reachable = dstInHeap && (call.kind != allToAll || !inPlace)
 	}

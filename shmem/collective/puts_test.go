@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/control"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -137,7 +137,7 @@ func TestAWaitBlamesTheMemberThatIsMissing(t *testing.T) {
 }
 
 func TestEachMachineHasOneGatewayWhereItsMembersLook(t *testing.T) {
-	machines := []endpoint.Machine{{First: 0, Count: 64}, {First: 64, Count: 1}, {First: 65, Count: 63}, {First: 128, Count: 64}, {First: 192, Count: 7}, {First: 199, Count: 57}}
+	machines := []control.Machine{{First: 0, Count: 64}, {First: 64, Count: 1}, {First: 65, Count: 63}, {First: 128, Count: 64}, {First: 192, Count: 7}, {First: 199, Count: 57}}
 	for _, team := range []shmem.Team{{Stride: 1, Size: 256}, {Start: 3, Stride: 9, Size: 28}} {
 		var all []routes
 		for rank := range team.Size {
@@ -145,7 +145,7 @@ func TestEachMachineHasOneGatewayWhereItsMembersLook(t *testing.T) {
 		}
 		for from, sender := range all {
 			for to, reader := range all {
-				together := slices.ContainsFunc(machines, func(m endpoint.Machine) bool { return m.Has(team.PE(from)) && m.Has(team.PE(to)) })
+				together := slices.ContainsFunc(machines, func(m control.Machine) bool { return m.Has(team.PE(from)) && m.Has(team.PE(to)) })
 				if sender.isNear(to) != together || sender.isGateway(to) != (!together && reader.holder(from) == to) || !reader.isNear(reader.holder(from)) {
 					t.Fatalf("the route from rank %d to rank %d of %+v", from, to, team)
 				}

@@ -2,7 +2,7 @@ package collective
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -15,7 +15,7 @@ type routes struct {
 }
 
 // newRoutes finds none for a PE that is no member.
-func newRoutes(team shmem.Team, me int, machines []endpoint.Machine) (r routes) {
+func newRoutes(team shmem.Team, me int, machines []control.Machine) (r routes) {
 	rank, end := team.Rank(me), 0
 	for _, machine := range machines {
 		first := end

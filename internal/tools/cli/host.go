@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/job"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -44,13 +44,13 @@ func FindHost(config Config) *Host {
 		}
 	}
 	// If no GPU will do, the job runs on the CPU or says why it cannot start.
-	mine, _ := endpoint.DevicesFor(ordinals, first, count, launched)
+	mine, _ := job.DevicesFor(ordinals, first, count, launched)
 	for _, device := range mine {
 		h.gpus[device]++
 	}
 	h.severalGPUs = len(h.gpus) > 1
 	for rank := 0; launched && len(mine) > 0 && rank < h.pes; rank++ {
-		theirs, err := endpoint.DevicesFor(ordinals, rank, 1, launched)
+		theirs, err := job.DevicesFor(ordinals, rank, 1, launched)
 		if err != nil || theirs[0] != mine[0] {
 			h.severalGPUs = true
 		} else if rank != first && config.Procs { // another launcher may show each rank its own GPU as the first

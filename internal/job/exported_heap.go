@@ -1,4 +1,4 @@
-package endpoint
+package job
 
 import (
 	"errors"
@@ -22,9 +22,9 @@ const unmapWait = time.Second
 
 // exportedHeap is a heap on a GPU that other processes may have mapped.
 type exportedHeap struct {
-	device  *hip.Device
-	base    hip.Ptr
-	control *os.File // a descriptor of its own, as the heap may outlive the node
+	device *hip.Device
+	base   hip.Ptr
+	lock   *os.File // a descriptor of its own, as the heap may outlive its PE
 }
 
 // keptHeaps are those of closed PEs that a peer still mapped. Each later Open and Close tries them again.
@@ -33,26 +33,26 @@ var keptHeaps struct {
 	all []exportedHeap
 }
 
-// lockHeaps says that this process is about to map its neighbours' heaps. It must close control after unmapping them.
-func (n *Node) lockHeaps(control *os.File) error {
-	err := unix.FcntlFlock(control.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Len: 1})
+// lockHeaps says that this process is about to map the near PEs' heaps. It must close the file after unmapping them.
+func (s *starter) lockHeaps(controlFile *os.File) error {
+	err := unix.FcntlFlock(controlFile.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Len: 1})
 	var fd int
 	if err == nil {
-		fd, err = unix.FcntlInt(control.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+		fd, err = unix.FcntlInt(controlFile.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	}
 	if err != nil {
 		return fmt.Errorf("shmem: locking the job's shared memory: %w", err)
 	}
-	n.heapLock = os.NewFile(uintptr(fd), "control")
+	s.heapLock = os.NewFile(uintptr(fd), "control")
 	return nil
 }
 
 // freeHeap frees this process's heap, or keeps it until no other maps it.
-func (n *Node) freeHeap(device *hip.Device, base hip.Ptr) error {
-	if n.heapLock == nil {
+func (s *starter) freeHeap(device *hip.Device, base hip.Ptr) error {
+	if s.heapLock == nil {
 		return device.Free(base)
 	}
-	h := exportedHeap{device, base, n.heapLock}
+	h := exportedHeap{device, base, s.heapLock}
 	for start := time.Now(); h.isMapped() && time.Since(start) < unmapWait; {
 		time.Sleep(time.Millisecond)
 	}
@@ -64,7 +64,7 @@ func (n *Node) freeHeap(device *hip.Device, base hip.Ptr) error {
 
 func (h exportedHeap) isMapped() bool {
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Len: 1}
-	return unix.FcntlFlock(h.control.Fd(), unix.F_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
+	return unix.FcntlFlock(h.lock.Fd(), unix.F_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
 }
 
 func freeKeptHeaps() (err error) {
@@ -74,7 +74,7 @@ func freeKeptHeaps() (err error) {
 		if h.isMapped() {
 			return false
 		}
-		err = errors.Join(err, h.device.Free(h.base), h.control.Close())
+		err = errors.Join(err, h.device.Free(h.base), h.lock.Close())
 		return true
 	})
 	return err

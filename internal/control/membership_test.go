@@ -1,4 +1,4 @@
-package endpoint
+package control
 
 import (
 	"crypto/rand"
@@ -12,30 +12,32 @@ import (
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 )
 
-type noNetwork struct{ networkEngine }
+type noData struct{ DataPlane }
 
-func (noNetwork) Drop(int) error { return nil }
+func (noData) ShutOut(bool) error { return nil }
+func (noData) Reconcile() error   { return nil }
 
-// controlOnly runs PEs that have no heaps or engines, and so are cheap enough to be many.
-func controlOnly(t *testing.T, machines []Machine, body func(p *PE)) {
+// runPEs gives each PE a Plane and connections of its own, as if it were a process.
+func runPEs(t *testing.T, machines []Machine, body func(p *PE)) {
 	last, job := machines[len(machines)-1], rand.Text()
-	s := Settings{PEs: last.First + last.Count, HeapBytes: 1 << 20, Timeout: time.Minute, Log: slog.New(slog.DiscardHandler)}
+	pes := last.First + last.Count
 	var running sync.WaitGroup
 	for _, home := range machines {
-		shared := new(control)
+		shared := new(block)
 		for pe := home.First; home.Has(pe); pe++ {
 			running.Go(func() {
-				id := bootstrap.Identity{Rank: pe, Size: s.PEs, Job: job}
-				group, err := bootstrap.Join(t.Context(), id, s.Timeout)
+				group, err := bootstrap.Join(t.Context(), bootstrap.Identity{Rank: pe, Size: pes, Job: job}, time.Minute)
 				require.NoError(t, err)
 				t.Cleanup(func() { _ = group.Close() })
 				_, err = group.Locate(t.Context(), "")
 				require.NoError(t, err)
-				n := &Node{process: &Process{id, group}, machines: machines, hostPEs: s.PEs, control: shared}
-				t.Cleanup(func() { require.NoError(t, n.Close()) })
-				require.NoError(t, n.connectRemote(t.Context(), s))
-				p := &PE{Settings: s, Me: pe, Node: n, Machines: machines, Home: home, network: noNetwork{}}
-				p.Blocks = newBlocks(p)
+				p := &PE{
+					Plane: &Plane{Machines: machines, HostPEs: pes, block: shared}, Me: pe, PEs: pes, Home: home,
+					Timeout: time.Minute, Log: slog.New(slog.DiscardHandler), Data: noData{},
+				}
+				disconnect, err := p.ConnectRemote(t.Context(), group)
+				require.NoError(t, err)
+				t.Cleanup(func() { require.NoError(t, disconnect()) })
 				body(p)
 			})
 		}
@@ -44,9 +46,9 @@ func controlOnly(t *testing.T, machines []Machine, body func(p *PE)) {
 }
 
 // Each survivor knows of at most one lost PE. The large machine's bits lie in two words.
-func TestSurvivorsPoolWhomTheyMask(t *testing.T) {
+func TestSurvivorsPoolWhomTheyExclude(t *testing.T) {
 	isLost := func(pe int) bool { return pe%5 == 0 }
-	controlOnly(t, []Machine{{0, 2}, {2, 64}, {66, 2}}, func(p *PE) {
+	runPEs(t, []Machine{{0, 2}, {2, 64}, {66, 2}}, func(p *PE) {
 		if isLost(p.Me) {
 			require.True(t, p.Await(func() bool { return p.Excluded() != nil }), "PE %d was not told", p.Me)
 			return
@@ -59,26 +61,26 @@ func TestSurvivorsPoolWhomTheyMask(t *testing.T) {
 		texts, err := p.Gather("here")
 		require.NoError(t, err)
 		for pe := range p.PEs {
-			require.Equal(t, isLost(pe), p.IsMasked(pe), "PE %d of PE %d", p.Me, pe)
+			require.Equal(t, isLost(pe), p.IsExcluded(pe), "PE %d of PE %d", p.Me, pe)
 			require.Equal(t, isLost(pe), texts[pe] == "")
 		}
 	})
 }
 
-// PE 0 comes last to a call, and masks PE 1 before that has seen it come.
+// PE 0 comes last to a call, and excludes PE 1 before PE 1 has seen it arrive.
 func TestAMaskFailsOnlyTheCallsThatFollowIt(t *testing.T) {
 	for _, comes := range []bool{true, false} {
-		c := new(control)
-		p := &PE{Settings: Settings{PEs: 2, Timeout: time.Minute}, Me: 1, Node: &Node{control: c}, Machines: []Machine{{0, 2}}, Home: Machine{0, 2}}
+		c := new(block)
+		p := &PE{Plane: &Plane{block: c}, Me: 1, PEs: 2, Timeout: time.Minute}
 		var other sync.WaitGroup
 		other.Go(func() {
-			for c.seats[1].arrived.Load() == 0 {
+			for c.slots[1].arrived.Load() == 0 {
 				time.Sleep(5 * time.Millisecond)
 			}
 			if comes {
-				c.seats[0].arrived.Store(1)
+				c.slots[0].arrived.Store(1)
 			}
-			c.masked.store(Only(1))
+			c.excluded.Add(1)
 		})
 		if err := p.FirstFailure(nil); comes {
 			require.NoError(t, err)

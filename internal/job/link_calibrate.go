@@ -1,4 +1,4 @@
-package endpoint
+package job
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/control"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // Under the mode auto, links that a proxy serves get their crossovers from figures measured at start-up.
@@ -15,65 +17,65 @@ import (
 
 // linkKind is one PE's links of one kind.
 type linkKind struct {
-	Atomics Atomics
+	Atomics endpoint.Atomics
 	Peers   int
-	Figures Figures // zero unless this PE has measured them
+	Figures endpoint.Figures // zero unless this PE has measured them
 }
 
 // measure is replaced by tests.
-var measure = Measure
+var measure = endpoint.Measure
 
 // calibrate works until Open returns. A PE that dies meanwhile fails the others' gathers.
-func (n *Node) calibrate(ctx context.Context, s Settings) error {
-	if s.SDMA != "auto" || !n.UsesPackets {
+func (s *starter) calibrate(ctx context.Context) error {
+	if s.SDMA != "auto" || !s.process.UsesPackets {
 		return nil
 	}
-	mine := make([][]linkKind, len(n.Endpoints))
-	for i, e := range n.Endpoints {
-		mine[i] = e.Info().kindsToMeasure()
+	mine := make([][]linkKind, len(s.pes))
+	for i, p := range s.pes {
+		mine[i] = kindsToMeasure(p)
 	}
-	all, err := n.gatherKinds(ctx, mine)
+	all, err := s.gatherKinds(ctx, mine)
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { n.Abort(context.Cause(ctx)) })() // which ends a wait for the proxy
-	for i, e := range n.Endpoints {
+	defer context.AfterFunc(ctx, func() { s.process.Abort(context.Cause(ctx)) })() // which ends a wait for the proxy
+	for i, e := range s.process.Endpoints {
 		p := e.Info()
 		for k, kind := range mine[i] {
 			if first, _ := firstOfKind(all, p.Home, kind.Atomics); first != p.Me {
 				continue
 			}
-			peer := p.peerOfKind(kind.Atomics)
+			peer := peerOfKind(p, kind.Atomics)
 			if mine[i][k].Figures, err = measure(e, peer); err != nil {
 				return fmt.Errorf("shmem: measuring the link from PE %d to PE %d: %w; MOESHMEM_SDMA=off does without its engine", p.Me, peer, err)
 			}
 			p.Log.Debug("measured a link", "pe", p.Me, "peer", peer, "figures", mine[i][k].Figures)
 		}
 	}
-	if all, err = n.gatherKinds(ctx, mine); err != nil {
+	if all, err = s.gatherKinds(ctx, mine); err != nil {
 		return err
 	}
-	for _, e := range n.Endpoints {
+	for _, e := range s.process.Endpoints {
 		p := e.Info()
-		for pe := range p.Links {
-			if link := &p.Links[pe]; p.wantsFigures(link) {
+		for pe, link := range p.Links {
+			if wantsFigures(p, link) {
 				_, kind := firstOfKind(all, p.Home, link.Atomics)
-				link.adopt(kind.Figures, kind.Peers, p.medium())
+				p.Links[pe] = calibrated(link, kind.Figures, kind.Peers, s.medium())
 			}
 		}
-		e.(measurable).linksChanged()
+		e.LinksChanged()
 	}
 	return nil
 }
 
 // wantsFigures says whether a link's crossovers come from measuring. No segment is longer than the heap.
-func (p *PE) wantsFigures(link *Link) bool {
-	return link.Path == CopyEngine && link.Queue == ProxyQueue && link.Threshold <= p.HeapBytes
+func wantsFigures(p *endpoint.PE, link endpoint.Link) bool {
+	return link.Path == endpoint.CopyEngine && link.Queue == endpoint.ProxyQueue && link.Threshold <= p.HeapBytes
 }
 
-func (p *PE) kindsToMeasure() (kinds []linkKind) {
+func kindsToMeasure(p *endpoint.PE) (kinds []linkKind) {
 	for _, link := range p.Links {
-		if !p.wantsFigures(&link) {
+		if !wantsFigures(p, link) {
 			continue
 		}
 		k := slices.IndexFunc(kinds, func(kind linkKind) bool { return kind.Atomics == link.Atomics })
@@ -86,9 +88,9 @@ func (p *PE) kindsToMeasure() (kinds []linkKind) {
 }
 
 // peerOfKind returns the next PE over such a link, which is this PE only if there is no other.
-func (p *PE) peerOfKind(atomics Atomics) int {
+func peerOfKind(p *endpoint.PE, atomics endpoint.Atomics) int {
 	for step := 1; step < p.PEs; step++ {
-		if pe := (p.Me + step) % p.PEs; p.wantsFigures(&p.Links[pe]) && p.Links[pe].Atomics == atomics {
+		if pe := (p.Me + step) % p.PEs; wantsFigures(p, p.Links[pe]) && p.Links[pe].Atomics == atomics {
 			return pe
 		}
 	}
@@ -96,7 +98,7 @@ func (p *PE) peerOfKind(atomics Atomics) int {
 }
 
 // firstOfKind returns the machine's first PE that has such links, and what it says of them.
-func firstOfKind(all [][]linkKind, m Machine, atomics Atomics) (int, linkKind) {
+func firstOfKind(all [][]linkKind, m control.Machine, atomics endpoint.Atomics) (int, linkKind) {
 	for pe := m.First; m.Has(pe); pe++ {
 		for _, kind := range all[pe] {
 			if kind.Atomics == atomics {
@@ -104,13 +106,13 @@ func firstOfKind(all [][]linkKind, m Machine, atomics Atomics) (int, linkKind) {
 			}
 		}
 	}
-	return nobody, linkKind{}
+	return -1, linkKind{}
 }
 
 // gatherKinds takes those of this process's PEs, and returns every PE's.
-func (n *Node) gatherKinds(ctx context.Context, mine [][]linkKind) ([][]linkKind, error) {
-	if n.process == nil {
+func (s *starter) gatherKinds(ctx context.Context, mine [][]linkKind) ([][]linkKind, error) {
+	if s.launch == nil {
 		return mine, nil
 	}
-	return bootstrap.GatherJSON(ctx, n.process.Group, mine[0])
+	return bootstrap.GatherJSON(ctx, s.launch.Group, mine[0])
 }

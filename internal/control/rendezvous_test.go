@@ -1,4 +1,4 @@
-package endpoint
+package control
 
 import (
 	"errors"
@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestLongCallsThatDifferAtTheEndGiveDifferentNotes(t *testing.T) {
-	var a, b, again note
+func TestLongCallsThatDifferAtTheEndGiveDifferentDescriptors(t *testing.T) {
+	var a, b, again descriptor
 	start := strings.Repeat("x", len(a.text))
 	a.write(start + "1")
 	b.write(start + "2")
@@ -21,19 +21,19 @@ func TestLongCallsThatDifferAtTheEndGiveDifferentNotes(t *testing.T) {
 
 func TestAnAbortThatComesSecondReturnsOnlyOnceTheJobIsAborted(t *testing.T) {
 	t.Run("the first is slow", func(t *testing.T) {
-		n := &Node{control: new(control)}
-		n.control.aborters.Add(1)
+		pl := &Plane{block: new(block)}
+		pl.block.aborters.Add(1)
 		time.AfterFunc(10*time.Millisecond, func() {
-			n.control.reason.write("first")
-			n.control.abort.Store(1)
+			pl.block.reason.write("first")
+			pl.block.abort.Store(1)
 		})
-		n.Abort(errors.New("second"))
-		require.ErrorContains(t, n.Aborted(), "first")
+		pl.Abort(errors.New("second"))
+		require.ErrorContains(t, pl.Aborted(), "first")
 	})
 	t.Run("the first was killed", func(t *testing.T) {
-		n := &Node{control: new(control)}
-		n.control.aborters.Add(1)
-		n.Abort(errors.New("second"))
-		require.ErrorContains(t, n.Aborted(), "second")
+		pl := &Plane{block: new(block)}
+		pl.block.aborters.Add(1)
+		pl.Abort(errors.New("second"))
+		require.ErrorContains(t, pl.Aborted(), "second")
 	})
 }

@@ -1,22 +1,24 @@
-package endpoint
+package job
 
 import (
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
-func figures(latency time.Duration, packetGBs, storeGBs, packGBs float64) Figures {
-	return Figures{Latency: latency, PacketRate: packetGBs * 1e9, StoreRate: storeGBs * 1e9, PackRate: packGBs * 1e9}
+func figures(latency time.Duration, packetGBs, storeGBs, packGBs float64) endpoint.Figures {
+	return endpoint.Figures{Latency: latency, PacketRate: packetGBs * 1e9, StoreRate: storeGBs * 1e9, PackRate: packGBs * 1e9}
 }
 
 // For the first case, stores may take 1.05/320 = 3.281 ps a byte and packets take 1/400 + 0.5/2000 = 2.75.
 // So 6 µs are made up after 11.3 MB. Seven copies have 2.5 times the latency, which makes 4.03 MB each.
 func TestCrossoversFollowTheFigures(t *testing.T) {
-	const us, never, threshold = time.Microsecond, float64(Never), 128 << 10
+	const us, never, threshold = time.Microsecond, float64(endpoint.Never), 128 << 10
 	for name, c := range map[string]struct {
-		Figures
+		endpoint.Figures
 		peers          int
 		medium         medium
 		segment, share float64
@@ -33,8 +35,7 @@ func TestCrossoversFollowTheFigures(t *testing.T) {
 		"CPU":                            {figures(us, 20, 20, 20), 7, cpuHeap, never, never},
 		"CPU, with unlucky stores":       {figures(1, 24, 12, 24), 7, cpuHeap, never, never},
 	} {
-		link := Link{Path: CopyEngine, Queue: ProxyQueue, Threshold: threshold}
-		link.adopt(c.Figures, c.peers, c.medium)
+		link := calibrated(endpoint.Link{Path: endpoint.CopyEngine, Queue: endpoint.ProxyQueue, Threshold: threshold}, c.Figures, c.peers, c.medium)
 		require.InEpsilon(t, c.segment, float64(link.Crossover), 0.001, name)
 		require.InEpsilon(t, c.share, float64(link.LeastShare(c.peers)), 0.001, name)
 		require.True(t, link.UsesPackets(threshold) && !link.UsesPackets(threshold-1), "%s: puts keep the threshold", name)

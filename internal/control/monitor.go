@@ -1,7 +1,7 @@
-package endpoint
+package control
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -15,7 +15,7 @@ import (
 
 const (
 	monitorPeriod = 25 * time.Millisecond
-	// longestPeriod is what a period adds to the clock at most. The process was stopped for the rest.
+	// longestPeriod is the most that one period adds to the clock. The process was stopped for the rest.
 	longestPeriod = 100 * time.Millisecond
 	// interruptGrace lets a wait that was healthy when Ctrl-C came end by itself.
 	interruptGrace = 400 * time.Millisecond
@@ -25,10 +25,9 @@ const (
 // since its callers have no context to cancel.
 var Interrupts = func() uint64 { return 0 }
 
-// monitor keeps the abi.Liveness of each PE of this process, from which long waits learn
-// what they cannot see for themselves. deadline.go and wait.h read it.
+// monitor writes the abi.Liveness of each PE of this process. From that a long wait, on the host or in a kernel,
+// learns how long the process has run, which near PEs have died, and whether Ctrl-C has come.
 type monitor struct {
-	node  *Node
 	pes   []*PE
 	clock time.Duration
 
@@ -40,42 +39,47 @@ type monitor struct {
 	interruptedAt time.Duration // of the first that has not been published, or 0
 }
 
-// startMonitor runs a monitor until Close. A kernel's deadline rests on it, so it
-// must start before, and so end after, all that waits for kernels.
-func (n *Node) startMonitor(pes []*PE, members []member) {
-	m := &monitor{node: n, pes: pes, diedAt: map[int]time.Duration{}, interrupts: Interrupts()}
-	if home := pes[0].Home; n.process != nil {
-		for _, peer := range members[home.First:][:home.Count] {
-			m.exits = append(m.exits, unix.PollFd{Fd: int32(peer.exit.Fd()), Events: unix.POLLIN})
-		}
+// StartMonitor monitors the PEs of this process. exits has the ExitFile of each near PE, if those are processes.
+// A kernel's deadline rests on the monitor, so stop it only after everything that waits for kernels.
+func StartMonitor(pes []*PE, exits []*os.File) (stop func() error) {
+	m := &monitor{pes: pes, diedAt: map[int]time.Duration{}, interrupts: Interrupts()}
+	for _, exit := range exits {
+		m.exits = append(m.exits, unix.PollFd{Fd: int32(exit.Fd()), Events: unix.POLLIN})
 	}
 	m.advance(monitorPeriod) // waits take a clock of zero for one that they have not read
-	stopping, stop := context.WithCancel(context.Background())
+	last := time.Now()
+	return Poll(monitorPeriod, func() (done bool) {
+		period := time.Since(last)
+		last = last.Add(period)
+		m.advance(min(period, longestPeriod))
+		return false
+	})
+}
+
+// Poll calls step on a goroutine, once a period, until step is done or stop is called. stop waits for one last
+// step. It may be called again, and it never fails.
+func Poll(period time.Duration, step func() (done bool)) (stop func() error) {
+	stopping := make(chan struct{})
 	var running sync.WaitGroup
-	running.Go(func() { m.run(stopping) })
-	n.onClose(func() error {
-		stop()
+	running.Go(func() {
+		ticker := time.NewTicker(period)
+		defer ticker.Stop()
+		for done := false; !done; done = step() || done {
+			select {
+			case <-ticker.C:
+			case <-stopping:
+				done = true
+			}
+		}
+	})
+	return sync.OnceValue(func() error {
+		close(stopping)
 		running.Wait()
 		return nil
 	})
 }
 
-func (m *monitor) run(stopping context.Context) {
-	ticker := time.NewTicker(monitorPeriod)
-	defer ticker.Stop()
-	for last := time.Now(); ; {
-		select {
-		case <-stopping.Done():
-			return
-		case <-ticker.C:
-			period := time.Since(last)
-			last = last.Add(period)
-			m.advance(min(period, longestPeriod))
-		}
-	}
-}
-
-// advance publishes the state after a period. Its atomics pair with those of deadline.passed, on host and device.
+// advance publishes the state after a period. Its atomics pair with those of Deadline.Passed and of deadline.h.
 func (m *monitor) advance(period time.Duration) {
 	m.clock += period
 	dead, interruptedAt := m.deadPeers(), m.dueInterrupt()
@@ -83,23 +87,23 @@ func (m *monitor) advance(period time.Duration) {
 		lost := dead
 		for i := range p.Home.Count {
 			pe := p.Home.First + i
-			if p.IsMasked(pe) {
+			if p.IsExcluded(pe) {
 				lost &^= 1 << i
 			}
-			// A neighbour that is stopped or dead has no monitor to end its kernels' waits.
-			if dead>>i&1 != 0 || m.node.control.masked.has(pe) {
-				atomic.StoreUint64(&m.node.control.liveness[pe].Excluded, 1)
+			// A near PE that is stopped or dead has no monitor of its own to end its kernels' waits.
+			if dead>>i&1 != 0 || p.block.excluded.has(pe) {
+				atomic.StoreUint64(&p.block.liveness[pe].Excluded, 1)
 			}
 		}
 		own := p.liveness()
 		atomic.StoreUint64(&own.Lost, lost)
 		if interruptedAt != 0 {
-			// A wait reads the clock only once it is long.
+			// A wait reads the clock only once it is long, so its start looks that much later.
 			atomic.StoreUint64(&own.Interrupted, uint64(interruptedAt)+abi.LongWaitNs)
 		}
 		atomic.StoreUint64(&own.Clock, uint64(m.clock))
 		if atomic.SwapUint64(&own.Stuck, 0) != 0 {
-			m.node.AbortUnlessMasked(p.Me, fmt.Errorf("PE %d was interrupted (SIGINT) during a wait", p.Me))
+			p.AbortUnlessExcluded(fmt.Errorf("PE %d was interrupted (SIGINT) during a wait", p.Me))
 		}
 	}
 }
@@ -124,7 +128,7 @@ func (m *monitor) deadPeers() (dead uint64) {
 	return dead
 }
 
-// dueInterrupt returns the time of an interrupt whose grace has just passed, or 0.
+// dueInterrupt returns the time of an interrupt whose grace period has just ended, or 0.
 func (m *monitor) dueInterrupt() (at time.Duration) {
 	if count := Interrupts(); count != m.interrupts && m.interruptedAt == 0 {
 		m.interrupts, m.interruptedAt = count, m.clock
@@ -138,18 +142,13 @@ func (m *monitor) dueInterrupt() (at time.Duration) {
 // openPidfd is replaced by a test.
 var openPidfd = unix.PidfdOpen
 
-// exitFile returns a file that becomes ready, for whoever is handed it, when this process ends.
-func (n *Node) exitFile() (*os.File, error) {
+// ExitFile returns a file that becomes ready, for whoever is handed it, when this process ends.
+func ExitFile() (file *os.File, release func() error, err error) {
 	if fd, err := openPidfd(os.Getpid(), 0); err == nil {
-		file := os.NewFile(uintptr(fd), "pidfd")
-		n.onClose(file.Close)
-		return file, nil
+		file = os.NewFile(uintptr(fd), "pidfd")
+		return file, file.Close, nil
 	}
 	// Linux before 5.3 has no pidfd. A pipe does as well, unless a forked child keeps it open.
 	reader, writer, err := os.Pipe()
-	if err == nil {
-		n.onClose(reader.Close)
-		n.onClose(writer.Close)
-	}
-	return reader, err
+	return reader, func() error { return errors.Join(writer.Close(), reader.Close()) }, err
 }

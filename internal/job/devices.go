@@ -1,4 +1,4 @@
-package endpoint
+package job
 
 import (
 	"fmt"
@@ -10,24 +10,25 @@ import (
 
 // chooseDevices settles the back end, and returns the GPU of each of count PEs
 // from localRank on: nil on the CPU.
-func (n *Node) chooseDevices(s *Settings, localRank, count int) ([]*hip.Device, error) {
-	n.Why = "CPU, as asked"
+func (s *starter) chooseDevices(localRank, count int) ([]*hip.Device, error) {
+	p := s.process
+	p.Why = "CPU, as asked"
 	if s.Backend != "cpu" {
-		devices, err := dealDevices(s.Devices, localRank, count)
+		devices, err := DevicesFor(s.Devices, localRank, count, s.launch != nil)
 		if err == nil {
-			n.Why = fmt.Sprintf("GPU (%s), as asked", devices[0].Name)
+			p.Why = fmt.Sprintf("GPU (%s), as asked", devices[0].Name)
 			if s.Backend == "auto" {
-				n.Why = fmt.Sprintf("GPU, because this machine has one (%s)", devices[0].Name)
+				p.Why = fmt.Sprintf("GPU, because this machine has one (%s)", devices[0].Name)
 			}
-			s.Backend = "gpu"
+			s.Backend, p.Backend = "gpu", "gpu"
 			return devices, nil
 		}
 		if s.Backend == "gpu" {
 			return nil, err
 		}
-		n.Why = fmt.Sprintf("CPU, because no GPU will do (%v)", err)
+		p.Why = fmt.Sprintf("CPU, because no GPU will do (%v)", err)
 	}
-	s.Backend, s.HostHeap = "cpu", true
+	s.Backend, p.Backend, s.HostHeap = "cpu", "cpu", true
 	return make([]*hip.Device, count), nil
 }
 
@@ -36,10 +37,6 @@ func DevicesFor(ordinals []int, localRank, count int, onePEOfAJob bool) ([]*hip.
 	if onePEOfAJob {
 		hip.KeepDefaultQueues(true)
 	}
-	return dealDevices(ordinals, localRank, count)
-}
-
-func dealDevices(ordinals []int, localRank, count int) ([]*hip.Device, error) {
 	all, err := hip.Devices()
 	if err != nil {
 		return nil, err
@@ -69,7 +66,8 @@ func dealDevices(ordinals []int, localRank, count int) ([]*hip.Device, error) {
 	return dealt, nil
 }
 
-func reachesByUUID(from, to string) (access, error) {
+// accessByUUID asks the driver what one GPU can do with the memory of another.
+func accessByUUID(from, to string) (access, error) {
 	all, err := hip.Devices()
 	find := func(uuid string) int {
 		return slices.IndexFunc(all, func(d *hip.Device) bool { return d.UUID == uuid })

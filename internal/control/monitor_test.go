@@ -1,4 +1,4 @@
-package endpoint
+package control
 
 import (
 	"os"
@@ -12,8 +12,7 @@ import (
 func TestAPipeStandsInForAPidfd(t *testing.T) {
 	defer func() { openPidfd = unix.PidfdOpen }()
 	openPidfd = func(int, int) (int, error) { return -1, unix.ENOSYS }
-	var peer Node
-	exit, err := peer.exitFile()
+	exit, release, err := ExitFile()
 	require.NoError(t, err)
 	handed, err := unix.Dup(int(exit.Fd()))
 	require.NoError(t, err)
@@ -25,6 +24,6 @@ func TestAPipeStandsInForAPidfd(t *testing.T) {
 		return m.deadPeers()
 	}
 	require.Zero(t, deadAfterASecond())
-	require.NoError(t, peer.Close()) // which closes its files, as its death would
+	require.NoError(t, release()) // which closes the files, as the process's death would
 	require.EqualValues(t, 0b10, deadAfterASecond())
 }

@@ -1,4 +1,4 @@
-package endpoint_test
+package job_test
 
 import (
 	"os"
@@ -9,7 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/job"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -21,17 +23,17 @@ func TestAHeapIsFreedOnlyOnceNoPeerMapsIt(t *testing.T) {
 		target.RunProcesses(t, 2, func(pe *shmem.PE) {
 			checked := make(chan os.Signal, 1)
 			signal.Notify(checked, syscall.SIGUSR1)
-			pids := Must(endpoint.GatherValues(endpoint.Of(pe).Info(), int64(os.Getpid())))(t)
+			pids := Must(control.GatherValues(&endpoint.Of(pe).Info().PE, int64(os.Getpid())))(t)
 			if pe.Rank() == 1 {
 				require.NoError(t, endpoint.Depart(endpoint.Of(pe)))
 				<-checked
 				return
 			}
 			require.NoError(t, pe.Close())
-			kept := endpoint.FreeKeptHeaps(t)
+			kept := job.FreeKeptHeaps(t)
 			require.NoError(t, syscall.Kill(int(pids[1]), syscall.SIGUSR1))
 			require.Equal(t, 1, kept)
-			require.Eventually(t, func() bool { return endpoint.FreeKeptHeaps(t) == 0 }, time.Minute, time.Millisecond)
+			require.Eventually(t, func() bool { return job.FreeKeptHeaps(t) == 0 }, time.Minute, time.Millisecond)
 		})
 	})
 }

@@ -1,0 +1,281 @@
+package control
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// rankSlot is what one PE publishes. Other PEs ring its bell, so that has a cache line to itself.
+type rankSlot struct {
+	bell    shm.Bell
+	_       [120]byte
+	arrived atomic.Uint64 // the last rendezvous that the PE entered
+	// calls is double-buffered by the parity of arrived, as no PE can be two rendezvous ahead of a reader.
+	calls       [2]descriptor
+	maskRound   atomic.Uint64 // the last round of Mask that the PE entered
+	gaveUp      atomic.Uint64 // the last rendezvous in which it timed out
+	missed      atomic.Int32  // the PE that it was then waiting for
+	hasDeferred [2]bool       // by parity, like calls
+	_           [98]byte
+}
+
+// slot returns the rank slot of pe. A remote PE's holds as much as has arrived.
+func (pl *Plane) slot(pe int) *rankSlot {
+	if pl.remote.has(pe) {
+		return &pl.remote.slots[pe].rankSlot
+	}
+	return &pl.block.slots[pe]
+}
+
+// descriptor is a short text in shared memory: a call, a gathered value or an error.
+type descriptor struct {
+	length uint32
+	text   [508]byte
+}
+
+// write ends a text that is too long with a digest, so that different texts stay different.
+func (d *descriptor) write(text string) {
+	if len(text) > len(d.text) {
+		digest := sha256.Sum256([]byte(text))
+		end := fmt.Sprintf("... (digest %x)", digest[:8])
+		text = text[:len(d.text)-len(end)] + end
+	}
+	d.length = uint32(copy(d.text[:], text))
+}
+
+func (d *descriptor) bytes() []byte { return d.text[:min(int(d.length), len(d.text))] }
+
+// published returns what pe gave to the rendezvous that this PE has just passed.
+func (p *PE) published(pe int) []byte { return p.slot(pe).calls[p.sequence%2].bytes() }
+
+// MismatchError is a collective call that differed between two PEs.
+type MismatchError struct {
+	PEs   [2]int
+	Calls [2]string
+}
+
+func (e *MismatchError) Error() string {
+	return fmt.Sprintf("shmem: PE %d called %s but PE %d called %s: every PE must make the same calls in the same order",
+		e.PEs[0], e.Calls[0], e.PEs[1], e.Calls[1])
+}
+
+// Agree waits for every PE to describe its call, and fails on all of them unless all are equal.
+func (p *PE) Agree(call string) error {
+	if err := p.rendezvous(call); err != nil {
+		return err
+	}
+	lowest, anyDeferred := nobody, false
+	for pe := range p.Live() {
+		if lowest == nobody {
+			lowest = pe
+		}
+		if theirs, first := p.published(pe), p.published(lowest); string(theirs) != string(first) {
+			return &MismatchError{PEs: [2]int{lowest, pe}, Calls: [2]string{string(first), string(theirs)}}
+		}
+		anyDeferred = anyDeferred || p.slot(pe).hasDeferred[p.sequence%2]
+	}
+	if !anyDeferred {
+		return nil
+	}
+	// The second rendezvous keeps every PE here until the deferred calls are over.
+	return cmp.Or(p.RunDeferred(), p.rendezvous(call))
+}
+
+// FirstFailure shares how a step went on each PE, and gives all of them the first error.
+func (p *PE) FirstFailure(mine error) error {
+	if mine != nil {
+		return cmp.Or(mine, p.rendezvous(mine.Error()))
+	}
+	if err := p.rendezvous(""); err != nil {
+		return err
+	}
+	for pe := range p.Live() {
+		if theirs := p.published(pe); len(theirs) > 0 {
+			return fmt.Errorf("on PE %d: %s", pe, theirs)
+		}
+	}
+	return nil
+}
+
+// Gather returns every PE's text, of at most 500 bytes. An excluded PE's is empty.
+func (p *PE) Gather(mine string) ([]string, error) {
+	if err := p.rendezvous(mine); err != nil {
+		return nil, err
+	}
+	all := make([]string, p.PEs)
+	for pe := range p.Live() {
+		all[pe] = string(p.published(pe))
+	}
+	return all, nil
+}
+
+// GatherValues is Gather of a number. It moves nothing through the heaps, so no traffic is counted.
+func GatherValues[T int64 | float64](p *PE, mine T) ([]T, error) {
+	texts, err := p.Gather(string(shm.BytesOf(&mine)))
+	all := make([]T, len(texts))
+	for pe, text := range texts {
+		if !p.IsExcluded(pe) && len(text) != len(shm.BytesOf(&mine)) {
+			return nil, &MismatchError{[2]int{p.Me, pe}, [2]string{"a gather", text}}
+		}
+		copy(shm.BytesOf(&all[pe]), text)
+	}
+	return all, err
+}
+
+// GatherEach gives visit every value of every live PE, in as many rounds as that takes. T must hold no pointers.
+func GatherEach[T any](p *PE, mine []T, visit func(T)) error {
+	values := make([]T, len(descriptor{}.text)/int(unsafe.Sizeof(mine[0])))
+	for more := true; more; {
+		count := min(len(mine), len(values))
+		texts, err := p.Gather(string(shm.Bytes(mine[:count])))
+		if err != nil {
+			return err
+		}
+		mine, more = mine[count:], false
+		for _, text := range texts {
+			count := copy(shm.Bytes(values), text) / int(unsafe.Sizeof(values[0]))
+			for _, value := range values[:count] {
+				visit(value)
+			}
+			more = more || count == len(values)
+		}
+	}
+	return nil
+}
+
+// Collectives returns the number of the last rendezvous that this PE entered.
+func (p *PE) Collectives() uint64 { return p.sequence }
+
+// InStep says whether this PE can still take part in a collective call.
+func (p *PE) InStep() bool { return cmp.Or(p.Aborted(), p.outOfStep, p.Excluded()) == nil }
+
+// rendezvous publishes a text, and waits for every live PE to publish its own.
+func (p *PE) rendezvous(text string) error {
+	if p.outOfStep = cmp.Or(p.Excluded(), p.outOfStep); p.outOfStep != nil {
+		return p.outOfStep
+	}
+	p.sequence++
+	own, parity := p.slot(p.Me), p.sequence%2
+	own.calls[parity].write(text)
+	own.hasDeferred[parity] = p.hasDeferred()
+	p.RaceOrder.Add(1)
+	own.arrived.Store(p.sequence) // pairs with the load in isAwaited
+	p.wakeAll()
+	if p.remote != nil {
+		p.remote.send(header{Kind: kindArrival, Number: p.sequence}, own.calls[parity].bytes(), p.isLive)
+	}
+	absent := 0
+	if p.AwaitNeeding(p.isAwaited, p.Timeout-p.gracePeriod(), func() bool {
+		for absent < p.PEs && !p.isAwaited(absent) {
+			absent++
+		}
+		return absent == p.PEs || p.Excluded() != nil
+	}) {
+		p.outOfStep = p.checkNoneGaveUp()
+	} else {
+		p.outOfStep = p.stalledInRendezvous(p.findFailedRank(absent))
+	}
+	if err := p.Excluded(); err != nil && (p.outOfStep != nil || !p.allArrived()) {
+		p.outOfStep = err
+	}
+	p.RaceOrder.Load()
+	return p.outOfStep
+}
+
+// isAwaited says whether the present rendezvous is still waiting for pe.
+func (p *PE) isAwaited(pe int) bool {
+	return p.isLive(pe) && p.slot(pe).arrived.Load() < p.sequence && !p.hasGivenUp(pe)
+}
+
+// hasGivenUp says whether pe has timed out in the present rendezvous, or in an earlier one since the last Mask.
+func (p *PE) hasGivenUp(pe int) bool {
+	at := p.slot(pe).gaveUp.Load() // pairs with the store in giveUp
+	return p.Membership().FirstCount() < at && at <= p.sequence
+}
+
+// allArrived says whether the present rendezvous was complete before this PE was excluded, and the others have
+// not overwritten their descriptors since.
+func (p *PE) allArrived() bool {
+	for pe := range p.Live() {
+		at := p.slot(pe).arrived.Load() // pairs with the store in rendezvous
+		if at < p.sequence || at>>generationShift != p.Membership().Generation || p.hasGivenUp(pe) {
+			return false
+		}
+	}
+	return true
+}
+
+// checkNoneGaveUp fails a rendezvous in which another PE has timed out, so that a late PE ends as the others did.
+func (p *PE) checkNoneGaveUp() error {
+	for pe := range p.PEs {
+		if p.IsExcluded(pe) || !p.hasGivenUp(pe) {
+			continue
+		}
+		missed := int(p.slot(pe).missed.Load())
+		p.giveUp(missed)
+		err := p.stalledInRendezvous(missed)
+		if timeout, is := errors.AsType[*TimeoutError](err); is {
+			timeout.PE = pe
+		}
+		return err
+	}
+	return nil
+}
+
+// giveUp publishes that this PE has timed out in the present rendezvous.
+func (p *PE) giveUp(missed int) {
+	own := p.slot(p.Me)
+	own.missed.Store(int32(missed))
+	own.gaveUp.Store(p.sequence) // pairs with the load in hasGivenUp
+	p.wakeAll()
+	p.remote.send(header{Kind: kindGaveUp, Number: p.sequence, Missed: int32(missed)}, nil, AnyPE)
+}
+
+// stalledInRendezvous is the error for a PE that did not arrive. It is given nobody if all the absent are in Mask.
+func (p *PE) stalledInRendezvous(pe int) error {
+	if pe < 0 {
+		return p.Stalled(pe, "PEs that have called Mask, which this one must call too")
+	}
+	return p.Stalled(pe, "PE %d to join a collective call")
+}
+
+// gracePeriod is the last part of a rendezvous's timeout, in which remote PEs can say that they too have given up.
+func (p *PE) gracePeriod() time.Duration {
+	if !p.Multinode() {
+		return 0
+	}
+	return min(p.Timeout/16, time.Second)
+}
+
+// findFailedRank gives up, and picks the PE to name among the missing, of which absent is the first. A broken
+// link may have held a healthy PE in the previous rendezvous. Such a PE gives up too, so the silent one is named.
+func (p *PE) findFailedRank(absent int) int {
+	if dead, found := p.Dead(p.isAwaited); found {
+		p.giveUp(dead)
+		return dead
+	}
+	// These loads pair with the add in Mask.
+	inMask := func(pe int) bool { return p.slot(pe).maskRound.Load() > p.slot(p.Me).maskRound.Load() }
+	firstSilent := func(otherwise int) int {
+		for pe := absent; pe < p.PEs; pe++ {
+			if p.isAwaited(pe) && !inMask(pe) {
+				return pe
+			}
+		}
+		return otherwise
+	}
+	missed := absent
+	if inMask(absent) {
+		missed = firstSilent(nobody)
+	}
+	p.giveUp(missed)
+	p.AwaitNeeding(AnyPE, p.gracePeriod(), func() bool { return false })
+	return firstSilent(missed)
+}

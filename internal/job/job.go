@@ -1,0 +1,218 @@
+// Package job starts the PEs of a process. It finds the machines, deals out the GPUs, makes and maps the heaps,
+// chooses and calibrates each link, and then has package endpoint make the PEs.
+//
+// When PEs are processes, most steps are all-gathers, so every process must take the same steps in the same order.
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/control"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+)
+
+// Settings are a job's choices, with defaults filled in.
+type Settings struct {
+	Backend    string // auto, cpu or gpu
+	PEs        int
+	Split      int // how many machines the PEs act as, at least
+	Machine    string
+	HeapBytes  int64
+	HostHeap   bool
+	SDMA       string // auto, on, always or off
+	Threshold  int64
+	Timeout    time.Duration
+	FailStream bool
+	Log        *slog.Logger
+	Devices    []int // dealt to PEs by local rank; empty means all
+}
+
+// Launch is a process's place in a job that has one process for each PE.
+type Launch struct {
+	bootstrap.Identity
+	Group *bootstrap.Group
+}
+
+// starter has what is needed only until Open returns.
+type starter struct {
+	Settings
+	process *endpoint.Process
+	launch  *Launch         // nil if all PEs are in this process
+	pes     []*endpoint.PE  // those of this process
+	peers   []endpoint.Peer // by PE
+	exits   []*os.File      // the control.ExitFile of each near PE, if PEs are processes
+	// heapLock shows whether other processes map this one's heap. It is nil unless that is on a GPU and exported.
+	heapLock *os.File
+}
+
+// Open starts every PE in this process or, given a launch, only that one.
+func Open(ctx context.Context, settings Settings, launch *Launch) (_ *endpoint.Process, err error) {
+	s := &starter{Settings: settings, process: new(endpoint.Process), launch: launch}
+	if err = s.start(ctx); err == nil {
+		return s.process, nil
+	}
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w: %w (%w)", control.ErrAborted, cause, err)
+	}
+	return nil, errors.Join(err, s.process.Close())
+}
+
+func (s *starter) start(ctx context.Context) error {
+	// This context ends if Open is cancelled, and never once it has returned.
+	starting, interrupt := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, interrupt)()
+	if err := freeKeptHeaps(); err != nil {
+		s.Log.Warn("the heap of an earlier job could not be freed", "error", err)
+	}
+	localRank, err := s.findMachines(ctx)
+	if err != nil {
+		return err
+	}
+	first, count := 0, s.PEs
+	if s.launch != nil {
+		first, count = s.launch.Rank, 1
+	}
+	devices, err := s.chooseDevices(localRank, count)
+	if err != nil {
+		return err
+	}
+	s.peers = make([]endpoint.Peer, s.PEs)
+	for i, device := range devices {
+		if s.peers[first+i], err = s.makeHeap(device); err != nil {
+			return fmt.Errorf("shmem: making a heap of %d bytes: %w; lower Config.HeapBytes (MOESHMEM_HEAP_SIZE)", s.HeapBytes, err)
+		}
+		s.pes = append(s.pes, s.newPE(first+i))
+	}
+	block, err := s.startControl(ctx, devices[0])
+	if err != nil {
+		return err
+	}
+	if err := s.assignLinks(devices[0]); err != nil {
+		return err
+	}
+	s.startMonitor()
+	if err := s.mapHeaps(devices[0]); err != nil {
+		return err
+	}
+	if err := s.process.Start(starting, s.pes, s.peers, block); err != nil {
+		return err
+	}
+	if err := s.connectProxies(ctx); err != nil {
+		return err
+	}
+	if err := s.agreeOnQueues(ctx); err != nil {
+		return err
+	}
+	return s.calibrate(ctx)
+}
+
+func (s *starter) newPE(me int) *endpoint.PE {
+	return &endpoint.PE{
+		PE: control.PE{
+			Plane: &s.process.Plane, Me: me, PEs: s.PEs, Home: machineOf(s.process.Machines, me),
+			Timeout: s.Timeout, FailStream: s.FailStream, Log: s.Log,
+		},
+		Process: s.process,
+		Memory:  endpoint.Memory{HeapBytes: s.HeapBytes, HostHeap: s.HostHeap},
+	}
+}
+
+// startControl maps the machine's control block, which it returns, and connects to the PEs of other machines.
+func (s *starter) startControl(ctx context.Context, device *hip.Device) (block endpoint.Span, err error) {
+	file, err := s.process.CreateFile("control", control.BlockBytes)
+	if err == nil && s.launch != nil {
+		file, err = s.exchangeHeaps(ctx, file)
+	}
+	if err == nil {
+		block, err = s.process.MapFile(file, device)
+	}
+	if err != nil {
+		return block, err
+	}
+	s.process.OnClose(s.process.Attach(block.Host))
+	if s.launch == nil || !s.process.Multinode() {
+		return block, nil
+	}
+	disconnect, err := s.pes[0].ConnectRemote(ctx, s.launch.Group)
+	if err == nil {
+		s.process.OnClose(disconnect)
+	}
+	return block, err
+}
+
+func (s *starter) startMonitor() {
+	var pes []*control.PE
+	for _, pe := range s.pes {
+		pes = append(pes, &pe.PE)
+	}
+	s.process.OnClose(control.StartMonitor(pes, s.exits))
+}
+
+// connectProxies has each PE of this process connect to every remote PE, and waits for the answers.
+func (s *starter) connectProxies(ctx context.Context) (err error) {
+	if !s.process.Multinode() {
+		return nil
+	}
+	addresses := make([][]byte, len(s.pes))
+	for i, pe := range s.pes {
+		if addresses[i], err = pe.NetworkAddress(); err != nil {
+			return fmt.Errorf("shmem: %w", err)
+		}
+	}
+	if s.launch != nil {
+		addresses, err = s.launch.Group.GatherBytes(ctx, addresses[0])
+	}
+	for _, pe := range s.pes {
+		if err == nil {
+			err = pe.ConnectNetwork(addresses)
+		}
+	}
+	for _, pe := range s.pes {
+		if err == nil {
+			err = pe.AwaitNetwork(ctx)
+		}
+	}
+	return err
+}
+
+// agreeOnQueues has the whole job use stores if any PE lacks a hardware queue, since both ends of a link must
+// agree on its path, and all PEs on the heap's layout. It is also where processes wait for each other to be ready.
+func (s *starter) agreeOnQueues(ctx context.Context) (err error) {
+	p := s.process
+	if s.launch != nil {
+		reasons, err := bootstrap.GatherJSON(ctx, s.launch.Group, p.WhyNoQueues)
+		if err != nil {
+			return err
+		}
+		p.WhyNoQueues = cmp.Or(reasons...)
+	}
+	if p.WhyNoQueues == "" {
+		return nil
+	}
+	if s.pes[0].Me == 0 {
+		s.warn(ctx, "moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this",
+			"why", p.WhyNoQueues)
+	}
+	p.UsesPackets = false
+	for _, e := range p.Endpoints {
+		err = errors.Join(err, e.(*endpoint.GPU).UseStores())
+	}
+	return err
+}
+
+// warn logs what a user should learn of even if the library's log is off.
+func (s Settings) warn(ctx context.Context, message string, args ...any) {
+	log := s.Log
+	if !log.Enabled(ctx, slog.LevelWarn) {
+		log = slog.Default()
+	}
+	log.Warn(message, args...)
+}
