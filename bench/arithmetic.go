@@ -24,7 +24,7 @@ type arithmetic struct {
 	*baselines
 	out   shmem.Buffer
 	steps int
-	// us is what the steps last took.
+	// us is the time that the steps took when they were last measured.
 	us float64
 }
 
@@ -37,10 +37,10 @@ func (j *job) newArithmetic() (a *arithmetic, err error) {
 	return a, cmp.Or(err, j.pe.Barrier())
 }
 
-func (a *arithmetic) close() error { return cmp.Or(a.baselines.close(), a.pe.Release(a.out)) }
+func (a *arithmetic) close() error { return cmp.Or(a.program.Close(), a.pe.Release(a.out)) }
 
 func (a *arithmetic) run() error {
-	if a.module == nil {
+	if a.program == nil {
 		a.compute(a.steps)
 		return nil
 	}

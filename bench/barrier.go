@@ -22,7 +22,7 @@ func barrierLatency(j *job) error {
 	if err != nil {
 		return err
 	}
-	return j.record(result{US: us, Wrong: early}, mark{})
+	return j.record(result{US: us, Wrong: early}, counters{})
 }
 
 // earlyExits has each PE add to a word on all before every barrier, and counts

@@ -8,7 +8,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/testing/probe"
-	"github.com/moeshmem/moeshmem/kernels"
+	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -16,16 +16,16 @@ import (
 //go:embed objects/*.ptx objects/*.co
 var compiled embed.FS
 
-// baselines are the kernels of src/baseline.cpp, or nothing on the CPU.
+// baselines launches the kernels of src/baseline.cpp.
 type baselines struct {
 	*job
-	module *hip.Module
-	calls  map[string]*hip.Call[abi.BaselineArgs]
+	program *peutil.Program // nil on the CPU
+	calls   map[string]*hip.Call[abi.BaselineArgs]
 	// units is this PE's share of its GPU's multiprocessors.
 	units int
 }
 
-// loadBaselines is collective, as loading waits for other PEs' kernels.
+// loadBaselines is collective.
 func (j *job) loadBaselines() (b *baselines, err error) {
 	b = &baselines{job: j, calls: map[string]*hip.Call[abi.BaselineArgs]{}}
 	gpu, onGPU := endpoint.Of(j.pe).(*endpoint.GPU)
@@ -33,44 +33,32 @@ func (j *job) loadBaselines() (b *baselines, err error) {
 		return b, nil
 	}
 	b.units = max(1, gpu.Device.Units/gpu.Sharers)
-	image, err := kernels.ObjectIn(compiled, "baseline", gpu.Device.Arch)
-	if err = cmp.Or(err, j.pe.Barrier()); err == nil {
-		b.module, err = gpu.Device.Load(image)
-	}
-	for name, shape := range map[string]struct{ threads, sharedBytes int }{
-		"ring": {j.kernels.Threads, 0}, "transpose": {abi.BaselineThreads, 0}, "place": {abi.BaselineThreads, 0},
-		// Like a GEMM's, its shared memory gives each workgroup a multiprocessor to itself.
-		"arithmetic": {abi.BaselineThreads, int(gpu.Geometry.SharedBytes)},
-	} {
-		var kernel hip.Kernel
-		if err == nil {
-			kernel, err = b.module.Kernel("baseline_"+name, shape.threads, shape.sharedBytes)
-		}
+	b.program, err = peutil.Load(j.pe, compiled, "baseline", map[string]peutil.Block{
+		"baseline_ring":      {Threads: j.kernels.Threads},
+		"baseline_transpose": {Threads: abi.BaselineThreads},
+		"baseline_place":     {Threads: abi.BaselineThreads},
+		// Like a GEMM, it takes so much shared memory that each workgroup has a multiprocessor to itself.
+		"baseline_arithmetic": {Threads: abi.BaselineThreads, SharedBytes: int(gpu.Geometry.SharedBytes)},
+	})
+	for name, kernel := range b.program.Kernels {
 		call := hip.NewCall[abi.BaselineArgs](kernel)
 		call.Args.Context, b.calls[name] = gpu.Context, &call
 	}
-	return b, cmp.Or(err, j.pe.Barrier())
+	return b, err
 }
 
 func (b *baselines) launch(name string, workgroups int, args abi.BaselineArgs) error {
-	call := b.calls[name]
+	call := b.calls["baseline_"+name]
 	args.Context = call.Args.Context
 	*call.Args = args
 	return call.Launch(b.pe.Stream(), workgroups)
-}
-
-func (b *baselines) close() error {
-	if b.module == nil {
-		return nil
-	}
-	return cmp.Or(b.pe.Barrier(), b.module.Close(), b.pe.Barrier())
 }
 
 // ring is an all-reduce of FP32 in 2(PEs - 1) steps, each a put to the next PE and a signal.
 type ring struct {
 	*baselines
 	inbox, flags shmem.Buffer
-	steps        uint64 // that the CPU has taken
+	steps        uint64 // counts the CPU's steps so far
 }
 
 func (b *baselines) newRing(mostBytes int64) (r *ring, err error) {
@@ -81,11 +69,11 @@ func (b *baselines) newRing(mostBytes int64) (r *ring, err error) {
 	return r, err
 }
 
-// allReduce takes a symmetric dst, of a multiple of 16 bytes for each PE.
+// allReduce needs a symmetric dst that has a multiple of 16 bytes for each PE.
 func (r *ring) allReduce(dst, src shmem.Buffer) error {
 	pes := r.pe.Size()
 	each := src.Len() / int64(pes)
-	if r.module != nil {
+	if r.program != nil {
 		workgroups := min(cmp.Or(r.Exchange.Workgroups, 32), r.units, int(each/16)/r.kernels.Threads+1)
 		return r.launch("ring", workgroups, abi.BaselineArgs{
 			Dst: probe.At(dst), Src: probe.At(src), Inbox: probe.At(r.inbox), Flags: probe.At(r.flags), Count: uint64(each / 4),

@@ -8,13 +8,14 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
 )
 
 // pattern is the shape of a collective. Its size is that of its longer buffer.
 type pattern struct {
-	// gathers and scatters say that the destination and the source have a chunk for each PE.
+	// gathers and scatters say that the destination and the source have a share for each PE.
 	gathers, scatters, reduces bool
 	call                       func(c *collective.Communicator, s shmem.Stream, dst, src shmem.Buffer, typ collective.Type) error
 }
@@ -33,7 +34,9 @@ var patterns = map[string]pattern{
 // scratchBytes is the default of collective.Config.ScratchBytes.
 func scratchBytes(pes int64) int64 { return max(16<<20, pes<<18) }
 
-func (o *options) hasRing() bool { return o.name == "allreduce" && o.element == collective.Float32 }
+func (o *options) hasRing() bool {
+	return o.name == "allreduce" && o.element.Type == collective.Float32
+}
 
 // collectiveHeapBytes has room for three buffers and three communicators.
 func (o *options) collectiveHeapBytes() int64 {
@@ -45,9 +48,9 @@ func (o *options) collectiveHeapBytes() int64 {
 	return buffers*max(slices.Max(o.sizes)+4096, smallestMatrix) + 3*communicator
 }
 
-// contest is one PE's part in timing a collective, in each way that the flags allow.
-type contest struct {
-	*sheet
+// collectiveRun is one PE's part in timing a collective, in each variant that the flags allow.
+type collectiveRun struct {
+	*comparison
 	pattern
 	usual, stores, fp8 *collective.Communicator
 	ring               *ring
@@ -55,8 +58,8 @@ type contest struct {
 }
 
 func timeCollective(j *job) (err error) {
-	c := &contest{pattern: patterns[j.name]}
-	if c.sheet, err = j.newSheet(); err != nil {
+	c := &collectiveRun{pattern: patterns[j.name]}
+	if c.comparison, err = j.newComparison(); err != nil {
 		return err
 	}
 	b, err := j.loadBaselines()
@@ -67,7 +70,7 @@ func timeCollective(j *job) (err error) {
 		return err
 	}
 	for _, bytes := range j.sizes {
-		if err := c.timeSize(size.RoundUp(bytes, c.numbers.elementBytes()*int64(j.pe.Size()))); err != nil {
+		if err := c.timeSize(size.RoundUp(bytes, c.element.bytes*int64(j.pe.Size()))); err != nil {
 			return err
 		}
 	}
@@ -76,39 +79,34 @@ func timeCollective(j *job) (err error) {
 			err = cmp.Or(err, communicator.Close())
 		}
 	}
-	return cmp.Or(err, b.close())
+	return cmp.Or(err, b.program.Close())
 }
 
-func (c *contest) open(b *baselines) (err error) {
+func (c *collectiveRun) open(b *baselines) (err error) {
 	pe, most := c.pe, slices.Max(c.sizes)+4096
-	buffer := func(inHeap bool) (b shmem.Buffer) {
-		if err == nil && inHeap {
-			b, err = pe.Malloc(most)
-		} else if err == nil {
-			b, err = pe.Alloc(most)
-		}
-		return b
-	}
+	arena := peutil.Arena{PE: pe}
+	allocate := map[bool]func(int64) shmem.Buffer{true: arena.Malloc, false: arena.Alloc}
 	communicator := func(wanted bool, config collective.Config) (made *collective.Communicator) {
 		if config.Workgroups = c.Exchange.Workgroups; err == nil && wanted {
 			made, err = collective.New(pe, config)
 		}
 		return made
 	}
-	// With the heap across a link, only what must cross it lies there.
+	// If the heap is in host memory, only the buffer that peers must write lies there, as all else would cross the link.
 	symmetric, multinode := !c.private && !c.ceiling.ofLink, len(pe.Machines()) > 1
-	c.src, c.dst = buffer(symmetric), buffer(symmetric || (!c.private && !c.reduces))
+	c.src, c.dst = allocate[symmetric](most), allocate[symmetric || (!c.private && !c.reduces)](most)
+	err = arena.Err
 	c.usual = communicator(true, collective.Config{})
 	c.stores = communicator(pe.UsesPackets() && !c.reduces && !multinode, collective.Config{AllGatherSDMABytes: math.MaxInt64, AllToAllSDMABytes: math.MaxInt64})
 	c.fp8 = communicator(c.lowPrecision, collective.Config{LowPrecision: true})
-	// The GPU's ring stores through Ptr.
+	// On a GPU the ring stores through Ptr, which reaches no remote PE.
 	if err == nil && symmetric && c.hasRing() && (!multinode || pe.Device() == nil) {
 		c.ring, err = b.newRing(most)
 	}
 	return err
 }
 
-func (c *contest) timeSize(bytes int64) error {
+func (c *collectiveRun) timeSize(bytes int64) error {
 	pes := int64(c.pe.Size())
 	dst, src, bus := c.dst.Slice(0, bytes), c.src.Slice(0, bytes), float64(pes-1)/float64(pes)
 	switch {
@@ -127,16 +125,16 @@ func (c *contest) timeSize(bytes int64) error {
 		shape.FloorUS = c.floorUS(float64(pes*dst.Len()), float64(pes*src.Len()))
 	}
 	wrong := func(rounded bool) (int64, error) { return c.wrongElements(c.pattern, dst, rounded) }
-	through := func(communicator *collective.Communicator) way {
-		return way{
+	through := func(communicator *collective.Communicator) variant {
+		return variant{
 			name: communicator.Algorithm, output: dst,
-			call:  func() error { return c.call(communicator, c.pe.Stream(), dst, src, c.element) },
+			call:  func() error { return c.call(communicator, c.pe.Stream(), dst, src, c.element.Type) },
 			wait:  func() error { return communicator.Wait(c.pe.Stream()) },
 			wrong: func() (int64, error) { return wrong(strings.HasSuffix(communicator.Algorithm(), "fp8")) },
 		}
 	}
 	first, err := c.measure(shape, through(c.usual), nil)
-	var others []way
+	var others []variant
 	if first.Algorithm == "sdma" {
 		others = append(others, through(c.stores))
 	}
@@ -144,7 +142,7 @@ func (c *contest) timeSize(bytes int64) error {
 		others = append(others, through(c.fp8))
 	}
 	if c.ring != nil && bytes%(16*pes) == 0 {
-		others = append(others, way{
+		others = append(others, variant{
 			name: func() string { return "ring" }, output: dst, wait: c.pe.Quiet,
 			call:  func() error { return c.ring.allReduce(dst, src) },
 			wrong: func() (int64, error) { return wrong(false) },

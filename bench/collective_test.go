@@ -11,7 +11,6 @@ import (
 
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
-	"github.com/moeshmem/moeshmem/shmem/collective"
 )
 
 func TestCollectivesStandBesideTheirBaselines(t *testing.T) {
@@ -51,12 +50,12 @@ func TestCollectivesStandBesideTheirBaselines(t *testing.T) {
 	})
 }
 
-func TestTheChecksOfBuffersCatchOneWrongElementInAnyPiece(t *testing.T) {
-	const chunkBytes = pieceBytes + 400
+func TestTheChecksOfBuffersCatchOneWrongElementInAnyChunk(t *testing.T) {
+	const shareBytes = chunkBytes + 400
 	CPU.Run(t, 1, func(pe *shmem.PE) {
-		j := &job{ctx: t.Context(), pe: pe, options: &options{numbers: newNumbers(collective.Float32, 2, 1)}}
-		for _, at := range []int{150, pieceBytes/4 + 50, 2*chunkBytes/4 - 1} {
-			gathered := shmem.HostBuffer(slices.Concat(j.numbers.input(0)(0, chunkBytes), j.numbers.input(1)(0, chunkBytes)))
+		j := &job{ctx: t.Context(), pe: pe, options: &options{numbers: newNumbers(elementTypes["fp32"], 2, 1)}}
+		for _, at := range []int{150, chunkBytes/4 + 50, 2*shareBytes/4 - 1} {
+			gathered := shmem.HostBuffer(slices.Concat(j.numbers.input(0)(0, shareBytes), j.numbers.input(1)(0, shareBytes)))
 			for _, c := range []struct {
 				off            float32
 				exact, rounded int64

@@ -4,9 +4,11 @@ import (
 	"cmp"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
+	"github.com/moeshmem/moeshmem/internal/tools/peutil"
+	"github.com/moeshmem/moeshmem/internal/tools/workload"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -30,17 +32,19 @@ func timeForPeers(j *job) error { return j.timeExchanges(dispatchOnly, combineOn
 // trial is one PE's exchange for one shape.
 type trial struct {
 	*job
-	*expectation
+	config  dispatch.Config
+	pool    rowPool
+	oracle  *oracle.Oracle
+	arena   peutil.Arena
 	ceiling ceiling
 	gemm    *arithmetic // nil without -gemm
 	ex      *dispatch.Exchange
 	input   dispatch.Tokens
-	// results is the caller's own memory for them, under -own-results.
+	// results is the caller's own memory for the experts' results, with -own-results.
 	results shmem.Buffer
 	lanes   []lane
 	// turn counts the rounds since the outputs were poisoned, and so picks each one's lane.
-	turn      int
-	allocated []shmem.Buffer
+	turn int
 }
 
 // lane is the latest batch of one of the exchange's lanes, and its output.
@@ -60,14 +64,11 @@ func (j *job) timeExchanges(operations ...operation) error {
 	}
 	for _, config := range j.exchanges() {
 		for _, tokens := range j.tokens {
-			expected, err := cli.Interruptibly(j.ctx, func() (*expectation, error) {
-				config, routing := j.batch(config, tokens)
-				return expect(config, routing, j.me, j.Config.PEs, j.seed), nil
-			})
-			if err != nil {
+			config, routing := j.batch(config, tokens)
+			t := &trial{job: j, ceiling: ceiling, gemm: gemm}
+			if err := t.open(config, routing); err != nil {
 				return err
 			}
-			t := &trial{job: j, ceiling: ceiling, gemm: gemm, expectation: expected}
 			if err := t.run(operations); err != nil {
 				return err
 			}
@@ -82,7 +83,8 @@ func (j *job) timeExchanges(operations ...operation) error {
 	return gemm.close()
 }
 
-// discardHeap gives an empty heap's pages back, so that trials do not add up. A GPU or a network pins them.
+// discardHeap returns the empty heap's pages to the system, so that the memory of trials does not add up.
+// A GPU or a network pins the pages, so there it does nothing.
 func (j *job) discardHeap() error {
 	if j.pe.Device() != nil || len(j.pe.Machines()) > 1 {
 		return nil
@@ -95,12 +97,9 @@ func (j *job) discardHeap() error {
 }
 
 func (t *trial) run(operations []operation) error {
-	if err := t.open(); err != nil {
-		return err
-	}
 	for _, op := range operations {
 		if op.combines {
-			if err := t.giveResults(); err != nil {
+			if err := t.writeResults(); err != nil {
 				return err
 			}
 		}
@@ -118,61 +117,42 @@ func (t *trial) run(operations []operation) error {
 }
 
 // open makes the exchange and its inputs, and gives each lane a batch.
-func (t *trial) open() (err error) {
-	if t.ex, err = dispatch.New(t.pe, t.config); err != nil {
+func (t *trial) open(c dispatch.Config, routing workload.Routing) (err error) {
+	t.config, t.pool, t.arena = c, newRowPool(c.Hidden, t.seed), peutil.Arena{PE: t.pe}
+	t.oracle, err = cli.Interruptibly(t.ctx, func() (*oracle.Oracle, error) { return oracle.New(t.pe, c, routing, t.pool.input), nil })
+	if err != nil {
 		return err
 	}
-	alloc := func(bytes int64) shmem.Buffer {
-		b, allocErr := t.pe.Alloc(bytes)
-		t.allocated, err = append(t.allocated, b), cmp.Or(err, allocErr)
-		return b
+	if t.ex, err = dispatch.New(t.pe, c); err != nil {
+		return err
 	}
-	place := func(host shmem.Buffer) shmem.Buffer {
-		b := alloc(host.Len())
-		err = cmp.Or(err, t.pe.Copy(b, host))
-		return b
-	}
-	mine, resultBytes := t.routing.Slice(t.me*t.count, t.count), int64(2*t.config.Hidden)
-	t.fnuz = t.pe.Device().FP8() == hip.FNUZ
-	rows, scales := t.inputs()
+	mine, count, rowBytes := routing.Slice(t.oracle.First, t.oracle.Count), int64(t.oracle.Count), int64(2*c.Hidden)
 	t.input = dispatch.Tokens{
-		Count: t.count, Rows: place(shmem.HostBuffer(rows)), Scales: place(shmem.HostBuffer(scales)),
-		IDs: place(shmem.HostBuffer(mine.IDs)), Weights: place(shmem.HostBuffer(mine.Weights)),
+		Count: mine.Tokens, Rows: t.arena.Alloc(count * cmp.Or(int64(c.RowBytes), rowBytes)),
+		Scales: t.arena.Alloc(count * int64(c.ScaleBytes)),
+		IDs:    t.arena.Upload(shmem.HostBuffer(mine.IDs)), Weights: t.arena.Upload(shmem.HostBuffer(mine.Weights)),
 	}
 	if t.ownResults {
-		t.results = alloc(int64(max(t.usedRows(), 1)) * resultBytes)
+		t.results = t.arena.Alloc(int64(max(t.oracle.RowsEnd, 1)) * rowBytes)
 		if t.pe.Device() == nil {
-			shm.SetSparse(shmem.View[byte](t.results), ownResults(t.config, t.pe.Size(), int64(len(t.arrivals))).Sparse())
+			shm.SetSparse(shmem.View[byte](t.results), ownResults(c, t.pe.Size(), int64(t.oracle.Rows)).Sparse())
 		}
 	}
-	for range t.config.Lanes {
-		t.lanes = append(t.lanes, lane{out: alloc(int64(t.count) * resultBytes)})
+	for range c.Lanes {
+		t.lanes = append(t.lanes, lane{out: t.arena.Alloc(count * rowBytes)})
 	}
-	if err = cmp.Or(err, t.pe.Barrier()); err != nil {
+	if t.arena.Err != nil {
+		return t.arena.Err
+	}
+	if err = cmp.Or(t.oracle.WriteInputs(t.ctx, t.input.Rows, t.input.Scales), t.pe.Barrier()); err != nil {
 		return err
 	}
 	return cmp.Or(repeat(len(t.lanes), func() error { return t.round(dispatchOnly, whole) }), t.wait())
 }
 
-func (t *trial) close() (err error) {
-	for _, b := range t.allocated {
-		err = cmp.Or(err, t.pe.Release(b))
-	}
-	return cmp.Or(err, t.ex.Close())
-}
+func (t *trial) close() error { return cmp.Or(t.arena.Free(), t.ex.Close()) }
 
 func (t *trial) wait() error { return t.ex.Wait(t.pe.Stream()) }
-
-// giveResults writes the experts' results once. Every round routes alike, so they serve for all.
-func (t *trial) giveResults() (err error) {
-	if t.ownResults {
-		return t.writeResults(t.pe, t.results)
-	}
-	for _, l := range t.lanes {
-		err = cmp.Or(err, t.writeResults(t.pe, l.batch.Results))
-	}
-	return err
-}
 
 // round makes an operation's calls on the next lane.
 func (t *trial) round(op operation, how calls) (err error) {
@@ -191,7 +171,7 @@ func (t *trial) round(op operation, how calls) (err error) {
 	return err
 }
 
-// reopens says that an operation combines one batch again and again, from results that peers do not read in place.
+// reopens says whether each round needs Reopen: it combines one batch again, from results that must be copied.
 func (t *trial) reopens(op operation) bool {
 	return !op.dispatches && (t.ownResults || t.config.Layout == dispatch.Compact)
 }
@@ -208,9 +188,7 @@ func (t *trial) dispatch(l *lane, how calls) (err error) {
 
 func (t *trial) combine(l *lane, how calls) error {
 	stream, batch := t.pe.Stream(), l.batch
-	if t.ownResults {
-		batch.Results = t.results
-	}
+	batch.Results = t.resultsOf(*l)
 	if how == whole {
 		return t.ex.Combine(stream, batch, l.out)
 	}
@@ -224,9 +202,9 @@ func (t *trial) between(how calls) error {
 	return t.gemm.run()
 }
 
-// measure times, checks and reports an operation. With arithmetic, aloneUS is its time without.
+// measure times, checks and reports an operation. With -gemm, aloneUS is its time without the arithmetic.
 func (t *trial) measure(op operation, how calls, aloneUS float64) (us float64, err error) {
-	r := result{Name: op.name, Layout: string(t.config.Layout), Calls: how, Tokens: t.count}
+	r := result{Name: op.name, Layout: string(t.config.Layout), Calls: how, Tokens: t.oracle.Count}
 	if t.name == "peers" && t.config.Layout == dispatch.ByExpert {
 		r.Name += "-expert"
 	}
@@ -238,7 +216,7 @@ func (t *trial) measure(op operation, how calls, aloneUS float64) (us float64, e
 			return 0, err
 		}
 	}
-	before, err := t.mark()
+	before, err := t.counters()
 	if err = cmp.Or(err, t.poisonOutputs(op), t.pe.Barrier()); err != nil {
 		return 0, err
 	}
@@ -252,7 +230,7 @@ func (t *trial) measure(op operation, how calls, aloneUS float64) (us float64, e
 		return 0, err
 	}
 	rowBytes, ownBytes := t.leastBytes(op)
-	inHeap, err := t.total(float64(int64(len(t.arrivals)) * rowBytes))
+	inHeap, err := t.total(float64(int64(t.oracle.Rows) * rowBytes))
 	if err != nil {
 		return 0, err
 	}
@@ -260,7 +238,7 @@ func (t *trial) measure(op operation, how calls, aloneUS float64) (us float64, e
 	return r.US, t.record(r, before)
 }
 
-// calibrateGEMM returns the time of a round's arithmetic alone.
+// calibrateGEMM sizes the arithmetic, and returns the time that a round's arithmetic takes alone.
 func (t *trial) calibrateGEMM(op operation, exchangeUS float64) (float64, error) {
 	gaps, eachUS := 1.0, t.gemmUS
 	if op == step {
@@ -273,33 +251,7 @@ func (t *trial) calibrateGEMM(op operation, exchangeUS float64) (float64, error)
 	return gaps * t.gemm.us, err
 }
 
-func (t *trial) poisonOutputs(op operation) (err error) {
-	const nan = 0xFF
-	t.turn = 0
-	for _, l := range t.lanes {
-		if op.dispatches {
-			err = cmp.Or(err, t.poisonRows(t.pe, l.batch))
-		}
-		err = cmp.Or(err, t.pe.Fill(l.out, nan))
-	}
-	return err
-}
-
-// countWrong checks every lane that has had a turn.
-func (t *trial) countWrong(op operation) (wrong int64, err error) {
-	add := func(count int64, countErr error) { wrong, err = wrong+count, cmp.Or(err, countErr) }
-	for _, l := range t.lanes[:min(t.turn, len(t.lanes))] {
-		if op.dispatches {
-			add(t.wrongRows(t.pe, l.batch))
-		}
-		if op.combines {
-			add(t.wrongOutputs(t.pe, l.out))
-		}
-	}
-	return wrong, err
-}
-
-// leastBytes returns what an operation must move for each received row, and of the caller's own inputs and outputs.
+// leastBytes returns the bytes that an operation must move for each received row, and in the caller's own buffers.
 func (t *trial) leastBytes(op operation) (eachRow, own int64) {
 	if b, in := t.lanes[0].batch, t.input; op.dispatches {
 		eachRow = int64(b.RowStride) + (b.Scales.Len()+b.IDs.Len()+b.Weights.Len()+b.Sources.Len())/int64(b.Capacity)

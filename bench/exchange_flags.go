@@ -9,8 +9,8 @@ import (
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/workload"
-	"github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
 const exchangeUsage = `
@@ -33,7 +33,7 @@ const (
 	overlapped calls = "split+gemm"
 )
 
-// mostLanes is what package dispatch takes.
+// mostLanes is the limit on dispatch.Config.Lanes.
 const mostLanes = 64
 
 // matchExchange is the -gemm that asks for as much arithmetic as the exchange takes alone.
@@ -114,12 +114,12 @@ func (o *options) parseGEMM(text string) error {
 }
 
 func quantized(c dispatch.Config) dispatch.Config {
-	c.Rows, c.RowBytes, c.ScaleBytes = dispatch.Opaque, c.Hidden, 4*((c.Hidden+cpu.ScaleGroup-1)/cpu.ScaleGroup)
+	c.Rows, c.RowBytes, c.ScaleBytes = dispatch.Opaque, c.Hidden, oracle.FormatOf(dispatch.Opaque).RowScaleBytes(c.Hidden)
 	return c
 }
 
-// exchanges returns what the flags ask for. The GPU peers' shapes are quantised
-// rows by rank, and then rows that the kernel quantises, by expert.
+// exchanges returns the exchanges that the flags ask for. To match the other libraries, FP8 peers has two: rows that come
+// quantised, by rank, and rows that the kernel quantises, by expert.
 func (o *options) exchanges() (all []dispatch.Config) {
 	c := o.Exchange
 	c.ColumnMajor, c.Sources, c.Lanes = o.columnMajor, o.sources, o.lanes

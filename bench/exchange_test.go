@@ -103,9 +103,9 @@ func TestASpentBudgetLeavesOneGroupOfRounds(t *testing.T) {
 
 func openTrial(t *testing.T, pe *shmem.PE, layout dispatch.Layout) *trial {
 	c := dispatch.Config{Hidden: 256, Experts: 4, TopK: 2, MaxTokens: 8, Rows: dispatch.FP8, Layout: layout, ColumnMajor: true, Sources: true, Lanes: 2}
-	tr := &trial{job: &job{pe: pe, options: &options{}}, expectation: expect(c, workload.Uniform(4, 2, 1, 0, 6), 0, 1, 1)}
-	require.NoError(t, tr.open())
-	require.NoError(t, tr.giveResults())
+	tr := &trial{job: &job{ctx: t.Context(), pe: pe, options: &options{}}}
+	require.NoError(t, tr.open(c, workload.Uniform(4, 2, 1, 0, 6)))
+	require.NoError(t, tr.writeResults())
 	return tr
 }
 
@@ -126,7 +126,7 @@ func TestTheChecksCatchOneWrongByte(t *testing.T) {
 			// After the poison, a round that did nothing has every row and output wrong.
 			require.NoError(t, tr.poisonOutputs(step))
 			tr.turn = 1
-			require.Equal(t, int64(len(tr.arrivals)+tr.count), Must(tr.countWrong(step))(t), layout)
+			require.Equal(t, int64(tr.oracle.Rows+tr.oracle.Count), Must(tr.countWrong(step))(t), layout)
 			require.NoError(t, tr.close())
 		}
 	})

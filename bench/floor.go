@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// memoryCopyBytes, over all PEs, is far more than any cache. Tests lower it.
+// memoryCopyBytes is what all PEs together copy, and is far more than any cache holds. Tests lower it.
 var memoryCopyBytes = 1 << 30
 
 const linkCopyBytes = 32 << 20
@@ -31,7 +32,7 @@ type ceiling struct {
 	ofLink bool
 }
 
-// floorUS takes the least bytes that an operation moves in the heap and outside it.
+// floorUS returns the least time for an operation that must move so many bytes in the heap and outside it.
 func (c ceiling) floorUS(inHeap, outside float64) float64 {
 	if c.ofLink {
 		return inHeap / c.rate
@@ -39,41 +40,38 @@ func (c ceiling) floorUS(inHeap, outside float64) float64 {
 	return (inHeap + outside) / c.rate
 }
 
-// measureCeiling has every PE copy at once, and takes the fastest way that there is.
+// measureCeiling has every PE copy at once, and takes the rate of the fastest kind of copy.
 func (j *job) measureCeiling() (c ceiling, err error) {
 	rounds := 4
 	if j.budget > 0 && j.pe.Device() == nil {
-		rounds = 1 // which is already long beside a barrier
+		rounds = 1 // one copy already takes far longer than a barrier
 	}
 	if len(j.pe.Machines()) > 1 {
 		return ceiling{rate: math.Inf(1)}, nil // the network is the limit, so there is no floor to report
 	}
 	c.ofLink = j.pe.Device() != nil && j.Config.Heap == shmem.HostHeap
 	bytes, moved := int64(memoryCopyBytes/j.pe.Size()/4096*4096), 2.0
-	allocate, free := j.pe.Alloc, j.pe.Release
+	arena := peutil.Arena{PE: j.pe}
+	allocate := arena.Alloc
 	if c.ofLink {
-		bytes, moved, allocate, free = linkCopyBytes, 1, j.pe.Malloc, j.pe.Free
+		bytes, moved, allocate = linkCopyBytes, 1, arena.Malloc
 	}
-	dst, dstErr := allocate(bytes)
-	src, err := j.pe.Alloc(bytes)
-	if err = cmp.Or(dstErr, err); err != nil {
-		return c, err
-	}
-	ways := []func(int) error{func(rounds int) error { return j.plainCopies(rounds, dst, src) }}
+	dst, src := allocate(bytes), arena.Alloc(bytes)
+	variants := []func(int) error{func(rounds int) error { return j.plainCopies(rounds, dst, src) }}
 	if j.pe.Device() == nil {
-		ways = append(ways, func(rounds int) error {
+		variants = append(variants, func(rounds int) error {
 			return repeat(rounds, func() error {
 				cpu.Stream(shmem.View[byte](dst), shmem.View[byte](src))
 				return nil
 			})
 		})
 	}
-	if err = cmp.Or(j.fill(src, poison), j.fill(dst, 0)); err != nil {
+	if err = cmp.Or(arena.Err, j.fill(src, poison), j.fill(dst, 0)); err != nil {
 		return c, err
 	}
-	for _, way := range ways {
-		us, wayErr := j.sample(rounds, way)
-		c.rate, err = max(c.rate, moved*float64(bytes)*float64(j.pe.Size())/us), cmp.Or(err, wayErr)
+	for _, variant := range variants {
+		us, variantErr := j.sample(rounds, variant)
+		c.rate, err = max(c.rate, moved*float64(bytes)*float64(j.pe.Size())/us), cmp.Or(err, variantErr)
 	}
-	return c, cmp.Or(err, j.pe.Release(src), free(dst))
+	return c, cmp.Or(err, arena.Free())
 }

@@ -21,9 +21,9 @@ type job struct {
 	kernels *probe.Kernels // nil on the CPU
 	report  *report
 	wrong   int64
-	// roundsRun counts the rounds of all figures, timed or not.
+	// roundsRun counts the rounds of all measurements, timed or not.
 	roundsRun int
-	// computed is kept, so that the compiler keeps the arithmetic.
+	// computed stores the result of compute, or the compiler would remove the arithmetic.
 	computed float32
 }
 
@@ -37,7 +37,7 @@ func newJob(ctx context.Context, pe *shmem.PE, o *options, r *report) (j *job, e
 		if o.budget > 0 {
 			length = fmt.Sprintf("about %v", o.budget/samples)
 		}
-		r.begin(fmt.Sprintf("%s on %d PEs; %s; median of %d samples of %s", o.name, pe.Size(), why, samples, length))
+		r.title = fmt.Sprintf("%s on %d PEs; %s; median of %d samples of %s", o.name, pe.Size(), why, samples, length)
 	}
 	return j, err
 }
@@ -76,42 +76,48 @@ func (j *job) onFirst(run func(rounds int) error) func(int) error {
 	return func(int) error { return nil }
 }
 
-// mark is a PE's counters at the start of a figure.
-type mark struct {
+// counters is a snapshot of a PE's packets and rounds. Two of them bracket a measurement.
+type counters struct {
 	packets, packetBytes uint64
 	rounds               int
 }
 
-func (j *job) mark() (mark, error) {
+func (j *job) counters() (counters, error) {
 	links, err := j.pe.Traffic()
-	m := mark{rounds: j.roundsRun}
+	m := counters{rounds: j.roundsRun}
 	for _, link := range links {
 		m.packets, m.packetBytes = m.packets+link.Packets, m.packetBytes+link.PacketBytes
 	}
 	return m, err
 }
 
-// record reports a result, with the path that any PE's data has taken since before.
-func (j *job) record(r result, before mark) error {
-	after, err := j.mark()
+// complete fills in the parts of a result that are summed over all PEs: the wrong values, and the packets since
+// before. It is collective, and every PE gets the same result.
+func (j *job) complete(r *result, before counters) error {
+	after, err := j.counters()
 	if err != nil {
 		return err
 	}
 	packets, err := j.total(float64(after.packets - before.packets))
 	packetBytes, bytesErr := j.total(float64(after.packetBytes - before.packetBytes))
 	allWrong, wrongErr := j.total(float64(r.Wrong))
-	if err = cmp.Or(err, bytesErr, wrongErr); err != nil || j.me != 0 {
-		return err
-	}
 	if r.Path = "store"; packets > 0 {
 		r.Path = "sdma"
 	}
-	// Only an exchange's rounds are all alike.
+	// Packets are given for each round, which means something only for an exchange, whose rounds are all alike.
 	if rounds := float64(after.rounds - before.rounds); r.Calls != "" {
 		r.Packets, r.PacketBytes = packets/rounds, int64(packetBytes/rounds)
 	}
 	r.Name, r.Wrong, r.GBPerS = cmp.Or(r.Name, j.name), int64(allWrong), float64(r.Bytes)/r.US/1e3
 	j.wrong += r.Wrong
+	return cmp.Or(err, bytesErr, wrongErr)
+}
+
+// record completes a result and prints it.
+func (j *job) record(r result, before counters) error {
+	if err := j.complete(&r, before); err != nil || j.me != 0 {
+		return err
+	}
 	return j.report.add(r)
 }
 

@@ -19,7 +19,6 @@ import (
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
 	"github.com/moeshmem/moeshmem/internal/tools/workload"
 	"github.com/moeshmem/moeshmem/shmem"
-	"github.com/moeshmem/moeshmem/shmem/collective"
 )
 
 // benchmark is one subcommand.
@@ -66,7 +65,7 @@ type options struct {
 	budget                time.Duration
 	seed                  uint64
 	json                  bool
-	element               collective.Type
+	element               elementType
 	private, lowPrecision bool
 	peers                 map[string]*string
 	// The PEs of a process share these inputs.
@@ -196,7 +195,7 @@ func parse(args []string) (o *options, err error) {
 		err = cmp.Or(err, cli.InRange("-pes", o.Config.PEs, 2, shmem.MaxPEs))
 	}
 	typeName, typeErr := cli.OneOf("-type", *element, "fp32", "bf16", "fp16")
-	o.element, err = map[string]collective.Type{"fp32": collective.Float32, "bf16": collective.BFloat16, "fp16": collective.Float16}[typeName], cmp.Or(err, typeErr)
+	o.element, err = elementTypes[typeName], cmp.Or(err, typeErr)
 	if o.name == "allreduce" && *o.peers["mpi"] != "" && (o.Config.Procs || cli.Launched() || typeName != "fp32") {
 		err = cli.Usagef("beside -mpi, PEs are goroutines and elements FP32: leave out -procs, -type and any launcher")
 	}

@@ -2,29 +2,29 @@ package main
 
 import (
 	"slices"
-	"unsafe"
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
 	"github.com/moeshmem/moeshmem/internal/tools/soak"
+	"github.com/moeshmem/moeshmem/internal/tools/workload"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// What each kind of benchmark holds at one time. A function here follows the allocations of its benchmark.
+// This file estimates each benchmark's peak memory. Each function must follow its benchmark's allocations.
 
 const (
 	// bookkeeping is the heap that a benchmark takes beside its buffers.
 	bookkeeping = 1 << 20
-	sizesCure   = "lower -sizes or -pes"
+	sizesAdvice = "lower -sizes or -pes"
 )
 
 func barrierNeeds(*options, *cli.Host) ([]cli.Need, error) {
-	return []cli.Need{{Reserved: dispatch.Footprint{Heap: bookkeeping}, Cure: "lower -pes"}}, nil
+	return []cli.Need{{Reserved: dispatch.Footprint{Heap: bookkeeping}, Advice: "lower -pes"}}, nil
 }
 
 func soakNeeds(o *options, _ *cli.Host) ([]cli.Need, error) {
-	n := cli.Need{Cure: "lower -pes"}
+	n := cli.Need{Advice: "lower -pes"}
 	n.Malloc(soak.HeapBytes(o.Config.PEs) + bookkeeping)
 	n.Alloc(bookkeeping)
 	return []cli.Need{n}, nil
@@ -32,16 +32,16 @@ func soakNeeds(o *options, _ *cli.Host) ([]cli.Need, error) {
 
 func pairNeeds(o *options, _ *cli.Host) ([]cli.Need, error) {
 	most := slices.Max(o.sizes)
-	n := cli.Need{EachPE: 2 * min(most, pieceBytes), Cure: sizesCure}
+	n := cli.Need{EachPE: 2 * min(most, chunkBytes), Advice: sizesAdvice}
 	n.Malloc(most + bookkeeping)
 	n.Alloc(most)
 	return []cli.Need{n}, nil
 }
 
-// sheetNeeds adds the copy that measures the floor, if a sheet makes one.
-func (o *options) sheetNeeds(h *cli.Host, n cli.Need) []cli.Need {
+// comparisonNeeds adds the copy that measures the floor, if a comparison makes one.
+func (o *options) comparisonNeeds(h *cli.Host, n cli.Need) []cli.Need {
 	most := slices.Max(o.sizes)
-	n.Reserved.Heap, n.EachPE, n.Cure = o.collectiveHeapBytes(), 3*min(most, pieceBytes), sizesCure
+	n.Reserved.Heap, n.EachPE, n.Advice = o.collectiveHeapBytes(), 3*min(most, chunkBytes), sizesAdvice
 	if most < shortestWithFloor {
 		return []cli.Need{n}
 	}
@@ -79,7 +79,7 @@ func collectiveNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
 		}
 	}
 	n.Touched.Heap += scratches*scratchBytes(pes) + 2*bookkeeping
-	return o.sheetNeeds(h, n), nil
+	return o.comparisonNeeds(h, n), nil
 }
 
 func transposeNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
@@ -88,13 +88,13 @@ func transposeNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
 	bytes := 4 * rows * rows * pes
 	n.Malloc(2*bytes + scratchBytes(pes))
 	n.Alloc(2 * bytes)
-	return o.sheetNeeds(h, n), nil
+	return o.comparisonNeeds(h, n), nil
 }
 
 func exchangeNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
-	all := cli.Need{Reserved: dispatch.Footprint{Heap: linkCopyBytes}, Cure: "lower -tokens, -pes or -hidden"}
+	all := cli.Need{Reserved: dispatch.Footprint{Heap: linkCopyBytes}, Advice: "lower -tokens, -pes or -hidden"}
 	if o.lanes > 1 || o.maxTokens > 0 {
-		all.Cure = "lower -tokens, -max-tokens, -lanes, -pes or -hidden"
+		all.Advice = "lower -tokens, -max-tokens, -lanes, -pes or -hidden"
 	}
 	for _, tokens := range o.tokens {
 		sample := o.route(h.SampleTokens(o.Setup, tokens*o.Config.PEs))
@@ -124,26 +124,21 @@ func exchangeNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
 // addTrial adds what a trial holds beside its exchange.
 func (o *options) addTrial(n *cli.Need, c dispatch.Config, usage dispatch.Usage) {
 	tokens, rowBytes, perToken := int64(usage.Tokens), 2*int64(c.Hidden), usage.PEsPerToken
-	if groupsByExpert(c) {
+	if workload.Place(c, 1).ByExpert {
 		perToken = usage.ExpertsPerToken
 	}
-	received := int64(float64(tokens) * perToken)
 	n.Alloc(tokens * (rowBytes*int64(1+c.Lanes) + 8*int64(c.TopK)))
-	results := ownResults(c, o.Config.PEs, received)
+	results := ownResults(c, o.Config.PEs, int64(float64(tokens)*perToken))
 	if o.ownResults {
 		n.Reserved.Private += results.Count * results.Bytes
 	}
 	if o.ownResults && usage.Combines {
 		n.Touched.Private += results.Resident(shm.PageBytes(false, results.Sparse()))
 	}
-	// The checks hold a block of rows, the outputs as they are and as they should be, and all of a batch's scales.
-	n.EachPE = 2*poolStarts + received*int64(unsafe.Sizeof(arrival{})) + rowBytes*(min(results.Count*results.Bytes/rowBytes, rowsPerCopy)+2*tokens)
-	if c.Rows != dispatch.BF16 {
-		n.EachPE += results.Count * results.Bytes / 64
-	}
+	n.EachPE += 2 * poolStarts
 }
 
-// ownResults is how so many rows of results lie in a batch, if they are spread evenly.
+// ownResults returns how so many rows of results lie in a batch, if every source or expert has as many.
 func ownResults(c dispatch.Config, pes int, rows int64) shm.Segments {
 	segments, each := int64(1), rows
 	switch _, experts := c.LocalExperts(0, pes); c.Layout {
@@ -164,7 +159,7 @@ func (o *options) heapAcrossLink(h *cli.Host) bool {
 func (o *options) withCeiling(h *cli.Host, rest cli.Need) []cli.Need {
 	n := cli.Need{
 		Reserved: dispatch.Footprint{Heap: rest.Reserved.Heap}, EachProcess: rest.EachProcess,
-		Cure: "most of that is for the copy that measures the floor, so free some",
+		Advice: "most of that is for the copy that measures the floor, so free some",
 	}
 	switch {
 	case h.Multinode():
@@ -175,7 +170,7 @@ func (o *options) withCeiling(h *cli.Host, rest cli.Need) []cli.Need {
 		n.Alloc(2 * int64(memoryCopyBytes/o.Config.PEs))
 	}
 	if h.OnGPU() {
-		n.Cure = rest.Cure // there the whole heap counts from the start
+		n.Advice = rest.Advice // there the whole heap counts from the start
 	}
 	return []cli.Need{rest, n}
 }

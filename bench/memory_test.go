@@ -59,7 +59,7 @@ func TestCtrlCEndsTheFillingOfABuffer(t *testing.T) {
 	CPU.Run(t, 1, func(pe *shmem.PE) {
 		ctx, cancel := context.WithCancel(t.Context())
 		j, pieces := &job{ctx: ctx, pe: pe}, 0
-		require.ErrorIs(t, j.write(shmem.HostBuffer(make([]byte, 3*pieceBytes)), func(_, length int64) []byte {
+		require.ErrorIs(t, j.write(shmem.HostBuffer(make([]byte, 3*chunkBytes)), func(_, length int64) []byte {
 			cancel()
 			pieces++
 			return make([]byte, length)

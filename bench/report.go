@@ -25,7 +25,8 @@ type result struct {
 	// Packets and PacketBytes are those of all PEs in one round of an exchange.
 	Packets     float64 `json:"packets,omitempty"`
 	PacketBytes int64   `json:"packet_bytes,omitempty"`
-	// GEMMUS and ExchangeUS are the times of each alone, where US is that of both. OverLonger is US over the longer.
+	// GEMMUS and ExchangeUS time the arithmetic and the exchange alone, and US then times both together.
+	// OverLonger is US over the longer of the two.
 	GEMMUS     float64 `json:"gemm_us,omitempty"`
 	ExchangeUS float64 `json:"exchange_us,omitempty"`
 	OverLonger float64 `json:"over_longer,omitempty"`
@@ -44,9 +45,7 @@ type report struct {
 	peers []result
 }
 
-const tableRow = "%-16s %6s %7s %12s %11s %9s %11s %8s %6s  %s\n"
-
-func (r *report) begin(title string) { r.title = title }
+const tableRow = "%-16s %6s %7s %12v %11s %9s %11s %8s %6v  %s\n"
 
 func (r *report) add(ours result) error {
 	lines := []result{ours}
@@ -80,20 +79,25 @@ func (r *report) add(ours result) error {
 		}
 		return nil
 	}
-	var text strings.Builder
+	heading := []any{"# name", "path", "tokens", "bytes", "time (us)", "GB/s", "floor (us)", "/ floor", "wrong", ""}
+	return r.printRow(tableRow, heading, ours.Name, ours.Path, strings.TrimSuffix(number(ours.Tokens > 0, float64(ours.Tokens)), ".00"),
+		ours.Bytes, number(true, ours.US), number(ours.Bytes > 0, ours.GBPerS), number(ours.FloorUS > 0, ours.FloorUS),
+		number(ours.FloorUS > 0, ours.US/ours.FloorUS), ours.Wrong, strings.Join(notes, ", "))
+}
+
+// printRow prints a row of a table. The title and the heading come before the first.
+func (r *report) printRow(format string, heading []any, cells ...any) error {
+	text := fmt.Sprintf(format, cells...)
 	if r.title != "" {
-		fmt.Fprintf(&text, "# %s\n"+tableRow, r.title, "# name", "path", "tokens", "bytes", "time (us)", "GB/s", "floor (us)", "/ floor", "wrong", "")
-		r.title = ""
+		text, r.title = "# "+r.title+"\n"+fmt.Sprintf(format, heading...)+text, ""
 	}
-	cell := func(shown bool, format string, value any) string {
-		if !shown {
-			return "-"
-		}
-		return fmt.Sprintf(format, value)
-	}
-	fmt.Fprintf(&text, tableRow, ours.Name, ours.Path, cell(ours.Tokens > 0, "%d", ours.Tokens), fmt.Sprint(ours.Bytes),
-		cell(true, "%.2f", ours.US), cell(ours.Bytes > 0, "%.2f", ours.GBPerS), cell(ours.FloorUS > 0, "%.2f", ours.FloorUS),
-		cell(ours.FloorUS > 0, "%.2f", ours.US/ours.FloorUS), fmt.Sprint(ours.Wrong), strings.Join(notes, ", "))
-	_, err := io.WriteString(r.out, text.String())
+	_, err := io.WriteString(r.out, text)
 	return err
+}
+
+func number(shown bool, value float64) string {
+	if !shown {
+		return "-"
+	}
+	return fmt.Sprintf("%.2f", value)
 }

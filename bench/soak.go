@@ -11,11 +11,11 @@ import (
 	"github.com/moeshmem/moeshmem/internal/tools/soak"
 )
 
-// holdings is what a process holds.
-type holdings struct{ residentMiB, descriptors, goroutines int }
+// resources is what a process holds.
+type resources struct{ residentMiB, descriptors, goroutines int }
 
-// holdings measures while every PE is still.
-func (j *job) holdings() (h holdings, err error) {
+// resources measures them between barriers, while no PE is working.
+func (j *job) resources() (h resources, err error) {
 	if err := j.pe.Barrier(); err != nil {
 		return h, err
 	}
@@ -27,17 +27,17 @@ func (j *job) holdings() (h holdings, err error) {
 	for pe := range j.pe.Size() {
 		if err = cmp.Or(err, j.pe.Barrier()); pe == j.me {
 			descriptors, readErr := os.ReadDir("/proc/self/fd")
-			h, err = holdings{resident * os.Getpagesize() >> 20, len(descriptors), runtime.NumGoroutine()}, cmp.Or(err, readErr)
+			h, err = resources{resident * os.Getpagesize() >> 20, len(descriptors), runtime.NumGoroutine()}, cmp.Or(err, readErr)
 		}
 	}
 	return h, cmp.Or(err, statmErr, scanErr, j.pe.Barrier())
 }
 
-// runSoak fails if anything has grown since a first few legs.
+// runSoak runs the soak, and fails if the process holds more at the end than after the warm-up.
 func runSoak(j *job) error {
-	const mostPerLeg, leastLegs, warmLegs, slackMiB = 1000, 8, 4, 32
+	const mostPerRun, leastRuns, warmRuns, slackMiB = 1000, 8, 4, 32
 	if _, why := j.pe.Backend(); j.me == 0 {
-		j.report.begin(fmt.Sprintf("soak on %d PEs; %s; seed %d; mean of %d rounds", j.pe.Size(), why, j.seed, j.rounds))
+		j.report.title = fmt.Sprintf("soak on %d PEs; %s; seed %d; mean of %d rounds", j.pe.Size(), why, j.seed, j.rounds)
 	}
 	// The heap's pages count only once they have been touched.
 	heap, err := j.pe.Malloc(soak.HeapBytes(j.pe.Size()))
@@ -45,25 +45,25 @@ func runSoak(j *job) error {
 		return err
 	}
 	s, err := soak.New(j.pe, j.seed, j.Exchange.Workgroups)
-	for number := 0; err == nil && number < warmLegs; number++ {
-		err = s.Leg(number, j.warmup)
+	for number := 0; err == nil && number < warmRuns; number++ {
+		err = s.Run(number, j.warmup)
 	}
 	if err != nil {
 		return err
 	}
-	traffic, trafficErr := j.mark()
-	before, err := j.holdings()
+	traffic, trafficErr := j.counters()
+	before, err := j.resources()
 	err = cmp.Or(err, trafficErr)
-	start, each := time.Now(), max(1, min(mostPerLeg, j.rounds/leastLegs))
+	start, each := time.Now(), max(1, min(mostPerRun, j.rounds/leastRuns))
 	for done := 0; err == nil && done < j.rounds; done += each {
-		err = s.Leg(warmLegs+done/each, min(each, j.rounds-done))
+		err = s.Run(warmRuns+done/each, min(each, j.rounds-done))
 	}
 	if err != nil {
 		return err
 	}
 	us := float64(time.Since(start).Nanoseconds()) / 1e3 / float64(j.rounds)
 	wrong, wrongErr := s.Wrong()
-	after, err := j.holdings()
+	after, err := j.resources()
 	if err = cmp.Or(wrongErr, err, s.Close()); err != nil {
 		return err
 	}

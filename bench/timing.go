@@ -37,7 +37,7 @@ func (j *job) timeInGroups(group int, run func(rounds int) error) (us float64, e
 func (j *job) roundsInBudget(group, most int, run func(rounds int) error) (rounds int, err error) {
 	share := float64(j.budget.Nanoseconds()) / 1e3 / samples
 	rounds = group
-	// The first try is cold, and a short one is mostly launches, so the second corrects it.
+	// The first try is cold and, being short, mostly times launches. The second corrects its estimate.
 	for range 2 {
 		us, err := j.timeOnce(rounds, run)
 		if err != nil {
@@ -69,7 +69,7 @@ func (j *job) timeOnce(rounds int, run func(rounds int) error) (float64, error) 
 	}
 	elapsed := time.Since(start)
 	j.roundsRun += rounds
-	// Nobody's bookkeeping may take time from a PE that is still running.
+	// PEs may share cores, so gathering must not start while another PE is still being timed.
 	err := j.pe.Barrier()
 	all, gatherErr := j.gather(float64(elapsed.Nanoseconds()) / 1e3 / float64(rounds))
 	if err = cmp.Or(err, gatherErr); err != nil {

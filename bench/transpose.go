@@ -7,6 +7,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/testing/probe"
+	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
 )
@@ -15,12 +16,12 @@ import (
 type matrix struct {
 	*baselines
 	rows, columns int
-	// packed has the rows transposed, so a block for each PE, and arrived the blocks from each.
+	// packed has the rows transposed, as a block for each PE. arrived has the block from each PE.
 	src, packed, arrived, dst shmem.Buffer
 }
 
 func timeTranspose(j *job) error {
-	s, err := j.newSheet()
+	s, err := j.newComparison()
 	if err != nil {
 		return err
 	}
@@ -42,7 +43,7 @@ func timeTranspose(j *job) error {
 			return err
 		}
 	}
-	return cmp.Or(c.Close(), b.close())
+	return cmp.Or(c.Close(), b.program.Close())
 }
 
 // matrixRows returns a PE's rows of the matrix whose share is about so many bytes.
@@ -61,22 +62,17 @@ func (m *matrix) contents(element func(row, column int) uint32) contents {
 	}
 }
 
-// element says where it lies, so that no two near each other are alike.
+// element hashes a position, so that an element in the wrong place is noticed.
 func (m *matrix) element(row, column int) uint32 {
 	return uint32(row*m.columns+column)*2654435761 + uint32(m.seed)
 }
 
-func (m *matrix) time(s *sheet, c *collective.Communicator) (err error) {
+func (m *matrix) time(s *comparison, c *collective.Communicator) (err error) {
 	pe, stream, bytes := m.pe, m.pe.Stream(), int64(4*m.rows*m.columns)
-	take := func(allocate func(int64) (shmem.Buffer, error)) (b shmem.Buffer) {
-		if err == nil {
-			b, err = allocate(bytes)
-		}
-		return b
-	}
-	m.src, m.packed, m.arrived, m.dst = take(pe.Alloc), take(pe.Alloc), take(pe.Malloc), take(pe.Malloc)
+	arena := peutil.Arena{PE: pe}
+	m.src, m.packed, m.arrived, m.dst = arena.Alloc(bytes), arena.Alloc(bytes), arena.Malloc(bytes), arena.Malloc(bytes)
 	want := m.contents(func(row, column int) uint32 { return m.element(column, row) })
-	if err = cmp.Or(err, m.write(m.src, m.contents(m.element))); err != nil {
+	if err = cmp.Or(arena.Err, m.write(m.src, m.contents(m.element))); err != nil {
 		return err
 	}
 	// One barrier says that the destinations may be written, and one that they have been.
@@ -99,7 +95,7 @@ func (m *matrix) time(s *sheet, c *collective.Communicator) (err error) {
 		if steps.name == "fused" && len(pe.Machines()) > 1 {
 			continue
 		}
-		l, err := s.measure(shape, way{
+		l, err := s.measure(shape, variant{
 			name: func() string { return steps.name }, call: steps.call, output: m.dst,
 			wait:  func() error { return cmp.Or(c.Wait(stream), pe.Quiet()) },
 			wrong: func() (int64, error) { return m.differences(m.dst, want) },
@@ -109,7 +105,7 @@ func (m *matrix) time(s *sheet, c *collective.Communicator) (err error) {
 		}
 		first = cmp.Or(first, &l)
 	}
-	return cmp.Or(pe.Release(m.src), pe.Release(m.packed), pe.Free(m.arrived), pe.Free(m.dst))
+	return arena.Free()
 }
 
 func (m *matrix) launchStep(name string, work int, dst, src shmem.Buffer, to uint64) error {
@@ -120,7 +116,7 @@ func (m *matrix) launchStep(name string, work int, dst, src shmem.Buffer, to uin
 // transpose writes the PE's rows as columns: packed in dst, or in every PE's dst through Ptr.
 func (m *matrix) transpose(dst shmem.Buffer, to uint64) error {
 	const tile = 16 // elements in a cache line
-	if m.module != nil {
+	if m.program != nil {
 		return m.launchStep("transpose", m.rows*m.columns/abi.TransposeTile/abi.TransposeTile, dst, m.src, to)
 	}
 	in := shmem.View[uint32](m.src)
@@ -147,7 +143,7 @@ func (m *matrix) transpose(dst shmem.Buffer, to uint64) error {
 
 // place moves each row of each of src's blocks to its final place: here, or by a put.
 func (m *matrix) place(src shmem.Buffer, to uint64) (err error) {
-	if m.module != nil {
+	if m.program != nil {
 		return m.launchStep("place", m.columns/8, m.dst, src, to)
 	}
 	part := func(b shmem.Buffer, index int) shmem.Buffer {

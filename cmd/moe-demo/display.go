@@ -17,7 +17,7 @@ const (
 	loadBarWidth     = 30
 )
 
-// page is text for people.
+// page builds the report that is printed without -json.
 type page struct{ strings.Builder }
 
 func (p *page) linef(format string, args ...any) { p.WriteString(fmt.Sprintf(format, args...) + "\n") }
@@ -57,7 +57,7 @@ func (w *worker) describeJob() string {
 	} else if info.Process.WhyNoQueues != "" {
 		puts = "stores only, as there are no SDMA queues"
 	} else if !w.pe.UsesPackets() {
-		puts = "stores only, as no engine serves these links (-sdma always forces packets)"
+		puts = "stores only, as no copy engine serves these links (-sdma always forces packets)"
 	} else if least := info.LeastCrossover(); least == endpoint.Never {
 		puts += ", but dispatch and combine use stores, which are faster here (-sdma on forces packets)"
 	} else if least > c.SDMAThreshold {
@@ -114,7 +114,7 @@ func (p *page) trafficMap(all []figures) {
 			if bytes := link.StoreBytes + link.PacketBytes; bytes > 0 {
 				line += fmt.Sprintf("%d ", (bytes+1023)/1024)
 			}
-			line += pathMark(link) + "\t"
+			line += pathLetter(link) + "\t"
 		}
 		lines = append(lines, line)
 	}
@@ -134,13 +134,13 @@ func (p *page) pathMap(all []figures) {
 			if to%labelEvery == 0 {
 				line += " "
 			}
-			line += pathMark(link)
+			line += pathLetter(link)
 		}
 		p.linef("%4d%s", from, line)
 	}
 }
 
-func pathMark(link shmem.Traffic) string {
+func pathLetter(link shmem.Traffic) string {
 	switch {
 	case link.PacketBytes > 0 && link.StoreBytes > 0:
 		return "B"

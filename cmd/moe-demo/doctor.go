@@ -16,6 +16,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -49,7 +50,7 @@ func runDoctor(ctx context.Context, o *options) error {
 	}
 	config.HeapBytes = max(2*config.SDMAThreshold, min(endpoint.MeasuredBytes, allHeapsBytes/int64(config.PEs)))
 	// A put and its check each hold a copy.
-	need := cli.Need{EachPE: 2 * config.SDMAThreshold, Cure: "lower -sdma-threshold or -pes"}
+	need := cli.Need{EachPE: 2 * config.SDMAThreshold, Advice: "lower -sdma-threshold or -pes"}
 	need.Malloc(config.HeapBytes)
 	need.Alloc(config.SDMAThreshold)
 	if err := cli.FindHost(cli.Config{Config: config}).Check(need); err != nil {
@@ -97,7 +98,7 @@ func describeGPUs(devices []*hip.Device) []string {
 	rows := []string{"Driver    " + devices[0].Driver, "", "GPU\tName\tArchitecture\tUnits\tFP8\tCopy engines"}
 	var advice []string
 	for _, d := range devices {
-		engines := "through an engine process"
+		engines := "through a proxy process"
 		if d.Vendor == hip.AMD {
 			if gpu, err := endpoint.Hardware(d); err != nil {
 				engines = "unknown: " + err.Error()
@@ -123,10 +124,10 @@ func peersOf(pe *shmem.PE) (peers []int) {
 
 // tryLinks puts to each other PE in turn, and reads back what arrived there.
 func tryLinks(pe *shmem.PE, threshold int64) (rows []string, wrong, err error) {
-	src, srcErr := pe.Alloc(threshold)
-	dst, dstErr := pe.Malloc(threshold)
-	if err := cmp.Or(srcErr, dstErr); err != nil {
-		return nil, nil, err
+	arena := peutil.Arena{PE: pe}
+	src, dst := arena.Alloc(threshold), arena.Malloc(threshold)
+	if arena.Err != nil {
+		return nil, nil, arena.Err
 	}
 	random := rand.NewChaCha8([32]byte{byte(pe.Rank())})
 	for _, peer := range peersOf(pe) {
@@ -160,11 +161,11 @@ func putAndReadBack(pe *shmem.PE, dst, src shmem.Buffer, sent []byte, peer int) 
 	if err = cmp.Or(err, trafficErr); err != nil {
 		return nil, false, err
 	}
-	arrived, err = download[byte](pe, theirs)
+	arrived, err = peutil.Download[byte](pe, theirs)
 	return arrived, after[peer].Packets > before[peer].Packets, cmp.Or(err, pe.Barrier())
 }
 
-// describeLink fills two columns.
+// describeLink returns the columns Link and Atomics.
 func describeLink(pe *shmem.PE, peer int) string {
 	info := endpoint.Of(pe).Info()
 	link, atomics := "host memory", "yes"
@@ -201,9 +202,9 @@ func describePath(pe *shmem.PE, peer int, packets bool) string {
 	case !packets:
 		return "stores"
 	case !onGPU:
-		return "SDMA packets to an engine thread"
+		return "SDMA packets to a proxy thread"
 	case gpu.Queues() == nil:
-		return "SDMA packets to the engine process"
+		return "SDMA packets to the proxy process"
 	}
 	queue := gpu.Queues()[peer]
 	return fmt.Sprintf("SDMA packets to %s (%s)", queue.Engine, queue.Route)

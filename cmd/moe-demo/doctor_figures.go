@@ -11,7 +11,7 @@ import (
 const figuresHeading = "From\tTo\tPath\tQueue\tLatency\tPackets\tStores\tPacking\tCrossover\tFor collectives"
 
 // measureLinks returns a row for each of the PE's links. One PE measures at a time, since
-// links may share a wire. It comes before any use of the heap.
+// links may share a wire. It overwrites the heap, so it must come before any other use.
 func measureLinks(pe *shmem.PE) (rows []string, err error) {
 	own, peers := endpoint.Of(pe), peersOf(pe)
 	shares := 0
@@ -39,7 +39,7 @@ func measureLinks(pe *shmem.PE) (rows []string, err error) {
 	return rows, nil
 }
 
-// describeFigures fills the columns from the path on. A collective's share is one of so many.
+// describeFigures returns the columns from Path on. A collective would send so many shares as packets.
 func describeFigures(link endpoint.Link, shares int) string {
 	path := [...]string{endpoint.Stores: "stores", endpoint.CopyEngine: "copy engine", endpoint.Network: "network"}[link.Path]
 	queue := [...]string{endpoint.NoQueue: "none", endpoint.ProxyQueue: "proxy", endpoint.HardwareQueue: "hardware"}[link.Queue]

@@ -9,10 +9,11 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
 	"github.com/moeshmem/moeshmem/internal/tools/npy"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/workload"
 )
 
-// prepareDump makes the folder, if there is one, and finds out now whether it takes files.
+// prepareDump makes the folder of -dump, and checks before the run that it can be written.
 func prepareDump(folder string) error {
 	if folder == "" {
 		return nil
@@ -28,11 +29,11 @@ func prepareDump(folder string) error {
 }
 
 func tryWriting(folder string) error {
-	probe, err := os.CreateTemp(folder, ".probe")
+	file, err := os.CreateTemp(folder, ".probe")
 	if err != nil {
 		return err
 	}
-	return errors.Join(probe.Close(), os.Remove(probe.Name()))
+	return errors.Join(file.Close(), os.Remove(file.Name()))
 }
 
 // writeDump saves the layer's input and the router's weights, before either is applied to the other.
@@ -40,10 +41,10 @@ func (p *plan) writeDump(b *batch, output []uint16) error {
 	r, hidden := b.routed, p.Model.Hidden
 	path := func(name string) string { return filepath.Join(p.flags.dump, name) }
 	if err := cmp.Or(
-		npy.Write(path("x.npy"), widened(workload.Rows(p.flags.Seed, 0, r.Tokens, hidden)), r.Tokens, hidden),
+		npy.Write(path("x.npy"), oracle.Widen(workload.Rows(p.flags.Seed, 0, r.Tokens, hidden)), r.Tokens, hidden),
 		npy.Write(path("ids.npy"), r.IDs, r.Tokens, r.TopK),
 		npy.Write(path("weights.npy"), r.Weights, r.Tokens, r.TopK),
-		npy.Write(path("out.npy"), widened(output), r.Tokens, hidden),
+		npy.Write(path("out.npy"), oracle.Widen(output), r.Tokens, hidden),
 	); err != nil {
 		return fmt.Errorf("-dump: %w", err)
 	}

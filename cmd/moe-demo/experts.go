@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/moeshmem/moeshmem/internal/tools/model"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/workload"
 )
 
@@ -19,7 +20,7 @@ const (
 
 // experts is what every expert computes.
 //
-// An MLP is a gate, an up and a down vector for each inner unit. Expert e's start
+// An MLP is a gate, an up and a down vector for each inner unit. Expert e's vectors start
 // at e*expertStride in one pool of random values. Shifted random vectors are as
 // unrelated as fresh ones, and thousands of experts then fit in a cache.
 type experts struct {
@@ -40,16 +41,24 @@ func newExperts(o *options, m model.Model) *experts {
 	const noToken = -1
 	random := make([]uint16, 3*e.width*e.hidden+e.count*expertStride)
 	workload.Row(random, o.Seed, noToken)
-	e.pool = widened(random)
+	e.pool = oracle.Widen(random)
 	return e
 }
 
-func widened(row []uint16) []float32 {
-	values := make([]float32, len(row))
-	for i, bits := range row {
-		values[i] = fromBF16(bits)
+// result writes the row that a PE returns for an input x: the output of each of the ids that is its own, times its
+// weight. There are no weights by expert, where combine applies them. sum is scratch space.
+func (w *worker) result(row []uint16, sum, x []float32, pe int, ids []int32, weights []float32) {
+	clear(sum)
+	for k, id := range ids {
+		if w.placement.ByExpert {
+			w.experts.add(sum, id, 1, x)
+		} else if w.placement.LivesOn(id, pe) {
+			w.experts.add(sum, id, weights[k], x)
+		}
 	}
-	return values
+	for i, value := range sum {
+		row[i] = oracle.ToBF16(value)
+	}
 }
 
 // add adds an expert's output for x, times weight, to sum.

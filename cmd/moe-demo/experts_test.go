@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -11,24 +12,29 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/workload"
 )
 
 func TestExpertArgsMatchTheKernels(t *testing.T) {
 	source, err := os.ReadFile("src/experts.cpp")
 	require.NoError(t, err)
-	asserted, offsets := map[string]string{}, map[string]string{}
-	for _, match := range regexp.MustCompile(`offsetof\(ExpertArgs, (\w+)\) == (\d+)`).FindAllStringSubmatch(string(source), -1) {
-		asserted[strings.ReplaceAll(match[1], "_", "")] = match[2]
+	_, body, _ := strings.Cut(regexp.MustCompile(`//.*|const |_`).ReplaceAllString(string(source), ""), "struct ExpertArgs {")
+	body, _, _ = strings.Cut(body, "}")
+	var inC, inGo []string
+	for _, declaration := range regexp.MustCompile(`(\S+) (.*);`).FindAllStringSubmatch(body, -1) {
+		for name := range strings.SplitSeq(declaration[2], ", ") {
+			inC = append(inC, cmp.Or(map[string]string{"u32": "uint32", "float": "float32"}[declaration[1]], "Ptr")+" "+name)
+		}
 	}
 	args := reflect.TypeFor[expertArgs]()
 	for field := range args.Fields() {
-		offsets[strings.ToLower(field.Name)] = fmt.Sprint(field.Offset)
+		inGo = append(inGo, field.Type.Name()+" "+strings.ToLower(field.Name))
 	}
-	require.Equal(t, asserted, offsets)
+	require.Equal(t, inC, inGo)
 	for name, value := range map[string]int{
 		"sizeof(ExpertArgs) =": int(args.Size()), "kThreads ": expertThreads, "kMaxWidth ": maxWidth,
-		"kExpertStride ": expertStride, "kScaleGroup ": scaleGroup,
+		"kExpertStride ": expertStride,
 	} {
 		require.Regexp(t, fmt.Sprintf(`%s= %d\b`, regexp.QuoteMeta(name), value), string(source))
 	}
@@ -37,7 +43,7 @@ func TestExpertArgsMatchTheKernels(t *testing.T) {
 func TestMLPIsSwiGLU(t *testing.T) {
 	const hidden, width, expert, weight = 16, 8, 5, 0.5
 	e := planOf(t, "-hidden 16 -tokens 1").experts
-	x, got, want := widened(workload.Rows(1, 0, 1, hidden)), make([]float32, hidden), make([]float64, hidden)
+	x, got, want := oracle.Widen(workload.Rows(1, 0, 1, hidden)), make([]float32, hidden), make([]float64, hidden)
 	e.add(got, expert, weight, x)
 	for unit := range width {
 		vectors := e.pool[expert*expertStride+3*unit*hidden:]
@@ -53,20 +59,4 @@ func TestMLPIsSwiGLU(t *testing.T) {
 	for i := range want {
 		require.InEpsilon(t, want[i], got[i], 1e-3)
 	}
-}
-
-func TestFP8RoundsToTheNearestEvenCode(t *testing.T) {
-	for _, f := range []*fp8{ocpFP8, fnuzFP8} {
-		code := byte(0)
-		for ; f.values[code] < f.largest; code++ {
-			middle := (f.values[code] + f.values[code+1]) / 2
-			require.Equal(t, code, f.encode(math.Nextafter32(middle, 0)))
-			require.Equal(t, code+code%2, f.encode(middle))
-			require.Equal(t, code+1|0x80, f.encode(-math.Nextafter32(middle, f.largest)))
-		}
-		require.Equal(t, code, f.encode(1e9))
-	}
-	require.Equal(t, []float32{0x1p-9, 448}, []float32{ocpFP8.values[1], ocpFP8.values[0x7E]})
-	require.Equal(t, []float32{0x1p-10, 240}, []float32{fnuzFP8.values[1], fnuzFP8.values[0x7F]})
-	require.Equal(t, []byte{0x80, 0}, []byte{ocpFP8.encode(-1e-9), fnuzFP8.encode(-1e-9)})
 }

@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"os"
 
@@ -44,9 +43,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var kernels expertKernels
-	err = cli.Start(ctx, p.Config, func(pe *shmem.PE) error { return runPE(ctx, pe, p, &kernels) })
-	return errors.Join(err, kernels.close())
+	return cli.Start(ctx, p.Config, func(pe *shmem.PE) error { return runPE(ctx, pe, p) })
 }
 
 func parseOptions(args []string) (*options, error) {
@@ -59,7 +56,7 @@ func parseOptions(args []string) (*options, error) {
 	set.IntVar(&o.width, "expert-width", 8, "the inner `width` of an MLP")
 	set.StringVar(&o.dump, "dump", "", "write the last batch's x.npy, ids.npy, weights.npy and out.npy to this `folder`")
 	set.StringVar(&o.timeline, "timeline", "", "write the kernels and packets of one more step of each batch to this `file`, for ui.perfetto.dev")
-	set.BoolVar(&o.doctor, "doctor", false, "run no layer: show the driver, GPUs, links and engines, and try and measure each link (there -sdma is auto by default)")
+	set.BoolVar(&o.doctor, "doctor", false, "run no layer: show the driver, GPUs, links and copy engines, and try and measure each link (there -sdma is auto by default)")
 	err := o.Parse(args, about)
 	if err != nil {
 		return nil, err

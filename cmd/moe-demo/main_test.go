@@ -17,6 +17,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"github.com/moeshmem/moeshmem/internal/testing/testenv"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 )
 
 func TestDefaultBatchesShowBothPaths(t *testing.T) {
@@ -131,7 +132,7 @@ func TestDumpLetsOthersCheckTheOutput(t *testing.T) {
 					factor += weights[slot] * float32(ids[slot]+1) / float32(s.Experts)
 				}
 				require.InEpsilon(t, x[i]*factor, got, 0.01, job)
-				bits = binary.LittleEndian.AppendUint16(bits, toBF16(got))
+				bits = binary.LittleEndian.AppendUint16(bits, oracle.ToBF16(got))
 			}
 			digest := sha256.Sum256(bits)
 			require.Equal(t, hex.EncodeToString(digest[:16]), s.Digest)

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/workload"
 )
 
-// In the default shape, one batch's runs lie under the SDMA threshold and the other's over it.
+// In the default shape, a decode batch's segments are shorter than the SDMA threshold, and a prefill batch's longer.
 const decodeTokens, prefillTokens = 16, 512
 
 // plan is all that can be settled before a PE starts. PEs only read it.
@@ -21,7 +21,7 @@ type plan struct {
 	pes         int
 	batches     []*batch
 	experts     *experts
-	owners      []int // the PE of each expert
+	placement   workload.Placement
 	windowBytes int64
 }
 
@@ -38,7 +38,7 @@ func newPlan(o *options) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{Setup: setup, flags: o, pes: setup.Config.PEs}
+	p := &plan{Setup: setup, flags: o, pes: setup.Config.PEs, placement: workload.Place(setup.Exchange, setup.Config.PEs)}
 	if o.tokens == 0 && p.Trace != nil && p.Trace.Tokens > p.pes*cli.MaxTokens {
 		return nil, cli.Usagef("%s has %d tokens, and %d PEs take %d: raise -pes, or use its first tokens with -tokens",
 			o.Trace, p.Trace.Tokens, p.pes, p.pes*cli.MaxTokens)
@@ -63,10 +63,6 @@ func newPlan(o *options) (*plan, error) {
 		p.addBatch("decode", p.pes*decodeTokens)
 	}
 	p.addBatch(name, tokens)
-	for pe := range p.pes {
-		_, count := p.localExperts(pe)
-		p.owners = append(p.owners, slices.Repeat([]int{pe}, count)...)
-	}
 	return p, p.sizeHeap()
 }
 
@@ -78,14 +74,14 @@ func (p *plan) route(tokens int) workload.Routing {
 	return workload.Routed(p.Model, p.flags.Seed, 0, tokens)
 }
 
-// addBatch also grows the one exchange that serves every batch.
+// addBatch routes a batch, and grows the one exchange that serves every batch.
 func (p *plan) addBatch(name string, tokens int) {
 	b := &batch{name: name, routed: p.route(tokens)}
 	if b.sent = b.routed; p.Model.WeightOnInput {
 		b.sent.Weights = slices.Repeat([]float32{1}, len(b.routed.Weights))
 	}
 	p.batches = append(p.batches, b)
-	_, most := p.share(b, 0)
+	_, most := workload.Share(tokens, 0, p.pes)
 	p.Exchange.MaxTokens = max(p.Exchange.MaxTokens, most)
 	p.Exchange.Capacity = max(p.Exchange.Capacity, b.routed.Capacity(p.Exchange, p.pes))
 }
@@ -104,32 +100,19 @@ func (p *plan) windowFor(maxTokens int) int64 {
 	return size.RoundUp(min(max(p.rowBytes(maxTokens), leastWindowBytes), mostWindowBytes), heap.MinAlign)
 }
 
-// share returns the global indices of a PE's tokens.
-func (p *plan) share(b *batch, pe int) (first, count int) {
-	return workload.Block(b.routed.Tokens, pe, p.pes)
-}
-
 func (p *plan) localExperts(pe int) (first, count int) {
-	return workload.Block(p.Model.Experts, pe, p.pes)
+	return workload.Share(p.Model.Experts, pe, p.pes)
 }
 
-// livesOn is false for padding.
-func (p *plan) livesOn(expert int32, pe int) bool {
-	return uint(expert) < uint(len(p.owners)) && p.owners[expert] == pe
-}
-
-func (p *plan) byExpert() bool  { return p.Exchange.Layout == dispatch.ByExpert }
-func (p *plan) quantized() bool { return p.Exchange.Rows == dispatch.FP8 }
-
-// idsPerRow is the width of a received batch's ids.
+// idsPerRow returns how many ids a received row has.
 func (p *plan) idsPerRow() int {
-	if p.byExpert() {
+	if p.placement.ByExpert {
 		return 1
 	}
 	return p.Model.TopK
 }
 
-// rowBytes is the size of so many rows of BF16.
+// rowBytes returns the size of so many rows of BF16.
 func (p *plan) rowBytes(rows int) int64 { return 2 * int64(p.Model.Hidden) * int64(rows) }
 
 // inputRow fills row with what a token gives to dispatch.
@@ -138,7 +121,7 @@ func (p *plan) inputRow(row []uint16, b *batch, token int) {
 	if p.Model.WeightOnInput {
 		_, weights := b.routed.Token(token)
 		for i, value := range row {
-			row[i] = toBF16(fromBF16(value) * weights[0])
+			row[i] = oracle.ToBF16(oracle.FromBF16(value) * weights[0])
 		}
 	}
 }

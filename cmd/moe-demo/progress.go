@@ -47,7 +47,7 @@ func (p *progress) draw() {
 	_ = p.bar.Set(p.begun - 1)
 }
 
-// clear frees the terminal until the next phase begins.
+// clear removes the bar until the next phase begins.
 func (p *progress) clear() {
 	if p.bar != nil {
 		_ = p.bar.Clear()

@@ -12,10 +12,10 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// span is a piece of a PE's work. Its times are nanoseconds of the wall clock, which machines share best.
+// span is an interval of a PE's work. Its times are nanoseconds of the wall clock, which is the clock that machines agree on best.
 type span struct {
 	Name       string
-	Peer       int // of packets, or callTrack
+	Peer       int // the packets' destination, or callTrack
 	Bytes      int64
 	Begin, End int64
 }
@@ -25,24 +25,16 @@ const callTrack = -1
 // recorder times one PE's calls and packets.
 type recorder struct {
 	clock clock
-	calls []string   // call i lies between marks 2i and 2i+1
+	calls []string   // call i lies between timestamps 2i and 2i+1
 	log   *drain.Log // nil before the first step, and where hardware reads the rings
-}
-
-func newRecorder(pe *shmem.PE, kernels *expertKernels) (*recorder, error) {
-	if pe.Device() == nil {
-		return &recorder{clock: &hostClock{}}, nil
-	}
-	c, err := newGPUClock(pe, kernels)
-	return &recorder{clock: c}, err
 }
 
 func (r *recorder) time(name string, call func() error) error {
 	r.calls = append(r.calls, name)
-	return cmp.Or(r.clock.mark(), call(), r.clock.mark())
+	return cmp.Or(r.clock.stamp(), call(), r.clock.stamp())
 }
 
-// recordStep runs one more step, whose output must be the same. Its calls are in halves, so
+// recordStep runs one more step, whose output must be the same. It splits each call into send and receive, so
 // that a packet beside a send shows overlap with work, and not with a wait.
 func (w *worker) recordStep(ctx context.Context, f *figures) (err error) {
 	r, ex, stream := w.recorder, w.exchange, w.pe.Stream()
@@ -82,13 +74,13 @@ func (w *worker) recordStep(ctx context.Context, f *figures) (err error) {
 }
 
 func (r *recorder) spans(since int64, traffic []shmem.Traffic) (spans []span, err error) {
-	marks, err := r.clock.marks()
+	timestamps, err := r.clock.timestamps()
 	if err != nil {
 		return nil, err
 	}
 	wall := time.Now().UnixNano() - drain.Now()
 	for i, name := range r.calls {
-		spans = append(spans, span{Name: name, Peer: callTrack, Begin: wall + marks[2*i], End: wall + marks[2*i+1]})
+		spans = append(spans, span{Name: name, Peer: callTrack, Begin: wall + timestamps[2*i], End: wall + timestamps[2*i+1]})
 	}
 	ends := map[int64]int64{}
 	for _, t := range r.transfers(since, traffic) {
@@ -100,17 +92,17 @@ func (r *recorder) spans(since int64, traffic []shmem.Traffic) (spans []span, er
 	return spans, nil
 }
 
-// transfers waits a little for the last, which an engine process logs after its bytes have arrived.
+// transfers returns the step's packets. It waits a little for the last, which a proxy logs after its bytes arrive.
 func (r *recorder) transfers(since int64, traffic []shmem.Traffic) (all []drain.Transfer) {
-	const timeLimit = time.Second
-	var due int64
+	const timeout = time.Second
+	var missing int64
 	for _, link := range traffic {
-		due += int64(link.PacketBytes)
+		missing += int64(link.PacketBytes)
 	}
-	for start := time.Now(); r.log != nil && due > 0 && time.Since(start) < timeLimit; time.Sleep(time.Millisecond) {
+	for start := time.Now(); r.log != nil && missing > 0 && time.Since(start) < timeout; time.Sleep(time.Millisecond) {
 		latest, _ := r.log.Take()
 		for _, t := range slices.DeleteFunc(latest, func(t drain.Transfer) bool { return t.Begin < since }) {
-			all, due = append(all, t), due-t.Bytes
+			all, missing = append(all, t), missing-t.Bytes
 		}
 	}
 	return all

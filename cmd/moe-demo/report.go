@@ -38,7 +38,7 @@ type summary struct {
 	HeapBytesPerPE int64    `json:"heap_bytes_per_pe"`
 }
 
-// report gathers the batch in hand on PE 0, which prints and dumps it.
+// report gathers the current batch on PE 0, which prints and dumps it.
 func (w *worker) report(ctx context.Context, mine *figures) error {
 	w.progress.begin(w.batch.name + ": gathering")
 	all, err := w.gatherFigures(mine)
@@ -47,15 +47,15 @@ func (w *worker) report(ctx context.Context, mine *figures) error {
 	}
 	dumping := w.flags.dump != "" && w.batch == w.batches[len(w.batches)-1]
 	digest, output := sha256.New(), [][]uint16{}
-	if err := w.gather(w.ownOutput(), func(_ int, piece []byte) {
-		if digest.Write(piece); dumping {
-			output = append(output, slices.Clone(shm.View[uint16](piece)))
+	if err := w.gather(w.ownOutput(), func(_ int, chunk []byte) {
+		if digest.Write(chunk); dumping {
+			output = append(output, slices.Clone(shm.View[uint16](chunk)))
 		}
 	}); err != nil {
 		return err
 	}
 	w.progress.clear()
-	return w.patiently(ctx, func(context.Context) error {
+	return w.withHeartbeat(ctx, func(context.Context) error {
 		if w.pe.Rank() != 0 {
 			return nil
 		}
@@ -78,7 +78,7 @@ func (w *worker) gatherFigures(mine *figures) ([]figures, error) {
 		return nil, err
 	}
 	texts, all := make([][]byte, w.pes), make([]figures, w.pes)
-	err = w.gather(shmem.HostBuffer(encoded), func(from int, piece []byte) { texts[from] = append(texts[from], piece...) })
+	err = w.gather(shmem.HostBuffer(encoded), func(from int, chunk []byte) { texts[from] = append(texts[from], chunk...) })
 	for pe := 0; err == nil && w.pe.Rank() == 0 && pe < w.pes; pe++ {
 		err = json.Unmarshal(texts[pe], &all[pe])
 	}
@@ -107,7 +107,7 @@ func (w *worker) summarize(all []figures, digest []byte) summary {
 	return s
 }
 
-// microseconds is the median, over the steps, of the slowest PE's time in a stage.
+// microseconds returns the median, over the steps, of the slowest PE's time in a stage.
 func microseconds(all []figures, stage int) float64 {
 	slowest := make([]int64, len(all[0].Times))
 	for _, f := range all {

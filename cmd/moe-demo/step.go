@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -24,12 +26,8 @@ const (
 // stages queue their work on the PE's stream, or on the CPU do it.
 type stages [stageCount]func(context.Context) error
 
-const (
-	// phasesBesideSteps is what the progress bar also counts: loading, verifying and reporting.
-	phasesBesideSteps = 3
-	// poison makes a NaN of BF16, of FP8 and of float32.
-	poison = 0xFF
-)
+// phasesBesideSteps are the phases that the progress bar counts for loading, verifying and reporting.
+const phasesBesideSteps = 3
 
 // figures are what one PE measures of a batch.
 type figures struct {
@@ -38,7 +36,7 @@ type figures struct {
 	DispatchTraffic, Traffic []shmem.Traffic
 	Tokens, Rows, Choices    int
 	WorstError               float64
-	Problem                  string // mismatch, for other processes
+	Problem                  string // the text of mismatch, which can reach other processes
 	Spans                    []span
 
 	mismatch error
@@ -55,13 +53,13 @@ func (f *figures) note(err error) error {
 	return nil
 }
 
-// runBatch verifies the last step in full. Every other must give the same output.
+// runBatch runs a batch's steps, and verifies the last in full. Every other step must give the same output.
 func (w *worker) runBatch(ctx context.Context, b *batch) (*figures, error) {
 	w.progress.begin(b.name + ": inputs")
-	if err := w.patiently(ctx, func(ctx context.Context) error { return w.load(ctx, b) }); err != nil {
+	if err := w.withHeartbeat(ctx, func(ctx context.Context) error { return w.load(ctx, b) }); err != nil {
 		return nil, err
 	}
-	f := &figures{Tokens: w.count, Rows: w.expected.rows(), Choices: w.expected.choices}
+	f := &figures{Tokens: w.oracle.Count, Rows: w.oracle.Rows, Choices: w.oracle.Choices}
 	for step := range w.flags.steps + 1 {
 		w.progress.begin(b.name + ": steps")
 		if err := w.runStep(ctx, step, f, stages{w.dispatch, w.runExperts, w.combine}); err != nil {
@@ -75,14 +73,14 @@ func (w *worker) runBatch(ctx context.Context, b *batch) (*figures, error) {
 		}
 	}
 	w.progress.begin(b.name + ": verifying")
-	return f, w.patiently(ctx, func(ctx context.Context) (err error) {
+	return f, w.withHeartbeat(ctx, func(ctx context.Context) (err error) {
 		f.WorstError, err = w.checkOutput(ctx)
 		return f.note(err)
 	})
 }
 
-// runStep keeps the stages apart with barriers. PEs may share a GPU or cores, where
-// one's waiting would slow another's work.
+// runStep runs one step, with barriers between its stages. PEs may share a GPU or cores, and without the barriers
+// one PE's spinning would slow another's work.
 func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages) (err error) {
 	var times [stageCount]time.Duration
 	timed := func(ctx context.Context, stage int) error {
@@ -97,7 +95,7 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages
 	if err != nil {
 		return err
 	}
-	if err := w.patiently(ctx, w.poisonOutputs); err != nil {
+	if err := w.withHeartbeat(ctx, w.poisonOutputs); err != nil {
 		return err
 	}
 	if err := timed(ctx, dispatchStage); err != nil {
@@ -107,11 +105,11 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages
 		return err
 	}
 	if step == w.flags.steps {
-		if err := w.patiently(ctx, func(ctx context.Context) error { return f.note(w.checkReceived(ctx)) }); err != nil {
+		if err := w.withHeartbeat(ctx, func(ctx context.Context) error { return f.note(w.checkReceived(ctx)) }); err != nil {
 			return err
 		}
 	}
-	if err := w.patiently(ctx, func(ctx context.Context) error { return timed(ctx, expertStage) }); err != nil {
+	if err := w.withHeartbeat(ctx, func(ctx context.Context) error { return timed(ctx, expertStage) }); err != nil {
 		return err
 	}
 	if err := timed(ctx, combineStage); err != nil {
@@ -121,11 +119,11 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages
 		return err
 	}
 	f.Times = append(f.Times, times)
-	return w.patiently(ctx, func(ctx context.Context) error { return f.note(w.checkRepeat(ctx, step, &f.checksum)) })
+	return w.withHeartbeat(ctx, func(ctx context.Context) error { return f.note(w.checkRepeat(ctx, step, &f.checksum)) })
 }
 
 func (w *worker) tokens() dispatch.Tokens {
-	return dispatch.Tokens{Count: w.count, Rows: w.rows, IDs: w.ids, Weights: w.weights}
+	return dispatch.Tokens{Count: w.oracle.Count, Rows: w.rows, IDs: w.ids, Weights: w.weights}
 }
 
 func (w *worker) dispatch(context.Context) (err error) {
@@ -140,20 +138,13 @@ func (w *worker) combine(context.Context) error {
 // poisonOutputs keeps the last step's data from passing for this one's. Every PE has
 // finished its combine, so nobody reads or writes the lane.
 func (w *worker) poisonOutputs(context.Context) error {
-	err, in := w.pe.Fill(w.ownOutput(), poison), &w.received
-	if in.Capacity == 0 {
-		return err // there has been no dispatch yet
+	if w.received.Capacity == 0 {
+		return w.pe.Fill(w.ownOutput(), oracle.Poison) // there has been no dispatch yet
 	}
-	for _, b := range []shmem.Buffer{in.Rows, in.Scales, in.Weights, in.Results} {
-		stride := int(b.Len() / int64(in.Capacity))
-		for _, r := range w.expected.runs {
-			err = cmp.Or(err, w.pe.Fill(rowsOf(b, stride, r.firstRow, len(r.tokens)), poison))
-		}
-	}
-	return err
+	return cmp.Or(w.pe.Fill(w.ownOutput(), oracle.Poison), w.oracle.PoisonBatch(w.received, w.received.Results))
 }
 
-// trafficSince waits for every PE first.
+// trafficSince returns what this PE has sent to each PE since an earlier count. It is collective.
 func (w *worker) trafficSince(before []shmem.Traffic) ([]shmem.Traffic, error) {
 	if err := w.pe.Barrier(); err != nil {
 		return nil, err
@@ -169,13 +160,11 @@ func (w *worker) trafficSince(before []shmem.Traffic) ([]shmem.Traffic, error) {
 	return links, err
 }
 
-// checkRepeat records the checksum of step 0's output, and holds later steps to it.
+// checkRepeat records the checksum of step 0's output, and compares later steps with it.
 func (w *worker) checkRepeat(ctx context.Context, step int, first *uint64) error {
 	var checksum atomic.Uint64
-	err := w.inPieces(ctx, w.count, func(token, count int) error {
-		piece, err := download[byte](w.pe, rowsOf(w.output, 2*w.Model.Hidden, token, count))
-		checksum.Add(uint64(crc32.Update(uint32(token), crc32.IEEETable, piece)))
-		return err
+	err := w.oracle.EachOutput(ctx, w.output, func(token int, rows []uint16) {
+		checksum.Add(uint64(crc32.Update(uint32(token), crc32.IEEETable, shm.Bytes(rows))))
 	})
 	if step == 0 {
 		*first = checksum.Load()

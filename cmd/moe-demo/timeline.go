@@ -13,7 +13,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
 )
 
-// event is one of Chrome's Trace Event Format, which Perfetto reads. Times are microseconds.
+// event is an event in Chrome's Trace Event Format, which Perfetto reads. Times are microseconds.
 type event struct {
 	Name     string         `json:"name"`
 	Category string         `json:"cat,omitempty"`
@@ -32,7 +32,7 @@ type timeline struct {
 	tracks map[int]event // by thread
 }
 
-// prepareTimeline finds out now whether the file can be written, and leaves it as it is.
+// prepareTimeline checks before the run that the file can be written, and does not change it.
 func prepareTimeline(path string) error {
 	if path == "" {
 		return nil
@@ -59,7 +59,7 @@ func (t *timeline) add(batch string, all []figures) {
 		}
 	}
 	for pe, f := range all {
-		// Viewers take a thread's number to be unique, a process's for its first thread's, and 0 for idleness.
+		// Viewers need thread ids that are unique and not 0, and a process id that equals that of its first thread.
 		process := 1 + pe*(len(all)+1)
 		if _, named := t.tracks[process]; !named {
 			t.events = append(t.events, naming("process_name", process, process, fmt.Sprint("PE ", pe)))

@@ -12,25 +12,25 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/testing/testenv"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
+	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // onWorkers calls body on each PE of a job, in this process.
 func onWorkers(t *testing.T, line string, body func(w *worker) error) error {
 	p := planOf(t, line)
-	var kernels expertKernels
-	err := shmem.Run(t.Context(), p.Config.Config, func(pe *shmem.PE) error {
-		w, err := newWorker(pe, p, &kernels)
+	return shmem.Run(t.Context(), p.Config.Config, func(pe *shmem.PE) error {
+		w, err := newWorker(pe, p)
 		if err != nil {
 			return err
 		}
-		return body(w)
+		return errors.Join(body(w), w.program.Close())
 	})
-	return errors.Join(err, kernels.close())
 }
 
 func flip(pe *shmem.PE, b shmem.Buffer, at int64, bits byte) error {
-	one, err := download[byte](pe, b.Slice(at, 1))
+	one, err := peutil.Download[byte](pe, b.Slice(at, 1))
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func TestOneWrongBitInAReceivedBatchIsFound(t *testing.T) {
 					"id in row 0 ":           {in.IDs, 0},
 					fmt.Sprintf("id in row %d ", in.Capacity-1): {in.IDs, in.IDs.Len() - 1},
 				}
-				if w.byExpert() {
+				if w.placement.ByExpert {
 					places["offset 2 "] = place{in.Offsets, 8}
 				} else {
 					places["the weights in row 0 "] = place{in.Weights, 0}
@@ -122,7 +122,7 @@ func TestAWrongRowFailsTheBatch(t *testing.T) {
 }
 
 func TestRelativeError(t *testing.T) {
-	three, four, nan := toBF16(3), toBF16(4), toBF16(float32(math.NaN()))
+	three, four, nan := oracle.ToBF16(3), oracle.ToBF16(4), oracle.ToBF16(float32(math.NaN()))
 	require.InDelta(t, 0.6, relativeError([]uint16{0, four}, []float32{3, 4}), 1e-9)
 	require.Zero(t, relativeError([]uint16{0}, []float32{0}))
 	require.Equal(t, notFinite, relativeError([]uint16{three}, []float32{0}))
@@ -131,7 +131,7 @@ func TestRelativeError(t *testing.T) {
 
 func TestABusyPEOutlastsTheTimeout(t *testing.T) {
 	require.NoError(t, onWorkers(t, "-backend cpu -pes 2 -tokens 1 -hidden 8 -timeout 500ms", func(w *worker) error {
-		return w.patiently(t.Context(), func(context.Context) error {
+		return w.withHeartbeat(t.Context(), func(context.Context) error {
 			time.Sleep(time.Duration(w.pe.Rank()) * time.Second)
 			return nil
 		})

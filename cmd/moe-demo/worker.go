@@ -3,22 +3,20 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
-	"runtime"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/internal/tools/workload"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
+	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/shmem"
 )
-
-// pieceBytes bounds the rows that one goroutine holds on the host.
-const pieceBytes = 512 << 10
 
 // worker is one PE's part of the demo.
 type worker struct {
 	*plan
-	team
+	sideChannel
+	arena      peutil.Arena
+	program    *peutil.Program
 	exchange   *dispatch.Exchange
 	runExperts func(context.Context) error
 	progress   *progress
@@ -27,15 +25,14 @@ type worker struct {
 	// These have room for the largest batch.
 	rows, ids, weights, output shmem.Buffer
 
-	// The rest belongs to the batch in hand.
-	batch        *batch
-	first, count int // this PE's tokens
-	expected     *expectation
-	received     dispatch.Batch
+	// The rest belongs to the current batch.
+	batch    *batch
+	oracle   *oracle.Oracle
+	received dispatch.Batch
 }
 
-func runPE(ctx context.Context, pe *shmem.PE, p *plan, kernels *expertKernels) error {
-	w, err := newWorker(pe, p, kernels)
+func runPE(ctx context.Context, pe *shmem.PE, p *plan) error {
+	w, err := newWorker(pe, p)
 	if err != nil {
 		return err
 	}
@@ -57,75 +54,34 @@ func runPE(ctx context.Context, pe *shmem.PE, p *plan, kernels *expertKernels) e
 	if err := cmp.Or(verdict, w.exchange.Close()); err != nil {
 		return err
 	}
-	return pe.Barrier() // fails if another PE's verdict is bad
+	return cmp.Or(pe.Barrier(), w.program.Close()) // the barrier fails if another PE's verdict is bad
 }
 
-func newWorker(pe *shmem.PE, p *plan, kernels *expertKernels) (w *worker, err error) {
-	w = &worker{plan: p, progress: newProgress(pe, len(p.batches)*(p.flags.steps+1+phasesBesideSteps))}
-	w.team = team{pe: pe, heartbeat: min(p.Config.Timeout/8, slowestHeartbeat), onBeat: w.progress.draw}
-	if w.window, err = pe.Malloc(p.windowBytes); err != nil {
-		return nil, err
-	}
-	alloc := func(bytes int64) (b shmem.Buffer) {
-		if err == nil {
-			b, err = pe.Alloc(bytes)
-		}
-		return b
-	}
-	rowBytes, choiceBytes := p.rowBytes(p.Exchange.MaxTokens), 4*int64(p.Exchange.MaxTokens*p.Model.TopK)
-	w.rows, w.output, w.ids, w.weights = alloc(rowBytes), alloc(rowBytes), alloc(choiceBytes), alloc(choiceBytes)
-	if err != nil {
-		return nil, err
+func newWorker(pe *shmem.PE, p *plan) (w *worker, err error) {
+	w = &worker{plan: p, arena: peutil.Arena{PE: pe}, progress: newProgress(pe, len(p.batches)*(p.flags.steps+1+phasesBesideSteps))}
+	w.sideChannel = sideChannel{pe, w.arena.Malloc(p.windowBytes), min(p.Config.Timeout/8, slowestHeartbeat), w.progress.draw}
+	rowBytes, idBytes := p.rowBytes(p.Exchange.MaxTokens), 4*int64(p.Exchange.MaxTokens*p.Model.TopK)
+	w.rows, w.output, w.ids, w.weights = w.arena.Alloc(rowBytes), w.arena.Alloc(rowBytes), w.arena.Alloc(idBytes), w.arena.Alloc(idBytes)
+	if w.arena.Err != nil {
+		return nil, w.arena.Err
 	}
 	if w.exchange, err = dispatch.New(pe, p.Exchange); err != nil {
 		return nil, err
 	}
-	if p.flags.timeline != "" {
-		if w.recorder, err = newRecorder(pe, kernels); err != nil {
-			return nil, err
-		}
+	if err = w.loadExperts(); err == nil && p.flags.timeline != "" {
+		w.recorder = &recorder{clock: w.newClock()}
 	}
-	return w, w.loadExperts(kernels)
+	return w, cmp.Or(err, w.arena.Err)
 }
 
-// load makes b the batch in hand, and puts this PE's tokens where dispatch reads them.
+// load makes b the current batch, and puts this PE's tokens where dispatch reads them.
 func (w *worker) load(ctx context.Context, b *batch) error {
 	w.batch = b
-	w.first, w.count = w.share(b, w.pe.Rank())
-	w.expected = w.expect(b, w.pe.Rank())
-	mine := b.sent.Slice(w.first, w.count)
-	if err := cmp.Or(w.pe.Copy(w.ids, shmem.HostBuffer(mine.IDs)), w.pe.Copy(w.weights, shmem.HostBuffer(mine.Weights))); err != nil {
-		return err
-	}
-	hidden := w.Model.Hidden
-	return w.inPieces(ctx, w.count, func(first, count int) error {
-		rows := make([]uint16, count*hidden)
-		for i := range count {
-			w.inputRow(rows[i*hidden:][:hidden], b, w.first+first+i)
-		}
-		return w.pe.Copy(rowsOf(w.rows, 2*hidden, first, count), shmem.HostBuffer(rows))
-	})
+	w.oracle = oracle.New(w.pe, w.Exchange, b.sent, func(row []uint16, token int) { w.inputRow(row, b, token) })
+	mine := b.sent.Slice(w.oracle.First, w.oracle.Count)
+	return cmp.Or(w.pe.Copy(w.ids, shmem.HostBuffer(mine.IDs)), w.pe.Copy(w.weights, shmem.HostBuffer(mine.Weights)),
+		w.oracle.WriteInputs(ctx, w.rows, shmem.Buffer{}))
 }
 
-// ownOutput is the part of the output buffer that the batch in hand fills.
-func (w *worker) ownOutput() shmem.Buffer { return w.output.Slice(0, w.rowBytes(w.count)) }
-
-// goroutines is twice a PE's share of the cores, as loads are uneven.
-func (p *plan) goroutines() int {
-	cores := runtime.GOMAXPROCS(0)
-	return max(min(cores, 2*cores/p.pes), 1)
-}
-
-func (w *worker) inPieces(ctx context.Context, rows int, work func(first, count int) error) error {
-	return workload.InPieces(ctx, rows, pieceBytes/(2*w.Model.Hidden), w.goroutines(), work)
-}
-
-func rowsOf(b shmem.Buffer, stride, first, count int) shmem.Buffer {
-	return b.Slice(int64(first)*int64(stride), int64(count)*int64(stride))
-}
-
-// download copies a buffer of T to the host.
-func download[T byte | uint16 | int32](pe *shmem.PE, b shmem.Buffer) ([]T, error) {
-	values := make([]T, max(b.Len(), 0)/int64(binary.Size(T(0))))
-	return values, pe.Copy(shmem.HostBuffer(values), b)
-}
+// ownOutput returns the part of the output buffer that the current batch fills.
+func (w *worker) ownOutput() shmem.Buffer { return w.output.Slice(0, w.rowBytes(w.oracle.Count)) }

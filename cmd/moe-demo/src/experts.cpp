@@ -1,50 +1,31 @@
-// The demo's experts, as in experts.go. A workgroup takes one received row at a time.
+// These kernels are the experts of experts.go. A workgroup takes one received row at a time.
 #include "moeshmem/gpu.h"
 
 namespace moeshmem::demo {
 
 constexpr u32 kThreads = 256;
-constexpr u32 kMaxSlots = 32;
+constexpr u32 kMaxTopK = 32;
 constexpr u32 kMaxWidth = 256;
 constexpr u32 kExpertStride = 32;
-constexpr u32 kScaleGroup = 128;
 
+// A Go test checks that expertArgs has the same fields, in the same order.
 struct ExpertArgs {
   const u8* rows;        // [capacity][row_stride]
   const u8* scales;      // [capacity][scale_stride]
-  const i32* ids;        // [capacity][slots]
-  const float* weights;  // [capacity][slots], or null where combine applies them
+  const i32* ids;        // [capacity][ids_per_row]
+  const float* weights;  // [capacity][ids_per_row], or null where combine applies them
   u32* results;          // [capacity][hidden / 2] pairs of BF16
   const float* pool;
-  u32 capacity, row_stride, scale_stride, slots;
+  u32 capacity, row_stride, scale_stride, ids_per_row;
   u32 hidden, width;  // experts of width 0 scale their input
   u32 experts, first_expert, local_experts;
-  u32 quantized;
+  u32 group;  // channels that share a scale, or 0 for BF16
   float in_scale, out_scale;
 };
 
-// A Go test holds expertArgs to these lines.
 static_assert(sizeof(ExpertArgs) == 96);
-static_assert(__builtin_offsetof(ExpertArgs, rows) == 0);
-static_assert(__builtin_offsetof(ExpertArgs, scales) == 8);
-static_assert(__builtin_offsetof(ExpertArgs, ids) == 16);
-static_assert(__builtin_offsetof(ExpertArgs, weights) == 24);
-static_assert(__builtin_offsetof(ExpertArgs, results) == 32);
-static_assert(__builtin_offsetof(ExpertArgs, pool) == 40);
-static_assert(__builtin_offsetof(ExpertArgs, capacity) == 48);
-static_assert(__builtin_offsetof(ExpertArgs, row_stride) == 52);
-static_assert(__builtin_offsetof(ExpertArgs, scale_stride) == 56);
-static_assert(__builtin_offsetof(ExpertArgs, slots) == 60);
-static_assert(__builtin_offsetof(ExpertArgs, hidden) == 64);
-static_assert(__builtin_offsetof(ExpertArgs, width) == 68);
-static_assert(__builtin_offsetof(ExpertArgs, experts) == 72);
-static_assert(__builtin_offsetof(ExpertArgs, first_expert) == 76);
-static_assert(__builtin_offsetof(ExpertArgs, local_experts) == 80);
-static_assert(__builtin_offsetof(ExpertArgs, quantized) == 84);
-static_assert(__builtin_offsetof(ExpertArgs, in_scale) == 88);
-static_assert(__builtin_offsetof(ExpertArgs, out_scale) == 92);
 
-// Two neighbouring channels.
+// A Pair is two neighbouring channels.
 using Pair = float __attribute__((ext_vector_type(2)));
 
 enum Vector : u32 { kGate, kUp, kDown };
@@ -54,42 +35,42 @@ struct Row {
   u64 index;
 
   MOESHMEM_DEVICE u32 pairs() const { return args.hidden / 2; }
-  MOESHMEM_DEVICE u32 expert(u32 slot) const { return args.ids[index * args.slots + slot]; }
-  MOESHMEM_DEVICE float weight(u32 slot) const {
-    return args.weights ? args.weights[index * args.slots + slot] : 1.0f;
+  MOESHMEM_DEVICE u32 expert(u32 k) const { return args.ids[index * args.ids_per_row + k]; }
+  MOESHMEM_DEVICE float weight(u32 k) const {
+    return args.weights ? args.weights[index * args.ids_per_row + k] : 1.0f;
   }
 
-  // A bit for each slot whose expert lives here. An id of -1 wraps out of range.
-  MOESHMEM_DEVICE u32 local_slots() const {
+  // Returns a bit for each top-k entry whose expert lives here. An id of -1 wraps out of range.
+  MOESHMEM_DEVICE u32 local_entries() const {
     u32 bits = 0;
-    for (u32 slot = 0; slot < args.slots; ++slot) {
-      if (expert(slot) - args.first_expert < args.local_experts) bits |= 1u << slot;
+    for (u32 k = 0; k < args.ids_per_row; ++k) {
+      if (expert(k) - args.first_expert < args.local_experts) bits |= 1u << k;
     }
     return bits;
   }
 
   MOESHMEM_DEVICE Pair input(u32 pair) const {
     const u8* wire = args.rows + index * args.row_stride;
-    if (!args.quantized) {
+    if (!args.group) {
       const u32 bits = reinterpret_cast<const u32*>(wire)[pair];
       return Pair{gpu::low_bf16(bits), gpu::high_bf16(bits)};
     }
     const float* scales = reinterpret_cast<const float*>(args.scales + index * args.scale_stride);
     const Pair values = {gpu::unpack_fp8(wire[2 * pair]), gpu::unpack_fp8(wire[2 * pair + 1])};
-    return values * scales[2 * pair / kScaleGroup];
+    return values * scales[2 * pair / args.group];
   }
 
   MOESHMEM_DEVICE void set_result(u32 pair, Pair sum) const {
     args.results[index * pairs() + pair] = gpu::pack_bf16(sum.x, sum.y);
   }
 
-  MOESHMEM_DEVICE const Pair* vector(u32 slot, u32 unit, Vector kind) const {
-    return reinterpret_cast<const Pair*>(args.pool + expert(slot) * kExpertStride +
+  MOESHMEM_DEVICE const Pair* vector(u32 k, u32 unit, Vector kind) const {
+    return reinterpret_cast<const Pair*>(args.pool + expert(k) * kExpertStride +
                                          (3 * unit + kind) * args.hidden);
   }
 };
 
-// Within 1e-5 of e^x, as 2^n times a Taylor series. It clamps x to ±80.
+// Returns e^x to within 1e-5, as 2^n times a Taylor series. It clamps x to ±80.
 MOESHMEM_DEVICE float exponential(float x) {
   x = gpu::min(gpu::max(x, -80.0f), 80.0f);
   const i32 n = static_cast<i32>(x * 1.44269504f + (x < 0 ? -0.5f : 0.5f));
@@ -106,24 +87,24 @@ MOESHMEM_DEVICE float wave_sum(float value) {
   return value;
 }
 
-MOESHMEM_DEVICE void scale(const Row& row, u32 slots) {
+MOESHMEM_DEVICE void scale(const Row& row, u32 entries) {
   for (u32 pair = gpu::thread_id(); pair < row.pairs(); pair += kThreads) {
     const Pair x = row.input(pair);
     Pair sum = {0, 0};
-    for (u32 rest = slots; rest; rest &= rest - 1) {
-      const u32 slot = gpu::first_bit(rest);
+    for (u32 rest = entries; rest; rest &= rest - 1) {
+      const u32 k = gpu::first_bit(rest);
       const float factor =
-          static_cast<float>(row.expert(slot) + 1) / static_cast<float>(row.args.experts);
-      sum += row.weight(slot) * (x * factor);
+          static_cast<float>(row.expert(k) + 1) / static_cast<float>(row.args.experts);
+      sum += row.weight(k) * (x * factor);
     }
     row.set_result(pair, sum);
   }
 }
 
-// A wave computes one inner unit, with the slot's weight folded in.
-MOESHMEM_DEVICE float activate(const Row& row, u32 slot, u32 unit) {
-  const Pair* gate_vector = row.vector(slot, unit, kGate);
-  const Pair* up_vector = row.vector(slot, unit, kUp);
+// A wave computes one inner unit, with the top-k entry's weight folded in.
+MOESHMEM_DEVICE float activate(const Row& row, u32 k, u32 unit) {
+  const Pair* gate_vector = row.vector(k, unit, kGate);
+  const Pair* up_vector = row.vector(k, unit, kUp);
   Pair gates = {0, 0}, ups = {0, 0};
   for (u32 pair = gpu::lane_id(); pair < row.pairs(); pair += gpu::kWave) {
     const Pair x = row.input(pair);
@@ -132,25 +113,25 @@ MOESHMEM_DEVICE float activate(const Row& row, u32 slot, u32 unit) {
   }
   const float gate = wave_sum(gates.x + gates.y) * row.args.in_scale;
   const float up = wave_sum(ups.x + ups.y) * row.args.in_scale;
-  return gate / (1 + exponential(-gate)) * up * row.args.out_scale * row.weight(slot);
+  return gate / (1 + exponential(-gate)) * up * row.args.out_scale * row.weight(k);
 }
 
-MOESHMEM_DEVICE void mlp(const Row& row, u32 slots, float* activations) {
+MOESHMEM_DEVICE void mlp(const Row& row, u32 entries, float* activations) {
   const u32 width = row.args.width;
-  for (u32 rest = slots; rest; rest &= rest - 1) {
-    const u32 slot = gpu::first_bit(rest);
+  for (u32 rest = entries; rest; rest &= rest - 1) {
+    const u32 k = gpu::first_bit(rest);
     for (u32 unit = gpu::wave_id(); unit < width; unit += kThreads / gpu::kWave) {
-      const float activation = activate(row, slot, unit);
-      if (gpu::lane_id() == 0) activations[slot * width + unit] = activation;
+      const float activation = activate(row, k, unit);
+      if (gpu::lane_id() == 0) activations[k * width + unit] = activation;
     }
   }
   gpu::sync_block();
   for (u32 pair = gpu::thread_id(); pair < row.pairs(); pair += kThreads) {
     Pair sum = {0, 0};
-    for (u32 rest = slots; rest; rest &= rest - 1) {
-      const u32 slot = gpu::first_bit(rest);
+    for (u32 rest = entries; rest; rest &= rest - 1) {
+      const u32 k = gpu::first_bit(rest);
       for (u32 unit = 0; unit < width; ++unit) {
-        sum += row.vector(slot, unit, kDown)[pair] * activations[slot * width + unit];
+        sum += row.vector(k, unit, kDown)[pair] * activations[k * width + unit];
       }
     }
     row.set_result(pair, sum);
@@ -159,21 +140,21 @@ MOESHMEM_DEVICE void mlp(const Row& row, u32 slots, float* activations) {
 }
 
 MOESHMEM_KERNEL(kThreads) moe_demo_experts(MOESHMEM_ARGUMENTS ExpertArgs args) {
-  static MOESHMEM_SHARED float activations[kMaxSlots * kMaxWidth];
+  static MOESHMEM_SHARED float activations[kMaxTopK * kMaxWidth];
   for (u32 index = gpu::block_id(); index < args.capacity; index += gpu::grid_size()) {
     const Row row{args, index};
-    // The same in every thread, so all reach the same barriers.
-    const u32 slots = row.local_slots();
-    if (slots == 0) continue;
+    // This is the same in every thread, so all reach the same barriers.
+    const u32 entries = row.local_entries();
+    if (entries == 0) continue;
     if (args.width == 0) {
-      scale(row, slots);
+      scale(row, entries);
     } else {
-      mlp(row, slots, activations);
+      mlp(row, entries, activations);
     }
   }
 }
 
-// Marks the time between two kernels of a stream, for the timeline.
+// Records the time between two kernels of a stream, for the timeline.
 MOESHMEM_KERNEL(kThreads) moe_demo_clock(u64* now) {
   if (gpu::thread_id() == 0) *now = gpu::now_ns();
 }

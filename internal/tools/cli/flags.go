@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/tools/model"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -39,7 +40,7 @@ func (f *Flags) Register(set *flag.FlagSet) {
 	set.StringVar(&f.Trace, "trace", "", "a `file` of recorded routing (.npy, .pt, JSON or CSV), in place of the router")
 	set.IntVar(&f.Layer, "layer", 0, "the `number` of the trace's layer (default: the first that routes)")
 	set.Uint64Var(&f.Seed, "seed", 1, "the `seed` of the inputs")
-	set.StringVar(&f.DType, "dtype", "bf16", "rows on the wire: `bf16|fp8`")
+	set.StringVar(&f.DType, "dtype", "bf16", "rows on the wire: `"+strings.Join(dtypes(), "|")+"`")
 	set.StringVar(&f.Layout, "layout", "rank", "how received rows are arranged: `rank|expert`")
 	set.BoolVar(&f.SumOnMachine, "sum-on-machine", false, "across machines, have each sum its results for a token first, which rounds twice")
 	set.StringVar(&f.SDMA, "sdma", "auto", "which long transfers become packets: those that pay, all with an engine, all, or none: `auto|on|always|off`")
@@ -48,6 +49,13 @@ func (f *Flags) Register(set *flag.FlagSet) {
 	set.DurationVar(&f.Timeout, "timeout", 30*time.Second, "the deadline of each wait")
 	set.IntVar(&f.Workgroups, "workgroups", 0, "the most `workgroups` in a GPU kernel (default: what suits the GPU)")
 	set.BoolVar(&f.JSON, "json", false, "print one JSON object a line")
+}
+
+func dtypes() (names []string) {
+	for _, format := range oracle.Formats {
+		names = append(names, string(format.Kind))
+	}
+	return names
 }
 
 // DefaultSDMA changes the mode that holds without -sdma and its variable. It overwrites a parsed -sdma.

@@ -12,6 +12,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/netproxy"
 	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/workload"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
@@ -23,8 +24,8 @@ type Need struct {
 	Reserved, Touched dispatch.Footprint
 	// These are Go's own values: of each PE, of each process, and of PE 0 alone.
 	EachPE, EachProcess, FirstPE int64
-	// Cure says how to ask for less.
-	Cure string
+	// Advice says how to ask for less.
+	Advice string
 }
 
 // Malloc adds symmetric memory that is written in full.
@@ -52,7 +53,7 @@ func (h *Host) SampleTokens(s *Setup, tokens int) int {
 	return min(tokens, forMeans)
 }
 
-// Exchange returns what an exchange needs for batches that are routed like a sample. It fills in
+// Exchange returns what an exchange and its oracle need for batches that are routed like a sample. It fills in
 // the config's Capacity, and all of the usage that the sample and the host can tell.
 func (h *Host) Exchange(s *Setup, config *dispatch.Config, usage *dispatch.Usage, sample workload.Routing) (n Need, err error) {
 	pes := h.config.PEs
@@ -71,6 +72,7 @@ func (h *Host) Exchange(s *Setup, config *dispatch.Config, usage *dispatch.Usage
 	if err != nil {
 		return n, &UsageError{err}
 	}
+	n.EachPE = oracle.HostBytes(*config, pes)
 	return n, nil
 }
 
@@ -78,35 +80,35 @@ func (h *Host) Exchange(s *Setup, config *dispatch.Config, usage *dispatch.Usage
 func (h *Host) Check(needs ...Need) error { return h.check(hostRooms("/"), needs) }
 
 func (h *Host) check(rooms []room, needs []Need) error {
-	// Only the largest is named, or a user who took its cure would be refused again.
+	// Only the largest is named, or a user who took its advice would be refused again.
 	largest := func(bytes func(Need) int64) (int64, string) {
 		n := slices.MaxFunc(needs, func(a, b Need) int { return cmp.Compare(bytes(a), bytes(b)) })
 		if h.config.HeapBytes > n.Reserved.Heap && h.OnGPU() {
-			n.Cure += ", or lower MOESHMEM_HEAP_SIZE"
+			n.Advice += ", or lower MOESHMEM_HEAP_SIZE"
 		}
-		return bytes(n), n.Cure
+		return bytes(n), n.Advice
 	}
-	hostBytes, hostCure := largest(h.hostBytes)
-	eachGPUBytes, gpuCure := largest(h.gpuBytes)
+	hostBytes, hostAdvice := largest(h.hostBytes)
+	eachGPUBytes, gpuAdvice := largest(h.gpuBytes)
 	if strings.EqualFold(strings.TrimSpace(os.Getenv("MOESHMEM_LOG")), "debug") {
 		slog.New(slog.NewTextHandler(os.Stderr, nil)).Info("estimated the memory", "host_bytes", hostBytes, "gpu_bytes_per_pe", eachGPUBytes)
 	}
 	for device, pes := range h.gpus {
 		// A GPU that cannot answer fails the start too, with the cause.
 		if free, err := device.FreeBytes(); err == nil && int64(pes)*eachGPUBytes > free {
-			return refusal(int64(pes)*eachGPUBytes, room{free, fmt.Sprintf("on GPU %d", device.Ordinal)}, gpuCure)
+			return refusal(int64(pes)*eachGPUBytes, room{free, fmt.Sprintf("on GPU %d", device.Ordinal)}, gpuAdvice)
 		}
 	}
 	if len(rooms) > 0 {
 		if least := slices.MinFunc(rooms, func(a, b room) int { return cmp.Compare(a.bytes, b.bytes) }); hostBytes > least.bytes {
-			return refusal(hostBytes, least, hostCure)
+			return refusal(hostBytes, least, hostAdvice)
 		}
 	}
 	return nil
 }
 
-func refusal(bytes int64, free room, cure string) error {
-	return Usagef("this run needs about %s of memory, and %s is free %s: %s", size.Format(bytes), size.Format(free.bytes), free.where, cure)
+func refusal(bytes int64, free room, advice string) error {
+	return Usagef("this run needs about %s of memory, and %s is free %s: %s", size.Format(bytes), size.Format(free.bytes), free.where, advice)
 }
 
 func (h *Host) heapBytes(n Need) int64 { return cmp.Or(h.config.HeapBytes, n.Reserved.Heap) }

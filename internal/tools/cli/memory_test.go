@@ -57,7 +57,7 @@ func TestRoomsAreTheMachinesAndEveryGroupsAbove(t *testing.T) {
 
 func TestARefusalHasBothFiguresAndTheLargestNeedsCure(t *testing.T) {
 	h := FindHost(Config{Config: shmem.Config{PEs: 4, Backend: shmem.CPU, SDMA: shmem.SDMAOff}})
-	small, large := Need{Cure: "wait"}, Need{Reserved: dispatch.Footprint{Heap: 1 << 40}, Cure: "lower -sizes"}
+	small, large := Need{Advice: "wait"}, Need{Reserved: dispatch.Footprint{Heap: 1 << 40}, Advice: "lower -sizes"}
 	large.Malloc(1 << 30)
 	large.Alloc(1 << 30)
 	require.NoError(t, h.check([]room{{9 << 30, "here"}}, []Need{small, large}), "untouched memory is free on the CPU")

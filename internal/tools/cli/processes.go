@@ -31,7 +31,7 @@ func runProcesses(ctx context.Context, pes int) error {
 	if err != nil {
 		return fmt.Errorf("-procs cannot find this program: %w", err)
 	}
-	reports, fault_sink, err := os.Pipe()
+	reports, sink, err := os.Pipe()
 	if err != nil {
 		return fmt.Errorf("-procs: %w", err)
 	}
@@ -41,10 +41,10 @@ func runProcesses(ctx context.Context, pes int) error {
 	err = bootstrap.Launch(ctx, pes, func(int) *exec.Cmd {
 		child := exec.Command(program, os.Args[1:]...)
 		child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
-		child.Env, child.ExtraFiles = append(os.Environ(), reportVariable+"=1"), []*os.File{fault_sink}
+		child.Env, child.ExtraFiles = append(os.Environ(), reportVariable+"=1"), []*os.File{sink}
 		return child
 	})
-	_ = fault_sink.Close()
+	_ = sink.Close()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 		// A child that a signal ended has said nothing, and the others only miss it.
 		return cmp.Or(<-cause, err)

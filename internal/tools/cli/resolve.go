@@ -33,7 +33,7 @@ type Setup struct {
 
 // Resolve checks the parsed flags and reads their files. Every error is a UsageError.
 func (f *Flags) Resolve() (*Setup, error) {
-	rows, rowsErr := OneOf("-dtype", f.DType, dispatch.BF16, dispatch.FP8)
+	rows, rowsErr := OneOf("-dtype", f.DType, dtypes()...)
 	layout, layoutErr := OneOf("-layout", f.Layout, dispatch.ByRank, dispatch.ByExpert)
 	config, err := f.config()
 	if err := cmp.Or(err, rowsErr, layoutErr, InRange("-workgroups", f.Workgroups, 0, abi.MaxWorkgroups), f.checkLayerFlags()); err != nil {
@@ -44,7 +44,7 @@ func (f *Flags) Resolve() (*Setup, error) {
 		return nil, &UsageError{err}
 	}
 	return &Setup{Config: config, Model: m, Trace: recorded, Router: f.describeRouter(m, recorded), Exchange: dispatch.Config{
-		Hidden: m.Hidden, Experts: m.Experts, TopK: m.TopK, Rows: rows, Layout: layout, Workgroups: f.Workgroups,
+		Hidden: m.Hidden, Experts: m.Experts, TopK: m.TopK, Rows: dispatch.RowKind(rows), Layout: layout, Workgroups: f.Workgroups,
 		SumOnMachine: f.SumOnMachine,
 	}}, nil
 }

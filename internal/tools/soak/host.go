@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/kernels/cpu"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -21,93 +21,80 @@ func mix(key, source, token, index uint32) uint32 {
 	return x ^ x>>16
 }
 
-func factor(maker uint32) float32 { return float32(1 + maker%3) }
-
-func widen(x uint16) float32 { return math.Float32frombits(uint32(x) << 16) }
+func factor(producer uint32) float32 { return float32(1 + producer%3) }
 
 // row returns a token's values times scale. It lasts until the next call.
-func (l *leg) row(source, token uint32, scale float32) []uint16 {
-	for channel := range l.values {
-		l.values[channel] = scale * float32(mix(l.args.Key, source, token, uint32(channel))%16)
+func (r *run) row(source, token uint32, scale float32) []uint16 {
+	for channel := range r.rounded {
+		r.rounded[channel] = oracle.ToBF16(scale * float32(mix(r.args.Key, source, token, uint32(channel))%16))
 	}
-	l.values[0], l.values[1] = scale*float32(source), scale*float32(token)
-	cpu.EncodeBF16(l.rounded, l.values)
-	return l.rounded
+	r.rounded[0], r.rounded[1] = oracle.ToBF16(scale*float32(source)), oracle.ToBF16(scale*float32(token))
+	return r.rounded
 }
 
 // stepOnHost follows src/soak.cpp.
-func (l *leg) stepOnHost() {
-	for start := time.Now(); time.Since(start) < time.Duration(l.args.DelayNs); {
+func (r *run) stepOnHost() {
+	for start := time.Now(); time.Since(start) < time.Duration(r.args.DelayNs); {
 	}
-	switch l.args.Step {
+	switch r.args.Step {
 	case abi.SoakMake:
-		l.makeTokens()
+		r.makeTokens()
 	case abi.SoakExperts:
-		l.runExperts()
+		r.runExperts()
 	default:
-		l.checkOutput()
+		r.checkOutput()
 	}
 }
 
-func (l *leg) rowOf(b shmem.Buffer, index uint32) []uint16 {
-	return shmem.View[uint16](b)[index*l.args.Hidden:][:l.args.Hidden]
+func (r *run) rowOf(b shmem.Buffer, index uint32) []uint16 {
+	return shmem.View[uint16](b)[index*r.args.Hidden:][:r.args.Hidden]
 }
 
-func (l *leg) expect(got, want []uint16) {
+func (r *run) expect(got, want []uint16) {
 	if !slices.Equal(got, want) {
-		shmem.View[uint64](l.wrong)[0]++
+		shmem.View[uint64](r.wrong)[0]++
 	}
 }
 
-func (l *leg) makeTokens() {
-	a := &l.args
+func (r *run) makeTokens() {
+	a := &r.args
 	for token := range a.Tokens {
-		copy(l.rowOf(l.tokens.Rows, token), l.row(a.Me, token, 1))
-		copy(l.rowOf(l.out, token), l.row(a.Me, token, float32(math.NaN())))
+		copy(r.rowOf(r.tokens.Rows, token), r.row(a.Me, token, 1))
+		copy(r.rowOf(r.out, token), r.row(a.Me, token, float32(math.NaN())))
 	}
 	for i := range a.Tokens * a.TopK {
 		random := mix(^a.Key, a.Me, i, 0)
-		shmem.View[int32](l.tokens.IDs)[i] = int32(random%(a.Experts+1)) - 1
-		shmem.View[float32](l.tokens.Weights)[i] = float32(1 + random>>30)
+		shmem.View[int32](r.tokens.IDs)[i] = int32(random%(a.Experts+1)) - 1
+		shmem.View[float32](r.tokens.Weights)[i] = float32(1 + random>>30)
 	}
 }
 
-func (l *leg) runExperts() {
-	ids := shmem.View[int32](l.batch.IDs)
-	each := len(ids) / l.batch.Capacity
-	for row := range l.args.Capacity {
+func (r *run) runExperts() {
+	ids := shmem.View[int32](r.batch.IDs)
+	each := len(ids) / r.batch.Capacity
+	for row := range r.args.Capacity {
 		id := slices.Max(ids[int(row)*each:][:each])
 		if id < 0 {
 			continue
 		}
-		got, maker := l.rowOf(l.batch.Rows, row), l.args.Me
-		if l.args.ByExpert != 0 {
-			maker = uint32(id)
+		got, producer := r.rowOf(r.batch.Rows, row), r.args.Me
+		if r.args.ByExpert != 0 {
+			producer = uint32(id)
 		}
-		source, token := uint32(widen(got[0])), uint32(widen(got[1]))
-		l.expect(got, l.row(source, token, 1))
-		copy(l.rowOf(l.batch.Results, row), l.row(source, token, factor(maker)))
+		source, token := uint32(oracle.FromBF16(got[0])), uint32(oracle.FromBF16(got[1]))
+		r.expect(got, r.row(source, token, 1))
+		copy(r.rowOf(r.batch.Results, row), r.row(source, token, factor(producer)))
 	}
 }
 
-func (l *leg) checkOutput() {
-	a := &l.args
+func (r *run) checkOutput() {
+	a := &r.args
 	for token := range a.Tokens {
 		var total float32
-		var counted [abi.MaxPEs]bool
-		for i := token * a.TopK; i < (token+1)*a.TopK; i++ {
-			id := shmem.View[int32](l.tokens.IDs)[i]
-			if id < 0 {
-				continue
-			}
-			pe := uint32(id) / a.Share
-			if a.ByExpert != 0 {
-				total += shmem.View[float32](l.tokens.Weights)[i] * factor(uint32(id))
-			} else if !counted[pe] {
-				total += factor(pe)
-			}
-			counted[pe] = true
+		ids := shmem.View[int32](r.tokens.IDs)[token*a.TopK:][:a.TopK]
+		for _, term := range r.placement.Terms(ids, shmem.View[float32](r.tokens.Weights)[token*a.TopK:]) {
+			total += term.Weight * factor(uint32(term.Producer))
 		}
-		l.expect(l.rowOf(l.out, token), l.row(a.Me, token, total))
+		r.expect(r.rowOf(r.out, token), r.row(a.Me, token, total))
 	}
 }

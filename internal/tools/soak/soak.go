@@ -5,13 +5,13 @@ package soak
 import (
 	"cmp"
 	"embed"
-	"errors"
 	"math/rand/v2"
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/kernels"
+	"github.com/moeshmem/moeshmem/internal/tools/peutil"
+	"github.com/moeshmem/moeshmem/internal/tools/workload"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -20,17 +20,17 @@ var compiled embed.FS
 
 const (
 	mostTokens, mostHidden, mostTopK, mostShare = 24, 8192, 8, 4
-	// A GPU's queue is let run dry this often, so that an error ends the soak soon.
+	// The host waits for the GPU after this many rounds, so that an error ends the soak soon.
 	roundsPerWait = 64
 )
 
 var layouts = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked}
 
-// HeapBytes returns a heap that holds any leg.
+// HeapBytes returns a heap that holds the exchange of any Run.
 func HeapBytes(pes int) (most int64) {
 	for _, layout := range layouts {
 		c := dispatch.Config{Hidden: mostHidden, Experts: mostShare * pes, TopK: mostTopK, MaxTokens: mostTokens, Layout: layout}
-		footprint, _ := dispatch.Size(c, pes, true) // a number of PEs that it refuses is refused again at the start
+		footprint, _ := dispatch.Size(c, pes, true) // start-up reports a bad number of PEs
 		across, _ := dispatch.SizeAcross(c, pes, 1)
 		most = max(most, footprint.Heap, across.Heap)
 	}
@@ -44,46 +44,29 @@ type Soak struct {
 	workgroups int
 	tokens     dispatch.Tokens
 	out, wrong shmem.Buffer
-	module     *hip.Module // nil on the CPU
+	program    *peutil.Program
 	call       hip.Call[abi.SoakArgs]
 	// spoil lets a test damage a round before a step.
 	spoil func(step uint32, batch dispatch.Batch)
 }
 
-// New is collective.
-func New(pe *shmem.PE, seed uint64, workgroups int) (_ *Soak, err error) {
-	alloc := func(bytes int64) shmem.Buffer {
-		b, allocErr := pe.Alloc(bytes)
-		err = cmp.Or(err, allocErr, pe.Fill(b, 0))
-		return b
-	}
+// New allocates a PE's buffers and loads its kernel. It is collective.
+func New(pe *shmem.PE, seed uint64, workgroups int) (s *Soak, err error) {
 	const rowsBytes, listBytes = 2 * mostTokens * mostHidden, 4 * mostTokens * mostTopK
-	s := &Soak{
-		pe: pe, seed: seed, workgroups: workgroups, out: alloc(rowsBytes), wrong: alloc(8),
-		tokens: dispatch.Tokens{Rows: alloc(rowsBytes), IDs: alloc(listBytes), Weights: alloc(listBytes)},
+	arena := peutil.Arena{PE: pe}
+	zeros := func(bytes int) shmem.Buffer { return arena.Upload(shmem.HostBuffer(make([]byte, bytes))) }
+	s = &Soak{
+		pe: pe, seed: seed, workgroups: workgroups, out: zeros(rowsBytes), wrong: zeros(8),
+		tokens: dispatch.Tokens{Rows: zeros(rowsBytes), IDs: zeros(listBytes), Weights: zeros(listBytes)},
 	}
-	if err = cmp.Or(err, pe.Barrier()); err != nil || pe.Device() == nil {
-		return s, err
+	if s.program, err = peutil.Load(pe, compiled, "soak", map[string]peutil.Block{"soak_step": {Threads: 256}}); s.program != nil {
+		s.call = hip.NewCall[abi.SoakArgs](s.program.Kernels["soak_step"])
 	}
-	image, err := kernels.ObjectIn(compiled, "soak", pe.Device().Arch)
-	if err == nil {
-		s.module, err = pe.Device().Load(image)
-	}
-	if err != nil {
-		return nil, err
-	}
-	kernel, err := s.module.Kernel("soak_step", 256, 0)
-	s.call = hip.NewCall[abi.SoakArgs](kernel)
-	return s, cmp.Or(err, pe.Barrier())
+	return s, cmp.Or(arena.Err, err)
 }
 
 // Close is collective.
-func (s *Soak) Close() error {
-	if s.module == nil {
-		return nil
-	}
-	return errors.Join(s.pe.Barrier(), s.module.Close(), s.pe.Barrier())
-}
+func (s *Soak) Close() error { return s.program.Close() }
 
 // Wrong returns this PE's mismatches so far: rows on the CPU, and values on a GPU.
 func (s *Soak) Wrong() (uint64, error) {
@@ -92,16 +75,16 @@ func (s *Soak) Wrong() (uint64, error) {
 	return count[0], err
 }
 
-// leg is some rounds on one exchange.
-type leg struct {
+// run is a series of rounds on one exchange.
+type run struct {
 	*Soak
-	args    abi.SoakArgs
-	batch   dispatch.Batch
-	values  []float32
-	rounded []uint16
+	placement workload.Placement
+	args      abi.SoakArgs
+	batch     dispatch.Batch
+	rounded   []uint16
 }
 
-// drawShape gives every fourth leg rows that are long enough for runs on both sides of the 128 KiB rule.
+// drawShape gives every fourth run rows that are long enough for segments on both sides of the 128 KiB rule.
 func drawShape(shared *rand.Rand, number, pes int) dispatch.Config {
 	c := dispatch.Config{
 		Hidden: 8 + 8*shared.IntN(32), Experts: pes * (1 + shared.IntN(mostShare)), TopK: 1 + shared.IntN(mostTopK),
@@ -113,8 +96,8 @@ func drawShape(shared *rand.Rand, number, pes int) dispatch.Config {
 	return c
 }
 
-// Leg runs rounds on a new exchange, whose shape follows from the seed and number. It is collective.
-func (s *Soak) Leg(number, rounds int) error {
+// Run does rounds on a new exchange, whose shape follows from the seed and number. It is collective.
+func (s *Soak) Run(number, rounds int) error {
 	// PEs agree on the shape and on each round's key, and on nothing else.
 	shared := rand.New(rand.NewPCG(s.seed, uint64(number)))
 	own := rand.New(rand.NewPCG(shared.Uint64(), uint64(s.pe.Rank())))
@@ -124,16 +107,16 @@ func (s *Soak) Leg(number, rounds int) error {
 	if err != nil {
 		return err
 	}
-	l := &leg{Soak: s, values: make([]float32, c.Hidden), rounded: make([]uint16, c.Hidden), args: abi.SoakArgs{
+	r := &run{Soak: s, placement: workload.Place(c, s.pe.Size()), rounded: make([]uint16, c.Hidden), args: abi.SoakArgs{
 		Rows: at(s.tokens.Rows), IDs: at(s.tokens.IDs), Weights: at(s.tokens.Weights), Out: at(s.out), Wrong: at(s.wrong),
 		Me: uint32(s.pe.Rank()), Hidden: uint32(c.Hidden), Experts: uint32(c.Experts), Share: uint32(c.Experts / s.pe.Size()), TopK: uint32(c.TopK),
 	}}
-	if c.Layout == dispatch.ByExpert || c.Layout == dispatch.Masked {
-		l.args.ByExpert = 1
+	if r.placement.ByExpert {
+		r.args.ByExpert = 1
 	}
 	for round := 1; err == nil && round <= rounds; round++ {
-		l.args.Key, l.args.Tokens = shared.Uint32(), uint32(own.IntN(c.MaxTokens+1))
-		if err = l.round(ex, own); err == nil && (round%roundsPerWait == 0 || round == rounds) {
+		r.args.Key, r.args.Tokens = shared.Uint32(), uint32(own.IntN(c.MaxTokens+1))
+		if err = r.round(ex, own); err == nil && (round%roundsPerWait == 0 || round == rounds) {
 			err = ex.Wait(s.pe.Stream())
 		}
 	}
@@ -145,43 +128,43 @@ func (s *Soak) Leg(number, rounds int) error {
 
 func at(b shmem.Buffer) uint64 { return uint64(b.DevicePtr()) }
 
-func (l *leg) round(ex *dispatch.Exchange, own *rand.Rand) (err error) {
-	stream, tokens := l.pe.Stream(), l.tokens
-	tokens.Count = int(l.args.Tokens)
-	if err := l.step(abi.SoakMake, own); err != nil {
+func (r *run) round(ex *dispatch.Exchange, own *rand.Rand) (err error) {
+	stream, tokens := r.pe.Stream(), r.tokens
+	tokens.Count = int(r.args.Tokens)
+	if err := r.step(abi.SoakMake, own); err != nil {
 		return err
 	}
 	if own.IntN(2) == 0 {
-		l.batch, err = ex.Dispatch(stream, tokens)
-	} else if l.batch, err = ex.DispatchSend(stream, tokens); err == nil {
-		err = ex.DispatchReceive(stream, l.batch)
+		r.batch, err = ex.Dispatch(stream, tokens)
+	} else if r.batch, err = ex.DispatchSend(stream, tokens); err == nil {
+		err = ex.DispatchReceive(stream, r.batch)
 	}
 	if err != nil {
 		return err
 	}
-	l.args.Received, l.args.ReceivedIDs, l.args.Results = at(l.batch.Rows), at(l.batch.IDs), at(l.batch.Results)
-	l.args.Capacity = uint32(l.batch.Capacity)
-	if err = l.step(abi.SoakExperts, own); err == nil && own.IntN(2) == 0 {
-		err = ex.CombineSend(stream, l.batch)
+	r.args.Received, r.args.ReceivedIDs, r.args.Results = at(r.batch.Rows), at(r.batch.IDs), at(r.batch.Results)
+	r.args.Capacity = uint32(r.batch.Capacity)
+	if err = r.step(abi.SoakExperts, own); err == nil && own.IntN(2) == 0 {
+		err = ex.CombineSend(stream, r.batch)
 	}
-	if err = cmp.Or(err, ex.Combine(stream, l.batch, l.out)); err != nil {
+	if err = cmp.Or(err, ex.Combine(stream, r.batch, r.out)); err != nil {
 		return err
 	}
-	return l.step(abi.SoakCheck, own)
+	return r.step(abi.SoakCheck, own)
 }
 
-func (l *leg) step(step uint32, own *rand.Rand) error {
+func (r *run) step(step uint32, own *rand.Rand) error {
 	const longestDelayNs = 50000
-	if l.args.Step, l.args.DelayNs = step, 0; own.IntN(16) == 0 {
-		l.args.DelayNs = own.Uint32N(longestDelayNs)
+	if r.args.Step, r.args.DelayNs = step, 0; own.IntN(16) == 0 {
+		r.args.DelayNs = own.Uint32N(longestDelayNs)
 	}
-	if l.spoil != nil {
-		l.spoil(step, l.batch)
+	if r.spoil != nil {
+		r.spoil(step, r.batch)
 	}
-	if l.module == nil {
-		l.stepOnHost()
+	if r.program == nil {
+		r.stepOnHost()
 		return nil
 	}
-	*l.call.Args = l.args
-	return l.call.Launch(l.pe.Stream(), cmp.Or(l.workgroups, max(1, l.pe.Device().Units/l.pe.Size())))
+	*r.call.Args = r.args
+	return r.call.Launch(r.pe.Stream(), cmp.Or(r.workgroups, max(1, r.pe.Device().Units/r.pe.Size())))
 }

@@ -16,7 +16,7 @@ func TestGoodRoundsPassAndSpoiltOnesShow(t *testing.T) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			s := Must(New(pe, 1, 2))(t)
 			for number := range 6 {
-				require.NoError(t, s.Leg(number, 3))
+				require.NoError(t, s.Run(number, 3))
 			}
 			require.Zero(t, Must(s.Wrong())(t))
 
@@ -30,7 +30,7 @@ func TestGoodRoundsPassAndSpoiltOnesShow(t *testing.T) {
 						require.NoError(t, pe.Fill(s.out.Slice(0, 2), 0x7E))
 					}
 				}
-				require.NoError(t, s.Leg(1, 8))
+				require.NoError(t, s.Run(1, 8))
 				require.NotZero(t, Must(s.Wrong())(t), "step %d", spoilt)
 			}
 			require.NoError(t, s.Close())

@@ -89,15 +89,7 @@ func (r Routing) Capacity(config dispatch.Config, pes int) int {
 	if config.Layout != dispatch.ByExpert {
 		return 0
 	}
-	tokensOf := make([]int, config.Experts)
-	for token := range r.Tokens {
-		ids, _ := r.Token(token)
-		for k, id := range ids {
-			if id >= 0 && !slices.Contains(ids[:k], id) {
-				tokensOf[id]++
-			}
-		}
-	}
+	tokensOf := r.tokensOfExperts(config.Experts)
 	most := 1 // 0 would ask for the worst case
 	for pe := range pes {
 		first, count := config.LocalExperts(pe, pes)
@@ -112,23 +104,29 @@ func (r Routing) Capacity(config dispatch.Config, pes int) int {
 
 // PerToken returns how many distinct PEs, and how many distinct experts, a token goes to on average.
 func (r Routing) PerToken(config dispatch.Config, pes int) (meanPEs, meanExperts float64) {
-	var owners []int
-	for pe := range pes {
-		_, count := config.LocalExperts(pe, pes)
-		owners = append(owners, slices.Repeat([]int{pe}, count)...)
+	config.Layout = dispatch.ByRank
+	byRank := Place(config, pes)
+	for token := range r.Tokens {
+		meanPEs += float64(len(byRank.Terms(r.Token(token))))
 	}
+	for _, tokens := range r.tokensOfExperts(config.Experts) {
+		meanExperts += float64(tokens)
+	}
+	return meanPEs / float64(r.Tokens), meanExperts / float64(r.Tokens)
+}
+
+// tokensOfExperts counts the tokens that chose each expert. An id that a token repeats counts once.
+func (r Routing) tokensOfExperts(experts int) []int {
+	counts := make([]int, experts)
 	for token := range r.Tokens {
 		ids, _ := r.Token(token)
 		for k, id := range ids {
-			if id < 0 || slices.Contains(ids[:k], id) {
-				continue
-			}
-			if meanExperts++; !slices.ContainsFunc(ids[:k], func(other int32) bool { return other >= 0 && owners[other] == owners[id] }) {
-				meanPEs++
+			if id >= 0 && !slices.Contains(ids[:k], id) {
+				counts[id]++
 			}
 		}
 	}
-	return meanPEs / float64(r.Tokens), meanExperts / float64(r.Tokens)
+	return counts
 }
 
 // BytesFor returns the size of the ids and weights of so many tokens like these.

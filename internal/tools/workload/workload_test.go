@@ -85,28 +85,28 @@ func TestCapacityIsTheBusiestPEsRows(t *testing.T) {
 	require.Zero(t, r.Capacity(dispatch.Config{Experts: 3}, 2))
 }
 
-func TestBlockDealsInOrder(t *testing.T) {
+func TestShareDealsInOrder(t *testing.T) {
 	var got [][2]int
 	for pe := range 4 {
-		first, count := Block(6, pe, 4)
+		first, count := Share(6, pe, 4)
 		got = append(got, [2]int{first, count})
 	}
 	require.Equal(t, [][2]int{{0, 2}, {2, 2}, {4, 1}, {5, 1}}, got)
 }
 
-func TestInPiecesCoversAllAndStopsAtAnError(t *testing.T) {
+func TestInChunksCoversAllAndStopsAtAnError(t *testing.T) {
 	var done atomic.Int64
 	count := func(_, count int) error { done.Add(int64(count)); return nil }
-	require.NoError(t, InPieces(t.Context(), 103, 10, 3, count))
+	require.NoError(t, InChunks(t.Context(), 103, 10, 3, count))
 	require.EqualValues(t, 103, done.Load())
 
 	broken, calls := errors.New("broken"), 0
-	require.ErrorIs(t, InPieces(t.Context(), 100, 10, 1, func(_, _ int) error { calls++; return broken }), broken)
+	require.ErrorIs(t, InChunks(t.Context(), 100, 10, 1, func(_, _ int) error { calls++; return broken }), broken)
 	require.Equal(t, 1, calls)
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	require.ErrorIs(t, InPieces(ended, 100, 10, 1, count), context.Canceled)
+	require.ErrorIs(t, InChunks(ended, 100, 10, 1, count), context.Canceled)
 }
 
 func BenchmarkRow(b *testing.B) {

@@ -16,7 +16,7 @@ MOESHMEM_DEVICE float value(const SoakArgs& args, u32 source, u32 token, u32 cha
   return channel == 0 ? source : channel == 1 ? token : mix(args.key, source, token, channel) % 16;
 }
 
-MOESHMEM_DEVICE float factor(u32 maker) { return 1 + maker % 3; }
+MOESHMEM_DEVICE float factor(u32 producer) { return 1 + producer % 3; }
 MOESHMEM_DEVICE u32 bf16(float x) { return gpu::pack_bf16(x, 0); }
 
 MOESHMEM_DEVICE void make_tokens(const SoakArgs& args) {
@@ -33,21 +33,21 @@ MOESHMEM_DEVICE void make_tokens(const SoakArgs& args) {
   }
 }
 
-// Waves share out pieces of rows, and call visit(row, begin, end) for the channels of each.
+// Waves share out fragments of rows, and call visit(row, begin, end) for the channels of each.
 template <class Visit>
-MOESHMEM_DEVICE void each_piece(const SoakArgs& args, u32 rows, Visit visit) {
-  constexpr u32 kPiece = 256;
-  const u32 pieces = (args.hidden + kPiece - 1) / kPiece;
-  for (u32 i = gpu::grid_wave_id(); i < rows * pieces; i += gpu::grid_waves()) {
-    const u32 begin = i % pieces * kPiece;
-    visit(i / pieces, begin, gpu::min(begin + kPiece, args.hidden));
+MOESHMEM_DEVICE void each_fragment(const SoakArgs& args, u32 rows, Visit visit) {
+  constexpr u32 kFragment = 256;
+  const u32 fragments = (args.hidden + kFragment - 1) / kFragment;
+  for (u32 i = gpu::grid_wave_id(); i < rows * fragments; i += gpu::grid_waves()) {
+    const u32 begin = i % fragments * kFragment;
+    visit(i / fragments, begin, gpu::min(begin + kFragment, args.hidden));
   }
 }
 
 MOESHMEM_DEVICE u32 run_experts(const SoakArgs& args) {
   const u32 ids_each = args.by_expert ? 1 : args.top_k;
   u32 wrong = 0;
-  each_piece(args, args.capacity, [&](u32 row, u32 begin, u32 end) {
+  each_fragment(args, args.capacity, [&](u32 row, u32 begin, u32 end) {
     i32 id = -1;
     for (u32 k = 0; k < ids_each; ++k) id = gpu::max(id, args.received_ids[row * ids_each + k]);
     if (id < 0) return;
@@ -64,7 +64,7 @@ MOESHMEM_DEVICE u32 run_experts(const SoakArgs& args) {
 
 MOESHMEM_DEVICE u32 check_output(const SoakArgs& args) {
   u32 wrong = 0;
-  each_piece(args, args.tokens, [&](u32 token, u32 begin, u32 end) {
+  each_fragment(args, args.tokens, [&](u32 token, u32 begin, u32 end) {
     float total = 0;
     for (u32 i = token * args.top_k; i < (token + 1) * args.top_k; ++i) {
       if (args.ids[i] < 0) continue;

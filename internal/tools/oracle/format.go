@@ -1,0 +1,108 @@
+package oracle
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/shm"
+)
+
+// Format says how a row of BF16 travels: as it is, or as E4M3 with a scale for each group of channels.
+type Format struct {
+	Kind dispatch.RowKind
+	// Group is the number of channels that share a scale, and ScaleBytes is that scale's size. Both are 0 for BF16.
+	Group, ScaleBytes int
+
+	// storeScale writes the scale of a group whose largest magnitude is peak. It returns the factor that brings
+	// the group's values within ±largest.
+	storeScale func(stored []byte, peak, largest float32) (factor float32)
+	loadScale  func(stored []byte) float32
+}
+
+// Formats has a row for each value of the flag -dtype.
+var Formats = []Format{
+	{Kind: dispatch.BF16},
+	{dispatch.FP8, 128, 4, storeFloat32, loadFloat32},
+}
+
+// FormatOf returns the format of a kind of row. The opaque rows that the tools send are FP8.
+func FormatOf(kind dispatch.RowKind) Format {
+	if kind == dispatch.Opaque {
+		kind = dispatch.FP8
+	}
+	return Formats[slices.IndexFunc(Formats, func(f Format) bool { return f.Kind == kind })]
+}
+
+func storeFloat32(stored []byte, peak, largest float32) float32 {
+	peak = max(peak, 1e-4) // a group of zeros must not divide by zero
+	binary.LittleEndian.PutUint32(stored, math.Float32bits(peak/largest))
+	return largest / peak
+}
+
+func loadFloat32(stored []byte) float32 {
+	return math.Float32frombits(binary.LittleEndian.Uint32(stored))
+}
+
+// RowScaleBytes returns the size of a row's scales, which are padded with zeros to whole 32-bit words.
+func (f Format) RowScaleBytes(hidden int) int {
+	if f.Group == 0 {
+		return 0
+	}
+	return ((hidden+f.Group-1)/f.Group*f.ScaleBytes + 3) / 4 * 4
+}
+
+// Codec converts rows of one length to and from a format. Each result lasts until the method's next call, so
+// every goroutine needs a Codec of its own.
+type Codec struct {
+	Format
+	element       *e4m3
+	codes, scales []byte
+	values        []float32
+}
+
+// NewCodec returns a codec for rows of hidden channels, on a device with the given kind of FP8.
+func (f Format) NewCodec(hidden int, kind hip.FP8Format) *Codec {
+	return &Codec{f, e4m3Kinds[kind], make([]byte, hidden), make([]byte, f.RowScaleBytes(hidden)), make([]float32, hidden)}
+}
+
+// Encode returns a row and its scales as they travel.
+func (c *Codec) Encode(row []uint16) (wire, scales []byte) {
+	const bf16Infinity = 0x7F80
+	if c.Group == 0 {
+		return shm.Bytes(row), nil
+	}
+	for first := 0; first < len(row); first += c.Group {
+		group, codes := row[first:min(first+c.Group, len(row))], c.codes[first:]
+		var peak uint16
+		for _, bits := range group {
+			if magnitude := bits & 0x7FFF; magnitude <= bf16Infinity { // NaNs do not count
+				peak = max(peak, magnitude)
+			}
+		}
+		factor := c.storeScale(c.scales[first/c.Group*c.ScaleBytes:], FromBF16(peak), c.element.largest)
+		for i, bits := range group {
+			codes[i] = c.element.encode(FromBF16(bits) * factor)
+		}
+	}
+	return c.codes, c.scales
+}
+
+// Decode returns the values of a row that has travelled.
+func (c *Codec) Decode(wire, scales []byte) []float32 {
+	if c.Group == 0 {
+		for i, bits := range shm.View[uint16](wire[:2*len(c.values)]) {
+			c.values[i] = FromBF16(bits)
+		}
+		return c.values
+	}
+	for first := 0; first < len(c.values); first += c.Group {
+		scale, values, table := c.loadScale(scales[first/c.Group*c.ScaleBytes:]), c.values[first:], &c.element.values
+		for i, code := range wire[first:min(first+c.Group, len(c.values))] {
+			values[i] = table[code] * scale
+		}
+	}
+	return c.values
+}
