@@ -6,8 +6,8 @@ import (
 	"unsafe"
 )
 
-// Batch is copies, which run in any order, and then stores, which run in order. Queuing it
-// costs far less than a call for each. Only NVIDIA has it. The zero value is empty.
+// Batch is a set of copies, which run in any order, followed by stores, which run in order. Queuing it costs much less
+// than a call for each. Only NVIDIA has it. The zero value is empty.
 type Batch struct {
 	dsts, srcs []Ptr
 	sizes      []int64
@@ -73,7 +73,7 @@ func (d *Device) Submit(s Stream, b *Batch) (calls int, err error) {
 	return calls, nil
 }
 
-// Even one copy goes as a batch: the plain call makes one within host memory on the caller's core, and waits for s first.
+// submitCopies batches even one copy, since within host memory the plain call waits for s and uses the caller's core.
 func (d *Device) submitCopies(s Stream, b *Batch) (calls int, err error) {
 	if len(b.sizes) > 0 && d.driver.entries[callCopyBatch] != 0 {
 		const inStreamOrder, preferCopyEngine = 1, 1

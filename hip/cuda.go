@@ -12,11 +12,9 @@ import (
 )
 
 var cuda = &vendor{
-	name:   NVIDIA,
-	load:   openCUDA,
-	oldest: "a driver for CUDA 12.0 or later",
-	// Streams that share a hardware queue wait for each other. The default
-	// would deadlock PEs that share a process and a GPU.
+	name:           NVIDIA,
+	load:           openCUDA,
+	oldest:         "a driver for CUDA 12.0 or later",
 	queuesVariable: "CUDA_DEVICE_MAX_CONNECTIONS",
 	defaultQueues:  8,
 	mostQueues:     32,
@@ -25,9 +23,9 @@ var cuda = &vendor{
 	},
 
 	optional: map[call]string{
-		callLaunchEarly: "cuStreamBeginCaptureToGraph", // from then on it works in graphs too
+		callLaunchEarly: "cuStreamBeginCaptureToGraph", // from that release on, it also works in graphs
 		callCopyBatch:   "cuMemcpyBatchAsync",
-		callMemoryInfo:  "cuMemGetInfo_v2", // the library itself does without it
+		callMemoryInfo:  "cuMemGetInfo_v2", // only the tools need it
 	},
 
 	unitsAttribute:       16,

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// FP8Format is a kind of E4M3. A byte is worth twice as much in OCP as in FNUZ.
+// FP8Format is a variant of E4M3. The same bits mean twice as large a value in OCP as in FNUZ.
 type FP8Format string
 
 // The formats, named as PyTorch's float8 types are.
@@ -31,8 +31,8 @@ type Device struct {
 	driver  *driver
 	selects bool // the driver has a current device, not a stack of contexts
 	// context is made on first use, as it takes memory on the GPU.
-	context func() (uintptr, error)
-	blamed  atomic.Pointer[error]
+	context   func() (uintptr, error)
+	trapCause atomic.Pointer[error]
 }
 
 func (dr *driver) describe(ordinal int) (*Device, error) {
@@ -66,8 +66,8 @@ func (d *Device) FP8() FP8Format {
 	return OCP
 }
 
-// Bind locks the goroutine to its thread for good, and makes d current there. That
-// suits libraries that call the driver themselves, and makes each of d's calls there cheaper.
+// Bind locks the goroutine to its thread for good, and makes d current there. Libraries that call the driver themselves
+// need that, and d's own calls on that thread become cheaper.
 func (d *Device) Bind() error {
 	runtime.LockOSThread()
 	if d.selects {

@@ -12,8 +12,8 @@ func (d *Device) Malloc(bytes int64) (p Ptr, err error) {
 	return p, err
 }
 
-// MallocCoherent allocates device memory in which a running kernel sees what
-// other GPUs and copy engines write. On AMD it is uncached; NVIDIA's is all like that.
+// MallocCoherent allocates device memory in which a running kernel sees what other GPUs and copy engines write. On AMD
+// it is uncached. On NVIDIA all device memory is coherent.
 func (d *Device) MallocCoherent(bytes int64) (p Ptr, err error) {
 	const uncached = 3
 	if d.Vendor != AMD {
@@ -130,6 +130,6 @@ func (d *Device) Import(h Handle) (p Ptr, err error) {
 // CloseImport undoes Import.
 func (d *Device) CloseImport(p Ptr) error { return d.invoke(callCloseImport, uintptr(p)) }
 
-// The driver has the compute engine make a shorter plain copy to the GPU. That waits
-// for this process's time slice, 2 ms while a kernel runs. A copy of two rows does not.
+// LeastEngineCopyBytes is the shortest Copy to an NVIDIA GPU that uses a copy engine. A shorter one waits for this
+// process's time slice on the GPU, which takes 2 ms while another's kernel runs. CopyRows of two rows avoids that.
 const LeastEngineCopyBytes = 32 << 10

@@ -100,9 +100,9 @@ func (c *Call[T]) Launch(s Stream, workgroups int) error {
 	return c.launch(s, workgroups, c.kernel.threads)
 }
 
-// LaunchEarly is Launch, with at most the kernel's threads in a workgroup, for a
-// kernel that calls gpu::pdl_wait before it touches global memory.
-// Where the driver can, it overlaps the launch with the end of the kernel before.
+// LaunchEarly is Launch with programmatic dependent launch (PDL), where the driver has it: the launch overlaps the end
+// of the previous kernel. So the kernel must call gpu::pdl_wait before it touches global memory. threads is at most the
+// number given to Module.Kernel.
 func (c *Call[T]) LaunchEarly(s Stream, workgroups, threads int) error {
 	return c.launchEarly(s, workgroups, threads, c.kernel.sharedBytes)
 }

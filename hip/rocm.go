@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
-	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,11 +13,9 @@ import (
 )
 
 var amd = &vendor{
-	name:   AMD,
-	load:   rocm.OpenHIP,
-	oldest: "ROCm 6 or later",
-	// Streams that share a hardware queue wait for each other. The default
-	// would deadlock PEs that share a process and a GPU.
+	name:           AMD,
+	load:           rocm.OpenHIP,
+	oldest:         "ROCm 6 or later",
 	queuesVariable: "GPU_MAX_HW_QUEUES",
 	defaultQueues:  4,
 	mostQueues:     16,
@@ -105,15 +102,13 @@ func identifyAMD(d *Device) error {
 	return nil
 }
 
-var ordinals = sync.Pool{New: func() any { return new(int32) }}
-
 // invokeSelected is Device.invoke for HIP, whose contexts do not restore the thread's device.
 func (d *Device) invokeSelected(c call, args ...uintptr) error {
 	if d.driver.entries[c] == 0 {
 		return nil
 	}
-	before := ordinals.Get().(*int32)
-	defer ordinals.Put(before)
+	before := int32s.Get().(*int32)
+	defer int32s.Put(before)
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	err := d.driver.invoke(callGetDevice, uintptr(unsafe.Pointer(before)))

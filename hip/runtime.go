@@ -40,7 +40,7 @@ type Error struct {
 	Call string
 	Code int
 	Text string
-	// Cause is what was given to [Device.Blame], or nil.
+	// Cause is what was given to [Device.SetTrapCause], or nil.
 	Cause error
 }
 
@@ -161,8 +161,12 @@ func (v *vendor) open() ([]*Device, error) {
 	return found, nil
 }
 
-// argumentLists spares each call an allocation: purego makes its variadic list escape.
-var argumentLists = sync.Pool{New: func() any { return new([15]uintptr) }}
+// These pools spare each call an allocation, since purego makes its arguments, and what they point at, escape.
+var (
+	argumentLists = sync.Pool{New: func() any { return new([15]uintptr) }}
+	contexts      = sync.Pool{New: func() any { return new(uintptr) }}
+	int32s        = sync.Pool{New: func() any { return new(int32) }}
+)
 
 //go:uintptrescapes
 func (d *driver) call(c call, args ...uintptr) error { return d.invoke(c, args...) }
@@ -192,17 +196,17 @@ func hasCode(err error, code int) bool {
 //go:uintptrescapes
 func (d *Device) call(c call, args ...uintptr) error { return d.invoke(c, args...) }
 
-// Blame says why a kernel is about to trap. After a trap every call on the device fails, and the
-// driver gives no reason, so their errors carry the first cause given here.
-func (d *Device) Blame(cause error) { d.blamed.CompareAndSwap(nil, &cause) }
+// SetTrapCause says why a kernel is about to trap. After a trap every call on the device fails, and the driver gives no
+// reason, so their errors carry the first cause given here.
+func (d *Device) SetTrapCause(cause error) { d.trapCause.CompareAndSwap(nil, &cause) }
 
 func (d *Device) invoke(c call, args ...uintptr) error {
 	err := d.invokeInContext(c, args...)
 	if err == nil {
 		return nil
 	}
-	if failure, ok := errors.AsType[*Error](err); ok && d.blamed.Load() != nil {
-		failure.Cause = *d.blamed.Load()
+	if failure, ok := errors.AsType[*Error](err); ok && d.trapCause.Load() != nil {
+		failure.Cause = *d.trapCause.Load()
 	}
 	return err
 }
@@ -218,7 +222,7 @@ func (d *Device) invokeInContext(c call, args ...uintptr) error {
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if d.driver.isCurrent(context) { // as on PyTorch's threads and an engine's
+	if d.driver.isCurrent(context) { // as on PyTorch's threads and the proxy's
 		return d.driver.invoke(c, args...)
 	}
 	if err := d.driver.invoke(callPushContext, context); err != nil {
@@ -230,8 +234,6 @@ func (d *Device) invokeInContext(c call, args ...uintptr) error {
 	}
 	return err
 }
-
-var contexts = sync.Pool{New: func() any { return new(uintptr) }}
 
 func (d *driver) isCurrent(context uintptr) bool {
 	current := contexts.Get().(*uintptr)

@@ -3,7 +3,6 @@ package hip
 import (
 	"errors"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -40,7 +39,7 @@ func (d *Device) Sync(s Stream) error {
 	return d.invoke(callSyncStream, uintptr(s))
 }
 
-// awaitOffCore leaves the core to the proxy, which the stream's kernel may be waiting for. The driver would spin.
+// awaitOffCore waits for s without the driver's spinning, which would starve a proxy that the kernel may need.
 func (d *Device) awaitOffCore(s Stream) error {
 	const yieldFor, nap = 100 * time.Microsecond, 50 * time.Microsecond
 	for start := time.Now(); ; runtime.Gosched() {
@@ -73,15 +72,13 @@ func (d *Device) Write64(s Stream, p Ptr, value uint64) error {
 	return d.invoke(callWrite64, uintptr(s), uintptr(p), uintptr(value), 0)
 }
 
-var captureStates = sync.Pool{New: func() any { return new(int32) }}
-
 // Capturing says whether work on s is being recorded into a graph, not run.
 func (d *Device) Capturing(s Stream) (bool, error) {
 	if s == 0 { // no driver captures the default stream
 		return false, nil
 	}
-	state := captureStates.Get().(*int32)
-	defer captureStates.Put(state)
+	state := int32s.Get().(*int32)
+	defer int32s.Put(state)
 	err := d.invoke(callIsCapturing, uintptr(s), uintptr(unsafe.Pointer(state)))
 	return *state != 0, err
 }

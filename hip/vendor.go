@@ -9,7 +9,7 @@ const (
 	NVIDIA Vendor = "nvidia"
 )
 
-// call names a driver entry point. Vendors that both have one give it the same arguments, save for callCopy.
+// call names a driver entry point. Where both vendors have one, it takes the same arguments, except for callCopy.
 type call int
 
 const (
@@ -76,9 +76,10 @@ type vendor struct {
 	load    func() (library uintptr, name string, err error)
 	oldest  string
 	symbols [callCount]string
-	// optional has the calls that older releases lack, each with a symbol of the first release in which it is of use.
+	// optional has the calls that older releases lack. A call is used only if the driver has the symbol given here.
 	optional map[call]string
-	// queuesVariable bounds the hardware queues of a process. The driver reads it when it starts.
+	// queuesVariable bounds the hardware queues of a process, and the driver reads it when it starts. Streams that
+	// share a queue wait for each other, so the default would deadlock PEs that share a process and a GPU.
 	queuesVariable            string
 	defaultQueues, mostQueues int
 	whyNoGPU                  func() error

@@ -121,7 +121,7 @@ func (r *Reports) failJob(g *GPU, cause error) {
 	}
 	log.Error("moeshmem: a kernel gave up, and fails its stream", "pe", g.Me, "error", cause)
 	cause = fmt.Errorf("a kernel of PE %d gave up, and failed its stream: %w", g.Me, cause)
-	g.Device.Blame(cause)
+	g.Device.SetTrapCause(cause)
 	g.AbortUnlessExcluded(cause)
 	atomic.StoreUint32(&r.page.status.Logged, 1) // pairs with the load in fail_stream()
 }

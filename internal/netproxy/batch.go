@@ -11,19 +11,18 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// A bundle is one UCX active message: a header and then entries, each followed by
-// its data if it has any. The peer's engine carries them out in order. The message's head is the
-// header. A long write is a bundle of its own, whose entry is in the head too, so that its data
-// can be sent from where it lies.
+// A message batch is one UCX active message: a header and then entries, each followed by its data if it has any. The
+// peer's proxy applies them in order. UCX's message has a head, which holds the header, and a body. Each chunk of a
+// long write is a batch of its own whose entry is in the head too, so that its data can be sent without a copy.
 
 type batchHeader struct {
 	from uint64
-	// number counts a link's bundles from 1. One with no entries has none.
+	// number counts a connection's batches from 1. One with no entries has none.
 	number uint64
-	// applied counts the bundles that have come the other way, and are in memory.
+	// applied acknowledges the batches that came in the other direction, and whose data is in memory.
 	applied uint64
-	// followed is 1 if a later bundle's receipt will do for this one.
-	followed uint64
+	// skipAck is 1 if the acknowledgement of a later batch will cover this one.
+	skipAck uint64
 }
 
 type entry struct {
@@ -46,20 +45,21 @@ const (
 const (
 	headerBytes = int(unsafe.Sizeof(batchHeader{}))
 	entryBytes  = int(unsafe.Sizeof(entry{}))
-	// mostEntryBytes of data fill a bundle.
+	// mostEntryBytes of data fill a batch.
 	mostEntryBytes = 128 << 10
-	// mostLentBytes of a long write fit one of UCX's TCP segments.
+	// mostZeroCopyBytes of a long write fit one of UCX's TCP segments.
 	mostZeroCopyBytes = 256 << 10
 	batchBytes        = headerBytes + 8*entryBytes + mostEntryBytes
 )
 
 var errBadBatch = errors.New("a malformed message: run one version everywhere")
 
-// checkWord refuses what Update cannot do.
+// checkWord refuses an atomic operation that shm.Update cannot do.
 func (e entry) checkWord() error {
 	plain := e.op == abi.AtomicSet || e.op == abi.AtomicRead
-	if !slices.Contains([]uint32{1, 2, 4, 8}, e.bytes) || e.offset%uint64(e.bytes) != 0 || e.op > abi.AtomicCompareSwap || (e.bytes < 4 && !plain) {
-		return fmt.Errorf("sdma: there is no atomic operation %d on %d bytes at offset %d", e.op, e.bytes, e.offset)
+	if !slices.Contains([]uint32{1, 2, 4, 8}, e.bytes) || e.offset%uint64(e.bytes) != 0 ||
+		e.op > abi.AtomicCompareSwap || (e.bytes < 4 && !plain) {
+		return fmt.Errorf("netproxy: there is no atomic operation %d on %d bytes at offset %d", e.op, e.bytes, e.offset)
 	}
 	return nil
 }
@@ -70,7 +70,7 @@ func take[T any](message []byte) (front T, rest []byte, ok bool) {
 	return front, message[length:], length == int(unsafe.Sizeof(front))
 }
 
-// receive runs inside UCX, and so makes no call to it.
+// receive applies batches in the order of their numbers. UCX calls it, so it must not call UCX.
 func (n *Transport) receive(head, body []byte) {
 	header, head, ok := take[batchHeader](head)
 	if !ok || header.from >= uint64(len(n.connections)) || n.connections[header.from] == nil || n.connections[header.from].err != nil {
@@ -86,13 +86,13 @@ func (n *Transport) receive(head, body []byte) {
 		c.applied++
 		delete(c.outOfOrder, c.applied)
 		c.err, head = c.apply(head, body), nil
-		if header.followed == 0 || c.applied > header.number {
+		if header.skipAck == 0 || c.applied > header.number {
 			c.ackDue, n.changed = c.unacknowledged, true
 		}
 	}
 }
 
-// apply carries out the entries in head and body, as if those were one.
+// apply applies the entries in head and body, which it reads as one sequence.
 func (c *connection) apply(head, body []byte) error {
 	for len(head)+len(body) > 0 {
 		e, _, ok := take[entry](head)
@@ -146,4 +146,21 @@ func (c *connection) applyEntry(e entry, data []byte) error {
 		return errBadBatch
 	}
 	return nil
+}
+
+func (n *Transport) newBatch(number uint64) (batch []byte) {
+	if last := len(n.freeBatches) - 1; last >= 0 {
+		batch, n.freeBatches = n.freeBatches[last], n.freeBatches[:last]
+	} else {
+		batch = shm.Bytes(make([]uint64, batchBytes/8))
+	}
+	*shm.At[batchHeader](batch) = batchHeader{from: uint64(n.Place.Me), number: number}
+	return batch[:headerBytes]
+}
+
+func (n *Transport) freeBatch(batch []byte) {
+	const mostKept = 64
+	if len(n.freeBatches) < mostKept {
+		n.freeBatches = append(n.freeBatches, batch)
+	}
 }

@@ -14,18 +14,18 @@ import (
 )
 
 const (
-	// longBytes is where a transfer of its own costs less than a copy into a bundle.
+	// From longBytes on, a transfer of its own costs less than a copy into a batch.
 	longBytes = 128 << 10
-	// windowBytes bounds what a link's unfinished bundles carry and ask for.
+	// windowBytes bounds what a connection's unfinished batches carry and ask for.
 	windowBytes = 4 << 20
 )
 
-// link is the engine's side of the ring to one remote PE. Packets become tasks, and tasks steps.
+// connection is the drain.Sink of the ring to one remote PE. Packets become tasks, and prepare packs tasks into steps.
 //
-//   - Bundles leave in order, each once the puts before it are in the peer's memory, and the
-//     peer applies them in order. So a word never overtakes data. Later puts wait for nothing.
-//   - The read pointer passes a step once its transfers are done, the peer has applied
-//     its bundle, and every answer is in this machine's memory.
+//   - Batches leave in order, each once the puts before it are in the peer's memory, and the peer applies them in
+//     order. So a signal never overtakes its data. Later puts wait for nothing.
+//   - The read pointer passes a step once its transfers are done, the peer has applied its batch, and every answer is
+//     in this machine's memory.
 type connection struct {
 	transport *Transport
 	pe        int
@@ -33,10 +33,10 @@ type connection struct {
 	reader    drain.Reader
 
 	endpoint *ucx.Endpoint
-	closing  *ucx.Endpoint // of a broken link, until it is safe to close
-	heap     uint64        // where the peer's UCX has it, or 0
+	closing  *ucx.Endpoint // of a broken connection, until it is safe to close
+	heap     uint64        // the address of the peer's heap for UCX, or 0
 	rma      bool          // long copies become puts and gets
-	err      error         // why the link is broken
+	err      error         // why the connection is broken
 	dropped  bool
 
 	tasks    []task
@@ -46,38 +46,39 @@ type connection struct {
 	inWindow int
 	unlogged drain.Transfer
 
-	numbered, acknowledged uint64 // bundles
+	numbered, acknowledged uint64 // batches
 	asked, answered        uint64 // entries
 	awaited                []answer
-	acks                   []step // on their way
+	acks                   []step // acknowledgements that UCX is still sending
 
 	longestZeroCopy int    // the most that UCX has sent at once
-	spare           []byte // for a long write that it will not send at once
+	spare           []byte // holds a long write that UCX will not send at once
 
 	applied        uint64
 	outOfOrder     map[uint64][]byte
-	unacknowledged bool // the peer has yet to hear of some of its entries
+	unacknowledged bool // some of the peer's entries are applied, and it has not been told
 	ackDue         bool
 }
 
-// task is an entry with its local memory, which may be too long for a bundle, or else a cursor to retire.
+// task is either an entry with its local memory, which may be too long for one batch, or a cursor to retire.
 type task struct {
 	entry      entry
 	local      drain.Region
-	registered *ucx.Memory    // set if UCX can move local by itself
+	registered *ucx.Memory    // set if the copy is to be a UCX put or get
 	withdrawn  []addressRange // the parts of a get's memory that it must leave alone
 	cursor     uint64
 }
 
+// step is some UCX puts and gets, and then at most one batch.
 type step struct {
 	transfers   []ucx.Request
 	transferred addressRange // covers their local memory
 	puts        bool
 	batch       []byte
-	zeroCopy    drain.Region // the data of the bundle's one entry, if it is not in it
+	zeroCopy    drain.Region // the data of the batch's only entry, if it is sent from where it lies
 	sending     ucx.Request
 	window      int
-	// The step is done when the link's acknowledged and answered have come this remote.
+	// The step is done when the connection's acknowledged and answered counts have reached these.
 	number, asked uint64
 	cursor        uint64 // or 0
 	logged        drain.Transfer
@@ -86,14 +87,18 @@ type step struct {
 func isRemote(r drain.Region) bool { return r.Base >= abi.RemoteHeap }
 
 func (c *connection) Copy(dst, src drain.Region) error {
-	switch {
-	case isRemote(dst) == isRemote(src):
-		return fmt.Errorf("sdma: a packet for PE %d copies from %#x to %#x: one of them must be in its heap", c.pe, src.Base, dst.Base)
-	case isRemote(dst):
-		c.tasks = append(c.tasks, task{entry: entry{kind: entryWrite, offset: dst.Device}, local: src, registered: c.transport.registrationOf(src)})
-	default:
-		c.tasks = append(c.tasks, task{entry: entry{kind: entryRead, offset: src.Device}, local: dst, registered: c.transport.registrationOf(dst)})
+	if isRemote(dst) == isRemote(src) {
+		return fmt.Errorf("netproxy: a packet for PE %d copies from %#x to %#x: one of them must be in its heap",
+			c.pe, src.Base, dst.Base)
 	}
+	t := task{entry: entry{kind: entryWrite, offset: dst.Device}, local: src}
+	if isRemote(src) {
+		t = task{entry: entry{kind: entryRead, offset: src.Device}, local: dst}
+	}
+	if n := c.transport; c.rma && t.local.Bytes >= longBytes {
+		t.registered = n.registered[slices.IndexFunc(n.memory, t.local.Within)]
+	}
+	c.tasks = append(c.tasks, t)
 	return nil
 }
 
@@ -108,9 +113,11 @@ func (c *connection) Add(dst drain.Region, value uint64) error {
 func (c *connection) Word(p sdma.Packet) error {
 	dst, err := c.transport.memory.Find(p.Dst, p.Bytes)
 	if err == nil && (!isRemote(dst) || p.Answer > abi.StagingSlots) {
-		err = fmt.Errorf("sdma: a packet for PE %d names a word at %#x and buffer %d, which are not that link's", c.pe, p.Dst, p.Answer)
+		err = fmt.Errorf("netproxy: a packet for PE %d names a word at %#x and buffer %d, which are not that connection's",
+			c.pe, p.Dst, p.Answer)
 	}
-	t := task{entry: entry{kind: entryWord, op: p.Mode, fetches: p.Answer != 0, bytes: uint32(p.Bytes), offset: dst.Device, value: p.Value, expected: p.Expected}}
+	t := task{entry: entry{kind: entryWord, op: p.Mode, fetches: p.Answer != 0, bytes: uint32(p.Bytes), offset: dst.Device}}
+	t.entry.value, t.entry.expected = p.Value, p.Expected
 	if err = cmp.Or(err, t.entry.checkWord()); err != nil {
 		return err
 	}
@@ -142,7 +149,7 @@ func (c *connection) prepare() {
 			if t.entry.fetches {
 				c.expect(answer{to: t.local})
 			}
-		case c.rma && t.local.Bytes >= longBytes && t.registered != nil && t.withdrawn == nil:
+		case t.registered != nil && t.withdrawn == nil:
 			c.transfer(t)
 		case !c.packChunk(t):
 			continue
@@ -155,7 +162,7 @@ func (c *connection) prepare() {
 
 func (c *connection) transfer(t *task) {
 	if c.open.batch != nil {
-		c.seal() // its signals need not wait for this
+		c.seal() // the open batch's signals need not wait for this transfer
 	}
 	start := c.endpoint.Get
 	if t.entry.kind == entryWrite {
@@ -170,14 +177,14 @@ func (c *connection) started(request ucx.Request, err error) {
 	c.open.transfers, c.err = append(c.open.transfers, request), cmp.Or(c.err, err)
 }
 
-// packPiece packs the front of a copy, and says whether that was all of it.
+// packChunk packs the next chunk of a copy, and says whether that was the last.
 func (c *connection) packChunk(t *task) bool {
 	writes, most := t.entry.kind == entryWrite, uint64(mostEntryBytes)
 	zeroCopy := writes && t.local.Host != nil && t.local.Bytes >= longBytes
 	if zeroCopy {
 		most = mostZeroCopyBytes
 	}
-	chunk, _ := drain.Regions{t.local}.Find(t.local.Base, min(t.local.Bytes, most))
+	chunk := t.local.Slice(0, min(t.local.Bytes, most))
 	switch t.entry.bytes = uint32(chunk.Bytes); {
 	case zeroCopy:
 		c.seal()
@@ -195,14 +202,14 @@ func (c *connection) packChunk(t *task) bool {
 	if chunk.Bytes == t.local.Bytes {
 		return true
 	}
-	t.local, _ = drain.Regions{t.local}.Find(t.local.Base+chunk.Bytes, t.local.Bytes-chunk.Bytes)
+	t.local = t.local.Slice(chunk.Bytes, t.local.Bytes-chunk.Bytes)
 	t.entry.offset += chunk.Bytes
 	return false
 }
 
-// note counts a copy towards the log's line for the packets up to the next cursor.
+// logCopy counts a copy towards the logged transfer that ends at the next cursor.
 func (c *connection) logCopy(bytes uint64) {
-	if t := &c.unlogged; c.transport.log != nil {
+	if t := &c.unlogged; c.transport.Log != nil {
 		t.Ring, t.Bytes, t.Begin = int64(c.pe), t.Bytes+int64(bytes), cmp.Or(t.Begin, drain.Now())
 	}
 }
@@ -212,7 +219,7 @@ func (c *connection) expect(a answer) {
 	c.awaited, c.open.asked = append(c.awaited, a), c.asked
 }
 
-// pack adds an entry to the open bundle, and returns the room for its data.
+// pack adds an entry to the open batch, and returns the room for its data.
 func (c *connection) pack(e entry) []byte {
 	if e.kind == entryWrite || e.kind == entryAnswer {
 		return c.packWithRoom(e, int(e.bytes))
@@ -238,6 +245,7 @@ func (c *connection) packWithRoom(e entry, room int) []byte {
 	return c.open.batch[at+entryBytes:]
 }
 
+// seal ends the open step. A flush follows its puts, since only that shows that they have arrived.
 func (c *connection) seal() {
 	if c.open.puts && c.err == nil {
 		c.started(c.endpoint.Flush())
@@ -261,7 +269,7 @@ func (c *connection) hasTransferred(s *step) bool {
 	return len(s.transfers) == 0
 }
 
-// send sends the bundles whose turn has come. Each tells the peer what has been applied.
+// send sends the batches whose turn has come. Each tells the peer what has been applied.
 func (c *connection) send() (moved bool) {
 	for ; c.sent < len(c.steps) && c.err == nil; c.sent++ {
 		// The next step may need the spare buffer too.
@@ -273,10 +281,11 @@ func (c *connection) send() (moved bool) {
 			break
 		}
 		if s.batch != nil {
-			// Within a long write, a few receipts a window keep it moving.
+			// Within a long write, two acknowledgements for each window are enough to keep it moving.
 			const chunksPerAck = windowBytes / mostZeroCopyBytes / 2
-			if s.zeroCopy.Host != nil && s.number%chunksPerAck != 0 && c.numberedAfter(c.sent) {
-				shm.At[batchHeader](s.batch).followed = 1
+			needsAck := func(s step) bool { return s.number != 0 }
+			if s.zeroCopy.Host != nil && s.number%chunksPerAck != 0 && slices.ContainsFunc(c.steps[c.sent+1:], needsAck) {
+				shm.At[batchHeader](s.batch).skipAck = 1
 			}
 			if !c.post(s) {
 				break
@@ -291,12 +300,7 @@ func (c *connection) send() (moved bool) {
 	return moved
 }
 
-// numberedAfter says whether a later step than this has a bundle that needs a receipt.
-func (c *connection) numberedAfter(index int) bool {
-	return slices.ContainsFunc(c.steps[index+1:], func(s step) bool { return s.number != 0 })
-}
-
-// post sends a step's bundle, unless that must be tried again later.
+// post sends a step's batch, unless that must be tried again later.
 func (c *connection) post(s *step) (posted bool) {
 	shm.At[batchHeader](s.batch).applied = c.applied
 	if s.zeroCopy.Host == nil {
@@ -309,14 +313,15 @@ func (c *connection) post(s *step) (posted bool) {
 	return true
 }
 
-// postLent never leaves the data with UCX, which could not give it back if its call gave up.
+// postZeroCopy sends a chunk from the caller's memory only if UCX takes it at once. UCX could not give the memory back
+// if the caller timed out.
 func (c *connection) postZeroCopy(s *step) (posted bool) {
 	data := s.zeroCopy.Host
 	switch posted, c.err = c.endpoint.SendAtOnce(s.batch, data); {
 	case posted:
 		c.longestZeroCopy = max(c.longestZeroCopy, len(data))
 	case c.err == nil && len(data) > c.longestZeroCopy:
-		// The transport may be unable to, and not just busy.
+		// UCX has never sent this much at once, and may be unable to, so it gets a copy.
 		c.spare = append(c.spare[:0], data...)
 		s.sending, c.err = c.endpoint.Send(s.batch, c.spare)
 		return true
@@ -324,7 +329,7 @@ func (c *connection) postZeroCopy(s *step) (posted bool) {
 	return posted
 }
 
-// hasLeft says whether UCX is done with a step's bundle, which then serves again.
+// isSent says whether UCX is done with a step's batch, and if so frees the batch for reuse.
 func (c *connection) isSent(s *step) bool {
 	left := c.isDone(&s.sending)
 	if left && s.batch != nil {
@@ -347,20 +352,23 @@ func (c *connection) finish() (moved bool) {
 		}
 		if s.logged.Bytes != 0 {
 			s.logged.End = drain.Now()
-			c.transport.log.Add(s.logged)
+			c.transport.Log.Add(s.logged)
 		}
 		if c.inWindow -= s.window; s.cursor != 0 {
 			c.ring.Retire(s.cursor)
 		}
-		c.ring.state.Store(stateConnected) // pairs with the load in Link
+		c.ring.state.Store(stateConnected) // pairs with the load in State
 		c.transport.changed = true
 	}
 	c.steps, c.sent = slices.Delete(c.steps, 0, done), c.sent-done
 	return done > 0
 }
 
-// disconnect gives up what is under way. The steps stay, as UCX may not be done with their bundles.
-func (c *connection) disconnect() {
+// fail breaks the connection, whose ring then stalls. The steps are kept, as UCX may still be reading their batches.
+func (c *connection) fail(cause error) {
+	if c.err = cmp.Or(c.err, cause); c.ring.state.Load() == stateBroken {
+		return
+	}
 	c.closing, c.endpoint = c.endpoint, nil
 	for _, s := range slices.Concat(c.steps, c.acks, []step{c.open}) {
 		for _, request := range append(s.transfers, s.sending) {
@@ -368,11 +376,13 @@ func (c *connection) disconnect() {
 		}
 	}
 	c.tasks, c.awaited, c.outOfOrder = nil, nil, nil
-	c.ring.setBroken(c.err)
+	copy(c.ring.cause, c.err.Error())
+	c.ring.state.Store(stateBroken) // pairs with the load in State
 	c.transport.changed = true
 }
 
-// part closes a broken link's endpoint: at once if a get could still land, and otherwise when it has failed.
+// closeEndpoint closes a broken connection's endpoint. With RDMA it does so at once, as a get could still write memory.
+// Otherwise it waits until UCX reports a failure, as ucx.Endpoint.Close requires.
 func (c *connection) closeEndpoint() (closed bool) {
 	if closed = c.closing != nil && (c.rma || c.closing.Err() != nil); closed {
 		c.closing.Close()
@@ -383,7 +393,7 @@ func (c *connection) closeEndpoint() (closed bool) {
 
 var errDropped = errors.New("the PE is masked")
 
-// discard empties a dropped link's ring. Whoever asked for data must then look whether it has been dropped.
+// discard empties a dropped connection's ring. A get then seems done, so its caller must check the dropped word.
 func (c *connection) discard() {
 	c.reader.Cursor = c.ring.Rung()
 	c.ring.dropped.Store(1) // pairs with the load in sdma::answers, in queue.h

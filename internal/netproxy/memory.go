@@ -5,12 +5,12 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// localMemory is how the network engine reaches its own machine's memory. The calls take
-// effect in order, by the next sync, which also reports their failures. Only src is free at once.
+// Memory is how the network proxy reaches its own machine's memory. The calls take effect in order, and by the next
+// sync at the latest, which also reports their failures. The src of a write may be reused at once.
 type Memory interface {
 	write(dst drain.Region, src []byte)
 	read(dst []byte, src drain.Region)
-	// update carries out an entry on a word, and fills held, if there is one, with what the word held.
+	// update applies an atomic entry to a word. If held is not nil, it gets the word's old value.
 	update(held []byte, word drain.Region, e entry)
 	sync() error
 }

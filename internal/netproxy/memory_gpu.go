@@ -11,8 +11,8 @@ import (
 	"github.com/moeshmem/moeshmem/kernels"
 )
 
-// gpuMemory reaches a GPU's memory on one stream, through a pinned buffer.
-// Host memory it reaches directly, except for what must be atomic with kernels.
+// GPUMemory is the Memory of a GPU's PEs. It reaches device memory on one stream, through a pinned bounce buffer. It
+// reaches host memory directly, except for operations that must be atomic with kernels.
 type GPUMemory struct {
 	device *hip.Device
 	stream hip.Stream
@@ -22,13 +22,14 @@ type GPUMemory struct {
 	used      uint64
 	downloads []download
 	queued    bool // the stream has work
-	launched  bool // and some of it may be on host memory
+	launched  bool // some of that work may change host memory
 	err       error
 }
 
-// arrival is data that the stream brings into the pinned buffer, and where it goes from there.
+// download is data that the stream brings into the pinned buffer, at src. The next sync copies it to dst.
 type download struct{ dst, src []byte }
 
+// NewGPUMemory loads the kernel for atomics, and makes the stream and the buffer. They last as long as the process.
 func NewGPUMemory(device *hip.Device) (*GPUMemory, error) {
 	const pinnedBytes = 4 << 20
 	image, err := kernels.Object(device.Arch)
@@ -50,15 +51,18 @@ func NewGPUMemory(device *hip.Device) (*GPUMemory, error) {
 	if err := cmp.Or(err, kernelErr, streamErr, memoryErr); err != nil {
 		return nil, err
 	}
+	pinned, err := device.Register(memory)
+	if err != nil {
+		return nil, err
+	}
 	m := &GPUMemory{device: device, stream: stream, kernel: hip.NewCall[abi.HostArgs](kernel)}
-	// To this kernel the one heap starts at zero, so that it takes any address. It has no peer, so any word will do for Masked.
+	// The kernel sees one heap that starts at zero, so it accepts any address. With no peers, Excluded may name any word.
 	m.kernel.Args.Context = abi.Context{PEs: 1, Near: 1, Excluded: uint64(at)}
-	p, err := device.Register(memory)
-	m.pinned = drain.Region{Bytes: pinnedBytes, Host: memory, Device: uint64(p)}
-	return m, err
+	m.pinned = drain.Region{Bytes: pinnedBytes, Host: memory, Device: uint64(pinned)}
+	return m, nil
 }
 
-// borrow returns a part of the pinned buffer, until the next sync.
+// reserve returns a part of the pinned buffer, which is the caller's until the next sync.
 func (m *GPUMemory) reserve(bytes int) drain.Region {
 	const alignment = 16
 	if m.used+uint64(bytes) > m.pinned.Bytes {
@@ -71,7 +75,7 @@ func (m *GPUMemory) reserve(bytes int) drain.Region {
 
 func (m *GPUMemory) queue(err error) { m.queued, m.err = true, cmp.Or(m.err, err) }
 
-// isHost says whether the engine's own loads and stores reach r, and if so makes it their turn.
+// isHost says whether the processor reaches r. If so, it first waits for kernels that may be changing host memory.
 func (m *GPUMemory) isHost(r drain.Region) bool {
 	if r.Host != nil && m.launched {
 		m.err = m.sync()
@@ -94,18 +98,19 @@ func (m *GPUMemory) write(dst drain.Region, src []byte) {
 }
 
 func (m *GPUMemory) upload(dst uint64, src []byte) {
-	through := m.reserve(len(src))
-	copy(through.Host, src)
-	m.queue(m.device.Copy(m.stream, hip.Ptr(dst), hip.Ptr(through.Device), int64(len(src))))
+	bounce := m.reserve(len(src))
+	copy(bounce.Host, src)
+	m.queue(m.device.Copy(m.stream, hip.Ptr(dst), hip.Ptr(bounce.Device), int64(len(src))))
 }
 
+// uploadHalves copies src as two rows, which makes the driver use a copy engine: see hip.LeastEngineCopyBytes.
 func (m *GPUMemory) uploadHalves(dst uint64, src []byte) {
-	const gap = 256 // or the driver would make one row of them
+	const gap = 256 // without a gap the driver would merge the two rows
 	half := len(src) / 2
-	through := m.reserve(len(src) + gap)
-	copy(through.Host, src[:half])
-	copy(through.Host[half+gap:], src[half:])
-	m.queue(m.device.CopyRows(m.stream, hip.Ptr(dst), hip.Ptr(through.Device), int64(half+gap), int64(half), 2))
+	bounce := m.reserve(len(src) + gap)
+	copy(bounce.Host, src[:half])
+	copy(bounce.Host[half+gap:], src[half:])
+	m.queue(m.device.CopyRows(m.stream, hip.Ptr(dst), hip.Ptr(bounce.Device), int64(half+gap), int64(half), 2))
 }
 
 func (m *GPUMemory) read(dst []byte, src drain.Region) {
@@ -113,9 +118,9 @@ func (m *GPUMemory) read(dst []byte, src drain.Region) {
 		copy(dst, src.Host)
 		return
 	}
-	through := m.reserve(len(dst))
-	m.downloads = append(m.downloads, download{dst, through.Host})
-	m.queue(m.device.Copy(m.stream, hip.Ptr(through.Device), hip.Ptr(src.Device), int64(len(dst))))
+	bounce := m.reserve(len(dst))
+	m.downloads = append(m.downloads, download{dst, bounce.Host})
+	m.queue(m.device.Copy(m.stream, hip.Ptr(bounce.Device), hip.Ptr(src.Device), int64(len(dst))))
 }
 
 func (m *GPUMemory) update(held []byte, word drain.Region, e entry) {
@@ -136,7 +141,7 @@ func (m *GPUMemory) update(held []byte, word drain.Region, e entry) {
 	}
 }
 
-// launch has a kernel do the atomic: nothing else is atomic with the PE's own kernels.
+// launch has a kernel do the operation, since nothing else is atomic with the PE's own kernels.
 func (m *GPUMemory) launch(held []byte, word drain.Region, e entry) {
 	result := m.reserve(int(unsafe.Sizeof(e.value)))
 	m.downloads = append(m.downloads, download{held, result.Host})

@@ -12,7 +12,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// The engine says how a link stands between the ring's two cursors.
+// The proxy writes the connection's state, and why it broke, between the ring's two cursors.
 const (
 	stateOffset = 64
 	causeOffset = 68
@@ -24,26 +24,25 @@ const (
 	stateBroken
 )
 
-// Ring is the ring to a remote PE. It has staging buffers of its own, since
-// a broken link would keep those that it shared with others.
+// Ring is the ring to a remote PE. It has its own staging buffers, since a broken connection never releases any.
 type Ring struct {
 	*sdma.Ring
-	// Buffers holds abi.StagingSlots of equal size.
+	// buffers holds abi.StagingSlots buffers of equal size.
 	buffers []byte
 
 	state      *atomic.Uint32
 	cause      []byte
-	dropped    *atomic.Uint64  // for kernels, which cannot ask the host
-	withdrawal *abi.Withdrawal // likewise
+	dropped    *atomic.Uint64  // tells kernels, which cannot ask the host, that the PE was dropped
+	withdrawal *abi.Withdrawal // a kernel's request to withdraw memory
 }
 
-// BufferBytes is the size of those buffers in a job of so many PEs.
+// BufferBytes is the size of each staging buffer in a job of so many PEs.
 func BufferBytes(pes int) int {
 	const inAll, most = 32 << 20, 64 << 10
 	return min(inAll/abi.StagingSlots>>bits.Len(uint(pes-1)), most)
 }
 
-// RingBytes is the memory that each Ring takes.
+// RingBytes is the memory that each Ring takes, with its staging buffers.
 func RingBytes(pes int) int {
 	return sdma.PacketsOffset + sdma.RingBytes + abi.StagingSlots*BufferBytes(pes)
 }
@@ -53,13 +52,14 @@ func NewRings(memory []byte, pes int) (rings []*Ring, err error) {
 	const buffersOffset = sdma.PacketsOffset + sdma.RingBytes
 	each := RingBytes(pes)
 	if len(memory) < each*pes {
-		return nil, errors.New("sdma: too little memory for the rings to remote PEs")
+		return nil, errors.New("netproxy: too little memory for the rings to remote PEs")
 	}
 	for pe := range pes {
 		own := memory[pe*each:][:each]
 		r := &Ring{
 			buffers: own[buffersOffset:], state: shm.At[atomic.Uint32](own[stateOffset:]), cause: own[causeOffset:sdma.ReadPtrOffset],
-			dropped: shm.At[atomic.Uint64](own[sdma.ReadPtrOffset+8*abi.RemoteDroppedWord:]), withdrawal: withdrawalIn(own),
+			dropped:    shm.At[atomic.Uint64](own[sdma.ReadPtrOffset+8*abi.RemoteDroppedWord:]),
+			withdrawal: shm.At[abi.Withdrawal](own[sdma.DoorbellOffset+8*abi.RemoteWithdrawalWord : stateOffset]),
 		}
 		if r.Ring, err = sdma.NewRing(own[:buffersOffset]); err != nil {
 			return nil, err
@@ -75,16 +75,11 @@ func (r *Ring) Buffer(index int) []byte {
 	return r.buffers[index*each:][:each]
 }
 
-// Link says whether the peer has been heard from, or why the link is broken.
+// State says whether the peer has answered, or why the connection is broken.
 func (r *Ring) State() (answered bool, broken error) {
-	state := r.state.Load() // pairs with the engine's stores
+	state := r.state.Load() // pairs with the proxy's stores
 	if state == stateBroken {
 		return false, errors.New(unix.ByteSliceToString(r.cause))
 	}
 	return state == stateConnected, nil
-}
-
-func (r *Ring) setBroken(cause error) {
-	copy(r.cause, cause.Error())
-	r.state.Store(stateBroken) // pairs with the load in Link
 }

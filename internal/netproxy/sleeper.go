@@ -13,10 +13,9 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// sleeper stops a goroutine until an alarm, a timer or the network wakes it. Go's own timers
-// would not do, as they round up to a millisecond. It waits in Go's poller, since one that blocks
-// in a system call keeps Go's monitor thread waking every 20 µs. But in a crowded process it does
-// block: Go polls only when a thread is idle, and PEs that spin leave none.
+// sleeper blocks a goroutine until an alarm, a timer or the network wakes it. Go's own timers round up to a
+// millisecond. It waits in Go's poller, since a blocking system call keeps Go's monitor thread waking every 20 µs. But
+// in a process with several PEs it does block: Go polls only on an idle thread, and spinning PEs leave none.
 type sleeper struct {
 	set, alarm, timer, network int
 	file                       *os.File        // of the set
@@ -38,7 +37,7 @@ func newSleeper(network int, crowded bool) (_ *sleeper, err error) {
 	}
 	if err != nil {
 		_ = s.close()
-		return nil, fmt.Errorf("sdma: making the network engine's alarms: %w", err)
+		return nil, fmt.Errorf("netproxy: making the network proxy's alarms: %w", err)
 	}
 	return s, nil
 }

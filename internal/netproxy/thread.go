@@ -12,15 +12,14 @@ import (
 )
 
 const (
-	// standAsideFor is how long the goroutine leaves the network to a PE that has just served it.
+	// pauseAfterHelp is how long the goroutine leaves the transport to a PE that has just helped.
 	pauseAfterHelp = 250 * time.Microsecond
-	// lendFor is how long a waiting PE serves a network on which nothing moves.
+	// helpFor is how long a waiting PE keeps helping while nothing moves.
 	helpFor = 300 * time.Microsecond
 )
 
-// Thread is the CPU's engine for remote PEs: a goroutine that sleeps until a
-// producer or the network wakes it. A PE that waits does its work instead, which
-// saves two changes of thread for each message.
+// Thread is the CPU's network proxy: a goroutine that sleeps until a producer or the network wakes it. A waiting PE
+// helps, which means that it calls Progress itself. That saves two thread switches for each message.
 type Thread struct {
 	crowded bool
 	changed func()
@@ -28,9 +27,9 @@ type Thread struct {
 	sleeper *sleeper
 	stopped chan struct{}
 
-	asleep     atomic.Bool // on the network, and not merely standing aside
-	parked     atomic.Bool // until the last lender leaves
-	helped     atomic.Bool // since the goroutine last looked
+	asleep     atomic.Bool // waiting for the network, and not merely pausing after help
+	parked     atomic.Bool // sleeping until the last helper leaves
+	helped     atomic.Bool // a PE has helped since the goroutine last looked
 	handedOver atomic.Bool
 	helpers    atomic.Int32
 
@@ -39,9 +38,9 @@ type Thread struct {
 	broken    bool
 }
 
-// StartThread starts an engine for a heap, and for the rings that NewRings lays over memory. It
-// calls changed after it has changed the heap or a ring, and failed if it stops at a packet that it cannot run.
-// crowded says that the process has other PEs.
+// StartThread starts a proxy for a heap, and for the rings that NewRings lays over memory. The proxy calls changed
+// after it has changed the heap or a ring, and failed if it stops at a packet that it cannot run. crowded says that the
+// process has other PEs.
 func StartThread(place drain.Place, heap, rings []byte, crowded bool, changed func(), failed func(error)) (_ *Thread, err error) {
 	t := &Thread{crowded: crowded, changed: changed, failed: failed, stopped: make(chan struct{})}
 	if t.transport, err = New(place, hostMemory{}, drain.HostRegion(heap), drain.HostRegion(rings)); err != nil {
@@ -58,7 +57,7 @@ func StartThread(place drain.Place, heap, rings []byte, crowded bool, changed fu
 func (t *Thread) run() {
 	defer close(t.stopped)
 	for {
-		// Pairs with the end of Lend: either that sees this, or this sees no lender.
+		// This pairs with the end of HelpUntil: either that sees parked, or this sees no helper.
 		t.parked.Store(true)
 		if t.helpers.Load() > 0 {
 			t.sleeper.sleep()
@@ -73,9 +72,9 @@ func (t *Thread) run() {
 	}
 }
 
-// serve makes a pass, and sleeps if it found nothing. It returns false once the engine has stopped.
+// serve calls Progress once, and sleeps if there was no work. It returns false once the proxy has stopped.
 func (t *Thread) serve() bool {
-	// Pairs with the swap in Kick: either that sees this, or the pass sees its packets.
+	// This pairs with the swap in Kick: either that sees asleep, or Progress sees its packets.
 	t.asleep.Store(true)
 	defer t.asleep.Store(false)
 	t.mu.Lock()
@@ -111,14 +110,14 @@ func (t *Thread) notify(err error) {
 	}
 }
 
-// Kick sees to it that the packets submitted so far leave soon.
+// Kick wakes the goroutine if it is asleep, so that the submitted packets leave soon.
 func (t *Thread) Kick() {
 	if t.asleep.Swap(false) {
 		t.sleeper.wakeNow()
 	}
 }
 
-// HandOver has the goroutine take the network back at once.
+// HandOver ends the goroutine's pause, so that it does the next work while the PE computes.
 func (t *Thread) HandOver() {
 	t.helped.Store(false)
 	t.handedOver.Store(true)
@@ -128,7 +127,7 @@ func (t *Thread) HandOver() {
 // HandedOver says whether nobody has helped since HandOver.
 func (t *Thread) HandedOver() bool { return t.handedOver.Load() }
 
-// Help does the engine's work on the caller's core, unless another is at it, and says whether there was any.
+// Help calls Progress on the caller's core, unless another goroutine is doing so, and says whether there was work.
 func (t *Thread) Help() (worked bool) {
 	t.helped.Store(true)
 	t.handedOver.Store(false)
@@ -140,7 +139,7 @@ func (t *Thread) Help() (worked bool) {
 	return worked
 }
 
-// Lend helps until ready holds, or returns false once nothing has moved for a while, or expired holds.
+// HelpUntil helps until ready holds. It returns false if expired holds first, or if nothing moves for helpFor.
 func (t *Thread) HelpUntil(expired func(waited time.Duration) bool, ready func() bool) (isReady bool) {
 	const turnsPerGosched = 64
 	t.helpers.Add(1)
@@ -182,14 +181,14 @@ func (t *Thread) locked(call func(n *Transport) error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.transport == nil {
-		return errors.New("sdma: the network engine is closed")
+		return errors.New("netproxy: the network proxy is closed")
 	}
 	defer t.sleeper.wakeNow()
 	defer t.notify(nil)
 	return call(t.transport)
 }
 
-// Card returns what remote PEs pass to Connect.
+// Address returns what remote PEs pass to Connect.
 func (t *Thread) Address() (address []byte, err error) {
 	err = t.locked(func(n *Transport) error {
 		address, err = n.Address()
@@ -198,19 +197,19 @@ func (t *Thread) Address() (address []byte, err error) {
 	return address, err
 }
 
-// Connect starts to greet a remote PE. Its ring's Link says how that went.
+// Connect starts to connect to a remote PE. The State of its ring gives the outcome.
 func (t *Thread) Connect(pe int, address []byte) error {
 	return t.locked(func(n *Transport) error { return n.Connect(pe, address) })
 }
 
-// Drop gives up on a remote PE. Its packets are thrown away from now on.
+// Drop gives up on a remote PE, whose packets are discarded from now on.
 func (t *Thread) Drop(pe int) error {
 	return t.locked(func(n *Transport) error { return n.Drop(pe) })
 }
 
 // Register lets packets name memory, which Go's collector must not own.
 func (t *Thread) Register(memory []byte) {
-	_ = t.locked(func(n *Transport) error { return n.Register(drain.HostRegion(memory)) }) // bundles will carry it
+	_ = t.locked(func(n *Transport) error { return n.Register(drain.HostRegion(memory)) }) // if UCX refuses, batches carry it
 }
 
 // Unregister undoes Register, and withdraws the memory from the copies under way.
@@ -218,20 +217,20 @@ func (t *Thread) Unregister(memory []byte) error {
 	return t.locked(func(n *Transport) error { return n.Unregister(shm.Address(memory), n.Progress) })
 }
 
-// Withdraw sees to it that no packet that has been submitted to pe uses memory any more.
+// Withdraw ensures that no packet already submitted to pe reads or writes memory from now on.
 func (t *Thread) Withdraw(pe int, memory []byte) error {
 	return t.locked(func(n *Transport) error { return n.connections[pe].withdraw(drain.HostRegion(memory)) })
 }
 
-// Record has the engine note its copies in log from now on.
+// Record has the proxy add its copies to log from now on.
 func (t *Thread) Record(log *drain.Log) {
 	_ = t.locked(func(n *Transport) error {
-		n.log = log
+		n.Log = log
 		return nil
 	})
 }
 
-// Close stops the engine. It waits for no peer, so packets that are not done are lost.
+// Close stops the proxy. It waits for no peer, so packets that are not done are lost.
 func (t *Thread) Close() error {
 	t.mu.Lock()
 	t.transport.Close()

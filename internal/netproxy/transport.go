@@ -1,3 +1,6 @@
+// Package netproxy runs the packets that a PE submits for remote PEs, over UCX, and serves theirs on its own heap. A
+// Transport moves only while its Progress is called, by one goroutine at a time: that of a Thread on the CPU, and the
+// proxy process's on NVIDIA. A broken connection stalls its own ring and no other.
 package netproxy
 
 import (
@@ -17,37 +20,37 @@ import (
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// network is the engine for one PE's rings to remote PEs, and serves their packets for its heap.
-// Long copies are UCX puts and gets, where the link has RDMA. The rest travels in bundles:
-// UCX orders an atomic behind a put only at the price of a round trip, and its atomics
-// would be atomic with neither a neighbour's processor nor a GPU.
+// Transport is one PE's network proxy. Long copies become UCX puts and gets, where the connection has RDMA. The rest
+// travels in message batches, because UCX orders an atomic behind a put only at the price of a round trip, and its
+// atomics are not atomic with those of a near PE's processor or GPU.
 type Transport struct {
-	place       drain.Place
+	Place drain.Place
+	Log   *drain.Log // gets the copies, once it is set
+
 	worker      *ucx.Worker
 	local       Memory
 	heap        drain.Region
 	memory      drain.Regions
-	registered  []*ucx.Memory // for each of memory; nil where UCX refused it
+	registered  []*ucx.Memory // one for each region of memory; nil where UCX refused it
 	connections []*connection // by PE
 	remote      []*connection
 	alwaysRMA   bool
 
 	freeBatches [][]byte
-	log         *drain.Log // or nil
-	// changed says that a waiter may have something to see.
+	// changed says that the heap or a ring has changed, so waiters should be woken.
 	changed bool
 }
 
 const rmaVariable = "MOESHMEM_UCX_RMA"
 
-// card is what a remote PE needs to connect.
+// peerAddress is what a remote PE needs to connect.
 type peerAddress struct {
 	Worker []byte
 	Heap   uint64
 	Key    []byte
 }
 
-// newNetwork takes the rings that NewRings would lay over a region.
+// New starts a transport for a heap, and for the rings that NewRings lays over a region.
 func New(place drain.Place, local Memory, heap, rings drain.Region) (_ *Transport, err error) {
 	all, err := NewRings(rings.Host, place.PEs)
 	if err != nil {
@@ -57,14 +60,16 @@ func New(place drain.Place, local Memory, heap, rings drain.Region) (_ *Transpor
 	if rma != "auto" && rma != "always" {
 		return nil, fmt.Errorf("%s is %q: use auto or always", rmaVariable, rma)
 	}
-	n := &Transport{place: place, local: local, connections: make([]*connection, place.PEs), alwaysRMA: rma == "always"}
-	if n.worker, err = ucx.Open(ucx.Options{Peers: place.PEs - place.Near, Kind: ucxKind(heap), Loopback: place.Loopback, Receive: n.receive}); err != nil {
+	n := &Transport{Place: place, local: local, connections: make([]*connection, place.PEs), alwaysRMA: rma == "always"}
+	options := ucx.Options{Peers: place.PEs - place.Near, Kind: ucxKind(heap), Loopback: place.Loopback, Receive: n.receive}
+	if n.worker, err = ucx.Open(options); err != nil {
 		return nil, err
 	}
-	// Without a registration a GPU's heap still works, through bundles.
+	// Without a registration a GPU's heap still works, through batches.
 	if err := n.Register(heap); err != nil && heap.Host != nil {
 		n.Close()
-		return nil, fmt.Errorf("registering a heap of %d bytes with UCX: %w; raise `ulimit -l`, or lower Config.HeapBytes", heap.Bytes, err)
+		return nil, fmt.Errorf("registering a heap of %d bytes with UCX: %w; raise `ulimit -l`, or lower Config.HeapBytes",
+			heap.Bytes, err)
 	}
 	n.heap = n.memory[0]
 	_ = n.Register(rings)
@@ -79,7 +84,7 @@ func New(place drain.Place, local Memory, heap, rings drain.Region) (_ *Transpor
 	return n, nil
 }
 
-// address is where UCX finds a region.
+// ucxAddress is where UCX finds a region.
 func ucxAddress(r drain.Region) uint64 {
 	if r.Host != nil {
 		return shm.Address(r.Host)
@@ -94,26 +99,15 @@ func ucxKind(r drain.Region) ucx.Kind {
 	return ucx.CUDA
 }
 
-// register lets packets name a region. If UCX refuses it, its bytes go in bundles.
+// Register lets packets name a region. If UCX refuses it, message batches carry its bytes.
 func (n *Transport) Register(r drain.Region) error {
 	registered, err := n.worker.Register(ucxAddress(r), r.Bytes, ucxKind(r))
 	n.memory, n.registered = append(n.memory, r), append(n.registered, registered)
 	return err
 }
 
-// registrationOf returns UCX's registration of the region that holds r, or nil.
-func (n *Transport) registrationOf(r drain.Region) *ucx.Memory {
-	return n.registered[slices.IndexFunc(n.memory, func(whole drain.Region) bool { return whole.Holds(r.Base, r.Bytes) })]
-}
-
-// PE returns the PE whose rings the transport drains.
-func (n *Transport) PE() int { return n.place.Me }
-
-// Record has the transport add its copies to log from now on.
-func (n *Transport) Record(log *drain.Log) { n.log = log }
-
-// unregister undoes register, and withdraws the memory from the copies under way. It first waits a while for
-// UCX's puts and gets, and calls pass meanwhile.
+// Unregister undoes Register, and withdraws the memory from the copies under way. Since withdrawing from a UCX put or
+// get breaks its connection, it first waits a while for those, and calls progress meanwhile.
 func (n *Transport) Unregister(base uint64, progress func() (bool, error)) error {
 	const timeout = 10 * time.Second
 	at := slices.IndexFunc(n.memory, func(r drain.Region) bool { return r.Base == base })
@@ -139,6 +133,7 @@ func (n *Transport) Unregister(base uint64, progress func() (bool, error)) error
 	return nil
 }
 
+// Address returns what remote PEs pass to Connect.
 func (n *Transport) Address() (_ []byte, err error) {
 	var a peerAddress
 	if a.Worker, err = n.worker.Address(); err == nil && n.registered[0] != nil {
@@ -153,12 +148,12 @@ func (n *Transport) Address() (_ []byte, err error) {
 
 func (n *Transport) connectionTo(pe int) (*connection, error) {
 	if pe < 0 || pe >= len(n.connections) || n.connections[pe] == nil {
-		return nil, fmt.Errorf("sdma: PE %d is not a remote PE", pe)
+		return nil, fmt.Errorf("netproxy: PE %d is not a remote PE", pe)
 	}
 	return n.connections[pe], nil
 }
 
-// connect greets a remote PE. Its ring's Link says how that went.
+// Connect starts to connect to a remote PE, with a read of its heap. The State of its ring gives the outcome.
 func (n *Transport) Connect(pe int, theirs []byte) error {
 	var a peerAddress
 	c, err := n.connectionTo(pe)
@@ -166,11 +161,11 @@ func (n *Transport) Connect(pe int, theirs []byte) error {
 		return err
 	}
 	if c.endpoint, err = n.worker.Connect(a.Worker, a.Key); err != nil {
-		n.fail(c, err)
+		c.fail(err)
 		return nil
 	}
 	// Without RDMA, UCX emulates puts and gets with messages of its own. They are slower than
-	// bundles, and a peer that dies among them can end the process.
+	// batches, and a peer that dies among them can end the process.
 	hasRDMA := slices.ContainsFunc(c.endpoint.Transports(), func(name string) bool {
 		return strings.HasPrefix(name, "rc_") || strings.HasPrefix(name, "dc_")
 	})
@@ -179,18 +174,11 @@ func (n *Transport) Connect(pe int, theirs []byte) error {
 	return c.Word(sdma.Packet{Mode: abi.AtomicRead, Dst: abi.RemoteHeap, Bytes: 8})
 }
 
-// cut breaks a link, whose ring then stalls.
-func (n *Transport) fail(c *connection, cause error) {
-	if c.err = cmp.Or(c.err, cause); c.ring.state.Load() != stateBroken {
-		c.disconnect()
-	}
-}
-
-// drop gives up on a remote PE: what is in its ring, or is put there later, is thrown away.
+// Drop gives up on a remote PE. The packets in its ring, and all later ones, are discarded.
 func (n *Transport) Drop(pe int) error {
 	c, err := n.connectionTo(pe)
 	if err == nil && !c.dropped {
-		n.fail(c, errDropped)
+		c.fail(errDropped)
 		c.dropped = true
 		c.discard()
 		c.closeEndpoint()
@@ -198,10 +186,10 @@ func (n *Transport) Drop(pe int) error {
 	return err
 }
 
-// pass does what can be done without waiting for a peer, and says whether there was anything.
-// It fails at a packet that it cannot run, or if the GPU does.
+// Progress does what can be done without waiting for a peer, and says whether there was anything. It fails at a packet
+// that it cannot run, or if the GPU fails.
 func (n *Transport) Progress() (worked bool, err error) {
-	// This comes first, for a proxy that was stopped and wakes to find both a request and the answers.
+	// Withdrawals come first: a proxy that was paused may find both a withdrawal and the answers that it cancels.
 	for _, c := range n.remote {
 		served, err := c.serveWithdrawal()
 		if worked = worked || served; err != nil {
@@ -231,10 +219,10 @@ func (n *Transport) Progress() (worked bool, err error) {
 			worked = worked || sent || finished
 		}
 	}
-	// This comes last, as closing an endpoint may receive bundles that have yet to reach memory.
+	// Failures come last, since closing an endpoint may receive batches whose data has yet to reach memory.
 	for _, c := range n.remote {
 		if c.endpoint != nil && cmp.Or(c.err, c.endpoint.Err()) != nil {
-			n.fail(c, c.endpoint.Err())
+			c.fail(c.endpoint.Err())
 			worked = true
 		}
 		worked = c.closeEndpoint() || worked
@@ -242,27 +230,10 @@ func (n *Transport) Progress() (worked bool, err error) {
 	return worked, nil
 }
 
-func (n *Transport) newBatch(number uint64) (batch []byte) {
-	if last := len(n.freeBatches) - 1; last >= 0 {
-		batch, n.freeBatches = n.freeBatches[last], n.freeBatches[:last]
-	} else {
-		batch = shm.Bytes(make([]uint64, batchBytes/8))
-	}
-	*shm.At[batchHeader](batch) = batchHeader{from: uint64(n.place.Me), number: number}
-	return batch[:headerBytes]
-}
-
-func (n *Transport) freeBatch(batch []byte) {
-	const mostKept = 64
-	if len(n.freeBatches) < mostKept {
-		n.freeBatches = append(n.freeBatches, batch)
-	}
-}
-
-// close waits for no peer.
+// Close breaks all connections and frees the transport. It waits for no peer.
 func (n *Transport) Close() {
 	for _, c := range n.remote {
-		n.fail(c, errors.New("the PE is closed"))
+		c.fail(errors.New("the PE is closed"))
 	}
 	n.worker.Close()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,11 +22,11 @@ import (
 
 const heapBytes = 12 << 20
 
-// station is a machine of one PE, whose engine runs only when the test has it pass.
+// machine has one PE, whose proxy runs only when the test calls Progress.
 type machine struct {
 	*Transport
-	t      testing.TB
-	closed bool
+	t    testing.TB
+	stop func() // is Close, but may be repeated
 }
 
 func mapped(t testing.TB, bytes int) drain.Region {
@@ -35,13 +36,13 @@ func mapped(t testing.TB, bytes int) drain.Region {
 	return drain.HostRegion(memory)
 }
 
-// connected returns stations that have greeted each other over loopback.
+// connected returns machines that have connected to each other over loopback.
 func connected(t testing.TB, count int) (all []*machine) {
 	for me := range count {
 		n, err := New(drain.Place{Me: me, PEs: count, FirstNear: me, Near: 1, Loopback: true},
 			hostMemory{}, mapped(t, heapBytes), mapped(t, count*RingBytes(count)))
 		need.Loaded(t, need.UCX, err, ucx.ErrNotInstalled)
-		s := &machine{Transport: n, t: t}
+		s := &machine{Transport: n, t: t, stop: sync.OnceFunc(n.Close)}
 		t.Cleanup(s.stop)
 		all = append(all, s)
 	}
@@ -59,14 +60,7 @@ func connected(t testing.TB, count int) (all []*machine) {
 	return all
 }
 
-func (s *machine) stop() {
-	if !s.closed {
-		s.Close()
-	}
-	s.closed = true
-}
-
-// passUntil looks at ready after every pass of every station.
+// progressUntil calls each machine's Progress in turn, and checks ready after every call.
 func progressUntil(running []*machine, ready func() bool) {
 	for start, turn := time.Now(), 0; !ready(); turn++ {
 		s := running[turn%len(running)]
@@ -94,6 +88,11 @@ func (s *machine) get(pe int, to, from, bytes uint64) uint64 {
 
 func (s *machine) isDone(pe int) func() bool {
 	return func() bool { return s.connections[pe].ring.Done() == s.connections[pe].ring.Rung() }
+}
+
+func (s *machine) whyBroken(pe int) error {
+	_, err := s.connections[pe].ring.State()
+	return err
 }
 
 func (s *machine) randomise(seed byte) { _, _ = rand.NewChaCha8([32]byte{seed}).Read(s.heap.Host[8:]) }
@@ -144,8 +143,7 @@ func TestShortPutsAndTheirSignalAreOneMessage(t *testing.T) {
 		a.put(1, 8+200*i, 8+100*i, 100)
 	}
 	a.submit(1, sdma.Set(abi.RemoteHeap, 1))
-	_, err := a.Progress()
-	require.NoError(t, err)
+	a.progressAlone(1)
 	// The sender does nothing more, so no round trip can have been needed.
 	progressUntil([]*machine{b}, func() bool { return b.heap.Host[0] == 1 })
 	require.Equal(t, before+1, b.connections[0].applied)
@@ -163,10 +161,9 @@ func TestALostPeerStallsOnlyItsOwnRing(t *testing.T) {
 			a.submit(2, sdma.Set(abi.RemoteHeap, 1))
 		}
 		if !silent {
-			_, err := a.Progress()
-			require.NoError(t, err)
+			a.progressAlone(1)
 			all[2].stop()
-			progressUntil(all[:2], func() bool { _, broken := lost.State(); return broken != nil })
+			progressUntil(all[:2], func() bool { return a.whyBroken(2) != nil })
 		}
 		a.put(1, 8, 8, 3<<20)
 		progressUntil(all[:2], a.isDone(1))
@@ -183,23 +180,30 @@ func TestALostPeerStallsOnlyItsOwnRing(t *testing.T) {
 	}
 }
 
-func TestAPeerThatLeavesInMidTransferBreaksOnlyItsLink(t *testing.T) {
-	for passes := range 12 {
-		all := connected(t, 2)
-		for _, s := range all {
-			pe := s.remote[0].pe
+// PEs 0 and 1 exchange data until one of them closes. The other has a put to PE 2 under way meanwhile.
+func TestAPeerThatLeavesInMidTransferBreaksOnlyItsConnection(t *testing.T) {
+	const at, length = 6 << 20, 3 << 20
+	for rounds := range 12 {
+		all := connected(t, 3)
+		gone, survivor := rounds%2, all[1-rounds%2]
+		survivor.randomise(1)
+		survivor.put(2, at, at, length)
+		for me, s := range all[:2] {
 			for range 4 {
-				s.put(pe, 8, 8, 200<<10)
-				s.get(pe, 4<<20, 8, 1<<20)
-				s.put(pe, 8, 8, 3<<20)
-				s.submit(pe, sdma.Slot{{Op: sdma.Word, Dst: abi.RemoteHeap, Bytes: 8, Answer: 1}})
+				s.put(1-me, 8, 8, 200<<10)
+				s.get(1-me, 4<<20, 8, 1<<20)
+				s.put(1-me, 8, 8, 3<<20)
+				s.submit(1-me, sdma.Slot{{Op: sdma.Word, Dst: abi.RemoteHeap, Bytes: 8, Answer: 1}})
 			}
 		}
 		turn := 0
-		progressUntil(all, func() bool { turn++; return turn > 2*passes+1 })
-		all[passes%2].stop()
-		left := all[1-passes%2]
-		progressUntil([]*machine{left}, func() bool { _, broken := left.remote[0].ring.State(); return broken != nil })
+		progressUntil(all[:2], func() bool { turn++; return turn > 2*rounds+1 })
+		all[gone].stop()
+		progressUntil([]*machine{survivor}, func() bool { return survivor.whyBroken(gone) != nil })
+		require.NoError(t, survivor.whyBroken(2))
+		survivor.get(2, at+length, at, length)
+		progressUntil([]*machine{survivor, all[2]}, survivor.isDone(2))
+		require.True(t, bytes.Equal(survivor.heap.Host[at:][:length], survivor.heap.Host[at+length:]), "what PE 2 gave back")
 	}
 }
 
@@ -210,22 +214,20 @@ func TestClosingWaitsForNoPeer(t *testing.T) {
 	}
 	progressUntil([]*machine{a}, func() bool { return len(a.connections[1].steps) > 0 })
 	a.stop()
-	_, broken := a.connections[1].ring.State()
-	require.ErrorContains(t, broken, "closed")
+	require.ErrorContains(t, a.whyBroken(1), "closed")
 }
 
-func TestTheNetworkEngineRefusesBadPackets(t *testing.T) {
+func TestTheNetworkProxyRefusesBadPackets(t *testing.T) {
 	a := connected(t, 2)[0]
 	reader := &a.connections[1].reader
 	for says, p := range map[string]sdma.Packet{
-		"outside the memory":        {Op: sdma.Copy, Dst: abi.RemoteHeap + heapBytes - 1, Src: a.heap.Base, Bytes: 2},
-		"must be in its heap":       {Op: sdma.Copy, Dst: a.heap.Base + 8, Src: a.heap.Base, Bytes: 8},
-		"not that link's":           {Op: sdma.Add, Dst: a.heap.Base},
-		"buffer 33":                 {Op: sdma.Word, Dst: abi.RemoteHeap, Bytes: 8, Answer: abi.StagingSlots + 1},
-		"operation 0 on 2 bytes":    {Op: sdma.Word, Dst: abi.RemoteHeap, Bytes: 2},
-		"operation 9 on 8 bytes":    {Op: sdma.Word, Dst: abi.RemoteHeap, Bytes: 8, Mode: 9},
-		"on 8 bytes at offset 4":    {Op: sdma.Word, Dst: abi.RemoteHeap + 4, Bytes: 8},
-		"does not run operation 13": {Op: sdma.Timestamp, Dst: abi.RemoteHeap},
+		"outside the memory":     {Op: sdma.Copy, Dst: abi.RemoteHeap + heapBytes - 1, Src: a.heap.Base, Bytes: 2},
+		"must be in its heap":    {Op: sdma.Copy, Dst: a.heap.Base + 8, Src: a.heap.Base, Bytes: 8},
+		"not that connection's":  {Op: sdma.Add, Dst: a.heap.Base},
+		"buffer 33":              {Op: sdma.Word, Dst: abi.RemoteHeap, Bytes: 8, Answer: abi.StagingSlots + 1},
+		"operation 0 on 2 bytes": {Op: sdma.Word, Dst: abi.RemoteHeap, Bytes: 2},
+		"operation 9 on 8 bytes": {Op: sdma.Word, Dst: abi.RemoteHeap, Bytes: 8, Mode: 9},
+		"on 8 bytes at offset 4": {Op: sdma.Word, Dst: abi.RemoteHeap + 4, Bytes: 8},
 	} {
 		a.submit(1, sdma.Slot{p})
 		require.ErrorContains(t, reader.Drain(a.memory), says)
@@ -233,18 +235,18 @@ func TestTheNetworkEngineRefusesBadPackets(t *testing.T) {
 	}
 }
 
-func TestBundlesAreAppliedInTheirOwnOrder(t *testing.T) {
+func TestBatchesAreAppliedInTheirOwnOrder(t *testing.T) {
 	a := connected(t, 2)[0]
-	greeting := a.connections[1].applied
+	before := a.connections[1].applied
 	for _, c := range []struct{ number, then byte }{{3, 0}, {2, 0}, {1, 3}, {4, 4}} {
-		header, e := batchHeader{from: 1, number: greeting + uint64(c.number)}, entry{kind: entryWrite, bytes: 1}
+		header, e := batchHeader{from: 1, number: before + uint64(c.number)}, entry{kind: entryWrite, bytes: 1}
 		a.receive(slices.Concat(shm.BytesOf(&header), shm.BytesOf(&e)), []byte{c.number})
 		require.Equal(t, c.then, a.heap.Host[0])
 	}
 }
 
-// No bundle reaches past the heap, or does worse than break its link.
-func FuzzBundles(f *testing.F) {
+// No batch may write outside the heap, or do worse than break its connection.
+func FuzzBatches(f *testing.F) {
 	const heapBytes = 64
 	for _, e := range []entry{
 		{kind: entryWrite, bytes: 4, offset: heapBytes - 3}, {kind: entryWrite, bytes: 5}, {kind: entryRead, bytes: 8, offset: 1 << 63},

@@ -5,17 +5,14 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/proxy/drain"
-	"github.com/moeshmem/moeshmem/internal/shm"
-	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// A blocking call that gives up on a slow PE returns its buffer to the caller, while its packets are
-// still under way. The link stays in step, so that the PE can be recovered: the puts go on from a
-// copy of their source, and the gets' answers are thrown away.
+// A blocking call that times out on a slow PE returns its buffer to the caller while its packets are still under way.
+// It then withdraws the buffer: puts continue from a copy of their source, and the answers to gets are discarded. The
+// connection stays usable, so that the PE can be recovered.
 
-// span is a range of addresses, as producers see them.
+// addressRange is a range of addresses, as producers see them.
 type addressRange struct{ begin, end uint64 }
 
 func rangeOf(r drain.Region) addressRange { return addressRange{r.Base, r.Base + r.Bytes} }
@@ -24,7 +21,7 @@ func (s addressRange) overlaps(other addressRange) bool {
 	return max(s.begin, other.begin) < min(s.end, other.end)
 }
 
-// covering returns the least span that holds both.
+// covering returns the smallest range that holds both.
 func (s addressRange) covering(other addressRange) addressRange {
 	if s == (addressRange{}) {
 		return other
@@ -47,15 +44,15 @@ func (a answer) deliver(local Memory, data []byte) {
 	whole, hole := rangeOf(a.to), a.withdrawn[0]
 	for _, kept := range []addressRange{{whole.begin, min(whole.end, hole.begin)}, {max(whole.begin, hole.end), whole.end}} {
 		if kept.begin < kept.end {
-			part, _ := drain.Regions{a.to}.Find(kept.begin, kept.end-kept.begin)
+			part := a.to.Slice(kept.begin-whole.begin, kept.end-kept.begin)
 			answer{part, a.withdrawn[1:]}.deliver(local, data[kept.begin-whole.begin:kept.end-whole.begin])
 		}
 	}
 }
 
-var errWithdrawn = errors.New("memory was taken back while the network card was using it")
+var errWithdrawn = errors.New("memory was taken back while the NIC was using it")
 
-// withdraw sees to it that no packet that has been rung reads or writes memory any more.
+// withdraw ensures that no packet already submitted reads or writes memory from now on.
 func (c *connection) withdraw(memory drain.Region) error {
 	if c.endpoint == nil {
 		return nil
@@ -67,8 +64,8 @@ func (c *connection) withdraw(memory drain.Region) error {
 	}
 	gone := rangeOf(memory)
 	if c.isTransferring(gone) {
-		// Only closing the endpoint stops a put or a get. They need nothing of the peer but its network card.
-		c.transport.fail(c, errWithdrawn)
+		// Only closing the endpoint stops a put or a get. This is rare, as they need only the peer's NIC.
+		c.fail(errWithdrawn)
 		c.closeEndpoint()
 		return nil
 	}
@@ -88,7 +85,7 @@ func (c *connection) withdraw(memory drain.Region) error {
 	}
 	for i := range c.awaited {
 		if a := &c.awaited[i]; rangeOf(a.to).overlaps(gone) {
-			a.withdrawn = append(slices.Clip(a.withdrawn), gone) // the pieces of a task share its list
+			a.withdrawn = append(slices.Clip(a.withdrawn), gone) // the chunks of a task share its list
 		}
 	}
 	return c.transport.local.sync()
@@ -104,11 +101,11 @@ func (c *connection) isTransferring(memory addressRange) bool {
 	return false
 }
 
-// snapshot returns a copy, which is filled by the next sync.
+// snapshot returns a copy of a region. The copy is complete after the next sync.
 func (c *connection) snapshot(of drain.Region) drain.Region {
 	memory := make([]byte, of.Bytes)
 	for at := uint64(0); at < of.Bytes; at += mostEntryBytes {
-		chunk, _ := drain.Regions{of}.Find(of.Base+at, min(of.Bytes-at, mostEntryBytes))
+		chunk := of.Slice(at, min(of.Bytes-at, mostEntryBytes))
 		c.transport.local.read(memory[at:][:chunk.Bytes], chunk)
 	}
 	return drain.HostRegion(memory)
@@ -124,8 +121,4 @@ func (c *connection) serveWithdrawal() (served bool, err error) {
 	err = c.withdraw(drain.Region{Base: request.Base, Bytes: request.Bytes})
 	atomic.StoreUint64(&request.Done, asked)
 	return true, err
-}
-
-func withdrawalIn(ring []byte) *abi.Withdrawal {
-	return shm.At[abi.Withdrawal](ring[sdma.DoorbellOffset+8*abi.RemoteWithdrawalWord : stateOffset])
 }

@@ -14,38 +14,38 @@ import (
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// passAlone lets a station get as far as it can while its peers read nothing.
-func (s *machine) progressAlone(passes int) {
-	progressUntil([]*machine{s}, func() bool { passes--; return passes < 0 })
+// progressAlone lets a machine get as far as it can while its peers read nothing.
+func (s *machine) progressAlone(calls int) {
+	progressUntil([]*machine{s}, func() bool { calls--; return calls < 0 })
 }
 
-// The passes leave the put in the ring, in tasks, in steps and in UCX.
+// Depending on the calls of Progress, the put is still in the ring, or is in tasks, in steps and in UCX.
 func TestAWithdrawnPutDeliversWhatItsSourceHeld(t *testing.T) {
 	// With short segments UCX sends no long message at once.
 	for _, segment := range []string{"260k", "32k"} {
 		t.Setenv("UCX_TCP_TX_SEG_SIZE", segment)
 		t.Setenv("UCX_TCP_RX_SEG_SIZE", segment)
-		for _, passes := range []int{0, 1, 50} {
+		for _, calls := range []int{0, 1, 50} {
 			all := connected(t, 2)
 			a, b := all[0], all[1]
-			a.randomise(byte(passes))
+			a.randomise(byte(calls))
 			want := slices.Clone(a.heap.Host[8:])
 			for at := uint64(8); at < heapBytes; at += 3 << 20 {
 				a.put(1, at, at, min(3<<20, heapBytes-at))
 			}
 			a.submit(1, sdma.Set(abi.RemoteHeap, 1))
-			a.progressAlone(passes)
+			a.progressAlone(calls)
 			require.NoError(t, a.connections[1].withdraw(a.heap))
 			clear(a.heap.Host)
 			progressUntil(all, func() bool { return b.heap.Host[0] == 1 })
-			require.True(t, bytes.Equal(want, b.heap.Host[8:]), "segments of %s, after %d passes", segment, passes)
+			require.True(t, bytes.Equal(want, b.heap.Host[8:]), "segments of %s, after %d calls", segment, calls)
 			progressUntil(all, a.isDone(1))
 			require.Equal(t, segment == "32k", a.connections[1].spare != nil, "whether the data was copied on its way")
 		}
 	}
 }
 
-// The gets are adjacent, so the engine joins them.
+// The gets are adjacent, so the proxy joins them.
 func TestWithdrawnGetsLeaveTheirMemoryAloneAndOthersArrive(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 5))
 	for round := range 6 {
@@ -73,17 +73,15 @@ func TestWithdrawnGetsLeaveTheirMemoryAloneAndOthersArrive(t *testing.T) {
 	}
 }
 
-func TestWithdrawingFromTheNetworkCardBreaksTheLink(t *testing.T) {
+func TestWithdrawingFromTheNICBreaksTheConnection(t *testing.T) {
 	t.Setenv(rmaVariable, "always")
 	a := connected(t, 2)[0]
 	a.get(1, 8, 8, 1<<20)
 	a.progressAlone(1)
 	require.NoError(t, a.connections[1].withdraw(drain.HostRegion(a.heap.Host[2<<20:])))
-	_, broken := a.connections[1].ring.State()
-	require.NoError(t, broken, "other memory")
+	require.NoError(t, a.whyBroken(1), "other memory")
 	require.NoError(t, a.connections[1].withdraw(a.heap))
-	_, broken = a.connections[1].ring.State()
-	require.ErrorContains(t, broken, "taken back")
+	require.ErrorContains(t, a.whyBroken(1), "taken back")
 }
 
 func TestMemoryCanBeUnmappedWhileItsPutWaitsForASlowPeer(t *testing.T) {

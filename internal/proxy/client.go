@@ -10,11 +10,11 @@ import (
 	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 )
 
-// Proxy is one job's use of NVIDIA's proxy: a child process that reads the rings and drives the copy engines.
-// All jobs of this process share one for each GPU, but each has its own rings and memory there, and fails alone.
+// Client is one job's use of NVIDIA's proxy process. All jobs of this process share one proxy for each GPU, but each
+// has its own rings and memory there, and fails alone.
 //
-// A thread would not do. While the application is in a call such as cudaFree, that call
-// waits for the kernel, the kernel for its packets, and the thread's copies for that call.
+// The proxy cannot be a thread, which would deadlock: an application's call such as cudaFree waits for the kernel, the
+// kernel waits for its packets, and the driver holds the thread's copies back until that call returns.
 type Client struct {
 	process *process
 	session uint64
@@ -23,44 +23,46 @@ type Client struct {
 	close   func() error
 }
 
-// OpenProxy starts the proxy of a GPU, unless it runs already. It ends with its last user, or with
-// this process. If it ends sooner, or meets a packet of this user's that it cannot run, failed is called.
+// Open starts a GPU's proxy, unless it is running. The proxy ends with its last client, or with this process. If it
+// ends sooner, or cannot run one of this client's packets, failed is called.
 func Open(device *hip.Device, failed func(error)) (*Client, error) {
-	p := &Client{failed: failed, closed: make(chan struct{})}
-	p.close = sync.OnceValue(func() error {
+	c := &Client{failed: failed, closed: make(chan struct{})}
+	c.close = sync.OnceValue(func() error {
 		const timeout = 30 * time.Second
-		close(p.closed)
-		if p.process.detach(p) {
-			return p.process.stop()
+		close(c.closed)
+		if c.process.detach(c) {
+			return c.process.stop()
 		}
-		_, err := p.process.query(request{Method: methodClose, Session: p.session}, nil, timeout, nil)
-		if p.process.hasExited() { // which has let go of everything
+		_, err := c.process.query(request{Method: methodClose, Session: c.session}, nil, timeout, nil)
+		select {
+		case <-c.process.exited: // its end has freed everything
 			return nil
+		default:
+			return err
 		}
-		return err
 	})
-	if err := attach(p, device.UUID); err != nil {
+	if err := attach(c, device.UUID); err != nil {
 		return nil, err
 	}
-	return p, nil
+	return c, nil
 }
 
-// Close has the proxy finish this user's packets and let go of its memory. It ends the calls under way, and may be repeated.
-func (p *Client) Close() error { return p.close() }
+// Close has the proxy finish this client's packets and release its memory. Calls under way fail. It may be repeated.
+func (c *Client) Close() error { return c.close() }
 
-// AddRings has the proxy drain a PE's rings to the PEs of its machine. They are of equal size, and fill file.
-func (p *Client) AddRings(place drain.Place, file *os.File) error {
-	return p.call(request{Method: methodAddRings, Place: place}, file)
+// AddRings has the proxy drain a PE's rings to its near PEs. The rings are of equal size, and fill file.
+func (c *Client) AddRings(place drain.Place, file *os.File) error {
+	return c.call(request{Method: methodAddRings, Place: place}, file)
 }
 
-// Record has the proxy note a PE's copies in the Log that fills file.
-func (p *Client) Record(place drain.Place, file *os.File) error {
-	return p.call(request{Method: methodRecord, Place: place}, file)
+// Record has the proxy add a PE's copies to the drain.Log that fills file.
+func (c *Client) Record(place drain.Place, file *os.File) error {
+	return c.call(request{Method: methodRecord, Place: place}, file)
 }
 
-// Counts is what the proxy has done for one PE's rings to the PEs of its machine.
+// Counts is what the proxy has done for one PE's rings to its near PEs.
 type Counts struct {
-	// DriverCalls counts those that queued copies or stores.
+	// DriverCalls counts the calls that queued copies or stores.
 	DriverCalls int
 	// Batches counts the times that packets were gathered and queued.
 	Batches int
@@ -69,8 +71,8 @@ type Counts struct {
 }
 
 // TakeCounts returns a PE's counts since the last call.
-func (p *Client) TakeCounts(place drain.Place) (counts Counts, err error) {
-	answer, err := p.query(request{Method: methodTakeCounts, Place: place}, nil)
+func (c *Client) TakeCounts(place drain.Place) (counts Counts, err error) {
+	answer, err := c.query(request{Method: methodTakeCounts, Place: place}, nil)
 	if err == nil {
 		err = json.Unmarshal(answer, &counts)
 	}
@@ -78,28 +80,55 @@ func (p *Client) TakeCounts(place drain.Place) (counts Counts, err error) {
 }
 
 // RegisterHost lets packets name the shared memory in file, which producers see at base.
-func (p *Client) RegisterHost(base hip.Ptr, file *os.File) error {
-	return p.call(request{Method: methodRegisterHost, Base: uint64(base)}, file)
+func (c *Client) RegisterHost(base hip.Ptr, file *os.File) error {
+	return c.call(request{Method: methodRegisterHost, Base: uint64(base)}, file)
 }
 
 // RegisterDevice lets packets name a device allocation, which producers see at base.
-func (p *Client) RegisterDevice(base hip.Ptr, bytes int64, handle hip.Handle) error {
-	return p.call(request{Method: methodRegisterDevice, Base: uint64(base), Bytes: uint64(bytes), Handle: handle}, nil)
+func (c *Client) RegisterDevice(base hip.Ptr, bytes int64, handle hip.Handle) error {
+	return c.call(request{Method: methodRegisterDevice, Base: uint64(base), Bytes: uint64(bytes), Handle: handle}, nil)
 }
 
 // UnregisterDevice undoes RegisterDevice, once the copies under way are done.
-func (p *Client) UnregisterDevice(base hip.Ptr) error {
-	return p.call(request{Method: methodUnregisterDevice, Base: uint64(base)}, nil)
+func (c *Client) UnregisterDevice(base hip.Ptr) error {
+	return c.call(request{Method: methodUnregisterDevice, Base: uint64(base)}, nil)
 }
 
-func (p *Client) call(r request, file *os.File) error {
-	_, err := p.query(r, file)
+func (c *Client) call(r request, file *os.File) error {
+	_, err := c.query(r, file)
 	return err
 }
 
-func (p *Client) query(r request, file *os.File) ([]byte, error) {
+func (c *Client) query(r request, file *os.File) ([]byte, error) {
 	// This allows for pinning gigabytes, and for a driver that starts cold.
 	const timeout = 2 * time.Minute
-	r.Session = p.session
-	return p.process.query(r, file, timeout, p.closed)
+	r.Session = c.session
+	return c.process.query(r, file, timeout, c.closed)
+}
+
+// Network is a GPU's network proxy for one PE. It runs in the proxy process, for the reason given at Client.
+type Network struct {
+	client *Client
+	place  drain.Place
+}
+
+// StartNetwork starts a network proxy for a heap that is already registered. file holds the memory of
+// netproxy.NewRings, which producers see at rings. Its packets may also name device memory that is registered later.
+func (c *Client) StartNetwork(place drain.Place, heap, rings hip.Ptr, file *os.File) (*Network, error) {
+	return &Network{c, place}, c.call(request{Method: methodStartNetwork, Place: place, Base: uint64(rings), Heap: uint64(heap)}, file)
+}
+
+// Address returns what remote PEs pass to Connect.
+func (n *Network) Address() ([]byte, error) {
+	return n.client.query(request{Method: methodAddress, Place: n.place}, nil)
+}
+
+// Connect starts to connect to a remote PE. The State of its ring gives the outcome.
+func (n *Network) Connect(pe int, address []byte) error {
+	return n.client.call(request{Method: methodConnect, Place: n.place, Peer: pe, Address: address}, nil)
+}
+
+// Drop gives up on a remote PE, whose packets are discarded from now on.
+func (n *Network) Drop(pe int) error {
+	return n.client.call(request{Method: methodDrop, Place: n.place, Peer: pe}, nil)
 }

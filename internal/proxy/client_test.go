@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -25,10 +24,10 @@ import (
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// base is where packets see a job's memory. It is the same for all, and no address of the proxy's.
+// base is where packets see a job's memory. All jobs use it, and nothing is mapped there in the proxy.
 const base = 1 << 40
 
-// job is a user of the proxy, with one PE whose packets the host writes.
+// job is a client of the proxy, with one PE whose packets the host writes.
 type job struct {
 	*proxy.Client
 	t      *testing.T
@@ -106,7 +105,7 @@ func held(t *testing.T, submit func()) {
 	submit()
 }
 
-// heldWhole is held, and repeats it if the proxy was stopped partway through a sweep, and so took the rings in two batches.
+// heldWhole calls held, and repeats it if the stop fell within a sweep and so split the batches.
 func (j *job) heldWhole(batches int, submit func()) (counts proxy.Counts) {
 	for range 20 {
 		time.Sleep(60 * time.Millisecond) // until it naps between sweeps
@@ -160,7 +159,7 @@ func TestPendingPacketsAreThoseNotDone(t *testing.T) {
 	require.Empty(t, Must(j.rings[0].Pending())(t))
 }
 
-// Each ring has memory of its own, in which copies and stores keep meeting. Units of 2 MiB make rings change streams.
+// Each ring has its own memory, in which its copies and stores often overlap. Units of 2 MiB make rings change streams.
 func TestEachRingKeepsItsOrder(t *testing.T) {
 	const rings, units = 3, 6
 	for _, c := range []struct{ unit, packets int }{{64, 400}, {abi.MaxCopyBytes / 2, 12}} {
@@ -322,17 +321,4 @@ func TestTheProxyFindsItsGPUWhateverIsVisible(t *testing.T) {
 		j.check()
 		require.NoError(t, j.Close())
 	}
-}
-
-func TestWithOneCoreTheCPUsPacketsDoNotWaitForTheirProducerToRest(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	_, memory := share(t, sdma.PacketsOffset+sdma.RingBytes)
-	_, heap := share(t, 4096)
-	ring := Must(sdma.NewRing(memory))(t)
-	thread := proxy.StartThread([]*sdma.Ring{ring}, func(int) {}, func(err error) { t.Error(err) })
-	defer thread.Close()
-	thread.Register(heap)
-	ring.Submit(sdma.Set(shm.Address(heap), 7), nil)
-	thread.Kick()
-	require.EqualValues(t, 7, shm.At[atomic.Uint64](heap).Load())
 }

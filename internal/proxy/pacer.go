@@ -10,8 +10,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// A kernel cannot wake a sleeping process, so the proxy polls: without pause
-// just after work, and ever more lazily when none comes.
+// A kernel cannot wake a sleeping process, so the proxy polls. It spins just after work, and later naps for longer.
 const (
 	spinFor      = 50 * time.Millisecond
 	shortNapsFor = 2 * time.Second
@@ -19,17 +18,17 @@ const (
 	longNap      = time.Millisecond
 )
 
-// Linux runs a spinner and its rival on a core by turns of milliseconds, but lets a thread that mostly
-// sleeps in as soon as it wakes. So a proxy without a core to itself naps where it would spin.
+// On a shared core Linux alternates spinning threads in slices of milliseconds, but runs a thread that mostly sleeps as
+// soon as it wakes. So a proxy without a core to itself naps where it would spin.
 const (
 	crowdedNap = 20 * time.Microsecond
-	// It has none if it loses a quarter of a window in long gaps. After crowdedFor it tries again.
+	// The core counts as shared if long gaps between sweeps fill a quarter of a window. That holds for crowdedFor.
 	longGap    = 500 * time.Microsecond
 	window     = 100 * time.Millisecond
 	crowdedFor = 2 * time.Second
 )
 
-// pacer says how the proxy waits between sweeps. Its times count from start.
+// pacer decides how the proxy waits between sweeps. Its times count from start.
 type pacer struct {
 	start    time.Time
 	oneCore  bool
@@ -41,7 +40,7 @@ type pacer struct {
 	crowdedUntil time.Duration
 }
 
-// newPacer is for the calling thread.
+// newPacer must be called on the polling thread, whose timer slack it sets.
 func newPacer() *pacer {
 	// By default a nap may last 50 µs longer than was asked.
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
@@ -57,8 +56,8 @@ func isBoundToOneCore(pid int) bool {
 	return unix.SchedGetaffinity(pid, &cores) == nil && cores.Count() == 1
 }
 
-// askForShortTurns lets this process's threads cut into another's turn when they wake, from Linux 6.12 on.
-// Their share of the core stays the same. Go's own threads need it too, as the polling one waits for them at times.
+// askForShortTurns asks for short time slices, which from Linux 6.12 let a waking thread preempt another, with no
+// larger share of the core. It covers all of Go's threads, since the polling one sometimes waits for the others.
 func askForShortTurns() {
 	const turn = 100 * time.Microsecond
 	threads, _ := os.ReadDir("/proc/self/task")
@@ -71,12 +70,12 @@ func askForShortTurns() {
 	}
 }
 
-// rest follows each sweep.
+// rest waits, if at all, between two sweeps.
 func (p *pacer) rest(worked, networked bool) {
 	if nap := p.napAt(time.Since(p.start), worked); nap > 0 {
 		_ = unix.Nanosleep(new(unix.NsecToTimespec(nap.Nanoseconds())), nil) // time.Sleep rounds up to a millisecond
 	} else if networked && !worked {
-		shm.YieldCore() // to the peer, if it is on this host, or to the system's own work on the network
+		shm.YieldCore() // a peer on this host, or Linux's network stack, may need the core
 	}
 }
 
@@ -99,7 +98,7 @@ func (p *pacer) napAt(now time.Duration, worked bool) time.Duration {
 		p.windowStart, p.lost = now, 0
 	}
 	if gap := now - lastIdle; lastIdle != 0 && gap > longGap {
-		// One very long gap, as when the machine was paused, says nothing of the next.
+		// Each gap's weight is capped, since one pause of the whole machine does not show a shared core.
 		if p.lost += min(gap, window/16); p.lost > window/4 {
 			p.crowdedUntil = now + crowdedFor
 		}

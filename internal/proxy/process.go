@@ -19,10 +19,10 @@ import (
 	"github.com/moeshmem/moeshmem/hip"
 )
 
-// engineVariable makes this program, started again, serve the GPU of that UUID.
+// deviceVariable holds a GPU's UUID. A program that starts with it set becomes that GPU's proxy.
 const deviceVariable = "MOESHMEM_ENGINE_DEVICE"
 
-// running has the proxy processes that take new users, by their GPUs' UUIDs. Its lock also guards their users.
+// running has the proxy processes that accept new clients, by their GPUs' UUIDs. Its lock also guards their clients.
 var running = struct {
 	sync.Mutex
 	byGPU map[string]*process
@@ -36,7 +36,7 @@ type process struct {
 	exited  chan struct{}
 	exitErr error // set before exited closes
 
-	clients     map[uint64]*Client // by tenant
+	clients     map[uint64]*Client // by session
 	lastSession uint64
 
 	sending    sync.Mutex
@@ -44,7 +44,7 @@ type process struct {
 	awaited    sync.Map // a chan reply for each serial
 }
 
-// attach makes user one of those of a GPU's process.
+// attach adds a client to a GPU's proxy process, which it starts if there is none.
 func attach(client *Client, gpu string) (err error) {
 	running.Lock()
 	defer running.Unlock()
@@ -60,7 +60,7 @@ func attach(client *Client, gpu string) (err error) {
 	return nil
 }
 
-// detach undoes attach, and says whether that was the last user.
+// detach undoes attach, and says whether that was the last client.
 func (p *process) detach(client *Client) (last bool) {
 	running.Lock()
 	defer running.Unlock()
@@ -71,8 +71,7 @@ func (p *process) detach(client *Client) (last bool) {
 	return len(p.clients) == 0
 }
 
-// startProcess runs this program again; the child never reaches main. A library
-// runs moeshmem-engine, from its own folder, instead.
+// startProcess starts a GPU's proxy. The child serves from this package's init, and never reaches main.
 func startProcess(gpu string) (*process, error) {
 	program, err := findProgram()
 	if err != nil {
@@ -80,7 +79,7 @@ func startProcess(gpu string) (*process, error) {
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, fmt.Errorf("sdma: making the proxy's socket: %w", err)
+		return nil, fmt.Errorf("proxy: making the proxy's socket: %w", err)
 	}
 	theirs := os.NewFile(uintptr(pair[1]), "proxy")
 	defer func() { _ = theirs.Close() }()
@@ -99,21 +98,21 @@ func startProcess(gpu string) (*process, error) {
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
 	if err := p.command.Start(); err != nil {
-		return nil, errors.Join(fmt.Errorf("sdma: starting the proxy process: %w", err), p.socket.Close())
+		return nil, errors.Join(fmt.Errorf("proxy: starting the proxy process: %w", err), p.socket.Close())
 	}
 	go p.listen()
 	go p.watch(&stderr)
 	return p, nil
 }
 
-// watch waits for the process to end, and tells those who still use it.
+// watch waits for the process to end, and then fails its remaining clients.
 func (p *process) watch(stderr *bytes.Buffer) {
 	defer close(p.exited)
 	if isBoundToOneCore(p.command.Process.Pid) {
 		defer hip.YieldInSync()()
 	}
-	_ = p.command.Wait() // the state says it all
-	p.exitErr = fmt.Errorf("sdma: the proxy process ended (%v) %s", p.command.ProcessState, strings.TrimSpace(stderr.String()))
+	_ = p.command.Wait() // ProcessState has the outcome
+	p.exitErr = fmt.Errorf("proxy: the proxy process ended (%v) %s", p.command.ProcessState, strings.TrimSpace(stderr.String()))
 	running.Lock()
 	if running.byGPU[p.gpu] == p {
 		delete(running.byGPU, p.gpu)
@@ -122,15 +121,6 @@ func (p *process) watch(stderr *bytes.Buffer) {
 	running.Unlock()
 	for _, client := range clients {
 		client.failed(p.exitErr)
-	}
-}
-
-func (p *process) hasExited() bool {
-	select {
-	case <-p.exited:
-		return true
-	default:
-		return false
 	}
 }
 
@@ -147,29 +137,29 @@ func (p *process) listen() {
 			client := p.clients[r.Session]
 			running.Unlock()
 			if client != nil {
-				client.failed(fmt.Errorf("sdma: the proxy has stopped serving this job: %s", r.Error))
+				client.failed(fmt.Errorf("proxy: the proxy has stopped serving this job: %s", r.Error))
 			}
-		} else if awaited, found := p.awaited.Load(r.Serial); found { // or its request has timed out
+		} else if awaited, found := p.awaited.Load(r.Serial); found { // a request that timed out is not found
 			awaited.(chan reply) <- r
 		}
 	}
 }
 
-var errClosed = errors.New("sdma: the proxy is closed")
+var errClosed = errors.New("proxy: the client is closed")
 
 // query sends a request and waits for its answer, or for closed.
 func (p *process) query(r request, file *os.File, timeout time.Duration, closed <-chan struct{}) ([]byte, error) {
 	deadline, replied := time.Now().Add(timeout), make(chan reply, 1)
 	serial, err := p.send(r, file, deadline, closed, replied)
 	defer p.awaited.Delete(serial)
-	// A broken socket means that the process is ending, and its last words say more.
+	// A broken socket means that the process is ending. Its standard error, below, explains that better.
 	if err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) && !errors.Is(err, net.ErrClosed) {
 		return nil, err
 	}
 	select {
 	case answer := <-replied:
 		if answer.Error != "" {
-			return nil, fmt.Errorf("sdma: in the proxy process: %s", answer.Error)
+			return nil, fmt.Errorf("proxy: in the proxy process: %s", answer.Error)
 		}
 		return answer.Answer, nil
 	case <-p.exited:
@@ -177,7 +167,7 @@ func (p *process) query(r request, file *os.File, timeout time.Duration, closed 
 	case <-closed:
 		return nil, errClosed
 	case <-time.After(time.Until(deadline)):
-		return nil, fmt.Errorf("sdma: the proxy process does not answer within %v", timeout)
+		return nil, fmt.Errorf("proxy: the proxy process does not answer within %v", timeout)
 	}
 }
 
@@ -185,7 +175,7 @@ func (p *process) send(r request, file *os.File, deadline time.Time, closed <-ch
 	p.sending.Lock()
 	defer p.sending.Unlock()
 	select {
-	case <-closed: // nothing may follow a tenant's leave, as nobody would free it
+	case <-closed: // a request after methodClose would open a session that nobody frees
 		return 0, errClosed
 	default:
 	}
@@ -204,7 +194,7 @@ func (p *process) send(r request, file *os.File, deadline time.Time, closed <-ch
 		_, _, err = p.socket.WriteMsgUnix(message, rights, nil)
 	}
 	if err != nil {
-		err = fmt.Errorf("sdma: writing to the proxy process: %w", err)
+		err = fmt.Errorf("proxy: writing to the proxy process: %w", err)
 	}
 	return r.Serial, err
 }
@@ -212,7 +202,7 @@ func (p *process) send(r request, file *os.File, deadline time.Time, closed <-ch
 // stop ends the process and waits for it.
 func (p *process) stop() error {
 	const grace = 5 * time.Second
-	_ = p.socket.CloseWrite() // unlike Close, this reaches the proxy though a fork holds the socket
+	_ = p.socket.CloseWrite() // unlike Close, this reaches the proxy even if a forked child holds the socket
 	err := p.socket.Close()
 	select {
 	case <-p.exited:

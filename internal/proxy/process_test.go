@@ -15,22 +15,22 @@ import (
 	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
-// A child forked without exec, as Python's multiprocessing makes, has a copy of the engine's socket.
-func TestAnEngineEndsWithItsParentThoughAForkHoldsTheSocket(t *testing.T) {
+// A child forked without exec, as Python's multiprocessing makes, has a copy of the proxy's socket.
+func TestAProxyEndsWithItsParentThoughAForkHoldsTheSocket(t *testing.T) {
 	const asParent = "MOESHMEM_TEST_AS_PARENT"
 	devices, err := hip.Devices()
 	need.Loaded(t, need.GPU, err, hip.ErrNoDriver)
 	need.That(t, need.NVIDIA, devices[0].Vendor == hip.NVIDIA)
 	if os.Getenv(asParent) != "" {
-		engine, err := Open(devices[0], func(error) {})
+		proxy, err := Open(devices[0], func(error) {})
 		require.NoError(t, err)
-		require.ErrorContains(t, engine.UnregisterDevice(1), "outside the memory", "it is up")
-		socket, err := engine.process.socket.File()
+		require.ErrorContains(t, proxy.UnregisterDevice(1), "outside the memory", "it is up")
+		socket, err := proxy.process.socket.File()
 		require.NoError(t, err)
 		fork := exec.Command("cat") // it ends with the test's pipe
 		fork.Stdin, fork.ExtraFiles = os.Stdin, []*os.File{socket}
 		require.NoError(t, fork.Start())
-		fmt.Print(engine.process.command.Process.Pid)
+		fmt.Print(proxy.process.command.Process.Pid)
 		os.Exit(0)
 	}
 	input, holder, err := os.Pipe()
@@ -50,7 +50,7 @@ func TestAnEngineEndsWithItsParentThoughAForkHoldsTheSocket(t *testing.T) {
 func TestALateReplyIsNotTakenForTheNextRequests(t *testing.T) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	require.NoError(t, err)
-	ours, err := socketOf(os.NewFile(uintptr(pair[0]), "engine"))
+	ours, err := socketOf(os.NewFile(uintptr(pair[0]), "proxy"))
 	require.NoError(t, err)
 	theirs, err := socketOf(os.NewFile(uintptr(pair[1]), "parent"))
 	require.NoError(t, err)

@@ -13,7 +13,8 @@ import (
 
 const programName = "moeshmem-engine"
 
-// engineProgram returns what to start as an engine. The program that loaded a library, Python say, is no use.
+// findProgram returns the program to start as a proxy. A Go program starts itself. The C library cannot start its host
+// program, such as Python, and uses moeshmem-engine from its own folder.
 func findProgram() (string, error) {
 	build, known := debug.ReadBuildInfo()
 	if !known || !slices.ContainsFunc(build.Settings, func(s debug.BuildSetting) bool {
@@ -23,11 +24,11 @@ func findProgram() (string, error) {
 	}
 	library, err := fileMappedAt(reflect.ValueOf(fileMappedAt).Pointer())
 	if err != nil {
-		return "", fmt.Errorf("sdma: finding the library's folder: %w", err)
+		return "", fmt.Errorf("proxy: finding the library's folder: %w", err)
 	}
 	program, err := exec.LookPath(filepath.Join(filepath.Dir(library), programName))
 	if err != nil {
-		return "", fmt.Errorf("sdma: %w: put %s beside the library, as `make install` does", err, programName)
+		return "", fmt.Errorf("proxy: %w: put %s beside the library, as `make install` does", err, programName)
 	}
 	return program, nil
 }

@@ -13,7 +13,7 @@ import (
 // request is one message to the proxy process. A file may travel with it.
 type request struct {
 	Serial  uint64
-	Session uint64 // which Proxy asks
+	Session uint64 // which Client asks
 	Method  string
 	Base    uint64
 	Bytes   uint64
@@ -25,7 +25,7 @@ type request struct {
 	Address []byte
 }
 
-// reply answers the request of its Serial. With none, it says that a tenant is no longer served, and why.
+// reply answers the request with its Serial. A reply with Serial 0 says that a session has failed, and why.
 type reply struct {
 	Serial  uint64
 	Session uint64
@@ -37,30 +37,30 @@ const (
 	methodAddRings         = "rings"
 	methodRegisterHost     = "host"
 	methodRegisterDevice   = "device"
-	methodUnregisterDevice = "forget"
+	methodUnregisterDevice = "unregister"
 	methodRecord           = "record"
 	methodTakeCounts       = "counts"
-	methodClose            = "leave"
+	methodClose            = "close"
 
 	methodStartNetwork = "network"
-	methodAddress      = "card"
+	methodAddress      = "address"
 	methodConnect      = "connect"
 	methodDrop         = "drop"
 
-	// longestMessage has room for a card.
+	// longestMessage has room for a PE's network address.
 	longestMessage = 128 << 10
 )
 
-// socketOf takes over file.
+// socketOf turns file into a socket, and closes file.
 func socketOf(file *os.File) (*net.UnixConn, error) {
 	defer func() { _ = file.Close() }()
 	connection, err := net.FileConn(file)
 	if err != nil {
-		return nil, fmt.Errorf("sdma: opening the proxy's socket: %w", err)
+		return nil, fmt.Errorf("proxy: opening the proxy's socket: %w", err)
 	}
 	socket, ok := connection.(*net.UnixConn)
 	if !ok {
-		return nil, errors.New("sdma: the proxy's socket is not a Unix socket")
+		return nil, errors.New("proxy: the proxy's socket is not a Unix socket")
 	}
 	return socket, nil
 }

@@ -22,6 +22,7 @@ const (
 	parentCheck = 250 * time.Millisecond
 )
 
+// init turns the program into a proxy, and does not return, if startProcess started it.
 func init() {
 	gpu := os.Getenv(deviceVariable)
 	if gpu == "" {
@@ -34,13 +35,13 @@ func init() {
 	os.Exit(0)
 }
 
-// server is the proxy process's own side. One thread does all its work.
+// server is the state of the proxy process. One thread does all its work.
 type server struct {
 	device   *hip.Device
 	socket   *net.UnixConn
 	streams  streams
 	sessions []*session
-	gpu      *netproxy.GPUMemory // nil until a tenant has a network
+	gpu      *netproxy.GPUMemory // nil until a session starts a network proxy
 }
 
 type incoming struct {
@@ -49,7 +50,7 @@ type incoming struct {
 	err     error
 }
 
-// serve runs until the parent closes the socket, as it also does by dying.
+// serve runs until the parent closes the socket or dies.
 func serve(gpu string) (err error) {
 	s, parent := &server{}, os.Getppid()
 	if s.device, err = openGPU(gpu); err != nil {
@@ -61,7 +62,7 @@ func serve(gpu string) (err error) {
 	if s.socket, err = socketOf(os.NewFile(socketFile, "parent")); err != nil {
 		return err
 	}
-	// The goroutines below must not need the loop's turn.
+	// The polling loop occupies one thread, so the goroutines below need a second.
 	runtime.GOMAXPROCS(2)
 	go hangUpWhenOrphaned(s.socket, parent)
 	requests := make(chan incoming, 1)
@@ -87,20 +88,20 @@ func serve(gpu string) (err error) {
 				return err
 			}
 		default:
-			pace.rest(worked, slices.ContainsFunc(s.sessions, func(t *session) bool { return len(t.networks) > 0 }))
+			pace.rest(worked, slices.ContainsFunc(s.sessions, func(sess *session) bool { return len(sess.networks) > 0 }))
 		}
 	}
 }
 
-// openGPU makes a GPU current on this thread, for UCX's own copies too. It goes by
-// UUID, since the parent may have changed its environment after its driver numbered the GPUs.
+// openGPU makes a GPU current on this thread, where UCX's own copies need it too. It finds the GPU by UUID, since the
+// parent may have changed its environment after its driver numbered the GPUs.
 func openGPU(uuid string) (*hip.Device, error) {
 	const visible, codeUnavailable = "CUDA_VISIBLE_DEVICES", 46
 	hip.KeepDefaultQueues(true)
 	devices, err := hip.Devices()
 	at := slices.IndexFunc(devices, func(d *hip.Device) bool { return d.UUID == uuid })
 	if _, hides := os.LookupEnv(visible); at < 0 && hides {
-		// The driver reads it only once.
+		// The driver reads the variable only once, so the process must start again without it.
 		if err = os.Unsetenv(visible); err == nil {
 			err = unix.Exec("/proc/self/exe", os.Args, os.Environ())
 		}
@@ -117,7 +118,7 @@ func openGPU(uuid string) (*hip.Device, error) {
 	return devices[at], err
 }
 
-// hangUpWhenOrphaned is for a parent whose forked children keep its end of the socket open.
+// hangUpWhenOrphaned notices the parent's death even if its forked children keep its end of the socket open.
 func hangUpWhenOrphaned(socket *net.UnixConn, parent int) {
 	for os.Getppid() == parent {
 		time.Sleep(parentCheck)
@@ -150,24 +151,24 @@ func (s *server) send(r reply) error {
 
 // sweep serves every ring once, and says whether there was anything to do.
 func (s *server) sweep() (worked bool) {
-	for _, t := range s.sessions {
-		worked = t.sweep() || worked
+	for _, sess := range s.sessions {
+		worked = sess.sweep() || worked
 	}
 	return worked
 }
 
-// evictFailed frees what the tenants that have just failed held, and tells their users. It
-// fails itself if the GPU's context is lost, which is the end for all of them.
+// releaseFailed frees the resources of newly failed sessions, and tells their clients. It returns an error if the GPU's
+// context is lost, which ends all sessions.
 func (s *server) releaseFailed() error {
-	for _, t := range s.sessions {
-		if t.failure == nil || t.released {
+	for _, sess := range s.sessions {
+		if sess.failure == nil || sess.released {
 			continue
 		}
-		t.released = true
-		if err := t.release(); err != nil {
-			return errors.Join(t.failure, err)
+		sess.released = true
+		if err := sess.release(); err != nil {
+			return errors.Join(sess.failure, err)
 		}
-		if err := s.send(reply{Session: t.id, Error: t.failure.Error()}); err != nil {
+		if err := s.send(reply{Session: sess.id, Error: sess.failure.Error()}); err != nil {
 			return err
 		}
 	}
@@ -178,16 +179,16 @@ func (s *server) answer(d incoming) (err error) {
 	if d.file != nil {
 		defer func() { _ = d.file.Close() }()
 	}
-	at := slices.IndexFunc(s.sessions, func(t *session) bool { return t.id == d.request.Session })
+	at := slices.IndexFunc(s.sessions, func(sess *session) bool { return sess.id == d.request.Session })
 	if at < 0 {
 		at, s.sessions = len(s.sessions), append(s.sessions, &session{id: d.request.Session, server: s})
 	}
 	r := reply{Serial: d.request.Serial}
-	if t := s.sessions[at]; d.request.Method == methodClose {
-		err = t.release()
+	if sess := s.sessions[at]; d.request.Method == methodClose {
+		err = sess.release()
 		s.sessions = slices.Delete(s.sessions, at, at+1)
 	} else {
-		r.Answer, err = t.handle(d.request, d.file)
+		r.Answer, err = sess.handle(d.request, d.file)
 	}
 	if err != nil {
 		r.Error = err.Error()
@@ -195,13 +196,13 @@ func (s *server) answer(d incoming) (err error) {
 	return s.send(r)
 }
 
-// finish leaves the memory to the end of the process, which is quicker.
+// finish runs the remaining packets. It does not free memory, since the process's exit does that faster.
 func (s *server) finish(cause error) (err error) {
 	if !errors.Is(cause, io.EOF) {
 		return cause
 	}
-	for _, t := range s.sessions {
-		err = errors.Join(err, t.stop())
+	for _, sess := range s.sessions {
+		err = errors.Join(err, sess.stop())
 	}
 	return err
 }

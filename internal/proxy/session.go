@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// tenant is what the proxy process holds for one Proxy. Its packets reach no other tenant's memory.
+// session is what the proxy process holds for one Client. Its packets cannot reach another session's memory.
 type session struct {
 	id     uint64
 	server *server
@@ -27,162 +28,221 @@ type session struct {
 	released bool
 }
 
-// sweep serves each of the tenant's rings once, and says whether there was anything to do.
-func (t *session) sweep() (worked bool) {
-	for i := 0; i < len(t.networks) && t.failure == nil; i++ {
-		moved, err := t.networks[i].Progress()
-		worked, t.failure = worked || moved, err
+// sweep serves each of the session's rings once, and says whether there was anything to do.
+func (s *session) sweep() (worked bool) {
+	for i := 0; i < len(s.networks) && s.failure == nil; i++ {
+		moved, err := s.networks[i].Progress()
+		worked, s.failure = worked || moved, err
 	}
-	for i := 0; i < len(t.senders) && t.failure == nil; i++ {
-		moved, err := t.senders[i].sweep(t.memory)
-		worked, t.failure = worked || moved, err
+	for i := 0; i < len(s.senders) && s.failure == nil; i++ {
+		moved, err := s.senders[i].sweep(s.memory)
+		worked, s.failure = worked || moved, err
 	}
 	return worked
 }
 
-// settle finishes every packet to this machine that has been rung.
-func (t *session) flush() error {
-	for _, s := range t.senders {
-		for ends := s.doorbells(); t.failure == nil && !s.hasQueued(ends); {
-			t.server.sweep()
-			if err := t.server.streams.check(); err != nil {
-				return err
+// flush finishes every packet that has been submitted to a near PE.
+func (s *session) flush() error {
+	for _, snd := range s.senders {
+		for _, r := range snd.rings {
+			for end := r.reader.Ring.Rung(); s.failure == nil && r.reader.Cursor < end; {
+				s.server.sweep()
+				if err := s.server.streams.check(); err != nil {
+					return err
+				}
 			}
 		}
 	}
-	return t.server.streams.sync()
+	return s.server.streams.sync()
 }
 
-// stop settles, and takes no more packets.
-func (t *session) stop() error {
-	t.sweep()
-	err := t.flush()
-	for _, s := range t.senders {
-		s.logFinished()
+// stop flushes the session, which then takes no more packets.
+func (s *session) stop() error {
+	s.sweep()
+	err := s.flush()
+	for _, snd := range s.senders {
+		snd.logFinished()
 	}
-	for _, n := range t.networks {
+	for _, n := range s.networks {
 		n.Close()
 	}
-	if len(t.networks) > 0 {
-		// What is queued names this tenant's memory, and what went wrong must not fail the next.
-		t.server.gpu.Reset()
+	if len(s.networks) > 0 {
+		// Queued work may use this session's memory, and its errors must not fail another session.
+		s.server.gpu.Reset()
 	}
-	t.senders, t.networks = nil, nil
+	s.senders, s.networks = nil, nil
 	return err
 }
 
-// release stops, and lets go of all memory.
-func (t *session) release() error {
-	err := t.stop()
-	for _, r := range t.memory {
+// release stops the session, and unmaps all its memory.
+func (s *session) release() error {
+	err := s.stop()
+	for _, r := range s.memory {
 		if r.Host == nil {
-			err = errors.Join(err, t.server.device.CloseImport(hip.Ptr(r.Device)))
+			err = errors.Join(err, s.server.device.CloseImport(hip.Ptr(r.Device)))
 		}
 	}
-	for _, unmap := range slices.Backward(t.unmap) {
+	for _, unmap := range slices.Backward(s.unmap) {
 		err = errors.Join(err, unmap())
 	}
-	t.memory, t.unmap = nil, nil
+	s.memory, s.unmap = nil, nil
 	return err
 }
 
-func (t *session) handle(r request, file *os.File) (answer []byte, err error) {
-	if t.failure != nil {
-		return nil, t.failure
+func (s *session) handle(r request, file *os.File) (answer []byte, err error) {
+	if s.failure != nil {
+		return nil, s.failure
 	}
 	switch r.Method {
 	case methodAddress, methodConnect, methodDrop:
-		return t.handleNetwork(r)
+		return s.handleNetwork(r)
 	case methodTakeCounts:
 		var counts Counts
-		if s := t.senderOf(r.Place.Me); s != nil {
-			counts, s.counts = s.counts, Counts{}
+		if snd := s.senderOf(r.Place.Me); snd != nil {
+			counts, snd.counts = snd.counts, Counts{}
 		}
 		return json.Marshal(counts)
 	case methodRegisterDevice:
-		return nil, t.registerDevice(r)
+		return nil, s.registerDevice(r)
 	case methodUnregisterDevice:
-		return nil, t.unregisterDevice(r.Base)
+		return nil, s.unregisterDevice(r.Base)
 	case methodRecord:
-		return nil, t.record(r.Place, file)
+		return nil, s.record(r.Place, file)
 	}
-	mapped, err := t.pin(r.Base, file)
+	mapped, err := s.pin(r.Base, file)
 	if err != nil {
 		return nil, err
 	}
 	switch r.Method {
 	case methodAddRings:
-		s, err := newSender(&t.server.streams, r.Place, mapped)
+		snd, err := newSender(&s.server.streams, r.Place, mapped)
 		if err == nil {
-			t.senders = append(t.senders, s)
+			s.senders = append(s.senders, snd)
 		}
 		return nil, err
 	case methodStartNetwork:
-		return nil, t.startNetwork(r, mapped)
+		return nil, s.startNetwork(r, mapped)
 	}
-	t.memory = append(t.memory, mapped)
+	s.memory = append(s.memory, mapped)
 	return nil, nil
 }
 
-func (t *session) senderOf(pe int) *sender {
-	for _, s := range t.senders {
-		if s.pe == pe {
-			return s
+func (s *session) senderOf(pe int) *sender {
+	for _, snd := range s.senders {
+		if snd.pe == pe {
+			return snd
 		}
 	}
 	return nil
 }
 
-func (t *session) mapFile(file *os.File) ([]byte, error) {
+func (s *session) mapFile(file *os.File) ([]byte, error) {
 	if file == nil {
 		return nil, errors.New("the shared memory did not arrive: raise `ulimit -n`")
 	}
 	memory, err := shm.Map(file)
 	if err == nil {
-		t.unmap = append(t.unmap, func() error { return shm.Unmap(memory) })
+		s.unmap = append(s.unmap, func() error { return shm.Unmap(memory) })
 	}
 	return memory, err
 }
 
-// pin maps a file, which producers see at base, for the GPU too.
-func (t *session) pin(base uint64, file *os.File) (drain.Region, error) {
-	memory, err := t.mapFile(file)
+// pin maps a file for both the processor and the GPU. Producers see it at base.
+func (s *session) pin(base uint64, file *os.File) (drain.Region, error) {
+	memory, err := s.mapFile(file)
 	if err != nil {
 		return drain.Region{}, err
 	}
-	p, err := t.server.device.Register(memory)
+	p, err := s.server.device.Register(memory)
 	if err == nil {
-		t.unmap = append(t.unmap, func() error { return t.server.device.Unregister(memory) })
+		s.unmap = append(s.unmap, func() error { return s.server.device.Unregister(memory) })
 	}
 	return drain.Region{Base: base, Bytes: uint64(len(memory)), Host: memory, Device: uint64(p)}, err
 }
 
-func (t *session) registerDevice(r request) error {
-	p, err := t.server.device.Import(r.Handle)
+func (s *session) registerDevice(r request) error {
+	p, err := s.server.device.Import(r.Handle)
 	if err != nil {
 		return err
 	}
 	imported := drain.Region{Base: r.Base, Bytes: r.Bytes, Device: uint64(p)}
-	t.memory = append(t.memory, imported)
-	for _, n := range t.networks {
-		_ = n.Register(imported) // bundles will carry it
+	s.memory = append(s.memory, imported)
+	for _, n := range s.networks {
+		_ = n.Register(imported) // if UCX refuses it, message batches carry its bytes
 	}
 	return nil
 }
 
-func (t *session) unregisterDevice(base uint64) error {
-	gone, err := t.memory.Find(base, 0)
-	for _, n := range t.networks {
-		// The wait may be long, so the other tenants are served meanwhile.
+func (s *session) unregisterDevice(base uint64) error {
+	gone, err := s.memory.Find(base, 0)
+	for _, n := range s.networks {
+		// The wait may be long, so the other sessions are served meanwhile.
 		busy := n.Unregister(base, func() (bool, error) {
-			worked := t.server.sweep()
-			return worked, t.failure
+			worked := s.server.sweep()
+			return worked, s.failure
 		})
 		err = errors.Join(err, busy)
 	}
-	if err = cmp.Or(err, t.flush()); err != nil {
+	if err = cmp.Or(err, s.flush()); err != nil {
 		return err
 	}
-	t.memory = t.memory.Without(base)
-	return t.server.device.CloseImport(hip.Ptr(gone.Device))
+	s.memory = s.memory.Without(base)
+	return s.server.device.CloseImport(hip.Ptr(gone.Device))
+}
+
+func (s *session) record(place drain.Place, file *os.File) error {
+	memory, err := s.mapFile(file)
+	if err != nil {
+		return err
+	}
+	log := drain.NewLog(memory)
+	if n := s.networkOf(place.Me); n != nil {
+		n.Log = log
+	}
+	if snd := s.senderOf(place.Me); snd != nil && !snd.logged {
+		snd.logged = true
+		for _, r := range snd.rings {
+			r.log = &ringLog{log: log}
+		}
+	}
+	return nil
+}
+
+func (s *session) startNetwork(r request, rings drain.Region) (err error) {
+	at := slices.IndexFunc(s.memory, func(heap drain.Region) bool { return heap.Base == r.Heap })
+	if at < 0 {
+		return errors.New("the heap is not registered")
+	}
+	if s.server.gpu == nil {
+		if s.server.gpu, err = netproxy.NewGPUMemory(s.server.device); err != nil {
+			return err
+		}
+	}
+	n, err := netproxy.New(r.Place, s.server.gpu, s.memory[at], rings)
+	if err == nil {
+		s.networks = append(s.networks, n)
+	}
+	return err
+}
+
+func (s *session) networkOf(pe int) *netproxy.Transport {
+	for _, n := range s.networks {
+		if n.Place.Me == pe {
+			return n
+		}
+	}
+	return nil
+}
+
+func (s *session) handleNetwork(r request) (answer []byte, err error) {
+	switch n := s.networkOf(r.Place.Me); {
+	case n == nil:
+		return nil, fmt.Errorf("PE %d has no network proxy", r.Place.Me)
+	case r.Method == methodAddress:
+		return n.Address()
+	case r.Method == methodConnect:
+		return nil, n.Connect(r.Peer, r.Address)
+	default:
+		return nil, n.Drop(r.Peer)
+	}
 }

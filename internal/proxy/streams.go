@@ -8,12 +8,12 @@ import (
 
 // A process has 8 hardware queues by default, and more streams than that would wait for each other.
 const (
-	// With two, one PE's copies run while another's flags are stored.
+	// With two streams for short traffic, one PE's copies run while another's flags are stored.
 	shortStreams = 2
 	longStreams  = 6
 )
 
-// streams are those of a proxy, which its PEs share.
+// streams are the proxy's streams, which it assigns to PEs and rings in rotation.
 type streams struct {
 	device *hip.Device
 	all    [shortStreams + longStreams]hip.Stream

@@ -1,3 +1,8 @@
+// Package proxy runs the packets in rings that no hardware reads. On the CPU the proxy is a goroutine, Thread. On
+// NVIDIA it is a child process that drives the copy engines and hosts package netproxy, and a Client talks to it.
+//
+// That child is the running program, started again. This package's init then serves requests and exits, so main never
+// runs, but the inits of packages that Go starts earlier do.
 package proxy
 
 import (
@@ -11,12 +16,12 @@ import (
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// Thread is the CPU's engine: a goroutine that drains rings and sleeps when they are empty.
+// Thread is the CPU's proxy for near PEs: a goroutine that drains rings and sleeps when they are empty.
 type Thread struct {
 	failed  func(error)
 	kicked  chan struct{}
 	stopped chan struct{}
-	// inline says that the goroutine could run only when a producer does not, so producers run their own packets.
+	// inline is set on one core, where the goroutine would have to wait for the producer. Producers then drain.
 	inline bool
 
 	mu      sync.Mutex // held while packets run, so that memory stays registered
@@ -25,8 +30,8 @@ type Thread struct {
 	closed  bool
 }
 
-// StartThread starts an engine. It calls wrote after it has changed a word for
-// the ring of that index, and failed if it stops at a packet that it cannot run.
+// StartThread starts a proxy. The proxy calls wrote, with the ring's index, after it has changed a word or a read
+// pointer. It calls failed if it stops at a packet that it cannot run.
 func StartThread(rings []*sdma.Ring, wrote func(ring int), failed func(error)) *Thread {
 	t := &Thread{failed: failed, kicked: make(chan struct{}, 1), stopped: make(chan struct{})}
 	t.inline = min(runtime.NumCPU(), runtime.GOMAXPROCS(0)) == 1
@@ -46,8 +51,8 @@ func StartThread(rings []*sdma.Ring, wrote func(ring int), failed func(error)) *
 	return t
 }
 
-// Help runs the waiting packets on the caller's core, unless the engine is at
-// them. A caller about to wait gains by it when no core is free for the engine.
+// Help runs the waiting packets on the caller's core, unless another goroutine is running them. That speeds up a caller
+// that is about to wait, when no core is free for the proxy.
 func (t *Thread) Help() (helped bool) {
 	if helped = t.mu.TryLock(); helped {
 		defer t.mu.Unlock()
@@ -56,7 +61,7 @@ func (t *Thread) Help() (helped bool) {
 	return helped
 }
 
-// Settle returns once the packets that have been submitted have run, or never will.
+// Flush returns once the submitted packets have run, or the proxy has failed.
 func (t *Thread) Flush() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -75,7 +80,7 @@ func (t *Thread) drain() {
 	}
 }
 
-// Kick wakes the engine. It is the CPU's part of ringing a doorbell.
+// Kick wakes the proxy. It is the CPU's part of ringing a doorbell.
 func (t *Thread) Kick() {
 	if !t.inline || !t.Help() {
 		t.wake()
@@ -93,7 +98,7 @@ func (t *Thread) wake() {
 func (t *Thread) Register(memory []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.memory = append(t.memory, drain.Region{Base: shm.Address(memory), Bytes: uint64(len(memory)), Host: memory})
+	t.memory = append(t.memory, drain.HostRegion(memory))
 }
 
 // Unregister undoes Register.
@@ -103,7 +108,7 @@ func (t *Thread) Unregister(memory []byte) {
 	t.memory = t.memory.Without(shm.Address(memory))
 }
 
-// Record has the engine note its copies in log from now on, with its rings numbered from first.
+// Record has the proxy add its copies to log from now on, with its rings numbered from first.
 func (t *Thread) Record(log *drain.Log, first int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -112,7 +117,7 @@ func (t *Thread) Record(log *drain.Log, first int) {
 	}
 }
 
-// Close runs the packets already submitted and stops the engine.
+// Close runs the packets already submitted and stops the proxy.
 func (t *Thread) Close() {
 	t.mu.Lock()
 	t.closed = true
@@ -121,6 +126,7 @@ func (t *Thread) Close() {
 	<-t.stopped
 }
 
+// hostSink runs packets at once, with the processor's loads and stores.
 type hostSink struct {
 	ring  *sdma.Ring
 	wrote func()
@@ -136,40 +142,40 @@ func (hostSink) Copy(dst, src drain.Region) error {
 }
 
 // Stores and adds pair with the load of whoever waits on the word.
-func (m hostSink) Store(dst drain.Region, value uint64) error {
+func (s hostSink) Store(dst drain.Region, value uint64) error {
 	if dst.Bytes == 4 {
 		shm.At[atomic.Uint32](dst.Host).Store(uint32(value))
 	} else {
 		shm.At[atomic.Uint64](dst.Host).Store(value)
 	}
-	m.wrote()
+	s.wrote()
 	return nil
 }
 
-func (m hostSink) Add(dst drain.Region, value uint64) error {
+func (s hostSink) Add(dst drain.Region, value uint64) error {
 	shm.At[atomic.Uint64](dst.Host).Add(value)
-	m.wrote()
+	s.wrote()
 	return nil
 }
 
 func (hostSink) Word(p sdma.Packet) error { return drain.Unsupported(p) }
 
-func (m hostSink) Retire(cursor uint64) error {
-	m.ring.Retire(cursor)
-	m.wrote()
+func (s hostSink) Retire(cursor uint64) error {
+	s.ring.Retire(cursor)
+	s.wrote()
 	return nil
 }
 
-// loggedMover times a mover whose copies are done when they return.
+// loggedSink times the copies of a sink that finishes each before it returns.
 type loggedSink struct {
 	drain.Sink
 	log  *drain.Log
 	ring int
 }
 
-func (m loggedSink) Copy(dst, src drain.Region) error {
+func (s loggedSink) Copy(dst, src drain.Region) error {
 	begin := drain.Now()
-	err := m.Sink.Copy(dst, src)
-	m.log.Add(drain.Transfer{Ring: int64(m.ring), Bytes: int64(dst.Bytes), Begin: begin, End: drain.Now()})
+	err := s.Sink.Copy(dst, src)
+	s.log.Add(drain.Transfer{Ring: int64(s.ring), Bytes: int64(dst.Bytes), Begin: begin, End: drain.Now()})
 	return err
 }

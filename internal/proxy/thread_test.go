@@ -20,7 +20,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// The fuzzed engine has two regions that touch, with memory on both sides that no packet may reach.
+// The fuzzed proxy has two regions that touch, with memory on both sides that no packet may reach.
 const (
 	fuzzMemoryBytes = 256
 	fuzzLow         = 64
@@ -38,7 +38,7 @@ func smallRing(t *testing.T, start, rung uint64) (*sdma.Ring, []byte) {
 	return ring, memory
 }
 
-// runPlainly does to memory what one packet says, or reports that an engine must refuse it.
+// runPlainly does to memory what one packet says, or reports that a proxy must refuse it.
 func runPlainly(p sdma.Packet, memory []byte) bool {
 	inside := func(at, length uint64) bool {
 		return at >= fuzzLow && at < fuzzHigh && at+length <= fuzzHigh && (at >= fuzzMiddle || at+length <= fuzzMiddle)
@@ -80,7 +80,7 @@ func drainPlainly(t *testing.T, ring []byte, start, rung uint64, memory []byte) 
 	return true
 }
 
-// FuzzDrain gives an engine any bytes as packets, at any cursor and with any doorbell.
+// FuzzDrain gives a proxy any bytes as packets, at any cursor and with any doorbell.
 func FuzzDrain(f *testing.F) {
 	set := sdma.Set(72, 0x0102030405060708)
 	for _, packets := range [][]sdma.Packet{
@@ -90,7 +90,7 @@ func FuzzDrain(f *testing.F) {
 		{{Op: sdma.Add, Dst: 184, Value: 1 << 63}, {Op: sdma.Fence, Dst: 188, Value: 7}},
 		{{Op: sdma.Copy, Dst: 190, Src: 64, Bytes: 3}},
 		{{Op: sdma.Copy, Dst: 1<<64 - 1, Src: 64, Bytes: 1 << 30}},
-		{{Op: sdma.Poll, Src: 64}, {Op: sdma.Timestamp, Dst: 64}},
+		{{Op: sdma.Word, Dst: 64, Bytes: 8}},
 	} {
 		var encoded []byte
 		for _, p := range packets {
@@ -111,8 +111,8 @@ func FuzzDrain(f *testing.F) {
 		want := slices.Clone(memory)
 		valid := drainPlainly(t, ringMemory[sdma.PacketsOffset:], start, uint64(rung), want)
 
-		engine := &drain.Reader{Ring: ring, Sink: hostSink{ring, func() {}}, Cursor: start}
-		err := engine.Drain(drain.Regions{
+		reader := &drain.Reader{Ring: ring, Sink: hostSink{ring, func() {}}, Cursor: start}
+		err := reader.Drain(drain.Regions{
 			{Base: fuzzLow, Bytes: fuzzMiddle - fuzzLow, Host: memory[fuzzLow:]},
 			{Base: fuzzMiddle, Bytes: fuzzHigh - fuzzMiddle, Host: memory[fuzzMiddle:]},
 		})
@@ -137,18 +137,23 @@ func awaitCursor(cursor *atomic.Uint64, target uint64) bool {
 	return true
 }
 
+// startThread starts a proxy for a small ring whose cursors are at start, and registers new memory with it.
+func startThread(t *testing.T, start uint64, bytes int64) (*sdma.Ring, []byte, *Thread) {
+	memory, err := shm.Private(bytes)
+	require.NoError(t, err)
+	ring, _ := smallRing(t, start, 0)
+	thread := StartThread([]*sdma.Ring{ring}, func(int) {}, func(err error) { t.Error(err) })
+	t.Cleanup(func() { thread.Close(); require.NoError(t, shm.Unmap(memory)) })
+	thread.Register(memory)
+	return ring, memory, thread
+}
+
 func TestManyProducersWrapTheRingAcross32Bits(t *testing.T) {
 	const producers, each, chunk = 8, 300, 48
-	memory, err := shm.Private(2*producers*each*chunk + 8*producers)
-	require.NoError(t, err)
-	defer func() { require.NoError(t, shm.Unmap(memory)) }()
+	ring, memory, thread := startThread(t, 1<<32-100*abi.SlotBytes, 2*producers*each*chunk+8*producers)
 	src, dst, counters := memory[:producers*each*chunk], memory[producers*each*chunk:][:producers*each*chunk], memory[2*producers*each*chunk:]
 	_, _ = rand.NewChaCha8([32]byte{}).Read(src)
 
-	ring, ringMemory := smallRing(t, 1<<32-100*abi.SlotBytes, 0)
-	engine := StartThread([]*sdma.Ring{ring}, func(int) {}, func(err error) { t.Error(err) })
-	defer engine.Close()
-	engine.Register(memory)
 	var running sync.WaitGroup
 	for producer := range producers {
 		running.Go(func() {
@@ -161,7 +166,7 @@ func TestManyProducersWrapTheRingAcross32Bits(t *testing.T) {
 				} {
 					_, ok := ring.Submit(slot, awaitCursor)
 					assert.True(t, ok)
-					engine.Kick()
+					thread.Kick()
 				}
 				// A counter never runs ahead of the data before it.
 				done := int(shm.At[atomic.Uint64](counter).Load()) * chunk
@@ -170,10 +175,18 @@ func TestManyProducersWrapTheRingAcross32Bits(t *testing.T) {
 		})
 	}
 	running.Wait()
-	require.True(t, awaitCursor(shm.At[atomic.Uint64](ringMemory[sdma.ReadPtrOffset:]), ring.Rung()))
+	require.Eventually(t, func() bool { return ring.Done() == ring.Rung() }, 20*time.Second, time.Millisecond)
 	require.Greater(t, ring.Done(), uint64(1<<32))
 	require.True(t, bytes.Equal(src, dst))
 	for _, count := range shm.View[uint64](counters) {
 		require.EqualValues(t, each, count)
 	}
+}
+
+func TestWithOneCoreTheCPUsPacketsDoNotWaitForTheirProducerToRest(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	ring, word, thread := startThread(t, 0, 8)
+	ring.Submit(sdma.Set(shm.Address(word), 7), nil)
+	thread.Kick()
+	require.EqualValues(t, 7, shm.At[atomic.Uint64](word).Load())
 }

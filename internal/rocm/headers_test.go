@@ -33,7 +33,7 @@ func TestEverySymbolResolvesInROCr(t *testing.T) {
 	require.ErrorContains(t, h.call("hsa_agent_get_info", 0, 0, 0), "HSA_STATUS_ERROR")
 }
 
-// A compiler holds the Go definitions to the headers, wherever those have them.
+// A C compiler checks the Go definitions against the headers, wherever those have them.
 func TestLayoutsMatchTheHeaders(t *testing.T) {
 	root, compiler := rocmPath(t), os.Getenv("CC_FOR_HEADERS")
 	need.That(t, need.Clang, compiler != "")

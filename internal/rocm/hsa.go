@@ -122,8 +122,8 @@ func (h hsa) ownerOf(address uint64) (uintptr, error) {
 	return info.owner, err
 }
 
-// newSDMAQueue asks ROCr for a queue. A ROCr that can make one may still keep its cursors to itself.
-func (h hsa) newSDMAQueue(agent uintptr, e engine) (*Queue, error) {
+// newSDMAQueue asks ROCr for a queue. It fails on a ROCr that makes one but does not reveal its cursors' addresses.
+func (h hsa) newSDMAQueue(agent uintptr, e copyEngine) (*Queue, error) {
 	request := &hsaQueueRequest{version: 1, engineType: engineTypeSDMA, ringBytes: RingBytes, priority: priorityNormal, engine: e.id}
 	if err := h.call("hsa_amd_queue_create", agent, uintptr(unsafe.Pointer(request)), 1); err != nil {
 		return nil, err
@@ -144,8 +144,8 @@ func (h hsa) newSDMAQueue(agent uintptr, e engine) (*Queue, error) {
 	return q, nil
 }
 
-// findDoorbells finds where ROCr has mapped a GPU's doorbells, by way of a compute
-// queue's. The mapping is aligned to its size, reaches the GPU, and outlives the queue.
+// findDoorbells finds where ROCr has mapped a GPU's doorbells, from the doorbell of a temporary compute queue. The
+// mapping is aligned to its size, is visible to the GPU, and outlives the queue.
 func (h hsa) findDoorbells(agent uintptr) (*doorbellPage, error) {
 	const multiProducer, unknownSegment = 0, 0xFFFFFFFF
 	packets, err := h.agentNumber(agent, agentLeastPackets)

@@ -16,7 +16,7 @@ const (
 	doorbellPageBytes = 8192
 	gpuPageBytes      = 4096
 
-	// firstWithEngineIDs is the minor version from which a queue can name its engine.
+	// firstWithEngineIDs is the minor version from which a queue can name its copy engine.
 	firstWithEngineIDs = 17
 )
 
@@ -155,7 +155,7 @@ func (k *kfd) allocate(q *Queue, gpu uint32, bytes int, place uint32) (uint64, e
 }
 
 // newSDMAQueue makes a queue whose ring is in the GPU's own memory, beside the kernel that fills it.
-func (k *kfd) newSDMAQueue(gpu uint32, doorbells *doorbellPage, e engine) (_ *Queue, err error) {
+func (k *kfd) newSDMAQueue(gpu uint32, doorbells *doorbellPage, e copyEngine) (_ *Queue, err error) {
 	const wholeEngine, normalPriority, cacheLine = 100, 7, 128
 	q := &Queue{Route: "KFD ioctls"}
 	defer func() {

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The driver is reached through libc, as ROCm reaches it, not by Go's own system
-// calls. Whatever stands between ROCm and the kernel then sees these calls too.
+// The driver is reached through libc, as ROCm reaches it, and not by Go's own system calls. A library that intercepts
+// ROCm's calls, such as an emulator, then sees these too.
 
 //go:uintptrescapes
 func libc(name string, args ...uintptr) (int, error) {

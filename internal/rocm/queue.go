@@ -20,8 +20,8 @@ type GPU struct {
 	doorbells func() (*doorbellPage, error)
 }
 
-// Find returns the GPU that holds some memory from HIP. Ordinals would not do,
-// as HIP and ROCr each hide and renumber GPUs by a variable of their own.
+// Find returns the GPU that holds some memory from HIP. Ordinals cannot identify it, since HIP and ROCr each hide and
+// renumber GPUs by their own environment variable.
 func Find(address uint64) (g *GPU, err error) {
 	g = &GPU{}
 	if g.hsa, err = loadHSA(); err != nil {
@@ -43,7 +43,7 @@ func Find(address uint64) (g *GPU, err error) {
 // Queue is a hardware SDMA queue. The addresses are the GPU's, and its cursors start at 0.
 type Queue struct {
 	Ring, ReadPtr, WritePtr, Doorbell uint64
-	// Engine and Route say in words where it is, and how it was made.
+	// Engine and Route describe, for people, the queue's copy engine and the interface that made it.
 	Engine, Route string
 
 	undo []func() error
@@ -55,18 +55,18 @@ func (g *GPU) NewQueue(peer uint32) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, e := range g.engines(peer, k.version.minor >= firstWithEngineIDs) {
+	for _, e := range g.copyEngines(peer, k.version.minor >= firstWithEngineIDs) {
 		var q *Queue
 		if q, err = g.newQueueOn(k, e); err == nil {
 			q.Engine = e.String()
 			return q, nil
 		}
 	}
-	return nil, fmt.Errorf("%w; each engine has %d queues, which all processes share", err, g.QueuesPerEngine)
+	return nil, fmt.Errorf("%w; each copy engine has %d queues, which all processes share", err, g.QueuesPerEngine)
 }
 
-func (g *GPU) newQueueOn(k *kfd, e engine) (*Queue, error) {
-	// ROCr's own choice would ignore the kind of engine.
+func (g *GPU) newQueueOn(k *kfd, e copyEngine) (*Queue, error) {
+	// ROCr is asked only for a specific copy engine, since its own choice would ignore the kind.
 	if e.id != anyEngine {
 		if q, err := g.hsa.newSDMAQueue(g.agent, e); err == nil {
 			return q, nil
@@ -82,7 +82,7 @@ func (g *GPU) newQueueOn(k *kfd, e engine) (*Queue, error) {
 // Close stops the queue, with any packets that it still holds, and frees it.
 func (q *Queue) Close() (err error) {
 	for _, undo := range slices.Backward(q.undo) {
-		// Memory that an engine may still be reading is better kept.
+		// After a failure the rest is leaked, since a copy engine may still be reading it.
 		if err = undo(); err != nil {
 			break
 		}

@@ -29,13 +29,13 @@ func TestEachLinkGetsItsEngines(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, Topology{2, 14, 8, map[uint32]Link{701: {true, 3 << 12}, 702: {true, 0}, 703: {}}}, topology)
 
-	anyXGMI, anyHost := engine{anyEngine, true}, engine{anyEngine, false}
-	hostEngines := []engine{{id: 0}, {id: 1}, anyHost}
-	for peer, want := range map[uint32][]engine{
+	anyXGMI, anyHost := copyEngine{anyEngine, true}, copyEngine{anyEngine, false}
+	hostEngines := []copyEngine{{id: 0}, {id: 1}, anyHost}
+	for peer, want := range map[uint32][]copyEngine{
 		701: {{id: 12}, {id: 13}, anyXGMI}, 702: {anyXGMI}, 703: hostEngines, 700: hostEngines, 0: hostEngines,
 	} {
-		require.Equal(t, want, topology.engines(peer, true), "to %d", peer)
-		require.Equal(t, want[len(want)-1:], topology.engines(peer, false), "to %d, with an old driver", peer)
+		require.Equal(t, want, topology.copyEngines(peer, true), "to %d", peer)
+		require.Equal(t, want[len(want)-1:], topology.copyEngines(peer, false), "to %d, with an old driver", peer)
 	}
 	_, err = readTopology(root, 999)
 	require.ErrorContains(t, err, "no GPU with the id 999")
@@ -77,7 +77,7 @@ func (m *mockROCr) entries() hsa {
 
 func TestAQueueFromROCr(t *testing.T) {
 	m := &mockROCr{newest: 16, queue: hsaQueue{ring: 0xABC000}}
-	q, err := m.entries().newSDMAQueue(1, engine{id: 9})
+	q, err := m.entries().newSDMAQueue(1, copyEngine{id: 9})
 	require.NoError(t, err)
 	require.Equal(t, [96]byte{0: 1, 4: 1, 10: RingBytes >> 16, 12: 1, 40: 9}, m.request)
 	require.Equal(t, []uint64{0xABC000, 0x1000, 0xF000, 0x10000}, []uint64{q.Ring, q.Doorbell, q.ReadPtr, q.WritePtr})
@@ -86,9 +86,9 @@ func TestAQueueFromROCr(t *testing.T) {
 	require.Equal(t, 1, m.destroyed)
 
 	m.newest = 14
-	_, err = m.entries().newSDMAQueue(1, engine{id: 9})
+	_, err = m.entries().newSDMAQueue(1, copyEngine{id: 9})
 	require.ErrorContains(t, err, "hsa_amd_queue_get_info: status 0x1001")
 	require.Equal(t, 2, m.destroyed, "a queue with hidden cursors is given back")
-	_, err = hsa{}.newSDMAQueue(1, engine{id: 9})
+	_, err = hsa{}.newSDMAQueue(1, copyEngine{id: 9})
 	require.ErrorContains(t, err, "this ROCm has no hsa_amd_queue_create")
 }

@@ -17,7 +17,7 @@ const (
 
 // Topology is what the driver says of one GPU.
 type Topology struct {
-	// HostEngines come first in the numbering of engines, and then XGMIEngines.
+	// The driver numbers the copy engines for the host first, and then those for xGMI links.
 	HostEngines, XGMIEngines, QueuesPerEngine int
 	// Links are by the ID of the GPU at the other end.
 	Links map[uint32]Link
@@ -26,7 +26,7 @@ type Topology struct {
 // Link leads to another GPU.
 type Link struct {
 	XGMI bool
-	// Recommended has a bit for each engine that the driver recommends.
+	// Recommended has a bit for each copy engine that the driver recommends.
 	Recommended uint64
 }
 
@@ -76,13 +76,13 @@ func readTopology(root string, gpu uint32) (Topology, error) {
 	return t, nil
 }
 
-// engine is one engine or, with anyEngine, the driver's choice among a kind.
-type engine struct {
+// copyEngine is one copy engine or, with anyEngine, the driver's choice among those of a kind.
+type copyEngine struct {
 	id   uint32
 	xgmi bool
 }
 
-func (e engine) String() string {
+func (e copyEngine) String() string {
 	switch {
 	case e.id != anyEngine:
 		return fmt.Sprintf("engine %d", e.id)
@@ -92,16 +92,16 @@ func (e engine) String() string {
 	return "a host engine of the driver's choice"
 }
 
-// engines lists where to try for a queue to a GPU, best first: an engine may be full.
-// Copies to the host or within the GPU keep to the host's engines; on others they have hung gfx950.
-func (t Topology) engines(peer uint32, byID bool) (list []engine) {
+// copyEngines lists where to try for a queue to a GPU, best first, since a copy engine may have no free queue. Copies
+// to the host or within the GPU use only the host's copy engines, as they have hung gfx950 on others.
+func (t Topology) copyEngines(peer uint32, byID bool) (list []copyEngine) {
 	link := t.Links[peer]
 	xgmi, wanted := link.XGMI && t.XGMIEngines > 0, link.Recommended
 	if !xgmi && wanted == 0 {
 		wanted = 1<<t.HostEngines - 1
 	}
 	for ; byID && wanted != 0; wanted &= wanted - 1 {
-		list = append(list, engine{id: uint32(bits.TrailingZeros64(wanted))})
+		list = append(list, copyEngine{id: uint32(bits.TrailingZeros64(wanted))})
 	}
-	return append(list, engine{anyEngine, xgmi})
+	return append(list, copyEngine{anyEngine, xgmi})
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 )
 
-// Update carries out an atomic operation on a word of host memory, and returns what it held.
-// Words of 1 and 2 bytes are only set and read. It pairs with the loads of whoever waits on the word.
+// Update does an atomic operation on a word of host memory, and returns the word's old value. Words of 1 and 2 bytes
+// can only be set and read. It pairs with the loads of whoever waits on the word.
 func Update(word []byte, op uint32, value, expected uint64) (held uint64) {
 	switch {
 	case len(word) == 8:

@@ -14,7 +14,7 @@ const (
 	spinsPerCheck = 100
 	// yieldFor is how long a waiter offers its core to others before it sleeps.
 	yieldFor = 200 * time.Microsecond
-	// longestNap bounds the delay when a change comes with no ring, as a plain store does.
+	// longestNap bounds the delay when a word changes and nobody calls Ring, as after a plain store.
 	longestNap = time.Millisecond
 
 	futexWait = 0
@@ -33,15 +33,15 @@ type Bell struct {
 
 // Ring wakes the waiters. Call it after an atomic store of what they wait for.
 func (b *Bell) Ring() {
-	// Pairs with the add in Wait: either this sees the sleeper, or it sees the store.
+	// This pairs with the add in Wait: either this sees the sleeper, or the sleeper sees the caller's store.
 	if b.sleepers.Load() != 0 {
 		b.rings.Add(1)
 		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.rings)), futexWake, math.MaxInt32)
 	}
 }
 
-// Wait keeps its core for spin, then yields briefly, and then sleeps, until ready
-// holds. It returns false if expired, which it asks every so often, holds first.
+// Wait spins for spin, then yields briefly, and then sleeps, until ready holds. It calls expired from time to time, and
+// returns false if that holds first.
 func (b *Bell) Wait(spin time.Duration, expired func(waited time.Duration) bool, ready func() bool) bool {
 	var start time.Time
 	for spins := 1; !ready(); spins++ {

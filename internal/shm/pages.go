@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/klauspost/cpuid/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/moeshmem/moeshmem/internal/size"
@@ -31,17 +32,17 @@ func wholePages(memory []byte) []byte {
 	return nil
 }
 
-// Discard gives back the pages of memory that no device has pinned.
+// Discard frees the pages of memory, which no device may have pinned.
 func Discard(memory []byte) error {
 	whole := wholePages(memory)
-	// Only shared memory takes the first advice, and the second would leave its pages in their file.
+	// MADV_REMOVE works only on shared memory, where MADV_DONTNEED would leave the pages in their file.
 	if unix.Madvise(whole, unix.MADV_REMOVE) == nil {
 		return nil
 	}
 	return unix.Madvise(whole, unix.MADV_DONTNEED)
 }
 
-// Segments is memory cut into Count parts of so many Bytes, of which only the first Used are touched.
+// Segments is Count equal parts of memory, each Bytes long, of which only the first Used bytes are touched.
 type Segments struct{ Count, Bytes, Used int64 }
 
 // Sparse says that huge pages would make over twice the used bytes resident.
@@ -80,3 +81,9 @@ func hugePageSetting(name string) string {
 	text, _ := os.ReadFile("/sys/kernel/mm/transparent_hugepage/" + name)
 	return strings.TrimSpace(string(text))
 }
+
+var lastCacheBytes = int64(max(cpuid.CPU.Cache.L3, 8<<20))
+
+// OutgrowsCache says whether writing this much should go around the cache, since
+// most of it would be evicted before it is read.
+func OutgrowsCache(bytes int64) bool { return bytes > lastCacheBytes/4 }

@@ -1,5 +1,5 @@
-// Package shm maps memory that Go's collector does not own, and that other
-// processes can share. It has no name in any file system, so nothing outlives them.
+// Package shm maps memory that Go's collector does not own and that other processes can share, and has atomics and
+// waits on it. The memory has no name in any file system, so none of it outlives those processes.
 package shm
 
 import (
@@ -43,7 +43,7 @@ func mapping(fd int, bytes int64, flags int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mapping %d bytes: %w", bytes, err)
 	}
-	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a hint, which SetSparse takes back
+	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // this is only a hint, which SetSparse can reverse
 	return memory, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -21,12 +22,7 @@ func Parse(text string) (int64, error) {
 		return 0, fmt.Errorf("%q is not a size: write one like 131072, 128KiB or 1.5GiB", text)
 	}
 	value, _ := new(big.Rat).SetString(match[1])
-	for _, unit := range units {
-		if unit == match[2] {
-			break
-		}
-		value.Mul(value, big.NewRat(1024, 1))
-	}
+	value.Mul(value, big.NewRat(1<<(10*slices.Index(units, match[2])), 1))
 	if !value.IsInt() || !value.Num().IsInt64() {
 		return 0, fmt.Errorf("%q is not a whole number of bytes up to %d", text, int64(math.MaxInt64))
 	}

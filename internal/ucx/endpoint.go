@@ -24,7 +24,7 @@ func (w *Worker) Connect(address, key []byte) (*Endpoint, error) {
 		return nil, errors.New("the peer has no UCX address")
 	}
 	e := &Endpoint{worker: w}
-	e.handler = remember(func(cause status) { e.failure.Store(int32(cause)) }) // pairs with the load in Err
+	e.handler = addHandler(func(cause status) { e.failure.Store(int32(cause)) }) // pairs with the load in Err
 	params := endpointParams{
 		mask:    endpointHasAddress | endpointHasErrorMode | endpointHasHandler,
 		address: &address[0], errorMode: errorModePeer, callback: onFailure(), argument: e.handler,
@@ -44,7 +44,7 @@ func (w *Worker) Connect(address, key []byte) (*Endpoint, error) {
 	return e, nil
 }
 
-// Transports names those that the connection uses. UCX 1.13 cannot tell.
+// Transports names the UCX transports that the connection uses. With UCX 1.13 it returns nil.
 func (e *Endpoint) Transports() (names []string) {
 	entries := make([]transportEntry, 64)
 	attributes := endpointAttributes{
@@ -64,14 +64,14 @@ func (e *Endpoint) Transports() (names []string) {
 // Err returns why the connection broke, or nil.
 func (e *Endpoint) Err() error { return e.worker.failure("UCX", status(e.failure.Load())) }
 
-// Close cancels what is under way, and waits for no peer. Over TCP, leave open one that
-// is sending and has not failed: UCX 1.22 would later use it after freeing it.
+// Close cancels what is under way, and waits for no peer. Over TCP, do not close an endpoint that is sending and has
+// not failed: UCX 1.22 would later use it after freeing it.
 func (e *Endpoint) Close() {
-	const timeLimit = 1000
+	const mostTurns = 1000
 	w := e.worker
 	closing, err := w.started(callCloseEndpoint, w.invoke(callCloseEndpoint, e.handle, w.with(requestParams{mask: requestHasFlags, flags: closeForce})))
 	// Cancelled requests use the key until the close is done.
-	for turn := 0; err == nil && closing != 0 && turn < timeLimit; turn++ {
+	for turn := 0; err == nil && closing != 0 && turn < mostTurns; turn++ {
 		w.Progress()
 		_, err = w.Done(&closing)
 	}

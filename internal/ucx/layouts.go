@@ -1,6 +1,6 @@
 package ucx
 
-// The fronts of ucp.h's structures. UCX reads only the fields that a mask names, so these serve later versions too.
+// These are the first fields of ucp.h's structures. UCX reads only those that a mask names, so later versions work too.
 
 type contextParams struct {
 	mask, features uint64

@@ -1,6 +1,5 @@
-// Package ucx is the little of UCX that the network engine needs, loaded at run
-// time without cgo. A Worker, and all that it makes, serves one goroutine at a time.
-// UCX keeps the addresses of the memory that it is given until a request is done.
+// Package ucx binds the part of UCX that package netproxy needs, and loads it at run time without cgo. A Worker, and
+// all that it makes, serves one goroutine at a time. UCX uses the memory of a request until the request is done.
 package ucx
 
 import (
@@ -25,7 +24,7 @@ var (
 
 const (
 	libraryVariable = "MOESHMEM_UCX_LIBRARY"
-	cure            = "install Debian's libucx0 or conda-forge's ucx, or set " + libraryVariable + " to the path of libucp.so.0"
+	advice          = "install Debian's libucx0 or conda-forge's ucx, or set " + libraryVariable + " to the path of libucp.so.0"
 
 	apiMajor, apiMinor = 1, 13
 )
@@ -106,8 +105,8 @@ type library struct {
 	version string
 }
 
-// loadSettings are read once, as the library loads. UCX would otherwise take the signals on
-// which Go's runtime lives, and patch mmap to keep caches that Go's own mmap goes around.
+// UCX reads loadSettings once, as it loads. Without them it would take over signals that Go's runtime needs, and would
+// patch mmap to keep caches, which go stale because Go does not call libc's mmap.
 var loadSettings = map[string]string{
 	"UCX_ERROR_SIGNALS": "",
 	"UCX_HANDLE_ERRORS": "none",
@@ -139,20 +138,20 @@ func load(name string) (*library, error) {
 	}
 	handle, err := purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil && strings.Contains(err.Error(), name+": cannot open shared object file: No such file") {
-		return nil, fmt.Errorf("%w (%w): %s", ErrNotInstalled, err, cure)
+		return nil, fmt.Errorf("%w (%w): %s", ErrNotInstalled, err, advice)
 	} else if err != nil {
-		return nil, fmt.Errorf("%w (%w): %s", ErrMissing, err, cure)
+		return nil, fmt.Errorf("%w (%w): %s", ErrMissing, err, advice)
 	}
 	l := &library{}
 	for c, symbol := range symbols {
 		if l.entries[c], err = purego.Dlsym(handle, symbol); err != nil {
-			return nil, fmt.Errorf("%w, and %s lacks %s: %s", ErrMissing, name, symbol, cure)
+			return nil, fmt.Errorf("%w, and %s lacks %s: %s", ErrMissing, name, symbol, advice)
 		}
 	}
 	var major, minor, release uint32
 	_, _, _ = purego.SyscallN(l.entries[callVersion], uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)), uintptr(unsafe.Pointer(&release)))
 	if l.version = fmt.Sprintf("%d.%d.%d", major, minor, release); major == apiMajor && minor < apiMinor {
-		return nil, fmt.Errorf("%w, and %s is %s: %s", ErrMissing, name, l.version, cure)
+		return nil, fmt.Errorf("%w, and %s is %s: %s", ErrMissing, name, l.version, advice)
 	}
 	return l, nil
 }

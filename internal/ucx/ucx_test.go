@@ -65,7 +65,7 @@ func TestAConnectionNamesItsTransports(t *testing.T) {
 	}
 }
 
-// A compiler holds the Go definitions to the headers that lie beside the library.
+// A C compiler checks the Go definitions against the headers that lie beside the library.
 func TestLayoutsMatchTheHeaders(t *testing.T) {
 	include := filepath.Join(filepath.Dir(cmp.Or(os.Getenv(libraryVariable), "/usr/lib/")), "..", "include")
 	_, headerErr := os.Stat(filepath.Join(include, "ucp/api/ucp.h"))

@@ -15,9 +15,9 @@ import (
 // Options describe a worker.
 type Options struct {
 	Peers int
-	// Kind is that of the heap.
+	// Kind is the heap's kind of memory.
 	Kind Kind
-	// Loopback keeps to the loopback device, for peers that are all on this host.
+	// Loopback uses only the loopback device, for peers that are all on this host.
 	Loopback bool
 	// Receive is called during Progress with the parts of each message, which it must not keep. It must not call the worker.
 	Receive func(head, body []byte)
@@ -41,25 +41,25 @@ type Worker struct {
 // settings returns what differs from UCX's defaults. The user's own variables win.
 func (o Options) settings() map[string]string {
 	settings := map[string]string{
-		// PEs that share memory do not come here.
+		// Near PEs never use UCX, so it needs no shared-memory transport.
 		"TLS": "^sm",
-		// All memory is registered by hand, and a cache would not see Go unmap it.
+		// All memory is registered explicitly, and a cache would not see Go unmap it.
 		"RCACHE_ENABLE": "n",
 		// A connect that blocks would take minutes to give up on a silent host.
 		"TCP_CONN_NB": "y",
 		// Each segment costs a system call. One holds 256 KiB and its headers.
 		"TCP_TX_SEG_SIZE": "260k",
 		"TCP_RX_SEG_SIZE": "260k",
-		// A probe that goes unanswered breaks the link for good, so an idle job would not outlive an outage.
+		// An unanswered keepalive breaks the connection for good, so an idle job would not survive a network outage.
 		"TCP_KEEPIDLE":       "inf",
 		"KEEPALIVE_INTERVAL": "inf",
 	}
 	if o.Kind == CUDA {
-		// Memory that came by an IPC handle cannot be passed on by another.
+		// The proxy maps the heap by an IPC handle, and CUDA cannot export such a mapping again.
 		settings["TLS"] += ",cuda_ipc"
 	}
-	if cards, _ := os.ReadDir("/sys/class/infiniband"); o.Loopback || len(cards) == 0 {
-		// Over TCP, newer versions let SendAtOnce take a whole segment only if no other protocol bids for it.
+	if nics, _ := os.ReadDir("/sys/class/infiniband"); o.Loopback || len(nics) == 0 {
+		// Over TCP, newer versions let SendAtOnce send a whole segment only if these thresholds lie above it.
 		settings["BCOPY_THRESH"], settings["ZCOPY_THRESH"], settings["RNDV_THRESH"] = "300k", "300k", "inf"
 	}
 	if o.Loopback {
@@ -126,7 +126,7 @@ func (w *Worker) openWorker(o Options) error {
 	if err := w.try(callNewWorker, w.context, uintptr(unsafe.Pointer(&params)), uintptr(unsafe.Pointer(&w.worker))); err != nil {
 		return err
 	}
-	w.receiver = remember(o.Receive)
+	w.receiver = addHandler(o.Receive)
 	handler := handlerParams{mask: handlerHasAll, flags: handlerWholeMessage, callback: onMessage(), argument: w.receiver}
 	if err := w.try(callSetHandler, w.worker, uintptr(unsafe.Pointer(&handler))); err != nil {
 		return err
@@ -162,13 +162,13 @@ func (w *Worker) Address() ([]byte, error) {
 	return bytes.Clone(unsafe.Slice(foreign(at), length)), nil
 }
 
-// Progress moves what can be moved without waiting, and says whether anything did.
+// Progress advances all communication without waiting, and says whether anything happened.
 func (w *Worker) Progress() bool { return uint32(w.invoke(callProgress, w.worker)) != 0 }
 
 // EventFile returns a file that, after Arm, becomes readable when Progress has work.
 func (w *Worker) EventFile() int { return int(w.eventFile) }
 
-// Arm returns false if Progress has work now.
+// Arm prepares EventFile for a wait. It returns false if Progress has work now.
 func (w *Worker) Arm() bool { return status(w.invoke(callArm, w.worker)) == statusOK }
 
 // invoke makes a call whose arguments point at nothing on a Go stack.
@@ -184,7 +184,7 @@ func (w *Worker) try(c call, arguments ...uintptr) error {
 	return w.failure(symbols[c], status(w.invoke(c, arguments...)))
 }
 
-// A process can make only so many callbacks, so there are two, and their argument picks a handler.
+// purego allows a process only a limited number of callbacks, so there are two, and their argument picks a handler.
 var (
 	handlers    sync.Map
 	lastHandler atomic.Uintptr
@@ -207,7 +207,7 @@ var (
 	})
 )
 
-func remember(handler any) uintptr {
+func addHandler(handler any) uintptr {
 	id := lastHandler.Add(1)
 	handlers.Store(id, handler)
 	return id

@@ -18,14 +18,14 @@ func Now() int64 {
 	return t.Nano()
 }
 
-// Transfer is a copy that an engine has made, for one packet or for several that went together.
+// Transfer is a copy that a proxy has made, for one packet or for several that were joined.
 type Transfer struct {
 	Ring       int64
 	Bytes      int64
 	Begin, End int64
 }
 
-// Log holds the latest transfers of one PE's engines, which may be in another process. One goroutine reads it.
+// Log is a circular buffer of one PE's latest transfers. Its writers may be in another process. It has one reader.
 type Log struct {
 	written   *atomic.Uint64
 	transfers []Transfer
@@ -45,6 +45,7 @@ func NewLog(memory []byte) *Log {
 	return &Log{written: shm.At[atomic.Uint64](memory), transfers: shm.View[Transfer](memory[logHeaderBytes:])}
 }
 
+// Add appends a transfer, and overwrites the oldest if the log is full.
 func (l *Log) Add(t Transfer) {
 	l.adding.Lock()
 	defer l.adding.Unlock()
@@ -59,8 +60,8 @@ func (l *Log) Take() (transfers []Transfer, lost int) {
 	for at := first; at < end; at++ {
 		transfers = append(transfers, l.transfers[at%size])
 	}
-	// The engine may have come round meanwhile, and may be writing one more.
-	spoilt := min(max(l.written.Load()+1, first+size)-size, end) - first
-	lost, l.taken = int(first-l.taken+spoilt), end
-	return slices.Delete(transfers, 0, int(spoilt)), lost
+	// The writer may have wrapped around during the copy, and may be writing one more entry.
+	overwritten := min(max(l.written.Load()+1, first+size)-size, end) - first
+	lost, l.taken = int(first-l.taken+overwritten), end
+	return slices.Delete(transfers, 0, int(overwritten)), lost
 }
