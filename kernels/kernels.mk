@@ -51,7 +51,7 @@ check-instructions:
 	$(foreach t,$(TARGETS),COMPILE_$(basename $(t))='$(CLANG) $(call flags,$(t))') \
 		OBJDUMP=$(OBJDUMP) READELF=$(READELF) \
 		LIST_AMD_OBJECTS='echo $(foreach p,$(PROGRAMS),$(call object,$(p),gfx942.co) $(call object,$(p),gfx950.co))' \
-		go test -count=1 ./kernels
+		MOESHMEM_TEST_REQUIRE=clang go test -count=1 ./kernels
 
 .tools/rocm/lib/libamdhip64.so:
 	@command -v micromamba >/dev/null || { echo 'ROCm is needed: install micromamba, which fetches it from' \
@@ -59,6 +59,6 @@ check-instructions:
 	micromamba create -y -q -p $(abspath .tools/rocm) -c conda-forge hip-runtime-amd=6.3.3
 
 check-rocm: $(ROCM)/lib/libamdhip64.so
-	ROCM_PATH=$(abspath $(ROCM)) CC_FOR_HEADERS=$(CLANG) go test -count=1 ./hip ./internal/rocm
+	ROCM_PATH=$(abspath $(ROCM)) CC_FOR_HEADERS=$(CLANG) MOESHMEM_TEST_REQUIRE=rocm,clang go test -count=1 ./hip ./internal/rocm
 
 check-kernels: check-objects check-instructions check-rocm

@@ -3,6 +3,7 @@ package shmem_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"testing"
@@ -98,7 +99,9 @@ func TestAKernelThatGivesUpFailsItsStream(t *testing.T) {
 			{"late-collective", average, replayedStep.stall, "PE 0 waited 3s for PE 1 to do its part of a collective", false},
 			{"late-barrier", replayedStep.barrier, replayedStep.stall, "PE 0 waited 3s for PE 1 to join a barrier", true},
 		}
-		if target.Config.Split > 1 {
+		if testing.Short() {
+			failures = failures[:1]
+		} else if target.Config.Split > 1 {
 			failures = failures[:2]
 		}
 		for _, failure := range failures {
@@ -108,9 +111,14 @@ func TestAKernelThatGivesUpFailsItsStream(t *testing.T) {
 					config.FailStream = failure.name != "bad-id" // there only the exchange has it
 					// A real driver makes contexts one at a time, and may first compile the kernels.
 					config.Timeout = time.Minute
+					start := time.Now()
 					pe := Must(shmem.Init(t.Context(), config))(t)
+					started := time.Since(start)
 					SetTimeout(pe, target.Config.Timeout)
 					failure.replay(t, pe)
+					trapped := time.Since(start)
+					_ = pe.Close() // it must return, though the driver can free nothing
+					fmt.Printf("PE %d had started at %v, trapped at %v and closed at %v\n", pe.Rank(), started, trapped, time.Since(start))
 					return
 				}
 				t.Parallel()
@@ -173,7 +181,6 @@ func (failure streamFailure) replay(t *testing.T, pe *shmem.PE) {
 		require.ErrorContains(t, err, "failed its stream")
 	}
 	require.ErrorIs(t, endpoint.Of(pe).Info().Aborted(), shmem.ErrAborted)
-	_ = pe.Close() // it must return, though the driver can free nothing
 }
 
 // PE 0 has given up on a layer, and its next call must not pair with PE 1's.

@@ -25,5 +25,5 @@ install: lib
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/moeshmem $(LIB_DIR)/include/moeshmem/*.h
 
 # Installs into a temporary folder, and builds and runs C programs against that.
-test-lib:
+test-lib: hostgpu
 	cmd/libmoeshmem/test/run

@@ -1,17 +1,4 @@
-.PHONY: validate-node test-rocjitsu
-
-# All that the owner of a node of GPUs needs to run: what is there, the suites, a layer, and its speed.
-validate-node:
-	go run ./cmd/moe-demo -doctor -backend gpu
-	go test -count=1 -p 1 -timeout 1h ./...
-	go run ./cmd/moe-demo -backend gpu -model deepseek-v3 -dtype fp8 -layout expert -procs
-	go run ./bench put -backend gpu -pes 2
-	set -ex; for flags in '' '-sdma off' '-layout expert' '-layout expert -sdma off' \
-			'-workgroups 16' '-workgroups 32' '-workgroups 128'; do \
-		for call in dispatch combine; do \
-			go run ./bench $$call -backend gpu -procs -model deepseek-v3 -dtype fp8 -tokens 16,128,4096 $$flags; \
-		done; \
-	done
+.PHONY: test-rocjitsu
 
 # The GPU tests that are small enough, under AMD's emulator: make test-rocjitsu ROCJITSU=.../bin/rocjitsu
 emulated = ROCJITSU=$(abspath $(ROCJITSU)) ROCM_PATH=$(abspath $(ROCM)) MOESHMEM_TEST_REQUIRE=gpu,amd,two-gpus \

@@ -13,6 +13,40 @@ import torch.distributed as dist
 
 import moeshmem
 
+# What a machine may lack. A skip for a name that is listed in MOESHMEM_TEST_REQUIRE is a failure.
+REMEDIES = {
+    "gpu": "use a PyTorch that sees a GPU",
+    "nvidia": "AMD GPUs work on one machine only",
+    "ranks": "use torchrun",
+    "torchcomms": "install Torchcomms",
+    "ucx": "install Debian's libucx0",
+}
+REQUIRED = set(os.environ.get("MOESHMEM_TEST_REQUIRE", "").split(",")) - {""}
+
+
+def need(thing, available):
+    """The only way to skip a test."""
+    if not available:
+        assert thing not in REQUIRED, f"{thing} is required but missing: {REMEDIES[thing]}"
+        pytest.skip(f"not available: {thing} ({REMEDIES[thing]})", allow_module_level=True)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "traps: makes a kernel trap, so it must run alone")
+    if unknown := REQUIRED - set(REMEDIES):
+        raise pytest.UsageError(f"MOESHMEM_TEST_REQUIRE has unknown names: {unknown}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and "not available: " not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"skipped without need(): {report.longrepr}"
+    return report
+
+
+pytest_make_collect_report = pytest_runtest_makereport
+
 
 @pytest.fixture(scope="session", autouse=True)
 def world():
@@ -34,11 +68,9 @@ def pe(world):
 
 @pytest.fixture
 def several(pe):
-    if pe.size == 1:
-        pytest.skip("needs several ranks: use torchrun")
+    need("ranks", pe.size > 1)
 
 
 @pytest.fixture
 def gpu(pe):
-    if pe.device.type != "cuda":
-        pytest.skip("needs a GPU")
+    need("gpu", pe.device.type == "cuda")

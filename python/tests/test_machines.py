@@ -2,11 +2,11 @@
 
 import dataclasses
 
-import pytest
 import torch
 import torch.distributed as dist
 
 import moeshmem
+from conftest import need
 from moeshmem import deep_ep
 from workload import expert, layer, make_tokens, raises, same
 
@@ -17,9 +17,9 @@ def split(world, heap_bytes):
     try:
         return moeshmem.PE(world, split=2, heap_bytes=heap_bytes)
     except moeshmem.StartError as error:
-        if "libucp" not in str(error) and "AMD GPUs" not in str(error):
-            raise
-        pytest.skip(f"needs UCX, and the CPU or an NVIDIA GPU: {error}")
+        need("ucx", "libucp.so.0: cannot open shared object file" not in str(error))
+        need("nvidia", "AMD GPUs" not in str(error))
+        raise
 
 
 def test_a_layer_fits_the_heap_that_was_planned(world, several):

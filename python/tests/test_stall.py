@@ -10,15 +10,18 @@ import pytest
 import torch
 
 import replaying_rank
+from conftest import need
 from replaying_rank import LATE_RANK, RANKS, STALLED_STEP
 
+# Under MPS a trap would end the other tests' processes, so a job of several ranks has no GPU case.
+CASES = [("cpu", "5s")]
+if os.environ.get("WORLD_SIZE", "1") == "1":
+    CASES.append(pytest.param("cuda", "20s", marks=pytest.mark.traps))
 
-@pytest.mark.parametrize(("device", "deadline"), [("cpu", "5s"), ("cuda", "20s")])
+
+@pytest.mark.parametrize(("device", "deadline"), CASES)
 def test_a_stalled_step_is_never_delivered(world, tmp_path, device, deadline):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    if device == "cuda" and world.size() > 1:
-        pytest.skip("under MPS a failed stream would end the other tests: use plain pytest")
+    need("gpu", device == "cpu" or torch.cuda.is_available())
     try:
         if world.rank() == 0:
             stall_a_job(tmp_path, device, deadline)

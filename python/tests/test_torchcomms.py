@@ -1,21 +1,22 @@
 """The Torchcomms back end, against plain sums of every rank's seeded tensors."""
 
-import importlib
+import importlib.util
 
 import pytest
 import torch
 import torch.distributed as dist
 
 import moeshmem
+from conftest import need
 from workload import raises, same
 
-torchcomms = pytest.importorskip("torchcomms", reason="needs Torchcomms", exc_type=ImportError)
+need("torchcomms", importlib.util.find_spec("torchcomms"))
+torchcomms = importlib.import_module("torchcomms")
 
 
 @pytest.fixture(scope="module")
 def comm(pe):
-    if pe.size == 1:
-        pytest.skip("needs several ranks: use torchrun")
+    need("ranks", pe.size > 1)
     importlib.import_module("moeshmem.torchcomms")
     comm = torchcomms.new_comm("moeshmem", pe.device, name="test")
     yield comm

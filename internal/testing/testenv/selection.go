@@ -84,6 +84,7 @@ func Each(t *testing.T, targets []Target, test func(t *testing.T, target Target)
 			simplest = &targets[i]
 		}
 	}
+	none := true
 	for i, target := range targets {
 		var traits Traits
 		for trait, has := range map[Traits]bool{
@@ -98,6 +99,10 @@ func Each(t *testing.T, targets []Target, test func(t *testing.T, target Target)
 		}
 		if selected(t, traits) && target.supported() {
 			t.Run(target.Name, func(t *testing.T) { test(t, target.onThisMachine(t)) })
+			none = false
 		}
+	}
+	if none {
+		t.Log("no target is selected") // make validate-node then counts no pass
 	}
 }
