@@ -89,7 +89,7 @@ var stepRules = rules(
 	`buffer_inv sc0 sc1`, "invalidate.sys",
 	`buffer_inv sc1`, "invalidate.gpu",
 	`s_waitcnt vmcnt\(0\)`, "wait",
-	`s_barrier`, "meet",
+	`s_barrier`, "s_barrier",
 )
 
 // steps returns a kernel's steps in the order of its text, each followed by a space.
@@ -104,5 +104,5 @@ func steps(kernel []string) string {
 		}
 	}
 	text := regexp.MustCompile(`writeback\.(\w+) wait `).ReplaceAllString(all.String(), "release.$1 wait ")
-	return strings.NewReplacer("wait invalidate", "acquire", "wait meet", "barrier", "wait ", "").Replace(text)
+	return strings.NewReplacer("wait invalidate", "acquire", "wait s_barrier", "barrier", "wait ", "").Replace(text)
 }

@@ -1,4 +1,4 @@
-// The atomics and fences of host.hh. Each says what order it has, for ordering.hh.
+// The atomics and fences of host.hh. Each reports its memory order to ordering.hh.
 #pragma once
 
 #include "ordering.hh"

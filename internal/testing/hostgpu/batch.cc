@@ -1,4 +1,4 @@
-// The driver's batches of copies and of stores, with the refusals of the real one.
+// The driver's batches of copies and of stores, which reject what the real driver rejects.
 #include <algorithm>
 #include <cstring>
 #include <vector>
@@ -50,7 +50,7 @@ bool are_valid(const CopyAttributes* attributes, const u64* firsts, u64 kinds, u
 extern "C" {
 
 // The order within a batch is the driver's to choose. This one goes backwards, so that a caller
-// who counts on it is found out.
+// that relies on the order fails.
 Result cuMemcpyBatchAsync(u8** to, const u8** from, const u64* bytes, u64 count,
                           const CopyAttributes* attributes, const u64* firsts, u64 kinds,
                           u64* failed, Handle stream) {
@@ -72,7 +72,7 @@ Result cuMemcpyBatchAsync(u8** to, const u8** from, const u64* bytes, u64 count,
   });
 }
 
-// No store may do without its memory barrier.
+// The flag that omits the memory barrier before a store is rejected.
 Result cuStreamBatchMemOp_v2(Handle stream, u32 count, const Store* list, u32 flags) {
   if (count > kMostStores || flags != 0) return kInvalidValue;
   const std::vector<Store> stores(list, list + count);

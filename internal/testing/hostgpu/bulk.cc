@@ -12,7 +12,7 @@
 namespace hostgpu {
 namespace {
 
-// Stands in the arrival word, to show when a copy or a store runs over it.
+// The arrival word holds this value, so that a copy or a store over it is noticed.
 constexpr u64 kArrivalMark = 0xA221'7A1A'221A'7A1A;
 
 thread_local BulkUnit* current_unit;
@@ -32,7 +32,7 @@ BulkUnit& BulkUnit::current() { return *current_unit; }
 
 void BulkUnit::attach() { current_unit = this; }
 
-// Shared memory passes to another workgroup, so the unit must be done with it.
+// The next workgroup reuses the shared memory, so no copy may still be pending.
 void BulkUnit::finish() {
   for (const auto& [word, arrival] : arrivals_) {
     if (!arrival.loads.empty()) die("the workgroup ended with a bulk load under way");
@@ -103,7 +103,7 @@ void BulkUnit::await_stores() {
   stores_[Workgroup::current().thread()].land();
 }
 
-// Backwards, since nothing orders one bulk store after another.
+// The stores go backwards, since hardware does not order one after another.
 void BulkUnit::Stores::land() {
   for (; !read.empty(); read.pop_back()) {
     const u64 rest = held.size() - read.back().bytes;

@@ -1,4 +1,4 @@
-// A workgroup's bulk copy unit. It does everything as late as it may, so that a
+// A workgroup's bulk copy unit (TMA). It does everything as late as it may, so that a
 // missing wait corrupts data.
 #pragma once
 

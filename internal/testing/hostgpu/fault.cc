@@ -15,8 +15,8 @@
 namespace hostgpu {
 namespace {
 
-// Not thread_local: its first use in a thread allocates, which a signal handler must not.
-const pthread_key_t blamed = [] {
+// A thread_local would allocate on its first use, which a signal handler must not do.
+const pthread_key_t running_workgroup = [] {
   pthread_key_t key;
   pthread_key_create(&key, nullptr);
   return key;
@@ -27,7 +27,7 @@ struct sigaction earlier_action;
 std::atomic<u64> failed_contexts;  // a bit for each GPU
 
 void on_bad_access(int signal, siginfo_t* info, void* context) {
-  if (pthread_getspecific(blamed)) {
+  if (pthread_getspecific(running_workgroup)) {
     char* code =
         reinterpret_cast<char*>(static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP]);
     Dl_info place = {};
@@ -56,9 +56,10 @@ int catch_bad_accesses() {
 }  // namespace
 
 void die(const char* format, ...) {
-  flockfile(stderr);  // for good: the first fault is the one to read
+  flockfile(stderr);  // never unlocked, so that only the first fault is printed
   std::fprintf(stderr, "hostgpu: ");
-  if (const auto* workgroup = static_cast<const Workgroup*>(pthread_getspecific(blamed))) {
+  if (const auto* workgroup =
+          static_cast<const Workgroup*>(pthread_getspecific(running_workgroup))) {
     std::fprintf(stderr, "%s, workgroup %u, thread %u (MOESHMEM_HOSTGPU_SEED=%llu): ",
                  workgroup->launch().kernel->name, workgroup->id(), workgroup->thread(),
                  settings().seed);
@@ -73,9 +74,9 @@ void die(const char* format, ...) {
   std::abort();
 }
 
-void blame_faults_on(const Workgroup* workgroup) {
+void attribute_faults_to(const Workgroup* workgroup) {
   [[maybe_unused]] static const int once = catch_bad_accesses();
-  pthread_setspecific(blamed, workgroup);
+  pthread_setspecific(running_workgroup, workgroup);
 }
 
 void fail_context(int gpu) { failed_contexts |= u64{1} << gpu; }

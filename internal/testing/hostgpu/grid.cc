@@ -17,7 +17,7 @@ struct Unit {
   Workgroup workgroup;
 };
 
-// Units are kept, since new threads and stacks cost more than most kernels.
+// Worker threads are reused, since new threads and stacks cost more than most kernels.
 std::mutex idle_mutex;
 std::vector<Unit*> idle_units;
 

@@ -10,13 +10,13 @@
 #undef MOESHMEM_KERNEL
 #define MOESHMEM_DEVICE inline
 #define MOESHMEM_SHARED __thread
-// register_kernels.sed finishes the job.
+// register_kernels.sed adds the code that registers each kernel.
 #define MOESHMEM_KERNEL(threads) HOSTGPU_KERNEL @threads @
 #define MOESHMEM_ARGUMENTS const
 
 namespace hostgpu {
 
-// Where a collective call is written. Threads that meet must come from the same place.
+// The source line of a barrier or a vote. All its threads must come from the same line.
 struct Site {
   static Site here(const char* file = __builtin_FILE(), u32 line = __builtin_LINE()) {
     return {file, line};
@@ -44,7 +44,7 @@ constexpr bool kHasBulkCopy = false;
 #error "HOSTGPU_WAVE is 32 or 64"
 #endif
 
-// A fiber's frames are its own, so these are constant to any one caller.
+// Each GPU thread has its own stack, so the compiler may treat these as constant.
 [[gnu::const]] u32 thread_id();
 [[gnu::const]] u32 block_id();
 [[gnu::const]] u32 block_size();
@@ -70,7 +70,7 @@ void one_lane_at_a_time(Body body) {
 }
 inline bool done_in_lockstep(bool done) { return done; }
 
-// As on AMD, a turn that fails acquires nothing.
+// As on AMD, only the poll that succeeds has acquire order.
 template <class T, class Ready>
 bool poll(const T* at, Ready ready) {
   return ready(load_relaxed(at)) && ready(load_acquire(at));

@@ -1,4 +1,4 @@
-// What host.hh leaves to the running workgroup.
+// The functions of host.hh that need the running workgroup.
 #include <chrono>
 
 #include "bulk.hh"
@@ -14,11 +14,13 @@ u32 thread_id() { return Workgroup::current().thread(); }
 u32 block_id() { return Workgroup::current().id(); }
 u32 block_size() { return Workgroup::current().launch().threads; }
 u32 grid_size() { return Workgroup::current().launch().workgroups; }
-void sync_block(Site site) { Workgroup::current().meet_workgroup(site); }
-void sync_wave(Site site) { Workgroup::current().meet_wave(site, 0); }
-LaneMask ballot(bool vote, Site site) { return Workgroup::current().meet_wave(site, vote).nonzero; }
+void sync_block(Site site) { Workgroup::current().workgroup_barrier(site); }
+void sync_wave(Site site) { Workgroup::current().wave_barrier(site, 0); }
+LaneMask ballot(bool vote, Site site) {
+  return Workgroup::current().wave_barrier(site, vote).nonzero;
+}
 u32 shuffle(u32 value, u32 lane, Site site) {
-  return Workgroup::current().meet_wave(site, value).values[lane % kWave];
+  return Workgroup::current().wave_barrier(site, value).values[lane % kWave];
 }
 
 u64 now_ns() {

@@ -69,7 +69,7 @@ std::optional<Region> remove_region(const u8* base, Kind kind) {
 
 u64 round_up(u64 bytes, u64 unit) { return (bytes + unit - 1) / unit * unit; }
 u64 file_bytes(u64 bytes) { return round_up(bytes, kPage); }
-// An allocation ends as near to its guard as alignment allows.
+// An allocation ends as near to its guard page as alignment allows.
 u64 offset_in_file(u64 bytes) { return file_bytes(bytes) - round_up(bytes, kAlignment); }
 
 u8* map_between_guards(int file, u64 bytes) {
@@ -143,7 +143,7 @@ Result cuMemAlloc_v2(u8** at, u64 bytes) {
 
 Result cuMemFree_v2(u8* at) { return unmap(at, Kind::kAllocated); }
 
-// Each allocation is held to the GPU's size alone, so all of it is always free.
+// Allocations are not added up, so all of the GPU's memory is reported as free.
 Result cuMemGetInfo_v2(u64* free, u64* total) {
   HOSTGPU_REQUIRE_CONTEXT();
   *free = *total = kMemoryBytes;
@@ -163,7 +163,7 @@ Result cuIpcOpenMemHandle_v2(u8** at, IpcHandle handle, u32) {
   if (handle.process == u64(getpid())) return kInvalidContext;
   const std::string path =
       "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.file);
-  // Once the allocation is freed, the number may be another file's.
+  // Once the allocation is freed, its descriptor may name another file.
   struct stat status;
   if (stat(path.c_str(), &status) != 0 || status.st_ino != handle.inode) return kInvalidHandle;
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);

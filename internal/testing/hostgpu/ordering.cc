@@ -14,10 +14,10 @@
 namespace hostgpu {
 namespace {
 
-// Units past this share a place in a Clock, which can only hide a fault.
+// Further units share entries of a Clock. That can hide a fault, but not invent one.
 constexpr u32 kUnitBits = 6;
 
-// For each unit, the latest of its stamps that is known.
+// A vector clock: the latest known stamp of each unit.
 struct Clock {
   void join(const Clock& other) {
     for (u32 i = 0; i < stamps.size(); ++i) stamps[i] = std::max(stamps[i], other.stamps[i]);
@@ -57,7 +57,7 @@ thread_local Observer self;
 std::mutex mutex;
 u32 last_stamp;
 Clock finished;  // by workgroups that have ended
-Clock outside;   // released to whoever is not a kernel here: the host, an engine, a peer process
+Clock outside;   // released to whoever is not a kernel here: the host, a proxy, a peer process
 std::unordered_map<const void*, Word> words;
 
 // The last store to 16 bytes. Those that collide in the table are forgotten.

@@ -34,9 +34,9 @@ struct Settings {
   const bool peer_atomics = read("MOESHMEM_HOSTGPU_PEER_ATOMICS", 1);
   // Drivers before CUDA 12.8 cannot copy in batches.
   const bool copy_batches = read("MOESHMEM_HOSTGPU_COPY_BATCHES", 1);
-  // Of the order of a workgroup's threads. The system schedules the workgroups.
+  // This decides the order of a workgroup's threads. The system schedules the workgroups.
   const u64 seed = read("MOESHMEM_HOSTGPU_SEED", std::random_device()());
-  // How much of each allocation. The rest takes no memory until it is used.
+  // Only this much of an allocation is poisoned, so the rest takes no memory until it is used.
   const u64 poisoned_bytes = read("MOESHMEM_HOSTGPU_POISON_MIB", 16) << 20;
 };
 

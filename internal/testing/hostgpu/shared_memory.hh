@@ -5,7 +5,7 @@
 
 namespace hostgpu {
 
-// Covers the library's own thread-local variables too: a workgroup sets its own afterwards.
+// This overwrites the library's own thread-local variables too, so set them afterwards.
 void poison_thread_locals(u32 dynamic_bytes);
 
 // Dynamic shared memory counts only as far as the running launch asked for it.

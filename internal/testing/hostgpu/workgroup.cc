@@ -63,7 +63,7 @@ void Workgroup::run(const Launch& launch, u32 id, u64 seed) {
   begin_ordering(unit_, launch.gpu);
   current_workgroup = this;
   unit.attach();
-  blame_faults_on(this);
+  attribute_faults_to(this);
   choose_wave();
   running_ = favoured_wave_ * kWave + random_below(kWave);
   waves_[favoured_wave_].ready ^= u64{1} << running_ % kWave;
@@ -71,7 +71,7 @@ void Workgroup::run(const Launch& launch, u32 id, u64 seed) {
   if (alive_ == 0) unit.finish();
   end_ordering();
   check_shared_overrun(launch.shared_bytes);
-  blame_faults_on(nullptr);
+  attribute_faults_to(nullptr);
 }
 
 void Workgroup::thread_main() {
@@ -84,30 +84,30 @@ void Workgroup::thread_main() {
   self.give_way();
 }
 
-// Is true for the last to arrive.
-bool Workgroup::arrive(Meeting& meeting, Site site, u32 expected) {
+// Returns true for the last thread to arrive.
+bool Workgroup::arrive(Barrier& barrier, Site site, u32 expected) {
   threads_[running_].waits_at = site;
-  if (meeting.arrived == 0) {
-    meeting.site = site;
-  } else if (!same(meeting.site, site)) {
+  if (barrier.arrived == 0) {
+    barrier.site = site;
+  } else if (!same(barrier.site, site)) {
     die("threads disagree on a barrier: this one is at %s:%u, and others at %s:%u", site.file,
-        site.line, meeting.site.file, meeting.site.line);
+        site.line, barrier.site.file, barrier.site.line);
   }
-  if (++meeting.arrived < expected) return false;
-  meeting.arrived = 0;
+  if (++barrier.arrived < expected) return false;
+  barrier.arrived = 0;
   idle_spins_ = rests_ = 0;
   return true;
 }
 
-const Workgroup::Offers& Workgroup::meet_wave(Site site, u32 offer) {
+const Workgroup::Offers& Workgroup::wave_barrier(Site site, u32 offer) {
   constexpr u32 kMeanMeetingsPerTurn = 32;
   Wave& wave = waves_[running_ / kWave];
-  Offers& offers = wave.offers[wave.meetings % 2];
-  if (wave.meeting.arrived == 0) offers.nonzero = 0;
+  Offers& offers = wave.offers[wave.barriers_passed % 2];
+  if (wave.barrier.arrived == 0) offers.nonzero = 0;
   offers.values[running_ % kWave] = offer;
   offers.nonzero |= u64{offer != 0} << running_ % kWave;
-  if (arrive(wave.meeting, site, kWave)) {
-    ++wave.meetings;
+  if (arrive(wave.barrier, site, kWave)) {
+    ++wave.barriers_passed;
     wave.ready = kAllLanes;
     if (random_below(kMeanMeetingsPerTurn) == 0) choose_wave();
   }
@@ -115,7 +115,7 @@ const Workgroup::Offers& Workgroup::meet_wave(Site site, u32 offer) {
   return offers;
 }
 
-void Workgroup::meet_workgroup(Site site) {
+void Workgroup::workgroup_barrier(Site site) {
   if (arrive(barrier_, site, launch_->threads)) {
     for (Wave& wave : waves_) wave.ready = kAllLanes;
     choose_wave();
@@ -149,7 +149,7 @@ void Workgroup::wake(const void* channel) {
   }
 }
 
-// One wave runs for a long turn, so that it gets remote ahead wherever no barrier holds it.
+// One wave runs for a long turn, so that it gets far ahead wherever no barrier holds it.
 void Workgroup::give_way() {
   if (static_cast<u8*>(__builtin_frame_address(0)) < stack_bottom(running_)) {
     die("the stack of %llu bytes has overflowed", kStackBytes);
@@ -176,7 +176,7 @@ void Workgroup::choose_wave() {
   die_of_deadlock();
 }
 
-// What the threads wait for needs a core, and there may be a hundred workgroups to each.
+// Give up the core, which a hundred workgroups may share, to the one that is awaited.
 void Workgroup::rest_if_idle() {
   constexpr u32 kSpinsPerRest = 256, kYields = 2, kNapStepUs = 50, kLongestNapUs = 1000;
   if (++idle_spins_ < kSpinsPerRest) return;

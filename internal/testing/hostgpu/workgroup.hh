@@ -19,7 +19,7 @@ struct Launch {
 
 class Workgroup {
  public:
-  // What the lanes brought to a meeting of their wave.
+  // The values that the lanes of a wave exchange in a vote or a shuffle.
   struct Offers {
     u32 values[kWave];
     u64 nonzero;
@@ -35,9 +35,9 @@ class Workgroup {
   u32 id() const { return id_; }
   u32 thread() const { return running_; }
 
-  // The running thread gives way in these, and only in these.
-  const Offers& meet_wave(Site site, u32 offer);
-  void meet_workgroup(Site site);
+  // Another fiber can run only during these calls.
+  const Offers& wave_barrier(Site site, u32 offer);
+  void workgroup_barrier(Site site);
   void spin();
   void sleep_on(const void* channel, Site site);
 
@@ -52,22 +52,22 @@ class Workgroup {
     const void* channel;
     bool returned;
   };
-  struct Meeting {
+  struct Barrier {
     Site site;
     u32 arrived;
   };
   // The masks have a bit for each lane.
   struct Wave {
     u64 ready, spinning;
-    Meeting meeting;
-    u32 meetings;
-    // Two, since a lane may reach the next meeting before another has read the last.
+    Barrier barrier;
+    u32 barriers_passed;
+    // There are two, since a lane may reach the next barrier before another has read the last.
     Offers offers[2];
   };
 
   static void thread_main();
   u8* stack_bottom(u32 thread) const;
-  bool arrive(Meeting& meeting, Site site, u32 expected);
+  bool arrive(Barrier& barrier, Site site, u32 expected);
   void give_way();
   void choose_wave();
   void rest_if_idle();
@@ -81,7 +81,7 @@ class Workgroup {
   u32 idle_spins_ = 0, rests_ = 0;
   u64 random_ = 0;
   Fiber home_ = nullptr;
-  Meeting barrier_ = {};
+  Barrier barrier_ = {};
   std::vector<Thread> threads_;
   std::vector<Wave> waves_;
 };

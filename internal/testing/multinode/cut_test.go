@@ -55,10 +55,10 @@ func processes(t *testing.T) (ids []string) {
 	return ids
 }
 
-// maskTheOtherHost checks that an error blamed one of its PEs.
-func maskTheOtherHost(t *testing.T, pe *shmem.PE, blamed int, err error) {
+// maskTheOtherHost checks that an error named one of that host's PEs, and masks them.
+func maskTheOtherHost(t *testing.T, pe *shmem.PE, failed int, err error) {
 	other := pe.Machines()[1-pe.Rank()/pesPerHost]
-	require.NotEqual(t, -1, other.Rank(blamed), "PE %d got %v", pe.Rank(), err)
+	require.NotEqual(t, -1, other.Rank(failed), "PE %d got %v", pe.Rank(), err)
 	require.NoError(t, pe.Mask(other.PE(0), other.PE(1)))
 }
 

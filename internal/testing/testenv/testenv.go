@@ -1,4 +1,5 @@
-// Package testenv runs one suite of tests against every back end and path.
+// Package testenv runs one suite of tests against every back end and path. MOESHMEM_TEST_SELECT
+// narrows the cases (see selection.go), and package need skips those that this machine cannot run.
 package testenv
 
 import (
@@ -32,8 +33,8 @@ type Target struct {
 	proxyProcess, oneGPU bool
 }
 
-// The targets. Each spreads a device heap's PEs over the GPUs where they are fully
-// linked. Either way, a test takes the same paths on every machine.
+// The targets. On a machine whose GPUs are all linked, Each deals the PEs of a device heap to all of
+// them. A test takes the same paths there as on one GPU.
 var (
 	CPU       = Target{Name: "cpu", Config: shmem.Config{Backend: shmem.CPU, SDMA: shmem.SDMAOn}, Packets: true}
 	CPUStores = Target{Name: "cpu-stores", Config: shmem.Config{Backend: shmem.CPU, SDMA: shmem.SDMAOff}}
@@ -42,13 +43,13 @@ var (
 	GPUAlways = Target{Name: "gpu-always", Config: shmem.Config{Backend: shmem.GPU, Devices: []int{0}, SDMA: shmem.SDMAAlways}, Packets: true}
 	// GPUShared is GPU for tests that need the PEs to share one.
 	GPUShared = Target{Name: GPU.Name, Config: GPU.Config, oneGPU: true}
-	// GPUProxy is GPUHost for tests that stop, kill or watch the engine process.
+	// GPUProxy is GPUHost for tests that stop, kill or watch the proxy process.
 	GPUProxy = Target{Name: GPUHost.Name, Config: GPUHost.Config, Packets: true, proxyProcess: true}
 
 	All  = []Target{CPU, CPUStores, GPU, GPUHost, GPUAlways}
 	GPUs = All[2:]
 
-	// These deal their PEs to two machines, which talk through UCX on loopback. Packets is about near PEs.
+	// These deal their PEs to two machines, which talk through UCX on loopback. Packets applies to near PEs.
 	CPUMultinode     = CPU.Split(2)
 	GPUMultinode     = GPU.Split(2)
 	GPUHostMultinode = GPUHost.Split(2)
@@ -170,14 +171,14 @@ func Same[T comparable](t require.TestingT, want, got []T, what string, args ...
 	}
 }
 
-// ProxyPID returns the process id of this process's only engine.
+// ProxyPID returns the process id of this process's only proxy process.
 func ProxyPID(t *testing.T) int {
 	found := ProxyPIDs(t)
-	require.Len(t, found, 1, "engine processes")
+	require.Len(t, found, 1, "proxy processes")
 	return found[0]
 }
 
-// ProxyPIDs returns the process ids of this process's engines.
+// ProxyPIDs returns the process ids of this process's proxy processes.
 func ProxyPIDs(t *testing.T) (found []int) {
 	for _, path := range Must(filepath.Glob("/proc/[0-9]*/status"))(t) {
 		status, _ := os.ReadFile(path)
@@ -189,7 +190,7 @@ func ProxyPIDs(t *testing.T) (found []int) {
 	return found
 }
 
-// StopProxy freezes this process's engine until resume is called.
+// StopProxy freezes this process's proxy process until resume is called.
 func StopProxy(t *testing.T) (resume func()) { return Freeze(t, ProxyPID(t)) }
 
 // Freeze stops every thread of a process until resume is called.

@@ -103,10 +103,10 @@ MOESHMEM_KERNEL(kThreads) probe_overlap(MOESHMEM_ARGUMENTS ProbeArgs args) {
     }
     gpu::sync_block();
   }
-  if (chains[0] + chains[1] + chains[2] + chains[3] < 0) *args.result = 1;  // keeps the work
+  if (chains[0] + chains[1] + chains[2] + chains[3] < 0) *args.result = 1;  // or the work is elided
 }
 
-// Writes the slots of a copy, an add and a set with these operands to result.
+// Writes the ring slots of a copy, an add and a set with these operands to result.
 MOESHMEM_KERNEL(kThreads) probe_packets(MOESHMEM_ARGUMENTS ProbeArgs args) {
   if (gpu::thread_id() != 0) return;
   sdma::Slot* slots = reinterpret_cast<sdma::Slot*>(args.result);
@@ -150,7 +150,7 @@ MOESHMEM_KERNEL(kThreads) probe_values(MOESHMEM_ARGUMENTS ProbeArgs args) {
 }
 
 // Tests four signed words against the values at src, leaving out those marked at dst. Then it
-// meets the other PEs, and waits. It writes each answer to result.
+// joins a barrier, and waits. It writes each answer to result.
 MOESHMEM_KERNEL(kThreads) probe_watch(MOESHMEM_ARGUMENTS ProbeArgs args) {
   const Context& ctx = args.context;
   const i32* words = reinterpret_cast<i32*>(args.word);
