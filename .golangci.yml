@@ -3,7 +3,15 @@ run:
   build-tags: [multinode]
 linters:
   default: standard
-  enable: [errorlint, misspell, unconvert]
+  enable: [errorlint, forbidigo, misspell, unconvert]
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^testing\.\w+\.Skip
+          msg: skip through internal/testing/need, which names what is missing
     staticcheck:
       dot-import-whitelist: [github.com/moeshmem/moeshmem/internal/testing/testenv]
+  exclusions:
+    rules:
+      - {path: internal/testing/need/, linters: [forbidigo]}
