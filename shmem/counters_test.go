@@ -96,7 +96,7 @@ func TestPeekReadsWordsAndRefusesWhatIsNotThere(t *testing.T) {
 
 // More producers than slots meet a stopped engine, with the cursors just short of 2^32.
 func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
-	const bytes, slots, first = 64, endpoint.RingBytes / abi.SlotBytes, 1<<32 - endpoint.RingBytes/2
+	const bytes, slots, first = 64, sdma.RingBytes / abi.SlotBytes, 1<<32 - sdma.RingBytes/2
 	endpoint.FirstCursor = first
 	defer func() { endpoint.FirstCursor = 0 }()
 	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {

@@ -82,7 +82,7 @@ func TestAKernelsBarrier(t *testing.T) {
 
 // With the engine stopped, more producers than slots fill the ring. Then it wraps.
 func TestKernelsFillTheRing(t *testing.T) {
-	const bytes, slots = 64, endpoint.RingBytes / abi.SlotBytes
+	const bytes, slots = 64, sdma.RingBytes / abi.SlotBytes
 	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Config.SDMAThreshold = bytes
 		target.Run(t, 1, func(pe *shmem.PE) {
@@ -95,7 +95,7 @@ func TestKernelsFillTheRing(t *testing.T) {
 
 			resume := StopProxy(t)
 			require.NoError(t, k.Launch("transfer", workgroups, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Bytes: bytes, Rounds: 1}))
-			const full = endpoint.RingBytes - abi.SlotBytes
+			const full = sdma.RingBytes - abi.SlotBytes
 			require.Eventually(t, func() bool { return doorbell.Load() >= full }, 15*time.Second, time.Millisecond)
 			time.Sleep(20 * time.Millisecond)
 			require.EqualValues(t, full, doorbell.Load())

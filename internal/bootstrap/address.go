@@ -20,7 +20,7 @@ const (
 	firstPort, ports = 20000, 9000
 )
 
-// defaultPort spreads the jobs that share a machine over the ports.
+// defaultPort hashes the job's name, so that jobs that share a machine rarely collide.
 func defaultPort(job string) string {
 	if job == "" {
 		return strconv.Itoa(firstPort)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 )
 
 // Message is one rank's part of an all-gather: up to 64 KiB and up to 4 files.
@@ -94,8 +95,8 @@ func (g *Group) exchange(ctx context.Context, mine Message) (entries []packet, e
 	}
 	deadline, stop := newDeadline(g.timeout)
 	defer stop()
-	if _, remote := g.venue.(tcpVenue); remote && len(mine.Files) > 0 {
-		return nil, errors.New("files cannot go to another host: pass them among neighbours")
+	if _, remote := g.transport.(tcpTransport); remote && len(mine.Files) > 0 {
+		return nil, errors.New("files cannot go to another host: pass them with GatherNear")
 	}
 	own, err := newEntry(mine)
 	if err != nil {
@@ -134,8 +135,8 @@ func newEntry(m Message) (packet, error) {
 // gather fills in the other ranks' entries on rank 0.
 func (g *Group) gather(ctx context.Context, deadline deadline, entries []packet) error {
 	arrived := func(rank int) bool { return entries[rank].kind == kindEntry }
-	timeUp := newCountdown(deadline)
-	defer timeUp.stop()
+	timeUp, expire := deadline.plus(context.Background(), 0)
+	defer expire()
 	for waiting := g.size - 1; waiting > 0; {
 		select {
 		case e := <-g.events:
@@ -145,8 +146,8 @@ func (g *Group) gather(ctx context.Context, deadline deadline, entries []packet)
 				waiting--
 			case e.kind != kindOverdue:
 				return g.unexpected(e)
-			case arrived(e.from): // if not, the notice crossed the previous call's reply
-				timeUp.hurry()
+			case arrived(e.from): // otherwise the notice is left over from the previous call
+				time.AfterFunc(drainWait, expire)
 			}
 		case <-timeUp.Done():
 			return g.missing("reach the all-gather", arrived)

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"golang.org/x/sys/unix"
 )
 
 // swapFiles runs one all-gather in which each rank sends its own data and files, and checks all it gets.
@@ -95,9 +95,9 @@ func TestAllGatherNamesRankThatLeft(t *testing.T) {
 
 func TestAllGatherNamesRankThatStalls(t *testing.T) {
 	t.Parallel()
-	for impatient := range 2 {
+	for first := range 2 {
 		groups := joinAll(t, 4)
-		groups[impatient].timeout = short
+		groups[first].timeout = short
 		requireMatch(t, "waiting for rank 3 to reach", swapOnAll(t, groups[:3]...)...)
 	}
 	groups := joinAll(t, 2)
@@ -130,14 +130,14 @@ func TestStaleOverdueNoticeIsIgnored(t *testing.T) {
 }
 
 func TestFailureOutlivesResetLink(t *testing.T) {
-	m := meetings(2, 0, 1)
-	door, err := openDoor(m[0])
+	m := joiners(2, 0, 1)
+	incoming, err := startAcceptor(m[0])
 	require.NoError(t, err)
-	defer door.close()
+	defer incoming.close()
 	member := connect(t, m[1])
 	// The second packet stays unread, which turns rank 0's close into a reset.
 	require.NoError(t, member.send(t.Context(), m[1].hello.packet(), packet{kind: kindEntry}))
-	(<-door.guests).refuse(errors.New("the cause"))
+	(<-incoming.accepted).refuse(errors.New("the cause"))
 	p, err := member.receive()
 	require.NoError(t, err)
 	require.Equal(t, "the cause", string(p.data))

@@ -8,10 +8,10 @@ import (
 // clockStep is the most that a deadline counts of a time in which the process was stopped.
 const clockStep = 100 * time.Millisecond
 
-// deadline is closed once its time is up.
+// deadline is a channel that is closed once its time is up.
 type deadline <-chan struct{}
 
-// newDeadline returns one that passes once the process has run for timeout. Call stop when done with it.
+// newDeadline returns a deadline that passes once the process has run for timeout. Call stop when done with it.
 func newDeadline(timeout time.Duration) (_ deadline, stop func()) {
 	ctx, stop := withTimeout(context.Background(), timeout)
 	return ctx.Done(), stop
@@ -39,16 +39,3 @@ func (d deadline) plus(ctx context.Context, more time.Duration) (context.Context
 	}()
 	return ctx, cancel
 }
-
-// countdown is rank 0's deadline for one call, which another rank's timeout may cut short.
-type countdown struct {
-	context.Context
-	stop context.CancelFunc
-}
-
-func newCountdown(d deadline) countdown {
-	ctx, stop := d.plus(context.Background(), 0)
-	return countdown{ctx, stop}
-}
-
-func (c countdown) hurry() { time.AfterFunc(drainWait, c.stop) }

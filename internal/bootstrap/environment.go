@@ -97,8 +97,8 @@ func (e *environment) identity(launcher, rank, size, localRank string) Identity 
 	return id
 }
 
-// job joins the values of the variables that tell one job from another. Ours counts under any
-// launcher, whose own may be the same for two jobs.
+// job joins the values of the variables that tell one job from another. MOESHMEM_JOB counts under any
+// launcher, since the launcher's own variables may be the same for two jobs.
 func (e *environment) job(required string, optional ...string) string {
 	if !e.has(required) {
 		e.failf("%s is not set: give it one value for all ranks, unique to this job", required)
@@ -112,7 +112,7 @@ func (e *environment) job(required string, optional ...string) string {
 	return strings.Join(values, "/")
 }
 
-// spansHosts believes the launcher's count of the ranks here. Without one, an address shows what the user means.
+// spansHosts trusts the launcher's count of the ranks here. Without one, an address shows what the user means.
 func (e *environment) spansHosts(localSize string, size int) bool {
 	if !e.has(localSize) {
 		return e.has(addressVariable)

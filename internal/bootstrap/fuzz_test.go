@@ -39,14 +39,14 @@ func receiving(t *testing.T, packets ...[]byte) *net.UnixConn {
 
 // checkAsHello lets in only the exact hello of the job's other rank, with whatever a later version appends.
 func checkAsHello(t *testing.T, data []byte) {
-	root, member := newMeeting(Identity{Size: 2, Job: "fuzz"}, 0), newHello(Identity{Rank: 1, Size: 2, Job: "fuzz"})
+	root, member := newJoiner(Identity{Size: 2, Job: "fuzz"}, 0), newHello(Identity{Rank: 1, Size: 2, Job: "fuzz"})
 	conn := receiving(t, data)
-	visitor, heard := greet(t.Context(), root, conn)
-	admitted := heard && root.checkGuest(newGroup(0, 2, long), visitor) == nil
+	peer, valid := readHello(t.Context(), root, conn)
+	admitted := valid && root.checkPeer(newGroup(0, 2, long), peer) == nil
 	proper := append([]byte{kindHello}, member.packet().data...)
 	require.Equal(t, bytes.HasPrefix(data, proper), admitted)
 	if token := proper[:1+8+32]; !bytes.HasPrefix(data, token) {
-		require.False(t, heard, "a stray could fail the job")
+		require.False(t, valid, "a stray could fail the job")
 		require.ErrorIs(t, conn.Close(), net.ErrClosed)
 	}
 }
@@ -56,7 +56,7 @@ func checkInAllGather(t *testing.T, first, second []byte) {
 	isEntry := func(p []byte) bool { return len(p) > 0 && p[0] == kindEntry }
 	for rank := range 2 {
 		g := newGroup(rank, 2, long)
-		l, err := newUnixLink(receiving(t, first, second), os.Geteuid())
+		l, err := unixTransport{uid: os.Geteuid()}.adopt(receiving(t, first, second))
 		require.NoError(t, err)
 		g.attach(1-rank, l)
 		all, err := g.AllGather(t.Context(), Message{})
@@ -74,8 +74,8 @@ func checkInAllGather(t *testing.T, first, second []byte) {
 	}
 }
 
-// checkAsIntroduction has rank 0 answer the application's all-gather, twice if it is on another host.
-func checkAsIntroduction(t *testing.T, first, second []byte) {
+// checkAsRankReport has rank 0 answer the application's all-gather, twice if it is on another host.
+func checkAsRankReport(t *testing.T, first, second []byte) {
 	var own [][]byte
 	id, err := FromAllGather(1, 2, func(mine []byte) ([][]byte, error) {
 		own = append(own, mine)
@@ -125,7 +125,7 @@ func FuzzStartUp(f *testing.F) {
 	for _, assignments := range []string{ownVariables, torchVariables, mpiVariables, srunVariables} {
 		f.Add([]byte(assignments), entry)
 	}
-	first := introduction{Size: 2, Job: [32]byte{'j'}}
+	first := rankReport{Size: 2, Job: [32]byte{'j'}}
 	copy(first.Host[:], hostID())
 	payload, err := binary.Append(nil, binary.LittleEndian, first)
 	require.NoError(f, err)
@@ -143,7 +143,7 @@ func FuzzStartUp(f *testing.F) {
 		first, second = first[:min(len(first), 4<<10)], second[:min(len(second), 4<<10)]
 		checkAsHello(t, first)
 		checkInAllGather(t, first, second)
-		checkAsIntroduction(t, first, second)
+		checkAsRankReport(t, first, second)
 		checkAsStream(t, first)
 		checkAsAddress(t, string(first))
 		if id, found, err := fromAssignments(string(first)); found && err == nil {

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// verdictWait is how long past its timeout a rank waits for rank 0 to say who is missing.
-	verdictWait = time.Second
+	// gracePeriod is how long past its timeout a rank waits for rank 0 to say who is missing.
+	gracePeriod = time.Second
 	// drainWait lets rank 0 read what is already queued before it calls anyone missing.
 	drainWait = 100 * time.Millisecond
 )
@@ -21,18 +21,18 @@ var errClosed = errors.New("the group is closed: join a new one")
 
 // Group is a job's ranks, connected in a star around rank 0: by Unix sockets on one host, or else by TCP.
 //
-// Only rank 0 knows who is missing. So a rank whose time is up tells rank 0 and waits a moment for
-// its verdict, and blames rank 0 only if none comes. A rank that fails sends its error over its
+// Only rank 0 knows who is missing. So a rank whose time is up tells rank 0 and waits a grace period for
+// its answer, and names rank 0 only if none comes. A rank that fails sends its error over its
 // links and closes them; rank 0 does the same in turn, so all ranks report the first cause.
 type Group struct {
 	rank, size int
 	timeout    time.Duration
 	links      []link // by rank, nil where there is none; fixed once Join returns
-	venue      venue
+	transport  transport
 
 	// Locate sets these.
 	places []Place
-	secret string // random, however weak the job's token
+	secret string // the key of later connections: random, even if the job's token is weak
 
 	events    chan event
 	readers   sync.WaitGroup
@@ -54,28 +54,24 @@ type event struct {
 	err  error
 }
 
-// Close leaves the group, and ends any call in progress. It may be called more than once.
+// Close closes the links, and ends any call in progress. It may be called more than once.
 func (g *Group) Close() error {
 	g.closeOnce.Do(func() {
 		close(g.closed)
-		for _, l := range g.links {
-			if l != nil {
-				l.close()
-			}
-		}
+		closeAll(g.links)
 		g.readers.Wait()
 	})
 	return nil
 }
 
-// Abandon leaves the group between calls, and has the other ranks' calls fail with cause.
+// Abandon closes the group between calls, and has the other ranks' calls fail with cause.
 func (g *Group) Abandon(cause error) {
 	g.callMu.Lock()
 	defer g.callMu.Unlock()
 	g.fail(fmt.Errorf("rank %d failed: %w", g.rank, cause))
 }
 
-// fail passes err on to the other ranks and leaves the group.
+// fail passes err on to the other ranks and closes the group.
 func (g *Group) fail(err error) {
 	if g.failure != nil {
 		return
@@ -162,10 +158,10 @@ func (g *Group) missing(activity string, arrived func(rank int) bool) error {
 // askRoot sends a request to rank 0 and passes the replies, which must be of the same kind, to accept.
 func (g *Group) askRoot(ctx context.Context, deadline deadline, request packet, replies int, accept func(packet)) error {
 	root := g.links[0]
-	timeLimit, cancel := deadline.plus(ctx, verdictWait)
+	limited, cancel := deadline.plus(ctx, gracePeriod)
 	defer cancel()
 	// If rank 0 is gone, its last packet says more than this write's error.
-	sendErr := root.send(timeLimit, request)
+	sendErr := root.send(limited, request)
 	overdue := deadline
 	for replies > 0 {
 		select {
@@ -180,7 +176,7 @@ func (g *Group) askRoot(ctx context.Context, deadline deadline, request packet, 
 			overdue = nil
 		case <-g.closed:
 			return errClosed
-		case <-timeLimit.Done():
+		case <-limited.Done():
 			if ctx.Err() != nil {
 				return g.cancelled(ctx)
 			}
@@ -192,13 +188,13 @@ func (g *Group) askRoot(ctx context.Context, deadline deadline, request packet, 
 
 // broadcast sends packets from rank 0 to all other ranks at once, so a stalled one holds up no other.
 func (g *Group) broadcast(ctx context.Context, deadline deadline, packets ...packet) error {
-	// The margin serves a rank that came at the last moment, and ends before the others time out.
-	timeLimit, cancel := deadline.plus(ctx, verdictWait/2)
+	// The margin lets a rank that came at the last moment read the reply, and ends before the others time out.
+	limited, cancel := deadline.plus(ctx, gracePeriod/2)
 	defer cancel()
 	errs := make([]error, g.size)
 	var senders sync.WaitGroup
 	for rank := 1; rank < g.size; rank++ {
-		senders.Go(func() { errs[rank] = g.links[rank].send(timeLimit, packets...) })
+		senders.Go(func() { errs[rank] = g.links[rank].send(limited, packets...) })
 	}
 	senders.Wait()
 	for rank, err := range errs {
@@ -206,7 +202,7 @@ func (g *Group) broadcast(ctx context.Context, deadline deadline, packets ...pac
 		case err == nil:
 		case ctx.Err() != nil:
 			return g.cancelled(ctx)
-		case timeLimit.Err() != nil:
+		case limited.Err() != nil:
 			return g.missing("read the reply", func(rank int) bool { return errs[rank] == nil })
 		default:
 			return fmt.Errorf("%w (%w)", g.lost(rank), err)

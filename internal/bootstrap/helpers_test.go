@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"net"
@@ -36,9 +37,11 @@ func requireMatch(t *testing.T, pattern string, errs ...error) {
 	}
 }
 
-func joinAll(t *testing.T, size int) []*Group {
+func joinAll(t *testing.T, size int) []*Group { return joinJob(t, rand.Text(), size) }
+
+func joinJob(t *testing.T, job string, size int) []*Group {
 	t.Helper()
-	job, groups := rand.Text(), make([]*Group, size)
+	groups := make([]*Group, size)
 	require.NoError(t, errors.Join(inParallel(size, func(rank int) (err error) {
 		groups[rank], err = Join(t.Context(), Identity{Rank: rank, Size: size, Job: job}, long)
 		return err
@@ -49,43 +52,40 @@ func joinAll(t *testing.T, size int) []*Group {
 	return groups
 }
 
-// meetings returns the first meeting of a new job, as seen by each of ranks.
-func meetings(size int, ranks ...int) (all []meeting) {
+// joiners returns one for each of ranks, in a new job.
+func joiners(size int, ranks ...int) (all []joiner) {
 	job := rand.Text()
 	for _, rank := range ranks {
-		all = append(all, newMeeting(Identity{Rank: rank, Size: size, Job: job}, 0))
+		all = append(all, newJoiner(Identity{Rank: rank, Size: size, Job: job}, 0))
 	}
 	return all
 }
 
-// attend joins and leaves again.
-func attend(t *testing.T, m meeting, timeout time.Duration) error {
-	g, err := m.join(t.Context(), timeout)
+// joinAndClose joins, and closes the group at once.
+func joinAndClose(t *testing.T, j joiner, timeout time.Duration) error {
+	g, err := j.join(t.Context(), timeout)
 	if err != nil {
 		return err
 	}
 	return g.Close()
 }
 
-func attendInBackground(t *testing.T, m meeting, timeout time.Duration) <-chan error {
+func joinInBackground(t *testing.T, j joiner, timeout time.Duration) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- attend(t, m, timeout) }()
+	go func() { result <- joinAndClose(t, j, timeout) }()
 	return result
 }
 
-func (m meeting) socket() *net.UnixAddr { return m.venue.(unixVenue).address }
+func (j joiner) socket() *net.UnixAddr { return j.transport.(unixTransport).address }
 
-// connect opens a bare link to the meeting's rank 0.
-func connect(t *testing.T, m meeting) *unixLink {
+// connect opens a bare link to the job's rank 0.
+func connect(t *testing.T, j joiner) link {
 	t.Helper()
-	var conn *net.UnixConn
-	require.Eventually(t, func() bool {
-		conn, _ = net.DialUnix(network, nil, m.socket())
-		return conn != nil
-	}, long, time.Millisecond)
-	require.NoError(t, conn.SetDeadline(time.Now().Add(long)))
-	l, err := newUnixLink(conn, os.Geteuid())
+	ctx, cancel := context.WithTimeout(t.Context(), long)
+	defer cancel()
+	l, err := j.transport.reach(ctx)
 	require.NoError(t, err)
+	require.NoError(t, l.(*unixLink).conn.SetDeadline(time.Now().Add(long)))
 	t.Cleanup(l.close)
 	return l
 }

@@ -1,5 +1,6 @@
 // Package bootstrap lets the processes of a job, one PE each, find each other and exchange small
-// messages and, on one host, open files. A Group passes everything through rank 0, and a Mesh nothing.
+// messages and, on one host, open files. A Group serves start-up, and passes everything through rank 0.
+// A Mesh serves the running job, and relays nothing. All ranks must make the same calls in the same order.
 package bootstrap
 
 import (
@@ -19,7 +20,7 @@ type Identity struct {
 	Job string
 	// Launcher is the identity's source: "moeshmem", "torchrun", "mpirun", "srun" or "all-gather".
 	Launcher string
-	// Address is where rank 0 listens, as host:port, if the job may have several hosts. Commas part alternatives.
+	// Address is where rank 0 listens, as host:port, if the job may have several hosts. Commas separate alternatives.
 	Address string
 
 	listener net.Listener // at Address, if rank 0 had to open it to learn the port

@@ -14,8 +14,8 @@ import (
 )
 
 // Join returns once all ranks of the job have called it. The timeout bounds this call and each later
-// call on the group, give or take a second spent finding whom to blame; ctx bounds this call alone.
-// A rank's nth Join of a job meets the nth of the other ranks.
+// call on the group, give or take a second spent finding the failed rank; ctx bounds this call alone.
+// A rank's nth Join of a job pairs with the nth of the other ranks.
 func Join(ctx context.Context, id Identity, timeout time.Duration) (_ *Group, err error) {
 	defer prefixError(&err)
 	defer id.Forget()
@@ -25,7 +25,16 @@ func Join(ctx context.Context, id Identity, timeout time.Duration) (_ *Group, er
 	if timeout <= 0 {
 		return nil, fmt.Errorf("the timeout is %v: give a positive one", timeout)
 	}
-	return newMeeting(id, countJoin(id)).join(ctx, timeout)
+	return newJoiner(id, countJoin(id)).join(ctx, timeout)
+}
+
+// Refuse joins the job only to have the other ranks' start fail with cause. It suits an identity
+// from FromAllGather, whose ranks are all at the same point, so it need not wait long for them.
+func Refuse(ctx context.Context, id Identity, cause error) {
+	const timeout = 10 * time.Second
+	if group, err := Join(ctx, id, timeout); err == nil {
+		group.Abandon(cause)
+	}
 }
 
 type member struct {
@@ -47,33 +56,33 @@ func countJoin(id Identity) int {
 	return joins[key] - 1
 }
 
-// meeting is where one rank looks for the others, and as whom.
-type meeting struct {
-	venue venue
-	hello hello
+// joiner is one rank's side of a Join: where it looks for the others, and what it tells them.
+type joiner struct {
+	transport transport
+	hello     hello
 }
 
-func newMeeting(id Identity, earlierJoins int) meeting {
+func newJoiner(id Identity, earlierJoins int) joiner {
 	h := newHello(id)
 	if id.Address == "" {
-		return meeting{newUnixVenue(h, earlierJoins), h}
+		return joiner{newUnixTransport(h, earlierJoins), h}
 	}
 	// Rank 0 stops listening before anyone's Join returns, so the next can use the same port.
-	venue := newTCPVenue(id.Job, strings.Split(id.Address, ",")...)
-	venue.listener = id.listener
-	return meeting{venue, h}
+	transport := newTCPTransport(id.Job, strings.Split(id.Address, ",")...)
+	transport.listener = id.listener
+	return joiner{transport, h}
 }
 
-func (m meeting) join(ctx context.Context, timeout time.Duration) (_ *Group, err error) {
-	g := newGroup(int(m.hello.Rank), int(m.hello.Size), timeout)
-	g.venue = m.venue
+func (j joiner) join(ctx context.Context, timeout time.Duration) (_ *Group, err error) {
+	g := newGroup(int(j.hello.Rank), int(j.hello.Size), timeout)
+	g.transport = j.transport
 	deadline, stop := newDeadline(timeout)
 	defer stop()
 	switch {
 	case g.rank != 0:
-		err = m.visit(ctx, deadline, g)
+		err = j.joinRoot(ctx, deadline, g)
 	case g.size > 1:
-		err = m.host(ctx, deadline, g)
+		err = j.joinAsRoot(ctx, deadline, g)
 	}
 	if err != nil {
 		g.fail(err)
@@ -82,47 +91,47 @@ func (m meeting) join(ctx context.Context, timeout time.Duration) (_ *Group, err
 	return g, nil
 }
 
-// host is rank 0's side of Join.
-func (m meeting) host(ctx context.Context, deadline deadline, g *Group) error {
-	door, err := openDoor(m)
-	if _, local := m.venue.(unixVenue); local && errors.Is(err, unix.EADDRINUSE) {
-		// Greeting the other rank 0 lets it tell all ranks about the duplicate.
-		return errors.Join(errors.New("another process is already rank 0 of this job"), m.visit(ctx, deadline, g))
+// joinAsRoot is rank 0's side of Join.
+func (j joiner) joinAsRoot(ctx context.Context, deadline deadline, g *Group) error {
+	incoming, err := startAcceptor(j)
+	if _, local := j.transport.(unixTransport); local && errors.Is(err, unix.EADDRINUSE) {
+		// Connecting to the other rank 0 lets it tell all ranks about the duplicate.
+		return errors.Join(errors.New("another process is already rank 0 of this job"), j.joinRoot(ctx, deadline, g))
 	}
 	if err != nil {
 		return fmt.Errorf("rank 0 cannot listen: %w", err)
 	}
-	err = m.admitAll(ctx, deadline, g, door)
-	door.close()
+	err = j.admitAll(ctx, deadline, g, incoming)
+	incoming.close()
 	if err != nil {
 		return err
 	}
-	return g.broadcast(ctx, deadline, m.hello.packet())
+	return g.broadcast(ctx, deadline, j.hello.packet())
 }
 
-func (m meeting) admitAll(ctx context.Context, deadline deadline, g *Group, door *door) error {
-	timeUp := newCountdown(deadline)
-	defer timeUp.stop()
+func (j joiner) admitAll(ctx context.Context, deadline deadline, g *Group, incoming *acceptor) error {
+	timeUp, expire := deadline.plus(context.Background(), 0)
+	defer expire()
 	for waiting := g.size - 1; waiting > 0; {
 		select {
-		case guest := <-door.guests:
-			if err := m.checkGuest(g, guest); err != nil {
-				guest.refuse(err)
+		case peer := <-incoming.accepted:
+			if err := j.checkPeer(g, peer); err != nil {
+				peer.refuse(err)
 				g.fail(err)
-				door.refuseLatecomers(ctx, err)
+				incoming.refuseLateRanks(ctx, err)
 				return err
 			}
-			g.attach(int(guest.hello.Rank), guest.link)
+			g.attach(int(peer.hello.Rank), peer.link)
 			waiting--
 		case e := <-g.events:
 			if e.kind != kindOverdue {
 				return g.unexpected(e)
 			}
-			timeUp.hurry()
+			time.AfterFunc(drainWait, expire)
 		case <-timeUp.Done():
 			err := g.missing("join", func(rank int) bool { return rank == 0 || g.links[rank] != nil })
-			if venue, remote := m.venue.(tcpVenue); remote && venue.strangers.Load() > 0 {
-				err = fmt.Errorf("%w; %d came with another token: give all ranks the same %s", err, venue.strangers.Load(), jobVariable)
+			if transport, remote := j.transport.(tcpTransport); remote && transport.wrongTokens.Load() > 0 {
+				err = fmt.Errorf("%w; %d came with another token: give all ranks the same %s", err, transport.wrongTokens.Load(), jobVariable)
 			}
 			return err
 		case <-ctx.Done():
@@ -132,11 +141,11 @@ func (m meeting) admitAll(ctx context.Context, deadline deadline, g *Group, door
 	return nil
 }
 
-func (m meeting) checkGuest(g *Group, guest guest) error {
-	if err := m.hello.checkAgrees(guest.hello); err != nil {
+func (j joiner) checkPeer(g *Group, peer pendingLink) error {
+	if err := j.hello.checkAgrees(peer.hello); err != nil {
 		return err
 	}
-	rank, holder := guest.hello.Rank, strconv.Itoa(os.Getpid())
+	rank, holder := peer.hello.Rank, strconv.Itoa(os.Getpid())
 	if rank != 0 {
 		if g.links[rank] == nil {
 			return nil
@@ -144,14 +153,14 @@ func (m meeting) checkGuest(g *Group, guest guest) error {
 		holder = g.links[rank].process()
 	}
 	return fmt.Errorf("processes %s and %s both claim rank %d: give each process its own rank, and each job its own name",
-		holder, guest.process(), rank)
+		holder, peer.process(), rank)
 }
 
-// visit is the other ranks' side of Join.
-func (m meeting) visit(ctx context.Context, deadline deadline, g *Group) error {
+// joinRoot is the other ranks' side of Join.
+func (j joiner) joinRoot(ctx context.Context, deadline deadline, g *Group) error {
 	dialing, cancel := deadline.plus(ctx, 0)
 	defer cancel()
-	root, err := m.venue.reach(dialing)
+	root, err := j.transport.reach(dialing)
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
@@ -163,13 +172,13 @@ func (m meeting) visit(ctx context.Context, deadline deadline, g *Group) error {
 	}
 	g.attach(0, root)
 	var reply packet
-	if err := g.askRoot(ctx, deadline, m.hello.packet(), 1, func(p packet) { reply = p }); err != nil {
+	if err := g.askRoot(ctx, deadline, j.hello.packet(), 1, func(p packet) { reply = p }); err != nil {
 		return err
 	}
 	reply.closeFiles()
-	peer, ok := m.hello.parsePeer(reply)
+	peer, ok := j.hello.parsePeer(reply)
 	if !ok || peer.Rank != 0 {
 		return fmt.Errorf("process %s holds the job's socket but is not its rank 0: rename the job", root.process())
 	}
-	return m.hello.checkAgrees(peer)
+	return j.hello.checkAgrees(peer)
 }

@@ -32,15 +32,9 @@ func TestJoinRejectsBadArguments(t *testing.T) {
 func TestJobFormsGroupsInTurnEachAtItsOwnAddress(t *testing.T) {
 	job := rand.Text()
 	// The first address being busy must not matter to the groups after it.
-	first := newMeeting(Identity{Size: 3, Job: job}, 0).socket()
+	first := newJoiner(Identity{Size: 3, Job: job}, 0).socket()
 	for round := range 4 {
-		require.NoError(t, errors.Join(inParallel(3, func(rank int) error {
-			g, err := Join(t.Context(), Identity{Rank: rank, Size: 3, Job: job}, long)
-			if err == nil {
-				t.Cleanup(func() { _ = g.Close() })
-			}
-			return err
-		})...))
+		joinJob(t, job, 3)
 		if round == 0 {
 			listener, err := net.ListenUnix(network, first)
 			require.NoError(t, err, "rank 0 still listens")
@@ -50,29 +44,29 @@ func TestJobFormsGroupsInTurnEachAtItsOwnAddress(t *testing.T) {
 }
 
 func TestStraysDoNotDisturbJoin(t *testing.T) {
-	m := meetings(2, 0, 1)
-	root := attendInBackground(t, m[0], long)
-	silent := connect(t, m[1])
-	connect(t, m[1]).close()
+	j := joiners(2, 0, 1)
+	root := joinInBackground(t, j[0], long)
+	silent := connect(t, j[1])
+	connect(t, j[1]).close()
 
-	wrongMagic, wrongJob, wrongRank := m[1].hello, m[1].hello, m[1].hello
+	wrongMagic, wrongJob, wrongRank := j[1].hello, j[1].hello, j[1].hello
 	wrongMagic.Magic++
 	wrongJob.Job[31]++
 	wrongRank.Rank = 2
-	proper := m[1].hello.packet().data
+	proper := j[1].hello.packet().data
 	for _, p := range []packet{
 		wrongMagic.packet(), wrongJob.packet(), wrongRank.packet(),
 		{kind: kindHello, data: proper[:10]},
 		{kind: kindEntry, data: proper},
 		{kind: kindHello, data: append(proper, make([]byte, maxDataBytes)...)},
 	} {
-		stray := connect(t, m[1])
+		stray := connect(t, j[1])
 		require.NoError(t, stray.send(t.Context(), p))
 		_, err := stray.receive()
 		require.ErrorIs(t, err, io.EOF)
 	}
 
-	require.NoError(t, attend(t, m[1], long))
+	require.NoError(t, joinAndClose(t, j[1], long))
 	require.NoError(t, <-root)
 	_, err := silent.receive()
 	require.ErrorIs(t, err, io.EOF)
@@ -88,13 +82,13 @@ func TestDisagreementFailsEveryRank(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			m := meetings(4, 0, 1, 2, 3)
-			spoil(&m[2].hello)
-			root, early := attendInBackground(t, m[0], long), attendInBackground(t, m[1], long)
-			connect(t, m[0]).close()
-			culprit := attend(t, m[2], long)
-			latecomer := attend(t, m[3], long)
-			requireMatch(t, want, <-root, <-early, culprit, latecomer)
+			j := joiners(4, 0, 1, 2, 3)
+			spoil(&j[2].hello)
+			root, early := joinInBackground(t, j[0], long), joinInBackground(t, j[1], long)
+			connect(t, j[0]).close()
+			spoiled := joinAndClose(t, j[2], long)
+			latecomer := joinAndClose(t, j[3], long)
+			requireMatch(t, want, <-root, <-early, spoiled, latecomer)
 		})
 	}
 }
@@ -102,41 +96,41 @@ func TestDisagreementFailsEveryRank(t *testing.T) {
 func TestOtherUsersAreRefused(t *testing.T) {
 	t.Parallel()
 	for suspicious, want := range []string{"waiting for rank 1 to join", `belongs to user \d+, not \d+`} {
-		m := meetings(2, 0, 1)
-		m[suspicious].venue = unixVenue{m[suspicious].socket(), os.Geteuid() + 1}
-		errs := inParallel(2, func(rank int) error { return attend(t, m[rank], short) })
+		j := joiners(2, 0, 1)
+		j[suspicious].transport = unixTransport{j[suspicious].socket(), os.Geteuid() + 1}
+		errs := inParallel(2, func(rank int) error { return joinAndClose(t, j[rank], short) })
 		requireMatch(t, want, errs[suspicious])
 		require.Error(t, errs[1-suspicious])
 	}
 }
 
 func TestJoinChecksWhoAnswers(t *testing.T) {
-	m := meetings(2, 0, 1)
-	door, err := openDoor(m[0])
+	j := joiners(2, 0, 1)
+	incoming, err := startAcceptor(j[0])
 	require.NoError(t, err)
-	defer door.close()
-	result := attendInBackground(t, m[1], long)
-	guest := <-door.guests
-	defer guest.close()
-	require.NoError(t, guest.send(t.Context(), meetings(2, 0)[0].hello.packet()))
+	defer incoming.close()
+	result := joinInBackground(t, j[1], long)
+	peer := <-incoming.accepted
+	defer peer.close()
+	require.NoError(t, peer.send(t.Context(), joiners(2, 0)[0].hello.packet()))
 	requireMatch(t, "is not its rank 0", <-result)
 }
 
 func TestJoinTimeoutNamesMissingRanks(t *testing.T) {
 	t.Parallel()
-	for impatient := range 2 {
-		m, timeouts := meetings(4, 0, 2), []time.Duration{long, long}
-		timeouts[impatient] = short
-		requireMatch(t, "waiting for ranks 1, 3 to join", inParallel(2, func(i int) error { return attend(t, m[i], timeouts[i]) })...)
+	for first := range 2 {
+		j, timeouts := joiners(4, 0, 2), []time.Duration{long, long}
+		timeouts[first] = short
+		requireMatch(t, "waiting for ranks 1, 3 to join", inParallel(2, func(i int) error { return joinAndClose(t, j[i], timeouts[i]) })...)
 	}
-	requireMatch(t, "waiting for rank 0 to listen", attend(t, meetings(2, 1)[0], time.Millisecond))
+	requireMatch(t, "waiting for rank 0 to listen", joinAndClose(t, joiners(2, 1)[0], time.Millisecond))
 }
 
 func TestJoinNoticesRankThatLeaves(t *testing.T) {
-	m := meetings(3, 0, 1)
-	root := attendInBackground(t, m[0], long)
-	leaver := connect(t, m[1])
-	require.NoError(t, leaver.send(t.Context(), m[1].hello.packet()))
+	j := joiners(3, 0, 1)
+	root := joinInBackground(t, j[0], long)
+	leaver := connect(t, j[1])
+	require.NoError(t, leaver.send(t.Context(), j[1].hello.packet()))
 	leaver.close()
 	requireMatch(t, "rank 1 exited", <-root)
 }
@@ -144,10 +138,10 @@ func TestJoinNoticesRankThatLeaves(t *testing.T) {
 func TestCancellingOneRankEndsTheJoinOfAll(t *testing.T) {
 	t.Parallel()
 	for quitter := range 2 {
-		m := meetings(3, 0, 1)
-		other := attendInBackground(t, m[1-quitter], long)
+		j := joiners(3, 0, 1)
+		other := joinInBackground(t, j[1-quitter], long)
 		ctx, cancel := context.WithTimeout(t.Context(), short)
-		_, err := m[quitter].join(ctx, long)
+		_, err := j[quitter].join(ctx, long)
 		cancel()
 		requireMatch(t, fmt.Sprintf("rank %d stopped waiting", quitter), err, <-other)
 	}
@@ -156,28 +150,28 @@ func TestCancellingOneRankEndsTheJoinOfAll(t *testing.T) {
 func TestJoinStopsWithItsContext(t *testing.T) {
 	for rank := range 2 {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-		_, err := meetings(2, rank)[0].join(ctx, long)
+		_, err := joiners(2, rank)[0].join(ctx, long)
 		cancel()
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		requireMatch(t, fmt.Sprintf("rank %d stopped", rank), err)
 	}
 }
 
-func TestACrowdOfSilentStraysIsThinnedOut(t *testing.T) {
+func TestTheOldestOfTooManySilentConnectionsIsDropped(t *testing.T) {
 	t.Parallel()
-	m := meetings(2, 0, 1)
-	root := attendInBackground(t, m[0], long)
-	oldest := connect(t, m[1])
-	for range lobbySize {
-		connect(t, m[1])
+	j := joiners(2, 0, 1)
+	root := joinInBackground(t, j[0], long)
+	oldest := connect(t, j[1])
+	for range maxPending {
+		connect(t, j[1])
 	}
 	_, err := oldest.receive()
 	require.ErrorIs(t, err, io.EOF, "rank 0 keeps a file open for every stray")
-	require.NoError(t, attend(t, m[1], long))
+	require.NoError(t, joinAndClose(t, j[1], long))
 	require.NoError(t, <-root)
 }
 
-func TestJobsAtOneTimeNeverMeet(t *testing.T) {
+func TestJobsAtOneTimeStayApart(t *testing.T) {
 	const jobs, size = 4, 3
 	name := rand.Text()
 	require.NoError(t, errors.Join(inParallel(jobs*size, func(i int) error {

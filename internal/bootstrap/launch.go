@@ -32,8 +32,8 @@ func Launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) (err e
 
 	running, killAll := context.WithCancel(ctx)
 	defer killAll()
-	someExited, noteExit := context.WithCancel(context.Background())
-	defer noteExit()
+	someExited, markExit := context.WithCancel(context.Background())
+	defer markExit()
 	job, exits, started := rand.Text(), make(chan error, n), 0
 	for rank := 0; rank < n && running.Err() == nil; rank++ {
 		cmd := command(rank)
@@ -47,7 +47,7 @@ func Launch(ctx context.Context, n int, command func(rank int) *exec.Cmd) (err e
 	}
 	for range started {
 		exit := <-exits
-		if noteExit(); exit != nil && err == nil {
+		if markExit(); exit != nil && err == nil {
 			err = exit
 			if ctx.Err() != nil {
 				err = stopped(ctx)

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -62,7 +62,7 @@ func play(ctx context.Context, role string) error {
 		}
 		return play(ctx, "sleep")
 	case "launch":
-		roles := []string{"listen", "sleep"} // so that rank 0 is still waiting at its door
+		roles := []string{"listen", "sleep"} // so that rank 0 is still listening
 		return Launch(ctx, len(roles), func(rank int) *exec.Cmd { return child(roles[rank], os.Stdout) })
 	case "starve":
 		if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 24, Max: 24}); err != nil {
@@ -151,9 +151,9 @@ func TestTimeSpentStoppedDoesNotCountWhileJoining(t *testing.T) {
 	_, err := bufio.NewReader(reader).ReadString('\n')
 	require.NoError(t, errors.Join(err, reader.Close()))
 	id.Rank = 1
-	connect(t, newMeeting(id, 0)).close()
+	connect(t, newJoiner(id, 0)).close()
 	require.NoError(t, root.Process.Signal(unix.SIGSTOP))
-	time.Sleep(hurry + verdictWait)
+	time.Sleep(hurry + gracePeriod)
 	require.NoError(t, root.Process.Signal(unix.SIGCONT))
 	time.Sleep(2 * clockStep)
 	g, err := Join(t.Context(), id, long)
@@ -190,12 +190,12 @@ func TestAKilledLauncherLeavesNoProcessOrSocket(t *testing.T) {
 	require.NoError(t, writer.Close())
 
 	output := bufio.NewReader(reader)
-	var m meeting
+	var m joiner
 	for range 2 {
 		line, err := output.ReadString('\n')
 		require.NoError(t, err)
 		if line != "asleep\n" {
-			m = newMeeting(Identity{Rank: 1, Size: 2, Job: strings.TrimSpace(line)}, 0)
+			m = newJoiner(Identity{Rank: 1, Size: 2, Job: strings.TrimSpace(line)}, 0)
 		}
 	}
 	connect(t, m).close()
@@ -209,7 +209,7 @@ func TestAKilledLauncherLeavesNoProcessOrSocket(t *testing.T) {
 	}, long, time.Millisecond, "the job's address is still taken")
 }
 
-func TestProcessesMeetUnderOpenMPI(t *testing.T) {
+func TestProcessesJoinUnderOpenMPI(t *testing.T) {
 	version, _ := exec.Command("mpirun", "--version").Output()
 	need.That(t, need.MPI, strings.Contains(string(version), "Open MPI"))
 	cmd := exec.CommandContext(t.Context(), "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "3", os.Args[0])

@@ -46,15 +46,23 @@ type link interface {
 	// receive waits for a packet, or for either end to close.
 	receive() (packet, error)
 	close()
-	// process names the peer's, for errors.
+	// process names the peer's process, for errors.
 	process() string
 }
 
-// venue is where one rank listens for others.
-type venue interface {
+func closeAll(links []link) {
+	for _, l := range links {
+		if l != nil {
+			l.close()
+		}
+	}
+}
+
+// transport is the socket, Unix or TCP, at which one rank listens for others.
+type transport interface {
 	listen() (net.Listener, error)
-	// welcome takes over a connection that the listener accepted.
-	welcome(conn net.Conn) (link, error)
+	// adopt takes over a connection that the listener accepted.
+	adopt(conn net.Conn) (link, error)
 	// reach connects to the listener, and keeps trying until ctx ends.
 	reach(ctx context.Context) (link, error)
 }

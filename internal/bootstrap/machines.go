@@ -17,7 +17,7 @@ type Place struct {
 	Name string
 }
 
-// hostID is equal for processes that can meet at an abstract socket. It cannot fail, since
+// hostID is equal for processes that can reach each other by an abstract socket. It cannot fail, since
 // a rank that skipped an all-gather would leave the others waiting in it.
 func hostID() string {
 	kernel, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
@@ -49,12 +49,12 @@ func (g *Group) Locate(ctx context.Context, name string) ([]Place, error) {
 // GatherNear is AllGather among count ranks of this host from first on, which all call it. It can pass files
 // even if the job has several hosts.
 func (g *Group) GatherNear(ctx context.Context, first, count int, mine Message) ([]Message, error) {
-	if _, local := g.venue.(unixVenue); local && count == g.size {
+	if _, local := g.transport.(unixTransport); local && count == g.size {
 		return g.AllGather(ctx, mine)
 	}
 	id := Identity{Rank: g.rank - first, Size: count, Job: fmt.Sprint(g.secret, " ", first)}
 	// Half the timeout lets the other machines learn the cause of a failure before their own wait ends.
-	near, err := newMeeting(id, 0).join(ctx, max(g.timeout/2, time.Millisecond))
+	near, err := newJoiner(id, 0).join(ctx, max(g.timeout/2, time.Millisecond))
 	if err != nil {
 		return nil, fmt.Errorf("bootstrap: on the machine of ranks %d to %d, counting those from 0: %w", first, first+count-1, err)
 	}

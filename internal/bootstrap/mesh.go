@@ -15,21 +15,21 @@ type Mesh struct {
 	readers sync.WaitGroup
 }
 
-// Connect links every pair of ranks that are far from each other. All ranks call it.
+// Connect links every pair of ranks that are remote from each other. All ranks call it.
 func (g *Group) Connect(ctx context.Context, remote func(rank int) bool) (_ *Mesh, err error) {
-	m := meeting{hello: newHello(Identity{Rank: g.rank, Size: g.size, Job: g.secret})}
+	j := joiner{hello: newHello(Identity{Rank: g.rank, Size: g.size, Job: g.secret})}
 	own, root := g.hosts()
-	venue := newTCPVenue(g.secret)
-	if venue.listener, err = (&net.ListenConfig{KeepAlive: noProbes}).Listen(ctx, "tcp", net.JoinHostPort(own, "0")); err != nil {
+	transport := newTCPTransport(g.secret)
+	if transport.listener, err = (&net.ListenConfig{KeepAlive: noProbes}).Listen(ctx, "tcp", net.JoinHostPort(own, "0")); err != nil {
 		return nil, fmt.Errorf("bootstrap: rank %d cannot listen for the other machines: %w", g.rank, err)
 	}
-	m.venue = venue
-	door, err := openDoor(m)
+	j.transport = transport
+	incoming, err := startAcceptor(j)
 	if err != nil {
 		return nil, err
 	}
-	defer door.close()
-	addresses, err := GatherJSON(ctx, g, venue.listener.Addr().String())
+	defer incoming.close()
+	addresses, err := GatherJSON(ctx, g, transport.listener.Addr().String())
 	if err != nil {
 		return nil, err
 	}
@@ -39,12 +39,12 @@ func (g *Group) Connect(ctx context.Context, remote func(rank int) bool) (_ *Mes
 		}
 	}
 	mesh := &Mesh{links: make([]link, g.size)}
-	// Each rank calls those below it. After the all-gather, every caller is waiting at its door.
-	if err = mesh.call(ctx, g, m, addresses, remote); err == nil {
+	// Each rank dials those below it. After the all-gather, every connection is waiting to be accepted.
+	if err = mesh.dialLower(ctx, g, j, addresses, remote); err == nil {
 		_, err = g.AllGather(ctx, Message{})
 	}
 	if err == nil {
-		err = mesh.admit(ctx, g, door, remote)
+		err = mesh.admit(ctx, g, incoming, remote)
 	}
 	if err != nil {
 		_ = mesh.Close()
@@ -56,7 +56,7 @@ func (g *Group) Connect(ctx context.Context, remote func(rank int) bool) (_ *Mes
 // hosts returns where this rank should listen, and the address by which it knows rank 0's host.
 // Whatever path leads to rank 0 is taken to lead between the others too.
 func (g *Group) hosts() (own, root string) {
-	venue, remote := g.venue.(tcpVenue)
+	transport, remote := g.transport.(tcpTransport)
 	if !remote {
 		return loopback, loopback
 	}
@@ -70,29 +70,29 @@ func (g *Group) hosts() (own, root string) {
 	}
 	if g.places[g.rank].Host == g.places[0].Host {
 		own = ""
-		if len(venue.addresses) == 1 {
-			own = boundHost(hostOf(venue.addresses[0]))
+		if len(transport.addresses) == 1 {
+			own = boundHost(hostOf(transport.addresses[0]))
 		}
 	}
 	return own, root
 }
 
-func (mesh *Mesh) call(ctx context.Context, g *Group, m meeting, addresses []string, remote func(int) bool) (err error) {
+func (mesh *Mesh) dialLower(ctx context.Context, g *Group, j joiner, addresses []string, remote func(int) bool) (err error) {
 	defer prefixError(&err)
-	// Half the time, so that the others hear the cause before their own wait ends.
+	// Half the timeout lets the others learn the cause of a failure before their own wait ends.
 	ctx, cancel := withTimeout(ctx, g.timeout/2)
 	defer cancel()
 	errs := make([]error, g.size)
-	var callers sync.WaitGroup
+	var dialers sync.WaitGroup
 	for rank := range g.rank {
 		if !remote(rank) {
 			continue
 		}
-		callers.Go(func() {
-			l, err := m.venue.(tcpVenue).dial(ctx, addresses[rank])
+		dialers.Go(func() {
+			l, err := j.transport.(tcpTransport).dial(ctx, addresses[rank])
 			if err == nil {
 				mesh.links[rank] = l
-				err = l.send(ctx, m.hello.packet())
+				err = l.send(ctx, j.hello.packet())
 			}
 			if err != nil {
 				errs[rank] = fmt.Errorf("rank %d cannot reach rank %d at %s: let every machine connect to every other, on any TCP port (%w)",
@@ -100,11 +100,11 @@ func (mesh *Mesh) call(ctx context.Context, g *Group, m meeting, addresses []str
 			}
 		})
 	}
-	callers.Wait()
+	dialers.Wait()
 	return cmp.Or(errs...)
 }
 
-func (mesh *Mesh) admit(ctx context.Context, g *Group, door *door, remote func(int) bool) (err error) {
+func (mesh *Mesh) admit(ctx context.Context, g *Group, incoming *acceptor, remote func(int) bool) (err error) {
 	defer prefixError(&err)
 	linked := func(rank int) bool { return !remote(rank) || mesh.links[rank] != nil }
 	timeUp, stop := newDeadline(g.timeout)
@@ -115,11 +115,11 @@ func (mesh *Mesh) admit(ctx context.Context, g *Group, door *door, remote func(i
 			continue
 		}
 		select {
-		case guest := <-door.guests:
-			if rank := int(guest.hello.Rank); rank < g.size && !linked(rank) {
-				mesh.links[rank] = guest.link
+		case peer := <-incoming.accepted:
+			if rank := int(peer.hello.Rank); rank < g.size && !linked(rank) {
+				mesh.links[rank] = peer.link
 			} else {
-				guest.close()
+				peer.close()
 			}
 		case <-timeUp:
 			return g.missing("connect", linked)
@@ -130,15 +130,15 @@ func (mesh *Mesh) admit(ctx context.Context, g *Group, door *door, remote func(i
 	return nil
 }
 
-// Listen calls heard with each message, in each sender's order, until Close or until it returns false for that sender.
-func (mesh *Mesh) Listen(heard func(from int, message []byte) bool) {
+// Listen calls receive with each message, in each sender's order, until Close or until it returns false for that sender.
+func (mesh *Mesh) Listen(receive func(from int, message []byte) bool) {
 	for rank, l := range mesh.links {
 		if l == nil {
 			continue
 		}
 		mesh.readers.Go(func() {
 			for {
-				if p, err := l.receive(); err != nil || p.kind != kindEntry || !heard(rank, p.data) {
+				if p, err := l.receive(); err != nil || p.kind != kindEntry || !receive(rank, p.data) {
 					return
 				}
 			}
@@ -146,7 +146,7 @@ func (mesh *Mesh) Listen(heard func(from int, message []byte) bool) {
 	}
 }
 
-// Send hands a message to the kernel for every linked rank that wants it. A rank that
+// Send hands a message to the operating system for every linked rank that wants it. A rank that
 // never gets it is not reported: whoever waits for its answer has a deadline.
 func (mesh *Mesh) Send(message []byte, wants func(rank int) bool) {
 	for rank, l := range mesh.links {
@@ -156,13 +156,9 @@ func (mesh *Mesh) Send(message []byte, wants func(rank int) bool) {
 	}
 }
 
-// Close ends the links, and waits for the calls of heard.
+// Close ends the links, and waits for Listen's calls. It never fails.
 func (mesh *Mesh) Close() error {
-	for _, l := range mesh.links {
-		if l != nil {
-			l.close()
-		}
-	}
+	closeAll(mesh.links)
 	mesh.readers.Wait()
 	return nil
 }

@@ -29,22 +29,23 @@ const (
 
 var errOtherToken = errors.New("it has another token")
 
-// tcpVenue is a port on another machine. Both ends derive one key pair from the job's token and
+// tcpTransport is a port on another machine. Both ends derive one key pair from the job's token and
 // prove in a TLS handshake that they hold it, so the token is never sent and the rest is encrypted.
-type tcpVenue struct {
+type tcpTransport struct {
 	addresses []string // host:port; all lead to the one listener, if anywhere
 	listener  net.Listener
 	config    *tls.Config
-	// strangers counts the visitors that had another token.
-	strangers *atomic.Int32
+	// wrongTokens counts the connections that had another token.
+	wrongTokens *atomic.Int32
 }
 
-func newTCPVenue(token string, addresses ...string) tcpVenue {
+func newTCPTransport(token string, addresses ...string) tcpTransport {
 	seed := sha256.Sum256([]byte("moeshmem key " + token))
 	key := ed25519.NewKeyFromSeed(seed[:])
 	public := key.Public().(ed25519.PublicKey)
-	certificate, _ := x509.CreateCertificate(nil, blankCertificate, blankCertificate, public, key) // fails only on a bad template
-	return tcpVenue{addresses: addresses, strangers: new(atomic.Int32), config: &tls.Config{
+	blank := &x509.Certificate{SerialNumber: big.NewInt(1)}
+	certificate, _ := x509.CreateCertificate(nil, blank, blank, public, key) // fails only on a bad template
+	return tcpTransport{addresses: addresses, wrongTokens: new(atomic.Int32), config: &tls.Config{
 		MinVersion:             tls.VersionTLS13,
 		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
 		ClientAuth:             tls.RequireAnyClientCert,
@@ -59,8 +60,6 @@ func newTCPVenue(token string, addresses ...string) tcpVenue {
 	}}
 }
 
-var blankCertificate = &x509.Certificate{SerialNumber: big.NewInt(1)}
-
 // boundHost returns where to listen for those who dial host. A name may lead elsewhere from
 // here than from there, as when /etc/hosts gives the machine's own name to loopback.
 func boundHost(host string) string {
@@ -70,7 +69,7 @@ func boundHost(host string) string {
 	return ""
 }
 
-func (v tcpVenue) listen() (net.Listener, error) {
+func (v tcpTransport) listen() (net.Listener, error) {
 	if v.listener != nil {
 		return v.listener, nil
 	}
@@ -85,12 +84,12 @@ func (v tcpVenue) listen() (net.Listener, error) {
 	return listener, nil
 }
 
-func (v tcpVenue) welcome(conn net.Conn) (link, error) {
-	return &tcpLink{conn: tls.Server(conn, v.config), strangers: v.strangers}, nil
+func (v tcpTransport) adopt(conn net.Conn) (link, error) {
+	return &tcpLink{conn: tls.Server(conn, v.config), wrongTokens: v.wrongTokens}, nil
 }
 
 // reach tries all addresses at once. It gives up early only if each leads to another job.
-func (v tcpVenue) reach(ctx context.Context) (link, error) {
+func (v tcpTransport) reach(ctx context.Context) (link, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type attempt struct {
@@ -133,14 +132,14 @@ func (v tcpVenue) reach(ctx context.Context) (link, error) {
 		where, addressVariable, strings.Join(reasons, "; "))
 }
 
-func (v tcpVenue) dial(ctx context.Context, address string) (*tcpLink, error) {
+func (v tcpTransport) dial(ctx context.Context, address string) (*tcpLink, error) {
 	dialer := tls.Dialer{NetDialer: &net.Dialer{KeepAlive: noProbes}, Config: v.config}
 	for reason := error(nil); ; {
 		conn, err := dialer.DialContext(ctx, "tcp", address)
 		if err == nil {
-			return &tcpLink{conn: conn.(*tls.Conn), strangers: v.strangers}, nil
+			return &tcpLink{conn: conn.(*tls.Conn), wrongTokens: v.wrongTokens}, nil
 		}
-		// That time ran out says less than why the try before failed.
+		// The previous try's error says more than a timeout does.
 		if reason == nil || ctx.Err() == nil {
 			reason = err
 		}
@@ -152,11 +151,11 @@ func (v tcpVenue) dial(ctx context.Context, address string) (*tcpLink, error) {
 
 // tcpLink puts four bytes of length before each packet. It carries no files.
 type tcpLink struct {
-	conn      *tls.Conn
-	strangers *atomic.Int32
+	conn        *tls.Conn
+	wrongTokens *atomic.Int32
 }
 
-// close skips TLS's farewell, which could wait for the peer.
+// close skips TLS's close_notify, which could wait for the peer.
 func (l *tcpLink) close() { _ = l.conn.NetConn().Close() }
 
 func (l *tcpLink) process() string { return "at " + l.conn.RemoteAddr().String() }
@@ -170,7 +169,7 @@ func frame(packets ...packet) (frames []byte) {
 }
 
 func (l *tcpLink) send(ctx context.Context, packets ...packet) error {
-	_ = l.conn.SetWriteDeadline(time.Time{}) // notify's
+	_ = l.conn.SetWriteDeadline(time.Time{}) // clears the one that notify sets
 	return interruptible(ctx, l.conn, func() error {
 		_, err := l.conn.Write(frame(packets...))
 		return err
@@ -184,9 +183,9 @@ func (l *tcpLink) notify(kind byte, text string) {
 
 func (l *tcpLink) receive() (packet, error) {
 	if err := l.conn.Handshake(); err != nil {
-		// A rank with another token checks first, and says that it did not like the key.
+		// A rank with another token checks first, and sends an alert that rejects the key.
 		if refusal, is := errors.AsType[*net.OpError](err); is && refusal.Op == "remote error" {
-			l.strangers.Add(1)
+			l.wrongTokens.Add(1)
 		}
 		return packet{}, err
 	}

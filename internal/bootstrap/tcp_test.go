@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -18,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// onLoopback returns the identities of a job that meets by TCP, at a port that rank 0 already holds.
+// onLoopback returns the identities of a job that joins by TCP, at a port that rank 0 already holds.
 func onLoopback(t *testing.T, size int) []Identity {
 	listener, err := net.Listen("tcp", loopback+":0")
 	require.NoError(t, err)
@@ -53,13 +54,13 @@ func gatherRanks(ctx context.Context, g *Group) error {
 	return err
 }
 
-func TestTheLargestJobMeetsByTCP(t *testing.T) {
+func TestTheLargestJobJoinsByTCP(t *testing.T) {
 	inGroup(t, onLoopback(t, maxRanks), func(g *Group) error { return gatherRanks(t.Context(), g) })
 }
 
 func TestStraysDoNotDisturbAJoinByTCP(t *testing.T) {
 	ids := onLoopback(t, 2)
-	root := attendInBackground(t, newMeeting(ids[0], 0), long)
+	root := joinInBackground(t, newJoiner(ids[0], 0), long)
 	proper := frame(newHello(ids[1]).packet())
 	dropped := func(conn net.Conn, says []byte) {
 		require.NoError(t, conn.SetDeadline(time.Now().Add(long)))
@@ -77,60 +78,48 @@ func TestStraysDoNotDisturbAJoinByTCP(t *testing.T) {
 	dropped(dial(), []byte("GET / HTTP/1.1\r\n\r\n"))
 	dropped(dial(), proper)
 	// The right hello is no use without the token's key.
-	trusting := newTCPVenue("another token").config
+	trusting := newTCPTransport("another token").config
 	trusting.VerifyConnection = nil
 	dropped(tls.Client(dial(), trusting), proper)
-	dropped(tls.Client(dial(), newTCPVenue(ids[1].Job).config), []byte{0xFF, 0xFF, 0xFF, 0xFF, kindHello})
+	dropped(tls.Client(dial(), newTCPTransport(ids[1].Job).config), []byte{0xFF, 0xFF, 0xFF, 0xFF, kindHello})
 
-	require.NoError(t, attend(t, newMeeting(ids[1], 0), long))
+	require.NoError(t, joinAndClose(t, newJoiner(ids[1], 0), long))
 	require.NoError(t, <-root)
 	dropped(silent, nil)
-}
-
-// recorder is a buffer that several goroutines write.
-type recorder struct {
-	mu   sync.Mutex
-	seen []byte
-}
-
-func (r *recorder) Write(p []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.seen = append(r.seen, p...)
-	return len(p), nil
 }
 
 func TestNothingCrossesInTheClear(t *testing.T) {
 	const message = "the key to a heap"
 	ids, relay := onLoopback(t, 2), onLoopback(t, 1)[0]
-	var wire recorder
+	var wire [2]bytes.Buffer // by direction
 	var relaying sync.WaitGroup
 	relaying.Go(func() {
-		near, err := relay.listener.Accept()
+		client, err := relay.listener.Accept()
 		require.NoError(t, err)
-		remote, err := net.Dial("tcp", ids[0].Address)
+		server, err := net.Dial("tcp", ids[0].Address)
 		require.NoError(t, err)
-		for from, to := range map[net.Conn]net.Conn{near: remote, remote: near} {
+		for i, ends := range [][2]net.Conn{{client, server}, {server, client}} {
 			relaying.Go(func() {
-				_, _ = io.Copy(io.MultiWriter(&wire, to), from)
-				_ = to.Close()
+				_, _ = io.Copy(io.MultiWriter(&wire[i], ends[1]), ends[0])
+				_ = ends[1].Close()
 			})
 		}
 	})
 	ids[1].Address = relay.Address
 	inGroup(t, ids, func(g *Group) error { return g.Agree(t.Context(), message, "") })
 	relaying.Wait()
-	require.NotEmpty(t, wire.seen)
+	seen := slices.Concat(wire[0].Bytes(), wire[1].Bytes())
+	require.NotEmpty(t, seen)
 	digest := sha256.Sum256([]byte(ids[0].Job))
 	for _, secret := range [][]byte{[]byte(ids[0].Job), digest[:], []byte(message)} {
-		require.False(t, bytes.Contains(wire.seen, secret), "%q", secret)
+		require.False(t, bytes.Contains(seen, secret), "%q", secret)
 	}
 }
 
 func TestFailuresByTCPSayWhatToDo(t *testing.T) {
 	t.Parallel()
 	join := func(timeout time.Duration, ids ...Identity) []error {
-		return inParallel(len(ids), func(i int) error { return attend(t, newMeeting(ids[i], 0), timeout) })
+		return inParallel(len(ids), func(i int) error { return joinAndClose(t, newJoiner(ids[i], 0), timeout) })
 	}
 	ids := onLoopback(t, 5)
 	ids[1].Job = "another"
@@ -169,9 +158,9 @@ func TestAMeshLinksRemoteRanksInOrderAndLeavesNothing(t *testing.T) {
 			return err
 		}
 		defer func() { _ = mesh.Close() }()
-		heard, next := make(chan bool, size*messages), make([]byte, size)
+		received, next := make(chan bool, size*messages), make([]byte, size)
 		mesh.Listen(func(from int, message []byte) bool {
-			heard <- from/2 != g.rank/2 && bytes.Equal(message, []byte{byte(from), next[from]})
+			received <- from/2 != g.rank/2 && bytes.Equal(message, []byte{byte(from), next[from]})
 			next[from]++
 			return true
 		})
@@ -180,9 +169,9 @@ func TestAMeshLinksRemoteRanksInOrderAndLeavesNothing(t *testing.T) {
 		}
 		for range (size - 2) * messages {
 			select {
-			case right := <-heard:
+			case right := <-received:
 				if !right {
-					return fmt.Errorf("rank %d heard a wrong message", g.rank)
+					return fmt.Errorf("rank %d received a wrong message", g.rank)
 				}
 			case <-time.After(long):
 				return fmt.Errorf("rank %d misses messages", g.rank)

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,32 +18,24 @@ const network = "unixpacket" // keeps message boundaries, so files arrive with t
 
 var errTruncated = errors.New("a message was cut short: if open files ran out, raise ulimit -n")
 
-// unixVenue is a socket of this host. An abstract name needs no shared directory and vanishes with its process.
-type unixVenue struct {
+// unixTransport is a socket of this host. An abstract name needs no shared directory and vanishes with its process.
+type unixTransport struct {
 	address *net.UnixAddr
 	uid     int
 }
 
-func newUnixVenue(h hello, earlierJoins int) unixVenue {
+func newUnixTransport(h hello, earlierJoins int) unixTransport {
 	uid := os.Geteuid()
-	return unixVenue{&net.UnixAddr{Net: network, Name: fmt.Sprintf("@moeshmem-%d-%x-%d", uid, h.Job[:16], earlierJoins)}, uid}
+	return unixTransport{&net.UnixAddr{Net: network, Name: fmt.Sprintf("@moeshmem-%d-%x-%d", uid, h.Job[:16], earlierJoins)}, uid}
 }
 
-func (v unixVenue) listen() (net.Listener, error) { return net.Listen(network, v.address.Name) }
+func (v unixTransport) listen() (net.Listener, error) { return net.Listen(network, v.address.Name) }
 
-func (v unixVenue) welcome(conn net.Conn) (link, error) {
-	l, err := newUnixLink(conn.(*net.UnixConn), v.uid)
-	if err != nil {
-		return nil, err
-	}
-	return l, nil
-}
-
-func (v unixVenue) reach(ctx context.Context) (link, error) {
+func (v unixTransport) reach(ctx context.Context) (link, error) {
 	for {
 		conn, err := net.DialUnix(network, nil, v.address)
 		if err == nil {
-			return v.welcome(conn)
+			return v.adopt(conn)
 		}
 		if !pause(ctx, retryInterval) {
 			return nil, fmt.Errorf("check that it runs with the same job name, user and network namespace, or raise the timeout; "+
@@ -51,22 +44,23 @@ func (v unixVenue) reach(ctx context.Context) (link, error) {
 	}
 }
 
-// unixLink carries files too.
+// unixLink is a link that can carry files.
 type unixLink struct {
 	conn   *net.UnixConn
 	pid    int // the peer's
 	buffer []byte
 }
 
-// newUnixLink takes over conn. Abstract sockets have no permissions, so it checks the peer's user itself.
-func newUnixLink(conn *net.UnixConn, uid int) (*unixLink, error) {
+// adopt checks the peer's user itself, as abstract sockets have no permissions.
+func (v unixTransport) adopt(accepted net.Conn) (link, error) {
+	conn := accepted.(*net.UnixConn)
 	var peer *unix.Ucred
 	err := withDescriptor(conn, func(fd int) (err error) {
 		peer, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 		return err
 	})
-	if err == nil && int(peer.Uid) != uid {
-		err = fmt.Errorf("the job's socket belongs to user %d, not %d: run all ranks as one user, or rename the job", peer.Uid, uid)
+	if err == nil && int(peer.Uid) != v.uid {
+		err = fmt.Errorf("the job's socket belongs to user %d, not %d: run all ranks as one user, or rename the job", peer.Uid, v.uid)
 	}
 	if err != nil {
 		_ = conn.Close()
@@ -114,7 +108,7 @@ func (l *unixLink) receive() (packet, error) {
 	control := make([]byte, unix.CmsgSpace(4*maxFiles))
 	n, controlBytes, flags, _, err := l.conn.ReadMsgUnix(l.buffer, control)
 	if errors.Is(err, unix.ECONNRESET) {
-		// A reset is reported once, ahead of queued packets that may say why the peer left.
+		// A reset is reported once, ahead of queued packets that may say why the peer closed.
 		n, controlBytes, flags, _, err = l.conn.ReadMsgUnix(l.buffer, control)
 	}
 	if err != nil {
@@ -131,4 +125,34 @@ func (l *unixLink) receive() (packet, error) {
 	}
 	p.kind, p.data = l.buffer[0], bytes.Clone(l.buffer[1:n])
 	return p, nil
+}
+
+// withDescriptor lends out a descriptor. Unlike File.Fd, it leaves the blocking mode alone.
+func withDescriptor(owner syscall.Conn, use func(fd int) error) error {
+	raw, err := owner.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if controlErr := raw.Control(func(fd uintptr) { err = use(int(fd)) }); controlErr != nil {
+		return controlErr
+	}
+	return err
+}
+
+func duplicate(file *os.File) (copied int, err error) {
+	err = withDescriptor(file, func(fd int) (err error) {
+		copied, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		return err
+	})
+	return copied, err
+}
+
+// parseRights returns the descriptors in control data that the kernel wrote.
+func parseRights(control []byte) (fds []int) {
+	messages, _ := unix.ParseSocketControlMessage(control)
+	for _, message := range messages {
+		rights, _ := unix.ParseUnixRights(&message)
+		fds = append(fds, rights...)
+	}
+	return fds
 }

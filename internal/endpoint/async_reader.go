@@ -14,7 +14,7 @@ import (
 )
 
 // asyncReader reads a GPU's memory while kernels run. It copies to pinned memory on a stream of its
-// own, which takes no multiprocessor. It polls where it might synchronise: that gives it a
+// own, which takes no multiprocessor. It polls for the copy and does not synchronise, so it has a
 // deadline, and does not spoil a graph that another thread is capturing.
 type asyncReader struct {
 	device *hip.Device
@@ -47,36 +47,33 @@ func (r *asyncReader) close() error {
 	return errors.Join(r.device.Sync(r.stream), r.device.DestroyStream(r.stream))
 }
 
-func (r *asyncReader) open() (err error) {
+// withStream gives use the stream to itself.
+func (r *asyncReader) withStream(use func() error) (err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.stream == 0 {
-		r.stream, err = r.device.NewStream()
+		if r.stream, err = r.device.NewStream(); err != nil {
+			return err
+		}
 	}
-	return err
+	return use()
 }
 
 // store starts to set a word, whatever kernels are running.
 func (r *asyncReader) store(word hip.Ptr, value uint64) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.open(); err != nil {
-		return err
-	}
-	return r.device.Write64(r.stream, word, value)
+	return r.withStream(func() error { return r.device.Write64(r.stream, word, value) })
 }
 
 func (r *asyncReader) read(dst []byte, src hip.Ptr) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.open(); err != nil {
-		return err
-	}
-	for piece := range slices.Chunk(dst, asyncReadBytes) {
-		if err := r.fetch(src, len(piece)); err != nil {
-			return err
+	return r.withStream(func() error {
+		for chunk := range slices.Chunk(dst, asyncReadBytes) {
+			if err := r.fetch(src, len(chunk)); err != nil {
+				return err
+			}
+			src += hip.Ptr(copy(chunk, r.pinned.Host[asyncReadHeader:]))
 		}
-		src += hip.Ptr(copy(piece, r.pinned.Host[asyncReadHeader:]))
-	}
-	return nil
+		return nil
+	})
 }
 
 func (r *asyncReader) fetch(src hip.Ptr, bytes int) error {
@@ -95,7 +92,7 @@ func (r *asyncReader) fetch(src hip.Ptr, bytes int) error {
 	return nil
 }
 
-// Peek implements Observer.
+// Peek implements Endpoint.
 func (g *GPU) Peek(words []uint32, from Span) error {
 	return g.asyncReader.read(shm.Bytes(words), hip.Ptr(from.Device))
 }

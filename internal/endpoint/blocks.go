@@ -15,21 +15,21 @@ import (
 // Blocks is a PE's record of the symmetric heap, which is the same on every PE.
 //
 // A PE releases a block by itself, in any state of the job. A later allocation reuses the block once
-// every live PE has released it, unless a masked PE knew of it and so may still write to it.
+// every live PE has released it, unless an excluded PE knew of it and so may still write to it.
 type Blocks struct {
 	pe *PE
 
 	mu        sync.Mutex
 	allocator *heap.Allocator
 	all       map[uint64]*block // by offset
-	reusable  map[uint64]bool   // released here, and not exposed
-	leftovers []func() error
+	reusable  map[uint64]bool   // by offset: the blocks that are released here, and not exposed
+	leftovers []func() error    // see freeLater
 }
 
 type block struct {
 	extent
 	held bool
-	// exposed says that the block is older than the masking of some PE.
+	// exposed says that the block is older than the exclusion of some PE.
 	exposed bool
 }
 
@@ -40,7 +40,7 @@ func newBlocks(p *PE) *Blocks {
 	return &Blocks{pe: p, allocator: heap.New(uint64(p.HeapBytes)), all: map[uint64]*block{}, reusable: map[uint64]bool{}}
 }
 
-// Alloc is collective. Every PE has completed its puts, and has agreed on the call.
+// Alloc is collective. Every PE must have completed its puts, and have agreed on the call.
 func (b *Blocks) Alloc(bytes, align uint64) (offset uint64, err error) {
 	if err := b.reclaim(); err != nil {
 		return 0, err
@@ -58,7 +58,7 @@ func (b *Blocks) alloc(bytes, align uint64) (offset uint64, err error) {
 	return offset, nil
 }
 
-// explain names the memory that a user would expect to be free.
+// explain adds, to the error of a full heap, the memory that a user would expect to be free.
 func (b *Blocks) explain(full error) error {
 	var kept uint64
 	for _, block := range b.all {
@@ -107,8 +107,8 @@ func (b *Blocks) Release(offset uint64) {
 	}
 }
 
-// later puts off the freeing of private memory, which packets may still be reading, until the next allocation.
-func (b *Blocks) later(free func() error) {
+// freeLater puts off the freeing of private memory, which packets may still be reading, until the next allocation.
+func (b *Blocks) freeLater(free func() error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.leftovers = append(b.leftovers, free)
@@ -142,11 +142,11 @@ func (b *Blocks) reclaim() error {
 		err = errors.Join(err, b.allocator.Free(offset))
 	}
 	b.mu.Unlock()
-	// No PE places a new block over an old one until all have dropped that, or merge could meet both.
+	// No PE places a new block over an old one until all have dropped that, or merge could find both.
 	return b.pe.FirstFailure(err)
 }
 
-// expose keeps every present block from being reused. It follows the masking of a PE.
+// expose keeps every present block from being reused. It follows the exclusion of a PE.
 func (b *Blocks) expose() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 // onThreePEs runs body on each PE of a job on the CPU.
 func onThreePEs(t *testing.T, body func(p *PE)) {
 	var running sync.WaitGroup
-	for _, e := range open(t, "cpu", "off", 3, 1<<20, 1).Endpoints {
+	for _, e := range OpenJob(t, "cpu", "off", 3, 1<<20, 1).Endpoints {
 		running.Go(func() { body(e.Info()) })
 	}
 	running.Wait()

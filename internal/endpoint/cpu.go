@@ -20,42 +20,43 @@ import (
 type CPU struct {
 	*PE
 	proxy         *proxy.Thread
-	remote        *netproxy.Thread    // nil on one machine
-	rings         []*sdma.Ring        // by PE
-	remoteBuffers []chan remoteBuffer // likewise
-	staging       chan stagingBuffer
-	pool          Span // the memory of those buffers
+	remote        *netproxy.Thread     // nil on one machine
+	rings         []*sdma.Ring         // by PE
+	remoteStaging []chan stagingBuffer // likewise
+	staging       chan stagingBuffer   // shared by the near links
+	pool          Span                 // the memory of those buffers
 	traffic       []cpuTraffic
 	waits         []cpuWaits
-	// barriers counts those shared with each PE, on whatever teams.
+	// barriers counts, for each PE, the team barriers that it and this PE have both been in.
 	barriers [abi.MaxPEs]uint64
 
 	mu      sync.RWMutex
-	private [][]byte
+	private [][]byte // from Alloc
 }
 
 type cpuTraffic struct{ storePuts, storeBytes, packets, packetBytes atomic.Uint64 }
 
-// stagingBuffer remembers the packet that read it last.
+// stagingBuffer remembers the ring and the cursor of the packet that used it last.
 type stagingBuffer struct {
 	memory []byte
+	index  int // among the buffers of a remote link
 	pe     int
 	cursor uint64
 }
 
 // The staging buffers are few, and a put fills only the start of each, so that all it touches fits
-// an L2 cache of 1 MiB. Shorter pieces would lose more in waking the proxy than they gain.
+// an L2 cache of 1 MiB. Shorter chunks would lose more in waking the proxy than they gain.
 const (
 	cpuStagingBuffers = 4
 	cpuStagedBytes    = 256 << 10
 )
 
 func newCPU(p *PE) (_ *CPU, err error) {
-	c := &CPU{PE: p, traffic: make([]cpuTraffic, p.PEs), waits: make([]cpuWaits, p.PEs), staging: make(chan stagingBuffer, cpuStagingBuffers)}
-	c.rings = make([]*sdma.Ring, p.PEs)
+	c := &CPU{PE: p, traffic: make([]cpuTraffic, p.PEs), waits: make([]cpuWaits, p.PEs)}
+	c.rings, c.staging = make([]*sdma.Ring, p.PEs), make(chan stagingBuffer, cpuStagingBuffers)
 	first, near := p.Home.First, c.rings[p.Home.First:][:p.Home.Count]
 	for i := range near {
-		if near[i], err = sdma.NewRing(make([]byte, sdma.PacketsOffset+RingBytes)); err != nil {
+		if near[i], err = sdma.NewRing(make([]byte, sdma.PacketsOffset+sdma.RingBytes)); err != nil {
 			return nil, err
 		}
 	}
@@ -112,8 +113,8 @@ func (c *CPU) Put(offset int64, src Span, pe int) (err error) {
 		_, err = c.SubmitCopy(pe, dst, src.Host)
 	default:
 		for at := 0; err == nil && at < len(dst); at += cpuStagedBytes {
-			piece := dst[at:min(at+cpuStagedBytes, len(dst))]
-			err = c.SubmitStaged(pe, piece, func(buffer []byte) { cpu.Copy(buffer, src.Host[at:]) })
+			chunk := dst[at:min(at+cpuStagedBytes, len(dst))]
+			err = c.SubmitStaged(pe, chunk, func(buffer []byte) { cpu.Copy(buffer, src.Host[at:]) })
 		}
 	}
 	return err
@@ -142,17 +143,17 @@ func store(dst, src []byte) {
 	}
 }
 
-// Signal implements Issuer. It goes behind the packets that are still out, so
-// it overtakes neither their data nor an earlier signal to the same word.
+// Signal implements Issuer. If packets are still in the ring, the signal is queued behind them, so that it
+// overtakes neither their data nor an earlier signal to the same word.
 func (c *CPU) Signal(s Signal, pe int) error {
 	if !c.Near(pe) {
 		return c.signalRemote(s, pe)
 	}
 	if ring := c.rings[pe]; ring.Done() < ring.Rung() {
-		_, err := c.submit(pe, s.slot(shm.Address(c.Heaps[pe].Host)))
+		_, err := c.submit(pe, s.ringSlot(shm.Address(c.Heaps[pe].Host)))
 		return err
 	}
-	// Both pair with the load in WaitUntil.
+	// Both atomics pair with the load in WaitUntil.
 	if s.Op == abi.SignalAdd {
 		c.Word(pe, s.Offset).Add(s.Value)
 	} else {
@@ -195,6 +196,9 @@ func (c *CPU) Finish(t Transfer, err error) error {
 	}
 	return err
 }
+
+// LinksChanged implements Endpoint. The CPU reads its links directly.
+func (*CPU) LinksChanged() {}
 
 // On implements Endpoint. The CPU has no streams: each call does its work.
 func (c *CPU) On(hip.Stream) (Queue, error) { return c, nil }

@@ -3,10 +3,8 @@ package endpoint
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
@@ -30,29 +28,6 @@ func (c *CPU) submit(pe int, slot sdma.Slot) (uint64, error) {
 	return cursor, nil
 }
 
-// Await waits until ready holds, or returns false.
-func (c *CPU) Await(ready func() bool) bool { return c.AwaitNeeding(control.AnyPE, c.Timeout, ready) }
-
-// AwaitNeeding is the PE's, but first lends the engines this core.
-func (c *CPU) AwaitNeeding(needs func(pe int) bool, timeout time.Duration, ready func() bool) bool {
-	if ready() {
-		return true
-	}
-	c.proxy.Help()
-	if c.remote == nil {
-		return c.PE.AwaitNeeding(needs, timeout, ready)
-	}
-	start, limit := time.Now(), control.Deadline{PE: &c.PE.PE, Timeout: timeout}
-	var lent time.Duration
-	expired := func(waited time.Duration) bool { return limit.Passed(lent+waited, needs) }
-	if c.remote.HelpUntil(expired, ready) {
-		return true
-	}
-	// Having yielded for a while, it leaves a short supply of cores to those with work.
-	lent = time.Since(start)
-	return c.SpinThenSleep(shm.NoSpin, expired, ready)
-}
-
 // AwaitQueue waits until the packets before cursor in the ring to pe are complete.
 func (c *CPU) AwaitQueue(pe int, cursor uint64) error {
 	if !c.awaitProxy(pe, func() bool { return c.rings[pe].Done() >= cursor }) {
@@ -61,7 +36,7 @@ func (c *CPU) AwaitQueue(pe int, cursor uint64) error {
 	return nil
 }
 
-// SubmitCopy queues a copy between memory that the engine reaches in the ring to a near PE, and returns the cursor past it.
+// SubmitCopy queues a copy between memory that the proxy reaches, in the ring to a near PE. It returns the cursor past it.
 func (c *CPU) SubmitCopy(pe int, dst, src []byte) (cursor uint64, err error) {
 	return c.submitCopy(pe, shm.Address(dst), shm.Address(src), uint64(len(src)))
 }
@@ -79,20 +54,27 @@ func (c *CPU) submitCopy(pe int, dst, src, length uint64) (cursor uint64, err er
 	return cursor, nil
 }
 
-// SubmitStaged borrows a staging buffer as long as dst, has it packed, and queues its copy.
+// SubmitStaged borrows a staging buffer as long as dst, has pack fill it, and queues its copy to a near PE.
 func (c *CPU) SubmitStaged(pe int, dst []byte, pack func(buffer []byte)) error {
-	buffer := <-c.staging // every borrower returns it within a deadline
-	defer func() { c.staging <- buffer }()
+	return c.withStaging(c.staging, pe, func(buffer stagingBuffer) (uint64, error) {
+		pack(buffer.memory[:len(dst)])
+		return c.SubmitCopy(pe, dst, buffer.memory[:len(dst)])
+	})
+}
+
+// withStaging lends use a buffer that no packet names any more. use returns the cursor past its own packet to pe.
+func (c *CPU) withStaging(pool chan stagingBuffer, pe int, use func(stagingBuffer) (uint64, error)) (err error) {
+	buffer := <-pool // every borrower returns its buffer within a deadline
+	defer func() { pool <- buffer }()
 	if err := c.AwaitQueue(buffer.pe, buffer.cursor); err != nil {
 		return err
 	}
-	pack(buffer.memory[:len(dst)])
-	cursor, err := c.SubmitCopy(pe, dst, buffer.memory[:len(dst)])
-	buffer.pe, buffer.cursor = pe, cursor
+	buffer.cursor, err = use(buffer)
+	buffer.pe = pe
 	return err
 }
 
-// Reaches says whether the engine can reach this local memory.
+// Reaches says whether the proxy can reach this local memory.
 func (c *CPU) Reaches(memory []byte) bool {
 	holds := func(region []byte) bool {
 		offset := shm.Address(memory) - shm.Address(region)

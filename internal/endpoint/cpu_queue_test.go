@@ -15,7 +15,7 @@ import (
 func stagedPut(t testing.TB, bytes int64) (*CPU, Span) {
 	src := Span{Host: make([]byte, bytes), Len: bytes}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(src.Host)
-	return open(t, "cpu", "on", 2, bytes, 128<<10).Endpoints[0].(*CPU), src
+	return OpenJob(t, "cpu", "on", 2, bytes, 128<<10).Endpoints[0].(*CPU), src
 }
 
 func TestALongPutsStagingFitsTheCache(t *testing.T) {

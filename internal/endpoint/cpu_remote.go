@@ -11,16 +11,10 @@ import (
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// The CPU's calls to remote PEs. They follow those of the device header.
-
-// remoteBuffer is one of a link's staging buffers, with the packet that used it last.
-type remoteBuffer struct {
-	index  int
-	cursor uint64
-}
+// This file has the CPU's calls to remote PEs. They follow those of the device header.
 
 func (c *CPU) startNetwork() error {
-	// A PE that sleeps keeps its thread. With no other, Go would look at the network only every 10 ms.
+	// A PE that sleeps keeps its thread. Without a second thread, Go would poll the network only every 10 ms.
 	if runtime.GOMAXPROCS(0) == 1 {
 		runtime.GOMAXPROCS(2)
 	}
@@ -31,39 +25,27 @@ func (c *CPU) startNetwork() error {
 	if c.remoteRings, err = netproxy.NewRings(memory, c.PEs); err != nil {
 		return err
 	}
-	// A PE may wait on a word in its neighbour's heap.
+	// A PE may wait on a word in the heap of another near PE.
 	wakeMachine := func() {
 		for pe := range c.Home.Count {
 			c.Wake(c.Home.First + pe)
 		}
 	}
-	crowded := c.Process.severalPEs
-	if c.remote, err = netproxy.StartThread(c.place(), c.Heaps[c.Me].Host, memory, crowded, wakeMachine, c.AbortUnlessExcluded); err != nil {
+	heap, crowded := c.Heaps[c.Me].Host, c.Process.severalPEs
+	if c.remote, err = netproxy.StartThread(c.place(), heap, memory, crowded, wakeMachine, c.AbortUnlessExcluded); err != nil {
 		return fmt.Errorf("shmem: %w", err)
 	}
 	c.Process.OnClose(c.remote.Close)
-	c.network, c.remoteBuffers = c.remote, make([]chan remoteBuffer, c.PEs)
+	c.Network, c.remoteStaging = c.remote, make([]chan stagingBuffer, c.PEs)
 	for pe, ring := range c.remoteRings {
 		if !c.Near(pe) {
-			c.rings[pe], c.remoteBuffers[pe] = ring.Ring, make(chan remoteBuffer, abi.StagingSlots)
+			c.rings[pe], c.remoteStaging[pe] = ring.Ring, make(chan stagingBuffer, abi.StagingSlots)
 			for index := range abi.StagingSlots {
-				c.remoteBuffers[pe] <- remoteBuffer{index: index}
+				c.remoteStaging[pe] <- stagingBuffer{memory: ring.Buffer(index), index: index, pe: pe}
 			}
 		}
 	}
 	return nil
-}
-
-// withBuffer lends use a staging buffer of the link to pe. use returns the cursor past the packet that names it.
-func (c *CPU) withBuffer(pe int, use func(index int, memory []byte) (uint64, error)) error {
-	buffer := <-c.remoteBuffers[pe] // every borrower returns it within a deadline
-	defer func() { c.remoteBuffers[pe] <- buffer }()
-	if err := c.AwaitQueue(pe, buffer.cursor); err != nil {
-		return err
-	}
-	cursor, err := use(buffer.index, c.remoteRings[pe].Buffer(buffer.index))
-	buffer.cursor = max(buffer.cursor, cursor)
-	return err
 }
 
 func (c *CPU) putRemote(offset int64, src []byte, pe int) (err error) {
@@ -74,10 +56,10 @@ func (c *CPU) putRemote(offset int64, src []byte, pe int) (err error) {
 		return err
 	}
 	for err == nil && len(src) > 0 {
-		err = c.withBuffer(pe, func(_ int, buffer []byte) (uint64, error) {
-			piece := uint64(copy(buffer, src))
-			at, src = at+piece, src[piece:]
-			return c.submitCopy(pe, at-piece, shm.Address(buffer), piece)
+		err = c.withStaging(c.remoteStaging[pe], pe, func(staged stagingBuffer) (uint64, error) {
+			chunk := uint64(copy(staged.memory, src))
+			at, src = at+chunk, src[chunk:]
+			return c.submitCopy(pe, at-chunk, shm.Address(staged.memory), chunk)
 		})
 	}
 	return err
@@ -91,13 +73,13 @@ func (c *CPU) getRemote(dst []byte, offset int64, pe int) (err error) {
 		return err
 	}
 	for err == nil && len(dst) > 0 {
-		err = c.withBuffer(pe, func(_ int, buffer []byte) (cursor uint64, err error) {
-			piece := min(len(dst), len(buffer))
-			if cursor, err = c.submitCopy(pe, shm.Address(buffer), at, uint64(piece)); err == nil {
+		err = c.withStaging(c.remoteStaging[pe], pe, func(staged stagingBuffer) (cursor uint64, err error) {
+			chunk := min(len(dst), len(staged.memory))
+			if cursor, err = c.submitCopy(pe, shm.Address(staged.memory), at, uint64(chunk)); err == nil {
 				err = c.AwaitQueue(pe, cursor)
 			}
 			if err == nil {
-				at, dst = at+uint64(piece), dst[copy(dst, buffer):]
+				at, dst = at+uint64(chunk), dst[copy(dst, staged.memory):]
 			}
 			return cursor, err
 		})
@@ -105,7 +87,7 @@ func (c *CPU) getRemote(dst []byte, offset int64, pe int) (err error) {
 	return err
 }
 
-// startLong has the engine start a long copy while the caller goes on, if there is a core
+// startLong has the proxy start a long copy while the caller goes on, if there is a core
 // for it. If not, it is cheaper to let copies gather and be joined.
 func (c *CPU) startLong(bytes int) {
 	if int64(bytes) >= c.Threshold && c.proxiesHaveCores() {
@@ -117,7 +99,7 @@ func (c *CPU) proxiesHaveCores() bool { return c.HasCores(2) }
 
 // signalRemote sends the signal at once, with the short puts before it.
 func (c *CPU) signalRemote(s Signal, pe int) error {
-	_, err := c.submit(pe, s.slot(abi.RemoteHeap))
+	_, err := c.submit(pe, s.ringSlot(abi.RemoteHeap))
 	if !c.proxiesHaveCores() || !c.remote.HandedOver() {
 		c.remote.Help()
 	}
@@ -130,14 +112,14 @@ func (c *CPU) atomicRemote(a Atomic, pe int) (held uint64, err error) {
 		_, err = c.submit(pe, sdma.Slot{p})
 		return 0, err
 	}
-	err = c.withBuffer(pe, func(index int, buffer []byte) (cursor uint64, err error) {
-		clear(buffer[:8])
-		p.Answer = uint32(index + 1)
+	err = c.withStaging(c.remoteStaging[pe], pe, func(staged stagingBuffer) (cursor uint64, err error) {
+		clear(staged.memory[:8])
+		p.Answer = uint32(staged.index + 1)
 		if cursor, err = c.submit(pe, sdma.Slot{p}); err == nil {
 			err = c.AwaitQueue(pe, cursor)
 		}
 		if err == nil {
-			held = binary.NativeEndian.Uint64(buffer)
+			held = binary.NativeEndian.Uint64(staged.memory)
 		}
 		return cursor, err
 	})

@@ -5,10 +5,33 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/control"
+	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// The CPU's counted waits. This follows kernels/include/moeshmem/wait.h.
+// Await waits until ready holds, or returns false.
+func (c *CPU) Await(ready func() bool) bool { return c.AwaitNeeding(control.AnyPE, c.Timeout, ready) }
 
+// AwaitNeeding is that of control.PE, but first does the proxies' work, which may be what it waits for.
+func (c *CPU) AwaitNeeding(needs func(pe int) bool, timeout time.Duration, ready func() bool) bool {
+	if ready() {
+		return true
+	}
+	c.proxy.Help()
+	if c.remote == nil {
+		return c.PE.AwaitNeeding(needs, timeout, ready)
+	}
+	start, limit := time.Now(), control.Deadline{PE: &c.PE.PE, Timeout: timeout}
+	var helped time.Duration
+	expired := func(waited time.Duration) bool { return limit.Passed(helped+waited, needs) }
+	if c.remote.HelpUntil(expired, ready) {
+		return true
+	}
+	// It has already spun while it helped, so if cores are short it sleeps at once.
+	helped = time.Since(start)
+	return c.SpinThenSleep(shm.NoSpin, expired, ready)
+}
+
+// cpuWaits counts the waits on one link, as kernels/include/moeshmem/wait.h does.
 type cpuWaits struct {
 	peer, queue stopwatch
 	ringFull    atomic.Uint64
@@ -18,7 +41,7 @@ type cpuWaits struct {
 type stopwatch struct{ ns, until atomic.Uint64 }
 
 func (w *stopwatch) advance(start, now uint64) {
-	// Both pair with other waiters' swaps.
+	// The load and the swap pair with other waiters' swaps.
 	if until := w.until.Load(); now > until && w.until.CompareAndSwap(until, now) {
 		w.ns.Add(now - max(start, until))
 	}
@@ -26,7 +49,7 @@ func (w *stopwatch) advance(start, now uint64) {
 
 var programStart = time.Now()
 
-// awaitCounting is AwaitNeeding. Every so many turns it gives the time since the last to a stopwatch.
+// awaitCounting is AwaitNeeding. Every so many turns it adds the time that has passed to the stopwatch that watch returns.
 func (c *CPU) awaitCounting(needs func(pe int) bool, timeout time.Duration, watch func() *stopwatch, ready func() bool) bool {
 	const turnsPerTick = 64
 	var turns, last uint64
@@ -49,17 +72,17 @@ func (c *CPU) awaitCounting(needs func(pe int) bool, timeout time.Duration, watc
 		return false
 	})
 	if running != nil {
-		tick() // it may have slept since the last
+		tick() // it may have slept since the last tick
 	}
 	return ok
 }
 
-// AwaitPeer is AwaitFor, and counts the time as a wait for the PE in missing, which ready may change.
+// AwaitPeer is Await with its own timeout. It counts the time as a wait for the PE in missing, which ready may change.
 func (c *CPU) AwaitPeer(timeout time.Duration, missing *int, ready func() bool) bool {
 	return c.AwaitMember(control.AnyPE, timeout, missing, ready)
 }
 
-// AwaitMember is AwaitPeer, for a wait that only the death of some PEs ends.
+// AwaitMember is AwaitPeer, for a wait that ends early only if a PE that it needs has died.
 func (c *CPU) AwaitMember(needs func(pe int) bool, timeout time.Duration, missing *int, ready func() bool) bool {
 	return c.awaitCounting(needs, timeout, func() *stopwatch { return &c.waits[*missing].peer }, ready)
 }

@@ -21,7 +21,7 @@ func (c *CPU) Atomic(a Atomic, pe int) (uint64, error) {
 func (c *CPU) WaitUntil(offset int64, comparison uint32, value uint64) (seen uint64, err error) {
 	word := c.Word(c.Me, offset)
 	if !c.Await(func() bool {
-		seen = word.Load() // pairs with Signal, Atomic or the engine's store
+		seen = word.Load() // pairs with Signal, Atomic or the proxy's store
 		return Compare(seen, comparison, value)
 	}) {
 		err = c.stalledOnWord(seen)
@@ -32,7 +32,7 @@ func (c *CPU) WaitUntil(offset int64, comparison uint32, value uint64) (seen uin
 // load reads the words from the start of memory.
 func (w Words) load(values []uint64, memory []byte) {
 	for i := range values {
-		// Both pair with Signal, Atomic or the engine's store.
+		// Both loads pair with Signal, Atomic or the proxy's store.
 		if at := memory[int64(i)*w.Bytes:]; w.Bytes == 8 {
 			values[i] = shm.At[atomic.Uint64](at).Load()
 		} else {
@@ -79,7 +79,8 @@ func (c *CPU) Barrier(team abi.Team) error {
 	return nil
 }
 
-// MembershipChanged implements Endpoint. No excluded PE's count reaches the new ones, so a barrier with one never passes.
+// MembershipChanged implements Endpoint. An excluded PE's count never reaches the new generation's,
+// so a barrier with such a PE never passes.
 func (c *CPU) MembershipChanged() error {
 	for pe := range c.barriers {
 		c.barriers[pe] = c.Membership().FirstCount()

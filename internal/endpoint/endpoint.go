@@ -9,17 +9,14 @@ package endpoint
 import (
 	"cmp"
 	"fmt"
-	"math"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/control"
+	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
-
-// RingBytes is the size of each ring.
-const RingBytes = sdma.RingBytes
 
 // Span is a range of memory.
 type Span struct {
@@ -55,8 +52,8 @@ type Signal struct {
 	Op     uint32
 }
 
-// slot returns the signal's packets, for a heap that the engine sees at base.
-func (s Signal) slot(base uint64) sdma.Slot {
+// ringSlot returns the signal's packets, for a heap that the ring's reader sees at base.
+func (s Signal) ringSlot(base uint64) sdma.Slot {
 	if s.Op == abi.SignalAdd {
 		return sdma.Slot{{Op: sdma.Add, Dst: base + uint64(s.Offset), Value: s.Value}}
 	}
@@ -86,10 +83,10 @@ type Issuer interface {
 	// Signal arrives after the earlier puts to pe.
 	Signal(s Signal, pe int) error
 	Atomic(a Atomic, pe int) (uint64, error)
-	// Complete finishes the issuer's stores, and the packets to peers.
+	// Complete waits for the issuer's stores, and for its packets to these peers.
 	Complete(peers abi.PESet) error
-	// Finish completes a transfer that may be in the ring to its PE, and is given the error of its start.
-	// A get fails if a mask has cut it off. Even after a failure no packet to a remote PE uses the local memory.
+	// Finish completes a transfer that may still be in the ring, given the error with which it started. A get fails
+	// if its peer was excluded meanwhile. Even after a failure, no packet to a remote PE uses the local memory.
 	Finish(t Transfer, started error) error
 }
 
@@ -106,7 +103,7 @@ func Only(pe int) abi.PESet { return control.SetOf(pe) }
 // Everyone returns the set of all PEs.
 func Everyone() (set abi.PESet) {
 	for i := range set.Words {
-		set.Words[i] = math.MaxUint64
+		set.Words[i] = ^uint64(0)
 	}
 	return set
 }
@@ -118,7 +115,7 @@ type Queue interface {
 	Barrier(team abi.Team) error
 }
 
-// Endpoint is one PE.
+// Endpoint is one PE, on the CPU or on a GPU.
 type Endpoint interface {
 	Info() *PE
 
@@ -126,22 +123,34 @@ type Endpoint interface {
 	Quiet() error
 	// Watch reads the words until ready accepts them.
 	Watch(w Words, ready func(values []uint64) bool) error
-	// On returns the PE's calls in the order of a stream. They return no results.
+	// On returns a queue whose calls run in the order of a stream, and return no results.
 	On(s hip.Stream) (Queue, error)
-	// NewIssuer returns one whose calls wait for no other's, and the function that frees it.
+	// NewIssuer returns an issuer whose calls wait for no other's, and the function that frees it.
 	NewIssuer() (Issuer, func() error, error)
 	Traffic() ([]abi.Traffic, error)
 	// MembershipChanged follows a Mask, and brings the device in line with the new membership.
 	MembershipChanged() error
 	// LinksChanged follows a change to the PE's Links during start-up, and updates all that is derived from them.
 	LinksChanged()
-	Observer
 
-	// Alloc returns private memory, which the engine reaches if it has room for one more region.
+	// Counters returns the counters of the link to each PE, as they stand. It and Peek wait for no
+	// kernel, and any goroutine may call them.
+	Counters() ([]abi.Traffic, []abi.Waits, error)
+	// Peek reads words that kernels may be adding to.
+	Peek(words []uint32, from Span) error
+	// RecordPackets has the proxy log this PE's copies until the PE closes. A ring's number is
+	// its peer's. It is called at most once, and returns nil if no proxy serves the PE.
+	RecordPackets() (*drain.Log, error)
+
+	// Alloc returns private memory, which the proxy reaches if it has room for one more region.
 	Alloc(bytes int64) (Span, error)
 	Release(s Span) error
 	Copy(dst, src Span) error
 	Fill(dst Span, value byte) error
+
+	// stagingMemory returns memory of the PE's own that packets can read, for Measure.
+	stagingMemory() Span
+	clearCounters() error
 }
 
 // Holder lets a public type give its endpoint to the project's other packages,
@@ -165,7 +174,7 @@ const (
 	awaitedBarrier = "PE %d to join a barrier"
 )
 
-// Compare is a wait's comparison.
+// Compare applies a wait's comparison, such as abi.Equal.
 func Compare[T cmp.Ordered](word T, comparison uint32, value T) bool {
 	return [...]bool{
 		abi.Equal: word == value, abi.NotEqual: word != value,

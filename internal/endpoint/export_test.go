@@ -2,8 +2,6 @@ package endpoint
 
 import "testing"
 
-// open starts a job in this process until the test ends. Package job imports this one, so only an external
+// OpenJob starts a job in this process until the test ends. Package job imports this one, so only an external
 // test can call it, and open_test.go sets this. A GPU's heap is in host memory, unless the mode is always.
-var open func(t testing.TB, backend, mode string, pes int, heapBytes, threshold int64) *Process
-
-var Open = &open
+var OpenJob func(t testing.TB, backend, mode string, pes int, heapBytes, threshold int64) *Process

@@ -9,6 +9,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/rocm"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
@@ -16,38 +17,56 @@ import (
 type GPU struct {
 	*PE
 	*Program
+	gpuQueue // the PE's own calls, which run on its current stream
 	// Context is the first argument of every kernel that uses the put API.
 	Context abi.Context
 	// Rings holds the ring to each near PE, if any link to one uses packets.
 	Rings Span
 
-	// waiting is held from a launch until its result and report are read. It is taken before mu.
+	// waiting is held from a launch until its result and report are read, and keeps the stream from changing.
+	// It is taken before mu.
 	waiting sync.Mutex
 
-	mu        sync.Mutex
-	stream    hip.Stream
-	transfer  hip.Call[abi.HostArgs]
-	word      hip.Call[abi.HostArgs]
-	reports   *Reports
-	private   map[uint64]bool // by address: whether the engine reaches it
-	regions   []abi.Region    // kernels may be reading these, so none ever moves
-	pinned    map[*Reports]bool
-	modules   map[*hip.Module]bool
-	ownStream hip.Stream
+	mu       sync.Mutex
+	current  hip.Stream
+	transfer hip.Call[abi.HostArgs]
+	word     hip.Call[abi.HostArgs]
+	reports  *Reports
+	private  map[uint64]bool        // by address: whether the proxy reaches it
+	regions  []abi.Region           // kernels may be reading these, so none ever moves
+	owned    map[*func() error]bool // see own
+	queues   []*rocm.Queue          // by PE; nil unless the PE has hardware queues
+}
+
+func newGPU(pe *PE, program *Program) *GPU {
+	g := &GPU{
+		PE: pe, Program: program, private: map[uint64]bool{}, owned: map[*func() error]bool{},
+		transfer: hip.NewCall[abi.HostArgs](program.Kernels["transfer"]), word: hip.NewCall[abi.HostArgs](program.Kernels["word"]),
+	}
+	g.gpuQueue = gpuQueue{gpu: g, waits: true}
+	return g
+}
+
+// setFaultSink has the kernels behind the host's calls leave their faults and results in g.reports.
+func (g *GPU) setFaultSink() {
+	g.Context.FaultSink = g.reports.FaultSink
+	g.word.Args.Result = g.Context.FaultSink.Status + uint64(unsafe.Offsetof(reportPage{}.result))
+	g.setContext(g.Context)
 }
 
 // Stream returns the stream of the PE's host calls.
 func (g *GPU) Stream() hip.Stream {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.stream
+	return g.current
 }
 
-// CheckStream refuses a stream on which PEs would wait for each other's turn.
+// CheckStream refuses a stream that PEs would share, since one's kernel would block the kernel that it waits for.
 func (g *GPU) CheckStream(s hip.Stream) error {
 	const lastDefaultStream = 2
 	if s <= lastDefaultStream && g.Locals > 1 {
-		return fmt.Errorf("shmem: stream %d is a default stream, which %d PEs of this process would share: pass PE.Stream() or a stream of this PE's own", s, g.Locals)
+		return fmt.Errorf("shmem: stream %d is a default stream, which %d PEs of this process would share: "+
+			"pass PE.Stream() or a stream of this PE's own", s, g.Locals)
 	}
 	return nil
 }
@@ -58,8 +77,8 @@ func (g *GPU) SetStream(s hip.Stream) error {
 	defer g.waiting.Unlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	err := g.sync(g.stream)
-	g.stream = s
+	err := g.sync(g.current)
+	g.current = s
 	return err
 }
 
@@ -90,40 +109,11 @@ func (g *GPU) explain(status abi.Status) error {
 	return g.stalledOnWord(uint64(status.Value))
 }
 
-// current is the queue of the PE's own stream, whose calls wait for their results.
-func (g *GPU) current() gpuQueue { return gpuQueue{g, g.Stream(), true} }
-
-// Put implements Issuer.
-func (g *GPU) Put(offset int64, src Span, pe int) error { return g.current().Put(offset, src, pe) }
-
-// Get implements Issuer.
-func (g *GPU) Get(dst Span, offset int64, pe int) error { return g.current().Get(dst, offset, pe) }
-
-// Signal implements Issuer.
-func (g *GPU) Signal(s Signal, pe int) error { return g.current().Signal(s, pe) }
-
-// Atomic implements Issuer.
-func (g *GPU) Atomic(a Atomic, pe int) (uint64, error) { return g.current().Atomic(a, pe) }
-
-// Complete implements Issuer.
-func (g *GPU) Complete(peers abi.PESet) error { return g.current().Complete(peers) }
-
-// Finish implements Issuer.
-func (g *GPU) Finish(t Transfer, started error) error { return g.current().Finish(t, started) }
-
-// WaitUntil implements Queue.
-func (g *GPU) WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error) {
-	return g.current().WaitUntil(offset, comparison, value)
-}
-
-// Barrier implements Queue.
-func (g *GPU) Barrier(team abi.Team) error { return g.current().Barrier(team) }
-
 // Quiet implements Endpoint.
 func (g *GPU) Quiet() error { return g.Complete(Everyone()) }
 
 // On implements Endpoint.
-func (g *GPU) On(s hip.Stream) (Queue, error) { return gpuQueue{g, s, false}, g.CheckStream(s) }
+func (g *GPU) On(s hip.Stream) (Queue, error) { return gpuQueue{gpu: g, stream: s}, g.CheckStream(s) }
 
 // Watch implements Endpoint. The host polls, so any number of words and any test will do.
 func (g *GPU) Watch(w Words, ready func(values []uint64) bool) (err error) {
@@ -144,26 +134,23 @@ func (g *GPU) Watch(w Words, ready func(values []uint64) bool) (err error) {
 	return err
 }
 
-// NewIssuer implements Endpoint. It is the PE again, with another stream and another record of faults.
+// NewIssuer implements Endpoint. The issuer is a twin of the PE, with its own stream and record of faults.
 func (g *GPU) NewIssuer() (_ Issuer, free func() error, err error) {
-	twin := &GPU{
-		PE: g.PE, Program: g.Program,
-		transfer: hip.NewCall[abi.HostArgs](g.Kernels["transfer"]), word: hip.NewCall[abi.HostArgs](g.Kernels["word"]),
-	}
+	twin := newGPU(g.PE, g.Program)
 	claims, err := g.Alloc(4)
 	if err != nil {
 		return nil, nil, err
 	}
 	free = sync.OnceValue(func() (err error) {
-		if twin.stream != 0 {
-			err = g.Device.DestroyStream(twin.stream)
+		if twin.current != 0 {
+			err = g.Device.DestroyStream(twin.current)
 		}
 		if twin.reports != nil {
-			err = errors.Join(err, g.FreeReports(twin.reports))
+			err = errors.Join(err, twin.reports.close())
 		}
 		return errors.Join(err, g.Release(claims))
 	})
-	if twin.stream, err = g.Device.NewStream(); err == nil {
+	if twin.current, err = g.Device.NewStream(); err == nil {
 		err = twin.Fill(claims, 0)
 	}
 	if err == nil {
@@ -172,13 +159,12 @@ func (g *GPU) NewIssuer() (_ Issuer, free func() error, err error) {
 	if err != nil {
 		return nil, nil, errors.Join(err, free())
 	}
-	args := abi.HostArgs{Context: g.Context, Result: twin.reports.FaultSink.Status + uint64(unsafe.Offsetof(reportPage{}.result))}
-	args.Context.FaultSink = twin.reports.FaultSink
-	*twin.transfer.Args, *twin.word.Args = args, args
+	twin.Context = g.Context
+	twin.setFaultSink()
 	return twin, free, nil
 }
 
-// Reaches says whether the engine can reach this local memory.
+// Reaches says whether packets can reach this local memory.
 func (g *GPU) Reaches(s Span) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -13,20 +13,23 @@ import (
 type gpuQueue struct {
 	gpu    *GPU
 	stream hip.Stream
-	// waits says that a call with a result, or one that completes others, waits for the stream.
+	// waits marks the PE's own queue. That uses the PE's current stream in place of stream, and waits for it
+	// in any call that has a result or completes others.
 	waits bool
 }
 
-func (q gpuQueue) own(offset int64) uint64 { return q.gpu.Heaps[q.gpu.Me].Device + uint64(offset) }
+func (q gpuQueue) inHeap(offset int64) uint64 { return q.gpu.Heaps[q.gpu.Me].Device + uint64(offset) }
 
 func (q gpuQueue) launch(kernel *hip.Call[abi.HostArgs], workgroups int, call abi.HostCall) error {
 	q.gpu.mu.Lock()
 	defer q.gpu.mu.Unlock()
-	kernel.Args.Call = call
+	if kernel.Args.Call = call; q.waits {
+		q.stream = q.gpu.current
+	}
 	return kernel.Launch(q.stream, workgroups)
 }
 
-func (q gpuQueue) transfer(op uint32, dst, src uint64, bytes int64, pe int) error {
+func (q gpuQueue) launchTransfer(op uint32, dst, src uint64, bytes int64, pe int) error {
 	const bytesPerWorkgroup, mostWorkgroups = 256 << 10, 16
 	return q.launch(&q.gpu.transfer, int(max(1, min(bytes/bytesPerWorkgroup, mostWorkgroups))),
 		abi.HostCall{Op: op, Dst: dst, Src: src, Bytes: uint64(bytes), PE: uint32(pe)})
@@ -43,15 +46,15 @@ func (q gpuQueue) finish(call abi.HostCall) (uint64, error) {
 	if err := q.launch(&q.gpu.word, 1, call); err != nil {
 		return 0, err
 	}
-	err := q.gpu.sync(q.stream)
+	err := q.gpu.sync(q.gpu.current)
 	if err != nil && q.reopenRings(abi.HostGet) == nil {
-		_ = q.gpu.Device.Sync(q.stream) // the next call gets any failure of the driver
+		_ = q.gpu.Device.Sync(q.gpu.current) // the next call gets any failure of the driver
 	}
 	return q.gpu.reports.page.result, err
 }
 
-// reopenRings has the rings take packets again after a kernel has given up on them. That waits until the
-// caller knows of the failure, as a signal that was queued behind a lost put would otherwise vouch for it.
+// reopenRings has the rings take packets again after a kernel has given up on them. It runs only once the
+// caller knows of the failure. Otherwise a signal queued behind a lost put would tell the peer that the data had come.
 func (q gpuQueue) reopenRings(mode uint32) error {
 	if !q.gpu.Process.UsesPackets {
 		return nil
@@ -60,35 +63,38 @@ func (q gpuQueue) reopenRings(mode uint32) error {
 }
 
 func (q gpuQueue) Put(offset int64, src Span, pe int) error {
-	return q.transfer(abi.HostPut, q.own(offset), src.Device, src.Len, pe)
+	return q.launchTransfer(abi.HostPut, q.inHeap(offset), src.Device, src.Len, pe)
 }
 
 func (q gpuQueue) Get(dst Span, offset int64, pe int) error {
-	return q.transfer(abi.HostGet, dst.Device, q.own(offset), dst.Len, pe)
+	return q.launchTransfer(abi.HostGet, dst.Device, q.inHeap(offset), dst.Len, pe)
 }
 
 func (q gpuQueue) Signal(s Signal, pe int) error {
-	return q.launch(&q.gpu.word, 1, abi.HostCall{Op: abi.HostSignal, Mode: s.Op, Word: q.own(s.Offset), Value: s.Value, PE: uint32(pe)})
+	return q.launch(&q.gpu.word, 1, abi.HostCall{Op: abi.HostSignal, Mode: s.Op, Word: q.inHeap(s.Offset), Value: s.Value, PE: uint32(pe)})
 }
 
 func (q gpuQueue) Atomic(a Atomic, pe int) (uint64, error) {
-	q.waits = q.waits && a.Fetch
-	return q.finish(abi.HostCall{
-		Op: abi.HostAtomic, Mode: a.Op, Word: q.own(a.Offset), Bytes: uint64(a.Bytes), Value: a.Value, Expected: a.Expected, PE: uint32(pe),
-	})
+	call := abi.HostCall{
+		Op: abi.HostAtomic, Mode: a.Op, Word: q.inHeap(a.Offset), Bytes: uint64(a.Bytes), Value: a.Value, Expected: a.Expected, PE: uint32(pe),
+	}
+	if !a.Fetch {
+		return 0, q.launch(&q.gpu.word, 1, call)
+	}
+	return q.finish(call)
 }
 
-// waitTurn is how long the host's wait keeps the stream. What it waits for may
+// longestHold is how long a host wait holds the stream at a time. What it waits for may
 // depend on a call of another goroutine, which needs that stream too.
-const waitTurn = time.Millisecond
+const longestHold = time.Millisecond
 
 func (q gpuQueue) WaitUntil(offset int64, comparison uint32, value uint64) (uint64, error) {
-	call := abi.HostCall{Op: abi.HostWait, Mode: comparison, Word: q.own(offset), Value: value}
+	call := abi.HostCall{Op: abi.HostWait, Mode: comparison, Word: q.inHeap(offset), Value: value}
 	if !q.waits {
 		return q.finish(call)
 	}
-	call.Op, call.Expected = abi.HostTimedWait, uint64(waitTurn)
-	var start time.Time // after the work that was on the stream
+	call.Op, call.Expected = abi.HostTimedWait, uint64(longestHold)
+	var start time.Time // set after the first try, so that earlier work on the stream does not count
 	limit := control.Deadline{PE: &q.gpu.PE.PE, Timeout: q.gpu.Timeout}
 	for {
 		seen, err := q.finish(call)

@@ -15,7 +15,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// On AMD the rings are the SDMA hardware's own, and no host takes part in a put.
+// On AMD each ring is a queue of the SDMA hardware, so no host thread takes part in a put.
 
 var knownGPUs sync.Map // *rocm.GPU by *hip.Device
 
@@ -44,13 +44,13 @@ func Hardware(device *hip.Device) (*rocm.GPU, error) {
 
 // startHardwareQueues gives the PE a queue for each link that uses packets, and tries them.
 func (g *GPU) startHardwareQueues(peers []Peer) error {
-	// The engines share the kernels' address space. Above this lie shared and private memory.
+	// The copy engines share the kernels' address space. Above this lie shared and private memory.
 	const globalMemoryEnd = 1 << 47
 	gpu, err := Hardware(g.Device)
 	if err != nil {
 		return err
 	}
-	g.hardware[g.Me] = make([]*rocm.Queue, g.PEs)
+	g.queues = make([]*rocm.Queue, g.PEs)
 	queues := make([]abi.Queue, g.PEs)
 	for pe, peer := range peers {
 		if g.Links[pe].Queue != HardwareQueue {
@@ -63,11 +63,11 @@ func (g *GPU) startHardwareQueues(peers []Peer) error {
 		if err != nil {
 			return fmt.Errorf("PE %d can make no queue to PE %d: %w", g.Me, pe, err)
 		}
-		g.hardware[g.Me][pe] = q
+		g.queues[pe] = q
 		queues[pe] = abi.Queue{Ring: q.Ring, RingBytes: rocm.RingBytes, ReadPtr: q.ReadPtr, WritePtr: q.WritePtr, Doorbell: q.Doorbell}
 	}
 	g.regions, g.Context.QueueAdds = []abi.Region{{Bytes: globalMemoryEnd}}, 1
-	if err := cmp.Or(g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)), g.publishRegions()); err != nil {
+	if err := cmp.Or(g.Device.Upload(g.current, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)), g.publishRegions()); err != nil {
 		return err
 	}
 	return g.tryQueues()
@@ -78,10 +78,10 @@ func (g *GPU) startHardwareQueues(peers []Peer) error {
 func (g *GPU) tryQueues() error {
 	const word = abi.HeapReserve - 8
 	defer g.setContext(g.Context)
-	eager := g.Context
-	eager.Threshold, eager.TimeoutNs = 1, uint64(trialTimeout.Nanoseconds())
-	g.setContext(eager)
-	for pe, q := range g.Queues() {
+	trial := g.Context
+	trial.Threshold, trial.TimeoutNs = 1, uint64(trialTimeout.Nanoseconds())
+	g.setContext(trial)
+	for pe, q := range g.queues {
 		if q == nil {
 			continue
 		}
@@ -91,24 +91,24 @@ func (g *GPU) tryQueues() error {
 	}
 	err := g.Quiet()
 	if timeout, ok := errors.AsType[*control.TimeoutError](err); ok && timeout.Peer >= 0 {
-		q := g.Queues()[timeout.Peer]
+		q := g.queues[timeout.Peer]
 		err = fmt.Errorf("the queue from PE %d to PE %d (on %s, by %s) ran no packet in %v", g.Me, timeout.Peer, q.Engine, q.Route, trialTimeout)
 	}
 	return errors.Join(err, g.clearCounters())
 }
 
 func (g *GPU) closeQueues() (err error) {
-	for _, q := range g.Queues() {
+	for _, q := range g.queues {
 		if q != nil {
 			err = errors.Join(err, q.Close())
 		}
 	}
-	delete(g.hardware, g.Me)
+	g.queues = nil
 	return err
 }
 
 // Queues returns the PE's hardware queue to each PE, where it has one.
-func (g *GPU) Queues() []*rocm.Queue { return g.hardware[g.Me] }
+func (g *GPU) Queues() []*rocm.Queue { return g.queues }
 
 // UseStores closes the PE's hardware queues, and has all its links use stores.
 func (g *GPU) UseStores() error {

@@ -49,7 +49,7 @@ func TestWithoutAWorkingQueueTheJobUsesStores(t *testing.T) {
 		}
 		var log strings.Builder
 		slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
-		process := open(t, "gpu", "always", 2, threshold, threshold)
+		process := OpenJob(t, "gpu", "always", 2, threshold, threshold)
 		require.False(t, process.UsesPackets)
 		require.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
 		require.Contains(t, log.String(), says)
@@ -70,12 +70,12 @@ func TestWithoutAWorkingQueueTheJobUsesStores(t *testing.T) {
 func TestAQuietAsksEveryQueueForOneReceiptBeforeItWaits(t *testing.T) {
 	needGPU(t, need.AMD, hip.AMD)
 	const pes, bytes = 3, 64
-	g, queues := open(t, "gpu", "always", pes, 4096, bytes).Endpoints[0].(*GPU), make([]abi.Queue, pes)
+	g, queues := OpenJob(t, "gpu", "always", pes, 4096, bytes).Endpoints[0].(*GPU), make([]abi.Queue, pes)
 	table := g.local(unsafe.Offsetof(abi.Local{}.Queues))
 	// newSlots returns how many each queue has been given since the last call.
 	newSlots := func() (slots [pes]uint64) {
 		now := make([]abi.Queue, pes)
-		require.NoError(t, g.Device.Download(g.stream, shm.Bytes(now), table))
+		require.NoError(t, g.Device.Download(g.current, shm.Bytes(now), table))
 		for pe := range now {
 			slots[pe] = (now[pe].Committed - queues[pe].Committed) / abi.SlotBytes
 		}
@@ -96,7 +96,7 @@ func TestAQuietAsksEveryQueueForOneReceiptBeforeItWaits(t *testing.T) {
 	// The first queue's doorbell now misses its copy engine, and a quiet gives up on it soon.
 	queues[0].WritePtr += 8
 	queues[0].Doorbell = queues[0].WritePtr
-	require.NoError(t, g.Device.Upload(g.stream, table, shm.Bytes(queues[:1])))
+	require.NoError(t, g.Device.Upload(g.current, table, shm.Bytes(queues[:1])))
 	g.SetTimeout(50 * time.Microsecond)
 	putToAll()
 	for _, want := range [][pes]uint64{{2, 2, 2}, {0, 0, 0}} {

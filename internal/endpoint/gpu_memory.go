@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,10 +13,11 @@ import (
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
-// Exportable rounds up to the driver's block, so that a handle exposes no other allocation.
+// Exportable rounds a size up to the driver's block, so that a handle exposes no other allocation.
 func Exportable(bytes int64) int64 { return size.RoundUp(bytes, 2<<20) }
 
-// Alloc implements Endpoint.
+// Alloc implements Endpoint. Kernels know of few regions that packets can read, so short buffers get none,
+// and some are kept for AllocForProxy.
 func (g *GPU) Alloc(bytes int64) (Span, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -25,7 +27,7 @@ func (g *GPU) Alloc(bytes int64) (Span, error) {
 	return g.alloc(bytes, g.proxy != nil && long && used < abi.MaxRegions-keptForProxy)
 }
 
-// AllocForProxy is Alloc for memory that the engine, if there is one, must reach.
+// AllocForProxy is Alloc for memory that the proxy, if there is one, must reach.
 func (g *GPU) AllocForProxy(bytes int64) (Span, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -54,28 +56,21 @@ func (g *GPU) alloc(bytes int64, forProxy bool) (Span, error) {
 		return Span{}, errors.Join(err, g.release(span.Device))
 	}
 	g.private[span.Device] = true
-	if slot := g.freeRegion(); slot < abi.MaxRegions {
-		if slot == len(g.regions) {
-			g.regions = append(g.regions, abi.Region{})
-		}
-		g.regions[slot] = abi.Region{Base: span.Device, Bytes: uint64(bytes)}
+	region := abi.Region{Base: span.Device, Bytes: uint64(bytes)}
+	if free := slices.Index(g.regions, abi.Region{}); free >= 0 {
+		g.regions[free] = region
+	} else if len(g.regions) < abi.MaxRegions {
+		g.regions = append(g.regions, region)
 	}
 	return span, g.publishRegions()
-}
-
-func (g *GPU) freeRegion() int {
-	if slot := slices.Index(g.regions, abi.Region{}); slot >= 0 {
-		return slot
-	}
-	return len(g.regions)
 }
 
 // publishRegions tells kernels which sources need no staging.
 func (g *GPU) publishRegions() error {
 	count := uint32(len(g.regions))
 	return errors.Join(
-		g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.Regions)), shm.Bytes(g.regions)),
-		g.Device.Upload(g.stream, g.local(unsafe.Offsetof(abi.Local{}.RegionCount)), shm.BytesOf(&count)))
+		g.Device.Upload(g.current, g.local(unsafe.Offsetof(abi.Local{}.Regions)), shm.Bytes(g.regions)),
+		g.Device.Upload(g.current, g.local(unsafe.Offsetof(abi.Local{}.RegionCount)), shm.BytesOf(&count)))
 }
 
 // Release implements Endpoint.
@@ -87,8 +82,8 @@ func (g *GPU) Release(s Span) error {
 
 func (g *GPU) release(address uint64) (err error) {
 	if g.private[address] {
-		if slot := slices.IndexFunc(g.regions, func(r abi.Region) bool { return r.Base == address }); slot >= 0 {
-			g.regions[slot] = abi.Region{}
+		if i := slices.IndexFunc(g.regions, func(r abi.Region) bool { return r.Base == address }); i >= 0 {
+			g.regions[i] = abi.Region{}
 		}
 		err = errors.Join(g.publishRegions(), g.proxy.UnregisterDevice(hip.Ptr(address)))
 	}
@@ -96,22 +91,17 @@ func (g *GPU) release(address uint64) (err error) {
 	return errors.Join(err, g.Process.whenSafe(func() error { return g.Device.Free(hip.Ptr(address)) }))
 }
 
-// loadModule loads kernels until unloadModule, or until the PE closes.
-func (g *GPU) loadModule(image []byte) (*hip.Module, error) {
-	module, err := g.Device.Load(image)
-	if err == nil {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.modules[module] = true
-	}
-	return module, err
-}
-
-func (g *GPU) unloadModule(module *hip.Module) error {
+// own has the PE call free when it closes, unless the function that own returns is called first.
+func (g *GPU) own(free func() error) (freeEarly func() error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(g.modules, module)
-	return g.Process.whenSafe(module.Close)
+	g.owned[&free] = true
+	return func() error {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.owned, &free)
+		return g.Process.whenSafe(free)
+	}
 }
 
 // Copy implements Endpoint.
@@ -129,10 +119,7 @@ func (g *GPU) Copy(dst, src Span) error {
 	case dst.Host != nil:
 		return g.Device.Download(stream, dst.Host, hip.Ptr(src.Device))
 	}
-	if err := g.Device.Copy(stream, hip.Ptr(dst.Device), hip.Ptr(src.Device), src.Len); err != nil {
-		return err
-	}
-	return g.Device.Sync(stream)
+	return cmp.Or(g.Device.Copy(stream, hip.Ptr(dst.Device), hip.Ptr(src.Device), src.Len), g.Device.Sync(stream))
 }
 
 // Fill implements Endpoint.
@@ -145,8 +132,5 @@ func (g *GPU) Fill(dst Span, value byte) error {
 		fill(dst.Host, value)
 		return nil
 	}
-	if err := g.Device.Fill(stream, hip.Ptr(dst.Device), value, dst.Len); err != nil {
-		return err
-	}
-	return g.Device.Sync(stream)
+	return cmp.Or(g.Device.Fill(stream, hip.Ptr(dst.Device), value, dst.Len), g.Device.Sync(stream))
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/control"
 )
 
-// Kind has the words in which an exchange or a communicator speaks of its state.
+// Kind has the name and the errors of a type that has a Lifecycle.
 type Kind struct {
 	Name                 string // such as "an exchange"
 	ErrClosed, ErrBroken error
@@ -25,7 +25,7 @@ type Lifecycle struct {
 	endpoint Endpoint
 	pe       *PE
 
-	// needed has the PEs whose masking breaks the object.
+	// needed has the PEs whose exclusion breaks the object.
 	needed atomic.Pointer[abi.PESet]
 	broken atomic.Pointer[error]
 	gate   gate
@@ -34,7 +34,7 @@ type Lifecycle struct {
 	undo   []func() error // run last to first
 }
 
-// NewLifecycle returns that of an object which is being made, and needs no PE yet.
+// NewLifecycle returns the life cycle of an object that is being made. It needs no PE until InStep.
 func NewLifecycle(e Endpoint, kind Kind) *Lifecycle {
 	l := &Lifecycle{kind: kind, endpoint: e, pe: e.Info()}
 	l.needed.Store(new(abi.PESet))
@@ -58,7 +58,7 @@ func (l *Lifecycle) Leave() {
 	l.gate.Leave()
 }
 
-// Usable returns why the object takes no calls, or nil. It follows Enter.
+// Usable returns why the object takes no calls, or nil. Call it after Enter.
 func (l *Lifecycle) Usable() error {
 	if l.gate.Closed.Load() { // pairs with the swap in Close
 		return l.kind.ErrClosed
@@ -82,7 +82,7 @@ func firstShared(a, b *abi.PESet) int {
 	return -1
 }
 
-// Broken returns what calls get once the PEs are out of step, or nil.
+// Broken returns the error that calls get once the PEs are out of step, or nil.
 func (l *Lifecycle) Broken() error {
 	if err := l.broken.Load(); err != nil { // pairs with the swap in Break
 		return *err
@@ -90,7 +90,7 @@ func (l *Lifecycle) Broken() error {
 	return nil
 }
 
-// Break notes that the PEs are out of step, and returns cause marked as such. Later calls get the first cause.
+// Break records that the PEs are out of step, and returns cause marked as such. Later calls get the first cause.
 func (l *Lifecycle) Break(cause error) error {
 	err := fmt.Errorf("%w: %w", l.kind.ErrBroken, cause)
 	if l.broken.CompareAndSwap(nil, &err) {
@@ -127,7 +127,7 @@ func (l *Lifecycle) OnClose(undo func() error) { l.undo = append(l.undo, undo) }
 // Own has Close free private memory, unless err says that its allocation failed. It returns its arguments.
 func (l *Lifecycle) Own(private Span, err error) (Span, error) {
 	if err == nil {
-		l.undo = append(l.undo, func() error { return l.endpoint.Release(private) })
+		l.OnClose(func() error { return l.endpoint.Release(private) })
 	}
 	return private, err
 }
@@ -135,7 +135,7 @@ func (l *Lifecycle) Own(private Span, err error) (Span, error) {
 // OwnReports is Own for a record of faults.
 func (l *Lifecycle) OwnReports(r *Reports, err error) (*Reports, error) {
 	if err == nil {
-		l.undo = append(l.undo, func() error { return l.endpoint.(*GPU).FreeReports(r) })
+		l.OnClose(r.close)
 	}
 	return r, err
 }
@@ -143,9 +143,9 @@ func (l *Lifecycle) OwnReports(r *Reports, err error) (*Reports, error) {
 // Load loads kernels until Close. Loading waits for every kernel of the process, so all PEs must be between two collectives.
 func (l *Lifecycle) Load(image []byte) (*hip.Module, error) {
 	g := l.endpoint.(*GPU)
-	module, err := g.loadModule(image)
+	module, err := g.Device.Load(image)
 	if err == nil {
-		l.undo = append(l.undo, func() error { return g.unloadModule(module) })
+		l.OnClose(g.own(module.Close))
 	}
 	return module, err
 }
@@ -179,7 +179,7 @@ func (l *Lifecycle) Close() (err error) {
 	if quiet && err == nil {
 		return l.free()
 	}
-	l.pe.Blocks.later(l.free)
+	l.pe.Blocks.freeLater(l.free)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -35,25 +36,25 @@ type Atomics uint8
 
 // What is known of a link's atomics.
 const (
-	NativeAtomics   Atomics = iota // a remote PE's count too, as its own device makes them
-	UnprovenAtomics                // allowed, but the runtime's kernels do without them
-	NoAtomics                      // an add could lose another GPU's
+	NativeAtomics   Atomics = iota // a remote link has them too, as the peer's own device does the operation
+	UnprovenAtomics                // callers may use them, but the runtime's kernels do without them
+	NoAtomics                      // an add could lose another GPU's update
 )
 
 // Never is the threshold or crossover that no length reaches.
 const Never = math.MaxInt64
 
 // Link says how one PE's bytes reach another PE, or itself. kernels/include/moeshmem/link.h has
-// the same rule for kernels. Links do not change once Open has returned.
+// the same rule for kernels. Links do not change once job.Open has returned.
 type Link struct {
 	Path    Path
 	Queue   QueueKind
 	Atomics Atomics
 	// Threshold is the shortest put that becomes packets.
 	Threshold int64
-	// Crossover is the shortest segment that is worth packing for packets. It is never under Threshold.
+	// Crossover is the shortest segment of rows that is worth packing and sending as packets. It is at least Threshold.
 	Crossover int64
-	// ShareCrossover is the same for a lone transfer that needs no packing. It is 0 where the threshold alone decides.
+	// ShareCrossover is the same for one PE's share of a collective, which needs no packing. If it is 0, Threshold decides.
 	ShareCrossover int64
 	// Figures are zero unless the crossovers come from measuring.
 	Figures
@@ -94,17 +95,18 @@ func (l *Link) UseStores() { *l = Link{Atomics: l.Atomics, Threshold: Never, Cro
 
 // LinkTable has a PE's links, and the state of those that cross the network.
 type LinkTable struct {
-	Links     []Link // by PE
-	Threshold int64  // the job's setting, which links with a copy engine take
+	Links     []Link       // by PE
+	Network   NetworkProxy // nil on one machine
+	Threshold int64        // the job's setting, which links with a copy engine take
 
-	leastCrossover int64
-	network        networkProxy     // nil on one machine
-	remoteRings    []*netproxy.Ring // by PE; those of near PEs are not used
-	proxyFailure   atomic.Pointer[error]
+	remoteRings  []*netproxy.Ring // by PE; those of near PEs are not used
+	proxyFailure atomic.Pointer[error]
 }
 
 // LeastCrossover is the shortest segment that any link within the PE's machine packs, or Never.
-func (p *PE) LeastCrossover() int64 { return p.leastCrossover }
+func (p *PE) LeastCrossover() int64 {
+	return slices.MinFunc(p.localLinks(), func(a, b Link) int { return cmp.Compare(a.Crossover, b.Crossover) }).Crossover
+}
 
 // localLinks returns the links to the PEs of this machine.
 func (p *PE) localLinks() []Link { return p.Links[p.Home.First:][:p.Home.Count] }
@@ -112,14 +114,6 @@ func (p *PE) localLinks() []Link { return p.Links[p.Home.First:][:p.Home.Count] 
 // hasCopyEngine says whether any link within the machine uses packets.
 func (p *PE) hasCopyEngine() bool {
 	return slices.ContainsFunc(p.localLinks(), func(link Link) bool { return link.Path == CopyEngine })
-}
-
-// LinksChanged implements Endpoint.
-func (p *PE) LinksChanged() {
-	p.leastCrossover = Never
-	for _, link := range p.localLinks() {
-		p.leastCrossover = min(p.leastCrossover, link.Crossover)
-	}
 }
 
 // DescribeLinks fills in what link.h reads. The links of a machine that have a queue share one threshold.

@@ -12,22 +12,13 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 )
 
-// measurable is what Measure needs of an endpoint.
-type measurable interface {
-	Endpoint
-	// stagingMemory is the PE's own, and the engine reaches it.
-	stagingMemory() Span
-	clearCounters() error
-}
-
 // MeasuredBytes is the longest put that Measure makes. A smaller heap bounds it, and gives rougher rates.
 const MeasuredBytes = abi.StagingSlots * abi.StagingSlotBytes
 
 // Measure times puts over a link that has a copy engine, by both paths. It writes zeros from the start of the
 // peer's heap on, and clears the PE's counters. So the PE must be doing nothing else, and that heap must be unused.
 func Measure(e Endpoint, peer int) (Figures, error) {
-	m := meter{pe: e.(measurable), peer: peer}
-	m.staging = m.pe.stagingMemory()
+	m := meter{pe: e, peer: peer, staging: e.stagingMemory()}
 	info := e.Info()
 	links := slices.Clone(info.Links)
 	figures, err := m.measure(min(m.staging.Len, info.HeapBytes))
@@ -38,14 +29,14 @@ func Measure(e Endpoint, peer int) (Figures, error) {
 
 // meter times transfers between staging and the start of a heap. After an error it does nothing.
 type meter struct {
-	pe      measurable
+	pe      Endpoint
 	staging Span
 	peer    int
 	err     error
 }
 
 func (m *meter) measure(most int64) (Figures, error) {
-	// A transfer that lasts this long stands clear of the jitter in a launch.
+	// A transfer that lasts this long is much longer than the jitter of a launch.
 	const longEnough, shortBytes, firstLongBytes = 100 * time.Microsecond, 16, 128 << 10
 	m.err = m.pe.Fill(m.staging.Slice(0, most), 0)
 
@@ -92,7 +83,7 @@ func (m *meter) put(from Span) error { return m.pe.Put(abi.HeapReserve, from, m.
 func (m *meter) pack(to Span) error { return m.pe.Get(to, abi.HeapReserve, m.pe.Info().Me) }
 
 // best returns the shortest of several times, as noise only ever adds. A slow link gets fewer tries,
-// but always a second, since the first meets cold pages and a sleeping proxy.
+// but always a second, since the first finds cold pages and a sleeping proxy.
 func (m *meter) best(transfer func(Span) error, bytes int64) time.Duration {
 	const leastTries, mostTries, enough = 2, 5, 2 * time.Millisecond
 	best, spent := time.Duration(math.MaxInt64), time.Duration(0)
@@ -109,7 +100,7 @@ func (m *meter) best(transfer func(Span) error, bytes int64) time.Duration {
 	return best
 }
 
-// stagingMemory is one buffer, since each page that is touched costs start-up a fault.
+// stagingMemory is one buffer, since each page that is touched costs a page fault at start-up.
 func (c *CPU) stagingMemory() Span { return c.pool.Slice(0, abi.StagingSlotBytes) }
 
 func (c *CPU) clearCounters() error {

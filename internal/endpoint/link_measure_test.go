@@ -19,7 +19,7 @@ func TestMeasuringLeavesNoTrace(t *testing.T) {
 			if backend == "gpu" {
 				needGPU(t, need.NVIDIA, hip.NVIDIA)
 			}
-			process := open(t, backend, "auto", 3, 2<<20, 128<<10)
+			process := OpenJob(t, backend, "auto", 3, 2<<20, 128<<10)
 			first := process.Endpoints[0].Info().Links[1]
 			for _, rate := range []float64{first.PacketRate, first.StoreRate, first.PackRate} {
 				require.True(t, rate > 0 && !math.IsInf(rate, 0), "%+v", first)
@@ -42,7 +42,7 @@ func TestMeasuringLeavesNoTrace(t *testing.T) {
 	}
 }
 
-// countingPuts notes the bytes that each path had carried when the counters were cleared.
+// countingPuts records the bytes that each path had carried when the counters were cleared.
 type countingPuts struct {
 	*CPU
 	seen []abi.Traffic
@@ -55,7 +55,7 @@ func (c *countingPuts) clearCounters() (err error) {
 
 func TestMeasuringTakesEachPathWhateverTheThreshold(t *testing.T) {
 	for _, threshold := range []int64{1, 1 << 40} {
-		pe := &countingPuts{CPU: open(t, "cpu", "on", 2, 2<<20, threshold).Endpoints[0].(*CPU)}
+		pe := &countingPuts{CPU: OpenJob(t, "cpu", "on", 2, 2<<20, threshold).Endpoints[0].(*CPU)}
 		_, err := Measure(pe, 1)
 		require.NoError(t, err)
 		require.Greater(t, min(pe.seen[1].PacketBytes, pe.seen[1].StoreBytes, pe.seen[0].StoreBytes), uint64(128<<10), "%+v", pe.seen)

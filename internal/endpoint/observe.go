@@ -13,21 +13,10 @@ import (
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// Observer shows what a PE is doing. Any goroutine may call it, and it waits for no kernel.
-type Observer interface {
-	// Counters returns those of the link to each PE, as they stand.
-	Counters() ([]abi.Traffic, []abi.Waits, error)
-	// Peek reads words that kernels may be adding to.
-	Peek(words []uint32, from Span) error
-	// RecordPackets has the engine log this PE's copies until the PE closes. A ring's number is
-	// its peer's. It is called at most once, and returns nil if no engine of ours serves the PE.
-	RecordPackets() (*drain.Log, error)
-}
-
-// loggedTransfers is how many a log holds.
+// loggedTransfers is the capacity of a log.
 const loggedTransfers = 1 << 16
 
-// Counters implements Observer.
+// Counters implements Endpoint.
 func (c *CPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
 	waits := make([]abi.Waits, c.PEs)
 	for pe := range waits {
@@ -38,7 +27,7 @@ func (c *CPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
 	return traffic, waits, err
 }
 
-// Peek implements Observer.
+// Peek implements Endpoint.
 func (*CPU) Peek(words []uint32, from Span) error {
 	for i := range words {
 		words[i] = shm.At[atomic.Uint32](from.Host[4*i:]).Load()
@@ -46,7 +35,7 @@ func (*CPU) Peek(words []uint32, from Span) error {
 	return nil
 }
 
-// RecordPackets implements Observer.
+// RecordPackets implements Endpoint.
 func (c *CPU) RecordPackets() (*drain.Log, error) {
 	log := drain.NewLog(shm.Bytes(make([]uint64, drain.LogBytes(loggedTransfers)/8)))
 	c.proxy.Record(log, c.Home.First)
@@ -56,7 +45,7 @@ func (c *CPU) RecordPackets() (*drain.Log, error) {
 	return log, nil
 }
 
-// Counters implements Observer.
+// Counters implements Endpoint.
 func (g *GPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
 	traffic, waits := make([]abi.Traffic, g.PEs), make([]abi.Waits, g.PEs)
 	if err := g.asyncReader.read(shm.Bytes(traffic), g.local(unsafe.Offsetof(abi.Local{}.Traffic))); err != nil {
@@ -65,7 +54,7 @@ func (g *GPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
 	return traffic, waits, g.asyncReader.read(shm.Bytes(waits), g.local(unsafe.Offsetof(abi.Local{}.Waits)))
 }
 
-// RecordPackets implements Observer.
+// RecordPackets implements Endpoint.
 func (g *GPU) RecordPackets() (log *drain.Log, err error) {
 	if g.proxy == nil {
 		return nil, nil
@@ -77,7 +66,7 @@ func (g *GPU) RecordPackets() (log *drain.Log, err error) {
 	return log, err
 }
 
-// PendingPackets returns those in the ring to a PE of this machine, for tests that have stopped the proxy.
+// PendingPackets returns the packets in the ring to a PE of this machine, for tests that have stopped the proxy.
 func (g *GPU) PendingPackets(pe int) ([]sdma.Packet, error) {
 	if g.proxy == nil || g.Rings.Len == 0 || !g.Near(pe) {
 		return nil, fmt.Errorf("shmem: the proxy serves no ring from PE %d to PE %d on its machine", g.Me, pe)

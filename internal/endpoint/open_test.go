@@ -12,7 +12,7 @@ import (
 )
 
 func init() {
-	*endpoint.Open = func(t testing.TB, backend, mode string, pes int, heapBytes, threshold int64) *endpoint.Process {
+	endpoint.OpenJob = func(t testing.TB, backend, mode string, pes int, heapBytes, threshold int64) *endpoint.Process {
 		s := job.Settings{
 			Backend: backend, PEs: pes, Split: 1, HeapBytes: heapBytes, SDMA: mode, Threshold: threshold,
 			Timeout: time.Minute, Log: slog.New(slog.DiscardHandler),

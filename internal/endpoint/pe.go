@@ -40,7 +40,7 @@ func (p *PE) ShutOut(grew bool) (err error) {
 	for pe := range p.ExcludedPEs() {
 		if err == nil && !p.Near(pe) {
 			// A quiet then no longer waits for that PE, and nothing that it sends is applied.
-			err = p.network.Drop(pe)
+			err = p.Network.Drop(pe)
 		}
 	}
 	return err

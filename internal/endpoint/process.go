@@ -55,7 +55,6 @@ func (p *Process) Start(starting context.Context, pes []*PE, peers []Peer, block
 				pe.Heaps[i] = peer.Heap
 			}
 		}
-		pe.LinksChanged()
 		p.UsesPackets = p.UsesPackets || pe.hasCopyEngine()
 	}
 	if p.Backend == "gpu" {

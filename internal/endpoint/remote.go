@@ -10,8 +10,8 @@ import (
 	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 )
 
-// networkProxy is the engine for a PE's rings to remote PEs.
-type networkProxy interface {
+// NetworkProxy is the proxy of a PE's rings to remote PEs.
+type NetworkProxy interface {
 	Address() ([]byte, error)
 	Connect(pe int, address []byte) error
 	Drop(pe int) error
@@ -21,20 +21,7 @@ func (p *PE) place() drain.Place {
 	return drain.Place{Me: p.Me, PEs: p.PEs, FirstNear: p.Home.First, Near: p.Home.Count, Loopback: p.HostPEs == p.PEs}
 }
 
-// NetworkAddress returns what remote PEs need in order to connect to this one.
-func (p *PE) NetworkAddress() ([]byte, error) { return p.network.Address() }
-
-// ConnectNetwork starts to connect to each remote PE, given every PE's NetworkAddress.
-func (p *PE) ConnectNetwork(addresses [][]byte) (err error) {
-	for pe, address := range addresses {
-		if err == nil && !p.Near(pe) {
-			err = p.network.Connect(pe, address)
-		}
-	}
-	return err
-}
-
-// AwaitNetwork waits until every remote PE has answered ConnectNetwork.
+// AwaitNetwork waits until every remote PE has answered the network proxy's Connect.
 func (p *PE) AwaitNetwork(ctx context.Context) error {
 	const pollPeriod, leastTimeout = 200 * time.Microsecond, 5 * time.Second
 	timeout := max(p.Timeout, leastTimeout)
@@ -46,8 +33,8 @@ func (p *PE) AwaitNetwork(ctx context.Context) error {
 				err = fmt.Errorf("no answer in %v", timeout)
 			}
 			if err != nil {
-				return fmt.Errorf("shmem: PE %d cannot reach PE %d through UCX (%w): set UCX_NET_DEVICES to a network that all machines share, "+
-					"and open its ports, which UCX_TCP_PORT_RANGE can fix", p.Me, pe, err)
+				return fmt.Errorf("shmem: PE %d cannot reach PE %d through UCX (%w): set UCX_NET_DEVICES to a network "+
+					"that all machines share, and open its ports, which UCX_TCP_PORT_RANGE can fix", p.Me, pe, err)
 			}
 			if err := cmp.Or(context.Cause(ctx), p.Aborted()); err != nil {
 				return err
@@ -73,8 +60,8 @@ func (p *PE) LinkFaults(peer int) (faults string) {
 	return faults
 }
 
-// CheckReadable refuses to ask a PE for data once it is masked, as its heap is no longer
-// to be trusted. It follows a wait for a remote PE's data too, which the mask ends.
+// CheckReadable refuses to ask a PE for data once it is excluded, as its heap can no longer be trusted.
+// Call it after a wait for a remote PE's data too, since exclusion ends that wait with no data.
 func (p *PE) CheckReadable(pe int) error {
 	if pe >= 0 && pe < p.PEs && p.IsExcluded(pe) {
 		return fmt.Errorf("shmem: PE %d is masked: nothing can be read from it", pe)

@@ -11,20 +11,19 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// Reports is where kernels leave faults. Reading it waits for nothing.
+// Reports is a record in pinned memory where kernels leave faults. The host reads it without synchronising.
 type Reports struct {
 	FaultSink abi.FaultSink
-	memory    []byte
 	page      *reportPage
 	taking    sync.Mutex
 	// stopWatching returns once nothing reads the page but Take.
 	stopWatching func() error
+	free         func() error
 }
 
 type reportPage struct {
@@ -43,14 +42,12 @@ func (g *GPU) NewReports(claims uint64, explain func(abi.Status) error) (*Report
 	if err != nil {
 		return nil, errors.Join(err, shm.Unmap(memory))
 	}
-	r := &Reports{FaultSink: abi.FaultSink{Status: uint64(p), Claims: claims}, memory: memory, page: shm.At[reportPage](memory)}
+	r := &Reports{FaultSink: abi.FaultSink{Status: uint64(p), Claims: claims}, page: shm.At[reportPage](memory)}
 	r.stopWatching = func() error { return nil }
+	r.free = g.own(func() error { return errors.Join(r.stopWatching(), g.Device.Unregister(memory), shm.Unmap(memory)) })
 	if g.FailStream {
 		r.FailStream(g, explain)
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.pinned[r] = true
 	return r, nil
 }
 
@@ -70,18 +67,8 @@ func (r *Reports) FailStream(g *GPU, explain func(abi.Status) error) {
 	}
 }
 
-// FreeReports undoes NewReports.
-func (g *GPU) FreeReports(r *Reports) error {
-	err := r.stopWatching()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	delete(g.pinned, r)
-	return errors.Join(err, g.Process.whenSafe(func() error { return r.free(g.Device) }))
-}
-
-func (r *Reports) free(device *hip.Device) error {
-	return errors.Join(r.stopWatching(), device.Unregister(r.memory), shm.Unmap(r.memory))
-}
+// close undoes NewReports. The freeing may be deferred, but explain is not called again.
+func (r *Reports) close() error { return errors.Join(r.stopWatching(), r.free()) }
 
 // Take returns the first fault since the last Take. One that came while the
 // record was being read has no details: its Fault is 0 and its PE -1.
@@ -103,7 +90,7 @@ func (r *Reports) Take() (status abi.Status, found bool) {
 	return status, true
 }
 
-// first returns the fault in a record that is no longer taken.
+// first returns the fault in the record, and leaves it there.
 func (r *Reports) first() (status abi.Status, found bool) {
 	s := &r.page.status
 	if atomic.LoadUint32(&s.Posted) == s.Taken { // pairs with the last store in report()

@@ -8,7 +8,7 @@ import (
 	"github.com/moeshmem/moeshmem/kernels"
 )
 
-// chooseDevices settles the back end, and returns the GPU of each of count PEs
+// chooseDevices chooses the back end, and returns the GPU of each of count PEs
 // from localRank on: nil on the CPU.
 func (s *starter) chooseDevices(localRank, count int) ([]*hip.Device, error) {
 	p := s.process
@@ -33,8 +33,8 @@ func (s *starter) chooseDevices(localRank, count int) ([]*hip.Device, error) {
 }
 
 // DevicesFor returns the GPUs that Open will give to count PEs from localRank on, or why none will do.
-func DevicesFor(ordinals []int, localRank, count int, onePEOfAJob bool) ([]*hip.Device, error) {
-	if onePEOfAJob {
+func DevicesFor(ordinals []int, localRank, count int, oneProcessEach bool) ([]*hip.Device, error) {
+	if oneProcessEach {
 		hip.KeepDefaultQueues(true)
 	}
 	all, err := hip.Devices()

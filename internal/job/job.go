@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/moeshmem/moeshmem/hip"
@@ -54,9 +55,10 @@ type starter struct {
 }
 
 // Open starts every PE in this process or, given a launch, only that one.
-func Open(ctx context.Context, settings Settings, launch *Launch) (_ *endpoint.Process, err error) {
+func Open(ctx context.Context, settings Settings, launch *Launch) (*endpoint.Process, error) {
 	s := &starter{Settings: settings, process: new(endpoint.Process), launch: launch}
-	if err = s.start(ctx); err == nil {
+	err := s.start(ctx)
+	if err == nil {
 		return s.process, nil
 	}
 	if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
@@ -84,12 +86,14 @@ func (s *starter) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var monitored []*control.PE
 	s.peers = make([]endpoint.Peer, s.PEs)
 	for i, device := range devices {
 		if s.peers[first+i], err = s.makeHeap(device); err != nil {
 			return fmt.Errorf("shmem: making a heap of %d bytes: %w; lower Config.HeapBytes (MOESHMEM_HEAP_SIZE)", s.HeapBytes, err)
 		}
-		s.pes = append(s.pes, s.newPE(first+i))
+		pe := s.newPE(first + i)
+		s.pes, monitored = append(s.pes, pe), append(monitored, &pe.PE)
 	}
 	block, err := s.startControl(ctx, devices[0])
 	if err != nil {
@@ -98,7 +102,7 @@ func (s *starter) start(ctx context.Context) error {
 	if err := s.assignLinks(devices[0]); err != nil {
 		return err
 	}
-	s.startMonitor()
+	s.process.OnClose(control.StartMonitor(monitored, s.exits))
 	if err := s.mapHeaps(devices[0]); err != nil {
 		return err
 	}
@@ -115,9 +119,10 @@ func (s *starter) start(ctx context.Context) error {
 }
 
 func (s *starter) newPE(me int) *endpoint.PE {
+	home := slices.IndexFunc(s.process.Machines, func(m control.Machine) bool { return m.Has(me) })
 	return &endpoint.PE{
 		PE: control.PE{
-			Plane: &s.process.Plane, Me: me, PEs: s.PEs, Home: machineOf(s.process.Machines, me),
+			Plane: &s.process.Plane, Me: me, PEs: s.PEs, Home: s.process.Machines[home],
 			Timeout: s.Timeout, FailStream: s.FailStream, Log: s.Log,
 		},
 		Process: s.process,
@@ -148,14 +153,6 @@ func (s *starter) startControl(ctx context.Context, device *hip.Device) (block e
 	return block, err
 }
 
-func (s *starter) startMonitor() {
-	var pes []*control.PE
-	for _, pe := range s.pes {
-		pes = append(pes, &pe.PE)
-	}
-	s.process.OnClose(control.StartMonitor(pes, s.exits))
-}
-
 // connectProxies has each PE of this process connect to every remote PE, and waits for the answers.
 func (s *starter) connectProxies(ctx context.Context) (err error) {
 	if !s.process.Multinode() {
@@ -163,7 +160,7 @@ func (s *starter) connectProxies(ctx context.Context) (err error) {
 	}
 	addresses := make([][]byte, len(s.pes))
 	for i, pe := range s.pes {
-		if addresses[i], err = pe.NetworkAddress(); err != nil {
+		if addresses[i], err = pe.Network.Address(); err != nil {
 			return fmt.Errorf("shmem: %w", err)
 		}
 	}
@@ -171,8 +168,10 @@ func (s *starter) connectProxies(ctx context.Context) (err error) {
 		addresses, err = s.launch.Group.GatherBytes(ctx, addresses[0])
 	}
 	for _, pe := range s.pes {
-		if err == nil {
-			err = pe.ConnectNetwork(addresses)
+		for peer, address := range addresses {
+			if err == nil && !pe.Near(peer) {
+				err = pe.Network.Connect(peer, address)
+			}
 		}
 	}
 	for _, pe := range s.pes {
@@ -185,17 +184,11 @@ func (s *starter) connectProxies(ctx context.Context) (err error) {
 
 // agreeOnQueues has the whole job use stores if any PE lacks a hardware queue, since both ends of a link must
 // agree on its path, and all PEs on the heap's layout. It is also where processes wait for each other to be ready.
-func (s *starter) agreeOnQueues(ctx context.Context) (err error) {
+func (s *starter) agreeOnQueues(ctx context.Context) error {
 	p := s.process
-	if s.launch != nil {
-		reasons, err := bootstrap.GatherJSON(ctx, s.launch.Group, p.WhyNoQueues)
-		if err != nil {
-			return err
-		}
-		p.WhyNoQueues = cmp.Or(reasons...)
-	}
-	if p.WhyNoQueues == "" {
-		return nil
+	reasons, err := gather(ctx, s.launch, []string{p.WhyNoQueues})
+	if p.WhyNoQueues = cmp.Or(reasons...); err != nil || p.WhyNoQueues == "" {
+		return err
 	}
 	if s.pes[0].Me == 0 {
 		s.warn(ctx, "moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this",
@@ -206,6 +199,14 @@ func (s *starter) agreeOnQueues(ctx context.Context) (err error) {
 		err = errors.Join(err, e.(*endpoint.GPU).UseStores())
 	}
 	return err
+}
+
+// gather takes the values of this process's PEs, and returns every PE's.
+func gather[T any](ctx context.Context, launch *Launch, mine []T) ([]T, error) {
+	if launch == nil {
+		return mine, nil
+	}
+	return bootstrap.GatherJSON(ctx, launch.Group, mine[0])
 }
 
 // warn logs what a user should learn of even if the library's log is off.

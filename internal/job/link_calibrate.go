@@ -3,19 +3,19 @@ package job
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
-	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // Under the mode auto, links that a proxy serves get their crossovers from figures measured at start-up.
-// A machine's links are of few kinds, which their atomics tell apart: NVLink has them and PCIe has not.
+// A machine's links are of few kinds, which their atomics distinguish: NVLink has them and PCIe has not.
 // The first PE with a link of some kind measures that one link, alone, and all of its machine take the result.
 // So the cost does not grow with the PEs, and the two ends of a link agree.
 
-// linkKind is one PE's links of one kind.
+// linkKind describes one PE's links of one kind.
 type linkKind struct {
 	Atomics endpoint.Atomics
 	Peers   int
@@ -25,7 +25,7 @@ type linkKind struct {
 // measure is replaced by tests.
 var measure = endpoint.Measure
 
-// calibrate works until Open returns. A PE that dies meanwhile fails the others' gathers.
+// calibrate sets the crossovers. If a PE dies meanwhile, the others' all-gathers fail.
 func (s *starter) calibrate(ctx context.Context) error {
 	if s.SDMA != "auto" || !s.process.UsesPackets {
 		return nil
@@ -34,11 +34,11 @@ func (s *starter) calibrate(ctx context.Context) error {
 	for i, p := range s.pes {
 		mine[i] = kindsToMeasure(p)
 	}
-	all, err := s.gatherKinds(ctx, mine)
+	all, err := gather(ctx, s.launch, mine)
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { s.process.Abort(context.Cause(ctx)) })() // which ends a wait for the proxy
+	defer context.AfterFunc(ctx, func() { s.process.Abort(context.Cause(ctx)) })() // the abort ends any wait for the proxy
 	for i, e := range s.process.Endpoints {
 		p := e.Info()
 		for k, kind := range mine[i] {
@@ -47,12 +47,12 @@ func (s *starter) calibrate(ctx context.Context) error {
 			}
 			peer := peerOfKind(p, kind.Atomics)
 			if mine[i][k].Figures, err = measure(e, peer); err != nil {
-				return fmt.Errorf("shmem: measuring the link from PE %d to PE %d: %w; MOESHMEM_SDMA=off does without its engine", p.Me, peer, err)
+				return fmt.Errorf("shmem: measuring the link from PE %d to PE %d: %w; MOESHMEM_SDMA=off does without packets", p.Me, peer, err)
 			}
 			p.Log.Debug("measured a link", "pe", p.Me, "peer", peer, "figures", mine[i][k].Figures)
 		}
 	}
-	if all, err = s.gatherKinds(ctx, mine); err != nil {
+	if all, err = gather(ctx, s.launch, mine); err != nil {
 		return err
 	}
 	for _, e := range s.process.Endpoints {
@@ -109,10 +109,58 @@ func firstOfKind(all [][]linkKind, m control.Machine, atomics endpoint.Atomics) 
 	return -1, linkKind{}
 }
 
-// gatherKinds takes those of this process's PEs, and returns every PE's.
-func (s *starter) gatherKinds(ctx context.Context, mine [][]linkKind) ([][]linkKind, error) {
-	if s.launch == nil {
-		return mine, nil
+// medium is where a link's heaps lie and who makes its stores. That decides what packets compete with.
+type medium uint8
+
+const (
+	deviceHeap medium = iota
+	hostHeap          // of a GPU
+	cpuHeap
+)
+
+func (s Settings) medium() medium {
+	switch {
+	case s.Backend == "cpu":
+		return cpuHeap
+	case s.HostHeap:
+		return hostHeap
 	}
-	return bootstrap.GatherJSON(ctx, s.launch.Group, mine[0])
+	return deviceHeap
+}
+
+// crossovers returns the shortest segment of rows, and the shortest share of a collective, that packets move nearly
+// as fast as stores do, or Never. Both figures are for a transfer that leaves alone.
+func crossovers(f endpoint.Figures, m medium) (segment, share int64) {
+	// These are seconds a byte. Packets may take a little longer, as they leave the multiprocessors free.
+	const tolerance = 1.05
+	allowed, packet, pack := tolerance/f.StoreRate, 1/f.PacketRate, 1/f.PackRate
+	if m == cpuHeap {
+		// The proxy's copy is the PE's own on another thread, so it frees no core, and only noise shows it faster.
+		allowed, packet = 1/f.StoreRate, max(packet, 1/f.StoreRate)
+	}
+	// In a GPU's memory, packing runs beside the copy engine. What packets add is the read of a combine's
+	// inbox, whereas a pull sums as it reads. One crossover serves both calls of a step, so half of that counts.
+	packed := max(packet, pack) + pack/2
+	if m != deviceHeap {
+		// Here a combine's gathering and its reading of the inbox each cross the link that stores cross.
+		packed = packet + 2*max(pack, 1/f.StoreRate)
+	}
+	return breakEven(f, allowed-packed), breakEven(f, allowed-packet)
+}
+
+// breakEven returns how many bytes make up for the latency, if each saves so many seconds.
+func breakEven(f endpoint.Figures, saved float64) int64 {
+	const largestHeap = 1 << 46
+	if bytes := f.Latency.Seconds() / saved; saved > 0 && bytes < largestHeap {
+		return int64(math.Ceil(bytes))
+	}
+	return endpoint.Never
+}
+
+// calibrated returns link with the crossovers that follow from its figures, if a PE has so many links like it.
+func calibrated(link endpoint.Link, f endpoint.Figures, peers int, m medium) endpoint.Link {
+	segment, share := crossovers(f, m)
+	link.Figures, link.ShareCrossover = f, share
+	link.Crossover = max(link.Threshold, endpoint.CrossoverOfSeveral(segment, peers))
+	return link
 }

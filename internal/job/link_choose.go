@@ -15,13 +15,14 @@ type access int
 const (
 	noAccess access = iota
 	accessWithoutAtomics
-	accessUnknown // the launcher hid that GPU; opening its heap will tell
+	accessUnknown // the launcher hid that GPU; opening its heap will show
 	fullAccess
 )
 
 // chooseLinks picks the path from PE me to every PE, given the UUID of each one's GPU ("" on the CPU)
 // and the kind of queue that this machine has. Both ends of a link make the same choice about packets.
-func chooseLinks(s Settings, me int, home control.Machine, gpus []string, queue endpoint.QueueKind, reaches func(from, to string) (access, error)) (_ []endpoint.Link, err error) {
+func chooseLinks(s Settings, me int, home control.Machine, gpus []string, queue endpoint.QueueKind,
+	reaches func(from, to string) (access, error)) (_ []endpoint.Link, err error) {
 	severalGPUs := slices.ContainsFunc(gpus[home.First:][:home.Count], func(gpu string) bool { return gpu != gpus[me] })
 	links := make([]endpoint.Link, len(gpus))
 	for pe, gpu := range gpus {

@@ -10,7 +10,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/control"
 )
 
-// findMachines learns who shares memory with whom, and returns the rank on its host of this process's first PE.
+// findMachines learns which PEs share memory, and returns the host-local rank of this process's first PE.
 func (s *starter) findMachines(ctx context.Context) (localRank int, err error) {
 	part := func(pe int) string { return fmt.Sprint(s.Machine, " ", pe*min(s.Split, s.PEs)/s.PEs) }
 	places, me := make([]bootstrap.Place, s.PEs), 0
@@ -32,7 +32,7 @@ func (s *starter) findMachines(ctx context.Context) (localRank int, err error) {
 			}
 		}
 	}
-	// A launcher that counts by host knows better, as containers may hide who shares one.
+	// A launcher's own local rank is better, as containers may hide which ranks share a host.
 	if s.launch != nil && s.launch.LocalRank != me {
 		localRank = s.launch.LocalRank
 	}
@@ -61,8 +61,4 @@ func runsOf(places []bootstrap.Place) (machines []control.Machine, apart [2]int,
 		}
 	}
 	return machines, apart, nil
-}
-
-func machineOf(machines []control.Machine, pe int) control.Machine {
-	return machines[slices.IndexFunc(machines, func(m control.Machine) bool { return m.Has(pe) })]
 }

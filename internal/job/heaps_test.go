@@ -30,10 +30,10 @@ func TestAHeapIsFreedOnlyOnceNoPeerMapsIt(t *testing.T) {
 				return
 			}
 			require.NoError(t, pe.Close())
-			kept := job.FreeKeptHeaps(t)
+			kept := Must(job.FreeKeptHeaps())(t)
 			require.NoError(t, syscall.Kill(int(pids[1]), syscall.SIGUSR1))
 			require.Equal(t, 1, kept)
-			require.Eventually(t, func() bool { return job.FreeKeptHeaps(t) == 0 }, time.Minute, time.Millisecond)
+			require.Eventually(t, func() bool { return Must(job.FreeKeptHeaps())(t) == 0 }, time.Minute, time.Millisecond)
 		})
 	})
 }

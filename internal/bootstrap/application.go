@@ -10,15 +10,15 @@ import (
 	"strings"
 )
 
-// introduction is a rank's first payload in FromAllGather. Its strings are padded with zeros.
-type introduction struct {
+// rankReport is a rank's first payload in FromAllGather. Its strings are padded with zeros.
+type rankReport struct {
 	Rank, Size uint32
 	Host       [64]byte
 	Job        [32]byte
 }
 
-// invitation is the second payload, in a job of several hosts. Only rank 0 fills it in.
-type invitation struct {
+// rootAddress is the second payload, in a job of several hosts. Only rank 0 fills it in.
+type rootAddress struct {
 	Failed bool
 	Text   [1023]byte // addresses with commas between, or why there are none
 }
@@ -35,7 +35,7 @@ func FromAllGather(rank, size int, allGather func(mine []byte) ([][]byte, error)
 	if allGather == nil {
 		return Identity{}, fmt.Errorf("the all-gather function is nil: pass one that spans all %d ranks", size)
 	}
-	mine := introduction{Rank: uint32(rank), Size: uint32(size)}
+	mine := rankReport{Rank: uint32(rank), Size: uint32(size)}
 	copy(mine.Host[:], hostID())
 	copy(mine.Job[:], id.Job)
 	all, err := gatherFixed(size, mine, allGather)
@@ -54,7 +54,7 @@ func FromAllGather(rank, size int, allGather func(mine []byte) ([][]byte, error)
 	}
 	id.Job = unpadded(all[0].Job[:])
 	if severalHosts {
-		if err := id.invite(allGather); err != nil {
+		if err := id.shareAddress(allGather); err != nil {
 			id.Forget()
 			return Identity{}, err
 		}
@@ -62,9 +62,9 @@ func FromAllGather(rank, size int, allGather func(mine []byte) ([][]byte, error)
 	return id, nil
 }
 
-// invite has rank 0 listen, and tell the others where.
-func (id *Identity) invite(allGather func(mine []byte) ([][]byte, error)) error {
-	var mine invitation
+// shareAddress has rank 0 listen, and tell the others where.
+func (id *Identity) shareAddress(allGather func(mine []byte) ([][]byte, error)) error {
+	var mine rootAddress
 	if id.Rank == 0 {
 		text, err := id.listenAnywhere()
 		if mine.Failed = err != nil; mine.Failed {
@@ -96,13 +96,13 @@ func (id *Identity) listenAnywhere() (string, error) {
 		address = net.JoinHostPort(hosts[0], "0")
 	}
 	if err == nil {
-		id.listener, err = tcpVenue{addresses: []string{address}}.listen()
+		id.listener, err = tcpTransport{addresses: []string{address}}.listen()
 	}
 	if err != nil {
 		return "", err
 	}
 	_, port, _ := net.SplitHostPort(id.listener.Addr().String())
-	const most = 20 // of the longest addresses fit in an invitation
+	const most = 20 // so many of the longest addresses fit in a rootAddress
 	hosts = hosts[:min(len(hosts), most)]
 	for i, host := range hosts {
 		hosts[i] = net.JoinHostPort(host, port)

@@ -10,10 +10,10 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// MembershipChanged implements Endpoint. It also stops the one-sided calls of masked PEs' kernels,
+// MembershipChanged implements Endpoint. It also stops the one-sided calls of excluded PEs' kernels,
 // which their own hosts may be in no state to do.
 func (g *GPU) MembershipChanged() error {
-	if err := g.current().reopenRings(abi.HostPut); err != nil {
+	if err := g.reopenRings(abi.HostPut); err != nil {
 		return err
 	}
 	for pe := range g.ExcludedPEs() {
@@ -29,8 +29,8 @@ func (g *GPU) MembershipChanged() error {
 	return g.Device.Upload(g.Stream(), g.local(unsafe.Offsetof(abi.Local{}.Barriers)), shm.Bytes(counts))
 }
 
-// placeExcludedWord returns the address of the word that tells the PE's kernels that it is masked.
-// Survivors can reach only the heap. If that is in host memory, this process sets a word on the GPU for them.
+// placeExcludedWord returns the address of the word that tells the PE's kernels that it is excluded.
+// Survivors can reach only the heap. If that is in host memory, the word is on the GPU, and this process sets it.
 func (g *GPU) placeExcludedWord() uint64 {
 	if !g.HostHeap {
 		return g.Heaps[g.Me].Device + abi.ExcludedWord
