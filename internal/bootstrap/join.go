@@ -37,21 +37,16 @@ func Refuse(ctx context.Context, id Identity, cause error) {
 	}
 }
 
-type member struct {
-	job  string
-	rank int
-}
-
 var (
 	joinsMu sync.Mutex
-	joins   = map[member]int{}
+	joins   = map[Identity]int{} // by job and rank
 )
 
 // countJoin returns how often this process has joined the job as this rank before.
 func countJoin(id Identity) int {
 	joinsMu.Lock()
 	defer joinsMu.Unlock()
-	key := member{id.Job, id.Rank}
+	key := Identity{Job: id.Job, Rank: id.Rank}
 	joins[key]++
 	return joins[key] - 1
 }

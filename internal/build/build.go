@@ -1,4 +1,4 @@
-// Package build says which moeshmem this is. Processes that share memory must be
+// Package build describes this build of moeshmem. Processes that share memory must run
 // the same one, as they would otherwise misread each other's layouts.
 package build
 
@@ -14,14 +14,15 @@ import (
 
 const module = "github.com/moeshmem/moeshmem"
 
-// Between releases the version depends on how a program was built, not on what from.
+// Only a release's version is compared, since any other depends on how the program was built.
 var releaseVersion = regexp.MustCompile(`^v\d+\.\d+\.\d+$`)
 
-// Describe gives the release, and a checksum of all code objects, which follows
-// the layouts and the protocol between releases too.
+var digests = kernels.Digests() + collective.Digests
+
+// Describe gives the release, and a checksum of all code objects, which changes with the layouts and the protocol.
 func Describe() string {
 	info, _ := debug.ReadBuildInfo()
-	return describe(info, []byte(kernels.Digests()+collective.Digests))
+	return describe(info, []byte(digests))
 }
 
 func describe(info *debug.BuildInfo, code []byte) string {

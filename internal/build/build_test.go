@@ -25,16 +25,16 @@ func TestDescribe(t *testing.T) {
 }
 
 func TestTheChecksumCoversEveryProgramOfTheLibrary(t *testing.T) {
-	var digests []byte
+	var all []byte
 	for _, folder := range []string{"kernels", "shmem/*", "dispatch"} {
 		sources, err := filepath.Glob("../../" + folder + "/src/*.cpp")
 		require.NoError(t, err)
 		for _, source := range sources {
 			lines, err := os.ReadFile(strings.NewReplacer("/src/", "/objects/", ".cpp", ".sha256").Replace(source))
 			require.NoError(t, err)
-			digests = append(digests, lines...)
+			all = append(all, lines...)
 		}
 	}
-	require.GreaterOrEqual(t, bytes.Count(digests, []byte("\n")), 9, "three programs for three GPUs")
-	assert.Equal(t, describe(nil, digests), Describe())
+	require.GreaterOrEqual(t, bytes.Count(all, []byte("\n")), 9, "three programs for three GPUs")
+	assert.ElementsMatch(t, strings.Split(string(all), "\n"), strings.Split(digests, "\n"))
 }

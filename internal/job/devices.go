@@ -8,8 +8,7 @@ import (
 	"github.com/moeshmem/moeshmem/kernels"
 )
 
-// chooseDevices chooses the back end, and returns the GPU of each of count PEs
-// from localRank on: nil on the CPU.
+// chooseDevices chooses the back end, and returns the GPU of each of count PEs from localRank on: nil on the CPU.
 func (s *starter) chooseDevices(localRank, count int) ([]*hip.Device, error) {
 	p := s.process
 	p.Why = "CPU, as asked"
