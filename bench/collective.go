@@ -34,6 +34,22 @@ var patterns = map[string]pattern{
 // scratchBytes is the default of collective.Config.ScratchBytes.
 func scratchBytes(pes int64) int64 { return max(16<<20, pes<<18) }
 
+// buffersInHeap says which of a collective's buffers are symmetric. If the heap is across a link from the GPU, only
+// a buffer that peers must write lies there.
+func (o *options) buffersInHeap(acrossLink bool) (src, dst bool) {
+	return !o.private && !acrossLink, !o.private && (!acrossLink || !patterns[o.name].reduces)
+}
+
+// lengths returns the sizes of a pattern's buffers, given that of the longer.
+func (p pattern) lengths(bytes, pes int64) (src, dst int64) {
+	if p.gathers && !p.scatters {
+		return bytes / pes, bytes
+	} else if p.scatters && !p.gathers {
+		return bytes, bytes / pes
+	}
+	return bytes, bytes
+}
+
 func (o *options) hasRing() bool {
 	return o.name == "allreduce" && o.element.Type == collective.Float32
 }
@@ -62,11 +78,7 @@ func timeCollective(j *job) (err error) {
 	if c.comparison, err = j.newComparison(); err != nil {
 		return err
 	}
-	b, err := j.loadBaselines()
-	if err != nil {
-		return err
-	}
-	if err := c.open(b); err != nil {
+	if err := c.open(); err != nil {
 		return err
 	}
 	for _, bytes := range j.sizes {
@@ -79,10 +91,10 @@ func timeCollective(j *job) (err error) {
 			err = cmp.Or(err, communicator.Close())
 		}
 	}
-	return cmp.Or(err, b.program.Close())
+	return cmp.Or(err, c.program.Close())
 }
 
-func (c *collectiveRun) open(b *baselines) (err error) {
+func (c *collectiveRun) open() (err error) {
 	pe, most := c.pe, slices.Max(c.sizes)+4096
 	arena := peutil.Arena{PE: pe}
 	allocate := map[bool]func(int64) shmem.Buffer{true: arena.Malloc, false: arena.Alloc}
@@ -92,29 +104,25 @@ func (c *collectiveRun) open(b *baselines) (err error) {
 		}
 		return made
 	}
-	// If the heap is in host memory, only the buffer that peers must write lies there, as all else would cross the link.
-	symmetric, multinode := !c.private && !c.ceiling.ofLink, len(pe.Machines()) > 1
-	c.src, c.dst = allocate[symmetric](most), allocate[symmetric || (!c.private && !c.reduces)](most)
+	srcInHeap, dstInHeap := c.buffersInHeap(c.ceiling.ofLink)
+	c.src, c.dst = allocate[srcInHeap](most), allocate[dstInHeap](most)
+	multinode := len(pe.Machines()) > 1
 	err = arena.Err
 	c.usual = communicator(true, collective.Config{})
 	c.stores = communicator(pe.UsesPackets() && !c.reduces && !multinode, collective.Config{AllGatherSDMABytes: math.MaxInt64, AllToAllSDMABytes: math.MaxInt64})
 	c.fp8 = communicator(c.lowPrecision, collective.Config{LowPrecision: true})
 	// On a GPU the ring stores through Ptr, which reaches no remote PE.
-	if err == nil && symmetric && c.hasRing() && (!multinode || pe.Device() == nil) {
-		c.ring, err = b.newRing(most)
+	if err == nil && srcInHeap && c.hasRing() && (!multinode || pe.Device() == nil) {
+		c.ring, err = c.newRing(most)
 	}
 	return err
 }
 
 func (c *collectiveRun) timeSize(bytes int64) error {
 	pes := int64(c.pe.Size())
-	dst, src, bus := c.dst.Slice(0, bytes), c.src.Slice(0, bytes), float64(pes-1)/float64(pes)
-	switch {
-	case c.gathers && !c.scatters:
-		src = src.Slice(0, bytes/pes)
-	case c.scatters && !c.gathers:
-		dst = dst.Slice(0, bytes/pes)
-	case c.reduces:
+	srcBytes, dstBytes := c.lengths(bytes, pes)
+	dst, src, bus := c.dst.Slice(0, dstBytes), c.src.Slice(0, srcBytes), float64(pes-1)/float64(pes)
+	if c.name == "allreduce" {
 		bus *= 2
 	}
 	if err := c.write(src, c.numbers.input(c.me)); err != nil {

@@ -83,16 +83,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return err
 	}
 	report := &report{out: out, json: o.json}
-	if o.name == "peers" {
-		if report.peers, err = runPeers(ctx, o); err != nil {
-			return err
-		}
-	}
-	if mpi := *o.peers["mpi"]; o.name == "allreduce" && mpi != "" {
-		sizes := strings.Trim(fmt.Sprint(o.sizes), "[]")
-		if report.peers, err = runPeer(ctx, "mpi", fmt.Sprintf("%s %d %s", mpi, o.Config.PEs, sizes)); err != nil {
-			return err
-		}
+	if report.peers, err = runPeers(ctx, o); err != nil {
+		return err
 	}
 	return cli.Start(ctx, o.Config, func(pe *shmem.PE) error {
 		j, err := newJob(ctx, pe, o, report)

@@ -49,19 +49,14 @@ func (o *options) comparisonNeeds(h *cli.Host, n cli.Need) []cli.Need {
 }
 
 func collectiveNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
-	p, most, pes := patterns[o.name], slices.Max(o.sizes), int64(o.Config.PEs)
-	src, dst := most, most
-	if p.gathers && !p.scatters {
-		src /= pes
-	} else if p.scatters && !p.gathers {
-		dst /= pes
-	}
+	most, pes := slices.Max(o.sizes), int64(o.Config.PEs)
+	src, dst := patterns[o.name].lengths(most, pes)
+	symmetric, dstInHeap := o.buffersInHeap(o.heapAcrossLink(h))
 	n := cli.Need{EachProcess: 4 * period * pes}
-	symmetric := !o.private && !o.heapAcrossLink(h)
 	for _, buffer := range []struct {
 		inHeap bool
 		used   int64
-	}{{symmetric, src}, {symmetric || !o.private && !p.reduces, dst}} {
+	}{{symmetric, src}, {dstInHeap, dst}} {
 		if used := min(buffer.used+shm.PageBytes(false, false), most); buffer.inHeap {
 			n.Touched.Heap += used
 		} else {
@@ -72,13 +67,13 @@ func collectiveNeeds(o *options, h *cli.Host) ([]cli.Need, error) {
 		n.Touched.Heap += most
 	}
 	// Only buffers outside the heap, FP8 and the network go through scratch.
-	scratches := int64(0)
-	for _, used := range []bool{!symmetric || h.Multinode(), o.lowPrecision} {
-		if used {
-			scratches++
-		}
+	if !symmetric || h.Multinode() {
+		n.Touched.Heap += scratchBytes(pes)
 	}
-	n.Touched.Heap += scratches*scratchBytes(pes) + 2*bookkeeping
+	if o.lowPrecision {
+		n.Touched.Heap += scratchBytes(pes)
+	}
+	n.Touched.Heap += 2 * bookkeeping
 	return o.comparisonNeeds(h, n), nil
 }
 

@@ -55,16 +55,8 @@ func (p *pair) finish(r result, received shmem.Buffer, receives bool) (err error
 	return cmp.Or(err, p.record(r, p.before))
 }
 
-// copyTime times a plain copy by PE 0, as the floor. It returns 0 if PE 1 is remote, where there is no such copy.
-func (p *pair) copyTime(dst, src shmem.Buffer) (float64, error) {
-	if p.pe.Machines()[0].Size == 1 {
-		return 0, nil
-	}
-	return p.time(p.onFirst(func(rounds int) error { return p.plainCopies(rounds, dst, src) }))
-}
-
-// transfers starts rounds of puts or gets, and waits once. A kernel's -workgroups
-// each take a share, if they divide the size.
+// transfers starts rounds of puts or gets, and waits once. On a GPU each of -workgroups
+// moves a share, if their number divides the size.
 func (p *pair) transfers(op uint32, dst, src shmem.Buffer) func(int) error {
 	call, workgroups := p.pe.PutNBI, max(1, p.Exchange.Workgroups)
 	if op == abi.ProbeGet {
@@ -85,37 +77,32 @@ func (p *pair) transfers(op uint32, dst, src shmem.Buffer) func(int) error {
 }
 
 func putBandwidth(j *job) error {
-	return j.eachSize(func(p *pair) (err error) {
-		var r result
-		theirs, err := j.pe.Ptr(p.symmetric, 1)
-		if err == nil {
-			r.FloorUS, err = p.copyTime(theirs, p.private)
-		}
-		if err = cmp.Or(err, j.pe.Fill(p.symmetric, poison), j.pe.Barrier()); err == nil {
-			r.US, err = j.time(p.transfers(abi.ProbePut, p.symmetric, p.private))
-		}
-		if err != nil {
-			return err
-		}
-		return p.finish(r, p.symmetric, j.me == 1)
-	})
+	return j.eachSize(func(p *pair) error { return p.bandwidth(abi.ProbePut) })
+}
+func getBandwidth(j *job) error {
+	return j.eachSize(func(p *pair) error { return p.bandwidth(abi.ProbeGet) })
 }
 
-func getBandwidth(j *job) error {
-	return j.eachSize(func(p *pair) (err error) {
-		var r result
-		theirs, err := j.pe.Ptr(p.symmetric, 1)
-		if err = cmp.Or(err, j.pe.Copy(p.symmetric, p.private), j.pe.Barrier()); err == nil {
-			r.FloorUS, err = p.copyTime(p.private, theirs)
-		}
-		if err = cmp.Or(err, j.pe.Fill(p.private, poison)); err == nil {
-			r.US, err = j.time(p.transfers(abi.ProbeGet, p.private, p.symmetric))
-		}
-		if err != nil {
-			return err
-		}
-		return p.finish(r, p.private, j.me == 0)
-	})
+// bandwidth times PE 0's puts to PE 1, or its gets from there, beside a plain copy of the same memory.
+func (p *pair) bandwidth(op uint32) error {
+	var r result
+	theirs, err := p.pe.Ptr(p.symmetric, 1)
+	dst, src, plainDst, plainSrc, receiver := p.symmetric, p.private, theirs, p.private, 1
+	if op == abi.ProbeGet {
+		dst, src, plainDst, plainSrc, receiver = src, dst, plainSrc, plainDst, 0
+		err = cmp.Or(err, p.pe.Copy(p.symmetric, p.private), p.pe.Barrier())
+	}
+	// There is no plain copy, and so no floor, if PE 1 is remote.
+	if err == nil && p.pe.Machines()[0].Size > 1 {
+		r.FloorUS, err = p.time(p.onFirst(func(rounds int) error { return p.plainCopies(rounds, plainDst, plainSrc) }))
+	}
+	if err = cmp.Or(err, p.pe.Fill(dst, poison), p.pe.Barrier()); err == nil {
+		r.US, err = p.time(p.transfers(op, dst, src))
+	}
+	if err != nil {
+		return err
+	}
+	return p.finish(r, dst, p.me == receiver)
 }
 
 func signalLatency(j *job) error {
@@ -158,7 +145,7 @@ func (p *pair) pingPong(count uint64, rounds int) error {
 	})
 }
 
-// overlap gives each round a put and about as long of arithmetic. Its time is that of both together.
+// overlap gives each round a put, and arithmetic that takes about as long. It reports the time of both together.
 func overlap(j *job) error {
 	return j.eachSize(func(p *pair) error {
 		const trialSteps = 256

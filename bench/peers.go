@@ -11,22 +11,22 @@ import (
 	"strings"
 )
 
-// runPeers runs the program of each peer that was given on our shape, before our own PEs take the machine.
+// runPeers runs the program of each other library that a flag names, before our own PEs occupy the machine.
 func runPeers(ctx context.Context, o *options) (results []result, err error) {
+	if mpi := *o.peers["mpi"]; o.name == "allreduce" && mpi != "" {
+		return runPeer(ctx, "mpi", fmt.Sprintf("%s %d %s", mpi, o.Config.PEs, strings.Trim(fmt.Sprint(o.sizes), "[]")))
+	}
 	tokens := strings.Trim(strings.ReplaceAll(fmt.Sprint(o.tokens), " ", ","), "[]")
 	shape := fmt.Sprintf(" --pes %d --hidden %d --experts %d --topk %d --tokens %s",
 		o.Config.PEs, o.Exchange.Hidden, o.Exchange.Experts, o.Exchange.TopK, tokens)
 	for _, peer := range slices.Sorted(maps.Keys(o.peers)) {
-		if *o.peers[peer] == "" {
-			continue
+		if err == nil && o.name == "peers" && *o.peers[peer] != "" {
+			var theirs []result
+			theirs, err = runPeer(ctx, peer, *o.peers[peer]+shape)
+			results = append(results, theirs...)
 		}
-		theirs, err := runPeer(ctx, peer, *o.peers[peer]+shape)
-		if err != nil {
-			return nil, err
-		}
-		results = append(results, theirs...)
 	}
-	return results, nil
+	return results, err
 }
 
 // runPeer runs a peer's program, and returns the results that it prints.

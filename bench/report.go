@@ -50,25 +50,21 @@ const tableRow = "%-16s %6s %7s %12v %11s %9s %11s %8s %6v  %s\n"
 func (r *report) add(ours result) error {
 	lines := []result{ours}
 	var notes []string
-	if ours.Calls != "" {
-		notes = append(notes, ours.Layout, string(ours.Calls))
+	note := func(shown bool, format string, args ...any) {
+		if shown {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
 	}
-	if ours.Packets > 0 {
-		notes = append(notes, fmt.Sprintf("%.0f packets with %d bytes", ours.Packets, ours.PacketBytes))
-	}
-	if ours.OverLonger > 0 {
-		notes = append(notes, fmt.Sprintf("arithmetic alone %.1f us, exchange alone %.1f us, both %.2fx the longer", ours.GEMMUS, ours.ExchangeUS, ours.OverLonger))
-	}
-	if ours.Settings != "" {
-		notes = append(notes, ours.Settings)
-	}
-	if ours.Kept > 0 {
-		notes = append(notes, fmt.Sprintf("arithmetic keeps %.1f%% of its speed", 100*ours.Kept))
-	}
+	note(ours.Calls != "", "%s, %s", ours.Layout, ours.Calls)
+	note(ours.Packets > 0, "%.0f packets with %d bytes", ours.Packets, ours.PacketBytes)
+	note(ours.OverLonger > 0, "arithmetic alone %.1f us, exchange alone %.1f us, both %.2fx the longer",
+		ours.GEMMUS, ours.ExchangeUS, ours.OverLonger)
+	note(ours.Settings != "", "%s", ours.Settings)
+	note(ours.Kept > 0, "arithmetic keeps %.1f%% of its speed", 100*ours.Kept)
 	for _, theirs := range r.peers {
 		if theirs.Name == ours.Name && theirs.Tokens == ours.Tokens {
 			lines = append(lines, theirs)
-			notes = append(notes, fmt.Sprintf("%s %.1f us (%.2fx)", theirs.Peer, theirs.US, theirs.US/ours.US))
+			note(true, "%s %.1f us (%.2fx)", theirs.Peer, theirs.US, theirs.US/ours.US)
 		}
 	}
 	if r.json {

@@ -14,7 +14,7 @@ import (
 
 // matrix is a PE's rows of a square matrix of 32-bit elements, and of its transpose.
 type matrix struct {
-	*baselines
+	*comparison
 	rows, columns int
 	// packed has the rows transposed, as a block for each PE. arrived has the block from each PE.
 	src, packed, arrived, dst shmem.Buffer
@@ -22,10 +22,6 @@ type matrix struct {
 
 func timeTranspose(j *job) error {
 	s, err := j.newComparison()
-	if err != nil {
-		return err
-	}
-	b, err := j.loadBaselines()
 	if err != nil {
 		return err
 	}
@@ -38,12 +34,12 @@ func timeTranspose(j *job) error {
 	}
 	for _, bytes := range j.sizes {
 		rows := j.matrixRows(bytes)
-		m := &matrix{baselines: b, rows: rows, columns: rows * j.pe.Size()}
-		if err := m.time(s, c); err != nil {
+		m := &matrix{comparison: s, rows: rows, columns: rows * j.pe.Size()}
+		if err := m.compare(c); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(c.Close(), b.program.Close())
+	return cmp.Or(c.Close(), s.program.Close())
 }
 
 // matrixRows returns a PE's rows of the matrix whose share is about so many bytes.
@@ -67,7 +63,7 @@ func (m *matrix) element(row, column int) uint32 {
 	return uint32(row*m.columns+column)*2654435761 + uint32(m.seed)
 }
 
-func (m *matrix) time(s *comparison, c *collective.Communicator) (err error) {
+func (m *matrix) compare(c *collective.Communicator) (err error) {
 	pe, stream, bytes := m.pe, m.pe.Stream(), int64(4*m.rows*m.columns)
 	arena := peutil.Arena{PE: pe}
 	m.src, m.packed, m.arrived, m.dst = arena.Alloc(bytes), arena.Alloc(bytes), arena.Malloc(bytes), arena.Malloc(bytes)
@@ -78,7 +74,7 @@ func (m *matrix) time(s *comparison, c *collective.Communicator) (err error) {
 	// One barrier says that the destinations may be written, and one that they have been.
 	barrier := func() error { return pe.BarrierOnStream(stream, pe.World()) }
 	all := float64(bytes) * float64(pe.Size())
-	shape := line{result: result{Bytes: bytes, FloorUS: s.floorUS(all, all)}, bus: 1 - 1/float64(pe.Size())}
+	shape := line{result: result{Bytes: bytes, FloorUS: m.floorUS(all, all)}, bus: 1 - 1/float64(pe.Size())}
 	var first *line
 	for _, steps := range []struct {
 		name string
@@ -95,7 +91,7 @@ func (m *matrix) time(s *comparison, c *collective.Communicator) (err error) {
 		if steps.name == "fused" && len(pe.Machines()) > 1 {
 			continue
 		}
-		l, err := s.measure(shape, variant{
+		l, err := m.measure(shape, variant{
 			name: func() string { return steps.name }, call: steps.call, output: m.dst,
 			wait:  func() error { return cmp.Or(c.Wait(stream), pe.Quiet()) },
 			wrong: func() (int64, error) { return m.differences(m.dst, want) },

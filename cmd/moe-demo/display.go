@@ -160,7 +160,7 @@ func (w *worker) loadTable(all []figures) []string {
 	lines := []string{"PE\texperts\ttokens\trows in\texpert calls\t"}
 	for pe, f := range all {
 		experts := "none"
-		if first, count := w.localExperts(pe); count == 1 {
+		if first, count := w.Exchange.LocalExperts(pe, w.pes); count == 1 {
 			experts = fmt.Sprint(first)
 		} else if count > 1 {
 			experts = fmt.Sprintf("%d-%d", first, first+count-1)

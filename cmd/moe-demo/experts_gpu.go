@@ -44,7 +44,7 @@ func (w *worker) loadExperts() (err error) {
 
 func (w *worker) expertArgs(pool shmem.Buffer) expertArgs {
 	in, e, format := &w.received, w.experts, oracle.FormatOf(w.Exchange.Rows)
-	first, count := w.localExperts(w.pe.Rank())
+	first, count := w.Exchange.LocalExperts(w.pe.Rank(), w.pes)
 	args := expertArgs{
 		Rows: in.Rows.DevicePtr(), Scales: in.Scales.DevicePtr(), IDs: in.IDs.DevicePtr(),
 		Results: in.Results.DevicePtr(), Pool: pool.DevicePtr(),

@@ -14,7 +14,7 @@ import (
 // In the default shape, a decode batch's segments are shorter than the SDMA threshold, and a prefill batch's longer.
 const decodeTokens, prefillTokens = 16, 512
 
-// plan is all that can be settled before a PE starts. PEs only read it.
+// plan is everything that is known before a PE starts. PEs only read it.
 type plan struct {
 	*cli.Setup
 	flags       *options
@@ -98,10 +98,6 @@ func (p *plan) sizeHeap() error {
 
 func (p *plan) windowFor(maxTokens int) int64 {
 	return size.RoundUp(min(max(p.rowBytes(maxTokens), leastWindowBytes), mostWindowBytes), heap.MinAlign)
-}
-
-func (p *plan) localExperts(pe int) (first, count int) {
-	return workload.Share(p.Model.Experts, pe, p.pes)
 }
 
 // idsPerRow returns how many ids a received row has.

@@ -12,7 +12,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// span is an interval of a PE's work. Its times are nanoseconds of the wall clock, which is the clock that machines agree on best.
+// span is an interval of a PE's work. Its times are wall-clock nanoseconds, on which machines agree best.
 type span struct {
 	Name       string
 	Peer       int // the packets' destination, or callTrack
@@ -84,7 +84,7 @@ func (r *recorder) spans(since int64, traffic []shmem.Traffic) (spans []span, er
 	}
 	ends := map[int64]int64{}
 	for _, t := range r.transfers(since, traffic) {
-		// A network has several in flight, and spans of one track must not overlap.
+		// A network has several packets in flight, and spans of one track must not overlap.
 		t.Begin, t.End = max(t.Begin, ends[t.Ring]), max(t.End, ends[t.Ring])
 		ends[t.Ring] = t.End
 		spans = append(spans, span{fmt.Sprintf("copy to PE %d", t.Ring), int(t.Ring), t.Bytes, wall + t.Begin, wall + t.End})

@@ -17,7 +17,7 @@ const (
 )
 
 // sideChannel carries the demo's own messages between PEs. A PE writes its window in the symmetric heap and PE 0
-// reads it, which counts as traffic only between machines, and never happens during a step. Every method is collective.
+// reads it, which never happens during a step, and so is not in the reported traffic. Every method is collective.
 type sideChannel struct {
 	pe        *shmem.PE
 	window    shmem.Buffer
@@ -25,17 +25,13 @@ type sideChannel struct {
 	onBeat    func()
 }
 
-// readWindow copies a peer's window to dst. A remote PE's comes through this PE's own window, which is unused then.
-func (c *sideChannel) readWindow(dst shmem.Buffer, peer int) error {
-	if !endpoint.Of(c.pe).Info().Near(peer) {
-		window := c.window.Slice(0, dst.Len())
-		return cmp.Or(c.pe.Get(window, window, peer), c.pe.Copy(dst, window))
+// readWindow copies a peer's window to dst, through this PE's own window, which is unused then.
+func (c *sideChannel) readWindow(dst shmem.Buffer, peer int) (err error) {
+	window := c.window.Slice(0, dst.Len())
+	if peer != c.pe.Rank() {
+		err = c.pe.Get(window, window, peer)
 	}
-	window, err := c.pe.Ptr(c.window, peer)
-	if err != nil {
-		return err
-	}
-	return c.pe.Copy(dst, window.Slice(0, dst.Len()))
+	return cmp.Or(err, c.pe.Copy(dst, window))
 }
 
 func (c *sideChannel) allGather(mine int64) ([]int64, error) {

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
 )
@@ -29,7 +27,7 @@ type event struct {
 type timeline struct {
 	origin int64
 	events []event
-	tracks map[int]event // by thread
+	named  map[int]bool // the threads that have a name
 }
 
 // prepareTimeline checks before the run that the file can be written, and does not change it.
@@ -50,8 +48,8 @@ func prepareTimeline(path string) error {
 }
 
 func (t *timeline) add(batch string, all []figures) {
-	if t.tracks == nil {
-		t.tracks, t.origin = map[int]event{}, all[0].Spans[0].Begin
+	if t.named == nil {
+		t.named, t.origin = map[int]bool{}, all[0].Spans[0].Begin
 		for _, f := range all {
 			for _, s := range f.Spans {
 				t.origin = min(t.origin, s.Begin)
@@ -61,7 +59,7 @@ func (t *timeline) add(batch string, all []figures) {
 	for pe, f := range all {
 		// Viewers need thread ids that are unique and not 0, and a process id that equals that of its first thread.
 		process := 1 + pe*(len(all)+1)
-		if _, named := t.tracks[process]; !named {
+		if !t.named[process] {
 			t.events = append(t.events, naming("process_name", process, process, fmt.Sprint("PE ", pe)))
 		}
 		for _, s := range f.Spans {
@@ -73,7 +71,10 @@ func (t *timeline) add(batch string, all []figures) {
 			if s.Peer != callTrack {
 				e.Category, e.Args["bytes"], track = "packet", s.Bytes, fmt.Sprint("packets to PE ", s.Peer)
 			}
-			t.events, t.tracks[e.Thread] = append(t.events, e), naming("thread_name", process, e.Thread, track)
+			if !t.named[e.Thread] {
+				t.events = append(t.events, naming("thread_name", process, e.Thread, track))
+			}
+			t.events, t.named[e.Thread] = append(t.events, e), true
 		}
 	}
 }
@@ -84,11 +85,7 @@ func naming(kind string, process, thread int, name string) event {
 
 // write saves the batches so far, so that a later one's failure loses nothing.
 func (t *timeline) write(path string) error {
-	var events []event
-	for _, thread := range slices.Sorted(maps.Keys(t.tracks)) {
-		events = append(events, t.tracks[thread])
-	}
-	text, err := json.Marshal(map[string]any{"displayTimeUnit": "ns", "traceEvents": append(events, t.events...)})
+	text, err := json.Marshal(map[string]any{"displayTimeUnit": "ns", "traceEvents": t.events})
 	if err == nil {
 		err = os.WriteFile(path, text, 0o666)
 	}

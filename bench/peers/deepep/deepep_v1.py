@@ -9,7 +9,7 @@ import deep_ep
 import torch
 import torch.distributed as dist
 
-from ranks import Measurement, meet, slowest, total
+from ranks import Measurement, rendezvous, slowest, total
 from workload import Shape, Workload
 
 SMS = 16
@@ -46,7 +46,7 @@ def measure(shapes: Sequence[Shape]) -> Iterator[Measurement]:
     buffer = deep_ep.Buffer(dist.group.WORLD, size, 0, explicitly_destroy=True)
     for shape in shapes:
         yield from _measure_shape(buffer, shape)
-    meet()
+    rendezvous()
     buffer.destroy()
 
 
@@ -57,28 +57,28 @@ def _measure_shape(buffer: deep_ep.Buffer, shape: Shape) -> Iterator[Measurement
 
     rows = timed.fp8_rows(rank)
     per_rank, _, per_expert, in_rank, _ = buffer.get_dispatch_layout(timed.ids(rank), shape.experts)
-    meet()
+    rendezvous()
     _, _, _, _, layout, _ = buffer.dispatch(
         rows,
         num_tokens_per_rank=per_rank,
         is_token_in_rank=in_rank,
         num_tokens_per_expert=per_expert,
     )
-    meet()
+    rendezvous()
 
     tuning, us = _time_best(partial(buffer.dispatch, rows, layout), DISPATCH_CHUNKS)
     rows = checked.fp8_rows(rank)
-    meet()
+    rendezvous()
     values, scales = buffer.dispatch(rows, layout, config=tuning.config())[0]
-    meet()
+    rendezvous()
     wrong = total(checked.wrong_received(rank, values, scales))
     yield Measurement("dispatch", "deepep", shape.tokens, us, wrong, f"FP8 rows, {tuning}")
 
     tuning, us = _time_best(partial(buffer.combine, timed.results(rank), layout), COMBINE_CHUNKS)
     results = checked.results(rank)
-    meet()
+    rendezvous()
     sums = buffer.combine(results, layout, config=tuning.config())[0]
-    meet()
+    rendezvous()
     wrong = total(checked.wrong_sums(rank, sums))
     yield Measurement("combine", "deepep", shape.tokens, us, wrong, f"BF16, {tuning}")
 
@@ -98,7 +98,7 @@ def _round_us(call: Callable[..., object]) -> float:
     """Return the slowest rank's microseconds per call."""
     start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
     end = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
-    meet()
+    rendezvous()
     # The calls queue up behind this pause, so Python's own time is not counted. Waiting for one
     # early event lets them run back to back on DeepEP's stream.
     torch.cuda._sleep(HEAD_START_CYCLES)  # type: ignore[no-untyped-call]

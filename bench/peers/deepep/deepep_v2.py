@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 import replay
-from ranks import Measurement, meet
+from ranks import Measurement, rendezvous
 from workload import DEVICE, Shape
 
 
@@ -54,7 +54,7 @@ class Elastic:
 def measure(shapes: Sequence[Shape]) -> Iterator[Measurement]:
     """Yield dispatch and combine for each shape. The shapes differ only in their tokens."""
     most = max(replay.DECODE_TOKENS, *(shape.tokens for shape in shapes))
-    meet()  # makes the CUDA context that NCCL expects
+    rendezvous()  # makes the CUDA context that NCCL expects
     buffer = deep_ep.ElasticBuffer(
         dist.group.WORLD,
         num_max_tokens_per_rank=most,
@@ -68,5 +68,5 @@ def measure(shapes: Sequence[Shape]) -> Iterator[Measurement]:
         yield from replay.measure(
             Elastic(buffer, shape, replay.room_for(shape.tokens, most)), shape
         )
-    meet()
+    rendezvous()
     buffer.destroy()

@@ -18,7 +18,7 @@ class Measurement:
     settings: str
 
 
-def meet() -> None:
+def rendezvous() -> None:
     """Wait until the GPU is idle for every rank: a peer's blocks must all be resident at once."""
     torch.cuda.synchronize()
     dist.barrier()

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ranks import Measurement, meet, slowest, total
+from ranks import Measurement, rendezvous, slowest, total
 from workload import DEVICE, Shape, Workload
 
 SMS = 16
@@ -54,14 +54,14 @@ def measure(library: Library, shape: Shape) -> Iterator[Measurement]:
     timed, checked = Workload(shape, seed=0), Workload(shape, seed=1)
     ids, rows = timed.ids(rank), timed.fp8_rows(rank)
     weights = torch.ones(ids.shape, device=DEVICE)
-    meet()
+    rendezvous()
     library.route(ids)
     us = _time(lambda: library.dispatch(*rows, weights))
 
     checked_rows = checked.fp8_rows(rank)
-    meet()
+    rendezvous()
     values, scales = library.dispatch(*checked_rows, weights)
-    meet()
+    rendezvous()
     used = library.used_rows(checked.counts(rank))
     in_order = used[scales[used, 0].argsort()]
     wrong = checked.wrong_received(rank, values.view(torch.uint8)[in_order], scales[in_order])
@@ -70,18 +70,18 @@ def measure(library: Library, shape: Shape) -> Iterator[Measurement]:
     library.results()[in_order] = timed.results(rank)
     us = _time(library.combine)
     library.results()[in_order] = checked.results(rank)
-    meet()
+    rendezvous()
     sums = library.combine()
-    meet()
+    rendezvous()
     wrong = checked.wrong_sums(rank, sums)
     yield Measurement("combine", library.peer, shape.tokens, us, total(wrong), library.settings)
 
 
 def _time(call: Callable[[], object]) -> float:
     """Return the median round's microseconds for a call on the slowest rank."""
-    meet()
+    rendezvous()
     call()  # compiles and loads its kernels
-    meet()
+    rendezvous()
     graph = torch.cuda.CUDAGraph()
     # NCCL's own threads call the driver at any time.
     with torch.cuda.graph(graph, capture_error_mode="relaxed"):
@@ -94,11 +94,11 @@ def _time(call: Callable[[], object]) -> float:
 def _round_us(graph: torch.cuda.CUDAGraph, replays: int) -> float:
     start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
     end = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
-    meet()
+    rendezvous()
     graph.replay()  # lines the ranks up
     start.record()
     for _ in range(replays):
         graph.replay()
     end.record()
-    meet()
+    rendezvous()
     return slowest(start.elapsed_time(end) * 1e3 / (replays * CALLS_PER_GRAPH))

@@ -20,7 +20,7 @@ import nccl_ep_abi as abi
 import replay
 import workers
 from nccl_ep_abi import call, describe
-from ranks import Measurement, meet
+from ranks import Measurement, rendezvous
 from workload import DEVICE, GROUP_CHANNELS, Shape
 
 LOW_LATENCY_EXPERTS = 14 * replay.SMS
@@ -90,7 +90,7 @@ class Group:
         self._sums = torch.zeros(len(ids), self._hidden, dtype=torch.bfloat16, device=DEVICE)
         layout = abi.RANK_MAJOR if self._low_latency else abi.FLAT
         handle = byref(self._handle)
-        meet()
+        rendezvous()
         call("ncclEpCreateHandle", handle, self._group, layout, self._ids, None, None, _stream())
 
     def dispatch(self, values: Tensor, scales: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -123,7 +123,7 @@ class Group:
         return self._sums
 
     def close(self) -> None:
-        meet()
+        rendezvous()
         self._drop_handle()
         call("ncclEpGroupDestroy", self._group)
         for window in self._values, self._scales, self._results:
@@ -139,7 +139,7 @@ def _communicator() -> c_void_p:
     if dist.get_rank() == 0:
         call("ncclGetUniqueId", byref(unique_id))
     dist.broadcast(torch.frombuffer(unique_id, dtype=torch.uint8), 0)
-    meet()
+    rendezvous()
     call("ncclCommInitRank", byref(comm), dist.get_world_size(), unique_id, dist.get_rank())
     return comm
 
@@ -165,7 +165,7 @@ def measure(shapes: Sequence[Shape]) -> Iterator[Measurement]:
         if shape.tokens <= replay.DECODE_TOKENS
     ]
     yield from _measure_mode(comm, decode, low_latency=True)
-    meet()
+    rendezvous()
     call("ncclCommDestroy", comm)
 
 

@@ -6,50 +6,28 @@
 //     --mca btl_vader_single_copy_mechanism cma --mca oob_tcp_if_include lo ./allreduce PES
 //     BYTES...
 #define _GNU_SOURCE
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { kSamples = 11, kHugePage = 2 << 20 };
+#include "common.h"
 
-// Small integers, whose sums are exact in any order.
+// Inputs are small integers, whose sums are exact in any order.
 static float Input(int rank, long i) { return (i * 40503 + rank * 977) % 65521 % 7 - 3; }
 
-// Huge pages, as moeshmem's buffers have.
-static float* Allocate(long bytes) {
-  bytes = (bytes / kHugePage + 1) * kHugePage;
-  float* memory = aligned_alloc(kHugePage, bytes);
-  if (memory == NULL) MPI_Abort(MPI_COMM_WORLD, 1);
-  madvise(memory, bytes, MADV_HUGEPAGE);
-  return memset(memory, 0xFF, bytes);
-}
+typedef struct {
+  float *dst, *src;
+  int count;
+} Buffers;
 
-// The seconds of one call, on the slowest rank.
-static double Sample(float* dst, const float* src, int count, int calls) {
-  MPI_Barrier(MPI_COMM_WORLD);
-  double seconds = -MPI_Wtime();
-  for (int i = 0; i < calls; i++)
-    MPI_Allreduce(src, dst, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
-  seconds += MPI_Wtime();
-  MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  return seconds / calls;
+static void AllReduce(void* state) {
+  const Buffers* b = state;
+  MPI_Allreduce(b->src, b->dst, b->count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
 
 static long Measure(int rank, int ranks, long bytes) {
   const int count = bytes / sizeof(float);
-  float *src = Allocate(bytes), *dst = Allocate(bytes);
+  float *src = Allocate(bytes), *dst = memset(Allocate(bytes), 0xFF, bytes);
   for (long i = 0; i < count; i++) src[i] = Input(rank, i);
-  Sample(dst, src, count, 3);  // warm-up
-  const int calls = 1 + 0.02 / Sample(dst, src, count, 3);
-  double sorted[kSamples];
-  for (int taken = 0; taken < kSamples; taken++) {
-    const double seconds = Sample(dst, src, count, calls);
-    int at = taken;
-    for (; at > 0 && sorted[at - 1] > seconds; at--) sorted[at] = sorted[at - 1];
-    sorted[at] = seconds;
-  }
+  const double us = MedianMicroseconds(AllReduce, &(Buffers){dst, src, count});
 
   long wrong = 0;
   for (long i = 0; i < count; i++) {
@@ -62,7 +40,7 @@ static long Measure(int rank, int ranks, long bytes) {
     printf(
         "{\"name\": \"allreduce\", \"peer\": \"mpi\", \"bytes\": %ld, \"us\": %.2f, \"wrong\": "
         "%ld}\n",
-        bytes, sorted[kSamples / 2] * 1e6, wrong);
+        bytes, us, wrong);
   }
   free(src);
   free(dst);

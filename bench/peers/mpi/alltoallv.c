@@ -8,15 +8,13 @@
 //     ./alltoallv --pes 2 --hidden 7168 --experts 256 --topk 8 --tokens 128,4096
 #define _GNU_SOURCE
 #include <getopt.h>
-#include <mpi.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { kMaxPes = 64, kMaxTopK = 32, kMaxTokenCounts = 32, kRounds = 11 };
+#include "common.h"
+
+enum { kMaxPes = 64, kMaxTopK = 32, kMaxTokenCounts = 32 };
 
 typedef uint16_t Bf16;
 
@@ -29,7 +27,7 @@ typedef struct {
 typedef struct {
   int counts[kMaxPes];
   int offsets[kMaxPes];
-} Runs;
+} Segments;
 
 typedef struct {
   Shape shape;
@@ -42,7 +40,7 @@ typedef struct {
   int32_t* ids;            // [tokens, topk]
   float* weights;          // [tokens, topk]
   uint64_t* destinations;  // [tokens], a bit for each rank
-  Runs sent, received;
+  Segments sent, received;
   char *outbox, *inbox;  // records
   Bf16* results;         // a row for each record of the inbox
   Bf16* returned;        // a row for each record of the outbox
@@ -72,18 +70,19 @@ static uint32_t RoundedBits(float value) {
 
 // Dispatch and combine.
 
-static void SetOffsets(Runs* runs, int pes) {
+static void SetOffsets(Segments* runs, int pes) {
   for (int pe = 0, offset = 0; pe < pes; offset += runs->counts[pe++]) runs->offsets[pe] = offset;
 }
 
-static void ExchangeWithOthers(int rank, const void* from, Runs sent, void* to, Runs received,
-                               MPI_Datatype type) {
+static void ExchangeWithOthers(int rank, const void* from, Segments sent, void* to,
+                               Segments received, MPI_Datatype type) {
   sent.counts[rank] = received.counts[rank] = 0;
   MPI_Alltoallv(from, sent.counts, sent.offsets, type, to, received.counts, received.offsets, type,
                 MPI_COMM_WORLD);
 }
 
-static void Dispatch(Exchange* ex) {
+static void Dispatch(void* state) {
+  Exchange* ex = state;
   const Shape* shape = &ex->shape;
   memset(ex->sent.counts, 0, sizeof ex->sent.counts);
   for (int token = 0; token < shape->tokens; token++) {
@@ -142,7 +141,8 @@ static void SumRows(Bf16* out, const Bf16* const* terms, int count, int hidden) 
   SumBlock(out, terms, count, first, hidden / 2 % kBlockPairs);
 }
 
-static void Combine(Exchange* ex) {
+static void Combine(void* state) {
+  Exchange* ex = state;
   const Shape* shape = &ex->shape;
   const size_t hidden = shape->hidden;
   ExchangeWithOthers(ex->rank, ex->results, ex->received, ex->returned, ex->sent, ex->row_type);
@@ -268,19 +268,6 @@ static int WrongSums(const Exchange* ex) {
 
 // Buffers.
 
-// Huge pages make the kernel's copy between processes cheaper.
-static void* Allocate(size_t bytes) {
-  const size_t huge_page = 2 << 20;
-  bytes = (bytes + huge_page - 1) / huge_page * huge_page;
-  void* memory = aligned_alloc(huge_page, bytes);
-  if (memory == NULL) {
-    fprintf(stderr, "alltoallv: cannot allocate %zu bytes\n", bytes);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-  }
-  madvise(memory, bytes, MADV_HUGEPAGE);
-  return memory;
-}
-
 static MPI_Datatype BytesType(size_t bytes) {
   MPI_Datatype type;
   MPI_Type_contiguous(bytes, MPI_BYTE, &type);
@@ -320,42 +307,17 @@ static void FreeExchange(Exchange* ex) {
   MPI_Type_free(&ex->record_type);
 }
 
-// Timing.
-
-typedef void Operation(Exchange*);
-
-// Returns the slowest rank's seconds per call.
-static double Round(Operation* operation, Exchange* ex, int calls) {
-  MPI_Barrier(MPI_COMM_WORLD);
-  const double start = MPI_Wtime();
-  for (int call = 0; call < calls; call++) operation(ex);
-  double seconds = (MPI_Wtime() - start) / calls;
-  MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  return seconds;
-}
-
-static int CompareDoubles(const void* a, const void* b) {
-  const double x = *(const double*)a, y = *(const double*)b;
-  return (x > y) - (x < y);
-}
-
 // Times an operation, checks it, prints its line, and returns the count of wrong results.
 static int Measure(const char* name, Operation* operation, int (*check)(const Exchange*),
                    Exchange* ex) {
-  const double round_seconds = 0.02;
-  Round(operation, ex, 3);  // warm-up
-  const int calls = 1 + round_seconds / Round(operation, ex, 3);
-  double rounds[kRounds];
-  for (int i = 0; i < kRounds; i++) rounds[i] = Round(operation, ex, calls);
-  qsort(rounds, kRounds, sizeof *rounds, CompareDoubles);
-
+  const double us = MedianMicroseconds(operation, ex);
   int wrong = check(ex);
   MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   if (ex->rank == 0) {
     printf(
         "{\"name\": \"%s\", \"peer\": \"mpi\", \"tokens\": %d, \"us\": %.2f, \"wrong\": %d, "
         "\"settings\": \"BF16, MPI_Alltoallv, own rows bypass MPI\"}\n",
-        name, ex->shape.tokens, rounds[kRounds / 2] * 1e6, wrong);
+        name, ex->shape.tokens, us, wrong);
     fflush(stdout);
   }
   return wrong;
@@ -395,25 +357,12 @@ static int ParseShapes(int argc, char** argv, int ranks, Shape shapes[kMaxTokenC
   char* token_counts = default_counts;
   opterr = 0;
   for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
-    switch (flag) {
-      case 'p':
-        shape.pes = ParseCount("--pes", optarg, kMaxPes);
-        break;
-      case 'h':
-        shape.hidden = ParseCount("--hidden", optarg, 32768);
-        break;
-      case 'e':
-        shape.experts = ParseCount("--experts", optarg, 4096);
-        break;
-      case 'k':
-        shape.topk = ParseCount("--topk", optarg, kMaxTopK);
-        break;
-      case 't':
-        token_counts = optarg;
-        break;
-      default:
-        Refuse(usage);
-    }
+    if (flag == 'p') shape.pes = ParseCount("--pes", optarg, kMaxPes);
+    if (flag == 'h') shape.hidden = ParseCount("--hidden", optarg, 32768);
+    if (flag == 'e') shape.experts = ParseCount("--experts", optarg, 4096);
+    if (flag == 'k') shape.topk = ParseCount("--topk", optarg, kMaxTopK);
+    if (flag == 't') token_counts = optarg;
+    if (flag == '?') Refuse(usage);
   }
   if (optind < argc) Refuse(usage);
   if (shape.pes != ranks || ranks > kMaxPes) Refuse("--pes must match mpirun's -np, at most 64");

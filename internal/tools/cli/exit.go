@@ -1,5 +1,5 @@
-// Package cli is what moe-demo and bench share: their flags, their ways of
-// starting PEs, and their exit codes.
+// Package cli is what moe-demo and bench share: their flags, their estimates of memory, the start of their PEs, and
+// their exit codes. With -procs a program runs again for each PE, so all that it does before Start happens many times.
 package cli
 
 import (

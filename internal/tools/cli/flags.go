@@ -43,7 +43,7 @@ func (f *Flags) Register(set *flag.FlagSet) {
 	set.StringVar(&f.DType, "dtype", "bf16", "rows on the wire: `"+strings.Join(dtypes(), "|")+"`")
 	set.StringVar(&f.Layout, "layout", "rank", "how received rows are arranged: `rank|expert`")
 	set.BoolVar(&f.SumOnMachine, "sum-on-machine", false, "across machines, have each sum its results for a token first, which rounds twice")
-	set.StringVar(&f.SDMA, "sdma", "auto", "which long transfers become packets: those that pay, all with an engine, all, or none: `auto|on|always|off`")
+	set.StringVar(&f.SDMA, "sdma", "auto", "which long transfers become packets: those that pay, all with a copy engine, all, or none: `auto|on|always|off`")
 	set.StringVar(&f.SDMAThreshold, "sdma-threshold", "128KiB", "the `size` from which a put becomes packets")
 	set.StringVar(&f.Heap, "heap", "device", "where a GPU's symmetric heap lies: `device|host`")
 	set.DurationVar(&f.Timeout, "timeout", 30*time.Second, "the deadline of each wait")

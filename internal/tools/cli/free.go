@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// room is how much more memory a process can touch, and what sets that bound.
-type room struct {
+// A headroom is how much more memory a process can touch, and what sets that bound.
+type headroom struct {
 	bytes int64
 	where string
 }
@@ -29,18 +29,18 @@ var (
 	cgroupV2 = cgroupFiles{[]string{"memory.max", "memory.high"}, "memory.current", []string{"active_file", "inactive_file"}}
 )
 
-// hostRooms returns every bound on this process's memory that can be read under the root of a file system.
-func hostRooms(root string) (rooms []room) {
+// hostHeadrooms returns every bound on this process's memory that can be read under the root of a file system.
+func hostHeadrooms(root string) (headrooms []headroom) {
 	proc, err := procfs.NewFS(filepath.Join(root, "proc"))
 	if err != nil {
 		return nil
 	}
 	if info, err := proc.Meminfo(); err == nil && info.MemAvailableBytes != nil {
-		rooms = append(rooms, room{int64(*info.MemAvailableBytes), "on this machine"})
+		headrooms = append(headrooms, headroom{int64(*info.MemAvailableBytes), "on this machine"})
 	}
 	self, err := proc.Self()
 	if err != nil {
-		return rooms
+		return headrooms
 	}
 	groups, _ := self.Cgroups()
 	mounts, _ := self.MountInfo()
@@ -49,17 +49,17 @@ func hostRooms(root string) (rooms []room) {
 			_, hasMemory := mount.SuperOptions["memory"]
 			switch {
 			case mount.FSType == "cgroup2" && group.HierarchyID == 0:
-				rooms = append(rooms, cgroupV2.rooms(root, mount, group.Path)...)
+				headrooms = append(headrooms, cgroupV2.headrooms(root, mount, group.Path)...)
 			case mount.FSType == "cgroup" && hasMemory && slices.Contains(group.Controllers, "memory"):
-				rooms = append(rooms, cgroupV1.rooms(root, mount, group.Path)...)
+				headrooms = append(headrooms, cgroupV1.headrooms(root, mount, group.Path)...)
 			}
 		}
 	}
-	return rooms
+	return headrooms
 }
 
-// rooms returns what is left under the limits of a group, and of all that the mount shows above it.
-func (f cgroupFiles) rooms(root string, mount *procfs.MountInfo, group string) (rooms []room) {
+// headrooms returns what is left under the limits of a group, and of all that the mount shows above it.
+func (f cgroupFiles) headrooms(root string, mount *procfs.MountInfo, group string) (headrooms []headroom) {
 	below, err := filepath.Rel(mount.Root, group)
 	if err != nil || !filepath.IsLocal(below) {
 		return nil
@@ -78,13 +78,13 @@ func (f cgroupFiles) rooms(root string, mount *procfs.MountInfo, group string) (
 			}
 		}
 		for _, name := range f.limits {
-			// No limit is "max", or no file.
+			// A group with no limit has "max" in the file, or no file.
 			if limit, err := strconv.ParseInt(read(name), 10, 64); err == nil {
-				rooms = append(rooms, room{max(limit-used, 0), "under the limit in " + filepath.Join(folder, name)})
+				headrooms = append(headrooms, headroom{max(limit-used, 0), "under the limit in " + filepath.Join(folder, name)})
 			}
 		}
 		if below == "." {
-			return rooms
+			return headrooms
 		}
 	}
 }

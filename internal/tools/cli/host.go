@@ -22,7 +22,7 @@ type Host struct {
 	severalGPUs bool
 }
 
-// FindHost loads the GPU's driver, so the parent of -procs must leave it to its children.
+// FindHost finds this host's part of a job. It loads the GPU's driver, so the parent of -procs must not call it.
 func FindHost(config Config) *Host {
 	h := &Host{config: config, pes: config.PEs, processes: 1, machines: 1, hasFirstPE: true, gpus: map[*hip.Device]int{}}
 	id, launched, _ := launcher()
@@ -60,7 +60,7 @@ func FindHost(config Config) *Host {
 	return h
 }
 
-// ranksOnHost is what a launcher of several hosts says, or else 1.
+// ranksOnHost returns the ranks on this host, as a launcher of several hosts reports them, or else 1.
 func ranksOnHost(ranks int) int {
 	bySlurm := 0
 	if nodes := number("SLURM_STEP_NUM_NODES"); nodes > 0 {

@@ -22,7 +22,7 @@ import (
 type Need struct {
 	// Reserved is what each PE allocates, all of which a GPU takes. The CPU takes only what is Touched.
 	Reserved, Touched dispatch.Footprint
-	// These are Go's own values: of each PE, of each process, and of PE 0 alone.
+	// These are on Go's own heap: for each PE, for each process, and for PE 0 alone.
 	EachPE, EachProcess, FirstPE int64
 	// Advice says how to ask for less.
 	Advice string
@@ -40,14 +40,14 @@ func (n *Need) Alloc(bytes int64) {
 	n.Touched.Private += bytes
 }
 
-// SampleTokens returns how many of a batch's first tokens tell how the whole is routed. Routing them all may take minutes.
+// SampleTokens returns how many of a batch's tokens to route for an estimate, as routing all may take minutes.
 func (h *Host) SampleTokens(s *Setup, tokens int) int {
 	const forMeans, choicesOfEachPE = 256, 512
 	switch {
 	case s.Trace != nil:
 		return min(tokens, s.Trace.Tokens)
 	case h.OnGPU():
-		// There the busiest PE sets what all take, and a maximum needs a larger sample than a mean.
+		// On a GPU every PE takes the busiest PE's capacity, and a maximum needs a larger sample than a mean.
 		return min(tokens, max(forMeans, choicesOfEachPE*h.config.PEs/s.Model.TopK))
 	}
 	return min(tokens, forMeans)
@@ -77,10 +77,10 @@ func (h *Host) Exchange(s *Setup, config *dispatch.Config, usage *dispatch.Usage
 }
 
 // Check returns a UsageError unless each of a run's needs fits in the memory that is free now.
-func (h *Host) Check(needs ...Need) error { return h.check(hostRooms("/"), needs) }
+func (h *Host) Check(needs ...Need) error { return h.check(hostHeadrooms("/"), needs) }
 
-func (h *Host) check(rooms []room, needs []Need) error {
-	// Only the largest is named, or a user who took its advice would be refused again.
+func (h *Host) check(headrooms []headroom, needs []Need) error {
+	// The error names the largest need. A user who lowered a smaller one would only be refused again.
 	largest := func(bytes func(Need) int64) (int64, string) {
 		n := slices.MaxFunc(needs, func(a, b Need) int { return cmp.Compare(bytes(a), bytes(b)) })
 		if h.config.HeapBytes > n.Reserved.Heap && h.OnGPU() {
@@ -96,18 +96,18 @@ func (h *Host) check(rooms []room, needs []Need) error {
 	for device, pes := range h.gpus {
 		// A GPU that cannot answer fails the start too, with the cause.
 		if free, err := device.FreeBytes(); err == nil && int64(pes)*eachGPUBytes > free {
-			return refusal(int64(pes)*eachGPUBytes, room{free, fmt.Sprintf("on GPU %d", device.Ordinal)}, gpuAdvice)
+			return refusal(int64(pes)*eachGPUBytes, headroom{free, fmt.Sprintf("on GPU %d", device.Ordinal)}, gpuAdvice)
 		}
 	}
-	if len(rooms) > 0 {
-		if least := slices.MinFunc(rooms, func(a, b room) int { return cmp.Compare(a.bytes, b.bytes) }); hostBytes > least.bytes {
+	if len(headrooms) > 0 {
+		if least := slices.MinFunc(headrooms, func(a, b headroom) int { return cmp.Compare(a.bytes, b.bytes) }); hostBytes > least.bytes {
 			return refusal(hostBytes, least, hostAdvice)
 		}
 	}
 	return nil
 }
 
-func refusal(bytes int64, free room, advice string) error {
+func refusal(bytes int64, free headroom, advice string) error {
 	return Usagef("this run needs about %s of memory, and %s is free %s: %s", size.Format(bytes), size.Format(free.bytes), free.where, advice)
 }
 

@@ -46,24 +46,24 @@ func runProcesses(ctx context.Context, pes int) error {
 	})
 	_ = sink.Close()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
-		// A child that a signal ended has said nothing, and the others only miss it.
+		// A child that a signal ended has sent no report, and the others can say only that it is missing.
 		return cmp.Or(<-cause, err)
 	}
 	return err
 }
 
-// firstCause reads all reports, and prefers a PE's own failure to its echoes.
+// firstCause reads all reports, and prefers a PE's own failure to the aborts that it caused on others.
 func firstCause(pipe io.Reader) error {
-	var cause, echo error
+	var cause, abort error
 	for decoder := json.NewDecoder(pipe); ; {
 		var r report
 		if decoder.Decode(&r) != nil {
 			_, _ = io.Copy(io.Discard, pipe)
-			return cmp.Or(cause, echo)
+			return cmp.Or(cause, abort)
 		}
 		switch err := errors.New(r.Text); {
 		case r.Aborted:
-			echo = cmp.Or(echo, err)
+			abort = cmp.Or(abort, err)
 		case r.Usage:
 			cause = cmp.Or(cause, error(&UsageError{err}))
 		default:

@@ -145,7 +145,7 @@ func (f *Flags) layer() (m model.Model, recorded *trace.Routing, err error) {
 		if f.TopK != 0 && f.TopK != recorded.TopK {
 			return m, nil, Usagef("-topk is %d but %s has %d experts a token: leave -topk out", f.TopK, f.Trace, recorded.TopK)
 		}
-		// With padding or repeats, a trace may have more slots than experts.
+		// With padding or repeats, a trace may have a top-k above its number of experts.
 		m, err = m.WithShape(f.Hidden, cmp.Or(wanted.Experts, recorded.Experts), 1)
 		m.TopK = recorded.TopK
 	}

@@ -38,7 +38,7 @@ func Launched() bool {
 	return launched
 }
 
-// launcher takes a lone task, such as a shell under srun, for no job at all.
+// launcher returns this process's place in a job. A lone task, such as a shell under srun, is not a job.
 func launcher() (id bootstrap.Identity, launched bool, err error) {
 	id, found, err := bootstrap.FromEnvironment(os.Getenv)
 	return id, found && (id.Size > 1 || id.Launcher == "moeshmem"), err
@@ -59,7 +59,7 @@ func runAsOnePE(ctx context.Context, config shmem.Config, body func(pe *shmem.PE
 // OnlyLaunches says that this process is the parent of -procs. Each of its children prepares the run for itself.
 func (c Config) OnlyLaunches() bool { return c.Procs && !Launched() }
 
-// Interruptibly returns what work does or, as soon as ctx ends, its cause. The work then goes on
+// Interruptibly returns the result of work or, as soon as ctx ends, the cause. The work then goes on
 // until the process exits, so it must use no memory of a PE.
 func Interruptibly[T any](ctx context.Context, work func() (T, error)) (none T, _ error) {
 	var value T

@@ -11,7 +11,7 @@ func exp(x float64) float64 {
 	x = min(max(x, -700), 700)
 	n := math.Floor(float64(x*math.Log2E) + 0.5)
 	r := x - float64(n*math.Ln2)
-	// The Taylor series to r^8, in pairs of terms that do not wait for each other.
+	// This is the Taylor series to r^8, in pairs of terms that the processor can compute in parallel.
 	r2 := float64(r * r)
 	r4 := float64(r2 * r2)
 	low := (1 + r) + float64(r2*(1.0/2+float64(r*(1.0/6))))

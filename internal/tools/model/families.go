@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A family is what a model's code does where its configuration is silent.
+// A family holds the defaults that a model's code applies to settings that its configuration omits.
 type family struct {
 	names string // each model_type, less any _text at its end
 	rule  Rule
@@ -69,7 +69,7 @@ var families = []family{
 }
 
 // family finds the table's row. Mistral's and DeepSeek's own formats have no
-// model_type, and are told by their keys.
+// model_type, and are recognised by their keys.
 func (s *settings) family() family {
 	name := strings.TrimSuffix(s.text("model_type"), "_text")
 	for _, f := range families {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,7 +17,7 @@ const (
 	configName     = "config.json"
 	paramsName     = "params.json" // Mistral's
 	maxConfigBytes = 64 << 20      // quantised models list every tensor, in a few MiB
-	configCure     = "give the " + configName + " of an MoE model"
+	configAdvice   = "give the " + configName + " of an MoE model"
 )
 
 // Load returns the preset of that name, or else the model that a configuration
@@ -34,12 +33,12 @@ func Load(nameOrPath string) (Model, error) {
 	} else if err == nil && info.IsDir() {
 		path = configIn(path)
 	}
-	data, err := readFile(path)
+	data, err := textfile.Read(path, maxConfigBytes, fmt.Errorf("the file exceeds the limit of %d MiB", maxConfigBytes>>20))
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failure.Err
 	}
 	if err != nil {
-		return Model{}, fmt.Errorf("%s: %w; %s", path, err, configCure)
+		return Model{}, fmt.Errorf("%s: %w; %s", path, err, configAdvice)
 	}
 	m, err := parse(data)
 	if err != nil {
@@ -59,28 +58,10 @@ func configIn(folder string) string {
 	return filepath.Join(folder, configName)
 }
 
-// readFile refuses a file that is too long before reading it, if it has a size.
-func readFile(path string) ([]byte, error) {
-	tooLong := fmt.Errorf("the file exceeds the limit of %d MiB", maxConfigBytes>>20)
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	if info, err := file.Stat(); err == nil && info.Size() > maxConfigBytes {
-		return nil, tooLong
-	}
-	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
-	if len(data) > maxConfigBytes {
-		return nil, tooLong
-	}
-	return data, err
-}
-
 func parse(data []byte) (Model, error) {
 	text, err := textfile.Decode(data)
 	if err != nil {
-		return Model{}, fmt.Errorf("%w; %s", err, configCure)
+		return Model{}, fmt.Errorf("%w; %s", err, configAdvice)
 	}
 	if text = textfile.StrictJSON(text); len(bytes.TrimSpace(text)) == 0 {
 		return Model{}, errors.New("the file is empty; download it again")
@@ -91,7 +72,7 @@ func parse(data []byte) (Model, error) {
 		line := 1 + bytes.Count(text[:max(broken.Offset-1, 0)], []byte("\n"))
 		return Model{}, fmt.Errorf("line %d: broken JSON (%w); correct it, or download the file again as plain UTF-8", line, err)
 	} else if err != nil {
-		return Model{}, fmt.Errorf("not a JSON object of settings (%w); %s", err, configCure)
+		return Model{}, fmt.Errorf("not a JSON object of settings (%w); %s", err, configAdvice)
 	}
 	return fromConfig(values)
 }

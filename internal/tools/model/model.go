@@ -36,7 +36,7 @@ type Model struct {
 type Rule struct {
 	Score Score
 	Bias  Bias
-	// Experts form Groups equal runs, and are taken from the best TopGroups of
+	// Experts form Groups equal ranges, and are taken from the best TopGroups of
 	// them. A group ranks by the sum of its GroupRankers best scores, 1 or 2.
 	// All three are 0 where there is one group.
 	Groups, TopGroups, GroupRankers int
@@ -51,19 +51,19 @@ type Rule struct {
 // Score is the function from logits to scores.
 type Score int
 
-// The score functions.
+// These are the score functions.
 const (
 	Softmax       Score = iota // over all experts
 	SoftmaxOfTopK              // over the chosen experts
 	Sigmoid
 	SqrtSoftplus
-	SparseMixer // for each slot, a softmax over the best expert that is left and those near it
+	SparseMixer // for each top-k entry, a softmax over the best expert that is left and those near it
 )
 
 // Bias is where a router adds its per-expert bias.
 type Bias int
 
-// The places for a bias.
+// These are the places for a bias.
 const (
 	NoBias             Bias = iota
 	LogitBias               // changes the choice and the weights
@@ -86,7 +86,7 @@ func (m Model) WithShape(hidden, experts, topK int) (Model, error) {
 	return m, nil
 }
 
-// checkShape takes the names under which the user can change each size.
+// checkShape checks the sizes. Its errors use the given names, under which the user can change each size.
 func (m Model) checkShape(hidden, experts, topK string) error {
 	switch {
 	case m.Hidden < 1 || m.Hidden > maxHidden || m.Hidden%hiddenMultiple != 0:

@@ -29,7 +29,7 @@ func NewRouter(m Model, seed uint64) *Router {
 	choices := m.Experts + m.ZeroExperts
 	r := &Router{model: m, gate: make([][gateWidth]float32, choices), bias: make([]float32, choices)}
 	source := rand.NewPCG(seed, 0x6d6f652d67617465) // "moe-gate": apart from other users of the seed
-	// An odd integer over 2^23: exact, never 0, and between -1 and 1.
+	// Each parameter is an odd integer over 2^23, so it is exact, never 0, and between -1 and 1.
 	uniform := func() float32 { return float32(int64(source.Uint64())>>40|1) / (1 << 23) }
 	for e := range r.gate {
 		row := r.gate[e][:min(m.Hidden, gateWidth)]
@@ -47,7 +47,7 @@ func NewRouter(m Model, seed uint64) *Router {
 
 // Route fills ids and weights, of TopK values each, for a token of Hidden
 // values with about unit variance. The best expert comes first, and ties go to
-// the lower id. A slot that goes to a zero expert has the id -1 and the weight 0.
+// the lower id. An entry that goes to a zero expert has the id -1 and the weight 0.
 func (r *Router) Route(token []float32, ids []int32, weights []float32) {
 	var channels [gateWidth]float32
 	copy(channels[:], token)
@@ -157,7 +157,7 @@ func appendScores(scores []float64, logits []float32, score Score) []float64 {
 	return scores
 }
 
-// excludeLosingGroups uses minus infinity. Transformers uses 0, and so can take
+// excludeLosingGroups gives their experts a key of minus infinity. Transformers uses 0, and so can take
 // an expert from a losing group when biased scores are negative.
 func excludeLosingGroups(keys []float64, rule Rule) {
 	size := len(keys) / rule.Groups

@@ -81,7 +81,7 @@ func TestBadElements(t *testing.T) {
 
 func TestWrite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a.npy")
-	require.NoError(t, Write(path, []float32{1, -2}))
+	require.NoError(t, Write(path, []float32{1, -2}, 2))
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	header := fmt.Sprintf("%-117s\n", "{'descr': '<f4', 'fortran_order': False, 'shape': (2,), }")
@@ -99,5 +99,5 @@ func TestWrite(t *testing.T) {
 	assert.EqualValues(t, -7, got)
 
 	assert.ErrorContains(t, Write(path, ids, 3, 3), "does not hold 30000")
-	assert.ErrorIs(t, Write(filepath.Join(filepath.Dir(path), "absent", "a.npy"), ids), os.ErrNotExist)
+	assert.ErrorIs(t, Write(filepath.Join(filepath.Dir(path), "absent", "a.npy"), ids, len(ids)), os.ErrNotExist)
 }

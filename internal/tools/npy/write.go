@@ -11,12 +11,8 @@ import (
 	"strings"
 )
 
-// Write saves data, which is in C order, as an array of the given shape. With
-// no shape the array has one axis.
+// Write saves data, which is in C order, as an array of the given shape.
 func Write[T float32 | int32](path string, data []T, shape ...int) error {
-	if len(shape) == 0 {
-		shape = []int{len(data)}
-	}
 	if !holds(shape, len(data)) {
 		return fmt.Errorf("%s: shape %v does not hold %d elements", path, shape, len(data))
 	}

@@ -1,4 +1,4 @@
-// Package peutil has what moe-demo, bench and the soak each need of a PE: buffers, counters and their own kernels.
+// Package peutil has what moe-demo, bench and the soak each need of a PE: buffers, and their own kernels.
 // Every function works on a CPU PE and on a GPU PE alike.
 package peutil
 

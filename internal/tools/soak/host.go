@@ -10,9 +10,8 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// A row starts with its PE and token, and the rest follows from those and the
-// round's key, so any row can be checked alone, and a stale one shows. Values,
-// factors and weights are small whole numbers: only the last sum is rounded.
+// A row starts with its PE and token. The rest is a hash of those and the round's key, so any row can be checked
+// alone, and a stale one differs. Values, factors and weights are small integers, so only the last sum is rounded.
 
 func mix(key, source, token, index uint32) uint32 {
 	x := key ^ source*0x9E3779B9 ^ token*0x85EBCA6B ^ index*0xC2B2AE35
@@ -32,7 +31,7 @@ func (r *run) row(source, token uint32, scale float32) []uint16 {
 	return r.rounded
 }
 
-// stepOnHost follows src/soak.cpp.
+// stepOnHost does what src/soak.cpp does on a GPU.
 func (r *run) stepOnHost() {
 	for start := time.Now(); time.Since(start) < time.Duration(r.args.DelayNs); {
 	}

@@ -1,5 +1,5 @@
-// Package soak runs rounds of dispatch and combine with random shapes, routing
-// and delays, and checks every one where its data lies: on the GPU, or on the CPU.
+// Package soak runs rounds of dispatch and combine with random shapes, routing and delays. It checks each round on
+// the PE's own device, because a copy to the host would synchronise the PEs and hide races.
 package soak
 
 import (

@@ -45,15 +45,15 @@ func checkShape(shape []int) error {
 	return nil
 }
 
-// unflatten gives ids that were saved with no shape, as SGLang returns them, the model's.
+// unflatten gives the model's shape to ids that were saved with none, as SGLang returns them.
 func (c *collector) unflatten(flat *npy.Ints) (*npy.Ints, error) {
 	count, each := flat.Shape[0], c.Layers*c.TopK
 	if each == 0 {
 		return nil, fmt.Errorf("the %d ids have no shape, as SGLang returns them; give -model a preset, or a config.json with num_hidden_layers", count)
 	}
-	const cure = "give -model the config.json of the model that was served"
+	const advice = "give -model the config.json of the model that was served"
 	if count%each != 0 {
-		return nil, fmt.Errorf("%d ids are no whole number of tokens with %d layers and top-%d; %s", count, c.Layers, c.TopK, cure)
+		return nil, fmt.Errorf("%d ids are no whole number of tokens with %d layers and top-%d; %s", count, c.Layers, c.TopK, advice)
 	}
 	ids := flat.Unflatten(count/each, c.Layers, c.TopK)
 	// Another model's shape can divide the count too, but then rows run across tokens' choices.
@@ -64,7 +64,7 @@ func (c *collector) unflatten(flat *npy.Ints) (*npy.Ints, error) {
 				return nil, err
 			}
 			if slices.Sort(row); row[c.TopK-1] > 0 && hasRepeat(row) {
-				return nil, fmt.Errorf("with %d layers and top-%d, token %d has an expert twice in layer %d; %s", c.Layers, c.TopK, token, layer, cure)
+				return nil, fmt.Errorf("with %d layers and top-%d, token %d has an expert twice in layer %d; %s", c.Layers, c.TopK, token, layer, advice)
 			}
 		}
 	}
@@ -102,11 +102,11 @@ func (c *collector) tokensFirst(ids *npy.Ints) (*npy.Ints, error) {
 		c.assumed = fmt.Sprintf("shape %v has the tokens first", ids.Shape)
 		return ids, nil
 	}
-	cure := "give -model, whose number of layers settles it"
+	advice := "give -model, whose number of layers settles it"
 	if c.Layers > 0 {
-		cure = fmt.Sprintf("the model's %d layers do not settle it, so give -model the model that was served", c.Layers)
+		advice = fmt.Sprintf("the model's %d layers do not settle it, so give -model the model that was served", c.Layers)
 	}
-	return nil, fmt.Errorf("shape %v could be [tokens, layers, k] or [layers, tokens, k]; %s, or save one layer as [tokens, k]", ids.Shape, cure)
+	return nil, fmt.Errorf("shape %v could be [tokens, layers, k] or [layers, tokens, k]; %s, or save one layer as [tokens, k]", ids.Shape, advice)
 }
 
 // startsBlank reports whether ids[0] holds only what servers leave where nothing is routed.

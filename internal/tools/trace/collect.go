@@ -9,20 +9,20 @@ import (
 	"strings"
 )
 
-// A pick is one slot of one token in one layer.
+// A pick is one top-k entry of one token in one layer. Files call its position in the top-k a slot.
 type pick struct {
 	turn, token, slot, expert int64
 	weight                    float32
 	line                      uint32
 }
 
-// A use is the most that a layer's picks show.
+// A use says whether a layer routes. It is the greatest value among the layer's picks.
 type use uint8
 
 const (
 	unseen use = iota
 	onlyPadding
-	// Servers leave zeros in a dense layer, so they count only if no layer shows more.
+	// Servers leave zeros in a dense layer, so such a layer is chosen only if no other routes.
 	onlyZeros
 	routed
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// maxTitleLines bounds the search for a header; a comment for each layer fits.
+// maxTitleLines bounds the search for a header, and leaves room for a comment on each layer.
 const maxTitleLines = 10000
 
 // A csvHeader says how to read the rows below it.
@@ -19,13 +19,13 @@ type csvHeader struct {
 	names           []string
 	positions       [columnCount]int
 	declaredExperts int
-	unclearLayer    error // if the layer's column only might be that
+	unclearLayer    error // is set if the column taken for the layer might mean something else
 	line, end       int   // its line number, and the offset of the next line
 }
 
 // findHeader returns the first line that names a token and an expert column.
-// Whatever precedes it is a title. A comment serves, or names between spaces, as
-// numpy.savetxt writes them, but only if no other line does.
+// Whatever precedes it is a title. If there is no such line, the header may be a comment, or have
+// spaces between its names, as numpy.savetxt writes it.
 func findHeader(text []byte) (*csvHeader, error) {
 	var h csvHeader
 	var fallback *csvHeader

@@ -36,15 +36,15 @@ func readLists(text []byte, c *collector) error {
 
 // parseLists turns lists nested up to three deep into an array.
 func parseLists(text []byte) (*npy.Ints, error) {
-	const cure = "write lists of ids as [tokens, layers, k] or [tokens, k], and pad short ones with -1"
+	const advice = "write lists of ids as [tokens, layers, k] or [tokens, k], and pad short ones with -1"
 	axes := depth(text)
 	if axes < 1 || axes > 3 {
-		return nil, fmt.Errorf("%.20q starts lists nested %d deep; %s", text, axes, cure)
+		return nil, fmt.Errorf("%.20q starts lists nested %d deep; %s", text, axes, advice)
 	}
 	var lists [][][]listedID
 	err := json.Unmarshal(slices.Concat([]byte("[["[:3-axes]), text, []byte("]]"[:3-axes])), &lists)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return nil, fmt.Errorf("unexpected %s among the lists; %s", mismatch.Value, cure)
+		return nil, fmt.Errorf("unexpected %s among the lists; %s", mismatch.Value, advice)
 	} else if err != nil {
 		return nil, err
 	}
@@ -52,11 +52,11 @@ func parseLists(text []byte) (*npy.Ints, error) {
 	var elements []byte
 	for i, rows := range lists {
 		if len(rows) != shape[1] {
-			return nil, fmt.Errorf("list %d holds %d lists and the first holds %d; %s", i, len(rows), shape[1], cure)
+			return nil, fmt.Errorf("list %d holds %d lists and the first holds %d; %s", i, len(rows), shape[1], advice)
 		}
 		for j, row := range rows {
 			if len(row) != shape[2] {
-				return nil, fmt.Errorf("list %v holds %d ids and the first holds %d; %s", []int{i, j}[3-axes:], len(row), shape[2], cure)
+				return nil, fmt.Errorf("list %v holds %d ids and the first holds %d; %s", []int{i, j}[3-axes:], len(row), shape[2], advice)
 			}
 			for _, id := range row {
 				elements = binary.LittleEndian.AppendUint64(elements, uint64(id))

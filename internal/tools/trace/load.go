@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
+
+	"github.com/moeshmem/moeshmem/internal/tools/textfile"
 )
 
 // load returns a file's contents, decompressed, if they fit in limit bytes.
 func load(path string, limit int64) ([]byte, error) {
-	data, err := readFile(path, limit)
+	data, err := textfile.Read(path, limit, tooLarge(limit))
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("%w; give the path of a .npy, .pt, JSON or CSV file", failure.Err)
 	}
@@ -30,27 +31,6 @@ func load(path string, limit int64) ([]byte, error) {
 	plain := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 	_, err = gunzip(plain, data, size)
 	return plain.Bytes(), err
-}
-
-func readFile(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if info.Size() > limit {
-		return nil, tooLarge(limit)
-	}
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	size, err := data.ReadFrom(io.LimitReader(file, limit+1)) // a pipe has no size to check
-	if size > limit {
-		return nil, tooLarge(limit)
-	}
-	return data.Bytes(), err
 }
 
 func gunzip(to io.Writer, data []byte, limit int64) (size int64, err error) {

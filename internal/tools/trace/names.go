@@ -58,7 +58,7 @@ var (
 	wordBreak  = regexp.MustCompile(`([a-z])([A-Z])|_`)
 )
 
-// A glossary remembers the meanings of names, as every line of JSON repeats its keys.
+// A glossary caches the meanings of names, as every line of JSON repeats its keys.
 type glossary map[string][columnCount]certainty
 
 func (g glossary) certainty(name string, c column) certainty {

@@ -116,7 +116,7 @@ func servedForms(t testing.TB, ids recording) map[string]string {
 	return map[string]string{
 		"array":         ids.npy(t),
 		"layers first":  ids.transposed().npy(t),
-		"flat array":    asNPY(t, ids.flat()),
+		"flat array":    asNPY(t, ids.flat(), len(ids.flat())),
 		"lists":         asJSON(ids),
 		"lists a line":  "# two requests\n" + asJSON(head) + "\n" + strings.ReplaceAll(asJSON(tail), "[", "[\n "),
 		"vLLM":          `{"choices": [{"routed_experts": ` + asBase64(head.npy(t)) + `}, {"routed_experts": null}, {"routed_experts": ` + asBase64(tail.npy(t)) + `}]}`,

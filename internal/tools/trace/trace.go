@@ -32,7 +32,7 @@ type Routing struct {
 	Weights []float32
 	// Experts is what the file declares, or else its largest id in any layer, plus 1.
 	Experts int
-	// Assumed is what the reading rests on that the file does not show; "" if nothing.
+	// Assumed describes what the reader had to guess about the file, and is empty if nothing.
 	Assumed string
 }
 
@@ -47,12 +47,11 @@ type Options struct {
 }
 
 // Read returns one layer of the trace at path, ordered by token and then by slot.
-func Read(path string, o Options) (*Routing, error) {
+func Read(path string, o Options) (routing *Routing, err error) {
 	data, err := load(path, maxFileBytes)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if err == nil {
+		routing, err = parse(data, o)
 	}
-	routing, err := parse(data, o)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -84,7 +83,7 @@ func parse(data []byte, o Options) (*Routing, error) {
 	return collect(readObjects, text, o)
 }
 
-// collect reads the file a second time if it must find the layer, and that is not layer 0.
+// collect reads one layer. If none was named and the first that routes is not layer 0, it reads the file again.
 func collect(read format, data []byte, o Options) (*Routing, error) {
 	c := &collector{Options: o}
 	if o.Layer != nil {

@@ -4,16 +4,15 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/internal/tools/model"
 	"github.com/moeshmem/moeshmem/internal/tools/trace"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
-// routedChannels is as much of a row as the router reads.
+// routedChannels is how many of a row's channels the router reads.
 const routedChannels = 64
 
-// Routing is the experts that a run of tokens chose.
+// Routing is the experts that consecutive tokens chose.
 type Routing struct {
 	Tokens, TopK int
 	IDs          []int32   // Tokens×TopK; -1 is padding
@@ -55,7 +54,7 @@ func Replayed(t *trace.Routing, first, count int) Routing {
 func Uniform(experts, topK int, seed uint64, first, count int) Routing {
 	r := newRouting(count, topK)
 	onAllCores(count, func(i int) {
-		random := newStream(^seed, first+i) // apart from the row's
+		random := newStream(^seed, first+i) // this differs from the stream of the token's row
 		ids, weights := r.Token(i)
 		var total float32
 		for k := range ids {
@@ -85,6 +84,7 @@ func (r Routing) Token(i int) (ids []int32, weights []float32) {
 
 // Capacity returns the least config.Capacity that holds the routing, which covers
 // the tokens of all PEs. It is 0 unless the layout is ByExpert, as package dispatch requires.
+// The tools use no Alignment.
 func (r Routing) Capacity(config dispatch.Config, pes int) int {
 	if config.Layout != dispatch.ByExpert {
 		return 0
@@ -95,7 +95,7 @@ func (r Routing) Capacity(config dispatch.Config, pes int) int {
 		first, count := config.LocalExperts(pe, pes)
 		rows := 0
 		for _, tokens := range tokensOf[first:][:count] {
-			rows += size.RoundUp(tokens, max(config.Alignment, 1))
+			rows += tokens
 		}
 		most = max(most, rows)
 	}

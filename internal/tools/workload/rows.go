@@ -14,7 +14,7 @@ const (
 	goldenGamma   = 0x9E3779B97F4A7C15
 )
 
-// quantiles are the normal distribution's, in BF16: a random index gives a random value.
+// quantiles holds the normal distribution's quantiles in BF16, so that a random index gives a normal value.
 var quantiles = sync.OnceValue(func() *[quantileCount]uint16 {
 	var exact [quantileCount]float32
 	for i := range exact {

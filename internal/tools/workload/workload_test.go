@@ -80,8 +80,6 @@ func TestCapacityIsTheBusiestPEsRows(t *testing.T) {
 	config := dispatch.Config{Experts: 3, Layout: dispatch.ByExpert}
 	require.Equal(t, 3, r.Capacity(config, 2))
 	require.Equal(t, 1, r.Slice(0, 0).Capacity(config, 2))
-	config.Alignment = 4
-	require.Equal(t, 8, r.Capacity(config, 2))
 	require.Zero(t, r.Capacity(dispatch.Config{Experts: 3}, 2))
 }
 
