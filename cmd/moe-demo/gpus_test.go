@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,19 +11,20 @@ import (
 	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 )
 
-// With a PE on each GPU, packets are the default path of a long run.
+// With a PE on each GPU, packets are the default path of a long segment.
 func TestATraceCrossesGPUsInPacketsWithTheCPUsBits(t *testing.T) {
 	testenv.Label(t, testenv.Tiny)
 	devices := testenv.NeedGPUs(t)
 	need.That(t, need.TwoGPUs, len(devices) > 1)
-	path := need.SharedData(t, "traces", "qwen3-30b-a3b.csv")
-	// Between two PEs, this trace's runs pass 128 KiB.
+	// Between two PEs, these traces' segments pass 128 KiB.
 	pes, hidden, threshold := len(devices), 896, "128KiB"
 	if pes > 2 {
 		hidden, threshold = 64, "1KiB"
 	}
-	for name, form := range map[string]string{"goroutines": "", "processes": "-procs"} {
+	for _, name := range []string{"uniform", "uniform -procs", "qwen3-30b-a3b.csv", "qwen3-30b-a3b.csv -procs"} {
 		t.Run(name, func(t *testing.T) {
+			trace, form, _ := strings.Cut(name, " ")
+			path := traceFile(t, trace)
 			if form != "" {
 				testenv.GPU.NeedsProcesses(t)
 			}

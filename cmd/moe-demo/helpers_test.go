@@ -5,12 +5,16 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"github.com/moeshmem/moeshmem/internal/testing/testenv"
+	"github.com/moeshmem/moeshmem/internal/tools/npy"
+	"github.com/moeshmem/moeshmem/internal/tools/workload"
 )
 
 // With this variable set the test binary is moe-demo, so -procs can start it again.
@@ -68,6 +72,16 @@ func verified(t *testing.T, line string, paths ...string) summary {
 	require.Len(t, batches, 1, line)
 	require.True(t, batches[0].Verified, line)
 	return batches[0]
+}
+
+// traceFile returns the recorded trace of that name or, for "uniform", a new one with 160 tokens, 128 experts and top-6.
+func traceFile(t *testing.T, name string) string {
+	if name != "uniform" {
+		return need.SharedData(t, "traces", name)
+	}
+	path := filepath.Join(t.TempDir(), "uniform.npy")
+	require.NoError(t, npy.Write(path, workload.Uniform(128, 6, 1, 0, 160).IDs, 160, 6))
+	return path
 }
 
 func planOf(t *testing.T, line string) *plan {

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/shm"
-	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 )
@@ -54,18 +53,18 @@ func TestJSONHasEveryFieldAndCountsOneStep(t *testing.T) {
 	})
 }
 
-func TestRecordedTracesVerify(t *testing.T) {
+func TestTracesVerify(t *testing.T) {
 	testenv.Label(t, testenv.Large)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		for _, trace := range []struct {
 			file                  string
 			tokens, experts, topK int
 		}{
-			{"deepseek-v2-lite.npy", 8222, 64, 6}, {"kimi-linear-48b.jsonl", 300, 256, 8},
+			{"uniform", 160, 128, 6}, {"deepseek-v2-lite.npy", 8222, 64, 6}, {"kimi-linear-48b.jsonl", 300, 256, 8},
 			{"qwen3-30b-a3b.csv", 156, 128, 6}, {"gpt-oss-120b.csv", 149, 128, 2},
 		} {
 			t.Run(trace.file, func(t *testing.T) {
-				path := need.SharedData(t, "traces", trace.file)
+				path := traceFile(t, trace.file)
 				for _, form := range []string{"rank -dtype bf16", "rank -dtype fp8", "expert -dtype bf16", "expert -dtype fp8"} {
 					line := backend + "-pes 3 -hidden 136 -expert-width 4 -layout " + form
 					s := verified(t, line+" -trace", path)

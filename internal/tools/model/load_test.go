@@ -32,6 +32,18 @@ func config64(settings string) string {
 	return `{"hidden_size": 2048, "num_experts": 64, "num_experts_per_tok": 6, ` + settings + `}`
 }
 
+func TestAConfigOfEachPresetsFamilyMatchesThePreset(t *testing.T) {
+	for name, settings := range map[string]string{
+		"deepseek-v3": `"deepseek_v3"`, "kimi-k2": `"kimi_k2", "routed_scaling_factor": 2.827`, "mixtral": `"mixtral"`,
+		"qwen3": `"qwen3_moe", "norm_topk_prob": true`, "gpt-oss": `"gpt_oss"`, "llama-4": `"llama4_text"`,
+	} {
+		want := mustLoad(t, name)
+		want.Name = "mine"
+		const shape = `{"hidden_size": %d, "num_experts": %d, "num_experts_per_tok": %d, "num_hidden_layers": %d, "model_type": %s}`
+		assert.Equal(t, want, mustLoad(t, saveConfig(t, fmt.Sprintf(shape, want.Hidden, want.Experts, want.TopK, want.Layers, settings))))
+	}
+}
+
 func TestPublishedConfigsMatchPresets(t *testing.T) {
 	files, err := filepath.Glob(filepath.Join(need.SharedData(t, "configs"), "*.json"))
 	require.NoError(t, err)

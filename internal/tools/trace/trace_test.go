@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -248,6 +250,28 @@ func TestSizeLimits(t *testing.T) {
 	}
 	_, err = c.routing()
 	assert.ErrorIs(t, err, errTooManySlots)
+}
+
+// These files have the formats and about the size of the recorded traces.
+func TestTheLastLayerOfALongTrace(t *testing.T) {
+	const tokens, layers = 300, 48
+	var ids, last []int32
+	csv, json := []byte(header), []byte{}
+	for token := range int32(tokens) {
+		for layer := range int32(layers) {
+			a, b := token*layer%127, int32(127)
+			ids, csv = append(ids, a, b), fmt.Appendf(csv, "%d,%d,0,%d,0.5\n%[1]d,%[2]d,1,%[4]d,0.5\n", token, layer, a, b)
+		}
+		last = append(last, ids[len(ids)-2:]...)
+		lists := fmt.Sprint(slices.Collect(slices.Chunk(ids[len(ids)-2*layers:], 2)))
+		json = fmt.Appendf(json, "{\"layers\": %s}\n", strings.ReplaceAll(lists, " ", ","))
+	}
+	want := &Routing{Layer: layers - 1, Tokens: tokens, TopK: 2, IDs: last, Weights: slices.Repeat([]float32{0.5}, 2*tokens), Experts: 128}
+	for _, contents := range []string{asNPY(t, ids, tokens, layers, 2), string(csv), string(json)} {
+		got, err := Read(save(t, contents), Options{Layer: &want.Layer, Layers: layers})
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
 }
 
 func TestRecordedTraces(t *testing.T) {
