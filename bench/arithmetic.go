@@ -21,30 +21,25 @@ func (j *job) compute(steps int) {
 // arithmetic stands for a GEMM. It is a fixed amount of work, so it takes longer when it
 // has to share. On a GPU it fills the PE's share of the multiprocessors.
 type arithmetic struct {
-	*baselines
+	*job
 	out   shmem.Buffer
 	steps int
 	// us is the time that the steps took when they were last measured.
 	us float64
 }
 
-// newArithmetic is collective.
-func (j *job) newArithmetic() (a *arithmetic, err error) {
-	a = &arithmetic{steps: 64}
-	if a.baselines, err = j.loadBaselines(); err == nil {
-		a.out, err = j.pe.Alloc(int64(4 * abi.BaselineThreads * a.units))
-	}
-	return a, cmp.Or(err, j.pe.Barrier())
+// newArithmetic is collective. Its buffer lasts until the PE closes.
+func (j *job) newArithmetic() (*arithmetic, error) {
+	out, err := j.pe.Alloc(int64(4 * abi.BaselineThreads * j.units))
+	return &arithmetic{job: j, out: out, steps: 64}, cmp.Or(err, j.pe.Barrier())
 }
-
-func (a *arithmetic) close() error { return cmp.Or(a.program.Close(), a.pe.Release(a.out)) }
 
 func (a *arithmetic) run() error {
 	if a.program == nil {
 		a.compute(a.steps)
 		return nil
 	}
-	return a.launch("arithmetic", a.units, abi.BaselineArgs{Dst: probe.At(a.out), Count: uint64(a.steps)})
+	return a.launch("baseline_arithmetic", a.units, abi.BaselineArgs{Dst: probe.At(a.out), Count: uint64(a.steps)})
 }
 
 // calibrate sets the steps so that they take about wantUS, while all PEs compute. It is collective.

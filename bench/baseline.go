@@ -16,55 +16,49 @@ import (
 //go:embed objects/*.ptx objects/*.co
 var compiled embed.FS
 
-// baselines launches the kernels of src/baseline.cpp.
+// baselines has the kernels of src/baseline.cpp. It is empty on the CPU.
 type baselines struct {
-	*job
-	program *peutil.Program // nil on the CPU
-	calls   map[string]*hip.Call[abi.BaselineArgs]
+	program  *peutil.Program
+	launches map[string]*hip.Call[abi.BaselineArgs]
 	// units is this PE's share of its GPU's multiprocessors.
 	units int
 }
 
 // loadBaselines is collective.
-func (j *job) loadBaselines() (b *baselines, err error) {
-	b = &baselines{job: j, calls: map[string]*hip.Call[abi.BaselineArgs]{}}
-	gpu, onGPU := endpoint.Of(j.pe).(*endpoint.GPU)
-	if !onGPU {
-		return b, nil
-	}
-	b.units = max(1, gpu.Device.Units/gpu.Sharers)
-	b.program, err = peutil.Load(j.pe, compiled, "baseline", map[string]peutil.Block{
+func (j *job) loadBaselines(gpu *endpoint.GPU) (err error) {
+	j.launches, j.units = map[string]*hip.Call[abi.BaselineArgs]{}, max(1, gpu.Device.Units/gpu.Sharers)
+	j.program, err = peutil.Load(j.pe, compiled, "baseline", map[string]peutil.Block{
 		"baseline_ring":      {Threads: j.kernels.Threads},
 		"baseline_transpose": {Threads: abi.BaselineThreads},
 		"baseline_place":     {Threads: abi.BaselineThreads},
 		// Like a GEMM, it takes so much shared memory that each workgroup has a multiprocessor to itself.
 		"baseline_arithmetic": {Threads: abi.BaselineThreads, SharedBytes: int(gpu.Geometry.SharedBytes)},
 	})
-	for name, kernel := range b.program.Kernels {
+	for name, kernel := range j.program.Kernels {
 		call := hip.NewCall[abi.BaselineArgs](kernel)
-		call.Args.Context, b.calls[name] = gpu.Context, &call
+		call.Args.Context, j.launches[name] = gpu.Context, &call
 	}
-	return b, err
+	return err
 }
 
-func (b *baselines) launch(name string, workgroups int, args abi.BaselineArgs) error {
-	call := b.calls["baseline_"+name]
+func (j *job) launch(name string, workgroups int, args abi.BaselineArgs) error {
+	call := j.launches[name]
 	args.Context = call.Args.Context
 	*call.Args = args
-	return call.Launch(b.pe.Stream(), workgroups)
+	return call.Launch(j.pe.Stream(), workgroups)
 }
 
 // ring is an all-reduce of FP32 in 2(PEs - 1) steps, each a put to the next PE and a signal.
 type ring struct {
-	*baselines
+	*job
 	inbox, flags shmem.Buffer
 	steps        uint64 // counts the CPU's steps so far
 }
 
-func (b *baselines) newRing(mostBytes int64) (r *ring, err error) {
-	r = &ring{baselines: b}
-	if r.inbox, err = b.pe.Malloc(mostBytes); err == nil {
-		r.flags, err = b.pe.Calloc(16 * abi.MaxCollectiveWorkgroups)
+func (j *job) newRing(mostBytes int64) (r *ring, err error) {
+	r = &ring{job: j}
+	if r.inbox, err = j.pe.Malloc(mostBytes); err == nil {
+		r.flags, err = j.pe.Calloc(16 * abi.MaxCollectiveWorkgroups)
 	}
 	return r, err
 }
@@ -75,7 +69,7 @@ func (r *ring) allReduce(dst, src shmem.Buffer) error {
 	each := src.Len() / int64(pes)
 	if r.program != nil {
 		workgroups := min(cmp.Or(r.Exchange.Workgroups, 32), r.units, int(each/16)/r.kernels.Threads+1)
-		return r.launch("ring", workgroups, abi.BaselineArgs{
+		return r.launch("baseline_ring", workgroups, abi.BaselineArgs{
 			Dst: probe.At(dst), Src: probe.At(src), Inbox: probe.At(r.inbox), Flags: probe.At(r.flags), Count: uint64(each / 4),
 		})
 	}

@@ -91,7 +91,7 @@ func timeCollective(j *job) (err error) {
 			err = cmp.Or(err, communicator.Close())
 		}
 	}
-	return cmp.Or(err, c.program.Close())
+	return err
 }
 
 func (c *collectiveRun) open() (err error) {

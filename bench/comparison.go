@@ -29,7 +29,7 @@ type variant struct {
 
 // comparison times variants side by side, and prints them.
 type comparison struct {
-	*baselines
+	*job
 	ceiling ceiling
 }
 
@@ -37,8 +37,9 @@ type comparison struct {
 const shortestWithFloor = 4 << 20
 
 func (j *job) newComparison() (c *comparison, err error) {
-	c = &comparison{ceiling: ceiling{ofLink: j.pe.Device() != nil && j.Config.Heap == shmem.HostHeap}}
-	if c.baselines, err = j.loadBaselines(); err == nil && slices.Max(j.sizes) >= shortestWithFloor && len(j.pe.Machines()) == 1 {
+	c = &comparison{j, ceiling{ofLink: j.pe.Device() != nil && j.Config.Heap == shmem.HostHeap}}
+	// Across machines the network, not memory, sets the floor.
+	if slices.Max(j.sizes) >= shortestWithFloor && len(j.pe.Machines()) == 1 {
 		c.ceiling, err = j.measureCeiling()
 	}
 	return c, err

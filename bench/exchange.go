@@ -77,10 +77,7 @@ func (j *job) timeExchanges(operations ...operation) error {
 			}
 		}
 	}
-	if gemm == nil {
-		return nil
-	}
-	return gemm.close()
+	return nil
 }
 
 // discardHeap returns the empty heap's pages to the system, so that the memory of trials does not add up.
@@ -119,11 +116,11 @@ func (t *trial) run(operations []operation) error {
 // open makes the exchange and its inputs, and gives each lane a batch.
 func (t *trial) open(c dispatch.Config, routing workload.Routing) (err error) {
 	t.config, t.pool, t.arena = c, newRowPool(c.Hidden, t.seed), peutil.Arena{PE: t.pe}
-	t.oracle, err = cli.Interruptibly(t.ctx, func() (*oracle.Oracle, error) { return oracle.New(t.pe, c, routing, t.pool.input), nil })
-	if err != nil {
-		return err
+	newOracle := func() (*oracle.Oracle, error) { return oracle.New(t.pe, c, routing, t.pool.input), nil }
+	if t.oracle, err = cli.Interruptibly(t.ctx, newOracle); err == nil {
+		t.ex, err = dispatch.New(t.pe, c)
 	}
-	if t.ex, err = dispatch.New(t.pe, c); err != nil {
+	if err != nil {
 		return err
 	}
 	mine, count, rowBytes := routing.Slice(t.oracle.First, t.oracle.Count), int64(t.oracle.Count), int64(2*c.Hidden)

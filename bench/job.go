@@ -19,8 +19,9 @@ type job struct {
 	pe      *shmem.PE
 	me      int
 	kernels *probe.Kernels // nil on the CPU
-	report  *report
-	wrong   int64
+	baselines
+	report *report
+	wrong  int64
 	// roundsRun counts the rounds of all measurements, timed or not.
 	roundsRun int
 	// computed stores the result of compute, or the compiler would remove the arithmetic.
@@ -29,8 +30,10 @@ type job struct {
 
 func newJob(ctx context.Context, pe *shmem.PE, o *options, r *report) (j *job, err error) {
 	j = &job{options: o, ctx: ctx, pe: pe, me: pe.Rank(), report: r}
-	if pe.Device() != nil {
-		j.kernels, err = probe.Load(pe)
+	if gpu, onGPU := endpoint.Of(pe).(*endpoint.GPU); onGPU {
+		if j.kernels, err = probe.Load(pe); err == nil {
+			err = j.loadBaselines(gpu)
+		}
 	}
 	if _, why := pe.Backend(); j.me == 0 {
 		length := fmt.Sprintf("%d rounds", o.rounds)
@@ -44,7 +47,7 @@ func newJob(ctx context.Context, pe *shmem.PE, o *options, r *report) (j *job, e
 
 func (j *job) finish() (err error) {
 	if j.kernels != nil {
-		err = j.kernels.Close()
+		err = cmp.Or(j.kernels.Close(), j.program.Close())
 	}
 	if j.me == 0 && j.wrong > 0 {
 		err = errors.Join(err, fmt.Errorf("%d results were wrong, so the times mean nothing", j.wrong))

@@ -39,7 +39,7 @@ func timeTranspose(j *job) error {
 			return err
 		}
 	}
-	return cmp.Or(c.Close(), s.program.Close())
+	return c.Close()
 }
 
 // matrixRows returns a PE's rows of the matrix whose share is about so many bytes.
@@ -113,7 +113,7 @@ func (m *matrix) launchStep(name string, work int, dst, src shmem.Buffer, to uin
 func (m *matrix) transpose(dst shmem.Buffer, to uint64) error {
 	const tile = 16 // elements in a cache line
 	if m.program != nil {
-		return m.launchStep("transpose", m.rows*m.columns/abi.TransposeTile/abi.TransposeTile, dst, m.src, to)
+		return m.launchStep("baseline_transpose", m.rows*m.columns/abi.TransposeTile/abi.TransposeTile, dst, m.src, to)
 	}
 	in := shmem.View[uint32](m.src)
 	for peer := range m.pe.Size() {
@@ -140,7 +140,7 @@ func (m *matrix) transpose(dst shmem.Buffer, to uint64) error {
 // place moves each row of each of src's blocks to its final place: here, or by a put.
 func (m *matrix) place(src shmem.Buffer, to uint64) (err error) {
 	if m.program != nil {
-		return m.launchStep("place", m.columns/8, m.dst, src, to)
+		return m.launchStep("baseline_place", m.columns/8, m.dst, src, to)
 	}
 	part := func(b shmem.Buffer, index int) shmem.Buffer {
 		return shmem.Elements[uint32](b, int64(index*m.rows), int64(m.rows))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"text/tabwriter"
 
@@ -22,10 +23,10 @@ type page struct{ strings.Builder }
 
 func (p *page) linef(format string, args ...any) { p.WriteString(fmt.Sprintf(format, args...) + "\n") }
 
-// table aligns to the right each cell that ends in a tab.
-func (p *page) table(lines []string) {
-	columns := tabwriter.NewWriter(p, 0, 0, 2, ' ', tabwriter.AlignRight)
-	_, _ = fmt.Fprintln(columns, strings.Join(lines, "\n"))
+// writeTable lines up the cells of rows, which end in tabs.
+func writeTable(out io.Writer, alignment uint, rows []string) {
+	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', alignment)
+	_, _ = fmt.Fprintln(columns, strings.Join(rows, "\n"))
 	_ = columns.Flush()
 }
 
@@ -81,7 +82,7 @@ func (w *worker) describeBatch(s summary, all []figures) string {
 	p.linef("\n== %s: %d tokens ==\n", s.Batch, s.Tokens)
 	p.trafficMap(all)
 	p.linef("\nLoad on each PE")
-	p.table(w.loadTable(all))
+	writeTable(&p, tabwriter.AlignRight, w.loadTable(all))
 	p.linef("\nTime      dispatch %s, experts %s, combine %s (slowest PE, median of %d)",
 		duration(s.DispatchUS), duration(s.ExpertsUS), duration(s.CombineUS), w.flags.steps)
 	p.linef("Traffic   %s in %d store puts, %s in %d SDMA packets (dispatch and combine)",
@@ -118,7 +119,7 @@ func (p *page) trafficMap(all []figures) {
 		}
 		lines = append(lines, line)
 	}
-	p.table(lines)
+	writeTable(p, tabwriter.AlignRight, lines)
 }
 
 func (p *page) pathMap(all []figures) {

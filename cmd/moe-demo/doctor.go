@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
@@ -38,7 +37,7 @@ func runDoctor(ctx context.Context, o *options) error {
 	if err != nil {
 		fmt.Printf("GPUs      none: %s\n", strings.TrimPrefix(err.Error(), hip.ErrNoGPU.Error()+": "))
 	} else {
-		printRows(describeGPUs(devices))
+		writeTable(os.Stdout, 0, describeGPUs(devices))
 	}
 	if !o.Given("pes") {
 		config.PEs = 2
@@ -74,10 +73,10 @@ func runDoctor(ctx context.Context, o *options) error {
 	}
 	fmt.Printf("\nBack end  %s\n\n", why)
 	fmt.Printf("Under -sdma %s:\n", config.SDMA)
-	printRows(append([]string{figuresHeading}, slices.Concat(figures...)...))
+	writeTable(os.Stdout, 0, append([]string{figuresHeading}, slices.Concat(figures...)...))
 	fmt.Println()
 	heading := fmt.Sprintf("From\tTo\tLink\tAtomics\tData\tUnder %s\tFrom %[1]s", size.Format(config.SDMAThreshold))
-	printRows(append([]string{heading}, slices.Concat(links...)...))
+	writeTable(os.Stdout, 0, append([]string{heading}, slices.Concat(links...)...))
 	if whyNoQueues != "" {
 		failures = append(failures, fmt.Errorf("there are no SDMA queues, so long puts use stores: %s", whyNoQueues))
 	}
@@ -86,12 +85,6 @@ func runDoctor(ctx context.Context, o *options) error {
 	}
 	fmt.Println("\nEvery link works.")
 	return nil
-}
-
-func printRows(rows []string) {
-	columns := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(columns, strings.Join(rows, "\n"))
-	_ = columns.Flush()
 }
 
 func describeGPUs(devices []*hip.Device) []string {

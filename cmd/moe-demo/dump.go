@@ -13,22 +13,30 @@ import (
 	"github.com/moeshmem/moeshmem/internal/tools/workload"
 )
 
-// prepareDump makes the folder of -dump, and checks before the run that it can be written.
-func prepareDump(folder string) error {
-	if folder == "" {
+// prepareOutputs makes the folder of -dump, and checks before the run that it and the file of -timeline can be
+// written. It changes no file.
+func prepareOutputs(o *options) error {
+	if o.dump != "" {
+		if err := cmp.Or(os.MkdirAll(o.dump, 0o777), tryCreating(o.dump)); err != nil {
+			return cli.Usagef("-dump %s: %w; name a folder that you can write to", o.dump, err)
+		}
+	}
+	if o.timeline == "" {
 		return nil
 	}
-	err := os.MkdirAll(folder, 0o777)
+	file, err := os.OpenFile(o.timeline, os.O_WRONLY, 0)
 	if err == nil {
-		err = tryWriting(folder)
+		err = file.Close()
+	} else if errors.Is(err, os.ErrNotExist) {
+		err = tryCreating(filepath.Dir(o.timeline))
 	}
 	if err != nil {
-		return cli.Usagef("-dump %s: %w; name a folder that you can write to", folder, err)
+		return cli.Usagef("-timeline %s: %w; name a file that you can write to", o.timeline, err)
 	}
 	return nil
 }
 
-func tryWriting(folder string) error {
+func tryCreating(folder string) error {
 	file, err := os.CreateTemp(folder, ".probe")
 	if err != nil {
 		return err

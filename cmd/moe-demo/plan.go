@@ -43,7 +43,7 @@ func newPlan(o *options) (*plan, error) {
 		return nil, cli.Usagef("%s has %d tokens, and %d PEs take %d: raise -pes, or use its first tokens with -tokens",
 			o.Trace, p.Trace.Tokens, p.pes, p.pes*cli.MaxTokens)
 	}
-	if err := cmp.Or(prepareDump(o.dump), prepareTimeline(o.timeline)); err != nil {
+	if err := prepareOutputs(o); err != nil {
 		return nil, err
 	}
 	if p.Config.OnlyLaunches() {

@@ -15,7 +15,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// The timed stages.
+// These are the timed stages.
 const (
 	dispatchStage = iota
 	expertStage

@@ -2,13 +2,8 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
-
-	"github.com/moeshmem/moeshmem/internal/tools/cli"
 )
 
 // event is an event in Chrome's Trace Event Format, which Perfetto reads. Times are microseconds.
@@ -28,23 +23,6 @@ type timeline struct {
 	origin int64
 	events []event
 	named  map[int]bool // the threads that have a name
-}
-
-// prepareTimeline checks before the run that the file can be written, and does not change it.
-func prepareTimeline(path string) error {
-	if path == "" {
-		return nil
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err == nil {
-		err = file.Close()
-	} else if errors.Is(err, fs.ErrNotExist) {
-		err = tryWriting(filepath.Dir(path))
-	}
-	if err != nil {
-		return cli.Usagef("-timeline %s: %w; name a file that you can write to", path, err)
-	}
-	return nil
 }
 
 func (t *timeline) add(batch string, all []figures) {

@@ -69,9 +69,11 @@ func New(pe *shmem.PE, c dispatch.Config, routing workload.Routing, input func(r
 			}
 		}
 	}
+	// These two layouts reserve room for each group. The others leave no gaps.
+	stride := map[dispatch.Layout]int{dispatch.ByRank: c.MaxTokens, dispatch.Masked: pes * c.MaxTokens}[c.Layout]
 	for i := range o.groups {
 		g := &o.groups[i]
-		g.FirstRow = max(o.RowsEnd, i*GroupStride(c, pes))
+		g.FirstRow = max(o.RowsEnd, i*stride)
 		row := g.FirstRow
 		for tokens := range slices.Chunk(g.Tokens, max(1, chunkBytes/(2*c.Hidden))) {
 			o.chunks = append(o.chunks, Block{row, g.Producer, tokens})
@@ -80,11 +82,6 @@ func New(pe *shmem.PE, c dispatch.Config, routing workload.Routing, input func(r
 		}
 	}
 	return o
-}
-
-// GroupStride returns the rows that a layout reserves for each source PE or local expert, or 0 if it leaves no gaps.
-func GroupStride(c dispatch.Config, pes int) int {
-	return map[dispatch.Layout]int{dispatch.ByRank: c.MaxTokens, dispatch.Masked: pes * c.MaxTokens}[c.Layout]
 }
 
 // Sum returns what a combine gives a token, before the last rounding to BF16. Result returns the row that a producer
