@@ -25,3 +25,9 @@ func TestFP8RoundsToTheNearestEvenCode(t *testing.T) {
 	require.Equal(t, []float32{0x1p-10, 240}, []float32{fnuzFP8.values[1], fnuzFP8.values[0x7F]})
 	require.Equal(t, []byte{0x80, 0}, []byte{ocpFP8.encode(-1e-9), fnuzFP8.encode(-1e-9)})
 }
+
+func TestHalfPrecisionHasIEEEsBits(t *testing.T) {
+	for x, bits := range map[float32]uint16{0: 0, 1: 0x3C00, -3: 0xC200, 2047: 0x67FF} {
+		require.Equal(t, []any{bits, x}, []any{IntegerToF16(x), FromF16(bits)})
+	}
+}
