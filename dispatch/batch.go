@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -107,11 +108,54 @@ type Batch struct {
 	CombinesWeights           bool
 	ResultWeights, WeightSums shmem.Buffer
 
-	lane *lane
-	form
-	totals
+	lane   *lane
+	shape  plan.BatchShape
+	totals plan.Totals
 	// byMask says that a mask routed the tokens, and indirect that their ids did not name the experts themselves.
 	byMask, indirect bool
 	// sequence tells a lane's batches apart. It is 0 for one in a graph, which each replay renews.
 	sequence uint64
+}
+
+func (ex *Exchange) batchOf(l *lane) Batch {
+	p, arrays := ex.plan, ex.plan.Arrays(ex.info.Me)
+	buffer := func(array int) shmem.Buffer { return ex.heapPart(l.slot.Shown[array], arrays[array].Bytes) }
+	b := Batch{
+		Capacity: p.Capacity, ExpertRows: p.ExpertRows, RowStride: p.RowBytes, ScaleStride: p.ShownScaleBytes(), ScaleColumnStride: 4,
+		Rows: buffer(plan.RowsArray), Scales: buffer(plan.ScalesArray), IDs: buffer(plan.IDsArray), Weights: buffer(plan.WeightsArray),
+		Counts: buffer(plan.CountsArray), Offsets: buffer(plan.OffsetsArray), Results: buffer(plan.ResultsArray),
+		Sources: buffer(plan.SourcesArray), SourceCounts: buffer(plan.SourceCountsArray), lane: l,
+	}
+	if p.ColumnMajor {
+		b.ScaleStride, b.ScaleColumnStride = 4, 4*int(p.ScaleLayout().ColumnWords)
+	}
+	if p.Format.Element == plan.E4M3 {
+		b.FP8 = ex.pe.Device().FP8()
+	}
+	return b
+}
+
+// ElementType is "bf16", "fp8_e4m3", "fp8_e4m3fnuz", "uint8", "int32" or "float32".
+type ElementType = plan.ElementType
+
+// Array describes one of a Batch's buffers as a tensor.
+type Array struct {
+	// Name is that of the Batch's field, in lower case: "rows", "source_counts" and so on.
+	Name string
+	Type ElementType
+	// In Masked, the rows have two dimensions: local experts, and the rows of each. Strides count elements.
+	Shape, Strides []int64
+}
+
+// Arrays describes the buffers that this exchange's batches have.
+func (ex *Exchange) Arrays() (arrays []Array) {
+	for _, a := range ex.plan.Arrays(ex.info.Me) {
+		if a.Type == plan.E4M3 && ex.pe.Device().FP8() == hip.FNUZ {
+			a.Type = plan.E4M3FNUZ
+		}
+		if a.Name != "" {
+			arrays = append(arrays, Array{a.Name, a.Type, a.Shape, a.Strides})
+		}
+	}
+	return arrays
 }

@@ -3,32 +3,25 @@ package dispatch
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"sync"
 
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-const bothPhases = abi.PhaseSend | abi.PhaseReceive
-
-// mover runs a lane's protocol on one back end.
-type mover interface {
-	dispatch(stream shmem.Stream, out outgoing, phases uint32) error
-	combine(stream shmem.Stream, r returning, phases uint32) error
-	pass(stream shmem.Stream, p pass) error
-}
-
-// lane is what the host knows of a lane. The protocol's own state is the mover's.
+// lane is what the host knows of one batch in flight. The protocol's own state is in the slot.
 type lane struct {
-	mover
-	exchange *Exchange
-	mu       sync.Mutex // held through each call
-	batch    Batch
-	memory   shmem.Buffer // all its buffers in the heap
-	routed   shmem.Buffer // ids that a pass has made
-	// These are cleared at the start, and by Recover.
-	counters, landedIDs, state, roads shmem.Buffer
-	sequence                          uint64
+	executor  plan.Executor
+	exchange  *Exchange
+	slot      plan.Slot
+	batch     Batch        // with the slot's own buffers
+	memory    shmem.Buffer // all of the slot that is in the heap
+	routedIDs shmem.Buffer
+
+	mu       sync.Mutex // held through each call, and guards the rest
+	sequence uint64
 	// These say that a call's send has been made, and its receive not yet.
 	rowsSent, resultsSent bool
 	weightsSent           bool // with the results
@@ -69,20 +62,25 @@ func (ex *Exchange) DispatchReceive(stream shmem.Stream, batch Batch) error {
 	if err := l.receive(stream, batch.totals); err != nil {
 		return err
 	}
-	return l.arrange(stream, &batch)
+	return l.permuteOut(stream, &batch)
 }
 
-func (l *lane) receive(stream shmem.Stream, into totals) error {
+func (l *lane) receive(stream shmem.Stream, totals plan.Totals) error {
 	l.rowsSent = false
-	return l.exchange.note(l.dispatch(stream, outgoing{form: form{0, l.exchange.plan.TopK}, totals: into}, abi.PhaseReceive))
+	return l.exchange.note(l.executor.Dispatch(stream, plan.Dispatch{BatchShape: l.emptyShape(), Totals: totals}, abi.PhaseReceive))
+}
+
+func (l *lane) emptyShape() plan.BatchShape {
+	return plan.BatchShape{Choices: l.exchange.plan.TopK}
 }
 
 // renew releases the lane's batch, and returns the sequence number of the next.
 func (l *lane) renew(stream shmem.Stream) (sequence uint64, err error) {
 	ex := l.exchange
-	// Nobody wants a batch that is only half sent, but the lane must see it through. Only a lost peer matters.
+	// A batch that was sent and never received is not wanted, but its epoch must still end on every PE.
+	// Of its errors, only a lost peer matters now.
 	if l.rowsSent {
-		if err := l.receive(stream, totals{}); isLost(err) {
+		if err := l.receive(stream, plan.Totals{}); isLost(err) {
 			return 0, err
 		}
 	}
@@ -94,12 +92,12 @@ func (l *lane) renew(stream shmem.Stream) (sequence uint64, err error) {
 	return l.sequence, nil
 }
 
-func (l *lane) send(stream shmem.Stream, out outgoing, call Call) error {
-	phases := uint32(bothPhases)
+func (l *lane) send(stream shmem.Stream, out plan.Dispatch, call Call) error {
+	phases := uint32(plan.BothPhases)
 	if l.rowsSent = call == CallDispatchSend; l.rowsSent {
 		phases = abi.PhaseSend
 	}
-	return l.exchange.note(l.dispatch(stream, out, phases))
+	return l.exchange.note(l.executor.Dispatch(stream, out, phases))
 }
 
 func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, call Call) (Batch, error) {
@@ -116,9 +114,9 @@ func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, call Call) (Bat
 	if batch.sequence, err = l.renew(stream); err != nil {
 		return Batch{}, err
 	}
-	var out outgoing
+	var out plan.Dispatch
 	if err = l.checkTokens(&tokens); err == nil {
-		out, err = l.route(stream, &tokens)
+		out, err = l.prologue(stream, &tokens)
 	}
 	if err != nil {
 		return Batch{}, cmp.Or(err, l.takeTurn(stream, call))
@@ -126,12 +124,12 @@ func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, call Call) (Bat
 	if err := l.send(stream, out, call); err != nil {
 		return Batch{}, err
 	}
-	batch.form, batch.totals, batch.byMask = out.form, out.totals, tokens.byMask()
+	batch.shape, batch.totals, batch.byMask = out.BatchShape, out.Totals, tokens.byMask()
 	batch.indirect = tokens.Placement.Replicas.Len() != 0 || tokens.Routing.Memory.Len() != 0
 	if l.rowsSent {
 		return batch, nil
 	}
-	return batch, l.arrange(stream, &batch)
+	return batch, l.permuteOut(stream, &batch)
 }
 
 // Combine sends the batch's Results back and sums each token's into out, which is
@@ -140,7 +138,7 @@ func (ex *Exchange) dispatch(stream shmem.Stream, tokens Tokens, call Call) (Bat
 // alone. Refused results fail the batch on every PE. With a refused output the peers
 // still get their results, and the caller may try again. Every PE must call it, or none.
 func (ex *Exchange) Combine(stream shmem.Stream, batch Batch, out shmem.Buffer) error {
-	return ex.combine(stream, &batch, out, bothPhases)
+	return ex.combine(stream, &batch, out, plan.BothPhases)
 }
 
 // CombineSend is the first half of Combine. It waits for no peer, except under Config.SumOnMachine.
@@ -189,26 +187,41 @@ func (ex *Exchange) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer,
 	if phases == 0 {
 		return refusal
 	}
-	return cmp.Or(refusal, ex.note(l.combineWithPasses(stream, batch, out, phases)))
+	return cmp.Or(refusal, ex.note(l.combine(stream, batch, out, phases)))
 }
 
-func (l *lane) combineWithPasses(stream shmem.Stream, batch *Batch, out shmem.Buffer, phases uint32) (err error) {
-	r := returning{form: batch.form, weights: batch.TokenWeights, ids: idArray{batch.TokenIDs, batch.WideTokenIDs}, indirect: batch.indirect, out: out}
+// combine translates what the caller has set in the batch, and makes the executor's calls.
+func (l *lane) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer, phases uint32) (err error) {
+	call := plan.Combine{
+		BatchShape: batch.shape, Weights: batch.TokenWeights, Out: out,
+		IDs: plan.IDs{Buffer: batch.TokenIDs, Wide: batch.WideTokenIDs}, Indirect: batch.indirect,
+	}
 	if phases&abi.PhaseSend != 0 {
 		l.weightsSent, l.resultsTaken = batch.CombinesWeights, !l.ownsResults(batch)
-		r.results, err = l.collect(stream, batch)
+		call.Results, err = l.permuteIn(stream, batch)
 	}
 	l.resultsSent, l.resultsRead = phases == abi.PhaseSend, true
 	if err == nil {
-		err = l.combine(stream, r, phases)
+		err = l.executor.Combine(stream, call, phases)
 	}
 	if err == nil && batch.CombinesWeights && phases&abi.PhaseReceive != 0 {
-		err = l.pass(stream, pass{op: abi.PassSumWeights, form: batch.form, flat: flat{weights: batch.WeightSums}})
+		err = l.executor.Epilogue(stream, plan.Epilogue{Op: abi.SumWeights, BatchShape: batch.shape, Weights: batch.WeightSums})
 	}
 	if err != nil && l.exchange.gpu == nil && phases&abi.PhaseReceive != 0 {
-		l.exchange.plan.poison(batch, out)
+		l.fillWithNaN(batch, out)
 	}
 	return err
+}
+
+// fillWithNaN keeps a caller who misses an error from using old output. A GPU's kernels do it themselves.
+func (l *lane) fillWithNaN(b *Batch, out shmem.Buffer) {
+	const bf16NaN = 0x7FFF
+	for i := range b.shape.Tokens * l.exchange.plan.Hidden {
+		shmem.View[uint16](out)[i] = bf16NaN
+	}
+	for i := range plan.OnlyIf(b.CombinesWeights, b.shape.Tokens*l.exchange.plan.TopK) {
+		shmem.View[float32](b.WeightSums)[i] = float32(math.NaN())
+	}
 }
 
 // laneOf locks the lane of a batch that is still its latest.

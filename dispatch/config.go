@@ -2,13 +2,11 @@ package dispatch
 
 import (
 	"cmp"
-	"fmt"
 
-	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/shmem"
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 )
 
-// Layout is how a PE's received rows are arranged.
+// Layout is how a PE's received rows are arranged. Compact is like DeepEP's normal mode, and Masked its low-latency mode.
 type Layout string
 
 const (
@@ -50,15 +48,6 @@ const (
 	UE8M0Scales ScaleFormat = "ue8m0"
 )
 
-const (
-	maxHidden     = 32768
-	maxTokens     = 65536
-	maxRowBytes   = 2 * maxHidden
-	maxScaleBytes = 4096
-	maxAlignment  = 1024
-	maxLanes      = 64
-)
-
 // Config is an exchange's shape. It must be the same on every PE.
 type Config struct {
 	Hidden    int // a multiple of 8, up to 32768
@@ -73,7 +62,7 @@ type Config struct {
 	Scales               ScaleFormat // of FP8 rows: Float32Scales by default
 	// ColumnMajor lays received scales out with the row changing fastest, as DeepGEMM wants them.
 	ColumnMajor bool
-	// Sources has each row bring its token's index.
+	// Sources makes each received row bring its token's index on the PE that sent it.
 	Sources bool
 	// Results is how results travel in a combine: BF16 by default. The caller always writes and
 	// gets BF16. FP8 nearly halves the bytes on a link, for a short kernel and an error of up to 1/16 in each term.
@@ -85,11 +74,11 @@ type Config struct {
 	// The default is the worst case, in which every token chooses one PE's experts.
 	Capacity int
 
-	// Maskable lets the exchange go on without a lost PE: see Exchange.Recover. It adds a
-	// short kernel to each dispatch, two in ByRank, and by expert a copy of each token's first row.
+	// Maskable lets the exchange go on without a lost PE: see Exchange.Recover. It adds one short
+	// kernel to each dispatch, or two in ByRank. In a layout by expert, receivers copy every row.
 	Maskable bool
 
-	// SumOnMachine has each machine of several sum its results for a token first, so that one row
+	// SumOnMachine makes each machine sum its results for a token first, so that only one row
 	// crosses the network. That rounds twice, and makes CombineSend wait for the PEs of its own machine.
 	SumOnMachine bool
 
@@ -107,72 +96,14 @@ func (c Config) LocalExperts(pe, pes int) (first, count int) {
 	if pe < 0 || pe >= pes {
 		return 0, 0
 	}
-	share, larger := c.Experts/pes, c.Experts%pes
-	if pe < larger {
-		return pe * (share + 1), share + 1
-	}
-	return pe*share + larger, share
+	return plan.DealExperts(c.Experts, pe, pes)
 }
 
 func (c Config) withDefaults() Config {
-	c.Layout, c.Rows = cmp.Or(c.Layout, ByRank), cmp.Or(c.Rows, BF16)
+	c.Layout, c.Rows, c.Results = cmp.Or(c.Layout, ByRank), cmp.Or(c.Rows, BF16), cmp.Or(c.Results, BF16)
 	c.Alignment, c.Lanes = cmp.Or(c.Alignment, 1), cmp.Or(c.Lanes, 1)
-	c.Scales, c.Results = cmp.Or(c.Scales, Float32Scales), cmp.Or(c.Results, BF16)
+	if format, err := c.format(); err == nil {
+		c.Scales = ScaleFormat(format.Scales)
+	}
 	return c
-}
-
-func (c Config) groupsByExpert() bool { return c.Layout == ByExpert || c.Layout == Masked }
-
-func (c Config) check(pes int) error {
-	opaqueLeast, opaqueRow, opaqueScale := 0, 0, 0
-	if c.Rows == Opaque {
-		opaqueLeast, opaqueRow, opaqueScale = 1, maxRowBytes, maxScaleBytes
-	}
-	switch {
-	case pes < 1 || pes > shmem.MaxPEs:
-		return fmt.Errorf("dispatch: there are %d PEs: use 1 to %d", pes, shmem.MaxPEs)
-	case c.Layout != ByRank && c.Layout != Compact && !c.groupsByExpert():
-		return fmt.Errorf("dispatch: Layout is %q: use %q, %q, %q or %q", c.Layout, ByRank, ByExpert, Compact, Masked)
-	case c.Scales != Float32Scales && (c.Rows != FP8 || (c.Scales != PowerOfTwoScales && c.Scales != UE8M0Scales)):
-		return fmt.Errorf("dispatch: Scales is %q for %s rows: use %q or, for %s rows, %q or %q", c.Scales, c.Rows, Float32Scales, FP8, PowerOfTwoScales, UE8M0Scales)
-	case c.ColumnMajor && c.Rows != FP8 && (c.ScaleBytes == 0 || c.ScaleBytes%4 != 0):
-		return fmt.Errorf("dispatch: ColumnMajor is set, but %s rows have %d bytes of scales: use %s rows, or ScaleBytes that are a multiple of 4", c.Rows, c.ScaleBytes, FP8)
-	case c.Layout == Masked && c.Capacity != 0:
-		return fmt.Errorf("dispatch: Capacity is %d, but layout %s has room for the worst case: leave it 0, or use layout %s", c.Capacity, Masked, ByExpert)
-	case c.Rows != BF16 && c.Rows != FP8 && c.Rows != Opaque:
-		return fmt.Errorf("dispatch: Rows is %q: use %q, %q or %q", c.Rows, BF16, FP8, Opaque)
-	case c.Results != BF16 && c.Results != FP8:
-		return fmt.Errorf("dispatch: Results is %q: use %q or %q", c.Results, BF16, FP8)
-	case c.SumOnMachine && c.Results == FP8:
-		return fmt.Errorf("dispatch: SumOnMachine is set and Results is %q, but a machine's sums travel in %s: use one of the two", FP8, BF16)
-	case c.Hidden%8 != 0:
-		return fmt.Errorf("dispatch: Hidden is %d: pad it to a multiple of 8", c.Hidden)
-	case c.Rows != Opaque && (c.RowBytes != 0 || c.ScaleBytes != 0):
-		return fmt.Errorf("dispatch: RowBytes is %d and ScaleBytes %d, but %s rows size themselves: leave both 0, or use %s rows",
-			c.RowBytes, c.ScaleBytes, c.Rows, Opaque)
-	case !c.groupsByExpert() && (c.Alignment != 1 || c.Capacity != 0):
-		return fmt.Errorf("dispatch: Alignment is %d and Capacity %d, but layout %s has neither: leave both 0, or use layout %s",
-			c.Alignment, c.Capacity, c.Layout, ByExpert)
-	case c.Capacity < 0:
-		return fmt.Errorf("dispatch: Capacity is %d: give a number of rows, or 0 for the worst case", c.Capacity)
-	}
-	for _, limit := range []struct {
-		name               string
-		value, least, most int
-	}{
-		{"Hidden", c.Hidden, 8, maxHidden},
-		{"Experts", c.Experts, 1, abi.MaxExperts},
-		{"TopK", c.TopK, 1, abi.MaxTopK},
-		{"MaxTokens", c.MaxTokens, 1, maxTokens},
-		{"RowBytes", c.RowBytes, opaqueLeast, opaqueRow},
-		{"ScaleBytes", c.ScaleBytes, 0, opaqueScale},
-		{"Alignment", c.Alignment, 1, maxAlignment},
-		{"Lanes", c.Lanes, 1, maxLanes},
-		{"Workgroups", c.Workgroups, 0, abi.MaxWorkgroups},
-	} {
-		if limit.value < limit.least || limit.value > limit.most {
-			return fmt.Errorf("dispatch: %s is %d: use %d to %d", limit.name, limit.value, limit.least, limit.most)
-		}
-	}
-	return nil
 }

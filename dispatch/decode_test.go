@@ -36,7 +36,7 @@ func TestASendGoesStraightToExpertsOnlyIfTheCountsAreThere(t *testing.T) {
 						if turn == r.me {
 							b = Must(r.DispatchSend(r.stream, r.load(s, 0)))(t)
 							r.ok(r.Wait(r.stream))
-							require.Equal(t, turn < 2, Must(r.Landed(0))(t))
+							require.Equal(t, turn < 2, Must(r.Buffered(0))(t))
 						}
 						r.meet()
 					}

@@ -4,52 +4,46 @@ import (
 	"errors"
 	"unsafe"
 
+	"github.com/moeshmem/moeshmem/dispatch/internal/gpu"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
+const mailboxBytes = uint64(unsafe.Sizeof(abi.Mailbox{}))
+
 // StartAtEpoch ages a fresh exchange. A barrier follows.
 func (ex *Exchange) StartAtEpoch(epoch uint64) error {
-	return ex.lanes[0].reset(abi.LaneState{Epoch: epoch, Meetings: 1<<32 - 4})
+	return ex.lanes[0].reset(abi.SlotState{Epoch: epoch, Rendezvous: 1<<32 - 4})
 }
 
 // LoseDispatchFlag makes it seem that source was lost before its flag got here.
 func (ex *Exchange) LoseDispatchFlag(source int) error {
-	word, bytes := dispatchedWord, int64(8)
-	if ex.plan.multinode() {
+	word, bytes := unsafe.Offsetof(abi.Mailbox{}.Dispatched), int64(8)
+	if ex.plan.Multinode() {
 		word, bytes = unsafe.Offsetof(abi.Mailbox{}.Message), 16
 	}
-	return ex.pe.Fill(ex.lanes[0].counters.Slice(int64(source)*int64(unsafe.Sizeof(abi.Mailbox{}))+int64(word), bytes), 0)
+	return ex.pe.Fill(ex.heapPart(ex.lanes[0].slot.Mailboxes+uint64(source)*mailboxBytes+uint64(word), bytes), 0)
 }
 
 // Scribble spoils everything that this PE's kernels ever write on the others.
-func (ex *Exchange) Scribble() (err error) {
-	p, me := ex.plan, int64(ex.info.Me)
-	at := p.placeLane(&Footprint{})
-	if p.multinode() {
+func (ex *Exchange) Scribble() error {
+	p, slot, me := ex.plan, &ex.lanes[0].slot, ex.info.Me
+	spoil := func(array uint64, index, bytes int) error {
+		return ex.fillPeers(int64(array)+int64(index*bytes), int64(bytes))
+	}
+	err := errors.Join(spoil(slot.Mailboxes, me, int(mailboxBytes)), spoil(slot.Inbox, me, p.InboxRows*p.InboxBytes))
+	if m := &slot.Internode; p.Multinode() {
 		defer func() { _ = endpoint.Of(ex.pe).Quiet() }() // it fails if the survivors have hung up
-		return errors.Join(
-			ex.fillPeers(int64(at.Mail)+me*int64(unsafe.Sizeof(abi.Mailbox{})), int64(unsafe.Sizeof(abi.Mailbox{}))),
-			ex.fillPeers(int64(at.internode.Messages)+me*int64(at.internode.MessageBytes), int64(at.internode.MessageBytes)),
-			ex.fillPeers(int64(at.internode.Messages)+(me+int64(p.pes))*int64(at.internode.MessageBytes), int64(at.internode.MessageBytes)),
-			ex.fillPeers(int64(at.Inbox)+me*int64(p.inboxRows*p.returnBytes), int64(p.inboxRows*p.returnBytes)))
+		return errors.Join(err, spoil(m.Messages, me, int(m.MessageBytes)), spoil(m.Messages, me+p.PEs, int(m.MessageBytes)))
 	}
-	landing := int64(p.MaxTokens)
-	for offset, bytes := range map[uint64]int64{
-		at.Mail: int64(unsafe.Sizeof(abi.Mailbox{})), at.LandRows: landing * int64(p.rowBytes), at.LandIDs: landing * int64(4*p.TopK),
-		at.Inbox: int64(p.inboxRows * p.resultBytes),
-	} {
-		err = errors.Join(err, ex.fillPeers(int64(offset)+me*bytes, bytes))
+	if p.ByExpert {
+		err = errors.Join(err, spoil(slot.CountTable, me, 4*p.Experts), spoil(slot.CountTable, me+p.PEs, 4*p.Experts))
 	}
-	for table := range int64(2 * one(p.byExpert)) {
-		err = errors.Join(err, ex.fillPeers(int64(at.ExpertCounts)+(table*int64(p.pes)+me)*int64(4*p.Experts), int64(4*p.Experts)))
-	}
-	return err
+	return errors.Join(err, spoil(slot.RecvRows, me, p.MaxTokens*p.RowBytes), spoil(slot.RecvIDs, me, p.MaxTokens*4*p.TopK))
 }
 
 func (ex *Exchange) fillPeers(offset, bytes int64) (err error) {
-	offset += int64(ex.heapOffset())
-	for pe := 0; err == nil && bytes > 0 && pe < ex.plan.pes; pe++ {
+	for pe := 0; err == nil && bytes > 0 && pe < ex.plan.PEs; pe++ {
 		if ex.info.Near(pe) {
 			err = endpoint.Of(ex.pe).Fill(ex.info.Heaps[pe].Slice(offset, bytes), 0x01)
 		} else {
@@ -71,25 +65,28 @@ func (ex *Exchange) putLate(offset, bytes int64, pe int) error {
 
 // MessageBytes returns the size of a message with so many tokens.
 func (ex *Exchange) MessageBytes(tokens int) int {
-	return message{Internode: &ex.plan.messages}.end(tokens)
+	return int(ex.plan.Internode.HeaderBytes) + tokens*int(ex.plan.Internode.RecordBytes)
 }
 
 // SetWorkgroups gives kernels the numbers that they would have on a GPU which processes share.
 func (ex *Exchange) SetWorkgroups(waiting, working int) {
-	ex.workgroups.usual = workgroupCounts{waiting, working}
+	ex.workgroups.Usual = gpu.Counts{Waiting: waiting, Working: working}
 }
 
-// Landed says whether the rows that lane 0 last sent to pe landed, and did not go straight to their experts.
-func (ex *Exchange) Landed(pe int) (bool, error) {
+// Buffered says whether the rows that lane 0 last sent to pe went to its receive buffer, and not straight to their experts.
+func (ex *Exchange) Buffered(pe int) (bool, error) {
 	state, err := ex.lanes[0].readState()
-	return state.SentFlags[state.Epoch%2*uint64(one(ex.gpu != nil))][pe]&abi.FlagLanded != 0, err
+	if ex.gpu == nil {
+		state.Epoch = 0 // the CPU keeps only the last flags
+	}
+	return state.SentFlags[state.Epoch%2][pe]&abi.FlagBuffered != 0, err
 }
 
 // SendShortBatchesDirectly has a GPU store rows straight to their experts, however few they are.
 func (ex *Exchange) SendShortBatchesDirectly() {
 	for _, l := range ex.lanes {
-		if gpu, found := l.mover.(*gpuLane); found {
-			gpu.leastDirectBytes = 0
+		if executor, found := l.executor.(*gpu.Executor); found {
+			executor.LeastDirectBytes = 0
 		}
 	}
 }

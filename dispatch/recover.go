@@ -36,7 +36,7 @@ func (ex *Exchange) Recover() error {
 	for _, l := range ex.lanes {
 		l.sequence++
 		before, readErr := l.readState()
-		err = errors.Join(err, readErr, l.reset(abi.LaneState{Dropped: before.Dropped}))
+		err = errors.Join(err, readErr, l.reset(abi.SlotState{Dropped: before.Dropped}))
 	}
 	if ex.reports != nil {
 		ex.reports.Take()
@@ -55,22 +55,30 @@ func (ex *Exchange) checkMasking() error {
 	return nil
 }
 
-func (l *lane) reset(state abi.LaneState) error {
-	pe := l.exchange.pe
+// reset clears the slot's flags, counts and ids, and gives it the job's present membership.
+func (l *lane) reset(state abi.SlotState) error {
+	ex, pe, slot := l.exchange, l.exchange.pe, &l.slot
 	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
-	members := l.exchange.info.Membership()
-	state.AllMasked, state.Generation = members.Excluded.Words, members.Generation
-	state.Masked = state.AllMasked[0]
-	err := errors.Join(pe.Fill(l.counters, 0), pe.Fill(l.landedIDs, 0xFF), pe.Fill(l.batch.IDs, 0xFF),
-		pe.Copy(l.state, shmem.HostBuffer(shm.BytesOf(&state))))
-	if l.roads.Len() != 0 {
-		err = errors.Join(err, pe.Copy(l.roads, shmem.HostBuffer(shm.BytesOf(l.exchange.plan.drawRoads(l.exchange.info)))))
+	members := ex.info.Membership()
+	state.AllExcluded, state.Excluded, state.Generation = members.Excluded.Words, members.Excluded.Words[0], members.Generation
+	err := errors.Join(
+		pe.Fill(ex.heapPart(slot.Mailboxes, int64(slot.RecvIDs-slot.Mailboxes)), 0),
+		pe.Fill(ex.heapPart(slot.RecvIDs, int64(4*ex.plan.RecvBufferRows()*ex.plan.TopK)), 0xFF), pe.Fill(l.batch.IDs, 0xFF),
+		upload(ex, slot.State, &state), upload(ex, slot.Batch, &abi.BatchState{}))
+	if ex.plan.Multinode() {
+		err = errors.Join(err, upload(ex, slot.Internode.Gateways, ex.plan.ChooseGateways(ex.info)))
 	}
 	return err
 }
 
-func (l *lane) readState() (state abi.LaneState, err error) {
-	err = l.exchange.pe.Copy(shmem.HostBuffer(shm.BytesOf(&state)), l.state)
+func upload[T any](ex *Exchange, address uint64, value *T) error {
+	bytes := shmem.HostBuffer(shm.BytesOf(value))
+	return ex.pe.Copy(ex.privatePart(address, bytes.Len()), bytes)
+}
+
+func (l *lane) readState() (state abi.SlotState, err error) {
+	bytes := shmem.HostBuffer(shm.BytesOf(&state))
+	err = l.exchange.pe.Copy(bytes, l.exchange.privatePart(l.slot.State, bytes.Len()))
 	return state, err
 }
 

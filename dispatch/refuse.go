@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -48,7 +49,7 @@ func (ex *Exchange) Refuse(stream shmem.Stream, call Call, lane int) error {
 	return l.takeTurn(stream, call)
 }
 
-// laneFor locks the lane that a call names. If the call cannot be made there, it sees to the turn.
+// laneFor locks the lane that a call names. If the call cannot be made there, this still takes its turn.
 func (ex *Exchange) laneFor(stream shmem.Stream, call Call, index int) (*lane, error) {
 	if err := ex.life.Usable(); err != nil {
 		return nil, err
@@ -63,9 +64,9 @@ func (ex *Exchange) laneFor(stream shmem.Stream, call Call, index int) (*lane, e
 	case call != CallDispatch && call != CallDispatchSend && call != CallResume:
 		return nil, refusal // the peers find out when this PE begins its next batch
 	case badStream != nil:
-		return nil, ex.leave(ex.pe.Stream(), refusal)
+		return nil, ex.abort(ex.pe.Stream(), refusal)
 	case len(ex.lanes) > 1:
-		return nil, ex.leave(stream, refusal)
+		return nil, ex.abort(stream, refusal)
 	}
 	l := ex.lanes[0]
 	l.mu.Lock()
@@ -80,25 +81,25 @@ func (l *lane) takeTurn(stream shmem.Stream, call Call) (err error) {
 	switch call {
 	case CallDispatch, CallDispatchSend:
 		if _, err = l.renew(stream); err == nil {
-			err = l.send(stream, outgoing{form: form{0, ex.plan.TopK}, refused: true}, call)
+			err = l.send(stream, plan.Dispatch{BatchShape: l.emptyShape(), Rejected: true}, call)
 		}
 	case CallCombine, CallCombineSend:
 		if !l.rowsSent && !l.resultsSent {
-			err = ex.note(l.pass(stream, pass{op: abi.PassDecline}))
+			err = ex.note(l.executor.Control(stream, plan.Control{Op: abi.ControlDecline}))
 		}
 	case CallReopen, CallResume:
 		if _, err = l.renew(stream); err == nil {
-			err = ex.note(l.pass(stream, pass{op: abi.PassResume, refused: true}))
+			err = ex.note(l.executor.Control(stream, plan.Control{Op: abi.ControlResume, Rejected: true}))
 		}
 	}
 	return err
 }
 
-// leave breaks the exchange, for a turn that cannot be taken. Each lane is told, as graphs bypass the host.
-func (ex *Exchange) leave(stream shmem.Stream, cause error) error {
+// abort breaks the exchange, for a turn that cannot be taken. Each lane is told, as graphs bypass the host.
+func (ex *Exchange) abort(stream shmem.Stream, cause error) error {
 	for _, l := range ex.lanes {
 		l.mu.Lock()
-		_ = l.pass(stream, pass{op: abi.PassLeave}) // it always fails
+		_ = l.executor.Control(stream, plan.Control{Op: abi.ControlAbort}) // it always fails
 		l.mu.Unlock()
 	}
 	return ex.note(&LostError{ex.info.Me, fmt.Errorf("%w; the call could not take its turn, which has broken the exchange", cause)})

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
@@ -53,8 +54,9 @@ func TestSparseArraysTakeOnlyThePagesThatRowsReach(t *testing.T) {
 func TestDenseArraysKeepHugePages(t *testing.T) {
 	need.That(t, need.HugePages, shm.PageBytes(false, false) <= 2<<20)
 	for _, c := range []struct{ pes, tokens int }{{1, 16}, {8, 128}, {64, 4096}} {
-		p := newPlan(Config{Hidden: 7168, Experts: 256, TopK: 8, MaxTokens: c.tokens}.withDefaults(), c.pes, reach{})
-		for _, array := range p.rowArrays(p.placeLane(&Footprint{}), p.fullUsage(0)) {
+		spec := Must(Config{Hidden: 7168, Experts: 256, TopK: 8, MaxTokens: c.tokens}.spec(c.pes))(t)
+		p := plan.New(spec, plan.Topology{PEs: c.pes})
+		for _, array := range p.FullRowArrays(&p.Slots(plan.Footprint{})[0], 0) {
 			require.False(t, array.Sparse(), c)
 		}
 	}

@@ -30,6 +30,7 @@ func TestAMDKernelsMoveRowsInWideLoads(t *testing.T) {
 	for _, target := range targets[1:] {
 		kernels := instructions(t, "kernels/objects/moeshmem."+target)
 		delete(kernels, "moeshmem_word")
+		delete(kernels, "moeshmem_prologue") // it moves no rows
 		for name, kernel := range kernels {
 			has := func(prefix string) bool {
 				return slices.ContainsFunc(kernel, func(instruction string) bool { return strings.HasPrefix(instruction, prefix) })

@@ -111,7 +111,7 @@ func (p *Process) loadProgram(device *hip.Device, peers []Peer, hostHeap bool) (
 	}
 	load("word", program.Geometry.WaveSize, 0)
 	load("transfer", program.Geometry.Threads, program.Geometry.SharedBytes)
-	for _, name := range abi.DispatchKernels {
+	for _, name := range abi.ExchangeKernels() {
 		load(name, program.Geometry.Threads, program.Geometry.SharedBytes)
 	}
 	return program, err

@@ -1,8 +1,6 @@
-// Dispatch and combine in a job of several machines. docs/architecture.md has the protocol.
-// Beside a network a launch is cheap, so each step is a kernel, and only lone workgroups wait.
-#include "moe/combine_gateway.h"
+// The kernels of an exchange across machines. Beside a network a launch is cheap, so each step is a
+// kernel of its own, and only those of one workgroup wait.
 #include "moe/deliver_gateway.h"
-#include "moe/place_gateway.h"
 
 namespace moeshmem {
 
@@ -20,78 +18,80 @@ MOESHMEM_DEVICE void begin_working() {
 
 // Runs a step that can fail, and says whether it did.
 template <class Args, class Step>
-MOESHMEM_DEVICE bool attempt(const Args& args, Step step) {
-  static MOESHMEM_SHARED MultinodeFailure failure;
-  if (Workgroup{}.leads()) failure.clear();
-  gpu::sync_block();
-  gpu::pdl_wait();
-  step(failure);
-  if (!failure.conclude(args.batch)) return false;
-  if (Workgroup{}.leads()) void_if_failed(args.batch, failure, args.batch.lane.state->round);
+MOESHMEM_DEVICE bool attempt(const Args& args, MultinodeFailure& failure, Step step) {
+  failure.begin();
+  step();
+  if (!failure.conclude(args.call)) return false;
+  if (Workgroup{}.leads()) fail_batch_if_needed(args.call, failure, args.call.slot.state->round);
   return true;
 }
 
 }  // namespace
 
-MOESHMEM_KERNEL(kThreads) internode_place(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
+MOESHMEM_KERNEL(kThreads) internode_route(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
   static MOESHMEM_SHARED Scan scan;
   begin_working();
-  place_tokens(args, scan);
+  index_tokens(args, scan);
 }
 
 MOESHMEM_KERNEL(kThreads) internode_pack(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
   Tile tile(tiles);
   begin_working();
-  pack_messages(args, tile);
+  pack_tokens(args, tile);
 }
 
 MOESHMEM_KERNEL(kThreads) internode_post(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
+  static MOESHMEM_SHARED MultinodeFailure failure;
   static MOESHMEM_SHARED u32 scratch[kMaxExperts + 1];
-  attempt(args, [&](MultinodeFailure& failure) { post_messages(args, failure, scratch); });
+  attempt(args, failure, [&] { post_messages(args, failure, scratch); });
 }
 
-MOESHMEM_KERNEL(kThreads) internode_locate(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
-  static MOESHMEM_SHARED Arrivals arrivals;
-  attempt(args, [&](MultinodeFailure& failure) { locate_rows(args, arrivals, failure); });
+MOESHMEM_KERNEL(kThreads) internode_count(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
+  static MOESHMEM_SHARED MessagesShared shared;
+  attempt(args, shared.failure, [&] { count_messages(args, shared); });
 }
 
-MOESHMEM_KERNEL(kThreads) internode_unpack(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
+MOESHMEM_KERNEL(kThreads) internode_place(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
   Tile tile(tiles);
   begin_working();
-  unpack_messages(args, tile);
+  place_records(args, tile);
 }
 
 MOESHMEM_KERNEL(kThreads) internode_gather(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
   begin_working();
-  gather_returns(args);
+  fill_send_buffer(args);
 }
 
-MOESHMEM_KERNEL(kThreads) internode_return(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
-  attempt(args, [&](MultinodeFailure& failure) { send_returns(args, failure); });
+MOESHMEM_KERNEL(kThreads) internode_send_results(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
+  static MOESHMEM_SHARED MultinodeFailure failure;
+  attempt(args, failure, [&] { send_results(args, failure); });
 }
 
-MOESHMEM_KERNEL(kThreads) internode_presum(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
+MOESHMEM_KERNEL(kThreads) internode_sum_for_sources(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
   Tile tile(tiles);
   begin_working();
   sum_for_sources(args, tile);
 }
 
-MOESHMEM_KERNEL(kThreads) internode_relay(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
-  attempt(args, [&](MultinodeFailure& failure) { send_sums(args, failure); });
+MOESHMEM_KERNEL(kThreads) internode_send_sums(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
+  static MOESHMEM_SHARED MultinodeFailure failure;
+  attempt(args, failure, [&] { send_sums(args, failure); });
 }
 
 MOESHMEM_KERNEL(kThreads) internode_await(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
-  attempt(args, [&](MultinodeFailure& failure) { receive_returns(args, failure); });
+  static MOESHMEM_SHARED MultinodeFailure failure;
+  attempt(args, failure, [&] { receive_results(args, failure); });
 }
 
-MOESHMEM_KERNEL(kThreads) internode_sum(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
+MOESHMEM_KERNEL(kThreads) internode_reduce(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
+  static MOESHMEM_SHARED MultinodeFailure failure;
   Tile tile(tiles);
   bool summed;
-  const bool failed = attempt(args, [&](MultinodeFailure& failure) {
+  const bool failed = attempt(args, failure, [&] {
     gpu::pdl_trigger();
-    summed = sum_returns(args, failure, tile);
+    summed = reduce_returns(args, failure, tile);
   });
-  if (failed || !summed) fill_with_nan(args.batch);
+  if (failed || !summed) fill_with_nan(args.call);
 }
 
 }  // namespace moeshmem

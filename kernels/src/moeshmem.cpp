@@ -1,8 +1,9 @@
-// The library's kernels: one source for every GPU.
+// The kernels that every PE loads: the host's one-sided calls, and an exchange within a machine.
 #include "host_ops.h"
-#include "moe/arrange.h"
 #include "moe/combine.h"
 #include "moe/dispatch.h"
+#include "moe/epilogue.h"
+#include "moe/prologue.h"
 
 namespace moeshmem {
 
@@ -22,73 +23,59 @@ MOESHMEM_KERNEL(kThreads) moeshmem_transfer(MOESHMEM_ARGUMENTS HostArgs args) {
 
 MOESHMEM_KERNEL(gpu::kWave) moeshmem_word(MOESHMEM_ARGUMENTS HostArgs args) { host_word(args); }
 
-MOESHMEM_KERNEL(kThreads) moeshmem_pass(MOESHMEM_ARGUMENTS PassArgs args) {
-  static MOESHMEM_SHARED MultinodeFailure failure;
-  static MOESHMEM_SHARED u32 scratch[kMaxExperts + 1];
-  if (gpu::thread_id() == 0) failure.clear();
-  Tile tile(tiles);
-  gpu::sync_block();
-  gpu::pdl_wait();
-  u32 value = 0;  // of a fault
-  if (args.op == kPassReopen || args.op == kPassResume) {
-    meet(args, failure, scratch[0]);
-  } else if (args.op == kPassRelease) {
-    release_ahead(args, failure);
-  } else {
-    gpu::pdl_trigger();
-    if (args.op <= kPassRepeat) route(args);
-    if (args.op == kPassArrange || args.op == kPassCollect)
-      value = arrange<false>(args, failure, tile, scratch);
-    if (args.op == kPassSumWeights) sum_weights(args, failure);
-    if (args.op == kPassSave) save_routing(args);
-    if (args.op == kPassDecline) decline(args);
-    if (args.op == kPassLeave) failure.raise(kFaultPeerAborted, value = args.context.me);
-  }
-  if (failure.conclude(args, value) && gpu::thread_id() == 0)
-    void_if_failed(args, failure, args.lane.state->round + 1);
-}
-
-// The pass that collects results, where they travel in FP8.
-MOESHMEM_KERNEL(kThreads) moeshmem_pack(MOESHMEM_ARGUMENTS PassArgs args) {
-  static MOESHMEM_SHARED MultinodeFailure failure;
-  static MOESHMEM_SHARED u32 scratch[kMaxExperts + 1];
-  if (gpu::thread_id() == 0) failure.clear();
-  Tile tile(tiles);
-  gpu::sync_block();
+MOESHMEM_KERNEL(kThreads) moeshmem_prologue(MOESHMEM_ARGUMENTS PrologueArgs args) {
   gpu::pdl_wait();
   gpu::pdl_trigger();
-  if (failure.conclude(args, arrange<true>(args, failure, tile, scratch)) && gpu::thread_id() == 0)
-    void_if_failed(args, failure, args.lane.state->round + 1);
+  prologue(args);
 }
 
-// Each kind of call has a variant of its own, which keeps the short paths short.
+MOESHMEM_KERNEL(kThreads) moeshmem_control(MOESHMEM_ARGUMENTS ControlArgs args) {
+  static MOESHMEM_SHARED MultinodeFailure failure;
+  failure.begin();
+  control(args, failure);
+  failure.conclude(args, args.context.me);
+}
+
+// The variant that quantises results is apart, as that takes many registers.
+#define MOESHMEM_EPILOGUE(name, packs)                                              \
+  MOESHMEM_KERNEL(kThreads) moeshmem_##name(MOESHMEM_ARGUMENTS EpilogueArgs args) { \
+    static MOESHMEM_SHARED EpilogueShared shared;                                   \
+    epilogue<packs>(args, shared, tiles);                                           \
+  }
+MOESHMEM_EPILOGUE(epilogue, false)
+MOESHMEM_EPILOGUE(epilogue_fp8, true)
+
+// internal/abi/dispatch_kernels.go lists the variants for the host.
+constexpr bool kByRank = false, kByExpert = true, kStores = false, kPackets = true;
+constexpr bool kScansByToken = true, kPulls = false, kPushes = true, kFP8Results = true;
+
 #define MOESHMEM_DISPATCH(name, ...)                                                         \
   MOESHMEM_KERNEL(kThreads) moeshmem_dispatch_##name(MOESHMEM_ARGUMENTS DispatchArgs args) { \
     static MOESHMEM_SHARED DispatchShared shared;                                            \
     dispatch<__VA_ARGS__>(args, shared, tiles);                                              \
     shared.failure.conclude(args);                                                           \
   }
-MOESHMEM_DISPATCH(rank, false, false)
-MOESHMEM_DISPATCH(rank_few, false, false, FewTokens)
-MOESHMEM_DISPATCH(rank_packets, false, true)
-MOESHMEM_DISPATCH(expert, true, false)
-MOESHMEM_DISPATCH(expert_small, true, false, SmallBatch)
-MOESHMEM_DISPATCH(expert_many, true, false, Ids, true)
-MOESHMEM_DISPATCH(expert_packets, true, true)
+MOESHMEM_DISPATCH(rank, kByRank, kStores)
+MOESHMEM_DISPATCH(rank_small, kByRank, kStores, SmallBatchByRank)
+MOESHMEM_DISPATCH(rank_packets, kByRank, kPackets)
+MOESHMEM_DISPATCH(expert, kByExpert, kStores)
+MOESHMEM_DISPATCH(expert_small, kByExpert, kStores, SmallBatchByExpert)
+MOESHMEM_DISPATCH(expert_large, kByExpert, kStores, Ids, kScansByToken)
+MOESHMEM_DISPATCH(expert_packets, kByExpert, kPackets)
 
 #define MOESHMEM_COMBINE(name, ...)                                                        \
   MOESHMEM_KERNEL(kThreads) moeshmem_combine_##name(MOESHMEM_ARGUMENTS CombineArgs args) { \
     static MOESHMEM_SHARED CombineShared shared;                                           \
     combine<__VA_ARGS__>(args, shared, tiles);                                             \
   }
-MOESHMEM_COMBINE(rank, false, false)
-MOESHMEM_COMBINE(rank_push, false, true)
-MOESHMEM_COMBINE(rank_packets, false, true, true)
-MOESHMEM_COMBINE(expert, true, false)
-MOESHMEM_COMBINE(expert_push, true, true)
-MOESHMEM_COMBINE(expert_packets, true, true, true)
-// FP8 results are for long runs, so these serve links with packets and without.
-MOESHMEM_COMBINE(rank_fp8, false, true, true, true)
-MOESHMEM_COMBINE(expert_fp8, true, true, true, true)
+MOESHMEM_COMBINE(rank, kByRank, kPulls)
+MOESHMEM_COMBINE(rank_push, kByRank, kPushes, kStores)
+MOESHMEM_COMBINE(rank_packets, kByRank, kPushes, kPackets)
+MOESHMEM_COMBINE(expert, kByExpert, kPulls)
+MOESHMEM_COMBINE(expert_push, kByExpert, kPushes, kStores)
+MOESHMEM_COMBINE(expert_packets, kByExpert, kPushes, kPackets)
+// FP8 results are for long segments, so one variant serves links with packets and without.
+MOESHMEM_COMBINE(rank_fp8, kByRank, kPushes, kPackets, kFP8Results)
+MOESHMEM_COMBINE(expert_fp8, kByExpert, kPushes, kPackets, kFP8Results)
 
 }  // namespace moeshmem

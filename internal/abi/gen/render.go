@@ -33,7 +33,8 @@ const includeBase = "#include \"moeshmem/abi.h\"\n\n"
 // sources pairs each Go file with its header, which is named from the module's root.
 var sources = []struct{ file, header, includes, prelude string }{
 	{"pe.go", "kernels/include/moeshmem/abi.h", "", integerTypes},
-	{"dispatch.go", "kernels/src/moe/dispatch_abi.h", includeBase, ""},
+	{"slot.go", "kernels/src/moe/slot_abi.h", includeBase, ""},
+	{"dispatch.go", "kernels/src/moe/dispatch_abi.h", "#include \"slot_abi.h\"\n\n", ""},
 	{"internode.go", "kernels/src/moe/internode_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
 	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},
@@ -99,11 +100,8 @@ func renderStruct(out *bytes.Buffer, name string, layout *types.Struct) {
 	fmt.Fprintf(out, "\nstruct %s {\n", name)
 	for i, field := range fields {
 		member := strings.ToLower(newWord.ReplaceAllString(field.Name(), "${1}_${2}"))
-		switch member {
-		case "_":
+		if member == "_" {
 			member = "padding"
-		case "void":
-			member = "is_void"
 		}
 		element, dimensions := field.Type(), ""
 		for array, ok := element.(*types.Array); ok; array, ok = element.(*types.Array) {

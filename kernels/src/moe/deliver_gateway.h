@@ -1,28 +1,29 @@
-// The sending half of a dispatch across machines: place the tokens, pack messages, post them.
+// Delivers a batch in a job of several machines. A PE packs one message for each machine, its own
+// included, so a token crosses the network once for each of its machines.
 #pragma once
 
 #include "dispatch.h"
-#include "message.h"
+#include "gateway_reduce.h"
 
 namespace moeshmem {
 
 MOESHMEM_DEVICE u32 machine_of(const InternodeDispatchArgs& args, u32 expert) {
-  return args.internode.roads->machine_of[owner_of(args.batch.shape, expert)];
+  return args.internode.gateways->machine_of[owner_of(args.call.shape, expert)];
 }
 
-MOESHMEM_DEVICE u32 target_of(const InternodeDispatchArgs& args, u32 expert) {
-  return args.internode.by_expert ? expert : owner_of(args.batch.shape, expert);
+MOESHMEM_DEVICE u32 target_of(const Shape& shape, u32 expert) {
+  return shape.by_expert ? expert : owner_of(shape, expert);
 }
 
-// Gives each choice its token's place among this PE's for its target, and for its machine.
-// Workgroups take some columns of either kind in turn.
-MOESHMEM_DEVICE void place_tokens(const InternodeDispatchArgs& args, Scan& scan) {
+// Gives each choice its token's index among this PE's tokens for its target, and for its machine.
+// The workgroups take some columns of either kind in turn.
+MOESHMEM_DEVICE void index_tokens(const InternodeDispatchArgs& args, Scan& scan) {
   const Internode& internode = args.internode;
   const u32 workers = gpu::max(gpu::grid_size(), 2u) - 1;
   const u32 width = gpu::min(kMaxColumns, (internode.targets + workers - 1) / workers);
   const u32 target_turns = (internode.targets + width - 1) / width;
   const u32 turns = target_turns + (internode.machines + kMaxColumns - 1) / kMaxColumns;
-  const Ids ids(args.batch);
+  const Ids ids(args.call);
   if (Workgroup{}.leads()) scan.first_bad = kNone;
 #pragma unroll 1
   for (u32 turn = gpu::block_id(); turn < turns; turn += gpu::grid_size()) {
@@ -30,30 +31,30 @@ MOESHMEM_DEVICE void place_tokens(const InternodeDispatchArgs& args, Scan& scan)
     const u32 first = machines ? (turn - target_turns) * kMaxColumns : turn * width;
     const u32 columns = machines ? gpu::min(kMaxColumns, internode.machines - first)
                                  : gpu::min(width, internode.targets - first);
-    u32* places = machines ? internode.entries : args.batch.lane.places;
+    u32* indices = machines ? internode.record_indices : args.call.slot.indices;
     const auto column_of = [&](u32 expert) {
-      return (machines ? machine_of(args, expert) : target_of(args, expert)) - first;
+      return (machines ? machine_of(args, expert) : target_of(args.call.shape, expert)) - first;
     };
     scan.reset();
-    Span span(args.batch, ids, scan, columns);
+    Span span(args.call, ids, scan, columns);
     do {
       span.count(column_of, [] {});
       ids.each(span.first(), span.end(), [&](u32 token, u32 index, u32 expert) {
         if (const u32 column = column_of(expert); column < columns)
-          places[index] = span.place(token, column);
+          indices[index] = span.index_of(token, column);
       });
     } while (span.next());
-    u32* totals = (machines ? internode.tally->entries : internode.tally->tokens) + first;
+    u32* totals = (machines ? internode.counts->sent : internode.counts->tokens) + first;
     each_in_workgroup(columns, [&](u32 column) { totals[column] = scan.totals[column]; });
   }
-  if (gpu::block_id() == 0 && Workgroup{}.leads()) internode.tally->first_bad = scan.first_bad;
+  if (gpu::block_id() == 0 && Workgroup{}.leads()) internode.counts->first_bad = scan.first_bad;
 }
 
 // The message for this PE's own machine is packed where it is read.
 MOESHMEM_DEVICE u8* message_to(const InternodeDispatchArgs& args, u32 machine, u64 epoch) {
   const Internode& internode = args.internode;
-  const u32 me = args.batch.context.me;
-  if (internode.roads->to[machine].gateway == me) return message_from(args, me, epoch);
+  const u32 me = args.call.context.me;
+  if (internode.gateways->to[machine].pe == me) return message_from(args, me, epoch);
   return internode.outbound + (epoch % 2 * internode.machines + machine) * internode.message_bytes;
 }
 
@@ -69,80 +70,74 @@ MOESHMEM_DEVICE u32 sorted_position(bool has_key, u32 key, u32 lanes) {
 // Lane k has a token's k-th choice.
 struct PackedChoice {
   u32 token, expert, machine;
-  u8* entry;  // in the first lane for each machine
+  u8* record;  // in the first lane for each machine
 };
 
-// Notes the token's routes for the combine, and writes all that precedes its scales in each entry.
-MOESHMEM_DEVICE void describe_token(const InternodeDispatchArgs& args, const PackedChoice& choice) {
-  const DispatchArgs& batch = args.batch;
+// Keeps the token's routes, and writes all that precedes the scales in each of its records.
+MOESHMEM_DEVICE void route_token(const InternodeDispatchArgs& args, const PackedChoice& choice) {
+  const DispatchArgs& call = args.call;
   const Internode& internode = args.internode;
-  const u32 k = gpu::lane_id(), first = choice.token * batch.shape.choices;
-  const u32 target = choice.expert == kNone ? kNone : target_of(args, choice.expert);
-  // By rank a PE is listed once, in the order that combine adds them.
-  const bool listed = Choice::first_to_hold(target) || (internode.by_expert && target != kNone);
-  const u32 route = listed ? make_route(target, batch.lane.places[first + k]) : kNoRoute;
-  const u32 position = internode.by_expert ? k : sorted_position(listed, target, internode.listed);
-  if (position < batch.shape.choices) batch.lane.routes[first + position] = route;
+  const bool by_expert = call.shape.by_expert;
+  const u32 k = gpu::lane_id(), first = choice.token * call.choices;
+  const u32 target = choice.expert == kNone ? kNone : target_of(call.shape, choice.expert);
+  const bool listed = Choice::first_to_hold(target) || (by_expert && target != kNone);
+  const u32 route = listed ? make_route(target, call.slot.indices[first + k]) : kNoRoute;
+  const u32 position = by_expert ? k : sorted_position(listed, target, internode.listed);
+  Metadata metadata;
+  metadata.load(call, choice.token, k);
+  keep_route(call, by_expert, choice.token, position, route, metadata.weight);
   if (internode.sums_first) {
-    const u32 order = sorted_position(choice.entry, choice.machine, internode.listed);
-    if (order < batch.shape.choices) {
-      internode.partials[first + order] =
-          choice.entry ? make_route(internode.roads->to[choice.machine].gateway,
-                                    internode.entries[first + k])
-                       : kNoRoute;
+    const u32 order = sorted_position(choice.record, choice.machine, internode.listed);
+    if (order < call.choices) {
+      internode.partial_routes[first + order] =
+          choice.record ? make_route(internode.gateways->to[choice.machine].pe,
+                                     internode.record_indices[first + k])
+                        : kNoRoute;
     }
   }
-
-  u32 id = kNone;
-  float weight = 1;
-  if (const u32 at = choice.token * batch.shape.top_k + k; k < batch.shape.top_k) {
-    if (batch.metadata.words)
-      id = load_id(batch.metadata, at).expert(batch.metadata, batch.shape.experts);
-    if (batch.weights) weight = batch.weights[at];
-    if (internode.by_expert) batch.lane.weights[at] = weight;
-  }
-  for (gpu::LaneMask rest = gpu::ballot(choice.entry); rest; rest &= rest - 1) {
-    const Entry entry(internode, gpu::shuffle(choice.entry, gpu::first_bit(rest)));
-    if (k < internode.listed) entry.routes()[position] = route;
-    if (k == 0) entry.token() = choice.token;
-    if (k < batch.shape.top_k) entry.id(k) = id < kBadId ? id : kNone, entry.weight(k) = weight;
+  for (gpu::LaneMask rest = gpu::ballot(choice.record); rest; rest &= rest - 1) {
+    const Record record(internode, gpu::shuffle(choice.record, gpu::first_bit(rest)));
+    if (k < internode.listed) record.routes()[position] = route;
+    if (k == 0) record.token() = choice.token;
+    if (k < call.shape.top_k)
+      record.id(k) = metadata.shown_id(call.shape), record.weight(k) = metadata.weight;
   }
 }
 
-// A wave loads a piece of a row once, and stores it to the message of each of the token's machines.
-MOESHMEM_DEVICE void pack_messages(const InternodeDispatchArgs& args, Tile& tile) {
-  const DispatchArgs& batch = args.batch;
-  const LaneState& state = *batch.lane.state;
+// A wave loads a fragment of a row once, and stores it to the message for each of the token's
+// machines.
+MOESHMEM_DEVICE void pack_tokens(const InternodeDispatchArgs& args, Tile& tile) {
+  const DispatchArgs& call = args.call;
+  const SlotState& state = *call.slot.state;
   if (state.broken || state.pending) return;  // post_messages says so
-  PieceLoader<false> loader(batch, tile);
-  for (loader.start(); loader.token < batch.tokens; loader.next()) {
-    const u32 at = loader.token * batch.shape.choices + gpu::lane_id();
+  FragmentLoader<false> loader(call, tile);
+  for (loader.start(); loader.token < call.tokens; loader.next()) {
+    const u32 at = loader.token * call.choices + gpu::lane_id();
     PackedChoice choice = {loader.token, kNone, kNone, nullptr};
-    if (gpu::lane_id() < batch.shape.choices) {
-      const u32 id = load_id(batch.ids, at).expert(batch.ids, batch.shape.experts);
+    if (gpu::lane_id() < call.choices) {
+      const u32 id = load_id(call.ids, at).expert(call.ids, call.shape.experts);
       if (id < kBadId) choice.expert = id, choice.machine = machine_of(args, id);
     }
     if (Choice::first_to_hold(choice.machine)) {
       u8* message = message_to(args, choice.machine, state.epoch + 1);
-      choice.entry = Entry(args.internode, message, args.internode.entries[at]).start();
+      choice.record = Record(args.internode, message, args.internode.record_indices[at]).start();
     }
-    if (loader.piece == 0) describe_token(args, choice);
+    if (loader.fragment == 0) route_token(args, choice);
     loader.finish();
-    const Entry entry(args.internode, choice.entry);
-    loader.store(choice.entry ? entry.row() : nullptr, choice.entry ? entry.scales() : nullptr);
+    const Record record(args.internode, choice.record);
+    loader.store(choice.record ? record.row() : nullptr, choice.record ? record.scales() : nullptr);
   }
   tile.drain();
 }
 
-// Starts every message with the running sums, and notes where each expert's results will land.
+// Starts every message with the running sums of this PE's tokens. `before` is scratch for them.
 MOESHMEM_DEVICE void write_headers(const InternodeDispatchArgs& args, u32* before, u64 epoch) {
   const Internode& internode = args.internode;
-  const Shape& shape = args.batch.shape;
   u32 total = 0;
   for (u32 base = 0; gpu::wave_id() == 0 && base <= internode.targets; base += gpu::kWave) {
     const u32 target = base + gpu::lane_id();
     const u32 sum =
-        gpu::running_sum(target < internode.targets ? internode.tally->tokens[target] : 0, total);
+        gpu::running_sum(target < internode.targets ? internode.counts->tokens[target] : 0, total);
     if (target <= internode.targets) before[target] = sum;
   }
   gpu::sync_block();
@@ -150,45 +145,126 @@ MOESHMEM_DEVICE void write_headers(const InternodeDispatchArgs& args, u32* befor
     u32* header = reinterpret_cast<u32*>(message_to(args, machine, epoch));
     for (u32 i = gpu::lane_id(); i <= internode.targets; i += gpu::kWave) header[i] = before[i];
   }
-  each_in_workgroup(internode.by_expert ? shape.experts : 0, [&](u32 expert) {
-    const u32 run = shape.inbox_rows ? before[first_expert(shape, owner_of(shape, expert))] : 0;
-    args.batch.lane.push_rows[expert] = before[expert] - run;
-  });
   gpu::sync_block();
 }
 
 // One workgroup calls. Each flag pairs with await_messages.
 MOESHMEM_DEVICE void post_messages(const InternodeDispatchArgs& args, MultinodeFailure& failure,
                                    u32* scratch) {
-  const DispatchArgs& batch = args.batch;
+  const DispatchArgs& call = args.call;
   const Internode& internode = args.internode;
-  const Context& ctx = batch.context;
-  LaneState& state = *batch.lane.state;
-  if (state.broken || state.pending) {
+  const Context& ctx = call.context;
+  SlotState& state = *call.slot.state;
+  if (state.broken || state.pending)
     return failure.raise(state.broken ? kFaultBroken : kFaultOrder, ctx.me);
-  }
   settle_returns(args, failure, false);
   if (failure.agreed()) return;
 
   const u64 epoch = state.epoch + 1;
-  const u32 bad = internode.tally->first_bad;
+  const u32 bad = internode.counts->first_bad;
   const u64 rounds = u64{state.round % 256} << kFlagArrivalShift;
   write_headers(args, scratch, epoch);
   each_in_workgroup(internode.machines, [&](u32 machine) {
-    const Drop drop = internode.roads->to[machine];
-    if (drop.gateway == kNoGateway) return;
-    const u32 entries = internode.tally->entries[machine];
-    const u64 bytes = internode.header_bytes + u64{entries} * internode.entry_bytes;
-    const u64 flag = dispatch_flag(batch, epoch, batch.refused || bad != kNone) | rounds | entries;
-    if (drop.gateway == ctx.me) count_stores(ctx, ctx.me, bytes);
-    put_with_flag(ctx, failure, drop.gateway, message_offset(internode, drop.slot, epoch),
-                  message_to(args, machine, epoch), drop.gateway == ctx.me ? 0 : bytes,
-                  &mailbox(batch, ctx.me, ctx.me).message[epoch % 2], flag);
+    const Gateway gateway = internode.gateways->to[machine];
+    if (gateway.pe == kNoGateway) return;
+    const u32 records = internode.counts->sent[machine];
+    const u64 bytes = internode.header_bytes + u64{records} * internode.record_bytes;
+    const u64 flag = dispatch_flag(call, epoch, call.rejected || bad != kNone) | rounds | records;
+    if (gateway.pe == ctx.me) count_stores(ctx, ctx.me, bytes);
+    put_with_flag(ctx, failure, gateway.pe, message_offset(internode, gateway.buffer, epoch),
+                  message_to(args, machine, epoch), gateway.pe == ctx.me ? 0 : bytes,
+                  &mailbox(call, ctx.me, ctx.me).message[epoch % 2], flag);
   });
   if (!Workgroup{}.leads()) return;
-  if (bad != kNone) report_bad_id(batch, bad);
-  begin_epoch(batch, epoch, true);
+  if (bad != kNone) report_bad_id(call, bad);
+  begin_epoch(call, epoch, true);
   state.returning = 0;
+}
+
+// What the workgroup that waits for messages shares.
+struct MessagesShared : CountShared<true> {
+  // Returns how many of a source's tokens are for the targets [first, end).
+  MOESHMEM_DEVICE u32 tokens(u32 source, u32 first, u32 end) const {
+    return headers[source] ? headers[source][end] - headers[source][first] : 0;
+  }
+
+  const u32* headers[kMaxPEs];  // null for an excluded source
+};
+
+MOESHMEM_DEVICE void await_messages(const InternodeDispatchArgs& args, MessagesShared& shared,
+                                    u64 epoch) {
+  const DispatchArgs& call = args.call;
+  // The loads pair with post_messages. An excluded source gets this PE's flag, with no records.
+  const u64 own_flag = gpu::load_acquire(message_flag(args, call.context.me, epoch));
+  each_in_workgroup(call.context.pes, [&](u32 source) {
+    shared.headers[source] = nullptr;
+    shared.flags[source] = own_flag & ~u64{kFlagRows | kFlagRejected};
+  });
+  await_all(call, shared.failure, [&](u32 source) {
+    const u64 flag = gpu::load_acquire(message_flag(args, source, epoch));
+    if (!is_of_epoch(flag, epoch)) return false;
+    shared.headers[source] = reinterpret_cast<const u32*>(message_from(args, source, epoch));
+    shared.flags[source] = flag;
+    return true;
+  });
+}
+
+// Takes from the messages the counts that PEs of one machine would have written here. By rank, rows
+// that the last batch used and this one does not also get ids of -1 again.
+MOESHMEM_DEVICE void read_headers(const InternodeDispatchArgs& args, const MessagesShared& shared,
+                                  u64 epoch) {
+  const DispatchArgs& call = args.call;
+  const Shape& shape = call.shape;
+  const u32 me = call.context.me;
+  const CountTable<true> table(call, shared, epoch);
+  for (u32 source = gpu::wave_id(); source < call.context.pes; source += gpu::block_waves()) {
+    if (shape.by_expert) {
+#pragma unroll 4
+      for (u32 expert = gpu::lane_id(); expert < shape.experts; expert += gpu::kWave)
+        *table.word(me, source, expert) = table.tagged(shared.tokens(source, expert, expert + 1));
+    } else {
+      const u32 rows = shared.tokens(source, me, me + 1);
+      mark_unused(own_words(call, call.slot.recv_ids) + source * shape.max_tokens * shape.top_k,
+                  rows * shape.top_k, own_words(call, call.slot.counts)[source] * shape.top_k);
+      gpu::sync_wave();
+      if (Wave{}.leads()) count_by_rank(call, source, rows);
+    }
+    if (!Wave{}.leads()) continue;
+    args.internode.inbox_offsets[source] = args.internode.packed_inbox
+                                               ? shared.tokens(source, 0, first_expert(shape, me))
+                                               : me * shape.inbox_rows;
+  }
+  gpu::sync_block();
+}
+
+// One workgroup waits for every message, and then counts as on one machine.
+MOESHMEM_DEVICE void count_messages(const InternodeDispatchArgs& args, MessagesShared& shared) {
+  const DispatchArgs& call = args.call;
+  const SlotState& state = *call.slot.state;
+  const u64 epoch = state.epoch;
+  if (state.broken || !state.pending)
+    return shared.failure.raise(state.broken ? kFaultBroken : kFaultOrder, call.context.me);
+  await_messages(args, shared, epoch);
+  if (shared.failure.agreed()) return;
+  gpu::pdl_trigger();
+  read_headers(args, shared, epoch);
+
+  bool fits = true;
+  if (call.shape.by_expert) {
+    ReceivedLayout<true> layout(call, shared, epoch);
+    layout.await_counts();
+    gpu::sync_block();
+    fits = count_by_expert(call, shared, layout, epoch);
+    each_in_workgroup(args.internode.packed_inbox ? call.shape.experts : 0, [&](u32 expert) {
+      call.slot.push_rows[expert] = shared.tokens(call.context.me, 0, expert);
+    });
+    if (args.internode.sums_first) locate_relayed_rows(args, CountTable<true>(call, shared, epoch));
+  } else if (gpu::wave_id() == 0) {
+    judge_batch(call, shared, epoch, kNone);
+  }
+  each_in_workgroup(call.context.pes, [&](u32 source) {
+    args.internode.counts->received[source] = fits ? shared.flags[source] & kFlagRows : 0;
+  });
 }
 
 }  // namespace moeshmem

@@ -1,49 +1,50 @@
-// Brings the caller's rows into shared memory, a piece at a time.
+// Brings the caller's rows into shared memory, a fragment at a time.
 #pragma once
 
-#include "ids.h"
-#include "quantize.h"
+#include "formats.h"
+#include "topk.h"
 
 namespace moeshmem {
 
-// A wave's current piece of the caller's rows, on its way through the wave's tile.
+// A wave's current fragment of the caller's rows, on its way through the wave's tile.
 template <bool kExpert>
-class PieceLoader {
+class FragmentLoader {
  public:
-  MOESHMEM_DEVICE PieceLoader(const DispatchArgs& args, Tile& tile)
-      : args_(args), tile_(tile), index_(gpu::grid_wave_id()) {}
+  MOESHMEM_DEVICE FragmentLoader(const DispatchArgs& args, Tile& tile)
+      : args_(args), tile_(tile), next_(gpu::grid_wave_id()) {}
 
-  // Starts loading, if the batch has such a piece.
+  // Starts loading, if the batch has such a fragment.
   MOESHMEM_DEVICE void start() {
     const Shape& shape = args_.shape;
-    token = args_.send.count == 1 ? index_ : index_ / args_.send.count;
-    piece = index_ - token * args_.send.count;
+    token = args_.send.count == 1 ? next_ : next_ / args_.send.count;
+    fragment = next_ - token * args_.send.count;
     if (token >= args_.tokens) return;
-    tile_.fetch(0, args_.rows + u64{token} * shape.input_bytes + piece * args_.send.bytes,
+    tile_.fetch(0, args_.rows + u64{token} * args_.format.input_bytes + fragment * args_.send.bytes,
                 input_bytes());
     if (const u32 at = token * shape.top_k + gpu::lane_id();
         kExpert && gpu::lane_id() < shape.top_k) {
       id = load_id(args_.ids, at);
       if (args_.weights) weight = args_.weights[at];
     }
-    if (!shape.quantize && scale_bytes()) {
-      tile_.fetch(args_.send.bytes, args_.scales + u64{token} * shape.scale_bytes + scale_offset(),
+    if (args_.format.codec == kCodecCopy && scale_bytes()) {
+      tile_.fetch(args_.send.bytes,
+                  args_.scales + u64{token} * args_.format.scale_bytes + scale_offset(),
                   scale_bytes());
     }
-    // Asked for now, so that the answer is here when the piece has left.
+    // The next fragment is drawn now, so that the answer is here when this one has left.
+    // The add orders nothing, and pairs with the reset in begin_epoch.
     if (shares_out() && Wave{}.leads())
-      ticket_ = gpu::fetch_add_relaxed(&args_.lane.state->taken, 1u);
+      ticket_ = gpu::fetch_add_relaxed(&args_.slot.state->taken, 1u);
     loading_ = true;
   }
 
-  // Leaves the piece in the tile as it goes on the wire, with its scales behind it.
+  // Leaves the fragment in the tile as it goes on the wire, with its scales behind it.
   MOESHMEM_DEVICE void finish() {
     if (!loading_) return;
     loading_ = false;
     tile_.await();
-    if (!args_.shape.quantize) return;
-    quantize(tile_.data(), reinterpret_cast<float*>(tile_.data() + args_.send.bytes),
-             input_bytes() / 2, args_.shape.power_of_two);
+    if (args_.format.codec == kCodecCopy) return;
+    encode(args_.format.codec, tile_.data(), tile_.data() + args_.send.bytes, input_bytes() / 2);
     tile_.publish();
   }
 
@@ -53,22 +54,21 @@ class PieceLoader {
   }
 
   // Some multiprocessors get more of the memory's rate than others, so waves take
-  // their later pieces as they come to them.
-  // One that is not among the first end tokens is left for resume(), so the last one's stores go
-  // on.
+  // their later fragments as they come to them. A fragment past the first
+  // `end` tokens is left for resume(), so that this one's stores go on during the next scan.
   MOESHMEM_DEVICE void next(u32 end = kNone) {
     if (!shares_out()) {
       token = kNone;
       return;
     }
-    index_ = gpu::grid_waves() + gpu::shuffle(ticket_, 0);
+    next_ = gpu::grid_waves() + gpu::shuffle(ticket_, 0);
     token = kNone;
     put_off_ = true;
     resume(end);
   }
 
   MOESHMEM_DEVICE void resume(u32 end) {
-    if (!put_off_ || index_ >= gpu::min(end, args_.tokens) * args_.send.count) return;
+    if (!put_off_ || next_ >= gpu::min(end, args_.tokens) * args_.send.count) return;
     put_off_ = false;
     tile_.recycle();
     start();
@@ -76,8 +76,8 @@ class PieceLoader {
 
   // row and scales are null in the lanes that have no destination.
   MOESHMEM_DEVICE void store(u8* row, u8* scales) {
-    const u32 shrink = args_.shape.quantize;
-    tile_.scatter(row ? row + (piece * args_.send.bytes >> shrink) : nullptr, 0,
+    const u32 shrink = args_.format.shrink;
+    tile_.scatter(row ? row + (fragment * args_.send.bytes >> shrink) : nullptr, 0,
                   ((input_bytes() >> shrink) + 15) / 16 * 16);
     if (scale_bytes()) {
       tile_.scatter_words(scales ? scales + scale_offset() : nullptr, args_.send.bytes,
@@ -85,7 +85,7 @@ class PieceLoader {
     }
   }
 
-  u32 token, piece;
+  u32 token, fragment;
   RawId id = {kNone, kNone};  // by expert, lane k holds the token's k-th id and weight
   float weight = 1;
 
@@ -94,18 +94,18 @@ class PieceLoader {
     return args_.tokens * args_.send.count > gpu::grid_waves();
   }
   MOESHMEM_DEVICE u32 input_bytes() const {
-    return gpu::min(args_.send.bytes, args_.shape.input_bytes - piece * args_.send.bytes);
+    return gpu::min(args_.send.bytes, args_.format.input_bytes - fragment * args_.send.bytes);
   }
   MOESHMEM_DEVICE u32 scale_offset() const {
-    return gpu::min(args_.shape.scale_bytes, piece * args_.send.scale_bytes);
+    return gpu::min(args_.format.scale_bytes, fragment * args_.send.scale_bytes);
   }
   MOESHMEM_DEVICE u32 scale_bytes() const {
-    return gpu::min(args_.send.scale_bytes, args_.shape.scale_bytes - scale_offset());
+    return gpu::min(args_.send.scale_bytes, args_.format.scale_bytes - scale_offset());
   }
 
   const DispatchArgs& args_;
   Tile& tile_;
-  u32 index_, ticket_ = 0;
+  u32 next_, ticket_ = 0;
   bool loading_ = false, put_off_ = false;
 };
 

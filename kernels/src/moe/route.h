@@ -1,87 +1,130 @@
-// Passes that turn a placement, a mask or a saved routing into ids for the dispatch that follows.
+// Lists where each token goes, and so where its results will be, in the order that a combine adds
+// them. By expert that is one route for each choice. By rank each PE is listed once, in PE order.
 #pragma once
 
-#include "ids.h"
-#include "saved.h"
+#include "segments.h"
 
 namespace moeshmem {
 
-template <class Visit>
-MOESHMEM_DEVICE void each_in_grid(u32 count, Visit visit) {
+// One lane's view of its token's k-th expert.
+struct Choice {
+  template <class Batch>
+  MOESHMEM_DEVICE Choice(const DispatchArgs& args, const Batch& batch, u32 token, u32 id)
+      : expert(id < kBadId ? id : kNone),
+        index(expert == kNone ? 0 : batch.index_at_expert(token, expert)),
+        pe(expert == kNone ? kNone : owner_of(args.shape, expert)),
+        leads(first_to_hold(pe)),
+        distinct(first_to_hold(expert)) {}
+
+  // Says whether no lower lane has the value. The whole wave calls.
+  MOESHMEM_DEVICE static bool first_to_hold(u32 value) {
+    return gpu::first_bit(gpu::same_lanes(value)) == gpu::lane_id() && value != kNone;
+  }
+
+  MOESHMEM_DEVICE u32 route() const {
+    return expert == kNone ? kNoRoute : make_route(expert, index);
+  }
+
+  u32 expert, index, pe;
+  bool leads;     // no earlier choice is on this PE
+  bool distinct;  // nor has any this expert
+};
+
+// A token's k-th id and weight. They are short, so they never go as packets.
+struct Metadata {
+  MOESHMEM_DEVICE void load(const DispatchArgs& args, u32 token, u32 k) {
+    const u32 at = token * args.shape.top_k + k;
+    if (k >= args.shape.top_k) return;
+    if (args.shown_ids.words) id = args.shown_ids.words[at << args.shown_ids.wide];
+    if (args.weights) weight = args.weights[at];
+  }
+
+  // A bad id fails the batch, but experts may run before the host knows that, so it is shown as
+  // padding.
+  MOESHMEM_DEVICE u32 shown_id(const Shape& shape) const { return id < shape.experts ? id : kNone; }
+
+  template <bool kPackets>
+  MOESHMEM_DEVICE void store(const Segments<kPackets>& segments, u32 token, u32 k, u32 pe,
+                             u32 index) const {
+    const Slot& slot = segments.args.slot;
+    const Shape& shape = segments.args.shape;
+    if (k >= shape.top_k) return;
+    segments.recv_words(pe, slot.recv_ids, index, shape.top_k)[k] = shown_id(shape);
+    segments.recv_words(pe, slot.recv_weights, index, shape.top_k)[k] =
+        __builtin_bit_cast(u32, weight);
+    if (segments.args.shape.sources && k == 0)
+      *segments.recv_words(pe, slot.recv_tokens, index, 1) = token;
+  }
+
+  u32 id = kNone;
+  float weight = 1;
+};
+
+// Keeps a token's route at a position in its list, and by expert the weight beside it.
+MOESHMEM_DEVICE void keep_route(const DispatchArgs& args, bool by_expert, u32 token, u32 position,
+                                u32 route, float weight = 1) {
+  if (position >= args.choices) return;
+  args.slot.routes[token * args.choices + position] = route;
+  if (by_expert) args.slot.weights[token * args.choices + position] = weight;
+}
+
+// What a token's PEs and its combine must know of one choice by expert. Lane k has the k-th.
+struct ChoiceRoute {
+  MOESHMEM_DEVICE ChoiceRoute() {}
+  MOESHMEM_DEVICE ChoiceRoute(const Choice& choice, u32 index, float weight)
+      : route(choice.route()),
+        pe(choice.distinct ? choice.pe : kNone),
+        index(index),
+        weight(weight) {}
+
+  // Tells each PE which of its rows want the token, and keeps the routes and weights.
+  template <bool kPackets>
+  MOESHMEM_DEVICE void send(const Segments<kPackets>& segments, u32 token) const {
+    const Slot& slot = segments.args.slot;
+    const u32 top_k = segments.args.shape.top_k, k = gpu::lane_id();
 #pragma unroll 1
-  for (u32 i = gpu::block_id() * gpu::block_size() + gpu::thread_id(); i < count;
-       i += gpu::grid_size() * gpu::block_size()) {
-    visit(i);
-  }
-}
-
-// The dispatch fails the batch for this id, once the pass has said why.
-MOESHMEM_DEVICE u32 refuse(const PassArgs& args, u32 fault, u32 pe, u32 token, i64 value) {
-  report(args.fault_sink, fault, pe, token, value);
-  return kBadId;
-}
-
-MOESHMEM_DEVICE bool is_lost(const PassArgs& args, u32 expert) {
-  return expert < args.shape.experts && is_masked(*args.lane.state, owner_of(args.shape, expert));
-}
-
-// Tokens take an expert's replicas in turn, and each PE starts at another. Lost ones are passed
-// over.
-MOESHMEM_DEVICE u32 replica_for(const PassArgs& args, u32 token, u32 index) {
-  const RawId id = load_id(args.ids, index);
-  const u32 logical = id.expert(args.ids, args.logical);
-  if (logical == kNone) return kNone;
-  if (logical == kBadId)
-    return refuse(args, kFaultLogicalID, args.logical, token, id.value(args.ids));
-  const u32* replicas = reinterpret_cast<const u32*>(args.table) + logical * args.width;
-  u32 count = 0;
-  while (count < args.width && replicas[count] != kNone) ++count;
-  u32 replica = kNone;
-  for (u32 tried = 0; tried < count; ++tried) {
-    replica = replicas[(token + args.context.me + tried) % count];
-    if (!is_lost(args, replica)) break;
-  }
-  return replica < args.shape.experts
-             ? replica
-             : refuse(args, kFaultNoReplica, args.context.me, token, logical);
-}
-
-// In the rank layout, any expert of a PE takes a token there.
-MOESHMEM_DEVICE u32 routed_id(const PassArgs& args, u32 token, u32 index) {
-  const u32 k = index - token * args.shape.choices, me = args.context.me;
-  if (args.op == kPassPlace) return replica_for(args, token, index);
-  for (u32 i = k; args.ids.words && i < args.shape.top_k; i += args.shape.choices) {
-    const RawId metadata = load_id(args.ids, token * args.shape.top_k + i);
-    if (metadata.expert(args.ids, args.shape.experts) == kBadId)
-      return refuse(args, kFaultBadID, me, token, metadata.value(args.ids));
-  }
-  if (args.op == kPassFilter) return load_id(args.ids, index).expert(args.ids, args.shape.experts);
-  if (args.op == kPassMask) return args.table[index] ? first_expert(args.shape, k) : kNone;
-  if (!is_saved_routing(args)) return index ? kNone : refuse(args, kFaultRouting, me, 0, 0);
-  const u32 route = reinterpret_cast<const u32*>(saved_routes(args))[index];
-  if (route == kNoRoute) return kNone;
-  return args.by_expert ? route_target(route) : first_expert(args.shape, route_target(route));
-}
-
-// A workgroup takes whole tokens, so that it can count those that lose an expert.
-MOESHMEM_DEVICE void route(const PassArgs& args) {
-  const u32 choices = args.shape.choices,
-            share = (args.tokens + gpu::grid_size() - 1) / gpu::grid_size();
-  const u32 first = gpu::block_id() * share, end = gpu::min(args.tokens, first + share);
-#pragma unroll 1
-  for (u32 index = first * choices + gpu::thread_id(); index < end * choices;
-       index += gpu::block_size()) {
-    args.lane.routed[index] = routed_id(args, index / choices, index);
-  }
-  if (!args.shape.maskable) return;
-  gpu::sync_block();
-  for (u32 token = first + gpu::thread_id(); token < end; token += gpu::block_size()) {
-    bool dropped = false;
-    for (i32* id = args.lane.routed + token * choices;
-         id < args.lane.routed + (token + 1) * choices; ++id) {
-      if (is_lost(args, *id)) *id = -1, dropped = true;
+    for (gpu::LaneMask rest = gpu::ballot(pe != kNone); rest;) {
+      const u32 first = gpu::first_bit(rest), to = gpu::shuffle(pe, first);
+      const u32 row = gpu::shuffle(index, first);
+      if (k < top_k)
+        segments.recv_words(to, slot.recv_ids, row, top_k)[k] = pe == to ? route : kNoRoute;
+      if (k == 0 && segments.args.shape.sources)
+        *segments.recv_words(to, slot.recv_tokens, row, 1) = token;
+      rest &= ~gpu::ballot(pe == to);
     }
-    if (dropped) gpu::add_relaxed(&args.lane.state->dropped, 1);
+    keep_route(segments.args, true, token, k, route, weight);
+  }
+
+  u32 route = kNoRoute;
+  u32 pe = kNone;  // none for padding, and for an expert that an earlier choice has named
+  u32 index = 0;   // of the token's row there, in the first lane that has that PE
+  float weight = 0;
+};
+
+// Lists the routes of a span by rank, and sends its ids and weights. Neighbouring lanes take a
+// token's choices, and a wave neighbouring tokens, so that each store fills whole sectors.
+template <bool kPackets>
+MOESHMEM_DEVICE void route_by_rank(const Segments<kPackets>& segments, const Span& span) {
+  const DispatchArgs& args = segments.args;
+  const u32 shift = 31 - __builtin_clz(2 * gpu::max(args.choices, args.shape.top_k) - 1);
+  const u32 k = gpu::lane_id() % (1 << shift), per_wave = gpu::kWave >> shift;
+  // The other waves keep rows flowing meanwhile.
+  const u32 waves = (gpu::block_waves() + 2) / 3 * gpu::grid_size(),
+            wave = gpu::grid_waves() - 1 - gpu::grid_wave_id();
+#pragma unroll 1
+  for (u32 token = span.first() + wave * per_wave + (gpu::lane_id() >> shift);
+       wave < waves && token < span.end(); token += waves * per_wave) {
+    Metadata metadata;
+    metadata.load(args, token, k);
+    u32 route = kNoRoute, listed = 0;
+#pragma unroll 1
+    for (u32 pe = 0; pe < args.context.pes; ++pe) {
+      const u32 index = span.index_of(token, pe);
+      if (!span.has(token, pe)) continue;
+      if (listed++ == k) route = make_route(pe, index);
+      metadata.store(segments, token, k, pe, index);
+    }
+    keep_route(args, false, token, k, route);
   }
 }
 

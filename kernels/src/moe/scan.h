@@ -1,8 +1,8 @@
-// Gives each token its place among those bound for the same PE or expert. Every
-// workgroup works this out alone from the ids, so order never depends on a race.
+// Gives each token its index among those that go to the same PE or expert. Every workgroup works
+// this out alone from the ids, so the order of rows never depends on a race.
 #pragma once
 
-#include "token_ids.h"
+#include "topk.h"
 
 namespace moeshmem {
 
@@ -27,6 +27,7 @@ struct Scan {
     for (u32 i = gpu::thread_id(); i < kScanCells; i += gpu::block_size()) members[i] = 0;
   }
   MOESHMEM_DEVICE void note_bad(u32 index) {
+    // It orders nothing: a barrier follows.
     __atomic_fetch_min(&first_bad, index, __ATOMIC_RELAXED);
   }
   // Makes way for another span, once the workgroup has finished with this one.
@@ -37,7 +38,7 @@ struct Scan {
   }
 };
 
-// As many tokens as the cells can hold at once. A batch is one or more spans.
+// A span is as many tokens as the cells can hold at once, and a batch is one or more spans.
 // The first needs a Scan that is clear, and has at most short_first tokens if that is set.
 class Span {
  public:
@@ -87,14 +88,14 @@ class Span {
   }
 
   // Returns how many earlier tokens of the batch are in the column.
-  MOESHMEM_DEVICE u32 place(u32 token, u32 column) const {
+  MOESHMEM_DEVICE u32 index_of(u32 token, u32 column) const {
     const u32 at = cell(token, column);
     return scan_.before[at] + gpu::count_bits_below(scan_.members[at], token % kCellTokens);
   }
 
   // Returns the same at an expert, as publish_counts has noted it. Lane k asks for the k-th choice.
-  MOESHMEM_DEVICE u32 place_at_expert(u32 token, u32) const {
-    return args_.lane.places[token * args_.shape.top_k + gpu::lane_id()];
+  MOESHMEM_DEVICE u32 index_at_expert(u32 token, u32) const {
+    return args_.slot.indices[token * args_.shape.top_k + gpu::lane_id()];
   }
 
   MOESHMEM_DEVICE bool has(u32 token, u32 column) const {
@@ -152,22 +153,34 @@ class Span {
   u32 first_ = 0, end_;
 };
 
-// What the waves of a dispatch workgroup share.
-struct DispatchShared {
-  Scan scan;
-  u8* heaps[kMaxNearPEs];  // lanes that differ read these faster than the arguments
-  u64 masked;
-  u32 staged_rows[kMaxNearPEs];  // that this PE sends to each as packets
-  u64 last_flags[kMaxNearPEs];   // what it flagged to each in the last epoch
-  u64 received[kMaxNearPEs];     // each source's flag
-  u32 needed_rows[kMaxNearPEs];  // by each PE, in the expert layout
-  u32 used_rows;                 // here, in the expert layout
-  u32 refuses;                   // the lane cannot take this call
-  Failure failure;
-  union {                                      // in the expert layout, the first row...
-    u32 of_mine[kMaxExperts];                  // ...of this PE's tokens, at each expert's PE
-    u32 of_source[kMaxExperts + kMaxNearPEs];  // ...of each source's, here: see ReceivedLayout
+// What the waves of a workgroup share while they wait for counts and flags.
+template <bool kMultinode>
+struct CountShared {
+  static constexpr u32 kPEs = kMultinode ? kMaxPEs : kMaxNearPEs;
+
+  // Across machines an excluded source is given counts of 0 and a flag, so all count as live.
+  MOESHMEM_DEVICE bool has(const Context& ctx, u32 source) const {
+    return kMultinode ? source < ctx.pes : is_live(ctx, excluded, source);
+  }
+
+  u64 excluded;
+  u64 flags[kPEs];        // each source's dispatch flag
+  u32 needed_rows[kPEs];  // by each PE, in a layout by expert
+  u32 used_rows;          // by this PE
+  FailureIn<kMultinode> failure;
+  union {
+    u32 of_mine[kMaxExperts];           // where this PE's tokens start at each expert
+    u32 of_source[kMaxExperts + kPEs];  // where each source's start here: see ReceivedLayout
   } first_row;
+};
+
+// The intranode dispatch adds what it needs to send.
+struct DispatchShared : CountShared<false> {
+  Scan scan;
+  u8* heaps[kMaxNearPEs];        // lanes that differ read these faster than the arguments
+  u32 staged_rows[kMaxNearPEs];  // that this PE sends to each as packets
+  u64 last_flags[kMaxNearPEs];   // its flag to each in the last epoch
+  u32 faulty;                    // the slot cannot take this call
 };
 
 }  // namespace moeshmem

@@ -1,14 +1,92 @@
-// A batch by expert that is small enough for every workgroup to hold all of it: a bit for each
-// token at each expert and at each PE. Every place and count is then a sum of a few words' bits,
-// so no workgroup waits for another.
+// Decode batches are bound by one wave's instructions and by barriers, so they have scans of their
+// own, in which no workgroup waits for another.
 #pragma once
 
-#include "by_expert.h"
-#include "counts.h"
+#include "count.h"
+#include "loader.h"
+#include "route.h"
 
 namespace moeshmem {
 
-class SmallBatch {
+// By rank, there must be a lane for every token and every PE, and a wave for every fragment. Each
+// wave then scans the batch alone. The first waves of the grid have a fragment each, and the next
+// ones a token's ids and weights.
+class SmallBatchByRank {
+ public:
+  // Starts the loads. Each token's ids are aligned to 16 bytes.
+  MOESHMEM_DEVICE explicit SmallBatchByRank(const DispatchArgs& args)
+      : args_(args), routed_(gpu::grid_wave_id() - args.tokens * args.send.count) {
+    early_.load(args, gpu::min(gpu::lane_id(), args.tokens - 1), 0);
+    if (routed_ < args.tokens) metadata_.load(args, routed_, gpu::lane_id());
+  }
+
+  // Returns, in lane p, a bit for each token that goes to PE p. The last wave tells the workgroup.
+  MOESHMEM_DEVICE gpu::LaneMask scan(Scan& scan) const {
+    const u32 token = gpu::min(gpu::lane_id(), args_.tokens - 1);
+    gpu::LaneMask pes = 0, tokens = 0;
+    bool any_bad = false;
+    IdVectors ids = early_;
+#pragma unroll 1
+    for (u32 vector = 0;;) {
+      any_bad |= ids.offer(args_, token, vector, [&](u32, u32 id) {
+        pes |= gpu::LaneMask{id < args_.shape.experts} << owner_of(args_.shape, id) % gpu::kWave;
+      });
+      if ((vector += 2) >= IdVectors::each_token(args_)) break;
+      ids.load(args_, token, vector);
+    }
+    if (gpu::lane_id() != token) pes = 0;
+#pragma unroll 1
+    for (u32 first = 0; first < args_.context.pes; first += 8) {
+#pragma unroll
+      for (u32 i = 0; i < 8; ++i) {
+        const gpu::LaneMask going = gpu::ballot(pes >> first & 1 << i);
+        if (i == gpu::lane_id() - first) tokens = going;
+      }
+    }
+    if (gpu::wave_id() + 1 == gpu::block_waves()) {
+      scan.totals[gpu::lane_id()] = gpu::count_bits(tokens);
+      if (any_bad) scan.note_bad(first_bad_id(args_, token));
+    }
+    return tokens;
+  }
+
+  MOESHMEM_DEVICE void send(const Segments<false>& segments, FragmentLoader<false>& loader,
+                            gpu::LaneMask tokens) const {
+    const u32 token = loader.token < args_.tokens ? loader.token : routed_;
+    if (token >= args_.tokens) return;
+    const bool goes = tokens >> token & 1;
+    const u32 pe = goes ? gpu::lane_id() : 0, index = gpu::count_bits_below(tokens, token);
+    if (token == loader.token) {
+      const Destination to = goes ? segments.destination(pe, index) : Destination{};
+      loader.finish();
+      loader.store(to.row, to.scales);
+    } else {
+      route(segments, goes, pe, index);
+    }
+  }
+
+ private:
+  MOESHMEM_DEVICE void route(const Segments<false>& segments, bool goes, u32 pe, u32 index) const {
+    const gpu::LaneMask all = gpu::ballot(goes);
+    const u32 k = gpu::lane_id();
+    for (gpu::LaneMask rest = all; rest; rest &= rest - 1) {
+      const u32 to = gpu::first_bit(rest);
+      metadata_.store(segments, routed_, k, to, gpu::shuffle(index, to));
+    }
+    if (goes)
+      keep_route(args_, false, routed_, gpu::count_bits_below(all, k), make_route(pe, index));
+    if (k >= gpu::count_bits(all)) keep_route(args_, false, routed_, k, kNoRoute);
+  }
+
+  const DispatchArgs& args_;
+  const u32 routed_;  // the token whose ids and weights the wave sends, if there is such a one
+  IdVectors early_;
+  Metadata metadata_;
+};
+
+// By expert, every workgroup holds the whole batch: a bit for each token at each expert and at each
+// PE. Every index and count is then a sum of the bits of a few words.
+class SmallBatchByExpert {
  public:
   // The whole workgroup calls. It touches no global memory, so it overlaps the kernel before.
   MOESHMEM_DEVICE static void clear(const DispatchArgs& args, Scan& scan) {
@@ -17,8 +95,8 @@ class SmallBatch {
     gpu::sync_block();
   }
 
-  MOESHMEM_DEVICE SmallBatch(const DispatchArgs& args, Scan& scan)
-      : args_(args), scan_(scan), ids_(args), described_(load_choice(spare_wave_id())) {}
+  MOESHMEM_DEVICE SmallBatchByExpert(const DispatchArgs& args, Scan& scan)
+      : args_(args), scan_(scan), ids_(args), routed_(load_choice(spare_wave_id())) {}
 
   // The whole workgroup calls, and a barrier follows.
   MOESHMEM_DEVICE void mark() const {
@@ -33,7 +111,7 @@ class SmallBatch {
   }
 
   // Workgroups take the PEs in turn. The totals are ready after the next barrier.
-  MOESHMEM_DEVICE void publish_counts(const CountTable& table) const {
+  MOESHMEM_DEVICE void publish_counts(const CountTable<false>& table) const {
     const u32 rank = gpu::block_size() - 1 - gpu::thread_id();
 #pragma unroll 1
     for (u32 pe = gpu::block_id(); pe < args_.context.pes; pe += gpu::grid_size()) {
@@ -45,24 +123,24 @@ class SmallBatch {
                            table.tagged(before(args_.tokens, expert)));
       }
     }
-    if (rank < args_.context.pes) scan_.totals[rank] = place(args_.tokens, rank);
+    if (rank < args_.context.pes) scan_.totals[rank] = index_of(args_.tokens, rank);
   }
 
-  // The grid's last waves describe the tokens, which need not wait for any row. The whole wave
+  // The grid's last waves route the tokens, which need not wait for any row. The whole wave
   // calls.
-  MOESHMEM_DEVICE Description describe(u32 token) const {
+  MOESHMEM_DEVICE ChoiceRoute route(u32 token) const {
     if (token >= args_.tokens) return {};
-    const RawChoice raw = token == spare_wave_id() ? described_ : load_choice(token);
+    const RawChoice raw = token == spare_wave_id() ? routed_ : load_choice(token);
     const Choice choice(args_, *this, token, raw.id.expert(args_.ids, args_.shape.experts));
-    return {choice, choice.expert == kNone ? 0 : place(token, choice.pe), raw.weight};
+    return {choice, choice.expert == kNone ? 0 : index_of(token, choice.pe), raw.weight};
   }
 
-  // next is the wave's first.
-  MOESHMEM_DEVICE void send_descriptions(const Runs<false>& runs, Description next) const {
+  // Sends the routes of the wave's tokens. `next` is that of its first.
+  MOESHMEM_DEVICE void send_routes(const Segments<false>& segments, ChoiceRoute next) const {
 #pragma unroll 1
     for (u32 token = spare_wave_id(); token < args_.tokens;
-         next = describe(token += gpu::grid_waves()))
-      next.send(runs, token);
+         next = route(token += gpu::grid_waves()))
+      next.send(segments, token);
   }
 
   MOESHMEM_DEVICE bool has(u32 token, u32 pe) const {
@@ -72,8 +150,8 @@ class SmallBatch {
   }
 
   // Each returns how many earlier tokens go there.
-  MOESHMEM_DEVICE u32 place(u32 token, u32 pe) const { return before(token, column_of(pe)); }
-  MOESHMEM_DEVICE u32 place_at_expert(u32 token, u32 expert) const { return before(token, expert); }
+  MOESHMEM_DEVICE u32 index_of(u32 token, u32 pe) const { return before(token, column_of(pe)); }
+  MOESHMEM_DEVICE u32 index_at_expert(u32 token, u32 expert) const { return before(token, expert); }
 
  private:
   // Lane k holds a token's k-th id and weight.
@@ -108,7 +186,7 @@ class SmallBatch {
   const DispatchArgs& args_;
   Scan& scan_;
   const Ids ids_;
-  const RawChoice described_;  // of the first token that the wave describes
+  const RawChoice routed_;  // of the first token that the wave routes
 };
 
 }  // namespace moeshmem

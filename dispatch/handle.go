@@ -1,0 +1,111 @@
+package dispatch
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Routing is a handle: where a batch's tokens went, kept in the caller's memory. It suits
+// any exchange of the same PE whose Layout, Experts, TopK, MaxTokens, Alignment
+// and Capacity are equal, until the next [shmem.PE.Mask].
+type Routing struct {
+	// Memory has a fingerprint, the lane's counts and tables, and the tokens' routes and weights.
+	Memory shmem.Buffer
+	// Count is the batch's tokens on this PE, and ByMask says that a mask routed them.
+	Count  int
+	ByMask bool
+}
+
+// RoutingBytes returns the memory that SaveRouting needs for a batch of that many tokens.
+func (ex *Exchange) RoutingBytes(tokens int) int64 {
+	_, _, end := ex.plan.HandleParts(plan.BatchShape{Tokens: max(tokens, 0), Choices: ex.plan.MostChoices()})
+	return end
+}
+
+func (l *lane) checkRouting(r Routing, shape plan.BatchShape) error {
+	ex := l.exchange
+	if r.ByMask {
+		if err := ex.checkRoutingByMask(); err != nil {
+			return err
+		}
+	}
+	_, _, bytes := ex.plan.HandleParts(shape)
+	return cmp.Or(ex.refuseWithSums(true, "a saved routing"), ex.checkCount(r.Count),
+		ex.check("Routing.Memory", r.Memory, 1, int(bytes), 16), l.checkWritten("Routing.Memory", r.Memory))
+}
+
+// SaveRouting copies a received batch's routing to memory, which is aligned to 16
+// bytes. With it, Resume combines the batch after other dispatches, and
+// Tokens.Routing sends new rows the same way. It involves no other PE.
+func (ex *Exchange) SaveRouting(stream shmem.Stream, batch Batch, memory shmem.Buffer) (Routing, error) {
+	if err := ex.life.Enter(); err != nil {
+		return Routing{}, err
+	}
+	defer ex.life.Leave()
+	l, err := ex.laneOf(stream, &batch)
+	if err != nil {
+		return Routing{}, err
+	}
+	defer l.mu.Unlock()
+	if l.rowsSent {
+		return Routing{}, fmt.Errorf("%w: call DispatchReceive before SaveRouting", ErrOutOfOrder)
+	}
+	r := Routing{Memory: memory, Count: batch.shape.Tokens, ByMask: batch.byMask}
+	if err := l.checkRouting(r, batch.shape); err != nil {
+		return Routing{}, err
+	}
+	return r, ex.note(l.executor.Control(stream, plan.Control{Op: abi.ControlSave, BatchShape: batch.shape, Handle: memory}))
+}
+
+// Resume releases a lane's batch, and gives the lane a saved one to combine. Of
+// its buffers only Results is set, and it may be written at once. Every PE must
+// resume the same batch; if they do not, it fails on all of them.
+func (ex *Exchange) Resume(stream shmem.Stream, routing Routing, lane int) (Batch, error) {
+	if err := ex.life.Enter(); err != nil {
+		return Batch{}, err
+	}
+	defer ex.life.Leave()
+	l, err := ex.laneFor(stream, CallResume, lane)
+	if err != nil {
+		return Batch{}, err
+	}
+	defer l.mu.Unlock()
+	step := plan.Control{Op: abi.ControlResume, BatchShape: l.shapeOf(&Tokens{Count: routing.Count, Routing: routing}), Handle: routing.Memory}
+	if err := l.checkRouting(routing, step.BatchShape); err != nil {
+		return Batch{}, cmp.Or(err, l.takeTurn(stream, CallResume))
+	}
+	sequence, err := l.renew(stream)
+	if err == nil {
+		err = ex.note(l.executor.Control(stream, step))
+	}
+	if err != nil {
+		return Batch{}, err
+	}
+	return Batch{
+		Capacity: l.batch.Capacity, ExpertRows: l.batch.ExpertRows, Results: l.batch.Results,
+		lane: l, shape: step.BatchShape, byMask: routing.ByMask, indirect: true, sequence: sequence,
+	}, nil
+}
+
+// Reopen follows a combine, and waits until every PE has read the batch's
+// results. They may then be written and combined again. Every PE must call it, or none.
+func (ex *Exchange) Reopen(stream shmem.Stream, batch Batch) error {
+	if err := ex.life.Enter(); err != nil {
+		return err
+	}
+	defer ex.life.Leave()
+	l, err := ex.laneOf(stream, &batch)
+	if err != nil {
+		return err
+	}
+	defer l.mu.Unlock()
+	if l.rowsSent || l.resultsSent {
+		return fmt.Errorf("%w: finish the dispatch or combine that is under way before Reopen", ErrOutOfOrder)
+	}
+	l.resultsRead = false
+	return ex.note(l.executor.Control(stream, plan.Control{Op: abi.ControlReopen}))
+}

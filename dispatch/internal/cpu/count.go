@@ -1,0 +1,140 @@
+package cpu
+
+import (
+	"sync/atomic"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/size"
+)
+
+// In a layout by expert, every PE learns how many tokens each source has for each expert.
+// From that table any PE can name any token's final row.
+
+// countsOn returns source's row of the count table on pe. The table is double-buffered by the
+// epoch's parity. No peer is ever two epochs ahead, so a write needs no handshake.
+func (e *Executor) countsOn(pe, source int) []uint32 {
+	return shm.View[uint32](e.rowsOn(pe, e.slot.CountTable, 4*e.Experts, int(e.state.Epoch%2)*e.PEs+source, 1))
+}
+
+func (e *Executor) countTag() uint32 { return uint32(e.state.Epoch) << abi.CountBits }
+
+func (e *Executor) count(source, expert int) uint32 {
+	if !e.isLive(source) {
+		return 0
+	}
+	return e.countsOn(e.me, source)[expert] % (1 << abi.CountBits)
+}
+
+func (e *Executor) publishCounts() {
+	last := e.Experts - 1
+	for pe := range e.PEs {
+		if !e.isLive(pe) {
+			continue
+		}
+		words := e.countsOn(pe, e.me)
+		for expert, count := range e.sendCounts[:last] {
+			words[expert] = e.countTag() | count
+		}
+		atomic.StoreUint32(&words[last], e.countTag()|e.sendCounts[last]) // pairs with hasCounts
+		e.pe.Wake(pe)
+	}
+}
+
+func (e *Executor) hasCounts(source int) bool {
+	// Pairs with publishCounts.
+	return (atomic.LoadUint32(&e.countsOn(e.me, source)[e.Experts-1])^e.countTag())>>abi.CountBits == 0
+}
+
+// roomFor returns the rows that an expert with that many tokens takes.
+func (e *Executor) roomFor(tokens uint32) uint32 {
+	return max(uint32(e.ExpertRows), size.RoundUp(tokens, uint32(e.Alignment)))
+}
+
+// overflow is the first PE that needs more rows than its capacity, or -1.
+type overflow struct{ pe, rows int }
+
+// locateOwnRows waits for all counts. It then finds where this PE's tokens lie at each expert, and
+// where their results will lie if they are pushed back.
+func (e *Executor) locateOwnRows() (found overflow, err error) {
+	if err := e.awaitAll(e.hasCounts); err != nil {
+		return found, err
+	}
+	// Until the second loop, these hold each expert's tokens from lower PEs, and from all.
+	pullRows, pushRows := e.privateWords(e.slot.PullRows, e.Experts), e.privateWords(e.slot.PushRows, e.Experts)
+	clear(pushRows)
+	for source := range e.PEs {
+		if source == e.me {
+			copy(pullRows, pushRows)
+		}
+		if !e.isLive(source) {
+			continue
+		}
+		for expert, word := range e.countsOn(e.me, source) {
+			pushRows[expert] += word % (1 << abi.CountBits)
+		}
+	}
+	found.pe = -1
+	var inboxRow uint32
+	for pe := range e.PEs {
+		first, count := e.LocalExperts(pe)
+		var rows uint32
+		if e.Internode.PackedInbox == 0 {
+			inboxRow = 0
+		}
+		for expert := first; expert < first+count; expert++ {
+			pullRows[expert] += rows
+			rows += e.roomFor(pushRows[expert])
+			pushRows[expert] = inboxRow
+			inboxRow += e.sendCounts[expert]
+		}
+		if found.pe < 0 && int(rows) > e.Capacity {
+			found = overflow{pe, int(rows)}
+		}
+	}
+	return found, nil
+}
+
+// segmentsOf returns where a source's rows start at each local expert, and how many there are.
+func (e *Executor) segmentsOf(source int) (starts, lengths []uint32) {
+	_, share := e.LocalExperts(e.me)
+	end := (source + 1) * share
+	return e.privateWords(e.slot.SegmentRows, end)[end-share:], e.privateWords(e.slot.SegmentLens, end)[end-share:]
+}
+
+// locateReceivedRows fills in those segments, and gives the caller the counts, offsets and rows' ids.
+func (e *Executor) locateReceivedRows(overflowed bool) {
+	first, share := e.LocalExperts(e.me)
+	starts, lengths := e.privateWords(e.slot.SegmentRows, e.PEs*share), e.privateWords(e.slot.SegmentLens, e.PEs*share)
+	counts, offsets, ids := e.ownWords(e.slot.Counts, share), e.ownWords(e.slot.Offsets, share), e.ownWords(e.slot.RowExperts, e.Capacity)
+	for local, count := range counts {
+		markUnused(ids[offsets[local]:][:count])
+	}
+	clear(e.batch.ReceiveCounts[:])
+	var row uint32
+	for local := range share {
+		start := row
+		for source := range e.PEs {
+			var length uint32
+			if !overflowed {
+				length = e.count(source, first+local)
+			}
+			starts[source*share+local], lengths[source*share+local] = row, length
+			e.batch.ReceiveCounts[source] += length
+			row += length
+		}
+		counts[local], offsets[local] = row-start, start
+		for i := start; i < row; i++ {
+			ids[i] = uint32(first + local)
+		}
+		row = start + e.roomFor(row-start)
+	}
+	if e.Sources {
+		copy(e.ownWords(e.slot.SourceCounts, len(lengths)), lengths)
+	}
+}
+
+// countByRank is all the counting that a layout by rank needs, since each source has rows of its own.
+func (e *Executor) countByRank(source int, rows uint32) {
+	e.ownWords(e.slot.Counts, e.PEs)[source], e.batch.ReceiveCounts[source] = rows, rows
+}

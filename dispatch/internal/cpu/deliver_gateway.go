@@ -1,0 +1,169 @@
+package cpu
+
+import (
+	"math"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	vector "github.com/moeshmem/moeshmem/kernels/cpu"
+)
+
+// outboundMessage is one that is being packed. A long one leaves in chunks, as they fill.
+type outboundMessage struct {
+	message
+	gateway                    abi.Gateway
+	records, packed, sentBytes int
+	chunks                     chunks
+	nextChunk                  int
+}
+
+// deliverByGateways packs one message for each machine, this PE's own included, so that a token crosses
+// the network once for each of its machines.
+func (e *Executor) deliverByGateways(call *plan.Dispatch, flag uint64) (err error) {
+	e.beginMessages(call)
+	streaming := e.outgrowsCache(call.Tokens * len(e.messages) * e.RowBytes)
+	for token := 0; err == nil && token < call.Tokens; token++ {
+		err = e.packToken(call, token, streaming)
+	}
+	for step := 1; err == nil && step <= len(e.messages); step++ {
+		err = e.postMessage(&e.messages[(int(e.gateways.MachineOf[e.me])+step)%len(e.messages)], flag)
+	}
+	return err
+}
+
+// machinesOf appends the machines that the routes lead to, in order and each once.
+func (e *Executor) machinesOf(machines, routes []uint32) []uint32 {
+	for _, route := range routes {
+		if target, _ := splitRoute(route); route != abi.NoRoute {
+			machine := e.gateways.MachineOf[e.peOfTarget(target)]
+			if at, found := slices.BinarySearch(machines, machine); !found {
+				machines = slices.Insert(machines, at, machine)
+			}
+		}
+	}
+	return machines
+}
+
+// beginMessages counts each message's records, and writes its header.
+func (e *Executor) beginMessages(call *plan.Dispatch) {
+	internode := &e.slot.Internode
+	for machine := range e.messages {
+		at := internode.Outbound + (e.state.Epoch%2*uint64(len(e.messages))+uint64(machine))*internode.MessageBytes
+		m := outboundMessage{message: message{internode, e.private[at:][:internode.MessageBytes]}, gateway: e.gateways.To[machine]}
+		if int(m.gateway.PE) == e.me {
+			m.message = e.messageFrom(e.me) // it is packed where it is read
+		}
+		header := m.header()
+		header[0] = 0
+		for target, tokens := range e.sendCounts {
+			header[target+1] = header[target] + tokens
+		}
+		e.messages[machine] = m
+	}
+	var buffer [abi.MaxTopK]uint32
+	for token := range call.Tokens {
+		for _, machine := range e.machinesOf(buffer[:0], e.routesOf(token, call.Choices)) {
+			e.messages[machine].records++
+		}
+	}
+	// The wire works on one chunk while the next is packed.
+	const chunksPerMessage = 16
+	for machine := range e.messages {
+		m := &e.messages[machine]
+		m.chunks = cutSegment(m.records, max(e.chunkRows(e.RowBytes), m.records/chunksPerMessage))
+	}
+}
+
+// packToken encodes a token once, and adds its record to the message for each of its machines.
+func (e *Executor) packToken(call *plan.Dispatch, token int, streaming bool) error {
+	var buffer [abi.MaxTopK]uint32
+	routes := e.routesOf(token, call.Choices)
+	machines := e.machinesOf(buffer[:0], routes)
+	if e.SumsFirst() {
+		e.listPartialSums(e.partialRoutesOf(token, call.Choices), machines)
+	}
+	if len(machines) == 0 {
+		return nil
+	}
+	row, scales := e.encode(call, token)
+	targets := e.targets
+	for _, machine := range machines {
+		m := &e.messages[machine]
+		r := m.record(m.packed)
+		m.packed++
+		markUnused(r.routes[copy(r.routes, routes):])
+		*r.token = uint32(token)
+		for k, weight := range e.weightsOf(call, token) {
+			r.metadata[2*k], r.metadata[2*k+1] = e.shownID(call, token, k), math.Float32bits(weight)
+		}
+		copy(r.scales, scales)
+		targets = append(targets, r.row)
+	}
+	vector.Scatter(targets, row, streaming)
+	for _, machine := range machines {
+		m := &e.messages[machine]
+		if first, rows := m.chunks.bounds(m.nextChunk); m.packed == first+rows && int(m.gateway.PE) != e.me {
+			m.nextChunk++
+			if err := e.putPacked(m); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *Executor) putPacked(m *outboundMessage) error {
+	from := m.sentBytes
+	m.sentBytes = m.length(m.packed)
+	return e.put(int(m.gateway.PE), e.messageOffset(m.gateway.Buffer)+int64(from), m.memory[from:m.sentBytes])
+}
+
+// postMessage sends what is left of a message, and then its flag, which pairs with messageFlag.
+func (e *Executor) postMessage(m *outboundMessage, flag uint64) error {
+	gateway, word := int(m.gateway.PE), messageFlagWord(e.state.Epoch)
+	flag |= uint64(m.records)
+	switch gateway {
+	case abi.NoGateway:
+		return nil
+	case e.me:
+		e.pe.CountStores(e.me, int64(m.length(m.records)))
+		e.mailbox(e.me, word).Store(flag)
+		for pe := range e.pe.Home.Count {
+			e.pe.Wake(e.pe.Home.First + pe)
+		}
+		return nil
+	}
+	if err := e.putPacked(m); err != nil {
+		return err
+	}
+	return e.raiseFlag(gateway, word, flag)
+}
+
+// readHeaders takes from the messages the counts that PEs of one machine would have written here.
+// It also notes where this PE's results will start in each source's inbox.
+func (e *Executor) readHeaders() {
+	first, _ := e.LocalExperts(e.me)
+	inboxOffsets := e.privateWords(e.slot.Internode.InboxOffsets, e.PEs)
+	for source := range e.PEs {
+		inboxOffsets[source] = uint32(e.me * e.InboxRows)
+		if !e.isLive(source) {
+			continue // Recover has cleared its counts and ids
+		}
+		header := e.messageFrom(source).header()
+		if !e.ByExpert {
+			rows := int(header[e.me+1] - header[e.me])
+			stale := int(e.ownWords(e.slot.Counts, e.PEs)[source]) - rows
+			markUnused(e.idsOn(e.me, e.slot.RecvIDs, source*e.MaxTokens+rows, max(0, stale)))
+			e.countByRank(source, uint32(rows))
+			continue
+		}
+		counts := e.countsOn(e.me, source)
+		for expert := range counts {
+			counts[expert] = e.countTag() | (header[expert+1] - header[expert])
+		}
+		if e.Internode.PackedInbox != 0 {
+			inboxOffsets[source] = header[first]
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package cpu
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Dispatch sends a batch, receives it, or does both. A bad id fails the batch, but only after
+// this PE has done its part, so that no peer waits for it.
+func (e *Executor) Dispatch(_ shmem.Stream, call plan.Dispatch, phases uint32) error {
+	var badID, err error
+	if phases&abi.PhaseSend != 0 {
+		badID, err = e.send(&call, phases == plan.BothPhases)
+	}
+	if err == nil && phases&abi.PhaseReceive != 0 {
+		err = e.receive(call.Totals)
+	}
+	return e.conclude(cmp.Or(err, badID))
+}
+
+func (e *Executor) send(call *plan.Dispatch, whole bool) (badID, err error) {
+	if _, err := e.settleReturns(); err != nil {
+		return nil, err
+	}
+	rounds, combined := uint64(e.state.Round), e.state.Combined != 0
+	e.beginEpoch()
+	if !e.Multinode() {
+		e.tellAll(releasedWord, e.state.Epoch<<abi.RoundBits|rounds) // pairs with awaitReleases and hasSkipped
+	}
+	badID = e.route(call)
+	flag := e.state.Epoch<<abi.FlagEpochShift | uint64(call.Tag)<<abi.FlagTagShift
+	if call.Rejected || badID != nil {
+		flag |= abi.FlagRejected
+	}
+	if e.Multinode() {
+		return badID, e.deliverByGateways(call, flag|rounds%256<<abi.FlagArrivalShift)
+	}
+	return badID, e.deliverDirectly(call, flag, whole, combined)
+}
+
+func (e *Executor) beginEpoch() {
+	e.state.Epoch++
+	e.state.Combined, e.state.Round = 0, 0
+	// The slot's offset is the same on every PE, and tells its dispatches from those of other slots.
+	e.batch.DispatchID = (e.slot.Mailboxes<<13^e.state.Epoch)<<1 | 1
+}
+
+func isOfEpoch(flag, epoch uint64) bool {
+	return (flag^epoch<<abi.FlagEpochShift)>>abi.FlagEpochShift == 0
+}
+
+func tagOf(flag uint64) uint32 { return uint32(flag >> abi.FlagTagShift) }
+
+func (e *Executor) receive(totals plan.Totals) (err error) {
+	if err := e.awaitFlags(); err != nil {
+		return err
+	}
+	if e.Multinode() {
+		e.readHeaders()
+	}
+	overflow := overflow{pe: -1}
+	if e.ByExpert {
+		if overflow, err = e.locateOwnRows(); err != nil {
+			return err
+		}
+		e.locateReceivedRows(overflow.pe >= 0)
+	} else if !e.Multinode() {
+		for source, flag := range e.flags {
+			e.countByRank(source, uint32(flag&abi.FlagRows))
+		}
+	}
+	if overflow.pe < 0 {
+		e.place()
+	}
+	return e.judgeBatch(overflow, totals)
+}
+
+// awaitFlags waits for every source's flag. That of an excluded PE stays 0, so it has no rows.
+func (e *Executor) awaitFlags() error {
+	clear(e.flags)
+	return e.awaitAll(func(source int) bool {
+		if e.Multinode() {
+			e.flags[source] = e.messageFlag(source, e.state.Epoch)
+		} else {
+			e.flags[source] = e.mailbox(source, dispatchedWord).Load() // pairs with finishSegment
+		}
+		return isOfEpoch(e.flags[source], e.state.Epoch)
+	})
+}
+
+// judgeBatch says whether the batch stands. Every PE sees the same flags and counts, so all agree.
+func (e *Executor) judgeBatch(overflow overflow, totals plan.Totals) error {
+	counts := e.ownWords(e.slot.Counts, e.Groups(e.me))
+	copy(shmem.View[uint32](totals.Counts), counts)
+	own, dissenter := e.flags[e.me], -1
+	for pe, flag := range slices.Backward(e.flags) {
+		if e.isLive(pe) && (flag&abi.FlagRejected != 0 || tagOf(flag) != tagOf(own)) {
+			dissenter = pe
+		}
+	}
+	e.batch.Failed = plan.Bit(dissenter >= 0 || overflow.pe >= 0)
+	switch {
+	case own&abi.FlagRejected != 0: // the send has said why
+	case dissenter >= 0 && e.flags[dissenter]&abi.FlagRejected != 0:
+		return fault(abi.FaultPeerRejected, dissenter, 0)
+	case dissenter >= 0:
+		return &plan.Fault{Status: abi.Status{
+			Fault: abi.FaultTag, PE: int32(dissenter), Value: int64(e.state.Epoch),
+			Token: int32(tagOf(own)), Other: int64(tagOf(e.flags[dissenter])),
+		}}
+	case overflow.pe >= 0:
+		return fault(abi.FaultCapacity, overflow.pe, int64(overflow.rows))
+	case e.ByExpert && totals.Load.Len() != 0:
+		for local, tokens := range counts {
+			shmem.View[uint32](totals.Load)[local] += tokens
+		}
+	}
+	return nil
+}

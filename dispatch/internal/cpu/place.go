@@ -1,0 +1,103 @@
+package cpu
+
+import (
+	"github.com/moeshmem/moeshmem/internal/abi"
+	vector "github.com/moeshmem/moeshmem/kernels/cpu"
+)
+
+// place copies each received token to those of this PE's rows that still lack it.
+// Within a machine, rows by rank are already where the caller reads them.
+func (e *Executor) place() {
+	if !e.ByExpert && !e.Multinode() {
+		return
+	}
+	rows := 0
+	for _, count := range e.batch.ReceiveCounts[:e.PEs] {
+		rows += int(count)
+	}
+	streaming := e.outgrowsCache(rows * e.RowBytes)
+	for source, flag := range e.flags {
+		for index := 0; e.batch.ReceiveCounts[source] > 0 && index < int(flag&abi.FlagRows); index++ {
+			if e.Multinode() {
+				e.placeRecord(source, e.messageFrom(source).record(index), streaming)
+			} else {
+				e.placeBuffered(source, source*e.MaxTokens+index, flag&abi.FlagBuffered != 0, streaming)
+			}
+		}
+	}
+	if e.SumsFirst() && e.ByExpert {
+		e.locateRelayedRows()
+	}
+}
+
+// rowOf returns the row of this PE that a source's route names.
+func (e *Executor) rowOf(source int, route uint32) int {
+	target, index := splitRoute(route)
+	if !e.ByExpert {
+		return source*e.MaxTokens + index
+	}
+	first, share := e.LocalExperts(e.me)
+	return int(e.privateWords(e.slot.SegmentRows, e.PEs*share)[source*share+target-first]) + index
+}
+
+// placeBuffered places a token that a near PE has sent by expert. Unless its row is in the receive
+// buffer too, the sender has filled the first of its rows here, and the others are copied from that.
+func (e *Executor) placeBuffered(source, buffered int, rowBuffered, streaming bool) {
+	var row, scales []byte
+	if rowBuffered {
+		row = e.rowsOn(e.me, e.slot.RecvRows, e.RowBytes, buffered, 1)
+	}
+	scalesBuffered := rowBuffered || e.scaleLayout.Enabled != 0
+	if scalesBuffered {
+		scales = e.rowsOn(e.me, e.slot.RecvScales, e.ScaleBytes, buffered, 1)
+	}
+	targets := e.targets
+	for _, route := range e.idsOn(e.me, e.slot.RecvIDs, buffered, 1) {
+		if route == abi.NoRoute {
+			continue
+		}
+		index := e.rowOf(source, route)
+		if e.Sources {
+			e.ownWords(e.slot.RowTokens, index+1)[index] = e.ownWords(e.slot.RecvTokens, buffered+1)[buffered]
+		}
+		if row == nil && !scalesBuffered {
+			scales = e.rowsOn(e.me, e.slot.Scales, e.ScaleBytes, index, 1)
+		} else {
+			e.storeScales(index, scales)
+		}
+		if target := e.rowsOn(e.me, e.slot.Rows, e.RowBytes, index, 1); row == nil {
+			row = target
+		} else {
+			targets = append(targets, target)
+		}
+	}
+	if len(targets) > 0 {
+		vector.Scatter(targets, row, streaming)
+	}
+}
+
+// placeRecord places a token from a message, which every PE of the machine reads.
+func (e *Executor) placeRecord(source int, r record, streaming bool) {
+	targets := e.targets
+	for k, route := range r.routes {
+		if target, _ := splitRoute(route); route == abi.NoRoute || e.peOfTarget(target) != e.me || !isDistinct(r.routes, k) {
+			continue
+		}
+		row, tokens := e.rowOf(source, route), e.slot.RowTokens
+		if !e.ByExpert {
+			tokens = e.slot.RecvTokens
+			ids, weights := e.idsOn(e.me, e.slot.RecvIDs, row, 1), e.idsOn(e.me, e.slot.RecvWeights, row, 1)
+			for k := range ids {
+				ids[k], weights[k] = r.metadata[2*k], r.metadata[2*k+1]
+			}
+		}
+		if e.Sources {
+			e.ownWords(tokens, row+1)[row] = *r.token
+		}
+		e.storeScales(row, r.scales[:e.ScaleBytes])
+		targets = append(targets, e.rowsOn(e.me, e.slot.Rows, e.RowBytes, row, 1))
+	}
+	if len(targets) > 0 {
+		vector.Scatter(targets, r.row, streaming)
+	}
+}

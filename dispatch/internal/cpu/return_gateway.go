@@ -1,0 +1,66 @@
+package cpu
+
+import vector "github.com/moeshmem/moeshmem/kernels/cpu"
+
+// returnByGateways sends results back in a job of several machines. Near PEs pull theirs. A remote PE's
+// are first copied to the send buffer, where a caller that has given up cannot overwrite them.
+func (e *Executor) returnByGateways() (err error) {
+	e.state.Returning = 1
+	// A segment keeps its place from round to round, as the last round's may still be leaving.
+	first := 0
+	for step := 0; err == nil && step < e.PEs; step++ {
+		pe := (e.pe.Home.First + step) % e.PEs
+		count := int(e.batch.ReceiveCounts[pe])
+		if e.pe.Near(pe) {
+			e.pe.CountStores(pe, int64(count)*int64(e.ResultBytes))
+			err = e.returnRows(pe, nil)
+		} else if !e.SumsFirst() {
+			rows := e.sendBuffer(first, count)
+			first += count
+			e.fillSendBuffer(rows, pe, count)
+			err = e.returnRows(pe, rows)
+		}
+	}
+	if err == nil && e.SumsFirst() {
+		err = e.sumForSources()
+	}
+	return err
+}
+
+func (e *Executor) sendBuffer(first, count int) []byte {
+	return e.private[int(e.slot.Internode.SendBuffer)+first*e.InboxBytes:][:count*e.InboxBytes]
+}
+
+// fillSendBuffer gathers the results for pe. By rank, each row's weights follow it.
+func (e *Executor) fillSendBuffer(to []byte, pe, count int) {
+	if e.ByExpert {
+		e.gatherResults(to, e.ownResults(), pe, 0, count, false)
+		return
+	}
+	for i := range count {
+		row := pe*e.MaxTokens + i
+		vector.Copy(to[i*e.InboxBytes:], e.rowsOn(e.me, e.slot.Results, e.ResultBytes, row, 1))
+		copy(to[i*e.InboxBytes+e.ResultBytes:], e.rowsOn(e.me, e.slot.ResultWeights, 4*e.TopK, row, 1))
+	}
+}
+
+// returnRows puts rows in pe's inbox, and raises the flag behind them, which pairs with awaitResults.
+func (e *Executor) returnRows(pe int, rows []byte) error {
+	first := e.privateWords(e.slot.Internode.InboxOffsets, e.PEs)[pe]
+	if err := e.put(pe, int64(e.slot.Inbox)+int64(first)*int64(e.InboxBytes), rows); err != nil {
+		return err
+	}
+	return e.raiseFlag(pe, combinedWord, e.combineFlag())
+}
+
+// settleReturns waits for the last round of results from other machines, if no call has yet.
+// Even a dispatch must, as they may still be landing where the next batch's will.
+func (e *Executor) settleReturns() (decliner int, err error) {
+	if !e.Multinode() || e.state.Returning == 0 {
+		return -1, nil
+	}
+	e.state.Returning = 0
+	return e.awaitResults(func(pe int) bool {
+		return e.pe.Near(pe) || !e.SumsFirst() || int(e.gateways.To[e.gateways.MachineOf[pe]].PE) == pe
+	})
+}

@@ -1,0 +1,70 @@
+package gpu
+
+import (
+	"cmp"
+
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Combine is one launch, unless it pays to wait apart.
+func (e *Executor) Combine(stream shmem.Stream, call plan.Combine, phases uint32) (err error) {
+	switch {
+	case phases == abi.PhaseSend:
+		return e.launchCombine(stream, &call, phases, e.workgroups.working())
+	case !e.waitsApart(call.Tokens * e.RowBytes):
+		return e.launchCombine(stream, &call, phases, e.workgroups.waiting())
+	}
+	if phases&abi.PhaseSend != 0 && e.movesResults(&call) {
+		err, phases = e.launchCombine(stream, &call, abi.PhaseSend, e.workgroups.working()), abi.PhaseReceive
+	}
+	if err == nil {
+		err = e.launchCombine(stream, &call, phases&abi.PhaseSend|abi.PhaseAwait, 1)
+	}
+	if err == nil {
+		err = e.launchCombine(stream, &call, abi.PhaseReceive, e.workgroups.working())
+	}
+	return err
+}
+
+// mayPackResults knows only a bound, since the peers' batches decide how many results leave.
+func (e *Executor) mayPackResults() bool {
+	return int64(e.MostResultRows())*int64(e.ResultBytes) >= e.crossover
+}
+
+// movesResults says whether a send may have rows for its waves to copy.
+func (e *Executor) movesResults(call *plan.Combine) bool {
+	return call.Results.Len() != 0 || (e.StagedResultRows != 0 && e.mayPackResults())
+}
+
+func (e *Executor) setCombineArgs(call *plan.Combine, phases uint32, workgroups int) *abi.CombineArgs {
+	args := e.combine.Args
+	args.Out, args.Weights = address(call.Out), cmp.Or(address(call.Weights), args.Slot.Weights)
+	args.Results, args.ResultRows = address(call.Results), uint32(min(call.Results.Len()/int64(e.ResultBytes), int64(e.Capacity)))
+	args.IDs, args.Indirect = idsOf(call.IDs), plan.Bit(call.Indirect)
+	args.Tokens, args.Choices, args.Phases = uint32(call.Tokens), uint32(call.Choices), phases
+	e.cutSum(args, call.Tokens, workgroups)
+	return args
+}
+
+func (e *Executor) launchCombine(stream shmem.Stream, call *plan.Combine, phases uint32, workgroups int) error {
+	workgroups = e.readers(workgroups)
+	args, kernel, threads := e.setCombineArgs(call, phases, workgroups), &e.combine, e.threads()
+	sends := phases&abi.PhaseSend != 0
+	moves := sends && e.movesResults(call)
+	if !moves {
+		slices := plan.OnlyIf(phases&abi.PhaseReceive != 0, call.Tokens*int(args.Sum.Count))
+		workgroups = max(1, min(workgroups, slices))
+		threads = e.threadsFor(plan.CeilDiv(slices, workgroups) + 1) // the last wave updates the state
+	}
+	// The pushing kernel also backs off while it waits, which spares the link to a heap in host memory.
+	if moves || e.mayPackResults() && (sends || e.hostReaders != 0) {
+		kernel = &e.pushCombine
+		*kernel.Args = *args
+	}
+	if moves && e.waitsApart(call.Tokens*e.RowBytes) {
+		return kernel.Launch(stream, workgroups)
+	}
+	return kernel.LaunchEarlyLean(stream, workgroups, threads)
+}

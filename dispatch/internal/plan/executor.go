@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// Executor runs one slot's protocol on one kind of device. It trusts its arguments. The CPU's
+// returns a *Fault when a call fails, and a GPU's kernels report the same record later.
+// Calls are passed by value, since a pointer would escape and so allocate.
+type Executor interface {
+	Prologue(stream shmem.Stream, call Prologue) error
+	Dispatch(stream shmem.Stream, call Dispatch, phases uint32) error
+	Epilogue(stream shmem.Stream, call Epilogue) error
+	Combine(stream shmem.Stream, call Combine, phases uint32) error
+	Control(stream shmem.Stream, call Control) error
+}
+
+// BothPhases makes a whole call.
+const BothPhases = abi.PhaseSend | abi.PhaseReceive
+
+// BatchShape is the size of a batch on the PE that sends it.
+type BatchShape struct {
+	Tokens  int
+	Choices int // that route each token
+}
+
+// Word packs the shape as abi.BatchState holds it.
+func (s BatchShape) Word() uint32 { return uint32(s.Choices<<abi.BatchShapeBits | s.Tokens) }
+
+// IDs is an array of expert ids, which are int64 if Wide and otherwise int32.
+type IDs struct {
+	Buffer shmem.Buffer
+	Wide   bool
+}
+
+// Prologue makes the slot's RoutedIDs. abi.PrologueArgs explains the fields.
+type Prologue struct {
+	Op uint32
+	BatchShape
+	IDs            IDs
+	Table          shmem.Buffer
+	Logical, Width int
+}
+
+// Totals are the caller's buffers for the tokens of each local expert. Either may be empty.
+type Totals struct{ Load, Counts shmem.Buffer }
+
+// Dispatch sends tokens, and receives those for this PE's experts.
+type Dispatch struct {
+	BatchShape
+	Totals
+	Rows, Scales, Weights shmem.Buffer
+	// IDs say where tokens go, and ShownIDs are what receivers by rank see.
+	IDs, ShownIDs IDs
+	// Rejected tells the peers that the batch has failed.
+	Rejected bool
+	Tag      uint32
+}
+
+// Epilogue moves data between the slot and the caller's arrays, any of which may be empty.
+type Epilogue struct {
+	Op uint32
+	BatchShape
+	Rows, Scales, IDs, Weights, Sources, Load shmem.Buffer
+	// Capacity is the rows that the arrays have.
+	Capacity int
+}
+
+// Combine returns results, and sums those that come back.
+type Combine struct {
+	BatchShape
+	// Results are the caller's, and are empty if the slot holds them.
+	Results shmem.Buffer
+	// Weights are empty if the dispatch's apply.
+	Weights, Out shmem.Buffer
+	// IDs, if any, say which choices were dropped. If Indirect, they say no more than that.
+	IDs      IDs
+	Indirect bool
+}
+
+// Control changes the slot's state. abi.ControlArgs explains the fields.
+type Control struct {
+	Op uint32
+	BatchShape
+	Handle   shmem.Buffer
+	Rejected bool
+}
+
+// Fault is why a call failed. Package dispatch turns it into one of its own errors.
+type Fault struct {
+	abi.Status
+	// Cause is the error of a queue, if the host has seen it.
+	Cause error
+}
+
+func (f *Fault) Error() string { return fmt.Sprintf("dispatch: fault %d at PE %d", f.Fault, f.PE) }
+
+// FailedPE says whether a fault on PE me leaves the PEs out of step, and which is at fault, or -1 if that is unknown.
+// near says whether the PE that the fault names is on this machine.
+func (p *Plan) FailedPE(status *abi.Status, me int, near bool) (pe int, breaks bool) {
+	switch status.Fault {
+	case abi.FaultTimeout, abi.FaultOrder:
+		return int(status.PE), true
+	case abi.FaultPeerAborted:
+		return int(status.Value), true
+	case abi.FaultQueue:
+		// Only this PE's own proxy serves a queue within the machine.
+		if near {
+			return me, true
+		}
+		return int(status.PE), true
+	case abi.FaultSkipped:
+		// Across machines, results that nobody awaits could land on later ones.
+		return int(status.PE), p.Multinode()
+	}
+	return -1, status.Fault == abi.FaultBroken
+}
+
+// WaitLimit is how long a wait lasts. It leaves two grace periods of the timeout for finding the failed PE.
+func WaitLimit(timeout time.Duration) time.Duration { return timeout - 2*timeout/abi.GraceShare }

@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/size"
+	"github.com/moeshmem/moeshmem/kernels/cpu"
+)
+
+// ElementType is what an array holds.
+type ElementType string
+
+// E4M3 stands for the device's own kind of FP8, which is E4M3FNUZ on gfx942.
+const (
+	BF16     ElementType = "bf16"
+	E4M3     ElementType = "fp8_e4m3"
+	E4M3FNUZ ElementType = "fp8_e4m3fnuz"
+	Uint8    ElementType = "uint8"
+	Int32    ElementType = "int32"
+	Float32  ElementType = "float32"
+)
+
+var elementBytes = map[ElementType]int{BF16: 2, E4M3: 1, Uint8: 1, Int32: 4, Float32: 4}
+
+// Format is what a row's bytes are, from the caller's input to the receiver's arrays.
+type Format struct {
+	// Rows and Scales are the values of dispatch.Config that choose the format.
+	Rows, Scales string
+	// Opaque rows and scales are bytes that the caller has sized. All other input is BF16.
+	Opaque bool
+
+	Codec   uint32
+	Element ElementType
+	// Scale is what the receiver gets for each Group channels, if the codec makes scales.
+	Scale ElementType
+	Group int
+	// PacksExponents has the receiver keep only the exponents of the scales that travel, four to a word.
+	PacksExponents bool
+}
+
+// Formats lists every format. The first with a kind of rows has that kind's default scales.
+var Formats = []Format{
+	{Rows: "bf16", Scales: "fp32", Codec: abi.CodecCopy, Element: BF16},
+	{Rows: "fp8", Scales: "fp32", Codec: abi.CodecFP8, Element: E4M3, Scale: Float32, Group: 128},
+	{Rows: "fp8", Scales: "pow2", Codec: abi.CodecFP8PowerOfTwo, Element: E4M3, Scale: Float32, Group: 128},
+	{Rows: "fp8", Scales: "ue8m0", Codec: abi.CodecFP8PowerOfTwo, Element: E4M3, Scale: Int32, Group: 4 * 128, PacksExponents: true},
+	{Rows: "opaque", Scales: "fp32", Codec: abi.CodecCopy, Element: Uint8, Scale: Uint8, Opaque: true},
+}
+
+// Quantizes says whether the sender converts the caller's rows.
+func (f *Format) Quantizes() bool { return f.Codec != abi.CodecCopy }
+
+// sizeRows works out how many elements a row and its scales have, and their bytes on the wire.
+func (p *Plan) sizeRows() {
+	f := &p.Format
+	p.InputBytes, p.rowElements = 2*p.Hidden, p.Hidden
+	if f.Opaque {
+		p.InputBytes, p.rowElements = p.OpaqueRowBytes, p.OpaqueRowBytes
+		p.ScaleBytes, p.scaleElements = p.OpaqueScaleBytes, p.OpaqueScaleBytes
+	} else if f.Quantizes() {
+		p.ScaleBytes, p.scaleElements = 4*CeilDiv(p.Hidden, abi.ScaleGroup), CeilDiv(p.Hidden, f.Group)
+	}
+	p.RowBytes = size.RoundUp(p.rowElements*elementBytes[f.Element], 16)
+
+	p.OutputBytes, p.ResultBytes = 2*p.Hidden, 2*p.Hidden
+	if p.FP8Results {
+		p.ResultBytes = cpu.PackedBytes(p.Hidden)
+	}
+}
+
+// ShownScaleBytes is the size of a row's scales as the caller receives them.
+func (p *Plan) ShownScaleBytes() int {
+	if p.Format.PacksExponents {
+		return 4 * p.scaleElements
+	}
+	return p.ScaleBytes
+}
+
+// RowFormat describes rows to the executors. A segment's first chunk has at least chunkBytes.
+func (p *Plan) RowFormat(chunkBytes int64) abi.Format {
+	f := abi.Format{
+		Codec: p.Format.Codec, InputBytes: uint32(p.InputBytes), RowBytes: uint32(p.RowBytes),
+		ScaleBytes: uint32(p.ScaleBytes), ChunkRows: uint32(RowsToReach(chunkBytes, p.RowBytes)),
+	}
+	for p.InputBytes>>f.Shrink > p.rowElements*elementBytes[p.Format.Element] {
+		f.Shrink++
+	}
+	return f
+}
+
+// ResultFormat does the same for results.
+func (p *Plan) ResultFormat(chunkBytes int64) abi.ResultFormat {
+	return abi.ResultFormat{
+		Codec: uint32(OnlyIf(p.FP8Results, abi.CodecFP8)), OutputBytes: uint32(p.OutputBytes),
+		RowBytes: uint32(p.ResultBytes), InboxBytes: uint32(p.InboxBytes),
+		ChunkRows: uint32(RowsToReach(chunkBytes, p.ResultBytes)), StagedRows: uint32(p.StagedResultRows),
+	}
+}

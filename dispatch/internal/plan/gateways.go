@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/size"
+)
+
+// SumsFirst says whether each gateway sums its machine's results before they cross the network.
+func (p *Plan) SumsFirst() bool { return p.SumOnMachine && p.Multinode() }
+
+// sizeMessages lays out the message that internal/abi/internode.go describes.
+func (p *Plan) sizeMessages() {
+	// Size does not know the machines, so there is room for the most that there can be.
+	most := uint32(CeilDiv(p.PEs, p.PerMachine))
+	m := abi.Internode{Machines: most, Buffers: most, Targets: uint32(p.Targets()), Listed: uint32(p.MostChoices()), SumsFirst: Bit(p.SumsFirst())}
+	if p.Maskable {
+		m.Buffers = uint32(p.PEs) // any PE may be left as the only gateway
+	}
+	m.HeaderBytes = size.RoundUp(4*(m.Targets+1), 64)
+	m.ScalesAt = size.RoundUp(4*(m.Listed+1+2*uint32(p.TopK)), 16)
+	alignment := uint32(16)
+	if p.RowBytes%64 == 0 && p.RowBytes >= 1024 {
+		alignment = 64 // starting such a row on a cache line wastes little
+	}
+	m.RowAt = size.RoundUp(m.ScalesAt+uint32(p.ScaleBytes), alignment)
+	m.RecordBytes = m.RowAt + uint32(p.RowBytes)
+	m.MessageBytes = size.RoundUp(uint64(m.HeaderBytes)+uint64(p.MaxTokens)*uint64(m.RecordBytes), heap.MinAlign)
+	p.Internode = m
+}
+
+// Targets returns how many places a route can name: the experts, or in a layout by rank the PEs.
+func (p *Plan) Targets() int {
+	if p.ByExpert {
+		return p.Experts
+	}
+	return p.PEs
+}
+
+// sizeInternodeInbox makes room for every result that a remote PE can send, as none can be pulled.
+func (p *Plan) sizeInternodeInbox() {
+	p.InboxRows, p.InboxBytes = p.MaxTokens, p.ResultBytes
+	switch {
+	case !p.ByExpert:
+		p.InboxBytes += size.RoundUp(4*p.TopK, 16)
+	case p.SumsFirst():
+	case p.Maskable:
+		// An excluded PE may write its results late, so each PE needs rows of its own.
+		p.InboxRows = min(p.MostResultRows(), p.Capacity)
+	default:
+		p.InboxRows, p.inboxTotal, p.Internode.PackedInbox = 0, p.MaxTokens*p.TopK, 1
+		return
+	}
+	p.inboxTotal = p.PEs * p.InboxRows
+}
+
+// sendBufferRows bounds the rows that a PE sends to other machines in a combine.
+func (p *Plan) sendBufferRows() int {
+	if p.SumsFirst() {
+		return int(p.Internode.Buffers) * p.MaxTokens
+	}
+	return min(p.Capacity, p.PEs*p.MaxTokens*min(p.TopK, p.mostLocal))
+}
+
+func (p *Plan) placeMessages(m *abi.Internode, a *allocator) {
+	buffers, choices := int(m.Buffers), p.MaxTokens*p.MostChoices()
+	m.Messages, m.Outbound = a.heap(2*buffers, int(m.MessageBytes)), a.private(2*int(m.Machines), int(m.MessageBytes))
+	m.Gateways = a.private(1, int(unsafe.Sizeof(abi.GatewayTable{})))
+	m.Counts = a.private(1, int(unsafe.Sizeof(abi.MessageCounts{})))
+	m.SendBuffer, m.RecordIndices = a.private(p.sendBufferRows(), p.InboxBytes), a.private(choices, 4)
+	if p.SumsFirst() {
+		m.PartialRoutes, m.RelayedRows = a.private(choices, 4), a.private(OnlyIf(p.ByExpert, buffers*p.Experts), 4)
+	}
+}
+
+// ChooseGateways gives each source, on each machine, the PE with the same local rank, as the two
+// usually share a rail of the network. If that PE is excluded, the next one serves.
+func (p *Plan) ChooseGateways(pe *endpoint.PE) *abi.GatewayTable {
+	choose := func(source, first, count int) abi.Gateway {
+		buffer, localRank := source/count, ((source-first)%count+count)%count
+		if p.Maskable {
+			buffer = source
+		}
+		for step := 0; step < count && !pe.IsExcluded(source); step++ {
+			if gateway := first + (localRank+step)%count; !pe.IsExcluded(gateway) {
+				return abi.Gateway{PE: uint32(gateway), Buffer: uint32(buffer)}
+			}
+		}
+		return abi.Gateway{PE: abi.NoGateway}
+	}
+	table := &abi.GatewayTable{}
+	for index, machine := range pe.Machines {
+		table.To[index] = choose(pe.Me, machine.First, machine.Count)
+		for source := machine.First; source < machine.First+machine.Count; source++ {
+			table.MachineOf[source], table.From[source] = uint32(index), choose(source, pe.Home.First, pe.Home.Count)
+		}
+	}
+	return table
+}

@@ -1,0 +1,155 @@
+package plan
+
+import (
+	"fmt"
+	"hash/fnv"
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/size"
+)
+
+// Footprint is an amount of memory on each PE, or a place in it.
+type Footprint struct{ Heap, Private int64 }
+
+// PrivateHeader bytes precede the slots in private memory. Kernels claim the fault record there.
+const PrivateHeader = heap.MinAlign
+
+// Slot locates the buffers of one lane.
+type Slot struct {
+	abi.Slot
+	Internode abi.Internode
+	// Shown has the heap offset of each array that the caller sees. It is one of the protocol's own
+	// buffers, unless the epilogue fills it.
+	Shown [ArrayCount]uint64
+	// HeapEnd follows the slot's last buffer in the heap. Its first is the mailboxes.
+	HeapEnd uint64
+}
+
+// Slots places every lane, in memory that starts at base.
+func (p *Plan) Slots(base Footprint) []Slot {
+	next, slots := allocator{base.Heap, base.Private + PrivateHeader}, make([]Slot, p.Lanes)
+	for lane := range slots {
+		slots[lane] = p.placeSlot(&next)
+	}
+	return slots
+}
+
+func (p *Plan) sizeSlots() {
+	var one allocator
+	s := p.placeSlot(&one)
+	p.HandleBytes = int(s.Routes - s.Batch)
+	p.Footprint = Footprint{int64(p.Lanes) * one.Heap, PrivateHeader + int64(p.Lanes)*one.Private}
+}
+
+// allocator hands out aligned buffers of count items, one after another.
+type allocator Footprint
+
+func (a *allocator) heap(count, each int) uint64    { return advance(&a.Heap, count, each) }
+func (a *allocator) private(count, each int) uint64 { return advance(&a.Private, count, each) }
+
+func advance(cursor *int64, count, each int) uint64 {
+	at := *cursor
+	*cursor += size.RoundUp(int64(count)*int64(each), heap.MinAlign)
+	return uint64(at)
+}
+
+// RecvBufferRows is the length of the receive buffer. Across machines, rows by expert need none,
+// as they go from messages straight to their experts.
+func (p *Plan) RecvBufferRows() int { return OnlyIf(!p.ByExpert || !p.Multinode(), p.PEs*p.MaxTokens) }
+
+func (p *Plan) placeSlot(a *allocator) (s Slot) {
+	s.Internode = p.Internode
+	p.placeInHeap(&s, a)
+	p.placeShown(&s, a)
+	p.placePrivate(&s, a)
+	if p.Multinode() {
+		p.placeMessages(&s.Internode, a)
+	}
+	s.HeapEnd = uint64(a.Heap)
+	return s
+}
+
+// placeInHeap places what peers write or read. All that must start as zero comes before RecvIDs.
+func (p *Plan) placeInHeap(s *Slot, a *allocator) {
+	received, groups := p.RecvBufferRows(), max(p.PEs, p.mostLocal)
+	s.Mailboxes = a.heap(p.PEs, int(unsafe.Sizeof(abi.Mailbox{})))
+	s.CountTable = a.heap(OnlyIf(p.ByExpert, 2*p.PEs*p.Experts), 4)
+	s.Counts, s.Offsets = a.heap(groups, 4), a.heap(groups, 4)
+	s.RecvIDs = a.heap(received, 4*p.TopK)
+	s.RecvWeights = a.heap(OnlyIf(!p.ByExpert, received), 4*p.TopK)
+	s.RecvScales, s.RecvRows = a.heap(received, p.ScaleBytes), a.heap(received, p.RowBytes)
+	s.Scales, s.Rows = s.RecvScales, s.RecvRows
+	if p.ByExpert {
+		s.Scales, s.Rows = a.heap(p.scaleRows(), p.ShownScaleBytes()), a.heap(p.Capacity, p.RowBytes)
+	}
+	s.Results = a.heap(p.Capacity, p.ResultBytes)
+	s.Inbox = a.heap(p.inboxTotal, p.InboxBytes)
+	s.RecvTokens = a.heap(OnlyIf(p.Sources, received), 4)
+	if p.ByExpert {
+		s.RowExperts, s.RowTokens = a.heap(p.Capacity, 4), a.heap(OnlyIf(p.Sources, p.Capacity), 4)
+		s.SourceCounts = a.heap(OnlyIf(p.Sources, p.PEs*p.mostLocal), 4)
+	} else {
+		s.ResultWeights = a.heap(received, 4*p.TopK)
+	}
+}
+
+// placeShown shows the caller the protocol's own buffers, and makes room for those that the epilogue fills.
+func (p *Plan) placeShown(s *Slot, a *allocator) {
+	s.Shown = [...]uint64{
+		RowsArray: s.Rows, ScalesArray: s.Scales, IDsArray: s.RecvIDs, WeightsArray: s.RecvWeights,
+		CountsArray: s.Counts, OffsetsArray: s.Offsets, SourcesArray: s.RecvTokens,
+		SourceCountsArray: s.SourceCounts, ResultsArray: s.Results,
+	}
+	if p.ByExpert {
+		s.Shown[IDsArray], s.Shown[SourcesArray] = s.RowExperts, s.RowTokens
+	}
+	copied := [ArrayCount]bool{
+		RowsArray: p.Compacts, WeightsArray: p.Compacts, SourcesArray: p.Compacts,
+		IDsArray:     p.Compacts || p.CopiesIDs(),
+		ScalesArray:  p.Compacts || (p.LaysOutScales() && !p.ByExpert),
+		ResultsArray: p.Compacts || p.FP8Results,
+	}
+	for i, array := range p.Arrays(0) {
+		if copied[i] {
+			s.Shown[i] = a.heap(1, int(array.Bytes))
+		}
+	}
+}
+
+func (p *Plan) placePrivate(s *Slot, a *allocator) {
+	choices, staged := p.MaxTokens*p.MostChoices(), OnlyIf(p.Packets, p.RecvBufferRows())
+	s.State = a.private(1, int(unsafe.Sizeof(abi.SlotState{})))
+
+	// A handle copies all from Batch up to Routes at once, so every table that a combine needs belongs here.
+	s.Batch = a.private(1, int(unsafe.Sizeof(abi.BatchState{})))
+	if p.ByExpert {
+		s.PullRows, s.PushRows = a.private(p.Experts, 4), a.private(p.Experts, 4)
+		s.SegmentRows, s.SegmentLens = a.private(p.PEs*p.mostLocal, 4), a.private(p.PEs*p.mostLocal, 4)
+	}
+	s.Internode.InboxOffsets = a.private(OnlyIf(p.Multinode(), p.PEs), 4)
+	s.Routes = a.private(choices, 4)
+
+	s.RoutedIDs = a.private(choices, 4)
+	s.Weights = a.private(OnlyIf(p.ByExpert, choices), 4)
+	s.Indices = a.private(OnlyIf(p.ByExpert || p.Multinode(), choices), 4)
+	s.StagedRows, s.StagedScales = a.private(staged, p.RowBytes), a.private(staged, p.ScaleBytes)
+	s.StagedResults = a.private(p.StagedResultRows, p.ResultBytes)
+}
+
+// HandleParts returns where a batch's routes and weights start in its handle, and where the handle ends.
+// The fingerprint comes first, and then the batch's state and tables.
+func (p *Plan) HandleParts(shape BatchShape) (routes, weights, end int64) {
+	listed := 4 * shape.Tokens * shape.Choices
+	routes = int64(abi.HandleHeader + p.HandleBytes)
+	weights = routes + int64(listed)
+	return routes, weights, weights + int64(OnlyIf(p.ByExpert, listed))
+}
+
+// Fingerprint tells one PE's handles for this plan from any other bytes, once a batch's shape is mixed in.
+func (p *Plan) Fingerprint(pe int) uint64 {
+	hash := fnv.New64a()
+	_, _ = fmt.Fprint(hash, pe, p.PEs, p.Name, p.Experts, p.TopK, p.MaxTokens, p.Alignment, p.Capacity, OnlyIf(p.Multinode(), p.InboxRows))
+	return hash.Sum64() | 1<<63
+}

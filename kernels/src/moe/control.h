@@ -1,0 +1,130 @@
+// Changes a slot's state without moving rows. Each operation is one workgroup.
+#pragma once
+
+#include "failure.h"
+
+namespace moeshmem {
+
+// A handle has its fingerprint, the batch's state and tables, its routes and by expert its weights.
+MOESHMEM_DEVICE u32 handle_routes_at(const Shape& shape) {
+  return kHandleHeader + shape.handle_bytes;
+}
+
+// The generation is included, because routes from an earlier one may lead to an excluded PE.
+template <class Args>
+MOESHMEM_DEVICE u64 fingerprint_of(const Args& args) {
+  return args.fingerprint ^ args.slot.state->generation << 32;
+}
+
+template <class Args>
+MOESHMEM_DEVICE bool is_handle(const Args& args, const u8* memory) {
+  return memory && *reinterpret_cast<const u64*>(memory) == fingerprint_of(args);
+}
+
+// Calls copy(the slot's, the handle's, bytes) for each part.
+template <class Copy>
+MOESHMEM_DEVICE void each_handle_part(const ControlArgs& args, Copy copy) {
+  const u32 listed = args.tokens * args.choices * 4;
+#pragma unroll 1
+  for (u32 part = 0; part < 2 + args.shape.by_expert; ++part) {
+    void* const slots = part == 0   ? static_cast<void*>(args.slot.batch)
+                        : part == 1 ? static_cast<void*>(args.slot.routes)
+                                    : args.slot.weights;
+    const u32 at = part ? handle_routes_at(args.shape) + (part - 1) * listed : kHandleHeader;
+    copy(static_cast<u8*>(slots), args.handle + at, part ? listed : args.shape.handle_bytes);
+  }
+}
+
+MOESHMEM_DEVICE void save_handle(const ControlArgs& args) {
+  const SlotState& state = *args.slot.state;
+  const bool whole =
+      !state.broken && !state.pending && args.slot.batch->shape == batch_shape_of(args);
+  each_handle_part(
+      args, [](const u8* slots, u8* saved, u32 bytes) { Workgroup{}.copy(saved, slots, bytes); });
+  if (Workgroup{}.leads()) *reinterpret_cast<u64*>(args.handle) = whole ? fingerprint_of(args) : 0;
+}
+
+// Every PE names the batch that it will combine next. That also shows that each has finished its
+// earlier combines, so nobody is reading this PE's results.
+MOESHMEM_DEVICE void rendezvous(const ControlArgs& args, MultinodeFailure& failure) {
+  static MOESHMEM_SHARED u32 dissenter;
+  constexpr u64 kIDMask = (u64{1} << kDispatchIDBits) - 1;
+  SlotState& state = *args.slot.state;
+  const u32 me = args.context.me, number = state.rendezvous + 1;
+  const bool resumes = args.op == kControlResume, usable = !resumes || is_handle(args, args.handle);
+  const u64 id = !usable   ? 0
+                 : resumes ? *reinterpret_cast<const u64*>(args.handle + kHandleHeader)
+                           : args.slot.batch->dispatch_id - 1;
+  // The round is mixed in, because a PE that is a round ahead has left a flag that would pass for
+  // the next.
+  const u64 round = u64{state.round} << (kDispatchIDBits - kRoundBits);
+  const u64 mine = u64{number} << kDispatchIDBits | ((id ^ round) & kIDMask);
+  if (Workgroup{}.leads()) dissenter = kNone;
+  if (state.broken || state.pending) failure.raise(state.broken ? kFaultBroken : kFaultOrder, me);
+  if (failure.agreed()) return;
+
+  // The words alternate, as a PE can be one rendezvous ahead. The store pairs with the load below.
+  gpu::fence_system();
+  each_in_workgroup(args.context.pes, [&](u32 pe) {
+    if (!is_excluded(state, pe))
+      tell<true>(args.context, pe, &mailbox(args, me, me).rendezvous[number % 2], mine);
+  });
+  each_in_workgroup(args.context.pes, [&](u32 pe) {
+    if (is_excluded(state, pe)) return;
+    u64 theirs;
+    const bool arrived = spin_for_peer(args.context, pe, [&] {
+      return gpu::poll(&mailbox(args, me, pe).rendezvous[number % 2],
+                       [&](u64 seen) { return ((theirs = seen) ^ mine) >> kDispatchIDBits == 0; });
+    });
+    if (!arrived) failure.suspect(pe);
+    // It orders nothing: a barrier follows.
+    if (theirs != mine) __atomic_fetch_min(&dissenter, pe, __ATOMIC_RELAXED);
+  });
+  if (failure.agreed()) return;
+
+  if (resumes && usable)
+    each_handle_part(
+        args, [](u8* slots, const u8* saved, u32 bytes) { Workgroup{}.copy(slots, saved, bytes); });
+  gpu::sync_block();
+  if (!Workgroup{}.leads()) return;
+  state.rendezvous = number;
+  if (usable && dissenter == kNone) return;
+  args.slot.batch->failed = 1;
+  if (!args.rejected)
+    report(args.fault_sink, usable ? kFaultMixed : kFaultHandle, usable ? dissenter : me);
+}
+
+// Does a send's waiting for the release of the last batch, so that the send may use more
+// workgroups.
+MOESHMEM_DEVICE void await_releases(const ControlArgs& args, MultinodeFailure& failure) {
+  const SlotState& state = *args.slot.state;
+  const u32 pe = gpu::thread_id(), me = args.context.me;
+  if (state.combined || state.broken || state.pending || !is_live(args.context, state.excluded, pe))
+    return;
+  const u64 epoch = state.epoch + 1;
+  // Both pair with a peer's send, which repeats the store. Neither hands anything over.
+  gpu::store_relaxed(&mailbox(args, pe, me).released, release_word(epoch, state.round));
+  const auto released = [&] {
+    return releases(gpu::load_relaxed(&mailbox(args, me, pe).released), epoch);
+  };
+  if (!spin_for_peer(args.context, pe, released)) failure.suspect(pe);
+}
+
+// Stands in for a combine that the host refused.
+MOESHMEM_DEVICE void decline(const ControlArgs& args) {
+  const SlotState& state = *args.slot.state;
+  if (gpu::thread_id() == 0 && !state.broken && !state.pending && !args.slot.batch->failed)
+    fail_batch<true>(args, state.round + 1, args.context.me);
+}
+
+MOESHMEM_DEVICE void control(const ControlArgs& args, MultinodeFailure& failure) {
+  // An operation that waits for peers must not let the next kernel take a multiprocessor first.
+  if (args.op == kControlRelease) return await_releases(args, failure);
+  if (args.op == kControlReopen || args.op == kControlResume) return rendezvous(args, failure);
+  gpu::pdl_trigger();
+  if (args.op == kControlSave) save_handle(args);
+  if (args.op == kControlDecline) decline(args);
+  if (args.op == kControlAbort) failure.raise(kFaultPeerAborted, args.context.me);
+}
+
+}  // namespace moeshmem

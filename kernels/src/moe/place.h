@@ -1,0 +1,174 @@
+// Copies each received token to those of this PE's rows that still lack it.
+#pragma once
+
+#include "formats.h"
+#include "message.h"
+#include "received_layout.h"
+#include "route.h"
+
+namespace moeshmem {
+
+// A wave's position among the fragments in the receive buffer. Lane k has the token's k-th route.
+struct BufferedFragment {
+  MOESHMEM_DEVICE void advance(const DispatchArgs& args, const DispatchShared& shared,
+                               u32 fragments) {
+    for (index += fragments; source < args.context.pes; ++source) {
+      const u32 all = (shared.flags[source] & kFlagRows) * args.place.count;
+      if (index < all) break;
+      index -= all;
+    }
+    if (source == args.context.pes) return;
+    const u32 within = args.place.count == 1 ? index : index / args.place.count;
+    row = source * args.shape.max_tokens + within;
+    fragment = index - within * args.place.count;
+    if (gpu::lane_id() < args.shape.top_k) {
+      route = own_words(args, args.slot.recv_ids)[row * args.shape.top_k + gpu::lane_id()];
+      if (args.shape.sources) token = own_words(args, args.slot.recv_tokens)[row];
+    }
+  }
+
+  u32 source = 0, index = 0, row, fragment, route = kNoRoute, token = 0;
+};
+
+// A fragment of a received row and of its scales, on its way through a wave's tile.
+class ReceivedFragment {
+ public:
+  MOESHMEM_DEVICE ReceivedFragment(const DispatchArgs& args, Tile& tile, u32 fragment)
+      : args_(args),
+        tile_(tile),
+        at_(fragment * args.place.bytes),
+        bytes_(gpu::min(args.place.bytes, args.format.row_bytes - at_)),
+        scale_at_(gpu::min(args_.format.scale_bytes, fragment * args.place.scale_bytes)),
+        scale_bytes_(gpu::min(args.place.scale_bytes, args_.format.scale_bytes - scale_at_)) {}
+
+  MOESHMEM_DEVICE void fetch_row(const u8* row) { tile_.fetch(0, row + at_, bytes_); }
+  MOESHMEM_DEVICE void fetch_scales(const u8* scales) {
+    if (scale_bytes_) tile_.fetch(args_.place.bytes, scales + scale_at_, scale_bytes_);
+  }
+
+  // Each lane names a row of this PE, and says which parts of it are lacking.
+  MOESHMEM_DEVICE void store(u32 row, bool lacks_row, bool lacks_scales) {
+    const ScaleLayout& layout = args_.scale_layout;
+    u8* rows = heap_at(args_.context, args_.context.me, args_.slot.rows);
+    u8* scales = heap_at(args_.context, args_.context.me, args_.slot.scales);
+    u32* laid_out = layout.enabled && lacks_scales ? laid_out_scales(layout, scales, row) : nullptr;
+    tile_.await();
+    tile_.scatter(lacks_row ? rows + u64{row} * args_.format.row_bytes + at_ : nullptr, 0, bytes_);
+    if (layout.enabled) {
+      lay_out_scales(layout, laid_out, reinterpret_cast<u32*>(tile_.data() + args_.place.bytes),
+                     scale_at_ / 4, scale_bytes_ / 4);
+    } else if (scale_bytes_) {
+      tile_.scatter_words(
+          lacks_scales ? scales + u64{row} * args_.format.scale_bytes + scale_at_ : nullptr,
+          args_.place.bytes, scale_bytes_);
+    }
+  }
+
+ private:
+  const DispatchArgs& args_;
+  Tile& tile_;
+  const u32 at_, bytes_, scale_at_, scale_bytes_;
+};
+
+// Starts fetching whatever of a fragment is in the receive buffer. That needs neither its routes
+// nor the layout.
+MOESHMEM_DEVICE void fetch_buffered(const DispatchArgs& args, const DispatchShared& shared,
+                                    Tile& tile, const BufferedFragment& buffered) {
+  const u8* heap = heap_at(args.context, args.context.me, 0);
+  const bool row_buffered = shared.flags[buffered.source] & kFlagBuffered;
+  ReceivedFragment fragment(args, tile, buffered.fragment);
+  if (row_buffered)
+    fragment.fetch_row(heap + args.slot.recv_rows + u64{buffered.row} * args.format.row_bytes);
+  if (row_buffered || args.scale_layout.enabled)
+    fragment.fetch_scales(heap + args.slot.recv_scales +
+                          u64{buffered.row} * args.format.scale_bytes);
+}
+
+// Follows fetch_buffered, and copies the fragment to each of the token's rows that lacks it.
+MOESHMEM_DEVICE void place_buffered(const DispatchArgs& args, const DispatchShared& shared,
+                                    const ReceivedLayout<false>& layout, Tile& tile,
+                                    const BufferedFragment& buffered) {
+  const Shape& shape = args.shape;
+  const Slot& slot = args.slot;
+  const u32 me = args.context.me, source = buffered.source;
+  u8* heap = heap_at(args.context, me, 0);
+  const bool row_buffered = shared.flags[source] & kFlagBuffered;
+  const bool scales_buffered = row_buffered || args.scale_layout.enabled;
+  ReceivedFragment fragment(args, tile, buffered.fragment);
+  const bool wanted = buffered.route != kNoRoute;
+  u32 row = 0;
+  if (wanted) {
+    const u32 expert = route_target(buffered.route), local = expert - first_expert(shape, me);
+    row = layout.first_row(source, local) + route_index(buffered.route);
+    if (buffered.fragment == 0) own_words(args, slot.row_experts)[row] = expert;
+    if (buffered.fragment == 0 && args.shape.sources)
+      own_words(args, slot.row_tokens)[row] = buffered.token;
+  }
+
+  bool lacks_row = wanted;
+  if (!row_buffered) {
+    // The sender has filled the first row, and on its own PE all of them.
+    const u32 first = gpu::first_bit(gpu::ballot(wanted));
+    const u64 first_row = gpu::shuffle(row, first);
+    lacks_row = wanted && gpu::lane_id() != first && source != me;
+    if (gpu::ballot(lacks_row)) {
+      fragment.fetch_row(heap + slot.rows + first_row * args.format.row_bytes);
+      if (!scales_buffered)
+        fragment.fetch_scales(heap + slot.scales + first_row * args.format.scale_bytes);
+    } else if (!scales_buffered) {
+      return;
+    }
+  }
+  fragment.store(row, lacks_row, scales_buffered ? wanted : lacks_row);
+}
+
+// Copies a fragment of a message's record to each of this PE's rows that wants it. Lane k has the
+// k-th route.
+MOESHMEM_DEVICE void place_record(const InternodeDispatchArgs& args, Tile& tile,
+                                  const RecordCursor& at) {
+  const DispatchArgs& call = args.call;
+  const Slot& slot = call.slot;
+  const Shape& shape = call.shape;
+  const u32 me = call.context.me, k = gpu::lane_id();
+  const Record record(args.internode, message_from(args, at.source, slot.state->epoch), at.record);
+  const u32 route = k < args.internode.listed ? record.routes()[k] : kNoRoute;
+  const u32 target = route_target(route);
+  const bool copies =
+      Choice::first_to_hold(route) && pe_of_target(shape, shape.by_expert, target) == me;
+  const gpu::LaneMask all = gpu::ballot(copies);
+  if (!all) return;
+
+  u64 row = at.source * shape.max_tokens + route_index(route);
+  if (shape.by_expert && copies) {
+    const u32 segment = at.source * expert_share(shape, me) + target - first_expert(shape, me);
+    row = slot.segment_rows[segment] + route_index(route);
+  }
+  tile.recycle();
+  ReceivedFragment fragment(call, tile, at.fragment);
+  fragment.fetch_row(record.row());
+  fragment.fetch_scales(record.scales());
+  fragment.store(row, copies, copies);
+  if (at.fragment != 0) return;
+  if (copies && shape.sources)
+    own_words(call, shape.by_expert ? slot.row_tokens : slot.recv_tokens)[row] = record.token();
+  if (shape.by_expert) {
+    if (copies) own_words(call, slot.row_experts)[row] = target;
+  } else if (const u64 listed = gpu::shuffle(row, gpu::first_bit(all)) * shape.top_k + k;
+             k < shape.top_k) {
+    own_words(call, slot.recv_ids)[listed] = record.id(k);
+    heap_at<float>(call.context, me, slot.recv_weights)[listed] = record.weight(k);
+  }
+}
+
+MOESHMEM_DEVICE void place_records(const InternodeDispatchArgs& args, Tile& tile) {
+  const DispatchArgs& call = args.call;
+  if (call.slot.state->broken) return;
+  gpu::bulk_fence_global();
+  each_record_fragment(
+      call.context.pes, call.place.count,
+      [&](u32 source) { return args.internode.counts->received[source]; },
+      [&](const RecordCursor& at) { place_record(args, tile, at); });
+  tile.recycle();
+}
+
+}  // namespace moeshmem

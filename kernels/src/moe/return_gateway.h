@@ -1,0 +1,186 @@
+// Sends results back in a job of several machines. Near PEs pull theirs. A remote PE's are first
+// copied to the send buffer, where a caller that has given up cannot overwrite them.
+#pragma once
+
+#include "combine.h"
+#include "message.h"
+
+namespace moeshmem {
+
+// Says whether source has posted its next message after fewer rounds than this PE has made.
+template <class Args>
+MOESHMEM_DEVICE bool has_skipped(const Args& args, u32 source) {
+  const SlotState& state = *args.call.slot.state;
+  // Pairs with post_messages. It hands nothing over, so it needs no order.
+  const u64 flag = gpu::load_relaxed(message_flag(args, source, state.epoch + 1));
+  return is_of_epoch(flag, state.epoch + 1) && ((flag >> kFlagArrivalShift) - state.round) & 0x80;
+}
+
+// Says whether a remote PE sends results here. All do, unless gateways sum them first.
+template <class Args>
+MOESHMEM_DEVICE bool returns_here(const Args& args, u32 pe) {
+  const GatewayTable& gateways = *args.internode.gateways;
+  return !args.internode.sums_first || gateways.to[gateways.machine_of[pe]].pe == pe;
+}
+
+// Waits for the last round of results, from the near PEs and perhaps the remote ones. A round that
+// was declined fails only a caller that needs the results.
+template <class Args>
+MOESHMEM_DEVICE void await_returns(const Args& args, MultinodeFailure& failure, bool remote_too,
+                                   bool needed) {
+  const Context& ctx = args.call.context;
+  const SlotState& state = *args.call.slot.state;
+  const u64 flag = combine_flag(state.epoch, state.round);
+  await_all(args.call, failure, [&](u32 pe) {
+    if (!is_near(ctx, pe) && !(remote_too && returns_here(args, pe))) return true;
+    // Pairs with return_rows.
+    if (has_begun(gpu::load_acquire(&mailbox(args.call, ctx.me, pe).combined), flag)) return true;
+    if (u32 at_fault; has_declined(args.call, pe, flag, at_fault)) {
+      if (needed) failure.raise_if_first(kFaultDeclined, at_fault);
+      return true;
+    }
+    if (!has_skipped(args, pe)) return false;
+    failure.raise(kFaultSkipped, pe);
+    return true;
+  });
+}
+
+// Waits for them if no call has yet. Even a dispatch must, as they may still be landing where the
+// next batch's will.
+template <class Args>
+MOESHMEM_DEVICE void settle_returns(const Args& args, MultinodeFailure& failure, bool needed) {
+  if (args.call.slot.state->returning) await_returns(args, failure, true, needed);
+}
+
+// Returns how many rows go from here to pe's inbox.
+MOESHMEM_DEVICE u32 rows_returned(const InternodeCombineArgs& args, u32 pe) {
+  const Context& ctx = args.call.context;
+  if (!args.internode.sums_first)
+    return is_near(ctx, pe) ? 0 : args.call.slot.batch->receive_counts[pe];
+  return args.internode.gateways->from[pe].pe == ctx.me ? args.internode.counts->received[pe] : 0;
+}
+
+// The waves take the rows for all remote PEs in turn. By rank, each row's weights follow it.
+MOESHMEM_DEVICE void fill_send_buffer(const InternodeCombineArgs& args) {
+  const CombineArgs& call = args.call;
+  const Shape& shape = call.shape;
+  if (combine_fault(call)) return;  // send_results says so
+  u32 before = 0, next = gpu::grid_wave_id();
+#pragma unroll 1
+  for (u32 pe = 0; pe < call.context.pes; ++pe) {
+    const u32 end = before + rows_returned(args, pe);
+#pragma unroll 1
+    for (; next < end; next += gpu::grid_waves()) {
+      const u64 row = row_of_result(call, shape.by_expert, pe, next - before);
+      u8* to = args.internode.send_buffer + u64{next} * call.format.inbox_bytes;
+      Wave{}.copy(to, own_result(call, row), call.format.row_bytes);
+      if (const u32 k = gpu::lane_id(); !shape.by_expert && k < shape.top_k) {
+        reinterpret_cast<u32*>(to + call.format.row_bytes)[k] =
+            own_words(call, call.slot.result_weights)[row * shape.top_k + k];
+      }
+    }
+    before = end;
+  }
+}
+
+// Puts rows in pe's inbox, and raises the flag behind them, which pairs with await_returns.
+MOESHMEM_DEVICE void return_rows(const InternodeCombineArgs& args, MultinodeFailure& failure,
+                                 u32 pe, const u8* rows, u32 count) {
+  const CombineArgs& call = args.call;
+  const SlotState& state = *call.slot.state;
+  const u64 stride = call.format.inbox_bytes;
+  put_with_flag(call.context, failure, pe,
+                call.slot.inbox + args.internode.inbox_offsets[pe] * stride, rows, count * stride,
+                &mailbox(call, call.context.me, call.context.me).combined,
+                combine_flag(state.epoch, state.round));
+}
+
+// One workgroup calls. With sums_first it tells only the near PEs, and waits for them.
+MOESHMEM_DEVICE void send_results(const InternodeCombineArgs& args, MultinodeFailure& failure) {
+  const CombineArgs& call = args.call;
+  const Context& ctx = call.context;
+  SlotState& state = *call.slot.state;
+  if (const u32 fault = combine_fault(call)) return failure.raise(fault, ctx.me);
+  if (Workgroup{}.leads()) {
+    state.round = (state.round + 1) % (1 << kRoundBits);
+    state.returning = 1;
+  }
+  gpu::sync_block();
+  each_in_workgroup(ctx.pes, [&](u32 pe) {
+    if (is_excluded(state, pe) || (args.internode.sums_first && !is_near(ctx, pe))) return;
+    u64 before = 0;
+#pragma unroll 4
+    for (u32 earlier = 0; earlier < pe; ++earlier) before += rows_returned(args, earlier);
+    const u32 rows = call.slot.batch->receive_counts[pe];
+    if (is_near(ctx, pe)) count_stores(ctx, pe, u64{rows} * call.format.row_bytes);
+    return_rows(args, failure, pe, args.internode.send_buffer + before * call.format.inbox_bytes,
+                is_near(ctx, pe) ? 0 : rows);
+  });
+  if (args.internode.sums_first && !failure.agreed()) await_returns(args, failure, false, true);
+}
+
+// One workgroup calls. With kPhaseAwait it only settles the last round, as a resume must.
+MOESHMEM_DEVICE void receive_results(const InternodeCombineArgs& args, MultinodeFailure& failure) {
+  SlotState& state = *args.call.slot.state;
+  const bool combines = args.call.phases != kPhaseAwait;
+  u32 fault = combines ? combine_fault(args.call) : state.broken * kFaultBroken;
+  if (!fault && combines && !state.returning && !state.combined) fault = kFaultOrder;
+  if (fault) return failure.raise(fault, args.call.context.me);
+  settle_returns(args, failure, combines);
+  if (failure.agreed() || !Workgroup{}.leads()) return;
+  state.returning = 0;
+  state.combined = combines;
+}
+
+// Returns this lane's term of a token's sum. A gateway's partial sum is routed like a result by
+// rank.
+MOESHMEM_DEVICE Term returned_term(const InternodeCombineArgs& args, u32 token) {
+  const CombineArgs& call = args.call;
+  const bool sums_first = args.internode.sums_first,
+             by_expert = call.shape.by_expert && !sums_first;
+  const u32 me = call.context.me, at = token * call.choices + gpu::lane_id();
+  WeightedRoute own = {kNoRoute, 1};
+  if (by_expert) {
+    own = LoadedRoutes<true>(call, token).terms(call, [&] { report_changed_id(call, at); });
+  } else if (gpu::lane_id() < call.choices) {
+    own.route = (sums_first ? args.internode.partial_routes : call.slot.routes)[at];
+  }
+  if (own.route == kNoRoute) return {};
+  if (own.route == kChangedRoute) return {own_result(call, 0), own.weight};
+  const ResultRows rows = locate_result(call, by_expert, own.route, me, call.slot.pull_rows);
+  const bool pulled = !sums_first && is_near(call.context, rows.pe);
+  return {pulled ? pulled_result(call, rows.pe, rows.pulled)
+                 : pushed_result(call, me, rows.pe, rows.pushed),
+          own.weight};
+}
+
+// A term of weight 1 is exact, so one weighted sum serves both groupings.
+MOESHMEM_DEVICE void sum_slice(const CombineArgs& call, Tile& tile, const Term& term, u32 begin,
+                               u8* out) {
+  const u32 bytes = call.format.output_bytes, end = gpu::min(begin + call.sum.bytes, bytes);
+  if (call.format.codec == kCodecFP8) {
+    sum_packed_rows<true>(term, bytes / 2, begin / 2, end / 2, out);
+  } else {
+    sum_rows<true>(tile, term, begin, end, out, call.evict);
+  }
+}
+
+// Returns false if there was nothing to sum. receive_results has then said why.
+MOESHMEM_DEVICE bool reduce_returns(const InternodeCombineArgs& args, MultinodeFailure& failure,
+                                    Tile& tile) {
+  const CombineArgs& call = args.call;
+  // Only one thread's reading counts: another workgroup may be setting broken.
+  if (Workgroup{}.from_leader(Workgroup{}.leads() ? combine_fault(call) : 0)) return false;
+  gpu::bulk_fence_global();
+#pragma unroll 1
+  for (u32 index = gpu::grid_wave_id(); index < call.tokens * call.sum.count;
+       index += gpu::grid_waves()) {
+    const Slice slice(call, index);
+    sum_slice(call, tile, returned_term(args, slice.token), slice.begin,
+              call.out + u64{slice.token} * call.format.output_bytes);
+  }
+  check_for_aborts(call, failure);
+  return true;
+}
+
+}  // namespace moeshmem
