@@ -100,7 +100,8 @@ func (j *job) wrongElements(p pattern, output shmem.Buffer, rounded bool) (wrong
 			}
 			for i := range int64(len(got)) / n.bytes {
 				want := float64(values[(first+at/n.bytes+i)%period])
-				if off := math.Abs(float64(n.element(got, i)) - want); off != 0 && (!rounded || math.IsNaN(off) || off > slack+(math.Abs(want)+slack)/15) {
+				off := math.Abs(float64(n.element(got, i)) - want)
+				if off != 0 && (!rounded || math.IsNaN(off) || off > slack+(math.Abs(want)+slack)/15) {
 					wrong++
 				}
 			}

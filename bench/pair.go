@@ -31,7 +31,8 @@ func (j *job) eachSize(body func(p *pair) error) (err error) {
 		return arena.Err
 	}
 	for _, bytes := range j.sizes {
-		p := &pair{job: j, bytes: bytes, symmetric: symmetric.Slice(0, bytes), private: private.Slice(0, bytes), word: word, data: randomBytes(j.seed)}
+		p := &pair{job: j, bytes: bytes, word: word, data: randomBytes(j.seed)}
+		p.symmetric, p.private = symmetric.Slice(0, bytes), private.Slice(0, bytes)
 		p.before, err = j.counters()
 		err = cmp.Or(err, j.write(p.private, p.data), j.fill(p.symmetric, poison), j.pe.Fill(word, 0), j.pe.Barrier())
 		if err == nil {

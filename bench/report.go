@@ -76,7 +76,8 @@ func (r *report) add(ours result) error {
 		return nil
 	}
 	heading := []any{"# name", "path", "tokens", "bytes", "time (us)", "GB/s", "floor (us)", "/ floor", "wrong", ""}
-	return r.printRow(tableRow, heading, ours.Name, ours.Path, strings.TrimSuffix(number(ours.Tokens > 0, float64(ours.Tokens)), ".00"),
+	tokens := strings.TrimSuffix(number(ours.Tokens > 0, float64(ours.Tokens)), ".00")
+	return r.printRow(tableRow, heading, ours.Name, ours.Path, tokens,
 		ours.Bytes, number(true, ours.US), number(ours.Bytes > 0, ours.GBPerS), number(ours.FloorUS > 0, ours.FloorUS),
 		number(ours.FloorUS > 0, ours.US/ours.FloorUS), ours.Wrong, strings.Join(notes, ", "))
 }

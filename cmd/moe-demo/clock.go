@@ -40,7 +40,8 @@ func (w *worker) newClock() clock {
 	if w.program == nil {
 		return &hostClock{}
 	}
-	return &gpuClock{pe: w.pe, call: hip.NewCall[hip.Ptr](w.program.Kernels["moe_demo_clock"]), times: w.arena.Alloc(8 * mostTimestamps)}
+	call := hip.NewCall[hip.Ptr](w.program.Kernels[clockKernel])
+	return &gpuClock{pe: w.pe, call: call, times: w.arena.Alloc(8 * mostTimestamps)}
 }
 
 // start also finds the offset. A timestamp lies within its launch's round trip, so the quickest of several round

@@ -15,6 +15,8 @@ var compiled embed.FS
 
 const expertThreads, expertWorkgroupsPerUnit = 256, 4
 
+const expertKernel, clockKernel = "moe_demo_experts", "moe_demo_clock"
+
 // expertArgs is ExpertArgs in src/experts.cpp.
 type expertArgs struct {
 	Rows, Scales, IDs, Weights, Results, Pool   hip.Ptr
@@ -29,11 +31,11 @@ type expertArgs struct {
 func (w *worker) loadExperts() (err error) {
 	w.runExperts = w.runExpertsOnCPU
 	block := peutil.Block{Threads: expertThreads}
-	w.program, err = peutil.Load(w.pe, compiled, "experts", map[string]peutil.Block{"moe_demo_experts": block, "moe_demo_clock": block})
+	w.program, err = peutil.Load(w.pe, compiled, "experts", map[string]peutil.Block{expertKernel: block, clockKernel: block})
 	if w.program == nil || err != nil {
 		return err
 	}
-	pool, call := w.arena.Upload(shmem.HostBuffer(w.experts.pool)), hip.NewCall[expertArgs](w.program.Kernels["moe_demo_experts"])
+	pool, call := w.arena.Upload(shmem.HostBuffer(w.experts.pool)), hip.NewCall[expertArgs](w.program.Kernels[expertKernel])
 	w.runExperts = func(context.Context) error {
 		*call.Args = w.expertArgs(pool)
 		workgroups := min(w.received.Capacity, expertWorkgroupsPerUnit*w.pe.Device().Units)

@@ -58,10 +58,12 @@ func runPE(ctx context.Context, pe *shmem.PE, p *plan) error {
 }
 
 func newWorker(pe *shmem.PE, p *plan) (w *worker, err error) {
-	w = &worker{plan: p, arena: peutil.Arena{PE: pe}, progress: newProgress(pe, len(p.batches)*(p.flags.steps+1+phasesBesideSteps))}
+	phases := len(p.batches) * (p.flags.steps + 1 + phasesBesideSteps)
+	w = &worker{plan: p, arena: peutil.Arena{PE: pe}, progress: newProgress(pe, phases)}
 	w.sideChannel = sideChannel{pe, w.arena.Malloc(p.windowBytes), min(p.Config.Timeout/8, slowestHeartbeat), w.progress.draw}
 	rowBytes, idBytes := p.rowBytes(p.Exchange.MaxTokens), 4*int64(p.Exchange.MaxTokens*p.Model.TopK)
-	w.rows, w.output, w.ids, w.weights = w.arena.Alloc(rowBytes), w.arena.Alloc(rowBytes), w.arena.Alloc(idBytes), w.arena.Alloc(idBytes)
+	w.rows, w.output = w.arena.Alloc(rowBytes), w.arena.Alloc(rowBytes)
+	w.ids, w.weights = w.arena.Alloc(idBytes), w.arena.Alloc(idBytes)
 	if w.arena.Err != nil {
 		return nil, w.arena.Err
 	}
