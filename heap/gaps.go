@@ -18,11 +18,12 @@ func (l gapList) search(offset uint64) (int, bool) {
 	return slices.BinarySearchFunc(l, offset, func(g gap, offset uint64) int { return cmp.Compare(g.start, offset) })
 }
 
-func (l gapList) largest() (size uint64) {
+// measure returns the size of all gaps together, and of the largest.
+func (l gapList) measure() (total, largest uint64) {
 	for _, g := range l {
-		size = max(size, g.size())
+		total, largest = total+g.size(), max(largest, g.size())
 	}
-	return size
+	return total, largest
 }
 
 // add frees a range and joins it with the gaps it touches.
@@ -72,13 +73,6 @@ func (l *gapList) takeAt(offset, size uint64) bool {
 
 // cut removes a range that lies within gap i.
 func (l *gapList) cut(i int, offset, size uint64) {
-	g := (*l)[i]
-	rest := make([]gap, 0, 2)
-	if g.start < offset {
-		rest = append(rest, gap{g.start, offset})
-	}
-	if offset+size < g.end {
-		rest = append(rest, gap{offset + size, g.end})
-	}
-	*l = slices.Replace(*l, i, i+1, rest...)
+	sides := []gap{{(*l)[i].start, offset}, {offset + size, (*l)[i].end}}
+	*l = slices.Replace(*l, i, i+1, slices.DeleteFunc(sides, func(g gap) bool { return g.size() == 0 })...)
 }

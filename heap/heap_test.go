@@ -19,6 +19,14 @@ func alloc(t testing.TB, a *heap.Allocator, size, align uint64) uint64 {
 	return offset
 }
 
+// used returns the bytes that blocks occupy, which the error of a request that cannot fit shows.
+func used(t require.TestingT, a *heap.Allocator) uint64 {
+	var full *heap.FullError
+	_, err := a.Alloc(math.MaxUint64, 0)
+	require.ErrorAs(t, err, &full)
+	return full.Capacity - full.Free
+}
+
 func TestBadCallsNameTheValue(t *testing.T) {
 	a := heap.New(4096)
 	kept, freed := alloc(t, a, 256, 0), alloc(t, a, 1, 0)
@@ -32,13 +40,9 @@ func TestBadCallsNameTheValue(t *testing.T) {
 	}
 	require.ErrorContains(t, a.Free(freed), "offset 256")
 	require.ErrorContains(t, a.Free(kept+128), "offset 128")
-	_, err = a.Realloc(freed, 1)
-	require.ErrorContains(t, err, "offset 256")
-	_, err = a.Realloc(kept, 0)
-	require.ErrorContains(t, err, "0 bytes")
-	_, ok := a.SizeOf(freed)
-	require.False(t, ok)
-	require.EqualValues(t, 256, a.Used())
+	require.False(t, a.Resize(freed, 1))
+	require.False(t, a.Resize(kept, 0))
+	require.EqualValues(t, 256, used(t, a))
 }
 
 func TestFullErrorShowsFragmentation(t *testing.T) {
@@ -55,7 +59,7 @@ func TestOffsetsPassFourGiB(t *testing.T) {
 	alloc(t, a, 5*gib+1, 0)
 	require.EqualValues(t, 5*gib+128, alloc(t, a, 6*gib, 0))
 	require.EqualValues(t, 16*gib, alloc(t, a, 1, 8*gib))
-	require.EqualValues(t, 11*gib+256, a.Used())
+	require.EqualValues(t, 11*gib+256, used(t, a))
 }
 
 func TestHugeValuesDoNotWrap(t *testing.T) {
@@ -69,12 +73,10 @@ func TestHugeValuesDoNotWrap(t *testing.T) {
 	require.ErrorAs(t, err, &full)
 	_, err = a.Alloc(1<<63, 0)
 	require.ErrorAs(t, err, &full)
-	_, err = a.Realloc(low, math.MaxUint64)
-	require.ErrorAs(t, err, &full)
+	require.False(t, a.Resize(low, math.MaxUint64))
 
-	_, err = a.Realloc(low, math.MaxUint64-127)
-	require.NoError(t, err)
-	require.Equal(t, uint64(math.MaxUint64-127), a.Used())
+	require.True(t, a.Resize(low, math.MaxUint64-127))
+	require.Equal(t, uint64(math.MaxUint64-127), used(t, a))
 }
 
 // BenchmarkAllocFree is first fit's worst case: every gap but the last is too small.
@@ -108,5 +110,5 @@ func TestAllocAtTakesExactlyItsRange(t *testing.T) {
 	require.NoError(t, a.AllocAt(0, 256))
 	require.False(t, a.Resize(0, 257))
 	require.True(t, a.Resize(256, 768))
-	require.EqualValues(t, 1024, a.Used())
+	require.EqualValues(t, 1024, used(t, a))
 }

@@ -53,19 +53,16 @@ func (m *model) drawOffset(t *rapid.T) uint64 {
 }
 
 func (m *model) check(t *rapid.T, a *heap.Allocator) {
-	var end, used uint64
+	var end, total uint64
 	for _, offset := range m.offsets() {
 		r := m.blocks[offset]
 		require.GreaterOrEqual(t, offset, end, "blocks overlap")
 		require.Zero(t, offset%max(r.align, heap.MinAlign), "misaligned")
-		size, ok := a.SizeOf(offset)
-		require.True(t, ok)
-		require.Equal(t, r.size, size)
-		end = offset + size
-		used += roundUp(size, heap.MinAlign)
+		end = offset + r.size
+		total += roundUp(r.size, heap.MinAlign)
 	}
 	require.LessOrEqual(t, end, m.capacity)
-	require.Equal(t, used, a.Used())
+	require.Equal(t, total, used(t, a))
 }
 
 func TestAllocatorMatchesModel(t *testing.T) {
@@ -98,19 +95,13 @@ func TestAllocatorMatchesModel(t *testing.T) {
 				require.NoError(t, a.Free(offset))
 				delete(m.blocks, offset)
 			},
-			"realloc": func(t *rapid.T) {
+			"resize": func(t *rapid.T) {
 				offset := m.drawOffset(t)
 				r := request{sizes.Draw(t, "size"), m.blocks[offset].align}
-				want, wantErr := m.place(r)
-				if r.size <= m.room(offset) {
-					want, wantErr = offset, nil
-				}
-				got, err := a.Realloc(offset, r.size)
-				require.Equal(t, wantErr, err)
-				if err == nil {
-					require.Equal(t, want, got)
-					delete(m.blocks, offset)
-					m.blocks[got] = r
+				fits := r.size <= m.room(offset)
+				require.Equal(t, fits, a.Resize(offset, r.size))
+				if fits {
+					m.blocks[offset] = r
 				}
 			},
 		})

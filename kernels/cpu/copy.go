@@ -1,21 +1,21 @@
 package cpu
 
 const (
-	// copyPiece bounds one call into assembly, which cannot be preempted. It is
+	// copyChunk bounds one call into assembly, which cannot be preempted. It is
 	// also under the 1 MiB from which the built-in copy may bypass the cache.
-	copyPiece = 512 << 10
-	// A copy that is longer than longestCached is likely part of work that outgrows the cache.
-	longestCached = 2 << 20
-	// scatterPiece is small enough to stay in cache between destinations.
-	scatterPiece = 32 << 10
+	copyChunk = 512 << 10
+	// A copy that is longer than maxCachedBytes is likely part of work that outgrows the cache.
+	maxCachedBytes = 2 << 20
+	// scatterChunk is small enough to stay in cache between destinations.
+	scatterChunk = 32 << 10
 )
 
 // Copy copies src to dst, and leaves dst in the cache. They must not overlap.
 func Copy(dst, src []byte) {
 	n := min(len(dst), len(src))
-	for start := 0; start < n; start += copyPiece {
-		end := min(start+copyPiece, n)
-		if n <= longestCached {
+	for start := 0; start < n; start += copyChunk {
+		end := min(start+copyChunk, n)
+		if n <= maxCachedBytes {
 			copyCached(dst[start:end], src[start:end])
 		} else {
 			copy(dst[start:end], src[start:end])
@@ -28,8 +28,8 @@ func Copy(dst, src []byte) {
 // afterwards is never seen before the data.
 func Stream(dst, src []byte) {
 	n := min(len(dst), len(src))
-	for start := 0; start < n; start += copyPiece {
-		end := min(start+copyPiece, n)
+	for start := 0; start < n; start += copyChunk {
+		end := min(start+copyChunk, n)
 		copyStreaming(dst[start:end], src[start:end])
 	}
 	fenceStreams()
@@ -40,8 +40,8 @@ func Stream(dst, src []byte) {
 // as Copy does. No two of the slices may overlap.
 func Scatter(dsts [][]byte, src []byte, streaming bool) {
 	n := shortest(len(src), dsts)
-	for start := 0; start < n; start += scatterPiece {
-		end := min(start+scatterPiece, n)
+	for start := 0; start < n; start += scatterChunk {
+		end := min(start+scatterChunk, n)
 		if streaming {
 			for _, dst := range dsts {
 				copyStreaming(dst[start:end], src[start:end])

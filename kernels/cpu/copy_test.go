@@ -8,7 +8,7 @@ import (
 )
 
 func TestCopiesOfAnyLengthAndAlignment(t *testing.T) {
-	sizes := append([]int{2*copyPiece + 77}, lengths...)
+	sizes := append([]int{2*copyChunk + 77}, lengths...)
 	for n := range 600 {
 		sizes = append(sizes, n)
 	}
@@ -29,9 +29,9 @@ func TestCopiesOfAnyLengthAndAlignment(t *testing.T) {
 
 // Go aligns large slices to a page, so these take the string moves.
 func TestAlignedCopiesEndWhereTheyShould(t *testing.T) {
-	const room = 2 * longestCached
+	const room = 2 * maxCachedBytes
 	src := randomBits[byte](seeded(), room)
-	for _, n := range []int{2047, 2048, scatterPiece + 2049, longestCached, longestCached + 1} {
+	for _, n := range []int{2047, 2048, scatterChunk + 2049, maxCachedBytes, maxCachedBytes + 1} {
 		dsts := [][]byte{make([]byte, room), make([]byte, room), make([]byte, room)}
 		Copy(dsts[0], slices.Clone(src)[:n])
 		Scatter(dsts[1:], slices.Clone(src)[:n], false)
@@ -47,7 +47,7 @@ func TestScatterFillsEveryDestination(t *testing.T) {
 		rng := seeded()
 		for _, streaming := range []bool{false, true} {
 			for _, count := range []int{0, 1, 2, 3, 8} {
-				for _, n := range append([]int{2*scatterPiece + 77}, lengths...) {
+				for _, n := range append([]int{2*scatterChunk + 77}, lengths...) {
 					// One slice sets the length: a destination, or else the source.
 					short := rng.IntN(count + 1)
 					room := func(i int) int {

@@ -1,7 +1,5 @@
 package cpu
 
-import "math"
-
 // FNUZ is the E4M3 of AMD's gfx942. Its bias is 8, so a code is worth half of what
 // it is in OCP. Negative zero's code is the only NaN, and all ones is a number.
 const (
@@ -9,15 +7,6 @@ const (
 	fnuzMaxCode = 0x7F
 	fnuzMax     = 240
 )
-
-var fnuzValues = func() (values [256]float32) {
-	for code, x := range e4m3Values {
-		values[code] = x / 2
-	}
-	values[fnuzMaxCode], values[fnuzMaxCode|e4m3Sign] = fnuzMax, -fnuzMax
-	values[fnuzNaN] = math.Float32frombits(float32NaN)
-	return values
-}()
 
 func toFNUZ(x float32) byte {
 	const lastTie = 232 // between 224, whose code is even, and 240
@@ -45,13 +34,5 @@ func QuantizeFNUZ(dst []byte, scales []float32, src []uint16) {
 		for j, x := range group {
 			dst[i+j] = toFNUZ(float32(fromBF16(x) * multiplier))
 		}
-	}
-}
-
-// DequantizeFNUZ is DequantizeFP8 for the rows of a gfx942.
-func DequantizeFNUZ(dst []float32, src []byte, scales []float32) {
-	n := scaledLength(min(len(dst), len(src)), scales)
-	for i := 0; i < n; i += ScaleGroup {
-		dequantizeGroup(dst[i:], src[i:min(i+ScaleGroup, n)], scales[i/ScaleGroup], &fnuzValues)
 	}
 }

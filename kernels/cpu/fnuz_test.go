@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"math"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -48,17 +47,4 @@ func TestQuantizeFNUZ(t *testing.T) {
 		codes.require(t, wantCodes)
 		scales.require(t, wantScales)
 	}
-}
-
-func TestDequantizeEveryFNUZCode(t *testing.T) {
-	scales := []float32{0.3, 7}
-	var src []byte
-	var want []float32
-	for code, magnitude := range slices.Repeat(plainFNUZ, 2) {
-		src, want = append(src, byte(code)), append(want, float32(magnitude*float64(1-code/128*2)*float64(scales[code/128])))
-	}
-	want[0x80] = math.Float32frombits(0x7FFFFFFF)
-	dst := newOutput[float32](seeded(), len(src)+9)
-	DequantizeFNUZ(dst.data, src, scales)
-	dst.require(t, want)
 }

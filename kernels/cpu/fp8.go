@@ -29,6 +29,40 @@ func QuantizeFP8(dst []byte, scales []float32, src []uint16) {
 	}
 }
 
+// QuantizeFP8PowerOfTwo is QuantizeFP8 with each scale rounded up to a power of
+// two, and each value divided by that. It has no vector version.
+func QuantizeFP8PowerOfTwo(dst []byte, scales []float32, src []uint16) {
+	const mantissa = 1<<23 - 1
+	n := scaledLength(min(len(dst), len(src)), scales)
+	for first := 0; first < n; first += ScaleGroup {
+		group := src[first:min(first+ScaleGroup, n)]
+		scale := math.Float32frombits((math.Float32bits(peakOf(group)/e4m3Max) + mantissa) &^ mantissa)
+		scales[first/ScaleGroup] = scale
+		multiplier := 1 / scale
+		for i, x := range group {
+			dst[first+i] = toE4M3(float32(fromBF16(x) * multiplier))
+		}
+	}
+}
+
+// QuantizeFloat32 is QuantizeFP8 for float32, with a least peak of 2^-100, so that small values survive too.
+func QuantizeFloat32(dst []byte, scales []float32, src []float32) {
+	n := scaledLength(min(len(dst), len(src)), scales)
+	for start := 0; start < n; start += ScaleGroup {
+		group, peak := src[start:min(start+ScaleGroup, n)], float32(0x1p-100)
+		for _, x := range group {
+			if magnitude := math.Float32frombits(math.Float32bits(x) & float32Magnitude); magnitude > peak {
+				peak = magnitude
+			}
+		}
+		multiplier := e4m3Max / peak
+		for i, x := range group {
+			dst[start+i] = toE4M3(float32(x * multiplier))
+		}
+		scales[start/ScaleGroup] = peak / e4m3Max
+	}
+}
+
 // DequantizeFP8 multiplies each E4M3 value of one row by the scale of its
 // group. A product that is NaN has the bits 0x7FFFFFFF.
 func DequantizeFP8(dst []float32, src []byte, scales []float32) {
@@ -37,7 +71,7 @@ func DequantizeFP8(dst []float32, src []byte, scales []float32) {
 		done := dequantizeVector(dst[i:n], src[i:n], scales[i/ScaleGroup:])
 		if done == 0 {
 			done = min(ScaleGroup, n-i)
-			dequantizeGroup(dst[i:i+done], src[i:i+done], scales[i/ScaleGroup], &e4m3Values)
+			dequantizeGroup(dst[i:i+done], src[i:i+done], scales[i/ScaleGroup])
 		}
 		i += done
 	}
@@ -51,6 +85,7 @@ func scaledLength(n int, scales []float32) int {
 	return len(scales) * ScaleGroup
 }
 
+// peakOf returns a group's largest magnitude, ignoring NaNs, and at least minPeak.
 func peakOf(src []uint16) float32 {
 	var largest uint16
 	for _, x := range src {
@@ -70,9 +105,9 @@ func quantizeGroup(dst []byte, src []uint16) (scale float32) {
 	return peak / e4m3Max
 }
 
-func dequantizeGroup(dst []float32, src []byte, scale float32, values *[256]float32) {
+func dequantizeGroup(dst []float32, src []byte, scale float32) {
 	for i, code := range src {
-		x := values[code] * scale
+		x := e4m3Values[code] * scale
 		// Processors disagree on the sign and payload of a NaN product.
 		if math.Float32bits(x)&float32Magnitude > float32Infinity {
 			x = math.Float32frombits(float32NaN)

@@ -48,6 +48,18 @@ func Sum(dst []uint16, rows [][]uint16) {
 	}
 }
 
+// SumFloat32 adds rows in order, from +0. No rows gives zeros. dst may be one of the rows.
+func SumFloat32(dst []float32, rows [][]float32) {
+	dst = dst[:shortest(len(dst), rows)]
+	for i := sumFloat32Vector(dst, rows); i < len(dst); i++ {
+		var total float32
+		for _, row := range rows {
+			total += row[i]
+		}
+		dst[i] = total
+	}
+}
+
 // shortest returns the least of n and the rows' lengths.
 func shortest[T any](n int, rows [][]T) int {
 	for _, row := range rows {

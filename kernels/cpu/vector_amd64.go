@@ -14,29 +14,62 @@ var useAVX2 = cpuid.CPU.Supports(cpuid.AVX2, cpuid.F16C)
 
 var fastStrings = cpuid.CPU.Supports(cpuid.ERMS, cpuid.FSRM)
 
-// What one turn of each assembly loop handles.
+// These are what one iteration of each assembly loop handles.
 const (
 	convertStep = 16  // channels
 	sumStep     = 64  // channels
+	float32Step = 32  // channels
+	f16Step     = 8   // channels
 	scatterStep = 128 // bytes
 	cacheLine   = 64  // bytes
 )
 
-func encodeBF16Vector(dst []uint16, src []float32) int {
-	n := len(dst) &^ (convertStep - 1)
-	if !useAVX2 || n == 0 {
+// vectorLength returns how many of n channels the vector code takes.
+func vectorLength(n, step int) int {
+	if !useAVX2 {
 		return 0
 	}
-	encodeBF16AVX2(&dst[0], &src[0], n)
+	return n &^ (step - 1)
+}
+
+func sumFloat32Vector(dst []float32, rows [][]float32) int {
+	n := vectorLength(len(dst), float32Step)
+	if n == 0 || len(rows) == 0 {
+		return 0
+	}
+	sumFloat32AVX2(&dst[0], rows, n)
+	return n
+}
+
+func encodeF16Vector(dst []uint16, src []float32) int {
+	n := vectorLength(len(dst), f16Step)
+	if n > 0 {
+		encodeF16AVX2(&dst[0], &src[0], n)
+	}
+	return n
+}
+
+func decodeF16Vector(dst []float32, src []uint16) int {
+	n := vectorLength(len(dst), f16Step)
+	if n > 0 {
+		decodeF16AVX2(&dst[0], &src[0], n)
+	}
+	return n
+}
+
+func encodeBF16Vector(dst []uint16, src []float32) int {
+	n := vectorLength(len(dst), convertStep)
+	if n > 0 {
+		encodeBF16AVX2(&dst[0], &src[0], n)
+	}
 	return n
 }
 
 func decodeBF16Vector(dst []float32, src []uint16) int {
-	n := len(dst) &^ (convertStep - 1)
-	if !useAVX2 || n == 0 {
-		return 0
+	n := vectorLength(len(dst), convertStep)
+	if n > 0 {
+		decodeBF16AVX2(&dst[0], &src[0], n)
 	}
-	decodeBF16AVX2(&dst[0], &src[0], n)
 	return n
 }
 
@@ -66,8 +99,8 @@ func dequantizeVector(dst []float32, src []byte, scales []float32) int {
 }
 
 func weightedSumVector(dst []uint16, rows [][]uint16, weights []float32) int {
-	n := len(dst) &^ (sumStep - 1)
-	if !useAVX2 || n == 0 || len(rows) == 0 {
+	n := vectorLength(len(dst), sumStep)
+	if n == 0 || len(rows) == 0 {
 		return 0
 	}
 	weightedSumAVX2(&dst[0], rows, &weights[0], n)
@@ -75,16 +108,26 @@ func weightedSumVector(dst []uint16, rows [][]uint16, weights []float32) int {
 }
 
 func sumVector(dst []uint16, rows [][]uint16) int {
-	n := len(dst) &^ (sumStep - 1)
-	if !useAVX2 || n == 0 || len(rows) == 0 {
+	n := vectorLength(len(dst), sumStep)
+	if n == 0 || len(rows) == 0 {
 		return 0
 	}
 	sumAVX2(&dst[0], rows, n)
 	return n
 }
 
-// suitsString says whether a string move is the quickest copy within the cache. It does not
-// read the lines that it overwrites, but is slow to start, and on AMD slow unless aligned.
+// streamSumVector does all of the sum or, returning false, none of it.
+func streamSumVector(dst []uint16, rows [][]uint16, weights []float32) bool {
+	const vectorBytes = 32
+	if !useAVX2 || len(dst) == 0 || len(dst)%sumStep != 0 || len(rows) == 0 || uintptr(unsafe.Pointer(&dst[0]))%vectorBytes != 0 {
+		return false
+	}
+	streamSumAVX2(&dst[0], rows, &weights[0], len(dst))
+	return true
+}
+
+// suitsString says whether REP MOVSB is the quickest copy within the cache. It does not read the lines that it
+// overwrites, but it is slow to start, and on AMD's processors it is slow unless aligned.
 func suitsString(dst, src []byte) bool {
 	const shortest, alignment = 2048, 32
 	return useAVX2 && fastStrings && len(src) >= shortest &&
@@ -127,36 +170,43 @@ func copyStreaming(dst, src []byte) {
 	copy(dst[end:], src[end:])
 }
 
-// n is a positive multiple of convertStep.
-//
+// In the assembly routines, n is a positive multiple of the routine's step, and a sum has at least one row.
+
 //go:noescape
 func encodeBF16AVX2(dst *uint16, src *float32, n int)
 
-// n is a positive multiple of convertStep.
-//
 //go:noescape
 func decodeBF16AVX2(dst *float32, src *uint16, n int)
 
-// It stops before the first group that holds an infinity or a NaN.
+// quantizeAVX2 stops before the first group that holds an infinity or a NaN.
 //
 //go:noescape
 func quantizeAVX2(dst *byte, scales *float32, src *uint16, groups int) (done int)
 
-// It stops before the first group that holds a NaN, or whose scale is NaN or
-// at least 2^120 in magnitude.
+// dequantizeAVX2 stops before the first group that holds a NaN, or whose scale is NaN or at least 2^120 in magnitude.
 //
 //go:noescape
 func dequantizeAVX2(dst *float32, src *byte, scales *float32, groups int) (done int)
 
-// n is a positive multiple of sumStep, and there is at least one row.
-//
 //go:noescape
 func weightedSumAVX2(dst *uint16, rows [][]uint16, weights *float32, n int)
 
-// n is a positive multiple of sumStep, and there is at least one row.
-//
 //go:noescape
 func sumAVX2(dst *uint16, rows [][]uint16, n int)
+
+// dst is aligned to 32 bytes.
+//
+//go:noescape
+func streamSumAVX2(dst *uint16, rows [][]uint16, weights *float32, n int)
+
+//go:noescape
+func sumFloat32AVX2(dst *float32, rows [][]float32, n int)
+
+//go:noescape
+func encodeF16AVX2(dst *uint16, src *float32, n int)
+
+//go:noescape
+func decodeF16AVX2(dst *float32, src *uint16, n int)
 
 // end-start is a positive multiple of scatterStep, and dsts is not empty.
 //

@@ -2,36 +2,6 @@ package cpu
 
 import "math"
 
-// SumFloat32 adds rows in order, from +0. No rows gives zeros. dst may be one of the rows.
-func SumFloat32(dst []float32, rows [][]float32) {
-	dst = dst[:shortest(len(dst), rows)]
-	for i := sumFloat32Vector(dst, rows); i < len(dst); i++ {
-		var total float32
-		for _, row := range rows {
-			total += row[i]
-		}
-		dst[i] = total
-	}
-}
-
-// QuantizeFloat32 is QuantizeFP8 for float32, with a least peak of 2^-100, so that small values survive too.
-func QuantizeFloat32(dst []byte, scales []float32, src []float32) {
-	n := scaledLength(min(len(dst), len(src)), scales)
-	for start := 0; start < n; start += ScaleGroup {
-		group, peak := src[start:min(start+ScaleGroup, n)], float32(0x1p-100)
-		for _, x := range group {
-			if magnitude := math.Float32frombits(math.Float32bits(x) & float32Magnitude); magnitude > peak {
-				peak = magnitude
-			}
-		}
-		multiplier := e4m3Max / peak
-		for i, x := range group {
-			dst[start+i] = toE4M3(float32(x * multiplier))
-		}
-		scales[start/ScaleGroup] = peak / e4m3Max
-	}
-}
-
 const (
 	f16Sign      = 0x8000
 	f16Infinity  = 0x7C00
