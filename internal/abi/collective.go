@@ -2,27 +2,27 @@ package abi
 
 const (
 	MaxCollectiveWorkgroups = 128
-	// MaxCollectiveThreads leaves each the registers for sixteen loads in flight.
+	// MaxCollectiveThreads leaves each thread enough registers for sixteen loads in flight.
 	MaxCollectiveThreads = 512
 
-	// A header's word has the epoch's low bits above HeaderBits of content.
+	// Each word of a header has HeaderBits of content, and the epoch's low bits above them.
 	HeaderBits  = 44
 	HeaderWords = 5
-	// BufferBits bound a buffer's length.
+	// BufferBits is the width of a buffer's length.
 	BufferBits = 40
-	// MessageHeaderBytes start each slot of a team of several machines.
+	// MessageHeaderBytes is the room for the header before each slot of a multinode team.
 	MessageHeaderBytes = 128
 
-	// TicketShift leaves room for a sum of tickets to count them.
+	// TicketShift leaves the low bits of a sum of tickets free to count them.
 	TicketShift = 16
 	// FailedByte fills a failed call's output. In every floating-point type that makes NaN.
 	FailedByte = 0xFF
 
-	// StretchUnit divides what a workgroup takes of each range in one round.
-	StretchUnit = 2048
-	// FlatLaneBytes are what a lane stages at a time, as two words. A wave's are a tile.
+	// StripeUnit divides the length of a stripe, which is what a workgroup takes of each range in one round.
+	StripeUnit = 2048
+	// FlatLaneBytes is what a lane stages at a time, as two words. A whole wave stages a tile.
 	FlatLaneBytes = 8
-	// FP8Group elements share a scale.
+	// FP8Group is how many elements share a scale.
 	FP8Group = 128
 )
 
@@ -59,12 +59,12 @@ const (
 	CollectNone         // the reduction writes it
 )
 
-// The fields of CollectiveMail.Left, beside the PE that was waited for.
+// The fields of CollectiveMail.Abort. Its low byte is the PE that was waited for, and its next the PE that waited.
 const (
-	LeftWaiterShift = 8
-	LeftForPeer     = 1 << 16
-	LeftForQueue    = 2 << 16
-	LeftForOverlap  = 4 << 16 // two of the waiter's own kernels ran at once
+	AbortWaiterShift = 8
+	AbortForPeer     = 1 << 16
+	AbortForQueue    = 2 << 16
+	AbortForOverlap  = 4 << 16 // two of the waiter's own kernels ran at once
 )
 
 // Header is what a member tells each member as it begins a call.
@@ -73,29 +73,30 @@ type Header struct {
 	_     [3]uint64
 }
 
-// CollectiveMail starts a communicator's symmetric memory. It is indexed by the writer's rank.
+// CollectiveMail is a member's mailbox, at the start of a communicator's symmetric memory. Its arrays are indexed by
+// the writer's rank.
 type CollectiveMail struct {
-	// Calls alternate between these: no member can be two ahead of another.
+	// Headers is double-buffered by epoch parity, because no member can be two calls ahead of another.
 	Headers [2][MaxNearPEs]Header
 	Done    [MaxNearPEs]uint64 // the last epoch whose direct transfers the member has finished
 	Steps   [MaxCollectiveWorkgroups][MaxNearPEs]uint64
-	Left    uint64 // nonzero once any member has given up waiting
+	Abort   uint64 // nonzero once any member has aborted a call
 	_       [15]uint64
 }
 
-// CollectiveState is a communicator's state in device memory. Each workgroup has its own
-// copy of the epoch, so that none need wait for the others to have read it.
+// CollectiveState is a communicator's state in device memory. Each workgroup has its own copy of the epoch, so that it
+// can advance that without waiting for the others to have read it.
 type CollectiveState struct {
 	Claims   uint32
-	Finished uint32 // workgroups of this call, or of this step
+	Finished uint32 // counts the workgroups that have finished this call, or this step
 	Epochs   [MaxCollectiveWorkgroups]uint64
 	Steps    [MaxCollectiveWorkgroups]uint64
 	// Ended has twice the last epoch that each workgroup has ended, plus 1 if it failed.
 	Ended [MaxCollectiveWorkgroups]uint64
 	// Running sums the tickets of the workgroups that are running.
-	Running uint64
-	Told    uint32 // elects the workgroup that tells remote members of a failure
-	_       uint32
+	Running  uint64
+	Aborting uint32 // elects the workgroup that tells remote members of a failure
+	_        uint32
 }
 
 // CollectiveArgs are the arguments that every collective's kernel takes.
@@ -103,31 +104,32 @@ type CollectiveArgs struct {
 	State     uint64 `c:"CollectiveState*"`
 	Dst       uint64 `c:"u8*"`
 	Src       uint64 `c:"const u8*"`
-	Mail      uint64 // a heap offset, as are the next
+	Mail      uint64 // the mailbox's offset in the heap
 	Flat      uint64
 	Header    [HeaderWords]uint64
 	Chunk     uint64 // bytes in each part of a flat or direct call
 	Output    uint64 // the bytes of Dst that a failed call fills with NaN
-	Ticket    uint64 // a number that no other launch has, above TicketShift, plus 1
+	Ticket    uint64 // the launch's own number << TicketShift, plus 1
 	FlatWords uint32 // in each half of Flat
 	Rank      uint32
 	Team      Team
 	Type      uint32
 	Reduction uint32
-	Refused   uint32 // the caller has its error already
-	// A flat call stages Parts of Src, and reads part Part of Sources members from rank First on.
+	Refused   uint32 // the host has returned this call's error already
+	// A flat call stages Parts chunks of Src, and reads chunk Part of Sources members from rank First on.
 	Parts, Part, First, Sources uint32
 	FaultSink                   FaultSink
-	// Context.Heaps is by rank here. Past the last it repeats this member's, so loads need no guard.
+	// On one machine, Context.Heaps is indexed by rank here. Entries past the last rank repeat this member's heap, so
+	// that loads need no bounds check.
 	Context Context
 }
 
-// DirectArgs are those of a call that reads or writes its peers' own buffers.
+// DirectArgs are the arguments of a call that reads or writes its peers' own buffers.
 type DirectArgs struct {
-	Common  CollectiveArgs
-	SrcAt   uint64 // in a push, from one rank's part to the next
-	DstAt   uint64
-	Stretch uint64 // what a workgroup takes at a time
+	Common CollectiveArgs
+	SrcAt  uint64 // where a reduction starts in each source; in a push, the distance between the ranks' chunks
+	DstAt  uint64
+	Stripe uint64 // what a workgroup takes at a time
 	// These have a bit for each rank that is written to.
 	Stores, Packets uint64
 }
@@ -138,7 +140,7 @@ type Range struct {
 	Bytes  uint64
 }
 
-// RoundArgs are those of a call that passes through slots of scratch memory, in rounds.
+// RoundArgs are the arguments of a call that passes through scratch slots, in rounds.
 type RoundArgs struct {
 	Common    CollectiveArgs
 	Scratch   uint64 // a heap offset
@@ -151,32 +153,33 @@ type RoundArgs struct {
 	_         uint32
 }
 
-// StagedArgs are those of such a call on one machine. There each workgroup
-// has two halves of the scratch, which rounds use in turn, with a slot for each rank.
+// StagedArgs are the arguments of such a call on one machine. Each workgroup has two sets of scratch slots, which
+// rounds use in turn, with a slot for each rank.
 type StagedArgs struct {
 	Rounds   RoundArgs
 	Sends    [MaxNearPEs]Range
 	Receives [MaxNearPEs]Range
 }
 
-// PutsMail takes the place of CollectiveMail in a team of several machines. It is indexed by the writer's rank.
+// PutsMail replaces CollectiveMail in a multinode team. Its arrays are indexed by the writer's rank.
 type PutsMail struct {
-	// Steps alternate between these. Each is twice the step whose message is in place, plus 1 if that is shared.
+	// Flags is double-buffered by step parity. A flag is twice the step whose message has arrived, plus 1 if the
+	// message is shared.
 	Flags   [2][MaxPEs]uint64
-	Waiting [MaxPEs]uint64 // the last step in which the member has waited for half its time
-	Left    uint64         // as in CollectiveMail
+	Waiting [MaxPEs]uint64 // the last step in which the member waited for half of the timeout
+	Abort   uint64         // as in CollectiveMail
 	_       [15]uint64
 }
 
-// PackedRanges are a range for each rank, one after another. Their starts have
-// BufferBits, so that those of MaxPEs members fit in a kernel's arguments.
+// PackedRanges are adjacent ranges, one for each rank. Each start is stored in BufferBits, so that those of MaxPEs
+// members fit in a kernel's arguments.
 type PackedRanges struct {
 	Low  [MaxPEs + 4]uint32
 	High [MaxPEs + 8]uint8
 }
 
-// PutsArgs are those of every call of a team of several machines. Its scratch has two
-// halves of inboxes and then two of outboxes, with a slot for each rank.
+// PutsArgs are the arguments of every call of a multinode team. Its scratch has two sets of inboxes and then two of
+// outboxes, each with a slot for every rank.
 type PutsArgs struct {
 	Rounds  RoundArgs // its Context is the PE's own
 	Slice   uint64    // bytes that this member reduces or passes on
@@ -186,6 +189,6 @@ type PutsArgs struct {
 	// NearRanks members, from FirstNear on, are on this machine.
 	FirstNear, NearRanks uint32
 	_                    uint32
-	Gateways             [MaxPEs / 32]uint32 // a bit for each rank that takes in this member's shared messages
+	Gateways             [MaxPEs / 32]uint32 // a bit for each rank that receives this member's shared messages
 	Sends, Receives      PackedRanges
 }

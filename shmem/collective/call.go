@@ -45,7 +45,7 @@ func name[T ~uint32](value T, kind string, names ...string) string {
 type kind uint32
 
 const (
-	refused kind = iota // takes the place of a call with bad arguments, so that no member waits for it
+	refused kind = iota // stands in for a call with bad arguments, so that no member waits for it
 	barrier
 	allReduce
 	reduceScatter
@@ -61,7 +61,7 @@ func (k kind) String() string {
 
 func (k kind) reduces() bool { return k == allReduce || k == reduceScatter }
 
-// The algorithms, each explained by its file in src/.
+// algorithm is how a call moves its data. The header of the same name in src/ explains each.
 type algorithm uint32
 
 const (
@@ -85,7 +85,7 @@ func (s signature) word() uint64 {
 	return uint64(s.kind) | uint64(s.typ)<<4 | uint64(s.op)<<6 | uint64(s.root)<<8 | uint64(s.algorithm)<<16
 }
 
-// describe writes out a call from its signature's word, above its length.
+// describe formats a call from its summary, which has the signature's word above the chunk's length.
 func describe(summary uint64) string {
 	word := summary >> abi.HeaderBits
 	s := signature{kind(word & 15), Type(word >> 4 & 3), Op(word >> 6 & 3), int(word >> 8 & 255), algorithm(word >> 16)}
@@ -111,15 +111,18 @@ func describe(summary uint64) string {
 	return text + [...]string{flat: ")", staged: whyStaged, direct: ", in the heap)", lowPrecision: ", as FP8)", puts: ")"}[s.algorithm]
 }
 
+// header describes a call to the other members. Its words are abi.HeaderCall and the rest.
+type header = [abi.HeaderWords]uint64
+
 const headerMask = 1<<abi.HeaderBits - 1
 
 // call is a checked call, with the plan that either back end follows.
 type call struct {
 	signature
 	dst, src shmem.Buffer
-	// chunk is the bytes that a member takes from, or gives to, one other.
+	// chunk is how many bytes a member takes from, or gives to, one other member.
 	chunk  int64
-	header [abi.HeaderWords]uint64
+	header header
 
 	flat   flatPlan
 	direct directPlan
@@ -129,9 +132,9 @@ type call struct {
 // flatPlan stages parts chunks of src, and reads chunk part of sources members from rank first on.
 type flatPlan struct{ parts, part, first, sources int }
 
-// directPlan reduces bytes of the members' sources from srcAt on, or pushes from rank*srcAt
-// in its own. It writes at dstAt in the destinations of the ranks that have a bit in
-// stores or packets; a reduction with none writes to the start of its own.
+// directPlan either reduces bytes of the members' sources from srcAt on, or pushes bytes from rank*srcAt of its own
+// source to each rank. It writes at dstAt in the destinations of the ranks that have a bit in stores or packets. A
+// reduction with no such bit writes to the start of its own destination.
 type directPlan struct {
 	bytes, srcAt, dstAt int64
 	stores, packets     uint64
@@ -143,12 +146,12 @@ type stagedPlan struct {
 	longest         int64
 	collect         uint32
 
-	// Across machines, a round may begin with one message for all, which is the range sent to oneself.
+	// shared says that, across machines, a round begins with one message for all. It is the range sent to oneself.
 	shared bool
 	slice  int64 // the bytes that this member reduces or passes on
 }
 
-// isTree says that a round of puts has two steps: one deals out slices, and one shares them.
+// isTree says that a round of puts has two steps: the first scatters slices, and the second shares them.
 func (p *stagedPlan) isTree() bool { return p.collect == abi.CollectPeers && !p.shared }
 
 // output returns what the call writes, which is NaN if it fails. A broadcast's root only reads.

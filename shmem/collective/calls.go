@@ -42,14 +42,14 @@ func (c *Communicator) Broadcast(stream shmem.Stream, buffer shmem.Buffer, typ T
 	return c.run(stream, signature{kind: broadcast, typ: typ, root: root}, buffer, buffer, nil, nil)
 }
 
-// Barrier waits for every member to get as far. Unlike shmem's barriers it completes no puts.
+// Barrier waits until every member has called it. Unlike shmem's barriers, it completes no puts.
 func (c *Communicator) Barrier(stream shmem.Stream) error {
 	return c.run(stream, signature{kind: barrier}, shmem.Buffer{}, shmem.Buffer{}, nil, nil)
 }
 
-// Refuse takes this member's turn for a call that a layer above has refused. The other members'
-// call then fails with a mismatch, and their next pairs with this member's next. The methods
-// above do so themselves for what they refuse.
+// Refuse stands in for a call whose arguments a layer above has refused. The other members' call then fails with a
+// mismatch and does not wait, and their next call pairs with this member's next. The methods above do this themselves
+// when they refuse arguments.
 func (c *Communicator) Refuse(stream shmem.Stream) error {
 	err := c.run(stream, signature{kind: refused}, shmem.Buffer{}, shmem.Buffer{}, nil, nil)
 	if _, expected := errors.AsType[*shmem.MismatchError](err); expected {
@@ -83,7 +83,7 @@ func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buff
 	}
 	status, err := c.start(stream)
 	if err != nil && !c.capturing(stream) {
-		// The stream was refused, here or by the driver, so the turn is taken on the PE's own.
+		// The stream was refused, here or by the driver. A refusal on the PE's own stream keeps the members in step.
 		*next = call{}
 		_, _ = c.start(c.pe.Stream()) // the first error says more
 	}
@@ -93,7 +93,7 @@ func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buff
 	return cmp.Or(c.info.Excluded(), refusal, err)
 }
 
-// start plans the call in hand and runs it. An error means that it has not taken its turn.
+// start plans the current call and runs it. After an error, the other members have seen nothing of it.
 func (c *Communicator) start(stream shmem.Stream) (abi.Status, error) {
 	if c.gpu != nil {
 		if err := c.gpu.CheckStream(stream); err != nil {
@@ -104,7 +104,7 @@ func (c *Communicator) start(stream shmem.Stream) (abi.Status, error) {
 	return c.runner.run(stream, &c.call)
 }
 
-// capturing says that calls on stream only join a graph, and so take no turn yet.
+// capturing says that calls on stream are only recorded in a graph, so no member is waiting for them yet.
 func (c *Communicator) capturing(stream shmem.Stream) bool {
 	capturing, err := c.gpu.Device.Capturing(stream)
 	return capturing && err == nil
@@ -139,7 +139,7 @@ func (c *Communicator) check(call *call, receives, sends []int64) error {
 	}
 	// In place, the shorter buffer is this member's chunk of the longer.
 	inPlace := int64(cmp.Compare(srcParts, dstParts)*c.rank) * call.chunk
-	if distance, overlap := separation(call.dst, call.src); overlap && distance != inPlace {
+	if distance := separation(call.dst, call.src); call.dst.Overlaps(call.src) && distance != inPlace {
 		return fmt.Errorf("the buffers overlap, with the destination %d bytes from the source: keep them apart, or work in place, at %d", distance, inPlace)
 	}
 	return nil
@@ -169,9 +169,9 @@ func (c *Communicator) checkMemory(name string, b shmem.Buffer) error {
 	case c.gpu == nil && shmem.View[byte](b) == nil:
 		return fmt.Errorf("%s is GPU memory, but the back end is the CPU: set shmem.Config.Backend to GPU", name)
 	}
-	if distance, overlap := separation(b, c.shared); overlap {
+	if b.Overlaps(c.shared) {
 		return fmt.Errorf("%s, of %d bytes, overlaps the communicator's own memory, from which it starts %d bytes: check its address and length",
-			name, b.Len(), distance)
+			name, b.Len(), separation(b, c.shared))
 	}
 	return nil
 }
@@ -194,16 +194,14 @@ func (c *Communicator) checkRanges(call *call, receives, sends []int64) (err err
 	}
 	call.staged.sends = pack(call.staged.sends, "sends", sends, &call.src)
 	call.staged.receives = pack(call.staged.receives, "receives", receives, &call.dst)
-	if distance, overlap := separation(call.dst, call.src); err == nil && overlap && (distance != 0 || !slices.Equal(sends, receives)) {
+	if err == nil && call.dst.Overlaps(call.src) && (separation(call.dst, call.src) != 0 || !slices.Equal(sends, receives)) {
 		err = errors.New("the buffers overlap: keep them apart, or give one buffer and equal counts")
 	}
 	return err
 }
 
-// separation returns how far past src's start dst's is.
-func separation(dst, src shmem.Buffer) (distance int64, overlap bool) {
-	return int64(dst.Address() - src.Address()), dst.Overlaps(src)
-}
+// separation returns how many bytes after src's start dst starts.
+func separation(dst, src shmem.Buffer) int64 { return int64(dst.Address() - src.Address()) }
 
 // offsetOf returns where b lies in the PE's heap, if it does.
 func (c *Communicator) offsetOf(b shmem.Buffer) (offset int64, inHeap bool) {

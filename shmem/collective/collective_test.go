@@ -229,8 +229,8 @@ func TestPacketsCrossToAHostHeap(t *testing.T) {
 	})
 }
 
-// Values remote beyond FP8's range, and far below it, keep the documented bound. Every member,
-// on every back end, gets the same bits.
+// Values far beyond FP8's range, and far below it, keep the documented bound. Every member, on every back end, gets the
+// same bits.
 func TestLowPrecision(t *testing.T) {
 	config := small
 	config.LowPrecision = true

@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -41,7 +42,7 @@ type Communicator struct {
 	shared shmem.Buffer
 	mail   int64 // where shared lies in the heap
 	runner runner
-	turn   sync.Mutex // has calls take turns, and guards call and the runner
+	turn   sync.Mutex // serialises calls, and guards call and the runner
 	call   call
 	tag    atomic.Uint32
 
@@ -54,7 +55,7 @@ type runner interface {
 	run(stream shmem.Stream, c *call) (abi.Status, error)
 	// reported returns the first fault of the calls that have ended since it was last asked.
 	reported() (status abi.Status, found bool)
-	engineReaches(b shmem.Buffer) bool
+	queueReaches(b shmem.Buffer) bool
 }
 
 var communicatorKind = endpoint.Kind{Name: "a communicator", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
@@ -81,10 +82,8 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	}
 	c.mail = c.life.OwnBlock(c.shared.Address())
 	if c.gpu != nil {
-		// Every PE is here with no kernel running, so loading holds nobody up.
+		// Loading a module waits for running kernels, and here no PE has any.
 		c.runner, err = newGPURunner(c)
-	} else if c.multinode() {
-		c.runner = newCPUPuts(c)
 	} else {
 		c.runner = newCPURunner(c)
 	}
@@ -114,21 +113,18 @@ func (c *Communicator) agreeOn(config Config) error {
 	if c.gpu != nil {
 		room = c.gpu.Device.Units / c.gpu.Sharers
 	}
-	const form = "%d %d %d %d"
-	notes, err := c.info.Gather(fmt.Sprintf(form, team.Start, team.Stride, team.Size, room))
-	if err != nil {
-		return err
+	type proposal struct {
+		pe, room int
+		team     shmem.Team
 	}
-	teams := make([]shmem.Team, len(notes)) // a masked PE's stays empty
-	for pe := range c.info.Live() {
-		var theirs int
-		_, unread := fmt.Sscanf(notes[pe], form, &teams[pe].Start, &teams[pe].Stride, &teams[pe].Size, &theirs)
-		room, err = min(room, theirs), cmp.Or(err, unread)
-	}
+	teams := make([]shmem.Team, c.info.PEs) // an excluded PE's stays empty
+	err := control.GatherEach(&c.info.PE, []proposal{{c.info.Me, room, team}}, func(p proposal) {
+		teams[p.pe], room = p.team, min(room, p.room)
+	})
 	if err = cmp.Or(err, teamsAgree(teams)); err != nil {
 		return err
 	}
-	// Workgroups that wait must never keep out those they wait for. Each fills a multiprocessor.
+	// Each workgroup fills a multiprocessor. All must fit at once, or those that wait keep out those they wait for.
 	if c.gpu != nil && max(config.Workgroups, 1) > room {
 		return fmt.Errorf("collective: the PEs that share a GPU have room for %d workgroups each, not %d: lower Config.Workgroups, or use fewer PEs",
 			room, max(config.Workgroups, 1))
@@ -158,8 +154,8 @@ func (c *Communicator) Rank() int { return c.rank }
 // Size returns the number of members.
 func (c *Communicator) Size() int { return c.config.Team.Size }
 
-// Algorithm names how the last call was carried out: flat, direct, sdma, staged, puts or fp8; or
-// for an all-reduce flat, tree, tree-staged, puts, tree-puts or tree-fp8.
+// Algorithm names how the last call was carried out. For an all-reduce that is flat, tree, tree-staged, puts, tree-puts
+// or tree-fp8. For another call it is flat, direct, sdma, staged, puts, tree-puts or fp8.
 func (c *Communicator) Algorithm() string {
 	c.turn.Lock()
 	defer c.turn.Unlock()
@@ -196,6 +192,7 @@ func (c *Communicator) Wait(stream shmem.Stream) error {
 	return c.Err()
 }
 
-// Close frees the communicator, broken or not. Its work must be done: Wait on any stream but the PE's own.
-// It waits for no other PE, and the heap's memory is reused once every PE of the job has closed. Closing twice is harmless.
+// Close frees the communicator, broken or not. Its work must be done, so first Wait on any stream but the PE's own. It
+// waits for no other PE, and the heap's memory is reused once every PE of the job has closed its communicator. Closing
+// twice is harmless.
 func (c *Communicator) Close() error { return c.life.Close() }

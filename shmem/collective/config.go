@@ -33,8 +33,8 @@ type Config struct {
 	LowPrecision bool
 	// LowPrecisionBytes (MOESHMEM_LOW_PRECISION_SIZE) is the shortest such call: 16 MiB by default.
 	LowPrecisionBytes int64
-	// ScratchBytes (MOESHMEM_SCRATCH_SIZE) is the heap that carries buffers from outside it, and all
-	// that crosses machines: by default 16 MiB, or 256 KiB for each PE if that is more.
+	// ScratchBytes (MOESHMEM_SCRATCH_SIZE) is how much of the heap stages buffers from outside it, and all data that
+	// crosses machines: by default 16 MiB, or 256 KiB for each PE if that is more.
 	ScratchBytes int64
 	// Workgroups (MOESHMEM_COLLECTIVE_WORKGROUPS) is the most in a kernel: 32 by default, or as many as fit.
 	Workgroups int
@@ -42,8 +42,8 @@ type Config struct {
 
 const (
 	defaultWorkgroups = 32
-	mostFlatBytes     = 16 << 20
-	mostScratchBytes  = 1 << 30
+	maxFlatBytes      = 16 << 20
+	maxScratchBytes   = 1 << 30
 )
 
 // resolved fills in all but Team and Workgroups' default, which depend on other PEs.
@@ -65,11 +65,11 @@ func (c Config) resolved(onGPU bool, pes int) (_ Config, err error) {
 		}
 		return cmp.Or(value, fallback)
 	}
-	c.FlatBytes = setting(c.FlatBytes, "FlatBytes", "MOESHMEM_FLAT_SIZE", flatBytes, mostFlatBytes)
+	c.FlatBytes = setting(c.FlatBytes, "FlatBytes", "MOESHMEM_FLAT_SIZE", flatBytes, maxFlatBytes)
 	c.AllGatherSDMABytes = setting(c.AllGatherSDMABytes, "AllGatherSDMABytes", "MOESHMEM_ALLGATHER_SDMA_SIZE", 512<<10, math.MaxInt64)
 	c.AllToAllSDMABytes = setting(c.AllToAllSDMABytes, "AllToAllSDMABytes", "MOESHMEM_ALLTOALL_SDMA_SIZE", 32<<20, math.MaxInt64)
 	c.LowPrecisionBytes = setting(c.LowPrecisionBytes, "LowPrecisionBytes", "MOESHMEM_LOW_PRECISION_SIZE", 16<<20, math.MaxInt64)
-	c.ScratchBytes = setting(c.ScratchBytes, "ScratchBytes", "MOESHMEM_SCRATCH_SIZE", max(16<<20, int64(pes)<<18), mostScratchBytes)
+	c.ScratchBytes = setting(c.ScratchBytes, "ScratchBytes", "MOESHMEM_SCRATCH_SIZE", max(16<<20, int64(pes)<<18), maxScratchBytes)
 	c.Workgroups = int(setting(int64(c.Workgroups), "Workgroups", "MOESHMEM_COLLECTIVE_WORKGROUPS", 0, abi.MaxCollectiveWorkgroups))
 	if text := strings.TrimSpace(os.Getenv("MOESHMEM_LOW_PRECISION")); err == nil && !c.LowPrecision && text != "" {
 		if c.LowPrecision, err = strconv.ParseBool(text); err != nil {
@@ -79,24 +79,24 @@ func (c Config) resolved(onGPU bool, pes int) (_ Config, err error) {
 	return c, err
 }
 
-// layout places a communicator's symmetric memory: its mail, the halves of flat calls, and scratch.
+// layout places a communicator's symmetric memory: its mailbox, the two buffers of flat calls, and scratch.
 type layout struct {
 	flat, scratch, total int64
-	flatWords            int64 // in each half
+	flatWords            int64 // in each of the two buffers
 	slotBytes            int64
 	headerBytes          int64 // before each slot
 }
 
-// layOut gives a layout that is as long on every PE, whatever its team, and fails on all or none.
+// layOut returns a layout whose total is the same on every PE, whatever its team. It fails on all PEs or on none.
 func (c *Communicator) layOut() (l layout, err error) {
 	const line, putsSlots = 128, 4
 	config, slots, pes := c.config, 2*int64(c.config.Workgroups), int64(0)
 	for _, machine := range c.info.Machines {
 		pes = max(pes, int64(machine.Count))
 	}
-	least := slots * pes * abi.StretchUnit
+	least := slots * pes * abi.StripeUnit
 	if c.info.Multinode() {
-		least = max(least, putsSlots*int64(c.info.PEs)*(abi.MessageHeaderBytes+abi.StretchUnit))
+		least = max(least, putsSlots*int64(c.info.PEs)*(abi.MessageHeaderBytes+abi.StripeUnit))
 	}
 	if config.ScratchBytes < least {
 		return l, fmt.Errorf("collective: Config.ScratchBytes (MOESHMEM_SCRATCH_SIZE) is %d: %d PEs of %d workgroups need at least %d",
@@ -111,7 +111,7 @@ func (c *Communicator) layOut() (l layout, err error) {
 	if c.multinode() {
 		slots, l.headerBytes = putsSlots, abi.MessageHeaderBytes
 	}
-	l.slotBytes = (config.ScratchBytes/slots/int64(c.Size()) - l.headerBytes) / abi.StretchUnit * abi.StretchUnit
+	l.slotBytes = (config.ScratchBytes/slots/int64(c.Size()) - l.headerBytes) / abi.StripeUnit * abi.StripeUnit
 	return l, nil
 }
 
@@ -121,17 +121,20 @@ func (l layout) capacity(call *call) (bytes, scalesAt int64) {
 		return l.slotBytes, 0
 	}
 	elements := l.slotBytes / (abi.FP8Group + 4) * abi.FP8Group
-	return elements * call.typ.bytes() / abi.StretchUnit * abi.StretchUnit, elements
+	return elements * call.typ.bytes() / abi.StripeUnit * abi.StripeUnit, elements
 }
 
-// evenRounds is capacity for a call whose slots travel whole: its rounds are alike, and scales follow codes closely.
+// evenRounds is capacity for a multinode call. Its slots cross the network whole, so it makes the rounds equal, and
+// leaves no gap between FP8 codes and their scales.
 func (l layout) evenRounds(call *call) (bytes, scalesAt int64) {
 	bytes, _ = l.capacity(call)
 	if longest := call.staged.longest; call.kind != allToAllV && longest > 0 {
-		bytes = size.RoundUp(ceilDiv(longest, ceilDiv(longest, bytes)), abi.StretchUnit)
+		bytes = size.RoundUp(ceilDiv(longest, ceilDiv(longest, bytes)), abi.StripeUnit)
 	}
 	if call.algorithm == lowPrecision {
 		scalesAt = bytes / call.typ.bytes()
 	}
 	return bytes, scalesAt
 }
+
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }

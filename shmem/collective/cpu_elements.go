@@ -87,7 +87,7 @@ func (r *reducer) fold(op Op, count int64, members int, load func(terms []float3
 	return totals
 }
 
-// fp8Slot is a slot of FP8. Its methods start at an element that starts a group.
+// fp8Slot is a scratch slot that holds FP8. Its methods take the index of an element that starts a group.
 type fp8Slot struct {
 	codes  []byte
 	scales []float32

@@ -5,23 +5,23 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// round is one pass of a call through slots, which hold what src/wire.h says.
+// round is one pass of a call through the scratch slots. Its methods follow src/wire.h.
 type round struct {
 	*reducer
-	call          *call
-	store         func(dst, src []byte)
-	base, stretch int64
-	scalesAt      int64
+	call         *call
+	store        func(dst, src []byte)
+	base, stripe int64
+	scalesAt     int64
 }
 
-func (r *cpuMember) firstRound(call *call, stretch, scalesAt int64) round {
-	return round{reducer: &r.reducer, call: call, store: r.storer(call), stretch: stretch, scalesAt: scalesAt}
+func (r *cpuRunner) firstRound(call *call, stripe, scalesAt int64) round {
+	return round{reducer: &r.reducer, call: call, store: r.storer(call), stripe: stripe, scalesAt: scalesAt}
 }
 
 // length returns how many of a range's bytes are in this round.
-func (r round) length(bytes int64) int64 { return max(0, min(r.stretch, bytes-r.base)) }
+func (r round) length(bytes int64) int64 { return max(0, min(r.stripe, bytes-r.base)) }
 
-// part returns this round's stretch of a range of buffer.
+// part returns this round's stripe of a range of buffer.
 func (r round) part(buffer []byte, of abi.Range) []byte {
 	return buffer[int64(of.Offset)+min(r.base, int64(of.Bytes)):][:r.length(int64(of.Bytes))]
 }
@@ -32,7 +32,7 @@ func (r round) fp8(slot []byte) fp8Slot {
 	return fp8Slot{slot[:r.scalesAt], shm.View[float32](slot[r.scalesAt:])}
 }
 
-// extent returns how much of a slot so many bytes of a stretch use.
+// extent returns how much of a slot so many bytes of a stripe use.
 func (r round) extent(bytes int64) int64 {
 	if r.exact() || bytes == 0 {
 		return bytes

@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	// ErrBroken marks every error once a member's wait has run out, or a member is masked. The members are
-	// then out of step. Call [shmem.PE.Mask] before reusing a destination in the heap, as a late one may be writing to it.
+	// ErrBroken marks every error once a member's wait has timed out, or a member is excluded. The members are then out
+	// of step. Call [shmem.PE.Mask] before reusing a destination in the heap, as a late member may be writing to it.
 	ErrBroken = errors.New("collective: the communicator has lost a member, and only a new one will work")
 	// ErrClosed is the error of a call after Close.
 	ErrClosed = errors.New("collective: the communicator is closed")
@@ -45,19 +45,19 @@ func (c *Communicator) explain(status abi.Status) error {
 		return mismatch(me, peer, fmt.Sprintf("AllToAllV(%d bytes from PE %d)", status.Value, peer),
 			fmt.Sprintf("AllToAllV(%d bytes to PE %d)", status.Other, me))
 	case abi.FaultPeerAborted:
-		return c.life.Break(c.whyLeft(status.Value))
+		return c.life.Break(c.explainAbort(status.Value))
 	}
 	return errors.New("collective: a call failed while an earlier error was being read, so its details are lost")
 }
 
-// whyLeft explains the word that the first member to give up has left in everyone's mail.
-func (c *Communicator) whyLeft(left int64) error {
-	waiter, missed := int(left>>abi.LeftWaiterShift&0xFF), c.info.DeadOr(int(left&0xFF), c.isMember)
+// explainAbort decodes the word that the first member to abort has written to every mailbox.
+func (c *Communicator) explainAbort(word int64) error {
+	waiter, missed := int(word>>abi.AbortWaiterShift&0xFF), c.info.DeadOr(int(word&0xFF), c.isMember)
 	var cause error
 	switch {
-	case left&abi.LeftForOverlap != 0:
+	case word&abi.AbortForOverlap != 0:
 		return fmt.Errorf("two calls on PE %d ran at once: put a communicator's calls and graphs on one stream, or order their streams", waiter)
-	case left&abi.LeftForQueue != 0:
+	case word&abi.AbortForQueue != 0:
 		cause = c.info.StalledOnQueue(missed)
 	default:
 		cause = c.info.Stalled(missed, "PE %d to do its part of a collective")

@@ -159,7 +159,7 @@ func TestSettingsComeFromTheEnvironment(t *testing.T) {
 	require.ErrorContains(t, err, `MOESHMEM_SCRATCH_SIZE): "lots"`)
 }
 
-// PE 2 comes only after the others have given up, and must not take what they left for a result.
+// PE 2 calls only after the others have aborted, and must not take what they left behind for a result.
 func TestALateMemberBreaksTheCommunicator(t *testing.T) {
 	Each(t, everywhere, func(t *testing.T, target Target) {
 		for _, tr := range []trial{{count: 8}, {count: 2000}, {count: 2000, inHeap: true}} {
@@ -173,7 +173,7 @@ func TestALateMemberBreaksTheCommunicator(t *testing.T) {
 				call, _ := r.prepare(tr)
 				if r.Rank() == 2 {
 					_, _ = <-gaveUp, <-gaveUp
-					r.awaitNewsOfFailure()
+					r.awaitAbort()
 				} else {
 					defer func() { gaveUp <- true }()
 				}
@@ -190,7 +190,7 @@ func TestALateMemberBreaksTheCommunicator(t *testing.T) {
 	})
 }
 
-func TestAStoppedEngineBreaksTheCommunicatorForAll(t *testing.T) {
+func TestAStoppedProxyBreaksTheCommunicatorForAll(t *testing.T) {
 	Label(t, Slow)
 	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second

@@ -29,7 +29,7 @@ type gpuRunner struct {
 	flat         hip.Call[abi.CollectiveArgs]
 	reduce, push hip.Call[abi.DirectArgs]
 	exact, fp8   hip.Call[abi.StagedArgs]
-	// A team of several machines uses only these.
+	// A multinode team uses only these two.
 	exactPuts, fp8Puts hip.Call[abi.PutsArgs]
 }
 
@@ -111,12 +111,10 @@ func bit(set bool) uint32 {
 	return 0
 }
 
-func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
-
 // workgroupsFor gives each workgroup at least so much of the work.
 func (g *gpuRunner) workgroupsFor(work, each int64) int {
 	if g.info.HostHeap {
-		// A few fill that link, and their polls of a flag there take turns.
+		// A few workgroups fill the link to host memory, and more would only delay each other's polls.
 		each *= 16
 	}
 	return int(max(1, min(ceilDiv(work, each), int64(g.config.Workgroups))))
@@ -126,7 +124,7 @@ func (g *gpuRunner) launchFlat(stream shmem.Stream, call *call) error {
 	args, p := g.flat.Args, call.flat
 	g.fill(args, call)
 	args.Parts, args.Part, args.First, args.Sources = uint32(p.parts), uint32(p.part), uint32(p.first), uint32(p.sources)
-	// A short kernel is bound by its instructions, so waves are spread thin, and one has only the headers.
+	// A short kernel is bound by its instruction count, so each wave gets one tile, and one more wave has the headers.
 	wave := int64(g.gpu.Geometry.WaveSize)
 	dstParts, srcParts := g.parts(call.kind)
 	tiles := max(dstParts, srcParts) * ceilDiv(call.chunk, wave*abi.FlatLaneBytes)
@@ -143,14 +141,15 @@ func (g *gpuRunner) launchDirect(stream shmem.Stream, call *call) error {
 	args := kernel.Args
 	g.fill(&args.Common, call)
 	args.Common.Chunk, args.SrcAt, args.DstAt, args.Stores, args.Packets = uint64(p.bytes), uint64(p.srcAt), uint64(p.dstAt), p.stores, p.packets
-	// Long stretches suit the memory's pages, but an all-gather must find its own in the cache again.
-	const longestStretch = 64 << 10
+	// Long stripes suit DRAM's pages, but an all-gather reads each stripe once for each rank, so it must fit in the
+	// cache.
+	const maxStripe = 64 << 10
 	workgroups := g.workgroupsFor(moved, 32*int64(g.threads))
-	args.Stretch = uint64(min(size.RoundUp(max(1, ceilDiv(p.bytes, int64(workgroups))), abi.StretchUnit), longestStretch))
+	args.Stripe = uint64(min(size.RoundUp(max(1, ceilDiv(p.bytes, int64(workgroups))), abi.StripeUnit), maxStripe))
 	return kernel.LaunchEarly(stream, workgroups, g.threads)
 }
 
-// launchStaged uses as many workgroups as every other member does.
+// launchStaged must use as many workgroups as every other member, because those of the same index work together.
 func (g *gpuRunner) launchStaged(stream shmem.Stream, call *call) error {
 	kernel, p := &g.exact, call.staged
 	if call.algorithm == lowPrecision {
@@ -161,7 +160,7 @@ func (g *gpuRunner) launchStaged(stream shmem.Stream, call *call) error {
 	g.fillRounds(&args.Rounds, call, capacity, scalesAt)
 	copy(args.Sends[:], p.sends)
 	copy(args.Receives[:], p.receives)
-	workgroups := g.workgroupsFor(p.longest, abi.StretchUnit)
+	workgroups := g.workgroupsFor(p.longest, abi.StripeUnit)
 	if call.kind == allToAllV {
 		workgroups = g.config.Workgroups
 	}
@@ -175,23 +174,23 @@ func (g *gpuRunner) fillRounds(args *abi.RoundArgs, call *call, capacity, scales
 	args.Ragged = bit(call.kind == allToAllV)
 }
 
-// launchPuts uses as many workgroups as suit this member.
+// launchPuts may use any number of workgroups, whatever the other members use.
 func (g *gpuRunner) launchPuts(stream shmem.Stream, call *call) error {
 	kernel, p := &g.exactPuts, &call.staged
 	if call.algorithm == lowPrecision {
 		kernel = &g.fp8Puts
 	}
 	args := kernel.Args
-	stretch, scalesAt := g.layout.evenRounds(call)
-	g.fillRounds(&args.Rounds, call, stretch, scalesAt)
+	stripe, scalesAt := g.layout.evenRounds(call)
+	g.fillRounds(&args.Rounds, call, stripe, scalesAt)
 	args.Slice, args.Shared, args.Root = uint64(p.slice), bit(p.shared), uint32(call.root)
-	used := min(stretch, max(1, p.slice, pack(&args.Sends, p.sends), pack(&args.Receives, p.receives)))
-	portion := size.RoundUp(ceilDiv(used, int64(g.workgroupsFor(used*int64(g.Size()), 32*int64(g.threads)))), abi.StretchUnit)
+	used := min(stripe, max(1, p.slice, pack(&args.Sends, p.sends), pack(&args.Receives, p.receives)))
+	portion := size.RoundUp(ceilDiv(used, int64(g.workgroupsFor(used*int64(g.Size()), 32*int64(g.threads)))), abi.StripeUnit)
 	args.Portion = uint32(portion)
 	return kernel.LaunchEarly(stream, int(ceilDiv(used, portion)), g.threads)
 }
 
-// pack returns the longest of the ranges.
+// pack stores adjacent ranges as their ends, and returns the length of the longest.
 func pack(into *abi.PackedRanges, ranges []abi.Range) (longest int64) {
 	var end uint64
 	for rank, r := range ranges {
@@ -203,6 +202,6 @@ func pack(into *abi.PackedRanges, ranges []abi.Range) (longest int64) {
 
 func (g *gpuRunner) reported() (abi.Status, bool) { return g.reports.Take() }
 
-func (g *gpuRunner) engineReaches(b shmem.Buffer) bool {
+func (g *gpuRunner) queueReaches(b shmem.Buffer) bool {
 	return g.gpu.Reaches(endpoint.Span{Device: uint64(b.DevicePtr()), Len: b.Len()})
 }

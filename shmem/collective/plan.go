@@ -24,12 +24,12 @@ func (c *Communicator) plan(call *call) {
 	call.header[abi.HeaderTag] = uint64(c.tag.Load())
 }
 
-// choose looks at no link, as members must agree on the algorithm and their links may differ.
+// choose picks the algorithm. It ignores the links, because members must agree and their links may differ.
 func (c *Communicator) choose(call *call) algorithm {
 	bytes := max(call.dst.Len(), call.src.Len())
 	_, dstInHeap := c.offsetOf(call.dst)
 	_, srcInHeap := c.offsetOf(call.src)
-	_, inPlace := separation(call.dst, call.src)
+	inPlace := call.dst.Overlaps(call.src)
 	vectors := func(at uint64) bool { return (at|uint64(call.chunk))%16 == 0 }
 	var reachable bool
 	switch call.kind {
@@ -62,7 +62,7 @@ func (c *Communicator) choose(call *call) algorithm {
 func (c *Communicator) packetsTo(targets uint64, call *call) (packets uint64) {
 	allowed := call.kind == allGather && call.dst.Len() >= c.config.AllGatherSDMABytes ||
 		call.kind == allToAll && call.dst.Len() >= c.config.AllToAllSDMABytes
-	if !allowed || !c.runner.engineReaches(call.src) {
+	if !allowed || !c.runner.queueReaches(call.src) {
 		return 0
 	}
 	link := func(rank int) *endpoint.Link { return &c.info.Links[c.config.Team.PE(rank)] }
@@ -108,7 +108,7 @@ func (c *Communicator) planDirect(call *call) {
 	case allToAll:
 		p.srcAt = call.chunk
 	case allGather:
-		if _, inPlace := separation(call.dst, call.src); inPlace {
+		if call.dst.Overlaps(call.src) {
 			p.stores &^= me
 		}
 	case broadcast:
@@ -123,7 +123,7 @@ func (c *Communicator) planDirect(call *call) {
 
 // slice returns the part of an all-reduce that a rank reduces. It starts a group of FP8.
 func (c *Communicator) slice(bytes int64, rank int) abi.Range {
-	each := size.RoundUp((bytes+int64(c.Size())-1)/int64(c.Size()), 4*abi.FP8Group)
+	each := size.RoundUp(ceilDiv(bytes, int64(c.Size())), 4*abi.FP8Group)
 	start := min(int64(rank)*each, bytes)
 	return abi.Range{Offset: uint64(start), Bytes: uint64(min(each, bytes-start))}
 }
@@ -166,7 +166,7 @@ func (c *Communicator) planPuts(call *call) {
 		clear(p.receives)
 		p.sends[c.rank].Bytes, p.longest, p.collect, p.shared = uint64(call.chunk), call.chunk, abi.CollectNone, true
 	case call.kind == broadcast && long && c.machineCount > 2:
-		// The root deals out slices, so that it sends each byte twice at most.
+		// The root scatters slices, so that it sends each byte twice at most.
 		for rank := range c.Size() {
 			p.sends[rank], p.receives[rank] = abi.Range{}, c.slice(call.chunk, rank)
 		}
@@ -181,8 +181,8 @@ func (c *Communicator) planPuts(call *call) {
 	p.slice = int64(p.sends[c.rank].Bytes)
 }
 
-// planRagged adds a hash of each count that is sent, and takes away one of each that is received.
-// The members' terms sum to 0 if every pair agrees, so one exchange tells all of them.
+// planRagged plans an AllToAllV. Its header has a checksum: the hashes of the counts sent, less those of the counts
+// received. The members' checksums sum to 0 if every pair agrees, so one header exchange tells all of them.
 func (c *Communicator) planRagged(call *call) {
 	hash := func(from, to int, r abi.Range) uint64 {
 		x := (r.Bytes<<16 | uint64(from<<8|to)) * 0x9E3779B97F4A7C15

@@ -97,26 +97,26 @@ func (r *rig) mailWord(field uintptr, index int) shmem.Buffer {
 	return r.shared.Slice(int64(field)+8*int64(index), 8)
 }
 
-// awaitNewsOfFailure is for a late member, which could otherwise finish a short call before the news has crossed.
-func (r *rig) awaitNewsOfFailure() {
+// awaitAbort is for a late member, which could otherwise finish a short call before the abort has reached it.
+func (r *rig) awaitAbort() {
 	if r.multinode() {
-		Must(r.pe.WaitUntil(r.mailWord(unsafe.Offsetof(abi.PutsMail{}.Left), 0), shmem.NotEqual, 0))(r.t)
+		Must(r.pe.WaitUntil(r.mailWord(unsafe.Offsetof(abi.PutsMail{}.Abort), 0), shmem.NotEqual, 0))(r.t)
 	}
 }
 
 // PEs 0 and 1 share a machine, and PE 1 takes in PE 3's shared messages. Only PE 0 calls, and
 // finds its mail as if the others had stopped in mid-call.
-func TestAWaitBlamesTheMemberThatIsMissing(t *testing.T) {
+func TestATimeoutNamesTheMemberThatIsMissing(t *testing.T) {
 	Each(t, []Target{CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Second
 		target.Run(t, 4, func(pe *shmem.PE) {
 			cases := []struct {
-				heard, waiting []int
-				blamed         int
+				arrived, waiting []int
+				failed           int
 			}{
-				{heard: []int{1, 2}, waiting: []int{1}, blamed: 3},
-				{heard: []int{1, 2}, blamed: 1},
-				{heard: []int{1}, waiting: []int{1, 2}, blamed: 3},
+				{arrived: []int{1, 2}, waiting: []int{1}, failed: 3},
+				{arrived: []int{1, 2}, failed: 1},
+				{arrived: []int{1}, waiting: []int{1, 2}, failed: 3},
 			}
 			var rigs []*rig
 			for range cases {
@@ -124,13 +124,13 @@ func TestAWaitBlamesTheMemberThatIsMissing(t *testing.T) {
 			}
 			for i := 0; pe.Rank() == 0 && i < len(cases); i++ {
 				r, c := rigs[i], cases[i]
-				for _, rank := range c.heard {
+				for _, rank := range c.arrived {
 					Write(t, pe, r.mailWord(unsafe.Offsetof(abi.PutsMail{}.Flags), abi.MaxPEs+rank), []uint64{3})
 				}
 				for _, rank := range c.waiting {
 					Write(t, pe, r.mailWord(unsafe.Offsetof(abi.PutsMail{}.Waiting), rank), []uint64{1})
 				}
-				require.ErrorContains(t, r.outcome(r.Barrier(r.stream)), fmt.Sprintf("PE 0 waited 1s for PE %d to", c.blamed))
+				require.ErrorContains(t, r.outcome(r.Barrier(r.stream)), fmt.Sprintf("PE 0 waited 1s for PE %d to", c.failed))
 			}
 		})
 	})
@@ -146,7 +146,7 @@ func TestEachMachineHasOneGatewayWhereItsMembersLook(t *testing.T) {
 		for from, sender := range all {
 			for to, reader := range all {
 				together := slices.ContainsFunc(machines, func(m control.Machine) bool { return m.Has(team.PE(from)) && m.Has(team.PE(to)) })
-				if sender.isNear(to) != together || sender.isGateway(to) != (!together && reader.holder(from) == to) || !reader.isNear(reader.holder(from)) {
+				if sender.isNear(to) != together || sender.isGateway(to) != (!together && reader.gatewayOf(from) == to) || !reader.isNear(reader.gatewayOf(from)) {
 					t.Fatalf("the route from rank %d to rank %d of %+v", from, to, team)
 				}
 			}

@@ -26,7 +26,7 @@ var small = Config{
 const shortestShare = 512
 
 // leastScratch is what each member needs, on one machine or several.
-const leastScratch = 4 * (abi.MessageHeaderBytes + abi.StretchUnit)
+const leastScratch = 4 * (abi.MessageHeaderBytes + abi.StripeUnit)
 
 var everywhere = []Target{CPU, GPU, CPUMultinode, GPUMultinode}
 
@@ -141,8 +141,8 @@ var noise = func() (values [131071]float32) {
 // run is some of a rank's input.
 type run []float32
 
-// terms returns, for each stretch of rank's output in turn, the runs that are reduced to give it.
-func (tr trial) terms(rank, size int) (stretches [][]run) {
+// terms returns, for each stripe of rank's output in turn, the runs that are reduced to give it.
+func (tr trial) terms(rank, size int) (stripes [][]run) {
 	var all []run
 	for from := range size {
 		start := 0

@@ -10,11 +10,11 @@ import (
 type routes struct {
 	machineCount         int
 	firstNear, nearRanks int // the members on its own machine
-	// gateways has a bit for the member of each other machine that takes in its shared messages.
+	// gateways has a bit for the member of each other machine that receives this member's shared messages.
 	gateways [abi.MaxPEs / 32]uint32
 }
 
-// newRoutes finds none for a PE that is no member.
+// newRoutes returns the routes of PE me, which are empty if it is not a member.
 func newRoutes(team shmem.Team, me int, machines []control.Machine) (r routes) {
 	rank, end := team.Rank(me), 0
 	for _, machine := range machines {
@@ -41,8 +41,8 @@ func (r *routes) isNear(rank int) bool { return r.firstNear <= rank && rank < r.
 
 func (r *routes) isGateway(rank int) bool { return r.gateways[rank/32]>>(rank%32)&1 != 0 }
 
-// holder returns the near member whose heap has a rank's shared messages.
-func (r *routes) holder(rank int) int {
+// gatewayOf returns the near member whose heap has a rank's shared messages.
+func (r *routes) gatewayOf(rank int) int {
 	if r.isNear(rank) {
 		return rank
 	}

@@ -14,7 +14,7 @@ constexpr u32 kBufferBits = 40;
 constexpr u32 kMessageHeaderBytes = 128;
 constexpr u32 kTicketShift = 16;
 constexpr u32 kFailedByte = 255;
-constexpr u32 kStretchUnit = 2048;
+constexpr u32 kStripeUnit = 2048;
 constexpr u32 kFlatLaneBytes = 8;
 constexpr u32 kFP8Group = 128;
 constexpr u32 kHeaderCall = 0;
@@ -34,10 +34,10 @@ constexpr u32 kReduceNone = 4;
 constexpr u32 kCollectInbox = 0;
 constexpr u32 kCollectPeers = 1;
 constexpr u32 kCollectNone = 2;
-constexpr u32 kLeftWaiterShift = 8;
-constexpr u32 kLeftForPeer = 65536;
-constexpr u32 kLeftForQueue = 131072;
-constexpr u32 kLeftForOverlap = 262144;
+constexpr u32 kAbortWaiterShift = 8;
+constexpr u32 kAbortForPeer = 65536;
+constexpr u32 kAbortForQueue = 131072;
+constexpr u32 kAbortForOverlap = 262144;
 
 struct Header {
   u64 words[5];
@@ -51,14 +51,14 @@ struct CollectiveMail {
   Header headers[2][64];
   u64 done[64];
   u64 steps[128][64];
-  u64 left;
+  u64 abort;
   u64 padding[15];
 };
 static_assert(sizeof(CollectiveMail) == 74368);
 static_assert(__builtin_offsetof(CollectiveMail, headers) == 0);
 static_assert(__builtin_offsetof(CollectiveMail, done) == 8192);
 static_assert(__builtin_offsetof(CollectiveMail, steps) == 8704);
-static_assert(__builtin_offsetof(CollectiveMail, left) == 74240);
+static_assert(__builtin_offsetof(CollectiveMail, abort) == 74240);
 static_assert(__builtin_offsetof(CollectiveMail, padding) == 74248);
 
 struct CollectiveState {
@@ -68,7 +68,7 @@ struct CollectiveState {
   u64 steps[128];
   u64 ended[128];
   u64 running;
-  u32 told;
+  u32 aborting;
   u32 padding;
 };
 static_assert(sizeof(CollectiveState) == 3096);
@@ -78,7 +78,7 @@ static_assert(__builtin_offsetof(CollectiveState, epochs) == 8);
 static_assert(__builtin_offsetof(CollectiveState, steps) == 1032);
 static_assert(__builtin_offsetof(CollectiveState, ended) == 2056);
 static_assert(__builtin_offsetof(CollectiveState, running) == 3080);
-static_assert(__builtin_offsetof(CollectiveState, told) == 3088);
+static_assert(__builtin_offsetof(CollectiveState, aborting) == 3088);
 static_assert(__builtin_offsetof(CollectiveState, padding) == 3092);
 
 struct CollectiveArgs {
@@ -131,7 +131,7 @@ struct DirectArgs {
   CollectiveArgs common;
   u64 src_at;
   u64 dst_at;
-  u64 stretch;
+  u64 stripe;
   u64 stores;
   u64 packets;
 };
@@ -139,7 +139,7 @@ static_assert(sizeof(DirectArgs) == 1096);
 static_assert(__builtin_offsetof(DirectArgs, common) == 0);
 static_assert(__builtin_offsetof(DirectArgs, src_at) == 1056);
 static_assert(__builtin_offsetof(DirectArgs, dst_at) == 1064);
-static_assert(__builtin_offsetof(DirectArgs, stretch) == 1072);
+static_assert(__builtin_offsetof(DirectArgs, stripe) == 1072);
 static_assert(__builtin_offsetof(DirectArgs, stores) == 1080);
 static_assert(__builtin_offsetof(DirectArgs, packets) == 1088);
 
@@ -186,13 +186,13 @@ static_assert(__builtin_offsetof(StagedArgs, receives) == 2120);
 struct PutsMail {
   u64 flags[2][256];
   u64 waiting[256];
-  u64 left;
+  u64 abort;
   u64 padding[15];
 };
 static_assert(sizeof(PutsMail) == 6272);
 static_assert(__builtin_offsetof(PutsMail, flags) == 0);
 static_assert(__builtin_offsetof(PutsMail, waiting) == 4096);
-static_assert(__builtin_offsetof(PutsMail, left) == 6144);
+static_assert(__builtin_offsetof(PutsMail, abort) == 6144);
 static_assert(__builtin_offsetof(PutsMail, padding) == 6152);
 
 struct PackedRanges {

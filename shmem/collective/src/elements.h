@@ -1,4 +1,4 @@
-// Elements in memory, their reductions in FP32, and how waves share out ranges of them.
+// Element types, their reductions in FP32, and how ranges are divided among waves.
 #pragma once
 
 #include "collective_abi.h"
@@ -58,7 +58,7 @@ MOESHMEM_DEVICE Vec16 narrow(const float* from) {
   return vector;
 }
 
-// Running totals, which take the members in rank order. A NaN stays.
+// Running totals, which take the members in rank order. A NaN in any term gives a NaN.
 template <u32 kCount>
 struct Totals {
   MOESHMEM_DEVICE explicit Totals(u32 reduction) : reduction(reduction) {
@@ -69,12 +69,12 @@ struct Totals {
     for (float& total : values) total = start;
   }
 
-  // Takes count members, or kMost if that is fewer. load(i, terms) gives the i-th's.
-  template <u32 kMost, class Load>
+  // Folds in min(count, kMax) members. load(i, terms) gives the terms of the i-th.
+  template <u32 kMax, class Load>
   MOESHMEM_DEVICE void take(u32 count, Load load) {
     const auto each_term = [&](auto fold) {
 #pragma unroll
-      for (u32 member = 0; member < kMost; ++member) {
+      for (u32 member = 0; member < kMax; ++member) {
         if (member >= count) break;
         float terms[kCount];
         load(member, terms);
@@ -99,8 +99,8 @@ struct Totals {
   float values[kCount];
 };
 
-// Loads a u64 or a Vec16 from the caller's buffer, which may be unaligned, or end after room
-// bytes, which may be fewer than none. Past its end come zeros.
+// Loads a u64 or a Vec16 from the caller's buffer, which may be unaligned. The buffer ends after
+// room bytes, which may be negative, and bytes past its end read as zero.
 template <class Unit>
 MOESHMEM_DEVICE Unit load_unit(const u8* at, i32 room) {
   if (room >= i32{sizeof(Unit)} && address_of(at) % sizeof(Unit) == 0)
@@ -176,7 +176,7 @@ MOESHMEM_DEVICE void reduce_vectors(const CollectiveArgs& args, u32 bytes, Sourc
   });
 }
 
-// The sink that writes to a buffer of so many bytes.
+// Returns the sink that writes to a buffer of so many bytes.
 MOESHMEM_DEVICE auto store_into(u8* to, u32 bytes) {
   return [=](u32 at, Vec16 first, bool pair, Vec16 second) {
     store_unit(to + at, bytes - at, first);
@@ -188,22 +188,22 @@ MOESHMEM_DEVICE u32 next_rank(const CollectiveArgs& args, u32 rank) {
   return rank + 1 == args.team.size ? 0 : rank + 1;
 }
 
-// What a wave copies at a time: four vectors a lane.
-constexpr u32 kCopyPiece = gpu::kWave * 4 * sizeof(Vec16);
+// A wave copies this much at a time: four vectors for each lane.
+constexpr u32 kCopyFragment = gpu::kWave * 4 * sizeof(Vec16);
 
-// Cuts length(rank) bytes for each rank into pieces, which the workgroup's waves take in
+// Cuts length(rank) bytes for each rank into fragments, which the workgroup's waves take in
 // turn as body(rank, at, bytes). Workgroups start at different ranks, so every link is busy.
-template <u32 kPiece, class Length, class Body>
-MOESHMEM_DEVICE void for_each_piece(const CollectiveArgs& args, Length length, Body body) {
-  u32 at = gpu::wave_id() * kPiece, rank = (args.rank + gpu::block_id()) % args.team.size;
+template <u32 kFragment, class Length, class Body>
+MOESHMEM_DEVICE void for_each_fragment(const CollectiveArgs& args, Length length, Body body) {
+  u32 at = gpu::wave_id() * kFragment, rank = (args.rank + gpu::block_id()) % args.team.size;
 #pragma unroll 1
   for (u32 turn = 0; turn < args.team.size; ++turn) {
     rank = next_rank(args, rank);
     const u32 bytes = length(rank);
 #pragma unroll 1
-    for (; at < bytes; at += gpu::block_waves() * kPiece)
-      body(rank, at, gpu::min(kPiece, bytes - at));
-    at -= (bytes + kPiece - 1) / kPiece * kPiece;
+    for (; at < bytes; at += gpu::block_waves() * kFragment)
+      body(rank, at, gpu::min(kFragment, bytes - at));
+    at -= (bytes + kFragment - 1) / kFragment * kFragment;
   }
 }
 

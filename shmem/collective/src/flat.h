@@ -1,11 +1,13 @@
-// Short calls: every member stages its input, and reads all the others' directly.
+// The flat algorithm, for short calls. Every member stages its input in its own heap, and reads all
+// the others' from theirs.
 //
-// Each staged word is 32 bits of data beside 32 of the epoch, and arrives whole, so no fence or
-// flag follows it. Calls alternate between two halves, so nothing need say that it has been read.
+// Each staged 64-bit word holds 32 bits of data and 32 bits of the epoch. A word arrives whole, so
+// it needs no fence or flag. The staging area is double-buffered by epoch parity, and no member can
+// be two calls ahead, so readers need not acknowledge.
 #pragma once
 
 #include "elements.h"
-#include "members.h"
+#include "headers.h"
 
 namespace moeshmem::collective {
 
@@ -17,11 +19,11 @@ class Flat {
   MOESHMEM_DEVICE void stage() const {
     for_each_tile(args_.parts, [&](u32 part, u32 tile, u32 at) {
       const u64 data = load_unit<u64>(args_.src + (part * chunk_ + at), chunk_ - at);
-      const u64 epoch = next_epoch(args_);  // read beside the data, not before it
+      const u64 epoch = next_epoch(args_);  // this load overlaps with that of the data
       u64* words = reinterpret_cast<u64*>(heap_of(args_, args_.rank) + place(epoch, part, tile));
       // These pair with the loads in read.
-      gpu::store_relaxed(words, u64{stamp(epoch)} << 32 | static_cast<u32>(data));
-      gpu::store_relaxed(words + gpu::kWave, u64{stamp(epoch)} << 32 | data >> 32);
+      gpu::store_relaxed(words, u64{epoch_bits(epoch)} << 32 | static_cast<u32>(data));
+      gpu::store_relaxed(words + gpu::kWave, u64{epoch_bits(epoch)} << 32 | data >> 32);
     });
   }
 
@@ -63,7 +65,7 @@ class Flat {
   }
 
  private:
-  MOESHMEM_DEVICE static u32 stamp(u64 epoch) { return static_cast<u32>(epoch) | 1u << 31; }
+  MOESHMEM_DEVICE static u32 epoch_bits(u64 epoch) { return static_cast<u32>(epoch) | 1u << 31; }
 
   // The grid's waves take the tiles in turn, as body(part, tile, the lane's offset in the part).
   template <class Body>
@@ -78,17 +80,17 @@ class Flat {
     }
   }
 
-  // Where in a heap this lane's first word of a tile is.
+  // Returns the heap offset of this lane's first word of a tile.
   MOESHMEM_DEVICE u64 place(u64 epoch, u32 part, u32 tile) const {
     return flat_half(args_, epoch) + ((part * tiles_ + tile) * kFlatTileWords + gpu::lane_id()) * 8;
   }
 
-  // Reads this lane's words from kRanks members, from rank on. It returns false if it gives up.
+  // Reads this lane's words from kRanks members, from rank on. Returns false if the call aborts.
   template <u32 kRanks>
   MOESHMEM_DEVICE bool read(u64 epoch, u32 rank, u32 tile, u64 (&held)[kRanks][2]) const {
     const u64 at = place(epoch, args_.part, tile);
     const auto staleness = [&](u32 i) -> u32 {
-      return (held[i][0] >> 32 ^ stamp(epoch)) | (held[i][1] >> 32 ^ stamp(epoch));
+      return (held[i][0] >> 32 ^ epoch_bits(epoch)) | (held[i][1] >> 32 ^ epoch_bits(epoch));
     };
     u32 stale;
     (void)spin_until(args_.context, [&] {
@@ -101,13 +103,13 @@ class Flat {
       stale = 0;
 #pragma unroll
       for (u32 i = 0; i < kRanks; ++i) stale |= staleness(i);
-      return !stale || load_left(args_);
+      return !stale || load_abort(args_);
     });
     if (!stale) return true;
     u32 late = 0;
 #pragma unroll
     for (u32 i = kRanks; i-- > 0;) late = staleness(i) ? rank + i : late;
-    give_up(args_, late < args_.team.size ? late : args_.rank);
+    abort_call(args_, late < args_.team.size ? late : args_.rank);
     return false;
   }
 
@@ -115,11 +117,11 @@ class Flat {
   const u32 chunk_, tiles_;  // of each part
 };
 
-MOESHMEM_DEVICE bool flat(const CollectiveArgs& args, Roll& roll) {
+MOESHMEM_DEVICE bool run_flat(const CollectiveArgs& args, HeaderTable& headers) {
   const Flat call(args);
   call.stage();
   const u64 epoch = next_epoch(args);
-  if (!call_roll<false>(args, roll, epoch)) return false;
+  if (!exchange_headers<false>(args, headers, epoch)) return false;
   return args.reduction == kReduceNone ? call.gather(epoch) : call.reduce(epoch);
 }
 

@@ -1,12 +1,12 @@
 // How every call ends: if any of its threads has failed, the whole output becomes NaN.
 #pragma once
 
-#include "members.h"
+#include "headers.h"
 
 namespace moeshmem::collective {
 
-// One thread of a workgroup that has failed says whether that is the first to have. If so it waits
-// for the others to end, since they write the output, and in place they read it.
+// One thread of a failed workgroup says whether that is the lowest-numbered one to fail. If so, it
+// has waited for all the others to end, because they write the output, and in place they read it.
 MOESHMEM_DEVICE bool first_to_fail(const CollectiveArgs& args, u64 epoch) {
 #pragma unroll 1
   for (u32 block = 0; block < gpu::grid_size(); ++block) {
@@ -32,8 +32,8 @@ MOESHMEM_DEVICE void fill_failed_output(const CollectiveArgs& args) {
   if (edge < args.output - body) args.dst[edge < head ? edge : edge + body] = kFailedByte;
 }
 
-// A workgroup that has done its part waits for no answer here. It releases nothing either, as its
-// loads are over and what it has stored is right.
+// Records how this workgroup ended. One that succeeded waits for nothing here. It needs no release
+// either, because its loads are over and what it has stored is correct.
 MOESHMEM_DEVICE void end_call(const CollectiveArgs& args, u64 epoch, bool failed) {
   u64* ended = args.state->ended + gpu::block_id();
   if (Workgroup{}.leads()) {
@@ -50,16 +50,16 @@ MOESHMEM_DEVICE void end_call(const CollectiveArgs& args, u64 epoch, bool failed
     fill_failed_output(args);
 }
 
-// Runs a call. body() must pass a barrier of the workgroup, and returns false in a thread that has
-// failed.
+// Runs a call. body() must pass a workgroup barrier, and returns false in a thread that has failed.
 template <u32 kMembers, class Body>
-MOESHMEM_DEVICE void run_call(const CollectiveArgs& args, const RollOf<kMembers>& roll, Body body) {
+MOESHMEM_DEVICE void run_call(const CollectiveArgs& args, const HeaderTableOf<kMembers>& headers,
+                              Body body) {
   static MOESHMEM_SHARED u32 failed;
   if (Workgroup{}.leads()) failed = 0;
   gpu::pdl_wait();
   if (!body()) failed = 1;
   gpu::sync_block();
-  end_call(args, roll.epoch, failed);
+  end_call(args, headers.epoch, failed);
 }
 
 }  // namespace moeshmem::collective

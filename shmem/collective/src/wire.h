@@ -1,8 +1,10 @@
-// What a slot of scratch memory holds: elements as they are, or FP8 with scales.
+// The wire formats of a slot: elements as they are, or FP8 with scales. Each has these functions.
 //
-// A wave sends or receives a piece of kPiece bytes at most, which lies at bytes into the slot's
-// stretch of the caller's buffer. The workgroup reduces the stretch from begin to end of each
-// rank's source(rank), into out if there is one, and otherwise into the slot result.
+// send, receive: one wave moves a fragment of at most kFragment bytes. at is the fragment's offset
+// in the stripe, counted in bytes of the caller's buffer.
+// reduce: the workgroup reduces bytes begin to end of the stripe in each source(rank). It writes to
+// out if there is one, and otherwise to the slot result.
+// extent: returns how much of a slot a stripe of so many bytes uses.
 #pragma once
 
 #include "elements.h"
@@ -10,9 +12,8 @@
 namespace moeshmem::collective {
 
 struct ExactWire {
-  static constexpr u32 kPiece = kCopyPiece;
+  static constexpr u32 kFragment = kCopyFragment;
 
-  // How much of a slot so many bytes of a stretch use.
   MOESHMEM_DEVICE static u32 extent(const RoundArgs&, u32 bytes) { return bytes; }
 
   MOESHMEM_DEVICE static void send(const RoundArgs&, u8* slot, u32 at, const u8* from, u32 bytes) {
@@ -39,7 +40,7 @@ class Fp8Wire {
   static constexpr u32 kElementBytes = 4 / Format::kPerWord, kLaneBytes = kPerLane * kElementBytes;
 
  public:
-  static constexpr u32 kPiece = gpu::kWave * kLaneBytes;
+  static constexpr u32 kFragment = gpu::kWave * kLaneBytes;
 
   MOESHMEM_DEVICE static u32 extent(const RoundArgs& rounds, u32 bytes) {
     const u32 groups = (bytes / kElementBytes + kFP8Group - 1) / kFP8Group;
@@ -70,8 +71,9 @@ class Fp8Wire {
     constexpr u32 kRanks = 4;
     const CollectiveArgs& args = rounds.common;
 #pragma unroll 1
-    for (u32 at = begin + gpu::wave_id() * kPiece; at < end; at += gpu::block_waves() * kPiece) {
-      const u32 bytes = gpu::min(kPiece, end - at);
+    for (u32 at = begin + gpu::wave_id() * kFragment; at < end;
+         at += gpu::block_waves() * kFragment) {
+      const u32 bytes = gpu::min(kFragment, end - at);
       Totals<kPerLane> totals(args.reduction == kReduceAvg ? kReduceAvg : kReduceSum);
 #pragma unroll 1
       for (u32 rank = 0; rank < args.team.size; rank += kRanks) {
