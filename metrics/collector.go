@@ -26,7 +26,7 @@ type layer struct {
 	load        shmem.Buffer
 }
 
-// NewCollector returns one whose series have the label pe, so a process can register one for each of its PEs.
+// NewCollector returns a collector whose series have the label pe, so a process can register one for each of its PEs.
 func NewCollector(pe *shmem.PE) *Collector {
 	describe := func(name, help string, labels ...string) *prometheus.Desc {
 		return prometheus.NewDesc("moeshmem_"+name, help, labels, prometheus.Labels{"pe": strconv.Itoa(pe.Rank())})
@@ -43,8 +43,8 @@ func NewCollector(pe *shmem.PE) *Collector {
 	}
 }
 
-// WatchLoad exports a buffer that dispatches get as Tokens.Load, in place of any of the same name.
-// firstExpert is from Config.LocalExperts. Prometheus takes a wrap past 2^32, or your zeroing it, for a restart.
+// WatchLoad exports, under a layer's name, a buffer that dispatches get as Tokens.Load. It replaces any other of that
+// name. firstExpert is from Config.LocalExperts. If a count wraps past 2^32, or you zero it, Prometheus sees a restart.
 func (c *Collector) WatchLoad(name string, firstExpert int, load shmem.Buffer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -152,7 +152,7 @@ func TestAContextsQuietLeavesOthersPacketsAlone(t *testing.T) {
 			go func() { done <- long.Quiet() }()
 			require.Never(t, func() bool { return len(done) > 0 }, 30*time.Millisecond, 10*time.Millisecond)
 			require.NoError(t, short.Put(dst.Slice(threshold, 8), src.Slice(0, 8), 0))
-			Same(t, append(make([]byte, threshold), Random(8)...), shmem.View[byte](dst), "while the engine is stopped")
+			Same(t, append(make([]byte, threshold), Random(8)...), shmem.View[byte](dst), "while the proxy is stopped")
 			resume()
 			require.NoError(t, <-done)
 			Same(t, append(Random(threshold), Random(8)...), shmem.View[byte](dst), "after both")

@@ -28,8 +28,8 @@ const (
 	AtomicRead AtomicOp = abi.AtomicRead // ignores the value
 )
 
-// Atomic starts an operation on the symmetric T at the start of word, on peer. It is done
-// after Quiet. Atomics order nothing: put a Fence before one that publishes data.
+// Atomic starts an operation on the symmetric T at the start of word, on peer. It is done after Quiet. Atomics order
+// nothing, so put a Fence before one that publishes data.
 func Atomic[T Word](on Issuer, op AtomicOp, word Buffer, value T, peer int) error {
 	_, err := onWord(on, op.check(), endpoint.Atomic{Op: uint32(op)}, word, value, peer)
 	return err
@@ -68,12 +68,12 @@ func (op AtomicOp) check() error {
 	return nil
 }
 
-// onWord carries out a, unless it has been refused. Values travel as the low bytes of 64 bits.
+// onWord carries out a, unless refused is an error. Values travel as the low bytes of 64 bits.
 func onWord[T Number](on Issuer, refused error, a endpoint.Atomic, word Buffer, value T, peer int) (held T, err error) {
 	o := on.from()
 	a.Bytes = int64(unsafe.Sizeof(value))
 	copy(shm.BytesOf(&a.Value), shm.BytesOf(&value))
-	a.Offset, err = o.pe.words("the word", word, a.Bytes, peer)
+	a.Offset, err = o.pe.wordOn("the word", word, a.Bytes, peer)
 	if err = cmp.Or(o.usable(), refused, err); err != nil {
 		return 0, err
 	}
@@ -87,7 +87,7 @@ func onWord[T Number](on Issuer, refused error, a endpoint.Atomic, word Buffer, 
 			return 0, err
 		}
 	}
-	defer o.moved(0, peer)
+	defer o.noteTransfer(0, peer)
 	err = o.pe.guard(func() error {
 		bits, err := o.issuer.Atomic(a, peer)
 		copy(shm.BytesOf(&held), shm.BytesOf(&bits))

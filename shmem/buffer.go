@@ -19,7 +19,7 @@ type Number interface {
 	constraints.Integer | constraints.Float
 }
 
-// HostBuffer wraps Go memory. The CPU takes it anywhere, and a GPU only in Copy.
+// HostBuffer wraps Go memory. The CPU back end takes it in any call, and the GPU back end only in Copy.
 func HostBuffer[T Number](values []T) Buffer {
 	memory := shm.Bytes(values)
 	return Buffer{endpoint.Span{Host: memory, Len: int64(len(memory))}}

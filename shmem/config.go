@@ -16,7 +16,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
-// The most PEs in a job, and on one of its machines.
+// MaxPEs is the most PEs in a job, and MaxMachinePEs the most on one of its machines.
 const (
 	MaxPEs        = abi.MaxPEs
 	MaxMachinePEs = abi.MaxNearPEs
@@ -35,14 +35,14 @@ const (
 // SDMAMode says which transfers become packets.
 type SDMAMode string
 
-// The modes. In all but SDMAOff, a put from the threshold up becomes packets on every link with an engine.
+// The modes. In all but SDMAOff, a put of SDMAThreshold or more becomes packets on every link that has a queue.
 const (
 	// SDMAAuto has dispatch, combine and collectives use packets only where they pay. Where a proxy
 	// serves the link, on NVIDIA and the CPU, that is judged by figures measured at start-up.
 	SDMAAuto SDMAMode = "auto"
 	// SDMAOn has them use packets from the threshold up, as puts do.
 	SDMAOn SDMAMode = "on"
-	// SDMAAlways is SDMAOn on every link, even one that no engine serves.
+	// SDMAAlways is SDMAOn with a queue on every link, even between PEs that share a GPU. It is for tests.
 	SDMAAlways SDMAMode = "always"
 	// SDMAOff uses only stores within a machine.
 	SDMAOff SDMAMode = "off"
@@ -75,18 +75,18 @@ type Config struct {
 	SDMAThreshold int64
 	// Timeout (MOESHMEM_TIMEOUT) is the deadline of each wait, on host or device: 30 s by default.
 	Timeout time.Duration
-	// FailStream is for callers that cannot ask for errors before they use a result. A kernel that gives up
-	// then has its cause logged and the job aborted, and traps, so no later work on its stream runs.
-	// The process cannot use that GPU again. On the CPU calls return their own errors.
-	// On either, a wait that runs out aborts the job.
+	// FailStream is for callers that cannot check for errors before they use a result. A kernel that times out or finds
+	// a fault has the cause logged and the job aborted, and then traps, so no later work on its stream runs. The
+	// process cannot use that GPU again. On the CPU, calls still return their own errors. On either back end a timeout
+	// aborts the job.
 	FailStream bool
 	// Devices (MOESHMEM_DEVICES, such as 0,2) are the GPUs that PEs take in turn, by local rank: all by default.
 	Devices []int
-	// Split (MOESHMEM_SPLIT) deals the PEs to this many machines, which talk through UCX even on one host.
-	// It is for trying a program out, and is 1 by default.
+	// Split (MOESHMEM_SPLIT) divides the PEs among this many machines, which talk through UCX even on one host. It is
+	// for trying a program out, and is 1 by default.
 	Split int
-	// Logger hears of start-up, exchanges, lost PEs and aborts. Without one, MOESHMEM_LOG
-	// (debug, info, warn or error) logs to standard error, and by default nothing does.
+	// Logger records start-up, exchanges, lost PEs and aborts. Without one, MOESHMEM_LOG (debug, info, warn or error)
+	// logs to standard error. By default nothing is logged.
 	Logger *slog.Logger
 
 	// AllGather lets Init start with no launcher, as PE number Rank of PEs. It is called once,
@@ -135,9 +135,9 @@ func stderrLogger(text string) (*slog.Logger, error) {
 }
 
 func (c Config) settings() (job.Settings, error) {
-	const largestHeap = 1 << 46
+	const maxHeapBytes = 1 << 46
 	// Ten years is as good as for ever, and leaves room to take multiples of it.
-	const longestTimeout = 10 * 365 * 24 * time.Hour
+	const maxTimeout = 10 * 365 * 24 * time.Hour
 	r := &resolver{}
 	s := job.Settings{
 		PEs:        c.PEs,
@@ -167,13 +167,13 @@ func (c Config) settings() (job.Settings, error) {
 		r.fail("there are %d PEs: use 1 to %d", s.PEs, MaxPEs)
 	case s.Split < 0:
 		r.fail("Config.Split (MOESHMEM_SPLIT) is %d: use a positive number of machines", s.Split)
-	case s.HeapBytes < 0 || s.HeapBytes > largestHeap:
-		r.fail("Config.HeapBytes (MOESHMEM_HEAP_SIZE) is %d: use 1 to %d", s.HeapBytes, int64(largestHeap))
+	case s.HeapBytes < 0 || s.HeapBytes > maxHeapBytes:
+		r.fail("Config.HeapBytes (MOESHMEM_HEAP_SIZE) is %d: use 1 to %d", s.HeapBytes, int64(maxHeapBytes))
 	case s.Threshold < 0:
 		r.fail("Config.SDMAThreshold is %d: use a positive size", s.Threshold)
 	case s.Timeout < 0:
 		r.fail("Config.Timeout (MOESHMEM_TIMEOUT) is %v: use a positive time", s.Timeout)
 	}
-	s.HeapBytes, s.Timeout = size.RoundUp(s.HeapBytes, heap.MinAlign), min(s.Timeout, longestTimeout)
+	s.HeapBytes, s.Timeout = size.RoundUp(s.HeapBytes, heap.MinAlign), min(s.Timeout, maxTimeout)
 	return s, r.err
 }

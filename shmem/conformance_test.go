@@ -75,7 +75,7 @@ func (m member) ok(err error) { require.NoError(m.t, err) }
 
 func (m member) isRemote(pe int) bool { return !endpoint.Of(m.PE).Info().Near(pe) }
 
-// foreign returns memory that no engine knows, as a caller's own is.
+// foreign returns memory that no proxy knows, as a caller's own is.
 func (m member) foreign(bytes int64) shmem.Buffer {
 	if m.Device() == nil {
 		return shmem.HostBuffer(make([]byte, bytes))
@@ -141,7 +141,7 @@ func pathRule(m member) {
 			m.ok(m.Put(dst, src.Slice(0, int64(bytes)), m.next))
 			got := Must(m.Traffic())(m.t)
 			switch link := &want[m.next]; {
-			case m.isRemote(m.next): // staged in pieces, perhaps
+			case m.isRemote(m.next): // staged in chunks, perhaps
 				require.Greater(m.t, got[m.next].Packets, link.Packets)
 				link.Packets, link.PacketBytes = got[m.next].Packets, link.PacketBytes+bytes
 			case bytes == threshold && m.target.Packets:

@@ -2,7 +2,6 @@ package shmem
 
 import (
 	"errors"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -14,32 +13,33 @@ import (
 // Issuer is what makes a one-sided call: a *PE or a *Context.
 type Issuer interface{ from() *origin }
 
-// origin has the one-sided calls of PEs and contexts.
+// origin implements the one-sided calls of both PE and Context.
 type origin struct {
 	pe     *PE
 	issuer endpoint.Issuer
-	// whole says that Quiet covers every queue: the PE's own also completes its kernels' puts.
-	whole bool
-	gone  atomic.Bool
+	// isPE says that Quiet covers every queue, because a PE's also completes the puts of its kernels.
+	isPE          bool
+	contextClosed atomic.Bool
 
-	// queues has the PEs that may have packets of this origin out, and asked the remote ones that owe it a GetNBI.
-	queues, asked control.AtomicSet
-	// quieting keeps one Quiet from returning while another is draining their bits.
+	// queues has the PEs to which this origin may have packets in flight. remoteGets has the remote PEs that it has
+	// sent a GetNBI since the last Quiet.
+	queues, remoteGets control.AtomicSet
+	// quieting keeps one Quiet from returning while another has taken the set of queues and is still draining them.
 	quieting sync.Mutex
 }
 
 func (o *origin) from() *origin { return o }
 
 func (o *origin) usable() error {
-	if o.gone.Load() || o.pe.closed.Load() {
+	if o.contextClosed.Load() || o.pe.closed.Load() {
 		return ErrClosed
 	}
 	return nil
 }
 
-// moved follows the start of a transfer.
-func (o *origin) moved(bytes int64, peer int) {
-	if !o.whole && o.pe.info.Links[peer].UsesPackets(bytes) {
+// noteTransfer records that the next Quiet must drain the queue to peer, if a transfer of so many bytes uses it.
+func (o *origin) noteTransfer(bytes int64, peer int) {
+	if !o.isPE && o.pe.info.Links[peer].UsesPackets(bytes) {
 		o.queues.Add(peer)
 	}
 }
@@ -49,16 +49,16 @@ func (o *origin) Quiet() error {
 	if err := o.usable(); err != nil {
 		return err
 	}
-	asked := o.asked.Take()
+	gets := o.remoteGets.Take()
 	if err := o.complete(); err != nil {
-		o.asked.AddAll(asked) // they may still be out, and a mask may yet cut them off
+		o.remoteGets.AddAll(gets) // they may still be in flight, and their PE may yet be excluded
 		return err
 	}
-	if asked == (abi.PESet{}) {
+	if gets == (abi.PESet{}) {
 		return nil
 	}
 	for peer := range o.pe.info.PEs {
-		if !asked.Has(peer) {
+		if !gets.Has(peer) {
 			continue
 		}
 		if err := o.pe.info.CheckReadable(peer); err != nil {
@@ -69,7 +69,7 @@ func (o *origin) Quiet() error {
 }
 
 func (o *origin) complete() error {
-	if o.whole {
+	if o.isPE {
 		return o.pe.guard(func() error { return o.issuer.Complete(endpoint.Everyone()) })
 	}
 	o.quieting.Lock()
@@ -82,51 +82,9 @@ func (o *origin) complete() error {
 	return err
 }
 
-// Fence makes earlier puts and atomics to each peer arrive before later ones.
-// Nothing orders a queue against stores short of draining it, so it costs as much as Quiet.
+// Fence makes earlier puts and atomics to each peer arrive before later ones. Only draining a queue orders it against
+// stores, so Fence costs as much as Quiet.
 func (o *origin) Fence() error { return o.Quiet() }
-
-// transfer runs start under the PE's guard, and then waits as asked. signals says that start ends with a signal.
-func (o *origin) transfer(t endpoint.Transfer, wait completion, signals bool, start func() error) error {
-	return o.pe.guard(func() error {
-		err := start()
-		inUse := o.queued(t.Local.Len, t.PE)
-		if t.Op == abi.HostPut && wait == blocking {
-			inUse = o.lendsSource(t.Local.Len, t.PE)
-		}
-		switch {
-		case wait == nonBlocking:
-			return err
-		case inUse && t.Local.Len > 0:
-			return o.issuer.Finish(t, err)
-		case err != nil:
-			return err
-		case wait == blocking:
-			return o.issuer.Complete(abi.PESet{})
-		case o.queued(math.MaxInt64, t.PE) && signals:
-			return o.issuer.Complete(endpoint.Only(t.PE))
-		}
-		return nil
-	})
-}
-
-// completion says what a transfer's call waits for.
-type completion int
-
-const (
-	nonBlocking completion = iota
-	blocking               // until the local memory may be reused
-	inOrder                // the work behind it on a stream finds it complete
-)
-
-// lendsSource says whether packets may read a put's source after it has started. A short
-// one to a remote PE is staged, so that it waits for no round trip.
-func (o *origin) lendsSource(bytes int64, peer int) bool {
-	return o.queued(bytes, peer) && (o.pe.info.Near(peer) || bytes > abi.RemoteShortBytes)
-}
-
-// queued says whether a transfer becomes packets.
-func (o *origin) queued(bytes int64, peer int) bool { return o.pe.info.Links[peer].UsesPackets(bytes) }
 
 // Context makes a PE's one-sided calls with a Fence and a Quiet of its own, which wait only
 // for the queues that it has used. The PE's Quiet and Barrier do not cover its calls. On a GPU
@@ -154,6 +112,6 @@ func (c *Context) Close() error {
 		return nil
 	}
 	err := c.Quiet()
-	c.gone.Store(true)
+	c.contextClosed.Store(true)
 	return errors.Join(err, c.free())
 }

@@ -5,6 +5,25 @@ import (
 	"time"
 )
 
+// Traffic counts what a PE has moved over one link since it started.
+type Traffic struct {
+	StorePuts, StoreBytes uint64 // moved by loads and stores
+	Packets, PacketBytes  uint64 // moved by SDMA copy packets
+}
+
+// Traffic returns the counts for the link to each PE, once the work on the PE's stream is done.
+func (pe *PE) Traffic() ([]Traffic, error) {
+	if pe.closed.Load() {
+		return nil, ErrClosed
+	}
+	counts, err := pe.endpoint.Traffic()
+	links := make([]Traffic, len(counts))
+	for peer, count := range counts {
+		links[peer] = Traffic(count)
+	}
+	return links, err
+}
+
 // Counters are a PE's totals for the link to one PE, since it started.
 type Counters struct {
 	Traffic
@@ -16,8 +35,8 @@ type Counters struct {
 	PeerWait, QueueWait time.Duration
 }
 
-// Counters returns those of the link to each PE, as they stand. Any goroutine may call it at
-// any time: it waits for no kernel, and so does not cover those that are still queued.
+// Counters returns the current totals for the link to each PE. Any goroutine may call it at any time. It waits for no
+// kernel, so it does not cover those that are still queued.
 func (pe *PE) Counters() (links []Counters, err error) {
 	err = pe.guard(func() error {
 		traffic, waits, err := pe.endpoint.Counters()
@@ -32,11 +51,11 @@ func (pe *PE) Counters() (links []Counters, err error) {
 	return links, err
 }
 
-// Peek fills words from the start of this PE's buffer, in the same manner as Counters. It is for
-// counters that kernels add to, such as a dispatch's Tokens.Load. The buffer must outlive the call.
+// Peek fills words from the start of a local buffer, and like Counters waits for no kernel. It is for counters that
+// kernels add to, such as a dispatch's Tokens.Load. The buffer must outlive the call.
 func (pe *PE) Peek(words []uint32, from Buffer) error {
 	return pe.guard(func() error {
-		if err := pe.local("the buffer of Peek", from.span); err != nil {
+		if err := pe.checkLocal("the buffer of Peek", from.span); err != nil {
 			return err
 		}
 		if from.Len() < 4*int64(len(words)) || from.Address()%4 != 0 {

@@ -94,7 +94,7 @@ func TestPeekReadsWordsAndRefusesWhatIsNotThere(t *testing.T) {
 	})
 }
 
-// More producers than slots meet a stopped engine, with the cursors just short of 2^32.
+// More producers than slots meet a stopped proxy, with the cursors just short of 2^32.
 func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
 	const bytes, slots, first = 64, sdma.RingBytes / abi.SlotBytes, 1<<32 - sdma.RingBytes/2
 	endpoint.FirstCursor = first
@@ -125,7 +125,7 @@ func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
 	})
 }
 
-func TestAnEngineLogsEachCopy(t *testing.T) {
+func TestAProxyLogsEachCopy(t *testing.T) {
 	Each(t, []Target{CPU, GPUProxy, CPUMultinode}, func(t *testing.T, target Target) {
 		target.Run(t, 2, func(pe *shmem.PE) {
 			dst, src := Must(pe.Malloc(4*threshold))(t), Must(pe.Alloc(4*threshold))(t)

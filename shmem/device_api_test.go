@@ -60,7 +60,7 @@ func kernelValues(m member, k *probe.Kernels) {
 	require.Equal(m.t, append(Random(15, m.me), 0), Read[byte](m.t, m.PE, dst))
 }
 
-// Only PE 0's words are short of their values, until PE 1 has met its kernel.
+// Only PE 0's words are short of their values, until PE 1's own kernel has ended.
 func kernelWatches(m member, k *probe.Kernels) {
 	words, values, skip, out := Must(m.Malloc(16))(m.t), Must(m.Malloc(16))(m.t), Must(m.Malloc(16))(m.t), Must(m.Calloc(56))(m.t)
 	Write(m.t, m.PE, values, []int32{0, 0, 0, 9})
@@ -89,7 +89,7 @@ func TestAKernelsContextsHaveTheirOwnQuiets(t *testing.T) {
 			require.NoError(t, k.Launch("contexts", 1, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Bytes: threshold / 4, Result: probe.At(result)}))
 			require.Eventually(t, func() bool { return quiets.Load() != 0 }, 15*time.Second, time.Millisecond)
 			time.Sleep(20 * time.Millisecond)
-			require.EqualValues(t, 1, quiets.Load(), "while the engine is stopped")
+			require.EqualValues(t, 1, quiets.Load(), "while the proxy is stopped")
 			resume()
 			require.NoError(t, k.Close())
 			require.EqualValues(t, 2, quiets.Load())

@@ -80,7 +80,7 @@ func TestAKernelsBarrier(t *testing.T) {
 	})
 }
 
-// With the engine stopped, more producers than slots fill the ring. Then it wraps.
+// With the proxy stopped, more producers than slots fill the ring. Then it wraps.
 func TestKernelsFillTheRing(t *testing.T) {
 	const bytes, slots = 64, sdma.RingBytes / abi.SlotBytes
 	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
@@ -99,7 +99,7 @@ func TestKernelsFillTheRing(t *testing.T) {
 			require.Eventually(t, func() bool { return doorbell.Load() >= full }, 15*time.Second, time.Millisecond)
 			time.Sleep(20 * time.Millisecond)
 			require.EqualValues(t, full, doorbell.Load())
-			Same(t, make([]byte, total), shmem.View[byte](dst), "the destination while the engine is stopped")
+			Same(t, make([]byte, total), shmem.View[byte](dst), "the destination while the proxy is stopped")
 
 			resume()
 			require.NoError(t, k.Close())
@@ -109,7 +109,7 @@ func TestKernelsFillTheRing(t *testing.T) {
 	})
 }
 
-func TestALostEngineAbortsTheJob(t *testing.T) {
+func TestALostProxyAbortsTheJob(t *testing.T) {
 	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		target.Config.Timeout = time.Hour
 		err := shmem.Run(t.Context(), target.With(1), func(pe *shmem.PE) error {

@@ -36,7 +36,7 @@ func TestSplitDealsPEsToMachines(t *testing.T) {
 	})
 }
 
-// onMachines runs PEs that share nothing but what processes would, so that remote ones meet over TCP.
+// onMachines runs PEs that share nothing but what processes would, so that remote ones connect over TCP.
 func onMachines(t *testing.T, pes, machines int, timeout time.Duration, body func(t *testing.T, pe *shmem.PE)) {
 	Each(t, []Target{CPU.Split(machines)}, func(t *testing.T, target Target) {
 		configs := make([]shmem.Config, pes)
@@ -138,7 +138,7 @@ func TestPEsThatNameEachOtherLeaveTheRestAgreed(t *testing.T) {
 }
 
 // PE 1 never comes to the barrier, as an earlier wait for PE 2 has run out.
-func TestAPEThatOnlyWaitsIsNotBlamed(t *testing.T) {
+func TestAPEThatOnlyWaitsIsNotNamed(t *testing.T) {
 	onMachines(t, 3, 3, time.Second, func(t *testing.T, pe *shmem.PE) {
 		var timeout *shmem.TimeoutError
 		switch pe.Rank() {

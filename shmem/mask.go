@@ -6,17 +6,16 @@ import (
 	"github.com/moeshmem/moeshmem/internal/control"
 )
 
-// ErrMasked is the error of a PE that the others have masked. All that it can do is Close.
+// ErrMasked is the error of a PE that the others have excluded with Mask. All that it can do is Close.
 var ErrMasked = control.ErrMasked
 
-// Mask lets the job go on without PEs that have died or stalled. Every other PE
-// must call it, naming those that its own error named, or none; it waits twice
-// the timeout for them. If that runs out, call it again with the PE then named.
-// If a whole machine is gone, naming all its PEs at once saves those waits: see [PE.Machines].
+// Mask excludes PEs that have died or stalled, so that the job can go on without them. Every other PE must call it,
+// with the PEs that its own error named, or with none. It waits twice the timeout for the others to call it. If that
+// times out, call it again with the PE that the new error names. If a whole machine is gone, naming all its PEs at once
+// saves those waits: see [PE.Machines].
 //
-// Barrier, Close and the calls on the heap then work among the survivors, and
-// each exchange does once it has recovered. Ranks do not change. A masked PE
-// never comes back, and its errors and its Abort no longer end the job.
+// Barrier, Close and the calls on the heap then work among the survivors, and so does each exchange once it has
+// recovered. Ranks do not change. An excluded PE never comes back, and its errors and its Abort no longer end the job.
 //
 // With no PE named, Mask puts the PEs back in step after one of them was slow.
 func (pe *PE) Mask(lost ...int) error {

@@ -25,7 +25,8 @@ func (pe *PE) Calloc(bytes int64) (Buffer, error) {
 	return pe.keepIfFilled(b, pe.Fill(b, 0))
 }
 
-// keepIfFilled ends a call that gives a new block its contents. No PE puts to it before all have done so.
+// keepIfFilled ends a call that fills a new block, and frees the block if that failed on any PE. It waits for all PEs,
+// so that none puts into a block that is still being filled.
 func (pe *PE) keepIfFilled(b Buffer, failure error) (Buffer, error) {
 	err := pe.info.FirstFailure(failure)
 	if err == nil || b.Len() == 0 {
@@ -61,10 +62,9 @@ func (pe *PE) allocate(call string, bytes, alignment int64) (Buffer, error) {
 	return pe.block(offset, bytes), nil
 }
 
-// Realloc resizes a block, keeping as many of its first bytes as both sizes
-// have. It is collective. The empty Buffer makes it Malloc, and size 0 Free. If
-// it fails the block is kept. A block that is older than the masking of a PE always
-// moves, to where that PE's late writes cannot reach it.
+// Realloc resizes a block, and keeps as many of its first bytes as both sizes have. It is collective. With the empty
+// Buffer it is Malloc, and with size 0 it is Free. If it fails, the block is kept. A block that was allocated before a
+// PE was excluded always moves, to where that PE's late writes cannot reach it.
 func (pe *PE) Realloc(b Buffer, bytes int64) (Buffer, error) {
 	switch {
 	case b.Len() == 0:
@@ -95,8 +95,8 @@ func (pe *PE) Realloc(b Buffer, bytes int64) (Buffer, error) {
 	return moved, err
 }
 
-// Free frees a block once every PE has finished its puts. It is collective. A block that
-// is older than the masking of a PE is not reused, as that PE may still write to it.
+// Free frees a block once every PE has finished its puts. It is collective. A block that was allocated before a PE was
+// excluded is never reused, because that PE may still write to it.
 func (pe *PE) Free(b Buffer) error {
 	if b.Len() == 0 {
 		return pe.collective("Free(nothing)")
@@ -125,17 +125,15 @@ func (pe *PE) agreeOnBlock(verb string, b Buffer, rest string) (offset uint64, c
 func heapError(call string, err error) error {
 	if _, full := errors.AsType[*heap.FullError](err); full {
 		return fmt.Errorf("shmem: %s: %w: raise Config.HeapBytes (MOESHMEM_HEAP_SIZE)", call, err)
-	} else if err != nil {
-		return fmt.Errorf("shmem: %s: %w", call, err)
 	}
-	return nil
+	return fmt.Errorf("shmem: %s: %w", call, err)
 }
 
 func (pe *PE) block(offset uint64, bytes int64) Buffer {
 	return Buffer{pe.info.Heaps[pe.info.Me].Slice(abi.HeapReserve+int64(offset), bytes)}
 }
 
-// symmetric returns where b lies in the heap's span.
+// symmetric returns b's offset in this PE's heap, or an error if it lies elsewhere.
 func (pe *PE) symmetric(name string, b Buffer) (int64, error) {
 	own := pe.info.Heaps[pe.info.Me]
 	offset := int64(b.Address() - own.Address())
@@ -153,9 +151,9 @@ func badSlice(name string) error {
 	return fmt.Errorf("shmem: %s was sliced past the end of its buffer: check the offset and length given to Slice", name)
 }
 
-// Ptr returns peer's copy of symmetric memory, for direct loads and stores.
+// Ptr returns peer's copy of symmetric memory, for direct loads and stores. It is empty if peer is on another machine.
 func (pe *PE) Ptr(b Buffer, peer int) (Buffer, error) {
-	offset, err := pe.remote("the buffer", b, peer)
+	offset, err := pe.offsetOn("the buffer", b, peer)
 	if err == nil {
 		err = pe.guard(func() error { return nil })
 	}
@@ -203,7 +201,7 @@ func (pe *PE) Release(b Buffer) error {
 // Copy copies all of src to the start of dst, between any kinds of local memory.
 // It follows the work on the PE's stream, and returns when it is done.
 func (pe *PE) Copy(dst, src Buffer) error {
-	if err := errors.Join(pe.copyable("the destination", dst), pe.copyable("the source", src)); err != nil {
+	if err := errors.Join(pe.checkCopyable("the destination", dst), pe.checkCopyable("the source", src)); err != nil {
 		return err
 	}
 	if dst.Len() < src.Len() {
@@ -214,21 +212,21 @@ func (pe *PE) Copy(dst, src Buffer) error {
 
 // Fill sets every byte of dst to value, and is ordered as Copy is.
 func (pe *PE) Fill(dst Buffer, value byte) error {
-	if err := pe.copyable("the destination", dst); err != nil {
+	if err := pe.checkCopyable("the destination", dst); err != nil {
 		return err
 	}
 	return pe.whileOpen(func() error { return pe.endpoint.Fill(dst.span, value) })
 }
 
-func (pe *PE) copyable(name string, b Buffer) error {
+func (pe *PE) checkCopyable(name string, b Buffer) error {
 	if pe.gpu != nil && b.span.Host != nil && !pe.closed.Load() {
 		return nil
 	}
-	return pe.local(name, b.span)
+	return pe.checkLocal(name, b.span)
 }
 
-// local checks that the PE's own loads and stores can reach s.
-func (pe *PE) local(name string, s endpoint.Span) error {
+// checkLocal checks that the PE's own loads and stores can reach s.
+func (pe *PE) checkLocal(name string, s endpoint.Span) error {
 	switch {
 	case pe.closed.Load():
 		return ErrClosed

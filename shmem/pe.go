@@ -1,6 +1,7 @@
 package shmem
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -23,8 +24,8 @@ type (
 )
 
 var (
-	// ErrAborted marks the errors of waits that ended because a PE failed, an
-	// engine stopped, or the context was cancelled.
+	// ErrAborted marks the errors of waits that ended because a PE failed, a proxy stopped, or the context was
+	// cancelled.
 	ErrAborted = control.ErrAborted
 	// ErrClosed is the error of a call on a PE or context that has been closed.
 	ErrClosed = errors.New("shmem: the PE or context is closed")
@@ -43,22 +44,23 @@ type PE struct {
 	gpu      *endpoint.GPU // nil on the CPU
 	closed   *atomic.Bool
 	freed    atomic.Bool // the C library closes a PE some time before it frees it
-	departed atomic.Bool // Close waits for no other PE any more
+	departed atomic.Bool // Close has finished waiting for the other PEs
 	stop     func() bool // set by Init
 
 	mu      sync.Mutex
-	private map[uint64]int64 // sizes by address
+	private map[uint64]int64 // the sizes of Alloc's buffers, by address
 }
 
 func newPE(own endpoint.Endpoint) *PE {
 	info := own.Info()
-	info.Log.Info("started", "pe", info.Me, "pes", info.PEs, "machines", len(info.Machines), "backend", info.Process.Why, "heap_bytes", info.HeapBytes, "packets", info.Process.UsesPackets)
+	info.Log.Info("started", "pe", info.Me, "pes", info.PEs, "machines", len(info.Machines),
+		"backend", info.Process.Why, "heap_bytes", info.HeapBytes, "packets", info.Process.UsesPackets)
 	gpu, _ := own.(*endpoint.GPU)
 	pe := &PE{
 		holder: endpoint.Hold(own), endpoint: own, info: info, gpu: gpu, closed: &info.Closed,
 		private: map[uint64]int64{},
 	}
-	pe.origin = origin{pe: pe, issuer: own, whole: true}
+	pe.origin = origin{pe: pe, issuer: own, isPE: true}
 	return pe
 }
 
@@ -106,37 +108,14 @@ func (pe *PE) SetStream(s Stream) error {
 // UsesPackets says whether long puts become packets on any link of the job.
 func (pe *PE) UsesPackets() bool { return pe.info.Process.UsesPackets }
 
-// Traffic counts what a PE has moved over one link since it started.
-type Traffic struct {
-	StorePuts, StoreBytes uint64 // moved by loads and stores
-	Packets, PacketBytes  uint64 // moved by SDMA copy packets
-}
-
-// Traffic returns the counts for the link to each PE, once the work on the PE's stream is done.
-func (pe *PE) Traffic() ([]Traffic, error) {
-	if pe.closed.Load() {
-		return nil, ErrClosed
-	}
-	counts, err := pe.endpoint.Traffic()
-	links := make([]Traffic, len(counts))
-	for peer, count := range counts {
-		links[peer] = Traffic(count)
-	}
-	return links, err
-}
-
 // Barrier completes this PE's puts and waits for every PE to do the same.
 func (pe *PE) Barrier() error { return pe.collective("Barrier()") }
 
-// Refuse takes this PE's turn for a collective call that a layer above has refused: one on the
-// heap, a Barrier, or the making of an exchange or a communicator. The others' call then fails with
-// a [MismatchError], and their next pairs with this PE's next.
+// Refuse stands in for a collective call whose arguments a layer above has refused: a call on the heap, a Barrier, or
+// the making of an exchange or a communicator. The other PEs' call then fails with a [MismatchError] and does not wait,
+// and their next call pairs with this PE's next.
 func (pe *PE) Refuse() error {
-	if !pe.info.Enter() {
-		return ErrClosed
-	}
-	defer pe.info.Leave()
-	err := pe.info.Agree("a collective that it refused (its own error says why)")
+	err := pe.whileOpen(func() error { return pe.info.Agree("a collective that it refused (its own error says why)") })
 	if _, expected := errors.AsType[*MismatchError](err); expected {
 		return nil
 	}
@@ -150,4 +129,24 @@ func (pe *PE) collective(call string) error {
 		return err
 	}
 	return pe.guard(func() error { return pe.info.Agree(call) })
+}
+
+// guard runs an operation that involves other PEs. It fails if this PE is excluded, before or during the operation.
+func (pe *PE) guard(operation func() error) error {
+	return pe.whileOpen(func() error {
+		if err := pe.info.Excluded(); err != nil {
+			return err
+		}
+		err := operation()
+		return cmp.Or(pe.info.Excluded(), err)
+	})
+}
+
+// whileOpen runs an operation, and keeps the PE's memory alive during it even if another goroutine closes the PE.
+func (pe *PE) whileOpen(operation func() error) error {
+	if !pe.info.Enter() {
+		return ErrClosed
+	}
+	defer pe.info.Leave()
+	return operation()
 }

@@ -35,7 +35,7 @@ func (o *origin) PutNBI(dst, src Buffer, peer int) error {
 	return o.put(dst, src, nil, peer, nonBlocking)
 }
 
-// put is followed by a signal, if there is one.
+// put carries out every kind of put, and then the signal, if there is one.
 func (o *origin) put(dst, src Buffer, signal *endpoint.Signal, peer int, wait completion) error {
 	offset, moves, err := o.checkPut(dst, src, peer)
 	if err != nil {
@@ -44,10 +44,10 @@ func (o *origin) put(dst, src Buffer, signal *endpoint.Signal, peer int, wait co
 	t := endpoint.Transfer{Op: abi.HostPut, PE: peer}
 	if moves {
 		t.Local = src.span
-		defer o.moved(src.Len(), peer)
+		defer o.noteTransfer(src.Len(), peer)
 	}
 	if signal != nil {
-		defer o.moved(math.MaxInt64, peer) // a signal follows whatever is in the queue
+		defer o.noteTransfer(math.MaxInt64, peer) // a signal follows whatever is in the queue
 	}
 	return o.transfer(t, wait, signal != nil, func() (err error) {
 		if moves {
@@ -61,13 +61,13 @@ func (o *origin) put(dst, src Buffer, signal *endpoint.Signal, peer int, wait co
 }
 
 func (o *origin) checkPut(dst, src Buffer, peer int) (offset int64, moves bool, err error) {
-	if err := cmp.Or(o.usable(), o.pe.local("the source", src.span)); err != nil {
+	if err := cmp.Or(o.usable(), o.pe.checkLocal("the source", src.span)); err != nil {
 		return 0, false, err
 	}
 	if src.Len() == 0 {
 		return 0, false, o.pe.checkPeer(peer)
 	}
-	if offset, err = o.pe.remote("the destination", dst, peer); err != nil {
+	if offset, err = o.pe.offsetOn("the destination", dst, peer); err != nil {
 		return 0, false, err
 	}
 	if dst.Len() < src.Len() {
@@ -81,24 +81,24 @@ func (o *origin) checkPut(dst, src Buffer, peer int) (offset int64, moves bool, 
 // fails, dst may hold some of the data, and gets no more.
 func (o *origin) Get(dst, src Buffer, peer int) error { return o.get(dst, src, peer, blocking) }
 
-// GetNBI starts a Get. dst holds the data after the next Quiet, unless that fails, as it
-// does if the peer is on another machine and has been masked in between.
+// GetNBI starts a Get. dst holds the data after the next Quiet that succeeds. That Quiet fails if the peer is on
+// another machine and has been excluded in the meantime.
 func (o *origin) GetNBI(dst, src Buffer, peer int) error {
 	err := o.get(dst, src, peer, nonBlocking)
 	if err == nil && src.Len() > 0 && !o.pe.info.Near(peer) {
-		o.asked.Add(peer)
+		o.remoteGets.Add(peer)
 	}
 	return err
 }
 
 func (o *origin) get(dst, src Buffer, peer int, wait completion) error {
-	if err := cmp.Or(o.usable(), o.pe.local("the destination", dst.span)); err != nil {
+	if err := cmp.Or(o.usable(), o.pe.checkLocal("the destination", dst.span)); err != nil {
 		return err
 	}
 	if src.Len() == 0 {
 		return o.pe.checkPeer(peer)
 	}
-	offset, err := o.pe.remote("the source", src, peer)
+	offset, err := o.pe.offsetOn("the source", src, peer)
 	if err = cmp.Or(err, o.pe.info.CheckReadable(peer)); err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (o *origin) get(dst, src Buffer, peer int, wait completion) error {
 	if same, err := o.pe.checkApart("Get", dst, offset, src.Len(), peer); same || err != nil {
 		return err
 	}
-	defer o.moved(src.Len(), peer)
+	defer o.noteTransfer(src.Len(), peer)
 	t := endpoint.Transfer{Op: abi.HostGet, Local: dst.span.Slice(0, src.Len()), PE: peer}
 	return o.transfer(t, wait, false, func() error { return o.issuer.Get(t.Local, offset, peer) })
 }
@@ -125,7 +125,7 @@ func (o *origin) PutSignalNBI(dst, src Buffer, signal Signal, peer int) error {
 }
 
 func (o *origin) putSignal(dst, src Buffer, signal Signal, peer int, wait completion) error {
-	offset, err := o.pe.words("the signal word", signal.Word, 8, peer)
+	offset, err := o.pe.wordOn("the signal word", signal.Word, 8, peer)
 	if err != nil {
 		return err
 	}
@@ -140,6 +140,50 @@ func (o *origin) putSignal(dst, src Buffer, signal Signal, peer int, wait comple
 	return o.put(dst, src, &endpoint.Signal{Offset: offset, Value: signal.Value, Op: uint32(signal.Op)}, peer, wait)
 }
 
+// transfer runs start under the PE's guard, and then waits as wait says. signals says that start ends with a signal.
+func (o *origin) transfer(t endpoint.Transfer, wait completion, signals bool, start func() error) error {
+	return o.pe.guard(func() error {
+		err := start()
+		inUse := o.usesPackets(t.Local.Len, t.PE)
+		if t.Op == abi.HostPut && wait == blocking {
+			inUse = o.sendsInPlace(t.Local.Len, t.PE)
+		}
+		switch {
+		case wait == nonBlocking:
+			return err
+		case inUse && t.Local.Len > 0:
+			return o.issuer.Finish(t, err)
+		case err != nil:
+			return err
+		case wait == blocking:
+			return o.issuer.Complete(abi.PESet{})
+		case o.usesPackets(math.MaxInt64, t.PE) && signals:
+			return o.issuer.Complete(endpoint.Only(t.PE))
+		}
+		return nil
+	})
+}
+
+// completion says what a transfer's call waits for.
+type completion int
+
+const (
+	nonBlocking completion = iota
+	blocking               // until the local memory may be reused
+	inOrder                // until later work on the stream will find the transfer complete
+)
+
+// sendsInPlace says whether packets may still read a put's source after it has started. A short put to a remote PE is
+// staged instead, so that it waits for no round trip.
+func (o *origin) sendsInPlace(bytes int64, peer int) bool {
+	return o.usesPackets(bytes, peer) && (o.pe.info.Near(peer) || bytes > abi.RemoteShortBytes)
+}
+
+// usesPackets says whether a transfer becomes packets.
+func (o *origin) usesPackets(bytes int64, peer int) bool {
+	return o.pe.info.Links[peer].UsesPackets(bytes)
+}
+
 func (pe *PE) checkPeer(peer int) error {
 	if pe.closed.Load() {
 		return ErrClosed
@@ -150,18 +194,34 @@ func (pe *PE) checkPeer(peer int) error {
 	return nil
 }
 
-func (pe *PE) remote(name string, b Buffer, peer int) (int64, error) {
+// offsetOn checks a peer and a symmetric buffer, and returns the buffer's offset in the heap.
+func (pe *PE) offsetOn(name string, b Buffer, peer int) (int64, error) {
 	if err := pe.checkPeer(peer); err != nil {
 		return 0, err
 	}
 	return pe.symmetric(name, b)
 }
 
-// words checks a buffer that starts with a symmetric word of so many bytes.
-func (pe *PE) words(name string, b Buffer, bytes int64, peer int) (int64, error) {
-	offset, err := pe.remote(name, b, peer)
+// wordOn is offsetOn for a buffer that must start with an aligned word of so many bytes.
+func (pe *PE) wordOn(name string, b Buffer, bytes int64, peer int) (int64, error) {
+	offset, err := pe.offsetOn(name, b, peer)
 	if err == nil && (b.Len() < bytes || offset%bytes != 0) {
 		err = fmt.Errorf("shmem: %s has %d bytes at offset %d: give %d bytes at a multiple of %[4]d", name, b.Len(), offset-abi.HeapReserve, bytes)
 	}
 	return offset, err
+}
+
+// checkApart refuses a transfer that would overwrite its source before reading it. same says that the source is the
+// destination, so there is nothing to move.
+func (pe *PE) checkApart(call string, local Buffer, offset, bytes int64, peer int) (same bool, err error) {
+	heap := pe.info.Heaps[peer]
+	if !pe.info.Near(peer) || (heap.Device == 0) != (local.span.Device == 0) {
+		return false, nil
+	}
+	distance := int64(local.Address()-heap.Address()) - offset
+	if distance != 0 && -bytes < distance && distance < bytes {
+		err = fmt.Errorf("shmem: %s of %d bytes between ranges that start %d apart, and so overlap: go through a third buffer",
+			call, bytes, max(distance, -distance))
+	}
+	return distance == 0, err
 }

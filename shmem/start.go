@@ -1,13 +1,12 @@
-// Package shmem is one-sided communication between processing elements (PEs),
-// in the manner of OpenSHMEM and rocSHMEM, on the CPU or on GPUs.
+// Package shmem is one-sided communication between processing elements (PEs, or ranks), in the manner of OpenSHMEM and
+// rocSHMEM, on the CPU or on GPUs.
 //
-// Every PE makes the same allocations in a symmetric heap, so a [Buffer] in one
-// PE's heap also names the same bytes in every other's. A short put is made of
-// stores. One of 128 KiB or more becomes SDMA packets, which an engine carries
-// out while the caller goes on.
+// Every PE makes the same allocations in a symmetric heap, so a [Buffer] in one PE's heap also names the same bytes in
+// every other's. A short put is made of stores. One of 128 KiB or more becomes SDMA (system DMA) packets, which a copy
+// engine or a proxy carries out while the caller goes on.
 //
-// [Run] starts PEs as goroutines, and [Init] makes this process one PE of a job.
-// Every wait has a deadline, and ends early when the context is cancelled.
+// [Run] starts PEs as goroutines, and [Init] makes this process one PE of a job. Every wait has a timeout, and ends
+// early when the context is cancelled. Collective calls must come in the same order on every PE.
 package shmem
 
 import (
@@ -23,9 +22,8 @@ import (
 	"github.com/moeshmem/moeshmem/internal/job"
 )
 
-// Run calls body once for each PE, each in a goroutine, and waits for them all.
-// The first to fail aborts the others, and its error is the one returned.
-// Those of masked PEs are dropped.
+// Run calls body once for each PE, each in a goroutine, and waits for them all. The first to fail aborts the others,
+// and its error is the one returned. The errors of excluded PEs are dropped.
 func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 	settings, err := config.settings()
 	if err != nil {
@@ -53,7 +51,7 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 						first.Do(func() { failure = fmt.Errorf("PE %d: %w", pe.Rank(), err) })
 						process.Abort(failure)
 					}
-					_ = own.Quiet() // its kernels end before their memory does
+					_ = own.Quiet() // its kernels must end before their memory is freed
 				}
 				pe.closed.Store(true)
 			}()
@@ -132,7 +130,7 @@ func (pe *PE) Abort(cause error) {
 	if cause == nil {
 		cause = errors.New("it gave no cause")
 	}
-	// A PE refuses calls from the start of its Close, which may wait for the others.
+	// A PE counts as closed from the start of Close, but an abort must still end Close's wait for the others.
 	if !pe.closed.Load() || pe.stop != nil && !pe.departed.Load() {
 		pe.abort(fmt.Errorf("PE %d: %w", pe.Rank(), cause))
 	}

@@ -9,10 +9,10 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// PutOnStream queues a Put on s, and returns. It is complete for the work behind it on s.
+// PutOnStream queues a Put on s, and returns. Later work on s finds the put complete.
 //
-// The calls that end in OnStream wait for nothing, so graphs can capture them. If one's kernel
-// gives up, the PE's next Quiet after s has run says why. On the CPU each does its work at once.
+// The calls that end in OnStream wait for nothing, so graphs can capture them. If such a call fails on the GPU, the
+// PE's next Quiet after s has run returns the error. On the CPU each does its work at once.
 func (pe *PE) PutOnStream(s Stream, dst, src Buffer, peer int) error {
 	return pe.onStream(s, func(o *origin) error { return o.put(dst, src, nil, peer, inOrder) })
 }
@@ -42,7 +42,7 @@ func (pe *PE) BarrierOnStream(s Stream, t Team) error {
 	if err != nil {
 		return err
 	}
-	team, err := pe.membership(t)
+	team, err := pe.checkTeam(t)
 	if err != nil {
 		return err
 	}
@@ -69,8 +69,8 @@ func (pe *PE) onStream(s Stream, call func(o *origin) error) error {
 // kernel takes by value. Its layout is that of the header that came with this version of the library.
 type KernelContext [unsafe.Sizeof(abi.Context{}) / 8]uint64
 
-// KernelContext returns what the caller's own kernels need to make one-sided calls as this PE. It
-// holds until the PE closes. If such a kernel gives up, the PE's next Quiet after it says why.
+// KernelContext returns what the caller's own kernels need to make one-sided calls as this PE. It is valid until the PE
+// closes. If a call in such a kernel fails, the PE's next Quiet after the kernel returns the error.
 func (pe *PE) KernelContext() (context KernelContext, err error) {
 	switch {
 	case pe.closed.Load():

@@ -52,14 +52,14 @@ func (t Team) Rank(pe int) int {
 // TeamBarrier completes this PE's puts and waits for the team's other members to do
 // the same. A PE is in one team's barrier at a time, whether on the host or in a kernel.
 func (pe *PE) TeamBarrier(t Team) error {
-	team, err := pe.membership(t)
+	team, err := pe.checkTeam(t)
 	if err != nil {
 		return err
 	}
 	return pe.guard(func() error { return pe.endpoint.Barrier(team) })
 }
 
-func (pe *PE) membership(t Team) (abi.Team, error) {
+func (pe *PE) checkTeam(t Team) (abi.Team, error) {
 	t, err := pe.World().Split(t.Start, t.Stride, t.Size)
 	switch {
 	case pe.closed.Load():

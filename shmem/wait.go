@@ -30,14 +30,13 @@ func (c Comparison) check() error {
 	return nil
 }
 
-// WaitUntil waits until this PE's own symmetric word compares with value, and
-// returns what the word then held.
+// WaitUntil waits until the comparison of this PE's own symmetric word with value holds, and returns the word.
 func (pe *PE) WaitUntil(word Buffer, comparison Comparison, value uint64) (uint64, error) {
 	return pe.waitOn(pe.endpoint, word, comparison, value)
 }
 
 func (pe *PE) waitOn(queue endpoint.Queue, word Buffer, comparison Comparison, value uint64) (seen uint64, err error) {
-	offset, err := pe.words("the word", word, 8, pe.info.Me)
+	offset, err := pe.wordOn("the word", word, 8, pe.info.Me)
 	if err = cmp.Or(err, comparison.check()); err != nil {
 		return 0, err
 	}
@@ -59,17 +58,17 @@ type Condition[T Word] struct {
 	Skip []bool
 }
 
-// Test returns the indexes of the words that compare now.
+// Test returns the indexes of the words whose comparisons hold now.
 func Test[T Word](pe *PE, c Condition[T]) ([]int, error) {
 	return c.watch(pe, func(_, _ int) bool { return true })
 }
 
-// WaitSome waits until a word compares, and returns the indexes of all that do.
+// WaitSome waits until a word's comparison holds, and returns the indexes of all for which it does.
 func WaitSome[T Word](pe *PE, c Condition[T]) ([]int, error) {
 	return c.watch(pe, func(found, watched int) bool { return found > 0 || watched == 0 })
 }
 
-// WaitAny waits until a word compares, and returns the index of the first, or -1 if all are skipped.
+// WaitAny waits until a word's comparison holds, and returns the first such index, or -1 if all words are skipped.
 func WaitAny[T Word](pe *PE, c Condition[T]) (int, error) {
 	found, err := WaitSome(pe, c)
 	if len(found) == 0 {
@@ -78,13 +77,13 @@ func WaitAny[T Word](pe *PE, c Condition[T]) (int, error) {
 	return found[0], err
 }
 
-// WaitAll waits until each word has compared, not necessarily at once.
+// WaitAll waits until each word's comparison has held, not necessarily all at once.
 func WaitAll[T Word](pe *PE, c Condition[T]) error {
 	_, err := c.watch(pe, func(found, watched int) bool { return found == watched })
 	return err
 }
 
-// watch collects the words that compare, until there are enough.
+// watch collects the words whose comparisons hold, until there are enough.
 func (c Condition[T]) watch(pe *PE, enough func(found, watched int) bool) (found []int, err error) {
 	words, err := c.check(pe)
 	if err != nil || words.Count == 0 {
@@ -117,7 +116,7 @@ func (c Condition[T]) check(pe *PE) (w endpoint.Words, err error) {
 	}
 	w.Bytes = int64(unsafe.Sizeof(T(0)))
 	w.Count = int(c.Words.Len() / w.Bytes)
-	switch w.Offset, err = pe.words("Condition.Words", c.Words, w.Bytes, pe.info.Me); {
+	switch w.Offset, err = pe.wordOn("Condition.Words", c.Words, w.Bytes, pe.info.Me); {
 	case err != nil:
 	case c.Words.Len()%w.Bytes != 0:
 		err = fmt.Errorf("shmem: Condition.Words has %d bytes: give whole words of %d", c.Words.Len(), w.Bytes)

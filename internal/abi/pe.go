@@ -1,5 +1,5 @@
-// Package abi defines, once, every layout and constant that Go and device code
-// share. The gen command renders them as C++, with an assertion for each offset.
+// Package abi defines, once, every layout and constant that Go and device code share. The gen command renders them as
+// C++, with an assertion for each offset, so run `make kernels` after any change here.
 //
 // A field tagged `c:"T*"` is an address as the device sees it.
 package abi
@@ -8,49 +8,49 @@ package abi
 
 const (
 	MaxPEs = 256
-	// MaxNearPEs bounds a machine: a run of consecutive PEs that share memory.
+	// MaxNearPEs bounds the PEs of one machine, which have consecutive numbers and share memory.
 	MaxNearPEs = 64
 
-	// SlotBytes is the unit in which a ring is reserved. A slot holds one COPY,
-	// one ATOMIC or two FENCE packets, so nothing straddles the ring's end.
+	// SlotBytes is the unit in which a ring is reserved. A ring slot holds one COPY, one ATOMIC or two FENCE packets,
+	// so no packet straddles the ring's end.
 	SlotBytes = 32
 	// MaxCopyBytes is the longest COPY that every SDMA 4.4 driver allows.
 	MaxCopyBytes = 0x3FFFE0
 
-	// MaxRegions bounds the ranges of local memory that a PE's engine can reach.
+	// MaxRegions bounds the ranges of local memory that a PE's packets can name.
 	MaxRegions = 32
-	// StagingSlots buffers of StagingSlotBytes carry puts from any other memory.
-	// As many, of Context.RemoteBufferBytes, follow the packets of each remote PE's ring.
+	// A put from any other memory goes through one of StagingSlots buffers of StagingSlotBytes. Each remote PE's ring
+	// has as many of its own, of Context.RemoteBufferBytes, after its packets.
 	StagingSlots     = 32
 	StagingSlotBytes = 1 << 20
 
-	// RemoteHeap is where packets place the heap of the remote PE whose ring they are in.
+	// RemoteHeap is the address that packets give the heap of the remote PE whose ring they are in.
 	RemoteHeap = 1 << 62
-	// RemoteShortBytes is the longest put to a remote PE that is always staged, so that its source is free at once.
+	// RemoteShortBytes is the longest put to a remote PE that is always staged, which frees its source at once.
 	RemoteShortBytes = 4096
-	// RemoteDroppedWord counts words from a remote ring's read pointer to one that is set once its PE is masked.
+	// RemoteDroppedWord is the index, from a remote ring's read pointer, of a word that is set once its PE is excluded.
 	RemoteDroppedWord = 1
-	// RemoteWithdrawalWord counts words from a remote ring's doorbell to its Withdrawal.
+	// RemoteWithdrawalWord is the index, in words from a remote ring's doorbell, of its Withdrawal.
 	RemoteWithdrawalWord = 1
 	// WordPacket is the operation of the one packet that SDMA lacks, for a remote PE's atomics.
 	WordPacket = 0x7F
 
-	// NoCrossover, in Context.Crossovers, says that a link packs no segment.
+	// NoCrossover, in Context.Crossovers, says that no segment on a link becomes packets.
 	NoCrossover = 0xFFFFFFFF
 
-	// HeapReserve bytes at the start of each heap hold the words of teams' barriers, and then ExcludedWord.
+	// HeapReserve is the space at the start of each heap for the words of team barriers, and then ExcludedWord.
 	HeapReserve = 4096
-	// ExcludedWord is the offset of the word that survivors set in the heap of a PE which they mask.
+	// ExcludedWord is the offset of the word that survivors set in the heap of a PE which they exclude.
 	ExcludedWord = 8 * MaxPEs
 )
 
-// When a wait gives up.
+// The times that decide when a wait gives up.
 const (
-	// LongWaitNs is when a wait starts to read its PE's Liveness.
+	// LongWaitNs is how long a wait lasts before it starts to read its PE's Liveness.
 	LongWaitNs = 50_000_000
-	// ClockSlackNs covers that, and the steps of Liveness.Clock.
+	// ClockSlackNs is how far Liveness.Clock may lag a wait's own time: LongWaitNs, plus the clock's steps.
 	ClockSlackNs = 125_000_000
-	// DeathGraceNs is how old a PE's death, and a wait, must both be for the one to end the other.
+	// DeathGraceNs is a grace period. A PE's death ends a wait only when both are at least this old.
 	DeathGraceNs = 200_000_000
 )
 
@@ -81,18 +81,18 @@ const (
 	AtomicCompareSwap
 )
 
-// What a Status can report.
+// The faults that a Status can report. The comments name its fields.
 const (
 	FaultTimeout      = iota + 1 // PE did not answer
 	FaultQueue                   // the queue to PE did not drain
 	FaultBadID                   // Token has the expert id Value
-	FaultPeerRejected            // PE refused its part of the batch
+	FaultPeerRejected            // PE's input to the batch was rejected
 	FaultCapacity                // PE needs Value rows
 	FaultBatchFailed             // a combine of a batch that failed
-	FaultBroken                  // a call on a lane that lost a peer
-	FaultPeerAborted             // PE broke its lane while its results were being read
-	FaultOrder                   // graphs replayed a lane's calls out of order
-	FaultWordsTimeout            // a wait on several words ran out
+	FaultBroken                  // a call on a slot that has lost a peer
+	FaultPeerAborted             // PE aborted while its results were being read; in a collective, Value is the abort word
+	FaultOrder                   // graphs replayed a slot's calls out of order
+	FaultWordsTimeout            // a wait on several words timed out
 	FaultMismatch                // collective number Token was the call Value here, and Other on PE
 	FaultCounts                  // an all-to-all expected Value bytes from PE, which sent Other
 )
@@ -132,18 +132,19 @@ type Queue struct {
 	Drained   uint64 // a recent *ReadPtr, which is slow to read
 }
 
-// Losses says what a ring may have failed to carry. A loss fails every quiet until the host has heard of it.
+// Losses records what a ring may have failed to carry. A loss fails every quiet until the host has been told of it.
 type Losses struct {
 	Abandoned   uint64 // bytes reserved by producers that gave up; bit 0 is set if one gave up before reserving
-	Gets        uint64 // started, from a remote PE
+	Gets        uint64 // gets started from a remote PE
 	GetsChecked uint64 // how many of those a quiet has seen answered
 	Withdrawing uint64 // a lock for the ring's Withdrawal
 }
 
-// Withdrawal asks a remote ring's engine that no packet so far use a range of local memory any more.
+// Withdrawal asks the proxy of a remote ring to stop using a range of local memory for the packets submitted so far. A
+// kernel asks after a timeout, because its caller may then reuse that memory.
 type Withdrawal struct {
 	Asked uint64 // counts the requests
-	Done  uint64 // the engine's count
+	Done  uint64 // counts the requests that the proxy has served
 	Base  uint64
 	Bytes uint64
 }
@@ -151,8 +152,8 @@ type Withdrawal struct {
 // Liveness is what a PE's host tells its long waits, in pinned host memory.
 type Liveness struct {
 	Clock       uint64 // nanoseconds for which the process has run, and not been stopped
-	Lost        uint64 // bit p: the process of near PE p has ended, and that PE is not masked
-	Excluded    uint64 // nonzero once this PE is masked or dead
+	Lost        uint64 // bit p: the process of near PE p has ended, and that PE is not excluded
+	Excluded    uint64 // nonzero once this PE is excluded or dead
 	Interrupted uint64 // waits that were long by this time have outlasted a Ctrl-C
 	Stuck       uint64 // set by such a wait, to have the host abort the job
 }
@@ -174,11 +175,11 @@ type Stopwatch struct {
 // Waits counts what a PE has waited for on one link.
 type Waits struct {
 	Peer     Stopwatch // for the PE at its other end
-	Queue    Stopwatch // for its own engine
+	Queue    Stopwatch // for its own queue
 	RingFull uint64    // submissions that found no room
 }
 
-// Region is a range of local memory that the engine can reach.
+// Region is a range of local memory that packets can name.
 type Region struct {
 	Base  uint64
 	Bytes uint64
@@ -204,23 +205,23 @@ type Local struct {
 	Regions       [MaxRegions]Region
 	NearStaging   StagingTurns
 	Barriers      [MaxPEs]uint64 // how many this PE has shared with each, on whatever teams
-	RegionCount   uint32         // slots ever used; a freed one has no bytes
+	RegionCount   uint32         // entries of Regions ever used; a freed one has no bytes
 	Claims        uint32
-	Excluded      uint64 // takes the place of ExcludedWord if the heap is in host memory, which is slow to read
+	Excluded      uint64 // replaces ExcludedWord if the heap is in host memory, which is slow to read
 	Waits         [MaxPEs]Waits
 	RemoteStaging [MaxPEs]StagingTurns
-	OwnHeap       Region         // which the network engine reaches, in whatever memory
+	OwnHeap       Region         // which the network proxy reaches, in whatever memory
 	Receipts      [MaxPEs]uint64 // the cursor past the latest receipt in each hardware queue
 	Losses        [MaxPEs]Losses
 }
 
-// Context describes a PE to its kernels. It never changes, so kernels take it
-// by value and read it from constant memory. Its arrays and the links' bits count from First.
+// Context describes a PE to its kernels. It never changes, so kernels take it by value and read it from constant
+// memory. Its arrays and bit sets cover the near PEs, and are indexed by pe - First.
 type Context struct {
 	Local             uint64 `c:"Local*"`
 	Staging           uint64 `c:"u8*"`
 	Abort             uint64 `c:"u32*"`       // nonzero ends every wait
-	Excluded          uint64 `c:"const u32*"` // nonzero once the others have masked this PE
+	Excluded          uint64 `c:"const u32*"` // nonzero once the others have excluded this PE
 	FaultSink         FaultSink
 	Threshold         uint64
 	TimeoutNs         uint64
@@ -228,12 +229,12 @@ type Context struct {
 	AtomicLinks       uint64 // bit p: the link to PE p has native atomics
 	Me                uint32
 	PEs               uint32
-	QueueAdds         uint32 // the engine's ATOMIC packet is a true atomic add
-	First             uint32 // the PEs of this machine, which are near
+	QueueAdds         uint32 // a queue's ATOMIC packet is a true atomic add
+	First             uint32 // this machine has Near PEs, from First on
 	Near              uint32
 	RemoteBufferBytes uint32
 	Heaps             [MaxNearPEs]uint64 `c:"u8*"`
-	Crossovers        [MaxNearPEs]uint32 // the shortest segment that each link packs
+	Crossovers        [MaxNearPEs]uint32 // the shortest segment that becomes packets on each link
 	Liveness          uint64             `c:"Liveness*"`
 	Needs             uint64             // bit p: waits end if the process of PE p does
 }
@@ -267,7 +268,7 @@ const (
 	HostQuiet     // of the queues to Peers
 	HostBarrier
 	HostFinish // ends a transfer of the Bytes at Src, which was a HostPut or HostGet as Mode says
-	HostReopen // forgets the rings' Losses; with Mode HostGet, the gets that a mask has cut off too
+	HostReopen // clears the rings' Losses; with Mode HostGet, also the gets that an exclusion has cut off
 )
 
 // HostCall is one of those operations.
@@ -287,7 +288,7 @@ type HostCall struct {
 	_        uint32
 }
 
-// HostArgs are that kernel's arguments.
+// HostArgs are the arguments of the kernel that carries out a HostCall.
 type HostArgs struct {
 	Context Context
 	Result  uint64 `c:"u64*"`

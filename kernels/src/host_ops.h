@@ -1,11 +1,13 @@
-// The host's one-sided calls are the device's, made by a small kernel.
+// The kernels behind the host's one-sided calls. They only call the device API, so both behave
+// alike.
 #pragma once
 
 #include "moeshmem/device.h"
 
 namespace moeshmem {
 
-// Workgroups split the bytes, but never into shares that would change the path.
+// Carries out a put or a get. The workgroups divide it, but never into shares so short that they
+// would take another path.
 MOESHMEM_DEVICE void host_transfer(const HostArgs& args, u8* tiles) {
   const Context& ctx = args.context;
   const HostCall& call = args.call;
@@ -71,7 +73,7 @@ MOESHMEM_DEVICE u64 host_atomic(const Context& ctx, const HostCall& call) {
   }
 }
 
-// Follows a failure that the host has been told of.
+// Reopens the rings after a failure that the host has been told of.
 MOESHMEM_DEVICE void host_reopen(const Context& ctx, bool forgets_gets) {
 #pragma unroll 1
   for (u32 pe = 0; pe < ctx.pes; ++pe) {
@@ -85,7 +87,7 @@ MOESHMEM_DEVICE void host_reopen(const Context& ctx, bool forgets_gets) {
   }
 }
 
-// One wave runs this.
+// Carries out every other operation, in one wave.
 MOESHMEM_DEVICE void host_word(const HostArgs& args) {
   const Context& ctx = args.context;
   const HostCall& call = args.call;

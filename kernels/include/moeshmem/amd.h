@@ -1,4 +1,4 @@
-// What is particular to AMD's gfx942 and gfx950.
+// The primitives of AMD's gfx942 and gfx950. nvidia.h has the same names, with their contracts.
 #pragma once
 
 #include "moeshmem/abi.h"
@@ -19,7 +19,7 @@ constexpr float kFp8Max = 448.0f;
 MOESHMEM_DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
 MOESHMEM_DEVICE u32 block_id() { return __builtin_amdgcn_workgroup_id_x(); }
 MOESHMEM_DEVICE u32 block_size() { return __builtin_amdgcn_workgroup_size_x(); }
-// The first hidden argument. The builtin would read the dispatch packet, in host memory.
+// This reads the first hidden argument. The builtin would read the dispatch packet, in host memory.
 MOESHMEM_DEVICE u32 grid_size() { return *(const u32*)__builtin_amdgcn_implicitarg_ptr(); }
 MOESHMEM_DEVICE void sync_block() {
   // A workgroup-scope release does not wait for global stores, and a later
@@ -37,7 +37,6 @@ MOESHMEM_DEVICE LaneMask ballot(bool vote) { return __builtin_amdgcn_ballot_w64(
 MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) {
   return __builtin_amdgcn_ds_bpermute(lane * 4, value);
 }
-// The lanes that hold the same value as this one.
 MOESHMEM_DEVICE LaneMask same_lanes(u32 value) {
   LaneMask same = 0;
   for (LaneMask rest = ballot(true); rest;) {
@@ -49,7 +48,7 @@ MOESHMEM_DEVICE LaneMask same_lanes(u32 value) {
   return same;
 }
 
-// Lanes run in lockstep, so one that waited for another would wait for ever.
+// Lanes run in lockstep, so one that waited for another would wait for ever. They take turns here.
 template <class Body>
 MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
   for (LaneMask waiting = ballot(true); waiting; waiting &= waiting - 1) {
@@ -58,15 +57,16 @@ MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
   }
 }
 
-// Lanes that leave a loop wait at its end for the rest, and the compiler moves their last turn's
-// work there too. A loop that ends on this keeps that work inside, where the others can see it.
+// A lane that leaves a loop waits at its end for the others, and the compiler moves the work of its
+// last iteration there too. With this as its condition, all lanes leave a loop together, so that
+// work stays inside, where the other lanes can see it.
 MOESHMEM_DEVICE bool done_in_lockstep(bool done) { return !ballot(!done); }
 
 MOESHMEM_DEVICE u64 now_ns() { return __builtin_amdgcn_s_memrealtime() * 10; }  // 100 MHz
 MOESHMEM_DEVICE void pdl_wait() {}
 MOESHMEM_DEVICE void pdl_trigger() {}
 MOESHMEM_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
-// This is the trap of __builtin_trap, which would split every caller's control flow.
+// This is the instruction of __builtin_trap. The builtin would split every caller's control flow.
 MOESHMEM_DEVICE void trap() { asm volatile("s_trap 2"); }
 
 // A release starts a write-back of L2 and must wait for it. clang 22 leaves that wait
@@ -81,7 +81,7 @@ MOESHMEM_DEVICE void release_device() {
   await_write_back();
 }
 
-// Unless it is told, the compiler allows for private memory, which costs a kernel scratch.
+// Without this cast the compiler allows for private memory, which costs a kernel scratch space.
 template <class T>
 MOESHMEM_DEVICE auto global(T* at) {
   return (__attribute__((address_space(1))) T*)at;
@@ -97,8 +97,8 @@ template <class T>
 MOESHMEM_DEVICE T load_acquire(const T* at) {
   return __atomic_load_n(global(at), __ATOMIC_ACQUIRE);
 }
-// One turn of a wait. It says whether ready(*at) holds, and acquires only if so: an acquire
-// empties the caches, which other kernels are using.
+// This acquires only once ready(*at) holds, because an acquire empties the caches, which other
+// kernels are using.
 template <class T, class Ready>
 MOESHMEM_DEVICE bool poll(const T* at, Ready ready) {
   if (!ready(load_relaxed(at))) return false;
@@ -114,8 +114,7 @@ MOESHMEM_DEVICE void store_release(T* at, T value) {
   release_system();
   store_relaxed(at, value);
 }
-// Follows the caller's earlier store_relaxed calls. Those pass through L2, so it needs no
-// write-back.
+// Earlier store_relaxed calls write through L2, so ordering after them needs no write-back.
 MOESHMEM_DEVICE void store_in_order(u64* at, u64 value) {
   await_write_back();
   store_relaxed(at, value);
@@ -134,7 +133,7 @@ MOESHMEM_DEVICE T compare_swap_relaxed(T* at, T expected, T value) {
                               __ATOMIC_RELAXED);
   return expected;
 }
-// PCIe carries no atomics but those three, and the word may be in host memory.
+// PCIe carries only add, swap and compare-and-swap, and the word may be in host memory.
 template <class T, class Change>
 MOESHMEM_DEVICE T fetch_change_relaxed(T* at, Change change) {
   T held = load_relaxed(at);
@@ -221,7 +220,6 @@ MOESHMEM_DEVICE u32 pack_f16(float low, float high) {
 MOESHMEM_DEVICE float unpack_f16(u32 half) {
   return __builtin_bit_cast(_Float16, static_cast<unsigned short>(half));
 }
-// The larger magnitude in each half of two BF16 pairs, with any sign. NaN loses.
 MOESHMEM_DEVICE u32 larger_bf16(u32 a, u32 b) {
   const auto larger = [](u32 x, u32 y) {
     return __builtin_bit_cast(u32, __builtin_fmaxf(__builtin_bit_cast(float, x & 0x7FFF0000),

@@ -1,6 +1,6 @@
-// Atomics on a symmetric word of 4 or 8 bytes on any PE. They order nothing: put a fence before
-// one that publishes data. Like a signal that adds, those that read and write are atomic
-// with other GPUs' only over links where has_atomics holds. A remote PE's are made by its own GPU.
+// Atomics on a symmetric word of 4 or 8 bytes on any PE. They order nothing, so put a fence before
+// one that publishes data. A read-modify-write is atomic with other GPUs' only on a link for which
+// has_atomics holds. An atomic on a remote PE is carried out by that PE's own GPU.
 #pragma once
 
 #include "moeshmem/typed.h"
@@ -17,7 +17,7 @@ MOESHMEM_DEVICE Bits<T>* peer_word(const Context& ctx, const T* word, u32 pe) {
 
 }  // namespace detail
 
-// These four take floating-point words too, and compare bits.
+// Returns what a word holds. This and the next three also take floating-point words, as bits.
 template <class T>
 MOESHMEM_DEVICE T atomic_fetch(const Context& ctx, const T* word, u32 pe) {
   return detail::same_bits<T>(is_near(ctx, pe)
@@ -25,6 +25,7 @@ MOESHMEM_DEVICE T atomic_fetch(const Context& ctx, const T* word, u32 pe) {
                                   : detail::fetch_remote(ctx, kAtomicRead, word, 0, pe));
 }
 
+// Starts to store value in a word, on either kind of context.
 template <class AnyContext, class T>
 MOESHMEM_DEVICE void atomic_set(AnyContext&& any, T* word, detail::Like<T> value, u32 pe) {
   const Context& ctx = detail::context_for_word(any, pe);
@@ -33,6 +34,7 @@ MOESHMEM_DEVICE void atomic_set(AnyContext&& any, T* word, detail::Like<T> value
   gpu::store_relaxed(detail::peer_word(ctx, word, pe), bits);
 }
 
+// Stores value in a word, and returns what it held.
 template <class T>
 MOESHMEM_DEVICE T atomic_swap(const Context& ctx, T* word, detail::Like<T> value, u32 pe) {
   const auto bits = detail::same_bits<detail::Bits<T>>(value);
@@ -52,7 +54,8 @@ MOESHMEM_DEVICE T atomic_compare_swap(const Context& ctx, T* word, detail::Like<
                        : detail::fetch_remote(ctx, kAtomicCompareSwap, word, to, pe, from));
 }
 
-// atomic_fetch_OP returns what an integer word held, and atomic_OP nothing.
+// Each OP combines value with an integer word. atomic_fetch_OP returns what the word held, and
+// atomic_OP only starts the operation.
 #define MOESHMEM_ATOMIC(op, code)                                                               \
   template <class T>                                                                            \
   MOESHMEM_DEVICE T atomic_fetch_##op(const Context& ctx, T* word, detail::Like<T> value,       \

@@ -1,10 +1,11 @@
-// The device-side one-sided API. This is the one header that a kernel includes.
+// The device-side one-sided API, in the manner of rocSHMEM. This is the one header that a kernel
+// includes. It needs C++17, and workgroups that are one-dimensional and made of whole waves
+// (warps).
 //
-// Calls that move bytes take the group that issues them: Thread{}, Wave{},
-// Workgroup{} or TiledWorkgroup{tile}. The others are made by one thread.
-// A remote address is the caller's own address of a symmetric object, with the
-// PE beside it. A call that returns false has reported why to the host.
-// Workgroups are one-dimensional, and whole waves. It needs C++17.
+// A call that moves bytes takes the group that issues it: Thread{}, Wave{}, Workgroup{} or
+// TiledWorkgroup{tile}. One thread makes each other call. To name an object on another PE, pass the
+// caller's own address of that symmetric object, and the PE's number. A call that returns false has
+// reported the cause to the host, and the kernel should then return.
 #pragma once
 
 #include "moeshmem/atomic.h"

@@ -1,5 +1,5 @@
-// The vendor's header, and the wave operations built on it. Grids and
-// workgroups are one-dimensional, and workgroups are whole waves.
+// Includes the vendor's primitives, and builds wave operations on them. Grids and workgroups are
+// one-dimensional, and workgroups are whole waves.
 #pragma once
 
 #include "moeshmem/abi.h"
@@ -36,7 +36,7 @@ using Vec16 = u32 __attribute__((ext_vector_type(4)));
 
 namespace moeshmem::gpu {
 
-// Whether rings are read by SDMA hardware, and not by an engine of this library's.
+// Says whether SDMA hardware reads the rings. Otherwise the library's proxy does.
 #ifdef __HIP__
 constexpr bool kHardwareQueues = true;
 #else
@@ -52,8 +52,8 @@ MOESHMEM_DEVICE T max(T a, T b) {
   return a < b ? b : a;
 }
 
-// A plain load that may race with a store, because either value will do, or it is then
-// thrown away.
+// A plain load that may race with a store. Use it where either value will do, or where a racing
+// value is thrown away.
 template <class T>
 MOESHMEM_DEVICE T load_speculative(const T* at) {
 #ifdef MOESHMEM_HOST
@@ -67,7 +67,7 @@ MOESHMEM_DEVICE u32 lane_id() { return thread_id() % kWave; }
 MOESHMEM_DEVICE u32 wave_id() { return thread_id() / kWave; }
 MOESHMEM_DEVICE u32 block_waves() { return block_size() / kWave; }
 MOESHMEM_DEVICE u32 grid_waves() { return grid_size() * block_waves(); }
-// Neighbours are in different workgroups, so little work still spreads over the grid.
+// Consecutive ids are in different workgroups, so that even a little work uses the whole grid.
 MOESHMEM_DEVICE u32 grid_wave_id() { return wave_id() * grid_size() + block_id(); }
 
 #ifdef __NVCC__
@@ -93,7 +93,7 @@ MOESHMEM_DEVICE u64 shuffle(u64 value, u32 lane) {
 MOESHMEM_DEVICE float shuffle(float value, u32 lane) {
   return __builtin_bit_cast(float, shuffle(__builtin_bit_cast(u32, value), lane));
 }
-// at is in global memory, which AMD reaches more cheaply once it is told so.
+// at must be in global memory. The cast tells AMD's compiler so, which makes accesses cheaper.
 template <class T>
 MOESHMEM_DEVICE T* shuffle(T* at, u32 lane) {
   const u64 address = shuffle(reinterpret_cast<u64>(at), lane);
@@ -104,8 +104,8 @@ MOESHMEM_DEVICE T* shuffle(T* at, u32 lane) {
 #endif
 }
 
-// Returns total plus the values of the lower lanes, and adds all values to total.
-// Only the first lanes count, which is quicker when they are few.
+// An exclusive prefix sum. Returns total plus the values of the lower lanes, and adds all values to
+// total. Only as many lanes as lanes says take part, which is quicker when they are few.
 MOESHMEM_DEVICE u32 running_sum(u32 value, u32& total, u32 lanes = kWave) {
   u32 sum = value;
   for (u32 step = 1; step < lanes; step *= 2) {

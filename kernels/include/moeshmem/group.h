@@ -23,13 +23,14 @@ MOESHMEM_DEVICE void copy_units(u32 rank, u32 size, u8* dst, const u8* src, Size
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
       if (gpu::kWave == 64) {
-        // On AMD a condition is a branch, and each load behind one is waited for alone.
+        // On AMD a conditional load is a branch, and such loads do not overlap, so clamp the index.
         held[i] = from[gpu::min(first + i * size, units - 1)];
       } else if (first + i * size < units) {
         held[i] = from[first + i * size];
       }
     }
-    if (gpu::kWave == 64) asm volatile("" ::: "memory");  // or loads sink into the stores' branches
+    if (gpu::kWave == 64)
+      asm volatile("" ::: "memory");  // keeps the loads out of the stores' branches
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
       if (first + i * size < units) to[first + i * size] = held[i];

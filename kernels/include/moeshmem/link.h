@@ -1,5 +1,5 @@
-// How bytes reach a PE: the one rule that picks a path. endpoint.Link has the same in Go.
-// It reads only the kernel's arguments, so it waits for no load from memory.
+// The rules that choose how bytes reach a PE. The host's Link has the same in Go. They read only
+// the kernel's arguments, so they wait for no load from memory.
 #pragma once
 
 #include "moeshmem/gpu.h"
@@ -26,7 +26,7 @@ MOESHMEM_DEVICE bool uses_packets(const Context& ctx, u32 pe, u64 bytes) {
   return !is_near(ctx, pe) || (bytes >= ctx.threshold && has_ring(ctx, pe));
 }
 
-// Says whether a kernel that could store these bytes where they belong should send them as packets.
+// Says whether a kernel should send a segment of so many bytes as packets, and not as stores.
 MOESHMEM_DEVICE bool packs_segment(const Context& ctx, u32 pe, u64 bytes) {
   if (!is_near(ctx, pe)) return true;
   const u32 crossover = ctx.crossovers[pe - ctx.first];

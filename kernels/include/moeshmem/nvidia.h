@@ -1,19 +1,19 @@
-// What is particular to NVIDIA GPUs, from sm_90 on. Atomics are written in PTX
-// because clang drops the order and scope of its own on this target.
+// The primitives of NVIDIA's GPUs, from sm_90 on. amd.h has the same names. Atomics are written in
+// PTX because clang drops the order and scope of its own on this target.
 #pragma once
 
 #include "moeshmem/abi.h"
 
 namespace moeshmem::gpu {
 
-using LaneMask = u32;
-constexpr u32 kWave = 32;
-constexpr u32 kTiledWaves = 24;
-constexpr u32 kTileStride = 8448;
+using LaneMask = u32;              // a bit for each lane of a wave
+constexpr u32 kWave = 32;          // lanes in a wave (a warp)
+constexpr u32 kTiledWaves = 24;    // waves whose tiles fit in shared memory
+constexpr u32 kTileStride = 8448;  // bytes of shared memory for each tile
 constexpr bool kHasBulkCopy = true;
 constexpr float kFp8Max = 448.0f;
 
-// clang needs no CUDA toolkit, so it has only its builtins, which nvcc lacks.
+// clang builds without the CUDA toolkit, so it must use its own builtins, which nvcc lacks.
 #ifdef __NVCC__
 MOESHMEM_DEVICE u32 thread_id() { return threadIdx.x; }
 MOESHMEM_DEVICE u32 block_id() { return blockIdx.x; }
@@ -39,7 +39,7 @@ MOESHMEM_DEVICE LaneMask ballot(bool vote) { return __nvvm_vote_ballot_sync(~0u,
 MOESHMEM_DEVICE u32 shuffle(u32 value, u32 lane) {
   return __nvvm_shfl_sync_idx_i32(~0u, value, lane, kWave - 1);
 }
-// The lanes that hold the same value as this one.
+// Returns the lanes that hold the same value as this one.
 MOESHMEM_DEVICE LaneMask same_lanes(u32 value) { return __nvvm_match_any_sync_i32(~0u, value); }
 MOESHMEM_DEVICE bool compare_and_swap(u32* at, u32 expected, u32 value) {
   return static_cast<u32>(__nvvm_atom_cas_gen_i(reinterpret_cast<int*>(at), expected, value)) ==
@@ -50,7 +50,7 @@ MOESHMEM_DEVICE u32 shared_address(const void* at) {
 }
 #endif
 
-// Lanes are scheduled independently, so one may wait for another.
+// Runs code in which one lane may wait for another. Here lanes are scheduled independently.
 template <class Body>
 MOESHMEM_DEVICE void one_lane_at_a_time(Body body) {
   body();
@@ -66,8 +66,8 @@ MOESHMEM_DEVICE void pause() {}
 // Ends the kernel with an error that every later call of the driver returns.
 MOESHMEM_DEVICE void trap() { asm volatile("trap;"); }
 
-// A kernel may be launched before the last one of its stream has ended. It then
-// touches no global memory until it has waited for that one.
+// Programmatic dependent launch (PDL). pdl_trigger lets the stream's next kernel start before this
+// one ends. That kernel must call pdl_wait before it touches global memory.
 MOESHMEM_DEVICE void pdl_wait() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 MOESHMEM_DEVICE void pdl_trigger() { asm volatile("griddepcontrol.launch_dependents;"); }
 
@@ -129,13 +129,13 @@ MOESHMEM_UPDATES(u64, "64", "l")
 #undef MOESHMEM_UPDATES
 #undef MOESHMEM_UPDATE
 
-// One turn of a wait. It says whether ready(*at) holds, and has acquired if so. Every turn
-// acquires here, as a fence behind the last would cost another round trip.
+// Polls once. Says whether ready(*at) holds, and has acquired if so. Every poll acquires here,
+// because a fence after the last would cost another round trip.
 template <class T, class Ready>
 MOESHMEM_DEVICE bool poll(const T* at, Ready ready) {
   return ready(load_acquire(at));
 }
-// Follows the caller's earlier store_relaxed calls.
+// Stores after the caller's earlier store_relaxed calls.
 MOESHMEM_DEVICE void store_in_order(u64* at, u64 value) { store_release(at, value); }
 // Releases only what earlier kernels wrote to this GPU's memory. That is in L2
 // already, where peers read it, so it needs no fence.
@@ -154,7 +154,7 @@ MOESHMEM_DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "mem
 MOESHMEM_DEVICE void release_system() { fence_system(); }
 MOESHMEM_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-// The bulk copy unit moves 16-byte multiples between global and shared memory.
+// The bulk copy unit (TMA) moves multiples of 16 bytes between global and shared memory.
 MOESHMEM_DEVICE void bulk_init(u64* arrival) {
   asm volatile("mbarrier.init.shared.b64 [%0], 1;\nfence.mbarrier_init.release.cluster;" ::"r"(
                    shared_address(arrival))
@@ -168,7 +168,7 @@ MOESHMEM_DEVICE void bulk_load(u8* shared, const u8* from, u32 bytes, u64* arriv
       "l"(from), "r"(bytes), "r"(shared_address(arrival))
       : "memory");
 }
-// The same, for data that the cache may then drop first.
+// Like bulk_load, but lets the cache evict the source first.
 MOESHMEM_DEVICE void bulk_load_last_use(u8* shared, const u8* from, u32 bytes, u64* arrival) {
   asm volatile(
       "{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;\n"
@@ -234,7 +234,7 @@ MOESHMEM_DEVICE float unpack_fp8(u8 byte) {
       : "h"(static_cast<unsigned short>(byte)));
   return value;
 }
-// The two FP8 values in the low 16 bits.
+// Unpacks the two FP8 values in the low 16 bits.
 MOESHMEM_DEVICE void unpack_fp8_pair(u32 pair, float& low, float& high) {
   asm("{.reg .b32 pair; .reg .b16 low, high;\n"
       "cvt.rn.f16x2.e4m3x2 pair, %2;\n"
@@ -249,13 +249,13 @@ MOESHMEM_DEVICE u32 pack_f16(float low, float high) {
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }
-// The FP16 value in the low 16 bits.
+// Unpacks the FP16 value in the low 16 bits.
 MOESHMEM_DEVICE float unpack_f16(u32 half) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<unsigned short>(half)));
   return value;
 }
-// The larger magnitude in each half of two BF16 pairs, with any sign. NaN loses.
+// Returns the larger magnitude in each half of two BF16 pairs, with any sign. It ignores a NaN.
 MOESHMEM_DEVICE u32 larger_bf16(u32 a, u32 b) {
   asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;

@@ -5,22 +5,22 @@
 
 namespace moeshmem {
 
-// Stands in for the Context in a call that starts a transfer. Its quiet waits only for the
-// queues that those calls have used. It is a local variable, which costs nothing to make;
-// in a group's calls, each thread passes its own.
+// Replaces the Context in a call that starts a transfer. Its quiet waits only for the queues that
+// those calls have used. It is a local variable, which costs nothing to make. In a group's calls,
+// each thread passes its own.
 class PrivateContext {
  public:
   MOESHMEM_DEVICE explicit PrivateContext(const Context& ctx) : ctx_(ctx) {}
 
-  // For the calls that leave nothing in a queue.
+  // Calls that leave nothing in a queue take the plain Context.
   MOESHMEM_DEVICE operator const Context&() const { return ctx_; }
 
-  // Notes a transfer that may be left in the queue to pe.
+  // Notes the queue to pe if a transfer of so many bytes will use it.
   MOESHMEM_DEVICE const Context& note_transfer(u64 bytes, u32 pe) {
     return uses_packets(ctx_, pe, bytes) ? note_queue(pe) : ctx_;
   }
 
-  // A signal of any size of put follows whatever is in the queue.
+  // Notes the queue to pe. A signal always needs this, as it follows whatever is in the queue.
   MOESHMEM_DEVICE const Context& note_queue(u32 pe) {
 #pragma unroll
     for (u32 i = 0; i < kMaxPEs / 64; ++i) queues_.words[i] |= u64{pe / 64 == i} << pe % 64;
@@ -40,7 +40,7 @@ class PrivateContext {
 
 namespace detail {
 
-// Returns the context for a call on a word of pe, which is left in a queue if pe is remote.
+// Returns the Context for a call on a word of pe. Such a call uses a queue if pe is remote.
 MOESHMEM_DEVICE const Context& context_for_word(const Context& ctx, u32) { return ctx; }
 MOESHMEM_DEVICE const Context& context_for_word(PrivateContext& own, u32 pe) {
   return own.note_transfer(0, pe);
@@ -73,6 +73,7 @@ MOESHMEM_DEVICE bool signal(PrivateContext& own, u64* word, u64 value, u32 op, u
   return signal(own.note_queue(pe), word, value, op, pe);
 }
 
+// These complete the calls that were made on own.
 MOESHMEM_DEVICE bool quiet(PrivateContext& own) { return own.complete(); }
 MOESHMEM_DEVICE bool fence(PrivateContext& own) { return own.complete(); }
 

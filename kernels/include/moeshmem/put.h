@@ -8,7 +8,7 @@ namespace moeshmem {
 
 namespace detail {
 
-// Returns where packets in the ring to pe, and stores if it is near, find its copy of an object.
+// Returns the address of pe's copy of an object, for packets and, if pe is near, for stores.
 template <class T>
 MOESHMEM_DEVICE T* address_on(const Context& ctx, T* object, u32 pe) {
   const u64 offset = address_of(object) - address_of(ctx.heaps[ctx.me - ctx.first]);
@@ -16,11 +16,12 @@ MOESHMEM_DEVICE T* address_on(const Context& ctx, T* object, u32 pe) {
       (is_near(ctx, pe) ? ctx.heaps[pe - ctx.first] : reinterpret_cast<u8*>(kRemoteHeap)) + offset);
 }
 
-// The same, but a masked PE reaches only its own copy. Remote PEs shut it out themselves. The word
-// selects an address and not a branch, so its load overlaps with those of a put's source.
+// Like address_on, but an excluded PE gets its own copy, so that it cannot write to a near PE. (A
+// remote PE closes the link instead.) The flag selects an address and does not branch, so its load
+// overlaps with those of a put's source.
 template <class T>
 MOESHMEM_DEVICE T* peer_address(const Context& ctx, T* object, u32 pe) {
-  // Pairs with the store in GPU.Regrouped. A new kernel, or a wait that has ended, sees that.
+  // Pairs with the store in GPU.MembershipChanged. A new kernel, or an ended wait, sees that store.
   const bool excluded = gpu::load_speculative(ctx.excluded);
   T* const theirs = address_on(ctx, object, pe);
   return excluded && is_near(ctx, pe) ? object : theirs;
@@ -43,6 +44,7 @@ MOESHMEM_DEVICE void count_stores(const Context& ctx, u32 pe, u64 bytes) {
 
 namespace detail {
 
+// Reports a fault of the queue to pe unless ok, which it returns.
 MOESHMEM_DEVICE bool check_queue(const Context& ctx, u32 pe, bool ok) {
   if (!ok) report(ctx.fault_sink, kFaultQueue, pe);
   return ok;
@@ -57,6 +59,7 @@ MOESHMEM_DEVICE bool on_leader(const Context& ctx, const Group& group, u32 pe, S
   return group.from_leader(ok);
 }
 
+// Says whether a signal can be a packet. NVIDIA's copy engines have no atomic add.
 MOESHMEM_DEVICE bool queue_carries(const Context& ctx, u32 op, u32 pe) {
   return op == kSignalSet || ctx.queue_adds || !is_near(ctx, pe);
 }
@@ -71,8 +74,8 @@ MOESHMEM_DEVICE sdma::Slot signal_slot(u64* word, u64 value, u32 op) {
   return op == kSignalSet ? sdma::set(address_of(word), value) : sdma::add(address_of(word), value);
 }
 
-// A signal goes behind the packets that are still out, so it overtakes neither
-// their data nor an earlier signal to the same word.
+// A signal queues behind any packets that are in flight, so it overtakes neither their data nor an
+// earlier signal to the same word.
 MOESHMEM_DEVICE bool send_signal(const Context& ctx, u64* target, u64 value, u32 op, u32 pe) {
   if (!is_near(ctx, pe) || !sdma::idle(ctx, pe)) {
     if (queue_carries(ctx, op, pe)) {
@@ -89,8 +92,8 @@ MOESHMEM_DEVICE bool send_signal(const Context& ctx, u64* target, u64 value, u32
   return true;
 }
 
-// Ends a transfer of local memory that packets may name, given whether it started. Even after a
-// failure a remote PE's packets no longer use that memory.
+// Waits for a transfer whose packets may name local memory. If it fails, or never started, this
+// withdraws that memory from a remote PE's packets, so the caller may reuse it in any case.
 template <class Group>
 MOESHMEM_DEVICE bool finish(const Context& ctx, const Group& group, bool started, u32 op,
                             const void* local, u64 bytes, u32 pe) {
@@ -101,7 +104,7 @@ MOESHMEM_DEVICE bool finish(const Context& ctx, const Group& group, bool started
   });
 }
 
-// This takes no address in the set, which would move it out of registers.
+// This avoids indexing the set by a variable, which would move the set out of registers.
 MOESHMEM_DEVICE bool has(const PESet& set, u32 pe) {
   u64 word = 0;
 #pragma unroll
@@ -109,8 +112,7 @@ MOESHMEM_DEVICE bool has(const PESet& set, u32 pe) {
   return word >> pe % 64 & 1;
 }
 
-// Completes the caller's earlier stores, and the packets to those PEs from begin to end that are
-// wanted.
+// Completes the caller's earlier stores, and the packets to each wanted PE from begin up to end.
 template <class Wanted>
 MOESHMEM_DEVICE bool complete(const Context& ctx, u32 begin, u32 end, Wanted wanted) {
   if (!ctx.packet_links && ctx.near == ctx.pes) begin = end;
@@ -179,7 +181,7 @@ MOESHMEM_DEVICE bool put(const Context& ctx, const Group& group, void* dst, cons
 
 namespace detail {
 
-// for_quiet says that only a quiet will check whether a mask has cut the get off.
+// With for_quiet, the next quiet must check that pe was not excluded while the get was in flight.
 template <class Group>
 MOESHMEM_DEVICE bool start_get(const Context& ctx, const Group& group, void* dst, const void* src,
                                u64 bytes, u32 pe, bool for_quiet) {
@@ -255,7 +257,7 @@ MOESHMEM_DEVICE bool put_signal_nbi(const Context& ctx, const Group& group, void
          });
 }
 
-// The same, but returns when src may be reused.
+// Like put_signal_nbi, but returns when src may be reused.
 template <class Group>
 MOESHMEM_DEVICE bool put_signal(const Context& ctx, const Group& group, void* dst, const void* src,
                                 u64 bytes, u64* word, u64 value, u32 op, u32 pe) {
@@ -269,13 +271,13 @@ MOESHMEM_DEVICE bool quiet(const Context& ctx) {
   return detail::complete(ctx, 0, ctx.pes, [](u32) { return true; });
 }
 
-// The same, to one PE.
+// Completes the caller's earlier puts and gets to one PE.
 MOESHMEM_DEVICE bool quiet(const Context& ctx, u32 pe) {
   return detail::complete(ctx, pe, pe + 1, [](u32) { return true; });
 }
 
-// Orders the caller's earlier puts before its later ones. Nothing orders a
-// queue against stores short of draining it, so this is a quiet.
+// Orders the caller's earlier puts before its later ones. Only draining a queue orders it against
+// stores, so this is a quiet.
 MOESHMEM_DEVICE bool fence(const Context& ctx) { return quiet(ctx); }
 MOESHMEM_DEVICE bool fence(const Context& ctx, u32 pe) { return quiet(ctx, pe); }
 

@@ -1,14 +1,15 @@
-// SDMA 4.4 packets, and the producers' side of a ring. shmem/sdma does the same in Go.
+// SDMA 4.4 packets, and the producers' side of a ring. shmem/sdma does the same in Go. A ring's
+// consumer is a copy engine on AMD, and otherwise the library's proxy.
 //
-// A producer reserves slots with one add, waits for room, writes them, waits for
-// its turn, and rings the doorbell. So the doorbell never passes an unwritten slot.
-// Any lanes of a wave may submit at once, to one ring or to several.
+// A producer reserves ring slots with one add, waits for room, writes them, waits until the earlier
+// reservations are committed, and rings the doorbell. So the doorbell never passes an unwritten
+// slot. Any lanes of a wave may submit at once, to one ring or to several.
 //
-// A producer that gives up leaves a gap, which closes the ring: nothing may follow a lost put until
-// the host knows of it. The host then has the gap removed.
+// A producer that times out leaves a gap, which closes the ring: nothing may follow a lost put
+// until the host knows of it. The host then launches a kernel that calls reopen.
 //
-// AMD promises only that packets before the read pointer have been read. So there a
-// receipt follows them: a packet that stores its own cursor to Queue::drained.
+// AMD promises only that packets before the read pointer have been read, not that they are
+// complete. So there a receipt follows them: a packet that stores its own cursor to Queue::drained.
 #pragma once
 
 #include "moeshmem/group.h"
@@ -17,7 +18,7 @@
 
 namespace moeshmem::sdma {
 
-// Packets, then zeros, which are NOPs.
+// A ring slot holds packets and then zeros, which are NOPs.
 struct Slot {
   Vec16 front, back;
 };
@@ -43,19 +44,19 @@ MOESHMEM_DEVICE Slot add(u64 at, u64 value) {
   return {{10 | 47 << 25, low(at), high(at), low(value)}, {high(value), 0, 0, 0}};
 }
 
-// An atomic operation on a remote PE's word. answer counts from 1 the link's staging
-// buffer that gets what the word held, or is 0.
+// An atomic operation on a remote PE's word. If answer is not 0, the word's old value is written to
+// the link's staging buffer number answer - 1.
 MOESHMEM_DEVICE Slot word(u32 op, u32 bytes, u64 at, u64 value, u64 expected, u32 answer) {
   return {{kWordPacket | op << 8 | bytes << 16, low(at), high(at), low(value)},
           {high(value), low(expected), high(expected), answer}};
 }
 
-// Says whether the engine has finished everything before cursor.
+// Says whether the consumer has finished everything before cursor.
 MOESHMEM_DEVICE bool drained(Queue& queue, u64 cursor) {
   // Pairs with the store below, or with a receipt.
   if (gpu::poll(&queue.drained, [&](u64 done) { return done >= cursor; })) return true;
   if (gpu::kHardwareQueues) return false;
-  const u64 read = gpu::load_acquire(queue.read_ptr);  // pairs with the engine's store
+  const u64 read = gpu::load_acquire(queue.read_ptr);  // pairs with the proxy's store
   if (read < cursor) return false;
   // A race may store an older value, which only costs another read.
   gpu::fence_device();
@@ -81,8 +82,9 @@ MOESHMEM_DEVICE void close(const Context& ctx, u32 pe) {
 // Removes the gaps. It returns false, to be called again, while other producers have reservations.
 MOESHMEM_DEVICE bool reopen(const Context& ctx, u32 pe) {
   if (!closed(ctx, pe)) return true;
-  // No gap lies before the doorbell. So if these fill all that is reserved behind it, nothing else
-  // does. The swap, which pairs with the add in submit, keeps another caller from counting them.
+  // All gaps lie past the doorbell. So if the abandoned bytes equal all that is reserved there, no
+  // live producer has a reservation. The swap, which pairs with the add in submit, keeps another
+  // caller from counting the same bytes.
   u64* abandoned = &ctx.local->losses[pe].abandoned;
   const u64 bytes = gpu::swap_relaxed(abandoned, u64{0}) & ~u64{1}, committed = submitted(ctx, pe);
   gpu::fence_system();
@@ -93,6 +95,7 @@ MOESHMEM_DEVICE bool reopen(const Context& ctx, u32 pe) {
   return false;
 }
 
+// Says whether the ring to pe, if there is one, is open and has no packets in flight.
 MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
   if (!has_ring(ctx, pe)) return true;
   const u64 cursor = submitted(ctx, pe);
@@ -100,16 +103,16 @@ MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
   return drained(ctx.local->queues[pe], cursor) && open;
 }
 
-// Says whether the engine has read the ring up to cursor, so that it may be overwritten.
+// Says whether the consumer has read the ring up to cursor, so that it may be overwritten.
 MOESHMEM_DEVICE bool has_read(Queue& queue, u64 cursor) {
-  // Pairs with the engine's store.
+  // Pairs with the consumer's store.
   return gpu::kHardwareQueues ? gpu::load_relaxed(queue.read_ptr) >= cursor
                               : drained(queue, cursor);
 }
 
-// Shows the engine the slots before end, in the producer's turn, and passes the turn on.
+// Publishes the ring slots before end to the consumer, and lets the next producer commit.
 MOESHMEM_DEVICE void commit(Queue& queue, u64* write_ptr, u64* doorbell, u64 end) {
-  // The stores of the doorbell pair with the engine's load.
+  // The stores of the doorbell pair with the consumer's load.
   if (gpu::kHardwareQueues) {
     gpu::store_relaxed(write_ptr, end);
     gpu::store_in_order(doorbell, end);
@@ -120,15 +123,15 @@ MOESHMEM_DEVICE void commit(Queue& queue, u64* write_ptr, u64* doorbell, u64 end
   gpu::store_in_order(&queue.committed, end);  // keeps the next doorbell behind this one
 }
 
-// Submits slot(0) to slot(count - 1), after all that the caller has written or
-// acquired. Returns the cursor past them, or 0 if a wait ran out.
+// Submits slot(0) to slot(count - 1), after all that the caller has written or acquired. Returns
+// the cursor past them, or 0 if a wait timed out.
 template <class Slots>
 [[nodiscard]] MOESHMEM_DEVICE u64 submit(const Context& ctx, u32 pe, u32 count, Slots slot,
                                          bool receipt = true) {
   receipt &= gpu::kHardwareQueues;
   const u32 slots = count + receipt;
   Queue& queue = ctx.local->queues[pe];
-  // These are read beside the reservation, not after it.
+  // These loads come first so that they overlap with the reservation's round trip.
   const Queue fixed = queue;
   const u64 known_read = gpu::load_relaxed(&queue.drained);
   const u64 known_turn = gpu::load_relaxed(&queue.committed);
@@ -152,12 +155,12 @@ template <class Slots>
       reinterpret_cast<Vec16*>(fixed.ring + at)[0] = packets.front;
       reinterpret_cast<Vec16*>(fixed.ring + at)[1] = packets.back;
     }
-    // The one write-back of L2 comes before the turn, so that no other producer waits for it.
+    // L2 is written back before this producer's turn, so that no other producer waits for that.
     if (gpu::kHardwareQueues) gpu::release_system();
     return kWritten;
   };
-  // Room and turn both come from earlier producers, which may be lanes of this wave. So there is
-  // one loop, in which each lane goes as far as it can.
+  // Both waits, for room and for the turn to commit, depend on earlier producers, which may be
+  // lanes of this wave. So there is one loop, in which each lane goes as far as it can.
   const auto proceed = [&] {
     if (stage < kWritten) stage = write_if_room();
     // Pairs with the previous producer's commit.
@@ -174,13 +177,12 @@ template <class Slots>
     if (stage < kCommitted && closed(ctx, pe)) stage = kClosed;
   });
   if (stage == kCommitted) return end;
-  // Pairs with the swap in reopen. A later producer of these slots is behind the kernel that
-  // reopens.
+  // Pairs with the swap in reopen. Whoever reuses these slots runs after the kernel that reopens.
   gpu::add_relaxed(&ctx.local->losses[pe].abandoned, end - start);
   return 0;
 }
 
-// Sees to it that a receipt follows the packets before cursor, which may have gone without one.
+// Makes sure that a receipt follows the packets before cursor, which may have been sent with none.
 [[nodiscard]] MOESHMEM_DEVICE bool ask_for_receipt(const Context& ctx, u32 pe, u64 cursor) {
   // Pairs with the store in submit. An old value only costs a second receipt.
   return !gpu::kHardwareQueues || gpu::load_relaxed(&ctx.local->receipts[pe]) >= cursor ||
@@ -193,10 +195,10 @@ template <class Slots>
          spin_for_queue(ctx, pe, [&] { return drained(ctx.local->queues[pe], cursor); });
 }
 
-// Says whether pe still answers gets and fetches. The packets of a remote PE that has been masked
-// are thrown away, so this follows every wait for its data.
+// Says whether pe still answers gets and fetches. The proxy drops the packets to a remote PE that
+// has been excluded, so this check follows every wait for its data.
 [[nodiscard]] MOESHMEM_DEVICE bool answers(const Context& ctx, u32 pe) {
-  // Pairs with the engine's store, which comes before that of the read pointer.
+  // Pairs with the proxy's store, which comes before its store of the read pointer.
   return is_near(ctx, pe) ||
          !gpu::load_acquire(ctx.local->queues[pe].read_ptr + kRemoteDroppedWord);
 }
@@ -216,12 +218,11 @@ template <class Slots>
   return true;
 }
 
-// Has a remote PE's engine let go of local memory that its packets name, after a wait for them
-// failed. shmem/sdma/withdraw.go is the other side. An engine that does not answer is not waited
-// for long.
+// Asks the proxy to stop using local memory that packets to a remote PE name, after a wait for them
+// has failed. internal/netproxy is the other side. If the proxy does not answer, this gives up
+// after a second, plus a nanosecond for each byte that it may have to copy.
 MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64 bytes) {
-  constexpr u64 kTimeoutNs =
-      1'000'000'000;  // and a nanosecond for each byte that the engine copies
+  constexpr u64 kTimeoutNs = 1'000'000'000;
   Withdrawal* request =
       reinterpret_cast<Withdrawal*>(ctx.local->queues[pe].doorbell + kRemoteWithdrawalWord);
   u64* lock = &ctx.local->losses[pe].withdrawing;
@@ -230,7 +231,7 @@ MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64
     gpu::pause();
     return gpu::now_ns() - start < kTimeoutNs + bytes;
   };
-  // Pairs with the last holder's store below.
+  // Pairs with the store below, by the lock's last owner.
 #pragma unroll 1
   while (gpu::swap_relaxed(lock, u64{1})) {
     if (!in_time()) return;
@@ -239,15 +240,15 @@ MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64
   const u64 asked = gpu::load_relaxed(&request->asked) + 1;
   gpu::store_relaxed(&request->base, address_of(local));
   gpu::store_relaxed(&request->bytes, bytes);
-  // Both pair with link.serveWithdrawal.
+  // Both pair with connection.serveWithdrawal.
   gpu::store_release(&request->asked, asked);
 #pragma unroll 1
   while (gpu::load_acquire(&request->done) != asked && in_time()) continue;
   gpu::store_release(lock, u64{0});
 }
 
-// Submits a copy of at least one byte, and then the slot behind it if there is one.
-// A bare copy has a receipt only if asked, as a signal or a wait brings one later.
+// Submits a copy of at least one byte, and then the trailer, if there is one. A copy with no
+// trailer gets a receipt only on request, because a later signal or wait brings one.
 [[nodiscard]] MOESHMEM_DEVICE u64 submit_copy(const Context& ctx, u32 pe, u8* dst, const u8* src,
                                               u64 bytes, bool has_trailer = false,
                                               Slot trailer = {}, bool receipt = false) {
@@ -272,7 +273,7 @@ MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64
   return cursor;
 }
 
-// Says whether the engine can reach this local memory.
+// Says whether packets can name this local memory.
 MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes) {
   constexpr u32 kInFlight = 4;
   const Local& local = *ctx.local;
@@ -290,7 +291,7 @@ MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes) {
   return found;
 }
 
-// The same for the engine of the ring to pe. The network's also reaches a heap in host memory.
+// Says whether packets to pe can. The network proxy also reaches a heap in host memory.
 MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes, u32 pe) {
   if (!is_near(ctx, pe)) {
     const Region heap = ctx.local->own_heap;
@@ -300,8 +301,9 @@ MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes, u32 
   return reaches(ctx, at, bytes);
 }
 
-// Staging buffers. They are lent in turn, so a borrower waits only for groups that are already
-// running. The rings to near PEs share one set. Each other ring has its own, behind its packets.
+// The staging buffers, for memory that packets cannot name. They are lent in ticket order, so a
+// borrower waits only for groups that are already running. The rings to near PEs share one set.
+// Each remote ring has its own, after its packets.
 class Staging {
  public:
   static constexpr u64 kNoTurn = ~u64{0};
@@ -317,8 +319,8 @@ class Staging {
     return (near() ? ctx_.staging : queue.ring + queue.ring_bytes) + u64{index(turn)} * bytes();
   }
 
-  // Returns the caller's turn once its buffer is free, or kNoTurn if a wait ran out. The last
-  // borrower may be a lane of this wave, so all up to give_back belongs in the group's contend.
+  // Returns the caller's turn once its buffer is free, or kNoTurn if a wait timed out. The previous
+  // borrower may be a lane of this wave, so all up to give_back must be inside the group's contend.
   MOESHMEM_DEVICE u64 borrow() const {
     const u64 turn = gpu::fetch_add_relaxed(&turns().next, u64{1});
     StagingSlot& slot = turns().slots[index(turn)];
@@ -326,8 +328,8 @@ class Staging {
     const auto mine = [&] {
       return gpu::poll(&slot.turn, [&](u64 round) { return round == turn / kStagingSlots; });
     };
-    // Each borrower's own waits have deadlines. One that gave up before its turn would never pass
-    // it on.
+    // This wait has no timeout, because a borrower that gave up here would never pass its turn on.
+    // The earlier borrowers' own waits do have timeouts.
     if (!detail::spin(ctx_, ~u64{0}, detail::NoPE{}, mine, [](u64, u64) {})) return kNoTurn;
     const u32 last_pe = slot.pe;
     const u64 cursor = slot.cursor;
@@ -341,7 +343,7 @@ class Staging {
     return kNoTurn;
   }
 
-  // cursor is past the last packet that names the buffer.
+  // Passes the buffer on. cursor is past the last packet that names it.
   MOESHMEM_DEVICE void give_back(u64 turn, u64 cursor) const {
     StagingSlot& slot = turns().slots[index(turn)];
     slot.cursor = cursor;
@@ -378,8 +380,7 @@ template <class Group, class Fill>
   return group.from_leader(cursor) != 0;
 }
 
-// Gets at most a staging buffer's bytes from a remote PE, into memory that the engine does not
-// reach.
+// Gets at most a staging buffer's bytes from a remote PE, into memory that packets cannot name.
 template <class Group>
 [[nodiscard]] MOESHMEM_DEVICE bool get_staged(const Context& ctx, const Group& group, u32 pe,
                                               u8* dst, const u8* src, u32 bytes) {

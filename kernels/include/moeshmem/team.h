@@ -5,6 +5,7 @@
 
 namespace moeshmem {
 
+// Returns the team of all PEs.
 MOESHMEM_DEVICE Team world(const Context& ctx) { return {0, 1, ctx.pes}; }
 
 // Returns the PE that has a rank in the team.
@@ -28,7 +29,8 @@ MOESHMEM_DEVICE u64 near_members(const Context& ctx, const Team& team) {
   return members;
 }
 
-// Each pair of PEs counts the barriers that it has shared, so a team needs no memory of its own.
+// One wave signals every member and waits for their signals. Each pair of PEs counts the barriers
+// that it has shared, so a team needs no memory of its own.
 MOESHMEM_DEVICE bool rendezvous(const Context& ctx, const Team& team) {
   u64* const arrived = reinterpret_cast<u64*>(ctx.heaps[ctx.me - ctx.first]);
   u64 count = 0;
@@ -56,7 +58,7 @@ MOESHMEM_DEVICE bool rendezvous(const Context& ctx, const Team& team) {
   return !gpu::ballot(!ok);
 }
 
-// Drains every queue, if asked to, and meets the team.
+// Drains every queue, if asked to, and then waits for the team.
 template <class Group>
 MOESHMEM_DEVICE bool drain_and_rendezvous(const Context& ctx, const Group& group, const Team& team,
                                           bool drains) {

@@ -1,5 +1,5 @@
-// A wave's buffer in shared memory: data is loaded once and stored to many places.
-// Where the GPU has a bulk copy unit, aligned data never passes through registers.
+// A tile is a wave's buffer in shared memory: data is loaded once and stored to many places. Where
+// the GPU has a bulk copy unit (TMA), aligned data never passes through registers.
 #pragma once
 
 #include "moeshmem/group.h"
@@ -19,7 +19,7 @@ class Tile {
 
   MOESHMEM_DEVICE u8* data() const { return data_; }
 
-  // With last_use, the cache may then drop the source first.
+  // Starts to load bytes from src to offset at. With last_use, the cache may evict src first.
   MOESHMEM_DEVICE void fetch(u32 at, const u8* src, u32 bytes, bool last_use = false) {
     if (!suits_bulk(at, src, bytes)) {
       wave_copy(data_ + at, src, bytes);
@@ -31,7 +31,7 @@ class Tile {
     }
   }
 
-  // Lane k fetches to k * stride, if it has a source. Only for a bulk copy unit, and aligned data.
+  // Lane k fetches its src, if any, to offset k * stride. This needs TMA, and aligned data.
   MOESHMEM_DEVICE void gather(u32 stride, const u8* src, u32 bytes, bool last_use = false) {
     u8* to = data_ + gpu::lane_id() * stride;
     if (src && last_use) gpu::bulk_load_last_use(to, src, bytes, arrival());
@@ -46,13 +46,13 @@ class Tile {
     parity_ ^= 1;
   }
 
-  // Comes between writes to data() and a scatter.
+  // Must come between writes to data() and a scatter.
   MOESHMEM_DEVICE void publish() {
     gpu::bulk_fence_shared();
     gpu::sync_wave();
   }
 
-  // Stores to the destination of each lane that has one.
+  // Stores bytes from offset at to the dst of each lane that has one.
   MOESHMEM_DEVICE void scatter(u8* dst, u32 at, u32 bytes) {
     const bool bulk = suits_bulk(at, dst, bytes);
     if (dst && bulk) gpu::bulk_store(dst, data_ + at, bytes);
@@ -61,7 +61,7 @@ class Tile {
     }
   }
 
-  // The same, and quicker for a few words: each bulk copy takes long to start.
+  // Like scatter, but quicker for a few words, because a bulk copy is slow to start.
   MOESHMEM_DEVICE void scatter_words(u8* dst, u32 at, u32 bytes) {
     if (bytes > 8 * gpu::kWave || gpu::ballot((at | address_of(dst) | bytes) % 4)) {
       return scatter(dst, at, bytes);
@@ -94,7 +94,7 @@ class Tile {
     return gpu::kHasBulkCopy && (at | address_of(global) | bytes) % 16 == 0;
   }
 
-  // Beside a bulk copy unit this is rare, so it is kept small rather than fast.
+  // A GPU with a bulk copy unit rarely runs this, so there it is kept small and not fast.
   MOESHMEM_DEVICE static void wave_copy(u8* dst, const u8* src, u32 bytes) {
     const u32 low_bits = (address_of(dst) | address_of(src) | bytes) % 16, lane = gpu::lane_id();
     if (!gpu::kHasBulkCopy && low_bits == 0) {

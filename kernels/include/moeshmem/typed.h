@@ -55,7 +55,8 @@ MOESHMEM_DEVICE void update_remote(const Context& ctx, u32 op, T* word, u64 valu
   on_leader(ctx, Thread{}, pe, [&] { return sdma::submit(ctx, pe, 1, [&](u32) { return slot; }); });
 }
 
-// Returns what the word held. If a wait runs out it returns expected, which ends a loop of swaps.
+// Carries out an operation on a remote PE's word, and returns what it held. After a timeout it
+// returns expected, which ends a compare-and-swap loop.
 template <class T>
 MOESHMEM_DEVICE Bits<T> fetch_remote(const Context& ctx, u32 op, const T* word, u64 value, u32 pe,
                                      u64 expected = 0) {
@@ -87,7 +88,7 @@ MOESHMEM_DEVICE void put_value(AnyContext&& any, T* dst, detail::Like<T> value, 
   *reinterpret_cast<volatile detail::Bits<T>*>(ptr(ctx, dst, pe)) = bits;
 }
 
-// Loads one from pe.
+// Returns one such value from pe.
 template <class T>
 MOESHMEM_DEVICE T get_value(const Context& ctx, const T* src, u32 pe) {
   if (!is_near(ctx, pe))

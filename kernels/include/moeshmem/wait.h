@@ -1,4 +1,4 @@
-// Waits with a deadline, and how a kernel tells the host what went wrong.
+// Waits with a timeout, and how a kernel reports a fault to the host.
 #pragma once
 
 #include "moeshmem/deadline.h"
@@ -7,19 +7,19 @@ namespace moeshmem {
 
 namespace detail {
 
-// Counts the time from start to now, less what other threads have counted of it.
+// Adds the time from start to now, less what other threads have already counted of it.
 MOESHMEM_DEVICE void add_time(Stopwatch& watch, u64 start, u64 now) {
   constexpr u64 kMinNs = 2000;  // so that few of many waiters contend
   const u64 until = gpu::load_relaxed(&watch.until);
-  // Both pair with other waiters' swaps. The loser's time is counted at its next turn.
+  // Both pair with other waiters' swaps. A loser's time is counted at its next tick.
   if (now > until + kMinNs && gpu::compare_swap_relaxed(&watch.until, until, now) == until) {
     gpu::add_relaxed(&watch.ns, now - gpu::max(start, until));
   }
 }
 
-// Spins, and calls on_tick(start, now) at every kSpinsPerTick-th turn. Nothing follows the last
-// turn, so counting never delays what comes next, and a wait shows in the counters while it lasts.
-// limit_ns and needs are those of Deadline::passed.
+// Spins until ready(), and calls on_tick(start, now) every kSpinsPerTick polls. Nothing runs after
+// the last poll, so counting never delays the caller, and a wait shows in the counters while it
+// lasts. limit_ns and needs are those of Deadline::passed.
 template <class Needs, class Ready, class OnTick>
 [[nodiscard]] MOESHMEM_DEVICE bool spin(const Context& ctx, u64 limit_ns, Needs needs, Ready ready,
                                         OnTick on_tick) {
@@ -43,7 +43,7 @@ template <class Needs, class Ready, class OnTick>
   return true;
 }
 
-// The needs of a wait that no PE's death ends.
+// The needs argument of a wait that no PE's death ends.
 struct NoPE {
   MOESHMEM_DEVICE u64 operator()() const { return 0; }
 };
@@ -61,16 +61,16 @@ MOESHMEM_DEVICE void fail_stream(const Status* status) {
 
 }  // namespace detail
 
-// Returns false if, before ready() holds, the deadline passes, the job is aborted, or the process
-// of a PE on this machine ends.
+// Spins until ready() holds. Returns false if first the wait times out, the job is aborted, or the
+// process of a near PE ends.
 template <class Ready>
 [[nodiscard]] MOESHMEM_DEVICE bool spin_until(const Context& ctx, Ready ready) {
   return detail::spin(ctx, ctx.timeout_ns, [&] { return ctx.needs; }, ready, [](u64, u64) {});
 }
 
-// The same, and counts the time as a wait for the PE that missing() names, if it names one.
-// That is called rarely. Any number of threads may wait at once: the time counts only once.
-// A wait may be made in parts, each of which then has that share of the deadline.
+// Like spin_until, and counts the time as a wait for the PE that missing() names, if it names one.
+// missing is called rarely. The time counts once, however many threads wait. A wait that is made in
+// several parts gives each that share of the timeout.
 template <class Missing, class Ready>
 [[nodiscard]] MOESHMEM_DEVICE bool spin_for_missing(const Context& ctx, Missing missing,
                                                     Ready ready, u32 parts = 1) {
@@ -81,13 +81,13 @@ template <class Missing, class Ready>
   });
 }
 
-// The same, for a PE that is known beforehand.
+// Like spin_for_missing, for a PE that is known beforehand.
 template <class Ready>
 [[nodiscard]] MOESHMEM_DEVICE bool spin_for_peer(const Context& ctx, u32 pe, Ready ready) {
   return spin_for_missing(ctx, [&] { return pe; }, ready);
 }
 
-// The same, for the engine that drains the ring to pe.
+// Like spin_until, and counts the time as a wait for the queue to pe. No PE's death ends it.
 template <class Ready>
 [[nodiscard]] MOESHMEM_DEVICE bool spin_for_queue(const Context& ctx, u32 pe, Ready ready) {
   return detail::spin(ctx, ctx.timeout_ns, detail::NoPE{}, ready, [&](u64 start, u64 now) {
@@ -95,8 +95,8 @@ template <class Ready>
   });
 }
 
-// Has fill(status) write the record, unless it holds an earlier fault. Under the PE's FailStream
-// it does not return.
+// Has fill(status) write the fault record, unless that still holds an earlier fault. Under
+// Config.FailStream it traps, and does not return.
 template <class Fill>
 MOESHMEM_DEVICE void report_with(const FaultSink& to, Fill fill) {
   Status* status = to.status;
@@ -111,6 +111,7 @@ MOESHMEM_DEVICE void report_with(const FaultSink& to, Fill fill) {
   if (status->fails_stream) detail::fail_stream(status);
 }
 
+// Like report_with, for the fields that most faults have.
 MOESHMEM_DEVICE void report(const FaultSink& to, u32 fault, i32 pe, i32 token = 0, i64 value = 0) {
   report_with(to, [&](Status& status) {
     status.fault = fault;

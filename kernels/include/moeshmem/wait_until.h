@@ -1,5 +1,5 @@
-// Waits and tests on the PE's own symmetric words: integers of 4 or 8 bytes, compared as their
-// type says, by kEqual to kLessEqual. Once a word is seen, so is what its signal covered.
+// Waits and tests on the PE's own symmetric words, which are integers of 4 or 8 bytes. A comparison
+// is one of kEqual to kLessEqual. Whoever sees a signal also sees the data of its put.
 #pragma once
 
 #include "moeshmem/typed.h"
@@ -26,10 +26,10 @@ MOESHMEM_DEVICE bool compare(T word, u32 comparison, T value) {
   }
 }
 
-// Leaves what a word holds in seen, and has acquired if that compares with value.
+// Loads a word into seen, and says whether the comparison holds. If so, it has acquired.
 template <class T>
 MOESHMEM_DEVICE bool poll_word(const T* word, u32 comparison, T value, T& seen) {
-  // Pairs with send_signal, or the engine's store.
+  // Pairs with send_signal, or the consumer's store.
   return gpu::poll(reinterpret_cast<const Bits<T>*>(word), [&](Bits<T> bits) {
     return compare(seen = same_bits<T>(bits), comparison, value);
   });
@@ -47,18 +47,18 @@ MOESHMEM_DEVICE bool wait_for_words(const Context& ctx, Ready ready) {
 // Returns what a word holds.
 template <class T>
 MOESHMEM_DEVICE T signal_fetch(const T* word) {
-  // Pairs with send_signal, or the engine's store.
+  // Pairs with send_signal, or the consumer's store.
   return detail::same_bits<T>(gpu::load_acquire(reinterpret_cast<const detail::Bits<T>*>(word)));
 }
 
-// Says whether a word compares with value.
+// Says whether the comparison of a word with value holds.
 template <class T>
 MOESHMEM_DEVICE bool test(const T* word, u32 comparison, detail::Like<T> value) {
   T seen;
   return detail::poll_word(word, comparison, value, seen);
 }
 
-// Waits until it does, and leaves the last value read in seen.
+// Waits until the comparison holds, and leaves the last value read in seen.
 template <class T>
 MOESHMEM_DEVICE bool wait_until(const Context& ctx, const T* word, u32 comparison,
                                 detail::Like<T> value, detail::Like<T>* seen = nullptr) {
@@ -90,9 +90,10 @@ struct Condition {
   }
 };
 
-// What the calls that find any one word give when there is none.
+// test_any and wait_until_any give this when they find no word.
 constexpr u32 kNoIndex = ~0u;
 
+// Says whether every word's comparison holds.
 template <class T>
 MOESHMEM_DEVICE bool test_all(const Condition<T>& c) {
   for (u32 i = 0; i < c.count; ++i) {
@@ -101,7 +102,7 @@ MOESHMEM_DEVICE bool test_all(const Condition<T>& c) {
   return true;
 }
 
-// Returns the index of the first word that compares. Skip it to find the next.
+// Returns the index of the first word whose comparison holds. Skip that word to find the next.
 template <class T>
 MOESHMEM_DEVICE u32 test_any(const Condition<T>& c) {
   for (u32 i = 0; i < c.count; ++i) {
@@ -110,7 +111,7 @@ MOESHMEM_DEVICE u32 test_any(const Condition<T>& c) {
   return kNoIndex;
 }
 
-// Lists the words that compare, and returns how many there are.
+// Lists the words whose comparisons hold, and returns how many there are.
 template <class T>
 MOESHMEM_DEVICE u32 test_some(const Condition<T>& c, u32* indices) {
   u32 found = 0;
@@ -120,8 +121,8 @@ MOESHMEM_DEVICE u32 test_some(const Condition<T>& c, u32* indices) {
   return found;
 }
 
-// Waits until each word has compared, not necessarily at once. With no word left to
-// watch, this and the next two return at once.
+// Waits until each word's comparison has held, not necessarily all at once. If every word is
+// skipped, this and the next two return at once.
 template <class T>
 MOESHMEM_DEVICE bool wait_until_all(const Context& ctx, const Condition<T>& c) {
   u32 i = 0;
@@ -131,6 +132,7 @@ MOESHMEM_DEVICE bool wait_until_all(const Context& ctx, const Condition<T>& c) {
   });
 }
 
+// Waits until test_any finds a word, and gives its index.
 template <class T>
 MOESHMEM_DEVICE bool wait_until_any(const Context& ctx, const Condition<T>& c, u32& index) {
   index = kNoIndex;
@@ -138,6 +140,7 @@ MOESHMEM_DEVICE bool wait_until_any(const Context& ctx, const Condition<T>& c, u
          detail::wait_for_words(ctx, [&] { return (index = test_any(c)) != kNoIndex; });
 }
 
+// Waits until test_some finds words, and gives their indices and their number.
 template <class T>
 MOESHMEM_DEVICE bool wait_until_some(const Context& ctx, const Condition<T>& c, u32* indices,
                                      u32& found) {

@@ -12,7 +12,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-func TestCancellingEndsTheWaitForAnEngineToStart(t *testing.T) {
+func TestCancellingEndsTheWaitForAProxyToStart(t *testing.T) {
 	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
 		cause, ended := errors.New("shutting down"), make(chan error, 1)
 		ctx, cancel := context.WithCancelCause(t.Context())
