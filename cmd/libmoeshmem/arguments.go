@@ -8,9 +8,10 @@ import (
 	"unsafe"
 )
 
-// A structure starts with its size, which is that of the caller's header. Fields are only ever appended.
+// A structure starts with its size in the caller's version of the header. Later versions only append fields.
 const sizeField, largestStructure = 8, 4096
 
+// bytesOf returns the memory of a caller's structure, by the size that it states.
 func bytesOf[T any](name string, p *T) ([]byte, error) {
 	if p == nil {
 		return nil, missing(name)
@@ -45,7 +46,7 @@ func write[T any](theirs []byte, from *T) {
 func missing(name string) error { return fmt.Errorf("moeshmem: %s is NULL: pass an address", name) }
 
 // choose returns the value that a C enumerator stands for. One out of range becomes a value that
-// the Go package refuses, on every PE together where the call is collective.
+// the Go package refuses, so that a collective call fails on every PE together.
 func choose[T ~string, N ~int64](enumerator N, values ...T) T {
 	if enumerator < 0 || int64(enumerator) >= int64(len(values)) {
 		return T(fmt.Sprint(enumerator))

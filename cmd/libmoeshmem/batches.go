@@ -15,18 +15,19 @@ import (
 // A batch's id holds its exchange, its lane and its number on the lane.
 const numberBits, laneBits = 40, 6
 
-// remembered is how many of a lane's batches can be named. Whether one is stale is for the exchange
-// to say: one that was captured in a graph stays good after later dispatches.
+// remembered is how many of a lane's latest batches have a valid id. Only the exchange knows which are stale,
+// since a batch that was captured in a graph stays usable after later dispatches.
 const remembered = 256
 
-// lane keeps the Go batches behind the ids, and has its calls come one at a time.
-type lane struct {
+// A slot keeps the Go batches behind one lane's ids, and serialises the lane's calls.
+type slot struct {
 	mu      sync.Mutex
 	next    uint64
-	batches [remembered]*named
+	batches [remembered]*record
 }
 
-type named struct {
+// A record is the Go batch behind a moeshmem_batch.
+type record struct {
 	dispatch.Batch
 	id     uint64
 	lane   int
@@ -35,7 +36,7 @@ type named struct {
 	own shmem.Buffer
 }
 
-// unread is the refusal of a structure that could not be read, so that the exchange never saw the call.
+// unread is the error of a structure that could not be read. The exchange has not seen that call.
 type unread struct {
 	error
 	lane int // -1 if it is unknown
@@ -43,7 +44,7 @@ type unread struct {
 
 func (u unread) Unwrap() error { return u.error }
 
-// onLane runs a call that every PE makes, and takes its turn if it ends before it reaches the exchange.
+// onLane runs a call that every PE makes, and takes its turn if it fails before it reaches the exchange.
 func onLane(handle C.moeshmem_exchange, stream C.moeshmem_stream, kind dispatch.Call, call func(ex *exchange) error) C.moeshmem_status {
 	return onExchange(handle, func(ex *exchange) error {
 		err := call(ex)
@@ -66,23 +67,23 @@ func (ex *exchange) begin(handle C.moeshmem_exchange, number, tokens C.int64_t, 
 		return unread{err, int(number)}
 	}
 	clear(theirs[sizeField:])
-	if number < 0 || int(number) >= len(ex.lanes) {
-		return unread{fmt.Errorf("moeshmem: lane is %d: use 0 to %d, or give the exchange more lanes", number, len(ex.lanes)-1), -1}
+	if number < 0 || int(number) >= len(ex.slots) {
+		return unread{fmt.Errorf("moeshmem: lane is %d: use 0 to %d, or give the exchange more lanes", number, len(ex.slots)-1), -1}
 	}
-	l := &ex.lanes[number]
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	s := &ex.slots[number]
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	b, err := call()
 	if err != nil {
 		return err
 	}
-	l.next++
-	slot := &l.batches[l.next%remembered]
-	if *slot == nil {
-		*slot = new(named)
+	s.next++
+	entry := &s.batches[s.next%remembered]
+	if *entry == nil {
+		*entry = new(record)
 	}
-	id := (uint64(handle.id)<<laneBits|uint64(number))<<numberBits | l.next%(1<<numberBits)
-	n := *slot
+	id := (uint64(handle.id)<<laneBits|uint64(number))<<numberBits | s.next%(1<<numberBits)
+	n := *entry
 	n.Batch, n.id, n.lane, n.tokens, n.own = b, id, int(number), tokens, b.Results
 	write(theirs, &C.moeshmem_batch{
 		id: C.uint64_t(id), capacity: C.int64_t(b.Capacity), expert_rows: C.int64_t(b.ExpertRows),
@@ -96,20 +97,20 @@ func (ex *exchange) begin(handle C.moeshmem_exchange, number, tokens C.int64_t, 
 }
 
 // onBatch is onLane for a call that names a batch.
-func onBatch(handle C.moeshmem_exchange, stream C.moeshmem_stream, kind dispatch.Call, from *C.moeshmem_batch, call func(ex *exchange, batch *named) error) C.moeshmem_status {
+func onBatch(handle C.moeshmem_exchange, stream C.moeshmem_stream, kind dispatch.Call, from *C.moeshmem_batch, call func(ex *exchange, batch *record) error) C.moeshmem_status {
 	return onLane(handle, stream, kind, func(ex *exchange) error { return ex.withBatch(from, call) })
 }
 
-func (ex *exchange) withBatch(from *C.moeshmem_batch, call func(ex *exchange, batch *named) error) error {
+func (ex *exchange) withBatch(from *C.moeshmem_batch, call func(ex *exchange, batch *record) error) error {
 	if _, err := bytesOf("batch", from); err != nil {
 		return unread{err, -1}
 	}
 	id := uint64(from.id)
-	if number := int(id >> numberBits % (1 << laneBits)); number < len(ex.lanes) {
-		l := &ex.lanes[number]
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if batch := l.batches[id%remembered]; batch != nil && batch.id == id {
+	if number := int(id >> numberBits % (1 << laneBits)); number < len(ex.slots) {
+		s := &ex.slots[number]
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if batch := s.batches[id%remembered]; batch != nil && batch.id == id {
 			return call(ex, batch)
 		}
 	}

@@ -9,7 +9,7 @@
 extern char** environ;
 
 // Go puts this library's thread-local variables in the loader's static block, where little room is
-// left for a library that is opened late, as Python opens it. So the messages hang on a key.
+// left for a library that is opened late, as Python opens it. So a pthread key holds the errors.
 static pthread_key_t last_error;
 static pthread_once_t last_error_made = PTHREAD_ONCE_INIT;
 

@@ -18,8 +18,8 @@ func (ex *exchange) array(p unsafe.Pointer, count C.int64_t, rowBytes int) shmem
 	return ex.pe.wrap(p, int64(count)*int64(rowBytes))
 }
 
-// choices wraps a 32-bit value for each row and choice.
-func choices[T any](ex *exchange, p *T, count C.int64_t) shmem.Buffer {
+// topK wraps count rows of one 32-bit value for each top-k entry.
+func topK[T any](ex *exchange, p *T, count C.int64_t) shmem.Buffer {
 	return ex.array(unsafe.Pointer(p), count, 4*ex.config.TopK)
 }
 
@@ -46,7 +46,7 @@ func (ex *exchange) tokens(from *C.moeshmem_tokens) (tokens dispatch.Tokens, err
 		Rows:    ex.array(t.rows, t.count, cmp.Or(ex.config.RowBytes, 2*ex.config.Hidden)),
 		Scales:  ex.array(t.scales, t.count, ex.config.ScaleBytes),
 		IDs:     ex.ids(t.ids, t.count, t.wide_ids),
-		Weights: choices(ex, t.weights, t.count),
+		Weights: topK(ex, t.weights, t.count),
 		Mask:    ex.array(unsafe.Pointer(t.mask), t.count, ex.pe.Size()),
 		Load:    ex.array(unsafe.Pointer(t.load), 1, 4*ex.localExperts),
 		Counts:  ex.array(unsafe.Pointer(t.counts), 1, 4*ex.localExperts),
@@ -89,8 +89,8 @@ func moeshmem_dispatch_send(handle C.moeshmem_exchange, stream C.moeshmem_stream
 
 //export moeshmem_dispatch_receive
 func moeshmem_dispatch_receive(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, into *C.const_destination) C.moeshmem_status {
-	return onBatch(handle, stream, dispatch.CallDispatchReceive, batch, func(ex *exchange, named *named) error {
-		b := named.Batch
+	return onBatch(handle, stream, dispatch.CallDispatchReceive, batch, func(ex *exchange, r *record) error {
+		b := r.Batch
 		if into != nil {
 			var d C.moeshmem_destination
 			if err := read("into", into, &d); err != nil {
@@ -98,14 +98,14 @@ func moeshmem_dispatch_receive(handle C.moeshmem_exchange, stream C.moeshmem_str
 			}
 			b.Capacity, b.Sources = int(d.capacity), ex.array(unsafe.Pointer(d.sources), d.capacity, 4)
 			b.Rows, b.Scales = ex.array(d.rows, d.capacity, b.RowStride), ex.array(d.scales, d.capacity, b.ScaleStride)
-			b.IDs, b.Weights = choices(ex, d.ids, d.capacity), choices(ex, d.weights, d.capacity)
+			b.IDs, b.Weights = topK(ex, d.ids, d.capacity), topK(ex, d.weights, d.capacity)
 		}
 		return ex.DispatchReceive(shmem.Stream(stream), b)
 	})
 }
 
 // takeResults sets what a combine will send.
-func (ex *exchange) takeResults(b *named, from *C.moeshmem_results) error {
+func (ex *exchange) takeResults(b *record, from *C.moeshmem_results) error {
 	if b.Results, b.CombinesWeights, b.ResultWeights = b.own, false, (shmem.Buffer{}); from == nil {
 		return nil
 	}
@@ -116,25 +116,25 @@ func (ex *exchange) takeResults(b *named, from *C.moeshmem_results) error {
 	if r.rows != nil {
 		b.Results = ex.array(r.rows, r.count, 2*ex.config.Hidden)
 	}
-	b.CombinesWeights, b.ResultWeights = r.combines_weights != 0, choices(ex, r.weights, r.count)
+	b.CombinesWeights, b.ResultWeights = r.combines_weights != 0, topK(ex, r.weights, r.count)
 	return nil
 }
 
 type combineCall func(*dispatch.Exchange, shmem.Stream, dispatch.Batch, shmem.Buffer) error
 
-func (ex *exchange) sum(call combineCall, stream C.moeshmem_stream, b *named, to *C.moeshmem_output) error {
+func (ex *exchange) sum(call combineCall, stream C.moeshmem_stream, b *record, to *C.moeshmem_output) error {
 	var out C.moeshmem_output
 	if err := read("out", to, &out); err != nil {
 		return unread{err, b.lane}
 	}
 	b.TokenIDs, b.WideTokenIDs = ex.ids(out.ids, b.tokens, out.wide_ids), out.wide_ids != 0
-	b.TokenWeights, b.WeightSums = choices(ex, out.weights, b.tokens), choices(ex, out.weight_sums, b.tokens)
+	b.TokenWeights, b.WeightSums = topK(ex, out.weights, b.tokens), topK(ex, out.weight_sums, b.tokens)
 	return call(ex.Exchange, shmem.Stream(stream), b.Batch, ex.array(out.rows, b.tokens, 2*ex.config.Hidden))
 }
 
 //export moeshmem_combine
 func moeshmem_combine(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, results *C.const_results, out *C.const_output) C.moeshmem_status {
-	return onBatch(handle, stream, dispatch.CallCombine, batch, func(ex *exchange, b *named) error {
+	return onBatch(handle, stream, dispatch.CallCombine, batch, func(ex *exchange, b *record) error {
 		if err := ex.takeResults(b, results); err != nil {
 			return err
 		}
@@ -144,7 +144,7 @@ func moeshmem_combine(handle C.moeshmem_exchange, stream C.moeshmem_stream, batc
 
 //export moeshmem_combine_send
 func moeshmem_combine_send(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, results *C.const_results) C.moeshmem_status {
-	return onBatch(handle, stream, dispatch.CallCombineSend, batch, func(ex *exchange, b *named) error {
+	return onBatch(handle, stream, dispatch.CallCombineSend, batch, func(ex *exchange, b *record) error {
 		if err := ex.takeResults(b, results); err != nil {
 			return err
 		}
@@ -154,14 +154,14 @@ func moeshmem_combine_send(handle C.moeshmem_exchange, stream C.moeshmem_stream,
 
 //export moeshmem_combine_receive
 func moeshmem_combine_receive(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, out *C.const_output) C.moeshmem_status {
-	return onBatch(handle, stream, dispatch.CallCombineReceive, batch, func(ex *exchange, b *named) error {
+	return onBatch(handle, stream, dispatch.CallCombineReceive, batch, func(ex *exchange, b *record) error {
 		return ex.sum((*dispatch.Exchange).CombineReceive, stream, b, out)
 	})
 }
 
 //export moeshmem_reopen
 func moeshmem_reopen(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch) C.moeshmem_status {
-	return onBatch(handle, stream, dispatch.CallReopen, batch, func(ex *exchange, b *named) error { return ex.Reopen(shmem.Stream(stream), b.Batch) })
+	return onBatch(handle, stream, dispatch.CallReopen, batch, func(ex *exchange, b *record) error { return ex.Reopen(shmem.Stream(stream), b.Batch) })
 }
 
 //export moeshmem_routing_bytes
@@ -177,7 +177,7 @@ func moeshmem_routing_bytes(handle C.moeshmem_exchange, tokens C.int64_t, bytes 
 
 //export moeshmem_save_routing
 func moeshmem_save_routing(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, to *C.moeshmem_routing) C.moeshmem_status {
-	save := func(ex *exchange, b *named) error {
+	save := func(ex *exchange, b *record) error {
 		empty, err := ex.routing(to)
 		if err != nil {
 			return err

@@ -28,25 +28,31 @@ func onCommunicator(handle C.moeshmem_communicator, call func(c *communicator) e
 	})
 }
 
+func communicatorConfig(from *C.moeshmem_communicator_config) (collective.Config, error) {
+	var c C.moeshmem_communicator_config
+	err := read("config", from, &c)
+	return collective.Config{
+		Team:      shmem.Team{Start: int(c.team_start), Stride: int(c.team_stride), Size: int(c.team_size)},
+		FlatBytes: int64(c.flat_bytes), ScratchBytes: int64(c.scratch_bytes), Workgroups: int(c.workgroups),
+		AllGatherSDMABytes: int64(c.all_gather_sdma_bytes), AllToAllSDMABytes: int64(c.all_to_all_sdma_bytes),
+		LowPrecision: c.low_precision != 0, LowPrecisionBytes: int64(c.low_precision_bytes),
+	}, err
+}
+
 //export moeshmem_communicator_open
 func moeshmem_communicator_open(of C.moeshmem_pe, from *C.const_communicator_config, handle *C.moeshmem_communicator) C.moeshmem_status {
-	return collectively(of, func(pe *member) error {
+	return collectively(of, func(pe *openPE) error {
 		if handle == nil {
 			return missing("communicator")
 		}
 		handle.id = 0
-		var c C.moeshmem_communicator_config
-		if err := read("config", from, &c); err != nil {
+		config, err := communicatorConfig(from)
+		if err != nil {
 			return err
 		}
-		opened, err := collective.New(pe.PE, collective.Config{
-			Team:      shmem.Team{Start: int(c.team_start), Stride: int(c.team_stride), Size: int(c.team_size)},
-			FlatBytes: int64(c.flat_bytes), ScratchBytes: int64(c.scratch_bytes), Workgroups: int(c.workgroups),
-			AllGatherSDMABytes: int64(c.all_gather_sdma_bytes), AllToAllSDMABytes: int64(c.all_to_all_sdma_bytes),
-			LowPrecision: c.low_precision != 0, LowPrecisionBytes: int64(c.low_precision_bytes),
-		})
+		opened, err := collective.New(pe.PE, config)
 		if err == nil {
-			handle.id = C.uint64_t(pe.adopt(&communicator{Communicator: opened, child: child{pe: pe}}))
+			handle.id = C.uint64_t(pe.adopt(&communicator{Communicator: opened}, func() error { return pe.inTurn(opened.Close) }))
 		}
 		return err
 	})
@@ -54,12 +60,7 @@ func moeshmem_communicator_open(of C.moeshmem_pe, from *C.const_communicator_con
 
 //export moeshmem_communicator_close
 func moeshmem_communicator_close(handle C.moeshmem_communicator) C.moeshmem_status {
-	return guard(func() error {
-		if c, err := find[communicator]("communicator", uint64(handle.id)); err == nil {
-			return c.close(uint64(handle.id), func() error { return c.pe.inTurn(c.Close) })
-		}
-		return nil
-	})
+	return closeChild[*communicator](uint64(handle.id))
 }
 
 // operand is one of a call's buffers: chunks of count elements.
@@ -71,9 +72,9 @@ type operand struct {
 }
 
 func (c *communicator) wrap(o operand, kind C.moeshmem_type) (shmem.Buffer, error) {
-	const mostElements = 1 << 46
-	if o.count < 0 || o.count > mostElements {
-		return shmem.Buffer{}, fmt.Errorf("moeshmem: the count of %s is %d: give 0 to %d", o.name, o.count, mostElements)
+	const maxElements = 1 << 46
+	if o.count < 0 || o.count > maxElements {
+		return shmem.Buffer{}, fmt.Errorf("moeshmem: the count of %s is %d: give 0 to %d", o.name, o.count, maxElements)
 	}
 	bytes := C.int64_t(1)
 	switch kind {

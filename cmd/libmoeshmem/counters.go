@@ -10,7 +10,7 @@ import (
 
 //export moeshmem_pe_counters
 func moeshmem_pe_counters(handle C.moeshmem_pe, to *C.moeshmem_counters, count C.int64_t) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		if int(count) != pe.Size() {
 			return fmt.Errorf("moeshmem: count is %d: give links for all %d PEs", count, pe.Size())
 		}
@@ -34,7 +34,7 @@ func moeshmem_pe_counters(handle C.moeshmem_pe, to *C.moeshmem_counters, count C
 
 //export moeshmem_peek
 func moeshmem_peek(handle C.moeshmem_pe, words *C.uint32_t, from *C.const_void, count C.int64_t) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		const most = 1 << 28
 		if count < 0 || count > most {
 			return fmt.Errorf("moeshmem: count is %d: give 0 to %d words", count, most)

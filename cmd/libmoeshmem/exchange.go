@@ -5,9 +5,32 @@ import "C"
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// These tables give the Go value of each enumerator in moeshmem.h.
+var (
+	layouts = []dispatch.Layout{
+		C.MOESHMEM_LAYOUT_RANK: dispatch.ByRank, C.MOESHMEM_LAYOUT_EXPERT: dispatch.ByExpert,
+		C.MOESHMEM_LAYOUT_COMPACT: dispatch.Compact, C.MOESHMEM_LAYOUT_MASKED: dispatch.Masked,
+	}
+	rowKinds = []dispatch.RowKind{
+		C.MOESHMEM_ROWS_BF16:   dispatch.BF16,
+		C.MOESHMEM_ROWS_FP8:    dispatch.FP8,
+		C.MOESHMEM_ROWS_OPAQUE: dispatch.Opaque,
+	}
+	scaleFormats = []dispatch.ScaleFormat{
+		C.MOESHMEM_SCALES_FP32: dispatch.Float32Scales, C.MOESHMEM_SCALES_POW2: dispatch.PowerOfTwoScales,
+		C.MOESHMEM_SCALES_UE8M0: dispatch.UE8M0Scales,
+	}
+	elementTypes = []dispatch.ElementType{
+		C.MOESHMEM_ELEMENT_BFLOAT16: "bf16", C.MOESHMEM_ELEMENT_FLOAT8_E4M3FN: "fp8_e4m3",
+		C.MOESHMEM_ELEMENT_FLOAT8_E4M3FNUZ: "fp8_e4m3fnuz", C.MOESHMEM_ELEMENT_UINT8: "uint8",
+		C.MOESHMEM_ELEMENT_INT32: "int32", C.MOESHMEM_ELEMENT_FLOAT32: "float32",
+	}
 )
 
 // exchange is what a moeshmem_exchange names.
@@ -15,7 +38,7 @@ type exchange struct {
 	*dispatch.Exchange
 	child
 	config       dispatch.Config
-	lanes        []lane
+	slots        []slot
 	localExperts int
 }
 
@@ -32,15 +55,17 @@ func onExchange(handle C.moeshmem_exchange, call func(ex *exchange) error) C.moe
 func exchangeConfig(from *C.moeshmem_exchange_config) (dispatch.Config, error) {
 	var c C.moeshmem_exchange_config
 	err := read("config", from, &c)
+	var scales dispatch.ScaleFormat // zero leaves the choice to the row format, whose default may not be FP32
+	if c.scales != 0 {
+		scales = choose(c.scales, scaleFormats...)
+	}
 	return dispatch.Config{
 		Hidden: int(c.hidden), Experts: int(c.experts), TopK: int(c.top_k), MaxTokens: int(c.max_tokens),
-		Layout:   choose(c.layout, dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked),
-		Rows:     choose(c.rows, dispatch.BF16, dispatch.FP8, dispatch.Opaque),
-		Results:  choose(c.results, dispatch.BF16, dispatch.FP8, dispatch.Opaque),
+		Layout: choose(c.layout, layouts...), Rows: choose(c.rows, rowKinds...), Results: choose(c.results, rowKinds...),
 		RowBytes: int(c.row_bytes), ScaleBytes: int(c.scale_bytes),
 		Alignment: int(c.alignment), Capacity: int(c.capacity), Lanes: int(c.lanes), Workgroups: int(c.workgroups),
-		Scales:      choose(c.scales, "", dispatch.PowerOfTwoScales, dispatch.UE8M0Scales),
-		ColumnMajor: c.column_major != 0, Sources: c.sources != 0, Maskable: c.maskable != 0, SumOnMachine: c.sum_on_machine != 0,
+		Scales: scales, ColumnMajor: c.column_major != 0,
+		Sources: c.sources != 0, Maskable: c.maskable != 0, SumOnMachine: c.sum_on_machine != 0,
 	}, err
 }
 
@@ -84,7 +109,7 @@ func plan(from *C.const_exchange_config, rank, pes C.int64_t, to *C.moeshmem_exc
 
 //export moeshmem_exchange_open
 func moeshmem_exchange_open(of C.moeshmem_pe, from *C.const_exchange_config, handle *C.moeshmem_exchange) C.moeshmem_status {
-	return collectively(of, func(pe *member) error {
+	return collectively(of, func(pe *openPE) error {
 		if handle == nil {
 			return missing("exchange")
 		}
@@ -98,22 +123,36 @@ func moeshmem_exchange_open(of C.moeshmem_pe, from *C.const_exchange_config, han
 			return err
 		}
 		_, local := config.LocalExperts(pe.Rank(), pe.Size())
-		handle.id = C.uint64_t(pe.adopt(&exchange{
-			Exchange: opened, child: child{pe: pe}, config: config, lanes: make([]lane, max(config.Lanes, 1)), localExperts: local,
-		}))
+		ex := &exchange{Exchange: opened, config: config, slots: make([]slot, max(config.Lanes, 1)), localExperts: local}
+		handle.id = C.uint64_t(pe.adopt(ex, func() error { return pe.inTurn(opened.Close) }))
 		return nil
+	})
+}
+
+//export moeshmem_exchange_array
+func moeshmem_exchange_array(handle C.moeshmem_exchange, name *C.const_char, to *C.moeshmem_array) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		theirs, err := bytesOf("array", to)
+		if err != nil {
+			return err
+		}
+		for _, a := range ex.Arrays() {
+			if a.Name == C.GoString(name) {
+				array := C.moeshmem_array{element: C.int64_t(slices.Index(elementTypes, a.Type)), dimensions: C.int64_t(len(a.Shape))}
+				for i := range a.Shape {
+					array.shape[i], array.strides[i] = C.int64_t(a.Shape[i]), C.int64_t(a.Strides[i])
+				}
+				write(theirs, &array)
+				return nil
+			}
+		}
+		return fmt.Errorf("moeshmem: the batch has no %s: the exchange's config leaves them out", C.GoString(name))
 	})
 }
 
 //export moeshmem_exchange_close
 func moeshmem_exchange_close(handle C.moeshmem_exchange) C.moeshmem_status {
-	return guard(func() error {
-		ex, err := find[exchange]("exchange", uint64(handle.id))
-		if err != nil {
-			return nil
-		}
-		return ex.close(uint64(handle.id), func() error { return ex.pe.inTurn(ex.Close) })
-	})
+	return closeChild[*exchange](uint64(handle.id))
 }
 
 //export moeshmem_exchange_check

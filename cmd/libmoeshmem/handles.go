@@ -1,6 +1,7 @@
-//go:build cgo
-
 package main
+
+// #include "bridge.h"
+import "C"
 
 import (
 	"fmt"
@@ -44,7 +45,7 @@ func (l *life) during(kind string, call func() error) error {
 	return call()
 }
 
-// end waits for the calls under way and refuses later ones. Only the first runs last.
+// end waits for the calls under way and refuses later ones. Only the first call of end runs last.
 func (l *life) end(last func() error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -55,13 +56,19 @@ func (l *life) end(last func() error) error {
 	return last()
 }
 
-// child is what was opened on a PE, and ends with it.
+// child is embedded in what is opened on a PE. Closing the PE closes it too.
 type child struct {
 	life
-	pe *member
+	pe      *openPE
+	release func() error
 }
 
-func (pe *member) adopt(object any) uint64 {
+type hasChild interface{ base() *child }
+
+func (c *child) base() *child { return c }
+
+func (pe *openPE) adopt(object hasChild, release func() error) uint64 {
+	object.base().pe, object.base().release = pe, release
 	id := register(object)
 	pe.children.Store(id, object)
 	return id
@@ -71,13 +78,19 @@ func (c *child) use(kind string, call func() error) error {
 	return c.pe.during("PE", func() error { return c.during(kind, call) })
 }
 
-// close does nothing if the child or its PE has ended already.
-func (c *child) close(id uint64, last func() error) (err error) {
-	_ = c.pe.during("PE", func() error {
-		c.pe.children.Delete(id)
-		handles.Delete(id)
-		err = c.end(last)
-		return nil
+// closeChild does nothing if the child or its PE is closed already.
+func closeChild[T hasChild](id uint64) C.moeshmem_status {
+	return guard(func() (err error) {
+		object, _ := handles.Load(id)
+		if found, ok := object.(T); ok {
+			c := found.base()
+			_ = c.pe.during("PE", func() error {
+				c.pe.children.Delete(id)
+				handles.Delete(id)
+				err = c.end(c.release)
+				return nil
+			})
+		}
+		return err
 	})
-	return err
 }

@@ -4,13 +4,13 @@ LIB_DIR ?= build/lib
 
 LIB_SONAME := libmoeshmem.so.1
 
-.PHONY: lib install test-lib
+.PHONY: lib install test-lib python-abi check-python-abi
 
-# Lays the files out as `make install` does. The engine must lie beside the library.
+# Lays the files out as `make install` does. The proxy's program, moeshmem-engine, must lie beside the library.
 lib:
 	CGO_ENABLED=1 go build -trimpath -buildmode=c-shared -o $(LIB_DIR)/lib/$(LIB_SONAME) -ldflags \
 		'-s -extldflags=-Wl,-soname,$(LIB_SONAME),--version-script,$(CURDIR)/cmd/libmoeshmem/exports.map' ./cmd/libmoeshmem
-	CGO_ENABLED=0 go build -trimpath -ldflags -s -o $(LIB_DIR)/lib/moeshmem-engine ./cmd/libmoeshmem/engine
+	CGO_ENABLED=0 go build -trimpath -ldflags -s -o $(LIB_DIR)/lib/moeshmem-engine ./cmd/libmoeshmem/proxy
 	@rm -f $(LIB_DIR)/lib/*.h
 	ln -sf $(LIB_SONAME) $(LIB_DIR)/lib/libmoeshmem.so
 	install -D -m 644 -t $(LIB_DIR)/lib/pkgconfig cmd/libmoeshmem/moeshmem.pc
@@ -23,6 +23,18 @@ install: lib
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/pkgconfig $(LIB_DIR)/lib/pkgconfig/moeshmem.pc
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include $(LIB_DIR)/include/*.h
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/moeshmem $(LIB_DIR)/include/moeshmem/*.h
+
+# Python's copy of the headers is committed, so that installing the package needs no clang.
+PYTHON_ABI := python/moeshmem/_abi.py
+python_abi = $(CLANG) -fsyntax-only -Xclang -ast-dump=json -x c cmd/libmoeshmem/include/moeshmem_collective.h | \
+	python3 python/generate_abi.py
+
+python-abi:
+	text=$$($(python_abi)) && printf '%s\n' "$$text" >$(PYTHON_ABI)
+
+lint: check-python-abi
+check-python-abi:
+	@$(python_abi) | diff -u $(PYTHON_ABI) - || { echo '$(PYTHON_ABI) is stale: run make python-abi'; exit 1; }
 
 # Installs into a temporary folder, and builds and runs C programs against that.
 test-lib: hostgpu

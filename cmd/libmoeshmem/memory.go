@@ -14,9 +14,9 @@ import (
 // unusable is a buffer that every call refuses.
 var unusable = shmem.Buffer{}.Slice(0, 1)
 
-// wrap takes the caller's word that bytes lie at p, in the memory of the PE's back end. NULL gives
+// wrap trusts the caller that so many bytes lie at p, in the memory of the PE's back end. NULL gives
 // the empty buffer, which a call refuses by name if it needs more.
-func (pe *member) wrap(p unsafe.Pointer, bytes int64) shmem.Buffer {
+func (pe *openPE) wrap(p unsafe.Pointer, bytes int64) shmem.Buffer {
 	const addressSpace = 1 << 47
 	switch {
 	case p == nil || bytes == 0:
@@ -29,8 +29,8 @@ func (pe *member) wrap(p unsafe.Pointer, bytes int64) shmem.Buffer {
 	return shmem.HostBuffer(unsafe.Slice((*byte)(p), bytes))
 }
 
-// need is wrap for calls that would take NULL for nothing to do.
-func (pe *member) need(name string, p unsafe.Pointer, bytes C.int64_t) (shmem.Buffer, error) {
+// need is wrap for calls that would treat the empty buffer as nothing to do. It refuses NULL itself.
+func (pe *openPE) need(name string, p unsafe.Pointer, bytes C.int64_t) (shmem.Buffer, error) {
 	if bytes < 0 {
 		return shmem.Buffer{}, fmt.Errorf("moeshmem: %s has %d bytes: give 0 or more", name, bytes)
 	}
@@ -59,7 +59,7 @@ func setPointer(to *unsafe.Pointer, b shmem.Buffer) {
 
 //export moeshmem_alloc
 func moeshmem_alloc(handle C.moeshmem_pe, bytes C.int64_t, memory *unsafe.Pointer) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		if memory == nil {
 			return missing("memory")
 		}
@@ -71,12 +71,12 @@ func moeshmem_alloc(handle C.moeshmem_pe, bytes C.int64_t, memory *unsafe.Pointe
 
 //export moeshmem_release
 func moeshmem_release(handle C.moeshmem_pe, memory unsafe.Pointer, bytes C.int64_t) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error { return pe.Release(pe.wrap(memory, int64(bytes))) })
+	return onPE(handle, func(pe *openPE) error { return pe.Release(pe.wrap(memory, int64(bytes))) })
 }
 
 //export moeshmem_copy
 func moeshmem_copy(handle C.moeshmem_pe, dst unsafe.Pointer, src *C.const_void, bytes C.int64_t) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		// A GPU's driver tells host addresses from its own.
 		to, from, err := pe.pair(dst, src, bytes)
 		if err != nil {
@@ -86,7 +86,7 @@ func moeshmem_copy(handle C.moeshmem_pe, dst unsafe.Pointer, src *C.const_void, 
 	})
 }
 
-func (pe *member) pair(dst unsafe.Pointer, src *C.const_void, bytes C.int64_t) (to, from shmem.Buffer, err error) {
+func (pe *openPE) pair(dst unsafe.Pointer, src *C.const_void, bytes C.int64_t) (to, from shmem.Buffer, err error) {
 	if to, err = pe.need("dst", dst, bytes); err == nil {
 		from, err = pe.need("src", unsafe.Pointer(src), bytes)
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,53 +16,60 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// member is what a moeshmem_pe names.
-type member struct {
+// openPE is what a moeshmem_pe names.
+type openPE struct {
 	*shmem.PE
 	life
 	turn    sync.Mutex
 	closing atomic.Bool
-	// children has what was opened on the PE, by handle.
+	// children maps the handle of each exchange, communicator and context to the object.
 	children sync.Map
 }
 
-func onPE(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
+// findPE runs a call without keeping the PE open, as those that end it must.
+func findPE(handle C.moeshmem_pe, call func(pe *openPE) error) C.moeshmem_status {
 	return guard(func() error {
-		pe, err := find[member]("PE", uint64(handle.id))
+		pe, err := find[openPE]("PE", uint64(handle.id))
 		if err != nil {
 			return err
 		}
-		return pe.during("PE", func() error { return call(pe) })
+		return call(pe)
 	})
 }
 
-// collectively runs a call that every PE makes, and takes its turn if it fails before it has met the others.
-func collectively(handle C.moeshmem_pe, call func(pe *member) error) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+func onPE(handle C.moeshmem_pe, call func(pe *openPE) error) C.moeshmem_status {
+	return findPE(handle, func(pe *openPE) error { return pe.during("PE", func() error { return call(pe) }) })
+}
+
+// collectively runs a call that every PE makes. If the call fails before its rendezvous, this tells the other PEs,
+// which would otherwise wait for it or pair it with a later call.
+func collectively(handle C.moeshmem_pe, call func(pe *openPE) error) C.moeshmem_status {
+	return onPE(handle, func(pe *openPE) error {
 		return pe.inTurn(func() error {
 			info := endpoint.Of(pe.PE).Info()
 			before := info.Collectives()
 			err := call(pe)
 			if err != nil && info.Collectives() == before {
-				_ = pe.Refuse() // if the others do not come, the next call says so
+				_ = pe.Refuse() // a later call reports any failure of this
 			}
 			return err
 		})
 	})
 }
 
-// inTurn has collective calls come one at a time, as the PE requires.
-func (pe *member) inTurn(call func() error) error {
+// inTurn serialises collective calls, as the Go package requires.
+func (pe *openPE) inTurn(call func() error) error {
 	pe.turn.Lock()
 	defer pe.turn.Unlock()
 	return call()
 }
 
-// peConfig returns what it could read, even with an error.
+// peConfig returns what it could read even with an error, since refuseToStart needs the all-gather.
 func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
 	c := onHeap[C.moeshmem_pe_config]()
 	err := read("config", from, c)
@@ -115,11 +123,12 @@ func moeshmem_pe_open(from *C.const_pe_config, handle *C.moeshmem_pe) C.moeshmem
 			refuseToStart(config, err)
 			return err
 		}
+		config.Logger = logger(config.FailStream, os.Stderr)
 		pe, err := initUnlessInterrupted(config)
 		if err != nil {
 			return fmt.Errorf("%w: %w", errStart, err)
 		}
-		handle.id = C.uint64_t(register(&member{PE: pe}))
+		handle.id = C.uint64_t(register(&openPE{PE: pe}))
 		return nil
 	})
 }
@@ -136,7 +145,7 @@ func refuseToStart(config shmem.Config, cause error) {
 
 //export moeshmem_pe_describe
 func moeshmem_pe_describe(handle C.moeshmem_pe, to *C.moeshmem_pe_info) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		theirs, err := bytesOf("info", to)
 		if err != nil {
 			return err
@@ -168,30 +177,44 @@ func flag(set bool) C.int64_t {
 
 //export moeshmem_barrier
 func moeshmem_barrier(handle C.moeshmem_pe) C.moeshmem_status {
-	return collectively(handle, func(pe *member) error { return pe.Barrier() })
+	return collectively(handle, func(pe *openPE) error { return pe.Barrier() })
 }
 
-//export moeshmem_pe_refuse
-func moeshmem_pe_refuse(handle C.moeshmem_pe) C.moeshmem_status {
-	return collectively(handle, func(pe *member) error { return pe.Refuse() })
-}
-
-//export moeshmem_pe_abort
-func moeshmem_pe_abort(handle C.moeshmem_pe, reason *C.const_char) C.moeshmem_status {
-	// It takes no lock, as the calls that it is meant to end hold them.
-	return guard(func() error {
-		pe, err := find[member]("PE", uint64(handle.id))
+//export moeshmem_barrier_max
+func moeshmem_barrier_max(handle C.moeshmem_pe, value *C.uint32_t) C.moeshmem_status {
+	return collectively(handle, func(pe *openPE) error {
+		if value == nil {
+			return missing("value")
+		}
+		if err := pe.Quiet(); err != nil {
+			return err
+		}
+		all, err := control.GatherValues(&endpoint.Of(pe.PE).Info().PE, int64(*value))
 		if err == nil {
-			pe.Abort(errors.New(C.GoString(reason)))
+			*value = C.uint32_t(slices.Max(all))
 		}
 		return err
 	})
 }
 
+//export moeshmem_pe_refuse
+func moeshmem_pe_refuse(handle C.moeshmem_pe) C.moeshmem_status {
+	return collectively(handle, func(pe *openPE) error { return pe.Refuse() })
+}
+
+//export moeshmem_pe_abort
+func moeshmem_pe_abort(handle C.moeshmem_pe, reason *C.const_char) C.moeshmem_status {
+	// It takes no lock, as the calls that it is meant to end hold them.
+	return findPE(handle, func(pe *openPE) error {
+		pe.Abort(fmt.Errorf("%q", C.GoString(reason))) // the quotes keep translate out of the caller's text
+		return nil
+	})
+}
+
 //export moeshmem_pe_mask
 func moeshmem_pe_mask(handle C.moeshmem_pe, lost *C.const_int64, count C.int64_t) C.moeshmem_status {
-	// Masks are numbered apart from collectives. The others wait while a refused one is made again.
-	return onPE(handle, func(pe *member) error {
+	// A refused mask takes no turn: masks have their own numbers, so the other PEs wait while it is made again.
+	return onPE(handle, func(pe *openPE) error {
 		if count < 0 || (count > 0 && lost == nil) {
 			return fmt.Errorf("moeshmem: count is %d: give that many PEs in lost", count)
 		}
@@ -205,7 +228,7 @@ func moeshmem_pe_mask(handle C.moeshmem_pe, lost *C.const_int64, count C.int64_t
 
 //export moeshmem_pe_masked
 func moeshmem_pe_masked(handle C.moeshmem_pe, masked *C.uint8_t, count C.int64_t) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		if masked == nil || int(count) != pe.Size() {
 			return fmt.Errorf("moeshmem: count is %d: give a byte in masked for each of the %d PEs", count, pe.Size())
 		}
@@ -218,7 +241,7 @@ func moeshmem_pe_masked(handle C.moeshmem_pe, masked *C.uint8_t, count C.int64_t
 	})
 }
 
-func (pe *member) leave() error {
+func (pe *openPE) leave() error {
 	return pe.end(func() error {
 		var err error
 		for id, object := range pe.children.Range {
@@ -236,19 +259,13 @@ func (pe *member) leave() error {
 
 //export moeshmem_pe_leave
 func moeshmem_pe_leave(handle C.moeshmem_pe) C.moeshmem_status {
-	return guard(func() error {
-		pe, err := find[member]("PE", uint64(handle.id))
-		if err != nil {
-			return err
-		}
-		return pe.leave()
-	})
+	return findPE(handle, (*openPE).leave)
 }
 
 //export moeshmem_pe_close
 func moeshmem_pe_close(handle C.moeshmem_pe) C.moeshmem_status {
 	return guard(func() error {
-		pe, err := find[member]("PE", uint64(handle.id))
+		pe, err := find[openPE]("PE", uint64(handle.id))
 		if err != nil || pe.closing.Swap(true) {
 			return nil
 		}

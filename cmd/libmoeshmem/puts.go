@@ -23,15 +23,15 @@ type issuer interface {
 	Quiet() error
 }
 
-// ownContext is what a moeshmem_context names, unless that is a PE.
+// ownContext is what a moeshmem_context names. The default context has its PE's handle instead.
 type ownContext struct {
 	*shmem.Context
 	child
 }
 
-func onContext(handle C.moeshmem_context, call func(pe *member, on issuer) error) C.moeshmem_status {
+func onContext(handle C.moeshmem_context, call func(pe *openPE, on issuer) error) C.moeshmem_status {
 	return guard(func() error {
-		if pe, err := find[member]("PE", uint64(handle.id)); err == nil {
+		if pe, err := find[openPE]("PE", uint64(handle.id)); err == nil {
 			return pe.during("PE", func() error { return call(pe, pe.PE) })
 		}
 		c, err := find[ownContext]("context", uint64(handle.id))
@@ -44,13 +44,13 @@ func onContext(handle C.moeshmem_context, call func(pe *member, on issuer) error
 
 //export moeshmem_context_open
 func moeshmem_context_open(of C.moeshmem_pe, handle *C.moeshmem_context) C.moeshmem_status {
-	return onPE(of, func(pe *member) error {
+	return onPE(of, func(pe *openPE) error {
 		if handle == nil {
 			return missing("context")
 		}
 		opened, err := pe.NewContext()
 		if handle.id = 0; err == nil {
-			handle.id = C.uint64_t(pe.adopt(&ownContext{Context: opened, child: child{pe: pe}}))
+			handle.id = C.uint64_t(pe.adopt(&ownContext{Context: opened}, opened.Close))
 		}
 		return err
 	})
@@ -58,17 +58,12 @@ func moeshmem_context_open(of C.moeshmem_pe, handle *C.moeshmem_context) C.moesh
 
 //export moeshmem_context_close
 func moeshmem_context_close(handle C.moeshmem_context) C.moeshmem_status {
-	return guard(func() error {
-		if c, err := find[ownContext]("context", uint64(handle.id)); err == nil {
-			return c.close(uint64(handle.id), c.Close)
-		}
-		return nil
-	})
+	return closeChild[*ownContext](uint64(handle.id))
 }
 
 //export moeshmem_set_stream
 func moeshmem_set_stream(handle C.moeshmem_pe, stream C.moeshmem_stream) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error { return pe.SetStream(shmem.Stream(stream)) })
+	return onPE(handle, func(pe *openPE) error { return pe.SetStream(shmem.Stream(stream)) })
 }
 
 // move is a put or a get.
@@ -79,11 +74,11 @@ type move struct {
 }
 
 func (m move) by(handle C.moeshmem_context, call func(on issuer, dst, src shmem.Buffer, peer int) error) C.moeshmem_status {
-	return m.with(handle, func(_ *member, on issuer, dst, src shmem.Buffer, peer int) error { return call(on, dst, src, peer) })
+	return m.with(handle, func(_ *openPE, on issuer, dst, src shmem.Buffer, peer int) error { return call(on, dst, src, peer) })
 }
 
-func (m move) with(handle C.moeshmem_context, call func(pe *member, on issuer, dst, src shmem.Buffer, peer int) error) C.moeshmem_status {
-	return onContext(handle, func(pe *member, on issuer) error {
+func (m move) with(handle C.moeshmem_context, call func(pe *openPE, on issuer, dst, src shmem.Buffer, peer int) error) C.moeshmem_status {
+	return onContext(handle, func(pe *openPE, on issuer) error {
 		dst, src, err := pe.pair(m.dst, m.src, m.bytes)
 		if err != nil {
 			return err
@@ -112,7 +107,7 @@ func moeshmem_get_nbi(handle C.moeshmem_context, dst unsafe.Pointer, src *C.cons
 	return move{dst, src, bytes, peer}.by(handle, issuer.GetNBI)
 }
 
-func (pe *member) signal(word *C.uint64_t, value C.uint64_t, op C.moeshmem_signal_op) shmem.Signal {
+func (pe *openPE) signal(word *C.uint64_t, value C.uint64_t, op C.moeshmem_signal_op) shmem.Signal {
 	return shmem.Signal{Word: pe.wrap(unsafe.Pointer(word), 8), Value: uint64(value), Op: shmem.SignalOp(op)}
 }
 
@@ -120,7 +115,7 @@ func (pe *member) signal(word *C.uint64_t, value C.uint64_t, op C.moeshmem_signa
 func moeshmem_put_signal(handle C.moeshmem_context, dst unsafe.Pointer, src *C.const_void, bytes C.int64_t,
 	word *C.uint64_t, value C.uint64_t, op C.moeshmem_signal_op, peer C.int64_t,
 ) C.moeshmem_status {
-	return move{dst, src, bytes, peer}.with(handle, func(pe *member, on issuer, dst, src shmem.Buffer, peer int) error {
+	return move{dst, src, bytes, peer}.with(handle, func(pe *openPE, on issuer, dst, src shmem.Buffer, peer int) error {
 		return on.PutSignal(dst, src, pe.signal(word, value, op), peer)
 	})
 }
@@ -129,7 +124,7 @@ func moeshmem_put_signal(handle C.moeshmem_context, dst unsafe.Pointer, src *C.c
 func moeshmem_put_signal_nbi(handle C.moeshmem_context, dst unsafe.Pointer, src *C.const_void, bytes C.int64_t,
 	word *C.uint64_t, value C.uint64_t, op C.moeshmem_signal_op, peer C.int64_t,
 ) C.moeshmem_status {
-	return move{dst, src, bytes, peer}.with(handle, func(pe *member, on issuer, dst, src shmem.Buffer, peer int) error {
+	return move{dst, src, bytes, peer}.with(handle, func(pe *openPE, on issuer, dst, src shmem.Buffer, peer int) error {
 		return on.PutSignalNBI(dst, src, pe.signal(word, value, op), peer)
 	})
 }
@@ -152,7 +147,7 @@ var (
 )
 
 func moveValue(call valueCall, handle C.moeshmem_context, remote, value unsafe.Pointer, bytes, peer C.int64_t) C.moeshmem_status {
-	return onContext(handle, func(pe *member, on issuer) error {
+	return onContext(handle, func(pe *openPE, on issuer) error {
 		if value == nil {
 			return missing("value")
 		}
@@ -175,10 +170,10 @@ func moeshmem_get_value(handle C.moeshmem_context, value unsafe.Pointer, src *C.
 
 //export moeshmem_fence
 func moeshmem_fence(handle C.moeshmem_context) C.moeshmem_status {
-	return onContext(handle, func(_ *member, on issuer) error { return on.Fence() })
+	return onContext(handle, func(_ *openPE, on issuer) error { return on.Fence() })
 }
 
 //export moeshmem_quiet
 func moeshmem_quiet(handle C.moeshmem_context) C.moeshmem_status {
-	return onContext(handle, func(_ *member, on issuer) error { return on.Quiet() })
+	return onContext(handle, func(_ *openPE, on issuer) error { return on.Quiet() })
 }

@@ -23,7 +23,7 @@ var (
 	errInternal = errors.New("moeshmem: the call crashed, so check its pointers and close the PE")
 )
 
-// guard runs an exported function. It is on the caller's thread, whose last error it sets.
+// guard runs the body of an exported function, and turns its error or panic into a status and the thread's last error.
 func guard(call func() error) (status C.moeshmem_status) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -37,13 +37,24 @@ func guard(call func() error) (status C.moeshmem_status) {
 	return C.MOESHMEM_OK
 }
 
+//export moeshmem_set_language
+func moeshmem_set_language(chosen C.int64_t) C.moeshmem_status {
+	return guard(func() error {
+		if chosen < C.MOESHMEM_LANGUAGE_C || chosen > C.MOESHMEM_LANGUAGE_DEEP_EP {
+			return fmt.Errorf("moeshmem: language is %d: use a MOESHMEM_LANGUAGE_ enumerator", chosen)
+		}
+		language.Store(int64(chosen))
+		return nil
+	})
+}
+
 func fail(err error) C.moeshmem_status {
-	text := err.Error()
-	C.bridge_set_error((*C.char)(unsafe.Pointer(unsafe.StringData(text))), C.size_t(len(text)), C.int64_t(blamed(err)))
+	text := translate(err.Error(), language.Load())
+	C.bridge_set_error((*C.char)(unsafe.Pointer(unsafe.StringData(text))), C.size_t(len(text)), C.int64_t(failedRank(err)))
 	return statusOf(err)
 }
 
-func blamed(err error) (pe int) {
+func failedRank(err error) (pe int) {
 	if lost, found := errors.AsType[*dispatch.LostError](err); found {
 		return lost.PE
 	}

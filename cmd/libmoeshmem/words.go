@@ -12,9 +12,9 @@ import (
 
 // words makes the generic calls for a type that C names at run time.
 type words interface {
-	atomic(pe *member, on issuer, op shmem.AtomicOp, word unsafe.Pointer, value uint64, peer int, fetch bool) (uint64, error)
-	compareSwap(pe *member, on issuer, word unsafe.Pointer, expected, value uint64, peer int) (uint64, error)
-	wait(pe *member, c *C.moeshmem_condition, mode waitMode) ([]int, error)
+	atomic(pe *openPE, on issuer, op shmem.AtomicOp, word unsafe.Pointer, value uint64, peer int, fetch bool) (uint64, error)
+	compareSwap(pe *openPE, on issuer, word unsafe.Pointer, expected, value uint64, peer int) (uint64, error)
+	wait(pe *openPE, c *C.moeshmem_condition, mode waitMode) ([]int, error)
 }
 
 type waitMode int
@@ -35,11 +35,11 @@ func wordsFor(kind int64) (words, error) {
 	return all[kind], nil
 }
 
-func (wordsOf[T]) wrap(pe *member, p unsafe.Pointer, count int64) shmem.Buffer {
+func (wordsOf[T]) wrap(pe *openPE, p unsafe.Pointer, count int64) shmem.Buffer {
 	return pe.wrap(p, count*int64(unsafe.Sizeof(T(0))))
 }
 
-func (w wordsOf[T]) atomic(pe *member, on issuer, op shmem.AtomicOp, word unsafe.Pointer, value uint64, peer int, fetch bool) (uint64, error) {
+func (w wordsOf[T]) atomic(pe *openPE, on issuer, op shmem.AtomicOp, word unsafe.Pointer, value uint64, peer int, fetch bool) (uint64, error) {
 	if !fetch {
 		return 0, shmem.Atomic(on, op, w.wrap(pe, word, 1), T(value), peer)
 	}
@@ -47,12 +47,12 @@ func (w wordsOf[T]) atomic(pe *member, on issuer, op shmem.AtomicOp, word unsafe
 	return uint64(old), err
 }
 
-func (w wordsOf[T]) compareSwap(pe *member, on issuer, word unsafe.Pointer, expected, value uint64, peer int) (uint64, error) {
+func (w wordsOf[T]) compareSwap(pe *openPE, on issuer, word unsafe.Pointer, expected, value uint64, peer int) (uint64, error) {
 	old, err := shmem.CompareSwap(on, w.wrap(pe, word, 1), T(expected), T(value), peer)
 	return uint64(old), err
 }
 
-func (w wordsOf[T]) wait(pe *member, c *C.moeshmem_condition, mode waitMode) ([]int, error) {
+func (w wordsOf[T]) wait(pe *openPE, c *C.moeshmem_condition, mode waitMode) ([]int, error) {
 	condition := shmem.Condition[T]{Words: w.wrap(pe, c.words, int64(c.count)), Comparison: shmem.Comparison(c.comparison)}
 	if c.values == nil {
 		condition.Values = []T{T(c.value)}
@@ -87,7 +87,7 @@ func giveWord(to *C.uint64_t, value uint64, err error) error {
 func moeshmem_atomic(handle C.moeshmem_context, op C.moeshmem_atomic_op, kind C.moeshmem_word_type,
 	word unsafe.Pointer, value C.uint64_t, peer C.int64_t, old *C.uint64_t,
 ) C.moeshmem_status {
-	return onContext(handle, func(pe *member, on issuer) error {
+	return onContext(handle, func(pe *openPE, on issuer) error {
 		typed, err := wordsFor(int64(kind))
 		if err != nil {
 			return err
@@ -101,7 +101,7 @@ func moeshmem_atomic(handle C.moeshmem_context, op C.moeshmem_atomic_op, kind C.
 func moeshmem_compare_swap(handle C.moeshmem_context, kind C.moeshmem_word_type, word unsafe.Pointer,
 	expected, value C.uint64_t, peer C.int64_t, old *C.uint64_t,
 ) C.moeshmem_status {
-	return onContext(handle, func(pe *member, on issuer) error {
+	return onContext(handle, func(pe *openPE, on issuer) error {
 		typed, err := wordsFor(int64(kind))
 		if err != nil {
 			return err
@@ -113,13 +113,13 @@ func moeshmem_compare_swap(handle C.moeshmem_context, kind C.moeshmem_word_type,
 
 //export moeshmem_wait_until
 func moeshmem_wait_until(handle C.moeshmem_pe, word *C.const_uint64, comparison C.moeshmem_comparison, value C.uint64_t, seen *C.uint64_t) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		held, err := pe.WaitUntil(pe.wrap(unsafe.Pointer(word), 8), shmem.Comparison(comparison), uint64(value))
 		return giveWord(seen, held, err)
 	})
 }
 
-func await(pe *member, from *C.moeshmem_condition, mode waitMode) ([]int, error) {
+func await(pe *openPE, from *C.moeshmem_condition, mode waitMode) ([]int, error) {
 	var c C.moeshmem_condition
 	if err := read("condition", from, &c); err != nil {
 		return nil, err
@@ -136,7 +136,7 @@ func await(pe *member, from *C.moeshmem_condition, mode waitMode) ([]int, error)
 
 //export moeshmem_wait_all
 func moeshmem_wait_all(handle C.moeshmem_pe, condition *C.const_condition) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		_, err := await(pe, condition, waitAll)
 		return err
 	})
@@ -144,7 +144,7 @@ func moeshmem_wait_all(handle C.moeshmem_pe, condition *C.const_condition) C.moe
 
 //export moeshmem_wait_any
 func moeshmem_wait_any(handle C.moeshmem_pe, condition *C.const_condition, index *C.int64_t) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		if index == nil {
 			return missing("index")
 		}
@@ -155,7 +155,7 @@ func moeshmem_wait_any(handle C.moeshmem_pe, condition *C.const_condition, index
 }
 
 func list(handle C.moeshmem_pe, condition *C.moeshmem_condition, mode waitMode, indexes, found *C.int64_t) C.moeshmem_status {
-	return onPE(handle, func(pe *member) error {
+	return onPE(handle, func(pe *openPE) error {
 		if indexes == nil || found == nil {
 			return missing("indexes or found")
 		}

@@ -60,22 +60,22 @@ class DropIn:
 
     def __init__(self, flags: argparse.Namespace, device: torch.device) -> None:
         ranks = dist.get_world_size()
-        self._most, self._experts = max(flags.tokens), flags.experts
+        self._max_tokens, self._experts = max(flags.tokens), flags.experts
         size = deep_ep.Buffer.get_low_latency_rdma_size_hint(
-            self._most, flags.hidden, ranks, flags.experts
+            self._max_tokens, flags.hidden, ranks, flags.experts
         )
         self._buffer = deep_ep.Buffer(dist.group.WORLD, 0, size, True, device=device)
-        shape = (flags.experts // ranks, ranks * self._most, flags.hidden)
+        shape = (flags.experts // ranks, ranks * self._max_tokens, flags.hidden)
         self._results = torch.empty(shape, dtype=torch.bfloat16, device=device)
 
     def step(self, tokens: Tokens, run_experts: bool) -> None:
         (rows, scales), counts, handle, _, hook = self._buffer.low_latency_dispatch(
-            tokens.rows, tokens.ids, self._most, self._experts, return_recv_hook=True
+            tokens.rows, tokens.ids, self._max_tokens, self._experts, return_recv_hook=True
         )
         assert hook is not None
         hook()
         if run_experts:
-            self.pe = handle.member.exchange.pe
+            self.pe = handle.entry.exchange.pe
             first = dist.get_rank() * len(counts)
             for local, count in enumerate(counts.tolist()):
                 values = dequantized(rows[local, :count], scales[local, :count])
@@ -120,7 +120,7 @@ class Native:
         self.pe.close()
 
 
-def meet(device: torch.device) -> None:
+def rendezvous(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.synchronize()
     dist.barrier()
@@ -141,7 +141,7 @@ def time_steps(step: Callable[[], None], device: torch.device, replays: int) -> 
         replay = graph.replay
 
     def sample() -> float:
-        meet(device)
+        rendezvous(device)
         replay()  # lines the ranks up
         if device.type == "cpu":
             began = time.perf_counter()
@@ -161,24 +161,24 @@ def time_steps(step: Callable[[], None], device: torch.device, replays: int) -> 
     return float(statistics.median(times.tolist())) / (replays * STEPS_PER_GRAPH)
 
 
-def measure(way: DropIn | Native, tokens: Tokens, replays: int) -> int:
+def measure(variant: DropIn | Native, tokens: Tokens, replays: int) -> int:
     """Prints a figure, and returns how many outputs were wrong."""
     device = tokens.rows.device
     # Every step routes alike, so the experts' first results serve for all.
-    meet(device)
-    way.step(tokens, run_experts=True)
+    rendezvous(device)
+    variant.step(tokens, run_experts=True)
     tokens.out.fill_(torch.nan)
-    meet(device)
-    before = sum(link.packets for link in way.pe.counters())
-    us = time_steps(lambda: way.step(tokens, run_experts=False), device, replays)
-    meet(device)
-    after = sum(link.packets for link in way.pe.counters())
+    rendezvous(device)
+    before = sum(link.packets for link in variant.pe.counters())
+    us = time_steps(lambda: variant.step(tokens, run_experts=False), device, replays)
+    rendezvous(device)
+    after = sum(link.packets for link in variant.pe.counters())
     totals = torch.tensor([after - before, tokens.wrong()])
     dist.all_reduce(totals)
     packets, wrong = totals.tolist()
     if dist.get_rank() == 0:
         path = "sdma" if packets else "store"
-        line = {"name": way.name, "tokens": len(tokens.rows), "path": path, "us": round(us, 2)}
+        line = {"name": variant.name, "tokens": len(tokens.rows), "path": path, "us": round(us, 2)}
         print(json.dumps(line | {"wrong": wrong}), flush=True)
     return int(wrong)
 
@@ -214,9 +214,9 @@ def main() -> None:
         torch.cuda.set_device(device)
     batches, wrong = [Tokens.random(count, flags, device) for count in flags.tokens], 0
     for layout in None, "expert", "rank":
-        way = DropIn(flags, device) if layout is None else Native(layout, flags, device)
-        wrong += sum(measure(way, tokens, flags.replays) for tokens in batches)
-        way.close()
+        variant = DropIn(flags, device) if layout is None else Native(layout, flags, device)
+        wrong += sum(measure(variant, tokens, flags.replays) for tokens in batches)
+        variant.close()
     dist.destroy_process_group()
     if wrong:
         sys.exit(f"decode.py: {wrong} outputs were wrong, so the times mean nothing")

@@ -1,57 +1,14 @@
 """Expert dispatch and combine for PyTorch, on one-sided puts. docs/serving.md is the manual."""
 
-from ._library import get_include
-from .batch import Batch, Routing
-from .collective import Communicator
-from .config import Config
-from .errors import (
-    AbortedError,
-    ArgumentError,
-    BatchFailedError,
-    BrokenError,
-    CapacityError,
-    ClosedError,
-    DeviceError,
-    Error,
-    ExpertIdError,
-    HeapFullError,
-    InternalError,
-    MaskedError,
-    MismatchError,
-    OutOfOrderError,
-    PeerTimeoutError,
-    StartError,
-    TokenCountError,
-    UnsupportedError,
-)
-from .exchange import Exchange
-from .pe import PE, Counters
+from ._library import get_include as get_include
+from .batch import Batch as Batch
+from .batch import Routing as Routing
+from .collective import Communicator as Communicator
+from .config import Config as Config
+from .errors import *  # noqa: F403
+from .exchange import Exchange as Exchange
+from .pe import PE as PE
+from .pe import Counters as Counters
 
-__all__ = [
-    "PE",
-    "AbortedError",
-    "ArgumentError",
-    "Batch",
-    "BatchFailedError",
-    "BrokenError",
-    "CapacityError",
-    "ClosedError",
-    "Communicator",
-    "Config",
-    "Counters",
-    "DeviceError",
-    "Error",
-    "Exchange",
-    "ExpertIdError",
-    "HeapFullError",
-    "InternalError",
-    "MaskedError",
-    "MismatchError",
-    "OutOfOrderError",
-    "PeerTimeoutError",
-    "Routing",
-    "StartError",
-    "TokenCountError",
-    "UnsupportedError",
-    "get_include",
-]
+# Without this list, help() would leave out all that comes from the modules above.
+__all__ = [name for name in dir() if name[0].isupper() or name == "get_include"]

@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 
@@ -20,15 +20,27 @@ _FP32 = (torch.float32,)
 _INT32 = (torch.int32,)
 _MASKS = (torch.bool, torch.uint8)
 
-# These spare the usual dispatch its lookups. Packing is quicker than setting fields.
+# These save lookups in the usual dispatch. Packing the first fields is quicker than setting them.
 _TENSOR, _TOKENS_SIZE = torch.Tensor, _abi.Tokens.SIZE
 _IS_WIDE = {torch.int64: True, torch.int32: False}
 _IDS = tuple(_IS_WIDE)
 _set_up_to_weights = struct.Struct("8q").pack_into
 
 
+class DispatchOptions(TypedDict, total=False):
+    """`Exchange.dispatch` explains these, and `Arguments.tokens` applies them."""
+
+    scales: Tensor
+    mask: Tensor
+    routing: Routing | None
+    replicas: Tensor
+    load: Tensor
+    counts: Tensor
+    tag: int
+
+
 def _rows_in(tensor: Any) -> int | None:
-    """None if it has no rows, which `address` will then explain."""
+    """Gives None for what has no first dimension, which `address` then refuses with a reason."""
     try:
         return tensor.shape[0]  # type: ignore[no-any-return]
     except (AttributeError, IndexError, RuntimeError):
@@ -41,7 +53,7 @@ def raw_batch(batch: Batch) -> Any:
     return batch._raw
 
 
-# These three are for a layer above that has checked its tensors, and made them contiguous.
+# These three are for the DeepEP interface, which has checked its tensors and made them contiguous.
 
 
 def checked_tokens(
@@ -69,9 +81,13 @@ def checked_output(out: torch.Tensor, weights: torch.Tensor, ids: torch.Tensor) 
 
 
 class Arguments:
+    """Makes the structures for one exchange. Each method checks the tensors that it is given."""
+
     def __init__(self, config: Config, device: torch.device, pes: int, local_experts: int) -> None:
         self._config, self._device, self._pes, self._local = config, device, pes, local_experts
         self._plain = (None if config.row_bytes else config.hidden, config.top_k, config.lanes)
+        # Its new_empty is a third quicker than torch.empty.
+        self._no_output = torch.empty(0, dtype=torch.bfloat16, device=device)
 
     def _optional(
         self, name: str, tensor: Tensor, dtypes: tuple[torch.dtype, ...], *shape: int | None
@@ -91,7 +107,7 @@ class Arguments:
         return routing._raw
 
     def plain_tokens(self, rows: Any, ids: Any, weights: Any, lane: Any) -> Any:
-        """`tokens` for the usual call, in half the time. For any other, good or bad, it is None."""
+        """Checks BF16 rows with ids and weights in half the time. Anything else gives None."""
         if not type(rows) is type(ids) is type(weights) is _TENSOR or type(lane) is not int:
             return None
         plain_hidden, top_k, lanes = self._plain
@@ -116,46 +132,40 @@ class Arguments:
         _set_up_to_weights(tokens, 0, _TOKENS_SIZE, count, lane, rows, 0, ids, wide, weights)
         return tokens
 
-    def tokens(
-        self,
-        lane: int,
-        rows: torch.Tensor,
-        scales: Tensor,
-        ids: Tensor,
-        weights: Tensor,
-        mask: Tensor,
-        routing: Routing | None,
-        replicas: Tensor,
-        load: Tensor,
-        counts: Tensor,
-        tag: int,
-    ) -> Any:
-        config, device, count = self._config, self._device, _rows_in(rows)
-        if config.row_bytes:
-            start = self._bytes("rows", rows, count, config.row_bytes)
-        else:
-            start = address("rows", rows, device, _BF16, (count, config.hidden))
-        tokens = _abi.Tokens(_abi.Tokens.SIZE, count, lane, start)
-        if scales is not None or config.scale_bytes:
-            tokens.scales = self._bytes("scales", scales, count, config.scale_bytes)
-        if ids is not None or (mask is None and routing is None):
-            tokens.ids = address("ids", ids, device, _IDS, (count, config.top_k))
-            tokens.wide_ids = ids is not None and ids.dtype is torch.int64
-        if weights is not None:
-            tokens.weights = address("weights", weights, device, _FP32, (count, config.top_k))
-        if mask is not None:
-            tokens.mask = address("mask", mask, device, _MASKS, (count, self._pes))
-        if routing is not None:
-            tokens.routing = ctypes.addressof(self.routing(routing))
-        if replicas is not None:
-            tokens.replicas = address("replicas", replicas, device, _INT32, (None, None))
-            tokens.logical_experts, tokens.replica_width = replicas.shape
-        if load is not None:
-            tokens.load = address("load", load, device, _INT32, (self._local,))
-        if counts is not None:
-            tokens.counts = address("counts", counts, device, _INT32, (self._local,))
-        if tag:
-            tokens.tag = integer("tag", tag)
+    def tokens(self, rows: Any, ids: Any, weights: Any, lane: int, options: dict[str, Any]) -> Any:
+        """`options` are the DispatchOptions that are not None."""
+        config, device = self._config, self._device
+        if not (tokens := self.plain_tokens(rows, ids, weights, lane)):
+            count = _rows_in(rows)
+            if config.row_bytes:
+                start = self._bytes("rows", rows, count, config.row_bytes)
+            else:
+                start = address("rows", rows, device, _BF16, (count, config.hidden))
+            tokens = _abi.Tokens(_TOKENS_SIZE, count, lane, start)
+            if ids is not None or not ("mask" in options or "routing" in options):
+                tokens.ids = address("ids", ids, device, _IDS, (count, config.top_k))
+                tokens.wide_ids = _IS_WIDE[ids.dtype]
+            tokens.weights = self._optional("weights", weights, _FP32, count, config.top_k)
+        if config.scale_bytes:
+            options.setdefault("scales", None)  # so that missing scales are refused below
+        for name, value in options.items():
+            match name:
+                case "tag":
+                    field = integer(name, value)
+                case "load" | "counts":
+                    field = address(name, value, device, _INT32, (self._local,))
+                case "scales":
+                    field = self._bytes(name, value, tokens.count, config.scale_bytes)
+                case "mask":
+                    field = address(name, value, device, _MASKS, (tokens.count, self._pes))
+                case "routing":
+                    field = ctypes.addressof(self.routing(value))
+                case "replicas":
+                    field = address(name, value, device, _INT32, (None, None))
+                    tokens.logical_experts, tokens.replica_width = value.shape
+                case _:
+                    raise TypeError(f"dispatch() got an unexpected keyword argument {name!r}")
+            setattr(tokens, name, field)
         return tokens
 
     def destination(
@@ -183,9 +193,9 @@ class Arguments:
         if results is None and weights is None:
             return None
         config, count = self._config, _rows_in(weights if results is None else results)
-        shape = (count, config.hidden)
+        shape: tuple[int | None, ...] = (count, config.hidden)
         if config.layout == "masked":
-            shape = (self._local, batch._raw.expert_rows, config.hidden)  # type: ignore[assignment]
+            shape = (self._local, batch._raw.expert_rows, config.hidden)
             count = self._local * batch._raw.expert_rows
         start = self._optional("results", results, _BF16, *shape)
         weights_at = self._optional("result_weights", weights, _FP32, count, config.top_k)
@@ -194,16 +204,22 @@ class Arguments:
             start = batch._raw.results
         return _abi.Results(_abi.Results.SIZE, count, start, weights is not None, weights_at)
 
-    def output(self, batch: Batch, out: Tensor, weights: Tensor, sums: Tensor, ids: Tensor) -> Any:
-        config, tokens = self._config, batch.tokens
-        start = address("out", out, self._device, _BF16, (tokens, config.hidden))
+    def output(
+        self, batch: Batch, out: Tensor, weights: Tensor, sums: Tensor, ids: Tensor
+    ) -> tuple[torch.Tensor, Any]:
+        """Returns `out`, or a new tensor if that is None, with the structure."""
+        config, device, tokens = self._config, self._device, batch.tokens
+        if out is None:
+            out = self._no_output.new_empty(tokens, config.hidden)
+            start = out.data_ptr()
+        else:
+            start = address("out", out, device, _BF16, (tokens, config.hidden))
         output = _abi.Output(_abi.Output.SIZE, start)
-        device, choices = self._device, (tokens, config.top_k)
         if weights is not None:
-            output.weights = address("weights", weights, device, _FP32, choices)
+            output.weights = address("weights", weights, device, _FP32, (tokens, config.top_k))
         if sums is not None:
-            output.weight_sums = address("weight_sums", sums, device, _FP32, choices)
+            output.weight_sums = address("weight_sums", sums, device, _FP32, (tokens, config.top_k))
         if ids is not None:
-            output.ids = address("ids", ids, device, _IDS, choices)
-            output.wide_ids = ids.dtype is torch.int64
-        return output
+            output.ids = address("ids", ids, device, _IDS, (tokens, config.top_k))
+            output.wide_ids = _IS_WIDE[ids.dtype]
+        return out, output

@@ -55,9 +55,9 @@ def finish_dropped() -> None:
 
 
 def close_dropped() -> None:
-    """Waits for no peer, since each rank's collector runs in its own time.
+    """Closes dropped PEs. It waits for no peer, as each rank collects garbage in its own time.
 
-    It ends the peers' calls on those PEs, so it follows `finish_dropped` and a meeting of ranks.
+    It ends the peers' calls on those PEs, so it follows `finish_dropped` and a rendezvous.
     """
     while _dropped_pes:
         handle, _, claim = _dropped_pes.pop()

@@ -16,7 +16,7 @@ def check_tensor(
     dtypes: Collection[torch.dtype] | None,
     shape: tuple[int | None, ...] | None,
 ) -> torch.Tensor:
-    """Refuses all but a tensor of this kind, whatever its strides. None allows anything."""
+    """Refuses all but a tensor of this device, dtype and shape. None allows any dtype or size."""
     if not isinstance(tensor, torch.Tensor):
         raise ArgumentError(f"{name} is {type(tensor).__name__}: give a torch.Tensor")
     if tensor.device != device:
@@ -57,8 +57,8 @@ def address(
     dtypes: Collection[torch.dtype] | None,
     shape: tuple[int | None, ...] | None,
 ) -> int:
-    """Where a contiguous tensor of this kind starts."""
-    # Every eager call comes here, so a good tensor is asked as little as will do.
+    """Returns where the tensor starts, after `check_tensor` and a check that it is contiguous."""
+    # Every eager call comes here, so a valid tensor takes as few queries as possible.
     try:
         if (
             isinstance(tensor, torch.Tensor)
@@ -108,7 +108,7 @@ class _DeviceMemory:
 
 def wrap(start: int, size: int, device: torch.device, owner: object) -> torch.Tensor:
     """The library's memory as bytes. The tensor and all its views keep `owner` alive."""
-    # The tensor is kept for later calls, which may be outside inference mode.
+    # The tensor may be kept for later calls outside inference mode.
     with torch.inference_mode(False):
         if size == 0:
             return torch.empty(0, dtype=torch.uint8, device=device)

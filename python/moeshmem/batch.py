@@ -1,24 +1,55 @@
 """What a PE receives in a dispatch."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
+from . import _abi
 from ._compiler import untraced
-from .errors import ArgumentError
-
-if TYPE_CHECKING:
-    from .exchange import Exchange
+from ._library import calls, check, name_of
+from ._memory import Claim
+from .errors import ArgumentError, ClosedError
+from .pe import PE
 
 
 @dataclasses.dataclass(frozen=True)
 class Routing:
-    """Where a batch's tokens went. It owns its memory, so it outlives the lane's next dispatch."""
+    """Where a batch's tokens went, like DeepEP's handle. It outlives the lane's next dispatch."""
 
     tokens: int
     _memory: torch.Tensor = dataclasses.field(repr=False)
     _raw: Any = dataclasses.field(repr=False)
+
+
+class Arrays:
+    """Wraps an exchange's buffers in tensors, with the types and shapes that the library gives."""
+
+    def __init__(self, pe: PE, handle: int) -> None:
+        self.pe, self.handle, self.claim = pe, handle, Claim()
+        self.cache: dict[object, torch.Tensor] = pe._caches.setdefault(handle, {})
+
+    def wrap(self, name: str, start: int, opaque: torch.dtype | None) -> torch.Tensor:
+        """`opaque` is the dtype in which the caller gave this array's bytes, if it did."""
+        if self.handle not in self.pe._caches:
+            raise ClosedError("the batch's exchange is closed")
+        array = _abi.Array(_abi.Array.SIZE)
+        check(calls.exchange_array(self.handle, name.encode(), array))
+        dtype = getattr(torch, name_of(array.element, _abi.ELEMENT))
+        shape, strides = array.shape[: array.dimensions], array.strides[: array.dimensions]
+        if not all(shape):
+            tensor = torch.empty(shape, dtype=dtype, device=self.pe.device)
+        elif not start:
+            raise ArgumentError(f"the batch has no {name}: the call that made it leaves them out")
+        else:
+            last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+            memory = self.pe._wrap(start, (last + 1) * dtype.itemsize, self.claim)
+            tensor = memory.view(dtype).as_strided(shape, strides)
+        # Column-major scales are laid out in whole words, so only a dtype of that size fits them.
+        if opaque and dtype.itemsize in (1, opaque.itemsize):
+            tensor = tensor.view(opaque)
+        # torch.compile would rebuild a view from its base, and lose the change of dtype.
+        return tensor.detach()
 
 
 @untraced
@@ -26,21 +57,20 @@ class Batch:
     """What a PE receives. The tensors are the lane's own memory, and never move.
 
     Write `results` and only read the rest, until you start the batch's combine or the lane's next
-    dispatch. Rows come by source PE, then by token; by expert, within each expert. In layout
-    "masked", [capacity] below stands for [local experts, rows of each].
+    dispatch. Rows are ordered by source PE and then by token. The layouts by expert ("expert" and
+    "masked") have that order within each expert, and in "masked" [capacity] below stands for
+    [local experts, rows of each]. The layouts by rank are "rank" and "compact".
     """
 
-    __slots__ = ("_exchange", "_kinds", "_raw", "lane", "tokens")
+    __slots__ = ("_arrays", "_opaque", "_raw", "lane", "tokens")
 
-    def __init__(
-        self, exchange: "Exchange", raw: Any, lane: int, tokens: int, kinds: tuple[torch.dtype, ...]
-    ) -> None:
-        self._exchange = exchange
+    def __init__(self, arrays: Arrays, raw: Any, lane: int, tokens: int) -> None:
+        self._arrays = arrays
         self._raw = raw
-        self._kinds = kinds
+        self._opaque: dict[str, torch.dtype] | None = None
         self.lane = lane
         self.tokens = tokens
-        """How many this PE sent."""
+        """How many tokens this PE sent."""
 
     @property
     def capacity(self) -> int:
@@ -54,7 +84,8 @@ class Batch:
 
     @property
     def scales(self) -> torch.Tensor:
-        """[capacity, groups of 128] in FP32, or four UE8M0 to an int32. Opaque ones as given."""
+        """[capacity, groups], as `Config.rows` and `Config.scales` have them. For "fp8" rows that
+        is an FP32 for each 128 channels, or four UE8M0 to an int32. Opaque ones are as given."""
         return self._view("scales")
 
     @property
@@ -64,27 +95,27 @@ class Batch:
 
     @property
     def weights(self) -> torch.Tensor:
-        """[capacity, top_k] in FP32, by rank."""
+        """[capacity, top_k] in FP32, in the layouts by rank."""
         return self._view("weights")
 
     @property
     def counts(self) -> torch.Tensor:
-        """The rows from each PE, or of each local expert, in int32."""
+        """[PEs], or by expert [local experts], in int32: how many rows each has."""
         return self._view("counts")
 
     @property
     def offsets(self) -> torch.Tensor:
-        """The first row of each of those, in int32, in every layout but "rank"."""
+        """As `counts`: the first row of each, in every layout but "rank"."""
         return self._view("offsets")
 
     @property
     def sources(self) -> torch.Tensor:
-        """[capacity] in int32: the index of each row's token on its PE, if `Config.sources`."""
+        """[capacity] in int32: the index of each row's token on its PE, with `Config.sources`."""
         return self._view("sources")
 
     @property
     def source_counts(self) -> torch.Tensor:
-        """[PEs, local experts] in int32: the rows from each PE, with `Config.sources`."""
+        """[PEs, local experts] in int32: the rows from each PE, by expert with `Config.sources`."""
         return self._view("source_counts")
 
     @property
@@ -93,55 +124,10 @@ class Batch:
         return self._view("results")
 
     def _view(self, name: str) -> torch.Tensor:
-        views, key = self._exchange._views, (name, self.lane, self._kinds)
-        if not getattr(self._raw, name) and self._exchange.local_experts:
-            raise ArgumentError(f"the batch has no {name}: its Config or its call leaves them out")
-        if key not in views:
-            self._exchange._check_open()
+        start, opaque = getattr(self._raw, name), self._opaque.get(name) if self._opaque else None
+        cache, key = self._arrays.cache, (name, start, opaque)
+        if key not in cache:
+            # The tensor is kept for later calls, which may be outside inference mode.
             with torch.inference_mode(False):
-                views[key] = self._make_view(name)
-        return views[key]
-
-    def _make_view(self, name: str) -> torch.Tensor:
-        pe, dtype, shape, strides = self._exchange.pe, *self._geometry(name)
-        if not (start := getattr(self._raw, name)) or not all(shape):
-            return torch.empty(shape, dtype=dtype, device=pe.device)
-        last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-        memory = pe._wrap(start, (last + 1) * dtype.itemsize, self._exchange._claim)
-        # torch.compile rebuilds a view from its base, and loses the change of dtype.
-        return memory.view(dtype).as_strided(shape, strides).detach()
-
-    def _geometry(self, name: str) -> tuple[torch.dtype, tuple[int, ...], tuple[int, ...]]:
-        raw, config = self._raw, self._exchange.config
-        pes, local = self._exchange.pe.size, len(self._exchange.local_experts)
-        by_rank = config.layout in ("rank", "compact")
-        if name in ("counts", "offsets"):
-            return torch.int32, (pes if by_rank else local,), (1,)
-        if name == "source_counts":
-            return torch.int32, (pes, local), (local, 1)
-
-        # The rest have rows: `width` elements, if more than a scalar, that lie `step` apart.
-        dtype, width, stride, step = torch.int32, 0, 1, 1
-        if name == "rows":
-            dtype = self._kinds[0]
-            width = config.row_bytes // dtype.itemsize or config.hidden
-            stride = raw.row_stride // dtype.itemsize
-        elif name == "scales":
-            dtype, per_word = self._kinds[1], 512 if config.scales == "ue8m0" else 128
-            if config.column_major:
-                dtype = dtype if dtype.itemsize == 4 else torch.int32
-                step = raw.scale_column_stride // 4
-            width = config.scale_bytes // dtype.itemsize or -(-config.hidden // per_word)
-            stride = raw.scale_stride // dtype.itemsize
-        elif name == "results":
-            dtype, width, stride = torch.bfloat16, config.hidden, config.hidden
-        elif name == "weights" or (name == "ids" and by_rank):
-            dtype = torch.float32 if name == "weights" else dtype
-            width = stride = config.top_k
-        shape, strides = [raw.capacity], [stride]
-        if config.layout == "masked":
-            shape = [local, raw.expert_rows]
-            strides = [max(raw.expert_rows * stride, width * step), stride]
-        if width:
-            return dtype, (*shape, width), (*strides, step)
-        return dtype, tuple(shape), tuple(strides)
+                cache[key] = self._arrays.wrap(name, start, opaque)
+        return cache[key]

@@ -2,25 +2,24 @@
 
 import ctypes
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
 
 import torch
 
 from . import _abi
 from ._compiler import untraced
-from ._library import calls, check, enumerator, integer
+from ._library import calls, check, enumerator, fetch, integer
 from ._tensors import address
 from .errors import ArgumentError
 from .pe import PE
 
-Reduction = Literal["sum", "avg", "min", "max"]
+Reduction = _abi.ReduceName
 
-REDUCIBLE = {getattr(torch, name): n for name, n in _abi.TYPES.items() if name != "byte"}
-_BYTE = _abi.TYPES["byte"]
+REDUCIBLE = {getattr(torch, name): n for name, n in _abi.TYPE.items() if name != "byte"}
+_BYTE = _abi.TYPE["byte"]
 
 
 def _elements(tensor: torch.Tensor, count: int) -> tuple[int, int]:
-    """A count of the tensor's elements as the library has it, and its type."""
+    """Returns the count and type for the library, which moves other dtypes as bytes."""
     kind = REDUCIBLE.get(tensor.dtype, _BYTE)
     return count * tensor.element_size() if kind == _BYTE else count, kind
 
@@ -31,8 +30,8 @@ class Communicator:
 
     `team` is a range of PEs, by default all. A setting left out takes its MOESHMEM_ variable, or
     its default. Tensors are contiguous and of any shape; reductions take FP32, BF16 and FP16. Calls
-    use the current stream and report errors as an Exchange's do. One that a member's arguments
-    spoil fails on all of them, with NaN in the others' outputs, and the next works.
+    use the current stream and report errors as an Exchange's do. If one member's arguments are
+    refused, the call fails on all, with NaN in the others' outputs, and the next call works.
     """
 
     def __init__(
@@ -52,28 +51,23 @@ class Communicator:
             team = range(pe.size) if team is None else team
             if not isinstance(team, range) or not team:
                 raise ArgumentError(f"team is {team!r}: give a range with at least one PE")
-            settings = {
-                "team_start": team.start,
-                "team_stride": team.step,
-                "team_size": len(team),
-                "flat_bytes": flat_bytes,
-                "all_gather_sdma_bytes": all_gather_sdma_bytes,
-                "all_to_all_sdma_bytes": all_to_all_sdma_bytes,
-                "low_precision": low_precision,
-                "low_precision_bytes": low_precision_bytes,
-                "scratch_bytes": scratch_bytes,
-                "workgroups": workgroups,
-            }
-            fields = {name: integer(name, value) for name, value in settings.items()}
-        config, handle = (
-            _abi.CommunicatorConfig(_abi.CommunicatorConfig.SIZE, **fields),
-            _abi.Handle(),
-        )
-        check(calls.communicator_open(pe._handle, config, handle))
+            config = _abi.CommunicatorConfig(
+                _abi.CommunicatorConfig.SIZE,
+                team_start=integer("team", team.start),
+                team_stride=integer("team", team.step),
+                team_size=len(team),
+                flat_bytes=integer("flat_bytes", flat_bytes),
+                all_gather_sdma_bytes=integer("all_gather_sdma_bytes", all_gather_sdma_bytes),
+                all_to_all_sdma_bytes=integer("all_to_all_sdma_bytes", all_to_all_sdma_bytes),
+                low_precision=integer("low_precision", low_precision),
+                low_precision_bytes=integer("low_precision_bytes", low_precision_bytes),
+                scratch_bytes=integer("scratch_bytes", scratch_bytes),
+                workgroups=integer("workgroups", workgroups),
+            )
+        self._handle = fetch(calls.communicator_open, pe._handle, config)
         self.pe = pe
         self.size = len(team)
         self.rank = team.index(pe.rank) if pe.rank in team else -1
-        self._handle = handle.value
         self._turns = 0
         """The calls that have taken their turn, refused or not."""
 
@@ -152,7 +146,7 @@ class Communicator:
         try:
             given = arguments()
         except Exception:
-            # The argument's error matters more than any of the turn's, which later calls give too.
+            # The status is ignored so that the caller sees the refusal. Later calls repeat it.
             calls.communicator_refuse(self._handle, self.pe._stream())
             raise
         check(call(self._handle, self.pe._stream(), *given))
@@ -179,7 +173,7 @@ class Communicator:
         chunks = self._chunks(dst, 1, src, in_src)
         if src.dtype not in REDUCIBLE:
             raise ArgumentError(f"src is {src.dtype}: reduce {' or '.join(map(str, REDUCIBLE))}")
-        return *chunks, enumerator("op", op, _abi.REDUCTIONS)
+        return *chunks, enumerator("op", op, _abi.REDUCE)
 
     def _counts(self, name: str, counts: Sequence[int] | None, tensor: torch.Tensor) -> object:
         each = [integer(name, count) for count in counts] if isinstance(counts, Iterable) else []

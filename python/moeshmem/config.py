@@ -2,17 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from . import _abi
 from ._library import calls, check, enumerator, integer
 
-_CHOICES = {
-    "layout": _abi.LAYOUTS,
-    "rows": _abi.ROW_KINDS,
-    "results": _abi.ROW_KINDS,
-    "scales": _abi.SCALE_FORMATS,
-}
+_ENUMS = {"layout": _abi.LAYOUT, "rows": _abi.ROWS, "results": _abi.ROWS, "scales": _abi.SCALES}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -20,35 +15,42 @@ class Config:
     """An exchange's shape, the same on every PE. docs/dispatch.md has the layouts and limits."""
 
     hidden: int
+    """The channels in a token: a multiple of 8."""
     experts: int
+    """The experts on all PEs together."""
     top_k: int
     max_tokens: int
-    """In one PE's batch."""
-    layout: Literal["rank", "compact", "expert", "masked"] = "rank"
-    rows: Literal["bf16", "fp8", "opaque"] = "bf16"
+    """The most tokens that one PE sends in a dispatch."""
+    layout: _abi.LayoutName = "rank"
+    """How received rows are arranged. "rank" and "compact" have a row for each token, grouped by
+    source PE; "compact" has no gaps, as in DeepEP's normal mode. "expert" and "masked" have a row
+    for each token and local expert; "masked" gives each a fixed room, as in low-latency mode."""
+    rows: _abi.RowsName = "bf16"
+    """The format in which rows travel and arrive. The library quantises BF16 input to it, except
+    that "opaque" rows are any bytes, which travel as they are."""
     row_bytes: int = 0
     scale_bytes: int = 0
-    """These two size an opaque row."""
+    """These two are the sizes of an opaque row and of its scales."""
     alignment: int = 1
-    """Of each expert's first row."""
+    """Each expert's rows start at a multiple of this."""
     capacity: int = 0
     """The rows that a PE can receive: by default the worst case."""
     lanes: int = 1
-    """Batches in flight."""
+    """How many batches can be in flight, such as 2 for two micro-batches."""
     workgroups: int = 0
-    """The most in a kernel: by default 16, or as many as fit."""
-    scales: Literal["fp32", "pow2", "ue8m0"] = "fp32"
-    """Of FP8 rows."""
+    """The most thread blocks in a kernel, like DeepEP's `num_sms`. The default suits the GPU."""
+    scales: _abi.ScalesName = "fp32"
+    """How the scales of "fp8" rows are rounded and stored."""
     column_major: bool = False
     """The scales have the row index fastest, as DeepGEMM wants them."""
     sources: bool = False
-    """Fill in each batch's `sources`."""
+    """Each batch gets `sources`, the index of each row's token on its own PE."""
     maskable: bool = False
-    """It can go on without a lost PE: see `PE.mask`."""
-    results: Literal["bf16", "fp8"] = "bf16"
-    """What combine puts on the wire. The caller writes and gets BF16 either way."""
+    """The exchange can go on without a failed PE: see `PE.mask`."""
+    results: _abi.RowsName = "bf16"
+    """How a combine's rows travel: "bf16" or "fp8". The caller writes and gets BF16 either way."""
     sum_on_machine: bool = False
-    """Across machines, each sums its results for a token first. That rounds twice."""
+    """Each machine sums its results for a token before they cross the network. It rounds twice."""
 
     def heap_bytes(self, pes: int, uses_packets: bool = True, *, per_machine: int = 0) -> int:
         """What the exchange takes of each PE's heap. The default gives a bound for one machine.
@@ -73,10 +75,10 @@ class Config:
         return plan
 
     def _structure(self) -> Any:
-        fields = {
-            name: enumerator(name, value, _CHOICES[name])
-            if name in _CHOICES
-            else integer(name, value)
-            for name, value in vars(self).items()
-        }
-        return _abi.ExchangeConfig(_abi.ExchangeConfig.SIZE, **fields)
+        structure = _abi.ExchangeConfig(_abi.ExchangeConfig.SIZE)
+        for name, value in vars(self).items():
+            enum = _ENUMS.get(name)
+            setattr(
+                structure, name, enumerator(name, value, enum) if enum else integer(name, value)
+            )
+        return structure

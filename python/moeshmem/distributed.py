@@ -13,7 +13,6 @@ import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import Store, _create_work_from_future  # type: ignore[attr-defined]
 
-from ._abi import BACKENDS
 from ._library import enumerator
 from ._tensors import capturing
 from .collective import REDUCIBLE, Communicator, Reduction
@@ -25,7 +24,7 @@ from .errors import (
     PeerTimeoutError,
     UnsupportedError,
 )
-from .pe import PE, choose_device
+from .pe import BACKENDS, PE, choose_device
 
 NAME = "moeshmem"
 
@@ -46,7 +45,7 @@ _LOCAL: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
 
 
 class _StoreGroup:
-    """Starts a PE through the group's store, in the guise of an mpi4py communicator."""
+    """Starts a PE through the group's store, with the methods of an mpi4py communicator."""
 
     def __init__(
         self, store: Store, key: str, rank: int, size: int, timeout: datetime.timedelta
@@ -93,7 +92,7 @@ def _joined(tensors: list[torch.Tensor]) -> torch.Tensor:
     return torch.cat([tensor.reshape(-1) for tensor in tensors])
 
 
-def _deal(flat: torch.Tensor, tensors: list[torch.Tensor]) -> None:
+def _split_into(flat: torch.Tensor, tensors: list[torch.Tensor]) -> None:
     for tensor, part in zip(tensors, torch.split(flat, [t.numel() for t in tensors]), strict=True):
         tensor.copy_(part.view(tensor.shape))
 
@@ -182,7 +181,7 @@ class ProcessGroup(dist.ProcessGroup):
         return self._communicators[device]
 
     def _turns(self) -> int:
-        """Grows with each call that the peers have seen. A start that failed is one."""
+        """Counts the calls that the peers have seen, failed starts included."""
         failed = self._starts - len(self._communicators)
         return failed + sum(each._turns for each in self._communicators.values())
 
@@ -190,7 +189,7 @@ class ProcessGroup(dist.ProcessGroup):
         """Takes the turn on the tensors' device, or else on the one that was opened last."""
         usable = (tensor.device for tensor in tensors if tensor.device.type in BACKENDS)
         device = next(itertools.chain(usable, reversed(self._communicators)), None)
-        # The refusal matters more than an error of its turn, which later calls give too.
+        # An error here is dropped so that the caller sees the refusal. Later calls repeat it.
         with contextlib.suppress(Error):
             self._on(device or choose_device(None)).refuse()
 
@@ -254,7 +253,7 @@ class ProcessGroup(dist.ProcessGroup):
 
         def call(on: Communicator, flat: torch.Tensor) -> None:
             on.all_gather(flat, src.contiguous())
-            _deal(flat, parts)
+            _split_into(flat, parts)
 
         return self._run(src.new_empty(sum(part.numel() for part in parts)), opts, call, parts)
 
@@ -282,7 +281,7 @@ class ProcessGroup(dist.ProcessGroup):
 
         def call(on: Communicator, flat: torch.Tensor) -> None:
             on.all_to_all(flat, _joined(inputs), receives, sends)
-            _deal(flat, outputs)
+            _split_into(flat, outputs)
 
         return self._run(outputs[0].new_empty(sum(receives)), opts, call, outputs)
 
@@ -299,7 +298,7 @@ class ProcessGroup(dist.ProcessGroup):
         self._on(torch.device("cpu")).barrier()
         return self._finished
 
-    # Their names before PyTorch 2.13.
+    # These are their names before PyTorch 2.13.
     _reduce_scatter_base = reduce_scatter_single  # type: ignore[assignment]
     _allgather_base = all_gather_single
     alltoall_base = all_to_all_single  # type: ignore[assignment]

@@ -1,29 +1,26 @@
 """Dispatch and combine."""
 
-import ctypes
 import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
+from typing_extensions import Self, Unpack
 
 from . import _abi
-from ._arguments import Arguments, Tensor, raw_batch
+from ._arguments import Arguments, DispatchOptions, raw_batch
 from ._compiler import untraced
-from ._library import calls, check, integer
+from ._library import calls, check, fetch, integer
 from ._memory import Claim
-from .batch import Batch, Routing
+from .batch import Arrays, Batch, Routing
 from .config import Config
-from .errors import ArgumentError, ClosedError, HeapFullError
+from .errors import ArgumentError, HeapFullError
 from .pe import PE
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 @untraced
 class Exchange:
-    """One PE's end of an all-to-all of tokens. Every PE opens and closes it.
+    """One PE's end of an all-to-all of tokens, like DeepEP's Buffer. Every PE opens and closes it.
 
     Every PE makes every call, even with no tokens. On a GPU a call queues one kernel on the
     current stream and can be captured in a graph; what a kernel finds wrong comes from `check` or
@@ -36,9 +33,9 @@ class Exchange:
         with pe._turn():
             if not isinstance(config, Config):
                 raise ArgumentError(f"config is {config!r}: give a moeshmem.Config")
-            structure, handle = config._structure(), _abi.Handle()
+            structure = config._structure()
         try:
-            check(calls.exchange_open(pe._handle, structure, handle))
+            self._handle = fetch(calls.exchange_open, pe._handle, structure)
         except HeapFullError as error:
             raise HeapFullError(
                 f"{error}. What was closed or freed keeps its memory while any PE has tensors of it"
@@ -46,19 +43,11 @@ class Exchange:
         self.pe = pe
         self.config = config
         self.local_experts = config.local_experts(pe.rank, pe.size)
-        self._handle = handle.value
-        self._claim = Claim()
         self._layers = 0
-        self._views: dict[Any, torch.Tensor] = pe._caches.setdefault(self._handle, {})
+        self._arrays = Arrays(pe, self._handle)
         self._arguments = Arguments(config, pe.device, pe.size, len(self.local_experts))
-        # Its new_empty is a third quicker than torch.empty.
-        self._no_output = torch.empty(0, dtype=torch.bfloat16, device=pe.device)
-        # The receive writes to these, whether or not the caller has kept them.
-        self._written: dict[int, object] = {}
-        self._kinds = (
-            pe.fp8 if config.rows == "fp8" else torch.bfloat16,
-            torch.int32 if config.scales == "ue8m0" else torch.float32,
-        )
+        # Each lane's latest options. The receive writes to some, even if the caller has let go.
+        self._kept: dict[int, object] = {}
 
     def dispatch(
         self,
@@ -66,38 +55,32 @@ class Exchange:
         ids: torch.Tensor | None = None,
         weights: torch.Tensor | None = None,
         *,
-        scales: torch.Tensor | None = None,
         lane: int = 0,
-        mask: torch.Tensor | None = None,
-        routing: Routing | None = None,
-        replicas: torch.Tensor | None = None,
-        load: torch.Tensor | None = None,
-        counts: torch.Tensor | None = None,
-        tag: int = 0,
+        **options: Unpack[DispatchOptions],
     ) -> Batch:
         """Sends the tokens, and receives those for this PE's experts.
 
         It releases the lane's last batch. Tokens that are refused fail the batch on every PE.
 
-        rows: [tokens, hidden] in BF16. Opaque rows and their `scales` are of any dtype.
-        ids: [tokens, top_k] in int32 or int64, with -1 for padding.
-        weights: [tokens, top_k] in FP32, by default ones.
-        mask: [tokens, PEs] in bool, which routes in place of the ids, by rank.
-        routing: routes in place of the ids, as an earlier batch was.
+        rows: [tokens, hidden] in BF16, or opaque rows of any dtype.
+        ids: [tokens, top_k] in int32 or int64, with -1 for padding: DeepEP's `topk_idx`.
+        weights: [tokens, top_k] in FP32, by default ones: DeepEP's `topk_weights`.
+        lane: which of `Config.lanes` the batch uses. It is the same on every PE.
+        scales: [tokens, any] of any dtype, which travel with opaque rows.
+        mask: [tokens, PEs] in bool, like DeepEP's `is_token_in_rank`. In the layouts by rank it
+            routes the tokens in place of the ids.
+        routing: from `save_routing`. The tokens go where that batch's went.
         replicas: [logical experts, width] in int32: each one's experts, then -1s. The ids are then
             logical. A graph reads it at each replay, so it can change between steps.
         load: [local experts] in int32, to which each one's tokens are added.
-        counts: [local experts] in int32, by expert, which gets a copy of the batch's counts.
+        counts: [local experts] in int32. In the layouts by expert it gets the batch's counts.
         tag: 0 to 2**32 - 1, such as the layer. The batch fails if the PEs' tags differ.
         """
-        plain = scales is mask is replicas is load is counts is None and routing is None
-        if plain and not tag and (tokens := self._arguments.plain_tokens(rows, ids, weights, lane)):
+        if not options and (tokens := self._arguments.plain_tokens(rows, ids, weights, lane)):
             raw = _abi.Batch(_abi.Batch.SIZE)
             check(calls.dispatch(self._handle, self.pe._stream(), tokens, raw))
-            return Batch(self, raw, lane, tokens.count, self._kinds)
-        return self._dispatch(
-            "dispatch", lane, rows, scales, ids, weights, mask, routing, replicas, load, counts, tag
-        )
+            return Batch(self._arrays, raw, lane, tokens.count)
+        return self._dispatch("dispatch", rows, ids, weights, lane, options)
 
     def dispatch_send(
         self,
@@ -105,30 +88,11 @@ class Exchange:
         ids: torch.Tensor | None = None,
         weights: torch.Tensor | None = None,
         *,
-        scales: torch.Tensor | None = None,
         lane: int = 0,
-        mask: torch.Tensor | None = None,
-        routing: Routing | None = None,
-        replicas: torch.Tensor | None = None,
-        load: torch.Tensor | None = None,
-        counts: torch.Tensor | None = None,
-        tag: int = 0,
+        **options: Unpack[DispatchOptions],
     ) -> Batch:
         """The first half of `dispatch`. The batch is not ready until `dispatch_receive`."""
-        return self._dispatch(
-            "dispatch_send",
-            lane,
-            rows,
-            scales,
-            ids,
-            weights,
-            mask,
-            routing,
-            replicas,
-            load,
-            counts,
-            tag,
-        )
+        return self._dispatch("dispatch_send", rows, ids, weights, lane, options)
 
     def dispatch_receive(
         self,
@@ -140,9 +104,10 @@ class Exchange:
         weights: torch.Tensor | None = None,
         sources: torch.Tensor | None = None,
     ) -> None:
-        """The second half of `dispatch`.
+        """The second half of `dispatch`, like DeepEP's receive hook.
 
-        Given `rows`, a compact batch arrives in these tensors and not in its own.
+        Given `rows`, a "compact" batch arrives in these tensors and not in its own. They have any
+        one number of rows, and otherwise the shapes and dtypes of the batch's.
         """
         raw, into = raw_batch(batch), None
         if not (rows is scales is ids is weights is sources is None):
@@ -163,13 +128,16 @@ class Exchange:
         """Sends the results back, and sums each token's into `out`: [tokens, hidden] in BF16.
 
         The output of a failed batch is NaN. Results that are refused fail the batch on every PE.
-        If another argument is refused the peers still get their results: call again with a better.
+        If another argument is refused the peers still get their results: correct it and call again.
 
-        results: copied in place of `batch.results`. It may end after the last used row.
+        In the layouts by expert the sum applies the top-k weights. By rank it is a plain sum.
+
+        results: sent in place of `batch.results`, and shaped alike. Unless the layout is "masked",
+            it may end after the last used row.
         weights: [tokens, top_k] in FP32, applied in place of the dispatch's, by expert.
         result_weights: [rows, top_k] in FP32, by rank, on every PE or none. Each token's are added
-            up into `weight_sums`, which is [tokens, top_k].
-        ids: the dispatch's as they are now, by expert. A choice that has become -1 is skipped.
+            up into `weight_sums`, which is [tokens, top_k] in FP32.
+        ids: the dispatch's as they are now, by expert. An entry that has become -1 is skipped.
         """
         if results is result_weights is None and type(batch) is Batch:
             raw, sent = batch._raw, None
@@ -177,12 +145,7 @@ class Exchange:
             raw, sent = self._results("combine", batch, results, result_weights)
         stream = self.pe._stream()
         try:
-            if out is weights is weight_sums is ids is None:
-                out = self._new_output(batch)
-                output = _abi.Output(_abi.Output.SIZE, out.data_ptr())
-            else:
-                out = self._new_output(batch) if out is None else out
-                output = self._arguments.output(batch, out, weights, weight_sums, ids)
+            out, output = self._arguments.output(batch, out, weights, weight_sums, ids)
         except Exception:
             calls.combine_send(self._handle, stream, raw, sent)
             raise
@@ -211,8 +174,7 @@ class Exchange:
     ) -> torch.Tensor:
         """The second half of `combine`."""
         raw = raw_batch(batch)
-        out = self._new_output(batch) if out is None else out
-        output = self._arguments.output(batch, out, weights, weight_sums, ids)
+        out, output = self._arguments.output(batch, out, weights, weight_sums, ids)
         check(calls.combine_receive(self._handle, self.pe._stream(), raw, output))
         return out
 
@@ -223,10 +185,9 @@ class Exchange:
 
     def save_routing(self, batch: Batch) -> Routing:
         """Copies a received batch's routing, for `resume` or for another dispatch."""
-        raw, size = raw_batch(batch), ctypes.c_int64()
-        check(calls.routing_bytes(self._handle, batch.tokens, size))
-        memory = torch.empty(size.value, dtype=torch.uint8, device=self.pe.device)
-        routing = _abi.Routing(_abi.Routing.SIZE, memory.data_ptr(), size.value)
+        raw, size = raw_batch(batch), fetch(calls.routing_bytes, self._handle, batch.tokens)
+        memory = torch.empty(size, dtype=torch.uint8, device=self.pe.device)
+        routing = _abi.Routing(_abi.Routing.SIZE, memory.data_ptr(), size)
         check(calls.save_routing(self._handle, self.pe._stream(), raw, routing))
         return Routing(batch.tokens, memory, routing)
 
@@ -242,7 +203,7 @@ class Exchange:
             raise
         raw = _abi.Batch(_abi.Batch.SIZE)
         check(calls.resume(self._handle, self.pe._stream(), saved, lane, raw))
-        return Batch(self, raw, lane, routing.tokens, self._kinds)
+        return Batch(self._arrays, raw, lane, routing.tokens)
 
     def limit_workgroups(self, workgroups: int) -> None:
         """Bounds this PE's later kernels in place of the default, which 0 brings back."""
@@ -266,10 +227,8 @@ class Exchange:
 
     def dropped(self) -> int:
         """Waits for the device, and counts this PE's tokens that lost an expert to a masked PE."""
-        tokens = ctypes.c_uint64()
         self.pe._synchronize()
-        check(calls.exchange_dropped(self._handle, tokens))
-        return tokens.value
+        return fetch(calls.exchange_dropped, self._handle)
 
     def close(self) -> None:
         """Waits for the device, and gives the memory back to the heap. Twice is harmless.
@@ -281,33 +240,26 @@ class Exchange:
     def _close(self, keep_tensors: bool) -> None:
         if self.pe._caches.pop(self._handle, None) is None:
             return
-        self._views.clear()
-        claim = weakref.ref(self._claim if keep_tensors else Claim())
+        self._arrays.cache.clear()
+        claim = weakref.ref(self._arrays.claim if keep_tensors else Claim())
         self.pe._releases.add(claim, calls.exchange_close, self._handle)
-        self._handle, self._claim = 0, Claim()
+        self._handle, self._arrays.claim = 0, Claim()
         self.pe._synchronize()
         self.pe._releases.run_unclaimed()
 
-    def __enter__(self) -> "Self":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        # After an error the peers may be anywhere but in a close. The PE's own close frees all.
+        # After an error the device may be waiting for a peer, so the PE's close frees the memory.
         if error is None:
             self.close()
 
     def _add_layer(self) -> int:
-        """Numbers a layer of a model, whose caller cannot check: a failure must fail the stream."""
+        """Numbers a model's layer. A model cannot call `check`, so failures now fail the stream."""
         check(calls.exchange_fail_stream(self._handle))
         self._layers += 1
         return self._layers
-
-    def _check_open(self) -> None:
-        if self._handle not in self.pe._caches:
-            raise ClosedError("the batch's exchange is closed")
-
-    def _new_output(self, batch: Batch) -> torch.Tensor:
-        return self._no_output.new_empty(batch.tokens, self.config.hidden)
 
     def _refuse(self, call: str, lane: object) -> None:
         """Takes this PE's turn for a call that was refused before it reached the library."""
@@ -315,8 +267,8 @@ class Exchange:
             known = integer("lane", lane)
         except ArgumentError:
             known = -1
-        # The refusal matters more than an error of its turn, which later calls give too.
-        calls.exchange_refuse(self._handle, self.pe._stream(), _abi.TURNS[call], known)
+        # The status is ignored so that the caller sees the refusal. Later calls report it again.
+        calls.exchange_refuse(self._handle, self.pe._stream(), _abi.CALL[call], known)
 
     def _results(
         self, call: str, batch: Batch, results: torch.Tensor | None, weights: torch.Tensor | None
@@ -328,25 +280,24 @@ class Exchange:
             raise
 
     def _dispatch(
-        self, call: str, lane: int, rows: torch.Tensor, scales: torch.Tensor | None, *others: Any
+        self, call: str, rows: Any, ids: Any, weights: Any, lane: int, options: Mapping[str, Any]
     ) -> Batch:
+        given = {name: value for name, value in options.items() if value is not None}
         try:
-            lane = integer("lane", lane)
-            tokens = self._arguments.tokens(lane, rows, scales, *others)
+            tokens = self._arguments.tokens(rows, ids, weights, integer("lane", lane), given)
         except Exception:
             self._refuse(call, lane)
             raise
-        *_, load, counts, _ = others
-        batch = self._send(getattr(calls, call), tokens, load, counts)
+        batch = self._send(getattr(calls, call), tokens, given)
         if self.config.row_bytes:
-            batch._kinds = (rows.dtype, torch.uint8 if scales is None else scales.dtype)
+            batch._opaque = {"rows": rows.dtype, "scales": given.get("scales", rows).dtype}
         return batch
 
-    def _send(self, call: Callable[..., int], tokens: Any, *written: Tensor) -> Batch:
+    def _send(self, call: Callable[..., int], tokens: Any, kept: object) -> Batch:
         raw, lane = _abi.Batch(_abi.Batch.SIZE), tokens.lane
         check(call(self._handle, self.pe._stream(), tokens, raw))
-        self._written[lane] = written
-        return Batch(self, raw, lane, tokens.count, self._kinds)
+        self._kept[lane] = kept
+        return Batch(self._arrays, raw, lane, tokens.count)
 
     def _call(self, call: Callable[..., int], batch: Batch, *structures: Any) -> None:
         check(call(self._handle, self.pe._stream(), batch._raw, *structures))

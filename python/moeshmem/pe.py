@@ -4,19 +4,20 @@ import contextlib
 import ctypes
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
+from typing_extensions import Self
 
 from . import _abi, _memory, _tensors
 from ._compiler import untraced
-from ._group import Introduction
-from ._library import calls, check, enumerator, integer
+from ._library import calls, check, enumerator, integer, name_of
+from ._rendezvous import Rendezvous
 from .errors import ArgumentError, ClosedError, DeviceError
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
+# The library's back end for each type of torch.device.
+BACKENDS = {"cpu": _abi.BACKEND["cpu"], "cuda": _abi.BACKEND["gpu"]}
 
 
 class Counters(NamedTuple):
@@ -36,7 +37,7 @@ def choose_device(device: torch.device | str | None) -> torch.device:
         chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     except (RuntimeError, TypeError) as error:
         raise ArgumentError(f"device is {device!r}: {error}") from None
-    enumerator("device", chosen.type, _abi.BACKENDS)
+    enumerator("device", chosen.type, BACKENDS)
     if chosen.type == "cpu":
         return torch.device("cpu")
     if not torch.cuda.is_available():
@@ -47,16 +48,17 @@ def choose_device(device: torch.device | str | None) -> torch.device:
 
 @untraced
 class PE:
-    """This process as one processing element of a job, with its symmetric heap.
+    """This process as one processing element (PE, or rank) of a job, with its symmetric heap.
 
     Opening and closing are collective. `group` is a `torch.distributed` group of any back end,
     or an mpi4py communicator; it is used only here. The default is the world, or
     without `torch.distributed` the launcher's environment. `device` is by default the current GPU,
     or the CPU if there is none. A setting left out takes its MOESHMEM_ variable, or its default.
 
-    Unless `sdma` is "off", a put of `sdma_threshold` bytes or more becomes packets on every link
-    with an engine. Under "on" so does the data of dispatch, combine and collectives, and under
-    "auto", the default, only where that pays. "always" is "on" for every link.
+    Unless `sdma` is "off", a put of `sdma_threshold` bytes or more becomes packets for a copy
+    engine, on every link that has a queue. Under "on" so does the data of dispatch, combine and
+    collectives; under "auto", the default, only where that is faster. "always" is "on" for every
+    link. `timeout` is the seconds that each wait for a peer may last.
 
     `fail_stream` is for callers that cannot check before they use a result. A kernel that gives up
     then has its cause logged, aborts the job and fails its stream, so no later work there runs.
@@ -78,15 +80,15 @@ class PE:
         *,
         device: torch.device | str | None = None,
         heap_bytes: int = 0,
-        heap: Literal["device", "host"] | None = None,
-        sdma: Literal["auto", "on", "always", "off"] | None = None,
+        heap: _abi.HeapName | None = None,
+        sdma: _abi.SdmaName | None = None,
         sdma_threshold: int = 0,
         timeout: float = 0,
         split: int = 0,
         fail_stream: bool = False,
     ) -> None:
         group = dist.group.WORLD if group is None else group
-        introduction = None if group is None else Introduction(group, _memory.close_dropped)
+        rendezvous = None if group is None else Rendezvous(group, _memory.close_dropped)
         try:
             self.device = choose_device(device)
             if not isinstance(timeout, int | float) or not 0 <= timeout < 1e9:
@@ -94,10 +96,10 @@ class PE:
             ordinal = ctypes.c_int32(self.device.index or 0)
             config = _abi.PEConfig(
                 _abi.PEConfig.SIZE,
-                backend=_abi.BACKENDS[self.device.type],
+                backend=BACKENDS[self.device.type],
                 heap_bytes=integer("heap_bytes", heap_bytes),
-                heap=enumerator("heap", heap, _abi.HEAPS),
-                sdma=enumerator("sdma", sdma, _abi.SDMA_MODES),
+                heap=0 if heap is None else enumerator("heap", heap, _abi.HEAP),
+                sdma=0 if sdma is None else enumerator("sdma", sdma, _abi.SDMA),
                 sdma_threshold=integer("sdma_threshold", sdma_threshold),
                 timeout_ns=round(timeout * 1e9),
                 devices=ctypes.addressof(ordinal),
@@ -108,20 +110,20 @@ class PE:
             _memory.finish_dropped()
             _memory.closed_pes.run_unclaimed()
         except Exception:
-            if introduction:
-                introduction.refuse()
+            if rendezvous:
+                rendezvous.refuse()
             raise
-        self._handle = self._join(introduction, config)
+        self._handle = self._join(rendezvous, config)
         self._claim: _memory.Claim | None = _memory.Claim()
         self._on_drop = weakref.finalize(
             self, _memory.note_dropped, self._handle, self.device, weakref.ref(self._claim)
         )
         self._on_drop.atexit = False
         self._releases = _memory.Releases()
-        # Those of shmem.empty, by address.
+        # These are the claims on the blocks from shmem.empty, by address.
         self._blocks: dict[int, _memory.Claim] = {}
         self._stream = _tensors.stream_getter(self.device)
-        # Tensors that others keep for reuse, which must not keep the memory after `close`.
+        # Each exchange caches tensors here, so that `close` can drop them and free their memory.
         self._caches: dict[int, dict[Any, Any]] = {}
         _memory.close_dropped()
         info = _abi.PEInfo(_abi.PEInfo.SIZE)
@@ -129,29 +131,29 @@ class PE:
         self.rank, self.size, self.uses_packets = info.rank, info.pes, bool(info.uses_packets)
         self.machines = info.machines
         self.near = range(info.first_near, info.first_near + info.near_pes)
-        self.fp8 = getattr(torch, "float8_" + list(_abi.FP8_FORMATS)[info.fp8])
+        self.fp8 = getattr(torch, "float8_" + name_of(info.fp8, _abi.FP8))
 
     @staticmethod
-    def _join(introduction: Introduction | None, config: Any) -> int:
-        handle = _abi.Handle()
-        if introduction:
-            config.all_gather = introduction.address
-            config.rank, config.pes = introduction.rank, introduction.size
+    def _join(rendezvous: Rendezvous | None, config: Any) -> int:
+        handle = ctypes.c_uint64()
+        if rendezvous:
+            config.all_gather = rendezvous.address
+            config.rank, config.pes = rendezvous.rank, rendezvous.size
         status = calls.pe_open(config, handle)
-        if introduction and introduction.failure:
-            raise introduction.failure
+        if rendezvous and rendezvous.failure:
+            raise rendezvous.failure
         check(status)
         return handle.value
 
     def _wrap(self, start: int, size: int, claim: object) -> torch.Tensor:
-        """Bytes of the heap, which keep both the heap and the block that `claim` stands for."""
+        """Wraps bytes of the heap. The tensor keeps both the heap and `claim`'s block alive."""
         if self._claim is None:
             raise ClosedError("the PE is closed")
         return _tensors.wrap(start, size, self.device, (self._claim, claim))
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
-        """Surrounds what comes before a collective call on the PE, whose turn a refusal takes."""
+        """Surrounds the checks of a collective call. If they raise, the peers' call fails too."""
         try:
             self._releases.run_unclaimed()
             yield
@@ -160,13 +162,13 @@ class PE:
             raise
 
     def _refuse(self) -> None:
-        # The refusal matters more than an error of its turn, which later calls give too.
+        # The status is ignored so that the caller sees the refusal. Later calls report it again.
         calls.pe_refuse(self._handle)
 
-    def _largest(self, mine: int) -> int:
-        """The largest of the PEs' values, which fit 32 bits unsigned. It is collective."""
+    def _max(self, mine: int) -> int:
+        """Returns the largest of the PEs' values, which fit in uint32. It is collective."""
         value = ctypes.c_uint32(mine)
-        check(calls.barrier_max(self._handle, value))
+        check(calls.barrier_max(self._handle, ctypes.byref(value)))
         return value.value
 
     def barrier(self) -> None:
@@ -193,13 +195,13 @@ class PE:
         return [rank for rank, masked in enumerate(flags) if masked]
 
     def counters(self) -> list[Counters]:
-        """The link to each PE, now. It waits for no kernel, so a thread can watch a stall."""
-        links = (_abi.Counters * self.size)((_abi.Counters.SIZE,))
+        """Reads the totals for each link. It waits for no kernel, so it works during a stall."""
+        links = (_abi.Counters * self.size)(_abi.Counters(_abi.Counters.SIZE))
         check(calls.pe_counters(self._handle, links, self.size))
         return [Counters(*(getattr(link, name) for name in Counters._fields)) for link in links]
 
     def peek(self, counters: torch.Tensor) -> torch.Tensor:
-        """A host copy of an int32 tensor, such as a dispatch's `load`, in the same manner."""
+        """Copies an int32 tensor, such as a dispatch's `load`, to the host, even during a stall."""
         start = _tensors.address("counters", counters, self.device, (torch.int32,), None)
         copy = torch.empty(counters.shape, dtype=torch.int32, device="cpu")
         check(calls.peek(self._handle, copy.data_ptr(), start, copy.numel()))
@@ -229,7 +231,7 @@ class PE:
     def _synchronize(self) -> None:
         _tensors.synchronize(self.device)
 
-    def __enter__(self) -> "Self":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:

@@ -6,28 +6,30 @@ The calls wait for nothing and can be captured in graphs. `quiet` reports a kern
 
 import ctypes
 import weakref
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, get_args
 
 import torch
 
 from . import _abi
-from ._library import calls, check, enumerator, integer
+from ._library import calls, check, enumerator, fetch, integer
 from ._memory import Claim
 from ._tensors import address
 from .errors import ArgumentError
 from .pe import PE
 
+# These are in the order of moeshmem_comparison.
 Comparison = Literal["==", "!=", ">", ">=", "<", "<="]
+_COMPARISONS = dict(zip(get_args(Comparison), _abi.COMPARISON.values(), strict=True))
 
 
 def empty(pe: PE, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     """Allocates in the symmetric heap. It is collective."""
     with pe._turn():
-        size, start = torch.empty(shape, dtype=dtype, device="meta").nbytes, ctypes.c_int64()
-    check(calls.malloc(pe._handle, size, start))
-    claim = pe._blocks[start.value] = Claim()
-    return _typed(pe, start.value, claim, dtype, shape)
+        size = torch.empty(shape, dtype=dtype, device="meta").nbytes
+    start = fetch(calls.malloc, pe._handle, size)
+    claim = pe._blocks[start] = Claim()
+    return _typed(pe, start, claim, dtype, shape)
 
 
 def free(pe: PE, tensor: torch.Tensor) -> None:
@@ -49,10 +51,10 @@ def free(pe: PE, tensor: torch.Tensor) -> None:
 
 def ptr(pe: PE, tensor: torch.Tensor, peer: int) -> torch.Tensor:
     """The peer's copy of a symmetric tensor, for direct loads and stores."""
-    start, theirs = address("tensor", tensor, pe.device, None, None), ctypes.c_int64()
-    check(calls.ptr(pe._handle, start, integer("peer", peer), theirs))
-    # The tensor stands for its block's claim, even once `free` has emptied the caller's.
-    return _typed(pe, theirs.value, tensor.detach(), tensor.dtype, tensor.shape)
+    start = address("tensor", tensor, pe.device, None, None)
+    theirs = fetch(calls.ptr, pe._handle, start, integer("peer", peer))
+    # The detached copy keeps the block's claim, even once `free` has emptied the caller's tensor.
+    return _typed(pe, theirs, tensor.detach(), tensor.dtype, tensor.shape)
 
 
 def _typed(
@@ -77,18 +79,18 @@ def _word(pe: PE, word: torch.Tensor) -> int:
     return start
 
 
+def _on_stream(call: Callable[..., int], pe: PE, *arguments: int) -> None:
+    check(call(pe._handle, pe._stream(), *arguments))
+
+
 def put(pe: PE, dst: torch.Tensor, src: torch.Tensor, peer: int) -> None:
     """Copies `src` to the peer's `dst`, which is symmetric."""
-    check(
-        calls.put_on_stream(pe._handle, pe._stream(), *_pair(pe, dst, src), integer("peer", peer))
-    )
+    _on_stream(calls.put_on_stream, pe, *_pair(pe, dst, src), integer("peer", peer))
 
 
 def get(pe: PE, dst: torch.Tensor, src: torch.Tensor, peer: int) -> None:
     """Copies the peer's `src`, which is symmetric, to `dst`."""
-    check(
-        calls.get_on_stream(pe._handle, pe._stream(), *_pair(pe, dst, src), integer("peer", peer))
-    )
+    _on_stream(calls.get_on_stream, pe, *_pair(pe, dst, src), integer("peer", peer))
 
 
 def put_signal(
@@ -98,25 +100,17 @@ def put_signal(
     word: torch.Tensor,
     value: int,
     peer: int,
-    op: Literal["set", "add"] = "set",
+    op: _abi.SignalName = "set",
 ) -> None:
     """A put, and then a signal to the peer's symmetric int64 `word`."""
-    signal = (_word(pe, word), integer("value", value), enumerator("op", op, _abi.SIGNAL_OPS))
-    check(
-        calls.put_signal_on_stream(
-            pe._handle, pe._stream(), *_pair(pe, dst, src), *signal, integer("peer", peer)
-        )
-    )
+    signal = (_word(pe, word), integer("value", value), enumerator("op", op, _abi.SIGNAL))
+    _on_stream(calls.put_signal_on_stream, pe, *_pair(pe, dst, src), *signal, integer("peer", peer))
 
 
 def wait_until(pe: PE, word: torch.Tensor, comparison: Comparison, value: int) -> None:
     """Holds up the stream until this PE's own `word` compares with `value`, both unsigned."""
-    how = enumerator("comparison", comparison, _abi.COMPARISONS)
-    check(
-        calls.wait_until_on_stream(
-            pe._handle, pe._stream(), _word(pe, word), how, integer("value", value)
-        )
-    )
+    how = enumerator("comparison", comparison, _COMPARISONS)
+    _on_stream(calls.wait_until_on_stream, pe, _word(pe, word), how, integer("value", value))
 
 
 def quiet(pe: PE) -> None:
@@ -127,8 +121,7 @@ def quiet(pe: PE) -> None:
 
 def kernel_context(pe: PE) -> bytes:
     """The moeshmem::Context that your own kernel takes by value. See `get_include`."""
-    size = ctypes.c_int64()
-    check(calls.kernel_context(pe._handle, None, size))
-    context = ctypes.create_string_buffer(size.value)
-    check(calls.kernel_context(pe._handle, context, size))
+    size = fetch(calls.kernel_context, pe._handle, None)
+    context = ctypes.create_string_buffer(size)
+    check(calls.kernel_context(pe._handle, context, ctypes.byref(ctypes.c_int64(size))))
     return context.raw

@@ -264,7 +264,7 @@ class C(Python):
         Mistake("all_reduce all_gather", "count", -1),
         Mistake("all_reduce all_gather", "count", 2),
         Mistake("all_reduce all_gather", "kind", 9),
-        Mistake("all_reduce", "op", _abi.REDUCTIONS["max"]),
+        Mistake("all_reduce", "op", _abi.REDUCE["max"]),
         Mistake("open_exchange", "config", edited(layout=9)),
         Mistake("open_exchange", "exchange", None),
     ]
@@ -295,12 +295,12 @@ class C(Python):
         self.on_handle(name, exchange._handle, **arguments)
         if name == "save_routing":
             return arguments["to"], memory
-        return moeshmem.Batch(exchange, made, 0, 0, exchange._kinds)
+        return moeshmem.Batch(exchange._arrays, made, 0, 0)
 
     def on_communicator(self, name, dst, src, **others):
         buffers = {"dst": dst.data_ptr(), "src": src.data_ptr(), "count": len(src)}
-        others = {key: _abi.REDUCTIONS[op] for key, op in others.items()}
-        kind = _abi.TYPES["float32"]
+        others = {key: _abi.REDUCE[op] for key, op in others.items()}
+        kind = _abi.TYPE["float32"]
         self.on_handle(name, self.communicator._handle, **buffers, kind=kind, **others)
 
     def open_exchange(self, at):

@@ -24,6 +24,7 @@ def serve(rank, store, device):
     if device == "cuda":
         torch.cuda.set_device(rank % torch.cuda.device_count())
     sizes = SHAPE.max_tokens, SHAPE.experts
+    deep_ep.install(replace=True)  # as under a serving engine
     hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(sizes[0], SHAPE.hidden, RANKS, sizes[1])
     buffer = deep_ep.Buffer(dist.group.WORLD, 0, hint, True, device=device)
     tokens = make_tokens(SHAPE, rank).to(device)

@@ -1,52 +1,48 @@
-"""The package's copy of the interface against the header."""
+"""What the generated copy of the C interface cannot ensure, and the order of the modules."""
 
-import re
+import ast
+import dataclasses
+import graphlib
+import importlib.util
 from pathlib import Path
 
 import moeshmem
-from moeshmem import _abi
-
-HEADER = "".join(path.read_text() for path in Path(moeshmem.get_include()).glob("*.h"))
-HEADER = re.sub(r"(?s)/\*.*?\*/", "", HEADER)
+from moeshmem import _abi, errors
 
 
-def enumerators(prefix):
-    return {
-        name.lower(): int(n) for name, n in re.findall(rf"MOESHMEM_{prefix}(\w+) = (\d+)", HEADER)
+def test_every_status_has_an_exception():
+    assert {"ok", *errors._BY_STATUS} == set(_abi.STATUS)
+
+
+def test_config_has_every_field_of_the_structure():
+    fields = {field.name for field in dataclasses.fields(moeshmem.Config)}
+    assert {"size", *fields} == {name for name, _ in _abi.ExchangeConfig._fields_}
+
+
+def test_the_library_knows_every_enumerator():
+    config = moeshmem.Config(hidden=512, experts=2, top_k=1, max_tokens=1)
+    changes = [{"layout": name} for name in _abi.LAYOUT]
+    changes += [{"rows": name, "row_bytes": 16 * (name == "opaque")} for name in _abi.ROWS]
+    changes += [{"rows": "fp8", "scales": name} for name in _abi.SCALES]
+    for change in changes:
+        assert dataclasses.replace(config, **change).heap_bytes(2) > 0
+
+
+def test_imports_have_no_cycle():
+    """It reads the source, so imports in functions or under TYPE_CHECKING count too."""
+    root, imports = Path(moeshmem.__file__).parent, {}
+    names = {
+        path: path.relative_to(root.parent).with_suffix("").parts for path in root.rglob("*.py")
     }
-
-
-def test_structures():
-    eight_bytes = r"(size_t|u?int64_t|moeshmem_(stream|all_gather_fn)|.*\*)"
-    for name, structure in _abi.STRUCTURES.items():
-        body = re.search(rf"(?s)struct {name} {{(.*?)}}", HEADER)[1]
-        fields = [re.fullmatch(rf"\s*{eight_bytes} (\w+)", f)[3] for f in body.split(";")[:-1]]
-        assert fields == [field for field, _ in structure._fields_], name
-
-
-def test_calls():
-    for name, types in _abi.CALLS.items():
-        parameters = re.search(rf"moeshmem_status moeshmem_{name}\(([^)]*)\)", HEADER)[1].split(",")
-        for parameter, kind in zip(parameters, types, strict=True):
-            structure = re.search(r"(moeshmem_\w+)\*", parameter)
-            if structure and structure[1] in _abi.STRUCTURES:
-                assert kind._type_ is _abi.STRUCTURES[structure[1]], name
-
-
-def test_enumerators():
-    assert f"MOESHMEM_ABI_VERSION {_abi.VERSION}\n" in HEADER
-    statuses = re.search(r"(?s)enum moeshmem_status {(.*?)}", HEADER)[1]
-    assert [int(n) for n in re.findall(r"= (\d+)", statuses)] == [0, *_abi.ERRORS]
-    for prefix, ours in [
-        ("HEAP_(?!FULL)", _abi.HEAPS),
-        ("SDMA_", _abi.SDMA_MODES),
-        ("CALL_", _abi.TURNS),
-        ("TYPE_", _abi.TYPES),
-        ("REDUCE_", _abi.REDUCTIONS),
-        ("SCALES_", _abi.SCALE_FORMATS),
-        ("SIGNAL_", _abi.SIGNAL_OPS),
-        ("LAYOUT_", _abi.LAYOUTS),
-        ("ROWS_", _abi.ROW_KINDS),
-        ("FP8_", _abi.FP8_FORMATS),
-    ]:
-        assert enumerators(prefix) == {name: n for name, n in ours.items() if name}
+    modules = {".".join(parts).removesuffix(".__init__"): path for path, parts in names.items()}
+    for module, path in modules.items():
+        imports[module], package = set(), ".".join(names[path][:-1])
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                imports[module] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                members = (f"{base}.{alias.name}" for alias in node.names)
+                imports[module] |= {name if name in modules else base for name in members}
+    assert "moeshmem.batch" in imports["moeshmem.exchange"]
+    graphlib.TopologicalSorter(imports).prepare()

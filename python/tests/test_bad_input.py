@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import moeshmem
+from moeshmem._arguments import DispatchOptions
 from workload import expert, layer, make_tokens, raises, same
 
 CONFIG = moeshmem.Config(hidden=64, experts=16, top_k=2, max_tokens=8, layout="expert")
@@ -67,6 +68,12 @@ def test_one_ranks_bad_tokens_fail_the_batch_and_the_next_works(
     exchange.wait()
 
 
+@pytest.mark.parametrize("name", [*DispatchOptions.__annotations__, "lode"])
+def test_no_option_is_ignored(exchange, tokens, name):
+    with raises(TypeError if name == "lode" else moeshmem.ArgumentError, name):
+        exchange.dispatch(*tokens, **{name: "junk"})
+
+
 def test_too_many_tokens(pe, exchange):
     with raises(moeshmem.TokenCountError, "9 tokens"):
         exchange.dispatch(*make_tokens(CONFIG, pe.rank, count=9).to(pe.device))
@@ -95,11 +102,11 @@ def test_stale_and_foreign_batches(pe, exchange, tokens):
 @pytest.mark.parametrize(
     ("change", "kind", "words"),
     [
-        ({"hidden": 7}, moeshmem.ArgumentError, "Hidden is 7"),
+        ({"hidden": 7}, moeshmem.ArgumentError, "hidden is 7"),
         ({"top_k": 2.0}, moeshmem.ArgumentError, "top_k is 2.0"),
         ({"top_k": 2**64 + 2}, moeshmem.ArgumentError, "top_k is 1844"),
         ({"layout": "flat"}, moeshmem.ArgumentError, "layout is 'flat'"),
-        ({"hidden": 32768, "max_tokens": 65536}, moeshmem.HeapFullError, "lower MaxTokens"),
+        ({"hidden": 32768, "max_tokens": 65536}, moeshmem.HeapFullError, "lower max_tokens"),
     ],
 )
 def test_bad_shapes(pe, change, kind, words):
@@ -108,7 +115,7 @@ def test_bad_shapes(pe, change, kind, words):
 
 
 def test_ranks_that_disagree(pe, several):
-    with raises(moeshmem.MismatchError, "Hidden:64.*Hidden:72"):
+    with raises(moeshmem.MismatchError, "hidden:64.*hidden:72"):
         moeshmem.Exchange(pe, dataclasses.replace(CONFIG, hidden=64 + 8 * pe.rank))
 
 

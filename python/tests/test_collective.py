@@ -41,7 +41,7 @@ def test_tags_that_differ(pe, communicator, dtype):
 
 
 def test_types_of_one_width_that_differ(pe, communicator):
-    gather(communicator, torch.half if pe.rank else torch.bfloat16, 1, "BFloat16.* Float16")
+    gather(communicator, torch.half if pe.rank else torch.bfloat16, 1, "bfloat16.* float16")
     gather(communicator, torch.half, 2)
 
 

@@ -32,7 +32,7 @@ def test_a_layer_fits_the_heap_that_was_planned(world, several):
 
 
 def test_sums_on_a_machine_are_not_fp8():
-    with raises(moeshmem.ArgumentError, "SumOnMachine"):
+    with raises(moeshmem.ArgumentError, "sum_on_machine is set"):
         dataclasses.replace(CONFIG, results="fp8", sum_on_machine=True).heap_bytes(2, per_machine=1)
 
 

@@ -74,7 +74,7 @@ def test_a_saved_routing_sends_and_combines_again(pe):
         batch = exchange.dispatch(others.rows, routing=routing)
         batch.results.copy_(expert(batch.rows, batch.ids))
         same(exchange.combine(batch), layer(tokens._replace(rows=others.rows)))
-        with raises(moeshmem.OutOfOrderError, "Reopen"):
+        with raises(moeshmem.OutOfOrderError, "call reopen"):
             exchange.combine(batch, results=results)
         with raises(moeshmem.ArgumentError, "has no sources"):
             _ = batch.sources

@@ -51,4 +51,4 @@ def stall_a_job(tmp_path, device, deadline):
         print(errors)
         assert delivered.splitlines() == [f"{number} True" for number in range(STALLED_STEP)]
         assert process.returncode != 0
-    assert re.search(rf"PE 0 waited \S+ for PE {LATE_RANK}", printed[0][1])
+    assert re.search(rf"PE 0 waited \S+ for PE {LATE_RANK}.* raise MOESHMEM_TIMEOUT", printed[0][1])

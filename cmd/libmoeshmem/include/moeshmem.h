@@ -3,7 +3,7 @@
  * - A call returns MOESHMEM_OK, or a status and a message for moeshmem_last_error.
  * - A structure starts with `size`, which the caller sets to its sizeof, for outputs too. A zero
  *   field takes its default. Fields are only appended, so programs keep working with newer
- *   libraries. Every field has 8 bytes, enumerators and flags included.
+ *   libraries. Every field, or element of one, has 8 bytes, enumerators and flags included.
  * - Pointers are in the memory of the PE's back end: the GPU's, or else the host's.
  * - Every PE makes a collective call, in the same order. Any thread may make any call.
  */
@@ -44,24 +44,29 @@ typedef enum moeshmem_status {
 
 /* The message of this thread's latest failed call, until its next one. */
 const char* moeshmem_last_error(void);
-/* The PE that it blames for a wait that ran out or a broken exchange, or -1. */
+/* The failed PE behind that error, if it is a timeout or a broken exchange, or else -1. */
 int64_t moeshmem_last_error_pe(void);
+
+/* Messages and the log name settings and calls as this header does. A layer above can choose its
+ * own names instead, for the whole process. */
+enum { MOESHMEM_LANGUAGE_C = 0, MOESHMEM_LANGUAGE_PYTHON = 1, MOESHMEM_LANGUAGE_DEEP_EP = 2 };
+moeshmem_status moeshmem_set_language(int64_t language);
 
 /* A cudaStream_t or hipStream_t, by a cast. The CPU ignores it. */
 typedef uintptr_t moeshmem_stream;
 
 /* ---- PEs ---- */
 
-/* One process's membership of a job. A process may belong to several. */
+/* A processing element (PE, or rank): one process's part in a job. A process may have several. */
 typedef struct moeshmem_pe {
   uint64_t id;
 } moeshmem_pe;
 
 enum { MOESHMEM_BACKEND_CPU = 1, MOESHMEM_BACKEND_GPU = 2, MOESHMEM_BACKEND_AUTO = 3 };
 enum { MOESHMEM_HEAP_DEVICE = 1, MOESHMEM_HEAP_HOST = 2 };
-/* Unless the mode is OFF, a put from the threshold up becomes packets on every link with an engine.
+/* Unless the mode is OFF, a put from the threshold up becomes packets on every link with a queue.
  * Under ON so does the data of dispatch, combine and collectives, and under AUTO only where that
- * pays. ALWAYS is ON for every link, even one that no engine serves. */
+ * is faster. ALWAYS is ON for every link, even one that no copy engine serves. */
 enum {
   MOESHMEM_SDMA_AUTO = 1,
   MOESHMEM_SDMA_ALWAYS = 2,
@@ -88,9 +93,9 @@ typedef struct moeshmem_pe_config {
   int64_t sdma;           /* MOESHMEM_SDMA: AUTO */
   int64_t sdma_threshold; /* MOESHMEM_SDMA_THRESHOLD: 128 KiB */
   int64_t timeout_ns;     /* MOESHMEM_TIMEOUT: 30 s for each wait */
-  const int32_t* devices; /* MOESHMEM_DEVICES: all GPUs, dealt by rank. Give one to choose it */
+  const int32_t* devices; /* MOESHMEM_DEVICES: all GPUs, assigned by rank. One entry picks it */
   int64_t device_count;
-  int64_t split; /* MOESHMEM_SPLIT: 1. More deals the PEs of one host to so many machines */
+  int64_t split; /* MOESHMEM_SPLIT: 1. More treats one host's PEs as so many machines */
   /* For callers that cannot check before they use a result. A kernel that gives up has its cause
    * logged and the job aborted, and then traps. The process cannot use that GPU again. */
   int64_t fail_stream;
@@ -102,7 +107,7 @@ typedef struct moeshmem_pe_info {
   int64_t pes;
   int64_t device; /* the GPU's ordinal, or -1 on the CPU */
   int64_t uses_packets;
-  moeshmem_stream stream; /* of the calls that take none */
+  moeshmem_stream stream; /* used by the calls that take no stream */
   int64_t fp8;            /* what FP8 rows hold on this device */
   int64_t machines;
   int64_t first_near; /* the PEs of this machine, which share memory */
@@ -175,7 +180,7 @@ enum {
 enum { MOESHMEM_ROWS_BF16 = 0, MOESHMEM_ROWS_FP8 = 1, MOESHMEM_ROWS_OPAQUE = 2 };
 enum { MOESHMEM_SCALES_FP32 = 0, MOESHMEM_SCALES_POW2 = 1, MOESHMEM_SCALES_UE8M0 = 2 };
 
-/* The same on every PE. */
+/* An exchange's shape, which is the same on every PE. A value after a colon is the default. */
 typedef struct moeshmem_exchange_config {
   size_t size;
   int64_t hidden;
@@ -186,7 +191,7 @@ typedef struct moeshmem_exchange_config {
   int64_t rows;
   int64_t row_bytes; /* these two size an opaque row */
   int64_t scale_bytes;
-  int64_t alignment;      /* of each expert's first row: 1 */
+  int64_t alignment;      /* each expert's rows start at a multiple of it: 1 */
   int64_t capacity;       /* the rows that a PE can receive: the worst case */
   int64_t lanes;          /* batches in flight: 1 */
   int64_t workgroups;     /* MOESHMEM_WORKGROUPS: the most in a kernel; what suits the GPU */
@@ -259,6 +264,24 @@ typedef struct moeshmem_batch {
   const int32_t* source_counts; /* [pes][local experts], by expert */
 } moeshmem_batch;
 
+enum {
+  MOESHMEM_ELEMENT_BFLOAT16 = 0,
+  MOESHMEM_ELEMENT_FLOAT8_E4M3FN = 1,
+  MOESHMEM_ELEMENT_FLOAT8_E4M3FNUZ = 2,
+  MOESHMEM_ELEMENT_UINT8 = 3, /* also opaque rows, and opaque scales unless they are column-major */
+  MOESHMEM_ELEMENT_INT32 = 4,
+  MOESHMEM_ELEMENT_FLOAT32 = 5
+};
+
+/* One of a batch's arrays. The masked layout splits the rows into [local experts][expert_rows]. */
+typedef struct moeshmem_array {
+  size_t size;
+  int64_t element;
+  int64_t dimensions;
+  int64_t shape[3];
+  int64_t strides[3]; /* in elements */
+} moeshmem_array;
+
 /* The caller's own arrays for a compact batch, with the batch's strides. NULL ones are left out. */
 typedef struct moeshmem_destination {
   size_t size;
@@ -284,7 +307,7 @@ typedef struct moeshmem_output {
   void* rows;           /* [tokens][hidden] BF16, on a GPU aligned to 16 bytes */
   const float* weights; /* [tokens][top_k], by expert: applied in place of the dispatch's */
   float* weight_sums;   /* [tokens][top_k], with combines_weights */
-  /* [tokens][top_k], by expert: the dispatch's ids as they are now. A choice whose id has become
+  /* [tokens][top_k], by expert: the dispatch's ids as they are now. An entry whose id has become
    * negative is skipped. */
   const void* ids;
   int64_t wide_ids;
@@ -300,6 +323,10 @@ moeshmem_status moeshmem_plan_across(const moeshmem_exchange_config* config, int
 /* Collective. It fails on every PE or on none. */
 moeshmem_status moeshmem_exchange_open(moeshmem_pe pe, const moeshmem_exchange_config* config,
                                        moeshmem_exchange* exchange);
+/* Describes an array of the exchange's batches. `name` is its field in moeshmem_batch, such as
+ * "scales". One that this exchange does not have gives MOESHMEM_INVALID. */
+moeshmem_status moeshmem_exchange_array(moeshmem_exchange exchange, const char* name,
+                                        moeshmem_array* array);
 /* The exchange's work must be done. It waits for no other PE, and the heap's memory is reused once
  * all have closed. Twice is harmless. */
 moeshmem_status moeshmem_exchange_close(moeshmem_exchange exchange);

@@ -24,7 +24,8 @@ static void test_pes_that_have_left_close_in_any_order(void) {
 
 static void test_a_close_is_not_taken_for_a_barrier(void) {
   const int64_t rank = open_pe();
-  REFUSED(rank ? moeshmem_barrier(pe) : moeshmem_pe_leave(pe), MOESHMEM_MISMATCH, "Close()");
+  REFUSED(rank ? moeshmem_barrier(pe) : moeshmem_pe_leave(pe), MOESHMEM_MISMATCH,
+          "moeshmem_pe_close()");
   WORKS(moeshmem_pe_abort(pe, "out of step"));
   WORKS(moeshmem_pe_close(pe));
 }

@@ -26,7 +26,7 @@ static void test_start(void) {
   REFUSED(moeshmem_pe_open(&config, &pe), MOESHMEM_START, "returned 7");
   config = alone;
   config.backend = 9;
-  REFUSED(moeshmem_pe_open(&config, &pe), MOESHMEM_START, "Backend");
+  REFUSED(moeshmem_pe_open(&config, &pe), MOESHMEM_START, "config->backend");
   setenv("MOESHMEM_TIMEOUT", "soon", 1);  // after the library was loaded
   REFUSED(moeshmem_pe_open(&alone, &pe), MOESHMEM_START, "soon");
   unsetenv("MOESHMEM_TIMEOUT");
@@ -71,6 +71,12 @@ static void test_batches(moeshmem_pe pe, const moeshmem_pe_info* info) {
   moeshmem_exchange ex, other;
   WORKS(moeshmem_exchange_open(pe, &small, &ex));
   WORKS(moeshmem_exchange_open(pe, &small, &other));
+  moeshmem_array array = {.size = sizeof array};
+  WORKS(moeshmem_exchange_array(ex, "rows", &array));
+  HOLDS(array.element == MOESHMEM_ELEMENT_BFLOAT16 && array.dimensions == 2);
+  HOLDS(array.shape[0] == 1 && array.shape[1] == 8 && array.strides[1] == 1);
+  REFUSED(moeshmem_exchange_array(ex, "scales", &array), MOESHMEM_INVALID, "no scales");
+  REFUSED(moeshmem_set_language(3), MOESHMEM_INVALID, "language is 3");
   void* zeros;
   WORKS(moeshmem_alloc(pe, 64, &zeros));
   WORKS(moeshmem_copy(pe, zeros, (char[64]){0}, 64));
@@ -79,7 +85,7 @@ static void test_batches(moeshmem_pe pe, const moeshmem_pe_info* info) {
   moeshmem_output out = {.size = sizeof out};
   moeshmem_stream stream = info->stream;
 
-  REFUSED(moeshmem_dispatch(ex, stream, &tokens, &batch), MOESHMEM_INVALID, "Rows");
+  REFUSED(moeshmem_dispatch(ex, stream, &tokens, &batch), MOESHMEM_INVALID, "tokens->rows");
   moeshmem_exchange_wait(ex, stream);
   REFUSED(moeshmem_combine(ex, stream, &batch, NULL, &out), MOESHMEM_OUT_OF_ORDER, "batch");
   tokens.rows = zeros;

@@ -129,7 +129,7 @@ static void test_heap(void) {
   WORKS(moeshmem_realloc(pe, 1 << 20, &block));
   HOLDS(load(block) == 42);
   WORKS(moeshmem_free(pe, block));
-  REFUSED(moeshmem_malloc(pe, 8 + info.rank, &block), MOESHMEM_MISMATCH, "Malloc(9)");
+  REFUSED(moeshmem_malloc(pe, 8 + info.rank, &block), MOESHMEM_MISMATCH, "moeshmem_malloc(9)");
 }
 
 static void test_counters(void) {

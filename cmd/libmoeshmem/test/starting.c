@@ -50,6 +50,6 @@ int main(void) {
   refuse(config, &pe, MOESHMEM_INVALID, "device_count is -1");
   config = config_of(1);
   config.heap_bytes = -2;
-  refuse(config, &pe, MOESHMEM_START, "HeapBytes");
+  refuse(config, &pe, MOESHMEM_START, "config->heap_bytes");
   return failures != 0;
 }

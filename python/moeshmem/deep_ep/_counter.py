@@ -8,23 +8,24 @@ from ..config import Config
 from ..errors import BatchFailedError, MismatchError
 from ..exchange import Exchange
 from ..pe import PE
-from .config import MOST_EXPERTS
+from .config import MAX_EXPERTS
 
-# A row has a text, the rank's tokens, those for the row's rank, and those for each expert there.
+# Each rank sends each peer one row of int32: a description of the call, the sender's number of
+# tokens, how many of them go to that peer, and how many go to each of the peer's experts.
 _TEXT_WORDS = 40
 _TOKENS, _ROWS, _LOADS = range(_TEXT_WORDS, _TEXT_WORDS + 3)
 _REFUSED = "refused"
 
 
 class Counts(NamedTuple):
-    most_tokens: int
-    """On any rank, or 0 if the host may not know."""
+    max_tokens: int
+    """The most tokens on any rank, or 0 if the host does not wait to find out."""
     capacity: int
     """The rows that this rank receives, or their bound."""
 
 
 def counter_shape(pes: int) -> Config:
-    """A token for each rank."""
+    """The exchange in which each rank sends one row of counts to each rank."""
     return Config(
         hidden=8,
         experts=pes,
@@ -32,24 +33,24 @@ def counter_shape(pes: int) -> Config:
         max_tokens=pes,
         layout="compact",
         rows="opaque",
-        row_bytes=4 * (_LOADS + MOST_EXPERTS // pes),
+        row_bytes=4 * (_LOADS + MAX_EXPERTS // pes),
         workgroups=1,
     )
 
 
 class Counter:
-    """The host reads these rows anyway, so a refusal travels in them, and fails no stream."""
+    """Exchanges counts. A refusal travels in the same rows, so that it fails no stream."""
 
     def __init__(self, pe: PE) -> None:
         self._exchange = Exchange(pe, counter_shape(pe.size))
         self._pes = pe.size
         self._to_each = torch.arange(pe.size, device=pe.device)[:, None]
         self._tables: dict[str, torch.Tensor] = {}
-        # Made now, since a graph cannot copy from the host.
+        # This is made now, since a graph cannot copy from the host.
         self._refusal = self._table(_REFUSED)
 
     def count(self, call: str, mask: torch.Tensor, loads: torch.Tensor) -> tuple[Counts, list[int]]:
-        """Waits to hear how many rows each rank will send, and how many each local expert gets.
+        """Waits to learn how many rows each rank will send, and how many each local expert gets.
 
         `call` describes the dispatch, and must be the same on every rank.
         """
@@ -57,8 +58,8 @@ class Counter:
         table[:, _TOKENS].fill_(len(mask))
         table[:, _ROWS] = mask.sum(0)
         table[:, _LOADS : _LOADS + local] = loads.reshape(self._pes, local)
-        heard = self._swap(table)[:, : _LOADS + local].cpu()
-        texts = [row.tobytes().rstrip(b"\0").decode() for row in heard[:, :_TEXT_WORDS].numpy()]
+        received = self._swap(table)[:, : _LOADS + local].cpu()
+        texts = [row.tobytes().rstrip(b"\0").decode() for row in received[:, :_TEXT_WORDS].numpy()]
         if _REFUSED in texts:
             raise BatchFailedError(f"PE {texts.index(_REFUSED)} refused its part of the dispatch")
         for rank, text in enumerate(texts):
@@ -66,7 +67,7 @@ class Counter:
                 raise MismatchError(
                     f"rank 0 dispatches {texts[0]}, but rank {rank} {text}: make them the same"
                 )
-        tokens, rows, *experts = heard[:, _TOKENS:].T.tolist()
+        tokens, rows, *experts = received[:, _TOKENS:].T.tolist()
         return Counts(max(tokens), sum(rows)), [sum(each) for each in experts]
 
     def refuse(self) -> None:

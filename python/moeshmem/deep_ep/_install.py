@@ -5,6 +5,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 ALIAS_FOLDER = Path(__file__).resolve().parent / "alias"
+installed = False
 
 
 def _find_real() -> str | None:
@@ -21,10 +22,12 @@ def install(*, replace: bool = False) -> None:
 
     If DeepEP itself is installed that is an ImportError, unless `replace` is set.
     """
+    global installed
     if not replace and (real := _find_real()):
         raise ImportError(
             f"moeshmem will not hide the DeepEP at {real}: uninstall that, or set"
             " MOESHMEM_REPLACE_DEEP_EP=1 (replace=True in a call of install)"
         )
+    installed = True
     for part in "", ".buffer", ".utils":
         sys.modules["deep_ep" + part] = sys.modules["moeshmem.deep_ep" + part]

@@ -15,8 +15,8 @@ from .._tensors import address, check_matrix, check_tensor
 from ..batch import Batch
 from ..config import Config
 from ..errors import ArgumentError, HeapFullError
-from ._pool import Member, Pool
-from .config import MOST_CHOICES, check_experts
+from ._pool import Entry, Pool
+from .config import MAX_TOP_K, check_experts
 
 LANES = 2
 IDS = (torch.int64, torch.int32)
@@ -47,7 +47,7 @@ def size_hint(max_tokens: int, hidden: int, pes: int, experts: int) -> int:
     usual_top_k, usual_machine = 9, 8  # DeepSeek-V3's 8 and its shared expert
     widest, usual = (
         [shape_of(max_tokens, hidden, experts, top_k, kind) for kind in ("bf16", "fp32")]
-        for top_k in (MOST_CHOICES, usual_top_k)
+        for top_k in (MAX_TOP_K, usual_top_k)
     )
     per_machine = usual_machine if pes > usual_machine else 0
     return max(
@@ -60,8 +60,8 @@ def size_hint(max_tokens: int, hidden: int, pes: int, experts: int) -> int:
 class Handle(Sequence[Any]):
     """Reads as DeepEP's tuple: sources, layout range, most tokens, hidden size and experts."""
 
-    def __init__(self, member: Member, batch: Batch, top_k: int) -> None:
-        self.member, self.batch, self.top_k = member, batch, top_k
+    def __init__(self, entry: Entry, batch: Batch, top_k: int) -> None:
+        self.entry, self.batch, self.top_k = entry, batch, top_k
         self.combined = False
 
     def __len__(self) -> int:
@@ -70,15 +70,15 @@ class Handle(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return tuple(self)[index]
-        shape = self.member.exchange.config
+        shape = self.entry.exchange.config
         if index in (1, -4):
-            # Engines never read this, so it is worked out only when asked for.
+            # Serving engines never read this, so it is worked out only when asked for.
             counts = self.batch.source_counts.T.long()
             return ((counts.cumsum(1) - counts) << 32 | counts).contiguous()
         return (self.batch.sources, None, shape.max_tokens, shape.hidden, shape.experts)[index]
 
     def receive(self) -> None:
-        self.member.exchange.dispatch_receive(self.batch)
+        self.entry.exchange.dispatch_receive(self.batch)
 
     def finish(self, call: Callable[..., int], *structures: Any, kept: object = None) -> None:
         """Receives the combine. The lane is then free, unless the batch failed on every rank.
@@ -86,21 +86,21 @@ class Handle(Sequence[Any]):
         `kept` has the tensors whose addresses are in the structures.
         """
         try:
-            self.member.exchange._call(call, self.batch, *structures)
-        except ArgumentError:  # such as a changed id, which no peer hears of
+            self.entry.exchange._call(call, self.batch, *structures)
+        except ArgumentError:  # such as a changed id, which fails only this rank's call
             self._release()
             raise
         self._release()
 
     def _release(self) -> None:
         self.combined = True
-        if self.batch.lane in self.member.busy_lanes:
-            self.member.busy_lanes.remove(self.batch.lane)
+        if self.batch.lane in self.entry.busy_lanes:
+            self.entry.busy_lanes.remove(self.batch.lane)
 
     def reopen(self) -> None:
         """Makes the results safe to write again."""
         if self.combined:
-            self.member.exchange.reopen(self.batch)
+            self.entry.exchange.reopen(self.batch)
             self.combined = False
 
 
@@ -110,17 +110,17 @@ def checked(handle: object) -> Handle:
     return handle
 
 
-def _widened(choices: torch.Tensor, top_k: int) -> torch.Tensor:
-    if (missing := top_k - choices.shape[1]) == 0:
-        return choices.contiguous()
-    return torch.nn.functional.pad(choices, (0, missing), value=-1).contiguous()
+def _widened(tensor: torch.Tensor, top_k: int) -> torch.Tensor:
+    if (missing := top_k - tensor.shape[1]) == 0:
+        return tensor.contiguous()
+    return torch.nn.functional.pad(tensor, (0, missing), value=-1).contiguous()
 
 
-def _take_lane(member: Member) -> int:
-    """The lane stays busy until a combine succeeds, so that a failure leaves all ranks alike."""
-    busy = member.busy_lanes
-    # The lowest free lane, and not each in turn: then the lanes of a step do not depend on the
-    # steps before it, and ranks agree whichever graphs they replay.
+def _take_lane(entry: Entry) -> int:
+    """Marks a lane busy until its combine succeeds, so that a failure leaves all ranks alike."""
+    busy = entry.busy_lanes
+    # Taking the lowest free lane keeps a step's lanes independent of the steps before it, so the
+    # ranks agree whichever graphs they replay.
     lane = busy.pop(0) if len(busy) == LANES else int(0 in busy)
     busy.append(lane)
     return lane
@@ -128,10 +128,11 @@ def _take_lane(member: Member) -> int:
 
 @untraced
 class LowLatency:
-    def __init__(self, pool: Pool, most_bytes: int) -> None:
+    def __init__(self, pool: Pool, max_bytes: int) -> None:
         self.pool = pool
-        self._device, self._pes, self._most_bytes = pool.pe.device, pool.pe.size, most_bytes
+        self._device, self._pes, self._max_bytes = pool.pe.device, pool.pe.size, max_bytes
         self._no_counts = torch.empty(0, dtype=torch.int32, device=self._device)
+        self._no_output = torch.empty(0, dtype=torch.bfloat16, device=self._device)
 
     def check_dispatch(
         self, x: Any, topk_idx: Any, max_tokens: int, experts: int, load: Any, kind: Format
@@ -147,36 +148,36 @@ class LowLatency:
         return sizes
 
     def _shape(self, sizes: Sizes) -> Config:
-        """An open shape if one will do. As in DeepEP, ranks may differ in top-k."""
+        """Prefers an open shape whose top-k is large enough: in DeepEP, ranks may differ in it."""
         shape = shape_of(*sizes)
         check_experts("num_experts", shape.experts, self._pes)
-        if (needed := shape.heap_bytes(self._pes)) > self._most_bytes:
+        if (needed := shape.heap_bytes(self._pes)) > self._max_bytes:
             raise HeapFullError(
-                f"num_rdma_bytes is {self._most_bytes} and this shape needs {needed}: use"
+                f"num_rdma_bytes is {self._max_bytes} and this shape needs {needed}: use"
                 " Buffer.get_low_latency_rdma_size_hint"
             )
         wide_enough = [
             made
-            for made in self.pool.members
+            for made in self.pool.entries
             if made.top_k >= shape.top_k and dataclasses.replace(made, top_k=shape.top_k) == shape
         ]
         return min(wide_enough, key=lambda made: made.top_k, default=shape)
 
-    def _member(self, sizes: Sizes) -> Member:
+    def _entry(self, sizes: Sizes) -> Entry:
         pool = self.pool
-        if member := pool.shortcuts.get(sizes):
-            return pool.use(member)
-        if (shape := self._shape(sizes)) not in pool.members:
+        if entry := pool.shortcuts.get(sizes):
+            return pool.use(entry)
+        if (shape := self._shape(sizes)) not in pool.entries:
             pool.check_can_open(shape)
-            shape = dataclasses.replace(shape, top_k=pool.pe._largest(shape.top_k))
-        member = pool.shortcuts[sizes] = pool.get(shape)
-        return member
+            shape = dataclasses.replace(shape, top_k=pool.pe._max(shape.top_k))
+        entry = pool.shortcuts[sizes] = pool.get(shape)
+        return entry
 
     def dispatch(
         self, sizes: Sizes, x: torch.Tensor, topk_idx: torch.Tensor, load: Any, split: bool
     ) -> tuple[Handle, torch.Tensor]:
-        member = self._member(sizes)
-        exchange, lane = member.exchange, _take_lane(member)
+        entry = self._entry(sizes)
+        exchange, lane = entry.exchange, _take_lane(entry)
         try:
             rows, ids = x.contiguous(), _widened(topk_idx, exchange.config.top_k)
             counts = self._no_counts.new_empty(len(exchange.local_experts))
@@ -184,10 +185,9 @@ class LowLatency:
             exchange._refuse("dispatch", lane)
             raise
         tokens = checked_tokens(lane, rows, ids, load, counts)
-        batch = exchange._send(
-            calls.dispatch_send if split else calls.dispatch, tokens, load, counts
-        )
-        return Handle(member, batch, topk_idx.shape[1]), counts
+        call = calls.dispatch_send if split else calls.dispatch
+        batch = exchange._send(call, tokens, (load, counts))
+        return Handle(entry, batch, topk_idx.shape[1]), counts
 
     def refuse_dispatch(
         self, x: Any, topk_idx: Any, max_tokens: int, experts: int, kind: Format
@@ -195,14 +195,14 @@ class LowLatency:
         shape = None
         with contextlib.suppress(Exception):  # the sizes themselves may be what was refused
             shape = self._shape((max_tokens, x.shape[1], experts, topk_idx.shape[1] or 1, kind))
-        if member := self.pool.peers_member("masked", shape):
-            member.exchange._refuse("dispatch", _take_lane(member))
+        if entry := self.pool.peers_entry("masked", shape):
+            entry.exchange._refuse("dispatch", _take_lane(entry))
 
     def check_combine(
         self, x: Any, topk_idx: Any, topk_weights: Any, handle: Any, zero_copy: bool, out: Any
     ) -> tuple[Handle, Any, torch.Tensor, torch.Tensor, Any]:
         """Returns the arguments of `combine`."""
-        exchange, device = checked(handle).member.exchange, self._device
+        exchange, device = checked(handle).entry.exchange, self._device
         shape, tokens = exchange.config, handle.batch.tokens
         if exchange.pe is not self.pool.pe:
             raise ArgumentError("handle is of another Buffer: give it to that one")
@@ -225,13 +225,13 @@ class LowLatency:
         out: torch.Tensor | None,
         split: bool,
     ) -> tuple[torch.Tensor, Callable[[], None] | None]:
-        """With no `results` they are already in place."""
-        exchange, batch = self.pool.use(handle.member).exchange, handle.batch
+        """`results` is None if the experts wrote to the batch's own memory (`zero_copy`)."""
+        exchange, batch = self.pool.use(handle.entry).exchange, handle.batch
         try:
             results = None if results is None else results.contiguous()
-            top_k = exchange.config.top_k
-            ids, weights = _widened(ids, top_k), _widened(weights, top_k)
-            out = exchange._new_output(batch) if out is None else out
+            shape = exchange.config
+            ids, weights = _widened(ids, shape.top_k), _widened(weights, shape.top_k)
+            out = self._no_output.new_empty(batch.tokens, shape.hidden) if out is None else out
         except Exception:
             self.refuse_combine(handle)
             raise
@@ -246,12 +246,12 @@ class LowLatency:
 
     def refuse_combine(self, handle: object) -> None:
         """With no handle, the latest batch in flight is taken to be the one."""
-        if isinstance(handle, Handle) and handle.member.exchange.pe is self.pool.pe:
+        if isinstance(handle, Handle) and handle.entry.exchange.pe is self.pool.pe:
             handle.reopen()
-            handle.member.exchange._refuse("combine", handle.batch.lane)
-        elif (member := self.pool.latest.get("masked")) and member.busy_lanes:
-            member.exchange._refuse("combine", member.busy_lanes[-1])
+            handle.entry.exchange._refuse("combine", handle.batch.lane)
+        elif (entry := self.pool.latest.get("masked")) and entry.busy_lanes:
+            entry.exchange._refuse("combine", entry.busy_lanes[-1])
 
     def forget_batches(self) -> None:
-        for member in self.pool.members.values():
-            member.busy_lanes.clear()
+        for entry in self.pool.entries.values():
+            entry.busy_lanes.clear()

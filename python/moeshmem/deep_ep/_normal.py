@@ -18,7 +18,7 @@ from ..errors import ArgumentError, HeapFullError
 from ..exchange import Exchange
 from ._counter import Counter, Counts
 from ._pool import Pool
-from .config import MOST_TOKENS, nvl_bytes, nvl_room, round_up
+from .config import MAX_TOKENS, nvl_bytes, nvl_room, round_up
 
 Rows = torch.Tensor | tuple[torch.Tensor, torch.Tensor]
 
@@ -41,7 +41,7 @@ class Dispatch(NamedTuple):
     shape: Config
 
     def describe(self) -> str:
-        """What all ranks must agree on. The exchange itself knows only bytes."""
+        """Describes what all ranks must agree on, since the exchange compares only byte counts."""
         rows, scales, ids, _, _ = self.metadata
         text = f"{rows.size(1)} of {rows.dtype}"
         if scales is not None:
@@ -53,7 +53,7 @@ class Dispatch(NamedTuple):
 class Round(NamedTuple):
     routing: Routing
     rows: list[int] | None
-    """From each rank, if there are other rounds."""
+    """The rows from each rank, or None if this is the only round."""
 
 
 class Handle(tuple[torch.Tensor | None, ...]):
@@ -101,10 +101,12 @@ def _by_source(parts: list[torch.Tensor], rounds: list[Round]) -> torch.Tensor:
     """Joins the rounds' rows, so that they come by source and then by token."""
     if len(parts) == 1:
         return parts[0]
-    runs = [torch.split(part, each.rows or []) for part, each in zip(parts, rounds, strict=True)]
-    ordered = [run for source in zip(*runs, strict=True) for run in source]
-    # As bytes, since not every dtype has a cat.
-    return torch.cat([run.view(torch.uint8) for run in ordered]).view(parts[0].dtype)
+    segments = [
+        torch.split(part, each.rows or []) for part, each in zip(parts, rounds, strict=True)
+    ]
+    ordered = [segment for source in zip(*segments, strict=True) for segment in source]
+    # They are joined as bytes, since torch.cat lacks some dtypes.
+    return torch.cat([segment.view(torch.uint8) for segment in ordered]).view(parts[0].dtype)
 
 
 def _by_round(whole: torch.Tensor | None, rounds: list[Round]) -> list[Any]:
@@ -112,15 +114,15 @@ def _by_round(whole: torch.Tensor | None, rounds: list[Round]) -> list[Any]:
     if whole is None or len(rounds) == 1:
         return [None if whole is None else whole.contiguous()] * len(rounds)
     sizes = zip(*(each.rows or [] for each in rounds), strict=True)
-    runs = torch.split(whole, [size for source in sizes for size in source])
-    return [torch.cat(runs[number :: len(rounds)]) for number in range(len(rounds))]
+    segments = torch.split(whole, [size for source in sizes for size in source])
+    return [torch.cat(segments[number :: len(rounds)]) for number in range(len(rounds))]
 
 
 class Normal:
-    def __init__(self, pool: Pool, most_bytes: int) -> None:
+    def __init__(self, pool: Pool, max_bytes: int) -> None:
         self.pool = pool
         self.counter = Counter(pool.pe)
-        self._device, self._pes, self._most_bytes = pool.pe.device, pool.pe.size, most_bytes
+        self._device, self._pes, self._max_bytes = pool.pe.device, pool.pe.size, max_bytes
         self._sized: dict[tuple[Config, int], Config] = {}
 
     def metadata(self, x: Rows, topk_idx: Any, topk_weights: Any) -> Metadata:
@@ -139,7 +141,7 @@ class Normal:
         return Metadata(rows, scales, topk_idx, topk_weights)
 
     def shape(self, metadata: Metadata, experts: int, one_round: bool) -> Config:
-        """An open shape if one will do. Two that take turns get half the room each."""
+        """Prefers an open shape. A second shape gets half the room, so that two can alternate."""
         shape = Config(
             hidden=round_up(metadata.rows.size(1), 8),
             experts=experts,
@@ -151,54 +153,54 @@ class Normal:
             scale_bytes=_row_bytes(metadata.scales),
             sources=True,
         )
-        opened = [made for made in self.pool.members if made.layout == shape.layout]
+        opened = [made for made in self.pool.entries if made.layout == shape.layout]
         alike = [
             made
             for made in opened
             if dataclasses.replace(shape, top_k=made.top_k, max_tokens=made.max_tokens) == made
             and (metadata.ids is None or made.top_k == shape.top_k)
-            and (not one_round or made == self._largest(made, self._most_bytes))
+            and (not one_round or made == self._largest(made, self._max_bytes))
         ]
         if alike:
             return max(alike, key=lambda made: made.max_tokens)
-        whole = self._largest(shape, self._most_bytes)
+        whole = self._largest(shape, self._max_bytes)
         if not whole.max_tokens:
             raise HeapFullError(
-                f"num_nvl_bytes is {self._most_bytes} and one token needs"
+                f"num_nvl_bytes is {self._max_bytes} and one token needs"
                 f" {nvl_bytes(shape, self._pes)}: use Config.get_nvl_buffer_size_hint"
             )
         if (
             opened
             and not one_round
-            and (half := self._largest(shape, self._most_bytes // 2)).max_tokens
+            and (half := self._largest(shape, self._max_bytes // 2)).max_tokens
         ):
             return half
         return whole
 
-    def _largest(self, shape: Config, most_bytes: int) -> Config:
+    def _largest(self, shape: Config, max_bytes: int) -> Config:
         """The shape with as many tokens as fit, which may be none."""
 
         def overflows(tokens: int) -> bool:
             tried = dataclasses.replace(shape, max_tokens=tokens)
-            over = nvl_bytes(tried, self._pes) > most_bytes
-            return over or self.pool.heap_bytes(tried) > nvl_room(most_bytes)
+            over = nvl_bytes(tried, self._pes) > max_bytes
+            return over or self.pool.heap_bytes(tried) > nvl_room(max_bytes)
 
-        if (shape, most_bytes) not in self._sized:
-            tokens = bisect.bisect(range(1, MOST_TOKENS + 1), False, key=overflows)
-            self._sized[shape, most_bytes] = dataclasses.replace(shape, max_tokens=tokens)
-        return self._sized[shape, most_bytes]
+        if (shape, max_bytes) not in self._sized:
+            tokens = bisect.bisect(range(1, MAX_TOKENS + 1), False, key=overflows)
+            self._sized[shape, max_bytes] = dataclasses.replace(shape, max_tokens=tokens)
+        return self._sized[shape, max_bytes]
 
     def refuse(self, call: str, shape: Config | None) -> None:
-        """Takes the turn of a call that begins with no count."""
-        if member := self.pool.peers_member("compact", shape):
-            member.exchange._refuse(call, 0)
+        """Takes the turn of a refused call that does not begin with an exchange of counts."""
+        if entry := self.pool.peers_entry("compact", shape):
+            entry.exchange._refuse(call, 0)
 
     def dispatch(self, call: Dispatch, counts: Counts, workgroups: int) -> tuple[Metadata, Handle]:
         metadata, mask, shape = call
         exchange, step = self.pool.get(shape).exchange, shape.max_tokens
         exchange.limit_workgroups(workgroups)
         # With the counts unknown there is one round, and the exchange refuses more than it holds.
-        firsts = range(0, max(counts.most_tokens, 1), step)
+        firsts = range(0, max(counts.max_tokens, 1), step)
         each = step if len(firsts) > 1 else len(mask)
         parts, rounds = [], []
         arrived = torch.zeros(self._pes, dtype=torch.int32, device=self._device)
@@ -209,7 +211,8 @@ class Normal:
                 rows, ids, weights, scales=scales, mask=_part(mask, first, each), tag=tag
             )
             part = self._allocate(
-                metadata, min(counts.capacity, batch.capacity) if len(firsts) > 1 else counts.capacity
+                metadata,
+                min(counts.capacity, batch.capacity) if len(firsts) > 1 else counts.capacity,
             )
             exchange.dispatch_receive(batch, **part._asdict())
             arrived += batch.counts

@@ -12,16 +12,18 @@ from ..errors import ArgumentError, HeapFullError
 from ..exchange import Exchange
 from ..pe import PE
 
-# As long as DeepEP waits: engines compile kernels between calls.
+# DeepEP waits as long, since serving engines compile kernels between calls.
 TIMEOUT_SECONDS = 100
 
 
 @dataclasses.dataclass(eq=False)
-class Member:
+class Entry:
+    """One of a pool's exchanges."""
+
     exchange: Exchange
     in_graph: bool = False
     busy_lanes: list[int] = dataclasses.field(default_factory=list)
-    """Those whose batch has not been combined, oldest first."""
+    """The lanes whose batch has not been combined, oldest first."""
 
 
 class Pool:
@@ -35,24 +37,24 @@ class Pool:
         self.pe = pe = PE(
             group, device=device, heap_bytes=heap_bytes, timeout=timeout, fail_stream=True
         )
-        self.members: dict[Config, Member] = {}
-        """Oldest first."""
-        self.shortcuts: dict[object, Member] = {}
-        """For the modes to fill. It is emptied whenever the members change."""
-        self.latest: dict[str, Member] = {}
-        """The last that this rank used, by layout."""
-        self._per_machine = 0 if pe.machines == 1 else pe.size - pe._largest(pe.size - len(pe.near))
+        self.entries: dict[Config, Entry] = {}
+        """The open exchanges, oldest first."""
+        self.shortcuts: dict[object, Entry] = {}
+        """A cache from a call's sizes to its entry, emptied whenever the entries change."""
+        self.latest: dict[str, Entry] = {}
+        """The entry that this rank used last, for each layout."""
+        self._per_machine = 0 if pe.machines == 1 else pe.size - pe._max(pe.size - len(pe.near))
 
     def heap_bytes(self, shape: Config) -> int:
         return shape.heap_bytes(self.pe.size, self.pe.uses_packets, per_machine=self._per_machine)
 
-    def get(self, shape: Config) -> Member:
-        return self.use(self.members.get(shape) or self._open(shape))
+    def get(self, shape: Config) -> Entry:
+        return self.use(self.entries.get(shape) or self._open(shape))
 
-    def use(self, member: Member) -> Member:
-        member.in_graph = member.in_graph or capturing(self.pe.device)
-        self.latest[member.exchange.config.layout] = member
-        return member
+    def use(self, entry: Entry) -> Entry:
+        entry.in_graph = entry.in_graph or capturing(self.pe.device)
+        self.latest[entry.exchange.config.layout] = entry
+        return entry
 
     def check_can_open(self, shape: Config) -> None:
         if capturing(self.pe.device):
@@ -61,7 +63,7 @@ class Pool:
                 " capture"
             )
 
-    def _open(self, shape: Config) -> Member:
+    def _open(self, shape: Config) -> Entry:
         self.check_can_open(shape)
         self.shortcuts.clear()
         spare = self._spare()
@@ -76,33 +78,33 @@ class Pool:
                         " num_rdma_bytes or num_nvl_bytes, or give this shape a Buffer of its own"
                     ) from None
             else:
-                return self.members.setdefault(shape, Member(exchange))
+                return self.entries.setdefault(shape, Entry(exchange))
 
-    def _spare(self) -> list[Member]:
-        """The members that may make room, in order. The latest batch in flight is always kept."""
-        members = self.members.values()
-        idle = [member for member in members if not member.busy_lanes]
-        return idle + [m for m in members if m.busy_lanes and m not in self.latest.values()]
+    def _spare(self) -> list[Entry]:
+        """Lists the entries to evict, in order. The latest batch in flight is always kept."""
+        entries = self.entries.values()
+        idle = [entry for entry in entries if not entry.busy_lanes]
+        return idle + [m for m in entries if m.busy_lanes and m not in self.latest.values()]
 
-    def _evict(self, spare: list[Member]) -> bool:
+    def _evict(self, spare: list[Entry]) -> bool:
         while spare:
-            member = spare.pop(0)
-            if not self.pe._largest(member.in_graph):
-                del self.members[member.exchange.config]
+            entry = spare.pop(0)
+            if not self.pe._max(entry.in_graph):
+                del self.entries[entry.exchange.config]
                 # Its rows were good only until the first dispatch after their combine.
-                member.exchange._close(keep_tensors=False)
+                entry.exchange._close(keep_tensors=False)
                 return True
         return False
 
-    def peers_member(self, layout: str, shape: Config | None) -> Member | None:
-        """Where the peers will make a call that this rank has refused, as far as that can be told.
+    def peers_entry(self, layout: str, shape: Config | None) -> Entry | None:
+        """Guesses the entry on which the peers will make a call that this rank has refused.
 
         If they must open it first, this takes the turn there, and returns None. A wrong guess
         pairs with no call, so it ends as a time-out.
         """
-        member = self.latest.get(layout) if shape is None else self.members.get(shape)
-        if member in self.members.values():
-            return member
+        entry = self.latest.get(layout) if shape is None else self.entries.get(shape)
+        if entry in self.entries.values():
+            return entry
         if not capturing(self.pe.device):
             self.pe._refuse()
         return None

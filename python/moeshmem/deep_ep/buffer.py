@@ -1,4 +1,4 @@
-"""DeepEP's Buffer. The names and order of the arguments are DeepEP's, since engines use both."""
+"""DeepEP's Buffer. The names and order of the arguments are DeepEP's, since callers use both."""
 
 import contextlib
 import functools
@@ -7,13 +7,14 @@ from typing import Any, NoReturn
 
 import torch
 
+from .. import _abi
 from .._compiler import untraced
-from .._group import Introduction
-from .._library import integer
+from .._library import calls, check, integer
+from .._rendezvous import Rendezvous
 from .._tensors import capturing, check_tensor
 from ..errors import ArgumentError, ClosedError, Error, UnsupportedError
 from ..pe import choose_device
-from . import _low_latency, _normal
+from . import _install, _low_latency, _normal
 from ._counter import Counts, counter_shape
 from ._normal import Rows
 from ._pool import Pool
@@ -69,10 +70,12 @@ class Buffer:
         **others: object,
     ) -> None:
         self.group = comm if group is None else group
-        introduction = Introduction(self.group)
-        self.rank: int = introduction.rank
-        self.group_size: int = introduction.size
+        rendezvous = Rendezvous(self.group)
+        self.rank: int = rendezvous.rank
+        self.group_size: int = rendezvous.size
         try:
+            if _install.installed:  # the messages are then for the operator of a serving engine
+                check(calls.set_language(_abi.LANGUAGE["deep_ep"]))
             _refuse(use_fabric=use_fabric, enable_shrink=enable_shrink, **others)
             if not allow_nvlink_for_low_latency_mode:
                 _unsupported("allow_nvlink_for_low_latency_mode=False")
@@ -82,7 +85,7 @@ class Buffer:
             counter = counter_shape(self.group_size)
             heap_bytes = max(counter.heap_bytes(self.group_size, per_machine=n) for n in (0, 1))
         except Exception:
-            introduction.refuse()
+            rendezvous.refuse()
             raise
         self.low_latency_mode = low_latency_mode
         self.explicitly_destroy = explicitly_destroy
@@ -141,7 +144,7 @@ class Buffer:
 
     def _take_turn(self, refuse: Callable[..., None], *arguments: object) -> None:
         """Every refusal comes here, so that the peers' call pairs with no later one."""
-        # The refusal matters more than an error of its turn, which later calls give too.
+        # An error here is dropped so that the caller sees the refusal. Later calls repeat it.
         if not self._destroyed:
             with contextlib.suppress(Error):
                 self._side.run(lambda: refuse(*arguments), (), None, False)
@@ -160,7 +163,8 @@ class Buffer:
         allocate_on_comm_stream: bool = False,
         **others: object,
     ) -> tuple[torch.Tensor, None, torch.Tensor, torch.Tensor, EventOverlap]:
-        """The tokens for each rank; None; those for each expert; each token's ranks; an event."""
+        """Returns int32 token counts by rank, None, int32 token counts by expert, a bool
+        [tokens, ranks] of where each token goes, and an event. `topk_idx` is [tokens, top_k]."""
         self._begin(others, previous_event)
         check_experts("num_experts", num_experts, self.group_size)
         check_tensor("topk_idx", topk_idx, self.device, _low_latency.IDS, (None, None))
@@ -190,7 +194,10 @@ class Buffer:
         allocate_on_comm_stream: bool = False,
         **others: object,
     ) -> tuple[Rows, torch.Tensor | None, torch.Tensor | None, Any, Any, EventOverlap]:
-        """Rows or (rows, scales); local ids; weights; each expert's count; a handle; an event.
+        """Returns rows or (rows, scales), ids, weights, each expert's count, a handle and an event.
+
+        `x` is [tokens, hidden] of any dtype, or that with [tokens, any] scales. What is returned
+        has a row for each token received. Its ids are local, and -1 for other ranks' experts.
 
         It waits for the host, unless it is given `num_worst_tokens`.
         """
@@ -262,7 +269,10 @@ class Buffer:
         allocate_on_comm_stream: bool = False,
         **others: object,
     ) -> tuple[torch.Tensor, torch.Tensor | None, EventOverlap]:
-        """Each token's plain sum of rows; the same of `topk_weights`, if given; an event."""
+        """Returns each token's unweighted sum of `x`, the same of `topk_weights`, and an event.
+
+        `x` is [tokens received, hidden] in BF16, and `topk_weights` [tokens received, top_k].
+        """
         normal, shape = self._normal, None
         try:
             shape = _normal.checked(handle).shape
@@ -305,7 +315,11 @@ class Buffer:
         return_recv_hook: bool = False,
         **others: object,
     ) -> tuple[Rows, torch.Tensor, Any, EventOverlap, Hook | None]:
-        """Rows or (rows, scales); each local expert's count; a handle; an event; a hook.
+        """Returns rows or (rows, scales), each local expert's count, a handle, an event and a hook.
+
+        `x` is [tokens, hidden] in BF16, and `topk_idx` [tokens, top_k]. The rows are [local
+        experts, ranks * num_max_dispatch_tokens_per_rank, hidden], in FP8 with `use_fp8`. Their
+        column-major scales have an FP32 for each 128 channels, or an int32 for each 512 in UE8M0.
 
         The rows and scales are the Buffer's own memory. Two batches can be in flight, and a batch's
         rows last until the first dispatch after its combine. The counts are the caller's.
@@ -358,9 +372,10 @@ class Buffer:
         combine_wait_recv_cost_stats: torch.Tensor | None = None,
         **others: object,
     ) -> tuple[torch.Tensor, EventOverlap, Hook | None]:
-        """Each token's weighted sum; an event; a hook.
+        """Returns each token's weighted sum, as [tokens, hidden] in BF16, an event and a hook.
 
-        `topk_idx` is read as it is now, and a choice that has become -1 is left out.
+        `x` has the shape of the dispatch's rows, in BF16. `topk_idx` and the FP32 `topk_weights`
+        are [tokens, top_k]. An id that has become -1 since the dispatch is left out.
         """
         mode, split = self._low_latency, return_recv_hook
         try:

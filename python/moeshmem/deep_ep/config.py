@@ -6,9 +6,9 @@ from .._library import integer
 from ..config import Config as Shape
 from ..errors import ArgumentError
 
-MOST_TOKENS = 16384
-MOST_CHOICES = 32
-MOST_EXPERTS = 4096
+MAX_TOKENS = 16384
+MAX_TOP_K = 32
+MAX_EXPERTS = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Config:
         tokens = max(1, self.num_sms // 2) * self.num_max_nvl_chunked_recv_tokens
         shape = Shape(
             hidden=round_up(hidden_bytes, 16) // 2,
-            experts=MOST_CHOICES,
-            top_k=MOST_CHOICES,
-            max_tokens=min(tokens, MOST_TOKENS),
+            experts=MAX_TOP_K,
+            top_k=MAX_TOP_K,
+            max_tokens=min(tokens, MAX_TOKENS),
             layout="compact",
             sources=True,
         )
@@ -57,9 +57,9 @@ def nvl_room(num_nvl_bytes: int) -> int:
 
 
 def check_experts(name: str, experts: int, pes: int) -> None:
-    if not 0 < integer(name, experts) <= MOST_EXPERTS or experts % pes:
+    if not 0 < integer(name, experts) <= MAX_EXPERTS or experts % pes:
         raise ArgumentError(
-            f"{name} is {experts}: give a multiple of the {pes} ranks, up to {MOST_EXPERTS}"
+            f"{name} is {experts}: give a multiple of the {pes} ranks, up to {MAX_EXPERTS}"
         )
 
 

@@ -1,4 +1,4 @@
-"""The process groups from which a PE can start."""
+"""How the PEs find each other at start-up: through an all-gather on the caller's group."""
 
 import contextlib
 import ctypes
@@ -11,12 +11,12 @@ from . import _abi
 from .errors import ArgumentError, MismatchError
 
 
-class Introduction:
-    """A group's all-gather as a C function. It calls `met` whenever all ranks have come."""
+class Rendezvous:
+    """A group's all-gather as a C function. It calls `on_arrival` when all ranks are there."""
 
-    def __init__(self, group: Any, met: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, group: Any, on_arrival: Callable[[], None] = lambda: None) -> None:
         self.failure: BaseException | None = None
-        self._group, self._met = group, met
+        self._group, self._on_arrival = group, on_arrival
         if isinstance(group, dist.ProcessGroup):
             self.rank, self.size = group.rank(), group.size()
         elif hasattr(group, "Get_rank"):
@@ -26,12 +26,12 @@ class Introduction:
                 f"group is {group!r}: give a torch.distributed group or an mpi4py communicator"
                 " that this process belongs to"
             )
-        self._function = _abi.AllGather(self._call)
+        self._function = _abi.AllGatherFn(self._call)
         self.address = ctypes.cast(self._function, ctypes.c_void_p).value
 
     def refuse(self) -> None:
         """Takes this rank's turn in a start that it has refused."""
-        with contextlib.suppress(Exception):  # the refusal matters more
+        with contextlib.suppress(Exception):  # the caller should see the refusal instead
             self._gather(b"")
 
     def _gather(self, mine: bytes) -> list[bytes]:
@@ -46,7 +46,7 @@ class Introduction:
             parts = self._gather(ctypes.string_at(mine, size))
             if b"" in parts:
                 raise MismatchError(f"rank {parts.index(b'')} refused to start: its error says why")
-            self._met()
+            self._on_arrival()
             gathered = b"".join(parts)
             ctypes.memmove(everyone, gathered, min(len(gathered), size * self.size))
         except BaseException as error:  # it cannot cross C, so the PE raises it afterwards
