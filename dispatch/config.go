@@ -32,6 +32,9 @@ const (
 	BF16 RowKind = "bf16"
 	// FP8 rows are given in BF16 and arrive in E4M3, with an FP32 scale for each 128 channels.
 	FP8 RowKind = "fp8"
+	// MXFP8 rows are given in BF16 and arrive in E4M3, with a UE8M0 scale for each 32 channels.
+	// A scale is rounded up, so no value is clipped. A row's scales are padded with zeros to whole 32-bit words.
+	MXFP8 RowKind = "mxfp8"
 	// Opaque rows are RowBytes that the caller has quantised, with ScaleBytes beside them.
 	Opaque RowKind = "opaque"
 )
@@ -59,7 +62,7 @@ type Config struct {
 	Rows   RowKind // BF16 by default
 	// RowBytes (up to 65536) and ScaleBytes (up to 4096) size an Opaque row.
 	RowBytes, ScaleBytes int
-	Scales               ScaleFormat // of FP8 rows: Float32Scales by default
+	Scales               ScaleFormat // of FP8 rows: Float32Scales by default. MXFP8 rows have UE8M0Scales.
 	// ColumnMajor lays received scales out with the row changing fastest, as DeepGEMM wants them.
 	ColumnMajor bool
 	// Sources makes each received row bring its token's index on the PE that sent it.

@@ -192,6 +192,20 @@ func TestZeroAndSubnormalRows(t *testing.T) {
 	})
 }
 
+// The groups have peaks of every finite exponent, from zeros and subnormals on.
+func TestMXFP8RowsOfEveryMagnitude(t *testing.T) {
+	Label(t, Tiny)
+	onPair(t, dispatch.Config{Hidden: 32 * 256, Experts: 4, TopK: 2, MaxTokens: 2, Rows: dispatch.MXFP8}, func(_ *testing.T, r *rig) {
+		s := r.step(1, always(0, 3), 2, 1)
+		values := shm.View[uint16](s.inputs[0].rows)
+		for i := range 32 * 255 {
+			values[i] = values[i]&0x807F | uint16(i/32)<<7
+		}
+		clear(values[32*255:][:32])
+		r.round(s)
+	})
+}
+
 func TestUnusableBuffers(t *testing.T) {
 	onPair(t, small, func(t *testing.T, r *rig) {
 		s := r.step(1, nil, 8, 8)

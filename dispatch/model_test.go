@@ -160,7 +160,9 @@ func (s *step) arrivals(pe int) (all []arrival, counts, offsets []int32) {
 func (s *step) wire(pe, token int) (row, scales []byte) {
 	in := s.inputs[pe]
 	row = in.rows[token*s.inputBytes():][:s.inputBytes()]
-	if s.Rows != dispatch.FP8 {
+	if s.Rows == dispatch.MXFP8 {
+		return s.quantizeMX(shm.View[uint16](row))
+	} else if s.Rows != dispatch.FP8 {
 		return row, in.scales[token*s.ScaleBytes:][:s.ScaleBytes]
 	}
 	return s.quantize(shm.View[uint16](row), s.Scales)
@@ -191,17 +193,32 @@ func (s *step) quantize(row []uint16, format dispatch.ScaleFormat) (quantized, s
 		}
 		factors = append(factors, scale)
 		for _, x := range group {
-			code := nearestCode(values, fromBF16(x)*factor)
-			if s.fnuz && code == 0x80 {
-				code = 0
-			}
-			quantized = append(quantized, code)
+			quantized = append(quantized, s.nearestCode(fromBF16(x)*factor))
 		}
 	}
 	if format == dispatch.UE8M0Scales {
 		return quantized, append(exponents, make([]byte, -len(exponents)&3)...)
 	}
 	return quantized, shm.Bytes(factors)
+}
+
+// quantizeMX takes the least power of two, from 2^-127 on, that brings each group's peak into range.
+func (s *step) quantizeMX(row []uint16) (quantized, scales []byte) {
+	largest := float32(slices.Max(s.fp8Magnitudes()))
+	for group := range slices.Chunk(row, 32) {
+		exponent := -127
+		for _, x := range group {
+			needed := float64(fromBF16(x&0x7FFF) * (1 / largest))
+			for needed > 0 && (exponent < -126 || math.Ldexp(1, exponent) < needed) {
+				exponent++
+			}
+		}
+		scales = append(scales, byte(exponent+127))
+		for _, x := range group {
+			quantized = append(quantized, s.nearestCode(float32(math.Ldexp(float64(fromBF16(x)), -exponent))))
+		}
+	}
+	return quantized, append(scales, make([]byte, -len(scales)&3)...)
 }
 
 // The magnitudes by code: OCP's, whose last is really NaN, and FNUZ's.
@@ -218,13 +235,16 @@ func magnitudes(bias int) (values []float64) {
 	return values
 }
 
-func nearestCode(values []float64, x float32) byte {
-	magnitude := math.Abs(float64(x))
+func (s *step) nearestCode(x float32) byte {
+	values, magnitude := s.fp8Magnitudes(), math.Abs(float64(x))
 	code := min(sort.SearchFloat64s(values, magnitude), len(values)-1)
 	if code > 0 {
 		if above, below := values[code]-magnitude, magnitude-values[code-1]; below < above || (below == above && code%2 == 1) {
 			code--
 		}
+	}
+	if s.fnuz && code == 0 {
+		return 0
 	}
 	return byte(code) | byte(math.Float32bits(x)>>24&0x80)
 }

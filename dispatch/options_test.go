@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -44,8 +45,10 @@ func TestEveryFormOfScales(t *testing.T) {
 				{Scales: dispatch.UE8M0Scales},
 				{Scales: dispatch.UE8M0Scales, ColumnMajor: true},
 				{ColumnMajor: true, Sources: true},
+				{Rows: dispatch.MXFP8},
+				{Rows: dispatch.MXFP8, ColumnMajor: true},
 			} {
-				c.Hidden, c.Experts, c.TopK, c.MaxTokens, c.Rows = 1160, 3, 2, 5, dispatch.FP8
+				c.Hidden, c.Experts, c.TopK, c.MaxTokens, c.Rows = 1160, 3, 2, 5, cmp.Or(c.Rows, dispatch.FP8)
 				eachOf(allLayouts, t, target, pe, c, func(r *rig) {
 					r.round(r.step(1, nil, 5, 4))
 					r.receive(r.step(2, nil, 1, 2), 0, true)

@@ -148,8 +148,9 @@ func (r *rig) checkReceived(s *step, b dispatch.Batch) {
 }
 
 func (r *rig) compareReceived(s *step, b dispatch.Batch) {
-	require.Equal(r.t, s.Rows == dispatch.FP8, b.FP8 != "")
-	require.Equal(r.t, s.Rows == dispatch.FP8 && s.fnuz, b.FP8 == hip.FNUZ)
+	fp8 := s.Rows == dispatch.FP8 || s.Rows == dispatch.MXFP8
+	require.Equal(r.t, fp8, b.FP8 != "")
+	require.Equal(r.t, fp8 && s.fnuz, b.FP8 == hip.FNUZ)
 	arrivals, counts, offsets := s.arrivals(r.me)
 	Same(r.t, counts, Read[int32](r.t, r.pe, b.Counts), "counts on PE %d, %+v", r.me, r.config)
 	Same(r.t, offsets, Read[int32](r.t, r.pe, b.Offsets), "offsets on PE %d, %+v", r.me, r.config)

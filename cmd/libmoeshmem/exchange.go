@@ -21,6 +21,7 @@ var (
 		C.MOESHMEM_ROWS_BF16:   dispatch.BF16,
 		C.MOESHMEM_ROWS_FP8:    dispatch.FP8,
 		C.MOESHMEM_ROWS_OPAQUE: dispatch.Opaque,
+		C.MOESHMEM_ROWS_MXFP8:  dispatch.MXFP8,
 	}
 	scaleFormats = []dispatch.ScaleFormat{
 		C.MOESHMEM_SCALES_FP32: dispatch.Float32Scales, C.MOESHMEM_SCALES_POW2: dispatch.PowerOfTwoScales,

@@ -13,6 +13,7 @@ const (
 	CodecCopy          = iota
 	CodecFP8           // BF16 to E4M3, with a float32 scale for each ScaleGroup channels
 	CodecFP8PowerOfTwo // the same, with each scale rounded up to a power of two
+	CodecMXFP8         // BF16 to E4M3, with an exponent byte for each 32 channels
 )
 
 const (

@@ -45,6 +45,23 @@ func QuantizeFP8PowerOfTwo(dst []byte, scales []float32, src []uint16) {
 	}
 }
 
+// QuantizeMXFP8 converts one row of BF16 to E4M3, with a UE8M0 scale for each 32 channels. A scale
+// byte b stands for 2^(b-127), and is the least for which peak * (1/448) is no larger. A group of
+// zeros has 0, and one with an infinity has 255, which means NaN. It has no vector version.
+func QuantizeMXFP8(dst, scales []byte, src []uint16) {
+	const mxGroup, mantissaBits = 32, 23
+	n := min(len(dst), len(src), len(scales)*mxGroup)
+	for first := 0; first < n; first += mxGroup {
+		group := src[first:min(first+mxGroup, n)]
+		exponent := (math.Float32bits(largestMagnitude(group)*(1.0/e4m3Max)) + 1<<mantissaBits - 1) >> mantissaBits
+		scales[first/mxGroup] = byte(exponent)
+		multiplier := math.Float32frombits((254 - min(exponent, 254)) << mantissaBits)
+		for i, x := range group {
+			dst[first+i] = toE4M3(float32(fromBF16(x) * multiplier))
+		}
+	}
+}
+
 // QuantizeFloat32 is QuantizeFP8 for float32, with a least peak of 2^-100, so that small values survive too.
 func QuantizeFloat32(dst []byte, scales []float32, src []float32) {
 	n := scaledLength(min(len(dst), len(src)), scales)
@@ -86,14 +103,17 @@ func scaledLength(n int, scales []float32) int {
 }
 
 // peakOf returns a group's largest magnitude, ignoring NaNs, and at least minPeak.
-func peakOf(src []uint16) float32 {
+func peakOf(src []uint16) float32 { return max(minPeak, largestMagnitude(src)) }
+
+// largestMagnitude ignores NaNs.
+func largestMagnitude(src []uint16) float32 {
 	var largest uint16
 	for _, x := range src {
 		if x &= bf16Magnitude; x <= bf16Infinity {
 			largest = max(largest, x)
 		}
 	}
-	return max(minPeak, fromBF16(largest))
+	return fromBF16(largest)
 }
 
 func quantizeGroup(dst []byte, src []uint16) (scale float32) {

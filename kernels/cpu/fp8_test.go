@@ -153,3 +153,14 @@ func TestFP8GivesZerosBack(t *testing.T) {
 		}
 	})
 }
+
+func TestMXFP8ScalesAtTheirEdges(t *testing.T) {
+	for peak, want := range map[uint16][2]byte{
+		0x0000: {0, 0x00}, 0x7FC0: {0, 0x7F}, 0x7F80: {255, 0x7F}, // zero, NaN and infinity
+		0xC3E0: {127, 0xFE}, 0x43E1: {128, 0x76}, // -448 fits a scale of 1, and 450 does not
+	} {
+		codes, scales := []byte{0xA5}, []byte{0xA5}
+		QuantizeMXFP8(codes, scales, []uint16{peak})
+		require.Equal(t, want, [2]byte{scales[0], codes[0]}, "%#x", peak)
+	}
+}

@@ -106,8 +106,8 @@ CALLS["peek"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p
 LAYOUT = {"rank": 0, "expert": 1, "compact": 2, "masked": 3}
 LayoutName = Literal["rank", "expert", "compact", "masked"]
 
-ROWS = {"bf16": 0, "fp8": 1, "opaque": 2}
-RowsName = Literal["bf16", "fp8", "opaque"]
+ROWS = {"bf16": 0, "fp8": 1, "opaque": 2, "mxfp8": 3}
+RowsName = Literal["bf16", "fp8", "opaque", "mxfp8"]
 
 SCALES = {"fp32": 0, "pow2": 1, "ue8m0": 2}
 ScalesName = Literal["fp32", "pow2", "ue8m0"]

@@ -177,7 +177,12 @@ enum {
   MOESHMEM_LAYOUT_COMPACT = 2, /* by rank, with no gaps */
   MOESHMEM_LAYOUT_MASKED = 3   /* by expert, with expert_rows rows for each */
 };
-enum { MOESHMEM_ROWS_BF16 = 0, MOESHMEM_ROWS_FP8 = 1, MOESHMEM_ROWS_OPAQUE = 2 };
+enum {
+  MOESHMEM_ROWS_BF16 = 0,
+  MOESHMEM_ROWS_FP8 = 1,
+  MOESHMEM_ROWS_OPAQUE = 2,
+  MOESHMEM_ROWS_MXFP8 = 3 /* E4M3, with a UE8M0 byte for each 32 channels */
+};
 enum { MOESHMEM_SCALES_FP32 = 0, MOESHMEM_SCALES_POW2 = 1, MOESHMEM_SCALES_UE8M0 = 2 };
 
 /* An exchange's shape, which is the same on every PE. A value after a colon is the default. */

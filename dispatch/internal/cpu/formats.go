@@ -18,6 +18,8 @@ func (e *Executor) encode(call *plan.Dispatch, token int) (row, scales []byte) {
 		vector.QuantizeFP8(e.wireRow, shm.View[float32](e.wireScales), shm.View[uint16](row))
 	case abi.CodecFP8PowerOfTwo:
 		vector.QuantizeFP8PowerOfTwo(e.wireRow, shm.View[float32](e.wireScales), shm.View[uint16](row))
+	case abi.CodecMXFP8:
+		vector.QuantizeMXFP8(e.wireRow, e.wireScales, shm.View[uint16](row))
 	}
 	return e.wireRow, e.wireScales
 }

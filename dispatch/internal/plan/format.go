@@ -43,6 +43,7 @@ var Formats = []Format{
 	{Rows: "fp8", Scales: "fp32", Codec: abi.CodecFP8, Element: E4M3, Scale: Float32, Group: 128},
 	{Rows: "fp8", Scales: "pow2", Codec: abi.CodecFP8PowerOfTwo, Element: E4M3, Scale: Float32, Group: 128},
 	{Rows: "fp8", Scales: "ue8m0", Codec: abi.CodecFP8PowerOfTwo, Element: E4M3, Scale: Int32, Group: 4 * 128, PacksExponents: true},
+	{Rows: "mxfp8", Scales: "ue8m0", Codec: abi.CodecMXFP8, Element: E4M3, Scale: Uint8, Group: 32},
 	{Rows: "opaque", Scales: "fp32", Codec: abi.CodecCopy, Element: Uint8, Scale: Uint8, Opaque: true},
 }
 

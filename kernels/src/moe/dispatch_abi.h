@@ -12,6 +12,7 @@ constexpr u32 kPhaseAwait = 4;
 constexpr u32 kCodecCopy = 0;
 constexpr u32 kCodecFP8 = 1;
 constexpr u32 kCodecFP8PowerOfTwo = 2;
+constexpr u32 kCodecMXFP8 = 3;
 constexpr u32 kScaleGroup = 128;
 constexpr u32 kSmallBatchWords = 2304;
 constexpr u32 kAlwaysWait = 4294967295;

@@ -5,12 +5,40 @@
 
 namespace moeshmem {
 
-// A wave converts BF16 to E4M3 in place, with a scale for each 128 channels. The channels are a
-// multiple of 8, and lie in shared memory.
-MOESHMEM_DEVICE void quantize_fp8(u8* data, float* scales, u32 channels, bool power_of_two) {
-  constexpr u32 kPerLane = 16;
-  constexpr u32 kLanesPerGroup = kScaleGroup / kPerLane;
-  constexpr float kLeastPeak = 1e-4f;  // keeps a group of zeros finite
+// A rule for scales gives the channels of a group, and what to do with the group's largest
+// magnitude.
+struct FP8Scale {
+  static constexpr u32 kGroup = kScaleGroup;
+  static constexpr float kLeastPeak = 1e-4f;  // keeps a group of zeros finite
+
+  MOESHMEM_DEVICE FP8Scale(float peak, u32 codec) : scale(peak / gpu::kFp8Max) {
+    const bool power_of_two = codec == kCodecFP8PowerOfTwo;
+    if (power_of_two)
+      scale = __builtin_bit_cast(float, (__builtin_bit_cast(u32, scale) + 0x7FFFFF) & 0x7F800000);
+    factor = (power_of_two ? 1 : gpu::kFp8Max) / (power_of_two ? scale : peak);
+  }
+
+  float scale, factor;
+};
+
+// The exponent is rounded up. That of an infinity is 255, which means NaN, and its factor is 0.
+struct MXFP8Scale {
+  static constexpr u32 kGroup = 32;
+  static constexpr float kLeastPeak = 0;
+
+  MOESHMEM_DEVICE MXFP8Scale(float peak, u32)
+      : scale((__builtin_bit_cast(u32, peak * (1 / gpu::kFp8Max)) + 0x7FFFFF) >> 23),
+        factor(__builtin_bit_cast(float, (254 - gpu::min<u32>(scale, 254)) << 23)) {}
+
+  u8 scale;
+  float factor;
+};
+
+// A wave converts BF16 to E4M3 in place. The channels are a multiple of 8, and lie in shared
+// memory.
+template <class Scale>
+MOESHMEM_DEVICE void quantize(u32 codec, u8* data, u8* scales, u32 channels) {
+  constexpr u32 kPerLane = 16, kLanesPerGroup = Scale::kGroup / kPerLane;
   Vec16* vectors = reinterpret_cast<Vec16*>(data);
 #pragma unroll 1
   for (u32 base = 0; base < channels; base += gpu::kWave * kPerLane) {
@@ -26,14 +54,9 @@ MOESHMEM_DEVICE void quantize_fp8(u8* data, float* scales, u32 channels, bool po
     for (u32 step = 1; step < kLanesPerGroup; step *= 2) {
       peaks = gpu::larger_bf16(peaks, gpu::shuffle(peaks, gpu::lane_id() ^ step));
     }
-    const float peak =
-        __builtin_fmaxf(kLeastPeak, __builtin_fmaxf(__builtin_fabsf(gpu::low_bf16(peaks)),
-                                                    __builtin_fabsf(gpu::high_bf16(peaks))));
-    float scale = peak / gpu::kFp8Max;
-    if (power_of_two) {
-      scale = __builtin_bit_cast(float, (__builtin_bit_cast(u32, scale) + 0x7FFFFF) & 0x7F800000);
-    }
-    const float factor = (power_of_two ? 1 : gpu::kFp8Max) / (power_of_two ? scale : peak);
+    const float peak = __builtin_fmaxf(__builtin_fabsf(gpu::low_bf16(peaks)),
+                                       __builtin_fabsf(gpu::high_bf16(peaks)));
+    const auto [scale, factor] = Scale(__builtin_fmaxf(Scale::kLeastPeak, peak), codec);
 
     Vec16 out;
 #pragma unroll
@@ -43,16 +66,17 @@ MOESHMEM_DEVICE void quantize_fp8(u8* data, float* scales, u32 channels, bool po
                              gpu::low_bf16(b) * factor, gpu::high_bf16(b) * factor);
     }
     gpu::sync_wave();  // the output overwrites what other lanes have just read
-    if (channel < channels) {
-      vectors[channel / kPerLane] = out;
-      if (channel % kScaleGroup == 0) scales[channel / kScaleGroup] = scale;
-    }
+    if (channel < channels) vectors[channel / kPerLane] = out;
+    // Groups past the end hold zeros, and their scales pad the last word.
+    if (channel % Scale::kGroup == 0 && channel / kScaleGroup * kScaleGroup < channels)
+      reinterpret_cast<decltype(Scale::scale)*>(scales)[channel / Scale::kGroup] = scale;
   }
 }
 
 // A wave encodes a fragment with any codec but kCodecCopy.
 MOESHMEM_DEVICE void encode(u32 codec, u8* data, u8* scales, u32 channels) {
-  quantize_fp8(data, reinterpret_cast<float*>(scales), channels, codec == kCodecFP8PowerOfTwo);
+  if (codec == kCodecMXFP8) return quantize<MXFP8Scale>(codec, data, scales, channels);
+  quantize<FP8Scale>(codec, data, scales, channels);
 }
 
 // Returns the first word of a row's scales.
@@ -108,7 +132,7 @@ MOESHMEM_DEVICE void pack_fragment(Tile& tile, u8* packed, const u8* row, u32 ch
   tile.recycle();
   tile.fetch(0, row + 2 * first, 2 * count);
   tile.await();
-  quantize_fp8(tile.data(), reinterpret_cast<float*>(tile.data() + kScalesAt), count, false);
+  encode(kCodecFP8, tile.data(), tile.data() + kScalesAt, count);
   tile.publish();
   tile.scatter(Wave{}.leads() ? packed + first : nullptr, 0, pad_to_vectors(count));
   tile.scatter_words(Wave{}.leads() ? scales : nullptr, kScalesAt, scale_bytes_of(count));
