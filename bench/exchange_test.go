@@ -29,6 +29,7 @@ func TestExchangesRunInEveryLayoutWholeAndSplit(t *testing.T) {
 			require.Equal(t, "rank whole, rank split, expert whole, expert split, compact whole, compact split, masked whole, masked split", strings.Join(lines, ", "))
 		}
 		require.Equal(t, moved["dispatch"]+moved["combine"], moved["step"])
+		require.Len(t, bench(t, "dispatch -engine -dtype mxfp8 -layout rank,expert,compact,masked -tokens 5"+smallExchange+flagsOf(target)), 4)
 	})
 }
 

@@ -23,7 +23,7 @@ type expertArgs struct {
 	Capacity, RowStride, ScaleStride, IDsPerRow uint32
 	Hidden, Width                               uint32
 	Experts, FirstExpert, LocalExperts          uint32
-	Group                                       uint32
+	Group, ScaleBytes                           uint32
 	InScale, OutScale                           float32
 }
 
@@ -53,7 +53,7 @@ func (w *worker) expertArgs(pool shmem.Buffer) expertArgs {
 		Capacity: uint32(in.Capacity), RowStride: uint32(in.RowStride), ScaleStride: uint32(in.ScaleStride),
 		IDsPerRow: uint32(w.idsPerRow()), Hidden: uint32(e.hidden), Width: uint32(e.width),
 		Experts: uint32(e.count), FirstExpert: uint32(first), LocalExperts: uint32(count),
-		Group: uint32(format.Group), InScale: e.inScale, OutScale: e.outScale,
+		Group: uint32(format.Group), ScaleBytes: uint32(format.ScaleBytes), InScale: e.inScale, OutScale: e.outScale,
 	}
 	if !w.placement.ByExpert {
 		args.Weights = in.Weights.DevicePtr()

@@ -65,7 +65,7 @@ func TestTracesVerify(t *testing.T) {
 		} {
 			t.Run(trace.file, func(t *testing.T) {
 				path := traceFile(t, trace.file)
-				for _, form := range []string{"rank -dtype bf16", "rank -dtype fp8", "expert -dtype bf16", "expert -dtype fp8"} {
+				for _, form := range []string{"rank -dtype bf16", "rank -dtype fp8", "expert -dtype bf16", "expert -dtype fp8", "rank -dtype mxfp8"} {
 					line := backend + "-pes 3 -hidden 136 -expert-width 4 -layout " + form
 					s := verified(t, line+" -trace", path)
 					require.Equal(t, []int{trace.tokens, trace.experts, trace.topK}, []int{s.Tokens, s.Experts, s.TopK})
@@ -78,7 +78,7 @@ func TestTracesVerify(t *testing.T) {
 
 func TestScaleInLayoutExpertHasOneDigest(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, backend string) {
-		for _, dtype := range []string{"bf16", "fp8"} {
+		for _, dtype := range []string{"bf16", "fp8", "mxfp8"} {
 			const common, alone = " -hidden 264 -experts 60 -expert scale -layout expert -dtype ", "-pes 1 -tokens 768"
 			want := verified(t, "-backend cpu "+alone+common+dtype).Digest
 			for _, job := range []string{

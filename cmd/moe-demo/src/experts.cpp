@@ -19,11 +19,12 @@ struct ExpertArgs {
   u32 capacity, row_stride, scale_stride, ids_per_row;
   u32 hidden, width;  // experts of width 0 scale their input
   u32 experts, first_expert, local_experts;
-  u32 group;  // channels that share a scale, or 0 for BF16
+  u32 group;        // channels that share a scale, or 0 for BF16
+  u32 scale_bytes;  // 4 for FP32, or 1 for UE8M0, which is an exponent of FP32
   float in_scale, out_scale;
 };
 
-static_assert(sizeof(ExpertArgs) == 96);
+static_assert(sizeof(ExpertArgs) == 104);
 
 // A Pair is two neighbouring channels.
 using Pair = float __attribute__((ext_vector_type(2)));
@@ -55,9 +56,12 @@ struct Row {
       const u32 bits = reinterpret_cast<const u32*>(wire)[pair];
       return Pair{gpu::low_bf16(bits), gpu::high_bf16(bits)};
     }
-    const float* scales = reinterpret_cast<const float*>(args.scales + index * args.scale_stride);
+    const u8* scale =
+        args.scales + index * args.scale_stride + 2 * pair / args.group * args.scale_bytes;
+    const u32 bits =
+        args.scale_bytes == 1 ? u32{*scale} << 23 : *reinterpret_cast<const u32*>(scale);
     const Pair values = {gpu::unpack_fp8(wire[2 * pair]), gpu::unpack_fp8(wire[2 * pair + 1])};
-    return values * scales[2 * pair / args.group];
+    return values * __builtin_bit_cast(float, bits);
   }
 
   MOESHMEM_DEVICE void set_result(u32 pair, Pair sum) const {

@@ -26,6 +26,7 @@ type Format struct {
 var Formats = []Format{
 	{Kind: dispatch.BF16},
 	{dispatch.FP8, 128, 4, storeFloat32, loadFloat32},
+	{dispatch.MXFP8, 32, 1, storeUE8M0, loadUE8M0},
 }
 
 // FormatOf returns the format of a kind of row. The opaque rows that the tools send are FP8.
@@ -45,6 +46,15 @@ func storeFloat32(stored []byte, peak, largest float32) float32 {
 func loadFloat32(stored []byte) float32 {
 	return math.Float32frombits(binary.LittleEndian.Uint32(stored))
 }
+
+// storeUE8M0 rounds the scale up to a power of two, as FlashInfer and Transformer Engine do, so that no value clips.
+func storeUE8M0(stored []byte, peak, largest float32) float32 {
+	const mantissa = 1<<23 - 1
+	stored[0] = byte((math.Float32bits(peak*(1/largest)) + mantissa) >> 23)
+	return float32(math.Ldexp(1, 127-int(stored[0])))
+}
+
+func loadUE8M0(stored []byte) float32 { return float32(math.Ldexp(1, int(stored[0])-127)) }
 
 // RowScaleBytes returns the size of a row's scales, which are padded with zeros to whole 32-bit words.
 func (f Format) RowScaleBytes(hidden int) int {
