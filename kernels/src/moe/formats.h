@@ -5,40 +5,29 @@
 
 namespace moeshmem {
 
-// A rule for scales gives the channels of a group, and what to do with the group's largest
-// magnitude.
-struct FP8Scale {
-  static constexpr u32 kGroup = kScaleGroup;
-  static constexpr float kLeastPeak = 1e-4f;  // keeps a group of zeros finite
-
-  MOESHMEM_DEVICE FP8Scale(float peak, u32 codec) : scale(peak / gpu::kFp8Max) {
-    const bool power_of_two = codec == kCodecFP8PowerOfTwo;
-    if (power_of_two)
-      scale = __builtin_bit_cast(float, (__builtin_bit_cast(u32, scale) + 0x7FFFFF) & 0x7F800000);
-    factor = (power_of_two ? 1 : gpu::kFp8Max) / (power_of_two ? scale : peak);
-  }
-
-  float scale, factor;
-};
+// Each of these two makes a group's scale from its largest magnitude, and returns the factor for
+// its values.
+MOESHMEM_DEVICE float fp8_scale(float peak, bool power_of_two, u32& bits) {
+  constexpr float kLeastPeak = 1e-4f;  // keeps a group of zeros finite
+  peak = __builtin_fmaxf(kLeastPeak, peak);
+  bits = __builtin_bit_cast(u32, peak / gpu::kFp8Max);
+  if (power_of_two) bits = (bits + 0x7FFFFF) & 0x7F800000;
+  return (power_of_two ? 1 : gpu::kFp8Max) /
+         (power_of_two ? __builtin_bit_cast(float, bits) : peak);
+}
 
 // The exponent is rounded up. That of an infinity is 255, which means NaN, and its factor is 0.
-struct MXFP8Scale {
-  static constexpr u32 kGroup = 32;
-  static constexpr float kLeastPeak = 0;
+MOESHMEM_DEVICE float mx_scale(float peak, u32& exponent) {
+  exponent = (__builtin_bit_cast(u32, peak * (1 / gpu::kFp8Max)) + 0x7FFFFF) >> 23;
+  return __builtin_bit_cast(float, (254 - gpu::min(exponent, 254u)) << 23);
+}
 
-  MOESHMEM_DEVICE MXFP8Scale(float peak, u32)
-      : scale((__builtin_bit_cast(u32, peak * (1 / gpu::kFp8Max)) + 0x7FFFFF) >> 23),
-        factor(__builtin_bit_cast(float, (254 - gpu::min<u32>(scale, 254)) << 23)) {}
-
-  u8 scale;
-  float factor;
-};
-
-// A wave converts BF16 to E4M3 in place. The channels are a multiple of 8, and lie in shared
-// memory.
-template <class Scale>
-MOESHMEM_DEVICE void quantize(u32 codec, u8* data, u8* scales, u32 channels) {
-  constexpr u32 kPerLane = 16, kLanesPerGroup = Scale::kGroup / kPerLane;
+// A wave converts BF16 in place, with any codec but kCodecCopy. The channels are a multiple of 8,
+// and lie in shared memory. One loop serves all codecs, because a second would slow every short
+// dispatch.
+MOESHMEM_DEVICE void encode(u32 codec, u8* data, u8* scales, u32 channels) {
+  constexpr u32 kPerLane = 16, kMXGroup = 32;
+  const bool mx = codec == kCodecMXFP8;
   Vec16* vectors = reinterpret_cast<Vec16*>(data);
 #pragma unroll 1
   for (u32 base = 0; base < channels; base += gpu::kWave * kPerLane) {
@@ -50,13 +39,16 @@ MOESHMEM_DEVICE void quantize(u32 codec, u8* data, u8* scales, u32 channels) {
     u32 peaks = 0;
 #pragma unroll
     for (u32 i = 0; i < 8; ++i) peaks = gpu::larger_bf16(peaks, in[i / 4][i % 4]);
+    // A lane's group is the lanes whose numbers differ from its own only in these bits.
+    const u32 group_bits = (mx ? kMXGroup : kScaleGroup) / kPerLane - 1;
 #pragma unroll
-    for (u32 step = 1; step < kLanesPerGroup; step *= 2) {
-      peaks = gpu::larger_bf16(peaks, gpu::shuffle(peaks, gpu::lane_id() ^ step));
-    }
+    for (u32 step = 1; step < kScaleGroup / kPerLane; step *= 2)
+      peaks = gpu::larger_bf16(peaks, gpu::shuffle(peaks, gpu::lane_id() ^ (step & group_bits)));
     const float peak = __builtin_fmaxf(__builtin_fabsf(gpu::low_bf16(peaks)),
                                        __builtin_fabsf(gpu::high_bf16(peaks)));
-    const auto [scale, factor] = Scale(__builtin_fmaxf(Scale::kLeastPeak, peak), codec);
+    u32 scale;
+    const float factor =
+        mx ? mx_scale(peak, scale) : fp8_scale(peak, codec == kCodecFP8PowerOfTwo, scale);
 
     Vec16 out;
 #pragma unroll
@@ -67,16 +59,14 @@ MOESHMEM_DEVICE void quantize(u32 codec, u8* data, u8* scales, u32 channels) {
     }
     gpu::sync_wave();  // the output overwrites what other lanes have just read
     if (channel < channels) vectors[channel / kPerLane] = out;
-    // Groups past the end hold zeros, and their scales pad the last word.
-    if (channel % Scale::kGroup == 0 && channel / kScaleGroup * kScaleGroup < channels)
-      reinterpret_cast<decltype(Scale::scale)*>(scales)[channel / Scale::kGroup] = scale;
+    // MX groups past the end hold zeros, and their scales pad the last word.
+    if ((gpu::lane_id() & group_bits) || channel / kScaleGroup * kScaleGroup >= channels) continue;
+    if (mx) {
+      scales[channel / kMXGroup] = scale;
+    } else {
+      reinterpret_cast<u32*>(scales)[channel / kScaleGroup] = scale;
+    }
   }
-}
-
-// A wave encodes a fragment with any codec but kCodecCopy.
-MOESHMEM_DEVICE void encode(u32 codec, u8* data, u8* scales, u32 channels) {
-  if (codec == kCodecMXFP8) return quantize<MXFP8Scale>(codec, data, scales, channels);
-  quantize<FP8Scale>(codec, data, scales, channels);
 }
 
 // Returns the first word of a row's scales.
