@@ -4,7 +4,7 @@ package abi
 // it in the heap of one PE there, the gateway. That machine's PEs take their rows from it.
 //
 // A message starts with running sums of the source's tokens for each target. A record for each
-// token follows: its routes, its index, its ids and weights, its scales and its row.
+// token follows: its routes, ids and weights, its index, its scales and its row.
 
 // NoGateway stands for a source or a machine that is excluded.
 const NoGateway = 0xFFFFFFFF
@@ -36,7 +36,7 @@ type Internode struct {
 	Machines    uint32
 	Targets     uint32 // PEs, or in a layout by expert the experts
 	Buffers     uint32 // messages that a gateway has room for
-	Listed      uint32 // routes in a record
+	Listed      uint32 // routes, ids and weights that a record has room for
 	SumsFirst   uint32 // a gateway sums its machine's results, and sends one row for each token
 	PackedInbox uint32 // results lie end to end in an inbox, in the order of their experts
 

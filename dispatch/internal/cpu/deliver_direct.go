@@ -137,9 +137,7 @@ func (s *sender) sendMetadata(pe, buffered, token int, routes []uint32) (first u
 	}
 	ids := s.idsOn(pe, s.slot.RecvIDs, buffered, 1)
 	if !s.ByExpert {
-		for k := range ids {
-			ids[k] = s.shownID(s.call, token, k)
-		}
+		s.showIDs(ids, s.call, token)
 		copy(s.rowsOn(pe, s.slot.RecvWeights, 4*s.TopK, buffered, 1), shm.Bytes(s.weightsOf(s.call, token)))
 		return abi.NoRoute
 	}

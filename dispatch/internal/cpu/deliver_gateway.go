@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"math"
 	"slices"
 
 	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
@@ -94,9 +93,8 @@ func (e *Executor) packToken(call *plan.Dispatch, token int, streaming bool) err
 		m.packed++
 		markUnused(r.routes[copy(r.routes, routes):])
 		*r.token = uint32(token)
-		for k, weight := range e.weightsOf(call, token) {
-			r.metadata[2*k], r.metadata[2*k+1] = e.shownID(call, token, k), math.Float32bits(weight)
-		}
+		e.showIDs(r.ids[:e.TopK], call, token)
+		copy(r.weights, e.weightsOf(call, token))
 		copy(r.scales, scales)
 		targets = append(targets, r.row)
 	}

@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"math"
-
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
@@ -81,7 +79,7 @@ func (e *Executor) sumRecord(out []uint16, source int, r record) {
 		}
 		weight := float32(1)
 		if e.ByExpert {
-			weight = math.Float32frombits(r.metadata[2*k+1])
+			weight = r.weights[k]
 		}
 		rows, weights = append(rows, e.pulledResult(source, e.relayedRows(source), route)), append(weights, weight)
 	}

@@ -20,15 +20,15 @@ func (m message) length(records int) int { return int(m.HeaderBytes) + records*i
 
 func (m message) record(index int) record {
 	memory := m.memory[m.length(index):m.length(index+1)]
-	words := shm.View[uint32](memory[:m.ScalesAt])
-	return record{words[:m.Listed], &words[m.Listed], words[m.Listed+1:], memory[m.ScalesAt:m.RowAt], memory[m.RowAt:]}
+	words, n := shm.View[uint32](memory), m.Listed
+	return record{words[:n], words[n : 2*n], shm.View[float32](memory)[2*n : 3*n], &words[3*n], memory[m.ScalesAt:m.RowAt], memory[m.RowAt:]}
 }
 
 // record is one token of a message.
 type record struct {
-	routes      []uint32
+	routes, ids []uint32
+	weights     []float32
 	token       *uint32
-	metadata    []uint32 // each choice's id, and then its weight
 	scales, row []byte
 }
 

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	vector "github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
@@ -86,10 +87,8 @@ func (e *Executor) placeRecord(source int, r record, streaming bool) {
 		row, tokens := e.rowOf(source, route), e.slot.RowTokens
 		if !e.ByExpert {
 			tokens = e.slot.RecvTokens
-			ids, weights := e.idsOn(e.me, e.slot.RecvIDs, row, 1), e.idsOn(e.me, e.slot.RecvWeights, row, 1)
-			for k := range ids {
-				ids[k], weights[k] = r.metadata[2*k], r.metadata[2*k+1]
-			}
+			copy(e.idsOn(e.me, e.slot.RecvIDs, row, 1), r.ids)
+			copy(shm.View[float32](e.rowsOn(e.me, e.slot.RecvWeights, 4*e.TopK, row, 1)), r.weights)
 		}
 		if e.Sources {
 			e.ownWords(tokens, row+1)[row] = *r.token

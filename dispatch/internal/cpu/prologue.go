@@ -16,7 +16,7 @@ func (e *Executor) Prologue(_ shmem.Stream, call plan.Prologue) error {
 		kind, experts = abi.FaultLogicalID, call.Logical
 	}
 	for index := range plan.OnlyIf(call.IDs.Buffer.Len() != 0, call.Tokens*e.TopK) {
-		if id := idAt(call.IDs, index); id < -1 || id >= int64(experts) {
+		if id := idAt(&call.IDs, index); id < -1 || id >= int64(experts) {
 			return e.tokenFault(kind, index/e.TopK, id, experts)
 		}
 	}
@@ -45,9 +45,9 @@ func (e *Executor) Prologue(_ shmem.Stream, call plan.Prologue) error {
 func (e *Executor) routedID(call *plan.Prologue, index int) (id int, err error) {
 	switch call.Op {
 	case abi.PrologueFilter:
-		return int(idAt(call.IDs, index)), nil
+		return int(idAt(&call.IDs, index)), nil
 	case abi.ProloguePlace:
-		if logical := idAt(call.IDs, index); logical >= 0 {
+		if logical := idAt(&call.IDs, index); logical >= 0 {
 			if id = e.replicaFor(call, index/e.TopK, int(logical)); id < 0 || id >= e.Experts {
 				err = e.tokenFault(abi.FaultNoReplica, index/e.TopK, logical, 0)
 			}

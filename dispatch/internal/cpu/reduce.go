@@ -26,11 +26,14 @@ func (e *Executor) reduce(call *plan.Combine) error {
 		var buffer [abi.MaxTopK]float32
 		rows, weights := e.targets, buffer[:0]
 		for k, route := range e.routesOf(token, call.Choices) {
-			dropped, err := e.isDropped(call, token, k, route)
-			if err != nil {
-				return err
+			if call.IDs.Buffer.Len() != 0 {
+				if id := idAt(&call.IDs, token*e.TopK+k); id < 0 {
+					continue // the caller has dropped this choice since the dispatch
+				} else if !e.matchesRoute(id, route, call.Indirect) {
+					return e.tokenFault(abi.FaultChangedID, token, id, 0)
+				}
 			}
-			if route != abi.NoRoute && !dropped {
+			if route != abi.NoRoute {
 				rows, weights = append(rows, e.locateResult(route)), append(weights, given[k])
 			}
 		}
@@ -39,21 +42,12 @@ func (e *Executor) reduce(call *plan.Combine) error {
 	return e.checkForAborts()
 }
 
-// isDropped says whether the caller has made a choice's id negative since the dispatch. Any other change is a fault.
-func (e *Executor) isDropped(call *plan.Combine, token, k int, route uint32) (bool, error) {
-	if call.IDs.Buffer.Len() == 0 {
-		return false, nil
+// matchesRoute says whether id can be the one that was dispatched. A choice with no route may have lost its expert.
+func (e *Executor) matchesRoute(id int64, route uint32, indirect bool) bool {
+	if expert, _ := splitRoute(route); route != abi.NoRoute {
+		return indirect || id == int64(expert)
 	}
-	id := idAt(call.IDs, token*e.TopK+k)
-	switch expert, _ := splitRoute(route); {
-	case id < 0:
-		return true, nil
-	case route != abi.NoRoute && (call.Indirect || id == int64(expert)):
-	case route == abi.NoRoute && e.Maskable && (call.Indirect || e.isLost(int(id))):
-	default:
-		return false, e.tokenFault(abi.FaultChangedID, token, id, 0)
-	}
-	return false, nil
+	return e.Maskable && (indirect || e.isLost(int(id)))
 }
 
 // sumRows adds in FP32, unfused and in order, and rounds once, so that every device gives the same bits.

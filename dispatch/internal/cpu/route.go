@@ -27,10 +27,11 @@ func (e *Executor) route(call *plan.Dispatch) (badID error) {
 	clear(e.sendCounts)
 	clear(e.lastToken)
 	for token := range call.Tokens {
-		routes := e.routesOf(token, call.Choices)
+		routes, listed := e.routesOf(token, call.Choices), 0
+		markUnused(routes)
 		for k := range routes {
-			id := idAt(call.IDs, token*call.Choices+k)
-			if routes[k] = abi.NoRoute; uint64(id) >= uint64(e.Experts) {
+			id := idAt(&call.IDs, token*call.Choices+k)
+			if uint64(id) >= uint64(e.Experts) {
 				if id != -1 && badID == nil {
 					badID = e.tokenFault(abi.FaultBadID, token, id, 0)
 				}
@@ -41,18 +42,20 @@ func (e *Executor) route(call *plan.Dispatch) (badID error) {
 				target = int(e.owners[id])
 			}
 			// A token that names a target again shares its first row there.
-			if e.lastToken[target] != int32(token+1) {
+			first := e.lastToken[target] != int32(token+1)
+			if first {
 				e.lastToken[target] = int32(token + 1)
 				e.sendCounts[target]++
-			} else if !e.ByExpert {
-				continue
 			}
-			routes[k] = makeRoute(target, int(e.sendCounts[target])-1)
+			if route := makeRoute(target, int(e.sendCounts[target])-1); e.ByExpert {
+				routes[k] = route
+			} else if first {
+				routes[listed] = route
+				listed++
+			}
 		}
-		if e.ByExpert {
+		if slices.Sort(routes[:listed]); e.ByExpert {
 			copy(e.keptWeights(token), e.weightsOf(call, token))
-		} else {
-			slices.Sort(routes)
 		}
 	}
 	return badID
@@ -77,7 +80,7 @@ func (e *Executor) keptWeights(token int) []float32 {
 	return shm.View[float32](e.private[e.slot.Weights:])[token*e.TopK:][:e.TopK]
 }
 
-func idAt(ids plan.IDs, index int) int64 {
+func idAt(ids *plan.IDs, index int) int64 {
 	if ids.Wide {
 		return shmem.View[int64](ids.Buffer)[index]
 	}
@@ -86,15 +89,25 @@ func idAt(ids plan.IDs, index int) int64 {
 
 const noID = 0xFFFFFFFF
 
-// shownID returns the k-th id that a token's receivers see by rank. A bad id fails the batch, but
+// showIDs writes the ids that a token's receivers see by rank. A bad id fails the batch, but
 // experts may run before the caller knows that, so it is shown as padding.
-func (e *Executor) shownID(call *plan.Dispatch, token, k int) uint32 {
-	if call.ShownIDs.Buffer.Len() != 0 {
-		if id := idAt(call.ShownIDs, token*e.TopK+k); uint64(id) < uint64(e.Experts) {
-			return uint32(id)
+func (e *Executor) showIDs(into []uint32, call *plan.Dispatch, token int) {
+	switch ids := &call.ShownIDs; {
+	case ids.Buffer.Len() == 0:
+		markUnused(into)
+	case ids.Wide:
+		keepExperts(into, shmem.View[int64](ids.Buffer)[token*e.TopK:], e.Experts)
+	default:
+		keepExperts(into, shmem.View[int32](ids.Buffer)[token*e.TopK:], e.Experts)
+	}
+}
+
+func keepExperts[ID int32 | int64](into []uint32, ids []ID, experts int) {
+	for k, id := range ids[:len(into)] {
+		if into[k] = noID; uint64(id) < uint64(experts) {
+			into[k] = uint32(id)
 		}
 	}
-	return noID
 }
 
 func markUnused(ids []uint32) {

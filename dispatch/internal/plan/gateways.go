@@ -21,7 +21,7 @@ func (p *Plan) sizeMessages() {
 		m.Buffers = uint32(p.PEs) // any PE may be left as the only gateway
 	}
 	m.HeaderBytes = size.RoundUp(4*(m.Targets+1), 64)
-	m.ScalesAt = size.RoundUp(4*(m.Listed+1+2*uint32(p.TopK)), 16)
+	m.ScalesAt = size.RoundUp(4*(3*m.Listed+1), 16)
 	alignment := uint32(16)
 	if p.RowBytes%64 == 0 && p.RowBytes >= 1024 {
 		alignment = 64 // starting such a row on a cache line wastes little
