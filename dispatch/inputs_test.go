@@ -143,12 +143,51 @@ func TestOverCapacity(t *testing.T) {
 	Each(t, optionTargets, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 2, func(pe *shmem.PE) {
 			c := small
-			c.Layout, c.Alignment, c.Capacity = dispatch.ByExpert, 4, 40
+			c.Layout, c.Alignment, c.Capacity, c.Sources = dispatch.ByExpert, 4, 40, true
 			r := newRig(t, target, pe, c)
-			r.round(r.step(1, always(4, 7), 20, 0)) // exactly full
+			b := r.round(r.step(1, always(4, 7), 20, 0)) // exactly full
 			require.Equal(t, &dispatch.CapacityError{PE: 1, Needed: 48, Allowed: 40}, r.failBatch(r.step(2, always(4, 7), 20, 1)))
+			Same(t, make([]int32, 8), Read[int32](t, pe, b.SourceCounts), "a failed batch's source counts")
 			r.round(r.step(3, nil, 4, 4))
 			r.close()
+		})
+	})
+}
+
+func TestABatchWhoseOwnBufferWasShortenedIsRefused(t *testing.T) {
+	c := small
+	c.Maskable = true
+	CPU.Run(t, 1, func(pe *shmem.PE) {
+		eachOf(rankLayouts, t, CPU, pe, c, func(r *rig) {
+			s := r.step(1, nil, 8)
+			b := Must(r.DispatchSend(r.stream, r.load(s, 0)))(t)
+			short := b
+			short.IDs = b.IDs.Slice(0, 8)
+			require.ErrorContains(t, r.DispatchReceive(r.stream, short), "dispatch: on PE 0")
+			r.ok(r.DispatchReceive(r.stream, b))
+			r.checkReceived(s, b)
+		})
+	})
+}
+
+// The kernel that sums the weights follows a combine that has already aborted, and must not abort again.
+func TestALatePELearnsThatItWasAtFault(t *testing.T) {
+	Label(t, Slow)
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.Config.Timeout = time.Second
+		aborted := make(chan struct{})
+		target.Run(t, 2, func(pe *shmem.PE) {
+			r := newRig(t, target, pe, small)
+			b := r.receive(r.step(1, nil, 4, 4), 0, false)
+			b.CombinesWeights, b.ResultWeights, b.WeightSums = true, b.Weights, r.poisoned(4*4*small.TopK)
+			if r.me == 1 {
+				<-aborted
+			} else {
+				defer close(aborted)
+			}
+			var lost *dispatch.LostError
+			require.ErrorAs(t, r.settle(r.Combine(r.stream, b, r.lanes[0].out)), &lost)
+			require.Equal(t, 1, lost.PE)
 		})
 	})
 }

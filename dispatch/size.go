@@ -8,50 +8,45 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// Footprint is the memory that an exchange takes on each PE, in bytes.
-type Footprint struct {
-	Heap    int64 // in the symmetric heap
-	Private int64 // outside it, staging included
+// Footprint is the bytes that an exchange takes on each PE: Heap in the symmetric heap, and Private outside it.
+type Footprint = plan.Footprint
+
+// Usage is how each PE uses an exchange, on average.
+type Usage = plan.Usage
+
+func measure(config Config, topology plan.Topology, size func(*plan.Plan) Footprint) (Footprint, error) {
+	spec, err := config.spec(topology.PEs)
+	if err != nil {
+		return Footprint{}, err
+	}
+	return size(plan.New(spec, topology)), nil
 }
+
+func footprint(p *plan.Plan) Footprint { return p.Footprint }
 
 // Size returns what New will allocate in a job of pes PEs on one machine. packets is
 // [shmem.PE.UsesPackets]; before the job starts, true gives a bound. It is exact, with one exception: where a GPU
 // sends packets to a heap in host memory, ByRank and Compact also take private room for each lane's results.
 func Size(config Config, pes int, packets bool) (Footprint, error) {
-	spec, err := config.spec(pes)
-	if err != nil {
-		return Footprint{}, err
-	}
-	return Footprint(plan.New(spec, plan.Topology{PEs: pes, Packets: packets}).Footprint), nil
+	return measure(config, plan.Topology{PEs: pes, Packets: packets}, footprint)
 }
 
 // SizeAcross is Size for a job of several machines, the smallest of which has perMachine PEs.
 // Before the job starts, 1 gives a bound.
 func SizeAcross(config Config, pes, perMachine int) (Footprint, error) {
-	spec, err := config.spec(pes)
-	if err != nil {
-		return Footprint{}, err
-	}
-	if most := min(pes, abi.MaxNearPEs); perMachine < 1 || perMachine > most {
+	if most := min(pes, abi.MaxNearPEs); pes > 0 && (perMachine < 1 || perMachine > most) {
 		return Footprint{}, fmt.Errorf("dispatch: the smallest machine has %d of %d PEs: use 1 to %d", perMachine, pes, most)
 	}
-	return Footprint(plan.New(spec, plan.Topology{PEs: pes, PerMachine: perMachine}).Footprint), nil
+	return measure(config, plan.Topology{PEs: pes, PerMachine: perMachine}, footprint)
 }
-
-// Usage is how each PE uses an exchange, on average.
-type Usage = plan.Usage
 
 // Resident estimates how much of an exchange's memory a PE on the CPU touches, in this machine's pages.
 func Resident(config Config, pes int, usage Usage) (Footprint, error) {
-	spec, err := config.spec(pes)
-	if err != nil {
-		return Footprint{}, err
-	}
 	topology := plan.Topology{PEs: pes, Packets: usage.PacketBytes > 0}
 	if usage.Machines > 1 {
 		topology = plan.Topology{PEs: pes, PerMachine: max(pes/usage.Machines, 1)}
 	}
-	return Footprint(plan.New(spec, topology).Resident(usage)), nil
+	return measure(config, topology, func(p *plan.Plan) Footprint { return p.Resident(usage) })
 }
 
 // markSparse keeps huge pages, until Close, from those of a slot's arrays that even a full batch leaves mostly untouched.

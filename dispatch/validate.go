@@ -116,8 +116,9 @@ func (ex *Exchange) checkRoutingByMask() error {
 func (l *lane) checkArrival(b *Batch) error {
 	const mostRows = 1 << 24
 	ex, p, own := l.exchange, l.exchange.plan, &l.batch
-	if b.Capacity == own.Capacity && sameStart(b.Rows, own.Rows) && sameStart(b.Scales, own.Scales) &&
-		sameStart(b.IDs, own.IDs) && sameStart(b.Weights, own.Weights) && sameStart(b.Sources, own.Sources) {
+	same := func(a, b shmem.Buffer) bool { return sameStart(a, b) && a.Len() == b.Len() }
+	if b.Capacity == own.Capacity && same(b.Rows, own.Rows) && same(b.Scales, own.Scales) &&
+		same(b.IDs, own.IDs) && same(b.Weights, own.Weights) && same(b.Sources, own.Sources) {
 		return nil
 	}
 	if !p.Compacts || p.ColumnMajor {

@@ -17,7 +17,7 @@ const (
 )
 
 const (
-	// ScaleGroup channels have one 32-bit word of scales on the wire.
+	// ScaleGroup channels have a whole number of 32-bit words of scales on the wire.
 	ScaleGroup = 128
 
 	// SmallBatchWords bounds a small batch, which has a bit for each token at each expert and PE.

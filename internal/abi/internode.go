@@ -54,7 +54,7 @@ type Internode struct {
 	RecordIndices uint64 `c:"u32*"` // [M][choices] a token's record in the message for that choice
 	InboxOffsets  uint64 `c:"u32*"` // [R] the row where this PE's results start in each inbox
 	PartialRoutes uint64 `c:"u32*"` // [M][choices] a route to each machine's sum, with SumsFirst
-	RelayedRows   uint64 `c:"u32*"` // [B][E] the PullRows of each message's source, with SumsFirst
+	RelayedRows   uint64 `c:"u32*"` // [B][E] the FirstRows of each message's source, with SumsFirst
 }
 
 // InternodeDispatchArgs are the arguments of a dispatch's kernels.

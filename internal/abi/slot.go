@@ -6,7 +6,7 @@ const (
 	MaxExperts    = 4096
 	MaxWorkgroups = 256
 
-	// MaxChunks bounds the chunks of a segment. They double in length, so even the longest segment has fewer.
+	// MaxChunks bounds the chunks of a segment. On a GPU they double in length, so even the longest segment has fewer.
 	MaxChunks = 24
 )
 
@@ -48,6 +48,8 @@ const (
 	// A rendezvous word is its number<<DispatchIDBits | a dispatch id, mixed with the round.
 	// Dispatch ids are odd, and Reopen sends one less, so that it cannot pair with a Resume.
 	DispatchIDBits = 44
+	// SlotIDShift mixes a slot's offset into the high bits of a dispatch id, clear of the epoch's low ones.
+	SlotIDShift = 13
 
 	// HandleHeader bytes start a handle, and hold its fingerprint.
 	HandleHeader = 16
@@ -73,7 +75,7 @@ type SlotState struct {
 	Pending    uint32 // the batch has been sent and not yet received
 	Combined   uint32 // every peer has begun this batch's combine, and so is done with its rows
 	Round      uint32 // counts this batch's combines
-	Rendezvous uint32 // counts those
+	Rendezvous uint32 // counts the Reopens and Resumes
 	Broken     uint32 // a wait timed out, so the PEs are out of step until they recover
 	Tickets    uint32 // workgroups that have read this state
 	Taken      uint32 // fragments that waves have taken beyond their first
@@ -126,17 +128,17 @@ type Slot struct {
 	RowTokens     uint64 // [Capacity], with Shape.Sources
 	SourceCounts  uint64 // [R][L], with Shape.Sources
 
-	State         uint64 `c:"SlotState*"`
-	Batch         uint64 `c:"BatchState*"`
-	StagedRows    uint64 `c:"u8*"`    // [R][M] rows that leave as packets
-	StagedScales  uint64 `c:"u8*"`    // [R][M]
-	StagedResults uint64 `c:"u8*"`    // [ResultFormat.StagedRows]
-	Routes        uint64 `c:"u32*"`   // [M][choices], in the order of the sum
-	Weights       uint64 `c:"float*"` // [M][K], beside the routes
-	Indices       uint64 `c:"u32*"`   // [M][K] the index part of each route
-	PullRows      uint64 `c:"u32*"`   // [E] this PE's first row at the expert's PE
-	PushRows      uint64 `c:"u32*"`   // [E] the same in the inbox
-	SegmentRows   uint64 `c:"u32*"`   // [R][L] each source's first row at each local expert
-	SegmentLens   uint64 `c:"u32*"`   // [R][L]
-	RoutedIDs     uint64 `c:"i32*"`   // [M][choices] ids that the prologue has made
+	State          uint64 `c:"SlotState*"`
+	Batch          uint64 `c:"BatchState*"`
+	StagedRows     uint64 `c:"u8*"`    // [R][M] rows that leave as packets
+	StagedScales   uint64 `c:"u8*"`    // [R][M]
+	StagedResults  uint64 `c:"u8*"`    // [ResultFormat.StagedRows]
+	Routes         uint64 `c:"u32*"`   // [M][choices], in the order of the sum
+	Weights        uint64 `c:"float*"` // [M][K], beside the routes
+	Indices        uint64 `c:"u32*"`   // [M][choices] the index part of each route
+	FirstRows      uint64 `c:"u32*"`   // [E] this PE's first row at each expert, where its rows are stored and its results pulled from
+	FirstInboxRows uint64 `c:"u32*"`   // [E] the first row of that expert's results in the inbox
+	SourceRows     uint64 `c:"u32*"`   // [R][L] each source's first row at each local expert
+	SourceLens     uint64 `c:"u32*"`   // [R][L]
+	RoutedIDs      uint64 `c:"i32*"`   // [M][choices] ids that the prologue has made
 }

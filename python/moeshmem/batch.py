@@ -85,7 +85,9 @@ class Batch:
     @property
     def scales(self) -> torch.Tensor:
         """[capacity, groups], as `Config.rows` and `Config.scales` have them. For "fp8" rows that
-        is an FP32 for each 128 channels, or four UE8M0 to an int32. Opaque ones are as given."""
+        is an FP32 for each 128 channels, or four UE8M0 to an int32. For "mxfp8" it is a uint8 for
+        each 32, where b means 2^(b - 127), or four to an int32 if column-major. Opaque ones are as
+        given."""
         return self._view("scales")
 
     @property

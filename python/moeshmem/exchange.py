@@ -22,7 +22,7 @@ from .pe import PE
 class Exchange:
     """One PE's end of an all-to-all of tokens, like DeepEP's Buffer. Every PE opens and closes it.
 
-    Every PE makes every call, even with no tokens. On a GPU a call queues one kernel on the
+    Every PE makes every call, even with no tokens. On a GPU a call queues kernels on the
     current stream and can be captured in a graph; what a kernel finds wrong comes from `check` or
     `wait`. On the CPU a call does its work before it returns, and raises those errors itself.
     """
@@ -159,7 +159,7 @@ class Exchange:
         results: torch.Tensor | None = None,
         result_weights: torch.Tensor | None = None,
     ) -> None:
-        """The first half of `combine`. It waits for no peer."""
+        """The first half of `combine`. It waits for no peer, except with `sum_on_machine`."""
         raw, sent = self._results("combine_send", batch, results, result_weights)
         check(calls.combine_send(self._handle, self.pe._stream(), raw, sent))
 

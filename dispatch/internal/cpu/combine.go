@@ -15,7 +15,7 @@ func (e *Executor) Combine(_ shmem.Stream, call plan.Combine, phases uint32) (er
 	}
 	if phases&abi.PhaseSend != 0 {
 		if e.beginRound(); e.Multinode() {
-			err = e.returnByGateways()
+			err = e.returnAcrossMachines()
 		} else {
 			err = e.returnDirectly(shmem.View[byte](call.Results))
 		}

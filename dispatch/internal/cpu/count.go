@@ -42,7 +42,7 @@ func (e *Executor) publishCounts() {
 }
 
 func (e *Executor) hasCounts(source int) bool {
-	// Pairs with publishCounts.
+	// Pairs with publishCounts, which writes the last word last.
 	return (atomic.LoadUint32(&e.countsOn(e.me, source)[e.Experts-1])^e.countTag())>>abi.CountBits == 0
 }
 
@@ -60,52 +60,50 @@ func (e *Executor) locateOwnRows() (found overflow, err error) {
 	if err := e.awaitAll(e.hasCounts); err != nil {
 		return found, err
 	}
-	// Until the second loop, these hold each expert's tokens from lower PEs, and from all.
-	pullRows, pushRows := e.privateWords(e.slot.PullRows, e.Experts), e.privateWords(e.slot.PushRows, e.Experts)
-	clear(pushRows)
+	firstRows, firstInboxRows := e.privateWords(e.slot.FirstRows, e.Experts), e.privateWords(e.slot.FirstInboxRows, e.Experts)
+	clear(e.expertTotals)
 	for source := range e.PEs {
 		if source == e.me {
-			copy(pullRows, pushRows)
+			copy(firstRows, e.expertTotals) // this PE's tokens follow those of the lower PEs
 		}
-		if !e.isLive(source) {
-			continue
-		}
-		for expert, word := range e.countsOn(e.me, source) {
-			pushRows[expert] += word % (1 << abi.CountBits)
+		if e.isLive(source) {
+			for expert, word := range e.countsOn(e.me, source) {
+				e.expertTotals[expert] += word % (1 << abi.CountBits)
+			}
 		}
 	}
 	found.pe = -1
 	var inboxRow uint32
 	for pe := range e.PEs {
 		first, count := e.LocalExperts(pe)
-		var rows uint32
+		var expertStart uint32
 		if e.Internode.PackedInbox == 0 {
-			inboxRow = 0
+			inboxRow = 0 // each PE has a part of the inbox to itself
 		}
 		for expert := first; expert < first+count; expert++ {
-			pullRows[expert] += rows
-			rows += e.roomFor(pushRows[expert])
-			pushRows[expert] = inboxRow
+			firstRows[expert] += expertStart
+			expertStart += e.roomFor(e.expertTotals[expert])
+			firstInboxRows[expert] = inboxRow
 			inboxRow += e.sendCounts[expert]
 		}
-		if found.pe < 0 && int(rows) > e.Capacity {
-			found = overflow{pe, int(rows)}
+		if found.pe < 0 && int(expertStart) > e.Capacity {
+			found = overflow{pe, int(expertStart)}
 		}
 	}
 	return found, nil
 }
 
-// segmentsOf returns where a source's rows start at each local expert, and how many there are.
-func (e *Executor) segmentsOf(source int) (starts, lengths []uint32) {
+// sourceRowsOf returns where a source's rows start at each local expert, and how many there are.
+func (e *Executor) sourceRowsOf(source int) (starts, lengths []uint32) {
 	_, share := e.LocalExperts(e.me)
 	end := (source + 1) * share
-	return e.privateWords(e.slot.SegmentRows, end)[end-share:], e.privateWords(e.slot.SegmentLens, end)[end-share:]
+	return e.privateWords(e.slot.SourceRows, end)[end-share:], e.privateWords(e.slot.SourceLens, end)[end-share:]
 }
 
-// locateReceivedRows fills in those segments, and gives the caller the counts, offsets and rows' ids.
+// locateReceivedRows fills those in, and gives the caller the counts, offsets and rows' ids.
 func (e *Executor) locateReceivedRows(overflowed bool) {
 	first, share := e.LocalExperts(e.me)
-	starts, lengths := e.privateWords(e.slot.SegmentRows, e.PEs*share), e.privateWords(e.slot.SegmentLens, e.PEs*share)
+	starts, lengths := e.privateWords(e.slot.SourceRows, e.PEs*share), e.privateWords(e.slot.SourceLens, e.PEs*share)
 	counts, offsets, ids := e.ownWords(e.slot.Counts, share), e.ownWords(e.slot.Offsets, share), e.ownWords(e.slot.RowExperts, e.Capacity)
 	for local, count := range counts {
 		markUnused(ids[offsets[local]:][:count])

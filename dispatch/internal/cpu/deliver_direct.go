@@ -108,7 +108,7 @@ func (s *sender) sendToken(token int) error {
 		default:
 			expert, index := splitRoute(firstRoute)
 			// A row past the capacity is left out, and the receive then fails the batch.
-			if index += int(s.privateWords(s.slot.PullRows, s.Experts)[expert]); index < s.Capacity {
+			if index += int(s.privateWords(s.slot.FirstRows, s.Experts)[expert]); index < s.Capacity {
 				targets = append(targets, s.rowsOn(pe, s.slot.Rows, s.RowBytes, index, 1))
 				if s.scaleLayout.Enabled == 0 {
 					scalesTo = s.rowsOn(pe, s.slot.Scales, s.ScaleBytes, index, 1)

@@ -37,7 +37,8 @@ func (e *Executor) send(call *plan.Dispatch, whole bool) (badID, err error) {
 		flag |= abi.FlagRejected
 	}
 	if e.Multinode() {
-		return badID, e.deliverByGateways(call, flag|rounds%256<<abi.FlagArrivalShift)
+		// No release is sent, so the flag's arrivals field carries the last batch's rounds, for hasSkipped.
+		return badID, e.deliverByGateways(call, flag|(rounds%256)<<abi.FlagArrivalShift)
 	}
 	return badID, e.deliverDirectly(call, flag, whole, combined)
 }
@@ -46,7 +47,8 @@ func (e *Executor) beginEpoch() {
 	e.state.Epoch++
 	e.state.Combined, e.state.Round = 0, 0
 	// The slot's offset is the same on every PE, and tells its dispatches from those of other slots.
-	e.batch.DispatchID = (e.slot.Mailboxes<<13^e.state.Epoch)<<1 | 1
+	id := (e.slot.Mailboxes << abi.SlotIDShift) ^ e.state.Epoch
+	e.batch.DispatchID = 2*id + 1
 }
 
 func isOfEpoch(flag, epoch uint64) bool {

@@ -33,9 +33,9 @@ func (e *Executor) eachGroup(visit func(rows usedRows)) {
 		if !e.ByExpert {
 			rows.slots, rows.count = group*e.MaxTokens, int(e.batch.ReceiveCounts[group])
 		}
-		// The segments are used and not the caller's counts, as a resumed batch has only those.
+		// The slot's tables are used and not the caller's counts, as a resumed batch has only the tables.
 		for source := plan.OnlyIf(e.ByExpert, e.PEs) - 1; source >= 0; source-- {
-			starts, lengths := e.segmentsOf(source)
+			starts, lengths := e.sourceRowsOf(source)
 			rows.slots, rows.count = int(starts[group]), rows.count+int(lengths[group])
 		}
 		if rows.callers = rows.slots; e.Compacts {

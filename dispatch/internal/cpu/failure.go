@@ -107,8 +107,9 @@ func (e *Executor) findFailedPE(suspects abi.PESet, early bool) error {
 }
 
 // conclude ends every call. If the slot has broken it warns the peers, as the caller may now overwrite its results.
+// A wait that ended because the whole job was aborted shows no PE to be at fault.
 func (e *Executor) conclude(err error) error {
-	if f, is := errors.AsType[*plan.Fault](err); is {
+	if f, is := errors.AsType[*plan.Fault](err); is && e.pe.Aborted() == nil {
 		if failed, breaks := e.FailedPE(&f.Status, e.me, e.pe.Near(int(f.PE))); breaks {
 			e.tellAll(abortedWord, abi.AbortedFor+uint64(failed))
 		}

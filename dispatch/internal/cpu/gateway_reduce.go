@@ -30,7 +30,7 @@ func (e *Executor) locateRelayedRows() {
 	first, _ := e.LocalExperts(e.pe.Home.First)
 	end, _ := e.LocalExperts(e.pe.Home.First + e.pe.Home.Count)
 	for expert := first; expert < end; expert++ {
-		row := e.privateWords(e.slot.PullRows, e.Experts)[expert]
+		row := e.privateWords(e.slot.FirstRows, e.Experts)[expert]
 		for source := range e.me {
 			row -= e.count(source, expert)
 		}

@@ -22,7 +22,7 @@ func (e *Executor) place() {
 			if e.Multinode() {
 				e.placeRecord(source, e.messageFrom(source).record(index), streaming)
 			} else {
-				e.placeBuffered(source, source*e.MaxTokens+index, flag&abi.FlagBuffered != 0, streaming)
+				e.placeNear(source, source*e.MaxTokens+index, flag&abi.FlagBuffered != 0, streaming)
 			}
 		}
 	}
@@ -38,12 +38,12 @@ func (e *Executor) rowOf(source int, route uint32) int {
 		return source*e.MaxTokens + index
 	}
 	first, share := e.LocalExperts(e.me)
-	return int(e.privateWords(e.slot.SegmentRows, e.PEs*share)[source*share+target-first]) + index
+	return int(e.privateWords(e.slot.SourceRows, e.PEs*share)[source*share+target-first]) + index
 }
 
-// placeBuffered places a token that a near PE has sent by expert. Unless its row is in the receive
+// placeNear places a token that a near PE has sent by expert. Unless its row is in the receive
 // buffer too, the sender has filled the first of its rows here, and the others are copied from that.
-func (e *Executor) placeBuffered(source, buffered int, rowBuffered, streaming bool) {
+func (e *Executor) placeNear(source, buffered int, rowBuffered, streaming bool) {
 	var row, scales []byte
 	if rowBuffered {
 		row = e.rowsOn(e.me, e.slot.RecvRows, e.RowBytes, buffered, 1)

@@ -11,10 +11,10 @@ import (
 func (e *Executor) locateResult(route uint32) []byte {
 	target, index := splitRoute(route)
 	if pe := e.peOfTarget(target); e.pe.Near(pe) && !e.pushed[pe] {
-		return e.pulledResult(e.me, e.slot.PullRows, route)
+		return e.pulledResult(e.me, e.slot.FirstRows, route)
 	}
 	if e.ByExpert {
-		index += int(e.privateWords(e.slot.PushRows, e.Experts)[target])
+		index += int(e.privateWords(e.slot.FirstInboxRows, e.Experts)[target])
 	}
 	return e.pushedResult(e.peOfTarget(target), index)[:e.ResultBytes]
 }
@@ -61,7 +61,7 @@ func (e *Executor) eachResultRange(results []byte, pe, first, end int, visit fun
 		}
 		return
 	}
-	starts, lengths := e.segmentsOf(pe)
+	starts, lengths := e.sourceRowsOf(pe)
 	for local, at := 0, 0; at < end; local++ {
 		if from, to := max(at, first), min(at+int(lengths[local]), end); from < to {
 			row := int(starts[local]) + from - at

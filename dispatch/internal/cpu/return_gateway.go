@@ -2,9 +2,9 @@ package cpu
 
 import vector "github.com/moeshmem/moeshmem/kernels/cpu"
 
-// returnByGateways sends results back in a job of several machines. Near PEs pull theirs. A remote PE's
+// returnAcrossMachines sends results back in a job of several machines. Near PEs pull theirs. A remote PE's
 // are first copied to the send buffer, where a caller that has given up cannot overwrite them.
-func (e *Executor) returnByGateways() (err error) {
+func (e *Executor) returnAcrossMachines() (err error) {
 	e.state.Returning = 1
 	// A segment keeps its place from round to round, as the last round's may still be leaving.
 	first := 0

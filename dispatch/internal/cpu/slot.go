@@ -2,7 +2,8 @@
 // It is the readable statement of that protocol: each file has a twin of its name in kernels/src/moe.
 //
 // A dispatch is route, count, deliver and place, and a combine is return and reduce. One machine and
-// several differ only in how rows are delivered and results returned.
+// several differ only in how rows are delivered and results returned. The kernels add only what
+// saves time on a GPU: early launches, a brief wait for counts in a send, and chunks that grow.
 package cpu
 
 import (
@@ -31,16 +32,17 @@ type Executor struct {
 	fingerprint uint64
 
 	// The rest is scratch, so that no call allocates.
-	sendCounts []uint32 // this PE's tokens for each target
-	lastToken  []int32  // the last token that was counted there, plus 1
-	flags      []uint64 // each source's dispatch flag
-	pushed     []bool   // each source's results are in the inbox
-	messages   []outboundMessage
-	wireRow    []byte
-	wireScales []byte
-	targets    [][]byte
-	staged     [][]byte
-	terms      [][]uint16
+	sendCounts   []uint32 // this PE's tokens for each target
+	expertTotals []uint32 // all PEs' tokens for each expert
+	lastToken    []int32  // the last token that was counted at each target, plus 1
+	flags        []uint64 // each source's dispatch flag
+	pushed       []bool   // each source's results are in the inbox
+	messages     []outboundMessage
+	wireRow      []byte
+	wireScales   []byte
+	targets      [][]byte
+	staged       [][]byte
+	terms        [][]uint16
 }
 
 // New returns the executor of a slot.
@@ -51,7 +53,8 @@ func New(p *plan.Plan, pe *endpoint.CPU, slot plan.Slot, private []byte) *Execut
 		scaleLayout: p.DispatchScaleLayout(), fingerprint: p.Fingerprint(pe.Me),
 
 		sendCounts: make([]uint32, p.Targets()), lastToken: make([]int32, p.Targets()),
-		flags: make([]uint64, p.PEs), pushed: make([]bool, p.PEs), messages: make([]outboundMessage, len(pe.Machines)),
+		expertTotals: make([]uint32, p.Experts),
+		flags:        make([]uint64, p.PEs), pushed: make([]bool, p.PEs), messages: make([]outboundMessage, len(pe.Machines)),
 		wireRow: make([]byte, p.RowBytes), wireScales: shm.Bytes(make([]uint32, p.ScaleBytes/4)),
 		targets: make([][]byte, 0, abi.MaxTopK), staged: make([][]byte, 0, abi.MaxTopK), terms: make([][]uint16, 0, abi.MaxTopK),
 	}

@@ -87,7 +87,7 @@ func (e *Executor) cutForTiles(rowBytes int, quantizes bool, wanted int) abi.Fra
 		count := plan.CeilDiv(rowBytes, bytes)
 		scaleBytes := size.RoundUp(plan.CeilDiv(e.ScaleBytes, count), 16)
 		if quantizes {
-			scaleBytes = bytes / groupBytes * 4
+			scaleBytes = bytes / groupBytes * e.Format.GroupScaleBytes()
 		}
 		if bytes+scaleBytes <= int(e.geometry.TileBytes) {
 			return abi.Fragments{Count: uint32(count), Bytes: uint32(bytes), ScaleBytes: uint32(scaleBytes)}

@@ -48,12 +48,12 @@ func (p *Plan) Arrays(pe int) (arrays [ArrayCount]Array) {
 	arrays[RowsArray] = dense("rows", p.Format.Element, p.rowElements, p.RowBytes)
 	arrays[ResultsArray] = dense("results", BF16, p.Hidden, p.OutputBytes)
 	arrays[CountsArray] = perGroup("counts")
-	if bytes := p.ShownScaleBytes(); p.ColumnMajor {
-		word := p.Format.Scale
-		if elementBytes[word] != 4 {
-			word = Int32
+	if bytes := p.ShownScaleBytes(); p.LaysOutScales() {
+		word, layout := Int32, p.ScaleLayout()
+		if p.Format.Scale == Float32 && !p.Format.PacksExponents {
+			word = Float32
 		}
-		arrays[ScalesArray] = perRow("scales", word, bytes/4, 1, int(p.ScaleLayout().ColumnWords), p.scaleRows()*bytes)
+		arrays[ScalesArray] = perRow("scales", word, bytes/4, int(layout.RowWords), int(layout.ColumnWords), p.scaleRows()*bytes)
 	} else if bytes > 0 {
 		arrays[ScalesArray] = dense("scales", p.Format.Scale, p.scaleElements, bytes)
 	}

@@ -12,10 +12,15 @@ import (
 // returns a *Fault when a call fails, and a GPU's kernels report the same record later.
 // Calls are passed by value, since a pointer would escape and so allocate.
 type Executor interface {
+	// Prologue turns a placement, a mask or a handle into plain ids, in the slot's RoutedIDs.
 	Prologue(stream shmem.Stream, call Prologue) error
+	// Dispatch sends tokens, receives those for this PE's experts, or does both.
 	Dispatch(stream shmem.Stream, call Dispatch, phases uint32) error
+	// Epilogue moves data between the slot and the caller's arrays, after a dispatch or around a combine.
 	Epilogue(stream shmem.Stream, call Epilogue) error
+	// Combine returns results, sums those that come back, or does both.
 	Combine(stream shmem.Stream, call Combine, phases uint32) error
+	// Control saves or resumes a handle, reopens the results, declines a combine or aborts.
 	Control(stream shmem.Stream, call Control) error
 }
 
@@ -37,7 +42,7 @@ type IDs struct {
 	Wide   bool
 }
 
-// Prologue makes the slot's RoutedIDs. abi.PrologueArgs explains the fields.
+// Prologue has in Table the mask, the handle, or Width replicas for each of Logical experts.
 type Prologue struct {
 	Op uint32
 	BatchShape
@@ -49,7 +54,7 @@ type Prologue struct {
 // Totals are the caller's buffers for the tokens of each local expert. Either may be empty.
 type Totals struct{ Load, Counts shmem.Buffer }
 
-// Dispatch sends tokens, and receives those for this PE's experts.
+// Dispatch has one PE's tokens.
 type Dispatch struct {
 	BatchShape
 	Totals
@@ -61,7 +66,7 @@ type Dispatch struct {
 	Tag      uint32
 }
 
-// Epilogue moves data between the slot and the caller's arrays, any of which may be empty.
+// Epilogue has the caller's arrays, any of which may be empty.
 type Epilogue struct {
 	Op uint32
 	BatchShape
@@ -70,7 +75,7 @@ type Epilogue struct {
 	Capacity int
 }
 
-// Combine returns results, and sums those that come back.
+// Combine has what the caller brings to one.
 type Combine struct {
 	BatchShape
 	// Results are the caller's, and are empty if the slot holds them.
@@ -82,7 +87,7 @@ type Combine struct {
 	Indirect bool
 }
 
-// Control changes the slot's state. abi.ControlArgs explains the fields.
+// Control has a handle's memory if it needs one. Rejected says that the host has found that unusable.
 type Control struct {
 	Op uint32
 	BatchShape

@@ -30,10 +30,10 @@ type Format struct {
 
 	Codec   uint32
 	Element ElementType
-	// Scale is what the receiver gets for each Group channels, if the codec makes scales.
+	// Scale is what travels for each Group channels, if the codec makes scales.
 	Scale ElementType
 	Group int
-	// PacksExponents has the receiver keep only the exponents of the scales that travel, four to a word.
+	// PacksExponents has the receiver keep only their exponents, four to an int32.
 	PacksExponents bool
 }
 
@@ -42,13 +42,16 @@ var Formats = []Format{
 	{Rows: "bf16", Scales: "fp32", Codec: abi.CodecCopy, Element: BF16},
 	{Rows: "fp8", Scales: "fp32", Codec: abi.CodecFP8, Element: E4M3, Scale: Float32, Group: 128},
 	{Rows: "fp8", Scales: "pow2", Codec: abi.CodecFP8PowerOfTwo, Element: E4M3, Scale: Float32, Group: 128},
-	{Rows: "fp8", Scales: "ue8m0", Codec: abi.CodecFP8PowerOfTwo, Element: E4M3, Scale: Int32, Group: 4 * 128, PacksExponents: true},
+	{Rows: "fp8", Scales: "ue8m0", Codec: abi.CodecFP8PowerOfTwo, Element: E4M3, Scale: Float32, Group: 128, PacksExponents: true},
 	{Rows: "mxfp8", Scales: "ue8m0", Codec: abi.CodecMXFP8, Element: E4M3, Scale: Uint8, Group: 32},
 	{Rows: "opaque", Scales: "fp32", Codec: abi.CodecCopy, Element: Uint8, Scale: Uint8, Opaque: true},
 }
 
 // Quantizes says whether the sender converts the caller's rows.
 func (f *Format) Quantizes() bool { return f.Codec != abi.CodecCopy }
+
+// GroupScaleBytes is the size of the scales for abi.ScaleGroup channels. A row's are padded to a multiple of it.
+func (f *Format) GroupScaleBytes() int { return abi.ScaleGroup / f.Group * elementBytes[f.Scale] }
 
 // sizeRows works out how many elements a row and its scales have, and their bytes on the wire.
 func (p *Plan) sizeRows() {
@@ -58,7 +61,7 @@ func (p *Plan) sizeRows() {
 		p.InputBytes, p.rowElements = p.OpaqueRowBytes, p.OpaqueRowBytes
 		p.ScaleBytes, p.scaleElements = p.OpaqueScaleBytes, p.OpaqueScaleBytes
 	} else if f.Quantizes() {
-		p.ScaleBytes, p.scaleElements = 4*CeilDiv(p.Hidden, abi.ScaleGroup), CeilDiv(p.Hidden, f.Group)
+		p.ScaleBytes, p.scaleElements = f.GroupScaleBytes()*CeilDiv(p.Hidden, abi.ScaleGroup), CeilDiv(p.Hidden, f.Group)
 	}
 	p.RowBytes = size.RoundUp(p.rowElements*elementBytes[f.Element], 16)
 
@@ -71,12 +74,12 @@ func (p *Plan) sizeRows() {
 // ShownScaleBytes is the size of a row's scales as the caller receives them.
 func (p *Plan) ShownScaleBytes() int {
 	if p.Format.PacksExponents {
-		return 4 * p.scaleElements
+		return size.RoundUp(p.scaleElements, 4)
 	}
 	return p.ScaleBytes
 }
 
-// RowFormat describes rows to the executors. A segment's first chunk has at least chunkBytes.
+// RowFormat describes rows to the kernels. A segment's first chunk has at least chunkBytes.
 func (p *Plan) RowFormat(chunkBytes int64) abi.Format {
 	f := abi.Format{
 		Codec: p.Format.Codec, InputBytes: uint32(p.InputBytes), RowBytes: uint32(p.RowBytes),

@@ -125,8 +125,8 @@ func (p *Plan) placePrivate(s *Slot, a *allocator) {
 	// A handle copies all from Batch up to Routes at once, so every table that a combine needs belongs here.
 	s.Batch = a.private(1, int(unsafe.Sizeof(abi.BatchState{})))
 	if p.ByExpert {
-		s.PullRows, s.PushRows = a.private(p.Experts, 4), a.private(p.Experts, 4)
-		s.SegmentRows, s.SegmentLens = a.private(p.PEs*p.mostLocal, 4), a.private(p.PEs*p.mostLocal, 4)
+		s.FirstRows, s.FirstInboxRows = a.private(p.Experts, 4), a.private(p.Experts, 4)
+		s.SourceRows, s.SourceLens = a.private(p.PEs*p.mostLocal, 4), a.private(p.PEs*p.mostLocal, 4)
 	}
 	s.Internode.InboxOffsets = a.private(OnlyIf(p.Multinode(), p.PEs), 4)
 	s.Routes = a.private(choices, 4)

@@ -23,7 +23,7 @@ class ResultAddresses {
     if (kExpert && route == kChangedRoute) pulled_ = pushed_ = own_result(args, 0);
     if (route >= kChangedRoute) return;
     const u32 me = args.context.me;
-    const ResultRows rows = locate_result(args, kExpert, route, me, args.slot.pull_rows);
+    const ResultRows rows = locate_result(args, kExpert, route, me, args.slot.first_rows);
     pe_ = rows.pe;
     pulled_ = pulled_result(args, pe_, rows.pulled);
     pushed_ = pushed_result(args, me, pe_, rows.pushed);

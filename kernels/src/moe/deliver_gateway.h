@@ -133,14 +133,7 @@ MOESHMEM_DEVICE void pack_tokens(const InternodeDispatchArgs& args, Tile& tile) 
 // Starts every message with the running sums of this PE's tokens. `before` is scratch for them.
 MOESHMEM_DEVICE void write_headers(const InternodeDispatchArgs& args, u32* before, u64 epoch) {
   const Internode& internode = args.internode;
-  u32 total = 0;
-  for (u32 base = 0; gpu::wave_id() == 0 && base <= internode.targets; base += gpu::kWave) {
-    const u32 target = base + gpu::lane_id();
-    const u32 sum =
-        gpu::running_sum(target < internode.targets ? internode.counts->tokens[target] : 0, total);
-    if (target <= internode.targets) before[target] = sum;
-  }
-  gpu::sync_block();
+  fill_running_sums(before, internode.targets, [&](u32 i) { return internode.counts->tokens[i]; });
   for (u32 machine = gpu::wave_id(); machine < internode.machines; machine += gpu::block_waves()) {
     u32* header = reinterpret_cast<u32*>(message_to(args, machine, epoch));
     for (u32 i = gpu::lane_id(); i <= internode.targets; i += gpu::kWave) header[i] = before[i];
@@ -256,7 +249,7 @@ MOESHMEM_DEVICE void count_messages(const InternodeDispatchArgs& args, MessagesS
     gpu::sync_block();
     fits = count_by_expert(call, shared, layout, epoch);
     each_in_workgroup(args.internode.packed_inbox ? call.shape.experts : 0, [&](u32 expert) {
-      call.slot.push_rows[expert] = shared.tokens(call.context.me, 0, expert);
+      call.slot.first_inbox_rows[expert] = shared.tokens(call.context.me, 0, expert);
     });
     if (args.internode.sums_first) locate_relayed_rows(args, CountTable<true>(call, shared, epoch));
   } else if (gpu::wave_id() == 0) {

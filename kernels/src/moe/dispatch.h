@@ -21,7 +21,7 @@ MOESHMEM_DEVICE void begin_epoch(const DispatchArgs& args, u64 epoch, bool pendi
   state.taken = 0;
   args.slot.batch->shape = batch_shape_of(args);
   // The slot's offset is the same on every PE, and tells its dispatches from those of other slots.
-  args.slot.batch->dispatch_id = (args.slot.mailboxes << 13 ^ epoch) << 1 | 1;
+  args.slot.batch->dispatch_id = (args.slot.mailboxes << kSlotIDShift ^ epoch) << 1 | 1;
 }
 
 // Updates the state on a thread that raises no flag, so that it delays none.
@@ -111,7 +111,8 @@ MOESHMEM_DEVICE void count_by_rank(const DispatchArgs& args, u32 source, u32 row
 }
 
 // Follows layout.await_counts and the wait for the flags. The grid's last waves give the caller the
-// counts, judge the batch and keep the segments for the combine. Returns false if a PE overflows.
+// counts, judge the batch and keep each source's rows for the combine. Returns false if a PE
+// overflows.
 template <bool kMultinode>
 MOESHMEM_DEVICE bool count_by_expert(const DispatchArgs& args,
                                      const CountShared<kMultinode>& shared,
@@ -123,8 +124,8 @@ MOESHMEM_DEVICE bool count_by_expert(const DispatchArgs& args,
       layout.publish(overflowed != kNone, args.load && find_dissenter(args, shared) == kNone);
     } else if (job == 1) {
       judge_batch(args, shared, epoch, overflowed);
-    } else if (overflowed == kNone) {
-      layout.keep_segment(job - 2);
+    } else {
+      layout.keep_source_rows(job - 2, overflowed != kNone);
     }
   }
   return overflowed == kNone;
@@ -162,7 +163,7 @@ MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared&
     const BufferedFragment buffered = next;
     fetch_buffered(args, shared, tile, buffered);
     next.advance(args, shared, gpu::grid_waves());
-    place_buffered(args, shared, layout, tile, buffered);
+    place_near(args, shared, layout, tile, buffered);
     tile.recycle();
   }
 }

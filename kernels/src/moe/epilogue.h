@@ -15,13 +15,7 @@ class UsedRows {
         before_(before),
         groups_(args.shape.by_expert ? expert_share(args.shape, args.context.me)
                                      : args.context.pes) {
-    u32 total = 0;
-    for (u32 base = 0; gpu::wave_id() == 0 && base <= groups_; base += gpu::kWave) {
-      const u32 group = base + gpu::lane_id();
-      const u32 sum = gpu::running_sum(group < groups_ ? rows_in(group) : 0, total);
-      if (group <= groups_) before[group] = sum;
-    }
-    gpu::sync_block();
+    fill_running_sums(before, groups_, [&](u32 group) { return rows_in(group); });
   }
 
   MOESHMEM_DEVICE u32 count() const { return before_[groups_]; }
@@ -53,12 +47,12 @@ class UsedRows {
     u32 rows = 0;
 #pragma unroll 8
     for (u32 source = 0; source < args_.context.pes; ++source)
-      rows += args_.slot.segment_lens[source * groups_ + group];
+      rows += args_.slot.source_lens[source * groups_ + group];
     return rows;
   }
 
   MOESHMEM_DEVICE u32 first_row(u32 group) const {
-    return args_.shape.by_expert ? args_.slot.segment_rows[group] : group * args_.shape.max_tokens;
+    return args_.shape.by_expert ? args_.slot.source_rows[group] : group * args_.shape.max_tokens;
   }
 
   MOESHMEM_DEVICE u32 group_of(u32 used_row) const {
@@ -158,8 +152,7 @@ MOESHMEM_DEVICE ArrayPair array_pair(const EpilogueArgs& args, u32 which) {
 constexpr u32 kArrayPairs = 5;
 
 // Gives the caller what a dispatch received, or takes its results for a combine.
-// With kPacks, it quantises
-// them. Returns the rows that the caller's arrays need, if those are too short.
+// With kPacks, it quantises them. It returns the rows that the caller's arrays need, if too short.
 template <bool kPacks>
 MOESHMEM_DEVICE u32 permute(const EpilogueArgs& args, MultinodeFailure& failure, Tile& tile,
                             u32* before) {
@@ -230,7 +223,8 @@ MOESHMEM_DEVICE const float* result_weights(const EpilogueArgs& args, u32 route)
 // Follows a combine, which has waited for every PE's weights.
 MOESHMEM_DEVICE void sum_weights(const EpilogueArgs& args, MultinodeFailure& failure) {
   const Shape& shape = args.shape;
-  const bool failed = args.slot.state->broken || args.slot.batch->failed;
+  // Only one thread's reading counts: another workgroup may be setting broken.
+  const bool failed = Workgroup{}.from_leader(args.slot.state->broken || args.slot.batch->failed);
   each_in_grid(args.tokens * shape.top_k, [&](u32 index) {
     const u32* routes = args.slot.routes + index / shape.top_k * args.choices;
     float sum = failed ? __builtin_nanf("") : 0;
@@ -239,7 +233,7 @@ MOESHMEM_DEVICE void sum_weights(const EpilogueArgs& args, MultinodeFailure& fai
     }
     reinterpret_cast<float*>(args.arrays.weights)[index] = sum;
   });
-  check_for_aborts(args, failure);
+  if (!failed) check_for_aborts(args, failure);
 }
 
 struct EpilogueShared {

@@ -15,7 +15,7 @@ MOESHMEM_DEVICE void locate_relayed_rows(const InternodeDispatchArgs& args,
   const u32 first = first_expert(call.shape, ctx.first);
   each_in_workgroup(first_expert(call.shape, ctx.first + ctx.near) - first, [&](u32 i) {
     const u32 expert = first + i;
-    u32 row = call.slot.pull_rows[expert];
+    u32 row = call.slot.first_rows[expert];
 #pragma unroll 4
     for (u32 source = 0; source < ctx.me; ++source) row -= table.received(source, expert);
 #pragma unroll 4

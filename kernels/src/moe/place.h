@@ -85,9 +85,9 @@ MOESHMEM_DEVICE void fetch_buffered(const DispatchArgs& args, const DispatchShar
 }
 
 // Follows fetch_buffered, and copies the fragment to each of the token's rows that lacks it.
-MOESHMEM_DEVICE void place_buffered(const DispatchArgs& args, const DispatchShared& shared,
-                                    const ReceivedLayout<false>& layout, Tile& tile,
-                                    const BufferedFragment& buffered) {
+MOESHMEM_DEVICE void place_near(const DispatchArgs& args, const DispatchShared& shared,
+                                const ReceivedLayout<false>& layout, Tile& tile,
+                                const BufferedFragment& buffered) {
   const Shape& shape = args.shape;
   const Slot& slot = args.slot;
   const u32 me = args.context.me, source = buffered.source;
@@ -141,7 +141,7 @@ MOESHMEM_DEVICE void place_record(const InternodeDispatchArgs& args, Tile& tile,
   u64 row = at.source * shape.max_tokens + route_index(route);
   if (shape.by_expert && copies) {
     const u32 segment = at.source * expert_share(shape, me) + target - first_expert(shape, me);
-    row = slot.segment_rows[segment] + route_index(route);
+    row = slot.source_rows[segment] + route_index(route);
   }
   tile.recycle();
   ReceivedFragment fragment(call, tile, at.fragment);

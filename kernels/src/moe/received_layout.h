@@ -46,15 +46,15 @@ class ReceivedLayout {
   }
 
   // One wave gives the caller the counts, and marks the rows that are no longer used.
-  MOESHMEM_DEVICE void publish(bool overflrows, bool adds_load) const {
+  MOESHMEM_DEVICE void publish(bool overflowed, bool adds_load) const {
     const u32 last = args_.context.pes - 1;
-    const u32 used_before = slot_.state->used_rows, used = overflrows ? 0 : shared_.used_rows;
+    const u32 used_before = slot_.state->used_rows, used = overflowed ? 0 : shared_.used_rows;
     u32* row_experts = own_words(args_, slot_.row_experts);
 #pragma unroll 1
     for (u32 local = gpu::lane_id(); local < share_; local += gpu::kWave) {
       u32& count = own_words(args_, slot_.counts)[local];
       const u32 count_before = count, end = first_row(last, local) + length(last, local);
-      const u32 start = overflrows ? 0 : first_row(0, local), total = overflrows ? 0 : end - start;
+      const u32 start = overflowed ? 0 : first_row(0, local), total = overflowed ? 0 : end - start;
       // Where experts never move, only what this one used last time can be stale.
       const u32 stale = args_.shape.expert_rows ? count_before : room_for(args_.shape, true, total);
       count = total;
@@ -71,15 +71,15 @@ class ReceivedLayout {
   }
 
   // One wave keeps, for the combine, where a source's rows are and how many.
-  MOESHMEM_DEVICE void keep_segment(u32 source) const {
+  MOESHMEM_DEVICE void keep_source_rows(u32 source, bool overflowed) const {
     u32 rows = 0;
 #pragma unroll 1
     for (u32 base = 0; base < share_; base += gpu::kWave) {
       const u32 local = base + gpu::lane_id(), at = source * share_ + local;
-      const u32 count = local < share_ ? length(source, local) : 0;
+      const u32 count = local < share_ && !overflowed ? length(source, local) : 0;
       if (local < share_) {
-        slot_.segment_rows[at] = first_row(source, local);
-        slot_.segment_lens[at] = count;
+        slot_.source_rows[at] = first_row(source, local);
+        slot_.source_lens[at] = count;
         if (args_.shape.sources) own_words(args_, slot_.source_counts)[at] = count;
       }
       gpu::running_sum(count, rows);
@@ -117,8 +117,8 @@ class ReceivedLayout {
     await_counts_on(args_, shared_, table_, pe, [&](u32 expert, u32 row, u32 rows) {
       const u32 inbox_row = gpu::running_sum(rows, inbox_rows);
       if (expert == kNone) return;
-      slot_.pull_rows[expert] = row;
-      slot_.push_rows[expert] = inbox_row;
+      slot_.first_rows[expert] = row;
+      slot_.first_inbox_rows[expert] = inbox_row;
     });
   }
 

@@ -30,7 +30,7 @@ MOESHMEM_DEVICE ResultRows locate_result(const CombineArgs& args, bool by_expert
                                          u32 source, const u32* first_rows) {
   const u32 target = route_target(route), index = route_index(route);
   const u32 first = by_expert ? first_rows[target] : source * args.shape.max_tokens;
-  const u32 first_in_inbox = by_expert ? args.slot.push_rows[target] : 0;
+  const u32 first_in_inbox = by_expert ? args.slot.first_inbox_rows[target] : 0;
   return {pe_of_target(args.shape, by_expert, target), first + index, first_in_inbox + index};
 }
 
@@ -41,7 +41,7 @@ MOESHMEM_DEVICE u32 row_of_result(const CombineArgs& args, bool by_expert, u32 s
 #pragma unroll 1
   for (u32 base = 0, passed = 0; base < share; base += gpu::kWave) {
     const u32 local = base + gpu::lane_id(), at = source * share + gpu::min(local, share - 1);
-    const u32 first = args.slot.segment_rows[at], rows = args.slot.segment_lens[at];
+    const u32 first = args.slot.source_rows[at], rows = args.slot.source_lens[at];
     const u32 within = index - gpu::running_sum(local < share ? rows : 0, passed);
     if (index < passed)
       return gpu::shuffle(first + within, gpu::first_bit(gpu::ballot(within < rows)));

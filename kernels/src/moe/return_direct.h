@@ -90,8 +90,8 @@ class ResultSender {
  private:
   MOESHMEM_DEVICE u32 moved_rows() const { return shared_.segments[ctx_.pes - 1].end; }
 
-  // The first lanes of a wave have a PE each. A segment that its inbox or the staging cannot hold
-  // is pulled instead.
+  // The first lanes of a wave have a PE each. A segment that its inbox cannot hold is pulled,
+  // and one that the staging cannot hold takes no packets.
   MOESHMEM_DEVICE ResultSegment choose_path(u32 pe, u32 rows, u32& staged_rows, u32 lanes) const {
     const Shape& shape = args_.shape;
     const bool fits = rows != 0 && rows <= shape.inbox_rows, stages = args_.format.staged_rows != 0;
@@ -115,8 +115,8 @@ class ResultSender {
   MOESHMEM_DEVICE void check_extent(bool faulty) {
     const u32 groups = kExpert ? expert_share(args_.shape, ctx_.me) : 1;
     each_in_workgroup(ctx_.pes * groups, [&](u32 i) {
-      const u32 rows = kExpert ? args_.slot.segment_lens[i] : args_.slot.batch->receive_counts[i];
-      const u32 first = kExpert ? args_.slot.segment_rows[i] : i * args_.shape.max_tokens;
+      const u32 rows = kExpert ? args_.slot.source_lens[i] : args_.slot.batch->receive_counts[i];
+      const u32 first = kExpert ? args_.slot.source_rows[i] : i * args_.shape.max_tokens;
       // Neither orders anything: a barrier follows.
       if (args_.compact) {
         __atomic_fetch_add(&shared_.needed_rows, rows, __ATOMIC_RELAXED);

@@ -147,7 +147,7 @@ MOESHMEM_DEVICE Term returned_term(const InternodeCombineArgs& args, u32 token) 
   }
   if (own.route == kNoRoute) return {};
   if (own.route == kChangedRoute) return {own_result(call, 0), own.weight};
-  const ResultRows rows = locate_result(call, by_expert, own.route, me, call.slot.pull_rows);
+  const ResultRows rows = locate_result(call, by_expert, own.route, me, call.slot.first_rows);
   const bool pulled = !sums_first && is_near(call.context, rows.pe);
   return {pulled ? pulled_result(call, rows.pe, rows.pulled)
                  : pushed_result(call, me, rows.pe, rows.pushed),

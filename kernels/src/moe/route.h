@@ -39,8 +39,8 @@ struct Metadata {
     if (args.weights) weight = args.weights[at];
   }
 
-  // A bad id fails the batch, but experts may run before the host knows that, so it is shown as
-  // padding.
+  // A bad id fails the batch, but experts may run before the host knows that, so none is shown out
+  // of range.
   MOESHMEM_DEVICE u32 shown_id(const Shape& shape) const { return id < shape.experts ? id : kNone; }
 
   template <bool kPackets>

@@ -102,9 +102,6 @@ class Span {
     return column < columns_ && scan_.members[cell(token, column)] >> token % kCellTokens & 1;
   }
 
-  // The columns, rounded up to a power of two, are 1 << shift().
-  MOESHMEM_DEVICE u32 shift() const { return shift_; }
-
  private:
   MOESHMEM_DEVICE u32 most() const { return kScanCells * kCellTokens >> shift_; }
 

@@ -106,6 +106,18 @@ MOESHMEM_DEVICE void each_in_grid(u32 count, Visit visit) {
   }
 }
 
+// The workgroup sets before[i] to the sum of the values below i, up to and including i = count.
+template <class Value>
+MOESHMEM_DEVICE void fill_running_sums(u32* before, u32 count, Value value) {
+  u32 total = 0;
+  for (u32 i = gpu::lane_id(); gpu::wave_id() == 0 && i - gpu::lane_id() <= count;
+       i += gpu::kWave) {
+    const u32 sum = gpu::running_sum(i < count ? value(i) : 0, total);
+    if (i <= count) before[i] = sum;
+  }
+  gpu::sync_block();
+}
+
 // A wave gives ids of -1 to the entries [first, end).
 MOESHMEM_DEVICE void mark_unused(u32* ids, u32 first, u32 end) {
 #pragma unroll 1

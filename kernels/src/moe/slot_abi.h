@@ -27,6 +27,7 @@ constexpr u32 kAbortedFor = 2;
 constexpr u32 kGraceShare = 16;
 constexpr u32 kBatchShapeBits = 20;
 constexpr u32 kDispatchIDBits = 44;
+constexpr u32 kSlotIDShift = 13;
 constexpr u32 kHandleHeader = 16;
 
 struct Mailbox {
@@ -145,10 +146,10 @@ struct Slot {
   u32* routes;
   float* weights;
   u32* indices;
-  u32* pull_rows;
-  u32* push_rows;
-  u32* segment_rows;
-  u32* segment_lens;
+  u32* first_rows;
+  u32* first_inbox_rows;
+  u32* source_rows;
+  u32* source_lens;
   i32* routed_ids;
 };
 static_assert(sizeof(Slot) == 240);
@@ -177,10 +178,10 @@ static_assert(__builtin_offsetof(Slot, staged_results) == 168);
 static_assert(__builtin_offsetof(Slot, routes) == 176);
 static_assert(__builtin_offsetof(Slot, weights) == 184);
 static_assert(__builtin_offsetof(Slot, indices) == 192);
-static_assert(__builtin_offsetof(Slot, pull_rows) == 200);
-static_assert(__builtin_offsetof(Slot, push_rows) == 208);
-static_assert(__builtin_offsetof(Slot, segment_rows) == 216);
-static_assert(__builtin_offsetof(Slot, segment_lens) == 224);
+static_assert(__builtin_offsetof(Slot, first_rows) == 200);
+static_assert(__builtin_offsetof(Slot, first_inbox_rows) == 208);
+static_assert(__builtin_offsetof(Slot, source_rows) == 216);
+static_assert(__builtin_offsetof(Slot, source_lens) == 224);
 static_assert(__builtin_offsetof(Slot, routed_ids) == 232);
 
 }  // namespace moeshmem
