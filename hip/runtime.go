@@ -1,6 +1,6 @@
 // Package hip is the GPU runtime, loaded at run time without cgo. Like HIP
-// itself it is one interface over the vendors' libraries: a vendor supplies a
-// table of symbols and attribute numbers, and the rest is common.
+// itself it is one interface over the vendors' libraries: they differ in their
+// symbols and attribute numbers, and the rest is common.
 //
 // A Device works in the driver's primary context, as CUDA's runtime and PyTorch
 // do, so their streams and pointers are valid here. Every method may be called
@@ -65,7 +65,7 @@ const (
 
 type driver struct {
 	*vendor
-	entries [callCount]uintptr
+	entries []uintptr // by call; 0 where the driver lacks it
 	queues  int
 }
 
@@ -106,8 +106,9 @@ func (v *vendor) resolve() (*driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &driver{vendor: v}
-	for c, symbol := range v.symbols {
+	d := &driver{vendor: v, entries: make([]uintptr, len(symbols))}
+	for c, names := range symbols {
+		symbol := names[v.name]
 		if symbol == "" {
 			continue
 		}
@@ -179,7 +180,7 @@ func (d *driver) invoke(c call, args ...uintptr) error {
 	if int32(status) == 0 {
 		return nil
 	}
-	failure := &Error{Call: d.symbols[c], Code: int(int32(status)), Text: "unknown error"}
+	failure := &Error{Call: symbols[c][d.name], Code: int(int32(status)), Text: "unknown error"}
 	var text *byte
 	_, _, _ = purego.SyscallN(d.entries[callErrorString], status, uintptr(unsafe.Pointer(&text)))
 	if text != nil {

@@ -29,79 +29,52 @@ const (
 	apiMajor, apiMinor = 1, 13
 )
 
+// call names an entry point. It is an index in symbols.
 type call int
 
-const (
-	callVersion call = iota
-	callStatusString
-	callConfigRead
-	callConfigModify
-	callConfigRelease
-	callInit
-	callQuery
-	callCleanup
-	callNewWorker
-	callDestroyWorker
-	callAddress
-	callReleaseAddress
-	callSetHandler
-	callProgress
-	callEventFile
-	callArm
-	callMap
-	callUnmap
-	callPackKey
-	callReleaseKeyBuffer
-	callUnpackKey
-	callDestroyKey
-	callNewEndpoint
-	callQueryEndpoint
-	callCloseEndpoint
-	callPut
-	callGet
-	callSend
-	callFlush
-	callRequestStatus
-	callFreeRequest
-	callCount
-)
+var symbols []string
 
-var symbols = [callCount]string{
-	callVersion:          "ucp_get_version",
-	callStatusString:     "ucs_status_string",
-	callConfigRead:       "ucp_config_read",
-	callConfigModify:     "ucp_config_modify",
-	callConfigRelease:    "ucp_config_release",
-	callInit:             "ucp_init_version",
-	callQuery:            "ucp_context_query",
-	callCleanup:          "ucp_cleanup",
-	callNewWorker:        "ucp_worker_create",
-	callDestroyWorker:    "ucp_worker_destroy",
-	callAddress:          "ucp_worker_get_address",
-	callReleaseAddress:   "ucp_worker_release_address",
-	callSetHandler:       "ucp_worker_set_am_recv_handler",
-	callProgress:         "ucp_worker_progress",
-	callEventFile:        "ucp_worker_get_efd",
-	callArm:              "ucp_worker_arm",
-	callMap:              "ucp_mem_map",
-	callUnmap:            "ucp_mem_unmap",
-	callPackKey:          "ucp_rkey_pack",
-	callReleaseKeyBuffer: "ucp_rkey_buffer_release",
-	callUnpackKey:        "ucp_ep_rkey_unpack",
-	callDestroyKey:       "ucp_rkey_destroy",
-	callNewEndpoint:      "ucp_ep_create",
-	callQueryEndpoint:    "ucp_ep_query",
-	callCloseEndpoint:    "ucp_ep_close_nbx",
-	callPut:              "ucp_put_nbx",
-	callGet:              "ucp_get_nbx",
-	callSend:             "ucp_am_send_nbx",
-	callFlush:            "ucp_ep_flush_nbx",
-	callRequestStatus:    "ucp_request_check_status",
-	callFreeRequest:      "ucp_request_free",
+func declare(symbol string) call {
+	symbols = append(symbols, symbol)
+	return call(len(symbols) - 1)
 }
 
+var (
+	callVersion          = declare("ucp_get_version")
+	callStatusString     = declare("ucs_status_string")
+	callConfigRead       = declare("ucp_config_read")
+	callConfigModify     = declare("ucp_config_modify")
+	callConfigRelease    = declare("ucp_config_release")
+	callInit             = declare("ucp_init_version")
+	callQuery            = declare("ucp_context_query")
+	callCleanup          = declare("ucp_cleanup")
+	callNewWorker        = declare("ucp_worker_create")
+	callDestroyWorker    = declare("ucp_worker_destroy")
+	callAddress          = declare("ucp_worker_get_address")
+	callReleaseAddress   = declare("ucp_worker_release_address")
+	callSetHandler       = declare("ucp_worker_set_am_recv_handler")
+	callProgress         = declare("ucp_worker_progress")
+	callEventFile        = declare("ucp_worker_get_efd")
+	callArm              = declare("ucp_worker_arm")
+	callMap              = declare("ucp_mem_map")
+	callUnmap            = declare("ucp_mem_unmap")
+	callPackKey          = declare("ucp_rkey_pack")
+	callReleaseKeyBuffer = declare("ucp_rkey_buffer_release")
+	callUnpackKey        = declare("ucp_ep_rkey_unpack")
+	callDestroyKey       = declare("ucp_rkey_destroy")
+	callNewEndpoint      = declare("ucp_ep_create")
+	callQueryEndpoint    = declare("ucp_ep_query")
+	callCloseEndpoint    = declare("ucp_ep_close_nbx")
+	callPut              = declare("ucp_put_nbx")
+	callGet              = declare("ucp_get_nbx")
+	callSend             = declare("ucp_am_send_nbx")
+	callFlush            = declare("ucp_ep_flush_nbx")
+	callRequestStatus    = declare("ucp_request_check_status")
+	callFreeRequest      = declare("ucp_request_free")
+)
+
 type library struct {
-	entries [callCount]uintptr
+	entries []uintptr // by call
 	version string
 }
 
@@ -142,7 +115,7 @@ func load(name string) (*library, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%w (%w): %s", ErrMissing, err, advice)
 	}
-	l := &library{}
+	l := &library{entries: make([]uintptr, len(symbols))}
 	for c, symbol := range symbols {
 		if l.entries[c], err = purego.Dlsym(handle, symbol); err != nil {
 			return nil, fmt.Errorf("%w, and %s lacks %s: %s", ErrMissing, name, symbol, advice)
