@@ -121,9 +121,7 @@ func choice[T ~string](r *resolver, value T, field, variable string, values ...T
 }
 
 func (r *resolver) fail(format string, args ...any) {
-	if r.err == nil {
-		r.err = fmt.Errorf("shmem: "+format, args...)
-	}
+	r.err = cmp.Or(r.err, fmt.Errorf("shmem: "+format, args...))
 }
 
 func stderrLogger(text string) (*slog.Logger, error) {

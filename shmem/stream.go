@@ -42,11 +42,7 @@ func (pe *PE) BarrierOnStream(s Stream, t Team) error {
 	if err != nil {
 		return err
 	}
-	team, err := pe.checkTeam(t)
-	if err != nil {
-		return err
-	}
-	return pe.guard(func() error { return queue.Barrier(team) })
+	return pe.barrierOn(queue, t)
 }
 
 func (pe *PE) queue(s Stream) (endpoint.Queue, error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
 // Team is Size PEs of the job, Stride apart from Start on, with ranks from 0. It
@@ -51,26 +52,23 @@ func (t Team) Rank(pe int) int {
 
 // TeamBarrier completes this PE's puts and waits for the team's other members to do
 // the same. A PE is in one team's barrier at a time, whether on the host or in a kernel.
-func (pe *PE) TeamBarrier(t Team) error {
-	team, err := pe.checkTeam(t)
-	if err != nil {
-		return err
-	}
-	return pe.guard(func() error { return pe.endpoint.Barrier(team) })
-}
+func (pe *PE) TeamBarrier(t Team) error { return pe.barrierOn(pe.endpoint, t) }
 
-func (pe *PE) checkTeam(t Team) (abi.Team, error) {
+func (pe *PE) barrierOn(queue endpoint.Queue, t Team) error {
 	t, err := pe.World().Split(t.Start, t.Stride, t.Size)
 	switch {
 	case pe.closed.Load():
-		err = ErrClosed
-	case err == nil && t.Rank(pe.info.Me) < 0:
-		err = fmt.Errorf("shmem: PE %d is not in the team %+v: only its members call its barrier", pe.info.Me, t)
+		return ErrClosed
+	case err != nil:
+		return err
+	case t.Rank(pe.info.Me) < 0:
+		return fmt.Errorf("shmem: PE %d is not in the team %+v: only its members call its barrier", pe.info.Me, t)
 	}
-	for rank := 0; err == nil && rank < t.Size; rank++ {
+	for rank := range t.Size {
 		if pe.info.IsExcluded(t.PE(rank)) {
-			err = fmt.Errorf("shmem: PE %d of the team %+v is masked: give a team without it, or call Barrier", t.PE(rank), t)
+			return fmt.Errorf("shmem: PE %d of the team %+v is masked: give a team without it, or call Barrier", t.PE(rank), t)
 		}
 	}
-	return abi.Team{Start: uint32(t.Start), Stride: uint32(t.Stride), Size: uint32(t.Size)}, err
+	team := abi.Team{Start: uint32(t.Start), Stride: uint32(t.Stride), Size: uint32(t.Size)}
+	return pe.guard(func() error { return queue.Barrier(team) })
 }

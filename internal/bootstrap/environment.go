@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -68,9 +69,7 @@ type environment struct {
 }
 
 func (e *environment) failf(format string, args ...any) {
-	if e.err == nil {
-		e.err = fmt.Errorf(format, args...)
-	}
+	e.err = cmp.Or(e.err, fmt.Errorf(format, args...))
 }
 
 func (e *environment) has(name string) bool { return e.get(name) != "" }

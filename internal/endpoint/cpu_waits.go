@@ -77,12 +77,7 @@ func (c *CPU) awaitCounting(needs func(pe int) bool, timeout time.Duration, watc
 	return ok
 }
 
-// AwaitPeer is Await with its own timeout. It counts the time as a wait for the PE in missing, which ready may change.
-func (c *CPU) AwaitPeer(timeout time.Duration, missing *int, ready func() bool) bool {
-	return c.AwaitMember(control.AnyPE, timeout, missing, ready)
-}
-
-// AwaitMember is AwaitPeer, for a wait that ends early only if a PE that it needs has died.
+// AwaitMember is AwaitNeeding. It counts the time as a wait for the PE in missing, which ready may change.
 func (c *CPU) AwaitMember(needs func(pe int) bool, timeout time.Duration, missing *int, ready func() bool) bool {
 	return c.awaitCounting(needs, timeout, func() *stopwatch { return &c.waits[*missing].peer }, ready)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
@@ -17,10 +16,13 @@ import (
 
 // linkKind describes one PE's links of one kind.
 type linkKind struct {
-	Atomics endpoint.Atomics
 	Peers   int
+	Next    int              // the next PE over such a link, which is this PE only if there is no other
 	Figures endpoint.Figures // zero unless this PE has measured them
 }
+
+// linkKinds is indexed by endpoint.Atomics. A kind that the PE wants no figures for has no peers.
+type linkKinds [endpoint.NoAtomics + 1]linkKind
 
 // measure is replaced by tests.
 var measure = endpoint.Measure
@@ -30,7 +32,7 @@ func (s *starter) calibrate(ctx context.Context) error {
 	if s.SDMA != "auto" || !s.process.UsesPackets {
 		return nil
 	}
-	mine := make([][]linkKind, len(s.pes))
+	mine := make([]linkKinds, len(s.pes))
 	for i, p := range s.pes {
 		mine[i] = kindsToMeasure(p)
 	}
@@ -41,15 +43,14 @@ func (s *starter) calibrate(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { s.process.Abort(context.Cause(ctx)) })() // the abort ends any wait for the proxy
 	for i, e := range s.process.Endpoints {
 		p := e.Info()
-		for k, kind := range mine[i] {
-			if first, _ := firstOfKind(all, p.Home, kind.Atomics); first != p.Me {
+		for atomics, kind := range mine[i] {
+			if first, _ := firstOfKind(all, p.Home, endpoint.Atomics(atomics)); first != p.Me {
 				continue
 			}
-			peer := peerOfKind(p, kind.Atomics)
-			if mine[i][k].Figures, err = measure(e, peer); err != nil {
-				return fmt.Errorf("shmem: measuring the link from PE %d to PE %d: %w; MOESHMEM_SDMA=off does without packets", p.Me, peer, err)
+			if mine[i][atomics].Figures, err = measure(e, kind.Next); err != nil {
+				return fmt.Errorf("shmem: measuring the link from PE %d to PE %d: %w; MOESHMEM_SDMA=off does without packets", p.Me, kind.Next, err)
 			}
-			p.Log.Debug("measured a link", "pe", p.Me, "peer", peer, "figures", mine[i][k].Figures)
+			p.Log.Debug("measured a link", "pe", p.Me, "peer", kind.Next, "figures", mine[i][atomics].Figures)
 		}
 	}
 	if all, err = gather(ctx, s.launch, mine); err != nil {
@@ -73,37 +74,21 @@ func wantsFigures(p *endpoint.PE, link endpoint.Link) bool {
 	return link.Path == endpoint.CopyEngine && link.Queue == endpoint.ProxyQueue && link.Threshold <= p.HeapBytes
 }
 
-func kindsToMeasure(p *endpoint.PE) (kinds []linkKind) {
-	for _, link := range p.Links {
-		if !wantsFigures(p, link) {
-			continue
+func kindsToMeasure(p *endpoint.PE) (kinds linkKinds) {
+	for step := p.PEs; step > 0; step-- { // the nearest comes last
+		pe := (p.Me + step) % p.PEs
+		if link := p.Links[pe]; wantsFigures(p, link) {
+			kinds[link.Atomics] = linkKind{Peers: kinds[link.Atomics].Peers + 1, Next: pe}
 		}
-		k := slices.IndexFunc(kinds, func(kind linkKind) bool { return kind.Atomics == link.Atomics })
-		if k < 0 {
-			k, kinds = len(kinds), append(kinds, linkKind{Atomics: link.Atomics})
-		}
-		kinds[k].Peers++
 	}
 	return kinds
 }
 
-// peerOfKind returns the next PE over such a link, which is this PE only if there is no other.
-func peerOfKind(p *endpoint.PE, atomics endpoint.Atomics) int {
-	for step := 1; step < p.PEs; step++ {
-		if pe := (p.Me + step) % p.PEs; wantsFigures(p, p.Links[pe]) && p.Links[pe].Atomics == atomics {
-			return pe
-		}
-	}
-	return p.Me
-}
-
 // firstOfKind returns the machine's first PE that has such links, and what it says of them.
-func firstOfKind(all [][]linkKind, m control.Machine, atomics endpoint.Atomics) (int, linkKind) {
+func firstOfKind(all []linkKinds, m control.Machine, atomics endpoint.Atomics) (int, linkKind) {
 	for pe := m.First; m.Has(pe); pe++ {
-		for _, kind := range all[pe] {
-			if kind.Atomics == atomics {
-				return pe, kind
-			}
+		if kind := all[pe][atomics]; kind.Peers > 0 {
+			return pe, kind
 		}
 	}
 	return -1, linkKind{}

@@ -158,7 +158,7 @@ func joinAndReport(t *testing.T, dies bool) {
 	if dies && identity.Rank == 0 {
 		replaceMeasure(t, func(endpoint.Endpoint, int) (endpoint.Figures, error) { panic("killed") })
 	} else if dies {
-		_, err := gather(t.Context(), s.launch, [][]linkKind{kindsToMeasure(s.pes[0])})
+		_, err := gather(t.Context(), s.launch, []linkKinds{kindsToMeasure(s.pes[0])})
 		panic(fmt.Sprint("killed ", err))
 	}
 	s.SDMA = "auto"

@@ -36,7 +36,7 @@ func (e *Executor) awaitAll(ready func(pe int) bool) error {
 		peerAborted = pe < e.PEs && e.Multinode() && e.livePEs(e.hasAborted) != abi.PESet{}
 		return pe == e.PEs || peerAborted
 	}
-	if e.pe.AwaitPeer(plan.WaitLimit(e.pe.Timeout), &pe, over) && !peerAborted {
+	if e.pe.AwaitMember(control.AnyPE, plan.WaitLimit(e.pe.Timeout), &pe, over) && !peerAborted {
 		return nil
 	}
 	suspects := e.livePEs(func(other int) bool { return other == pe || !ready(other) || (peerAborted && e.hasAborted(other)) })
