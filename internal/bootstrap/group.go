@@ -210,3 +210,33 @@ func (g *Group) broadcast(ctx context.Context, deadline deadline, packets ...pac
 	}
 	return nil
 }
+
+// clockStep is the most that a deadline counts of a time in which the process was stopped.
+const clockStep = 100 * time.Millisecond
+
+// deadline is a channel that is closed once its time is up.
+type deadline <-chan struct{}
+
+// newDeadline returns a deadline that passes once the process has run for timeout. Call stop when done with it.
+func newDeadline(timeout time.Duration) (_ deadline, stop func()) {
+	passed := make(chan struct{})
+	close(passed)
+	ctx, stop := deadline(passed).plus(context.Background(), timeout)
+	return ctx.Done(), stop
+}
+
+// plus returns a context that ends with ctx, or once the process has run for more past d.
+func (d deadline) plus(ctx context.Context, more time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		select {
+		case <-d:
+		case <-ctx.Done():
+		}
+		for more > 0 && pause(ctx, min(more, clockStep)) {
+			more -= clockStep
+		}
+	}()
+	return ctx, cancel
+}

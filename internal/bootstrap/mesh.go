@@ -80,7 +80,9 @@ func (g *Group) hosts() (own, root string) {
 func (mesh *Mesh) dialLower(ctx context.Context, g *Group, j joiner, addresses []string, remote func(int) bool) (err error) {
 	defer prefixError(&err)
 	// Half the timeout lets the others learn the cause of a failure before their own wait ends.
-	ctx, cancel := withTimeout(ctx, g.timeout/2)
+	deadline, stop := newDeadline(g.timeout / 2)
+	defer stop()
+	ctx, cancel := deadline.plus(ctx, 0)
 	defer cancel()
 	errs := make([]error, g.size)
 	var dialers sync.WaitGroup

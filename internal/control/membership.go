@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -129,4 +130,60 @@ func (p *PE) agreeOnExcluded(round uint64) (excluded abi.PESet, err error) {
 
 func (pl *Plane) hasJoinedMask(pe int, round uint64, excluded abi.PESet) bool {
 	return pl.slot(pe).maskRound.Load() >= round && (!pl.remote.has(pe) || pl.remote.slots[pe].excluded.load() == excluded)
+}
+
+// SetOf returns the set of these PEs.
+func SetOf(pes ...int) (set abi.PESet) {
+	for _, pe := range pes {
+		set.Add(pe)
+	}
+	return set
+}
+
+// AtomicSet is an abi.PESet that goroutines or processes share. Each word is atomic and the whole is not, so a
+// reader may see half an update, and the rest later.
+type AtomicSet [len(abi.PESet{}.Words)]atomic.Uint64
+
+// Add adds pe.
+func (s *AtomicSet) Add(pe int) { s[pe/64].Or(1 << (pe % 64)) } // pairs with the swap in Take
+
+// AddAll adds every PE of more.
+func (s *AtomicSet) AddAll(more abi.PESet) {
+	for i, word := range more.Words {
+		s[i].Or(word) // pairs with the swap in Take, and the loads in has and load
+	}
+}
+
+// Take empties the set, and returns what it held.
+func (s *AtomicSet) Take() (taken abi.PESet) {
+	for i := range s {
+		if s[i].Load() != 0 { // a swap costs far more, and most words are empty
+			taken.Words[i] = s[i].Swap(0)
+		}
+	}
+	return taken
+}
+
+func (s *AtomicSet) has(pe int) bool { return s[pe/64].Load()>>(pe%64)&1 != 0 }
+
+func (s *AtomicSet) load() (set abi.PESet) {
+	for i := range s {
+		set.Words[i] = s[i].Load()
+	}
+	return set
+}
+
+// addUnlessHas adds more, unless the set has pe. Of two PEs that add each other, the first stays out of the set.
+// If their bits lie in different words, both may end up in it.
+func (s *AtomicSet) addUnlessHas(pe int, more abi.PESet) (added bool) {
+	for own := &s[pe/64]; ; {
+		before := own.Load()
+		if before>>(pe%64)&1 != 0 {
+			return false
+		}
+		if own.CompareAndSwap(before, before|more.Words[pe/64]) {
+			s.AddAll(more)
+			return true
+		}
+	}
 }
