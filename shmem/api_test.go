@@ -10,8 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/dispatch"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
+	"github.com/moeshmem/moeshmem/shmem/collective"
 )
 
 func eachAtomic(m member) {
@@ -141,23 +143,21 @@ func contexts(m member) {
 }
 
 func TestAContextsQuietLeavesOthersPacketsAlone(t *testing.T) {
-	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
-		target.Run(t, 1, func(pe *shmem.PE) {
-			dst, src := Must(pe.Calloc(threshold+8))(t), Must(pe.Alloc(threshold))(t)
-			long, short := Must(pe.NewContext())(t), Must(pe.NewContext())(t)
-			Write(t, pe, src, Random(threshold))
-			resume := StopProxy(t)
-			require.NoError(t, long.PutNBI(dst, src, 0))
-			done := make(chan error, 1)
-			go func() { done <- long.Quiet() }()
-			require.Never(t, func() bool { return len(done) > 0 }, 30*time.Millisecond, 10*time.Millisecond)
-			require.NoError(t, short.Put(dst.Slice(threshold, 8), src.Slice(0, 8), 0))
-			Same(t, append(make([]byte, threshold), Random(8)...), shmem.View[byte](dst), "while the proxy is stopped")
-			resume()
-			require.NoError(t, <-done)
-			Same(t, append(Random(threshold), Random(8)...), shmem.View[byte](dst), "after both")
-			require.NoError(t, errors.Join(long.Close(), short.Close()))
-		})
+	eachJob(t, []Target{GPUProxy}, 1, func(t *testing.T, pe *shmem.PE) {
+		dst, src := Must(pe.Calloc(threshold+8))(t), Must(pe.Alloc(threshold))(t)
+		long, short := Must(pe.NewContext())(t), Must(pe.NewContext())(t)
+		Write(t, pe, src, Random(threshold))
+		resume := StopProxy(t)
+		require.NoError(t, long.PutNBI(dst, src, 0))
+		done := make(chan error, 1)
+		go func() { done <- long.Quiet() }()
+		require.Never(t, func() bool { return len(done) > 0 }, 30*time.Millisecond, 10*time.Millisecond)
+		require.NoError(t, short.Put(dst.Slice(threshold, 8), src.Slice(0, 8), 0))
+		Same(t, append(make([]byte, threshold), Random(8)...), shmem.View[byte](dst), "while the proxy is stopped")
+		resume()
+		require.NoError(t, <-done)
+		Same(t, append(Random(threshold), Random(8)...), shmem.View[byte](dst), "after both")
+		require.NoError(t, errors.Join(long.Close(), short.Close()))
 	})
 }
 
@@ -203,6 +203,69 @@ func TestWaitsOnWordsAndTeamsHaveDeadlines(t *testing.T) {
 			words := Must(pe.Calloc(16))(t)
 			require.ErrorContains(t, shmem.WaitAll(pe, shmem.Condition[int64]{Words: words, Values: []int64{0, 1}}), "several words")
 			require.ErrorContains(t, errors.Join(pe.WaitUntilOnStream(pe.Stream(), words, shmem.Equal, 1), pe.Quiet()), "still holds 0")
+		})
+	})
+}
+
+func TestATransferOntoItsOwnSourceIsRefused(t *testing.T) {
+	const bytes = 1 << 20
+	eachJob(t, []Target{CPU, GPU}, 1, func(t *testing.T, pe *shmem.PE) {
+		memory, data := Must(pe.Malloc(2*bytes))(t), Random(2*bytes)
+		Write(t, pe, memory, data)
+		low, high := memory.Slice(0, bytes), memory.Slice(128, bytes)
+		err := pe.Put(high, low, 0)
+		if err == nil {
+			Same(t, data[:bytes], Read[byte](t, pe, high), "what was put")
+		}
+		require.ErrorContains(t, err, "overlap")
+		require.ErrorContains(t, pe.Get(low, high, 0), "overlap")
+		require.NoError(t, pe.Put(low, low, 0), "in place, there is nothing to do")
+		require.NoError(t, pe.Put(memory.Slice(bytes, bytes), low, 0))
+		Same(t, append(data[:bytes:bytes], data[:bytes]...), Read[byte](t, pe, memory), "the memory")
+	})
+}
+
+func TestARefusedCollectiveTakesItsTurn(t *testing.T) {
+	eachJob(t, []Target{CPU, GPU, CPUMultinode}, 2, func(t *testing.T, pe *shmem.PE) {
+		if pe.Rank() == 1 {
+			require.NoError(t, pe.Refuse())
+		} else {
+			_, err := pe.Malloc(64)
+			require.ErrorContains(t, err, "PE 0 called Malloc(64) but PE 1 called a collective that it refused")
+		}
+		require.NoError(t, pe.Refuse(), "when all refuse")
+		require.EqualValues(t, 128, Must(pe.Malloc(128))(t).Len())
+	})
+}
+
+// Each call begins with a quiet, which on PE 1 returns the error of an earlier kernel.
+func TestACollectiveThatFindsAnEarlierErrorTakesItsTurn(t *testing.T) {
+	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+		target.Config.Timeout = time.Second
+		gaveUp := make(chan bool, 3)
+		target.Run(t, 2, func(pe *shmem.PE) {
+			if pe.Rank() == 1 {
+				defer close(gaveUp)
+			}
+			word := Must(pe.Calloc(8))(t)
+			for _, call := range []func() error{
+				pe.Barrier,
+				func() error { return errorOf(collective.New(pe, collective.Config{})) },
+				func() error {
+					return errorOf(dispatch.New(pe, dispatch.Config{Hidden: 8, Experts: 2, TopK: 1, MaxTokens: 1}))
+				},
+			} {
+				if pe.Rank() == 1 {
+					require.NoError(t, pe.WaitUntilOnStream(pe.Stream(), word, shmem.Equal, 1))
+					require.NoError(t, pe.Device().Sync(pe.Stream()))
+					gaveUp <- true
+					require.ErrorAs(t, call(), new(*shmem.TimeoutError))
+				} else {
+					<-gaveUp
+					require.ErrorContains(t, call(), "PE 1 called a collective that it refused")
+				}
+				require.NoError(t, pe.Barrier())
+			}
 		})
 	})
 }

@@ -25,6 +25,11 @@ type member struct {
 	me, next, prev int
 }
 
+func newMember(t *testing.T, target Target, pe *shmem.PE) member {
+	me, n := pe.Rank(), pe.Size()
+	return member{pe, t, target, me, (me + 1) % n, (me + n - 1) % n}
+}
+
 // The suite that every back end passes, with PEs as goroutines and as processes.
 var conformance = []struct {
 	name string
@@ -48,14 +53,18 @@ var conformance = []struct {
 	{"bad arguments", badArguments},
 }
 
+// eachJob runs body on the PEs of a job, on each target in turn.
+func eachJob(t *testing.T, targets []Target, pes int, body func(t *testing.T, pe *shmem.PE)) {
+	Each(t, targets, func(t *testing.T, target Target) { target.Run(t, pes, func(pe *shmem.PE) { body(t, pe) }) })
+}
+
 func runSuite(t *testing.T, target Target) func(*shmem.PE) {
 	return func(pe *shmem.PE) {
-		me, n := pe.Rank(), pe.Size()
 		for _, c := range conformance {
-			if me == 0 {
+			if pe.Rank() == 0 {
 				t.Log(c.name)
 			}
-			c.run(member{pe, t, target, me, (me + 1) % n, (me + n - 1) % n})
+			c.run(newMember(t, target, pe))
 			require.NoError(t, pe.Barrier())
 		}
 	}
@@ -70,6 +79,8 @@ func TestProcesses(t *testing.T) {
 	Label(t, Slow)
 	Each(t, slices.Concat(All, []Target{CPUMultinode, GPUMultinode}), func(t *testing.T, target Target) { target.RunProcesses(t, 3, runSuite(t, target)) })
 }
+
+func errorOf(_ any, err error) error { return err }
 
 func (m member) ok(err error) { require.NoError(m.t, err) }
 
@@ -292,7 +303,6 @@ func disagreement(m member) {
 
 func badArguments(m member) {
 	b, private := Must(m.Malloc(64))(m.t), Must(m.Alloc(128))(m.t)
-	second := func(_ any, err error) error { return err }
 	wrongKind := shmem.DeviceBuffer(4096, 8)
 	if m.Device() != nil {
 		wrongKind = shmem.HostBuffer(make([]byte, 8))
@@ -309,7 +319,7 @@ func badArguments(m member) {
 		{m.Put(b, wrongKind, 0), "memory"},
 		{m.PutSignal(b, b, shmem.Signal{Word: b.Slice(4, 8)}, 0), "multiple of 8"},
 		{m.PutSignal(b, b, shmem.Signal{Word: b, Op: 7}, 0), "operation 7"},
-		{second(m.WaitUntil(b, 9, 0)), "comparison 9"},
+		{errorOf(m.WaitUntil(b, 9, 0)), "comparison 9"},
 		{shmem.Atomic(m, 6, b, int32(1), 0), "operation 6"},
 		{shmem.Atomic(m, shmem.AtomicOr, b.Slice(2, 4), int32(1), 0), "multiple of 4"},
 		{shmem.PutValue(m, private, 1.5, 0), "not in the heap"},
@@ -319,9 +329,9 @@ func badArguments(m member) {
 		{m.TeamBarrier(shmem.Team{Start: m.next, Stride: 1, Size: 1}), "not in the team"},
 		{m.BarrierOnStream(m.Stream(), shmem.Team{Stride: 2, Size: 3}), fmt.Sprint("ranks from 0 to ", m.Size()-1)},
 		{m.PutOnStream(m.Stream(), private, b, 0), "not in the heap"},
-		{second(m.Malloc(-1)), "negative"},
-		{second(m.Align(24, 8)), "24"},
-		{second(m.Align(8192, 8)), "8192"},
+		{errorOf(m.Malloc(-1)), "negative"},
+		{errorOf(m.Align(24, 8)), "24"},
+		{errorOf(m.Align(8192, 8)), "8192"},
 		{m.Free(private), "not in the heap"},
 		{m.Release(b), "from this PE's Alloc"},
 	} {

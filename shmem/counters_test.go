@@ -8,14 +8,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 	"github.com/moeshmem/moeshmem/internal/shm"
-	"github.com/moeshmem/moeshmem/internal/testing/probe"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
-	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
 // scrapeUntil reads a link's counters until they are as wanted.
@@ -81,65 +78,30 @@ func TestCountersAgreeWithTrafficUnderAScraper(t *testing.T) {
 }
 
 func TestPeekReadsWordsAndRefusesWhatIsNotThere(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
-		target.Run(t, 1, func(pe *shmem.PE) {
-			want := shm.View[uint32](Random(100_000))
-			b, got := Must(pe.Alloc(100_000))(t), make([]uint32, len(want))
-			Write(t, pe, b, want)
-			require.NoError(t, pe.Peek(got, b))
-			Same(t, want, got, "the words")
-			require.ErrorContains(t, pe.Peek(got, b.Slice(0, 8)), "give 100000 bytes")
-			require.ErrorContains(t, pe.Peek(got[:1], b.Slice(2, 8)), "multiple of 4")
-		})
-	})
-}
-
-// More producers than slots meet a stopped proxy, with the cursors just short of 2^32.
-func TestAFullRingIsCountedAndItsCursorsCross32Bits(t *testing.T) {
-	const bytes, slots, first = 64, sdma.RingBytes / abi.SlotBytes, 1<<32 - sdma.RingBytes/2
-	endpoint.FirstCursor = first
-	defer func() { endpoint.FirstCursor = 0 }()
-	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
-		target.Config.SDMAThreshold = bytes
-		target.Run(t, 1, func(pe *shmem.PE) {
-			k := Must(probe.Load(pe))(t)
-			workgroups := 3*slots/k.Threads + 1
-			puts := workgroups * k.Threads
-			dst, src := Must(pe.Calloc(int64(puts*bytes)))(t), Must(pe.Alloc(int64(puts*bytes)))(t)
-			Write(t, pe, src, Random(puts*bytes))
-			require.Zero(t, Must(pe.Counters())(t)[0])
-
-			start, resume := time.Now(), StopProxy(t)
-			require.NoError(t, k.Launch("transfer", workgroups, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Bytes: bytes, Rounds: 1}))
-			scrapeUntil(t, pe, 0, func(c shmem.Counters) bool { return c.RingFull > 0 && c.QueueWait > 10*time.Millisecond })
-			resume()
-			require.NoError(t, k.Close())
-
-			Same(t, Random(puts*bytes), shmem.View[byte](dst), "the destination")
-			ring := endpoint.Of(pe).(*endpoint.GPU).Rings.Host
-			require.EqualValues(t, first+puts*abi.SlotBytes, shm.At[atomic.Uint64](ring[sdma.ReadPtrOffset:]).Load())
-			link := Must(pe.Counters())(t)[0]
-			require.LessOrEqual(t, link.RingFull, uint64(puts-slots+1))
-			require.Less(t, link.QueueWait, time.Since(start), "threads that wait together count once")
-		})
+	eachJob(t, []Target{CPU, GPU}, 1, func(t *testing.T, pe *shmem.PE) {
+		want := shm.View[uint32](Random(100_000))
+		b, got := Must(pe.Alloc(100_000))(t), make([]uint32, len(want))
+		Write(t, pe, b, want)
+		require.NoError(t, pe.Peek(got, b))
+		Same(t, want, got, "the words")
+		require.ErrorContains(t, pe.Peek(got, b.Slice(0, 8)), "give 100000 bytes")
+		require.ErrorContains(t, pe.Peek(got[:1], b.Slice(2, 8)), "multiple of 4")
 	})
 }
 
 func TestAProxyLogsEachCopy(t *testing.T) {
-	Each(t, []Target{CPU, GPUProxy, CPUMultinode}, func(t *testing.T, target Target) {
-		target.Run(t, 2, func(pe *shmem.PE) {
-			dst, src := Must(pe.Malloc(4*threshold))(t), Must(pe.Alloc(4*threshold))(t)
-			log, peer := Must(endpoint.Of(pe).RecordPackets())(t), 1-pe.Rank()
-			for i := range int64(3) {
-				bytes, before := threshold*(i+1)+int64(pe.Rank()), drain.Now()
-				require.NoError(t, pe.Put(dst, src.Slice(0, bytes), peer))
-				require.NoError(t, pe.Quiet())
-				var transfers []drain.Transfer
-				require.Eventually(t, func() bool { transfers, _ = log.Take(); return transfers != nil }, 15*time.Second, time.Millisecond)
-				got := transfers[0]
-				require.Equal(t, []drain.Transfer{{Ring: int64(peer), Bytes: bytes, Begin: got.Begin, End: got.End}}, transfers)
-				require.IsNonDecreasing(t, []int64{before, got.Begin, got.End, drain.Now()})
-			}
-		})
+	eachJob(t, []Target{CPU, GPUProxy, CPUMultinode}, 2, func(t *testing.T, pe *shmem.PE) {
+		dst, src := Must(pe.Malloc(4*threshold))(t), Must(pe.Alloc(4*threshold))(t)
+		log, peer := Must(endpoint.Of(pe).RecordPackets())(t), 1-pe.Rank()
+		for i := range int64(3) {
+			bytes, before := threshold*(i+1)+int64(pe.Rank()), drain.Now()
+			require.NoError(t, pe.Put(dst, src.Slice(0, bytes), peer))
+			require.NoError(t, pe.Quiet())
+			var transfers []drain.Transfer
+			require.Eventually(t, func() bool { transfers, _ = log.Take(); return transfers != nil }, 15*time.Second, time.Millisecond)
+			got := transfers[0]
+			require.Equal(t, []drain.Transfer{{Ring: int64(peer), Bytes: bytes, Begin: got.Begin, End: got.End}}, transfers)
+			require.IsNonDecreasing(t, []int64{before, got.Begin, got.End, drain.Now()})
+		}
 	})
 }

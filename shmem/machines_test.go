@@ -26,13 +26,11 @@ import (
 func block(start, size int) shmem.Team { return shmem.Team{Start: start, Stride: 1, Size: size} }
 
 func TestSplitDealsPEsToMachines(t *testing.T) {
-	Each(t, []Target{CPU.Split(3)}, func(t *testing.T, target Target) {
-		target.Run(t, 5, func(pe *shmem.PE) {
-			require.Equal(t, []shmem.Team{block(0, 2), block(2, 2), block(4, 1)}, pe.Machines())
-			for peer, heap := range endpoint.Of(pe).Info().Heaps {
-				require.Equal(t, peer/2 == pe.Rank()/2, heap.Host != nil, "PE %d maps the heap of PE %d", pe.Rank(), peer)
-			}
-		})
+	eachJob(t, []Target{CPU.Split(3)}, 5, func(t *testing.T, pe *shmem.PE) {
+		require.Equal(t, []shmem.Team{block(0, 2), block(2, 2), block(4, 1)}, pe.Machines())
+		for peer, heap := range endpoint.Of(pe).Info().Heaps {
+			require.Equal(t, peer/2 == pe.Rank()/2, heap.Host != nil, "PE %d maps the heap of PE %d", pe.Rank(), peer)
+		}
 	})
 }
 

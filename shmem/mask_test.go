@@ -162,14 +162,8 @@ func TestAPEThatIsLateForACallFailsItTooAndRecovers(t *testing.T) {
 	calls := map[string]func(pe *shmem.PE, block shmem.Buffer) error{
 		"Barrier": func(pe *shmem.PE, _ shmem.Buffer) error { return pe.Barrier() },
 		"Free":    func(pe *shmem.PE, block shmem.Buffer) error { return pe.Free(block) },
-		"Malloc": func(pe *shmem.PE, _ shmem.Buffer) error {
-			_, err := pe.Malloc(8)
-			return err
-		},
-		"Realloc": func(pe *shmem.PE, block shmem.Buffer) error {
-			_, err := pe.Realloc(block, 2*blockBytes)
-			return err
-		},
+		"Malloc":  func(pe *shmem.PE, _ shmem.Buffer) error { return errorOf(pe.Malloc(8)) },
+		"Realloc": func(pe *shmem.PE, block shmem.Buffer) error { return errorOf(pe.Realloc(block, 2*blockBytes)) },
 	}
 	check := func(t *testing.T, pe *shmem.PE, gaveUp map[string]event) {
 		info := endpoint.Of(pe).Info()

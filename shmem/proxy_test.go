@@ -1,7 +1,10 @@
 package shmem_test
 
 import (
+	"context"
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -44,19 +47,42 @@ func TestJobsOfOneProcessShareItsProxy(t *testing.T) {
 }
 
 func TestAPEsPacketsAndDriverCallsCanBeCounted(t *testing.T) {
+	eachJob(t, []Target{GPUProxy}, 1, func(t *testing.T, pe *shmem.PE) {
+		g, dst, src := endpoint.Of(pe).(*endpoint.GPU), Must(pe.Malloc(threshold))(t), Must(pe.Alloc(threshold))(t)
+		Must(g.TakeProxyCounts())(t)
+		resume := StopProxy(t)
+		require.NoError(t, pe.PutNBI(dst, src, 0))
+		require.NoError(t, pe.Device().Sync(pe.Stream()))
+		pending := Must(g.PendingPackets(0))(t)
+		resume()
+		require.Len(t, pending, 1)
+		require.EqualValues(t, threshold, pending[0].Bytes)
+		require.NoError(t, pe.Quiet())
+		require.Equal(t, proxy.Counts{DriverCalls: 2, Batches: 1, MostRings: 1}, Must(g.TakeProxyCounts())(t))
+	})
+}
+
+func TestCancellingEndsTheWaitForAProxyToStart(t *testing.T) {
 	Each(t, []Target{GPUProxy}, func(t *testing.T, target Target) {
-		target.Run(t, 1, func(pe *shmem.PE) {
-			g, dst, src := endpoint.Of(pe).(*endpoint.GPU), Must(pe.Malloc(threshold))(t), Must(pe.Alloc(threshold))(t)
-			Must(g.TakeProxyCounts())(t)
-			resume := StopProxy(t)
-			require.NoError(t, pe.PutNBI(dst, src, 0))
-			require.NoError(t, pe.Device().Sync(pe.Stream()))
-			pending := Must(g.PendingPackets(0))(t)
-			resume()
-			require.Len(t, pending, 1)
-			require.EqualValues(t, threshold, pending[0].Bytes)
-			require.NoError(t, pe.Quiet())
-			require.Equal(t, proxy.Counts{DriverCalls: 2, Batches: 1, MostRings: 1}, Must(g.TakeProxyCounts())(t))
-		})
+		cause, ended := errors.New("shutting down"), make(chan error, 1)
+		ctx, cancel := context.WithCancelCause(t.Context())
+		defer cancel(nil)
+		go func() {
+			ended <- shmem.Run(ctx, target.With(2), func(*shmem.PE) error {
+				<-ctx.Done()
+				return cause
+			})
+		}()
+		for len(ProxyPIDs(t)) == 0 {
+			require.Empty(t, ended)
+		}
+		StopProxy(t)
+		cancel(cause)
+		select {
+		case err := <-ended:
+			require.ErrorIs(t, err, cause)
+		case <-time.After(30 * time.Second):
+			require.Fail(t, "Run still waits")
+		}
 	})
 }

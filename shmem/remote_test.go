@@ -108,10 +108,7 @@ func TestAGetThatAMaskEndsIsNotPassedOffAsGood(t *testing.T) {
 		asked, c := make(chan error, 2), Must(m.NewContext())(m.t)
 		m.ok(c.GetNBI(dst, src, 1))
 		go func() { asked <- m.Get(dst, src, 1) }()
-		go func() {
-			_, err := m.AtomicFetchAdd(word, 1, 1)
-			asked <- err
-		}()
+		go func() { asked <- errorOf(m.AtomicFetchAdd(word, 1, 1)) }()
 		require.Never(m.t, func() bool { return len(asked) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
 		m.ok(m.Mask(1))
 		for range cap(asked) {
@@ -152,7 +149,7 @@ func TestLongCopiesAsPutsAndGets(t *testing.T) {
 		require.ErrorContains(t, shmem.Run(t.Context(), target.With(2), nil), `MOESHMEM_UCX_RMA is "sometimes"`)
 		t.Setenv("MOESHMEM_UCX_RMA", "always")
 		target.Run(t, 2, func(pe *shmem.PE) {
-			m := member{pe, t, target, pe.Rank(), 1 - pe.Rank(), 1 - pe.Rank()}
+			m := newMember(t, target, pe)
 			signalThroughBothPaths(m)
 			fenceOrdersThePaths(m)
 			contexts(m)
@@ -161,40 +158,36 @@ func TestLongCopiesAsPutsAndGets(t *testing.T) {
 }
 
 func TestContextsCompleteTheirCallsOnRemoteWords(t *testing.T) {
-	Each(t, []Target{GPUProxy.Split(2)}, func(t *testing.T, target Target) {
-		target.Run(t, 2, func(pe *shmem.PE) {
-			m, k := member{PE: pe, t: t}, Must(probe.Load(pe))(t)
-			dst, src, result := Must(pe.Calloc(8))(t), Must(pe.Calloc(4))(t), Must(pe.Calloc(8))(t)
-			c, done := Must(pe.NewContext())(t), make(chan error, 1)
-			Write(t, pe, src, []uint32{7})
-			m.ok(pe.Barrier())
-			if pe.Rank() == 0 {
-				quiets, resume := shm.At[atomic.Uint64](shmem.View[byte](result)), StopProxy(t)
-				m.ok(k.Launch("contexts", 1, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Result: probe.At(result), PE: 1}))
-				go func() { done <- errors.Join(shmem.PutValue(c, dst.Slice(4, 4), uint32(9), 1), c.Quiet()) }()
-				require.Never(t, func() bool { return quiets.Load() != 0 || len(done) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
-				resume()
-				m.ok(<-done)
-			}
-			m.ok(errors.Join(k.Close(), c.Close()))
-			require.Equal(t, [][]uint32{{0, 0}, {7, 9}}[pe.Rank()], Read[uint32](t, pe, dst))
-		})
+	eachJob(t, []Target{GPUProxy.Split(2)}, 2, func(t *testing.T, pe *shmem.PE) {
+		m, k := member{PE: pe, t: t}, Must(probe.Load(pe))(t)
+		dst, src, result := Must(pe.Calloc(8))(t), Must(pe.Calloc(4))(t), Must(pe.Calloc(8))(t)
+		c, done := Must(pe.NewContext())(t), make(chan error, 1)
+		Write(t, pe, src, []uint32{7})
+		m.ok(pe.Barrier())
+		if pe.Rank() == 0 {
+			quiets, resume := shm.At[atomic.Uint64](shmem.View[byte](result)), StopProxy(t)
+			m.ok(k.Launch("contexts", 1, abi.ProbeArgs{Dst: probe.At(dst), Src: probe.At(src), Result: probe.At(result), PE: 1}))
+			go func() { done <- errors.Join(shmem.PutValue(c, dst.Slice(4, 4), uint32(9), 1), c.Quiet()) }()
+			require.Never(t, func() bool { return quiets.Load() != 0 || len(done) > 0 }, 100*time.Millisecond, 10*time.Millisecond)
+			resume()
+			m.ok(<-done)
+		}
+		m.ok(errors.Join(k.Close(), c.Close()))
+		require.Equal(t, [][]uint32{{0, 0}, {7, 9}}[pe.Rank()], Read[uint32](t, pe, dst))
 	})
 }
 
 func TestAWaitOnANeighboursWordSeesARemotePEsSignal(t *testing.T) {
-	Each(t, []Target{CPUMultinode}, func(t *testing.T, target Target) {
-		target.Run(t, 3, func(pe *shmem.PE) {
-			word, c := Must(pe.Calloc(8))(t), endpoint.Of(pe).(*endpoint.CPU)
-			switch pe.Rank() {
-			case 0:
-				theirs := shm.At[atomic.Uint64](shmem.View[byte](Must(pe.Ptr(word, 1))(t)))
-				require.True(t, c.Await(func() bool { return theirs.Load() == 5 }))
-			case 2:
-				time.Sleep(20 * time.Millisecond) // until all are asleep
-				require.NoError(t, pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 5}, 1))
-			}
-			require.NoError(t, pe.Barrier())
-		})
+	eachJob(t, []Target{CPUMultinode}, 3, func(t *testing.T, pe *shmem.PE) {
+		word, c := Must(pe.Calloc(8))(t), endpoint.Of(pe).(*endpoint.CPU)
+		switch pe.Rank() {
+		case 0:
+			theirs := shm.At[atomic.Uint64](shmem.View[byte](Must(pe.Ptr(word, 1))(t)))
+			require.True(t, c.Await(func() bool { return theirs.Load() == 5 }))
+		case 2:
+			time.Sleep(20 * time.Millisecond) // until all are asleep
+			require.NoError(t, pe.PutSignal(shmem.Buffer{}, shmem.Buffer{}, shmem.Signal{Word: word, Value: 5}, 1))
+		}
+		require.NoError(t, pe.Barrier())
 	})
 }

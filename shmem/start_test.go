@@ -1,10 +1,12 @@
 package shmem_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"strconv"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/build"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -150,8 +153,7 @@ func initThroughAllGather(t *testing.T, configs []shmem.Config, body func(*shmem
 }
 
 func passAround(t *testing.T, pe *shmem.PE) {
-	me, n := pe.Rank(), pe.Size()
-	ptr(member{pe, t, CPU, me, (me + 1) % n, (me + n - 1) % n})
+	ptr(newMember(t, CPU, pe))
 	require.NoError(t, pe.Close())
 }
 
@@ -245,4 +247,84 @@ func TestInitUnderLaunchers(t *testing.T) {
 			running.Wait()
 		})
 	}
+}
+
+func TestOnlyAGivenLoggerHearsAnything(t *testing.T) {
+	var given, standard bytes.Buffer
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&standard, nil)))
+	fail := func(*shmem.PE) error { return errors.New("no experts") }
+	for _, logger := range []*slog.Logger{nil, slog.New(slog.NewTextHandler(&given, nil))} {
+		require.Error(t, shmem.Run(t.Context(), shmem.Config{PEs: 1, Backend: shmem.CPU, Logger: logger}, fail))
+	}
+	require.Empty(t, standard.String())
+	require.Regexp(t, `(?s)msg=started pe=0 .*msg=failed pe=0 error="no experts"`, given.String())
+
+	t.Setenv("MOESHMEM_LOG", "loud")
+	require.ErrorContains(t, shmem.Run(t.Context(), shmem.Config{PEs: 1}, fail), `MOESHMEM_LOG: "loud" is no level`)
+}
+
+// keepCalling starts a goroutine that waits for ever and one that puts for ever, and returns their errors.
+func keepCalling(t *testing.T, pe *shmem.PE) <-chan error {
+	memory, ended := Must(pe.Calloc(1<<20))(t), make(chan error, 2)
+	go func() { ended <- errorOf(pe.WaitUntil(memory, shmem.Equal, 1)) }()
+	go func() {
+		var err error
+		for err == nil {
+			err = pe.Put(memory.Slice(1<<19, 1<<16), memory.Slice(1<<18, 1<<16), pe.Rank())
+		}
+		ended <- err
+	}()
+	time.Sleep(10 * time.Millisecond)
+	return ended
+}
+
+func TestCallsInProgressEndBeforeTheHeapIsFreed(t *testing.T) {
+	check := func(t *testing.T, ended <-chan error) {
+		for range 2 {
+			err := <-ended
+			assert.True(t, errors.Is(err, shmem.ErrAborted) || errors.Is(err, shmem.ErrClosed), err)
+		}
+	}
+	Each(t, []Target{CPU}, func(t *testing.T, target Target) {
+		for _, cause := range []error{nil, errors.New("out of tokens")} {
+			var ended <-chan error
+			require.ErrorIs(t, shmem.Run(t.Context(), target.With(1), func(pe *shmem.PE) error {
+				ended = keepCalling(t, pe)
+				return cause
+			}), cause)
+			check(t, ended)
+
+			config := target.With(1)
+			config.AllGather = func(mine []byte) ([][]byte, error) { return [][]byte{mine}, nil }
+			pe := Must(shmem.Init(t.Context(), config))(t)
+			ended = keepCalling(t, pe)
+			if cause != nil {
+				pe.Abort(cause)
+			}
+			require.NoError(t, pe.Close())
+			check(t, ended)
+		}
+	})
+}
+
+func TestAMaskedPEThatClosesDuringACallAbortsNobody(t *testing.T) {
+	masked, closed := newEvent(), newEvent()
+	CPU.Run(t, 2, func(pe *shmem.PE) {
+		if pe.Rank() == 0 {
+			defer masked.announce()
+			require.NoError(t, pe.Mask(1))
+			masked.announce()
+			<-closed.happened
+			require.NoError(t, endpoint.Of(pe).Info().Aborted())
+			return
+		}
+		defer closed.announce()
+		<-masked.happened
+		// This stands for a call that outlasts the time limit of Close, as a long copy may.
+		info := endpoint.Of(pe).Info()
+		require.True(t, info.Enter())
+		time.AfterFunc(400*time.Millisecond, info.Leave)
+		require.NoError(t, endpoint.Depart(endpoint.Of(pe)))
+	})
 }

@@ -208,24 +208,22 @@ func TestEachLinkChoosesThePathOfItsShare(t *testing.T) {
 
 // With the heap in host memory, only a source on the device can be sent as packets.
 func TestPacketsCrossToAHostHeap(t *testing.T) {
-	Each(t, []Target{GPUHost}, func(t *testing.T, target Target) {
-		target.Run(t, 3, func(pe *shmem.PE) {
-			const chunk = 200 << 10
-			r := newRig(t, pe, small, 3*chunk)
-			dst, src := r.heap.Slice(0, 3*chunk), r.private.Slice(0, 3*chunk)
-			Write(t, pe, src, Random(3*chunk, r.Rank()))
-			var gathered, exchanged []byte
-			for rank := range 3 {
-				gathered = append(gathered, Random(chunk, rank)...)
-				exchanged = append(exchanged, Random(3*chunk, rank)[r.Rank()*chunk:][:chunk]...)
-			}
-			require.NoError(t, r.AllGather(r.stream, dst, src.Slice(0, chunk), Byte))
-			Same(t, gathered, Read[byte](t, pe, dst), "the all-gather")
-			require.NoError(t, r.AllToAll(r.stream, dst, src, Byte))
-			Same(t, exchanged, Read[byte](t, pe, dst), "the all-to-all")
-			require.EqualValues(t, 6, r.packets())
-			require.NoError(t, r.Close())
-		})
+	eachJob(t, []Target{GPUHost}, 3, func(t *testing.T, pe *shmem.PE) {
+		const chunk = 200 << 10
+		r := newRig(t, pe, small, 3*chunk)
+		dst, src := r.heap.Slice(0, 3*chunk), r.private.Slice(0, 3*chunk)
+		Write(t, pe, src, Random(3*chunk, r.Rank()))
+		var gathered, exchanged []byte
+		for rank := range 3 {
+			gathered = append(gathered, Random(chunk, rank)...)
+			exchanged = append(exchanged, Random(3*chunk, rank)[r.Rank()*chunk:][:chunk]...)
+		}
+		require.NoError(t, r.AllGather(r.stream, dst, src.Slice(0, chunk), Byte))
+		Same(t, gathered, Read[byte](t, pe, dst), "the all-gather")
+		require.NoError(t, r.AllToAll(r.stream, dst, src, Byte))
+		Same(t, exchanged, Read[byte](t, pe, dst), "the all-to-all")
+		require.EqualValues(t, 6, r.packets())
+		require.NoError(t, r.Close())
 	})
 }
 
@@ -268,93 +266,87 @@ func TestNaNsAndInfinitiesAreNotLost(t *testing.T) {
 	config := small
 	config.LowPrecision = true
 	nan, infinity := float32(math.NaN()), float32(math.Inf(1))
-	Each(t, everywhere, func(t *testing.T, target Target) {
-		target.Run(t, 2, func(pe *shmem.PE) {
-			r := newRig(t, pe, config, 32<<10)
-			for _, count := range []int64{300, 1000, 8000} {
-				for op := range Max + 1 {
-					values, b := make([]float32, count), shmem.Elements[float32](r.private, 0, count)
-					values[r.Rank()], values[200] = nan, infinity
-					Write(t, pe, b, values)
-					require.NoError(t, r.AllReduce(r.stream, b, b, Float32, op))
-					got := Read[float32](t, pe, b)
-					require.True(t, got[0] != got[0] && got[1] != got[1] && !(got[200] < infinity), "%v of %d", op, count)
-					require.Equal(t, []float32{0, 0}, []float32{got[2], got[299]})
-				}
+	eachJob(t, everywhere, 2, func(t *testing.T, pe *shmem.PE) {
+		r := newRig(t, pe, config, 32<<10)
+		for _, count := range []int64{300, 1000, 8000} {
+			for op := range Max + 1 {
+				values, b := make([]float32, count), shmem.Elements[float32](r.private, 0, count)
+				values[r.Rank()], values[200] = nan, infinity
+				Write(t, pe, b, values)
+				require.NoError(t, r.AllReduce(r.stream, b, b, Float32, op))
+				got := Read[float32](t, pe, b)
+				require.True(t, got[0] != got[0] && got[1] != got[1] && !(got[200] < infinity), "%v of %d", op, count)
+				require.Equal(t, []float32{0, 0}, []float32{got[2], got[299]})
 			}
-			require.NoError(t, r.Close())
-		})
+		}
+		require.NoError(t, r.Close())
 	})
 }
 
 // Of five PEs, 0 and 2 are one team, 1 and 3 another, and 4 looks on. On two machines only the second is split.
 func TestTeams(t *testing.T) {
-	Each(t, everywhere, func(t *testing.T, target Target) {
-		target.Run(t, 5, func(pe *shmem.PE) {
-			config := small
-			config.Team = Must(pe.World().Split(pe.Rank()%2, 2, 2))(t)
-			r := newRig(t, pe, config, 32<<10)
-			require.Equal(t, []int{0, 0, 1, 1, -1}[pe.Rank()], r.Rank())
-			if r.Rank() < 0 {
-				require.ErrorContains(t, r.Barrier(r.stream), "PE 4 is not in the team")
-			}
-			for i := 0; r.Rank() >= 0 && i < 3*len(kinds); i++ {
-				r.try(trial{signature: signature{kind: kinds[i/3]}, count: []int{9, 2000, 2000}[i%3] + 4*(pe.Rank()%2), inHeap: i%3 == 2, seed: pe.Rank() % 2})
-			}
-			require.NoError(t, r.Close())
+	eachJob(t, everywhere, 5, func(t *testing.T, pe *shmem.PE) {
+		config := small
+		config.Team = Must(pe.World().Split(pe.Rank()%2, 2, 2))(t)
+		r := newRig(t, pe, config, 32<<10)
+		require.Equal(t, []int{0, 0, 1, 1, -1}[pe.Rank()], r.Rank())
+		if r.Rank() < 0 {
+			require.ErrorContains(t, r.Barrier(r.stream), "PE 4 is not in the team")
+		}
+		for i := 0; r.Rank() >= 0 && i < 3*len(kinds); i++ {
+			r.try(trial{signature: signature{kind: kinds[i/3]}, count: []int{9, 2000, 2000}[i%3] + 4*(pe.Rank()%2), inHeap: i%3 == 2, seed: pe.Rank() % 2})
+		}
+		require.NoError(t, r.Close())
 
-			config.Team = Must(pe.World().Split(0, 1, 2+pe.Rank()%2))(t)
-			_, err := New(pe, config)
-			require.ErrorContains(t, err, "PE 0 called collective.New(team {Start:0 Stride:1 Size:2}) but PE 1 called collective.New(team {Start:0 Stride:1 Size:3})")
-		})
+		config.Team = Must(pe.World().Split(0, 1, 2+pe.Rank()%2))(t)
+		_, err := New(pe, config)
+		require.ErrorContains(t, err, "PE 0 called collective.New(team {Start:0 Stride:1 Size:2}) but PE 1 called collective.New(team {Start:0 Stride:1 Size:3})")
 	})
 }
 
 // Nothing waits between these calls, so a member that ran ahead would overwrite what another
 // still reads. Each doubles its input or moves it, so that any stale value shows at the end.
 func TestCallsBackToBack(t *testing.T) {
-	Each(t, everywhere, func(t *testing.T, target Target) {
-		target.Run(t, 2, func(pe *shmem.PE) {
-			const count, replays = 12000, 10
-			r := newRig(t, pe, small, 4*count)
-			values := make([]float32, count)
-			for i := range values {
-				values[i] = float32(i + 1)
-			}
-			prefix := func(b shmem.Buffer, count int64) shmem.Buffer { return shmem.Elements[float32](b, 0, count) }
-			heap, private := prefix(r.heap, count), prefix(r.private, count)
-			own := func(b shmem.Buffer) shmem.Buffer { return b.Slice(int64(r.Rank())*b.Len()/2, b.Len()/2) }
-			sequence := func() error {
-				return errors.Join(
-					r.AllReduce(r.stream, heap, private, Float32, Sum),
-					r.AllReduce(r.stream, prefix(heap, 300), prefix(heap, 300), Float32, Sum),
-					r.AllReduce(r.stream, prefix(heap, 8), prefix(heap, 8), Float32, Sum),
-					r.AllReduce(r.stream, heap, heap, Float32, Sum),
-					r.ReduceScatter(r.stream, own(private), heap, Float32, Sum),
-					r.AllGather(r.stream, heap, own(private), Float32),
-					r.AllToAll(r.stream, private, heap, Float32),
-					r.AllToAll(r.stream, private, private, Float32))
-			}
-			ways := []func() error{sequence}
-			if pe.Device() != nil {
-				graph := Must(pe.Device().Capture(r.stream, sequence))(t)
-				defer func() { require.NoError(t, graph.Close()) }()
-				ways = append(ways, func() error { return graph.Launch(r.stream) })
-			}
-			Write(t, pe, private, values)
-			require.NoError(t, pe.Barrier())
-			for i := range replays {
-				require.NoError(t, ways[i%len(ways)]())
-				for _, doubled := range []int{count, 300, 8, count, count} {
-					for j := range doubled {
-						values[j] *= 2
-					}
+	eachJob(t, everywhere, 2, func(t *testing.T, pe *shmem.PE) {
+		const count, replays = 12000, 10
+		r := newRig(t, pe, small, 4*count)
+		values := make([]float32, count)
+		for i := range values {
+			values[i] = float32(i + 1)
+		}
+		prefix := func(b shmem.Buffer, count int64) shmem.Buffer { return shmem.Elements[float32](b, 0, count) }
+		heap, private := prefix(r.heap, count), prefix(r.private, count)
+		own := func(b shmem.Buffer) shmem.Buffer { return b.Slice(int64(r.Rank())*b.Len()/2, b.Len()/2) }
+		sequence := func() error {
+			return errors.Join(
+				r.AllReduce(r.stream, heap, private, Float32, Sum),
+				r.AllReduce(r.stream, prefix(heap, 300), prefix(heap, 300), Float32, Sum),
+				r.AllReduce(r.stream, prefix(heap, 8), prefix(heap, 8), Float32, Sum),
+				r.AllReduce(r.stream, heap, heap, Float32, Sum),
+				r.ReduceScatter(r.stream, own(private), heap, Float32, Sum),
+				r.AllGather(r.stream, heap, own(private), Float32),
+				r.AllToAll(r.stream, private, heap, Float32),
+				r.AllToAll(r.stream, private, private, Float32))
+		}
+		ways := []func() error{sequence}
+		if pe.Device() != nil {
+			graph := Must(pe.Device().Capture(r.stream, sequence))(t)
+			defer func() { require.NoError(t, graph.Close()) }()
+			ways = append(ways, func() error { return graph.Launch(r.stream) })
+		}
+		Write(t, pe, private, values)
+		require.NoError(t, pe.Barrier())
+		for i := range replays {
+			require.NoError(t, ways[i%len(ways)]())
+			for _, doubled := range []int{count, 300, 8, count, count} {
+				for j := range doubled {
+					values[j] *= 2
 				}
 			}
-			require.NoError(t, r.Wait(r.stream))
-			Same(t, values, Read[float32](t, pe, private), "the last result")
-			require.NoError(t, pe.Barrier())
-		})
+		}
+		require.NoError(t, r.Wait(r.stream))
+		Same(t, values, Read[float32](t, pe, private), "the last result")
+		require.NoError(t, pe.Barrier())
 	})
 }
 

@@ -22,113 +22,109 @@ func (r *rig) outcome(err error) error { return cmp.Or(err, r.Wait(r.stream)) }
 
 // PE 2 is the odd one out. Outputs are NaN, and the next call works.
 func TestMembersThatDisagree(t *testing.T) {
-	Each(t, everywhere, func(t *testing.T, target Target) {
-		target.Run(t, 3, func(pe *shmem.PE) {
-			r := newRig(t, pe, small, 16<<10)
-			usual, number := trial{signature: signature{kind: allReduce}, count: 3000, inHeap: true}, 0
-			for i, change := range []struct {
-				call string
-				edit func(tr *trial)
-			}{
-				{"AllReduce(3004 Float32, Sum, in the heap)", func(tr *trial) { tr.count += 4 }},
-				{"AllReduce(0 Float32, Sum)", func(tr *trial) { tr.count = 0 }},
-				{"AllReduce(6000 Float16, Sum, in the heap)", func(tr *trial) { tr.typ, tr.count = Float16, 6000 }},
-				{"AllReduce(3000 Float32, Max, in the heap)", func(tr *trial) { tr.op = Max }},
-				{"AllReduce(3000 Float32, Sum, outside the heap or unaligned)", func(tr *trial) { tr.inHeap = false }},
-				{"AllGather(7 Float32 a member)", func(tr *trial) { tr.kind, tr.count = allGather, 7 }},
-				{"Broadcast(3000 Float32, root 1, in the heap)", func(tr *trial) { tr.kind, tr.root = broadcast, 1 }},
-				{"AllToAllV(Float32)", func(tr *trial) { tr.kind, tr.count = allToAllV, 5 }},
-			} {
-				tr, calls := usual, [2]string{"AllReduce(3000 Float32, Sum, in the heap)", change.call}
-				for i := 0; r.multinode() && i < 2; i++ {
-					calls[i] = strings.NewReplacer(", in the heap", "", ", outside the heap or unaligned", "").Replace(calls[i])
-				}
-				if r.Rank() == 2 {
-					change.edit(&tr)
-				}
-				if number++; calls[0] == calls[1] {
-					r.try(tr) // across machines, any memory is as good as another
-					continue
-				}
-				call, _ := r.prepare(tr)
-				for i := range calls {
-					calls[i] += fmt.Sprintf(" as call %d", number)
-				}
-				var mismatch *shmem.MismatchError
-				require.ErrorAs(t, r.outcome(call()), &mismatch)
-				require.Equal(t, &shmem.MismatchError{PEs: [2]int{r.Rank() % 2, 2}, Calls: calls}, mismatch)
-				require.NoError(t, pe.Barrier())
-				r.checkFailure()
-				number++
-				r.try(trial{signature: signature{kind: kinds[i%len(kinds)]}, count: 1000, inHeap: i%2 == 0})
+	eachJob(t, everywhere, 3, func(t *testing.T, pe *shmem.PE) {
+		r := newRig(t, pe, small, 16<<10)
+		usual, number := trial{signature: signature{kind: allReduce}, count: 3000, inHeap: true}, 0
+		for i, change := range []struct {
+			call string
+			edit func(tr *trial)
+		}{
+			{"AllReduce(3004 Float32, Sum, in the heap)", func(tr *trial) { tr.count += 4 }},
+			{"AllReduce(0 Float32, Sum)", func(tr *trial) { tr.count = 0 }},
+			{"AllReduce(6000 Float16, Sum, in the heap)", func(tr *trial) { tr.typ, tr.count = Float16, 6000 }},
+			{"AllReduce(3000 Float32, Max, in the heap)", func(tr *trial) { tr.op = Max }},
+			{"AllReduce(3000 Float32, Sum, outside the heap or unaligned)", func(tr *trial) { tr.inHeap = false }},
+			{"AllGather(7 Float32 a member)", func(tr *trial) { tr.kind, tr.count = allGather, 7 }},
+			{"Broadcast(3000 Float32, root 1, in the heap)", func(tr *trial) { tr.kind, tr.root = broadcast, 1 }},
+			{"AllToAllV(Float32)", func(tr *trial) { tr.kind, tr.count = allToAllV, 5 }},
+		} {
+			tr, calls := usual, [2]string{"AllReduce(3000 Float32, Sum, in the heap)", change.call}
+			for i := 0; r.multinode() && i < 2; i++ {
+				calls[i] = strings.NewReplacer(", in the heap", "", ", outside the heap or unaligned", "").Replace(calls[i])
 			}
+			if r.Rank() == 2 {
+				change.edit(&tr)
+			}
+			if number++; calls[0] == calls[1] {
+				r.try(tr) // across machines, any memory is as good as another
+				continue
+			}
+			call, _ := r.prepare(tr)
+			for i := range calls {
+				calls[i] += fmt.Sprintf(" as call %d", number)
+			}
+			var mismatch *shmem.MismatchError
+			require.ErrorAs(t, r.outcome(call()), &mismatch)
+			require.Equal(t, &shmem.MismatchError{PEs: [2]int{r.Rank() % 2, 2}, Calls: calls}, mismatch)
+			require.NoError(t, pe.Barrier())
+			r.checkFailure()
+			number++
+			r.try(trial{signature: signature{kind: kinds[i%len(kinds)]}, count: 1000, inHeap: i%2 == 0})
+		}
 
-			sends, receives := []int64{2, 2, 2}, []int64{2, 2, 2 + int64(r.Rank()%2)}
-			err := r.outcome(r.AllToAllV(r.stream, r.heap, r.private, BFloat16, receives, sends))
-			require.ErrorContains(t, err, []string{"more or less", "PE 1 called AllToAllV(6 bytes from PE 2) but PE 2 called AllToAllV(4 bytes to PE 1)"}[r.Rank()%2])
+		sends, receives := []int64{2, 2, 2}, []int64{2, 2, 2 + int64(r.Rank()%2)}
+		err := r.outcome(r.AllToAllV(r.stream, r.heap, r.private, BFloat16, receives, sends))
+		require.ErrorContains(t, err, []string{"more or less", "PE 1 called AllToAllV(6 bytes from PE 2) but PE 2 called AllToAllV(4 bytes to PE 1)"}[r.Rank()%2])
 
-			b := r.heap.Slice(0, 8)
-			err = r.outcome(r.AllReduce(r.stream, b, b.Slice(0, 8-4*int64(r.Rank()%2)), Float32, Sum))
-			require.ErrorContains(t, err, []string{"PE 1 called a collective with bad arguments", "give 4"}[r.Rank()%2])
-			r.try(usual)
-			require.NoError(t, r.Close())
-		})
+		b := r.heap.Slice(0, 8)
+		err = r.outcome(r.AllReduce(r.stream, b, b.Slice(0, 8-4*int64(r.Rank()%2)), Float32, Sum))
+		require.ErrorContains(t, err, []string{"PE 1 called a collective with bad arguments", "give 4"}[r.Rank()%2])
+		r.try(usual)
+		require.NoError(t, r.Close())
 	})
 }
 
 func TestBadArguments(t *testing.T) {
-	Each(t, []Target{CPU, GPUShared}, func(t *testing.T, target Target) {
-		target.Run(t, 2, func(pe *shmem.PE) {
-			r := newRig(t, pe, small, 1024)
-			s, a, b, counts := r.stream, r.heap.Slice(0, 64), r.private.Slice(0, 64), []int64{1, 2}
-			wrongKind := shmem.DeviceBuffer(4096, 64)
-			if pe.Device() != nil {
-				wrongKind = shmem.HostBuffer(make([]byte, 64))
-				require.ErrorContains(t, r.Barrier(0), "default stream")
-			}
-			for _, c := range []struct {
-				err  error
-				says string
-			}{
-				{r.AllReduce(s, a, b, 7, Sum), "Type(7)"},
-				{r.AllReduce(s, a, b, Float32, 4), "Op(4)"},
-				{r.ReduceScatter(s, a.Slice(0, 32), b, Byte, Sum), "cannot be reduced"},
-				{r.AllReduce(s, a, wrongKind, Float32, Sum), "memory"},
-				{r.AllReduce(s, a.Slice(1, 64), b, Float32, Sum), "sliced past the end"},
-				{r.AllReduce(s, a, r.heap.Slice(4, 64), Float32, Sum), "destination -4 bytes from the source"},
-				{r.AllReduce(s, r.shared.Slice(256, 64), b, Float32, Sum), "destination, of 64 bytes, overlaps the communicator's own memory"},
-				{r.AllReduce(s, a, r.shared.Slice(r.shared.Len()-64, 64), Float32, Sum), "source, of 64 bytes, overlaps"},
-				{r.AllGather(s, a, b, Float32), "has 64 bytes: give 128"},
-				{r.AllGather(s, a, a.Slice(32*int64(1-r.Rank()), 32), Float32), "overlap"},
-				{r.AllToAll(s, a.Slice(0, 12), b.Slice(0, 12), Float32), "multiple of 8"},
-				{r.Broadcast(s, a, Byte, 2), "root is 2"},
-				{r.AllToAllV(s, a, b, Float32, counts, nil), "sends has 0 counts"},
-				{r.AllToAllV(s, a, b, Float32, []int64{10, 7}, counts), "receives[1] is 7: give 0 to 6"},
-				{r.AllToAllV(s, a, b, Float32, counts, []int64{math.MinInt64, 1}), "sends[0]"},
-				{r.AllToAllV(s, a, a, Float32, counts, []int64{2, 1}), "overlap"},
-			} {
-				require.ErrorContains(t, c.err, c.says)
-			}
-			r.try(trial{signature: signature{kind: allReduce}, count: 5})
-			require.NoError(t, r.Close())
-			require.ErrorIs(t, r.Barrier(s), ErrClosed)
-			require.NoError(t, r.Close())
+	eachJob(t, []Target{CPU, GPUShared}, 2, func(t *testing.T, pe *shmem.PE) {
+		r := newRig(t, pe, small, 1024)
+		s, a, b, counts := r.stream, r.heap.Slice(0, 64), r.private.Slice(0, 64), []int64{1, 2}
+		wrongKind := shmem.DeviceBuffer(4096, 64)
+		if pe.Device() != nil {
+			wrongKind = shmem.HostBuffer(make([]byte, 64))
+			require.ErrorContains(t, r.Barrier(0), "default stream")
+		}
+		for _, c := range []struct {
+			err  error
+			says string
+		}{
+			{r.AllReduce(s, a, b, 7, Sum), "Type(7)"},
+			{r.AllReduce(s, a, b, Float32, 4), "Op(4)"},
+			{r.ReduceScatter(s, a.Slice(0, 32), b, Byte, Sum), "cannot be reduced"},
+			{r.AllReduce(s, a, wrongKind, Float32, Sum), "memory"},
+			{r.AllReduce(s, a.Slice(1, 64), b, Float32, Sum), "sliced past the end"},
+			{r.AllReduce(s, a, r.heap.Slice(4, 64), Float32, Sum), "destination -4 bytes from the source"},
+			{r.AllReduce(s, r.shared.Slice(256, 64), b, Float32, Sum), "destination, of 64 bytes, overlaps the communicator's own memory"},
+			{r.AllReduce(s, a, r.shared.Slice(r.shared.Len()-64, 64), Float32, Sum), "source, of 64 bytes, overlaps"},
+			{r.AllGather(s, a, b, Float32), "has 64 bytes: give 128"},
+			{r.AllGather(s, a, a.Slice(32*int64(1-r.Rank()), 32), Float32), "overlap"},
+			{r.AllToAll(s, a.Slice(0, 12), b.Slice(0, 12), Float32), "multiple of 8"},
+			{r.Broadcast(s, a, Byte, 2), "root is 2"},
+			{r.AllToAllV(s, a, b, Float32, counts, nil), "sends has 0 counts"},
+			{r.AllToAllV(s, a, b, Float32, []int64{10, 7}, counts), "receives[1] is 7: give 0 to 6"},
+			{r.AllToAllV(s, a, b, Float32, counts, []int64{math.MinInt64, 1}), "sends[0]"},
+			{r.AllToAllV(s, a, a, Float32, counts, []int64{2, 1}), "overlap"},
+		} {
+			require.ErrorContains(t, c.err, c.says)
+		}
+		r.try(trial{signature: signature{kind: allReduce}, count: 5})
+		require.NoError(t, r.Close())
+		require.ErrorIs(t, r.Barrier(s), ErrClosed)
+		require.NoError(t, r.Close())
 
-			for _, c := range []struct {
-				config Config
-				says   string
-			}{
-				{Config{FlatBytes: -1}, "MOESHMEM_FLAT_SIZE"},
-				{Config{Workgroups: 129}, "1 to 128"},
-				{Config{ScratchBytes: 4096, Workgroups: 1}, "at least 8192"},
-				{Config{ScratchBytes: 1 << 30}, "MOESHMEM_HEAP_SIZE"},
-				{Config{Team: shmem.Team{Start: r.Rank(), Stride: 1, Size: 2}}, "ranks from 0 to 1"},
-				{Config{LowPrecision: r.Rank() == 0}, "LowPrecision:false"},
-			} {
-				_, err := New(pe, c.config)
-				require.ErrorContains(t, err, c.says)
-			}
-		})
+		for _, c := range []struct {
+			config Config
+			says   string
+		}{
+			{Config{FlatBytes: -1}, "MOESHMEM_FLAT_SIZE"},
+			{Config{Workgroups: 129}, "1 to 128"},
+			{Config{ScratchBytes: 4096, Workgroups: 1}, "at least 8192"},
+			{Config{ScratchBytes: 1 << 30}, "MOESHMEM_HEAP_SIZE"},
+			{Config{Team: shmem.Team{Start: r.Rank(), Stride: 1, Size: 2}}, "ranks from 0 to 1"},
+			{Config{LowPrecision: r.Rank() == 0}, "LowPrecision:false"},
+		} {
+			_, err := New(pe, c.config)
+			require.ErrorContains(t, err, c.says)
+		}
 	})
 }
 

@@ -17,31 +17,29 @@ import (
 
 // The calls differ in nothing else, as when a member has skipped a layer.
 func TestCallsWithDifferentTagsFailWithNaN(t *testing.T) {
-	Each(t, everywhere, func(t *testing.T, target Target) {
-		target.Run(t, 2, func(pe *shmem.PE) {
-			r, number := newRig(t, pe, small, 32<<10), 0
-			tags := [2]uint32{7, 1<<32 - 1}
-			for i, k := range kinds {
-				for way, count := range []int{13, 1601, 1600} {
-					tr := trial{signature: signature{kind: k, typ: Type((i + way) % 3)}, count: count, inHeap: way == 2, inPlace: (i+way)%2 == 0, shifted: way < 2, seed: i}
-					if k == allGather && way == 0 {
-						tr.typ = Byte
-					}
-					call, _ := r.prepare(tr)
-					r.SetTag(tags[r.Rank()])
-					var mismatch *shmem.MismatchError
-					require.ErrorAs(t, r.outcome(call()), &mismatch, tr)
-					for rank, text := range mismatch.Calls {
-						require.Regexp(t, fmt.Sprintf(`^%v\(.*\) as call %d with tag %d$`, k, number+1, tags[rank]), text)
-					}
-					r.checkFailure()
-					r.SetTag(tags[1])
-					r.try(tr)
-					number += 2
+	eachJob(t, everywhere, 2, func(t *testing.T, pe *shmem.PE) {
+		r, number := newRig(t, pe, small, 32<<10), 0
+		tags := [2]uint32{7, 1<<32 - 1}
+		for i, k := range kinds {
+			for way, count := range []int{13, 1601, 1600} {
+				tr := trial{signature: signature{kind: k, typ: Type((i + way) % 3)}, count: count, inHeap: way == 2, inPlace: (i+way)%2 == 0, shifted: way < 2, seed: i}
+				if k == allGather && way == 0 {
+					tr.typ = Byte
 				}
+				call, _ := r.prepare(tr)
+				r.SetTag(tags[r.Rank()])
+				var mismatch *shmem.MismatchError
+				require.ErrorAs(t, r.outcome(call()), &mismatch, tr)
+				for rank, text := range mismatch.Calls {
+					require.Regexp(t, fmt.Sprintf(`^%v\(.*\) as call %d with tag %d$`, k, number+1, tags[rank]), text)
+				}
+				r.checkFailure()
+				r.SetTag(tags[1])
+				r.try(tr)
+				number += 2
 			}
-			require.NoError(t, r.Close())
-		})
+		}
+		require.NoError(t, r.Close())
 	})
 }
 
@@ -145,21 +143,19 @@ func TestCallsOfSeveralGoroutinesTakeTurns(t *testing.T) {
 
 // PE 1 does not call, so PE 0's first kernel is still waiting when its second starts.
 func TestKernelsThatRunAtOnceBreakTheCommunicator(t *testing.T) {
-	Each(t, []Target{GPU, GPUMultinode}, func(t *testing.T, target Target) {
-		target.Run(t, 2, func(pe *shmem.PE) {
-			r, other := newRig(t, pe, small, 1024), Must(pe.Device().NewStream())(t)
-			if r.Rank() == 0 {
-				call, _ := r.prepare(trial{signature: signature{kind: allReduce}, count: 100})
-				require.NoError(t, call())
-				require.NoError(t, r.Barrier(other))
-				require.NoError(t, pe.Device().Sync(other))
-				err := r.Wait(r.stream)
-				require.ErrorIs(t, err, ErrBroken)
-				require.ErrorContains(t, err, "two calls on PE 0 ran at once")
-				r.checkFailure()
-			}
-			require.NoError(t, pe.Barrier())
-			require.NoError(t, pe.Device().DestroyStream(other))
-		})
+	eachJob(t, []Target{GPU, GPUMultinode}, 2, func(t *testing.T, pe *shmem.PE) {
+		r, other := newRig(t, pe, small, 1024), Must(pe.Device().NewStream())(t)
+		if r.Rank() == 0 {
+			call, _ := r.prepare(trial{signature: signature{kind: allReduce}, count: 100})
+			require.NoError(t, call())
+			require.NoError(t, r.Barrier(other))
+			require.NoError(t, pe.Device().Sync(other))
+			err := r.Wait(r.stream)
+			require.ErrorIs(t, err, ErrBroken)
+			require.ErrorContains(t, err, "two calls on PE 0 ran at once")
+			r.checkFailure()
+		}
+		require.NoError(t, pe.Barrier())
+		require.NoError(t, pe.Device().DestroyStream(other))
 	})
 }

@@ -55,41 +55,39 @@ func TestATeamOnOneMachineOfSeveralKeepsItsAlgorithms(t *testing.T) {
 // Six PEs on three machines. Each case gives the payloads that PE 0 sends to each other machine.
 func TestWhatCrossesTheNetwork(t *testing.T) {
 	const count = 6 * 1024
-	Each(t, []Target{CPU.Split(3), GPU.Split(3)}, func(t *testing.T, target Target) {
-		target.Run(t, 6, func(pe *shmem.PE) {
-			config := Config{FlatBytes: 1024, ScratchBytes: 1 << 20, Workgroups: 2, LowPrecision: true, LowPrecisionBytes: 100 << 10}
-			r := newRig(t, pe, config, 120<<10)
-			for _, c := range []struct {
-				signature
-				count    int
-				name     string
-				payloads []uint64
-			}{
-				{signature{kind: allReduce}, 256, "puts", []uint64{1024}},
-				{signature{kind: allReduce}, count, "tree-puts", []uint64{4096, 4096, 4096}},
-				{signature{kind: allReduce, algorithm: lowPrecision}, 5 * count, "tree-fp8", []uint64{5280, 5280, 5280}},
-				{signature{kind: allGather}, 1024, "puts", []uint64{4096}},
-				{signature{kind: allToAll}, 1024, "puts", []uint64{4096, 4096}},
-				{signature{kind: broadcast}, count, "tree-puts", []uint64{4096, 4096, 4096}},
-				{signature{kind: broadcast, root: 5}, count, "tree-puts", []uint64{0, 0, 4096}},
-			} {
-				before := Must(pe.Traffic())(t)
-				r.try(trial{signature: c.signature, count: c.count})
-				require.Equal(t, c.name, r.Algorithm())
-				after, want := Must(pe.Traffic())(t), [2]uint64{}
-				for _, payload := range c.payloads {
-					want[0], want[1] = want[0]+1, want[1]+abi.MessageHeaderBytes+payload
-				}
-				for first := 2; pe.Rank() == 0 && first < 6; first += 2 {
-					var got [2]uint64
-					for peer := first; peer < first+2; peer++ {
-						got[0], got[1] = got[0]+after[peer].Packets-before[peer].Packets, got[1]+after[peer].PacketBytes-before[peer].PacketBytes
-					}
-					require.Equal(t, want, got, "the messages and bytes of %v", c.kind)
-				}
+	eachJob(t, []Target{CPU.Split(3), GPU.Split(3)}, 6, func(t *testing.T, pe *shmem.PE) {
+		config := Config{FlatBytes: 1024, ScratchBytes: 1 << 20, Workgroups: 2, LowPrecision: true, LowPrecisionBytes: 100 << 10}
+		r := newRig(t, pe, config, 120<<10)
+		for _, c := range []struct {
+			signature
+			count    int
+			name     string
+			payloads []uint64
+		}{
+			{signature{kind: allReduce}, 256, "puts", []uint64{1024}},
+			{signature{kind: allReduce}, count, "tree-puts", []uint64{4096, 4096, 4096}},
+			{signature{kind: allReduce, algorithm: lowPrecision}, 5 * count, "tree-fp8", []uint64{5280, 5280, 5280}},
+			{signature{kind: allGather}, 1024, "puts", []uint64{4096}},
+			{signature{kind: allToAll}, 1024, "puts", []uint64{4096, 4096}},
+			{signature{kind: broadcast}, count, "tree-puts", []uint64{4096, 4096, 4096}},
+			{signature{kind: broadcast, root: 5}, count, "tree-puts", []uint64{0, 0, 4096}},
+		} {
+			before := Must(pe.Traffic())(t)
+			r.try(trial{signature: c.signature, count: c.count})
+			require.Equal(t, c.name, r.Algorithm())
+			after, want := Must(pe.Traffic())(t), [2]uint64{}
+			for _, payload := range c.payloads {
+				want[0], want[1] = want[0]+1, want[1]+abi.MessageHeaderBytes+payload
 			}
-			require.NoError(t, r.Close())
-		})
+			for first := 2; pe.Rank() == 0 && first < 6; first += 2 {
+				var got [2]uint64
+				for peer := first; peer < first+2; peer++ {
+					got[0], got[1] = got[0]+after[peer].Packets-before[peer].Packets, got[1]+after[peer].PacketBytes-before[peer].PacketBytes
+				}
+				require.Equal(t, want, got, "the messages and bytes of %v", c.kind)
+			}
+		}
+		require.NoError(t, r.Close())
 	})
 }
 

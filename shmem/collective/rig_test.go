@@ -49,6 +49,11 @@ func newRig(t *testing.T, pe *shmem.PE, config Config, mostBytes int64) *rig {
 	return r
 }
 
+// eachJob runs body on the PEs of a job, on each target in turn.
+func eachJob(t *testing.T, targets []Target, pes int, body func(t *testing.T, pe *shmem.PE)) {
+	Each(t, targets, func(t *testing.T, target Target) { target.Run(t, pes, func(pe *shmem.PE) { body(t, pe) }) })
+}
+
 // trial is one call, made alike by every member.
 type trial struct {
 	signature
