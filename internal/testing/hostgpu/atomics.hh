@@ -35,31 +35,17 @@ void store_release(T* at, T value) {
   HOSTGPU_ATOMIC(kStores | kReleases);
   __atomic_store_n(at, value, __ATOMIC_RELEASE);
 }
-template <class T>
-T fetch_add_relaxed(T* at, T value) {
-  HOSTGPU_ATOMIC(kUpdates);
-  return __atomic_fetch_add(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-T fetch_and_relaxed(T* at, T value) {
-  HOSTGPU_ATOMIC(kUpdates);
-  return __atomic_fetch_and(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-T fetch_or_relaxed(T* at, T value) {
-  HOSTGPU_ATOMIC(kUpdates);
-  return __atomic_fetch_or(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-T fetch_xor_relaxed(T* at, T value) {
-  HOSTGPU_ATOMIC(kUpdates);
-  return __atomic_fetch_xor(at, value, __ATOMIC_RELAXED);
-}
-template <class T>
-T swap_relaxed(T* at, T value) {
-  HOSTGPU_ATOMIC(kUpdates);
-  return __atomic_exchange_n(at, value, __ATOMIC_RELAXED);
-}
+#define HOSTGPU_UPDATE(name, builtin)            \
+  template <class T>                             \
+  T name(T* at, T value) {                       \
+    HOSTGPU_ATOMIC(kUpdates);                    \
+    return builtin(at, value, __ATOMIC_RELAXED); \
+  }
+HOSTGPU_UPDATE(fetch_add_relaxed, __atomic_fetch_add)
+HOSTGPU_UPDATE(fetch_and_relaxed, __atomic_fetch_and)
+HOSTGPU_UPDATE(fetch_or_relaxed, __atomic_fetch_or)
+HOSTGPU_UPDATE(fetch_xor_relaxed, __atomic_fetch_xor)
+HOSTGPU_UPDATE(swap_relaxed, __atomic_exchange_n)
 template <class T>
 T compare_swap_relaxed(T* at, T expected, T value) {
   HOSTGPU_ATOMIC(kUpdates);

@@ -1,4 +1,4 @@
-// The driver's batches of copies and of stores, which reject what the real driver rejects.
+// The driver's stores and batches of copies, which reject what the real driver rejects.
 #include <algorithm>
 #include <cstring>
 #include <vector>
@@ -92,6 +92,16 @@ Result cuStreamBatchMemOp_v2(Handle stream, u32 count, const Store* list, u32 fl
       }
     }
   });
+}
+
+Result cuStreamWriteValue32_v2(Handle stream, u8* at, u32 value, u32) {
+  const Store store = {kStore32, at, value, 0, {}};
+  return cuStreamBatchMemOp_v2(stream, 1, &store, 0);
+}
+
+Result cuStreamWriteValue64_v2(Handle stream, u8* at, u64 value, u32) {
+  const Store store = {kStore64, at, value, 0, {}};
+  return cuStreamBatchMemOp_v2(stream, 1, &store, 0);
 }
 
 }  // extern "C"

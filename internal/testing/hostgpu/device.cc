@@ -1,9 +1,8 @@
-// The driver's devices and contexts.
+// The driver's error texts, devices and contexts.
 #include <cstdio>
 #include <set>
 
 #include "driver.hh"
-#include "hardware.hh"
 #include "settings.hh"
 
 namespace hostgpu {
@@ -23,6 +22,31 @@ bool is_context(Handle context) { return context - kFirstContext < u64(settings(
 int current_gpu() { return context_depth ? context_stack[context_depth - 1] : kNoContext; }
 
 extern "C" {
+
+Result cuGetErrorString(Result result, const char** text) {
+  static const std::unordered_map<Result, const char*> texts = {
+      {kSuccess, "no error"},
+      {kInvalidValue, "invalid argument"},
+      {kOutOfMemory, "out of memory"},
+      {kNoDevice, "no CUDA-capable device is detected"},
+      {kInvalidDevice, "invalid device ordinal"},
+      {kInvalidContext, "invalid device context"},
+      {kInvalidHandle, "invalid resource handle"},
+      {kIllegalState, "the operation cannot be performed in the present state"},
+      {kNotFound, "named symbol not found"},
+      {kNotReady, "device not ready"},
+      {kPeerAlreadyEnabled, "peer access is already enabled"},
+      {kAlreadyRegistered, "part or all of the requested memory range is already mapped"},
+      {kNotRegistered, "pointer does not correspond to a registered memory region"},
+      {kLaunchFailed, "unspecified launch failure"},
+      {kNotSupported, "operation not supported"},
+      {kCaptureUnsupported, "operation not permitted when stream is capturing"},
+      {kCaptureInvalidated, "operation failed due to a previous error during capture"},
+  };
+  const auto found = texts.find(result);
+  *text = found == texts.end() ? nullptr : found->second;
+  return *text ? kSuccess : kInvalidValue;
+}
 
 Result cuInit(u32) { return exists(0) ? kSuccess : kNoDevice; }
 
@@ -64,7 +88,7 @@ Result cuDeviceGetP2PAttribute(int* value, int attribute, int from, int to) {
   constexpr int kAccess = 2, kAtomics = 3;
   if (!exists(from) || !exists(to) || from == to) return kInvalidDevice;
   if (attribute != kAccess && attribute != kAtomics) return kInvalidValue;
-  *value = attribute == kAccess || settings().peer_atomics;
+  *value = 1;  // as over NVLink
   return kSuccess;
 }
 

@@ -11,8 +11,6 @@
 #include <string>
 
 #include "driver.hh"
-#include "hardware.hh"
-#include "sanitizer.hh"
 #include "settings.hh"
 
 namespace hostgpu {
@@ -103,15 +101,6 @@ u64 inode_of(int file) {
   return status.st_ino;
 }
 
-template <class Word>
-Result write_word(Handle stream, Word* at, Word value) {
-  if (!is_mapped(reinterpret_cast<u8*>(at), sizeof value) ||
-      reinterpret_cast<u64>(at) % sizeof value != 0) {
-    return kInvalidValue;
-  }
-  return enqueue(stream, [=] { __atomic_store_n(at, value, __ATOMIC_SEQ_CST); });
-}
-
 }  // namespace
 
 bool overruns_region(const u8* at, u64 bytes) {
@@ -134,7 +123,7 @@ Result cuMemAlloc_v2(u8** at, u64 bytes) {
     close(file);
     return kOutOfMemory;
   }
-  std::memset(*at, kPoison, std::min(round_up(bytes, kAlignment), settings().poisoned_bytes));
+  std::memset(*at, kPoison, std::min(round_up(bytes, kAlignment), kPoisonedBytes));
   forbid(*at - offset_in_file(bytes), offset_in_file(bytes));
   forbid(*at + bytes, round_up(bytes, kAlignment) - bytes);
   add_region({Kind::kAllocated, *at, bytes, file});
@@ -223,14 +212,6 @@ Result cuMemcpy2DAsync_v2(const RowsCopy* copy, Handle stream) {
                            stream);
   }
   return result;
-}
-
-Result cuStreamWriteValue32_v2(Handle stream, u32* at, u32 value, u32) {
-  return write_word(stream, at, value);
-}
-
-Result cuStreamWriteValue64_v2(Handle stream, u64* at, u64 value, u32) {
-  return write_word(stream, at, value);
 }
 
 }  // extern "C"

@@ -1,4 +1,4 @@
-// What the environment can change.
+// The figures of the GPU that is modelled, and what the environment can change.
 #pragma once
 
 #include <cstdlib>
@@ -8,6 +8,17 @@
 #include "kernel.hh"
 
 namespace hostgpu {
+
+constexpr u32 kUnits = 132;
+constexpr u32 kMostThreads = 1024;
+constexpr u32 kDefaultSharedBytes = 48 << 10;
+constexpr u32 kMostSharedBytes = 227 << 10;
+constexpr u64 kMemoryBytes = u64{80} << 30;
+
+// Fills memory that nothing has written. It is neither 0 nor -1, which have meanings.
+constexpr u8 kPoison = 0x7B;
+// Only this much of an allocation is poisoned, so the rest takes no memory until it is used.
+constexpr u64 kPoisonedBytes = 16 << 20;
 
 struct Settings {
   static u64 read(const char* name, u64 otherwise) {
@@ -30,14 +41,10 @@ struct Settings {
 
   const std::vector<int> visible = find_visible(read("MOESHMEM_HOSTGPU_COUNT", 1));
   const int gpus = visible.size();
-  // NVLink has them; PCIe does not.
-  const bool peer_atomics = read("MOESHMEM_HOSTGPU_PEER_ATOMICS", 1);
   // Drivers before CUDA 12.8 cannot copy in batches.
   const bool copy_batches = read("MOESHMEM_HOSTGPU_COPY_BATCHES", 1);
   // This decides the order of a workgroup's threads. The system schedules the workgroups.
   const u64 seed = read("MOESHMEM_HOSTGPU_SEED", std::random_device()());
-  // Only this much of an allocation is poisoned, so the rest takes no memory until it is used.
-  const u64 poisoned_bytes = read("MOESHMEM_HOSTGPU_POISON_MIB", 16) << 20;
 };
 
 inline const Settings& settings() {

@@ -1,12 +1,9 @@
-#include "shared_memory.hh"
-
 #include <link.h>
 
 #include <cstring>
 
 #include "fault.hh"
-#include "hardware.hh"
-#include "sanitizer.hh"
+#include "settings.hh"
 #include "workgroup.hh"
 
 namespace hostgpu {

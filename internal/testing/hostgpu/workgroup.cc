@@ -6,14 +6,33 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 
-#include "bulk.hh"
 #include "fault.hh"
-#include "hardware.hh"
 #include "ordering.hh"
-#include "shared_memory.hh"
+#include "settings.hh"
+
+#ifndef __x86_64__
+#error "fibers are written for x86-64"
+#endif
+
+// Switches between stacks. swapcontext would make a system call each time.
+extern "C" [[gnu::visibility("hidden")]] void hostgpu_switch_fiber(void** from, void* to);
+asm(R"(
+  .pushsection .text
+  .globl hostgpu_switch_fiber
+  .hidden hostgpu_switch_fiber
+  .type hostgpu_switch_fiber, @function
+hostgpu_switch_fiber:
+  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
+  mov %rsp, (%rdi)
+  mov %rsi, %rsp
+  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
+  ret
+  .popsection
+)");
 
 namespace hostgpu {
 namespace {
@@ -31,6 +50,15 @@ u8* map_stacks() {
   if (stacks == MAP_FAILED) die("there is no memory for a workgroup's stacks");
   madvise(stacks, kMostThreads * kStackBytes, MADV_NOHUGEPAGE);
   return static_cast<u8*>(stacks);
+}
+
+// stack_top is aligned to 16. entry never returns.
+Fiber make_fiber(void* stack_top, void (*entry)()) {
+  constexpr int kSavedRegisters = 6;
+  void** top = static_cast<void**>(stack_top);
+  top[-1] = nullptr;  // where entry would return to: ends a backtrace
+  top[-2] = reinterpret_cast<void*>(entry);
+  return top - 2 - kSavedRegisters;
 }
 
 bool same(Site a, Site b) {
@@ -58,17 +86,16 @@ void Workgroup::run(const Launch& launch, u32 id, u64 seed) {
   waves_.assign((launch.threads + kWave - 1) / kWave, {});
   for (Wave& wave : waves_) wave.ready = kAllLanes;
 
-  BulkUnit unit;
   poison_thread_locals(launch.shared_bytes);
   begin_ordering(unit_, launch.gpu);
   current_workgroup = this;
-  unit.attach();
+  begin_bulk_copies();
   attribute_faults_to(this);
   choose_wave();
   running_ = favoured_wave_ * kWave + random_below(kWave);
   waves_[favoured_wave_].ready ^= u64{1} << running_ % kWave;
   hostgpu_switch_fiber(&home_, threads_[running_].fiber);
-  if (alive_ == 0) unit.finish();
+  end_bulk_copies(/*trapped=*/alive_ != 0);
   end_ordering();
   check_shared_overrun(launch.shared_bytes);
   attribute_faults_to(nullptr);
@@ -211,3 +238,29 @@ void Workgroup::die_of_deadlock() const {
 }
 
 }  // namespace hostgpu
+
+// The functions of host.hh that need the running workgroup.
+namespace moeshmem::gpu {
+
+using namespace hostgpu;
+
+u32 thread_id() { return Workgroup::current().thread(); }
+u32 block_id() { return Workgroup::current().id(); }
+u32 block_size() { return Workgroup::current().launch().threads; }
+u32 grid_size() { return Workgroup::current().launch().workgroups; }
+void sync_block(Site site) { Workgroup::current().workgroup_barrier(site); }
+void sync_wave(Site site) { Workgroup::current().wave_barrier(site, 0); }
+LaneMask ballot(bool vote, Site site) {
+  return Workgroup::current().wave_barrier(site, vote).nonzero;
+}
+u32 shuffle(u32 value, u32 lane, Site site) {
+  return Workgroup::current().wave_barrier(site, value).values[lane % kWave];
+}
+
+u64 now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+void pause() { Workgroup::current().spin(); }
+void trap() { Workgroup::current().trap(); }
+
+}  // namespace moeshmem::gpu

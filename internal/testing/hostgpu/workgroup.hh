@@ -3,12 +3,14 @@
 
 #include <vector>
 
-#include "fiber.hh"
 #include "moeshmem/gpu.h"
 
 namespace hostgpu {
 
 using moeshmem::gpu::kWave;
+
+// A suspended fiber is its stack pointer.
+using Fiber = void*;
 
 struct Launch {
   const Kernel* kernel;
@@ -85,5 +87,16 @@ class Workgroup {
   std::vector<Thread> threads_;
   std::vector<Wave> waves_;
 };
+
+// A workgroup's shared memory is this library's thread-local storage: see shared_memory.cc.
+// Poisoning overwrites the library's own thread-local variables too, so set them afterwards.
+void poison_thread_locals(u32 dynamic_bytes);
+// Dynamic shared memory counts only as far as the running launch asked for it.
+bool is_shared(const void* at, u64 bytes);
+void check_shared_overrun(u32 dynamic_bytes);
+
+// These bracket a workgroup's use of its bulk copy unit: see bulk.cc.
+void begin_bulk_copies();
+void end_bulk_copies(bool trapped);
 
 }  // namespace hostgpu
