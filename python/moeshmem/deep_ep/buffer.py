@@ -119,9 +119,7 @@ class Buffer:
     def get_dispatch_config(num_ranks: int) -> Config:
         return Config(Buffer.num_sms)
 
-    @staticmethod
-    def get_combine_config(num_ranks: int) -> Config:
-        return Config(Buffer.num_sms)
+    get_combine_config = get_dispatch_config
 
     @staticmethod
     def get_low_latency_rdma_size_hint(
