@@ -19,11 +19,7 @@ type communicator struct {
 }
 
 func onCommunicator(handle C.moeshmem_communicator, call func(c *communicator) error) C.moeshmem_status {
-	return guard(func() error {
-		c, err := find[communicator]("communicator", uint64(handle.id))
-		if err != nil {
-			return err
-		}
+	return onHandle("communicator", handle.id, func(c *communicator) error {
 		return c.use("communicator", func() error { return call(c) })
 	})
 }

@@ -44,11 +44,7 @@ type exchange struct {
 }
 
 func onExchange(handle C.moeshmem_exchange, call func(ex *exchange) error) C.moeshmem_status {
-	return guard(func() error {
-		ex, err := find[exchange]("exchange", uint64(handle.id))
-		if err != nil {
-			return err
-		}
+	return onHandle("exchange", handle.id, func(ex *exchange) error {
 		return ex.use("exchange", func() error { return call(ex) })
 	})
 }

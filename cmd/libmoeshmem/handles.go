@@ -30,6 +30,17 @@ func find[T any](kind string, id uint64) (*T, error) {
 	return nil, fmt.Errorf("moeshmem: %s %d %w", kind, id, errClosed)
 }
 
+// onHandle runs a call without keeping its object open, as the calls that end the object must.
+func onHandle[T any](kind string, id C.uint64_t, call func(*T) error) C.moeshmem_status {
+	return guard(func() error {
+		object, err := find[T](kind, uint64(id))
+		if err != nil {
+			return err
+		}
+		return call(object)
+	})
+}
+
 // life keeps an object from being closed under a call that another thread is making.
 type life struct {
 	mu    sync.RWMutex

@@ -4,6 +4,7 @@ package main
 import "C"
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,19 +32,8 @@ type openPE struct {
 	children sync.Map
 }
 
-// findPE runs a call without keeping the PE open, as those that end it must.
-func findPE(handle C.moeshmem_pe, call func(pe *openPE) error) C.moeshmem_status {
-	return guard(func() error {
-		pe, err := find[openPE]("PE", uint64(handle.id))
-		if err != nil {
-			return err
-		}
-		return call(pe)
-	})
-}
-
 func onPE(handle C.moeshmem_pe, call func(pe *openPE) error) C.moeshmem_status {
-	return findPE(handle, func(pe *openPE) error { return pe.during("PE", func() error { return call(pe) }) })
+	return onHandle("PE", handle.id, func(pe *openPE) error { return pe.during("PE", func() error { return call(pe) }) })
 }
 
 // collectively runs a call that every PE makes. If the call fails before its rendezvous, this tells the other PEs,
@@ -168,6 +158,48 @@ func moeshmem_pe_describe(handle C.moeshmem_pe, to *C.moeshmem_pe_info) C.moeshm
 	})
 }
 
+//export moeshmem_pe_counters
+func moeshmem_pe_counters(handle C.moeshmem_pe, to *C.moeshmem_counters, count C.int64_t) C.moeshmem_status {
+	return onPE(handle, func(pe *openPE) error {
+		if int(count) != pe.Size() {
+			return fmt.Errorf("moeshmem: count is %d: give links for all %d PEs", count, pe.Size())
+		}
+		first, err := bytesOf("links", to)
+		if err != nil {
+			return err
+		}
+		links, err := pe.Counters()
+		for peer, link := range links {
+			theirs := unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(to), peer*len(first))), len(first))
+			copy(theirs, first[:sizeField])
+			write(theirs, &C.moeshmem_counters{
+				store_puts: C.uint64_t(link.StorePuts), store_bytes: C.uint64_t(link.StoreBytes),
+				packets: C.uint64_t(link.Packets), packet_bytes: C.uint64_t(link.PacketBytes), ring_full: C.uint64_t(link.RingFull),
+				peer_wait_ns: C.uint64_t(link.PeerWait), queue_wait_ns: C.uint64_t(link.QueueWait),
+			})
+		}
+		return err
+	})
+}
+
+//export moeshmem_kernel_context
+func moeshmem_kernel_context(handle C.moeshmem_pe, to unsafe.Pointer, bytes *C.int64_t) C.moeshmem_status {
+	return onPE(handle, func(pe *openPE) (err error) {
+		const ours = C.int64_t(unsafe.Sizeof(shmem.KernelContext{}))
+		switch {
+		case bytes == nil:
+			return missing("bytes")
+		case to == nil:
+			*bytes = ours
+			return nil
+		case *bytes != ours:
+			return fmt.Errorf("moeshmem: the kernel's context has %d bytes and the library's %d: build with this library's headers", *bytes, ours)
+		}
+		*(*shmem.KernelContext)(to), err = pe.KernelContext()
+		return err
+	})
+}
+
 func flag(set bool) C.int64_t {
 	if set {
 		return 1
@@ -197,6 +229,20 @@ func moeshmem_barrier_max(handle C.moeshmem_pe, value *C.uint32_t) C.moeshmem_st
 	})
 }
 
+func (pe *openPE) team(t C.moeshmem_team) shmem.Team {
+	return cmp.Or(shmem.Team{Start: int(t.start), Stride: int(t.stride), Size: int(t.size)}, pe.World())
+}
+
+//export moeshmem_team_barrier
+func moeshmem_team_barrier(handle C.moeshmem_pe, team C.moeshmem_team) C.moeshmem_status {
+	return onPE(handle, func(pe *openPE) error { return pe.TeamBarrier(pe.team(team)) })
+}
+
+//export moeshmem_barrier_on_stream
+func moeshmem_barrier_on_stream(handle C.moeshmem_pe, stream C.moeshmem_stream, team C.moeshmem_team) C.moeshmem_status {
+	return onPE(handle, func(pe *openPE) error { return pe.BarrierOnStream(shmem.Stream(stream), pe.team(team)) })
+}
+
 //export moeshmem_pe_refuse
 func moeshmem_pe_refuse(handle C.moeshmem_pe) C.moeshmem_status {
 	return collectively(handle, func(pe *openPE) error { return pe.Refuse() })
@@ -205,7 +251,7 @@ func moeshmem_pe_refuse(handle C.moeshmem_pe) C.moeshmem_status {
 //export moeshmem_pe_abort
 func moeshmem_pe_abort(handle C.moeshmem_pe, reason *C.const_char) C.moeshmem_status {
 	// It takes no lock, as the calls that it is meant to end hold them.
-	return findPE(handle, func(pe *openPE) error {
+	return onHandle("PE", handle.id, func(pe *openPE) error {
 		pe.Abort(fmt.Errorf("%q", C.GoString(reason))) // the quotes keep translate out of the caller's text
 		return nil
 	})
@@ -259,7 +305,7 @@ func (pe *openPE) leave() error {
 
 //export moeshmem_pe_leave
 func moeshmem_pe_leave(handle C.moeshmem_pe) C.moeshmem_status {
-	return findPE(handle, (*openPE).leave)
+	return onHandle("PE", handle.id, (*openPE).leave)
 }
 
 //export moeshmem_pe_close

@@ -129,6 +129,29 @@ func moeshmem_put_signal_nbi(handle C.moeshmem_context, dst unsafe.Pointer, src 
 	})
 }
 
+//export moeshmem_put_on_stream
+func moeshmem_put_on_stream(handle C.moeshmem_pe, stream C.moeshmem_stream, dst unsafe.Pointer, src *C.const_void, bytes, peer C.int64_t) C.moeshmem_status {
+	return move{dst, src, bytes, peer}.with(C.moeshmem_context(handle), func(pe *openPE, _ issuer, dst, src shmem.Buffer, peer int) error {
+		return pe.PutOnStream(shmem.Stream(stream), dst, src, peer)
+	})
+}
+
+//export moeshmem_get_on_stream
+func moeshmem_get_on_stream(handle C.moeshmem_pe, stream C.moeshmem_stream, dst unsafe.Pointer, src *C.const_void, bytes, peer C.int64_t) C.moeshmem_status {
+	return move{dst, src, bytes, peer}.with(C.moeshmem_context(handle), func(pe *openPE, _ issuer, dst, src shmem.Buffer, peer int) error {
+		return pe.GetOnStream(shmem.Stream(stream), dst, src, peer)
+	})
+}
+
+//export moeshmem_put_signal_on_stream
+func moeshmem_put_signal_on_stream(handle C.moeshmem_pe, stream C.moeshmem_stream, dst unsafe.Pointer, src *C.const_void, bytes C.int64_t,
+	word *C.uint64_t, value C.uint64_t, op C.moeshmem_signal_op, peer C.int64_t,
+) C.moeshmem_status {
+	return move{dst, src, bytes, peer}.with(C.moeshmem_context(handle), func(pe *openPE, _ issuer, dst, src shmem.Buffer, peer int) error {
+		return pe.PutSignalOnStream(shmem.Stream(stream), dst, src, pe.signal(word, value, op), peer)
+	})
+}
+
 // valueCall moves one value between the host and a peer.
 type valueCall func(on issuer, remote shmem.Buffer, value unsafe.Pointer, peer int) error
 

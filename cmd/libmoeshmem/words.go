@@ -119,6 +119,13 @@ func moeshmem_wait_until(handle C.moeshmem_pe, word *C.const_uint64, comparison 
 	})
 }
 
+//export moeshmem_wait_until_on_stream
+func moeshmem_wait_until_on_stream(handle C.moeshmem_pe, stream C.moeshmem_stream, word *C.const_uint64, comparison C.moeshmem_comparison, value C.uint64_t) C.moeshmem_status {
+	return onPE(handle, func(pe *openPE) error {
+		return pe.WaitUntilOnStream(shmem.Stream(stream), pe.wrap(unsafe.Pointer(word), 8), shmem.Comparison(comparison), uint64(value))
+	})
+}
+
 func await(pe *openPE, from *C.moeshmem_condition, mode waitMode) ([]int, error) {
 	var c C.moeshmem_condition
 	if err := read("condition", from, &c); err != nil {
