@@ -25,7 +25,6 @@ LATENCY_LINES = [
     ("moeshmem", None, "us", "C0o-"),
     ("FlashInfer", "flashinfer", "us", "C1s-"),
     ("FlashInfer, synchronised", "flashinfer-synchronised", "us", "C1s:"),
-    ("DeepEP v1", "deepep", "us", "C2^:"),
     ("DeepEP v2", "deepep-v2", "us", "C2^-"),
     ("NCCL EP, high throughput", "nccl-ep-ht", "us", "C3v-"),
     ("NCCL EP, low latency", "nccl-ep-ll", "us", "C3v:"),
