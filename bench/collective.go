@@ -66,7 +66,7 @@ func (o *options) collectiveHeapBytes() int64 {
 
 // collectiveRun is one PE's part in timing a collective, in each variant that the flags allow.
 type collectiveRun struct {
-	*comparison
+	*job
 	pattern
 	usual, stores, fp8 *collective.Communicator
 	ring               *ring
@@ -74,10 +74,10 @@ type collectiveRun struct {
 }
 
 func timeCollective(j *job) (err error) {
-	c := &collectiveRun{pattern: patterns[j.name]}
-	if c.comparison, err = j.newComparison(); err != nil {
+	if err := j.measureCeiling(); err != nil {
 		return err
 	}
+	c := &collectiveRun{job: j, pattern: patterns[j.name]}
 	if err := c.open(); err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (c *collectiveRun) timeSize(bytes int64) error {
 	}
 	shape := line{result: result{Bytes: bytes}, bus: bus}
 	if !c.ceiling.ofLink || !c.reduces {
-		shape.FloorUS = c.floorUS(float64(pes*dst.Len()), float64(pes*src.Len()))
+		shape.FloorUS = c.collectiveFloorUS(float64(pes*dst.Len()), float64(pes*src.Len()))
 	}
 	wrong := func(rounded bool) (int64, error) { return c.wrongElements(c.pattern, dst, rounded) }
 	through := func(communicator *collective.Communicator) variant {
@@ -141,7 +141,7 @@ func (c *collectiveRun) timeSize(bytes int64) error {
 			wrong: func() (int64, error) { return wrong(strings.HasSuffix(communicator.Algorithm(), "fp8")) },
 		}
 	}
-	first, err := c.measure(shape, through(c.usual), nil)
+	first, err := c.measureVariant(shape, through(c.usual), line{})
 	var others []variant
 	if first.Algorithm == "sdma" {
 		others = append(others, through(c.stores))
@@ -157,7 +157,7 @@ func (c *collectiveRun) timeSize(bytes int64) error {
 		})
 	}
 	for i := 0; err == nil && i < len(others); i++ {
-		_, err = c.measure(shape, others[i], &first)
+		_, err = c.measureVariant(shape, others[i], first)
 	}
 	return cmp.Or(err, c.addPeers(shape, first))
 }

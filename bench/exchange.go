@@ -24,22 +24,20 @@ var (
 	step         = operation{"step", true, true}
 )
 
-func timeDispatch(j *job) error { return j.timeExchanges(dispatchOnly) }
-func timeCombine(j *job) error  { return j.timeExchanges(combineOnly) }
-func timeStep(j *job) error     { return j.timeExchanges(step) }
-func timeForPeers(j *job) error { return j.timeExchanges(dispatchOnly, combineOnly) }
+// operations has those that each benchmark times.
+var operations = map[string][]operation{
+	"dispatch": {dispatchOnly}, "combine": {combineOnly}, "step": {step}, "peers": {dispatchOnly, combineOnly},
+}
 
 // trial is one PE's exchange for one shape.
 type trial struct {
 	*job
-	config  dispatch.Config
-	pool    rowPool
-	oracle  *oracle.Oracle
-	arena   peutil.Arena
-	ceiling ceiling
-	gemm    *arithmetic // nil without -gemm
-	ex      *dispatch.Exchange
-	input   dispatch.Tokens
+	config dispatch.Config
+	pool   rowPool
+	oracle *oracle.Oracle
+	arena  peutil.Arena
+	ex     *dispatch.Exchange
+	input  dispatch.Tokens
 	// results is the caller's own memory for the experts' results, with -own-results.
 	results shmem.Buffer
 	lanes   []lane
@@ -53,31 +51,17 @@ type lane struct {
 	out   shmem.Buffer
 }
 
-func (j *job) timeExchanges(operations ...operation) error {
-	ceiling, err := j.measureCeiling()
-	var gemm *arithmetic
+func timeExchanges(j *job) error {
+	err := j.measureCeiling()
 	if err == nil && j.gemmUS != 0 {
-		gemm, err = j.newArithmetic()
-	}
-	if err != nil {
-		return err
+		j.gemm, err = j.newArithmetic()
 	}
 	for _, config := range j.exchanges() {
-		for _, tokens := range j.tokens {
-			config, routing := j.batch(config, tokens)
-			t := &trial{job: j, ceiling: ceiling, gemm: gemm}
-			if err := t.open(config, routing); err != nil {
-				return err
-			}
-			if err := t.run(operations); err != nil {
-				return err
-			}
-			if err := j.discardHeap(); err != nil {
-				return err
-			}
+		for i := 0; err == nil && i < len(j.tokens); i++ {
+			err = j.runTrial(config, j.tokens[i])
 		}
 	}
-	return nil
+	return err
 }
 
 // discardHeap returns the empty heap's pages to the system, so that the memory of trials does not add up.
@@ -93,8 +77,12 @@ func (j *job) discardHeap() error {
 	return cmp.Or(shm.Discard(shmem.View[byte](heap)), j.pe.Free(heap))
 }
 
-func (t *trial) run(operations []operation) error {
-	for _, op := range operations {
+func (j *job) runTrial(config dispatch.Config, tokens int) error {
+	t := &trial{job: j}
+	if err := t.open(j.batch(config, tokens)); err != nil {
+		return err
+	}
+	for _, op := range operations[j.name] {
 		if op.combines {
 			if err := t.writeResults(); err != nil {
 				return err
@@ -110,7 +98,10 @@ func (t *trial) run(operations []operation) error {
 			}
 		}
 	}
-	return t.close()
+	if err := t.close(); err != nil {
+		return err
+	}
+	return j.discardHeap()
 }
 
 // open makes the exchange and its inputs, and gives each lane a batch.

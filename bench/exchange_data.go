@@ -21,7 +21,7 @@ type rowPool struct {
 const poolStarts = 1<<18 - 5
 
 func newRowPool(hidden int, seed uint64) rowPool {
-	return rowPool{workload.Rows(seed, 0, poolStarts/hidden+2, hidden), hidden}
+	return rowPool{workload.Rows(seed, poolStarts/hidden+2, hidden), hidden}
 }
 
 // result returns the row that a producer, which is an expert or a PE, writes for a token.

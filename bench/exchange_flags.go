@@ -140,9 +140,9 @@ func (o *options) exchanges() (all []dispatch.Config) {
 // route returns the choices of a batch's first tokens.
 func (o *options) route(tokens int) workload.Routing {
 	if o.Trace != nil {
-		return workload.Replayed(o.Trace, 0, tokens)
+		return workload.Replayed(o.Trace, tokens)
 	}
-	return workload.Uniform(o.Exchange.Experts, o.Exchange.TopK, o.seed, 0, tokens)
+	return workload.Uniform(o.Exchange.Experts, o.Exchange.TopK, o.seed, tokens)
 }
 
 // batch returns the routing of all PEs' tokens, and sizes an exchange for it.

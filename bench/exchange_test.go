@@ -105,7 +105,7 @@ func TestASpentBudgetLeavesOneGroupOfRounds(t *testing.T) {
 func openTrial(t *testing.T, pe *shmem.PE, layout dispatch.Layout) *trial {
 	c := dispatch.Config{Hidden: 256, Experts: 4, TopK: 2, MaxTokens: 8, Rows: dispatch.FP8, Layout: layout, ColumnMajor: true, Sources: true, Lanes: 2}
 	tr := &trial{job: &job{ctx: t.Context(), pe: pe, options: &options{}}}
-	require.NoError(t, tr.open(c, workload.Uniform(4, 2, 1, 0, 6)))
+	require.NoError(t, tr.open(c, workload.Uniform(4, 2, 1, 6)))
 	require.NoError(t, tr.writeResults())
 	return tr
 }

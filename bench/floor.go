@@ -2,7 +2,7 @@ package main
 
 import (
 	"cmp"
-	"math"
+	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
@@ -25,7 +25,7 @@ func (j *job) plainCopies(rounds int, dst, src shmem.Buffer) error {
 	}), device.Sync(j.pe.Stream()))
 }
 
-// ceiling is the rate, in bytes a microsecond, that bounds all PEs together.
+// ceiling is the rate, in bytes a microsecond, that bounds all PEs together. The rate is 0 if there is no floor.
 type ceiling struct {
 	rate float64
 	// ofLink says that the heap is across a link, so only the bytes that cross it count.
@@ -34,22 +34,32 @@ type ceiling struct {
 
 // floorUS returns the least time for an operation that must move so many bytes in the heap and outside it.
 func (c ceiling) floorUS(inHeap, outside float64) float64 {
-	if c.ofLink {
+	switch {
+	case c.rate == 0:
+		return 0
+	case c.ofLink:
 		return inHeap / c.rate
 	}
 	return (inHeap + outside) / c.rate
 }
 
+// shortestWithFloor is about where the PEs' buffers of a collective stop fitting in a cache.
+const shortestWithFloor = 4 << 20
+
+// hasFloor says whether a run measures its ceiling. Across machines the network, not memory, is the limit.
+func (o *options) hasFloor(multinode bool) bool {
+	return !multinode && (o.sizes == nil || slices.Max(o.sizes) >= shortestWithFloor)
+}
+
 // measureCeiling has every PE copy at once, and takes the rate of the fastest kind of copy.
-func (j *job) measureCeiling() (c ceiling, err error) {
-	rounds := 4
+func (j *job) measureCeiling() (err error) {
+	if !j.hasFloor(len(j.pe.Machines()) > 1) {
+		return nil
+	}
+	c, rounds := &j.ceiling, 4
 	if j.budget > 0 && j.pe.Device() == nil {
 		rounds = 1 // one copy already takes far longer than a barrier
 	}
-	if len(j.pe.Machines()) > 1 {
-		return ceiling{rate: math.Inf(1)}, nil // the network is the limit, so there is no floor to report
-	}
-	c.ofLink = j.pe.Device() != nil && j.Config.Heap == shmem.HostHeap
 	bytes, moved := int64(memoryCopyBytes/j.pe.Size()/4096*4096), 2.0
 	arena := peutil.Arena{PE: j.pe}
 	allocate := arena.Alloc
@@ -67,11 +77,11 @@ func (j *job) measureCeiling() (c ceiling, err error) {
 		})
 	}
 	if err = cmp.Or(arena.Err, j.fill(src, poison), j.fill(dst, 0)); err != nil {
-		return c, err
+		return err
 	}
 	for _, variant := range variants {
 		us, variantErr := j.sample(rounds, variant)
 		c.rate, err = max(c.rate, moved*float64(bytes)*float64(j.pe.Size())/us), cmp.Or(err, variantErr)
 	}
-	return c, cmp.Or(err, arena.Free())
+	return cmp.Or(err, arena.Free())
 }

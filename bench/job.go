@@ -20,8 +20,10 @@ type job struct {
 	me      int
 	kernels *probe.Kernels // nil on the CPU
 	baselines
-	report *report
-	wrong  int64
+	ceiling ceiling
+	gemm    *arithmetic // nil without -gemm
+	report  *report
+	wrong   int64
 	// roundsRun counts the rounds of all measurements, timed or not.
 	roundsRun int
 	// computed stores the result of compute, or the compiler would remove the arithmetic.
@@ -31,6 +33,7 @@ type job struct {
 func newJob(ctx context.Context, pe *shmem.PE, o *options, r *report) (j *job, err error) {
 	j = &job{options: o, ctx: ctx, pe: pe, me: pe.Rank(), report: r}
 	if gpu, onGPU := endpoint.Of(pe).(*endpoint.GPU); onGPU {
+		j.ceiling.ofLink = o.Config.Heap == shmem.HostHeap
 		if j.kernels, err = probe.Load(pe); err == nil {
 			err = j.loadBaselines(gpu)
 		}

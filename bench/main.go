@@ -34,15 +34,15 @@ type benchmark struct {
 }
 
 var benchmarks = map[string]benchmark{
-	"put":      {"bandwidth of puts, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", putBandwidth, pairNeeds},
-	"get":      {"bandwidth of gets, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", getBandwidth, pairNeeds},
-	"signal":   {"latency of a put with a signal: half a round trip", true, "8,4KiB,128KiB", signalLatency, pairNeeds},
-	"overlap":  {"speed that arithmetic keeps while its own puts are under way", true, "1MiB,16MiB", overlap, pairNeeds},
+	"put":      {"bandwidth of puts, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", eachSize(bandwidth), pairNeeds},
+	"get":      {"bandwidth of gets, beside a plain copy", true, "4KiB,32KiB,128KiB,1MiB,16MiB", eachSize(bandwidth), pairNeeds},
+	"signal":   {"latency of a put with a signal: half a round trip", true, "8,4KiB,128KiB", eachSize(signalLatency), pairNeeds},
+	"overlap":  {"speed that arithmetic keeps while its own puts are under way", true, "1MiB,16MiB", eachSize(overlap), pairNeeds},
 	"barrier":  {"latency of a barrier", false, "", barrierLatency, barrierNeeds},
-	"dispatch": {"a dispatch of -tokens on every PE, beside its floor", false, "", timeDispatch, exchangeNeeds},
-	"combine":  {"a combine of -tokens on every PE, beside its floor", false, "", timeCombine, exchangeNeeds},
-	"step":     {"a dispatch and then a combine, timed together, whole and split", false, "", timeStep, exchangeNeeds},
-	"peers":    {"dispatch and combine beside other libraries", false, "", timeForPeers, exchangeNeeds},
+	"dispatch": {"a dispatch of -tokens on every PE, beside its floor", false, "", timeExchanges, exchangeNeeds},
+	"combine":  {"a combine of -tokens on every PE, beside its floor", false, "", timeExchanges, exchangeNeeds},
+	"step":     {"a dispatch and then a combine, timed together, whole and split", false, "", timeExchanges, exchangeNeeds},
+	"peers":    {"dispatch and combine beside other libraries", false, "", timeExchanges, exchangeNeeds},
 	"soak":     {"-rounds of random shapes, routing and delays, each one checked", false, "", runSoak, soakNeeds},
 
 	"allreduce":     {"an all-reduce, beside a ring and Open MPI", false, collectiveSizes, timeCollective, collectiveNeeds},

@@ -38,13 +38,9 @@ func pairNeeds(o *options, _ *cli.Host) ([]cli.Need, error) {
 	return []cli.Need{n}, nil
 }
 
-// comparisonNeeds adds the copy that measures the floor, if a comparison makes one.
+// comparisonNeeds adds what the collectives and the transpose both hold.
 func (o *options) comparisonNeeds(h *cli.Host, n cli.Need) []cli.Need {
-	most := slices.Max(o.sizes)
-	n.Reserved.Heap, n.EachPE, n.Advice = o.collectiveHeapBytes(), 3*min(most, chunkBytes), sizesAdvice
-	if most < shortestWithFloor {
-		return []cli.Need{n}
-	}
+	n.Reserved.Heap, n.EachPE, n.Advice = o.collectiveHeapBytes(), 3*min(slices.Max(o.sizes), chunkBytes), sizesAdvice
 	return o.withCeiling(h, n)
 }
 
@@ -157,7 +153,7 @@ func (o *options) withCeiling(h *cli.Host, rest cli.Need) []cli.Need {
 		Advice: "most of that is for the copy that measures the floor, so free some",
 	}
 	switch {
-	case h.Multinode():
+	case !o.hasFloor(h.Multinode()):
 		return []cli.Need{rest}
 	case o.heapAcrossLink(h):
 		n.Alloc(linkCopyBytes)

@@ -22,27 +22,23 @@ type pair struct {
 	before                   counters
 }
 
-// eachSize runs body with random data in private, and poison in symmetric.
-func (j *job) eachSize(body func(p *pair) error) (err error) {
-	most := slices.Max(j.sizes)
-	arena := peutil.Arena{PE: j.pe}
-	symmetric, word, private := arena.Malloc(most), arena.Malloc(8), arena.Alloc(most)
-	if arena.Err != nil {
-		return arena.Err
-	}
-	for _, bytes := range j.sizes {
-		p := &pair{job: j, bytes: bytes, word: word, data: randomBytes(j.seed)}
-		p.symmetric, p.private = symmetric.Slice(0, bytes), private.Slice(0, bytes)
-		p.before, err = j.counters()
-		err = cmp.Or(err, j.write(p.private, p.data), j.fill(p.symmetric, poison), j.pe.Fill(word, 0), j.pe.Barrier())
-		if err == nil {
-			err = body(p)
+// eachSize returns a benchmark that runs body with random data in private, and poison in symmetric.
+func eachSize(body func(p *pair) error) func(*job) error {
+	return func(j *job) error {
+		most, arena := slices.Max(j.sizes), peutil.Arena{PE: j.pe}
+		symmetric, word, private := arena.Malloc(most), arena.Malloc(8), arena.Alloc(most)
+		err := arena.Err
+		for i := 0; err == nil && i < len(j.sizes); i++ {
+			p := &pair{job: j, bytes: j.sizes[i], word: word, data: randomBytes(j.seed)}
+			p.symmetric, p.private = symmetric.Slice(0, p.bytes), private.Slice(0, p.bytes)
+			p.before, err = j.counters()
+			err = cmp.Or(err, j.write(p.private, p.data), j.fill(p.symmetric, poison), j.pe.Fill(word, 0), j.pe.Barrier())
+			if err == nil {
+				err = body(p)
+			}
 		}
-		if err != nil {
-			return err
-		}
+		return err
 	}
-	return nil
 }
 
 const poison = 0xA5
@@ -58,10 +54,10 @@ func (p *pair) finish(r result, received shmem.Buffer, receives bool) (err error
 
 // transfers starts rounds of puts or gets, and waits once. On a GPU each of -workgroups
 // moves a share, if their number divides the size.
-func (p *pair) transfers(op uint32, dst, src shmem.Buffer) func(int) error {
-	call, workgroups := p.pe.PutNBI, max(1, p.Exchange.Workgroups)
-	if op == abi.ProbeGet {
-		call = p.pe.GetNBI
+func (p *pair) transfers(dst, src shmem.Buffer) func(int) error {
+	op, call, workgroups := uint32(abi.ProbePut), p.pe.PutNBI, max(1, p.Exchange.Workgroups)
+	if p.name == "get" {
+		op, call = abi.ProbeGet, p.pe.GetNBI
 	}
 	if p.bytes%int64(workgroups) != 0 {
 		workgroups = 1
@@ -77,19 +73,12 @@ func (p *pair) transfers(op uint32, dst, src shmem.Buffer) func(int) error {
 	})
 }
 
-func putBandwidth(j *job) error {
-	return j.eachSize(func(p *pair) error { return p.bandwidth(abi.ProbePut) })
-}
-func getBandwidth(j *job) error {
-	return j.eachSize(func(p *pair) error { return p.bandwidth(abi.ProbeGet) })
-}
-
 // bandwidth times PE 0's puts to PE 1, or its gets from there, beside a plain copy of the same memory.
-func (p *pair) bandwidth(op uint32) error {
+func bandwidth(p *pair) error {
 	var r result
 	theirs, err := p.pe.Ptr(p.symmetric, 1)
 	dst, src, plainDst, plainSrc, receiver := p.symmetric, p.private, theirs, p.private, 1
-	if op == abi.ProbeGet {
+	if p.name == "get" {
 		dst, src, plainDst, plainSrc, receiver = src, dst, plainSrc, plainDst, 0
 		err = cmp.Or(err, p.pe.Copy(p.symmetric, p.private), p.pe.Barrier())
 	}
@@ -98,7 +87,7 @@ func (p *pair) bandwidth(op uint32) error {
 		r.FloorUS, err = p.time(p.onFirst(func(rounds int) error { return p.plainCopies(rounds, plainDst, plainSrc) }))
 	}
 	if err = cmp.Or(err, p.pe.Fill(dst, poison), p.pe.Barrier()); err == nil {
-		r.US, err = p.time(p.transfers(op, dst, src))
+		r.US, err = p.time(p.transfers(dst, src))
 	}
 	if err != nil {
 		return err
@@ -106,21 +95,19 @@ func (p *pair) bandwidth(op uint32) error {
 	return p.finish(r, dst, p.me == receiver)
 }
 
-func signalLatency(j *job) error {
-	return j.eachSize(func(p *pair) error {
-		var count uint64
-		roundTrip, err := j.time(func(rounds int) error {
-			from := count
-			if count += uint64(rounds); j.me > 1 {
-				return nil
-			}
-			return cmp.Or(p.pingPong(from, rounds), j.pe.Quiet())
-		})
-		if err != nil {
-			return err
+func signalLatency(p *pair) error {
+	var count uint64
+	roundTrip, err := p.time(func(rounds int) error {
+		from := count
+		if count += uint64(rounds); p.me > 1 {
+			return nil
 		}
-		return p.finish(result{US: roundTrip / 2}, p.symmetric, j.me <= 1)
+		return cmp.Or(p.pingPong(from, rounds), p.pe.Quiet())
 	})
+	if err != nil {
+		return err
+	}
+	return p.finish(result{US: roundTrip / 2}, p.symmetric, p.me <= 1)
 }
 
 func (p *pair) pingPong(count uint64, rounds int) error {
@@ -147,25 +134,23 @@ func (p *pair) pingPong(count uint64, rounds int) error {
 }
 
 // overlap gives each round a put, and arithmetic that takes about as long. It reports the time of both together.
-func overlap(j *job) error {
-	return j.eachSize(func(p *pair) error {
-		const trialSteps = 256
-		putUS, err := j.time(p.rounds(true, 0))
-		trialUS, trialErr := j.time(p.rounds(false, trialSteps))
-		if err = cmp.Or(err, trialErr); err != nil {
-			return err
-		}
-		steps := int(max(1, 1.1*trialSteps*putUS/trialUS))
-		aloneUS, err := j.time(p.rounds(false, steps))
-		if err = cmp.Or(err, j.pe.Fill(p.symmetric, poison), j.pe.Barrier()); err != nil {
-			return err
-		}
-		bothUS, err := j.time(p.rounds(true, steps))
-		if err != nil {
-			return err
-		}
-		return p.finish(result{US: bothUS, Kept: aloneUS / bothUS}, p.symmetric, j.me == 1)
-	})
+func overlap(p *pair) error {
+	const trialSteps = 256
+	putUS, err := p.time(p.rounds(true, 0))
+	trialUS, trialErr := p.time(p.rounds(false, trialSteps))
+	if err = cmp.Or(err, trialErr); err != nil {
+		return err
+	}
+	steps := int(max(1, 1.1*trialSteps*putUS/trialUS))
+	aloneUS, err := p.time(p.rounds(false, steps))
+	if err = cmp.Or(err, p.pe.Fill(p.symmetric, poison), p.pe.Barrier()); err != nil {
+		return err
+	}
+	bothUS, err := p.time(p.rounds(true, steps))
+	if err != nil {
+		return err
+	}
+	return p.finish(result{US: bothUS, Kept: aloneUS / bothUS}, p.symmetric, p.me == 1)
 }
 
 // rounds has PE 0, or one workgroup on it, start a put and then compute.

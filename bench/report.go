@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -45,9 +46,7 @@ type report struct {
 	peers []result
 }
 
-const tableRow = "%-16s %6s %7s %12v %11s %9s %11s %8s %6v  %s\n"
-
-func (r *report) add(ours result) error {
+func (r *report) add(ours result) (err error) {
 	lines := []result{ours}
 	var notes []string
 	note := func(shown bool, format string, args ...any) {
@@ -69,15 +68,14 @@ func (r *report) add(ours result) error {
 	}
 	if r.json {
 		for _, line := range lines {
-			if err := json.NewEncoder(r.out).Encode(line); err != nil {
-				return err
-			}
+			err = cmp.Or(err, json.NewEncoder(r.out).Encode(line))
 		}
-		return nil
+		return err
 	}
+	const row = "%-16s %6s %7s %12v %11s %9s %11s %8s %6v  %s\n"
 	heading := []any{"# name", "path", "tokens", "bytes", "time (us)", "GB/s", "floor (us)", "/ floor", "wrong", ""}
 	tokens := strings.TrimSuffix(number(ours.Tokens > 0, float64(ours.Tokens)), ".00")
-	return r.printRow(tableRow, heading, ours.Name, ours.Path, tokens,
+	return r.printRow(row, heading, ours.Name, ours.Path, tokens,
 		ours.Bytes, number(true, ours.US), number(ours.Bytes > 0, ours.GBPerS), number(ours.FloorUS > 0, ours.FloorUS),
 		number(ours.FloorUS > 0, ours.US/ours.FloorUS), ours.Wrong, strings.Join(notes, ", "))
 }

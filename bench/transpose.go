@@ -14,15 +14,14 @@ import (
 
 // matrix is a PE's rows of a square matrix of 32-bit elements, and of its transpose.
 type matrix struct {
-	*comparison
+	*job
 	rows, columns int
 	// packed has the rows transposed, as a block for each PE. arrived has the block from each PE.
 	src, packed, arrived, dst shmem.Buffer
 }
 
 func timeTranspose(j *job) error {
-	s, err := j.newComparison()
-	if err != nil {
+	if err := j.measureCeiling(); err != nil {
 		return err
 	}
 	c, err := collective.New(j.pe, collective.Config{Workgroups: j.Exchange.Workgroups})
@@ -34,7 +33,7 @@ func timeTranspose(j *job) error {
 	}
 	for _, bytes := range j.sizes {
 		rows := j.matrixRows(bytes)
-		m := &matrix{comparison: s, rows: rows, columns: rows * j.pe.Size()}
+		m := &matrix{job: j, rows: rows, columns: rows * j.pe.Size()}
 		if err := m.compare(c); err != nil {
 			return err
 		}
@@ -74,8 +73,8 @@ func (m *matrix) compare(c *collective.Communicator) (err error) {
 	// One barrier says that the destinations may be written, and one that they have been.
 	barrier := func() error { return pe.BarrierOnStream(stream, pe.World()) }
 	all := float64(bytes) * float64(pe.Size())
-	shape := line{result: result{Bytes: bytes, FloorUS: m.floorUS(all, all)}, bus: 1 - 1/float64(pe.Size())}
-	var first *line
+	shape := line{result: result{Bytes: bytes, FloorUS: m.collectiveFloorUS(all, all)}, bus: 1 - 1/float64(pe.Size())}
+	var first line
 	for _, steps := range []struct {
 		name string
 		call func() error
@@ -91,7 +90,7 @@ func (m *matrix) compare(c *collective.Communicator) (err error) {
 		if steps.name == "fused" && len(pe.Machines()) > 1 {
 			continue
 		}
-		l, err := m.measure(shape, variant{
+		l, err := m.measureVariant(shape, variant{
 			name: func() string { return steps.name }, call: steps.call, output: m.dst,
 			wait:  func() error { return cmp.Or(c.Wait(stream), pe.Quiet()) },
 			wrong: func() (int64, error) { return m.differences(m.dst, want) },
@@ -99,7 +98,7 @@ func (m *matrix) compare(c *collective.Communicator) (err error) {
 		if err != nil {
 			return err
 		}
-		first = cmp.Or(first, &l)
+		first = cmp.Or(first, l)
 	}
 	return arena.Free()
 }

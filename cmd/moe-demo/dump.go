@@ -49,7 +49,7 @@ func (p *plan) writeDump(b *batch, output []uint16) error {
 	r, hidden := b.routed, p.Model.Hidden
 	path := func(name string) string { return filepath.Join(p.flags.dump, name) }
 	if err := cmp.Or(
-		npy.Write(path("x.npy"), oracle.Widen(workload.Rows(p.flags.Seed, 0, r.Tokens, hidden)), r.Tokens, hidden),
+		npy.Write(path("x.npy"), oracle.Widen(workload.Rows(p.flags.Seed, r.Tokens, hidden)), r.Tokens, hidden),
 		npy.Write(path("ids.npy"), r.IDs, r.Tokens, r.TopK),
 		npy.Write(path("weights.npy"), r.Weights, r.Tokens, r.TopK),
 		npy.Write(path("out.npy"), oracle.Widen(output), r.Tokens, hidden),

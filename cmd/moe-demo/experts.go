@@ -50,9 +50,9 @@ func newExperts(o *options, m model.Model) *experts {
 func (w *worker) result(row []uint16, sum, x []float32, pe int, ids []int32, weights []float32) {
 	clear(sum)
 	for k, id := range ids {
-		if w.placement.ByExpert {
+		if w.oracle.ByExpert {
 			w.experts.add(sum, id, 1, x)
-		} else if w.placement.LivesOn(id, pe) {
+		} else if w.oracle.LivesOn(id, pe) {
 			w.experts.add(sum, id, weights[k], x)
 		}
 	}

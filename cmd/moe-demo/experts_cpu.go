@@ -12,7 +12,7 @@ func (w *worker) runExpertsOnCPU(ctx context.Context) error {
 	in, hidden, topK := &w.received, w.Model.Hidden, w.idsPerRow()
 	rows, scales, results := shmem.View[byte](in.Rows), shmem.View[byte](in.Scales), shmem.View[uint16](in.Results)
 	ids, weights := shmem.View[int32](in.IDs), shmem.View[float32](in.Weights)
-	isLocal := func(id int32) bool { return w.placement.LivesOn(id, w.pe.Rank()) }
+	isLocal := func(id int32) bool { return w.oracle.LivesOn(id, w.pe.Rank()) }
 	return w.oracle.InChunks(ctx, in.Capacity, func(first, count int) error {
 		codec, sum := w.oracle.NewCodec(), make([]float32, hidden)
 		for row := first; row < first+count; row++ {

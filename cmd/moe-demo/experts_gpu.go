@@ -55,7 +55,7 @@ func (w *worker) expertArgs(pool shmem.Buffer) expertArgs {
 		Experts: uint32(e.count), FirstExpert: uint32(first), LocalExperts: uint32(count),
 		Group: uint32(format.Group), ScaleBytes: uint32(format.ScaleBytes), InScale: e.inScale, OutScale: e.outScale,
 	}
-	if !w.placement.ByExpert {
+	if !w.oracle.ByExpert {
 		args.Weights = in.Weights.DevicePtr()
 	}
 	return args

@@ -43,7 +43,7 @@ func TestExpertArgsMatchTheKernels(t *testing.T) {
 func TestMLPIsSwiGLU(t *testing.T) {
 	const hidden, width, expert, weight = 16, 8, 5, 0.5
 	e := planOf(t, "-hidden 16 -tokens 1").experts
-	x, got, want := oracle.Widen(workload.Rows(1, 0, 1, hidden)), make([]float32, hidden), make([]float64, hidden)
+	x, got, want := oracle.Widen(workload.Rows(1, 1, hidden)), make([]float32, hidden), make([]float64, hidden)
 	e.add(got, expert, weight, x)
 	for unit := range width {
 		vectors := e.pool[expert*expertStride+3*unit*hidden:]

@@ -80,7 +80,7 @@ func traceFile(t *testing.T, name string) string {
 		return need.SharedData(t, "traces", name)
 	}
 	path := filepath.Join(t.TempDir(), "uniform.npy")
-	require.NoError(t, npy.Write(path, workload.Uniform(128, 6, 1, 0, 160).IDs, 160, 6))
+	require.NoError(t, npy.Write(path, workload.Uniform(128, 6, 1, 160).IDs, 160, 6))
 	return path
 }
 

@@ -17,12 +17,10 @@ const decodeTokens, prefillTokens = 16, 512
 // plan is everything that is known before a PE starts. PEs only read it.
 type plan struct {
 	*cli.Setup
-	flags       *options
-	pes         int
-	batches     []*batch
-	experts     *experts
-	placement   workload.Placement
-	windowBytes int64
+	flags   *options
+	pes     int
+	batches []*batch
+	experts *experts
 }
 
 // batch is the tokens of all PEs, in global order.
@@ -38,7 +36,7 @@ func newPlan(o *options) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{Setup: setup, flags: o, pes: setup.Config.PEs, placement: workload.Place(setup.Exchange, setup.Config.PEs)}
+	p := &plan{Setup: setup, flags: o, pes: setup.Config.PEs}
 	if o.tokens == 0 && p.Trace != nil && p.Trace.Tokens > p.pes*cli.MaxTokens {
 		return nil, cli.Usagef("%s has %d tokens, and %d PEs take %d: raise -pes, or use its first tokens with -tokens",
 			o.Trace, p.Trace.Tokens, p.pes, p.pes*cli.MaxTokens)
@@ -63,15 +61,20 @@ func newPlan(o *options) (*plan, error) {
 		p.addBatch("decode", p.pes*decodeTokens)
 	}
 	p.addBatch(name, tokens)
-	return p, p.sizeHeap()
+	exchangeBytes, err := p.HeapFor(p.Exchange)
+	if err != nil {
+		return nil, &cli.UsageError{Err: err}
+	}
+	p.Config.HeapBytes = cmp.Or(p.Config.HeapBytes, exchangeBytes+p.windowFor(p.Exchange.MaxTokens))
+	return p, nil
 }
 
 // route returns the choices of a batch's first tokens.
 func (p *plan) route(tokens int) workload.Routing {
 	if p.Trace != nil {
-		return workload.Replayed(p.Trace, 0, tokens)
+		return workload.Replayed(p.Trace, tokens)
 	}
-	return workload.Routed(p.Model, p.flags.Seed, 0, tokens)
+	return workload.Routed(p.Model, p.flags.Seed, tokens)
 }
 
 // addBatch routes a batch, and grows the one exchange that serves every batch.
@@ -86,26 +89,8 @@ func (p *plan) addBatch(name string, tokens int) {
 	p.Exchange.Capacity = max(p.Exchange.Capacity, b.routed.Capacity(p.Exchange, p.pes))
 }
 
-func (p *plan) sizeHeap() error {
-	exchangeBytes, err := p.HeapFor(p.Exchange)
-	if err != nil {
-		return &cli.UsageError{Err: err}
-	}
-	p.windowBytes = p.windowFor(p.Exchange.MaxTokens)
-	p.Config.HeapBytes = cmp.Or(p.Config.HeapBytes, exchangeBytes+p.windowBytes)
-	return nil
-}
-
 func (p *plan) windowFor(maxTokens int) int64 {
 	return size.RoundUp(min(max(p.rowBytes(maxTokens), leastWindowBytes), mostWindowBytes), heap.MinAlign)
-}
-
-// idsPerRow returns how many ids a received row has.
-func (p *plan) idsPerRow() int {
-	if p.placement.ByExpert {
-		return 1
-	}
-	return p.Model.TopK
 }
 
 // rowBytes returns the size of so many rows of BF16.

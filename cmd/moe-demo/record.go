@@ -24,7 +24,7 @@ const callTrack = -1
 
 // recorder times one PE's calls and packets.
 type recorder struct {
-	clock clock
+	clock *clock
 	calls []string   // call i lies between timestamps 2i and 2i+1
 	log   *drain.Log // nil before the first step, and where hardware reads the rings
 }

@@ -25,15 +25,6 @@ type sideChannel struct {
 	onBeat    func()
 }
 
-// readWindow copies a peer's window to dst, through this PE's own window, which is unused then.
-func (c *sideChannel) readWindow(dst shmem.Buffer, peer int) (err error) {
-	window := c.window.Slice(0, dst.Len())
-	if peer != c.pe.Rank() {
-		err = c.pe.Get(window, window, peer)
-	}
-	return cmp.Or(err, c.pe.Copy(dst, window))
-}
-
 func (c *sideChannel) allGather(mine int64) ([]int64, error) {
 	return control.GatherValues(&endpoint.Of(c.pe).Info().PE, mine)
 }
@@ -52,7 +43,11 @@ func (c *sideChannel) gather(mine shmem.Buffer, take func(from int, chunk []byte
 				chunk = mine.Slice(at, bytes)
 			}
 			if err = cmp.Or(c.pe.Copy(c.window, chunk), c.pe.Barrier()); err == nil && c.pe.Rank() == 0 {
-				err = c.readWindow(shmem.HostBuffer(received[:bytes]), from)
+				window := c.window.Slice(0, bytes)
+				if from != 0 {
+					err = c.pe.Get(window, window, from) // PE 0's own window is unused then
+				}
+				err = cmp.Or(err, c.pe.Copy(shmem.HostBuffer(received), window))
 				take(from, received[:bytes])
 			}
 			if err == nil {

@@ -36,7 +36,7 @@ func (w *worker) reference() func(token int) []float32 {
 		x := codec.Decode(codec.Encode(input))
 		ids, weights := w.batch.sent.Token(token)
 		return w.oracle.Sum(sum, token, func(producer int) []uint16 {
-			if w.placement.ByExpert {
+			if w.oracle.ByExpert {
 				ids = []int32{int32(producer)}
 			}
 			w.result(row, scratch, x, producer, ids, weights)

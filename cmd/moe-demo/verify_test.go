@@ -57,7 +57,7 @@ func TestOneWrongBitInAReceivedBatchIsFound(t *testing.T) {
 					"id in row 0 ":           {in.IDs, 0},
 					fmt.Sprintf("id in row %d ", in.Capacity-1): {in.IDs, in.IDs.Len() - 1},
 				}
-				if w.placement.ByExpert {
+				if w.oracle.ByExpert {
 					places["offset 2 "] = place{in.Offsets, 8}
 				} else {
 					places["the weights in row 0 "] = place{in.Weights, 0}

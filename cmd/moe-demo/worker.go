@@ -60,7 +60,8 @@ func runPE(ctx context.Context, pe *shmem.PE, p *plan) error {
 func newWorker(pe *shmem.PE, p *plan) (w *worker, err error) {
 	phases := len(p.batches) * (p.flags.steps + 1 + phasesBesideSteps)
 	w = &worker{plan: p, arena: peutil.Arena{PE: pe}, progress: newProgress(pe, phases)}
-	w.sideChannel = sideChannel{pe, w.arena.Malloc(p.windowBytes), min(p.Config.Timeout/8, slowestHeartbeat), w.progress.draw}
+	window := w.arena.Malloc(p.windowFor(p.Exchange.MaxTokens))
+	w.sideChannel = sideChannel{pe, window, min(p.Config.Timeout/8, slowestHeartbeat), w.progress.draw}
 	rowBytes, idBytes := p.rowBytes(p.Exchange.MaxTokens), 4*int64(p.Exchange.MaxTokens*p.Model.TopK)
 	w.rows, w.output = w.arena.Alloc(rowBytes), w.arena.Alloc(rowBytes)
 	w.ids, w.weights = w.arena.Alloc(idBytes), w.arena.Alloc(idBytes)
@@ -84,6 +85,9 @@ func (w *worker) load(ctx context.Context, b *batch) error {
 	return cmp.Or(w.pe.Copy(w.ids, shmem.HostBuffer(mine.IDs)), w.pe.Copy(w.weights, shmem.HostBuffer(mine.Weights)),
 		w.oracle.WriteInputs(ctx, w.rows, shmem.Buffer{}))
 }
+
+// idsPerRow returns how many ids a received row has.
+func (w *worker) idsPerRow() int { return int(w.received.IDs.Len()/4) / w.received.Capacity }
 
 // ownOutput returns the part of the output buffer that the current batch fills.
 func (w *worker) ownOutput() shmem.Buffer { return w.output.Slice(0, w.rowBytes(w.oracle.Count)) }

@@ -49,23 +49,16 @@ static long Measure(int rank, int ranks, long bytes) {
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
-  int rank, ranks, status = 0;
+  int rank, ranks;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  if (argc < 3 || atoi(argv[1]) != ranks) status = 2;
-  for (int i = 2; status == 0 && i < argc; i++) {
-    char* end;
-    const long bytes = strtol(argv[i], &end, 10), unit = ranks * sizeof(float);
-    if (*end != '\0' || bytes < 1 || bytes > 1L << 32) {
-      status = 2;
-    } else if (Measure(rank, ranks, (bytes + unit - 1) / unit * unit) != 0) {
-      status = 1;
-    }
-  }
-  if (status == 2 && rank == 0) {
-    fprintf(stderr,
-            "allreduce: give mpirun's -np, and then sizes from 1 byte to 4 GiB, in bytes\n");
+  if (argc < 3 || atoi(argv[1]) != ranks) Refuse("give mpirun's -np, and then sizes in bytes");
+  long wrong = 0;
+  for (int i = 2; i < argc; i++) {
+    const long bytes = ParseCount("a size in bytes", argv[i], 1L << 32);
+    const long unit = ranks * sizeof(float);
+    wrong += Measure(rank, ranks, (bytes + unit - 1) / unit * unit);
   }
   MPI_Finalize();
-  return status;
+  return wrong == 0 ? 0 : 1;
 }

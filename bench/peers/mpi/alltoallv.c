@@ -179,10 +179,6 @@ static Bf16 RandomValue(int stream, int rank, int token, int channel) {
   return (Random(stream, rank, token, channel) & 0x83ff) | 0x3c00;
 }
 
-static float RandomWeight(int rank, int token, int k) {
-  return Random(kWeightStream, rank, token, k) * 0x1p-32f;
-}
-
 // Draws a token's experts uniformly, without repeats.
 static void RandomIds(const Shape* shape, int rank, int token, int32_t* ids) {
   for (int k = 0, draw = 0; k < shape->topk; draw++) {
@@ -193,15 +189,20 @@ static void RandomIds(const Shape* shape, int rank, int token, int32_t* ids) {
   }
 }
 
+static void RandomToken(const Shape* shape, int rank, int token, Bf16* row, int32_t* ids,
+                        float* weights) {
+  for (int c = 0; c < shape->hidden; c++) row[c] = RandomValue(kRowStream, rank, token, c);
+  RandomIds(shape, rank, token, ids);
+  for (int k = 0; k < shape->topk; k++)
+    weights[k] = Random(kWeightStream, rank, token, k) * 0x1p-32f;
+}
+
 static void FillInputs(Exchange* ex) {
   const Shape* shape = &ex->shape;
-  Bf16 *row = ex->rows, *result = ex->results;
-  for (int token = 0; token < shape->tokens; token++) {
-    RandomIds(shape, ex->rank, token, ex->ids + token * shape->topk);
-    for (int k = 0; k < shape->topk; k++) {
-      ex->weights[token * shape->topk + k] = RandomWeight(ex->rank, token, k);
-    }
-    for (int c = 0; c < shape->hidden; c++) *row++ = RandomValue(kRowStream, ex->rank, token, c);
+  Bf16* result = ex->results;
+  for (size_t token = 0; token < (size_t)shape->tokens; token++) {
+    RandomToken(shape, ex->rank, token, ex->rows + token * shape->hidden,
+                ex->ids + token * shape->topk, ex->weights + token * shape->topk);
   }
   for (int sender = 0; sender < shape->pes; sender++) {
     for (int token = 0; token < shape->tokens; token++) {
@@ -224,20 +225,13 @@ static int WrongRecords(const Exchange* ex) {
   for (int sender = 0; sender < shape->pes; sender++) {
     int count = 0;
     for (int token = 0; token < shape->tokens; token++) {
-      int32_t want_ids[kMaxTopK];
-      RandomIds(shape, sender, token, want_ids);
-      if (!(Destinations(shape, want_ids) >> ex->rank & 1)) continue;
-      const Bf16* row = (const Bf16*)record;
-      const int32_t* ids = (const int32_t*)(row + shape->hidden);
-      const float* weights = (const float*)(ids + shape->topk);
-      bool differs = false;
-      for (int c = 0; c < shape->hidden; c++) {
-        differs |= row[c] != RandomValue(kRowStream, sender, token, c);
-      }
-      for (int k = 0; k < shape->topk; k++) {
-        differs |= ids[k] != want_ids[k] || weights[k] != RandomWeight(sender, token, k);
-      }
-      wrong += differs;
+      Bf16 row[shape->hidden];
+      int32_t ids[shape->topk];
+      float weights[shape->topk];
+      RandomToken(shape, sender, token, row, ids, weights);
+      if (!(Destinations(shape, ids) >> ex->rank & 1)) continue;
+      wrong += memcmp(record, row, sizeof row) || memcmp(record + sizeof row, ids, sizeof ids) ||
+               memcmp(record + sizeof row + sizeof ids, weights, sizeof weights);
       record += ex->record_bytes;
       count++;
     }
@@ -321,27 +315,6 @@ static int Measure(const char* name, Operation* operation, int (*check)(const Ex
     fflush(stdout);
   }
   return wrong;
-}
-
-// The command line. Every rank reads the same one, so all of them refuse it together.
-
-static _Noreturn void Refuse(const char* reason) {
-  int rank;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  if (rank == 0) fprintf(stderr, "alltoallv: %s\n", reason);
-  MPI_Finalize();
-  exit(2);
-}
-
-static int ParseCount(const char* flag, const char* text, int most) {
-  char* end;
-  const long value = strtol(text, &end, 10);
-  if (*end != '\0' || value < 1 || value > most) {
-    char reason[128];
-    snprintf(reason, sizeof reason, "%s takes 1 to %d, not \"%s\"", flag, most, text);
-    Refuse(reason);
-  }
-  return value;
 }
 
 // Fills one shape for each entry of --tokens, and returns their number.

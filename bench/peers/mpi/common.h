@@ -1,5 +1,6 @@
-// Both MPI programs allocate and time with these functions.
+// Both MPI programs allocate, time and read their arguments with these functions.
 #pragma once
+#include <errno.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,4 +45,25 @@ static double MedianMicroseconds(Operation* operation, void* state) {
     sorted[at] = seconds;
   }
   return sorted[kRounds / 2] * 1e6;
+}
+
+// The command line. Every rank reads the same one, so all of them refuse it together.
+
+static _Noreturn void Refuse(const char* reason) {
+  int rank;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (rank == 0) fprintf(stderr, "%s: %s\n", program_invocation_short_name, reason);
+  MPI_Finalize();
+  exit(2);
+}
+
+static long ParseCount(const char* flag, const char* text, long most) {
+  char* end;
+  const long value = strtol(text, &end, 10);
+  if (*end != '\0' || value < 1 || value > most) {
+    char reason[128];
+    snprintf(reason, sizeof reason, "%s takes 1 to %ld, not \"%s\"", flag, most, text);
+    Refuse(reason);
+  }
+  return value;
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"os"
 	"strconv"
 	"strings"
@@ -66,18 +67,13 @@ func ranksOnHost(ranks int) int {
 	if nodes := number("SLURM_STEP_NUM_NODES"); nodes > 0 {
 		bySlurm = ranks / nodes
 	}
-	for _, count := range []int{number("LOCAL_WORLD_SIZE"), number("OMPI_COMM_WORLD_LOCAL_SIZE"), bySlurm} {
-		if count > 0 {
-			return count
-		}
-	}
-	return 1
+	return cmp.Or(number("LOCAL_WORLD_SIZE"), number("OMPI_COMM_WORLD_LOCAL_SIZE"), bySlurm, 1)
 }
 
-// number returns a variable's value, or 0. Start-up reports a bad one.
+// number returns a variable's positive value, or 0. Start-up reports a bad one.
 func number(variable string) int {
 	value, _ := strconv.Atoi(strings.TrimSpace(os.Getenv(variable)))
-	return value
+	return max(value, 0)
 }
 
 // OnGPU says whether the PEs will run on GPUs.

@@ -58,7 +58,7 @@ func (h *Host) SampleTokens(s *Setup, tokens int) int {
 func (h *Host) Exchange(s *Setup, config *dispatch.Config, usage *dispatch.Usage, sample workload.Routing) (n Need, err error) {
 	pes := h.config.PEs
 	config.Capacity = (sample.Capacity(*config, pes)*usage.Tokens*pes + sample.Tokens - 1) / sample.Tokens
-	usage.PEsPerToken, usage.ExpertsPerToken = sample.PerToken(*config, pes)
+	usage.PEsPerToken, usage.ExpertsPerToken = sample.PerToken(config.Experts, pes)
 	usage.PacketBytes, usage.Machines, usage.Processes = h.packetBytes(), h.machines, h.launched
 	if n.Reserved, err = dispatch.Size(*config, pes, usage.PacketBytes > 0); err == nil && h.Multinode() {
 		n.Reserved, err = dispatch.SizeAcross(*config, pes, min(pes/h.machines, shmem.MaxMachinePEs))

@@ -55,21 +55,19 @@ func runProcesses(ctx context.Context, pes int) error {
 // firstCause reads all reports, and prefers a PE's own failure to the aborts that it caused on others.
 func firstCause(pipe io.Reader) error {
 	var cause, abort error
-	for decoder := json.NewDecoder(pipe); ; {
-		var r report
-		if decoder.Decode(&r) != nil {
-			_, _ = io.Copy(io.Discard, pipe)
-			return cmp.Or(cause, abort)
-		}
-		switch err := errors.New(r.Text); {
+	var r report
+	for decoder := json.NewDecoder(pipe); decoder.Decode(&r) == nil; {
+		switch {
 		case r.Aborted:
-			abort = cmp.Or(abort, err)
+			abort = cmp.Or(abort, errors.New(r.Text))
 		case r.Usage:
-			cause = cmp.Or(cause, error(&UsageError{err}))
+			cause = cmp.Or(cause, Usagef("%s", r.Text))
 		default:
-			cause = cmp.Or(cause, err)
+			cause = cmp.Or(cause, errors.New(r.Text))
 		}
 	}
+	_, _ = io.Copy(io.Discard, pipe)
+	return cmp.Or(cause, abort)
 }
 
 // inheritedReportPipe returns nil unless this process is a child of -procs.

@@ -35,10 +35,9 @@ func Default() Model {
 }
 
 // Presets returns the names that Load knows, without their aliases.
-func Presets() []string {
-	names := make([]string, len(presets))
-	for i, p := range presets {
-		names[i] = p.Name
+func Presets() (names []string) {
+	for _, p := range presets {
+		names = append(names, p.Name)
 	}
 	return names
 }

@@ -131,27 +131,19 @@ func mixScores(scores []float64, logits []float32, chosen []int32, jitter float6
 // appendScores gives SoftmaxOfTopK a softmax over all, to be rescaled once the
 // experts are known. The slice scores must be empty.
 func appendScores(scores []float64, logits []float32, score Score) []float64 {
-	switch score {
-	case Sigmoid:
-		for _, x := range logits {
-			scores = append(scores, 1/(1+exp(-float64(x))))
+	largest, sum := float64(slices.Max(logits)), 0.0
+	for e, logit := range logits {
+		switch x := float64(logit); score {
+		case Sigmoid:
+			scores = append(scores, 1/(1+exp(-x)))
+		case SqrtSoftplus:
+			scores = append(scores, math.Sqrt(softplus(x)))
+		default:
+			scores = append(scores, exp(x-largest))
+			sum += scores[e]
 		}
-		return scores
-	case SqrtSoftplus:
-		for _, x := range logits {
-			scores = append(scores, math.Sqrt(softplus(float64(x))))
-		}
-		return scores
 	}
-	largest, sum := math.Inf(-1), 0.0
-	for _, x := range logits {
-		largest = max(largest, float64(x))
-	}
-	for e, x := range logits {
-		scores = append(scores, exp(float64(x)-largest))
-		sum += scores[e]
-	}
-	for e := range scores {
+	for e := 0; sum != 0 && e < len(scores); e++ { // only a softmax has a sum
 		scores[e] /= sum
 	}
 	return scores
@@ -172,8 +164,8 @@ func excludeLosingGroups(keys []float64, rule Rule) {
 	winners := appendBest(best, ranks, rule.TopGroups)
 	for g := range rule.Groups {
 		if !slices.Contains(winners, int32(g)) {
-			for e := g * size; e < (g+1)*size; e++ {
-				keys[e] = math.Inf(-1)
+			for e := range size {
+				keys[g*size+e] = math.Inf(-1)
 			}
 		}
 	}

@@ -1,11 +1,9 @@
 package npy
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -16,29 +14,22 @@ func Write[T float32 | int32](path string, data []T, shape ...int) error {
 	if !holds(shape, len(data)) {
 		return fmt.Errorf("%s: shape %v does not hold %d elements", path, shape, len(data))
 	}
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(encode(file, data, shape), file.Close())
-}
-
-func encode[T float32 | int32](file io.Writer, data []T, shape []int) error {
 	kind := "<i4"
 	if _, ok := any(data).([]float32); ok {
 		kind = "<f4"
 	}
-	w := bufio.NewWriter(file)
-	if _, err := w.Write(preamble(kind, shape)); err != nil {
+	file, err := os.Create(path)
+	if err != nil {
 		return err
 	}
+	_, err = file.Write(preamble(kind, shape))
 	// binary.Write copies what it is given, and an array may take gigabytes.
 	for chunk := range slices.Chunk(data, 1<<14) {
-		if err := binary.Write(w, binary.LittleEndian, chunk); err != nil {
-			return err
+		if err == nil {
+			err = binary.Write(file, binary.LittleEndian, chunk)
 		}
 	}
-	return w.Flush()
+	return errors.Join(err, file.Close())
 }
 
 // preamble is all that precedes the elements, padded to a multiple of 64 bytes.

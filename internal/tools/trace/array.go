@@ -63,21 +63,14 @@ func (c *collector) unflatten(flat *npy.Ints) (*npy.Ints, error) {
 			if err := readRow(ids, token, layer, row); err != nil {
 				return nil, err
 			}
-			if slices.Sort(row); row[c.TopK-1] > 0 && hasRepeat(row) {
+			slices.Sort(row)
+			chosen := slices.DeleteFunc(row, func(id int64) bool { return id == padding })
+			if slices.Max(row) > 0 && len(slices.Compact(chosen)) < len(chosen) {
 				return nil, fmt.Errorf("with %d layers and top-%d, token %d has an expert twice in layer %d; %s", c.Layers, c.TopK, token, layer, advice)
 			}
 		}
 	}
 	return ids, nil
-}
-
-func hasRepeat(sorted []int64) bool {
-	for i, id := range sorted[1:] {
-		if id != padding && id == sorted[i] {
-			return true
-		}
-	}
-	return false
 }
 
 // tokensFirst tells [tokens, layers, k], as vLLM saves, from [layers, tokens, k], as SGLang's recorder does.

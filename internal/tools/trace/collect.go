@@ -184,19 +184,14 @@ func (c *collector) checkSlots(token []pick) error {
 // ranges lists the layers that have a use, as in "0-3, 7".
 func ranges(uses []use, wanted use) string {
 	var runs []string
-	for i := 0; i < len(uses); i++ {
-		if uses[i] != wanted {
-			continue
+	for i, u := range uses {
+		switch {
+		case u != wanted:
+		case i == 0 || uses[i-1] != wanted:
+			runs = append(runs, strconv.Itoa(i))
+		case i+1 == len(uses) || uses[i+1] != wanted:
+			runs[len(runs)-1] += "-" + strconv.Itoa(i)
 		}
-		first := i
-		for i+1 < len(uses) && uses[i+1] == wanted {
-			i++
-		}
-		run := strconv.Itoa(first)
-		if i > first {
-			run += "-" + strconv.Itoa(i)
-		}
-		runs = append(runs, run)
 	}
 	return strings.Join(runs, ", ")
 }

@@ -64,12 +64,13 @@ func findHeader(text []byte) (*csvHeader, error) {
 	if fallback != nil {
 		return fallback, fallbackErr
 	}
+	first, _, _ := bytes.Cut(text, []byte("\n"))
 	if h.line > maxTitleLines {
 		return nil, fmt.Errorf("no line within the limit of the first %d is a CSV header (line 1 is %.60q); "+
-			"put one such as step,layer,expert,weight at the top, and %s", maxTitleLines, bytes.TrimSpace(firstLine(text)), csvCure)
+			"put one such as step,layer,expert,weight at the top, and %s", maxTitleLines, bytes.TrimSpace(first), csvCure)
 	}
 	return nil, fmt.Errorf("line 1 is %.60q, which does not start JSON, .npy or .pt, and no line is a CSV header with the columns step and expert; "+
-		"remove any text around JSON, or put a header such as step,layer,expert,weight above the rows, and save it as plain UTF-8", bytes.TrimSpace(firstLine(text)))
+		"remove any text around JSON, or put a header such as step,layer,expert,weight above the rows, and save it as plain UTF-8", bytes.TrimSpace(first))
 }
 
 func (h *csvHeader) locateColumns() (failure error) {
@@ -133,9 +134,4 @@ func trimCells(cells []string) []string {
 		}
 	}
 	return cells[:used]
-}
-
-func firstLine(text []byte) []byte {
-	line, _, _ := bytes.Cut(text, []byte("\n"))
-	return line
 }

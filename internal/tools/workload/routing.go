@@ -23,13 +23,13 @@ func newRouting(tokens, topK int) Routing {
 	return Routing{Tokens: tokens, TopK: topK, IDs: make([]int32, tokens*topK), Weights: make([]float32, tokens*topK)}
 }
 
-// Routed applies a model's router to the rows of count tokens from first on.
-func Routed(m model.Model, seed uint64, first, count int) Routing {
+// Routed applies a model's router to the rows of the first count tokens.
+func Routed(m model.Model, seed uint64, count int) Routing {
 	r, router, width := newRouting(count, m.TopK), model.NewRouter(m, seed), min(m.Hidden, routedChannels)
 	onAllCores(count, func(i int) {
 		var row [routedChannels]uint16
 		var values [routedChannels]float32
-		Row(row[:width], seed, first+i)
+		Row(row[:width], seed, i)
 		cpu.DecodeBF16(values[:], row[:width])
 		ids, weights := r.Token(i)
 		router.Route(values[:width], ids, weights)
@@ -37,24 +37,23 @@ func Routed(m model.Model, seed uint64, first, count int) Routing {
 	return r
 }
 
-// Replayed returns count tokens from first on, of a trace that repeats without end.
-func Replayed(t *trace.Routing, first, count int) Routing {
+// Replayed returns the first count tokens of a trace that repeats without end.
+func Replayed(t *trace.Routing, count int) Routing {
 	r := newRouting(count, t.TopK)
 	for i := range count {
 		ids, weights := r.Token(i)
-		recorded := (first + i) % t.Tokens * t.TopK
-		copy(ids, t.IDs[recorded:])
-		copy(weights, t.Weights[recorded:])
+		copy(ids, t.IDs[i%t.Tokens*t.TopK:])
+		copy(weights, t.Weights[i%t.Tokens*t.TopK:])
 	}
 	return r
 }
 
-// Uniform gives count tokens from first on distinct experts, all equally likely,
+// Uniform gives count tokens distinct experts, all equally likely,
 // with weights that sum to 1. It pads where topK exceeds experts.
-func Uniform(experts, topK int, seed uint64, first, count int) Routing {
+func Uniform(experts, topK int, seed uint64, count int) Routing {
 	r := newRouting(count, topK)
 	onAllCores(count, func(i int) {
-		random := newStream(^seed, first+i) // this differs from the stream of the token's row
+		random := newStream(^seed, i) // this differs from the stream of the token's row
 		ids, weights := r.Token(i)
 		var total float32
 		for k := range ids {
@@ -89,44 +88,33 @@ func (r Routing) Capacity(config dispatch.Config, pes int) int {
 	if config.Layout != dispatch.ByExpert {
 		return 0
 	}
-	tokensOf := r.tokensOfExperts(config.Experts)
-	most := 1 // 0 would ask for the worst case
-	for pe := range pes {
-		first, count := config.LocalExperts(pe, pes)
-		rows := 0
-		for _, tokens := range tokensOf[first:][:count] {
-			rows += tokens
-		}
-		most = max(most, rows)
-	}
-	return most
+	return max(1, slices.Max(r.rowsOfPEs(config, pes))) // 0 would ask for the worst case
 }
 
 // PerToken returns how many distinct PEs, and how many distinct experts, a token goes to on average.
-func (r Routing) PerToken(config dispatch.Config, pes int) (meanPEs, meanExperts float64) {
-	config.Layout = dispatch.ByRank
-	byRank := Place(config, pes)
-	for token := range r.Tokens {
-		meanPEs += float64(len(byRank.Terms(r.Token(token))))
+func (r Routing) PerToken(experts, pes int) (meanPEs, meanExperts float64) {
+	mean := func(layout dispatch.Layout) (total float64) {
+		for _, rows := range r.rowsOfPEs(dispatch.Config{Experts: experts, Layout: layout}, pes) {
+			total += float64(rows)
+		}
+		return total / float64(r.Tokens)
 	}
-	for _, tokens := range r.tokensOfExperts(config.Experts) {
-		meanExperts += float64(tokens)
-	}
-	return meanPEs / float64(r.Tokens), meanExperts / float64(r.Tokens)
+	return mean(dispatch.ByRank), mean(dispatch.ByExpert)
 }
 
-// tokensOfExperts counts the tokens that chose each expert. An id that a token repeats counts once.
-func (r Routing) tokensOfExperts(experts int) []int {
-	counts := make([]int, experts)
+// rowsOfPEs counts the rows that each PE receives. Entries of a token that have one producer share a row.
+func (r Routing) rowsOfPEs(config dispatch.Config, pes int) []int {
+	p, rows := Place(config, pes), make([]int, pes)
 	for token := range r.Tokens {
 		ids, _ := r.Token(token)
 		for k, id := range ids {
-			if id >= 0 && !slices.Contains(ids[:k], id) {
-				counts[id]++
+			sharesRow := func(other int32) bool { return other == id || !p.ByExpert && p.LivesOn(other, p.owners[id]) }
+			if id >= 0 && !slices.ContainsFunc(ids[:k], sharesRow) {
+				rows[p.owners[id]]++
 			}
 		}
 	}
-	return counts
+	return rows
 }
 
 // BytesFor returns the size of the ids and weights of so many tokens like these.

@@ -56,9 +56,9 @@ func Row(dst []uint16, seed uint64, token int) {
 	}
 }
 
-// Rows returns the rows of count tokens from first on, made on all cores.
-func Rows(seed uint64, first, count, hidden int) []uint16 {
+// Rows returns the rows of the first count tokens, made on all cores.
+func Rows(seed uint64, count, hidden int) []uint16 {
 	rows := make([]uint16, count*hidden)
-	onAllCores(count, func(i int) { Row(rows[i*hidden:][:hidden], seed, first+i) })
+	onAllCores(count, func(i int) { Row(rows[i*hidden:][:hidden], seed, i) })
 	return rows
 }

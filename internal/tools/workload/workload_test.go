@@ -22,15 +22,15 @@ func widen(row []uint16) []float32 {
 }
 
 func TestRowsDependOnSeedAndTokenAlone(t *testing.T) {
-	all := Rows(7, 0, 200, 64)
-	require.Equal(t, all[150*64:], Rows(7, 150, 50, 64))
-	require.Equal(t, all[64:][:7], Rows(7, 1, 1, 7))
+	all := Rows(7, 200, 64)
+	require.Equal(t, all[:150*64], Rows(7, 150, 64))
+	require.Equal(t, all[64:][:7], Rows(7, 2, 7)[7:])
 	require.NotEqual(t, all[:64], all[64:128])
-	require.NotEqual(t, all[64:128], Rows(8, 0, 1, 64), "the next seed is not the next token")
+	require.NotEqual(t, all[64:128], Rows(8, 1, 64), "the next seed is not the next token")
 }
 
 func TestRowsHaveUnitVariance(t *testing.T) {
-	values := widen(Rows(1, 0, 64, 2048))
+	values := widen(Rows(1, 64, 2048))
 	var sum, squares, neighbours float64
 	for i, x := range values[1:] {
 		sum, squares, neighbours = sum+float64(x), squares+float64(x*x), neighbours+float64(x*values[i])
@@ -45,10 +45,10 @@ func TestRoutedAgreesWithTheRouterOnWholeRows(t *testing.T) {
 	for _, hidden := range []int{8, 512} {
 		m, err := model.Default().WithShape(hidden, 0, 0)
 		require.NoError(t, err)
-		got, want, router := Routed(m, 3, 40, 100), newRouting(100, m.TopK), model.NewRouter(m, 3)
-		for i := range want.Tokens {
+		got, want, router := Routed(m, 3, 100), newRouting(100, m.TopK), model.NewRouter(m, 3)
+		for i, row := range slices.Collect(slices.Chunk(Rows(3, 100, hidden), hidden)) {
 			ids, weights := want.Token(i)
-			router.Route(widen(Rows(3, 40+i, 1, hidden)), ids, weights)
+			router.Route(widen(row), ids, weights)
 		}
 		require.Equal(t, want, got)
 	}
@@ -56,13 +56,13 @@ func TestRoutedAgreesWithTheRouterOnWholeRows(t *testing.T) {
 
 func TestReplayedRepeatsTheTrace(t *testing.T) {
 	recorded := &trace.Routing{Tokens: 2, TopK: 2, IDs: []int32{0, 1, 2, -1}, Weights: []float32{1, 2, 3, 0}}
-	want := Routing{Tokens: 3, TopK: 2, IDs: []int32{2, -1, 0, 1, 2, -1}, Weights: []float32{3, 0, 1, 2, 3, 0}}
-	require.Equal(t, want, Replayed(recorded, 5, 3))
+	want := Routing{Tokens: 3, TopK: 2, IDs: []int32{0, 1, 2, -1, 0, 1}, Weights: []float32{1, 2, 3, 0, 1, 2}}
+	require.Equal(t, want, Replayed(recorded, 3))
 }
 
 func TestUniformChoosesDistinctExpertsEvenly(t *testing.T) {
-	r, loads := Uniform(8, 4, 1, 0, 4000), make([]int, 8)
-	require.Equal(t, r.Slice(100, 10), Uniform(8, 4, 1, 100, 10))
+	r, loads := Uniform(8, 4, 1, 4000), make([]int, 8)
+	require.Equal(t, r.Slice(0, 110), Uniform(8, 4, 1, 110))
 	for token := range r.Tokens {
 		ids, weights := r.Token(token)
 		require.Len(t, slices.Compact(slices.Sorted(slices.Values(ids))), 4)
@@ -72,7 +72,7 @@ func TestUniformChoosesDistinctExpertsEvenly(t *testing.T) {
 		}
 	}
 	require.InDeltaSlice(t, slices.Repeat([]int{2000}, 8), loads, 150)
-	require.Equal(t, []int32{0, -1}, Uniform(1, 2, 1, 0, 1).IDs)
+	require.Equal(t, []int32{0, -1}, Uniform(1, 2, 1, 1).IDs)
 }
 
 func TestCapacityIsTheBusiestPEsRows(t *testing.T) {
@@ -117,6 +117,6 @@ func BenchmarkRow(b *testing.B) {
 
 func TestPerTokenCountsRepeatsOnceAndPaddingNever(t *testing.T) {
 	r := Routing{Tokens: 2, TopK: 4, IDs: []int32{0, 1, 1, 3, -1, 2, -1, 2}, Weights: make([]float32, 8)}
-	pes, experts := r.PerToken(dispatch.Config{Experts: 4}, 2)
+	pes, experts := r.PerToken(4, 2)
 	require.Equal(t, []float64{1.5, 2}, []float64{pes, experts})
 }
