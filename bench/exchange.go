@@ -98,7 +98,7 @@ func (j *job) runTrial(config dispatch.Config, tokens int) error {
 			}
 		}
 	}
-	if err := t.close(); err != nil {
+	if err := cmp.Or(t.arena.Free(), t.ex.Close()); err != nil {
 		return err
 	}
 	return j.discardHeap()
@@ -137,8 +137,6 @@ func (t *trial) open(c dispatch.Config, routing workload.Routing) (err error) {
 	}
 	return cmp.Or(repeat(len(t.lanes), func() error { return t.round(dispatchOnly, whole) }), t.wait())
 }
-
-func (t *trial) close() error { return cmp.Or(t.arena.Free(), t.ex.Close()) }
 
 func (t *trial) wait() error { return t.ex.Wait(t.pe.Stream()) }
 

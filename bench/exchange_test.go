@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -128,7 +129,7 @@ func TestTheChecksCatchOneWrongByte(t *testing.T) {
 			require.NoError(t, tr.poisonOutputs(step))
 			tr.turn = 1
 			require.Equal(t, int64(tr.oracle.Rows+tr.oracle.Count), Must(tr.countWrong(step))(t), layout)
-			require.NoError(t, tr.close())
+			require.NoError(t, cmp.Or(tr.arena.Free(), tr.ex.Close()))
 		}
 	})
 }

@@ -88,10 +88,10 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	return cli.Start(ctx, o.Config, func(pe *shmem.PE) error {
 		j, err := newJob(ctx, pe, o, report)
-		if err != nil {
-			return err
+		if err == nil {
+			err = benchmarks[o.name].run(j)
 		}
-		if err := benchmarks[o.name].run(j); err != nil {
+		if err != nil {
 			return err
 		}
 		return j.finish()

@@ -3,9 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"hash/crc32"
+	"sync/atomic"
+	"time"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -91,3 +96,160 @@ func (w *worker) idsPerRow() int { return int(w.received.IDs.Len()/4) / w.receiv
 
 // ownOutput returns the part of the output buffer that the current batch fills.
 func (w *worker) ownOutput() shmem.Buffer { return w.output.Slice(0, w.rowBytes(w.oracle.Count)) }
+
+// These are the timed stages.
+const (
+	dispatchStage = iota
+	expertStage
+	combineStage
+	stageCount
+)
+
+// stages queue their work on the PE's stream, or on the CPU do it.
+type stages [stageCount]func(context.Context) error
+
+// phasesBesideSteps are the phases that the progress bar counts for loading, verifying and reporting.
+const phasesBesideSteps = 3
+
+// figures are what one PE measures of a batch.
+type figures struct {
+	Times [][stageCount]time.Duration // for each step after the warm-up
+	// Traffic is what went to each PE in one step: in dispatch, and in all.
+	DispatchTraffic, Traffic []shmem.Traffic
+	Tokens, Rows, Choices    int
+	WorstError               float64
+	Problem                  string // the text of mismatch, which can reach other processes
+	Spans                    []span
+
+	mismatch error
+	checksum uint64
+}
+
+// note keeps the first mismatch, so that the batch is still reported, and passes other errors on.
+func (f *figures) note(err error) error {
+	if !errors.Is(err, errNotVerified) {
+		return err
+	}
+	f.mismatch = cmp.Or(f.mismatch, err)
+	f.Problem = f.mismatch.Error()
+	return nil
+}
+
+// runBatch runs a batch's steps, and verifies the last in full. Every other step must give the same output.
+func (w *worker) runBatch(ctx context.Context, b *batch) (*figures, error) {
+	w.progress.begin(b.name + ": inputs")
+	if err := w.withHeartbeat(ctx, func(ctx context.Context) error { return w.load(ctx, b) }); err != nil {
+		return nil, err
+	}
+	f := &figures{Tokens: w.oracle.Count, Rows: w.oracle.Rows, Choices: w.oracle.Choices}
+	for step := range w.flags.steps + 1 {
+		w.progress.begin(b.name + ": steps")
+		if err := w.runStep(ctx, step, f, stages{w.dispatch, w.runExperts, w.combine}); err != nil {
+			return nil, err
+		}
+	}
+	f.Times = f.Times[1:]
+	if w.recorder != nil {
+		if err := w.recordStep(ctx, f); err != nil {
+			return nil, err
+		}
+	}
+	w.progress.begin(b.name + ": verifying")
+	return f, w.withHeartbeat(ctx, func(ctx context.Context) (err error) {
+		f.WorstError, err = w.checkOutput(ctx)
+		return f.note(err)
+	})
+}
+
+// runStep runs one step, with barriers between its stages. PEs may share a GPU or cores, and without the barriers
+// one PE's spinning would slow another's work.
+func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages) (err error) {
+	var times [stageCount]time.Duration
+	timed := func(ctx context.Context, stage int) error {
+		start := time.Now()
+		defer func() { times[stage] = time.Since(start) }()
+		if err := calls[stage](ctx); err != nil {
+			return err
+		}
+		return w.exchange.Wait(w.pe.Stream())
+	}
+	before, err := w.pe.Traffic()
+	if err := cmp.Or(err, w.withHeartbeat(ctx, w.poisonOutputs)); err != nil {
+		return err
+	}
+	if err := timed(ctx, dispatchStage); err != nil {
+		return err
+	}
+	if f.DispatchTraffic, err = w.trafficSince(before); err != nil {
+		return err
+	}
+	if step == w.flags.steps {
+		if err := w.withHeartbeat(ctx, func(ctx context.Context) error { return f.note(w.checkReceived(ctx)) }); err != nil {
+			return err
+		}
+	}
+	if err := w.withHeartbeat(ctx, func(ctx context.Context) error { return timed(ctx, expertStage) }); err != nil {
+		return err
+	}
+	if err := timed(ctx, combineStage); err != nil {
+		return err
+	}
+	if f.Traffic, err = w.trafficSince(before); err != nil {
+		return err
+	}
+	f.Times = append(f.Times, times)
+	return w.withHeartbeat(ctx, func(ctx context.Context) error { return f.note(w.checkRepeat(ctx, step, &f.checksum)) })
+}
+
+func (w *worker) tokens() dispatch.Tokens {
+	return dispatch.Tokens{Count: w.oracle.Count, Rows: w.rows, IDs: w.ids, Weights: w.weights}
+}
+
+func (w *worker) dispatch(context.Context) (err error) {
+	w.received, err = w.exchange.Dispatch(w.pe.Stream(), w.tokens())
+	return err
+}
+
+func (w *worker) combine(context.Context) error {
+	return w.exchange.Combine(w.pe.Stream(), w.received, w.ownOutput())
+}
+
+// poisonOutputs keeps the last step's data from passing for this one's. Every PE has
+// finished its combine, so nobody reads or writes the lane.
+func (w *worker) poisonOutputs(context.Context) error {
+	if w.received.Capacity == 0 {
+		return w.pe.Fill(w.ownOutput(), oracle.Poison) // there has been no dispatch yet
+	}
+	return cmp.Or(w.pe.Fill(w.ownOutput(), oracle.Poison), w.oracle.PoisonBatch(w.received, w.received.Results))
+}
+
+// trafficSince returns what this PE has sent to each PE since an earlier count. It is collective.
+func (w *worker) trafficSince(before []shmem.Traffic) ([]shmem.Traffic, error) {
+	if err := w.pe.Barrier(); err != nil {
+		return nil, err
+	}
+	links, err := w.pe.Traffic()
+	for peer, now := range links {
+		then := before[peer]
+		links[peer] = shmem.Traffic{
+			StorePuts: now.StorePuts - then.StorePuts, StoreBytes: now.StoreBytes - then.StoreBytes,
+			Packets: now.Packets - then.Packets, PacketBytes: now.PacketBytes - then.PacketBytes,
+		}
+	}
+	return links, err
+}
+
+// checkRepeat records the checksum of step 0's output, and compares later steps with it.
+func (w *worker) checkRepeat(ctx context.Context, step int, first *uint64) error {
+	var checksum atomic.Uint64
+	err := w.oracle.EachOutput(ctx, w.output, func(token int, rows []uint16) {
+		checksum.Add(uint64(crc32.Update(uint32(token), crc32.IEEETable, shm.Bytes(rows))))
+	})
+	if step == 0 {
+		*first = checksum.Load()
+	}
+	if err == nil && checksum.Load() != *first {
+		err = fmt.Errorf("%w: step %d gave another output than the warm-up step, from the same input", errNotVerified, step)
+	}
+	return err
+}

@@ -137,16 +137,16 @@ func (c *collector) addSequence(ids *npy.Ints, served bool) error {
 	if len(ids.Shape) == 3 {
 		layers = ids.Shape[1]
 	}
-	switch shape := [2]int{layers, len(row)}; {
+	shape := [2]int{layers, len(row)}
+	switch {
 	case layers > maxLayers:
 		return fmt.Errorf("shape %v gives %d layers, past the limit of %d; put the tokens on the first axis", ids.Shape, layers, maxLayers)
 	case tokens*len(row) > maxLayerSlots:
 		return errTooManySlots
 	case c.sequences > 0 && shape != c.tokenShape:
 		return fmt.Errorf("a token's ids have shape %v here and %v before; keep one model in a file", shape, c.tokenShape)
-	default:
-		c.sequences, c.tokenShape = c.sequences+1, shape
 	}
+	c.sequences, c.tokenShape = c.sequences+1, shape
 	c.picks = slices.Grow(c.picks, tokens*len(row))
 	for token := range tokens {
 		for layer := range layers {
