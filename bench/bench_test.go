@@ -2,7 +2,10 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -15,13 +18,16 @@ import (
 
 // These check what the benchmarks print and catch, and never a time.
 
-func init() { memoryCopyBytes = 8 << 20 }
+// output returns what bench prints for the words of line, and then for more, which may hold spaces.
+func output(t *testing.T, line string, more ...string) string {
+	var out strings.Builder
+	require.NoError(t, run(t.Context(), append(strings.Fields(line), more...), &out), line)
+	return out.String()
+}
 
 func bench(t *testing.T, line string, more ...string) (results []result) {
-	var out bytes.Buffer
-	args := append(strings.Fields(line+" -json -warmup 1 -rounds 2"), more...)
-	require.NoError(t, run(t.Context(), args, &out), line)
-	for decoder := json.NewDecoder(&out); decoder.More(); {
+	out := output(t, line+" -json -warmup 1 -rounds 2", more...)
+	for decoder := json.NewDecoder(strings.NewReader(out)); decoder.More(); {
 		var r result
 		require.NoError(t, decoder.Decode(&r))
 		require.Zero(t, r.Wrong, line)
@@ -79,7 +85,59 @@ func TestBadFlagsAreUsageErrors(t *testing.T) {
 }
 
 func TestASoakUsesPacketsAndHoldsNoMore(t *testing.T) {
-	var out bytes.Buffer
-	require.NoError(t, run(t.Context(), strings.Fields("soak -backend cpu -pes 3 -rounds 80 -warmup 2"), &out))
-	require.Regexp(t, `soak +sdma .* 0 +\d+ to \d+ MiB resident`, out.String())
+	require.Regexp(t, `soak +sdma .* 0 +\d+ to \d+ MiB resident`, output(t, "soak -backend cpu -pes 3 -rounds 80 -warmup 2"))
+}
+
+// With this variable set the test binary is bench, whose peak is then its own.
+const asBenchVariable = "BENCH_TEST_AS_MAIN"
+
+func TestMain(m *testing.M) {
+	memoryCopyBytes = 8 << 20
+	if os.Getenv(asBenchVariable) != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+func TestTheEstimateIsNearThePeak(t *testing.T) {
+	Label(t, Large)
+	for _, line := range []string{
+		"put -sizes 48MiB", "allreduce -pes 2 -sizes 32MiB", "transpose -pes 2 -sizes 24MiB",
+		"step -pes 4 -model deepseek-v3 -engine -tokens 64 -calls split",
+		"combine -pes 4 -tokens 1024 -layout rank,compact,expert",
+	} {
+		command := exec.CommandContext(t.Context(), Must(os.Executable())(t), strings.Fields(line+" -backend cpu -warmup 0 -rounds 1")...)
+		command.Env = append(os.Environ(), asBenchVariable+"=1")
+		RequireEstimateNearPeak(t, command)
+	}
+}
+
+func TestEveryBenchmarkThatCannotFitIsRefused(t *testing.T) {
+	for name, b := range benchmarks {
+		line := " -sizes 64GiB"
+		if b.sizes == "" {
+			line = " -tokens 65536 -hidden 32768 -topk 32"
+		}
+		// These two take no size, so only their estimates can be tried.
+		if name == "barrier" || name == "soak" {
+			require.Positive(t, Must(prepare([]string{name, "-backend", "cpu"}))(t).Config.HeapBytes)
+			continue
+		}
+		err := run(t.Context(), strings.Fields(name+line+" -pes 64 -backend cpu"), &bytes.Buffer{})
+		require.Regexp(t, `needs about \S+ TiB of memory, and .* is free .*: lower -`, err, name)
+		require.Equal(t, 2, cli.ExitCode(err), name)
+	}
+}
+
+func TestCtrlCEndsTheFillingOfABuffer(t *testing.T) {
+	CPU.Run(t, 1, func(pe *shmem.PE) {
+		ctx, cancel := context.WithCancel(t.Context())
+		j, pieces := &job{ctx: ctx, pe: pe}, 0
+		require.ErrorIs(t, j.write(shmem.HostBuffer(make([]byte, 3*chunkBytes)), func(_, length int64) []byte {
+			cancel()
+			pieces++
+			return make([]byte, length)
+		}), context.Canceled)
+		require.Equal(t, 1, pieces)
+	})
 }

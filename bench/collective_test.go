@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -35,10 +34,8 @@ func TestCollectivesStandBesideTheirBaselines(t *testing.T) {
 			if at := slices.Index(args, "./mock"); at >= 0 {
 				args[at] = `echo '{"name":"allreduce","peer":"mock","bytes":48,"us":7}' #`
 			}
-			var out bytes.Buffer
-			require.NoError(t, run(t.Context(), args, &out), flags)
 			var algorithms []string
-			for text := range strings.Lines(out.String()) {
+			for text := range strings.Lines(output(t, "", args...)) {
 				var l line
 				require.NoError(t, json.Unmarshal([]byte(text), &l))
 				require.True(t, (l.Algorithm == "sdma") == (l.Path == "sdma") || l.Name == "transpose", text)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"strings"
@@ -86,9 +85,8 @@ func TestArithmeticRunsOnlyBetweenSplitCalls(t *testing.T) {
 
 func TestABudgetTakesThePlaceOfRounds(t *testing.T) {
 	Each(t, []Target{CPU, GPUHost}, func(t *testing.T, target Target) {
-		var out bytes.Buffer
-		require.NoError(t, run(t.Context(), strings.Fields("step -tokens 3 -lanes 2 -budget 5ms"+smallExchange+flagsOf(target)), &out))
-		require.Regexp(t, `5 samples of about 1ms\n.*\nstep +store +3 .* 0  rank, whole\nstep +store +3 .* 0  rank, split\n$`, out.String())
+		out := output(t, "step -tokens 3 -lanes 2 -budget 5ms"+smallExchange+flagsOf(target))
+		require.Regexp(t, `5 samples of about 1ms\n.*\nstep +store +3 .* 0  rank, whole\nstep +store +3 .* 0  rank, split\n$`, out)
 	})
 }
 

@@ -13,8 +13,7 @@ func TestDoctorShowsThePathThatEachPutTook(t *testing.T) {
 	testenv.Label(t, testenv.Core)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		for flags, longPath := range map[string]string{"-sdma always": "SDMA packets to ", "-sdma off": "stores"} {
-			stdout, stderr, code := demo(t, backend+"-doctor -pes 3 -sdma-threshold 8KiB "+flags)
-			require.Zero(t, code, stderr)
+			stdout := printed(t, backend+"-doctor -pes 3 -sdma-threshold 8KiB "+flags)
 			require.Regexp(t, `Under 8 KiB +From 8 KiB\n(PE \d +PE \d .* right +stores +`+longPath+`.*\n){6}\nEvery link works`, stdout)
 			if strings.Contains(backend, "gpu") {
 				require.Regexp(t, `^Driver +(HIP|CUDA) \d+\.\d+\n\nGPU .*\n0 .* (gfx|sm_)\d+ `, stdout)
@@ -32,8 +31,7 @@ func TestDoctorGivesEachLinksFiguresInEveryMode(t *testing.T) {
 			"-sdma on":  {"on", measured + `128 KiB +128 KiB`},
 			"-sdma off": {"off", `stores +none( +-){4} +never +never`},
 		} {
-			stdout, stderr, code := demo(t, backend+"-doctor -pes 2 -heap host "+flags)
-			require.Zero(t, code, stderr)
+			stdout := printed(t, backend+"-doctor -pes 2 -heap host "+flags)
 			require.Regexp(t, `Under -sdma `+want[0]+`:\nFrom .* Crossover .*\n(PE \d +PE \d +`+want[1]+`\n){2}\n`, stdout)
 		}
 	})
@@ -41,11 +39,9 @@ func TestDoctorGivesEachLinksFiguresInEveryMode(t *testing.T) {
 
 func TestTheDemoUsesPacketsUnlessToldToUseThemOnlyWhereTheyPay(t *testing.T) {
 	const line = "-backend cpu -pes 2 -tokens 64 -steps 1"
-	stdout, _, _ := demo(t, line)
-	require.Contains(t, stdout, "SDMA packets from 128 KiB on\n")
+	require.Contains(t, printed(t, line), "SDMA packets from 128 KiB on\n")
 	t.Setenv("MOESHMEM_SDMA", "auto")
-	stdout, _, _ = demo(t, line)
-	require.Contains(t, stdout, "but dispatch and combine use stores")
+	require.Contains(t, printed(t, line), "but dispatch and combine use stores")
 }
 
 func TestDoctorSaysWhyThereIsNoGPU(t *testing.T) {

@@ -15,17 +15,94 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"github.com/moeshmem/moeshmem/internal/testing/testenv"
+	"github.com/moeshmem/moeshmem/internal/tools/npy"
 	"github.com/moeshmem/moeshmem/internal/tools/oracle"
+	"github.com/moeshmem/moeshmem/internal/tools/workload"
 )
+
+// With this variable set the test binary is moe-demo, so -procs can start it again.
+const asDemoVariable = "MOE_DEMO_TEST_AS_MAIN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asDemoVariable) != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+// onEachBackend gives test the flag that chooses its back end.
+func onEachBackend(t *testing.T, test func(t *testing.T, backend string)) {
+	testenv.Each(t, []testenv.Target{testenv.CPU, testenv.GPU}, func(t *testing.T, target testenv.Target) {
+		test(t, "-backend "+target.Name+" ")
+	})
+}
+
+func demoCommand(t *testing.T, line string, paths ...string) *exec.Cmd {
+	command := exec.CommandContext(t.Context(), testenv.Must(os.Executable())(t), append(strings.Fields(line), paths...)...)
+	command.Env = append(os.Environ(), asDemoVariable+"=1", "GORACE=atexit_sleep_ms=0") // or each exit takes a second under -race
+	return command
+}
+
+// demo runs the command with the words of line, and then paths, which may hold spaces.
+func demo(t *testing.T, line string, paths ...string) (stdout, stderr string, code int) {
+	var out, errs strings.Builder
+	command := demoCommand(t, line, paths...)
+	command.Stdout, command.Stderr = &out, &errs
+	require.NoError(t, command.Start())
+	_ = command.Wait()
+	return out.String(), errs.String(), command.ProcessState.ExitCode()
+}
+
+// printed returns the standard output of a run that must succeed.
+func printed(t *testing.T, line string) string {
+	t.Helper()
+	stdout, stderr, code := demo(t, line)
+	require.Zero(t, code, stderr)
+	return stdout
+}
+
+// parseSummary fails unless stdout is one line of JSON.
+func parseSummary(t *testing.T, stdout string) (s summary) {
+	t.Helper()
+	require.Equal(t, 1, strings.Count(stdout, "\n"), stdout)
+	require.NoError(t, json.Unmarshal([]byte(stdout), &s), stdout)
+	return s
+}
+
+// verified runs one batch, which must pass in silence.
+func verified(t *testing.T, line string, paths ...string) summary {
+	t.Helper()
+	stdout, stderr, code := demo(t, "-json -steps 1 "+line, paths...)
+	require.Empty(t, stderr, line)
+	require.Zero(t, code, line)
+	s := parseSummary(t, stdout)
+	require.True(t, s.Verified, line)
+	return s
+}
+
+// traceFile returns the recorded trace of that name or, for "uniform", a new one with 160 tokens, 128 experts and top-6.
+func traceFile(t *testing.T, name string) string {
+	if name != "uniform" {
+		return need.SharedData(t, "traces", name)
+	}
+	path := filepath.Join(t.TempDir(), "uniform.npy")
+	require.NoError(t, npy.Write(path, workload.Uniform(128, 6, 1, 160).IDs, 160, 6))
+	return path
+}
+
+func planOf(t *testing.T, line string) *plan {
+	t.Helper()
+	return testenv.Must(newPlan(testenv.Must(parseOptions(strings.Fields(line)))(t)))(t)
+}
 
 func TestDefaultBatchesShowBothPaths(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, backend string) {
 		if strings.Contains(backend, "gpu") {
 			backend += "-sdma always " // PEs that share a GPU use no packets otherwise
 		}
-		stdout, stderr, code := demo(t, backend+"-expert scale -steps 1")
-		require.Zero(t, code, stderr)
+		stdout := printed(t, backend+"-expert scale -steps 1")
 		decode, prefill, _ := strings.Cut(stdout, "== prefill: 4096 tokens")
 		require.Contains(t, decode, "hidden 2048, 64 experts, top-6")
 		require.Regexp(t, `\n +7( +\d+ s){8}\n`, decode)
@@ -39,8 +116,7 @@ func TestJSONHasEveryFieldAndCountsOneStep(t *testing.T) {
 	testenv.Label(t, testenv.Core)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		// Each token goes to both PEs: 4 links carry 8 rows of 128 bytes, there and back.
-		stdout, stderr, code := demo(t, backend+"-json -pes 2 -experts 2 -topk 2 -hidden 64 -tokens 8 -steps 4 -sdma always -sdma-threshold 1KiB")
-		require.Zero(t, code, stderr)
+		stdout := printed(t, backend+"-json -pes 2 -experts 2 -topk 2 -hidden 64 -tokens 8 -steps 4 -sdma always -sdma-threshold 1KiB")
 		var got map[string]any
 		require.NoError(t, json.Unmarshal([]byte(stdout), &got))
 		require.Subset(t, got, map[string]any{
@@ -109,8 +185,7 @@ func TestPaddingRepeatsAndIdlePEsVerify(t *testing.T) {
 }
 
 func readDump[T float32 | int32](t *testing.T, folder, name string, rows, columns int) []T {
-	file, err := os.ReadFile(filepath.Join(folder, name))
-	require.NoError(t, err)
+	file := testenv.Must(os.ReadFile(filepath.Join(folder, name)))(t)
 	header, data, _ := strings.Cut(string(file[10:]), "\n")
 	require.Contains(t, strings.ReplaceAll(header, " ", ""), fmt.Sprintf("(%d,%d", rows, columns))
 	require.Len(t, data, 4*rows*columns)
@@ -152,13 +227,12 @@ func TestUnderALauncherOnlyPE0Prints(t *testing.T) {
 		require.NoError(t, command.Wait(), &outputs[rank])
 	}
 	require.Empty(t, outputs[1].String()+outputs[2].String())
-	require.Equal(t, 12, parseSummaries(t, outputs[0].String())[0].Tokens)
+	require.Equal(t, 12, parseSummary(t, outputs[0].String()).Tokens)
 }
 
 func TestManyPEsGetANarrowMap(t *testing.T) {
 	testenv.Label(t, testenv.Large)
-	stdout, stderr, code := demo(t, "-backend cpu -pes 64 -tokens 2 -hidden 8 -steps 1")
-	require.Zero(t, code, stderr)
+	stdout := printed(t, "-backend cpu -pes 64 -tokens 2 -hidden 8 -steps 1")
 	require.Regexp(t, `\n  63( [s.]{8}){8}\n`, stdout)
 }
 
@@ -194,7 +268,35 @@ func TestFailuresAreOneLineWithTheRightCode(t *testing.T) {
 		require.Equal(t, 1, strings.Count(stderr, "\n"), stderr)
 		require.Equal(t, c.code, code, c.line)
 	}
-	stdout, _, code := demo(t, "-help")
-	require.Zero(t, code)
-	require.Contains(t, stdout, "-expert-width")
+	require.Contains(t, printed(t, "-help"), "-expert-width")
+}
+
+// With a PE on each GPU, packets are the default path of a long segment.
+func TestATraceCrossesGPUsInPacketsWithTheCPUsBits(t *testing.T) {
+	testenv.Label(t, testenv.Tiny)
+	devices := testenv.NeedGPUs(t)
+	need.That(t, need.TwoGPUs, len(devices) > 1)
+	// Between two PEs, these traces' segments pass 128 KiB.
+	pes, hidden, threshold := len(devices), 896, "128KiB"
+	if pes > 2 {
+		hidden, threshold = 64, "1KiB"
+	}
+	for _, name := range []string{"uniform", "uniform -procs", "qwen3-30b-a3b.csv", "qwen3-30b-a3b.csv -procs"} {
+		t.Run(name, func(t *testing.T) {
+			trace, form, _ := strings.Cut(name, " ")
+			path := traceFile(t, trace)
+			if form != "" {
+				testenv.GPU.NeedsProcesses(t)
+			}
+			for _, layout := range []string{"rank", "expert"} {
+				line := fmt.Sprintf("-pes %d -hidden %d -sdma-threshold %s -layout %s -expert scale -workgroups 2 -timeout 10m", pes, hidden, threshold, layout)
+				want, got := verified(t, line+" -backend cpu -trace", path), verified(t, line+" -backend gpu "+form+" -trace", path)
+				t.Logf("%s: %d bytes in %d packets, digest %s", line, got.SDMABytes, got.SDMAPackets, got.Digest)
+				require.Equal(t, want.Digest, got.Digest, layout)
+				require.Equal(t, want.SDMABytes, got.SDMABytes, layout)
+				// A dispatch between two PEs sends each token across once at most, so the rest is combine's.
+				require.Greater(t, got.SDMABytes, uint64(got.Tokens*2*hidden), layout)
+			}
+		})
+	}
 }

@@ -24,10 +24,8 @@ func TestTheTimelineHasEveryCallAndEveryByteOfPackets(t *testing.T) {
 		for _, form := range forms {
 			path := filepath.Join(t.TempDir(), "timeline.json")
 			s := verified(t, backend+form+"-pes 3 -tokens 96 -hidden 256 -expert scale -heap host -sdma-threshold 8KiB -timeline", path)
-			text, err := os.ReadFile(path)
-			require.NoError(t, err)
 			var file struct{ TraceEvents []event }
-			require.NoError(t, json.Unmarshal(text, &file))
+			require.NoError(t, json.Unmarshal(testenv.Must(os.ReadFile(path))(t), &file))
 
 			names, calls, ends := map[int]string{}, map[int][]string{}, map[int]float64{}
 			var bytes, lastCall, lastPacket float64

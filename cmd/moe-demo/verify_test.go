@@ -1,10 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +19,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/peutil"
+	"github.com/moeshmem/moeshmem/internal/tools/workload"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -31,10 +37,7 @@ func onWorkers(t *testing.T, line string, body func(w *worker) error) error {
 
 func flip(pe *shmem.PE, b shmem.Buffer, at int64, bits byte) error {
 	one, err := peutil.Download[byte](pe, b.Slice(at, 1))
-	if err != nil {
-		return err
-	}
-	return pe.Copy(b.Slice(at, 1), shmem.HostBuffer([]byte{one[0] ^ bits}))
+	return errors.Join(err, pe.Copy(b.Slice(at, 1), shmem.HostBuffer([]byte{one[0] ^ bits})))
 }
 
 func TestOneWrongBitInAReceivedBatchIsFound(t *testing.T) {
@@ -77,48 +80,39 @@ func TestOneWrongBitInAReceivedBatchIsFound(t *testing.T) {
 func TestWrongResultsFailTheBatch(t *testing.T) {
 	testenv.Label(t, testenv.Core)
 	onEachBackend(t, func(t *testing.T, backend string) {
-		for _, c := range []struct {
-			name, message string
-			idleIn        func(step int) bool // the experts write nothing
-			signFlipped   bool
-		}{
-			{"stale results", "step 1 gave another output", func(step int) bool { return step == 1 }, false},
-			{"the same wrong sign", "the output of token 0 is off by", func(int) bool { return false }, true},
+		// Each of these takes the place of the experts, whose real work is honest.
+		for problem, spoil := range map[string]func(w *worker, step int, honest func() error) error{
+			"step 1 gave another output": func(_ *worker, step int, honest func() error) error {
+				if step == 1 {
+					return nil // the results are stale
+				}
+				return honest()
+			},
+			"the output of token 0 is off by": func(w *worker, _ int, honest func() error) error {
+				return errors.Join(honest(), flip(w.pe, w.received.Results, 1, 0x80)) // every step has the same wrong sign
+			},
+			// The last dispatch sends a lowest bit that is wrong, too little for the output's check.
+			"the channels in row 0 differ from those of token 0 at byte 0": func(w *worker, step int, honest func() error) error {
+				if step != 1 {
+					return honest()
+				}
+				return errors.Join(honest(), flip(w.pe, w.rows, 0, 1))
+			},
 		} {
 			require.NoError(t, onWorkers(t, backend+"-pes 1 -tokens 4 -hidden 8 -steps 2", func(w *worker) error {
 				honest, step := w.runExperts, -1
 				w.runExperts = func(ctx context.Context) error {
-					if step++; c.idleIn(step) {
-						return nil
-					}
-					if err := honest(ctx); err != nil || !c.signFlipped {
-						return err
-					}
-					return flip(w.pe, w.received.Results, 1, 0x80)
+					step++
+					return spoil(w, step, func() error { return honest(ctx) })
 				}
 				f, err := w.runBatch(t.Context(), w.batches[0])
 				if err == nil {
-					assert.Contains(t, f.Problem, c.message, c.name)
+					assert.Contains(t, f.Problem, problem)
 				}
 				return err
 			}))
 		}
 	})
-}
-
-func TestAWrongRowFailsTheBatch(t *testing.T) {
-	require.NoError(t, onWorkers(t, "-backend cpu -pes 1 -tokens 4 -hidden 8 -steps 1", func(w *worker) error {
-		honest := w.runExperts
-		w.runExperts = func(ctx context.Context) error {
-			// The next dispatch sends a lowest bit that is wrong, too little for the output's check.
-			return errors.Join(honest(ctx), flip(w.pe, w.rows, 0, 1))
-		}
-		f, err := w.runBatch(t.Context(), w.batches[0])
-		if err == nil {
-			assert.Contains(t, f.Problem, "the channels in row 0 differ from those of token 0 at byte 0")
-		}
-		return err
-	}))
 }
 
 func TestRelativeError(t *testing.T) {
@@ -159,4 +153,49 @@ func TestTimesAreTheMedianOfTheSlowestPE(t *testing.T) {
 		}
 	}
 	require.Equal(t, 4.5, microseconds(all, combineStage))
+}
+
+func TestExpertArgsMatchTheKernels(t *testing.T) {
+	source, err := os.ReadFile("src/experts.cpp")
+	require.NoError(t, err)
+	_, body, _ := strings.Cut(regexp.MustCompile(`//.*|const |_`).ReplaceAllString(string(source), ""), "struct ExpertArgs {")
+	body, _, _ = strings.Cut(body, "}")
+	var inC, inGo []string
+	for _, declaration := range regexp.MustCompile(`(\S+) (.*);`).FindAllStringSubmatch(body, -1) {
+		for name := range strings.SplitSeq(declaration[2], ", ") {
+			inC = append(inC, cmp.Or(map[string]string{"u32": "uint32", "float": "float32"}[declaration[1]], "Ptr")+" "+name)
+		}
+	}
+	args := reflect.TypeFor[expertArgs]()
+	for field := range args.Fields() {
+		inGo = append(inGo, field.Type.Name()+" "+strings.ToLower(field.Name))
+	}
+	require.Equal(t, inC, inGo)
+	for name, value := range map[string]int{
+		"sizeof(ExpertArgs) =": int(args.Size()), "kThreads ": expertThreads, "kMaxWidth ": maxWidth,
+		"kExpertStride ": expertStride,
+	} {
+		require.Regexp(t, fmt.Sprintf(`%s= %d\b`, regexp.QuoteMeta(name), value), string(source))
+	}
+}
+
+func TestMLPIsSwiGLU(t *testing.T) {
+	const hidden, width, expert, weight = 16, 8, 5, 0.5
+	e := planOf(t, "-hidden 16 -tokens 1").experts
+	x, got, want := oracle.Widen(workload.Rows(1, 1, hidden)), make([]float32, hidden), make([]float64, hidden)
+	e.add(got, expert, weight, x)
+	for unit := range width {
+		vectors := e.pool[expert*expertStride+3*unit*hidden:]
+		var gate, up float64
+		for i, value := range x {
+			gate += float64(vectors[i]*value) / math.Sqrt(hidden)
+			up += float64(vectors[hidden+i]*value) / math.Sqrt(hidden)
+		}
+		for i := range want {
+			want[i] += weight * gate / (1 + math.Exp(-gate)) * up * float64(vectors[2*hidden+i]) / math.Sqrt(width)
+		}
+	}
+	for i := range want {
+		require.InEpsilon(t, want[i], got[i], 1e-3)
+	}
 }

@@ -215,13 +215,3 @@ func TestSameBitsOnEveryMachineAndGoroutine(t *testing.T) {
 		assert.NotEqual(t, want, digest(NewRouter(m, 2)))
 	}
 }
-
-func BenchmarkRoute(b *testing.B) {
-	m := mustLoad(b, "kimi-k2")
-	r, token, ids, weights := NewRouter(m, 1), make([]float32, m.Hidden), make([]int32, m.TopK), make([]float32, m.TopK)
-	b.ReportAllocs()
-	for b.Loop() {
-		token[rand.IntN(gateWidth)] = float32(rand.NormFloat64())
-		r.Route(token, ids, weights)
-	}
-}

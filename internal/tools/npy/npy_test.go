@@ -21,6 +21,14 @@ func file(version byte, kind, fortran, shape, elements string) []byte {
 	return []byte(Magic + string([]byte{version, 0}) + string(length) + header + elements)
 }
 
+func element(t *testing.T, data []byte, index ...int) int64 {
+	a, err := ParseInts(data)
+	require.NoError(t, err)
+	value, err := a.At(index...)
+	require.NoError(t, err)
+	return value
+}
+
 func TestEveryIntegerType(t *testing.T) {
 	for _, c := range []struct {
 		kind, element string
@@ -32,22 +40,16 @@ func TestEveryIntegerType(t *testing.T) {
 		{">u8", "\x01\x00\x00\x00\x00\x00\x00\x02", 1<<56 + 2}, {"<i8", "\xfc\xff\xff\xff\xff\xff\xff\xff", -4},
 	} {
 		for version := byte(1); version <= 3; version++ {
-			a, err := ParseInts(file(version, c.kind, "False", "2L,", strings.Repeat("\x00", len(c.element))+c.element))
-			require.NoError(t, err)
-			got, err := a.At(1)
-			require.NoError(t, err)
-			assert.Equal(t, c.want, got, c.kind)
+			data := file(version, c.kind, "False", "2L,", strings.Repeat("\x00", len(c.element))+c.element)
+			assert.Equal(t, c.want, element(t, data, 1), c.kind)
 		}
 	}
 }
 
 func TestOrder(t *testing.T) {
 	for fortran, want := range map[string]int64{"False": 1*6 + 1*2 + 0, "True": 1 + 1*2 + 0*6} {
-		a, err := ParseInts(file(1, "|u1", fortran, "2, 3, 2", "\x00\x01\x02\x03\x04\x05\x06\x07\x08\x09\x0a\x0b"))
-		require.NoError(t, err)
-		got, err := a.At(1, 1, 0)
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
+		data := file(1, "|u1", fortran, "2, 3, 2", "\x00\x01\x02\x03\x04\x05\x06\x07\x08\x09\x0a\x0b")
+		assert.Equal(t, want, element(t, data, 1, 1, 0))
 	}
 }
 
@@ -92,11 +94,7 @@ func TestWrite(t *testing.T) {
 	require.NoError(t, Write(path, ids, 3, 10000))
 	data, err = os.ReadFile(path)
 	require.NoError(t, err)
-	a, err := ParseInts(data)
-	require.NoError(t, err)
-	got, err := a.At(2, 5)
-	require.NoError(t, err)
-	assert.EqualValues(t, -7, got)
+	assert.EqualValues(t, -7, element(t, data, 2, 5))
 
 	assert.ErrorContains(t, Write(path, ids, 3, 3), "does not hold 30000")
 	assert.ErrorIs(t, Write(filepath.Join(filepath.Dir(path), "absent", "a.npy"), ids, len(ids)), os.ErrNotExist)

@@ -197,8 +197,7 @@ func TestAxesAreSettledAssumedOrRefused(t *testing.T) {
 }
 
 func TestALogThatNamesNoLayerIsAssumedToHaveOne(t *testing.T) {
-	got, err := parse([]byte(`{"name": "mlp.1", "topk_ids": [1]} {"name": "mlp.2", "topk_ids": [2]}`), Options{})
-	require.NoError(t, err)
+	got := mustParse(t, `{"name": "mlp.1", "topk_ids": [1]} {"name": "mlp.2", "topk_ids": [2]}`, Options{})
 	assert.Equal(t, `every line is of one layer, as none has "layer"`, got.Assumed)
 }
 
@@ -219,17 +218,13 @@ func TestSlotsThatSendNoRowBecomePadding(t *testing.T) {
 		`{"routed_experts": [[[0, 0]], [[0, 3]]]}`: {-1, -1, 0, 3},
 		`{"layers": [[3, 5, 4]]}`:                  {3, -1, -1},
 	} {
-		got, err := parse([]byte(contents), Options{Experts: 4, ZeroExperts: 2})
-		require.NoError(t, err)
-		assert.Equal(t, want, got.IDs)
+		assert.Equal(t, want, mustParse(t, contents, Options{Experts: 4, ZeroExperts: 2}).IDs)
 	}
 }
 
 func TestAnUnclearColumnIsTheLayerIfTheModelShowsIt(t *testing.T) {
 	const layered, blocked = "step,block,expert\n0,1,1\n0,1,2\n0,2,3\n0,2,4\n", "step,block,expert\n0,1,1\n0,1,2\n1,2,3\n1,2,4\n"
-	got, err := parse([]byte(layered), Options{TopK: 2, Layer: new(2)})
-	require.NoError(t, err)
-	assert.Equal(t, []int32{3, 4}, got.IDs)
+	assert.Equal(t, []int32{3, 4}, mustParse(t, layered, Options{TopK: 2, Layer: new(2)}).IDs)
 	for _, c := range []struct {
 		contents string
 		topK     int

@@ -107,14 +107,6 @@ func TestInChunksCoversAllAndStopsAtAnError(t *testing.T) {
 	require.ErrorIs(t, InChunks(ended, 100, 10, 1, count), context.Canceled)
 }
 
-func BenchmarkRow(b *testing.B) {
-	row := make([]uint16, 7168)
-	b.SetBytes(int64(2 * len(row)))
-	for b.Loop() {
-		Row(row, 1, 0)
-	}
-}
-
 func TestPerTokenCountsRepeatsOnceAndPaddingNever(t *testing.T) {
 	r := Routing{Tokens: 2, TopK: 4, IDs: []int32{0, 1, 1, 3, -1, 2, -1, 2}, Weights: make([]float32, 8)}
 	pes, experts := r.PerToken(4, 2)
