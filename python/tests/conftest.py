@@ -12,6 +12,8 @@ import torch
 import torch.distributed as dist
 
 import moeshmem
+import moeshmem.distributed
+from workload import make_tokens
 
 # What a machine may lack. A skip for a name that is listed in MOESHMEM_TEST_REQUIRE is a failure.
 REMEDIES = {
@@ -67,6 +69,12 @@ def pe(world):
 
 
 @pytest.fixture
+def tokens(request, pe):
+    """This rank's tokens for the test module's SHAPE."""
+    return make_tokens(request.module.SHAPE, pe.rank).to(pe.device)
+
+
+@pytest.fixture
 def several(pe):
     need("ranks", pe.size > 1)
 
@@ -74,3 +82,17 @@ def several(pe):
 @pytest.fixture
 def gpu(pe):
     need("gpu", pe.device.type == "cuda")
+
+
+@pytest.fixture(scope="module")
+def group(world):
+    group = dist.new_group(backend="moeshmem")
+    yield group
+    dist.destroy_process_group(group)
+
+
+@pytest.fixture
+def first_rank(world):
+    """Says whether this rank runs a test that starts a job of its own. The others wait for it."""
+    yield world.rank() == 0
+    dist.barrier()

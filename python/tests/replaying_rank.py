@@ -12,8 +12,9 @@ import torch
 import torch.distributed as dist
 
 import moeshmem
+from buffers import decode_step, local_results
 from moeshmem import deep_ep
-from workload import expert, layer, make_tokens
+from workload import layer, make_tokens
 
 SHAPE = moeshmem.Config(hidden=512, experts=8, top_k=2, max_tokens=16)
 RANKS, LATE_RANK, STEPS, STALLED_STEP = 2, 1, 6, 3
@@ -28,20 +29,12 @@ def serve(rank, store, device):
     hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(sizes[0], SHAPE.hidden, RANKS, sizes[1])
     buffer = deep_ep.Buffer(dist.group.WORLD, 0, hint, True, device=device)
     tokens = make_tokens(SHAPE, rank).to(device)
-    numbers = torch.tensor(SHAPE.local_experts(rank, RANKS), device=device)[:, None]
     out = torch.zeros_like(tokens.rows)
 
     def step():
-        rows, _, handle, _, hook = buffer.low_latency_dispatch(
-            *tokens[:2], *sizes, use_fp8=False, return_recv_hook=True
-        )
-        hook()
-        *_, hook = buffer.low_latency_combine(
-            expert(rows, numbers), *tokens[1:], handle, return_recv_hook=True, out=out
-        )
-        hook()
+        decode_step(buffer, SHAPE, tokens, hooks=True, out=out)
 
-    expert(out[None], numbers)  # loads its kernels while no rank waits
+    local_results(buffer, out.repeat(2, 1, 1))  # loads its kernels while no rank waits
     dist.barrier()
     step()
     if device == "cuda":

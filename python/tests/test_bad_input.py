@@ -1,5 +1,7 @@
 import dataclasses
 import os
+import signal
+import threading
 import weakref
 
 import pytest
@@ -7,7 +9,7 @@ import torch
 
 import moeshmem
 from moeshmem._arguments import DispatchOptions
-from workload import expert, layer, make_tokens, raises, same
+from workload import compute, layer, make_tokens, raises, same
 
 CONFIG = moeshmem.Config(hidden=64, experts=16, top_k=2, max_tokens=8, layout="expert")
 
@@ -21,12 +23,6 @@ def exchange(pe):
 @pytest.fixture
 def tokens(pe):
     return make_tokens(CONFIG, pe.rank, count=8).to(pe.device)
-
-
-def compute(exchange, tokens):
-    batch = exchange.dispatch(*tokens)
-    batch.results.copy_(expert(batch.rows, batch.ids))
-    return batch
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -56,14 +52,10 @@ def compute(exchange, tokens):
 def test_one_ranks_bad_tokens_fail_the_batch_and_the_next_works(
     pe, exchange, tokens, name, spoil, kind, words
 ):
-    if pe.rank == 0:
-        with raises(kind, words):
-            exchange.dispatch(*tokens._replace(**{name: spoil(getattr(tokens, name))}))
-            exchange.wait()
-    else:
-        with raises(moeshmem.BatchFailedError, "PE 0"):
-            exchange.dispatch(*tokens)
-            exchange.wait()
+    with raises(kind, words) if pe.rank == 0 else raises(moeshmem.BatchFailedError, "PE 0"):
+        spoiled = tokens._replace(**{name: spoil(getattr(tokens, name))})
+        exchange.dispatch(*(spoiled if pe.rank == 0 else tokens))
+        exchange.wait()
     same(exchange.combine(compute(exchange, tokens)), layer(tokens))
     exchange.wait()
 
@@ -169,6 +161,21 @@ def test_a_missing_peer_is_named(world, several, tokens):
         torch.distributed.barrier()
 
 
+def test_ctrl_c_ends_a_wait(world, several, tokens):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with moeshmem.PE(world, heap_bytes=1 << 22, timeout=3600) as pe:
+        exchange = moeshmem.Exchange(pe, CONFIG)
+        if pe.rank == 0:
+            threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            with pytest.raises(KeyboardInterrupt):
+                exchange.dispatch(*tokens)
+                tokens.rows.cpu()  # on a GPU, the wait is PyTorch's
+        torch.distributed.barrier()
+        with raises(moeshmem.AbortedError, "PE 0 was interrupted"):
+            pe.barrier()
+    signal.signal(signal.SIGINT, before)
+
+
 def test_survivors_go_on_without_a_stalled_rank(world, several, tokens):
     config = dataclasses.replace(CONFIG, maskable=True)
     with moeshmem.PE(world, heap_bytes=1 << 22, timeout=3) as pe:
@@ -187,14 +194,3 @@ def test_survivors_go_on_without_a_stalled_rank(world, several, tokens):
         if pe.rank == 0:
             with pytest.raises(moeshmem.MaskedError):
                 pe.barrier()
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_is_refused(pe):
-    if (child := os.fork()) == 0:
-        try:
-            pe.barrier()
-        except moeshmem.StartError:
-            os._exit(0)
-        os._exit(1)
-    assert os.waitpid(child, 0)[1] == 0

@@ -1,18 +1,12 @@
 """What the decode benchmark prints and catches, and never a time."""
 
 import argparse
-import importlib.util
 import json
-from pathlib import Path
 
 import pytest
 import torch
 
-spec = importlib.util.spec_from_file_location(
-    "decode", Path(__file__).parents[1] / "bench/decode.py"
-)
-decode = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(decode)
+import decode
 
 
 @pytest.mark.parametrize("layout", [None, "expert", "rank"])

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from pytest import raises
 
 import moeshmem
+from workload import raises
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def gather(communicator, dtype, value, expect=None):
         communicator.wait()
         assert out.tolist() == [[value + rank] * 5 for rank in range(pe.size)]
         return
-    with raises(moeshmem.MismatchError, match=expect):
+    with raises(moeshmem.MismatchError, expect):
         communicator.all_gather(out, mine)
         communicator.wait()
     assert out.isnan().all()
@@ -36,7 +36,7 @@ def test_tags_that_differ(pe, communicator, dtype):
     gather(communicator, dtype, 1, "as call 1 with tag 4 but .* as call 1 with tag 3")
     communicator.set_tag(5)
     gather(communicator, dtype, 2)
-    with raises(moeshmem.ArgumentError, match="tag is 4294967296"):
+    with raises(moeshmem.ArgumentError, "tag is 4294967296"):
         communicator.set_tag(1 << 32)
 
 
@@ -48,13 +48,28 @@ def test_types_of_one_width_that_differ(pe, communicator):
 def test_a_refusal_takes_its_turn(pe, communicator):
     ones = torch.ones(pe.size, device=pe.device)
 
-    def counts_that_are_no_sequence():
-        with raises(moeshmem.ArgumentError, match="receives is 7"):
+    def counts_are_no_list():
+        with raises(moeshmem.ArgumentError, "receives is 7"):
             communicator.all_to_all(ones, ones, 7, 7)
 
-    for value, refuse in enumerate([communicator.refuse, counts_that_are_no_sequence]):
+    def a_short_tensor():
+        with raises(moeshmem.ArgumentError, f"dst has 1 elements and src {pe.size}"):
+            communicator.all_reduce(ones[:1], ones)
+
+    for value, refuse in enumerate([communicator.refuse, counts_are_no_list, a_short_tensor]):
         if pe.rank == 0:
             refuse()
         else:
-            gather(communicator, torch.float32, 9, "bad arguments")
+            gather(communicator, torch.float32, 9, "PE 0.*bad arguments")
         gather(communicator, torch.float32, value)
+
+
+def test_teams(pe):
+    team = range(pe.rank % 2, pe.size, 2)
+    communicator = moeshmem.Communicator(pe, team)
+    out = torch.zeros(len(team), device=pe.device)
+    communicator.all_gather(out, torch.full((1,), float(pe.rank), device=pe.device))
+    assert out.tolist() == list(team) and team[communicator.rank] == pe.rank
+    communicator.close()
+    with raises(moeshmem.ClosedError, "communicator"):
+        communicator.barrier()

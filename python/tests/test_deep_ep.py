@@ -1,4 +1,3 @@
-import contextlib
 import subprocess
 import sys
 
@@ -6,10 +5,10 @@ import pytest
 import torch
 
 import moeshmem
+from buffers import local_results, open_buffer
 from moeshmem import deep_ep
 from workload import (
     arrivals,
-    expert,
     exponents,
     gathered,
     layer,
@@ -21,13 +20,6 @@ from workload import (
 )
 
 SHAPE = moeshmem.Config(hidden=512, experts=24, top_k=3, max_tokens=32)
-
-
-@contextlib.contextmanager
-def open_buffer(world, *sizes, **options):
-    buffer = deep_ep.Buffer(world, *sizes, **options)
-    yield buffer
-    buffer.destroy()
 
 
 @pytest.fixture(scope="module", params=["one round", "several rounds"])
@@ -58,8 +50,7 @@ def ranks_of(ids, pes):
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
-def test_normal_dispatch_and_combine(pe, normal, asynchronous):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_normal_dispatch_and_combine(pe, normal, asynchronous, tokens):
     rows, ids, weights, counts, handle = dispatch(
         normal, tokens.rows, tokens, expert_alignment=4, async_finish=asynchronous
     )
@@ -90,8 +81,7 @@ def test_normal_dispatch_and_combine(pe, normal, asynchronous):
         same(sums, tokens.weights * (tokens.ids >= 0))
 
 
-def test_normal_fp8_without_ids_and_again_by_handle(pe, normal):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_normal_fp8_without_ids_and_again_by_handle(pe, normal, tokens):
     rows, scales = quantize(tokens.rows.cpu(), pe.fp8)
     x = (rows.to(pe.device), scales.to(pe.device).T.contiguous().T)
     got, ids, weights, _, handle = dispatch(normal, x, tokens, topk_idx=None, topk_weights=None)
@@ -114,8 +104,8 @@ def test_normal_with_ranks_that_send_or_receive_nothing(pe, normal):
     same(normal.combine(rows, handle)[0], tokens.rows)
 
 
-def test_normal_with_a_bound_on_rows(pe, world):
-    tokens, worst = make_tokens(SHAPE, pe.rank).to(pe.device), 32 * pe.size + 5
+def test_normal_with_a_bound_on_rows(pe, world, tokens):
+    worst = 32 * pe.size + 5
     with open_buffer(world, 1 << 23) as buffer:
 
         def step():
@@ -146,8 +136,7 @@ def test_deep_eps_default_buffer_holds_its_default_batch_in_one_round():
         assert shape.heap_bytes(8, per_machine=per_machine) <= deep_ep.config.nvl_room(2 * 10**9)
 
 
-def test_one_ranks_bad_argument_fails_the_batch_everywhere(pe, normal):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_one_ranks_bad_argument_fails_the_batch_everywhere(pe, normal, tokens):
     if pe.rank == 0:
         with raises(moeshmem.ArgumentError, "topk_weights is torch.float64"):
             dispatch(normal, tokens.rows, tokens, topk_weights=tokens.weights.double())
@@ -161,18 +150,12 @@ def low_latency(buffer, tokens, **options):
     return buffer.low_latency_dispatch(tokens.rows, tokens.ids, 32, SHAPE.experts, **options)
 
 
-def run_experts(pe, rows):
-    numbers = torch.arange(len(rows), device=pe.device) + pe.rank * len(rows)
-    return expert(rows, numbers[:, None])
-
-
 @pytest.mark.parametrize(
     "rounded", [{}, {"round_scale": True}, {"round_scale": True, "use_ue8m0": True}]
 )
-def test_low_latency_fp8(pe, quick, rounded):
+def test_low_latency_fp8(pe, quick, rounded, tokens):
     local = SHAPE.local_experts(pe.rank, pe.size)
     stats = torch.full((len(local),), 7, dtype=torch.int32, device=pe.device)
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
     (rows, scales), counts, handle, event, _ = low_latency(
         quick, tokens, cumulative_local_expert_recv_stats=stats, async_finish=True, **rounded
     )
@@ -200,24 +183,17 @@ def test_low_latency_micro_batches_overlap(pe, quick):
         combines = []
         for (rows, _, handle, _, hook), tokens in zip(sent, pair, strict=True):
             hook()
-            combines.append(
-                quick.low_latency_combine(
-                    run_experts(pe, rows),
-                    *tokens[1:],
-                    handle,
-                    return_recv_hook=True,
-                    out=poison(tokens.rows),
-                )
-            )
+            options = {"return_recv_hook": True, "out": poison(tokens.rows)}
+            results = local_results(quick, rows)
+            combines.append(quick.low_latency_combine(results, *tokens[1:], handle, **options))
         for (out, _, hook), tokens in zip(combines, pair, strict=True):
             hook()
             same(out, layer(tokens))
 
 
-def test_low_latency_combines_again_in_place_and_with_dropped_choices(pe, quick):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_low_latency_combines_again_in_place_and_with_dropped_choices(pe, quick, tokens):
     rows, _, handle, _, _ = low_latency(quick, tokens, use_fp8=False)
-    results = run_experts(pe, rows)
+    results = local_results(quick, rows)
     same(quick.low_latency_combine(results, *tokens[1:], handle)[0], layer(tokens))
     quick.get_next_low_latency_combine_buffer(handle).copy_(-results)
     fewer = tokens._replace(ids=tokens.ids.masked_fill(tokens.ids % 2 == 0, -1))
@@ -225,10 +201,9 @@ def test_low_latency_combines_again_in_place_and_with_dropped_choices(pe, quick)
 
 
 @pytest.mark.parametrize("in_place", [False, True])
-def test_low_latency_skips_dropped_choices_whatever_their_results(pe, quick, in_place):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_low_latency_skips_dropped_choices_whatever_their_results(pe, quick, in_place, tokens):
     rows, _, handle, _, _ = low_latency(quick, tokens, use_fp8=False)
-    results = run_experts(pe, rows)
+    results = local_results(quick, rows)
     results[pe.rank * len(rows) % 2 :: 2] = torch.nan
     ids = tokens.ids if in_place else tokens.ids.int()
     ids[ids % 2 == 0] = -1
@@ -242,7 +217,7 @@ def test_low_latency_refuses_a_changed_choice_and_goes_on(world):
 
         def step(ids):
             rows, _, handle, _, _ = low_latency(buffer, tokens, use_fp8=False)
-            results = run_experts(buffer, rows)
+            results = local_results(buffer, rows)
             same(buffer.low_latency_combine(results, ids, tokens.weights, handle)[0], layer(tokens))
 
         if buffer.rank == 0:
@@ -253,14 +228,13 @@ def test_low_latency_refuses_a_changed_choice_and_goes_on(world):
         step(tokens.ids)
 
 
-def test_low_latency_graphs_mix_with_eager_calls_on_other_ranks(pe, quick, gpu):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_low_latency_graphs_mix_with_eager_calls_on_other_ranks(pe, quick, gpu, tokens):
 
     def step():
         rows, _, handle, _, hook = low_latency(quick, tokens, use_fp8=False, return_recv_hook=True)
         hook()
         out, event, _ = quick.low_latency_combine(
-            run_experts(pe, rows), *tokens[1:], handle, async_finish=True
+            local_results(quick, rows), *tokens[1:], handle, async_finish=True
         )
         event.current_stream_wait()
         return out
@@ -276,8 +250,7 @@ def test_low_latency_graphs_mix_with_eager_calls_on_other_ranks(pe, quick, gpu):
         same(out, layer(tokens))
 
 
-def test_what_is_missing_is_refused_by_name(pe, world, quick):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_what_is_missing_is_refused_by_name(pe, world, quick, tokens):
     for name, call in {
         "enable_shrink": lambda: deep_ep.Buffer(world, enable_shrink=True),
         "use_fabric": lambda: deep_ep.Buffer(world, use_fabric=True),

@@ -8,16 +8,12 @@ import torch
 import torch.distributed as dist
 
 import moeshmem
+from buffers import decode_step, local_results, open_buffer, prefill
 from moeshmem import deep_ep
-from workload import expert, gathered, layer, make_tokens, raises, same
+from workload import gathered, layer, make_tokens, raises, same
 
 SHAPE = moeshmem.Config(hidden=512, experts=24, top_k=3, max_tokens=16)
-FORMATS = [
-    {"use_fp8": False},
-    {},
-    {"round_scale": True},
-    {"round_scale": True, "use_ue8m0": True},
-]
+FORMATS = [{"use_fp8": False}, {}, {"round_scale": True}, {"round_scale": True, "use_ue8m0": True}]
 
 
 @pytest.fixture
@@ -25,36 +21,25 @@ def buffer(world, monkeypatch):
     """It has the sizes that an engine would give, and may not use the group once it is made."""
     nvl = deep_ep.Config(2, 6, 16).get_nvl_buffer_size_hint(1024, world.size())
     rdma = deep_ep.Buffer.get_low_latency_rdma_size_hint(16, 512, world.size(), 24)
-    buffer = deep_ep.Buffer(world, nvl, rdma, True)
-    monkeypatch.delattr(dist, "all_gather_object")
-    yield buffer
-    buffer.destroy()
+    with open_buffer(world, nvl, rdma, True) as buffer:
+        monkeypatch.delattr(dist, "all_gather_object")
+        yield buffer
 
 
-def send(buffer, tokens, most=16, **options):
-    return buffer.low_latency_dispatch(*tokens[:2], most, SHAPE.experts, **options)
+def send(buffer, tokens, **options):
+    return buffer.low_latency_dispatch(*tokens[:2], SHAPE.max_tokens, SHAPE.experts, **options)
 
 
 def finish(buffer, tokens, rows, handle):
-    local = SHAPE.local_experts(buffer.rank, buffer.group_size)
-    results = expert(rows, torch.tensor(local, device=buffer.device)[:, None])
-    return buffer.low_latency_combine(results, *tokens[1:], handle)[0]
+    return buffer.low_latency_combine(local_results(buffer, rows), *tokens[1:], handle)[0]
 
 
 def decode(buffer, shape=SHAPE, **how):
     tokens = make_tokens(shape, buffer.rank, **how).to(buffer.device)
-    rows, _, handle, _, _ = send(buffer, tokens, shape.max_tokens, use_fp8=False)
-    same(finish(buffer, tokens, rows, handle), layer(tokens))
+    same(decode_step(buffer, shape, tokens), layer(tokens))
 
 
-def prefill(buffer, x, ids):
-    for_ranks, _, for_experts, mask, _ = buffer.get_dispatch_layout(ids, SHAPE.experts)
-    rows, *_, handle, _ = buffer.dispatch(x, None, for_ranks, None, mask, for_experts)
-    return rows, handle, mask.sum(1, keepdim=True)
-
-
-def test_more_shapes_than_fit_at_once(pe, buffer):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_more_shapes_than_fit_at_once(pe, buffer, tokens):
     for options in FORMATS * 2:
         rows, _, handle, _, _ = send(buffer, tokens, **options)
         ones = (rows if options.get("use_fp8") is False else rows[0]).bfloat16().fill_(1)
@@ -63,7 +48,7 @@ def test_more_shapes_than_fit_at_once(pe, buffer):
     for hidden, most in itertools.product((512, 256, 384), (16, 5)):
         decode(buffer, dataclasses.replace(SHAPE, hidden=hidden, max_tokens=most))
         x = tokens.rows[:, :hidden]
-        rows, handle, copies = prefill(buffer, x, tokens.ids)
+        rows, handle, copies = prefill(buffer, SHAPE, x, tokens.ids)
         same(buffer.combine(rows, handle)[0], (x.float() * copies).bfloat16())
 
 
@@ -76,20 +61,18 @@ def opened(monkeypatch):
     return shapes
 
 
-def test_the_hints_hold_both_formats_in_both_modes(pe, buffer, opened):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_the_hints_hold_both_formats_in_both_modes(pe, buffer, opened, tokens):
     for number in range(4):
         opened.clear()
         decode(buffer, seed=number)
         (rows, _), _, handle, _, _ = send(buffer, tokens)
         finish(buffer, tokens, rows, handle)
-        prefill(buffer, tokens.rows, tokens.ids)
-        prefill(buffer, (tokens.rows.to(pe.fp8), tokens.weights), tokens.ids)
+        prefill(buffer, SHAPE, tokens.rows, tokens.ids)
+        prefill(buffer, SHAPE, (tokens.rows.to(pe.fp8), tokens.weights), tokens.ids)
         assert number < 2 or not opened
 
 
-def test_a_shape_that_one_rank_has_captured_is_kept(pe, buffer, monkeypatch):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_a_shape_that_one_rank_has_captured_is_kept(pe, buffer, monkeypatch, tokens):
     rows, _, handle, _, _ = send(buffer, tokens, use_fp8=False)
     with monkeypatch.context() as patch:
         patch.setattr(deep_ep._pool, "capturing", lambda _: pe.rank == 0)
@@ -99,16 +82,14 @@ def test_a_shape_that_one_rank_has_captured_is_kept(pe, buffer, monkeypatch):
     same(finish(buffer, tokens, rows, handle), layer(tokens))
 
 
-def test_a_batch_in_flight_is_kept_or_the_next_is_refused(pe, world):
+def test_a_batch_in_flight_is_kept_or_the_next_is_refused(pe, world, tokens):
     shape = deep_ep._low_latency.shape_of(16, 512, 24, 3, "bf16")
-    buffer = deep_ep.Buffer(world, 0, shape.heap_bytes(pe.size), True)
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
-    rows, _, handle, _, _ = send(buffer, tokens, use_fp8=False)
-    with raises(moeshmem.HeapFullError, "in flight: raise num_rdma_bytes"):
+    with open_buffer(world, 0, shape.heap_bytes(pe.size), True) as buffer:
+        rows, _, handle, _, _ = send(buffer, tokens, use_fp8=False)
+        with raises(moeshmem.HeapFullError, "in flight: raise num_rdma_bytes"):
+            send(buffer, tokens)
+        same(finish(buffer, tokens, rows, handle), layer(tokens))
         send(buffer, tokens)
-    same(finish(buffer, tokens, rows, handle), layer(tokens))
-    send(buffer, tokens)
-    buffer.destroy()
 
 
 @pytest.mark.parametrize("count", [0, 5])
@@ -135,8 +116,8 @@ def test_what_a_caller_may_hold(pe, buffer):
 @pytest.mark.parametrize("width", [64, 512, 1000])
 def test_results_of_another_width(pe, buffer, opened, width):
     tokens = make_tokens(dataclasses.replace(SHAPE, hidden=1000), pe.rank).to(pe.device)
-    wide, _, _ = prefill(buffer, tokens.rows, tokens.ids)
-    _, handle, copies = prefill(buffer, tokens.rows[:, :256].to(torch.uint8), tokens.ids)
+    wide, _, _ = prefill(buffer, SHAPE, tokens.rows, tokens.ids)
+    _, handle, copies = prefill(buffer, SHAPE, tokens.rows[:, :256].to(torch.uint8), tokens.ids)
     opened.clear()
     out = buffer.combine(wide[:, :width], handle)[0]
     same(out, (tokens.rows[:, :width].float() * copies).bfloat16())
@@ -144,20 +125,18 @@ def test_results_of_another_width(pe, buffer, opened, width):
 
 
 def test_results_whose_widths_differ_are_refused(world, several):
-    buffer = deep_ep.Buffer(world, 1 << 21, device="cpu")
-    rows, handle, _ = prefill(buffer, *make_tokens(SHAPE, buffer.rank)[:2])
-    with raises(moeshmem.MismatchError, "tag"):
-        buffer.combine(rows[:, : 64 + 8 * buffer.rank], handle)
-    buffer.destroy()
+    with open_buffer(world, 1 << 21, device="cpu") as buffer:
+        rows, handle, _ = prefill(buffer, SHAPE, *make_tokens(SHAPE, buffer.rank)[:2])
+        with raises(moeshmem.MismatchError, "tag"):
+            buffer.combine(rows[:, : 64 + 8 * buffer.rank], handle)
 
 
 def test_a_first_call_alone_ends_by_the_deadline(world, several, monkeypatch):
     monkeypatch.setenv("MOESHMEM_TIMEOUT", "3s")
-    buffer = deep_ep.Buffer(world, 0, 1 << 24, True)
-    if buffer.rank != 0:
-        with raises(moeshmem.PeerTimeoutError, "PE 0"):
-            decode(buffer)
-    dist.barrier()
-    if buffer.rank == 0:
-        buffer._pool.pe.abort("it came late")
-    buffer.destroy()
+    with open_buffer(world, 0, 1 << 24, True) as buffer:
+        if buffer.rank != 0:
+            with raises(moeshmem.PeerTimeoutError, "PE 0"):
+                decode(buffer)
+        dist.barrier()
+        if buffer.rank == 0:
+            buffer._pool.pe.abort("it came late")

@@ -2,15 +2,13 @@
 
 import dataclasses
 
-import torch
 import torch.distributed as dist
 
 import moeshmem
+from buffers import decode_step, open_buffer, prefill
 from conftest import need
 from moeshmem import deep_ep
-from workload import expert, layer, make_tokens, raises, same
-
-CONFIG = moeshmem.Config(hidden=256, experts=8, top_k=2, max_tokens=5, layout="expert")
+from workload import SHAPE, compute, layer, raises, same
 
 
 def split(world, heap_bytes):
@@ -22,18 +20,15 @@ def split(world, heap_bytes):
         raise
 
 
-def test_a_layer_fits_the_heap_that_was_planned(world, several):
-    with split(world, CONFIG.heap_bytes(world.size(), per_machine=world.size() // 2)) as pe:
-        tokens = make_tokens(CONFIG, pe.rank).to(pe.device)
-        with moeshmem.Exchange(pe, CONFIG) as exchange:
-            batch = exchange.dispatch(*tokens)
-            batch.results.copy_(expert(batch.rows, batch.ids))
-            same(exchange.combine(batch), layer(tokens))
+def test_a_layer_fits_the_heap_that_was_planned(world, several, tokens):
+    heap_bytes = SHAPE.heap_bytes(world.size(), per_machine=world.size() // 2)
+    with split(world, heap_bytes) as pe, moeshmem.Exchange(pe, SHAPE) as exchange:
+        same(exchange.combine(compute(exchange, tokens)), layer(tokens))
 
 
 def test_sums_on_a_machine_are_not_fp8():
     with raises(moeshmem.ArgumentError, "sum_on_machine is set"):
-        dataclasses.replace(CONFIG, results="fp8", sum_on_machine=True).heap_bytes(2, per_machine=1)
+        dataclasses.replace(SHAPE, results="fp8", sum_on_machine=True).heap_bytes(2, per_machine=1)
 
 
 def test_a_remote_pe_is_masked(world, several):
@@ -47,22 +42,12 @@ def test_a_remote_pe_is_masked(world, several):
         dist.barrier()
 
 
-def test_deep_eps_buffer_in_both_modes(world, several, monkeypatch):
+def test_deep_eps_buffer_in_both_modes(world, several, monkeypatch, tokens):
     split(world, 1 << 20).close()
     monkeypatch.setenv("MOESHMEM_SPLIT", "2")
-    shape = moeshmem.Config(hidden=512, experts=24, top_k=3, max_tokens=32)
-    hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(32, 512, world.size(), 24)
-    buffer = deep_ep.Buffer(world, 1 << 22, hint, low_latency_mode=True)
-    assert buffer._pool._per_machine == world.size() // 2
-    tokens = make_tokens(shape, world.rank()).to(buffer.device)
-
-    for_ranks, _, for_experts, mask, _ = buffer.get_dispatch_layout(tokens.ids, 24)
-    rows, *_, handle, _ = buffer.dispatch(tokens.rows, None, for_ranks, None, mask, for_experts)
-    copies = mask.sum(1, keepdim=True)
-    same(buffer.combine(rows, handle)[0], (tokens.rows.float() * copies).bfloat16())
-
-    rows, _, handle, _, _ = buffer.low_latency_dispatch(*tokens[:2], 32, 24, use_fp8=False)
-    numbers = torch.tensor(shape.local_experts(world.rank(), world.size()), device=rows.device)
-    out, _, _ = buffer.low_latency_combine(expert(rows, numbers[:, None]), *tokens[1:], handle)
-    same(out, layer(tokens))
-    buffer.destroy()
+    hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(8, 128, world.size(), 24)
+    with open_buffer(world, 1 << 22, hint, low_latency_mode=True) as buffer:
+        assert buffer._pool._per_machine == world.size() // 2
+        rows, handle, copies = prefill(buffer, SHAPE, *tokens[:2])
+        same(buffer.combine(rows, handle)[0], (tokens.rows.float() * copies).bfloat16())
+        same(decode_step(buffer, SHAPE, tokens), layer(tokens))

@@ -9,30 +9,26 @@ import torch
 
 import moeshmem
 from moeshmem import deep_ep, shmem
-from workload import expert, layer, make_tokens, raises, same
-
-CONFIG = moeshmem.Config(hidden=64, experts=16, top_k=2, max_tokens=8, layout="expert")
+from workload import SHAPE, expert, layer, raises, same
 
 
-def test_one_ranks_tensor_keeps_a_closed_exchanges_memory(world):
-    with moeshmem.PE(
-        world, heap_bytes=2 * CONFIG.heap_bytes(world.size(), False), sdma="off"
-    ) as pe:
-        tokens = make_tokens(CONFIG, pe.rank).to(pe.device)
-        with moeshmem.Exchange(pe, CONFIG) as exchange:
+def test_one_ranks_tensor_keeps_a_closed_exchanges_memory(world, tokens):
+    room = 2 * SHAPE.heap_bytes(world.size(), False)
+    with moeshmem.PE(world, heap_bytes=room, sdma="off") as pe:
+        with moeshmem.Exchange(pe, SHAPE) as exchange:
             kept = [exchange.dispatch(*tokens).rows[1:]][: pe.rank == 0]
         with raises(moeshmem.ClosedError, "closed"):
             exchange.dispatch(*tokens)
 
-        exchange = moeshmem.Exchange(pe, CONFIG)
+        exchange = moeshmem.Exchange(pe, SHAPE)
         batch = exchange.dispatch(*tokens)
         [rows.fill_(7) for rows in kept]
         same(exchange.combine(batch, results=expert(batch.rows, batch.ids)), layer(tokens))
         assert all((rows == 7).all() for rows in kept)
         with raises(moeshmem.HeapFullError, "tensors"):
-            moeshmem.Exchange(pe, CONFIG)
+            moeshmem.Exchange(pe, SHAPE)
         kept.clear()
-        moeshmem.Exchange(pe, CONFIG)
+        moeshmem.Exchange(pe, SHAPE)
 
 
 @pytest.mark.parametrize("view", [lambda pe, t: t[1:], lambda pe, t: shmem.ptr(pe, t[1:], 0)])

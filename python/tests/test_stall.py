@@ -1,10 +1,11 @@
-"""A failed stream costs a process its GPU, so these ranks are child processes."""
+"""These ranks are child processes, so that they can be stopped or lose their GPU."""
 
 import contextlib
 import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -20,16 +21,10 @@ if os.environ.get("WORLD_SIZE", "1") == "1":
 
 
 @pytest.mark.parametrize(("device", "deadline"), CASES)
-def test_a_stalled_step_is_never_delivered(world, tmp_path, device, deadline):
+def test_a_stalled_step_is_never_delivered(first_rank, tmp_path, device, deadline):
     need("gpu", device == "cpu" or torch.cuda.is_available())
-    try:
-        if world.rank() == 0:
-            stall_a_job(tmp_path, device, deadline)
-    finally:
-        torch.distributed.barrier()
-
-
-def stall_a_job(tmp_path, device, deadline):
+    if not first_rank:
+        return
     environment = {name: text for name, text in os.environ.items() if "TORCHELASTIC" not in name}
     with contextlib.ExitStack() as stack:
         ranks = []
@@ -52,3 +47,9 @@ def stall_a_job(tmp_path, device, deadline):
         assert delivered.splitlines() == [f"{number} True" for number in range(STALLED_STEP)]
         assert process.returncode != 0
     assert re.search(rf"PE 0 waited \S+ for PE {LATE_RANK}.* raise MOESHMEM_TIMEOUT", printed[0][1])
+
+
+def test_one_rank_misbehaves(first_rank):
+    if first_rank:
+        script = Path(__file__).with_name("misbehave.py")
+        subprocess.run([sys.executable, script], check=True, timeout=600)

@@ -10,12 +10,10 @@ import torch
 import torch.distributed as dist
 
 import moeshmem
-import moeshmem.distributed
 import moeshmem.nn
+from buffers import local_results, open_buffer
 from moeshmem import deep_ep, shmem
-from workload import expert, layer, make_tokens, same
-
-SHAPE = moeshmem.Config(hidden=128, experts=24, top_k=3, max_tokens=8, layout="expert")
+from workload import SHAPE, expert, layer, make_tokens, same
 
 pytestmark = pytest.mark.usefixtures("several")
 
@@ -56,28 +54,26 @@ def test_a_start(world, start, words):
     moeshmem.PE(world, heap_bytes=1 << 20).close()
 
 
+def block_of(length):
+    return lambda pe: shmem.empty(pe, (length,), torch.int8)
+
+
+def exchange_of(**changes):
+    return lambda pe: moeshmem.Exchange(pe, dataclasses.replace(SHAPE, **changes))
+
+
 @pytest.mark.parametrize(
-    ("call", "words"),
+    ("good", "wrong", "words"),
     [
-        (lambda pe, bad: moeshmem.Exchange(pe, None if bad else SHAPE), "config is None"),
-        (
-            lambda pe, bad: moeshmem.Exchange(pe, dataclasses.replace(SHAPE, lanes=bad / 2 or 1)),
-            "lanes is 0.5",
-        ),
-        (lambda pe, bad: moeshmem.Communicator(pe, [] if bad else None), "team is"),
-        (lambda pe, bad: shmem.empty(pe, (-1 if bad else 1,), torch.int8), "negative"),
-        (
-            lambda pe, bad: (
-                moeshmem.nn.parallelize(torch.nn.ReLU(), pe, 8)
-                if bad
-                else moeshmem.Exchange(pe, SHAPE)
-            ),
-            "no module named",
-        ),
+        (exchange_of(), lambda pe: moeshmem.Exchange(pe, None), "config is None"),
+        (exchange_of(), exchange_of(lanes=0.5), "lanes is 0.5"),
+        (exchange_of(), lambda pe: moeshmem.nn.parallelize(torch.nn.ReLU(), pe, 8), "no module"),
+        (moeshmem.Communicator, lambda pe: moeshmem.Communicator(pe, []), "team is"),
+        (block_of(1), block_of(-1), "negative"),
     ],
 )
-def test_a_call_on_the_pe(pe, call, words):
-    fails(lambda bad: call(pe, bad), words)
+def test_a_call_on_the_pe(pe, good, wrong, words):
+    fails(lambda bad: (wrong if bad else good)(pe), words)
     moeshmem.Exchange(pe, SHAPE).close()
 
 
@@ -108,8 +104,7 @@ def test_the_calls_of_an_exchange(pe, sending, returning, words):
         step(False, seed=1)
 
 
-def test_a_resume(pe):
-    tokens = make_tokens(SHAPE, pe.rank).to(pe.device)
+def test_a_resume(pe, tokens):
     with moeshmem.Exchange(pe, SHAPE) as exchange:
         batch = exchange.dispatch(*tokens)
         results, routing = expert(batch.rows, batch.ids), exchange.save_routing(batch)
@@ -119,9 +114,8 @@ def test_a_resume(pe):
 
 @pytest.fixture
 def buffer(world):
-    buffer = deep_ep.Buffer(world, 1 << 21, 1 << 24, True, device="cpu")
-    yield buffer
-    buffer.destroy()
+    with open_buffer(world, 1 << 21, 1 << 24, True, device="cpu") as buffer:
+        yield buffer
 
 
 @pytest.mark.parametrize("first", [False, True])
@@ -143,8 +137,6 @@ def buffer(world):
     ],
 )
 def test_low_latency_mode(buffer, first, hooks, sending, returning, words):
-    numbers = torch.tensor(SHAPE.local_experts(buffer.rank, buffer.group_size))[:, None]
-
     def step(bad, seed=0):
         tokens = make_tokens(SHAPE, buffer.rank, seed)
         common = {"topk_idx": tokens.ids, "return_recv_hook": hooks}
@@ -153,8 +145,9 @@ def test_low_latency_mode(buffer, first, hooks, sending, returning, words):
             **spoiled(bad, {"x": tokens.rows, "use_fp8": False} | sizes | common, sending)
         )
         hooks and hook()
-        arguments = {"x": expert(rows, numbers), "topk_weights": tokens.weights, "handle": handle}
-        out, _, hook = buffer.low_latency_combine(**spoiled(bad, arguments | common, returning))
+        results = local_results(buffer, rows)
+        arguments = {"x": results, "topk_weights": tokens.weights, "handle": handle} | common
+        out, _, hook = buffer.low_latency_combine(**spoiled(bad, arguments, returning))
         hooks and hook()
         same(out, layer(tokens))
 
@@ -236,13 +229,6 @@ def test_the_layers_of_a_model(cpu, fault, words):
         fails(step, words)
         tokens = make_tokens(SHAPE, cpu.rank, seed=1)
         same(layers[1](*tokens), 2 * layer(tokens))
-
-
-@pytest.fixture(scope="module")
-def group(world):
-    group = dist.new_group(backend="moeshmem")
-    yield group
-    dist.destroy_process_group(group)
 
 
 def broadcast_of(dtype):

@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 ROOT = Path(__file__).parents[2]
 PAGES = (ROOT / "README.md").read_text() + (ROOT / "docs/tutorial.md").read_text()
@@ -22,13 +21,10 @@ def test_the_pages_show_each_program_as_it_is():
 
 
 @pytest.mark.parametrize("name", [program.name for program in PROGRAMS if program.stem != "toy"])
-def test_a_program_prints_what_its_page_says(world, name):
+def test_a_program_prints_what_its_page_says(first_rank, name):
     [(arguments, shown)] = re.findall(rf"\$ torchrun (.*/{name})\n([^`]*)```", PAGES)
-    try:
-        if world.rank() == 0:
-            assert sorted(torchrun(arguments).splitlines()) == sorted(shown.splitlines())
-    finally:
-        torch.distributed.barrier()
+    if first_rank:
+        assert sorted(torchrun(arguments).splitlines()) == sorted(shown.splitlines())
 
 
 def torchrun(arguments):

@@ -5,6 +5,10 @@ from typing import NamedTuple
 import pytest
 import torch
 
+import moeshmem
+
+SHAPE = moeshmem.Config(hidden=128, experts=24, top_k=3, max_tokens=8, layout="expert")
+
 
 class Tokens(NamedTuple):
     rows: torch.Tensor
@@ -52,6 +56,13 @@ def layer(tokens):
     for ids, weights in zip(tokens.ids.T, tokens.weights.T, strict=True):
         total += expert(tokens.rows, ids).float() * weights[:, None]
     return total.bfloat16()
+
+
+def compute(exchange, tokens):
+    """Dispatches by expert, and returns the batch with its results written."""
+    batch = exchange.dispatch(*tokens)
+    batch.results.copy_(expert(batch.rows, batch.ids))
+    return batch
 
 
 def quantize(rows, dtype, power_of_two=False):

@@ -3,28 +3,20 @@
 
 #include "expect.h"
 
-static moeshmem_pe pe;
-
-static int64_t open_pe(void) {
-  moeshmem_pe_config config = {.size = sizeof config, .heap_bytes = 1 << 20};
-  moeshmem_pe_info info = {.size = sizeof info};
-  WORKS(moeshmem_pe_open(&config, &pe));
-  WORKS(moeshmem_pe_describe(pe, &info));
-  return info.rank;
-}
+static const moeshmem_pe_config job = {.heap_bytes = 1 << 20};
 
 static void test_pes_that_have_left_close_in_any_order(void) {
   for (int late = -1; late < 2; late++) {
-    const int64_t rank = open_pe();
+    WORKS(open_pe(job));
     WORKS(moeshmem_pe_leave(pe));
-    if (rank == late) usleep(50000);
+    if (info.rank == late) usleep(50000);
     WORKS(moeshmem_pe_close(pe));
   }
 }
 
 static void test_a_close_is_not_taken_for_a_barrier(void) {
-  const int64_t rank = open_pe();
-  REFUSED(rank ? moeshmem_barrier(pe) : moeshmem_pe_leave(pe), MOESHMEM_MISMATCH,
+  WORKS(open_pe(job));
+  REFUSED(info.rank ? moeshmem_barrier(pe) : moeshmem_pe_leave(pe), MOESHMEM_MISMATCH,
           "moeshmem_pe_close()");
   WORKS(moeshmem_pe_abort(pe, "out of step"));
   WORKS(moeshmem_pe_close(pe));

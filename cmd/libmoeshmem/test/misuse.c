@@ -1,9 +1,8 @@
-// What only C can get wrong: sizes, NULL, handles and threads. One PE, on either back end.
-#include <moeshmem.h>
+// What only C can get wrong: sizes, NULL, handles and threads. One process, on either back end.
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "expect.h"
 
@@ -18,7 +17,6 @@ static const moeshmem_exchange_config small = {
     .size = sizeof small, .hidden = 8, .experts = 2, .top_k = 1, .max_tokens = 1};
 
 static void test_start(void) {
-  moeshmem_pe pe;
   moeshmem_pe_config config = alone;
   REFUSED(moeshmem_pe_open(NULL, &pe), MOESHMEM_INVALID, "config is NULL");
   REFUSED(moeshmem_pe_open(&config, NULL), MOESHMEM_INVALID, "pe is NULL");
@@ -30,6 +28,53 @@ static void test_start(void) {
   setenv("MOESHMEM_TIMEOUT", "soon", 1);  // after the library was loaded
   REFUSED(moeshmem_pe_open(&alone, &pe), MOESHMEM_START, "soon");
   unsetenv("MOESHMEM_TIMEOUT");
+}
+
+static pthread_barrier_t both;
+static const void* payloads[2];
+
+static int gather(void* rank, const void* mine, void* all, size_t bytes) {
+  payloads[(intptr_t)rank] = mine;
+  pthread_barrier_wait(&both);
+  for (int i = 0; i < 2; i++) memcpy((char*)all + i * bytes, payloads[i], bytes);
+  pthread_barrier_wait(&both);
+  return 0;
+}
+
+static moeshmem_pe_config config_of(intptr_t rank) {
+  return (moeshmem_pe_config){.size = sizeof(moeshmem_pe_config),
+                              .all_gather = gather,
+                              .all_gather_context = (void*)rank,
+                              .rank = rank,
+                              .pes = 2};
+}
+
+static void* start_well(void* words) {
+  const moeshmem_pe_config config = config_of(0);
+  REFUSED(moeshmem_pe_open(&config, &(moeshmem_pe){0}), MOESHMEM_START, words);
+  return NULL;
+}
+
+static void refuse(moeshmem_pe_config config, moeshmem_pe* handle, moeshmem_status status,
+                   char* words) {
+  pthread_t other;
+  pthread_create(&other, NULL, start_well, words);
+  const moeshmem_status got = moeshmem_pe_open(&config, handle);
+  pthread_join(other, NULL);
+  REFUSED(got, status, words);
+}
+
+// Two threads start a job through an all-gather of their own, which has no deadline. PE 1's
+// arguments are refused, and PE 0 must hear why.
+static void test_a_refused_start_reaches_the_peer(void) {
+  pthread_barrier_init(&both, NULL, 2);
+  moeshmem_pe_config config = config_of(1);
+  refuse(config, NULL, MOESHMEM_INVALID, "pe is NULL");
+  config.device_count = -1;
+  refuse(config, &pe, MOESHMEM_INVALID, "device_count is -1");
+  config = config_of(1);
+  config.heap_bytes = -2;
+  refuse(config, &pe, MOESHMEM_START, "config->heap_bytes");
 }
 
 static void test_versions(void) {
@@ -67,7 +112,7 @@ static void test_errors_belong_to_threads(void) {
   HOLDS(strstr(moeshmem_last_error(), "config is NULL"));
 }
 
-static void test_batches(moeshmem_pe pe, const moeshmem_pe_info* info) {
+static void test_batches(void) {
   moeshmem_exchange ex, other;
   WORKS(moeshmem_exchange_open(pe, &small, &ex));
   WORKS(moeshmem_exchange_open(pe, &small, &other));
@@ -83,7 +128,7 @@ static void test_batches(moeshmem_pe pe, const moeshmem_pe_info* info) {
   moeshmem_tokens tokens = {.size = sizeof tokens, .count = 1, .ids = zeros, .weights = zeros};
   moeshmem_batch batch = {.size = sizeof batch}, stale = batch, foreign = batch;
   moeshmem_output out = {.size = sizeof out};
-  moeshmem_stream stream = info->stream;
+  moeshmem_stream stream = info.stream;
 
   REFUSED(moeshmem_dispatch(ex, stream, &tokens, &batch), MOESHMEM_INVALID, "tokens->rows");
   moeshmem_exchange_wait(ex, stream);
@@ -104,7 +149,7 @@ static void test_batches(moeshmem_pe pe, const moeshmem_pe_info* info) {
   WORKS(moeshmem_exchange_close(ex));
   REFUSED(moeshmem_dispatch(ex, stream, &tokens, &batch), MOESHMEM_CLOSED, "exchange");
   REFUSED(moeshmem_barrier((moeshmem_pe){other.id}), MOESHMEM_CLOSED, "PE");
-  if (info->device < 0) {
+  if (info.device < 0) {
     tokens.rows = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REFUSED(moeshmem_dispatch(other, stream, &tokens, &batch), MOESHMEM_INTERNAL, "pointers");
   }
@@ -113,15 +158,14 @@ static void test_batches(moeshmem_pe pe, const moeshmem_pe_info* info) {
 }
 
 int main(void) {
+  alarm(120);
   HOLDS(moeshmem_abi_version() == MOESHMEM_ABI_VERSION);
   test_start();
+  test_a_refused_start_reaches_the_peer();
   test_versions();
   test_errors_belong_to_threads();
-  moeshmem_pe pe;
-  moeshmem_pe_info info = {.size = sizeof info};
-  WORKS(moeshmem_pe_open(&alone, &pe));
-  WORKS(moeshmem_pe_describe(pe, &info));
-  test_batches(pe, &info);
+  WORKS(open_pe(alone));
+  test_batches();
   WORKS(moeshmem_pe_close(pe));
   WORKS(moeshmem_pe_close(pe));
   REFUSED(moeshmem_barrier(pe), MOESHMEM_CLOSED, "PE");

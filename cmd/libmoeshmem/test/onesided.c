@@ -6,8 +6,6 @@
 
 enum { WORDS = 8 };
 
-static moeshmem_pe pe;
-static moeshmem_pe_info info = {.size = sizeof info};
 static int64_t next, previous;
 static uint64_t *words, *own;
 
@@ -167,8 +165,7 @@ static void test_a_collective(void) {
 }
 
 int main(void) {
-  WORKS(moeshmem_pe_open(&(moeshmem_pe_config){.size = sizeof(moeshmem_pe_config)}, &pe));
-  WORKS(moeshmem_pe_describe(pe, &info));
+  WORKS(open_pe((moeshmem_pe_config){0}));
   if (failures) return 1;
   next = (info.rank + 1) % info.pes;
   previous = (info.rank + info.pes - 1) % info.pes;

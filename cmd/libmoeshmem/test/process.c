@@ -7,9 +7,9 @@
 
 #include "expect.h"
 
-static const int64_t kHourNs = 3600000000000;
+// Its timeout is an hour, so only what a test does can end a wait.
+static const moeshmem_pe_config job = {.heap_bytes = 1 << 20, .timeout_ns = 3600000000000};
 
-static moeshmem_pe pe;
 static volatile sig_atomic_t handled;
 
 static void note_signal(int number) { handled += number == SIGINT; }
@@ -32,11 +32,6 @@ static pthread_t beside(void* (*run)(void*)) {
   return thread;
 }
 
-static moeshmem_status open_pe(void) {
-  moeshmem_pe_config config = {.size = sizeof config, .heap_bytes = 1 << 20, .timeout_ns = kHourNs};
-  return moeshmem_pe_open(&config, &pe);
-}
-
 static void test_a_forked_child_is_refused(void) {
   const pid_t child = fork();
   int status = -1;
@@ -44,7 +39,7 @@ static void test_a_forked_child_is_refused(void) {
     alarm(60);
     REFUSED(moeshmem_barrier(pe), MOESHMEM_START, "was forked");
     REFUSED(moeshmem_pe_mask(pe, NULL, 0), MOESHMEM_START, "was forked");
-    REFUSED(open_pe(), MOESHMEM_START, "was forked");
+    REFUSED(open_pe(job), MOESHMEM_START, "was forked");
     _exit(failures != 0);
   }
   HOLDS(waitpid(child, &status, 0) == child && status == 0);
@@ -60,7 +55,7 @@ static void stay_away(void) {
 static void come_back(void) { HOLDS(fclose(fopen("done", "w")) == 0); }
 
 static void test_an_abort_ends_the_own_close(int rank) {
-  WORKS(open_pe());
+  WORKS(open_pe(job));
   if (rank) return stay_away();
   const pthread_t thread = beside(abort_soon);
   WORKS(moeshmem_pe_close(pe));
@@ -70,7 +65,7 @@ static void test_an_abort_ends_the_own_close(int rank) {
 
 // The handler is installed again once the PE is open, as Python's signal.signal does.
 static void test_ctrl_c_ends_a_wait_and_reaches_the_handler(int rank) {
-  WORKS(open_pe());
+  WORKS(open_pe(job));
   if (rank) return stay_away();
   signal(SIGINT, note_signal);
   const pthread_t thread = beside(interrupt_soon);
@@ -84,7 +79,7 @@ static void test_ctrl_c_ends_a_wait_and_reaches_the_handler(int rank) {
 
 static void test_ctrl_c_ends_a_start_that_nobody_joins(void) {
   const pthread_t thread = beside(interrupt_soon);
-  REFUSED(open_pe(), MOESHMEM_START, "interrupted");
+  REFUSED(open_pe(job), MOESHMEM_START, "interrupted");
   pthread_join(thread, NULL);
   HOLDS(handled == 2);
 }

@@ -5,9 +5,6 @@
 
 #include "expect.h"
 
-static moeshmem_pe pe;
-static moeshmem_pe_info info = {.size = sizeof info};
-
 // If PE 1 had lost its turn, PE 0 would wait in its call until the deadline.
 #define ON_PE(good, bad, status, words)               \
   do {                                                \
@@ -86,9 +83,7 @@ static void test_collectives(void) {
 }
 
 int main(void) {
-  const moeshmem_pe_config config = {.size = sizeof config, .heap_bytes = 32 << 20};
-  WORKS(moeshmem_pe_open(&config, &pe));
-  WORKS(moeshmem_pe_describe(pe, &info));
+  WORKS(open_pe((moeshmem_pe_config){.heap_bytes = 32 << 20}));
   test_calls_on_the_pe();
   test_collectives();
   WORKS(moeshmem_pe_close(pe));

@@ -111,12 +111,6 @@ func byHand(program []string, onSecond ...string) [][]string {
 	})
 }
 
-// cut takes the second host off the network until the test ends.
-func cut(t *testing.T) {
-	succeed(t, []string{"cable", "cut", "host1"})
-	mendAfterwards(t)
-}
-
 func mendAfterwards(t *testing.T) {
 	t.Cleanup(func() {
 		// The hosts remember for a while that the other did not answer.

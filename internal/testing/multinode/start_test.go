@@ -3,6 +3,7 @@
 package multinode
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -98,11 +99,7 @@ func TestTheCallersAllGatherNeedsNoAddress(t *testing.T) {
 
 func TestAJobThatCannotStartSaysWhatToDo(t *testing.T) {
 	const missing = "waiting for ranks 2, 3 to join"
-	for name, c := range map[string]struct {
-		onSecond                string
-		timeout                 string
-		firstHears, secondHears string
-	}{
+	for name, c := range map[string]struct{ onSecond, timeout, firstHears, secondHears string }{
 		"a wrong token":       {"MOESHMEM_JOB=other", "2s", missing + ".*2 came with another token", "another token.*MOESHMEM_JOB"},
 		"an unreachable host": {"", "2s", missing, `nobody answers at host0:\d+.*MOESHMEM_ADDRESS.*firewall`},
 		"other settings":      {"MOESHMEM_SDMA=off", "30s", "PE 0 called.*SDMA on.*PE 2 called.*SDMA off", ""},
@@ -110,16 +107,14 @@ func TestAJobThatCannotStartSaysWhatToDo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			if c.onSecond == "" {
-				cut(t)
+				succeed(t, []string{"cable", "cut", "host1"})
+				mendAfterwards(t)
 			}
 			demo := []string{"moe-demo", "-backend", "cpu", "-tokens", "1"}
 			for rank, o := range together(t, byHand(append([]string{"MOESHMEM_TIMEOUT=" + c.timeout}, demo...), strings.Fields(c.onSecond)...)...) {
 				require.EqualError(t, o.err, "exit status 1", "PE %d: %s", rank, o.stderr)
-				if rank < pesPerHost || c.secondHears == "" {
-					require.Regexp(t, c.firstHears, o.stderr, "PE %d", rank)
-				} else {
-					require.Regexp(t, c.secondHears, o.stderr, "PE %d", rank)
-				}
+				hears := []string{c.firstHears, cmp.Or(c.secondHears, c.firstHears)}
+				require.Regexp(t, hears[rank/pesPerHost], o.stderr, "PE %d", rank)
 			}
 		})
 	}
