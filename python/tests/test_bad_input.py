@@ -194,3 +194,14 @@ def test_survivors_go_on_without_a_stalled_rank(world, several, tokens):
         if pe.rank == 0:
             with pytest.raises(moeshmem.MaskedError):
                 pe.barrier()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_refused(pe):
+    if (child := os.fork()) == 0:
+        try:
+            pe.barrier()
+        except moeshmem.StartError:
+            os._exit(0)
+        os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
