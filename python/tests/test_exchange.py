@@ -143,7 +143,8 @@ def test_mxfp8_rows(pe, column_major):
         scales = (groups.abs().amax(2) / 448).log2().ceil().exp2()
         assert batch.rows.dtype == pe.fp8 and (batch.scales.stride(0) == 1) == column_major
         same(batch.rows[: len(groups)], (groups / scales[..., None]).flatten(1).to(pe.fp8))
-        same(batch.scales[: len(groups)], exponents(scales))
+        wanted = exponents(scales)
+        same(batch.scales[: len(groups)], wanted if column_major else wanted.view(torch.uint8))
 
 
 def test_replicas_can_move_between_steps_and_loads_add_up(pe):
