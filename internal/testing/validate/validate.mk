@@ -12,7 +12,7 @@ validate-node: validate-build
 validate-build:
 	rm -rf $(VALIDATE)
 	CGO_ENABLED=0 go build -ldflags -s -o $(VALIDATE)/ ./cmd/moe-demo ./bench
-	go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Dir}} {{.TestImports}}{{.XTestImports}}{{end}}' $(VALIDATE_PACKAGES) | \
+	CGO_ENABLED=0 go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Dir}} {{.TestImports}}{{.XTestImports}}{{end}}' $(VALIDATE_PACKAGES) | \
 		sed 's|^$(CURDIR)/||; s| .*/testenv.*| gpu|; s| \[.*||' >$(VALIDATE)/suites
 	while read -r package _; do \
 		CGO_ENABLED=0 go test -c -vet=off -ldflags -s -o $(VALIDATE)/tests/$$package.test ./$$package || exit; \
