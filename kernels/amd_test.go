@@ -44,6 +44,7 @@ func TestAMDKernelsMoveRowsInWideLoads(t *testing.T) {
 	}
 }
 
+// clang can leave an unused slot for arguments that it reloads. Another order of their fields cures that.
 func TestAMDKernelsUseNoScratchAndFitSharedMemory(t *testing.T) {
 	const gfx942SharedBytes = 64 << 10
 	header, err := os.ReadFile("include/moeshmem/amd.h")

@@ -66,12 +66,12 @@ type Shape struct {
 
 // Format is what a dispatched row's bytes are.
 type Format struct {
-	Codec      uint32
-	Shrink     uint32 // the codec makes 2^Shrink bytes of input into one
 	InputBytes uint32 // of a row as the caller gives it
 	RowBytes   uint32 // of a row on the wire, padded to 16
 	ScaleBytes uint32 // of its scales on the wire
 	ChunkRows  uint32 // in the first chunk of a segment that goes as packets
+	Codec      uint32
+	Shrink     uint32 // the codec makes 2^Shrink bytes of input into one
 }
 
 // ResultFormat is the same for a combine's results.

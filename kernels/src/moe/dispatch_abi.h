@@ -64,20 +64,20 @@ static_assert(__builtin_offsetof(Shape, small_reciprocal) == 56);
 static_assert(__builtin_offsetof(Shape, large_reciprocal) == 60);
 
 struct Format {
-  u32 codec;
-  u32 shrink;
   u32 input_bytes;
   u32 row_bytes;
   u32 scale_bytes;
   u32 chunk_rows;
+  u32 codec;
+  u32 shrink;
 };
 static_assert(sizeof(Format) == 24);
-static_assert(__builtin_offsetof(Format, codec) == 0);
-static_assert(__builtin_offsetof(Format, shrink) == 4);
-static_assert(__builtin_offsetof(Format, input_bytes) == 8);
-static_assert(__builtin_offsetof(Format, row_bytes) == 12);
-static_assert(__builtin_offsetof(Format, scale_bytes) == 16);
-static_assert(__builtin_offsetof(Format, chunk_rows) == 20);
+static_assert(__builtin_offsetof(Format, input_bytes) == 0);
+static_assert(__builtin_offsetof(Format, row_bytes) == 4);
+static_assert(__builtin_offsetof(Format, scale_bytes) == 8);
+static_assert(__builtin_offsetof(Format, chunk_rows) == 12);
+static_assert(__builtin_offsetof(Format, codec) == 16);
+static_assert(__builtin_offsetof(Format, shrink) == 20);
 
 struct ResultFormat {
   u32 codec;
