@@ -63,8 +63,9 @@ MOESHMEM_DEVICE u64 now_ns() {
   return time;
 }
 MOESHMEM_DEVICE void pause() {}
-// Ends the kernel with an error that every later call of the driver returns.
-MOESHMEM_DEVICE void trap() { asm volatile("trap;"); }
+// Ends the kernel with an error that every later call of the driver returns. PTX's trap assembles
+// to the same instruction, but as an exit it would split every caller's control flow.
+MOESHMEM_DEVICE void trap() { asm volatile("brkpt;"); }
 
 // Programmatic dependent launch (PDL). pdl_trigger lets the stream's next kernel start before this
 // one ends. That kernel must call pdl_wait before it touches global memory.
