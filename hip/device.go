@@ -3,6 +3,7 @@ package hip
 import (
 	"encoding/hex"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -33,6 +34,7 @@ type Device struct {
 	// context is made on first use, as it takes memory on the GPU.
 	context   func() (uintptr, error)
 	trapCause atomic.Pointer[error]
+	launches  sync.Map // from a Stream to its *sync.Mutex
 }
 
 func (dr *driver) describe(ordinal int) (*Device, error) {

@@ -77,14 +77,10 @@ func (d *Device) Download(s Stream, dst []byte, src Ptr) error {
 
 //go:uintptrescapes
 func (d *Device) copyAndWait(s Stream, dst, src uintptr, bytes int) error {
-	// A copy queued behind a waiting kernel would hold up other streams' copies.
-	if err := d.Sync(s); err != nil || bytes == 0 {
-		return err
+	if bytes == 0 {
+		return d.Sync(s)
 	}
-	if err := d.Copy(s, Ptr(dst), Ptr(src), int64(bytes)); err != nil {
-		return err
-	}
-	return d.Sync(s)
+	return d.WhenIdle(s, func() error { return d.Copy(s, Ptr(dst), Ptr(src), int64(bytes)) })
 }
 
 // Register pins host memory, which Go's collector must not own, and maps it on every GPU.

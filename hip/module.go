@@ -120,6 +120,7 @@ func (c *Call[T]) launchEarly(s Stream, workgroups, threads, sharedBytes int) er
 	}
 	c.early.grid[0], c.early.block[0], c.early.stream = uint32(workgroups), uint32(threads), s
 	c.early.sharedBytes = uint32(sharedBytes)
+	defer k.device.lock(s).Unlock()
 	err := k.device.invoke(callLaunchEarly, uintptr(unsafe.Pointer(c.early)), k.handle, uintptr(unsafe.Pointer(c.parameters)), 0)
 	runtime.KeepAlive(c)
 	return err
@@ -127,6 +128,7 @@ func (c *Call[T]) launchEarly(s Stream, workgroups, threads, sharedBytes int) er
 
 func (c *Call[T]) launch(s Stream, workgroups, threads int) error {
 	k := &c.kernel
+	defer k.device.lock(s).Unlock()
 	err := k.device.invoke(callLaunch, k.handle, uintptr(workgroups), 1, 1, uintptr(threads), 1, 1,
 		uintptr(k.sharedBytes), uintptr(s), uintptr(unsafe.Pointer(c.parameters)), 0)
 	runtime.KeepAlive(c.parameters)

@@ -1,8 +1,10 @@
 package hip
 
 import (
+	"cmp"
 	"errors"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -37,6 +39,27 @@ func (d *Device) Sync(s Stream) error {
 		}
 	}
 	return d.invoke(callSyncStream, uintptr(s))
+}
+
+// lock keeps other goroutines from launching on s until the mutex is unlocked.
+func (d *Device) lock(s Stream) *sync.Mutex {
+	entry, found := d.launches.Load(s)
+	if !found {
+		entry, _ = d.launches.LoadOrStore(s, new(sync.Mutex))
+	}
+	mu := entry.(*sync.Mutex)
+	mu.Lock()
+	return mu
+}
+
+// WhenIdle calls queue once s is idle, lets no launch get in before it, and waits for what it has queued. A copy behind a
+// waiting kernel would hold up other streams' copies, and so perhaps the PE that the kernel waits for.
+func (d *Device) WhenIdle(s Stream, queue func() error) error {
+	defer d.lock(s).Unlock()
+	if err := d.Sync(s); err != nil {
+		return err
+	}
+	return cmp.Or(queue(), d.Sync(s))
 }
 
 // awaitOffCore waits for s without the driver's spinning, which would starve a proxy that the kernel may need.
@@ -116,7 +139,10 @@ func (d *Device) Capture(s Stream, record func() error) (*Graph, error) {
 }
 
 // Launch queues one replay on s.
-func (g *Graph) Launch(s Stream) error { return g.device.invoke(callLaunchGraph, g.exec, uintptr(s)) }
+func (g *Graph) Launch(s Stream) error {
+	defer g.device.lock(s).Unlock()
+	return g.device.invoke(callLaunchGraph, g.exec, uintptr(s))
+}
 
 // Close frees the graph. Closing twice is harmless.
 func (g *Graph) Close() error {

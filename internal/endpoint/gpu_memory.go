@@ -1,7 +1,6 @@
 package endpoint
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -119,7 +118,7 @@ func (g *GPU) Copy(dst, src Span) error {
 	case dst.Host != nil:
 		return g.Device.Download(stream, dst.Host, hip.Ptr(src.Device))
 	}
-	return cmp.Or(g.Device.Copy(stream, hip.Ptr(dst.Device), hip.Ptr(src.Device), src.Len), g.Device.Sync(stream))
+	return g.Device.WhenIdle(stream, func() error { return g.Device.Copy(stream, hip.Ptr(dst.Device), hip.Ptr(src.Device), src.Len) })
 }
 
 // Fill implements Endpoint.
@@ -132,5 +131,5 @@ func (g *GPU) Fill(dst Span, value byte) error {
 		fill(dst.Host, value)
 		return nil
 	}
-	return cmp.Or(g.Device.Fill(stream, hip.Ptr(dst.Device), value, dst.Len), g.Device.Sync(stream))
+	return g.Device.WhenIdle(stream, func() error { return g.Device.Fill(stream, hip.Ptr(dst.Device), value, dst.Len) })
 }

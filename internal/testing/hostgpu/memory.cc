@@ -112,6 +112,8 @@ bool is_mapped(const u8* at, u64 bytes) { return find_region(at) && !overruns_re
 
 extern "C" {
 
+Result cuStreamSynchronize(Handle stream);
+
 Result cuMemAlloc_v2(u8** at, u64 bytes) {
   HOSTGPU_REQUIRE_CONTEXT();
   if (bytes == 0) return kInvalidValue;
@@ -192,12 +194,18 @@ Result cuMemsetD8Async(u8* at, u8 value, u64 bytes, Handle stream) {
   return enqueue(stream, [=] { std::memset(at, value, bytes); });
 }
 
-// An address outside every region is taken for pageable host memory.
+// An address outside every region is taken for pageable host memory. A copy of such memory waits
+// for its stream, and holds up every other one in the process until then.
 Result cuMemcpyAsync(u8* to, const u8* from, u64 bytes, Handle stream) {
   if (bytes != 0 && (!to || !from || overruns_region(to, bytes) || overruns_region(from, bytes))) {
     return kInvalidValue;
   }
-  return enqueue(stream, [=] { std::memmove(to, from, bytes); });
+  const Job copy = [=] { std::memmove(to, from, bytes); };
+  if (find_region(to) && find_region(from)) return enqueue(stream, copy);
+  static std::mutex staging;
+  const std::lock_guard lock(staging);
+  const Result result = enqueue(stream, copy);
+  return result == kSuccess ? cuStreamSynchronize(stream) : result;
 }
 
 Result cuMemcpy2DAsync_v2(const RowsCopy* copy, Handle stream) {
