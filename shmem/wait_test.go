@@ -205,3 +205,13 @@ func TestAbortEndsThePEsOwnClose(t *testing.T) {
 		}
 	})
 }
+
+// A barrier at which every PE arrives at once, as one PE does, has no wait for the abort to end.
+func TestABarrierFailsOnceTheJobIsAborted(t *testing.T) {
+	initThroughAllGather(t, []shmem.Config{CPU.With(1)}, func(pe *shmem.PE, err error) {
+		require.NoError(t, err)
+		pe.Abort(errors.New("enough"))
+		require.ErrorIs(t, pe.Barrier(), shmem.ErrAborted)
+		require.NoError(t, pe.Close())
+	})
+}

@@ -158,7 +158,7 @@ func (p *PE) InStep() bool { return cmp.Or(p.Aborted(), p.outOfStep, p.Excluded(
 
 // rendezvous publishes a text, and waits for every live PE to publish its own.
 func (p *PE) rendezvous(text string) error {
-	if p.outOfStep = cmp.Or(p.Excluded(), p.outOfStep); p.outOfStep != nil {
+	if p.outOfStep = cmp.Or(p.Excluded(), p.outOfStep, p.Aborted()); p.outOfStep != nil {
 		return p.outOfStep
 	}
 	p.sequence++
