@@ -16,8 +16,9 @@ import (
 )
 
 func TestEverySymbolResolvesInROCm(t *testing.T) {
-	_, _, err := rocm.OpenHIP()
+	_, name, err := rocm.OpenHIP()
 	need.Loaded(t, need.ROCm, err, os.ErrNotExist)
+	need.That(t, need.ROCm, !strings.HasSuffix(name, ".so.5")) // ROCm 5 is too old
 	d, err := amd.resolve()
 	require.NoError(t, err)
 	var version int32

@@ -109,8 +109,12 @@ func (target Target) RunProcesses(t *testing.T, pes int, body func(pe *shmem.PE)
 		}))
 		return
 	}
-	pe, err := shmem.Init(t.Context(), target.With(pes))
+	// On a busy GPU, processes start further apart than a test's short timeout allows.
+	config := target.With(pes)
+	config.Timeout = max(config.Timeout, time.Minute)
+	pe, err := shmem.Init(t.Context(), config)
 	require.NoError(t, err)
+	SetTimeout(pe, target.With(pes).Timeout)
 	body(pe)
 	require.NoError(t, pe.Close())
 }

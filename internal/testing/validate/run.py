@@ -19,7 +19,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILT = ROOT / "build/validate"
-TRAP_SECONDS = 60
+TRAP_SECONDS = 30
 
 # The driver caches what it compiles, so later processes do not spend their timeouts on it.
 COMPILE_PTX = """
@@ -166,7 +166,7 @@ def main() -> int:
 
     # The longest suites start first. More than two on a GPU would make each other miss deadlines.
     suites = [line.split() for line in (BUILT / "suites").read_text().splitlines()]
-    suites.sort(key=lambda suite: suite[0] not in ("dispatch", "shmem"))
+    suites.sort(key=lambda suite: suite[0] not in ("dispatch", "shmem", "shmem/collective"))
     with ThreadPoolExecutor(1 if options.long else 2) as gpu, ThreadPoolExecutor(4) as cpu:
         tasks = [(gpu if options.long else cpu).submit(test_python, report, gpus)]
         for package, *on_gpu in suites:
