@@ -55,6 +55,10 @@ func (d *Device) lock(s Stream) *sync.Mutex {
 // WhenIdle calls queue once s is idle, lets no launch get in before it, and waits for what it has queued. A copy behind a
 // waiting kernel would hold up other streams' copies, and so perhaps the PE that the kernel waits for.
 func (d *Device) WhenIdle(s Stream, queue func() error) error {
+	// The first wait may be long, so it holds up no launch. The second is for those that came meanwhile.
+	if err := d.Sync(s); err != nil {
+		return err
+	}
 	defer d.lock(s).Unlock()
 	if err := d.Sync(s); err != nil {
 		return err

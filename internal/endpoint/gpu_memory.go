@@ -106,13 +106,13 @@ func (g *GPU) own(free func() error) (freeEarly func() error) {
 // Copy implements Endpoint.
 func (g *GPU) Copy(dst, src Span) error {
 	stream := g.Stream()
-	if err := g.Device.Sync(stream); err != nil || src.Len == 0 {
-		return err
-	}
 	switch {
-	case dst.Host != nil && src.Host != nil:
-		copy(dst.Host, src.Host)
-		return nil
+	case src.Len == 0 || dst.Host != nil && src.Host != nil:
+		err := g.Device.Sync(stream)
+		if err == nil {
+			copy(dst.Host, src.Host)
+		}
+		return err
 	case src.Host != nil:
 		return g.Device.Upload(stream, hip.Ptr(dst.Device), src.Host)
 	case dst.Host != nil:
@@ -124,12 +124,12 @@ func (g *GPU) Copy(dst, src Span) error {
 // Fill implements Endpoint.
 func (g *GPU) Fill(dst Span, value byte) error {
 	stream := g.Stream()
-	if err := g.Device.Sync(stream); err != nil || dst.Len == 0 {
-		return err
+	if dst.Host == nil && dst.Len > 0 {
+		return g.Device.WhenIdle(stream, func() error { return g.Device.Fill(stream, hip.Ptr(dst.Device), value, dst.Len) })
 	}
-	if dst.Host != nil {
+	err := g.Device.Sync(stream)
+	if err == nil {
 		fill(dst.Host, value)
-		return nil
 	}
-	return g.Device.WhenIdle(stream, func() error { return g.Device.Fill(stream, hip.Ptr(dst.Device), value, dst.Len) })
+	return err
 }
