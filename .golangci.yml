@@ -10,8 +10,10 @@ linters:
       forbid:
         - pattern: ^testing\.\w+\.Skip
           msg: skip through internal/testing/need, which names what is missing
+        - pattern: ^purego\.Dlopen
+          msg: load through internal/dl, which keeps the loader's message
     staticcheck:
       dot-import-whitelist: [github.com/moeshmem/moeshmem/internal/testing/testenv]
   exclusions:
     rules:
-      - {path: internal/testing/need/, linters: [forbidigo]}
+      - {path: internal/(testing/need|dl)/, linters: [forbidigo]}

@@ -3,12 +3,10 @@ package hip
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"sync"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
+	"github.com/moeshmem/moeshmem/internal/dl"
 )
 
 var cuda = &vendor{
@@ -37,10 +35,7 @@ var cuda = &vendor{
 
 func openCUDA() (library uintptr, name string, err error) {
 	name = "libcuda.so.1"
-	library, err = purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
-	if err != nil && strings.Contains(err.Error(), name+": cannot open shared object file: No such file") {
-		err = os.ErrNotExist
-	}
+	library, err = dl.Open(name)
 	return library, name, err
 }
 

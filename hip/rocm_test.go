@@ -8,9 +8,9 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/dl"
 	"github.com/moeshmem/moeshmem/internal/rocm"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
@@ -43,7 +43,7 @@ func TestEachMissingPieceHasItsAdvice(t *testing.T) {
 	absent, old := *cuda, *amd
 	absent.load = func() (uintptr, string, error) { return 0, "", os.ErrNotExist }
 	old.load = func() (uintptr, string, error) {
-		library, err := purego.Dlopen("libc.so.6", purego.RTLD_NOW)
+		library, err := dl.Open("libc.so.6")
 		return library, "libamdhip64.so.5", err
 	}
 	for _, c := range []struct {

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/ebitengine/purego"
+
+	"github.com/moeshmem/moeshmem/internal/dl"
 	"golang.org/x/sys/unix"
 )
 
@@ -70,7 +72,7 @@ type hsa map[string]uintptr
 
 // loadHSA finds the ROCr that HIP has loaded and started.
 var loadHSA = sync.OnceValues(func() (hsa, error) {
-	library, name := findLoaded([]string{"libhsa-runtime64.so.1", "libhsa-runtime64.so"})
+	library, name := dl.Find([]string{"libhsa-runtime64.so.1", "libhsa-runtime64.so"})
 	if library == 0 {
 		return nil, errors.New("HIP has not loaded libhsa-runtime64.so")
 	}

@@ -10,11 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/ebitengine/purego"
+	"github.com/moeshmem/moeshmem/internal/dl"
 )
-
-// rtldNoLoad makes dlopen find only what the process has loaded already.
-const rtldNoLoad = 4
 
 // HIPSonames returns the names of HIP's library, newest first. They include
 // ROCm 5's, so that an old installation is not taken for none.
@@ -30,7 +27,7 @@ func HIPSonames() (names []string) {
 // first: two runtimes would not know each other's streams and memory.
 func OpenHIP() (library uintptr, name string, err error) {
 	names := HIPSonames()
-	if library, name = findLoaded(names); library != 0 {
+	if library, name = dl.Find(names); library != 0 {
 		return library, name, nil
 	}
 	folders := []string{"", "/opt/rocm/lib"}
@@ -41,7 +38,7 @@ func OpenHIP() (library uintptr, name string, err error) {
 	for _, folder := range folders {
 		for _, soname := range names {
 			name = filepath.Join(folder, soname)
-			if library, err = purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL); err == nil {
+			if library, err = dl.Open(name); err == nil {
 				return library, name, nil
 			}
 			if _, statErr := os.Stat(name); statErr == nil && folder != "" {
@@ -53,13 +50,4 @@ func OpenHIP() (library uintptr, name string, err error) {
 		broken = cmp.Or(broken, fmt.Errorf("%s exists but libamdhip64.so cannot be found: install ROCm 6 or later, or set ROCM_PATH", kfdPath))
 	}
 	return 0, "", cmp.Or(broken, os.ErrNotExist)
-}
-
-func findLoaded(names []string) (library uintptr, name string) {
-	for _, name := range names {
-		if library, err := purego.Dlopen(name, purego.RTLD_NOW|rtldNoLoad); err == nil {
-			return library, name
-		}
-	}
-	return 0, ""
 }

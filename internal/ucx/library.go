@@ -7,12 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"github.com/moeshmem/moeshmem/internal/dl"
 )
 
 var (
@@ -109,8 +110,8 @@ func load(name string) (*library, error) {
 			defer func() { _ = os.Unsetenv(variable) }() // children may use UCX in their own way
 		}
 	}
-	handle, err := purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
-	if err != nil && strings.Contains(err.Error(), name+": cannot open shared object file: No such file") {
+	handle, err := dl.Open(name)
+	if errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("%w (%w): %s", ErrNotInstalled, err, advice)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w (%w): %s", ErrMissing, err, advice)
