@@ -16,4 +16,5 @@ linters:
       dot-import-whitelist: [github.com/moeshmem/moeshmem/internal/testing/testenv]
   exclusions:
     rules:
-      - {path: internal/(testing/need|dl)/, linters: [forbidigo]}
+      - {path: internal/testing/need/, linters: [forbidigo], text: Skip}
+      - {path: internal/dl/, linters: [forbidigo], text: Dlopen}

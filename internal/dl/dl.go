@@ -2,6 +2,7 @@
 package dl
 
 import (
+	"fmt"
 	"os"
 	"runtime"
 	"strings"
@@ -16,7 +17,7 @@ func Open(name string) (uintptr, error) {
 	defer runtime.UnlockOSThread()
 	library, err := purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil && strings.Contains(err.Error(), name+": cannot open shared object file: No such file") {
-		err = &os.PathError{Op: "load", Path: name, Err: os.ErrNotExist}
+		err = fmt.Errorf("%w: %w", os.ErrNotExist, err)
 	}
 	return library, err
 }

@@ -7,9 +7,9 @@ import (
 	"unsafe"
 
 	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
 
 	"github.com/moeshmem/moeshmem/internal/dl"
-	"golang.org/x/sys/unix"
 )
 
 // The symbols that every ROCr from ROCm 6 on has, and those of its later SDMA queues.

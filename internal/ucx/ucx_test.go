@@ -18,10 +18,10 @@ import (
 )
 
 func TestAMissingLibrarySaysWhatToInstall(t *testing.T) {
-	for name, says := range map[string]string{filepath.Join(t.TempDir(), "libucp.so.0"): "does not exist", "libc.so.6": "lacks ucp_get_version"} {
+	for name, says := range map[string]string{filepath.Join(t.TempDir(), "libucp.so.0"): "cannot open", "libc.so.6": "lacks ucp_get_version"} {
 		_, err := load(name)
 		require.ErrorIs(t, err, ErrMissing)
-		require.Equal(t, says == "does not exist", errors.Is(err, ErrNotInstalled), err)
+		require.Equal(t, says == "cannot open", errors.Is(err, ErrNotInstalled), err)
 		require.ErrorContains(t, err, says)
 		require.ErrorContains(t, err, "install Debian's libucx0")
 	}
