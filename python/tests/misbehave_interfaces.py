@@ -469,7 +469,7 @@ class ProcessGroup(Interface):
 
     def reduce_scatter(self, at):
         out = torch.full_like((chunks := self.inputs(at))[0, 0], -1)
-        self.make(dist.reduce_scatter_single, output=out, input=chunks[self.rank].flatten(), op=SUM)
+        self.make(dist.reduce_scatter_tensor, output=out, input=chunks[self.rank].flatten(), op=SUM)
         same(out, chunks[:, self.rank].sum(0))
 
     def all_to_all(self, at):
