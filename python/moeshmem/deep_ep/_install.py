@@ -25,8 +25,8 @@ def install(*, replace: bool = False) -> None:
     global installed
     if not replace and (real := _find_real()):
         raise ImportError(
-            f"moeshmem will not hide the DeepEP at {real}: uninstall that, or set"
-            " MOESHMEM_REPLACE_DEEP_EP=1 (replace=True in a call of install)"
+            f"moeshmem will not hide the DeepEP at {real}: uninstall that, or call"
+            " install(replace=True)"
         )
     installed = True
     for part in "", ".buffer", ".utils":
