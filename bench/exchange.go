@@ -117,8 +117,8 @@ func (t *trial) open(c dispatch.Config, routing workload.Routing) (err error) {
 	mine, count, rowBytes := routing.Slice(t.oracle.First, t.oracle.Count), int64(t.oracle.Count), int64(2*c.Hidden)
 	t.input = dispatch.Tokens{
 		Count: mine.Tokens, Rows: t.arena.Alloc(count * cmp.Or(int64(c.RowBytes), rowBytes)),
-		Scales: t.arena.Alloc(count * int64(c.ScaleBytes)),
-		IDs:    t.arena.Upload(shmem.HostBuffer(mine.IDs)), Weights: t.arena.Upload(shmem.HostBuffer(mine.Weights)),
+		Scales: t.arena.Alloc(count * int64(c.ScaleBytes)), GlobalScale: oracle.UploadGlobalScale(&t.arena, c.Rows),
+		IDs: t.arena.Upload(shmem.HostBuffer(mine.IDs)), Weights: t.arena.Upload(shmem.HostBuffer(mine.Weights)),
 	}
 	if t.ownResults {
 		t.results = t.arena.Alloc(int64(max(t.oracle.RowsEnd, 1)) * rowBytes)

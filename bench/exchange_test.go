@@ -30,6 +30,8 @@ func TestExchangesRunInEveryLayoutWholeAndSplit(t *testing.T) {
 		}
 		require.Equal(t, moved["dispatch"]+moved["combine"], moved["step"])
 		require.Len(t, bench(t, "dispatch -engine -dtype mxfp8 -layout rank,expert,compact,masked -tokens 5"+smallExchange+flagsOf(target)), 4)
+		require.Len(t, bench(t, "dispatch -dtype nvfp4 -layout rank,expert -tokens 5"+smallExchange+flagsOf(target)), 2)
+		require.Len(t, bench(t, "dispatch -engine -dtype mxfp4 -tokens 5"+smallExchange+flagsOf(target)), 1)
 	})
 }
 

@@ -19,6 +19,8 @@ type Tokens struct {
 	Rows shmem.Buffer
 	// Scales is [Count][ScaleBytes] bytes, for opaque rows.
 	Scales shmem.Buffer
+	// GlobalScale is one float32, for NVFP4 rows without PerTokenScales. Every call and replay reads it afresh.
+	GlobalScale shmem.Buffer
 	// IDs is [Count][TopK] int32, or int64 if WideIDs. -1 is padding. A repeated
 	// id shares one row, and both its weights count.
 	IDs     shmem.Buffer
@@ -73,10 +75,12 @@ type Batch struct {
 	Rows      shmem.Buffer
 	RowStride int
 	// Scales has each row's scales, ScaleStride bytes after the last row's. Their
-	// 32-bit words are ScaleColumnStride apart, which is 4 unless Config.ColumnMajor.
-	// Column-major scales in Masked are [expert][word][ExpertRows].
+	// 32-bit words are ScaleColumnStride apart, which is 4 unless Config.ColumnMajor or Swizzled.
+	// Column-major scales in Masked are [expert][word][ExpertRows]. docs/dispatch.md has the rows of swizzled ones.
 	Scales                         shmem.Buffer
 	ScaleStride, ScaleColumnStride int
+	// RowScales is [Capacity] float32, with PerTokenScales.
+	RowScales shmem.Buffer
 	// FP8 is the kind of E4M3 that FP8 rows are in, and empty for other rows.
 	FP8 hip.FP8Format
 	// IDs has global expert ids, as int32, and -1 in unused rows. In ByRank it is
@@ -121,13 +125,13 @@ func (ex *Exchange) batchOf(l *lane) Batch {
 	p, arrays := ex.plan, ex.plan.Arrays(ex.info.Me)
 	buffer := func(array int) shmem.Buffer { return ex.heapPart(l.slot.Shown[array], arrays[array].Bytes) }
 	b := Batch{
-		Capacity: p.Capacity, ExpertRows: p.ExpertRows, RowStride: p.RowBytes, ScaleStride: p.ShownScaleBytes(), ScaleColumnStride: 4,
+		Capacity: p.Capacity, ExpertRows: p.ExpertRows, RowStride: p.RowBytes, ScaleStride: p.ShownScaleBytes(), ScaleColumnStride: 4 * int(p.ScaleLayout().ColumnWords),
 		Rows: buffer(plan.RowsArray), Scales: buffer(plan.ScalesArray), IDs: buffer(plan.IDsArray), Weights: buffer(plan.WeightsArray),
 		Counts: buffer(plan.CountsArray), Offsets: buffer(plan.OffsetsArray), Results: buffer(plan.ResultsArray),
-		Sources: buffer(plan.SourcesArray), SourceCounts: buffer(plan.SourceCountsArray), lane: l,
+		Sources: buffer(plan.SourcesArray), SourceCounts: buffer(plan.SourceCountsArray), RowScales: buffer(plan.RowScalesArray), lane: l,
 	}
 	if p.ColumnMajor {
-		b.ScaleStride, b.ScaleColumnStride = 4, 4*int(p.ScaleLayout().ColumnWords)
+		b.ScaleStride = 4
 	}
 	if p.Format.Element == plan.E4M3 {
 		b.FP8 = ex.pe.Device().FP8()

@@ -35,11 +35,15 @@ const (
 	// MXFP8 rows are given in BF16 and arrive in E4M3, with a UE8M0 scale for each 32 channels.
 	// A scale is rounded up, so no value is clipped. A row's scales are padded with zeros to whole 32-bit words.
 	MXFP8 RowKind = "mxfp8"
+	// MXFP4 rows are the same with E2M1 in place of E4M3. A byte has two channels, the even one in its low half.
+	MXFP4 RowKind = "mxfp4"
+	// NVFP4 rows arrive in E2M1 too, with an E4M3 scale for each 16 channels, under Tokens.GlobalScale.
+	NVFP4 RowKind = "nvfp4"
 	// Opaque rows are RowBytes that the caller has quantised, with ScaleBytes beside them.
 	Opaque RowKind = "opaque"
 )
 
-// ScaleFormat is how the scales of FP8 rows are chosen and stored.
+// ScaleFormat is how a row's scales are chosen and stored. The first three are for FP8 rows.
 type ScaleFormat string
 
 const (
@@ -49,6 +53,11 @@ const (
 	PowerOfTwoScales ScaleFormat = "pow2"
 	// UE8M0Scales are the same as exponent bytes, padded with zeros to whole 32-bit words.
 	UE8M0Scales ScaleFormat = "ue8m0"
+	// E4M3Scales are NVFP4's default.
+	E4M3Scales ScaleFormat = "e4m3"
+	// PerTokenScales give each row a float32 in Batch.RowScales too. An NVFP4 row takes its global scale from
+	// its own largest magnitude, and brings the inverse. An Opaque row brings the last 4 of its ScaleBytes.
+	PerTokenScales ScaleFormat = "per_token"
 )
 
 // Config is an exchange's shape. It must be the same on every PE.
@@ -62,9 +71,11 @@ type Config struct {
 	Rows   RowKind // BF16 by default
 	// RowBytes (up to 65536) and ScaleBytes (up to 4096) size an Opaque row.
 	RowBytes, ScaleBytes int
-	Scales               ScaleFormat // of FP8 rows: Float32Scales by default. MXFP8 rows have UE8M0Scales.
+	Scales               ScaleFormat // of FP8 rows: Float32Scales by default. MX rows have UE8M0Scales.
 	// ColumnMajor lays received scales out with the row changing fastest, as DeepGEMM wants them.
 	ColumnMajor bool
+	// Swizzled lays them out in tiles of 128 rows by 4 bytes, as NVIDIA's block-scaled GEMMs want them.
+	Swizzled bool
 	// Sources makes each received row bring its token's index on the PE that sent it.
 	Sources bool
 	// Results is how results travel in a combine: BF16 by default. The caller always writes and

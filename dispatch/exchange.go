@@ -73,6 +73,9 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	} else {
 		err = ex.openOnCPU()
 	}
+	if err == nil {
+		err = ex.loadBlockScaledKernels()
+	}
 	if err := ex.life.InStep(err, slices.Collect(ex.info.Live())); err != nil {
 		return nil, errors.Join(err, ex.Close())
 	}

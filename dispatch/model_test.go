@@ -20,7 +20,8 @@ type input struct {
 	rows, scales []byte
 	ids          []int64
 	weights      []float32
-	mask         []byte // routes in place of the ids, if set
+	global       float32 // NVFP4's scale
+	mask         []byte  // routes in place of the ids, if set
 }
 
 // routing gives a token's k-th id.
@@ -69,6 +70,7 @@ func makeStep(c dispatch.Config, seed uint64, counts []int, route routing) *step
 			in.ids = append(in.ids, route(r, pe, i/c.TopK, i%c.TopK))
 			in.weights = append(in.weights, r.Float32()-0.25)
 		}
+		in.global = float32(math.Exp2(12*r.Float64() - 2)) // some clip, and some make scales subnormal
 		s.inputs = append(s.inputs, in)
 	}
 	return s
@@ -162,6 +164,8 @@ func (s *step) wire(pe, token int) (row, scales []byte) {
 	row = in.rows[token*s.inputBytes():][:s.inputBytes()]
 	if s.Rows == dispatch.MXFP8 {
 		return s.quantizeMX(shm.View[uint16](row))
+	} else if s.Rows == dispatch.MXFP4 || s.Rows == dispatch.NVFP4 {
+		return s.quantizeFP4(shm.View[uint16](row), in.global)
 	} else if s.Rows != dispatch.FP8 {
 		return row, in.scales[token*s.ScaleBytes:][:s.ScaleBytes]
 	}
@@ -202,17 +206,10 @@ func (s *step) quantize(row []uint16, format dispatch.ScaleFormat) (quantized, s
 	return quantized, shm.Bytes(factors)
 }
 
-// quantizeMX takes the least power of two, from 2^-127 on, that brings each group's peak into range.
 func (s *step) quantizeMX(row []uint16) (quantized, scales []byte) {
 	largest := float32(slices.Max(s.fp8Magnitudes()))
 	for group := range slices.Chunk(row, 32) {
-		exponent := -127
-		for _, x := range group {
-			needed := float64(fromBF16(x&0x7FFF) * (1 / largest))
-			for needed > 0 && (exponent < -126 || math.Ldexp(1, exponent) < needed) {
-				exponent++
-			}
-		}
+		exponent := mxExponent(largestOf(group), largest)
 		scales = append(scales, byte(exponent+127))
 		for _, x := range group {
 			quantized = append(quantized, s.nearestCode(float32(math.Ldexp(float64(fromBF16(x)), -exponent))))
@@ -235,18 +232,24 @@ func magnitudes(bias int) (values []float64) {
 	return values
 }
 
-func (s *step) nearestCode(x float32) byte {
-	values, magnitude := s.fp8Magnitudes(), math.Abs(float64(x))
+// nearest returns the index of the value that is nearest to x's magnitude, or of two the even one.
+func nearest(values []float64, x float32) byte {
+	magnitude := math.Abs(float64(x))
 	code := min(sort.SearchFloat64s(values, magnitude), len(values)-1)
 	if code > 0 {
 		if above, below := values[code]-magnitude, magnitude-values[code-1]; below < above || (below == above && code%2 == 1) {
 			code--
 		}
 	}
+	return byte(code)
+}
+
+func (s *step) nearestCode(x float32) byte {
+	code := nearest(s.fp8Magnitudes(), x)
 	if s.fnuz && code == 0 {
 		return 0
 	}
-	return byte(code) | byte(math.Float32bits(x)>>24&0x80)
+	return code | byte(math.Float32bits(x)>>24&0x80)
 }
 
 func fromBF16(x uint16) float32 { return math.Float32frombits(uint32(x) << 16) }

@@ -19,6 +19,9 @@ func (l *lane) prologue(stream shmem.Stream, t *Tokens) (plan.Dispatch, error) {
 		BatchShape: l.shapeOf(t), Totals: plan.Totals{Load: t.Load, Counts: t.Counts},
 		Rows: t.Rows, Scales: t.Scales, Weights: t.Weights, IDs: given, ShownIDs: given, Tag: t.Tag,
 	}
+	if t.GlobalScale.Len() != 0 {
+		call.Scales = t.GlobalScale
+	}
 	step := plan.Prologue{BatchShape: call.BatchShape, IDs: given}
 	switch {
 	case t.Count == 0:

@@ -47,6 +47,10 @@ func TestEveryFormOfScales(t *testing.T) {
 				{ColumnMajor: true, Sources: true},
 				{Rows: dispatch.MXFP8},
 				{Rows: dispatch.MXFP8, ColumnMajor: true},
+				{Rows: dispatch.MXFP8, Swizzled: true},
+				{Rows: dispatch.MXFP4, ColumnMajor: true},
+				{Rows: dispatch.NVFP4},
+				{Rows: dispatch.Opaque, RowBytes: 9000, ScaleBytes: 68, Scales: dispatch.PerTokenScales},
 			} {
 				c.Hidden, c.Experts, c.TopK, c.MaxTokens, c.Rows = 1160, 3, 2, 5, cmp.Or(c.Rows, dispatch.FP8)
 				eachOf(allLayouts, t, target, pe, c, func(r *rig) {

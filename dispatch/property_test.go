@@ -38,7 +38,7 @@ func scenarios(pes int) *rapid.Generator[scenario] {
 		c.TopK = rapid.IntRange(1, 32).Draw(t, "top-k")
 		c.MaxTokens = max(1, min(rapid.IntRange(1, 150).Draw(t, "max tokens"), 400000/(pes*c.Hidden*c.TopK)))
 		c.Layout = rapid.SampledFrom(allLayouts).Draw(t, "layout")
-		c.Rows = rapid.SampledFrom([]dispatch.RowKind{dispatch.BF16, dispatch.FP8, dispatch.Opaque, dispatch.MXFP8}).Draw(t, "rows")
+		c.Rows = rapid.SampledFrom([]dispatch.RowKind{dispatch.BF16, dispatch.FP8, dispatch.Opaque, dispatch.MXFP8, dispatch.MXFP4, dispatch.NVFP4}).Draw(t, "rows")
 		c.Lanes = rapid.IntRange(1, 2).Draw(t, "lanes")
 		c.Workgroups = rapid.IntRange(0, 3).Draw(t, "workgroups")
 		if c.Rows == dispatch.Opaque {
@@ -49,7 +49,12 @@ func scenarios(pes int) *rapid.Generator[scenario] {
 		if c.Rows == dispatch.FP8 {
 			c.Scales = rapid.SampledFrom([]dispatch.ScaleFormat{"", dispatch.PowerOfTwoScales, dispatch.UE8M0Scales}).Draw(t, "scales")
 		}
-		c.ColumnMajor = rapid.Bool().Draw(t, "column-major") && (c.Rows == dispatch.FP8 || c.Rows == dispatch.MXFP8 || (c.ScaleBytes > 0 && c.ScaleBytes%4 == 0))
+		inWords := c.Rows != dispatch.BF16 && (c.Rows != dispatch.Opaque || (c.ScaleBytes > 0 && c.ScaleBytes%4 == 0))
+		if rapid.Bool().Draw(t, "per token") && (c.Rows == dispatch.NVFP4 || (inWords && c.ScaleBytes > 4)) {
+			c.Scales = dispatch.PerTokenScales
+		}
+		c.ColumnMajor = rapid.Bool().Draw(t, "column-major") && inWords
+		c.Swizzled = rapid.Bool().Draw(t, "swizzled") && inWords && !c.ColumnMajor && c.Rows != dispatch.FP8
 		c.Sources = rapid.Bool().Draw(t, "sources")
 		c.Results = rapid.SampledFrom([]dispatch.RowKind{"", dispatch.BF16, dispatch.FP8}).Draw(t, "results")
 		if c.Layout == dispatch.Masked {

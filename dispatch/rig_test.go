@@ -34,7 +34,7 @@ type rig struct {
 	emulated bool
 }
 
-type laneBuffers struct{ rows, scales, ids, weights, out shmem.Buffer }
+type laneBuffers struct{ rows, scales, ids, weights, out, global shmem.Buffer }
 
 func newRig(t *testing.T, target Target, pe *shmem.PE, c dispatch.Config) *rig {
 	if target.Emulated() && c.Workgroups == 0 {
@@ -51,7 +51,7 @@ func rigFor(ex *dispatch.Exchange, t *testing.T, target Target, pe *shmem.PE, c 
 	}
 	// One token more than is allowed, to test the refusal.
 	tokens := int64(c.MaxTokens + 1)
-	sizes := []int{(&step{Config: c}).inputBytes(), c.ScaleBytes, 8 * c.TopK, 4 * c.TopK, 2 * c.Hidden}
+	sizes := []int{(&step{Config: c}).inputBytes(), c.ScaleBytes, 8 * c.TopK, 4 * c.TopK, 2 * c.Hidden, 4}
 	var each int64
 	for _, bytes := range sizes {
 		each += tokens*int64(bytes) + 16
@@ -64,7 +64,7 @@ func rigFor(ex *dispatch.Exchange, t *testing.T, target Target, pe *shmem.PE, c 
 		return b
 	}
 	for range max(c.Lanes, 1) {
-		r.lanes = append(r.lanes, laneBuffers{take(0), take(1), take(2), take(3), take(4)})
+		r.lanes = append(r.lanes, laneBuffers{take(0), take(1), take(2), take(3), take(4), take(5).Slice(0, 4)})
 	}
 	return r
 }
@@ -139,7 +139,12 @@ func (r *rig) load(s *step, lane int) dispatch.Tokens {
 		}
 		Write(r.t, r.pe, b.ids, narrow)
 	}
-	return dispatch.Tokens{Count: in.count, Lane: lane, Rows: b.rows, Scales: b.scales, IDs: b.ids, WideIDs: r.wideIDs, Weights: b.weights}
+	tokens := dispatch.Tokens{Count: in.count, Lane: lane, Rows: b.rows, Scales: b.scales, IDs: b.ids, WideIDs: r.wideIDs, Weights: b.weights}
+	if s.Rows == dispatch.NVFP4 && s.Scales != dispatch.PerTokenScales {
+		tokens.GlobalScale = b.global
+		Write(r.t, r.pe, b.global, []float32{in.global})
+	}
+	return tokens
 }
 
 func (r *rig) checkReceived(s *step, b dispatch.Batch) {
@@ -157,8 +162,13 @@ func (r *rig) compareReceived(s *step, b dispatch.Batch) {
 	rows, scales, weights := Read[byte](r.t, r.pe, b.Rows), Read[byte](r.t, r.pe, b.Scales), Read[byte](r.t, r.pe, b.Weights)
 	ids := slices.Repeat([]int32{-1}, int(b.IDs.Len()/4))
 	sources, sourceCounts := Read[int32](r.t, r.pe, b.Sources), make([]int32, len(s.inputs)*len(counts))
+	rowScales := Read[byte](r.t, r.pe, b.RowScales)
 	for _, a := range arrivals {
 		row, scale := s.wire(a.source, a.token)
+		if last := len(scale) - 4; s.Scales == dispatch.PerTokenScales {
+			Same(r.t, scale[last:], rowScales[4*a.row:][:4], "row scale %+v on PE %d, %+v", a, r.me, r.config)
+			scale = scale[:last]
+		}
 		Same(r.t, row, rows[a.row*b.RowStride:][:len(row)], "row %+v on PE %d, %+v", a, r.me, r.config)
 		Same(r.t, scale, r.scalesOf(b, scales, a.row, len(scale)), "scales %+v on PE %d, %+v", a, r.me, r.config)
 		if r.config.Sources {
@@ -186,9 +196,16 @@ func (r *rig) compareReceived(s *step, b dispatch.Batch) {
 func (r *rig) scalesOf(b dispatch.Batch, all []byte, row, bytes int) (scales []byte) {
 	if r.config.ColumnMajor && b.ExpertRows > 0 {
 		all, row = all[row/b.ExpertRows*b.ExpertRows*bytes:], row%b.ExpertRows
+	} else if r.config.Swizzled && b.ExpertRows > 0 {
+		all, row = all[row/b.ExpertRows*((b.ExpertRows+127)/128*128)*bytes:], row%b.ExpertRows
+	}
+	first := row * b.ScaleStride
+	if r.config.Swizzled {
+		require.Equal(r.t, []int{bytes, 512}, []int{b.ScaleStride, b.ScaleColumnStride})
+		first = row/128*128*bytes + row%32*16 + row%128/32*4
 	}
 	for i := range bytes {
-		scales = append(scales, all[row*b.ScaleStride+i/4*b.ScaleColumnStride+i%4])
+		scales = append(scales, all[first+i/4*b.ScaleColumnStride+i%4])
 	}
 	return scales
 }

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -32,7 +33,7 @@ func (c Config) spec(pes int) (plan.Spec, error) {
 	return plan.Spec{
 		Layout: layout, Format: format, Hidden: c.Hidden, Experts: c.Experts, TopK: c.TopK, MaxTokens: c.MaxTokens,
 		OpaqueRowBytes: c.RowBytes, OpaqueScaleBytes: c.ScaleBytes, Alignment: c.Alignment, CapacityLimit: c.Capacity, Lanes: c.Lanes,
-		ColumnMajor: c.ColumnMajor, Sources: c.Sources, FP8Results: c.Results == FP8, Maskable: c.Maskable, SumOnMachine: c.SumOnMachine,
+		ColumnMajor: c.ColumnMajor, Swizzled: c.Swizzled, Sources: c.Sources, FP8Results: c.Results == FP8, Maskable: c.Maskable, SumOnMachine: c.SumOnMachine,
 	}, c.check(&layout, &format, pes)
 }
 
@@ -69,6 +70,14 @@ func (c Config) check(layout *plan.Layout, format *plan.Format, pes int) error {
 	case c.ColumnMajor && !format.Quantizes() && (c.ScaleBytes == 0 || c.ScaleBytes%4 != 0):
 		return fmt.Errorf("dispatch: ColumnMajor is set, but %s rows have %d bytes of scales: use %s rows, or ScaleBytes that are a multiple of 4",
 			c.Rows, c.ScaleBytes, FP8)
+	case c.Swizzled && c.ColumnMajor:
+		return errors.New("dispatch: both Swizzled and ColumnMajor are set, but scales have one layout: use the one that your GEMM takes")
+	case c.Swizzled && (format.Scale != plan.Uint8 || format.Opaque && (c.ScaleBytes == 0 || c.ScaleBytes%4 != 0)):
+		return fmt.Errorf("dispatch: Swizzled is set, but %s rows have no whole words of scale bytes: use %q, %q or %q rows, or ScaleBytes that are a multiple of 4",
+			c.Rows, MXFP8, MXFP4, NVFP4)
+	case format.Opaque && format.RowScale && (c.ScaleBytes < 8 || c.ScaleBytes%4 != 0):
+		return fmt.Errorf("dispatch: Scales is %q and ScaleBytes is %d: use a multiple of 4 from 8 on, of which the last 4 are the row's own scale",
+			c.Scales, c.ScaleBytes)
 	case layout.ByExpert && layout.FixedGroups && c.Capacity != 0:
 		return fmt.Errorf("dispatch: Capacity is %d, but layout %s has room for the worst case: leave it 0, or use layout %s",
 			c.Capacity, c.Layout, ByExpert)

@@ -62,9 +62,23 @@ func (l *lane) checkTokens(t *Tokens) error {
 		ex.check("Tokens.Rows", t.Rows, t.Count, p.InputBytes, rowAlignment),
 		ex.check("Tokens.Scales", t.Scales, t.Count, p.OpaqueScaleBytes, 1),
 		ex.checkIfGiven("Tokens.Weights", t.Weights, t.Count, p.TopK*4, 4),
-		l.checkRoutes(t),
+		l.checkGlobalScale(t.GlobalScale), l.checkRoutes(t),
 		l.checkSent("Tokens.Rows", t.Rows), l.checkSent("Tokens.Scales", t.Scales), l.checkSent("Tokens.IDs", t.IDs),
 		l.checkSent("Tokens.Weights", t.Weights), l.checkSent("Tokens.Mask", t.Mask), l.checkSent("Placement.Replicas", t.Placement.Replicas))
+}
+
+// checkGlobalScale cannot check the value, which may be on the device.
+func (l *lane) checkGlobalScale(scale shmem.Buffer) error {
+	ex, format := l.exchange, &l.exchange.plan.Format
+	switch needed, given := format.Codec == abi.CodecNVFP4, scale.Len() != 0; {
+	case !needed && !given:
+		return nil
+	case !given:
+		return ex.refuse("Tokens.GlobalScale is missing: give one float32, or set Config.Scales to %q", PerTokenScales)
+	case !needed:
+		return ex.refuse("Tokens.GlobalScale is set, but %q rows with %q scales take none: leave it out", format.Rows, format.Scales)
+	}
+	return cmp.Or(ex.check("Tokens.GlobalScale", scale, 1, 4, 4), l.checkSent("Tokens.GlobalScale", scale))
 }
 
 func bytesOfID(wide bool) int {
@@ -117,12 +131,13 @@ func (l *lane) checkArrival(b *Batch) error {
 	const mostRows = 1 << 24
 	ex, p, own := l.exchange, l.exchange.plan, &l.batch
 	same := func(a, b shmem.Buffer) bool { return sameStart(a, b) && a.Len() == b.Len() }
-	if b.Capacity == own.Capacity && same(b.Rows, own.Rows) && same(b.Scales, own.Scales) &&
+	if b.Capacity == own.Capacity && same(b.Rows, own.Rows) && same(b.Scales, own.Scales) && same(b.RowScales, own.RowScales) &&
 		same(b.IDs, own.IDs) && same(b.Weights, own.Weights) && same(b.Sources, own.Sources) {
 		return nil
 	}
-	if !p.Compacts || p.ColumnMajor {
-		return ex.refuse("the batch's buffers were changed: only layout %s without ColumnMajor receives into the caller's memory", Compact)
+	if !p.Compacts || p.ColumnMajor || p.Swizzled || p.Format.RowScale || b.RowScales.Len() != 0 {
+		return ex.refuse("the batch's buffers were changed: only layout %s without ColumnMajor, Swizzled or %q scales receives into the caller's memory",
+			Compact, PerTokenScales)
 	}
 	if b.Capacity < 0 || b.Capacity > mostRows {
 		return ex.refuse("Batch.Capacity is %d: use 0 to %d", b.Capacity, mostRows)

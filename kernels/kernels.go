@@ -12,13 +12,18 @@ var (
 	digests string
 	//go:embed objects/internode.sha256
 	internodeDigests string
+	//go:embed objects/block_scaled.sha256
+	blockScaledDigests string
 )
 
 // Digests has a line for each code object of this package, which changes when the object does.
-func Digests() string { return digests + internodeDigests }
+func Digests() string { return digests + internodeDigests + blockScaledDigests }
 
 // Object returns the library's code object for an architecture such as sm_90 or gfx942.
 func Object(arch string) ([]byte, error) { return ObjectIn(compiled, "moeshmem", arch) }
 
 // InternodeObject returns that of dispatch and combine across machines.
 func InternodeObject(arch string) ([]byte, error) { return ObjectIn(compiled, "internode", arch) }
+
+// BlockScaledObject returns that of 4-bit rows, and of swizzled and per-token scales.
+func BlockScaledObject(arch string) ([]byte, error) { return ObjectIn(compiled, "block_scaled", arch) }

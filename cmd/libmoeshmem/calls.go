@@ -55,6 +55,7 @@ func (ex *exchange) tokens(from *C.moeshmem_tokens) (tokens dispatch.Tokens, err
 			Experts:  int(t.logical_experts), Width: int(t.replica_width),
 		},
 	}
+	tokens.GlobalScale = ex.array(unsafe.Pointer(t.global_scale), 1, 4)
 	if t.routing != nil {
 		if tokens.Routing, err = ex.routing(t.routing); err != nil {
 			return tokens, unread{err, tokens.Lane}

@@ -22,10 +22,13 @@ var (
 		C.MOESHMEM_ROWS_FP8:    dispatch.FP8,
 		C.MOESHMEM_ROWS_OPAQUE: dispatch.Opaque,
 		C.MOESHMEM_ROWS_MXFP8:  dispatch.MXFP8,
+		C.MOESHMEM_ROWS_MXFP4:  dispatch.MXFP4,
+		C.MOESHMEM_ROWS_NVFP4:  dispatch.NVFP4,
 	}
 	scaleFormats = []dispatch.ScaleFormat{
 		C.MOESHMEM_SCALES_FP32: dispatch.Float32Scales, C.MOESHMEM_SCALES_POW2: dispatch.PowerOfTwoScales,
-		C.MOESHMEM_SCALES_UE8M0: dispatch.UE8M0Scales,
+		C.MOESHMEM_SCALES_UE8M0: dispatch.UE8M0Scales, C.MOESHMEM_SCALES_E4M3: dispatch.E4M3Scales,
+		C.MOESHMEM_SCALES_PER_TOKEN: dispatch.PerTokenScales,
 	}
 	elementTypes = []dispatch.ElementType{
 		C.MOESHMEM_ELEMENT_BFLOAT16: "bf16", C.MOESHMEM_ELEMENT_FLOAT8_E4M3FN: "fp8_e4m3",
@@ -61,7 +64,7 @@ func exchangeConfig(from *C.moeshmem_exchange_config) (dispatch.Config, error) {
 		Layout: choose(c.layout, layouts...), Rows: choose(c.rows, rowKinds...), Results: choose(c.results, rowKinds...),
 		RowBytes: int(c.row_bytes), ScaleBytes: int(c.scale_bytes),
 		Alignment: int(c.alignment), Capacity: int(c.capacity), Lanes: int(c.lanes), Workgroups: int(c.workgroups),
-		Scales: scales, ColumnMajor: c.column_major != 0,
+		Scales: scales, ColumnMajor: c.column_major != 0, Swizzled: c.swizzled != 0,
 		Sources: c.sources != 0, Maskable: c.maskable != 0, SumOnMachine: c.sum_on_machine != 0,
 	}, err
 }

@@ -144,8 +144,8 @@ type expertArgs struct {
 	Capacity, RowStride, ScaleStride, IDsPerRow uint32
 	Hidden, Width                               uint32
 	Experts, FirstExpert, LocalExperts          uint32
-	Group, ScaleBytes                           uint32
-	InScale, OutScale                           float32
+	Group, ScaleBytes, FP4                      uint32
+	InverseGlobalScale, InScale, OutScale       float32
 }
 
 // loadExperts sets runExperts. It is collective, and must come before the first dispatch.
@@ -175,6 +175,12 @@ func (w *worker) expertArgs(pool shmem.Buffer) expertArgs {
 		IDsPerRow: uint32(w.idsPerRow()), Hidden: uint32(e.hidden), Width: uint32(e.width),
 		Experts: uint32(e.count), FirstExpert: uint32(first), LocalExperts: uint32(count),
 		Group: uint32(format.Group), ScaleBytes: uint32(format.ScaleBytes), InScale: e.inScale, OutScale: e.outScale,
+	}
+	if format.FP4 {
+		args.FP4 = 1
+	}
+	if w.globalScale.Len() != 0 {
+		args.InverseGlobalScale = 1 / oracle.GlobalScale
 	}
 	if !w.oracle.ByExpert {
 		args.Weights = in.Weights.DevicePtr()

@@ -154,6 +154,10 @@ func TestTracesVerify(t *testing.T) {
 
 func TestScaleInLayoutExpertHasOneDigest(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, backend string) {
+		for _, dtype := range []string{"mxfp4", "nvfp4"} {
+			line := " -hidden 264 -experts 12 -expert scale -layout expert -dtype " + dtype
+			require.Equal(t, verified(t, "-backend cpu -pes 1 -tokens 24"+line).Digest, verified(t, backend+"-pes 2 -tokens 12"+line).Digest, dtype)
+		}
 		for _, dtype := range []string{"bf16", "fp8", "mxfp8"} {
 			const common, alone = " -hidden 264 -experts 60 -expert scale -layout expert -dtype ", "-pes 1 -tokens 768"
 			want := verified(t, "-backend cpu "+alone+common+dtype).Digest

@@ -29,6 +29,7 @@ type worker struct {
 	timeline   timeline  // on PE 0
 	// These have room for the largest batch.
 	rows, ids, weights, output shmem.Buffer
+	globalScale                shmem.Buffer
 
 	// The rest belongs to the current batch.
 	batch    *batch
@@ -70,6 +71,7 @@ func newWorker(pe *shmem.PE, p *plan) (w *worker, err error) {
 	rowBytes, idBytes := p.rowBytes(p.Exchange.MaxTokens), 4*int64(p.Exchange.MaxTokens*p.Model.TopK)
 	w.rows, w.output = w.arena.Alloc(rowBytes), w.arena.Alloc(rowBytes)
 	w.ids, w.weights = w.arena.Alloc(idBytes), w.arena.Alloc(idBytes)
+	w.globalScale = oracle.UploadGlobalScale(&w.arena, p.Exchange.Rows)
 	if w.arena.Err != nil {
 		return nil, w.arena.Err
 	}
@@ -202,7 +204,7 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages
 }
 
 func (w *worker) tokens() dispatch.Tokens {
-	return dispatch.Tokens{Count: w.oracle.Count, Rows: w.rows, IDs: w.ids, Weights: w.weights}
+	return dispatch.Tokens{Count: w.oracle.Count, Rows: w.rows, GlobalScale: w.globalScale, IDs: w.ids, Weights: w.weights}
 }
 
 func (w *worker) dispatch(context.Context) (err error) {

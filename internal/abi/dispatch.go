@@ -14,11 +14,17 @@ const (
 	CodecFP8           // BF16 to E4M3, with a float32 scale for each ScaleGroup channels
 	CodecFP8PowerOfTwo // the same, with each scale rounded up to a power of two
 	CodecMXFP8         // BF16 to E4M3, with an exponent byte for each 32 channels
+	CodecMXFP4         // BF16 to E2M1, with the same
+	CodecNVFP4         // BF16 to E2M1, with an E4M3 scale for each 16 channels, under the caller's global scale
+	CodecNVFP4PerToken // the same under a global scale for each row, whose inverse follows the row's scales
 )
 
 const (
 	// ScaleGroup channels have a whole number of 32-bit words of scales on the wire.
 	ScaleGroup = 128
+
+	// SwizzleRows rows of swizzled scales lie together.
+	SwizzleRows = 128
 
 	// SmallBatchWords bounds a small batch, which has a bit for each token at each expert and PE.
 	SmallBatchWords = 2304
@@ -99,7 +105,8 @@ type IDs struct {
 }
 
 // ScaleLayout says where the receiver puts word w of row r's scales, counting in words:
-// r/BlockRows*BlockWords + r%BlockRows*RowWords + w*ColumnWords.
+// r/BlockRows*BlockWords + r%BlockRows*RowWords + w*ColumnWords. If Swizzled, the
+// rows of a block are taken SwizzleRows at a time, and row i of those adds i%32*4 + i/32.
 type ScaleLayout struct {
 	Enabled     uint32 // otherwise scales stay as they travelled
 	Packed      uint32 // a word takes the exponents of four scales
@@ -107,12 +114,16 @@ type ScaleLayout struct {
 	BlockWords  uint32
 	RowWords    uint32
 	ColumnWords uint32
+	// Only the kernels of block_scaled.cpp read the rest.
+	Swizzled  uint32
+	_         uint32
+	RowScales uint64 // the heap offset of the array that takes each row's last word, or 0
 }
 
 // DispatchArgs are the dispatch kernels' arguments.
 type DispatchArgs struct {
 	Rows     uint64 `c:"const u8*"`
-	Scales   uint64 `c:"const u8*"`
+	Scales   uint64 `c:"const u8*"` // of opaque rows, or NVFP4's global scale
 	IDs      IDs    // [Tokens][Choices]: where tokens go
 	ShownIDs IDs    // [Tokens][TopK]: the ids that receivers by rank see, if any
 	Weights  uint64 `c:"const float*"` // if any

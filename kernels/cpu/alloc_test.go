@@ -19,6 +19,8 @@ func TestNothingAllocates(t *testing.T) {
 			EncodeBF16(row[:], wide[:])
 			DecodeBF16(wide[:], row[:])
 			QuantizeFP8(codes[:], scales[:], row[:])
+			QuantizeMXFP4(codes[:], second[:], row[:])
+			QuantizeNVFP4(codes[:], second[:], row[:], NVFP4GlobalScale(row[:]))
 			DequantizeFP8(wide[:], codes[:], scales[:])
 			WeightedSum(total[:], [][]uint16{row[:], row[:]}, []float32{1, 2})
 			Sum(total[:], [][]uint16{row[:], row[:]})

@@ -1,4 +1,4 @@
-// Package cpu holds the CPU's vector routines: BF16 and FP8 conversion, row sums and row copies.
+// Package cpu holds the CPU's vector routines: BF16, FP8 and FP4 conversion, row sums and row copies.
 //
 // AVX2 code is chosen at start where it can run, and portable code otherwise. Both give the bits that an NVIDIA GPU
 // gives, for every input. BF16 values are held in uint16 and FP8 (OCP E4M3) values in bytes. QuantizeFNUZ writes the

@@ -5,6 +5,9 @@ import "math"
 // ScaleGroup is the number of channels that share one FP8 scale.
 const ScaleGroup = 128
 
+// mxGroup is the same for the MX formats.
+const mxGroup = 32
+
 // minPeak keeps the scale of a group of zeros finite and above zero.
 const minPeak = 1e-4
 
@@ -49,17 +52,23 @@ func QuantizeFP8PowerOfTwo(dst []byte, scales []float32, src []uint16) {
 // byte b stands for 2^(b-127), and is the least for which peak * (1/448) is no larger. A group of
 // zeros has 0, and one with an infinity has 255, which means NaN. It has no vector version.
 func QuantizeMXFP8(dst, scales []byte, src []uint16) {
-	const mxGroup, mantissaBits = 32, 23
 	n := min(len(dst), len(src), len(scales)*mxGroup)
 	for first := 0; first < n; first += mxGroup {
 		group := src[first:min(first+mxGroup, n)]
-		exponent := (math.Float32bits(largestMagnitude(group)*(1.0/e4m3Max)) + 1<<mantissaBits - 1) >> mantissaBits
-		scales[first/mxGroup] = byte(exponent)
-		multiplier := math.Float32frombits((254 - min(exponent, 254)) << mantissaBits)
+		exponent, multiplier := mxScale(largestMagnitude(group), e4m3Max)
+		scales[first/mxGroup] = exponent
 		for i, x := range group {
 			dst[first+i] = toE4M3(float32(fromBF16(x) * multiplier))
 		}
 	}
+}
+
+// mxScale rounds peak/largest up to a power of two. As peak has only 8 bits, the exponent
+// is that of a little less than twice as much.
+func mxScale(peak, largest float32) (exponent byte, multiplier float32) {
+	const mantissaBits = 23
+	exponent = byte(math.Float32bits(peak*((2-0x1p-9)/largest)) >> mantissaBits)
+	return exponent, math.Float32frombits(uint32(254-min(exponent, 254)) << mantissaBits)
 }
 
 // QuantizeFloat32 is QuantizeFP8 for float32, with a least peak of 2^-100, so that small values survive too.

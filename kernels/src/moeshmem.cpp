@@ -1,7 +1,7 @@
 // The kernels that every PE loads: the host's one-sided calls, and an exchange within a machine.
 #include "host_ops.h"
 #include "moe/combine.h"
-#include "moe/dispatch.h"
+#include "moe/dispatch_kernels.h"
 #include "moe/epilogue.h"
 #include "moe/prologue.h"
 
@@ -45,23 +45,10 @@ MOESHMEM_KERNEL(kThreads) moeshmem_control(MOESHMEM_ARGUMENTS ControlArgs args) 
 MOESHMEM_EPILOGUE(epilogue, false)
 MOESHMEM_EPILOGUE(epilogue_fp8, true)
 
-// internal/abi/dispatch_kernels.go lists the variants for the host.
-constexpr bool kByRank = false, kByExpert = true, kStores = false, kPackets = true;
-constexpr bool kScansByToken = true, kPulls = false, kPushes = true, kFP8Results = true;
+MOESHMEM_DISPATCHES(moeshmem_dispatch, false)
 
-#define MOESHMEM_DISPATCH(name, ...)                                                         \
-  MOESHMEM_KERNEL(kThreads) moeshmem_dispatch_##name(MOESHMEM_ARGUMENTS DispatchArgs args) { \
-    static MOESHMEM_SHARED DispatchShared shared;                                            \
-    dispatch<__VA_ARGS__>(args, shared, tiles);                                              \
-    shared.failure.conclude(args);                                                           \
-  }
-MOESHMEM_DISPATCH(rank, kByRank, kStores)
-MOESHMEM_DISPATCH(rank_small, kByRank, kStores, SmallBatchByRank)
-MOESHMEM_DISPATCH(rank_packets, kByRank, kPackets)
-MOESHMEM_DISPATCH(expert, kByExpert, kStores)
-MOESHMEM_DISPATCH(expert_small, kByExpert, kStores, SmallBatchByExpert)
-MOESHMEM_DISPATCH(expert_large, kByExpert, kStores, Ids, kScansByToken)
-MOESHMEM_DISPATCH(expert_packets, kByExpert, kPackets)
+// internal/abi/dispatch_kernels.go lists the variants for the host.
+constexpr bool kPulls = false, kPushes = true, kFP8Results = true;
 
 #define MOESHMEM_COMBINE(name, ...)                                                        \
   MOESHMEM_KERNEL(kThreads) moeshmem_combine_##name(MOESHMEM_ARGUMENTS CombineArgs args) { \

@@ -106,11 +106,11 @@ CALLS["peek"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p
 LAYOUT = {"rank": 0, "expert": 1, "compact": 2, "masked": 3}
 LayoutName = Literal["rank", "expert", "compact", "masked"]
 
-ROWS = {"bf16": 0, "fp8": 1, "opaque": 2, "mxfp8": 3}
-RowsName = Literal["bf16", "fp8", "opaque", "mxfp8"]
+ROWS = {"bf16": 0, "fp8": 1, "opaque": 2, "mxfp8": 3, "mxfp4": 4, "nvfp4": 5}
+RowsName = Literal["bf16", "fp8", "opaque", "mxfp8", "mxfp4", "nvfp4"]
 
-SCALES = {"fp32": 0, "pow2": 1, "ue8m0": 2}
-ScalesName = Literal["fp32", "pow2", "ue8m0"]
+SCALES = {"fp32": 0, "pow2": 1, "ue8m0": 2, "e4m3": 3, "per_token": 4}
+ScalesName = Literal["fp32", "pow2", "ue8m0", "e4m3", "per_token"]
 
 
 class ExchangeConfig(ctypes.Structure):
@@ -134,9 +134,10 @@ class ExchangeConfig(ctypes.Structure):
         ("maskable", ctypes.c_int64),
         ("results", ctypes.c_int64),
         ("sum_on_machine", ctypes.c_int64),
+        ("swizzled", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 152
+    SIZE = 160
 
 
 
@@ -184,9 +185,10 @@ class Tokens(ctypes.Structure):
         ("load", ctypes.c_uint64),
         ("tag", ctypes.c_int64),
         ("counts", ctypes.c_uint64),
+        ("global_scale", ctypes.c_uint64),
     ]
     __slots__ = ()
-    SIZE = 128
+    SIZE = 136
 
 
 
@@ -208,9 +210,10 @@ class Batch(ctypes.Structure):
         ("expert_rows", ctypes.c_int64),
         ("sources", ctypes.c_uint64),
         ("source_counts", ctypes.c_uint64),
+        ("row_scales", ctypes.c_uint64),
     ]
     __slots__ = ()
-    SIZE = 128
+    SIZE = 136
 
 
 ELEMENT = {"bfloat16": 0, "float8_e4m3fn": 1, "float8_e4m3fnuz": 2, "uint8": 3, "int32": 4, "float32": 5}

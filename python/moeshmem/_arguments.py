@@ -31,6 +31,7 @@ class DispatchOptions(TypedDict, total=False):
     """`Exchange.dispatch` explains these, and `Arguments.tokens` applies them."""
 
     scales: Tensor
+    global_scale: Tensor
     mask: Tensor
     routing: Routing | None
     replicas: Tensor
@@ -156,6 +157,10 @@ class Arguments:
                     field = address(name, value, device, _INT32, (self._local,))
                 case "scales":
                     field = self._bytes(name, value, tokens.count, config.scale_bytes)
+                case "global_scale":
+                    field = address(name, value, device, _FP32, None)
+                    if value.numel() != 1:
+                        raise ArgumentError(f"{name} has shape {list(value.shape)}: give one value")
                 case "mask":
                     field = address(name, value, device, _MASKS, (tokens.count, self._pes))
                 case "routing":

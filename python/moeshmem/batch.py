@@ -79,16 +79,23 @@ class Batch:
 
     @property
     def rows(self) -> torch.Tensor:
-        """[capacity, hidden] in BF16 or FP8. Opaque rows keep the width and dtype that they had."""
+        """[capacity, hidden] in BF16 or FP8, or [capacity, hidden / 2] in uint8 for 4-bit rows.
+        Opaque rows keep the width and dtype that they had."""
         return self._view("rows")
 
     @property
     def scales(self) -> torch.Tensor:
         """[capacity, groups], as `Config.rows` and `Config.scales` have them. For "fp8" rows that
-        is an FP32 for each 128 channels, or four UE8M0 to an int32. For "mxfp8" it is a uint8 for
-        each 32, where b means 2^(b - 127), or four to an int32 if column-major. Opaque ones are as
-        given."""
+        is an FP32 for each 128 channels, or four UE8M0 to an int32. For "mxfp8" and "mxfp4" it is a
+        uint8 for each 32, where b means 2^(b - 127), and for "nvfp4" the uint8 of an E4M3 for each
+        16. Column-major bytes are four to an int32, and swizzled ones are padded to whole tiles.
+        Opaque ones are as given."""
         return self._view("scales")
+
+    @property
+    def row_scales(self) -> torch.Tensor:
+        """[capacity] in FP32: a factor for the whole row, with "per_token" scales."""
+        return self._view("row_scales")
 
     @property
     def ids(self) -> torch.Tensor:

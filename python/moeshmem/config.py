@@ -27,7 +27,8 @@ class Config:
     for each token and local expert; "masked" gives each a fixed room, as in low-latency mode."""
     rows: _abi.RowsName = "bf16"
     """The format in which rows travel and arrive. The library quantises BF16 input to it, except
-    that "opaque" rows are any bytes, which travel as they are."""
+    that "opaque" rows are any bytes, which travel as they are. For "nvfp4", each dispatch needs a
+    `global_scale`, unless `scales` is "per_token"."""
     row_bytes: int = 0
     scale_bytes: int = 0
     """These two are the sizes of an opaque row and of its scales."""
@@ -40,7 +41,8 @@ class Config:
     workgroups: int = 0
     """The most thread blocks in a kernel, like DeepEP's `num_sms`. The default suits the GPU."""
     scales: _abi.ScalesName = "fp32"
-    """How the scales of "fp8" rows are rounded and stored."""
+    """How the scales of "fp8" rows are rounded and stored. Other rows have their own by default.
+    "per_token" gives "nvfp4" and "opaque" rows a float of their own, in `Batch.row_scales`."""
     column_major: bool = False
     """The scales have the row index fastest, as DeepGEMM wants them."""
     sources: bool = False
@@ -51,6 +53,8 @@ class Config:
     """How a combine's rows travel: "bf16" or "fp8". The caller writes and gets BF16 either way."""
     sum_on_machine: bool = False
     """Each machine sums its results for a token before they cross the network. It rounds twice."""
+    swizzled: bool = False
+    """The scales lie in tiles of 128 rows by 4 bytes, as NVIDIA's block-scaled GEMMs want them."""
 
     def heap_bytes(self, pes: int, uses_packets: bool = True, *, per_machine: int = 0) -> int:
         """What the exchange takes of each PE's heap. The default gives a bound for one machine.

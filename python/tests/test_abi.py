@@ -23,7 +23,8 @@ def test_the_library_knows_every_enumerator():
     config = moeshmem.Config(hidden=512, experts=2, top_k=1, max_tokens=1)
     changes = [{"layout": name} for name in _abi.LAYOUT]
     changes += [{"rows": name, "row_bytes": 16 * (name == "opaque")} for name in _abi.ROWS]
-    changes += [{"rows": "fp8", "scales": name} for name in _abi.SCALES]
+    rows = {"e4m3": "nvfp4", "per_token": "nvfp4"}
+    changes += [{"rows": rows.get(name, "fp8"), "scales": name} for name in _abi.SCALES]
     for change in changes:
         assert dataclasses.replace(config, **change).heap_bytes(2) > 0
 

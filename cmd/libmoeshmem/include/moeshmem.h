@@ -181,9 +181,17 @@ enum {
   MOESHMEM_ROWS_BF16 = 0,
   MOESHMEM_ROWS_FP8 = 1,
   MOESHMEM_ROWS_OPAQUE = 2,
-  MOESHMEM_ROWS_MXFP8 = 3 /* E4M3, with a UE8M0 byte for each 32 channels */
+  MOESHMEM_ROWS_MXFP8 = 3, /* E4M3, with a UE8M0 byte for each 32 channels */
+  MOESHMEM_ROWS_MXFP4 = 4, /* the same in E2M1: two channels to a byte, the even one low */
+  MOESHMEM_ROWS_NVFP4 = 5  /* E2M1, with an E4M3 byte for each 16 channels, and a global scale */
 };
-enum { MOESHMEM_SCALES_FP32 = 0, MOESHMEM_SCALES_POW2 = 1, MOESHMEM_SCALES_UE8M0 = 2 };
+enum {
+  MOESHMEM_SCALES_FP32 = 0, /* or the default of rows that have other scales */
+  MOESHMEM_SCALES_POW2 = 1,
+  MOESHMEM_SCALES_UE8M0 = 2,
+  MOESHMEM_SCALES_E4M3 = 3,
+  MOESHMEM_SCALES_PER_TOKEN = 4 /* NVFP4 and opaque rows also bring a float for row_scales */
+};
 
 /* An exchange's shape, which is the same on every PE. A value after a colon is the default. */
 typedef struct moeshmem_exchange_config {
@@ -200,12 +208,13 @@ typedef struct moeshmem_exchange_config {
   int64_t capacity;       /* the rows that a PE can receive: the worst case */
   int64_t lanes;          /* batches in flight: 1 */
   int64_t workgroups;     /* MOESHMEM_WORKGROUPS: the most in a kernel; what suits the GPU */
-  int64_t scales;         /* of FP8 rows */
+  int64_t scales;         /* how they are chosen and stored */
   int64_t column_major;   /* the scales' 32-bit words have the row index fastest */
   int64_t sources;        /* fill in each batch's sources */
   int64_t maskable;       /* it can go on without a lost PE */
   int64_t results;        /* BF16 or FP8 rows on combine's wire; the caller's are always BF16 */
   int64_t sum_on_machine; /* across machines, each sums its results first, which rounds twice */
+  int64_t swizzled;       /* the scales lie in tiles of 128 rows by 4 bytes */
 } moeshmem_exchange_config;
 
 typedef struct moeshmem_exchange_plan {
@@ -246,6 +255,9 @@ typedef struct moeshmem_tokens {
   int32_t* load;   /* [local experts]: the receive adds each one's tokens */
   int64_t tag;     /* 0 to 2^32 - 1, such as the layer: the batch fails if the PEs' tags differ */
   int32_t* counts; /* [local experts], by expert: gets a copy of the batch's counts */
+  /* One float in the PE's memory, which NVFP4 needs unless its scales are per token. It is read at
+   * each call or replay. */
+  const float* global_scale;
 } moeshmem_tokens;
 
 /* What a PE receives. The arrays belong to the lane and never move. Write only `results`. */
@@ -267,13 +279,14 @@ typedef struct moeshmem_batch {
   int64_t expert_rows;          /* when masked */
   const int32_t* sources;       /* [capacity]: the index of the row's token on its PE */
   const int32_t* source_counts; /* [pes][local experts], by expert */
+  const float* row_scales;      /* [capacity], with MOESHMEM_SCALES_PER_TOKEN */
 } moeshmem_batch;
 
 enum {
   MOESHMEM_ELEMENT_BFLOAT16 = 0,
   MOESHMEM_ELEMENT_FLOAT8_E4M3FN = 1,
   MOESHMEM_ELEMENT_FLOAT8_E4M3FNUZ = 2,
-  MOESHMEM_ELEMENT_UINT8 = 3, /* also opaque rows, and opaque scales unless they are column-major */
+  MOESHMEM_ELEMENT_UINT8 = 3, /* also 4-bit and opaque rows, and their scales unless column-major */
   MOESHMEM_ELEMENT_INT32 = 4,
   MOESHMEM_ELEMENT_FLOAT32 = 5
 };

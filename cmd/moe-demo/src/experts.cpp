@@ -19,17 +19,27 @@ struct ExpertArgs {
   u32 capacity, row_stride, scale_stride, ids_per_row;
   u32 hidden, width;  // experts of width 0 scale their input
   u32 experts, first_expert, local_experts;
-  u32 group;        // channels that share a scale, or 0 for BF16
-  u32 scale_bytes;  // 4 for FP32, or 1 for UE8M0, which is an exponent of FP32
+  u32 group;                   // channels that share a scale, or 0 for BF16
+  u32 scale_bytes;             // 4 for FP32, or 1 for UE8M0 and E4M3
+  u32 fp4;                     // the elements are E2M1
+  float inverse_global_scale;  // of NVFP4, whose scales are E4M3, or else 0
   float in_scale, out_scale;
 };
 
-static_assert(sizeof(ExpertArgs) == 104);
+static_assert(sizeof(ExpertArgs) == 112);
 
 // A Pair is two neighbouring channels.
 using Pair = float __attribute__((ext_vector_type(2)));
 
 enum Vector : u32 { kGate, kUp, kDown };
+
+// Each is the high bits of a float with a smaller bias. NVFP4's E4M3 is OCP's even on gfx942.
+MOESHMEM_DEVICE float from_e2m1(u32 code) {
+  return __builtin_bit_cast(float, (code & 8) << 28 | (code & 7) << 22) * 0x1p126f;
+}
+MOESHMEM_DEVICE float from_positive_e4m3(u32 code) {
+  return __builtin_bit_cast(float, code << 20) * 0x1p120f;
+}
 
 struct Row {
   const ExpertArgs& args;
@@ -58,9 +68,14 @@ struct Row {
     }
     const u8* scale =
         args.scales + index * args.scale_stride + 2 * pair / args.group * args.scale_bytes;
+    const Pair values =
+        args.fp4 ? Pair{from_e2m1(wire[pair]), from_e2m1(wire[pair] >> 4)}
+                 : Pair{gpu::unpack_fp8(wire[2 * pair]), gpu::unpack_fp8(wire[2 * pair + 1])};
+    if (args.inverse_global_scale)
+      return values * (from_positive_e4m3(*scale) * args.inverse_global_scale);
+    // UE8M0 is an exponent of FP32.
     const u32 bits =
         args.scale_bytes == 1 ? u32{*scale} << 23 : *reinterpret_cast<const u32*>(scale);
-    const Pair values = {gpu::unpack_fp8(wire[2 * pair]), gpu::unpack_fp8(wire[2 * pair + 1])};
     return values * __builtin_bit_cast(float, bits);
   }
 

@@ -79,7 +79,7 @@ func (e *Executor) permuteOut(call *plan.Epilogue) error {
 			e.copyRows(call, rows, e.slot.Scales, call.Scales, e.ScaleBytes)
 		} else if call.Scales.Len() != 0 {
 			for i := range rows.count {
-				layOutScales(&layout, shmem.View[uint32](call.Scales), rows.callers+i, e.rowsOn(e.me, e.slot.Scales, e.ScaleBytes, rows.slots+i, 1))
+				e.layOutScales(&layout, shmem.View[uint32](call.Scales), rows.callers+i, e.rowsOn(e.me, e.slot.Scales, e.ScaleBytes, rows.slots+i, 1))
 			}
 		}
 		if call.Load.Len() != 0 {

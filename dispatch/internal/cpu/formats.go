@@ -20,6 +20,13 @@ func (e *Executor) encode(call *plan.Dispatch, token int) (row, scales []byte) {
 		vector.QuantizeFP8PowerOfTwo(e.wireRow, shm.View[float32](e.wireScales), shm.View[uint16](row))
 	case abi.CodecMXFP8:
 		vector.QuantizeMXFP8(e.wireRow, e.wireScales, shm.View[uint16](row))
+	case abi.CodecMXFP4:
+		vector.QuantizeMXFP4(e.wireRow, e.wireScales, shm.View[uint16](row))
+	case abi.CodecNVFP4:
+		vector.QuantizeNVFP4(e.wireRow, e.wireScales, shm.View[uint16](row), shmem.View[float32](call.Scales)[0])
+	case abi.CodecNVFP4PerToken:
+		values, words := shm.View[uint16](row), shm.View[float32](e.wireScales)
+		words[len(words)-1] = vector.QuantizeNVFP4(e.wireRow, e.wireScales, values, vector.NVFP4GlobalScale(values))
 	}
 	return e.wireRow, e.wireScales
 }
@@ -27,24 +34,8 @@ func (e *Executor) encode(call *plan.Dispatch, token int) (row, scales []byte) {
 // storeScales gives one of this PE's rows the scales that travelled with it.
 func (e *Executor) storeScales(row int, scales []byte) {
 	if e.scaleLayout.Enabled != 0 {
-		layOutScales(&e.scaleLayout, shm.View[uint32](e.pe.Heaps[e.me].Host[e.slot.Scales:]), row, scales)
+		e.layOutScales(&e.scaleLayout, shm.View[uint32](e.pe.Heaps[e.me].Host[e.slot.Scales:]), row, scales)
 	} else {
 		copy(e.rowsOn(e.me, e.slot.Scales, e.ScaleBytes, row, 1), scales)
-	}
-}
-
-func layOutScales(layout *abi.ScaleLayout, all []uint32, row int, scales []byte) {
-	const mantissaBits = 23
-	block, within := uint32(row)/layout.BlockRows, uint32(row)%layout.BlockRows
-	to := all[int(block)*int(layout.BlockWords)+int(within)*int(layout.RowWords):]
-	for w, word := range shm.View[uint32](scales) {
-		switch {
-		case layout.Packed == 0:
-			to[w*int(layout.ColumnWords)] = word
-		case w%4 == 0:
-			to[w/4*int(layout.ColumnWords)] = word >> mantissaBits
-		default:
-			to[w/4*int(layout.ColumnWords)] |= word >> mantissaBits << (w % 4 * 8)
-		}
 	}
 }

@@ -89,7 +89,7 @@ func (e *Executor) cutForTiles(rowBytes int, quantizes bool, wanted int) abi.Fra
 		if quantizes {
 			scaleBytes = bytes / groupBytes * e.Format.GroupScaleBytes()
 		}
-		if bytes+scaleBytes <= int(e.geometry.TileBytes) {
+		if bytes+scaleBytes+e.Format.RowScaleBytes() <= int(e.geometry.TileBytes) {
 			return abi.Fragments{Count: uint32(count), Bytes: uint32(bytes), ScaleBytes: uint32(scaleBytes)}
 		}
 	}

@@ -11,6 +11,7 @@ const (
 	SourcesArray
 	SourceCountsArray
 	ResultsArray
+	RowScalesArray
 	ArrayCount
 )
 
@@ -48,14 +49,24 @@ func (p *Plan) Arrays(pe int) (arrays [ArrayCount]Array) {
 	arrays[RowsArray] = dense("rows", p.Format.Element, p.rowElements, p.RowBytes)
 	arrays[ResultsArray] = dense("results", BF16, p.Hidden, p.OutputBytes)
 	arrays[CountsArray] = perGroup("counts")
-	if bytes := p.ShownScaleBytes(); p.LaysOutScales() {
+	if bytes := p.ShownScaleBytes(); p.ColumnMajor || p.Format.PacksExponents {
 		word, layout := Int32, p.ScaleLayout()
 		if p.Format.Scale == Float32 && !p.Format.PacksExponents {
 			word = Float32
 		}
 		arrays[ScalesArray] = perRow("scales", word, bytes/4, int(layout.RowWords), int(layout.ColumnWords), p.scaleRows()*bytes)
+	} else if p.Swizzled {
+		// Strides cannot describe the swizzle, so this is only the padded matrix that GEMMs are given.
+		a := perRow("scales", Uint8, bytes, bytes, 1, p.scaleRows()*bytes)
+		if a.Shape[len(a.Shape)-2] = int64(p.blockRows()); p.ExpertRows > 0 {
+			a.Strides[0] = int64(p.blockRows() * bytes)
+		}
+		arrays[ScalesArray] = a
 	} else if bytes > 0 {
 		arrays[ScalesArray] = dense("scales", p.Format.Scale, p.scaleElements, bytes)
+	}
+	if p.Format.RowScale {
+		arrays[RowScalesArray] = dense("row_scales", Float32, 0, 4)
 	}
 	if p.ByExpert {
 		arrays[IDsArray] = dense("ids", Int32, 0, 4)

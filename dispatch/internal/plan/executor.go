@@ -58,7 +58,7 @@ type Totals struct{ Load, Counts shmem.Buffer }
 type Dispatch struct {
 	BatchShape
 	Totals
-	Rows, Scales, Weights shmem.Buffer
+	Rows, Scales, Weights shmem.Buffer // NVFP4's Scales is its global scale
 	// IDs say where tokens go, and ShownIDs are what receivers by rank see.
 	IDs, ShownIDs IDs
 	// Rejected tells the peers that the batch has failed.

@@ -30,11 +30,15 @@ type Format struct {
 
 	Codec   uint32
 	Element ElementType
+	// Nibbles puts two channels of E2M1 in each element.
+	Nibbles bool
 	// Scale is what travels for each Group channels, if the codec makes scales.
 	Scale ElementType
 	Group int
 	// PacksExponents has the receiver keep only their exponents, four to an int32.
 	PacksExponents bool
+	// RowScale ends the scales with a float32 for the whole row, which the receiver keeps apart.
+	RowScale bool
 }
 
 // Formats lists every format. The first with a kind of rows has that kind's default scales.
@@ -44,24 +48,29 @@ var Formats = []Format{
 	{Rows: "fp8", Scales: "pow2", Codec: abi.CodecFP8PowerOfTwo, Element: E4M3, Scale: Float32, Group: 128},
 	{Rows: "fp8", Scales: "ue8m0", Codec: abi.CodecFP8PowerOfTwo, Element: E4M3, Scale: Float32, Group: 128, PacksExponents: true},
 	{Rows: "mxfp8", Scales: "ue8m0", Codec: abi.CodecMXFP8, Element: E4M3, Scale: Uint8, Group: 32},
+	{Rows: "mxfp4", Scales: "ue8m0", Codec: abi.CodecMXFP4, Element: Uint8, Nibbles: true, Scale: Uint8, Group: 32},
+	{Rows: "nvfp4", Scales: "e4m3", Codec: abi.CodecNVFP4, Element: Uint8, Nibbles: true, Scale: Uint8, Group: 16},
+	{Rows: "nvfp4", Scales: "per_token", Codec: abi.CodecNVFP4PerToken, Element: Uint8, Nibbles: true, Scale: Uint8, Group: 16, RowScale: true},
 	{Rows: "opaque", Scales: "fp32", Codec: abi.CodecCopy, Element: Uint8, Scale: Uint8, Opaque: true},
+	{Rows: "opaque", Scales: "per_token", Codec: abi.CodecCopy, Element: Uint8, Scale: Uint8, Opaque: true, RowScale: true},
 }
 
 // Quantizes says whether the sender converts the caller's rows.
 func (f *Format) Quantizes() bool { return f.Codec != abi.CodecCopy }
 
-// GroupScaleBytes is the size of the scales for abi.ScaleGroup channels. A row's are padded to a multiple of it.
+// GroupScaleBytes is the size of the scales for abi.ScaleGroup channels.
 func (f *Format) GroupScaleBytes() int { return abi.ScaleGroup / f.Group * elementBytes[f.Scale] }
 
 // sizeRows works out how many elements a row and its scales have, and their bytes on the wire.
 func (p *Plan) sizeRows() {
 	f := &p.Format
-	p.InputBytes, p.rowElements = 2*p.Hidden, p.Hidden
+	p.InputBytes, p.rowElements = 2*p.Hidden, p.Hidden>>Bit(f.Nibbles)
 	if f.Opaque {
 		p.InputBytes, p.rowElements = p.OpaqueRowBytes, p.OpaqueRowBytes
-		p.ScaleBytes, p.scaleElements = p.OpaqueScaleBytes, p.OpaqueScaleBytes
+		p.ScaleBytes, p.scaleElements = p.OpaqueScaleBytes, p.OpaqueScaleBytes-f.RowScaleBytes()
 	} else if f.Quantizes() {
-		p.ScaleBytes, p.scaleElements = f.GroupScaleBytes()*CeilDiv(p.Hidden, abi.ScaleGroup), CeilDiv(p.Hidden, f.Group)
+		p.scaleElements = CeilDiv(p.Hidden, f.Group)
+		p.ScaleBytes = size.RoundUp(p.scaleElements*elementBytes[f.Scale], 4) + f.RowScaleBytes()
 	}
 	p.RowBytes = size.RoundUp(p.rowElements*elementBytes[f.Element], 16)
 
@@ -69,14 +78,6 @@ func (p *Plan) sizeRows() {
 	if p.FP8Results {
 		p.ResultBytes = cpu.PackedBytes(p.Hidden)
 	}
-}
-
-// ShownScaleBytes is the size of a row's scales as the caller receives them.
-func (p *Plan) ShownScaleBytes() int {
-	if p.Format.PacksExponents {
-		return size.RoundUp(p.scaleElements, 4)
-	}
-	return p.ScaleBytes
 }
 
 // RowFormat describes rows to the kernels. A segment's first chunk has at least chunkBytes.

@@ -1,11 +1,6 @@
 package plan
 
-import (
-	"math"
-
-	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/size"
-)
+import "github.com/moeshmem/moeshmem/internal/size"
 
 // Layout is where a PE's received rows go. They lie in groups, and within a group by source and then by token.
 type Layout struct {
@@ -56,38 +51,3 @@ func (p *Plan) MostResultRows() int {
 // CopiesIDs says that the caller sees a copy of the received ids, which an excluded PE cannot overwrite.
 // In the other layouts, and across machines, only the receiver writes the caller's ids anyway.
 func (p *Plan) CopiesIDs() bool { return p.Maskable && !p.ByExpert && !p.Compacts && !p.Multinode() }
-
-// LaysOutScales says whether the receiver must rearrange the scales that travel.
-func (p *Plan) LaysOutScales() bool { return p.ColumnMajor || p.Format.PacksExponents }
-
-// ScaleLayout returns how it does so.
-func (p *Plan) ScaleLayout() abi.ScaleLayout {
-	words := uint32(p.ShownScaleBytes() / 4)
-	layout := abi.ScaleLayout{
-		Enabled: Bit(p.LaysOutScales()), Packed: Bit(p.Format.PacksExponents),
-		BlockRows: math.MaxUint32, RowWords: words, ColumnWords: 1,
-	}
-	if p.ColumnMajor {
-		layout.RowWords, layout.ColumnWords = 1, uint32(p.scaleRows())
-	}
-	if rows := uint32(p.ExpertRows); p.ColumnMajor && rows > 0 {
-		layout.BlockRows, layout.ColumnWords, layout.BlockWords = rows, rows, words*rows
-	}
-	return layout
-}
-
-// DispatchScaleLayout is the part of that which a dispatch does itself. By rank it is left to the epilogue.
-func (p *Plan) DispatchScaleLayout() abi.ScaleLayout {
-	if p.ByExpert {
-		return p.ScaleLayout()
-	}
-	return abi.ScaleLayout{}
-}
-
-// scaleRows is the rows that the caller's scales have room for. A column is padded to 16 bytes.
-func (p *Plan) scaleRows() int {
-	if p.ColumnMajor && p.ExpertRows == 0 {
-		return size.RoundUp(p.Capacity, 4)
-	}
-	return p.Capacity
-}

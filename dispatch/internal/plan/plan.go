@@ -17,7 +17,7 @@ type Spec struct {
 	OpaqueRowBytes, OpaqueScaleBytes int
 	Alignment, CapacityLimit, Lanes  int
 
-	ColumnMajor, Sources, FP8Results, Maskable, SumOnMachine bool
+	ColumnMajor, Swizzled, Sources, FP8Results, Maskable, SumOnMachine bool
 }
 
 // Topology is how a job's PEs reach each other.

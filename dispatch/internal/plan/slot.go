@@ -97,7 +97,7 @@ func (p *Plan) placeInHeap(s *Slot, a *allocator) {
 
 // placeShown shows the caller the protocol's own buffers, and makes room for those that the epilogue fills.
 func (p *Plan) placeShown(s *Slot, a *allocator) {
-	s.Shown = [...]uint64{
+	s.Shown = [ArrayCount]uint64{
 		RowsArray: s.Rows, ScalesArray: s.Scales, IDsArray: s.RecvIDs, WeightsArray: s.RecvWeights,
 		CountsArray: s.Counts, OffsetsArray: s.Offsets, SourcesArray: s.RecvTokens,
 		SourceCountsArray: s.SourceCounts, ResultsArray: s.Results,
@@ -109,7 +109,7 @@ func (p *Plan) placeShown(s *Slot, a *allocator) {
 		RowsArray: p.Compacts, WeightsArray: p.Compacts, SourcesArray: p.Compacts,
 		IDsArray:     p.Compacts || p.CopiesIDs(),
 		ScalesArray:  p.Compacts || (p.LaysOutScales() && !p.ByExpert),
-		ResultsArray: p.Compacts || p.FP8Results,
+		ResultsArray: p.Compacts || p.FP8Results, RowScalesArray: p.Format.RowScale,
 	}
 	for i, array := range p.Arrays(0) {
 		if copied[i] {

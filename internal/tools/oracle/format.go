@@ -10,11 +10,13 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// Format says how a row of BF16 travels: as it is, or as E4M3 with a scale for each group of channels.
+// Format says how a row of BF16 travels: as it is, or as E4M3 or E2M1 with a scale for each group of channels.
 type Format struct {
 	Kind dispatch.RowKind
 	// Group is the number of channels that share a scale, and ScaleBytes is that scale's size. Both are 0 for BF16.
 	Group, ScaleBytes int
+	// FP4 says that the elements are E2M1, two to a byte.
+	FP4 bool
 
 	// storeScale writes the scale of a group whose largest magnitude is peak. It returns the factor that brings
 	// the group's values within ±largest.
@@ -25,8 +27,10 @@ type Format struct {
 // Formats has a row for each value of the flag -dtype.
 var Formats = []Format{
 	{Kind: dispatch.BF16},
-	{dispatch.FP8, 128, 4, storeFloat32, loadFloat32},
-	{dispatch.MXFP8, 32, 1, storeUE8M0, loadUE8M0},
+	{dispatch.FP8, 128, 4, false, storeFloat32, loadFloat32},
+	{dispatch.MXFP8, 32, 1, false, storeUE8M0, loadUE8M0},
+	{dispatch.MXFP4, 32, 1, true, storeUE8M0, loadUE8M0},
+	{dispatch.NVFP4, 16, 1, true, storeE4M3, loadE4M3},
 }
 
 // FormatOf returns the format of a kind of row. The opaque rows that the tools send are FP8.
@@ -50,7 +54,9 @@ func loadFloat32(stored []byte) float32 {
 // storeUE8M0 rounds the scale up to a power of two, as FlashInfer and Transformer Engine do, so that no value clips.
 func storeUE8M0(stored []byte, peak, largest float32) float32 {
 	const mantissa = 1<<23 - 1
-	stored[0] = byte((math.Float32bits(peak*(1/largest)) + mantissa) >> 23)
+	if stored[0] = 0; peak*(1/largest) > 0x1p-127 {
+		stored[0] = byte((math.Float32bits(peak*(1/largest)) + mantissa) >> 23)
+	}
 	return float32(math.Ldexp(1, 127-int(stored[0])))
 }
 
@@ -83,6 +89,8 @@ func (c *Codec) Encode(row []uint16) (wire, scales []byte) {
 	const bf16Infinity = 0x7F80
 	if c.Group == 0 {
 		return shm.Bytes(row), nil
+	} else if c.FP4 {
+		return c.encodeFP4(row)
 	}
 	for first := 0; first < len(row); first += c.Group {
 		group, codes := row[first:min(first+c.Group, len(row))], c.codes[first:]
@@ -107,6 +115,8 @@ func (c *Codec) Decode(wire, scales []byte) []float32 {
 			c.values[i] = FromBF16(bits)
 		}
 		return c.values
+	} else if c.FP4 {
+		return c.decodeFP4(wire, scales)
 	}
 	for first := 0; first < len(c.values); first += c.Group {
 		scale, values, table := c.loadScale(scales[first/c.Group*c.ScaleBytes:]), c.values[first:], &c.element.values

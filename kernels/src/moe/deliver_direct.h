@@ -36,9 +36,9 @@ MOESHMEM_DEVICE bool send_by_rank(const Segments<kPackets>& segments, const Batc
 // Lane k stores the fragment for the token's k-th expert, unless an earlier one is on the same PE.
 // With to_experts, a row that needs no packets goes straight to that expert.
 // Batch is a Span or a SmallBatchByExpert. With kRoutes, a row's first fragment brings its routes.
-template <bool kRoutes, bool kPackets, class Batch>
+template <bool kRoutes, bool kPackets, class Batch, class Loader>
 MOESHMEM_DEVICE bool send_by_expert(const Segments<kPackets>& segments, const Batch& batch,
-                                    FragmentLoader<true>& loader, Tile& tile, bool to_experts) {
+                                    Loader& loader, Tile& tile, bool to_experts) {
   const DispatchArgs& args = segments.args;
   const Choice choice(args, batch, loader.token, loader.id.expert(args.ids, args.shape.experts));
   u32 index = 0;
@@ -79,11 +79,11 @@ MOESHMEM_DEVICE void mark_unused_rows(const Segments<kPackets>& segments, u32 wa
 }
 
 // kByToken scans a long batch sooner, if its ids are aligned as IdVectors needs.
-template <bool kExpert, bool kPackets, bool kByToken>
+template <bool kExpert, bool kPackets, bool kByToken, class Loader>
 class Sender {
  public:
   MOESHMEM_DEVICE Sender(const DispatchArgs& args, DispatchShared& shared, Tile& tile,
-                         FragmentLoader<kExpert>& loader, u64 epoch)
+                         Loader& loader, u64 epoch)
       : args_(args),
         ctx_(args.context),
         shared_(shared),
@@ -282,7 +282,7 @@ class Sender {
   DispatchShared& shared_;
   const Segments<kPackets> segments_;
   Tile& tile_;
-  FragmentLoader<kExpert>& loader_;
+  Loader& loader_;
   const u64 epoch_;
   bool to_experts_ = false;  // rows go straight to their experts
 };

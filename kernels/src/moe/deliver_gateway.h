@@ -106,11 +106,12 @@ MOESHMEM_DEVICE void route_token(const InternodeDispatchArgs& args, const Packed
 
 // A wave loads a fragment of a row once, and stores it to the message for each of the token's
 // machines.
+template <bool kBlockScaled = false>
 MOESHMEM_DEVICE void pack_tokens(const InternodeDispatchArgs& args, Tile& tile) {
   const DispatchArgs& call = args.call;
   const SlotState& state = *call.slot.state;
   if (state.broken || state.pending) return;  // post_messages says so
-  FragmentLoader<false> loader(call, tile);
+  FragmentLoader<false, kBlockScaled> loader(call, tile);
   for (loader.start(); loader.token < call.tokens; loader.next()) {
     const u32 at = loader.token * call.choices + gpu::lane_id();
     PackedChoice choice = {loader.token, kNone, kNone, nullptr};

@@ -145,6 +145,7 @@ MOESHMEM_DEVICE void receive_by_rank(const DispatchArgs& args, DispatchShared& s
 
 // The last waves wait for the counts while the first wait for the flags. Then the grid's last
 // waves update the tables while its first ones copy rows.
+template <bool kBlockScaled>
 MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared& shared, Tile& tile,
                                        u64 epoch) {
   ReceivedLayout<false> layout(args, shared, epoch);
@@ -163,7 +164,7 @@ MOESHMEM_DEVICE void receive_by_expert(const DispatchArgs& args, DispatchShared&
     const BufferedFragment buffered = next;
     fetch_buffered(args, shared, tile, buffered);
     next.advance(args, shared, gpu::grid_waves());
-    place_near(args, shared, layout, tile, buffered);
+    place_near<kBlockScaled>(args, shared, layout, tile, buffered);
     tile.recycle();
   }
 }
@@ -178,7 +179,7 @@ MOESHMEM_DEVICE Batch start_loading(const DispatchArgs& args, Scan& scan) {
 }
 
 // Batch is how the ids are scanned: Ids for any batch, or one of the small batches.
-template <bool kExpert, bool kPackets, class Batch = Ids, bool kByToken = false>
+template <bool kBlockScaled, bool kExpert, bool kPackets, class Batch = Ids, bool kByToken = false>
 MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, u8* tiles) {
   const bool sends = args.phases & kPhaseSend;
   // The last waves have no rows to start, so each of their threads looks after one peer.
@@ -209,7 +210,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
 
   // The first rows load while the workgroup finds out where they go. A large batch's
   // counts by expert go first, as they have further to travel.
-  FragmentLoader<kExpert> loader(args, tile);
+  FragmentLoader<kExpert, kBlockScaled> loader(args, tile);
   if (sends && (!kExpert || kSmall)) loader.start();
   if constexpr (kSmall) batch.mark();
 
@@ -236,7 +237,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   if (shared.faulty) return loader.abandon();
 
   if (sends) {
-    Sender<kExpert, kPackets, kByToken> sender(args, shared, tile, loader, epoch);
+    Sender<kExpert, kPackets, kByToken, decltype(loader)> sender(args, shared, tile, loader, epoch);
     sender.run(batch, combined);
     if (!sender.finish()) return;
     record_send(args, shared, epoch);
@@ -248,7 +249,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   }
   if (!(args.phases & kPhaseReceive)) return;
   if (kExpert) {
-    receive_by_expert(args, shared, tile, epoch);
+    receive_by_expert<kBlockScaled>(args, shared, tile, epoch);
   } else {
     receive_by_rank<!__is_same(Batch, SmallBatchByRank)>(args, shared, epoch);
   }

@@ -77,6 +77,7 @@ MOESHMEM_DEVICE bool lays_out_scales(const EpilogueArgs& args) {
 
 // A thread takes a sector of one row's scales, and its neighbours the next rows',
 // so that a column is written in whole lines.
+template <bool kBlockScaled>
 MOESHMEM_DEVICE void lay_out_scales(const EpilogueArgs& args, u64 from_row, u32 to_row, u32 rows) {
   constexpr u32 kAtOnce = 8;
   const ScaleLayout& layout = args.scale_layout;
@@ -86,7 +87,7 @@ MOESHMEM_DEVICE void lay_out_scales(const EpilogueArgs& args, u64 from_row, u32 
        item += gpu::block_size()) {
     const u32 first = item / rows * kAtOnce, row = to_row + item % rows;
     const u32* from = own_words(args, args.slot.scales) + (from_row + item % rows) * words;
-    u32* to = laid_out_scales(layout, args.arrays.scales, row);
+    u32* to = laid_out_scales<kBlockScaled>(layout, args.arrays.scales, row);
     u32 held[kAtOnce] = {};
 #pragma unroll
     for (u32 i = 0; i < kAtOnce; ++i) {
@@ -95,7 +96,9 @@ MOESHMEM_DEVICE void lay_out_scales(const EpilogueArgs& args, u64 from_row, u32 
 #pragma unroll
     for (u32 i = 0; i < kAtOnce; ++i) {
       if (first + i >= words) break;
-      if (!layout.packed) {
+      if (kBlockScaled && layout.row_scales && first + i + 1 == words) {
+        own_words(args, layout.row_scales)[row] = held[i];
+      } else if (!layout.packed) {
         to[u64{first + i} * layout.column_words] = held[i];
       } else if (i % 4 == 0) {
         to[u64{(first + i) / 4} * layout.column_words] =
@@ -153,7 +156,7 @@ constexpr u32 kArrayPairs = 5;
 
 // Gives the caller what a dispatch received, or takes its results for a combine.
 // With kPacks, it quantises them. It returns the rows that the caller's arrays need, if too short.
-template <bool kPacks>
+template <bool kPacks, bool kBlockScaled>
 MOESHMEM_DEVICE u32 permute(const EpilogueArgs& args, MultinodeFailure& failure, Tile& tile,
                             u32* before) {
   const SlotState& state = *args.slot.state;
@@ -191,7 +194,7 @@ MOESHMEM_DEVICE u32 permute(const EpilogueArgs& args, MultinodeFailure& failure,
                                 rows * pair.row_bytes);
     }
     if (kPacks) return;
-    if (lays_out_scales(args)) lay_out_scales(args, row, callers_row, rows);
+    if (lays_out_scales(args)) lay_out_scales<kBlockScaled>(args, row, callers_row, rows);
     if (args.load) count_load(args, row, rows);
   });
   if (kPacks) tile.drain();
@@ -241,7 +244,7 @@ struct EpilogueShared {
   u32 before[kMaxExperts + 1];
 };
 
-template <bool kPacks>
+template <bool kPacks, bool kBlockScaled = false>
 MOESHMEM_DEVICE void epilogue(const EpilogueArgs& args, EpilogueShared& shared, u8* tiles) {
   Tile tile(tiles);
   shared.failure.begin();
@@ -250,7 +253,7 @@ MOESHMEM_DEVICE void epilogue(const EpilogueArgs& args, EpilogueShared& shared, 
   if (!kPacks && args.op == kSumWeights) {
     sum_weights(args, shared.failure);
   } else {
-    needed_rows = permute<kPacks>(args, shared.failure, tile, shared.before);
+    needed_rows = permute<kPacks, kBlockScaled>(args, shared.failure, tile, shared.before);
   }
   // The round that is declined is the combine's, which has not begun.
   if (shared.failure.conclude(args, needed_rows) && gpu::thread_id() == 0)

@@ -16,13 +16,14 @@ MOESHMEM_DEVICE float fp8_scale(float peak, bool power_of_two, u32& bits) {
          (power_of_two ? __builtin_bit_cast(float, bits) : peak);
 }
 
-// The exponent is rounded up. That of an infinity is 255, which means NaN, and its factor is 0.
-MOESHMEM_DEVICE float mx_scale(float peak, u32& exponent) {
-  exponent = (__builtin_bit_cast(u32, peak * (1 / gpu::kFp8Max)) + 0x7FFFFF) >> 23;
+// The exponent is that of peak / largest, rounded up. As peak has only 8 bits, that is the exponent
+// of a little less than twice as much. An infinity's is 255, which means NaN, and its factor is 0.
+MOESHMEM_DEVICE float mx_scale(float peak, float largest, u32& exponent) {
+  exponent = __builtin_bit_cast(u32, peak * ((2 - 0x1p-9f) / largest)) >> 23;
   return __builtin_bit_cast(float, (254 - gpu::min(exponent, 254u)) << 23);
 }
 
-// A wave converts BF16 in place, with any codec but kCodecCopy. The channels are a multiple of 8,
+// A wave converts BF16 in place, with any codec that makes E4M3. The channels are a multiple of 8,
 // and lie in shared memory. One loop serves all codecs, because a second would slow every short
 // dispatch.
 MOESHMEM_DEVICE void encode(u32 codec, u8* data, u8* scales, u32 channels) {
@@ -47,8 +48,8 @@ MOESHMEM_DEVICE void encode(u32 codec, u8* data, u8* scales, u32 channels) {
     const float peak = __builtin_fmaxf(__builtin_fabsf(gpu::low_bf16(peaks)),
                                        __builtin_fabsf(gpu::high_bf16(peaks)));
     u32 scale;
-    const float factor =
-        mx ? mx_scale(peak, scale) : fp8_scale(peak, codec == kCodecFP8PowerOfTwo, scale);
+    const float factor = mx ? mx_scale(peak, gpu::kFp8Max, scale)
+                            : fp8_scale(peak, codec == kCodecFP8PowerOfTwo, scale);
 
     Vec16 out;
 #pragma unroll
@@ -70,8 +71,14 @@ MOESHMEM_DEVICE void encode(u32 codec, u8* data, u8* scales, u32 channels) {
 }
 
 // Returns the first word of a row's scales.
+template <bool kBlockScaled>
 MOESHMEM_DEVICE u32* laid_out_scales(const ScaleLayout& layout, u8* all, u32 row) {
   const u32 block = row / layout.block_rows;
+  if (const u32 within = row - block * layout.block_rows; kBlockScaled && layout.swizzled) {
+    return reinterpret_cast<u32*>(all) + u64{block} * layout.block_words +
+           u64{within - within % kSwizzleRows} * layout.row_words + within % 32 * 4 +
+           within % kSwizzleRows / 32;
+  }
   return reinterpret_cast<u32*>(all) + u64{block} * layout.block_words +
          u64{row - block * layout.block_rows} * layout.row_words;
 }

@@ -88,9 +88,9 @@ struct InternodeDispatchArgs {
   DispatchArgs call;
   Internode internode;
 };
-static_assert(sizeof(InternodeDispatchArgs) == 1504);
+static_assert(sizeof(InternodeDispatchArgs) == 1520);
 static_assert(__builtin_offsetof(InternodeDispatchArgs, call) == 0);
-static_assert(__builtin_offsetof(InternodeDispatchArgs, internode) == 1384);
+static_assert(__builtin_offsetof(InternodeDispatchArgs, internode) == 1400);
 
 struct InternodeCombineArgs {
   CombineArgs call;

@@ -1,13 +1,14 @@
 // Brings the caller's rows into shared memory, a fragment at a time.
 #pragma once
 
-#include "formats.h"
+#include "fp4.h"
 #include "topk.h"
 
 namespace moeshmem {
 
 // A wave's current fragment of the caller's rows, on its way through the wave's tile.
-template <bool kExpert>
+// kBlockScaled takes the 4-bit codecs in place of FP8's.
+template <bool kExpert, bool kBlockScaled>
 class FragmentLoader {
  public:
   MOESHMEM_DEVICE FragmentLoader(const DispatchArgs& args, Tile& tile)
@@ -31,6 +32,8 @@ class FragmentLoader {
                   args_.scales + u64{token} * args_.format.scale_bytes + scale_offset(),
                   scale_bytes());
     }
+    if (kBlockScaled && args_.format.codec == kCodecNVFP4)
+      global_scale_ = *reinterpret_cast<const float*>(args_.scales);
     // The next fragment is drawn now, so that the answer is here when this one has left.
     // The add orders nothing, and pairs with the reset in begin_epoch.
     if (shares_out() && Wave{}.leads())
@@ -42,9 +45,17 @@ class FragmentLoader {
   MOESHMEM_DEVICE void finish() {
     if (!loading_) return;
     loading_ = false;
+    if (kBlockScaled && args_.format.codec == kCodecNVFP4PerToken) {
+      const u32 bytes = args_.format.input_bytes;
+      global_scale_ = GlobalScale::of_row(peak_of_row(args_.rows + u64{token} * bytes, bytes));
+    }
     tile_.await();
     if (args_.format.codec == kCodecCopy) return;
-    encode(args_.format.codec, tile_.data(), tile_.data() + args_.send.bytes, input_bytes() / 2);
+    if (kBlockScaled) {
+      encode_block_scaled();
+    } else {
+      encode(args_.format.codec, tile_.data(), tile_.data() + args_.send.bytes, input_bytes() / 2);
+    }
     tile_.publish();
   }
 
@@ -90,6 +101,17 @@ class FragmentLoader {
   float weight = 1;
 
  private:
+  MOESHMEM_DEVICE void encode_block_scaled() {
+    const u32 codec = args_.format.codec;
+    u8* scales = tile_.data() + args_.send.bytes;
+    if (codec == kCodecMXFP8) return encode(kCodecMXFP8, tile_.data(), scales, input_bytes() / 2);
+    const GlobalScale global(global_scale_);
+    encode_fp4(codec != kCodecMXFP4, global, tile_.data(), scales, input_bytes() / 2);
+    if (codec == kCodecNVFP4PerToken && is_last() && Wave{}.leads())
+      *reinterpret_cast<float*>(scales + scale_bytes() - 4) = global.inverse;
+  }
+
+  MOESHMEM_DEVICE bool is_last() const { return fragment + 1 == args_.send.count; }
   MOESHMEM_DEVICE bool shares_out() const {
     return args_.tokens * args_.send.count > gpu::grid_waves();
   }
@@ -100,12 +122,15 @@ class FragmentLoader {
     return gpu::min(args_.format.scale_bytes, fragment * args_.send.scale_bytes);
   }
   MOESHMEM_DEVICE u32 scale_bytes() const {
+    // The last fragment also brings the row's own scale, if there is one.
+    if (kBlockScaled && is_last()) return args_.format.scale_bytes - scale_offset();
     return gpu::min(args_.send.scale_bytes, args_.format.scale_bytes - scale_offset());
   }
 
   const DispatchArgs& args_;
   Tile& tile_;
   u32 next_, ticket_ = 0;
+  float global_scale_ = 1;
   bool loading_ = false, put_off_ = false;
 };
 

@@ -47,16 +47,23 @@ class ReceivedFragment {
   }
 
   // Each lane names a row of this PE, and says which parts of it are lacking.
+  template <bool kBlockScaled>
   MOESHMEM_DEVICE void store(u32 row, bool lacks_row, bool lacks_scales) {
     const ScaleLayout& layout = args_.scale_layout;
     u8* rows = heap_at(args_.context, args_.context.me, args_.slot.rows);
     u8* scales = heap_at(args_.context, args_.context.me, args_.slot.scales);
-    u32* laid_out = layout.enabled && lacks_scales ? laid_out_scales(layout, scales, row) : nullptr;
+    u32* laid_out = layout.enabled && lacks_scales
+                        ? laid_out_scales<kBlockScaled>(layout, scales, row)
+                        : nullptr;
     tile_.await();
     tile_.scatter(lacks_row ? rows + u64{row} * args_.format.row_bytes + at_ : nullptr, 0, bytes_);
     if (layout.enabled) {
-      lay_out_scales(layout, laid_out, reinterpret_cast<u32*>(tile_.data() + args_.place.bytes),
-                     scale_at_ / 4, scale_bytes_ / 4);
+      const u32* words = reinterpret_cast<u32*>(tile_.data() + args_.place.bytes);
+      const bool has_row_scale = kBlockScaled && layout.row_scales && scale_bytes_ &&
+                                 scale_at_ + scale_bytes_ == args_.format.scale_bytes;
+      const u32 count = scale_bytes_ / 4 - has_row_scale;
+      if (has_row_scale && lacks_scales) own_words(args_, layout.row_scales)[row] = words[count];
+      lay_out_scales(layout, laid_out, words, scale_at_ / 4, count);
     } else if (scale_bytes_) {
       tile_.scatter_words(
           lacks_scales ? scales + u64{row} * args_.format.scale_bytes + scale_at_ : nullptr,
@@ -85,6 +92,7 @@ MOESHMEM_DEVICE void fetch_buffered(const DispatchArgs& args, const DispatchShar
 }
 
 // Follows fetch_buffered, and copies the fragment to each of the token's rows that lacks it.
+template <bool kBlockScaled>
 MOESHMEM_DEVICE void place_near(const DispatchArgs& args, const DispatchShared& shared,
                                 const ReceivedLayout<false>& layout, Tile& tile,
                                 const BufferedFragment& buffered) {
@@ -119,11 +127,12 @@ MOESHMEM_DEVICE void place_near(const DispatchArgs& args, const DispatchShared& 
       return;
     }
   }
-  fragment.store(row, lacks_row, scales_buffered ? wanted : lacks_row);
+  fragment.store<kBlockScaled>(row, lacks_row, scales_buffered ? wanted : lacks_row);
 }
 
 // Copies a fragment of a message's record to each of this PE's rows that wants it. Lane k has the
 // k-th route.
+template <bool kBlockScaled>
 MOESHMEM_DEVICE void place_record(const InternodeDispatchArgs& args, Tile& tile,
                                   const RecordCursor& at) {
   const DispatchArgs& call = args.call;
@@ -147,7 +156,7 @@ MOESHMEM_DEVICE void place_record(const InternodeDispatchArgs& args, Tile& tile,
   ReceivedFragment fragment(call, tile, at.fragment);
   fragment.fetch_row(record.row());
   fragment.fetch_scales(record.scales());
-  fragment.store(row, copies, copies);
+  fragment.store<kBlockScaled>(row, copies, copies);
   if (at.fragment != 0) return;
   if (copies && shape.sources)
     own_words(call, shape.by_expert ? slot.row_tokens : slot.recv_tokens)[row] = record.token();
@@ -160,6 +169,7 @@ MOESHMEM_DEVICE void place_record(const InternodeDispatchArgs& args, Tile& tile,
   }
 }
 
+template <bool kBlockScaled = false>
 MOESHMEM_DEVICE void place_records(const InternodeDispatchArgs& args, Tile& tile) {
   const DispatchArgs& call = args.call;
   if (call.slot.state->broken) return;
@@ -167,7 +177,7 @@ MOESHMEM_DEVICE void place_records(const InternodeDispatchArgs& args, Tile& tile
   each_record_fragment(
       call.context.pes, call.place.count,
       [&](u32 source) { return args.internode.counts->received[source]; },
-      [&](const RecordCursor& at) { place_record(args, tile, at); });
+      [&](const RecordCursor& at) { place_record<kBlockScaled>(args, tile, at); });
   tile.recycle();
 }
 

@@ -50,7 +50,8 @@ class SmallBatchByRank {
     return tokens;
   }
 
-  MOESHMEM_DEVICE void send(const Segments<false>& segments, FragmentLoader<false>& loader,
+  template <class Loader>
+  MOESHMEM_DEVICE void send(const Segments<false>& segments, Loader& loader,
                             gpu::LaneMask tokens) const {
     const u32 token = loader.token < args_.tokens ? loader.token : routed_;
     if (token >= args_.tokens) return;
