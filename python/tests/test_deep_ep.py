@@ -254,7 +254,7 @@ def test_what_is_missing_is_refused_by_name(pe, world, quick, tokens):
     for name, call in {
         "enable_shrink": lambda: deep_ep.Buffer(world, enable_shrink=True),
         "use_fabric": lambda: deep_ep.Buffer(world, use_fabric=True),
-        "use_nvfp4": lambda: low_latency(quick, tokens, use_nvfp4=True),
+        "use_mxfp4": lambda: low_latency(quick, tokens, use_mxfp4=True),
         "wait_recv_cost": lambda: low_latency(
             quick, tokens, dispatch_wait_recv_cost_stats=tokens.ids
         ),

@@ -6,7 +6,9 @@ import pytest
 import torch
 
 import moeshmem
-from workload import gathered, raises, same
+from buffers import open_buffer
+from moeshmem import deep_ep
+from workload import expert, gathered, layer, raises, same
 
 SHAPE = moeshmem.Config(hidden=192, experts=8, top_k=3, max_tokens=70, layout="masked")
 
@@ -79,3 +81,89 @@ def test_a_bad_global_scale_is_refused(pe, tokens):
         ):
             with raises(moeshmem.ArgumentError, words):
                 exchange.dispatch(*tokens, global_scale=scale)
+
+
+@pytest.fixture
+def buffer(pe, world):
+    sizes = SHAPE.max_tokens, SHAPE.hidden, pe.size, SHAPE.experts
+    hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(*sizes)
+    with open_buffer(world, 0, hint, low_latency_mode=True) as buffer:
+        yield buffer
+
+
+def finish_layer(pe, buffer, tokens, handle):
+    """The experts work on the rows as they were before quantising."""
+    numbers = SHAPE.local_experts(pe.rank, pe.size)
+    results = torch.full((len(numbers), pe.size * SHAPE.max_tokens, SHAPE.hidden), torch.nan)
+    for number, (used, rows) in zip(numbers, each_expert(pe), strict=True):
+        results[used] = expert(rows, torch.tensor(number)).float()
+    out, _, _ = buffer.low_latency_combine(results.bfloat16().to(pe.device), *tokens[1:], handle)
+    same(out, layer(tokens))
+
+
+# SGLang gives a scalar, and vLLM the same value for each expert.
+@pytest.mark.parametrize(("shape", "hooks"), [((), False), ((SHAPE.experts,), True)])
+def test_the_drop_in_quantises_to_nvfp4(pe, buffer, tokens, shape, hooks):
+    scale = torch.full(shape, 700.0, device=pe.device)
+    sizes = SHAPE.max_tokens, SHAPE.experts
+    (rows, scales), counts, handle, _, hook = buffer.low_latency_dispatch(
+        *tokens[:2], *sizes, use_nvfp4=True, x_global_scale=scale, return_recv_hook=hooks
+    )
+    hooks and hook()
+    rows, scales = rows.permute(2, 0, 1), scales.permute(5, 2, 4, 0, 1, 3)
+    assert rows.shape == (len(counts), pe.size * SHAPE.max_tokens, 96) and rows.is_contiguous()
+    assert scales.dtype == torch.float8_e4m3fn and scales.is_contiguous()
+    for used, sent in each_expert(pe):
+        wanted = nvfp4(sent, torch.tensor(700.0))
+        assert counts[used[0]] == len(sent)
+        same(rows[used], wanted[0])
+        same(unswizzled(scales.view(torch.uint8))[used], wanted[1])
+    finish_layer(pe, buffer, tokens, handle)
+
+
+@pytest.mark.parametrize("swizzled", [False, True])
+@pytest.mark.parametrize("per_token", [False, True])
+def test_the_drop_in_carries_nvfp4(pe, buffer, tokens, per_token, swizzled):
+    def quantized(rows):
+        return *nvfp4(rows, own_scales(rows)), 1 / own_scales(rows).flatten()
+
+    x, x_scales, own = (part.to(pe.device) for part in quantized(tokens.rows.cpu()))
+    dtype = torch.uint8 if per_token else torch.float8_e4m3fn
+    for count in 0, len(x):
+        received, _, handle, event, _ = buffer.low_latency_dispatch_fp4(
+            x[:count],
+            x_scales[:count].view(dtype),
+            tokens.ids[:count],
+            SHAPE.max_tokens,
+            SHAPE.experts,
+            per_token_scale=own[:count] if per_token else None,
+            async_finish=True,
+            swizzle_scales=swizzled,
+        )
+        event.current_stream_wait()
+    rows, scales, row_scales = received
+    assert scales.dtype == dtype and rows.is_contiguous()
+    assert row_scales.is_contiguous() if per_token else row_scales is None
+    scales = scales.view(torch.uint8)
+    if swizzled:
+        scales = unswizzled(scales.permute(5, 2, 4, 0, 1, 3))
+    for used, sent in each_expert(pe):
+        for got, wanted in zip((rows, scales, row_scales), quantized(sent), strict=True):
+            got is None or same(got[used], wanted)
+    finish_layer(pe, buffer, tokens, handle)
+
+
+def test_the_drop_in_refuses_bad_nvfp4(pe, buffer, tokens):
+    sizes = tokens.ids, SHAPE.max_tokens, SHAPE.experts
+    x = torch.zeros(len(tokens.ids), 96, dtype=torch.uint8, device=pe.device)
+    for words, scale in {"only one of": None, "is empty": tokens.weights[:0]}.items():
+        with raises(moeshmem.ArgumentError, words):
+            buffer.low_latency_dispatch(tokens.rows, *sizes, use_nvfp4=True, x_global_scale=scale)
+    for words, (rows, scales, own) in {
+        "x is torch.bfloat16": (tokens.rows, x[:, :12], None),
+        "x has 160 channels": (x[:, :80], x[:, :10], None),
+        "x_scales has shape": (x, x[:, :6], None),
+        "per_token_scale has shape": (x, x[:, :12], tokens.weights),
+    }.items():
+        with raises(moeshmem.ArgumentError, words):
+            buffer.low_latency_dispatch_fp4(rows, scales, *sizes, per_token_scale=own)

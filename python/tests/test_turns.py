@@ -128,7 +128,7 @@ def buffer(world):
         ({"topk_idx": lambda ids: ids[1:]}, {}, "topk_idx has shape"),
         ({"num_experts": 0}, {}, "num_experts|Experts"),
         ({"num_max_dispatch_tokens_per_rank": 4096}, {}, "num_rdma_bytes"),
-        ({"use_nvfp4": True}, {}, "use_nvfp4"),
+        ({"x_global_scale": torch.ones(())}, {}, "use_nvfp4"),
         ({}, {"x": lambda x: x[1:]}, "x has shape"),
         ({}, {"topk_weights": lambda weights: weights.double()}, "topk_weights is"),
         ({}, {"handle": None}, "handle is NoneType"),

@@ -15,6 +15,7 @@ from .._tensors import address, check_matrix, check_tensor
 from ..batch import Batch
 from ..config import Config
 from ..errors import ArgumentError, HeapFullError
+from . import _fp4
 from ._pool import Entry, Pool
 from .config import MAX_TOP_K, check_experts
 
@@ -22,12 +23,14 @@ LANES = 2
 IDS = (torch.int64, torch.int32)
 _BF16, _FP32, _INT32 = (torch.bfloat16,), (torch.float32,), (torch.int32,)
 
-Format = Literal["bf16", "fp32", "pow2", "ue8m0"]
+Format = Literal["bf16", "fp32", "pow2", "ue8m0"] | _fp4.Format
 Sizes = tuple[int, int, int, int, Format]
 """The arguments of `shape_of`."""
 
 
 def shape_of(max_tokens: int, hidden: int, experts: int, top_k: int, kind: Format) -> Config:
+    if kind == "nvfp4" or isinstance(kind, _fp4.Quantized):
+        return _fp4.shape_of(shape_of(max_tokens, hidden, experts, top_k, "bf16"), kind)
     return Config(
         hidden=hidden,
         experts=experts,
@@ -116,6 +119,11 @@ def _widened(tensor: torch.Tensor, top_k: int) -> torch.Tensor:
     return torch.nn.functional.pad(tensor, (0, missing), value=-1).contiguous()
 
 
+def _hidden(width: int, kind: Format) -> int:
+    """Rows that the caller has quantised have two channels in a byte."""
+    return 2 * width if isinstance(kind, _fp4.Quantized) else width
+
+
 def _take_lane(entry: Entry) -> int:
     """Marks a lane busy until its combine succeeds, so that a failure leaves all ranks alike."""
     busy = entry.busy_lanes
@@ -137,9 +145,10 @@ class LowLatency:
     def check_dispatch(
         self, x: Any, topk_idx: Any, max_tokens: int, experts: int, load: Any, kind: Format
     ) -> Sizes:
-        tokens, hidden = check_matrix("x", x, self._device, _BF16)
+        dtypes = None if isinstance(kind, _fp4.Quantized) else _BF16  # _fp4 has checked those
+        tokens, width = check_matrix("x", x, self._device, dtypes)
         _, top_k = check_matrix("topk_idx", topk_idx, self._device, IDS, tokens)
-        sizes = (max_tokens, hidden, experts, top_k or 1, kind)
+        sizes = (max_tokens, _hidden(width, kind), experts, top_k or 1, kind)
         if sizes not in self.pool.shortcuts:
             self._shape(sizes)
         if load is not None:
@@ -174,7 +183,13 @@ class LowLatency:
         return entry
 
     def dispatch(
-        self, sizes: Sizes, x: torch.Tensor, topk_idx: torch.Tensor, load: Any, split: bool
+        self,
+        sizes: Sizes,
+        x: torch.Tensor,
+        topk_idx: torch.Tensor,
+        load: Any,
+        split: bool,
+        inputs: _fp4.Inputs,
     ) -> tuple[Handle, torch.Tensor]:
         entry = self._entry(sizes)
         exchange, lane = entry.exchange, _take_lane(entry)
@@ -185,8 +200,10 @@ class LowLatency:
             exchange._refuse("dispatch", lane)
             raise
         tokens = checked_tokens(lane, rows, ids, load, counts)
+        for name, tensor in inputs.items():
+            setattr(tokens, name, tensor.data_ptr())
         call = calls.dispatch_send if split else calls.dispatch
-        batch = exchange._send(call, tokens, (load, counts))
+        batch = exchange._send(call, tokens, (load, counts, inputs))
         return Handle(entry, batch, topk_idx.shape[1]), counts
 
     def refuse_dispatch(
@@ -194,7 +211,8 @@ class LowLatency:
     ) -> None:
         shape = None
         with contextlib.suppress(Exception):  # the sizes themselves may be what was refused
-            shape = self._shape((max_tokens, x.shape[1], experts, topk_idx.shape[1] or 1, kind))
+            hidden = _hidden(x.shape[1], kind)
+            shape = self._shape((max_tokens, hidden, experts, topk_idx.shape[1] or 1, kind))
         if entry := self.pool.peers_entry("masked", shape):
             entry.exchange._refuse("dispatch", _take_lane(entry))
 

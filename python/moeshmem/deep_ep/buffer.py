@@ -14,7 +14,7 @@ from .._rendezvous import Rendezvous
 from .._tensors import capturing, check_tensor
 from ..errors import ArgumentError, ClosedError, Error, UnsupportedError
 from ..pe import choose_device
-from . import _install, _low_latency, _normal
+from . import _fp4, _install, _low_latency, _normal
 from ._counter import Counts, counter_shape
 from ._normal import Rows
 from ._pool import Pool
@@ -311,6 +311,9 @@ class Buffer:
         use_ue8m0: bool = False,
         async_finish: bool = False,
         return_recv_hook: bool = False,
+        *,
+        use_nvfp4: bool = False,
+        x_global_scale: torch.Tensor | None = None,
         **others: object,
     ) -> tuple[Rows, torch.Tensor, Any, EventOverlap, Hook | None]:
         """Returns rows or (rows, scales), each local expert's count, a handle, an event and a hook.
@@ -319,13 +322,19 @@ class Buffer:
         experts, ranks * num_max_dispatch_tokens_per_rank, hidden], in FP8 with `use_fp8`. Their
         column-major scales have an FP32 for each 128 channels, or an int32 for each 512 in UE8M0.
 
+        `use_nvfp4` overrides `use_fp8`, and needs `x_global_scale`, whose first FP32 is read. The
+        rows are then uint8, permuted to [rows, hidden / 2, local experts]. Their scales are E4M3,
+        swizzled: [32, 4, rows / 128, 4, hidden / 64, local experts], rounded up.
+
         The rows and scales are the Buffer's own memory. Two batches can be in flight, and a batch's
         rows last until the first dispatch after its combine. The counts are the caller's.
         """
         mode, most = self._low_latency, num_max_dispatch_tokens_per_rank
         load, split = cumulative_local_expert_recv_stats, return_recv_hook
         kind: _low_latency.Format = "bf16"
-        if use_fp8:
+        if use_nvfp4:
+            kind = "nvfp4"
+        elif use_fp8:
             kind = "ue8m0" if use_ue8m0 else "pow2" if round_scale else "fp32"
         try:
             self._begin_low_latency(others, async_finish, split)
@@ -333,19 +342,20 @@ class Buffer:
                 _refuse(dispatch_wait_recv_cost_stats=dispatch_wait_recv_cost_stats)
             if kind == "ue8m0" and not round_scale:
                 raise ArgumentError("use_ue8m0 is set: set round_scale too")
+            inputs = {}
+            if use_nvfp4 or x_global_scale is not None:
+                inputs = _fp4.global_scale(use_nvfp4, x_global_scale, mode.pool.pe.device)
             most = integer("num_max_dispatch_tokens_per_rank", most)
             experts = integer("num_experts", num_experts)
             sizes = mode.check_dispatch(x, topk_idx, most, experts, load, kind)
         except Exception:
             self._take_turn(mode.refuse_dispatch, x, topk_idx, most, num_experts, kind)
             raise
-        if split:
-            handle, counts = mode.dispatch(sizes, x, topk_idx, load, split)
-            event, hook = EventOverlap(), handle.receive
-        else:
-            work = functools.partial(mode.dispatch, sizes, x, topk_idx, load, split)
-            (handle, counts), event = self._side.run(work, (x, topk_idx, load), None, async_finish)
-            hook = None
+        counts, handle, event, hook = self._send_low_latency(
+            sizes, x, topk_idx, load, inputs, async_finish, split
+        )
+        if use_nvfp4:
+            return _fp4.received_nvfp4(handle.batch), counts, handle, event, hook
         # Each call gives new tensors, as SGLang empties those that it has finished with.
         rows = handle.batch.rows.detach()
         return (
@@ -355,6 +365,60 @@ class Buffer:
             event,
             hook,
         )
+
+    def low_latency_dispatch_fp4(
+        self,
+        x: torch.Tensor,
+        x_scales: torch.Tensor,
+        topk_idx: torch.Tensor,
+        num_max_dispatch_tokens_per_rank: int,
+        num_experts: int,
+        *,
+        per_token_scale: torch.Tensor | None = None,
+        async_finish: bool = False,
+        return_recv_hook: bool = False,
+        swizzle_scales: bool = False,
+        **others: object,
+    ) -> tuple[tuple[Any, Any, Any], torch.Tensor, Any, EventOverlap, Hook | None]:
+        """`low_latency_dispatch` of rows that are already in NVFP4, as SGLang's fork has it.
+
+        `x` is [tokens, hidden / 2] in uint8, `x_scales` [tokens, hidden / 16] in uint8 or E4M3, and
+        `per_token_scale` [tokens] in FP32. The first result has those three, with [local experts,
+        rows] in place of tokens. With `swizzle_scales` the scales are shaped as under `use_nvfp4`.
+        """
+        mode, most = self._low_latency, num_max_dispatch_tokens_per_rank
+        kind = _fp4.Quantized(per_token_scale is not None, bool(swizzle_scales))
+        try:
+            self._begin_low_latency(others, async_finish, return_recv_hook)
+            inputs = _fp4.given_scales(x, x_scales, per_token_scale, mode.pool.pe.device)
+            most = integer("num_max_dispatch_tokens_per_rank", most)
+            experts = integer("num_experts", num_experts)
+            sizes = mode.check_dispatch(x, topk_idx, most, experts, None, kind)
+        except Exception:
+            self._take_turn(mode.refuse_dispatch, x, topk_idx, most, num_experts, kind)
+            raise
+        counts, handle, event, hook = self._send_low_latency(
+            sizes, x, topk_idx, None, inputs, async_finish, return_recv_hook
+        )
+        return _fp4.received(handle.batch, kind, x_scales.dtype), counts, handle, event, hook
+
+    def _send_low_latency(
+        self,
+        sizes: _low_latency.Sizes,
+        x: torch.Tensor,
+        ids: torch.Tensor,
+        load: torch.Tensor | None,
+        inputs: _fp4.Inputs,
+        async_finish: bool,
+        split: bool,
+    ) -> tuple[torch.Tensor, _low_latency.Handle, EventOverlap, Hook | None]:
+        if split:
+            handle, counts = self._low_latency.dispatch(sizes, x, ids, load, split, inputs)
+            return counts, handle, EventOverlap(), handle.receive
+        work = functools.partial(self._low_latency.dispatch, sizes, x, ids, load, split, inputs)
+        read = (x, ids, load, *inputs.values())
+        (handle, counts), event = self._side.run(work, read, None, async_finish)
+        return counts, handle, event, None
 
     def low_latency_combine(
         self,
