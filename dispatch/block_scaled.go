@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/moeshmem/moeshmem/dispatch/internal/gpu"
-	"github.com/moeshmem/moeshmem/kernels"
 )
 
 // loadBlockScaledKernels gives the lanes the kernels for 4-bit rows and for swizzled or per-token scales,
@@ -13,11 +12,7 @@ func (ex *Exchange) loadBlockScaledKernels() error {
 	if ex.gpu == nil || !ex.plan.BlockScaled() {
 		return nil
 	}
-	image, err := kernels.BlockScaledObject(ex.gpu.Device.Arch)
-	if err != nil {
-		return err
-	}
-	module, err := ex.life.Load(image)
+	module, err := ex.gpu.BlockScaledModule()
 	if err != nil {
 		return err
 	}

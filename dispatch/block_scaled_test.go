@@ -64,6 +64,22 @@ func TestFP4RowsOfEveryValue(t *testing.T) {
 	})
 }
 
+// These rows fill their last fragment, so that a row's own scale needs room behind it.
+func TestFP4RowsOfAModelsSize(t *testing.T) {
+	Label(t, Core)
+	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+		target.Run(t, 2, func(pe *shmem.PE) {
+			for _, c := range fp4Forms {
+				c.Hidden, c.Experts, c.TopK, c.MaxTokens = 7168, 4, 3, 9
+				eachLayout(t, target, pe, c, func(r *rig) {
+					r.poison()
+					r.receive(r.step(1, nil, 9, 1), 0, false)
+				})
+			}
+		})
+	})
+}
+
 // The batches are long enough for each kernel, and for several tiles of swizzled scales.
 func TestBlockScaledBatchesOfEachLength(t *testing.T) {
 	Each(t, []Target{CPU, GPU, GPUAlways, GPUMultinode}, func(t *testing.T, target Target) {

@@ -16,7 +16,7 @@ import (
 )
 
 // Program is what the PEs of one process share on one GPU. Loading waits for
-// running kernels, so all of it is loaded before the first launch.
+// running kernels, so all that most jobs use is loaded before the first launch.
 type Program struct {
 	Device   *hip.Device
 	Geometry abi.Geometry
@@ -26,6 +26,7 @@ type Program struct {
 
 	proxy       *proxy.Client // nil on AMD, and unless some link uses packets
 	asyncReader *asyncReader
+	blockScaled lateModule
 }
 
 func (p *Process) startGPUs(starting context.Context, pes []*PE, peers []Peer, block Span) error {
@@ -97,6 +98,7 @@ func (p *Process) loadProgram(device *hip.Device, peers []Peer, hostHeap bool) (
 		return nil, err
 	}
 	p.OnClose(module.Close)
+	p.OnClose(program.blockScaled.close)
 	if program.asyncReader, err = newAsyncReader(p, device); err != nil {
 		return nil, err
 	}
