@@ -111,12 +111,17 @@ type Batch struct {
 	// TopK float32 for each row, and sums each token's into WeightSums, [Count][TopK].
 	CombinesWeights           bool
 	ResultWeights, WeightSums shmem.Buffer
+	// Biases are each empty or [Count][Hidden] BF16, and start the FP32 sums. With Float32Output those are not rounded.
+	Biases        [2]shmem.Buffer
+	Float32Output bool
+	// Map, in External, says that Results are by expert. It is Arrangement.Map.
+	Map shmem.Buffer
 
 	lane   *lane
 	shape  plan.BatchShape
 	totals plan.Totals
 	// byMask says that a mask routed the tokens, and indirect that their ids did not name the experts themselves.
-	byMask, indirect bool
+	byMask, indirect, resumed bool
 	// sequence tells a lane's batches apart. It is 0 for one in a graph, which each replay renews.
 	sequence uint64
 }

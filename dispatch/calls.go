@@ -19,9 +19,15 @@ type lane struct {
 	batch     Batch        // with the slot's own buffers
 	memory    shmem.Buffer // all of the slot that is in the heap
 	routedIDs shmem.Buffer
+	shapeTag  uint32
+	*laneState
+}
 
+// laneState is shared by all the shapes of a lane.
+type laneState struct {
 	mu       sync.Mutex // held through each call, and guards the rest
 	sequence uint64
+	sender   *lane // of the last dispatch
 	// These say that a call's send has been made, and its receive not yet.
 	rowsSent, resultsSent bool
 	weightsSent           bool // with the results
@@ -80,7 +86,7 @@ func (l *lane) renew(stream shmem.Stream) (sequence uint64, err error) {
 	// A batch that was sent and never received is not wanted, but its epoch must still end on every PE.
 	// Of its errors, only a lost peer matters now.
 	if l.rowsSent {
-		if err := l.receive(stream, plan.Totals{}); isLost(err) {
+		if err := l.sender.receive(stream, plan.Totals{}); isLost(err) {
 			return 0, err
 		}
 	}
@@ -94,6 +100,7 @@ func (l *lane) renew(stream shmem.Stream) (sequence uint64, err error) {
 
 func (l *lane) send(stream shmem.Stream, out plan.Dispatch, call Call) error {
 	phases := uint32(plan.BothPhases)
+	l.sender, out.Tag = l, out.Tag^l.shapeTag
 	if l.rowsSent = call == CallDispatchSend; l.rowsSent {
 		phases = abi.PhaseSend
 	}
@@ -195,6 +202,7 @@ func (l *lane) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer, phas
 	call := plan.Combine{
 		BatchShape: batch.shape, Weights: batch.TokenWeights, Out: out,
 		IDs: plan.IDs{Buffer: batch.TokenIDs, Wide: batch.WideTokenIDs}, Indirect: batch.indirect,
+		Biases: batch.Biases, Float32: batch.Float32Output,
 	}
 	if phases&abi.PhaseSend != 0 {
 		l.weightsSent, l.resultsTaken = batch.CombinesWeights, !l.ownsResults(batch)
@@ -215,8 +223,8 @@ func (l *lane) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer, phas
 
 // fillWithNaN keeps a caller who misses an error from using old output. A GPU's kernels do it themselves.
 func (l *lane) fillWithNaN(b *Batch, out shmem.Buffer) {
-	const bf16NaN = 0x7FFF
-	for i := range b.shape.Tokens * l.exchange.plan.Hidden {
+	const bf16NaN = 0x7FFF // two of them are a float32 NaN
+	for i := range b.shape.Tokens * l.exchange.plan.Hidden << plan.Bit(b.Float32Output) {
 		shmem.View[uint16](out)[i] = bf16NaN
 	}
 	for i := range plan.OnlyIf(b.CombinesWeights, b.shape.Tokens*l.exchange.plan.TopK) {

@@ -22,6 +22,8 @@ const (
 	Compact Layout = "compact"
 	// Masked is ByExpert with room for the worst case at each expert, so that an expert's rows never move.
 	Masked Layout = "masked"
+	// External has no arrays of its own: Arrange copies a batch to the caller's. In return, Reshape gives it other shapes.
+	External Layout = "external"
 )
 
 // RowKind is what travels in a dispatch or a combine.
@@ -115,7 +117,7 @@ func (c Config) LocalExperts(pe, pes int) (first, count int) {
 
 func (c Config) withDefaults() Config {
 	c.Layout, c.Rows, c.Results = cmp.Or(c.Layout, ByRank), cmp.Or(c.Rows, BF16), cmp.Or(c.Results, BF16)
-	c.Alignment, c.Lanes = cmp.Or(c.Alignment, 1), cmp.Or(c.Lanes, 1)
+	c.Alignment, c.Lanes, c.Sources = cmp.Or(c.Alignment, 1), cmp.Or(c.Lanes, 1), c.Sources || c.Layout == External
 	if format, err := c.format(); err == nil {
 		c.Scales = ScaleFormat(format.Scales)
 	}

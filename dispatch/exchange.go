@@ -25,6 +25,7 @@ type Exchange struct {
 	info  *endpoint.PE
 	life  *endpoint.Lifecycle
 	lanes []*lane
+	*shapes
 
 	shared  shmem.Buffer // in the symmetric heap
 	private endpoint.Span
@@ -32,7 +33,8 @@ type Exchange struct {
 	// The rest is unused on the CPU.
 	gpu        *endpoint.GPU
 	reports    *endpoint.Reports
-	workgroups gpu.Workgroups
+	workgroups *gpu.Workgroups
+	internode  *hip.Module
 }
 
 var exchangeKind = endpoint.Kind{Name: "an exchange", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
@@ -56,6 +58,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 		return nil, err
 	}
 	ex.plan = plan.New(spec, topologyOf(ex.info))
+	ex.shapes, ex.workgroups = newShapes(ex, config), new(gpu.Workgroups)
 	if err := ex.checkMasking(); err != nil {
 		return nil, err
 	}
@@ -95,14 +98,10 @@ func topologyOf(pe *endpoint.PE) plan.Topology {
 }
 
 func (ex *Exchange) openOnCPU() (err error) {
-	pe := endpoint.Of(ex.pe).(*endpoint.CPU)
-	if ex.private, err = ex.life.Own(pe.Alloc(ex.plan.Footprint.Private)); err != nil {
+	if ex.private, err = ex.life.Own(endpoint.Of(ex.pe).Alloc(ex.plan.Footprint.Private)); err != nil {
 		return err
 	}
-	return ex.makeLanes(func(slot plan.Slot) (plan.Executor, error) {
-		ex.markSparse(&slot)
-		return cpu.New(ex.plan, pe, slot, ex.private.Host), nil
-	})
+	return ex.makeLanes()
 }
 
 func (ex *Exchange) openOnGPU(workgroups int) (err error) {
@@ -115,19 +114,12 @@ func (ex *Exchange) openOnGPU(workgroups int) (err error) {
 	if ex.reports, err = ex.life.OwnReports(ex.gpu.NewReports(ex.private.Device, ex.explain)); err != nil {
 		return err
 	}
-	var module *hip.Module
 	if ex.plan.Multinode() {
-		if module, err = ex.loadInternodeKernels(); err != nil {
+		if ex.internode, err = ex.loadInternodeKernels(); err != nil {
 			return err
 		}
 	}
-	return ex.makeLanes(func(slot plan.Slot) (plan.Executor, error) {
-		executor := gpu.New(ex.plan, ex.gpu, slot.Slot, &ex.workgroups, ex.reports.FaultSink)
-		if module == nil {
-			return executor, nil
-		}
-		return gpu.NewInternode(executor, module, slot.Internode)
-	})
+	return ex.makeLanes()
 }
 
 // loadInternodeKernels is called with every PE between collectives, so loading holds nobody up.
@@ -142,18 +134,39 @@ func (ex *Exchange) loadInternodeKernels() (*hip.Module, error) {
 	return ex.life.Load(image)
 }
 
-func (ex *Exchange) makeLanes(newExecutor func(plan.Slot) (plan.Executor, error)) error {
-	err := ex.pe.Fill(ex.privatePart(ex.private.Device, plan.PrivateHeader), 0)
-	for _, slot := range ex.plan.Slots(plan.Footprint{Heap: int64(ex.heapOffset()), Private: int64(ex.private.Device)}) {
-		slot.Internode.Machines = uint32(len(ex.info.Machines))
-		executor, failure := newExecutor(slot)
-		l := &lane{executor: executor, exchange: ex, slot: slot}
-		l.batch, l.memory = ex.batchOf(l), ex.heapPart(slot.Mailboxes, int64(slot.HeapEnd-slot.Mailboxes))
-		l.routedIDs = ex.privatePart(slot.RoutedIDs, int64(4*ex.plan.MaxTokens*ex.plan.MostChoices()))
-		ex.lanes = append(ex.lanes, l)
-		err = errors.Join(err, failure, l.reset(abi.SlotState{}))
+func (ex *Exchange) makeLanes() error {
+	err := errors.Join(ex.pe.Fill(ex.privatePart(ex.private.Device, plan.PrivateHeader), 0), ex.placeLanes())
+	for _, l := range ex.lanes {
+		if l.laneState = new(laneState); ex.gpu == nil && !ex.plan.External {
+			ex.markSparse(&l.slot)
+		}
+		err = errors.Join(err, l.reset(abi.SlotState{}))
 	}
 	return err
+}
+
+// placeLanes gives each lane its buffers and its executor, and touches no memory.
+func (ex *Exchange) placeLanes() (err error) {
+	for _, slot := range ex.plan.Slots(plan.Footprint{Heap: int64(ex.heapOffset()), Private: int64(ex.private.Device)}) {
+		slot.Internode.Machines = uint32(len(ex.info.Machines))
+		executor, failure := ex.newExecutor(slot)
+		l := &lane{executor: executor, exchange: ex, slot: slot, shapeTag: ex.plan.ShapeTag()}
+		l.batch, l.memory = ex.batchOf(l), ex.heapPart(slot.Mailboxes, int64(slot.HeapEnd-slot.Mailboxes))
+		l.routedIDs = ex.privatePart(slot.RoutedIDs, int64(4*ex.plan.MaxTokens*ex.plan.MostChoices()))
+		ex.lanes, err = append(ex.lanes, l), errors.Join(err, failure)
+	}
+	return err
+}
+
+func (ex *Exchange) newExecutor(slot plan.Slot) (plan.Executor, error) {
+	if ex.gpu == nil {
+		return cpu.New(ex.plan, endpoint.Of(ex.pe).(*endpoint.CPU), slot, ex.private.Host), nil
+	}
+	executor := gpu.New(ex.plan, ex.gpu, slot.Slot, ex.workgroups, ex.reports.FaultSink)
+	if ex.internode == nil {
+		return executor, nil
+	}
+	return gpu.NewInternode(executor, ex.internode, slot.Internode)
 }
 
 // heapOffset returns where the exchange's memory starts in the heap.
@@ -214,4 +227,9 @@ func (ex *Exchange) Wait(stream shmem.Stream) error {
 
 // Close frees the exchange, broken or not. Its work must be done: Wait on any stream but the PE's own.
 // It waits for no other PE, and the heap's memory is reused once all have closed. Closing twice is harmless.
-func (ex *Exchange) Close() error { return ex.life.Close() }
+func (ex *Exchange) Close() error {
+	if ex != ex.owner {
+		return nil
+	}
+	return ex.life.Close()
+}

@@ -52,6 +52,7 @@ func (ex *Exchange) explain(status abi.Status) error {
 
 func (ex *Exchange) describe(status *abi.Status) error {
 	me, pe, token, value := ex.info.Me, int(status.PE), int(status.Token), int(status.Value)
+	latest := ex.latest.Load() // pairs with the store in noteShape
 	mismatch := func(mine, theirs string) error {
 		return &control.MismatchError{PEs: [2]int{me, pe}, Calls: [2]string{mine, theirs}}
 	}
@@ -72,17 +73,24 @@ func (ex *Exchange) describe(status *abi.Status) error {
 	case abi.FaultSkipped:
 		return mismatch(fmt.Sprintf("Combine(of dispatch number %d)", value), fmt.Sprintf("Dispatch(number %d)", value+1))
 	case abi.FaultTag:
+		if ex.plan.External {
+			mine := fmt.Sprintf("Dispatch(number %d, tag %d, %s)", value, uint32(token)^latest.plan.ShapeTag(), latest.describeShape())
+			return mismatch(mine, fmt.Sprintf("Dispatch(number %d, with another tag or shape)", value))
+		}
 		const call = "Dispatch(number %d, tag %d)"
 		return mismatch(fmt.Sprintf(call, value, uint32(token)), fmt.Sprintf(call, value, status.Other))
 	case abi.FaultBadID:
-		return &IDError{PE: pe, Token: token, ID: status.Value, Experts: ex.plan.Experts}
+		return &IDError{PE: pe, Token: token, ID: status.Value, Experts: latest.plan.Experts}
 	case abi.FaultLogicalID:
 		return &IDError{PE: pe, Token: token, ID: status.Value, Experts: int(status.Other)}
 	case abi.FaultNoReplica:
-		return &PlacementError{PE: pe, Token: token, Expert: value, Experts: ex.plan.Experts}
+		return &PlacementError{PE: pe, Token: token, Expert: value, Experts: latest.plan.Experts}
 	case abi.FaultChangedID:
 		return fmt.Errorf("dispatch: on PE %d, token %d has the id %d at the combine, and had another at the dispatch: "+
 			"keep each id, or drop it with -1", pe, token, value)
+	case abi.FaultRowMap:
+		return fmt.Errorf("dispatch: on PE %d, entry %d of Batch.Map names row %d, and Batch.Results has %d: keep the map as Arrange wrote it",
+			pe, token, value, status.Other)
 	case abi.FaultPeerRejected, abi.FaultDeclined:
 		return &PeerError{PE: pe, results: status.Fault == abi.FaultDeclined}
 	case abi.FaultCapacity:
@@ -94,7 +102,7 @@ func (ex *Exchange) describe(status *abi.Status) error {
 	case abi.FaultHandle:
 		return fmt.Errorf("%w: on PE %d it is not from SaveRouting on an exchange of this shape: keep its memory and fields as they were", ErrRouting, pe)
 	case abi.FaultMixed:
-		return fmt.Errorf("%w: PE %d and PE %d differ in their batch, their call or their number of combines, or one refused its call: "+
+		return fmt.Errorf("%w: PE %d and PE %d differ in their batch, their shape or tag, their call or their number of combines, or one refused its call: "+
 			"every PE must make the same calls", ErrRouting, me, pe)
 	case abi.FaultBatchFailed:
 		return ErrBatchFailed

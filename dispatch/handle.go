@@ -18,6 +18,8 @@ type Routing struct {
 	// Count is the batch's tokens on this PE, and ByMask says that a mask routed them.
 	Count  int
 	ByMask bool
+	// Tag is the caller's to set before Resume, which fails on all PEs if their tags differ.
+	Tag uint32
 }
 
 // RoutingBytes returns the memory that SaveRouting needs for a batch of that many tokens.
@@ -54,6 +56,9 @@ func (ex *Exchange) SaveRouting(stream shmem.Stream, batch Batch, memory shmem.B
 	if l.rowsSent {
 		return Routing{}, fmt.Errorf("%w: call DispatchReceive before SaveRouting", ErrOutOfOrder)
 	}
+	if ex.plan.External {
+		return Routing{}, ex.refuse("SaveRouting is not for layout %s: set Arrangement.Routing", External)
+	}
 	r := Routing{Memory: memory, Count: batch.shape.Tokens, ByMask: batch.byMask}
 	if err := l.checkRouting(r, batch.shape); err != nil {
 		return Routing{}, err
@@ -74,7 +79,7 @@ func (ex *Exchange) Resume(stream shmem.Stream, routing Routing, lane int) (Batc
 		return Batch{}, err
 	}
 	defer l.mu.Unlock()
-	step := plan.Control{Op: abi.ControlResume, BatchShape: l.shapeOf(&Tokens{Count: routing.Count, Routing: routing}), Handle: routing.Memory}
+	step := plan.Control{Op: abi.ControlResume, BatchShape: l.shapeOf(&Tokens{Count: routing.Count, Routing: routing}), Handle: routing.Memory, Tag: routing.Tag}
 	if err := l.checkRouting(routing, step.BatchShape); err != nil {
 		return Batch{}, cmp.Or(err, l.takeTurn(stream, CallResume))
 	}
@@ -87,7 +92,7 @@ func (ex *Exchange) Resume(stream shmem.Stream, routing Routing, lane int) (Batc
 	}
 	return Batch{
 		Capacity: l.batch.Capacity, ExpertRows: l.batch.ExpertRows, Results: l.batch.Results,
-		lane: l, shape: step.BatchShape, byMask: routing.ByMask, indirect: true, sequence: sequence,
+		lane: l, shape: step.BatchShape, byMask: routing.ByMask, indirect: true, resumed: true, sequence: sequence,
 	}, nil
 }
 

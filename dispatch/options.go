@@ -57,11 +57,12 @@ func (l *lane) shapeOf(t *Tokens) plan.BatchShape {
 // permuteOut gives the caller whatever of a batch by rank is not already in place. By expert, all is.
 func (l *lane) permuteOut(stream shmem.Stream, b *Batch) error {
 	p := l.exchange.plan
-	if p.ByExpert || (!p.Compacts && !p.CopiesIDs() && !p.LaysOutScales() && b.totals.Load.Len() == 0) {
+	copies := p.Compacts && !p.External || p.CopiesIDs() || p.LaysOutScales()
+	if p.ByExpert || (!copies && b.totals.Load.Len() == 0) {
 		return nil
 	}
 	step := plan.Epilogue{Op: abi.PermuteOut, BatchShape: b.shape, Load: b.totals.Load, Capacity: math.MaxInt32}
-	if p.Compacts {
+	if p.Compacts && !p.External {
 		step.Rows, step.Weights, step.Sources, step.Capacity = b.Rows, b.Weights, b.Sources, b.Capacity
 	}
 	if p.Compacts || p.CopiesIDs() {
@@ -84,6 +85,11 @@ func (l *lane) permuteIn(stream shmem.Stream, b *Batch) (results shmem.Buffer, e
 	}
 	needed := b.CombinesWeights
 	switch {
+	case b.Map.Len() != 0:
+		sum := plan.Epilogue{Op: abi.SumIn, Rows: b.Results, IDs: b.Map, Capacity: l.exchange.mapTokens(b.Map)}
+		if err := l.executor.Epilogue(stream, sum); err != nil {
+			return results, err
+		}
 	case !p.FP8Results && !p.Compacts && l.ownsResults(b):
 	case !p.FP8Results && !p.Multinode() && b.Results.Len() != 0:
 		results = b.Results

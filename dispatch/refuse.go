@@ -56,6 +56,7 @@ func (ex *Exchange) laneFor(stream shmem.Stream, call Call, index int) (*lane, e
 	}
 	badStream := ex.checkStream(stream)
 	if badStream == nil && index >= 0 && index < len(ex.lanes) {
+		ex.noteShape()
 		ex.lanes[index].mu.Lock()
 		return ex.lanes[index], nil
 	}

@@ -135,7 +135,7 @@ func (l *lane) checkArrival(b *Batch) error {
 		same(b.IDs, own.IDs) && same(b.Weights, own.Weights) && same(b.Sources, own.Sources) {
 		return nil
 	}
-	if !p.Compacts || p.ColumnMajor || p.Swizzled || p.Format.RowScale || b.RowScales.Len() != 0 {
+	if !p.Compacts || p.External || p.ColumnMajor || p.Swizzled || p.Format.RowScale || b.RowScales.Len() != 0 {
 		return ex.refuse("the batch's buffers were changed: only layout %s without ColumnMajor, Swizzled or %q scales receives into the caller's memory",
 			Compact, PerTokenScales)
 	}
@@ -179,17 +179,45 @@ func (l *lane) checkResults(b *Batch) error {
 		ex.refuseWithSums(b.CombinesWeights, "Batch.CombinesWeights"),
 		ex.refuseIf(b.CombinesWeights && ex.plan.ByExpert, "Batch.CombinesWeights is set, but rows by expert have no weights: use layout rank or compact"),
 		ex.refuseIf(!b.CombinesWeights && (b.ResultWeights.Len() != 0 || b.WeightSums.Len() != 0), "the batch has weights to combine: set Batch.CombinesWeights on every PE"),
+		ex.refuseIf(ex.plan.External && !b.resumed, "a batch in layout external is not ready to combine: give its routing to Resume, and combine that batch"),
+		ex.refuseIf(!ex.plan.External && b.Map.Len() != 0, "Batch.Map is set: use layout external"),
+		ex.checkIfGiven("Batch.Map", b.Map, 1, 4, 4), l.checkRead("Batch.Map", b.Map),
+		ex.check("Batch.Results", b.Results, plan.OnlyIf(b.Map.Len() != 0 && b.Results.Len() != 0, 1), 16, ex.vectorAlignment()),
 		l.checkReturned(b))
+}
+
+// vectorAlignment is what the back end needs of BF16 rows that it sums.
+func (ex *Exchange) vectorAlignment() uint64 {
+	if ex.gpu != nil {
+		return 16
+	}
+	return 2
+}
+
+func (l *lane) checkBiases(b *Batch, out shmem.Buffer) error {
+	ex, used := l.exchange, b.Float32Output
+	for _, bias := range b.Biases {
+		if bias.Len() == 0 {
+			continue
+		}
+		// Slices of the output are written while others' biases are read.
+		shifted := bias.Overlaps(out) && (b.Float32Output || !sameStart(bias, out))
+		if err := cmp.Or(ex.check("Batch.Biases", bias, b.shape.Tokens, ex.plan.OutputBytes, ex.vectorAlignment()), l.checkRead("Batch.Biases", bias),
+			ex.refuseIf(shifted, "Batch.Biases overlaps the output: pass other memory, or the BF16 output itself")); err != nil {
+			return err
+		}
+		used = true
+	}
+	return cmp.Or(ex.refuseWithSums(used, "Batch.Biases or Batch.Float32Output"),
+		ex.refuseIf(used && ex.plan.FP8Results, "Batch.Biases or Batch.Float32Output is set, but results travel in FP8: leave Config.Results out"))
 }
 
 // checkOutput checks what a combine needs to receive.
 func (l *lane) checkOutput(b *Batch, out shmem.Buffer) error {
-	ex, p, alignment, idBytes := l.exchange, l.exchange.plan, uint64(2), bytesOfID(b.WideTokenIDs)
-	if ex.gpu != nil {
-		alignment = 16
-	}
+	ex, p, idBytes, wide := l.exchange, l.exchange.plan, bytesOfID(b.WideTokenIDs), plan.Bit(b.Float32Output)
 	return cmp.Or(
-		ex.check("the output", out, b.shape.Tokens, p.OutputBytes, alignment),
+		ex.check("the output", out, b.shape.Tokens, p.OutputBytes<<wide, max(ex.vectorAlignment(), 2<<wide)),
+		l.checkBiases(b, out),
 		ex.check("Batch.WeightSums", b.WeightSums, plan.OnlyIf(b.CombinesWeights, b.shape.Tokens), 4*p.TopK, 4),
 		ex.checkIfGiven("Batch.TokenWeights", b.TokenWeights, b.shape.Tokens, 4*p.TopK, 4),
 		ex.refuseWithSums(b.TokenWeights.Len() != 0, "Batch.TokenWeights"),

@@ -18,6 +18,7 @@ typedef const moeshmem_batch const_batch;
 typedef const moeshmem_output const_output;
 typedef const moeshmem_routing const_routing;
 typedef const moeshmem_destination const_destination;
+typedef const moeshmem_arrangement const_arrangement;
 typedef const moeshmem_results const_results;
 
 #pragma GCC visibility push(hidden)

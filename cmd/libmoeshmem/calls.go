@@ -30,7 +30,7 @@ func (ex *exchange) ids(p unsafe.Pointer, count, wide C.int64_t) shmem.Buffer {
 func (ex *exchange) routing(from *C.moeshmem_routing) (dispatch.Routing, error) {
 	var r C.moeshmem_routing
 	err := read("routing", from, &r)
-	return dispatch.Routing{Memory: ex.pe.wrap(r.memory, int64(r.bytes)), Count: int(r.count), ByMask: r.by_mask != 0}, err
+	return dispatch.Routing{Memory: ex.pe.wrap(r.memory, int64(r.bytes)), Count: int(r.count), ByMask: r.by_mask != 0, Tag: uint32(r.tag)}, err
 }
 
 func (ex *exchange) tokens(from *C.moeshmem_tokens) (tokens dispatch.Tokens, err error) {
@@ -107,7 +107,7 @@ func moeshmem_dispatch_receive(handle C.moeshmem_exchange, stream C.moeshmem_str
 
 // takeResults sets what a combine will send.
 func (ex *exchange) takeResults(b *record, from *C.moeshmem_results) error {
-	if b.Results, b.CombinesWeights, b.ResultWeights = b.own, false, (shmem.Buffer{}); from == nil {
+	if b.Results, b.CombinesWeights, b.ResultWeights, b.Map = b.own, false, (shmem.Buffer{}), (shmem.Buffer{}); from == nil {
 		return nil
 	}
 	var r C.moeshmem_results
@@ -118,6 +118,9 @@ func (ex *exchange) takeResults(b *record, from *C.moeshmem_results) error {
 		b.Results = ex.array(r.rows, r.count, 2*ex.config.Hidden)
 	}
 	b.CombinesWeights, b.ResultWeights = r.combines_weights != 0, topK(ex, r.weights, r.count)
+	if r._map != nil {
+		b.Map, b.ResultWeights = ex.rowMap(r._map, r.map_tokens), topK(ex, r.weights, r.map_tokens)
+	}
 	return nil
 }
 
@@ -130,7 +133,10 @@ func (ex *exchange) sum(call combineCall, stream C.moeshmem_stream, b *record, t
 	}
 	b.TokenIDs, b.WideTokenIDs = ex.ids(out.ids, b.tokens, out.wide_ids), out.wide_ids != 0
 	b.TokenWeights, b.WeightSums = topK(ex, out.weights, b.tokens), topK(ex, out.weight_sums, b.tokens)
-	return call(ex.Exchange, shmem.Stream(stream), b.Batch, ex.array(out.rows, b.tokens, 2*ex.config.Hidden))
+	rowBytes := 2 * ex.config.Hidden
+	b.Biases = [2]shmem.Buffer{ex.array(out.bias, b.tokens, rowBytes), ex.array(out.second_bias, b.tokens, rowBytes)}
+	b.Float32Output = out.float32_output != 0
+	return call(ex.Exchange, shmem.Stream(stream), b.Batch, ex.array(out.rows, b.tokens, rowBytes<<flag(b.Float32Output)))
 }
 
 //export moeshmem_combine
@@ -176,21 +182,28 @@ func moeshmem_routing_bytes(handle C.moeshmem_exchange, tokens C.int64_t, bytes 
 	})
 }
 
+// saveTo has save fill the memory of the caller's routing, and then fills in the rest.
+func (ex *exchange) saveTo(to *C.moeshmem_routing, save func(memory shmem.Buffer) (dispatch.Routing, error)) error {
+	empty, err := ex.routing(to)
+	if err != nil {
+		return err
+	}
+	saved, err := save(empty.Memory)
+	theirs, _ := bytesOf("routing", to)
+	if err == nil {
+		write(theirs, &C.moeshmem_routing{
+			memory: pointer(empty.Memory), bytes: C.int64_t(empty.Memory.Len()), count: C.int64_t(saved.Count), by_mask: flag(saved.ByMask),
+		})
+	}
+	return err
+}
+
 //export moeshmem_save_routing
 func moeshmem_save_routing(handle C.moeshmem_exchange, stream C.moeshmem_stream, batch *C.const_batch, to *C.moeshmem_routing) C.moeshmem_status {
 	save := func(ex *exchange, b *record) error {
-		empty, err := ex.routing(to)
-		if err != nil {
-			return err
-		}
-		saved, err := ex.SaveRouting(shmem.Stream(stream), b.Batch, empty.Memory)
-		theirs, _ := bytesOf("routing", to)
-		if err == nil {
-			write(theirs, &C.moeshmem_routing{
-				memory: pointer(empty.Memory), bytes: C.int64_t(empty.Memory.Len()), count: C.int64_t(saved.Count), by_mask: flag(saved.ByMask),
-			})
-		}
-		return err
+		return ex.saveTo(to, func(memory shmem.Buffer) (dispatch.Routing, error) {
+			return ex.SaveRouting(shmem.Stream(stream), b.Batch, memory)
+		})
 	}
 	return onExchange(handle, func(ex *exchange) error { return ex.withBatch(batch, save) })
 }

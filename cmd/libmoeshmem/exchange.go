@@ -15,7 +15,7 @@ import (
 var (
 	layouts = []dispatch.Layout{
 		C.MOESHMEM_LAYOUT_RANK: dispatch.ByRank, C.MOESHMEM_LAYOUT_EXPERT: dispatch.ByExpert,
-		C.MOESHMEM_LAYOUT_COMPACT: dispatch.Compact, C.MOESHMEM_LAYOUT_MASKED: dispatch.Masked,
+		C.MOESHMEM_LAYOUT_COMPACT: dispatch.Compact, C.MOESHMEM_LAYOUT_MASKED: dispatch.Masked, C.MOESHMEM_LAYOUT_EXTERNAL: dispatch.External,
 	}
 	rowKinds = []dispatch.RowKind{
 		C.MOESHMEM_ROWS_BF16:   dispatch.BF16,
@@ -122,11 +122,14 @@ func moeshmem_exchange_open(of C.moeshmem_pe, from *C.const_exchange_config, han
 		if err != nil {
 			return err
 		}
-		_, local := config.LocalExperts(pe.Rank(), pe.Size())
-		ex := &exchange{Exchange: opened, config: config, slots: make([]slot, max(config.Lanes, 1)), localExperts: local}
-		handle.id = C.uint64_t(pe.adopt(ex, func() error { return pe.inTurn(opened.Close) }))
+		handle.id = pe.adoptExchange(opened, config, func() error { return pe.inTurn(opened.Close) })
 		return nil
 	})
+}
+
+func (pe *openPE) adoptExchange(opened *dispatch.Exchange, config dispatch.Config, release func() error) C.uint64_t {
+	_, local := config.LocalExperts(pe.Rank(), pe.Size())
+	return C.uint64_t(pe.adopt(&exchange{Exchange: opened, config: config, slots: make([]slot, max(config.Lanes, 1)), localExperts: local}, release))
 }
 
 //export moeshmem_exchange_array

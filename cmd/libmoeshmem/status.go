@@ -92,7 +92,7 @@ func statusOf(err error) C.moeshmem_status {
 		return C.MOESHMEM_MISMATCH
 	case errors.Is(err, errStart):
 		return C.MOESHMEM_START
-	case is[*heap.FullError](err):
+	case is[*heap.FullError](err), is[*dispatch.ShapeError](err):
 		return C.MOESHMEM_HEAP_FULL
 	case errors.Is(err, dispatch.ErrOutOfOrder):
 		return C.MOESHMEM_OUT_OF_ORDER

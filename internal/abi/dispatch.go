@@ -44,6 +44,7 @@ const (
 	FaultTag                      // dispatch number Value has the tag Token here, and Other on PE
 	FaultDeclined                 // PE's results were unusable
 	FaultSkipped                  // PE has begun the dispatch after number Value, without this combine
+	FaultRowMap                   // the map's entry for Token names row Value, and the results have Other rows
 	FaultChangedID                // Token has the id Value at the combine, and had another at the dispatch
 )
 
@@ -169,7 +170,9 @@ type CombineArgs struct {
 	Direct     uint32 // no wave has a second slice, so the tiles would only add latency
 	SharesOut  uint32 // waves take slices of the sum as they come to them
 	Indirect   uint32 // IDs did not name the experts themselves, so only their signs count
-	_          uint32
+	Float32    uint32 // Out is float32
+	Bias       uint64 `c:"const u8*"` // [Tokens] rows that start the sums, if any
+	SecondBias uint64 `c:"const u8*"`
 	Format     ResultFormat
 	Shape      Shape
 	Slot       Slot
@@ -206,6 +209,7 @@ type PrologueArgs struct {
 const (
 	PermuteOut = iota // gives the caller what a dispatch received
 	PermuteIn         // takes the caller's results, and quantises them if they travel in FP8
+	SumIn             // takes the caller's results by expert, and sums each token's: Arrays.IDs is their map
 	SumWeights        // sums the weights that came back with the results
 )
 
@@ -225,7 +229,7 @@ type EpilogueArgs struct {
 	Op           uint32
 	Tokens       uint32
 	Choices      uint32
-	_            uint32
+	ResultRows   uint32 // that Arrays.Rows has, in SumIn
 	Load         uint64 `c:"u32*"`
 	Arrays       Arrays
 	ScaleLayout  ScaleLayout
@@ -253,6 +257,8 @@ type ControlArgs struct {
 	Tokens      uint32
 	Choices     uint32
 	Rejected    uint32 // the host has said why the handle is unusable
+	ShapeTag    uint32 // tells the shapes of a slot apart, or is 0 if it has only one
+	Tag         uint32 // the caller's, in a resume
 	Fingerprint uint64
 	Handle      uint64 `c:"u8*"`
 	Shape       Shape

@@ -105,6 +105,8 @@ type BatchState struct {
 	Shape         uint32
 	Failed        uint32         // the batch failed, on every PE
 	ReceiveCounts [MaxPEs]uint32 // rows from each PE, which is also the results that go back to it
+	ArrangedRows  uint32         // that the caller's results need, if they are by expert
+	_             uint32
 }
 
 // Slot locates the buffers of one batch in flight: heap offsets first, and then private addresses.

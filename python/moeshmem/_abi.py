@@ -103,8 +103,8 @@ CALLS["pe_counters"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(Counters),
 CALLS["peek"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64]
 
 
-LAYOUT = {"rank": 0, "expert": 1, "compact": 2, "masked": 3}
-LayoutName = Literal["rank", "expert", "compact", "masked"]
+LAYOUT = {"rank": 0, "expert": 1, "compact": 2, "masked": 3, "external": 4}
+LayoutName = Literal["rank", "expert", "compact", "masked", "external"]
 
 ROWS = {"bf16": 0, "fp8": 1, "opaque": 2, "mxfp8": 3, "mxfp4": 4, "nvfp4": 5}
 RowsName = Literal["bf16", "fp8", "opaque", "mxfp8", "mxfp4", "nvfp4"]
@@ -161,9 +161,10 @@ class Routing(ctypes.Structure):
         ("bytes", ctypes.c_int64),
         ("count", ctypes.c_int64),
         ("by_mask", ctypes.c_int64),
+        ("tag", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 40
+    SIZE = 48
 
 
 
@@ -248,6 +249,31 @@ class Destination(ctypes.Structure):
 
 
 
+class Arrangement(ctypes.Structure):
+    _fields_ = [
+        ("size", ctypes.c_uint64),
+        ("capacity", ctypes.c_int64),
+        ("rows", ctypes.c_uint64),
+        ("scales", ctypes.c_uint64),
+        ("ids", ctypes.c_uint64),
+        ("weights", ctypes.c_uint64),
+        ("map", ctypes.c_uint64),
+        ("map_tokens", ctypes.c_int64),
+        ("totals", ctypes.c_uint64),
+        ("routing", ctypes.c_uint64),
+        ("token_ids", ctypes.c_uint64),
+        ("wide_token_ids", ctypes.c_int64),
+        ("by_expert", ctypes.c_int64),
+        ("alignment", ctypes.c_int64),
+        ("zero_padding", ctypes.c_int64),
+        ("column_major", ctypes.c_int64),
+        ("rank_stride", ctypes.c_int64),
+    ]
+    __slots__ = ()
+    SIZE = 136
+
+
+
 class Results(ctypes.Structure):
     _fields_ = [
         ("size", ctypes.c_uint64),
@@ -255,9 +281,11 @@ class Results(ctypes.Structure):
         ("rows", ctypes.c_uint64),
         ("combines_weights", ctypes.c_int64),
         ("weights", ctypes.c_uint64),
+        ("map", ctypes.c_uint64),
+        ("map_tokens", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 40
+    SIZE = 56
 
 
 
@@ -269,13 +297,17 @@ class Output(ctypes.Structure):
         ("weight_sums", ctypes.c_uint64),
         ("ids", ctypes.c_uint64),
         ("wide_ids", ctypes.c_int64),
+        ("bias", ctypes.c_uint64),
+        ("second_bias", ctypes.c_uint64),
+        ("float32_output", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 48
+    SIZE = 72
 
 CALLS["plan"] = ctypes.c_int, [ctypes.POINTER(ExchangeConfig), ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ExchangePlan)]
 CALLS["plan_across"] = ctypes.c_int, [ctypes.POINTER(ExchangeConfig), ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ExchangePlan)]
 CALLS["exchange_open"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(ExchangeConfig), ctypes.POINTER(ctypes.c_uint64)]
+CALLS["exchange_reshape"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(ExchangeConfig), ctypes.POINTER(ctypes.c_uint64)]
 CALLS["exchange_array"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_char_p, ctypes.POINTER(Array)]
 CALLS["exchange_close"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["dispatch"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.POINTER(Tokens), ctypes.POINTER(Batch)]
@@ -287,6 +319,7 @@ CALLS["combine_receive"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctyp
 CALLS["reopen"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.POINTER(Batch)]
 CALLS["routing_bytes"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_int64, ctypes.c_void_p]
 CALLS["save_routing"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.POINTER(Batch), ctypes.POINTER(Routing)]
+CALLS["arrange"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.POINTER(Batch), ctypes.POINTER(Arrangement)]
 CALLS["resume"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.POINTER(Routing), ctypes.c_int64, ctypes.POINTER(Batch)]
 
 CALL = {"dispatch": 0, "dispatch_send": 1, "dispatch_receive": 2, "combine": 3, "combine_send": 4, "combine_receive": 5, "reopen": 6, "resume": 7}

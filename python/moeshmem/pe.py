@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -170,6 +171,11 @@ class PE:
         value = ctypes.c_uint32(mine)
         check(calls.barrier_max(self._handle, ctypes.byref(value)))
         return value.value
+
+    @functools.cached_property
+    def _per_machine(self) -> int:
+        """The PEs of the smallest machine, or 0 with only one. Its first use is collective."""
+        return 0 if self.machines == 1 else self.size - self._max(self.size - len(self.near))
 
     def barrier(self) -> None:
         """Waits, on the host, for every PE to call it."""

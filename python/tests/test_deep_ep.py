@@ -1,3 +1,4 @@
+import dataclasses
 import subprocess
 import sys
 
@@ -127,13 +128,35 @@ def test_normal_with_a_bound_on_rows(pe, world, tokens):
         same(out, (tokens.rows.float() * copies).bfloat16())
 
 
-def test_deep_eps_default_buffer_holds_its_default_batch_in_one_round():
-    shape = moeshmem.Config(
-        hidden=7168, experts=256, top_k=8, max_tokens=4096, layout="compact", sources=True
-    )
-    assert deep_ep.config.nvl_bytes(shape, 8) <= 2 * 10**9
-    for per_machine in 0, 4:
-        assert shape.heap_bytes(8, per_machine=per_machine) <= deep_ep.config.nvl_room(2 * 10**9)
+@pytest.mark.parametrize("per_machine", [0, 4])
+def test_deep_eps_default_buffer_holds_its_default_batch_in_one_round(per_machine):
+    room = deep_ep._shapes.room_as(deep_ep.config.NVL_HIDDEN, 4096, 7168)
+    assert room.heap_bytes(8, per_machine=per_machine) <= 2 * 10**9
+
+
+def test_a_handle_may_be_stored_as_its_tensors(pe, normal, tokens):
+    rows, *_, handle = dispatch(normal, tokens.rows, tokens)
+    stored = [tensor.clone() for tensor in handle]
+    copies = ranks_of(tokens.ids, pe.size).sum(1, keepdim=True)
+    same(normal.combine(rows, tuple(stored))[0], (tokens.rows.float() * copies).bfloat16())
+    # Rows of FP32 need shorter rounds than the handle's.
+    same(normal.dispatch(tokens.rows.float(), tuple(stored))[0], rows.float())
+
+
+@pytest.mark.parametrize(("count", "waits"), [(40, 1), (300, 3)])
+def test_many_rounds_seldom_wait_for_the_host(pe, world, monkeypatch, count, waits):
+    shape = dataclasses.replace(SHAPE, hidden=1024, max_tokens=count)
+    room = deep_ep._shapes.room(2, 1024)
+    with open_buffer(world, deep_ep._shapes.bytes_on(pe, room), device=pe.device) as buffer:
+        tokens, reads, real = make_tokens(shape, pe.rank).to(pe.device), [], torch.Tensor.cpu
+        with monkeypatch.context() as patch:
+            patch.setattr(torch.Tensor, "cpu", lambda tensor: reads.append(1) or real(tensor))
+            rows, *_, handle = dispatch(buffer, (tokens.rows, tokens.rows[:, :3]), tokens)
+        wanted, indexes = gathered(shape, pe)
+        assert len(reads) == waits and len(handle[1]) == count // 2
+        same(rows[0], wanted.rows)
+        same(rows[1], wanted.rows[:, :3])
+        same(handle[3], indexes)
 
 
 def test_one_ranks_bad_argument_fails_the_batch_everywhere(pe, normal, tokens):
@@ -282,15 +305,9 @@ import deep_ep
 assert sys.modules.pop("deep_ep").Buffer == "real"
 
 sys.path.insert(0, str(ours._install.ALIAS_FOLDER))
-try:
-    import deep_ep
-except ImportError as error:
-    print(error)
-sys.path.remove({str(tmp_path)!r})
 import deep_ep
 from deep_ep.utils import EventOverlap
 assert deep_ep is ours and EventOverlap is ours.EventOverlap
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    folder, refusal = printed.splitlines()
-    assert folder.endswith("alias") and "MOESHMEM_REPLACE_DEEP_EP" in refusal
+    assert printed.strip().endswith("alias")

@@ -127,8 +127,8 @@ def test_results_of_another_width(pe, buffer, opened, width):
 def test_results_whose_widths_differ_are_refused(world, several):
     with open_buffer(world, 1 << 21, device="cpu") as buffer:
         rows, handle, _ = prefill(buffer, SHAPE, *make_tokens(SHAPE, buffer.rank)[:2])
-        with raises(moeshmem.MismatchError, "tag"):
-            buffer.combine(rows[:, : 64 + 8 * buffer.rank], handle)
+        with raises(moeshmem.ArgumentError, "shape or tag"):
+            buffer.combine(rows[:, : 64 - buffer.rank], handle)
 
 
 def test_a_first_call_alone_ends_by_the_deadline(world, several, monkeypatch):

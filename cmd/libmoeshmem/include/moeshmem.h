@@ -175,7 +175,8 @@ enum {
   MOESHMEM_LAYOUT_RANK = 0,   /* a row for each token with an expert here, at source * max_tokens */
   MOESHMEM_LAYOUT_EXPERT = 1, /* a row for each token and local expert, grouped by expert */
   MOESHMEM_LAYOUT_COMPACT = 2, /* by rank, with no gaps */
-  MOESHMEM_LAYOUT_MASKED = 3   /* by expert, with expert_rows rows for each */
+  MOESHMEM_LAYOUT_MASKED = 3,  /* by expert, with expert_rows rows for each */
+  MOESHMEM_LAYOUT_EXTERNAL = 4 /* in the caller's arrays, by moeshmem_arrange */
 };
 enum {
   MOESHMEM_ROWS_BF16 = 0,
@@ -232,6 +233,7 @@ typedef struct moeshmem_routing {
   int64_t bytes;
   int64_t count; /* moeshmem_save_routing fills in these two */
   int64_t by_mask;
+  int64_t tag; /* its low 32 bits: moeshmem_resume fails if the PEs' tags differ */
 } moeshmem_routing;
 
 /* Dense arrays. The ids route the tokens, unless there is a mask or a routing. */
@@ -311,13 +313,37 @@ typedef struct moeshmem_destination {
   int32_t* sources;
 } moeshmem_destination;
 
+/* The caller's arrays for a batch in the external layout. NULL ones are left out. Without rows,
+ * only totals and routing are filled. `go doc ./dispatch Arrangement` has the contents of each. */
+typedef struct moeshmem_arrangement {
+  size_t size;
+  int64_t capacity; /* rows in the next four arrays */
+  void* rows;       /* aligned to 16 bytes */
+  void* scales;
+  int64_t* ids;   /* [capacity][top_k] local experts, unless by_expert */
+  float* weights; /* [capacity][top_k], or [capacity] if by_expert */
+  int32_t* map;   /* [map_tokens][2 + top_k], which by_expert needs */
+  int64_t map_tokens;
+  int32_t* totals;           /* [pes + 3 * local experts] */
+  moeshmem_routing* routing; /* as for moeshmem_save_routing */
+  const void* token_ids;     /* the dispatch's ids, which order the combine's sums as DeepEP's */
+  int64_t wide_token_ids;
+  int64_t by_expert;
+  int64_t alignment; /* of each expert's first row: 1 by default */
+  int64_t zero_padding;
+  int64_t column_major; /* a column of scales has capacity words, rounded up to 4 */
+  int64_t rank_stride;
+} moeshmem_arrangement;
+
 /* What a combine sends, if not just the batch's own results. */
 typedef struct moeshmem_results {
   size_t size;
   int64_t count;            /* rows in the two arrays: at least up to the last that is used */
   const void* rows;         /* [count][hidden] BF16, in place of the batch's */
   int64_t combines_weights; /* by rank, on every PE or none: sum these weights too */
-  const float* weights;     /* [count][top_k] */
+  const float* weights;     /* [count][top_k], or [map_tokens][top_k] with a map */
+  const int32_t* map;       /* from moeshmem_arrange, if the rows are by expert */
+  int64_t map_tokens;
 } moeshmem_results;
 
 typedef struct moeshmem_output {
@@ -329,6 +355,9 @@ typedef struct moeshmem_output {
    * negative is skipped. */
   const void* ids;
   int64_t wide_ids;
+  const void* bias; /* [tokens][hidden] BF16, aligned as rows: the sums start from these two */
+  const void* second_bias;
+  int64_t float32_output; /* rows is float, and is not rounded */
 } moeshmem_output;
 
 /* Needs no PE. Before the job starts, uses_packets = 1 gives a bound. */
@@ -341,6 +370,12 @@ moeshmem_status moeshmem_plan_across(const moeshmem_exchange_config* config, int
 /* Collective. It fails on every PE or on none. */
 moeshmem_status moeshmem_exchange_open(moeshmem_pe pe, const moeshmem_exchange_config* config,
                                        moeshmem_exchange* exchange);
+/* In the external layout, gives another shape that shares the exchange's lanes and memory, and ends
+ * with it. It involves no other PE and no device. One that does not fit gives MOESHMEM_HEAP_FULL.
+ */
+moeshmem_status moeshmem_exchange_reshape(moeshmem_exchange exchange,
+                                          const moeshmem_exchange_config* config,
+                                          moeshmem_exchange* shape);
 /* Describes an array of the exchange's batches. `name` is its field in moeshmem_batch, such as
  * "scales". One that this exchange does not have gives MOESHMEM_INVALID. */
 moeshmem_status moeshmem_exchange_array(moeshmem_exchange exchange, const char* name,
@@ -375,6 +410,11 @@ moeshmem_status moeshmem_routing_bytes(moeshmem_exchange exchange, int64_t token
 /* Saves a received batch's routing, so that it outlives the lane's next dispatch. */
 moeshmem_status moeshmem_save_routing(moeshmem_exchange exchange, moeshmem_stream stream,
                                       const moeshmem_batch* batch, moeshmem_routing* routing);
+/* Copies a received batch in the external layout to the caller's arrays. To combine it, resume the
+ * routing. */
+moeshmem_status moeshmem_arrange(moeshmem_exchange exchange, moeshmem_stream stream,
+                                 const moeshmem_batch* batch,
+                                 const moeshmem_arrangement* arrangement);
 /* Collective. Releases the lane's batch, and gives one that has only results, ready to combine. */
 moeshmem_status moeshmem_resume(moeshmem_exchange exchange, moeshmem_stream stream,
                                 const moeshmem_routing* routing, int64_t lane,

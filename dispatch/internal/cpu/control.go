@@ -3,6 +3,7 @@ package cpu
 import (
 	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -10,8 +11,7 @@ import (
 func (e *Executor) Control(_ shmem.Stream, call plan.Control) (err error) {
 	switch call.Op {
 	case abi.ControlSave:
-		e.eachHandlePart(&call, func(slots, saved []byte) { copy(saved, slots) })
-		shmem.View[uint64](call.Handle)[0] = e.fingerprintOf(call.BatchShape)
+		e.saveHandle(&call)
 	case abi.ControlResume:
 		if _, err = e.settleReturns(); err == nil {
 			err = e.rendezvous(&call)
@@ -27,6 +27,11 @@ func (e *Executor) Control(_ shmem.Stream, call plan.Control) (err error) {
 		err = fault(abi.FaultPeerAborted, e.me, int64(e.me))
 	}
 	return e.conclude(err)
+}
+
+func (e *Executor) saveHandle(call *plan.Control) {
+	e.eachHandlePart(call, func(slots, saved []byte) { copy(saved, slots) })
+	shmem.View[uint64](call.Handle)[0] = e.fingerprintOf(call.BatchShape)
 }
 
 // fingerprintOf includes the generation, because routes from an earlier one may lead to an excluded PE.
@@ -59,6 +64,15 @@ func (e *Executor) rendezvous(call *plan.Control) error {
 	}
 	// The round is mixed in, because a PE that is a round ahead has left a flag that would pass for the next.
 	id ^= uint64(e.state.Round) << (abi.DispatchIDBits - abi.RoundBits)
+	// In another shape, a combine's late packets could land on another PE's results.
+	for pe, queued := range e.state.Queued {
+		if e.External && queued != 0 {
+			if err := e.pe.Complete(endpoint.Only(pe)); err != nil {
+				return queueFault(pe, err)
+			}
+		}
+	}
+	id ^= uint64(e.shapeTag) ^ uint64(call.Tag)<<1
 	e.state.Rendezvous++
 	mine := uint64(e.state.Rendezvous)<<abi.DispatchIDBits | id%(1<<abi.DispatchIDBits)
 	word := rendezvousWord + uintptr(e.state.Rendezvous%2*8)

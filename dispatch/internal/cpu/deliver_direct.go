@@ -181,7 +181,7 @@ func (s *sender) submitIfFull(pe int) (err error) {
 // finishSegment marks the rows on pe that the last batch used and this one does not, and raises the flag.
 func (s *sender) finishSegment(pe int, flag uint64) error {
 	segment, sent := &s.segments[pe], &s.state.SentFlags[0][pe]
-	if stale := int(*sent&abi.FlagRows) - segment.rows; !s.ByExpert && stale > 0 {
+	if stale := min(int(*sent&abi.FlagRows), s.MaxTokens) - segment.rows; !s.ByExpert && stale > 0 {
 		markUnused(s.idsOn(pe, s.slot.RecvIDs, s.me*s.MaxTokens+segment.rows, stale))
 	}
 	if !segment.staged {

@@ -151,8 +151,9 @@ func (e *Executor) readHeaders() {
 		header := e.messageFrom(source).header()
 		if !e.ByExpert {
 			rows := int(header[e.me+1] - header[e.me])
-			stale := int(e.ownWords(e.slot.Counts, e.PEs)[source]) - rows
-			markUnused(e.idsOn(e.me, e.slot.RecvIDs, source*e.MaxTokens+rows, max(0, stale)))
+			if stale := min(int(e.ownWords(e.slot.Counts, e.PEs)[source]), e.MaxTokens) - rows; stale > 0 {
+				markUnused(e.idsOn(e.me, e.slot.RecvIDs, source*e.MaxTokens+rows, stale))
+			}
 			e.countByRank(source, uint32(rows))
 			continue
 		}

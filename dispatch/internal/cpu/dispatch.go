@@ -75,10 +75,12 @@ func (e *Executor) receive(totals plan.Totals) (err error) {
 			e.countByRank(source, uint32(flag&abi.FlagRows))
 		}
 	}
-	if overflow.pe < 0 {
+	err = e.judgeBatch(overflow, totals)
+	// The records of a failed batch by rank may have another shape.
+	if overflow.pe < 0 && (e.ByExpert || e.batch.Failed == 0) {
 		e.place()
 	}
-	return e.judgeBatch(overflow, totals)
+	return err
 }
 
 // awaitFlags waits for every source's flag. That of an excluded PE stays 0, so it has no rows.

@@ -18,6 +18,8 @@ func (e *Executor) Epilogue(_ shmem.Stream, call plan.Epilogue) (err error) {
 	case e.batch.Failed != 0:
 	case call.Op == abi.PermuteOut:
 		err = e.permuteOut(&call)
+	case call.Op == abi.SumIn:
+		err = e.sumIn(&call)
 	default:
 		err = e.permuteIn(&call)
 	}
@@ -110,10 +112,16 @@ func (e *Executor) countLoad(load []int32, rows usedRows) {
 	}
 }
 
+// declineShortResults declines the round of the combine that has not yet begun.
+func (e *Executor) declineShortResults(needed int) error {
+	e.beginRound()
+	e.decline(e.me)
+	return fault(abi.FaultShortResults, e.me, int64(needed))
+}
+
 func (e *Executor) permuteIn(call *plan.Epilogue) error {
-	if e.extent() > call.Capacity {
-		e.beginRound() // the round that is declined is the combine's, which has not begun
-		return e.checkExtent(call.Capacity)
+	if extent := e.extent(); extent > call.Capacity {
+		return e.declineShortResults(extent)
 	}
 	e.eachGroup(func(rows usedRows) {
 		e.copyRows(call, rows, e.slot.ResultWeights, call.Weights, 4*e.TopK)

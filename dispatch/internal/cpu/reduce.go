@@ -37,7 +37,11 @@ func (e *Executor) reduce(call *plan.Combine) error {
 				rows, weights = append(rows, e.locateResult(route)), append(weights, given[k])
 			}
 		}
-		e.sumRows(out, rows, weights, streaming)
+		if call.Biased() {
+			e.sumFromBiases(call, token, rows, weights)
+		} else {
+			e.sumRows(out, rows, weights, streaming)
+		}
 	}
 	return e.checkForAborts()
 }

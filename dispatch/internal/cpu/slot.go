@@ -30,6 +30,7 @@ type Executor struct {
 	scaleLayout abi.ScaleLayout   // of the rows by expert
 	owners      []uint8           // the PE of each expert
 	fingerprint uint64
+	shapeTag    uint32
 
 	// The rest is scratch, so that no call allocates.
 	sendCounts   []uint32 // this PE's tokens for each target
@@ -43,6 +44,7 @@ type Executor struct {
 	targets      [][]byte
 	staged       [][]byte
 	terms        [][]uint16
+	sums         []float32
 }
 
 // New returns the executor of a slot.
@@ -50,11 +52,11 @@ func New(p *plan.Plan, pe *endpoint.CPU, slot plan.Slot, private []byte) *Execut
 	e := &Executor{
 		Plan: p, pe: pe, me: pe.Me, slot: slot, private: private,
 		state: shm.At[abi.SlotState](private[slot.State:]), batch: shm.At[abi.BatchState](private[slot.Batch:]),
-		scaleLayout: p.DispatchScaleLayout(), fingerprint: p.Fingerprint(pe.Me),
+		scaleLayout: p.DispatchScaleLayout(), fingerprint: p.Fingerprint(pe.Me), shapeTag: p.ShapeTag(),
 
 		sendCounts: make([]uint32, p.Targets()), lastToken: make([]int32, p.Targets()),
-		expertTotals: make([]uint32, p.Experts),
-		flags:        make([]uint64, p.PEs), pushed: make([]bool, p.PEs), messages: make([]outboundMessage, len(pe.Machines)),
+		expertTotals: make([]uint32, p.Experts), sums: make([]float32, 2*p.Hidden),
+		flags: make([]uint64, p.PEs), pushed: make([]bool, p.PEs), messages: make([]outboundMessage, len(pe.Machines)),
 		wireRow: make([]byte, p.RowBytes), wireScales: shm.Bytes(make([]uint32, p.ScaleBytes/4)),
 		targets: make([][]byte, 0, abi.MaxTopK), staged: make([][]byte, 0, abi.MaxTopK), terms: make([][]uint16, 0, abi.MaxTopK),
 	}

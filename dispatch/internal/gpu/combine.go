@@ -10,6 +10,13 @@ import (
 
 // Combine is one launch, unless it pays to wait apart.
 func (e *Executor) Combine(stream shmem.Stream, call plan.Combine, phases uint32) (err error) {
+	// The kernel for biased sums only receives.
+	if phases == plan.BothPhases && call.Biased() {
+		if err = e.Combine(stream, call, abi.PhaseSend); err != nil {
+			return err
+		}
+		phases = abi.PhaseReceive
+	}
 	switch {
 	case phases == abi.PhaseSend:
 		return e.launchCombine(stream, &call, phases, e.workgroups.working())
@@ -43,6 +50,7 @@ func (e *Executor) setCombineArgs(call *plan.Combine, phases uint32, workgroups 
 	args.Out, args.Weights = address(call.Out), cmp.Or(address(call.Weights), args.Slot.Weights)
 	args.Results, args.ResultRows = address(call.Results), uint32(min(call.Results.Len()/int64(e.ResultBytes), int64(e.Capacity)))
 	args.IDs, args.Indirect = idsOf(call.IDs), plan.Bit(call.Indirect)
+	args.Bias, args.SecondBias, args.Float32 = address(call.Biases[0]), address(call.Biases[1]), plan.Bit(call.Float32)
 	args.Tokens, args.Choices, args.Phases = uint32(call.Tokens), uint32(call.Choices), phases
 	e.cutSum(args, call.Tokens, workgroups)
 	return args
@@ -58,9 +66,14 @@ func (e *Executor) launchCombine(stream shmem.Stream, call *plan.Combine, phases
 		workgroups = max(1, min(workgroups, slices))
 		threads = e.threadsFor(plan.CeilDiv(slices, workgroups) + 1) // the last wave updates the state
 	}
+	switch {
+	case phases&abi.PhaseReceive != 0 && call.Biased():
+		kernel = &e.biasedCombine
 	// The pushing kernel also backs off while it waits, which spares the link to a heap in host memory.
-	if moves || e.mayPackResults() && (sends || e.hostReaders != 0) {
+	case moves || e.mayPackResults() && (sends || e.hostReaders != 0):
 		kernel = &e.pushCombine
+	}
+	if kernel.Args != args {
 		*kernel.Args = *args
 	}
 	if moves && e.waitsApart(call.Tokens*e.RowBytes) {

@@ -3,6 +3,8 @@
 package gpu
 
 import (
+	"math"
+
 	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -24,9 +26,10 @@ type Executor struct {
 	fingerprint uint64
 
 	dispatch, smallDispatch, largeDispatch, packetDispatch hip.Call[abi.DispatchArgs]
-	combine, pushCombine                                   hip.Call[abi.CombineArgs]
+	combine, pushCombine, biasedCombine                    hip.Call[abi.CombineArgs]
 	prologue                                               hip.Call[abi.PrologueArgs]
-	epilogue, fp8Epilogue                                  hip.Call[abi.EpilogueArgs]
+	arrange                                                hip.Call[abi.ArrangeArgs]
+	epilogue, fp8Epilogue, sumIn                           hip.Call[abi.EpilogueArgs]
 	control                                                hip.Call[abi.ControlArgs]
 }
 
@@ -57,16 +60,21 @@ func New(p *plan.Plan, pe *endpoint.GPU, slot abi.Slot, workgroups *Workgroups, 
 	e.dispatch, e.packetDispatch = prepare(pe, names.Dispatch, dispatch), prepare(pe, names.PacketDispatch, dispatch)
 	e.smallDispatch, e.largeDispatch = prepare(pe, names.SmallDispatch, dispatch), prepare(pe, names.LargeDispatch, dispatch)
 	combine := abi.CombineArgs{
-		Send: e.cutResults(), Compact: plan.Bit(p.Compacts),
+		Send: e.cutBytes(p.ResultBytes), Compact: plan.Bit(p.Compacts),
 		Format: results, Shape: shape, Slot: slot, FaultSink: sink, Context: context,
 	}
 	e.combine, e.pushCombine = prepare(pe, names.Combine, combine), prepare(pe, names.PushCombine, combine)
+	e.biasedCombine = prepare(pe, names.BiasedCombine, combine)
+	e.arrange = prepare(pe, "arrange", abi.ArrangeArgs{
+		Place: e.cutBytes(p.RowBytes), Format: rows, Shape: shape, Slot: slot, FaultSink: sink, Context: context,
+	})
 	epilogue := abi.EpilogueArgs{
 		ScaleLayout: p.ScaleLayout(), Format: rows, ResultFormat: results, Shape: shape, Slot: slot, FaultSink: sink, Context: context,
 	}
 	e.epilogue, e.fp8Epilogue = prepare(pe, "epilogue", epilogue), prepare(pe, "epilogue_fp8", epilogue)
+	e.sumIn = prepare(pe, "sum_in", epilogue)
 	e.prologue = prepare(pe, "prologue", abi.PrologueArgs{Shape: shape, Slot: slot, FaultSink: sink, Context: context})
-	e.control = prepare(pe, "control", abi.ControlArgs{Shape: shape, Slot: slot, FaultSink: sink, Context: context})
+	e.control = prepare(pe, "control", abi.ControlArgs{ShapeTag: p.ShapeTag(), Shape: shape, Slot: slot, FaultSink: sink, Context: context})
 	return e
 }
 
@@ -105,6 +113,9 @@ func (e *Executor) Epilogue(stream shmem.Stream, call plan.Epilogue) error {
 		workgroups = e.workgroupsForChoices(call.BatchShape)
 	} else if call.Op == abi.PermuteIn && e.FP8Results {
 		kernel = &e.fp8Epilogue
+	} else if call.Op == abi.SumIn {
+		kernel, workgroups = &e.sumIn, e.workgroups.working()
+		kernel.Args.ResultRows = uint32(min(call.Rows.Len()/int64(e.ResultBytes), math.MaxInt32))
 	}
 	args := kernel.Args
 	args.Op, args.Tokens, args.Choices, args.Load = call.Op, uint32(call.Tokens), uint32(call.Choices), address(call.Load)
@@ -115,11 +126,27 @@ func (e *Executor) Epilogue(stream shmem.Stream, call plan.Epilogue) error {
 	return kernel.LaunchEarly(stream, workgroups, e.threads())
 }
 
+// Arrange implements plan.Executor.
+func (e *Executor) Arrange(stream shmem.Stream, call plan.Arrange) error {
+	args := e.arrange.Args
+	args.Rows, args.Scales, args.IDs, args.Weights = address(call.Rows), address(call.Scales), address(call.IDs), address(call.Weights)
+	args.Map, args.Totals, args.Handle, args.TokenIDs = address(call.Map), address(call.Totals), address(call.Handle), idsOf(call.TokenIDs)
+	args.Tokens, args.Choices, args.Fingerprint = uint32(call.Tokens), uint32(call.Choices), e.fingerprint^uint64(call.Word())
+	args.Capacity, args.MapTokens, args.RankStride = uint32(call.Capacity), uint32(call.MapTokens), uint32(call.RankStride)
+	args.ByExpert, args.Alignment, args.ZeroPadding = plan.Bit(call.ByExpert), uint32(call.Alignment), plan.Bit(call.ZeroPadding)
+	args.RowWords, args.ColumnWords = uint32(call.RowWords), uint32(call.ColumnWords)
+	workgroups := 1
+	if call.Rows.Len() != 0 || call.Handle.Len() != 0 {
+		workgroups = e.readers(e.workgroups.working())
+	}
+	return e.arrange.LaunchEarly(stream, workgroups, e.threads())
+}
+
 // Control implements plan.Executor.
 func (e *Executor) Control(stream shmem.Stream, call plan.Control) error {
 	args, threads := e.control.Args, e.threadsFor(1)
 	args.Op, args.Tokens, args.Choices, args.Rejected = call.Op, uint32(call.Tokens), uint32(call.Choices), plan.Bit(call.Rejected)
-	args.Handle, args.Fingerprint = address(call.Handle), e.fingerprint^uint64(call.Word())
+	args.Handle, args.Fingerprint, args.Tag = address(call.Handle), e.fingerprint^uint64(call.Word()), call.Tag
 	if call.Op <= abi.ControlReopen {
 		threads = e.threads() // to copy a handle, or to wait for many PEs
 	}

@@ -95,12 +95,12 @@ func (e *Executor) cutForTiles(rowBytes int, quantizes bool, wanted int) abi.Fra
 	}
 }
 
-// cutResults cuts a result into as few fragments as fit a tile.
-func (e *Executor) cutResults() abi.Fragments {
+// cutBytes cuts a row that travels without scales into as few fragments as fit a tile.
+func (e *Executor) cutBytes(rowBytes int) abi.Fragments {
 	const unit = 128
-	count := plan.CeilDiv(e.ResultBytes, int(e.geometry.TileBytes)/unit*unit)
-	bytes := size.RoundUp(plan.CeilDiv(e.ResultBytes, count), unit)
-	return abi.Fragments{Count: uint32(plan.CeilDiv(e.ResultBytes, bytes)), Bytes: uint32(bytes)}
+	count := plan.CeilDiv(rowBytes, int(e.geometry.TileBytes)/unit*unit)
+	bytes := size.RoundUp(plan.CeilDiv(rowBytes, count), unit)
+	return abi.Fragments{Count: uint32(plan.CeilDiv(rowBytes, bytes)), Bytes: uint32(bytes)}
 }
 
 // cutSum cuts the tokens' outputs into slices for that many workgroups.

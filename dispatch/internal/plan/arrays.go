@@ -46,6 +46,9 @@ func (p *Plan) Arrays(pe int) (arrays [ArrayCount]Array) {
 		return Array{name, Int32, []int64{groups}, []int64{1}, 4 * groups}
 	}
 
+	if p.External {
+		return [ArrayCount]Array{CountsArray: perGroup("counts")}
+	}
 	arrays[RowsArray] = dense("rows", p.Format.Element, p.rowElements, p.RowBytes)
 	arrays[ResultsArray] = dense("results", BF16, p.Hidden, p.OutputBytes)
 	arrays[CountsArray] = perGroup("counts")

@@ -1,9 +1,6 @@
 package plan
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -18,6 +15,8 @@ type Executor interface {
 	Dispatch(stream shmem.Stream, call Dispatch, phases uint32) error
 	// Epilogue moves data between the slot and the caller's arrays, after a dispatch or around a combine.
 	Epilogue(stream shmem.Stream, call Epilogue) error
+	// Arrange copies a batch in the external layout to the caller's arrays.
+	Arrange(stream shmem.Stream, call Arrange) error
 	// Combine returns results, sums those that come back, or does both.
 	Combine(stream shmem.Stream, call Combine, phases uint32) error
 	// Control saves or resumes a handle, reopens the results, declines a combine or aborts.
@@ -85,7 +84,13 @@ type Combine struct {
 	// IDs, if any, say which choices were dropped. If Indirect, they say no more than that.
 	IDs      IDs
 	Indirect bool
+	// Biases start the sums, and Float32 keeps those from being rounded.
+	Biases  [2]shmem.Buffer
+	Float32 bool
 }
+
+// Biased says whether the sums are other than the usual ones.
+func (c *Combine) Biased() bool { return c.Float32 || c.Biases[0].Len() != 0 || c.Biases[1].Len() != 0 }
 
 // Control has a handle's memory if it needs one. Rejected says that the host has found that unusable.
 type Control struct {
@@ -93,37 +98,5 @@ type Control struct {
 	BatchShape
 	Handle   shmem.Buffer
 	Rejected bool
+	Tag      uint32
 }
-
-// Fault is why a call failed. Package dispatch turns it into one of its own errors.
-type Fault struct {
-	abi.Status
-	// Cause is the error of a queue, if the host has seen it.
-	Cause error
-}
-
-func (f *Fault) Error() string { return fmt.Sprintf("dispatch: fault %d at PE %d", f.Fault, f.PE) }
-
-// FailedPE says whether a fault on PE me leaves the PEs out of step, and which is at fault, or -1 if that is unknown.
-// near says whether the PE that the fault names is on this machine.
-func (p *Plan) FailedPE(status *abi.Status, me int, near bool) (pe int, breaks bool) {
-	switch status.Fault {
-	case abi.FaultTimeout, abi.FaultOrder:
-		return int(status.PE), true
-	case abi.FaultPeerAborted:
-		return int(status.Value), true
-	case abi.FaultQueue:
-		// Only this PE's own proxy serves a queue within the machine.
-		if near {
-			return me, true
-		}
-		return int(status.PE), true
-	case abi.FaultSkipped:
-		// Across machines, results that nobody awaits could land on later ones.
-		return int(status.PE), p.Multinode()
-	}
-	return -1, status.Fault == abi.FaultBroken
-}
-
-// WaitLimit is how long a wait lasts. It leaves two grace periods of the timeout for finding the failed PE.
-func WaitLimit(timeout time.Duration) time.Duration { return timeout - 2*timeout/abi.GraceShare }

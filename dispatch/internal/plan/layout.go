@@ -12,6 +12,8 @@ type Layout struct {
 	FixedGroups bool
 	// Compacts has the epilogue copy rows out of the receive buffer, and close the gaps between its groups.
 	Compacts bool
+	// External leaves the batch no arrays of its own, so that it can have any shape that fits the slot.
+	External bool
 	// AlwaysPushes gives every link an inbox, because engines keep this layout's results in their own memory.
 	AlwaysPushes bool
 }
@@ -22,6 +24,7 @@ var Layouts = []Layout{
 	{Name: "expert", ByExpert: true},
 	{Name: "compact", Compacts: true},
 	{Name: "masked", ByExpert: true, FixedGroups: true, AlwaysPushes: true},
+	{Name: "external", Compacts: true, External: true},
 }
 
 // sizeGroups works out how many rows a PE can receive.

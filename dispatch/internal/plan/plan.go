@@ -52,7 +52,8 @@ type Plan struct {
 
 	mostLocal                  int // experts on a PE
 	rowElements, scaleElements int
-	inboxTotal                 int // rows from all PEs
+	inboxTotal                 int     // rows from all PEs
+	room                       []int64 // the bytes of each of a slot's buffers, in order
 }
 
 // New makes the plan.

@@ -85,11 +85,11 @@ func (p *Plan) rowArrays(s *Slot, u Usage) (arrays []RowArray) {
 	add(s.RecvRows, inHeap, p.RecvBufferRows()/p.MaxTokens, p.MaxTokens, p.RowBytes, buffered, !p.ByExpert || staged || u.Split || p.Maskable)
 	add(s.Rows, inHeap, OnlyIf(p.ByExpert, segments), p.Capacity/segments, p.RowBytes, received, true)
 	add(s.Results, inHeap, segments, p.Capacity/segments, p.ResultBytes, received, u.Combines && (!copied || p.InboxRows == 0 || p.Multinode()))
-	if p.Compacts {
+	if p.Compacts && !p.External {
 		add(s.Shown[RowsArray], inHeap, 1, p.Capacity, p.RowBytes, received, true)
 		segments = 1
 	}
-	if s.Shown[ResultsArray] != s.Results {
+	if s.Shown[ResultsArray] != s.Results && !p.External {
 		add(s.Shown[ResultsArray], inHeap, segments, p.Capacity/segments, p.OutputBytes, received, u.Combines && !u.OwnResults)
 	}
 	if !p.Multinode() {

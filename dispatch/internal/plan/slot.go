@@ -29,7 +29,7 @@ type Slot struct {
 
 // Slots places every lane, in memory that starts at base.
 func (p *Plan) Slots(base Footprint) []Slot {
-	next, slots := allocator{base.Heap, base.Private + PrivateHeader}, make([]Slot, p.Lanes)
+	next, slots := allocator{Footprint: Footprint{base.Heap, base.Private + PrivateHeader}, room: p.room}, make([]Slot, p.Lanes)
 	for lane := range slots {
 		slots[lane] = p.placeSlot(&next)
 	}
@@ -39,19 +39,28 @@ func (p *Plan) Slots(base Footprint) []Slot {
 func (p *Plan) sizeSlots() {
 	var one allocator
 	s := p.placeSlot(&one)
-	p.HandleBytes = int(s.Routes - s.Batch)
+	p.room, p.HandleBytes = one.room, int(s.Routes-s.Batch)
 	p.Footprint = Footprint{int64(p.Lanes) * one.Heap, PrivateHeader + int64(p.Lanes)*one.Private}
 }
 
-// allocator hands out aligned buffers of count items, one after another.
-type allocator Footprint
+// allocator hands out aligned buffers of count items, one after another. The first slot that it
+// places sets each buffer's room, which is then the same in every slot and every shape.
+type allocator struct {
+	Footprint
+	room []int64
+	next int
+}
 
-func (a *allocator) heap(count, each int) uint64    { return advance(&a.Heap, count, each) }
-func (a *allocator) private(count, each int) uint64 { return advance(&a.Private, count, each) }
+func (a *allocator) heap(count, each int) uint64    { return a.advance(&a.Heap, count, each) }
+func (a *allocator) private(count, each int) uint64 { return a.advance(&a.Private, count, each) }
 
-func advance(cursor *int64, count, each int) uint64 {
+func (a *allocator) advance(cursor *int64, count, each int) uint64 {
+	if a.next == len(a.room) {
+		a.room = append(a.room, size.RoundUp(int64(count)*int64(each), heap.MinAlign))
+	}
 	at := *cursor
-	*cursor += size.RoundUp(int64(count)*int64(each), heap.MinAlign)
+	*cursor += a.room[a.next]
+	a.next++
 	return uint64(at)
 }
 
@@ -60,7 +69,7 @@ func advance(cursor *int64, count, each int) uint64 {
 func (p *Plan) RecvBufferRows() int { return OnlyIf(!p.ByExpert || !p.Multinode(), p.PEs*p.MaxTokens) }
 
 func (p *Plan) placeSlot(a *allocator) (s Slot) {
-	s.Internode = p.Internode
+	s.Internode, a.next = p.Internode, 0
 	p.placeInHeap(&s, a)
 	p.placeShown(&s, a)
 	p.placePrivate(&s, a)
@@ -73,7 +82,7 @@ func (p *Plan) placeSlot(a *allocator) (s Slot) {
 
 // placeInHeap places what peers write or read. All that must start as zero comes before RecvIDs.
 func (p *Plan) placeInHeap(s *Slot, a *allocator) {
-	received, groups := p.RecvBufferRows(), max(p.PEs, p.mostLocal)
+	received, groups := p.RecvBufferRows(), max(p.PEs, OnlyIf(p.ByExpert, p.mostLocal))
 	s.Mailboxes = a.heap(p.PEs, int(unsafe.Sizeof(abi.Mailbox{})))
 	s.CountTable = a.heap(OnlyIf(p.ByExpert, 2*p.PEs*p.Experts), 4)
 	s.Counts, s.Offsets = a.heap(groups, 4), a.heap(groups, 4)
@@ -86,7 +95,7 @@ func (p *Plan) placeInHeap(s *Slot, a *allocator) {
 	}
 	s.Results = a.heap(p.Capacity, p.ResultBytes)
 	s.Inbox = a.heap(p.inboxTotal, p.InboxBytes)
-	s.RecvTokens = a.heap(OnlyIf(p.Sources, received), 4)
+	s.RecvTokens = a.heap(OnlyIf(p.Sources, received), 4*max(1, OnlyIf(p.External, p.TopK))) // fewer choices allow more tokens
 	if p.ByExpert {
 		s.RowExperts, s.RowTokens = a.heap(p.Capacity, 4), a.heap(OnlyIf(p.Sources, p.Capacity), 4)
 		s.SourceCounts = a.heap(OnlyIf(p.Sources, p.PEs*p.mostLocal), 4)

@@ -35,6 +35,7 @@ var sources = []struct{ file, header, includes, prelude string }{
 	{"pe.go", "kernels/include/moeshmem/abi.h", "", integerTypes},
 	{"slot.go", "kernels/src/moe/slot_abi.h", includeBase, ""},
 	{"dispatch.go", "kernels/src/moe/dispatch_abi.h", "#include \"slot_abi.h\"\n\n", ""},
+	{"arrange.go", "kernels/src/moe/arrange_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
 	{"internode.go", "kernels/src/moe/internode_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
 	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},

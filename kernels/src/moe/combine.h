@@ -83,11 +83,14 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, CombineShared& share
   if (!arrived || aborted) shared.failure.suspect(source);
 }
 
+// What a combine's sums are made from, and into.
+enum class Sum { kPlain, kOfFP8, kBiased };
+
 // Each wave sums its slices. It is given its first slice and that slice's term.
-template <bool kExpert, bool kPacked>
+template <bool kExpert, Sum kSum>
 MOESHMEM_DEVICE void reduce(const CombineArgs& args, CombineShared& shared, Tile& tile, Slice slice,
                             Term term) {
-  if (!kPacked) gpu::bulk_fence_global();
+  if (kSum == Sum::kPlain) gpu::bulk_fence_global();
   for (u32 index = gpu::grid_wave_id(), ticket = index; slice.token < args.tokens;) {
     const u32 bytes = args.format.output_bytes, begin = slice.begin,
               end = gpu::min(begin + args.sum.bytes, bytes);
@@ -103,10 +106,12 @@ MOESHMEM_DEVICE void reduce(const CombineArgs& args, CombineShared& shared, Tile
       slice = Slice(args, index);
       next = LoadedRoutes<kExpert>(args, slice.token);
     }
-    if (kPacked) {
+    if (kSum == Sum::kOfFP8) {
       sum_packed_rows<kExpert>(term, bytes / 2, begin / 2, end / 2, out);
+    } else if (kSum == Sum::kBiased) {
+      sum_rows_directly<kExpert>(term, begin, end, BiasedOutput{args, u64(out - args.out)});
     } else if (gpu::kHasBulkCopy && args.direct) {
-      sum_rows_directly<kExpert>(term, begin, end, out);
+      sum_rows_directly<kExpert>(term, begin, end, PlainOutput{out});
     } else {
       sum_rows<kExpert>(tile, term, begin, end, out, args.evict);
     }
@@ -154,8 +159,8 @@ MOESHMEM_DEVICE u32 combine_fault(const CombineArgs& args) {
   return broken ? kFaultBroken : failed && !pending ? kFaultBatchFailed : kFaultOrder;
 }
 
-// Without kPushes, all of this PE's results are pulled. With kPacked, results travel in FP8.
-template <bool kExpert, bool kPushes, bool kPackets = false, bool kPacked = false>
+// Without kPushes, all of this PE's results are pulled.
+template <bool kExpert, bool kPushes, bool kPackets = false, Sum kSum = Sum::kPlain>
 MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8* tiles) {
   Failure& failure = shared.failure;
   const u32 pe = gpu::thread_id();
@@ -191,7 +196,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
     if (sends && !kPushes) record_combine<false>(args, round);
     if (receives) {
       if (gpu::thread_id() == 0 && gpu::block_id() == 0) state.combined = 1;
-      reduce<kExpert, kPacked>(args, shared, tile, slice, first.term(shared));
+      reduce<kExpert, kSum>(args, shared, tile, slice, first.term(shared));
       check_for_aborts_in_wave(args, shared, start, excluded);
     }
   }

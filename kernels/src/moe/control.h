@@ -58,9 +58,14 @@ MOESHMEM_DEVICE void rendezvous(const ControlArgs& args, MultinodeFailure& failu
   // The round is mixed in, because a PE that is a round ahead has left a flag that would pass for
   // the next.
   const u64 round = u64{state.round} << (kDispatchIDBits - kRoundBits);
-  const u64 mine = u64{number} << kDispatchIDBits | ((id ^ round) & kIDMask);
+  const u64 mine = u64{number} << kDispatchIDBits |
+                   ((id ^ round ^ args.shape_tag ^ u64{args.tag} << 1) & kIDMask);
   if (Workgroup{}.leads()) dissenter = kNone;
   if (state.broken || state.pending) failure.raise(state.broken ? kFaultBroken : kFaultOrder, me);
+  // In another shape, a combine's late packets could land on another PE's results.
+  if (const u32 pe = gpu::thread_id(); args.shape_tag && pe < kMaxNearPEs && state.queued[pe]) {
+    if (!state.broken && !sdma::drain(args.context, pe)) failure.raise(kFaultQueue, pe);
+  }
   if (failure.agreed()) return;
 
   // The words alternate, as a PE can be one rendezvous ahead. The store pairs with the load below.

@@ -73,8 +73,8 @@ MOESHMEM_DEVICE void mark_unused_rows(const Segments<kPackets>& segments, u32 wa
   for (u32 pe = wave * gpu::grid_size() + gpu::block_id(); pe < args.context.pes;
        pe += waves * gpu::grid_size()) {
     u32* ids = segments.recv_words(pe, args.slot.recv_ids, 0, args.shape.top_k);
-    const u32 end = (segments.shared.last_flags[pe] & kFlagRows) * args.shape.top_k;
-    mark_unused(ids, segments.shared.scan.totals[pe] * args.shape.top_k, end);
+    mark_stale_rows(args.shape, ids, segments.shared.scan.totals[pe],
+                    segments.shared.last_flags[pe] & kFlagRows);
   }
 }
 

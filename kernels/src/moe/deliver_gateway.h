@@ -218,8 +218,8 @@ MOESHMEM_DEVICE void read_headers(const InternodeDispatchArgs& args, const Messa
         *table.word(me, source, expert) = table.tagged(shared.tokens(source, expert, expert + 1));
     } else {
       const u32 rows = shared.tokens(source, me, me + 1);
-      mark_unused(own_words(call, call.slot.recv_ids) + source * shape.max_tokens * shape.top_k,
-                  rows * shape.top_k, own_words(call, call.slot.counts)[source] * shape.top_k);
+      u32* ids = own_words(call, call.slot.recv_ids) + source * shape.max_tokens * shape.top_k;
+      mark_stale_rows(shape, ids, rows, own_words(call, call.slot.counts)[source]);
       gpu::sync_wave();
       if (Wave{}.leads()) count_by_rank(call, source, rows);
     }

@@ -24,7 +24,7 @@ class UsedRows {
   // Returns how many rows the caller's arrays need.
   MOESHMEM_DEVICE u32 extent() const {
     if (args_.arrays.compact || count() == 0) return count();
-    const u32 last = group_of(count() - 1);
+    const u32 last = group_of(before_, groups_, count() - 1);
     return first_row(last) + count() - before_[last];
   }
 
@@ -34,7 +34,8 @@ class UsedRows {
     const u32 share = (count() + gpu::grid_size() - 1) / gpu::grid_size();
     const u32 end = gpu::min(count(), (gpu::block_id() + 1) * share);
     for (u32 at = gpu::block_id() * share; at < end;) {
-      const u32 group = group_of(at), rows = gpu::min(end, before_[group + 1]) - at;
+      const u32 group = group_of(before_, groups_, at),
+                rows = gpu::min(end, before_[group + 1]) - at;
       const u32 row = first_row(group) + at - before_[group];
       visit(u64{row}, u64{args_.arrays.compact ? at : row}, rows);
       at += rows;
@@ -53,17 +54,6 @@ class UsedRows {
 
   MOESHMEM_DEVICE u32 first_row(u32 group) const {
     return args_.shape.by_expert ? args_.slot.source_rows[group] : group * args_.shape.max_tokens;
-  }
-
-  MOESHMEM_DEVICE u32 group_of(u32 used_row) const {
-    u32 low = 0;
-    for (u32 high = groups_; high - low > 1;) {
-      const u32 middle = (low + high) / 2;
-      const bool below = used_row < before_[middle];
-      low = below ? low : middle;
-      high = below ? middle : high;
-    }
-    return low;
   }
 
   const EpilogueArgs& args_;
@@ -244,20 +234,27 @@ struct EpilogueShared {
   u32 before[kMaxExperts + 1];
 };
 
-template <bool kPacks, bool kBlockScaled = false>
-MOESHMEM_DEVICE void epilogue(const EpilogueArgs& args, EpilogueShared& shared, u8* tiles) {
+// step(tile) returns the rows that the caller's arrays need, if they are too short.
+template <class Step>
+MOESHMEM_DEVICE void run_epilogue(const EpilogueArgs& args, EpilogueShared& shared, u8* tiles,
+                                  Step step) {
   Tile tile(tiles);
   shared.failure.begin();
   gpu::pdl_trigger();
-  u32 needed_rows = 0;
-  if (!kPacks && args.op == kSumWeights) {
-    sum_weights(args, shared.failure);
-  } else {
-    needed_rows = permute<kPacks, kBlockScaled>(args, shared.failure, tile, shared.before);
-  }
+  const u32 needed_rows = step(tile);
   // The round that is declined is the combine's, which has not begun.
   if (shared.failure.conclude(args, needed_rows) && gpu::thread_id() == 0)
     fail_batch_if_needed(args, shared.failure, args.slot.state->round + 1);
+}
+
+template <bool kPacks, bool kBlockScaled = false>
+MOESHMEM_DEVICE void epilogue(const EpilogueArgs& args, EpilogueShared& shared, u8* tiles) {
+  run_epilogue(args, shared, tiles, [&](Tile& tile) {
+    if (kPacks || args.op != kSumWeights)
+      return permute<kPacks, kBlockScaled>(args, shared.failure, tile, shared.before);
+    sum_weights(args, shared.failure);
+    return 0u;
+  });
 }
 
 }  // namespace moeshmem

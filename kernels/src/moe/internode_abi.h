@@ -96,8 +96,8 @@ struct InternodeCombineArgs {
   CombineArgs call;
   Internode internode;
 };
-static_assert(sizeof(InternodeCombineArgs) == 1456);
+static_assert(sizeof(InternodeCombineArgs) == 1472);
 static_assert(__builtin_offsetof(InternodeCombineArgs, call) == 0);
-static_assert(__builtin_offsetof(InternodeCombineArgs, internode) == 1336);
+static_assert(__builtin_offsetof(InternodeCombineArgs, internode) == 1352);
 
 }  // namespace moeshmem

@@ -32,15 +32,56 @@ MOESHMEM_DEVICE Vec16 round_to_bf16(const float* eight) {
 
 constexpr u32 kWaveBytes = gpu::kWave * sizeof(Vec16);
 
+// A token's output. Its sums start from zero and are rounded to BF16.
+struct PlainOutput {
+  MOESHMEM_DEVICE void start(float*, u32) const {}
+  MOESHMEM_DEVICE void store(const float* eight, u32 at) const {
+    *reinterpret_cast<Vec16*>(row + at) = round_to_bf16(eight);
+  }
+  u8* row;
+};
+
+// One whose sums start from the caller's biases, or stay in FP32.
+struct BiasedOutput {
+  MOESHMEM_DEVICE void start(float* eight, u32 at) const {
+    add(args.bias, eight, at);
+    add(args.second_bias, eight, at);
+  }
+  MOESHMEM_DEVICE void store(const float* eight, u32 at) const {
+    if (!args.float32) return PlainOutput{args.out + first}.store(eight, at);
+    Vec16* to = reinterpret_cast<Vec16*>(args.out + 2 * (first + at));
+#pragma unroll
+    for (u32 half = 0; half < 2; ++half) {
+      Vec16 four;
+#pragma unroll
+      for (u32 j = 0; j < 4; ++j) four[j] = __builtin_bit_cast(u32, eight[4 * half + j]);
+      to[half] = four;
+    }
+  }
+  MOESHMEM_DEVICE void add(const u8* bias, float* eight, u32 at) const {
+    if (!bias) return;
+    const Vec16 values = *reinterpret_cast<const Vec16*>(bias + first + at);
+#pragma unroll
+    for (u32 j = 0; j < 4; ++j) {
+      eight[2 * j] += gpu::low_bf16(values[j]);
+      eight[2 * j + 1] += gpu::high_bf16(values[j]);
+    }
+  }
+  const CombineArgs& args;
+  u64 first;  // the token's first byte, in BF16
+};
+
 // A wave sums bytes [begin, end) of the terms into out, kVectors to a lane at a time.
 // load(k, at) returns a vector of the k-th term.
-template <bool kWeighted, u32 kVectors, u32 kInFlight, class Load>
-MOESHMEM_DEVICE void sum_vectors(const Term& term, u32 terms, u32 begin, u32 end, u8* out,
+template <bool kWeighted, u32 kVectors, u32 kInFlight, class Output, class Load>
+MOESHMEM_DEVICE void sum_vectors(const Term& term, u32 terms, u32 begin, u32 end, Output out,
                                  Load load) {
 #pragma unroll 1
   for (; begin < end; begin += kVectors * kWaveBytes) {
     const u32 at = begin + gpu::lane_id() * sizeof(Vec16);
     float sums[kVectors][8] = {};
+#pragma unroll
+    for (u32 v = 0; v < kVectors; ++v) out.start(sums[v], gpu::min(at + v * kWaveBytes, end - 16));
 #pragma unroll 1
     for (u32 first = 0; first < terms; first += kInFlight) {
       Vec16 values[kInFlight][kVectors];
@@ -65,14 +106,14 @@ MOESHMEM_DEVICE void sum_vectors(const Term& term, u32 terms, u32 begin, u32 end
 #pragma unroll
     for (u32 v = 0; v < kVectors; ++v) {
       const u32 to = at + v * kWaveBytes;
-      if (to < end) *reinterpret_cast<Vec16*>(out + to) = round_to_bf16(sums[v]);
+      if (to < end) out.store(sums[v], to);
     }
   }
 }
 
 // A wave sums bytes [begin, end) of a token's rows, straight from memory.
-template <bool kWeighted>
-MOESHMEM_DEVICE void sum_rows_directly(const Term& term, u32 begin, u32 end, u8* out) {
+template <bool kWeighted, class Output>
+MOESHMEM_DEVICE void sum_rows_directly(const Term& term, u32 begin, u32 end, Output out) {
   constexpr u32 kVectors = 1024 / kWaveBytes;
   const u32 terms = count_terms(term);
   sum_vectors<kWeighted, kVectors, 8 / kVectors>(term, terms, begin, end, out, [&](u32 k, u32 at) {
@@ -85,7 +126,7 @@ MOESHMEM_DEVICE void sum_rows_directly(const Term& term, u32 begin, u32 end, u8*
 template <bool kWeighted>
 MOESHMEM_DEVICE void sum_rows(Tile& tile, const Term& term, u32 begin, u32 end, u8* out,
                               bool evict) {
-  if (!gpu::kHasBulkCopy) return sum_rows_directly<kWeighted>(term, begin, end, out);
+  if (!gpu::kHasBulkCopy) return sum_rows_directly<kWeighted>(term, begin, end, PlainOutput{out});
   constexpr u32 kWhole = kTileBytes / kWaveBytes * kWaveBytes;
   const u32 terms = count_terms(term);
   // The tile is divided by the next power of two, except for 5 terms, which are common.
@@ -96,9 +137,10 @@ MOESHMEM_DEVICE void sum_rows(Tile& tile, const Term& term, u32 begin, u32 end, 
     const u32 bytes = gpu::min(share, end - first);
     tile.gather(share, term.row ? term.row + first : nullptr, bytes, evict);
     tile.await();
-    sum_vectors<kWeighted, 1, 3>(term, terms, 0, bytes, out + first, [&](u32 k, u32 at) {
-      return *reinterpret_cast<const Vec16*>(tile.data() + gpu::min(k, terms - 1) * share + at);
-    });
+    sum_vectors<kWeighted, 1, 3>(
+        term, terms, 0, bytes, PlainOutput{out + first}, [&](u32 k, u32 at) {
+          return *reinterpret_cast<const Vec16*>(tile.data() + gpu::min(k, terms - 1) * share + at);
+        });
     gpu::sync_wave();
   }
 }
@@ -153,10 +195,11 @@ struct Slice {
   u32 token, begin;
 };
 
+constexpr u32 kNaNs = 0x7FFF7FFF;  // in BF16 and in FP32
+
 // A caller who misses the error must not mistake old output for a result.
 MOESHMEM_DEVICE void fill_with_nan(const CombineArgs& args) {
-  constexpr u32 kNaNs = 0x7FFF7FFF;
-  const u64 vectors = u64{args.tokens} * args.format.output_bytes / sizeof(Vec16);
+  const u64 vectors = u64{args.tokens} * args.format.output_bytes / sizeof(Vec16) << args.float32;
 #pragma unroll 1
   for (u64 i = gpu::thread_id(); i < vectors; i += gpu::block_size()) {
     reinterpret_cast<Vec16*>(args.out)[i] = kNaNs;

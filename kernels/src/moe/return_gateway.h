@@ -176,8 +176,14 @@ MOESHMEM_DEVICE bool reduce_returns(const InternodeCombineArgs& args, MultinodeF
   for (u32 index = gpu::grid_wave_id(); index < call.tokens * call.sum.count;
        index += gpu::grid_waves()) {
     const Slice slice(call, index);
-    sum_slice(call, tile, returned_term(args, slice.token), slice.begin,
-              call.out + u64{slice.token} * call.format.output_bytes);
+    const Term term = returned_term(args, slice.token);
+    const u64 first = u64{slice.token} * call.format.output_bytes;
+    if (call.bias || call.second_bias || call.float32) {
+      const u32 end = gpu::min(slice.begin + call.sum.bytes, call.format.output_bytes);
+      sum_rows_directly<true>(term, slice.begin, end, BiasedOutput{call, first});
+    } else {
+      sum_slice(call, tile, term, slice.begin, call.out + first);
+    }
   }
   check_for_aborts(call, failure);
   return true;

@@ -118,10 +118,28 @@ MOESHMEM_DEVICE void fill_running_sums(u32* before, u32 count, Value value) {
   gpu::sync_block();
 }
 
+// Returns the one of count groups that holds an item, given such sums of their lengths.
+MOESHMEM_DEVICE u32 group_of(const u32* before, u32 count, u32 item) {
+  u32 low = 0;
+  for (u32 high = count; high - low > 1;) {
+    const u32 middle = (low + high) / 2;
+    const bool below = item < before[middle];
+    low = below ? low : middle;
+    high = below ? middle : high;
+  }
+  return low;
+}
+
 // A wave gives ids of -1 to the entries [first, end).
 MOESHMEM_DEVICE void mark_unused(u32* ids, u32 first, u32 end) {
 #pragma unroll 1
   for (u32 i = first + gpu::lane_id(); i < end; i += gpu::kWave) ids[i] = kNone;
+}
+
+// Does so for a source's rows that the last batch used and this one does not. That batch may have
+// had a shape with more tokens.
+MOESHMEM_DEVICE void mark_stale_rows(const Shape& shape, u32* ids, u32 rows, u32 last_rows) {
+  mark_unused(ids, rows * shape.top_k, gpu::min(last_rows, shape.max_tokens) * shape.top_k);
 }
 
 // Counts an arrival, and returns true for the last. The add pairs with those of the others, so the

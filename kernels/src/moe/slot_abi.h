@@ -113,12 +113,16 @@ struct BatchState {
   u32 shape;
   u32 failed;
   u32 receive_counts[256];
+  u32 arranged_rows;
+  u32 padding;
 };
-static_assert(sizeof(BatchState) == 1040);
+static_assert(sizeof(BatchState) == 1048);
 static_assert(__builtin_offsetof(BatchState, dispatch_id) == 0);
 static_assert(__builtin_offsetof(BatchState, shape) == 8);
 static_assert(__builtin_offsetof(BatchState, failed) == 12);
 static_assert(__builtin_offsetof(BatchState, receive_counts) == 16);
+static_assert(__builtin_offsetof(BatchState, arranged_rows) == 1040);
+static_assert(__builtin_offsetof(BatchState, padding) == 1044);
 
 struct Slot {
   u64 mailboxes;

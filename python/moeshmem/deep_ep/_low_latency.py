@@ -16,8 +16,8 @@ from ..batch import Batch
 from ..config import Config
 from ..errors import ArgumentError, HeapFullError
 from . import _fp4
+from ._options import MAX_TOP_K, check_experts
 from ._pool import Entry, Pool
-from .config import MAX_TOP_K, check_experts
 
 LANES = 2
 IDS = (torch.int64, torch.int32)
@@ -213,7 +213,7 @@ class LowLatency:
         with contextlib.suppress(Exception):  # the sizes themselves may be what was refused
             hidden = _hidden(x.shape[1], kind)
             shape = self._shape((max_tokens, hidden, experts, topk_idx.shape[1] or 1, kind))
-        if entry := self.pool.peers_entry("masked", shape):
+        if entry := self.pool.peers_entry(shape):
             entry.exchange._refuse("dispatch", _take_lane(entry))
 
     def check_combine(
@@ -267,7 +267,7 @@ class LowLatency:
         if isinstance(handle, Handle) and handle.entry.exchange.pe is self.pool.pe:
             handle.reopen()
             handle.entry.exchange._refuse("combine", handle.batch.lane)
-        elif (entry := self.pool.latest.get("masked")) and entry.busy_lanes:
+        elif (entry := self.pool.latest) and entry.busy_lanes:
             entry.exchange._refuse("combine", entry.busy_lanes[-1])
 
     def forget_batches(self) -> None:

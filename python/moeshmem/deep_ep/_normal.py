@@ -1,30 +1,37 @@
-"""DeepEP's normal mode, which is the compact layout routed by a mask.
+"""DeepEP's normal mode, which is the external layout routed by a mask.
 
 DeepEP takes any number of tokens through a buffer of fixed size. Here a batch goes in as many
 rounds as the rank with the most tokens needs, and the ranks first tell each other their counts.
 """
 
-import bisect
-import dataclasses
 import zlib
 from typing import Any, NamedTuple
 
 import torch
 
+from .. import _abi
+from .._library import calls, check
 from .._tensors import check_tensor
-from ..batch import Routing
-from ..config import Config
 from ..errors import ArgumentError, HeapFullError
-from ..exchange import Exchange
-from ._counter import Counter, Counts
-from ._pool import Pool
-from .config import MAX_TOKENS, nvl_bytes, nvl_room, round_up
-
-Rows = torch.Tensor | tuple[torch.Tensor, torch.Tensor]
+from ..pe import PE
+from ._counter import ROUNDS, Counter, Counts
+from ._options import Rows, round_up, terms
+from ._shapes import (
+    MAP_HEADER,
+    MOST_HIDDEN,
+    Shapes,
+    Sizes,
+    address,
+    largest_room,
+    new_routings,
+    pointer_to,
+    routing_in,
+)
+from .config import NVL_HIDDEN
 
 
 class Metadata(NamedTuple):
-    """Tensors with a row for each token. The names are those of dispatch_receive."""
+    """Tensors with a row for each token."""
 
     rows: torch.Tensor
     scales: torch.Tensor | None = None
@@ -38,7 +45,8 @@ class Dispatch(NamedTuple):
 
     metadata: Metadata
     mask: torch.Tensor
-    shape: Config
+    sizes: Sizes
+    """Its `max_tokens` are those of a round."""
 
     def describe(self) -> str:
         """Describes what all ranks must agree on, since the exchange compares only byte counts."""
@@ -47,35 +55,34 @@ class Dispatch(NamedTuple):
         if scales is not None:
             text += f" with scales of {scales.size(1)} {scales.dtype}"
         top_k = "no ids" if ids is None else f"top-{ids.size(1)}"
-        return f"rows of {text} to {self.shape.experts} experts, with {top_k}"
+        return f"rows of {text} to {self.sizes.experts} experts, with {top_k}"
 
 
-class Round(NamedTuple):
-    routing: Routing
-    rows: list[int] | None
-    """The rows from each rank, or None if this is the only round."""
+class Handle(NamedTuple):
+    """DeepEP's six tensors. They hold all that a combine needs, so each can be stored apart."""
 
-
-class Handle(tuple[torch.Tensor | None, ...]):
-    """DeepEP's tuple. It has the rank prefix matrix, the source tokens and the mask, and None for
-    the three that describe DeepEP's channels."""
-
-    shape: Config
-    counts: Counts
-    one_round: bool
-    """The counts are unknown, so a batch must fit one round."""
-    rounds: list[Round]
+    prefixes: torch.Tensor
+    routings: torch.Tensor
+    """A row for each round."""
+    numbers: torch.Tensor
+    """On the host: the experts, top-k, the tokens of a round, and then the `Counts`."""
+    sources: torch.Tensor
     mask: torch.Tensor
+    unused: torch.Tensor
 
 
-def checked(handle: object) -> Handle:
-    if not isinstance(handle, Handle):
-        raise ArgumentError(f"handle is {type(handle).__name__}: give the one from dispatch")
-    return handle
-
-
-def terms(bias: Any) -> list[Any]:
-    return [term for term in (bias if isinstance(bias, tuple) else (bias,)) if term is not None]
+def unpack(handle: Any, device: torch.device, pes: int) -> tuple[Handle, Sizes, Counts]:
+    try:
+        handle = Handle(*handle)
+        experts, top_k, step, max_tokens, capacity, *rows = handle.numbers.tolist()
+    except (AttributeError, TypeError, ValueError):
+        raise ArgumentError(
+            f"handle is {type(handle).__name__}: give the one from dispatch"
+        ) from None
+    rounds = [rows[first : first + pes] for first in range(0, len(rows), pes)]
+    check_tensor("handle[1]", handle.routings, device, (torch.int32,), (len(rounds) or 1, None))
+    check_tensor("handle[4]", handle.mask, device, (torch.bool,), (None, pes))
+    return handle, Sizes(experts, top_k, step), Counts(max_tokens, capacity, rounds)
 
 
 def layout(ids: torch.Tensor, experts: int, pes: int) -> tuple[torch.Tensor, ...]:
@@ -97,33 +104,50 @@ def _part(tensor: torch.Tensor | None, first: int, count: int) -> Any:
     return None if tensor is None else tensor[first : first + count].contiguous()
 
 
-def _by_source(parts: list[torch.Tensor], rounds: list[Round]) -> torch.Tensor:
+def _dense(tensor: torch.Tensor) -> torch.Tensor:
+    """`contiguous` leaves the stride of a short dimension, which a view as bytes then refuses."""
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def _padded(tensor: torch.Tensor, columns: int) -> torch.Tensor:
+    missing = columns - tensor.size(1)
+    return torch.nn.functional.pad(tensor, (0, missing)) if missing else tensor
+
+
+def _by_source(parts: list[torch.Tensor], rounds: list[list[int]]) -> torch.Tensor:
     """Joins the rounds' rows, so that they come by source and then by token."""
     if len(parts) == 1:
         return parts[0]
-    segments = [
-        torch.split(part, each.rows or []) for part, each in zip(parts, rounds, strict=True)
-    ]
+    segments = [torch.split(part, rows) for part, rows in zip(parts, rounds, strict=True)]
     ordered = [segment for source in zip(*segments, strict=True) for segment in source]
     # They are joined as bytes, since torch.cat lacks some dtypes.
     return torch.cat([segment.view(torch.uint8) for segment in ordered]).view(parts[0].dtype)
 
 
-def _by_round(whole: torch.Tensor | None, rounds: list[Round]) -> list[Any]:
+def _by_round(whole: torch.Tensor | None, rounds: list[list[int]]) -> list[Any]:
     """Undoes _by_source."""
-    if whole is None or len(rounds) == 1:
-        return [None if whole is None else whole.contiguous()] * len(rounds)
-    sizes = zip(*(each.rows or [] for each in rounds), strict=True)
-    segments = torch.split(whole, [size for source in sizes for size in source])
+    if whole is None or not rounds:
+        return [None if whole is None else whole.contiguous()] * max(len(rounds), 1)
+    segments = torch.split(whole, [size for source in zip(*rounds, strict=True) for size in source])
     return [torch.cat(segments[number :: len(rounds)]) for number in range(len(rounds))]
 
 
 class Normal:
-    def __init__(self, pool: Pool, max_bytes: int) -> None:
-        self.pool = pool
-        self.counter = Counter(pool.pe)
-        self._device, self._pes, self._max_bytes = pool.pe.device, pool.pe.size, max_bytes
-        self._sized: dict[tuple[Config, int], Config] = {}
+    def __init__(self, pe: PE, max_bytes: int) -> None:
+        self.counter = Counter(pe)
+        self._pe, self._device, self._max_bytes = pe, pe.device, max_bytes
+        room = largest_room(pe, NVL_HIDDEN, max_bytes)
+        self._opened = Shapes(pe, room) if room.max_tokens else None
+        self._no_loads = torch.zeros(pe.size, dtype=torch.int32, device=pe.device)
+
+    @property
+    def _shapes(self) -> Shapes:
+        if self._opened is None:
+            raise HeapFullError(
+                f"num_nvl_bytes is {self._max_bytes}, which holds no token: use"
+                " Config.get_nvl_buffer_size_hint"
+            )
+        return self._opened
 
     def metadata(self, x: Rows, topk_idx: Any, topk_weights: Any) -> Metadata:
         device = self._device
@@ -140,171 +164,189 @@ class Normal:
             check_tensor("topk_weights", topk_weights, device, (torch.float32,), topk_idx.shape)
         return Metadata(rows, scales, topk_idx, topk_weights)
 
-    def shape(self, metadata: Metadata, experts: int, one_round: bool) -> Config:
-        """Prefers an open shape. A second shape gets half the room, so that two can alternate."""
-        shape = Config(
-            hidden=round_up(metadata.rows.size(1), 8),
-            experts=experts,
-            top_k=1 if metadata.ids is None else metadata.ids.size(1),
-            max_tokens=1,
-            layout="compact",
-            rows="opaque",
-            row_bytes=_row_bytes(metadata.rows),
-            scale_bytes=_row_bytes(metadata.scales),
-            sources=True,
-        )
-        opened = [made for made in self.pool.entries if made.layout == shape.layout]
-        alike = [
-            made
-            for made in opened
-            if dataclasses.replace(shape, top_k=made.top_k, max_tokens=made.max_tokens) == made
-            and (metadata.ids is None or made.top_k == shape.top_k)
-            and (not one_round or made == self._largest(made, self._max_bytes))
-        ]
-        if alike:
-            return max(alike, key=lambda made: made.max_tokens)
-        whole = self._largest(shape, self._max_bytes)
-        if not whole.max_tokens:
+    def sizes(self, metadata: Metadata, experts: int) -> Sizes:
+        """A round has as many tokens as fit, with a BF16 result for each element of a row."""
+        top_k = 1 if metadata.ids is None else metadata.ids.size(1)
+        row_bytes, scale_bytes = _row_bytes(metadata.rows), round_up(_row_bytes(metadata.scales), 4)
+        hidden = min(round_up(metadata.rows.size(1), 8), MOST_HIDDEN)
+        sizes = Sizes(experts, top_k, 1, row_bytes, scale_bytes, hidden)
+        if not (step := self._shapes.most_tokens(sizes)):
             raise HeapFullError(
-                f"num_nvl_bytes is {self._max_bytes} and one token needs"
-                f" {nvl_bytes(shape, self._pes)}: use Config.get_nvl_buffer_size_hint"
+                f"num_nvl_bytes is {self._max_bytes}, which holds no row of {row_bytes} bytes: use"
+                " Config.get_nvl_buffer_size_hint"
             )
-        if (
-            opened
-            and not one_round
-            and (half := self._largest(shape, self._max_bytes // 2)).max_tokens
-        ):
-            return half
-        return whole
+        return sizes._replace(max_tokens=step)
 
-    def _largest(self, shape: Config, max_bytes: int) -> Config:
-        """The shape with as many tokens as fit, which may be none."""
-
-        def overflows(tokens: int) -> bool:
-            tried = dataclasses.replace(shape, max_tokens=tokens)
-            over = nvl_bytes(tried, self._pes) > max_bytes
-            return over or self.pool.heap_bytes(tried) > nvl_room(max_bytes)
-
-        if (shape, max_bytes) not in self._sized:
-            tokens = bisect.bisect(range(1, MAX_TOKENS + 1), False, key=overflows)
-            self._sized[shape, max_bytes] = dataclasses.replace(shape, max_tokens=tokens)
-        return self._sized[shape, max_bytes]
-
-    def refuse(self, call: str, shape: Config | None) -> None:
+    def refuse(self, call: str) -> None:
         """Takes the turn of a refused call that does not begin with an exchange of counts."""
-        if entry := self.pool.peers_entry("compact", shape):
-            entry.exchange._refuse(call, 0)
+        self._shapes.exchange._refuse(call, 0)
+
+    def count(self, call: Dispatch, loads: torch.Tensor | None = None) -> tuple[Counts, list[int]]:
+        """Waits for the host once, or once for every ROUNDS rounds."""
+        text, step, no_loads = call.describe(), call.sizes.max_tokens, self._no_loads
+        counts, arrivals = self.counter.count(
+            text, call.mask, no_loads if loads is None else loads, step
+        )
+        for first in range(ROUNDS * step, counts.max_tokens, ROUNDS * step):
+            more, _ = self.counter.count(text, call.mask[first:], no_loads, step)
+            counts.rounds.extend(more.rounds)
+        return counts, arrivals
 
     def dispatch(self, call: Dispatch, counts: Counts, workgroups: int) -> tuple[Metadata, Handle]:
-        metadata, mask, shape = call
-        exchange, step = self.pool.get(shape).exchange, shape.max_tokens
-        exchange.limit_workgroups(workgroups)
-        # With the counts unknown there is one round, and the exchange refuses more than it holds.
-        firsts = range(0, max(counts.max_tokens, 1), step)
-        each = step if len(firsts) > 1 else len(mask)
-        parts, rounds = [], []
-        arrived = torch.zeros(self._pes, dtype=torch.int32, device=self._device)
-        for first in firsts:
-            rows, scales, ids, weights, _ = (_part(tensor, first, each) for tensor in metadata)
+        (rows, scales, ids, weights, _), mask, sizes = call
+        pe, step = self._pe, sizes.max_tokens
+        rounds = counts.rounds if counts.max_tokens > step else []
+        try:
+            self._shapes.limit_workgroups(workgroups)
+            shape = self._shapes.get(sizes)
+            if scales is not None and _row_bytes(scales) != sizes.scale_bytes:
+                scales = _padded(_dense(scales).view(torch.uint8), sizes.scale_bytes)
+            # With the counts unknown there is one round, and more than it holds is refused.
+            each = step if rounds else len(mask)
+            routings = new_routings(shape, each, max(len(rounds), 1), rows)
+            totals = rows.new_empty(
+                (len(routings), pe.size + 3 * sizes.experts // pe.size), dtype=torch.int32
+            )
+        except Exception:
+            self.refuse("dispatch")
+            raise
+        parts = []
+        for number, capacity in enumerate([sum(each) for each in rounds] or [counts.capacity]):
+            first = number * step
+            given = [_part(tensor, first, each) for tensor in (rows, scales, ids, weights, mask)]
             tag = zlib.crc32(call.describe().encode(), first)
-            batch = exchange.dispatch_send(
-                rows, ids, weights, scales=scales, mask=_part(mask, first, each), tag=tag
+            parts.append(
+                self._round(shape, sizes, given, tag, capacity, routings[number], totals[number])
             )
-            part = self._allocate(
-                metadata,
-                min(counts.capacity, batch.capacity) if len(firsts) > 1 else counts.capacity,
-            )
-            exchange.dispatch_receive(batch, **part._asdict())
-            arrived += batch.counts
-            sizes = batch.counts.tolist() if len(firsts) > 1 else None
-            rounds.append(Round(exchange.save_routing(batch), sizes))
-            if sizes is not None:
-                part = Metadata(*(_part(tensor, 0, sum(sizes)) for tensor in part))
-                part.sources.add_(first)  # type: ignore[union-attr]
-            parts.append(part)
+            if first:
+                parts[-1].sources.add_(first)  # type: ignore[union-attr]
         joined: Any = (
             None if column[0] is None else _by_source(list(column), rounds)
             for column in zip(*parts, strict=True)
         )
-        received = Metadata(*joined)
+        got = Metadata(*joined)
+        like = call.metadata.scales
+        if got.scales is not None and like is not None and _row_bytes(like) != sizes.scale_bytes:
+            got = got._replace(scales=_dense(got.scales[:, : _row_bytes(like)]).view(like.dtype))
+        if got.ids is not None and got.weights is not None and ids is not None:
+            got = got._replace(
+                ids=got.ids.to(ids.dtype), weights=got.weights.masked_fill_(got.ids < 0, 0)
+            )
+        prefixes = totals.new_zeros(pe.size, pe.size)
+        prefixes[:, pe.rank] = totals[:, : pe.size].sum(0)
+        numbers = [*sizes[:3], *counts[:2], *(count for each in rounds for count in each)]
+        on_host = torch.tensor(numbers, device="cpu")
+        assert got.sources is not None
+        return got, Handle(prefixes, routings, on_host, got.sources, mask, prefixes[:0])
 
-        prefixes = arrived.new_zeros(self._pes, self._pes)
-        prefixes[:, exchange.pe.rank] = arrived.cumsum(0)
-        handle = Handle((prefixes, None, None, received.sources, mask, None))
-        handle.shape, handle.counts, handle.rounds, handle.mask = shape, counts, rounds, mask
-        if received.ids is None or received.weights is None or metadata.ids is None:
-            return received, handle
-        local = exchange.local_experts
-        ids = received.ids - local.start
-        elsewhere = (ids < 0) | (ids >= len(local))
-        return received._replace(
-            ids=ids.masked_fill_(elsewhere, -1).to(metadata.ids.dtype),
-            weights=received.weights.masked_fill_(elsewhere, 0),
-        ), handle
-
-    @staticmethod
-    def _allocate(like: Metadata, rows: int) -> Metadata:
-        def empty(tensor: torch.Tensor | None, dtype: torch.dtype | None = None) -> Any:
-            return None if tensor is None else tensor.new_empty(rows, tensor.size(1), dtype=dtype)
-
-        return Metadata(
-            empty(like.rows),
-            empty(like.scales),
-            empty(like.ids, torch.int32),
-            empty(like.weights),
-            like.rows.new_empty(rows, dtype=torch.int32),
+    def _round(
+        self,
+        shape: int,
+        sizes: Sizes,
+        given: list[Any],
+        tag: int,
+        capacity: int,
+        routing: torch.Tensor,
+        totals: torch.Tensor,
+    ) -> Metadata:
+        rows, scales, ids, weights, mask = given
+        stream, batch = self._pe._stream(), _abi.Batch(_abi.Batch.SIZE)
+        tokens = _abi.Tokens(
+            _abi.Tokens.SIZE,
+            count=len(rows),
+            rows=rows.data_ptr(),
+            scales=address(scales),
+            ids=address(ids),
+            wide_ids=ids is not None and ids.dtype == torch.int64,
+            weights=address(weights),
+            mask=mask.data_ptr(),
+            tag=tag,
         )
+        check(calls.dispatch(shape, stream, tokens, batch))
 
-    def check_combine(self, x: Any, handle: Handle, topk_weights: Any, bias: Any) -> None:
-        device, rows = self._device, handle.counts.capacity
-        if not check_tensor("x", x, device, (torch.bfloat16,), (rows, None)).size(1):
+        def like(tensor: torch.Tensor | None, dtype: torch.dtype | None = None) -> Any:
+            return (
+                None if tensor is None else tensor.new_empty(capacity, tensor.size(1), dtype=dtype)
+            )
+
+        got = like(rows), like(scales), like(ids, torch.int64), like(weights)
+        entries = totals.new_empty(capacity, MAP_HEADER + sizes.top_k)
+        saved = routing_in(routing)
+        pointers = *map(address, (*got, entries)), capacity, totals.data_ptr(), pointer_to(saved)
+        check(
+            calls.arrange(
+                shape, stream, batch, _abi.Arrangement(_abi.Arrangement.SIZE, capacity, *pointers)
+            )
+        )
+        return Metadata(*got, _dense(entries[:, 0]))
+
+    def check_combine(self, x: Any, handle: Any, topk_weights: Any, bias: Any) -> None:
+        device = self._device
+        handle, sizes, counts = unpack(handle, device, self._pe.size)
+        if not check_tensor("x", x, device, (torch.bfloat16,), (counts.capacity, None)).size(1):
             raise ArgumentError("x has no columns: give the experts' results")
         if topk_weights is not None:
-            size = (rows, handle.shape.top_k)
+            size = (counts.capacity, sizes.top_k)
             check_tensor("topk_weights", topk_weights, device, (torch.float32,), size)
         for term in terms(bias):
             check_tensor("bias", term, device, (x.dtype,), (len(handle.mask), x.size(1)))
 
     def combine(
-        self, x: torch.Tensor, handle: Handle, topk_weights: torch.Tensor | None, workgroups: int
+        self, x: torch.Tensor, handle: Any, topk_weights: torch.Tensor | None, workgroups: int
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
-        exchange, hidden = self.pool.get(handle.shape).exchange, handle.shape.hidden
-        exchange.limit_workgroups(workgroups)
-        if (width := x.size(1)) == hidden:
-            return self._combine(exchange, x, handle, topk_weights)
-        # Results of another width, as after packed rows, go a block of columns at a time.
-        self.counter.compare(width)
+        """Results that are wider than a round has room for go a block of columns at a time."""
+        handle, sizes, counts = unpack(handle, self._device, self._pe.size)
+        self._shapes.limit_workgroups(workgroups)
+        width = x.size(1)
+        hidden = min(round_up(width, 8), MOST_HIDDEN)
+        while (
+            hidden > 8
+            and self._shapes.most_tokens(sizes._replace(max_tokens=1, hidden=hidden))
+            < sizes.max_tokens
+        ):
+            hidden = round_up(hidden // 2, 8)
+        sizes = sizes._replace(hidden=hidden)
         blocks = [
             self._combine(
-                exchange,
-                torch.nn.functional.pad(block, (0, hidden - block.size(1))),
-                handle,
-                None if number else topk_weights,
+                block, None if number else topk_weights, handle, sizes, counts.rounds, width
             )
             for number, block in enumerate(torch.split(x, hidden, 1))
         ]
+        if width == hidden:
+            return blocks[0]
         return torch.cat([out for out, _ in blocks], 1)[:, :width].contiguous(), blocks[0][1]
 
-    @staticmethod
     def _combine(
-        exchange: Exchange, x: torch.Tensor, handle: Handle, topk_weights: torch.Tensor | None
+        self,
+        x: torch.Tensor,
+        topk_weights: torch.Tensor | None,
+        handle: Handle,
+        sizes: Sizes,
+        rounds: list[list[int]],
+        tag: int,
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
-        tokens, first = len(handle.mask), 0
+        tokens, stream, batch = len(handle.mask), self._pe._stream(), _abi.Batch(_abi.Batch.SIZE)
         try:
-            out, sums = x.new_empty(tokens, x.size(1)), None
+            shape, each = self._shapes.get(sizes), sizes.max_tokens if rounds else tokens
+            out, sums = x.new_empty(tokens, sizes.hidden), None
             if topk_weights is not None:
-                sums = topk_weights.new_empty(tokens, handle.shape.top_k)
-            parts = _by_round(x, handle.rounds), _by_round(topk_weights, handle.rounds)
+                sums = topk_weights.new_empty(tokens, sizes.top_k)
+            parts = _by_round(_padded(x, sizes.hidden), rounds), _by_round(topk_weights, rounds)
+            routings = handle.routings.contiguous()
         except Exception:
-            exchange._refuse("resume", 0)
+            self.refuse("resume")
             raise
-        for (routing, _), results, weights in zip(handle.rounds, *parts, strict=True):
-            exchange.combine(
-                exchange.resume(routing),
-                _part(out, first, routing.tokens),
-                results=results,
-                result_weights=weights,
-                weight_sums=_part(sums, first, routing.tokens),
+        for number, (routing, rows, weights) in enumerate(zip(routings, *parts, strict=True)):
+            part, saved = _part(out, number * each, each), routing_in(routing)
+            saved.count, saved.by_mask, saved.tag = len(part), len(part) > 0, tag
+            check(calls.resume(shape, stream, saved, 0, batch))
+            results = _abi.Results(
+                _abi.Results.SIZE, len(rows), rows.data_ptr(), weights is not None, address(weights)
             )
-            first += routing.tokens
+            output = _abi.Output(
+                _abi.Output.SIZE,
+                part.data_ptr(),
+                weight_sums=address(_part(sums, number * each, each)),
+            )
+            check(calls.combine(shape, stream, batch, results, output))
         return out, sums

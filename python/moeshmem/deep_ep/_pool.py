@@ -1,4 +1,4 @@
-"""A Buffer is given sizes only, so it makes an exchange in its heap when it first sees a shape."""
+"""Low-latency mode is given only bytes, so it makes an exchange when it first sees a shape."""
 
 import dataclasses
 import os
@@ -6,14 +6,27 @@ from typing import Any
 
 import torch
 
+from .. import _abi
+from .._library import calls, check
 from .._tensors import capturing
 from ..config import Config
 from ..errors import ArgumentError, HeapFullError
 from ..exchange import Exchange
 from ..pe import PE
+from . import _install
+from ._shapes import bytes_on
 
 # DeepEP waits as long, since serving engines compile kernels between calls.
 TIMEOUT_SECONDS = 100
+
+
+def open_pe(
+    group: Any, device: torch.device, heap_bytes: int, timeout: float = TIMEOUT_SECONDS
+) -> PE:
+    if _install.installed:  # the messages are then for the operator of a serving engine
+        check(calls.set_language(_abi.LANGUAGE["deep_ep"]))
+    timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else timeout
+    return PE(group, device=device, heap_bytes=heap_bytes, timeout=timeout, fail_stream=True)
 
 
 @dataclasses.dataclass(eq=False)
@@ -33,27 +46,20 @@ class Pool:
     """
 
     def __init__(self, group: Any, device: torch.device, heap_bytes: int) -> None:
-        timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else TIMEOUT_SECONDS
-        self.pe = pe = PE(
-            group, device=device, heap_bytes=heap_bytes, timeout=timeout, fail_stream=True
-        )
+        self.pe = open_pe(group, device, heap_bytes)
         self.entries: dict[Config, Entry] = {}
         """The open exchanges, oldest first."""
         self.shortcuts: dict[object, Entry] = {}
         """A cache from a call's sizes to its entry, emptied whenever the entries change."""
-        self.latest: dict[str, Entry] = {}
-        """The entry that this rank used last, for each layout."""
-        self._per_machine = 0 if pe.machines == 1 else pe.size - pe._max(pe.size - len(pe.near))
-
-    def heap_bytes(self, shape: Config) -> int:
-        return shape.heap_bytes(self.pe.size, self.pe.uses_packets, per_machine=self._per_machine)
+        self.latest: Entry | None = None
+        """The entry that this rank used last."""
 
     def get(self, shape: Config) -> Entry:
         return self.use(self.entries.get(shape) or self._open(shape))
 
     def use(self, entry: Entry) -> Entry:
         entry.in_graph = entry.in_graph or capturing(self.pe.device)
-        self.latest[entry.exchange.config.layout] = entry
+        self.latest = entry
         return entry
 
     def check_can_open(self, shape: Config) -> None:
@@ -73,9 +79,9 @@ class Pool:
             except HeapFullError:  # on every rank
                 if not self._evict(spare):
                     raise HeapFullError(
-                        f"the Buffer has no room for {shape}, which needs {self.heap_bytes(shape)}"
-                        " bytes beside the shapes that are captured or in flight: raise"
-                        " num_rdma_bytes or num_nvl_bytes, or give this shape a Buffer of its own"
+                        f"the Buffer has no room for {shape}, which needs"
+                        f" {bytes_on(self.pe, shape)} bytes beside the shapes that are captured or"
+                        " in flight: raise num_rdma_bytes, or give this shape a Buffer of its own"
                     ) from None
             else:
                 return self.entries.setdefault(shape, Entry(exchange))
@@ -84,7 +90,7 @@ class Pool:
         """Lists the entries to evict, in order. The latest batch in flight is always kept."""
         entries = self.entries.values()
         idle = [entry for entry in entries if not entry.busy_lanes]
-        return idle + [m for m in entries if m.busy_lanes and m not in self.latest.values()]
+        return idle + [m for m in entries if m.busy_lanes and m is not self.latest]
 
     def _evict(self, spare: list[Entry]) -> bool:
         while spare:
@@ -96,13 +102,13 @@ class Pool:
                 return True
         return False
 
-    def peers_entry(self, layout: str, shape: Config | None) -> Entry | None:
+    def peers_entry(self, shape: Config | None) -> Entry | None:
         """Guesses the entry on which the peers will make a call that this rank has refused.
 
         If they must open it first, this takes the turn there, and returns None. A wrong guess
         pairs with no call, so it ends as a time-out.
         """
-        entry = self.latest.get(layout) if shape is None else self.entries.get(shape)
+        entry = self.latest if shape is None else self.entries.get(shape)
         if entry in self.entries.values():
             return entry
         if not capturing(self.pe.device):

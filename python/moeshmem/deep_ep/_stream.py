@@ -5,6 +5,8 @@ from typing import TypeVar
 
 import torch
 
+from ..errors import ArgumentError
+from ._options import unsupported
 from .utils import EventHandle, EventOverlap
 
 Result = TypeVar("Result")
@@ -19,11 +21,33 @@ def _tensors(value: object) -> Iterator[torch.Tensor]:
             yield from _tensors(item)
 
 
+def raw_event(name: str, event: object) -> EventHandle | None:
+    """DeepEP's interfaces differ in which of its two kinds of event they take."""
+    if isinstance(event, EventOverlap):
+        return event.event
+    if isinstance(event, EventHandle | None):
+        return event
+    raise ArgumentError(f"{name} is {event!r}: use the buffer's capture()")
+
+
 class SideStream:
     def __init__(self, device: torch.device) -> None:
         self.stream = None
         if device.type == "cuda":
             self.stream = torch.cuda.Stream(device, priority=-1)  # type: ignore[no-untyped-call]
+
+    def require(self) -> torch.cuda.Stream:
+        return self.stream or unsupported("a stream on the CPU")
+
+    @staticmethod
+    def follow(current: torch.cuda.Stream, last: torch.cuda.Stream | None) -> None:
+        """Has the current stream wait for another, unless only one of the two is being captured."""
+        if last is not None:
+            with torch.cuda.stream(last):
+                captured = torch.cuda.is_current_stream_capturing()
+            # PyTorch waits for the whole device before it starts a capture.
+            if captured == torch.cuda.is_current_stream_capturing():
+                current.wait_stream(last)
 
     def run(
         self,

@@ -7,47 +7,30 @@ from typing import Any, NoReturn
 
 import torch
 
-from .. import _abi
 from .._compiler import untraced
-from .._library import calls, check, integer
+from .._library import integer
 from .._rendezvous import Rendezvous
 from .._tensors import capturing, check_tensor
-from ..errors import ArgumentError, ClosedError, Error, UnsupportedError
+from ..errors import ArgumentError, ClosedError, Error
 from ..pe import choose_device
-from . import _fp4, _install, _low_latency, _normal
+from . import _fp4, _low_latency, _normal
 from ._counter import Counts, counter_shape
-from ._normal import Rows
+from ._options import Rows, at_least, check_experts, refuse, round_up, terms, unsupported
 from ._pool import Pool
 from ._stream import SideStream
-from .config import Config, check_experts, nvl_room, round_up
+from .config import Config
 from .utils import EventHandle, EventOverlap
 
 Hook = Callable[[], None]
-
-
-def _unsupported(name: str) -> NoReturn:
-    raise UnsupportedError(f"moeshmem's Buffer does not have {name}: turn it off, or use DeepEP")
-
-
-def _refuse(**options: object) -> None:
-    for name, value in options.items():
-        if value is not None and value is not False:
-            _unsupported(name)
-
-
-def _not_negative(name: str, value: int) -> int:
-    if (whole := integer(name, value)) < 0:
-        raise ArgumentError(f"{name} is {value}: give 0 or more")
-    return whole
 
 
 @untraced
 class Buffer:
     """DeepEP v1's Buffer. Making and destroying it are collective.
 
-    It allocates its heap when it is made, which is its only use of `group`. The first call with a
-    shape lays that out in the heap, and cannot be captured. A kernel that gives up fails its
-    stream, so the step's output is never delivered.
+    It allocates its heap when it is made, which is its only use of `group`. In low-latency mode the
+    first call with a shape lays that out in the heap, and cannot be captured. A kernel that gives
+    up fails its stream, so the step's output is never delivered.
     """
 
     num_sms: int = 20
@@ -74,13 +57,11 @@ class Buffer:
         self.rank: int = rendezvous.rank
         self.group_size: int = rendezvous.size
         try:
-            if _install.installed:  # the messages are then for the operator of a serving engine
-                check(calls.set_language(_abi.LANGUAGE["deep_ep"]))
-            _refuse(use_fabric=use_fabric, enable_shrink=enable_shrink, **others)
+            refuse(enable_shrink=enable_shrink, **others)
             if not allow_nvlink_for_low_latency_mode:
-                _unsupported("allow_nvlink_for_low_latency_mode=False")
-            self.num_nvl_bytes = _not_negative("num_nvl_bytes", num_nvl_bytes)
-            self.num_rdma_bytes = _not_negative("num_rdma_bytes", num_rdma_bytes)
+                unsupported("allow_nvlink_for_low_latency_mode=False")
+            self.num_nvl_bytes = at_least(0, "num_nvl_bytes", num_nvl_bytes)
+            self.num_rdma_bytes = at_least(0, "num_rdma_bytes", num_rdma_bytes)
             self.device = choose_device(device)
             counter = counter_shape(self.group_size)
             heap_bytes = max(counter.heap_bytes(self.group_size, per_machine=n) for n in (0, 1))
@@ -90,9 +71,9 @@ class Buffer:
         self.low_latency_mode = low_latency_mode
         self.explicitly_destroy = explicitly_destroy
         self.enable_shrink = False
-        heap_bytes += nvl_room(self.num_nvl_bytes) + self.num_rdma_bytes * bool(low_latency_mode)
+        heap_bytes += self.num_nvl_bytes + self.num_rdma_bytes * bool(low_latency_mode)
         self._pool = Pool(self.group, self.device, heap_bytes)
-        self._normal = _normal.Normal(self._pool, self.num_nvl_bytes)
+        self._normal = _normal.Normal(self._pool.pe, self.num_nvl_bytes)
         self._low_latency = _low_latency.LowLatency(self._pool, self.num_rdma_bytes)
         self._side = SideStream(self.device)
         self._destroyed = False
@@ -130,22 +111,22 @@ class Buffer:
         return _low_latency.size_hint(most, hidden, num_ranks, num_experts)
 
     def get_comm_stream(self) -> torch.cuda.Stream:
-        return self._side.stream or _unsupported("a stream on the CPU")
+        return self._side.require()
 
     def _begin(self, others: dict[str, object], previous_event: object = None) -> None:
         if self._destroyed:
             raise ClosedError("the Buffer has been destroyed")
         if others:
-            _refuse(**others)
+            refuse(**others)
         if previous_event is not None and not isinstance(previous_event, EventOverlap):
             raise ArgumentError(f"previous_event is {previous_event!r}: use Buffer.capture()")
 
-    def _take_turn(self, refuse: Callable[..., None], *arguments: object) -> None:
+    def _take_turn(self, take: Callable[..., None], *arguments: object) -> None:
         """Every refusal comes here, so that the peers' call pairs with no later one."""
         # An error here is dropped so that the caller sees the refusal. Later calls repeat it.
         if not self._destroyed:
             with contextlib.suppress(Error):
-                self._side.run(lambda: refuse(*arguments), (), None, False)
+                self._side.run(lambda: take(*arguments), (), None, False)
 
     def _workgroups(self, config: Config | None) -> int:
         if not isinstance(config, Config | None):
@@ -201,14 +182,14 @@ class Buffer:
         """
         normal, pes, device = self._normal, self.group_size, self.device
         bounded = bool(num_worst_tokens)
-        counting, shape = handle is None and not bounded, None
+        counting, known = handle is None and not bounded, Counts(0, num_worst_tokens, [])
         if counting and capturing(device):
             raise ArgumentError("a graph cannot wait for the counts: give num_worst_tokens")
         try:
             self._begin({})
             metadata, ints = normal.metadata(x, topk_idx, topk_weights), (torch.int32,)
             if handle is not None:
-                mask, experts = _normal.checked(handle).mask, handle.shape.experts
+                (*_, mask, _), (experts, _, step, *_), known = _normal.unpack(handle, device, pes)
                 check_tensor("x", metadata.rows, device, None, (len(mask), None))
             else:
                 size = (len(metadata.rows), pes)
@@ -220,30 +201,29 @@ class Buffer:
                     "num_tokens_per_expert", num_tokens_per_expert, device, ints, (None,)
                 )
                 check_experts("the length of num_tokens_per_expert", experts := len(loads), pes)
-            one_round = bounded if handle is None else handle.one_round
-            shape = normal.shape(metadata, experts, one_round)
+            sizes = normal.sizes(metadata, experts)
+            if handle is not None and known.rounds and step <= sizes.max_tokens:
+                sizes = sizes._replace(max_tokens=step)
+            # Wider rows than the handle's may need shorter rounds, whose counts it does not have.
+            counting |= handle is not None and sizes.max_tokens < min(step, known.max_tokens)
             self._begin(others, previous_event)
-            _refuse(num_tokens_per_rdma_rank=num_tokens_per_rdma_rank)
-            _not_negative("num_worst_tokens", num_worst_tokens)
+            refuse(num_tokens_per_rdma_rank=num_tokens_per_rdma_rank)
+            at_least(0, "num_worst_tokens", num_worst_tokens)
             if integer("expert_alignment", expert_alignment) < 1:
                 raise ArgumentError(f"expert_alignment is {expert_alignment}: give 1 or more")
-            call, workgroups = _normal.Dispatch(metadata, mask, shape), self._workgroups(config)
+            call, workgroups = _normal.Dispatch(metadata, mask, sizes), self._workgroups(config)
         except Exception:
             if counting:
                 self._take_turn(normal.counter.refuse)
             else:
-                self._take_turn(normal.refuse, "dispatch", shape)
+                self._take_turn(normal.refuse, "dispatch")
             raise
 
         def work() -> tuple[_normal.Metadata, _normal.Handle, list[int]]:
-            arrivals: list[int] = []
+            counts, arrivals = known, list[int]()
             if counting:
-                counts, arrivals = normal.counter.count(call.describe(), mask, loads)
-            else:
-                counts = Counts(0, num_worst_tokens) if handle is None else handle.counts
-            got, made = normal.dispatch(call, counts, workgroups)
-            made.one_round = one_round
-            return got, made, arrivals
+                counts, arrivals = normal.count(call, loads if handle is None else None)
+            return *normal.dispatch(call, counts, workgroups), arrivals
 
         inputs = (x, handle, is_token_in_rank, num_tokens_per_expert, topk_idx, topk_weights)
         (got, made, arrivals), event = self._side.run(work, inputs, previous_event, async_finish)
@@ -271,23 +251,22 @@ class Buffer:
 
         `x` is [tokens received, hidden] in BF16, and `topk_weights` [tokens received, top_k].
         """
-        normal, shape = self._normal, None
+        normal = self._normal
         try:
-            shape = _normal.checked(handle).shape
             self._begin(others, previous_event)
             workgroups = self._workgroups(config)
             normal.check_combine(x, handle, topk_weights, bias)
         except Exception:
-            self._take_turn(normal.refuse, "resume", shape)
+            self._take_turn(normal.refuse, "resume")
             raise
 
         def work() -> tuple[torch.Tensor, torch.Tensor | None]:
             out, sums = normal.combine(x, handle, topk_weights, workgroups)
-            for term in _normal.terms(bias):
+            for term in terms(bias):
                 out += term
             return out, sums
 
-        inputs = (x, topk_weights, bias)
+        inputs = (x, tuple(handle), topk_weights, bias)
         (out, sums), event = self._side.run(work, inputs, previous_event, async_finish)
         return out, sums, event
 
@@ -339,7 +318,7 @@ class Buffer:
         try:
             self._begin_low_latency(others, async_finish, split)
             if dispatch_wait_recv_cost_stats is not None:
-                _refuse(dispatch_wait_recv_cost_stats=dispatch_wait_recv_cost_stats)
+                refuse(dispatch_wait_recv_cost_stats=dispatch_wait_recv_cost_stats)
             if kind == "ue8m0" and not round_scale:
                 raise ArgumentError("use_ue8m0 is set: set round_scale too")
             inputs = {}
@@ -443,7 +422,7 @@ class Buffer:
         try:
             self._begin_low_latency(others, async_finish, split)
             if use_logfmt or combine_wait_recv_cost_stats is not None:
-                _refuse(
+                refuse(
                     use_logfmt=use_logfmt, combine_wait_recv_cost_stats=combine_wait_recv_cost_stats
                 )
             call = mode.check_combine(x, topk_idx, topk_weights, handle, zero_copy, out)
@@ -470,13 +449,13 @@ class Buffer:
         self._low_latency.forget_batches()
 
     def get_local_buffer_tensor(self, *_: object, **__: object) -> NoReturn:
-        _unsupported("get_local_buffer_tensor")
+        unsupported("get_local_buffer_tensor")
 
     def low_latency_update_mask_buffer(self, rank_to_mask: int, mask: bool = False) -> NoReturn:
-        _unsupported("low_latency_update_mask_buffer")
+        unsupported("low_latency_update_mask_buffer")
 
     def low_latency_query_mask_buffer(self, mask_status: torch.Tensor) -> NoReturn:
-        _unsupported("low_latency_query_mask_buffer")
+        unsupported("low_latency_query_mask_buffer")
 
     def low_latency_clean_mask_buffer(self) -> NoReturn:
-        _unsupported("low_latency_clean_mask_buffer")
+        unsupported("low_latency_clean_mask_buffer")

@@ -2,13 +2,11 @@
 
 import dataclasses
 
-from .._library import integer
-from ..config import Config as Shape
 from ..errors import ArgumentError
+from ._shapes import room_as, usual_bytes
 
-MAX_TOKENS = 16384
-MAX_TOP_K = 32
-MAX_EXPERTS = 4096
+# num_nvl_bytes is divided between rows and ids as for this hidden size.
+NVL_HIDDEN = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,38 +28,8 @@ class Config:
     def get_nvl_buffer_size_hint(self, hidden_bytes: int, num_ranks: int) -> int:
         """Room for as many tokens from each rank, in one round, as DeepEP's queues would hold."""
         tokens = max(1, self.num_sms // 2) * self.num_max_nvl_chunked_recv_tokens
-        shape = Shape(
-            hidden=round_up(hidden_bytes, 16) // 2,
-            experts=MAX_TOP_K,
-            top_k=MAX_TOP_K,
-            max_tokens=min(tokens, MAX_TOKENS),
-            layout="compact",
-            sources=True,
-        )
-        return nvl_bytes(shape, num_ranks)
+        return usual_bytes(room_as(NVL_HIDDEN, tokens, -(-hidden_bytes // 2)), num_ranks)
 
     def get_rdma_buffer_size_hint(self, hidden_bytes: int, num_ranks: int) -> int:
         """Normal mode goes by `num_nvl_bytes` alone."""
         return 0
-
-
-def nvl_bytes(shape: Shape, pes: int) -> int:
-    """What a shape takes of `num_nvl_bytes`. Room for packets comes on top, so that DeepEP's own
-    2 GB for 4096 of DeepSeek-V3's tokens makes one round, as `num_worst_tokens` needs."""
-    return shape.heap_bytes(pes, uses_packets=False)
-
-
-def nvl_room(num_nvl_bytes: int) -> int:
-    """What normal mode may take of the heap, with its room for packets."""
-    return num_nvl_bytes * 7 // 5
-
-
-def check_experts(name: str, experts: int, pes: int) -> None:
-    if not 0 < integer(name, experts) <= MAX_EXPERTS or experts % pes:
-        raise ArgumentError(
-            f"{name} is {experts}: give a multiple of the {pes} ranks, up to {MAX_EXPERTS}"
-        )
-
-
-def round_up(value: int, unit: int) -> int:
-    return -(-value // unit) * unit

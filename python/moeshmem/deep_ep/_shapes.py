@@ -1,0 +1,129 @@
+"""One exchange in the external layout, which gives any shape that fits its memory."""
+
+import bisect
+import ctypes
+import dataclasses
+from typing import Any, NamedTuple
+
+import torch
+
+from .. import _abi
+from .._library import calls, check, fetch
+from ..config import Config
+from ..errors import HeapFullError
+from ..exchange import Exchange
+from ..pe import PE
+from ._options import MAX_TOP_K, round_up
+
+MOST_TOKENS, MOST_HIDDEN = 65536, 32768
+MAP_HEADER = 2
+_MOST_SCALE_BYTES = 4096
+_USUAL_MACHINE = 8
+
+
+def room(max_tokens: int, hidden: int) -> Config:
+    """The shape that has room for BF16 rows, or for narrower ones with scales, with any top-k."""
+    hidden = round_up(hidden, 8)
+    return Config(
+        hidden=hidden,
+        experts=1,
+        top_k=MAX_TOP_K,
+        max_tokens=max_tokens,
+        layout="external",
+        rows="opaque",
+        row_bytes=2 * hidden,
+        scale_bytes=min(round_up(hidden // 8, 4), _MOST_SCALE_BYTES),
+    )
+
+
+def room_as(usual_hidden: int, max_tokens: int, hidden: int) -> Config:
+    """The room of another hidden size that holds as much, as far as there is one."""
+    tokens = -(-max_tokens * max(hidden, usual_hidden) // usual_hidden)
+    return room(min(tokens, MOST_TOKENS), usual_hidden)
+
+
+def usual_bytes(shape: Config, pes: int) -> int:
+    """What a shape takes on one machine, or on machines of 8 ranks."""
+    return shape.heap_bytes(pes, per_machine=_USUAL_MACHINE if pes > _USUAL_MACHINE else 0)
+
+
+def bytes_on(pe: PE, shape: Config) -> int:
+    """What it takes in this job. The first call is collective."""
+    return shape.heap_bytes(pe.size, pe.uses_packets, per_machine=pe._per_machine)
+
+
+def largest_room(pe: PE, hidden: int, max_bytes: int) -> Config:
+    """It may have no tokens."""
+    tokens = bisect.bisect(
+        range(1, MOST_TOKENS + 1), False, key=lambda n: bytes_on(pe, room(n, hidden)) > max_bytes
+    )
+    return room(tokens, hidden)
+
+
+class Sizes(NamedTuple):
+    """The defaults are the least, for a dispatch's results and for a combine's rows."""
+
+    experts: int
+    top_k: int
+    max_tokens: int
+    row_bytes: int = 16
+    scale_bytes: int = 0
+    hidden: int = 8
+
+
+class Shapes:
+    def __init__(self, pe: PE, shape: Config) -> None:
+        self.exchange = Exchange(pe, shape)
+        self._handles: dict[Sizes, int] = {}
+        self._most_tokens: dict[Sizes, int] = {}
+        self._workgroups = 0
+
+    def get(self, sizes: Sizes) -> int:
+        """Returns the library's handle. It waits for nothing, and may be captured."""
+        if not (handle := self._handles.get(sizes)):
+            config = dataclasses.replace(self.exchange.config, **sizes._asdict())._structure()
+            handle = fetch(calls.exchange_reshape, self.exchange._handle, config)
+            self._handles[sizes] = handle
+        return handle
+
+    def most_tokens(self, sizes: Sizes) -> int:
+        """How many tokens of that shape fit, whatever its own `max_tokens`."""
+
+        def overflows(tokens: int) -> bool:
+            tried = sizes._replace(max_tokens=tokens)._asdict()
+            config = dataclasses.replace(self.exchange.config, **tried)._structure()
+            try:
+                handle = fetch(calls.exchange_reshape, self.exchange._handle, config)
+            except HeapFullError:
+                return True
+            check(calls.exchange_close(handle))
+            return False
+
+        if sizes not in self._most_tokens:
+            self._most_tokens[sizes] = bisect.bisect(
+                range(1, MOST_TOKENS + 1), False, key=overflows
+            )
+        return self._most_tokens[sizes]
+
+    def limit_workgroups(self, workgroups: int) -> None:
+        if workgroups != self._workgroups:
+            self.exchange.limit_workgroups(workgroups)
+            self._workgroups = workgroups
+
+
+def address(tensor: torch.Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def new_routings(shape: int, tokens: int, count: int, like: torch.Tensor) -> torch.Tensor:
+    """A row of memory for each of `count` routings."""
+    size = round_up(fetch(calls.routing_bytes, shape, tokens), 16)
+    return like.new_empty((count, size // 4), dtype=torch.int32)
+
+
+def routing_in(memory: torch.Tensor) -> Any:
+    return _abi.Routing(_abi.Routing.SIZE, memory.data_ptr(), memory.nbytes)
+
+
+def pointer_to(structure: ctypes.Structure | None) -> int:
+    return 0 if structure is None else ctypes.addressof(structure)
