@@ -97,6 +97,27 @@ def _split_into(flat: torch.Tensor, tensors: list[torch.Tensor]) -> None:
         tensor.copy_(part.view(tensor.shape))
 
 
+def _lengths(parts: list[torch.Tensor], mine: torch.Tensor, rank: int, size: int) -> list[int]:
+    """Checks a list that has a tensor for each rank, of which this rank's is as long as `mine`."""
+    lengths = [part.numel() for part in parts]
+    if len(lengths) != size or lengths[rank] != mine.numel():
+        raise ArgumentError(
+            f"the list's tensors have {lengths} elements: give {size} tensors, with"
+            f" {mine.numel()} elements in that of rank {rank}"
+        )
+    return lengths
+
+
+def _padded(tensor: torch.Tensor, length: int) -> torch.Tensor:
+    flat = tensor.reshape(-1)
+    return flat if len(flat) == length else torch.cat([flat, flat.new_zeros(length - len(flat))])
+
+
+def _unequal(lengths: list[int]) -> str:
+    """Describes lengths that their padding would hide from the library."""
+    return "" if len(set(lengths)) == 1 else str(lengths)
+
+
 def _missing(name: str) -> Callable[..., NoReturn]:
     def refuse(*_: object, **__: object) -> NoReturn:
         raise UnsupportedError(
@@ -106,11 +127,11 @@ def _missing(name: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-@functools.cache
-def _tag(op: str, dtype: torch.dtype) -> int:
-    """Tells apart the calls that the library sees only as copies of bytes."""
-    known = dtype in REDUCIBLE and (not op or op in _NATIVE)
-    return 0 if known else zlib.crc32(f"{op} {dtype}".encode())
+@functools.lru_cache
+def _tag(op: str, dtype: torch.dtype, form: str) -> int:
+    """Tells apart calls that look alike to the library. `form` describes a call's list."""
+    known = dtype in REDUCIBLE and (not op or op in _NATIVE) and not form
+    return 0 if known else zlib.crc32(f"{op} {dtype} {form}".encode())
 
 
 def _tensors_in(values: Iterable[object]) -> Iterator[torch.Tensor]:
@@ -196,21 +217,24 @@ class ProcessGroup(dist.ProcessGroup):
     def _run(
         self,
         dst: torch.Tensor,
-        opts: Any,
         call: Callable[[Communicator, torch.Tensor], None],
-        result: object = None,
         op: str = "",
-    ) -> dist.Work:
-        communicator, dense = self._on(dst.device, _tag(op, dst.dtype)), dst.contiguous()
+        form: str = "",
+    ) -> None:
+        communicator, dense = self._on(dst.device, _tag(op, dst.dtype, form)), dst.contiguous()
         with torch.no_grad():
             call(communicator, dense)
             if dense is not dst:
                 dst.copy_(dense)
+
+    def _work(self, outputs: list[torch.Tensor], opts: Any) -> dist.Work:
         if not getattr(opts, "asyncOp", True):
             return self._finished
-        return _done(result or [dst], [dst.device] if dst.is_cuda else None)
+        return _done(outputs, list({out.device for out in outputs if out.is_cuda}) or None)
 
-    def _reduce(self, dst: torch.Tensor, src: torch.Tensor, opts: Any, scatter: bool) -> dist.Work:
+    def _reduce(
+        self, dst: torch.Tensor, src: torch.Tensor, opts: Any, form: str = "", *, scatter: bool
+    ) -> None:
         op = "SUM" if opts is None else opts.reduceOp.op.name
         if op not in _LOCAL:
             _missing(op)()
@@ -229,33 +253,94 @@ class ProcessGroup(dist.ProcessGroup):
                 total = total.div(on.size, rounding_mode=None if exact else "trunc")
             out.copy_(total)
 
-        return self._run(dst, opts, call, op=op)
+        self._run(dst, call, op, form)
+
+    def _gather(self, dst: torch.Tensor, src: torch.Tensor, _: Any, form: str = "") -> None:
+        self._run(dst, lambda on, out: on.all_gather(out, src.contiguous()), form=form)
+
+    def _gather_list(self, parts: Any, src: torch.Tensor, _: Any, form: str = "") -> None:
+        """Unequal tensors are padded to the longest."""
+        lengths = _lengths(parts, src, self.rank(), self.size())
+
+        def call(on: Communicator, rows: torch.Tensor) -> None:
+            on.all_gather(rows, _padded(src, rows.size(1)).contiguous())
+            for part, row in zip(parts, rows, strict=True):
+                part.copy_(row[: part.numel()].view(part.shape))
+
+        self._run(src.new_empty(len(parts), max(lengths)), call, form=form + _unequal(lengths))
+
+    def _each(self, call: Callable[..., None], outputs: Any, inputs: Any, opts: Any) -> None:
+        """Makes a call for each input. Ranks that differ in their number fail at the first."""
+        if not inputs or len(outputs) != len(inputs):
+            raise ArgumentError(
+                f"there are {len(inputs)} inputs and {len(outputs)} outputs: give one or more"
+                " inputs, and an output for each"
+            )
+        form = "" if len(inputs) == 1 else f"one of {len(inputs)}"
+        for dst, src in zip(outputs, inputs, strict=True):
+            self._in_own_turn(call, dst, src, opts, form)
+
+    @_in_turn
+    def _in_own_turn(self, call: Callable[..., None], *arguments: object) -> None:
+        call(*arguments)
 
     @_in_turn
     def allreduce(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
-        return self._reduce(_only(tensors), _only(tensors), opts, scatter=False)
+        self._reduce(_only(tensors), _only(tensors), opts, scatter=False)
+        return self._work(tensors, opts)
+
+    @_in_turn
+    def allreduce_coalesced(self, tensors: Any, opts: Any = None) -> dist.Work:
+        self._each(functools.partial(self._reduce, scatter=False), tensors, tensors, opts)
+        return self._work(tensors, opts)
 
     @_in_turn
     def reduce_scatter_single(self, output: Any, input: Any, opts: Any = None) -> dist.Work:
-        return self._reduce(output, input, opts, scatter=True)
+        self._reduce(output, input, opts, scatter=True)
+        return self._work([output], opts)
+
+    @_in_turn
+    def reduce_scatter_single_coalesced(
+        self, outputs: Any, inputs: Any, opts: Any = None
+    ) -> dist.Work:
+        self._each(functools.partial(self._reduce, scatter=True), outputs, inputs, opts)
+        return self._work(outputs, opts)
 
     @_in_turn
     def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
-        return self._reduce(_only(outputs), _joined(_only(inputs)), opts, scatter=True)
+        """Unequal tensors are padded to the longest."""
+        dst, parts = _only(outputs), _only(inputs)
+        lengths = _lengths(parts, dst, self.rank(), self.size())
+        longest = max(lengths)
+        src = _joined([_padded(part, longest) for part in parts])
+        whole = dst if dst.numel() == longest else dst.new_empty(longest)
+        self._reduce(whole, src, opts, _unequal(lengths), scatter=True)
+        if whole is not dst:
+            dst.detach().copy_(whole[: dst.numel()].view(dst.shape))
+        return self._work(outputs, opts)
 
     @_in_turn
     def all_gather_single(self, output: Any, input: Any, opts: Any = None) -> dist.Work:
-        return self._run(output, opts, lambda on, out: on.all_gather(out, input.contiguous()))
+        self._gather(output, input, opts)
+        return self._work([output], opts)
+
+    @_in_turn
+    def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
+        self._each(self._gather, outputs, inputs, opts)
+        return self._work(outputs, opts)
 
     @_in_turn
     def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
-        parts, src = _only(outputs), _only(inputs)
+        self._gather_list(_only(outputs), _only(inputs), opts)
+        return self._work(_only(outputs), opts)
 
-        def call(on: Communicator, flat: torch.Tensor) -> None:
-            on.all_gather(flat, src.contiguous())
-            _split_into(flat, parts)
-
-        return self._run(src.new_empty(sum(part.numel() for part in parts)), opts, call, parts)
+    @_in_turn
+    def allgather_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
+        """`outputs` has a list for each rank, with a tensor for each input."""
+        if len(counts := {len(of_rank) for of_rank in outputs}) > 1:
+            raise ArgumentError(f"the lists have {sorted(counts)} outputs: give each {len(inputs)}")
+        self._each(self._gather_list, list(zip(*outputs, strict=True)), inputs, opts)
+        return self._work(list(_tensors_in(outputs)), opts)
 
     @_in_turn
     def all_to_all_single(
@@ -271,9 +356,8 @@ class ProcessGroup(dist.ProcessGroup):
             return [tensor.numel() // self.size()] * self.size()
 
         sizes = counts(output, output_splits), counts(input, input_splits)
-        return self._run(
-            output, opts, lambda on, out: on.all_to_all(out, input.contiguous(), *sizes)
-        )
+        self._run(output, lambda on, out: on.all_to_all(out, input.contiguous(), *sizes))
+        return self._work([output], opts)
 
     @_in_turn
     def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:
@@ -283,12 +367,21 @@ class ProcessGroup(dist.ProcessGroup):
             on.all_to_all(flat, _joined(inputs), receives, sends)
             _split_into(flat, outputs)
 
-        return self._run(outputs[0].new_empty(sum(receives)), opts, call, outputs)
+        self._run(outputs[0].new_empty(sum(receives)), call)
+        return self._work(outputs, opts)
 
     @_in_turn
     def broadcast(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
         root = 0 if opts is None else opts.rootRank
-        return self._run(_only(tensors), opts, lambda on, out: on.broadcast(out, root))
+        self._run(_only(tensors), lambda on, out: on.broadcast(out, root))
+        return self._work(tensors, opts)
+
+    def _start_coalescing(self, device: torch.device) -> None:
+        """Calls are queued as they come, so there is nothing to hold back."""
+
+    def _end_coalescing(self, device: torch.device) -> dist.Work:
+        # A future follows the streams of its tensors' devices, so it is given one.
+        return self._work([torch.empty(1, device=device)], None)
 
     def barrier(self, opts: Any = None) -> dist.Work:
         """Waits on the host for every rank, and for the collectives on its GPU."""
@@ -300,7 +393,9 @@ class ProcessGroup(dist.ProcessGroup):
 
     # These are their names before PyTorch 2.13.
     _reduce_scatter_base = reduce_scatter_single  # type: ignore[assignment]
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced  # type: ignore[assignment]
     _allgather_base = all_gather_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced  # type: ignore[assignment]
     alltoall_base = all_to_all_single  # type: ignore[assignment]
 
     send, recv, recv_anysource = _missing("send"), _missing("recv"), _missing("recv")

@@ -249,7 +249,10 @@ def reduce_by(op, dtype):
             (lambda group: dist.reduce(torch.ones(4), 0, group=group), "no reduce"),
             (reduce_by(dist._make_nccl_premul_sum(2.0), torch.float32), "PREMUL_SUM"),
             (lambda group: dist.all_to_all_single(*torch.ones(2, 97), group=group), "97 rows"),
-            (lambda group: dist.all_gather([torch.ones(4)], torch.ones(4), group), "dst has 4"),
+            (
+                lambda group: dist.all_gather([torch.ones(4)], torch.ones(4), group),
+                "give . tensors",
+            ),
         ]
     ]
     + [
