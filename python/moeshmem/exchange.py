@@ -1,21 +1,30 @@
 """Dispatch and combine."""
 
+import ctypes
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from torch import is_grad_enabled
+from torch.compiler import is_dynamo_compiling
 from typing_extensions import Self, Unpack
 
-from . import _abi
+from . import _abi, _traced
 from ._arguments import Arguments, DispatchOptions, raw_batch
-from ._compiler import untraced
+from ._compiler import inlined, untraced
 from ._library import calls, check, fetch, integer
 from ._memory import Claim
+from ._registry import Description
+from ._traced import TracedBatch
 from .batch import Arrays, Batch, Routing
 from .config import Config
 from .errors import ArgumentError, HeapFullError
 from .pe import PE
+
+# These save lookups in the usual calls. Setting a field is quicker than passing it.
+_RawBatch, _BATCH_SIZE = _abi.Batch, _abi.Batch.SIZE
+_RawOutput, _OUTPUT_SIZE = _abi.Output, _abi.Output.SIZE
 
 
 @untraced
@@ -25,6 +34,9 @@ class Exchange:
     Every PE makes every call, even with no tokens. On a GPU a call queues kernels on the
     current stream and can be captured in a graph; what a kernel finds wrong comes from `check` or
     `wait`. On the CPU a call does its work before it returns, and raises those errors itself.
+
+    Under torch.compile, and for tokens or weights that require a gradient, `dispatch` and `combine`
+    are operators. The batch's tensors are then copies, which outlive the lane's later batches.
     """
 
     def __init__(self, pe: PE, config: Config) -> None:
@@ -40,6 +52,8 @@ class Exchange:
             raise HeapFullError(
                 f"{error}. What was closed or freed keeps its memory while any PE has tensors of it"
             ) from None
+        # ctypes would otherwise convert the handle in every call.
+        self._c_handle = ctypes.c_uint64(self._handle)
         self.pe = pe
         self.config = config
         self.local_experts = config.local_experts(pe.rank, pe.size)
@@ -48,7 +62,10 @@ class Exchange:
         self._arguments = Arguments(config, pe.device, pe.size, len(self.local_experts))
         # Each lane's latest options. The receive writes to some, even if the caller has let go.
         self._kept: dict[int, object] = {}
+        self._new_output = torch.empty(0, dtype=torch.bfloat16, device=pe.device).new_empty
+        self._description = Description(self)
 
+    @inlined
     def dispatch(
         self,
         rows: torch.Tensor,
@@ -76,9 +93,16 @@ class Exchange:
         counts: [local experts] in int32. In the layouts by expert it gets the batch's counts.
         tag: 0 to 2**32 - 1, such as the layer. The batch fails if the PEs' tags differ.
         """
+        if is_dynamo_compiling() or (
+            is_grad_enabled()
+            and (getattr(rows, "requires_grad", False) or getattr(weights, "requires_grad", False))
+        ):
+            return _traced.dispatch(self, rows, ids, weights, lane, options)
         if not options and (tokens := self._arguments.plain_tokens(rows, ids, weights, lane)):
-            raw = _abi.Batch(_abi.Batch.SIZE)
-            check(calls.dispatch(self._handle, self.pe._stream(), tokens, raw))
+            raw = _RawBatch()
+            raw.size = _BATCH_SIZE
+            if status := calls.dispatch(self._c_handle, self.pe._stream(), tokens, raw):
+                check(status)
             return Batch(self._arrays, raw, lane, tokens.count)
         return self._dispatch("dispatch", rows, ids, weights, lane, options)
 
@@ -114,6 +138,7 @@ class Exchange:
             into = self._arguments.destination(batch, rows, scales, ids, weights, sources)
         check(calls.dispatch_receive(self._handle, self.pe._stream(), raw, into))
 
+    @inlined
     def combine(
         self,
         batch: Batch,
@@ -139,17 +164,29 @@ class Exchange:
             up into `weight_sums`, which is [tokens, top_k] in FP32.
         ids: the dispatch's as they are now, by expert. An entry that has become -1 is skipped.
         """
-        if results is result_weights is None and type(batch) is Batch:
-            raw, sent = batch._raw, None
-        else:
+        if type(batch) is not Batch or is_dynamo_compiling():
+            return _traced.combine(
+                self, batch, out, results, weights, result_weights, weight_sums, ids
+            )
+        raw, sent, stream = batch._raw, None, self.pe._stream()
+        if not results is result_weights is None:
             raw, sent = self._results("combine", batch, results, result_weights)
-        stream = self.pe._stream()
         try:
-            out, output = self._arguments.output(batch, out, weights, weight_sums, ids)
+            if weights is weight_sums is ids is out is None:
+                out, output = self._new_output(batch.tokens, self.config.hidden), _RawOutput()
+                output.size, output.rows = _OUTPUT_SIZE, out.data_ptr()
+            else:
+                out, output = self._arguments.output(batch, out, weights, weight_sums, ids)
         except Exception:
             calls.combine_send(self._handle, stream, raw, sent)
             raise
-        check(calls.combine(self._handle, stream, raw, sent, output))
+        if status := calls.combine(self._c_handle, stream, raw, sent, output):
+            check(status)
+        # Looking in the cache takes a third of the time of `batch.results`.
+        if results is None and (results := self._arrays.cache.get(batch.lane)) is None:
+            results = self._arrays.cache[batch.lane] = batch.results
+        if results.requires_grad or (weights is not None and weights.requires_grad):
+            return _traced.dead_end(out, batch, results, weights)
         return out
 
     def combine_send(
@@ -243,7 +280,7 @@ class Exchange:
         self._arrays.cache.clear()
         claim = weakref.ref(self._arrays.claim if keep_tensors else Claim())
         self.pe._releases.add(claim, calls.exchange_close, self._handle)
-        self._handle, self._arrays.claim = 0, Claim()
+        self._handle, self._c_handle.value, self._arrays.claim = 0, 0, Claim()
         self.pe._synchronize()
         self.pe._releases.run_unclaimed()
 
@@ -274,6 +311,8 @@ class Exchange:
         self, call: str, batch: Batch, results: torch.Tensor | None, weights: torch.Tensor | None
     ) -> tuple[Any, Any]:
         try:
+            if results is None and type(batch) is TracedBatch:
+                results = batch.results
             return raw_batch(batch), self._arguments.results(batch, results, weights)
         except Exception:
             self._refuse(call, getattr(batch, "lane", None))
@@ -294,8 +333,10 @@ class Exchange:
         return batch
 
     def _send(self, call: Callable[..., int], tokens: Any, kept: object) -> Batch:
-        raw, lane = _abi.Batch(_abi.Batch.SIZE), tokens.lane
-        check(call(self._handle, self.pe._stream(), tokens, raw))
+        raw, lane = _RawBatch(), tokens.lane
+        raw.size = _BATCH_SIZE
+        if status := call(self._c_handle, self.pe._stream(), tokens, raw):
+            check(status)
         self._kept[lane] = kept
         return Batch(self._arrays, raw, lane, tokens.count)
 

@@ -68,6 +68,13 @@ def pe(world):
         yield pe
 
 
+@pytest.fixture(scope="module")
+def patient_pe(world):
+    """For ranks that compile between their calls."""
+    with moeshmem.PE(world, heap_bytes=1 << 24, timeout=300) as pe:
+        yield pe
+
+
 @pytest.fixture
 def tokens(request, pe):
     """This rank's tokens for the test module's SHAPE."""
