@@ -21,7 +21,7 @@ PROMPTS = ["The capital of France is", "Water boils at", "The largest planet is"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a name on the Hugging Face hub, or a folder")
-    parser.add_argument("--tokens", type=int, default=16, help="how many to generate")
+    parser.add_argument("--tokens", type=int, default=16, help="the most to generate")
     arguments = parser.parse_args()
 
     dist.init_process_group("gloo")
@@ -35,9 +35,7 @@ def main() -> None:
         exchange = moeshmem.nn.parallelize(model, pe, config.max_tokens)
         model.to(pe.device)
         prompt = tokenizer(PROMPTS[pe.rank % len(PROMPTS)], return_tensors="pt").to(pe.device)
-        # Every PE must take the same number of steps.
-        steps = {"min_new_tokens": arguments.tokens, "max_new_tokens": arguments.tokens}
-        output = model.generate(**prompt, **steps, do_sample=False)
+        output = model.generate(**prompt, max_new_tokens=arguments.tokens, do_sample=False)
         exchange.wait()
         print(
             f"PE {pe.rank}, with experts {exchange.local_experts}: {tokenizer.decode(output[0])!r}"

@@ -6,7 +6,7 @@ import transformers
 
 import moeshmem
 import moeshmem.nn
-from workload import raises, same
+from workload import raises
 
 SMALL = {
     "vocab_size": 128,
@@ -34,15 +34,69 @@ MODELS = {
     },
     "qwen3_moe": {"num_experts": 19, "num_experts_per_tok": 4, "moe_intermediate_size": 32},
     "mixtral": {"num_local_experts": 8, "num_experts_per_tok": 2},
+    "gemma4_text": {
+        "enable_moe_block": True,
+        "num_experts": 8,
+        "top_k_experts": 2,
+        "moe_intermediate_size": 32,
+        "head_dim": 16,
+        "global_head_dim": 16,
+        "vocab_size_per_layer_input": 128,
+        "hidden_size_per_layer_input": 8,
+    },
 }
 
 
-def make_model(name, **settings):
+def make_model(name, dtype=torch.bfloat16, **settings):
     torch.manual_seed(1)
-    config = transformers.AutoConfig.for_model(name, **SMALL, **settings)
+    config = transformers.AutoConfig.for_model(name, **SMALL | settings)
     return transformers.AutoModelForCausalLM.from_config(
-        config, dtype=torch.bfloat16, attn_implementation="eager"
+        config, dtype=dtype, attn_implementation="eager"
     ).eval()
+
+
+def mixtral(**settings):
+    return make_model("mixtral", **MODELS["mixtral"] | settings)
+
+
+def llama4(top_k, layers=1):
+    sizes = {"intermediate_size_mlp": 32, "head_dim": 16, "num_hidden_layers": layers}
+    return make_model("llama4_text", num_local_experts=5, num_experts_per_tok=top_k, **sizes)
+
+
+def pruned():
+    """Its layers differ in their experts and choices, and the last has none on some ranks."""
+    model = mixtral()
+    for n, (experts, top_k) in {1: (5, 3), 2: (1, 1)}.items():
+        other = mixtral(num_local_experts=experts, num_experts_per_tok=top_k)
+        model.model.layers[n].mlp = other.model.layers[n].mlp
+    return model
+
+
+def shared():
+    model = mixtral(num_hidden_layers=2)
+    model.model.layers[1].mlp.experts = model.model.layers[0].mlp.experts
+    return model
+
+
+def latent():
+    sizes = {"moe_latent_size": 24, "moe_intermediate_size": 32, "n_routed_experts": 4}
+    sizes["moe_shared_expert_intermediate_size"] = 8
+    return make_model("nemotron_h", layers_block_type=["moe"], num_hidden_layers=1, **sizes)
+
+
+def blocks(model):
+    return [module for module in model.modules() if hasattr(module, "experts")]
+
+
+def call(block, rows):
+    out = block(rows)
+    return out[0] if isinstance(out, tuple) else out
+
+
+def close(got, wanted):
+    assert got.dtype == wanted.dtype
+    assert (got - wanted).float().norm() <= 0.02 * wanted.float().norm()
 
 
 def run(model, prompt):
@@ -68,7 +122,7 @@ def test_logits_match_one_process(pe, name):
         got, choices = run(model.to(pe.device), prompt)
         exchange.wait()
 
-    kept = model.model.layers[-1].mlp.experts.local.down_proj
+    kept = blocks(model)[-1].experts.local.down_proj
     assert len(kept) == len(exchange.local_experts)
     # Rounding can tip a later router's near tie, which changes the rest of that sequence.
     alike = (choices == wanted_choices).all(1).view(prompt.shape).cummin(1)[0].flatten()
@@ -76,6 +130,72 @@ def test_logits_match_one_process(pe, name):
     print(f"{name}: worst error {errors[alike].max():.4f} in {alike.sum()} of {len(alike)} tokens")
     assert alike.float().mean() > 0.7
     assert errors[alike].max() < 0.04
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pytest.param(lambda: llama4(1), id="llama4"),
+        pytest.param(lambda: llama4(2), id="llama4-top2"),
+        pytest.param(lambda: mixtral(dtype=torch.float16, num_hidden_layers=1), id="fp16"),
+        pruned,
+        shared,
+        latent,
+    ],
+)
+def test_each_block_and_its_gradients_match_one_process(patient_pe, make):
+    pe, whole, model = patient_pe, make().to(patient_pe.device), make()
+    shape, random = (pe.size, 2, 6, 64), torch.Generator().manual_seed(2)
+    rows, pulls = (torch.randn(shape, generator=random).to(pe.device, model.dtype) for _ in "ab")
+
+    def step(block, rank):
+        given = rows[rank, :1].clone().requires_grad_()
+        out = call(block, given)
+        out.backward(pulls[rank, :1].view_as(out))
+        return out, given.grad
+
+    with moeshmem.nn.parallelize(model, pe, max_tokens=6):
+        for plain, block in zip(blocks(whole), blocks(model.to(pe.device)), strict=True):
+            wanted = [step(plain, rank) for rank in range(pe.size)][pe.rank]
+            for got, each in zip(step(block, pe.rank), wanted, strict=True):
+                close(got, each)
+            with torch.no_grad():
+                close(call(block, rows[pe.rank, :1]), wanted[0])
+            counts = [len(part) for part in plain.experts.down_proj.tensor_split(pe.size)]
+            wanted = plain.experts.down_proj.grad.split(counts)[pe.rank]
+            close(block.experts.local.down_proj.grad, wanted)
+
+
+def test_experts_learn_behind_frozen_layers_though_some_ranks_get_no_rows(pe):
+    whole, model = (mixtral(num_hidden_layers=1) for _ in "ab")
+    rows = torch.randn(4, 64, generator=torch.Generator().manual_seed(3)).to(pe.device).bfloat16()
+    ids = torch.zeros(4, 1, dtype=torch.int64, device=pe.device)
+    with moeshmem.nn.parallelize(model, pe, max_tokens=4):
+        plain, experts = (blocks(each.to(pe.device))[0].experts for each in (whole, model))
+        for each in plain, experts:
+            each(rows, ids, torch.ones_like(rows[:, :1])).sum().backward()
+    wanted = (pe.size * plain.down_proj.grad).tensor_split(pe.size)[pe.rank]
+    close(experts.local.down_proj.grad, wanted)
+
+
+def test_ranks_generate_for_as_long_as_each_needs(patient_pe):
+    pe, model = patient_pe, mixtral(num_hidden_layers=2, eos_token_id=None)
+    prompt = (torch.arange(3 + pe.rank, device=pe.device) + 7 * pe.rank)[None]
+    options = {"do_sample": False, "return_dict_in_generate": True, "output_logits": True}
+    with moeshmem.nn.parallelize(model, pe, max_tokens=64):
+        model.to(pe.device)
+        together = model.generate(prompt, max_new_tokens=5, **options)
+        for steps in 1 + 2 * (pe.rank % 3), 5 - 2 * (pe.rank % 3):
+            apart = model.generate(prompt, max_new_tokens=steps, **options)
+            # Without this, a rank's next generate could stand in for the steps it left out.
+            pe.barrier()
+            assert len(apart.logits) == steps
+            close(torch.cat(apart.logits), torch.cat(together.logits[:steps]))
+
+        kind = moeshmem.MismatchError if pe.rank else ValueError
+        with pytest.raises(kind):
+            model.generate(prompt, max_new_tokens=2 if pe.rank else -1)
+        close(model.generate(prompt, max_new_tokens=1, **options).logits[0], together.logits[0])
 
 
 def test_the_experts_work_in_a_graph(pe, gpu):
@@ -93,14 +213,24 @@ def test_the_experts_work_in_a_graph(pe, gpu):
         torch.testing.assert_close(out, block(rows), rtol=0.02, atol=0.05)
 
 
-def test_a_compiled_layer_gives_the_same_output(world):
-    model = make_model("mixtral", **MODELS["mixtral"])
-    with moeshmem.PE(world, heap_bytes=1 << 22, timeout=300) as pe, torch.no_grad():
-        prompt = (torch.arange(6, device=pe.device) + pe.rank)[None]
-        moeshmem.nn.parallelize(model, pe, max_tokens=8)
-        block = model.to(pe.device).model.layers[0].mlp
-        rows = model.model.embed_tokens(prompt)
-        same(torch.compile(block, backend="aot_eager")(rows), block(rows))
+def test_a_whole_model_compiles_into_one_graph(patient_pe):
+    pe, model = patient_pe, mixtral(num_hidden_layers=1, experts_implementation="batched_mm")
+    prompt = (torch.arange(6, device=pe.device) + pe.rank)[None]
+    with moeshmem.nn.parallelize(model, pe, max_tokens=8), torch.no_grad():
+        compiled = torch.compile(model.to(pe.device), backend="aot_eager", fullgraph=True)
+        close(compiled(prompt, use_cache=False).logits, model(prompt).logits)
+
+
+def test_llama4s_blocks_share_one_compiled_graph(patient_pe):
+    pe, model = patient_pe, llama4(1, layers=2)
+    rows = torch.randn(1, 6, 64, generator=torch.Generator().manual_seed(pe.rank))
+    rows = rows.to(pe.device, model.dtype)
+    wanted = [call(block, rows) for block in blocks(model.to(pe.device))]
+    compiled = torch.compile(call, backend="aot_eager", fullgraph=True)
+    with moeshmem.nn.parallelize(model, pe, max_tokens=8), torch.no_grad():
+        for n, block in enumerate(blocks(model)):
+            with torch.compiler.set_stance("fail_on_recompile" if n else "default"):
+                close(compiled(block, rows), wanted[n])
 
 
 def test_one_ranks_experts_are_not_saved_as_the_model(pe, tmp_path):
@@ -113,6 +243,31 @@ def test_one_ranks_experts_are_not_saved_as_the_model(pe, tmp_path):
 def test_models_that_are_refused(pe):
     with raises(moeshmem.ArgumentError, "no module named `experts`"):
         moeshmem.nn.parallelize(make_model("llama"), pe, max_tokens=8)
-    model = make_model("mixtral", **MODELS["mixtral"])
-    with moeshmem.nn.parallelize(model, pe, 8), raises(moeshmem.ArgumentError, "no_grad"):
-        model.to(pe.device)(torch.zeros(1, 4, dtype=torch.int64, device=pe.device))
+    model = mixtral()
+    with moeshmem.nn.parallelize(model, pe, 8), raises(moeshmem.ArgumentError, "already"):
+        moeshmem.nn.parallelize(model, pe, 8)
+
+
+def with_an_odd_last_layer():
+    model = mixtral()
+    blocks(model)[-1].experts.forward = lambda rows: rows
+    return model
+
+
+def with_a_smaller_last_layer():
+    model = mixtral()
+    model.model.layers[-1].mlp = blocks(mixtral(num_local_experts=4))[0]
+    return model
+
+
+@pytest.mark.usefixtures("several")
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [(with_an_odd_last_layer, "layers.2.mlp.experts is a"), (with_a_smaller_last_layer, "differ")],
+)
+def test_if_one_rank_is_refused_no_model_changes(pe, make, words):
+    model = mixtral() if pe.rank else make()
+    before = copy.deepcopy(model.state_dict())
+    with raises(moeshmem.Error, None if pe.rank else words):
+        moeshmem.nn.parallelize(model, pe, 8)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)

@@ -212,7 +212,7 @@ class Experts(torch.nn.Module):
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [("gradient", "no_grad"), ("weights", "NoneType"), ("experts", "no memory"), ("skip", "tag")],
+    [("width", "128"), ("weights", "NoneType"), ("experts", "no memory"), ("skip", "tag")],
 )
 def test_the_layers_of_a_model(cpu, fault, words):
     with moeshmem.Exchange(cpu, SHAPE) as exchange:
@@ -220,7 +220,7 @@ def test_the_layers_of_a_model(cpu, fault, words):
 
         def step(bad):
             rows, ids, weights = make_tokens(SHAPE, cpu.rank)
-            rows.requires_grad_(bad and fault == "gradient")
+            rows = rows[:, :64] if bad and fault == "width" else rows
             layers[0].local.fault = MemoryError("no memory") if bad and fault == "experts" else None
             layers[bad and fault == "skip"](
                 rows, ids, None if bad and fault == "weights" else weights
