@@ -19,11 +19,24 @@ from ._compiler import collective_operator
 from ._library import calls
 from ._registry import ARRAYS, exchange_named
 from .batch import Batch, Routing
+from .config import Config
 from .errors import UnsupportedError
 
 # The arrays, and then the load, handle, routing and link. A schema needs them written out.
 Dispatched = tuple[
-    Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
+    Tensor,
 ]
 
 
@@ -34,6 +47,11 @@ class _Handle(ctypes.Structure):
         ("lane", ctypes.c_int64),
         ("tag", ctypes.c_int64),
     )
+
+
+def scales_option(config: Config) -> str:
+    """No format takes both kinds of scale, so the operator has one argument for them."""
+    return "global_scale" if config.rows == "nvfp4" else "scales"
 
 
 def raw_batch_in(handle: Tensor) -> Any:
@@ -91,7 +109,12 @@ def dispatch(
         raise
     *copies, load, handle, memory, _ = outputs
     tag = tag if tag_tensor is None else int(tag_tensor)
-    options = {"scales": scales, "mask": mask, "replicas": replicas, "tag": tag}
+    options = {
+        scales_option(exchange.config): scales,
+        "mask": mask,
+        "replicas": replicas,
+        "tag": tag,
+    }
     options["load"] = load if counts_load else None
     batch = exchange._dispatch("dispatch", rows, ids, weights, lane, options)
     for array, copy in zip(ARRAYS, copies, strict=True):

@@ -17,7 +17,17 @@ from .config import Config
 from .errors import ArgumentError, ClosedError
 from .pe import PE
 
-ARRAYS = ("rows", "weights", "scales", "ids", "counts", "offsets", "sources", "source_counts")
+ARRAYS = (
+    "rows",
+    "weights",
+    "scales",
+    "ids",
+    "counts",
+    "offsets",
+    "sources",
+    "source_counts",
+    "row_scales",
+)
 
 
 class Exchange(Protocol):

@@ -47,6 +47,7 @@ class TracedBatch(Batch):
     rows, scales, ids, weights = map(_copy_of, ("rows", "scales", "ids", "weights"))
     counts, offsets = _copy_of("counts"), _copy_of("offsets")
     sources, source_counts = _copy_of("sources"), _copy_of("source_counts")
+    row_scales = _copy_of("row_scales")
 
     @property
     def capacity(self) -> int:
@@ -90,7 +91,8 @@ def _takes(exchange: Exchange, name: str, value: Any) -> bool:
         return allowed and _is_like(exchange, value, torch.int32, len(exchange.local_experts))
     if name == "rows":
         return value is not None and _is_local(exchange, value) and value.dim() == 2
-    return name in ("ids", "weights", "scales", "mask", "replicas") and _is_local(exchange, value)
+    scales = _operators.scales_option(exchange.config)
+    return name in ("ids", "weights", scales, "mask", "replicas") and _is_local(exchange, value)
 
 
 def dispatch(
@@ -111,7 +113,7 @@ def dispatch(
         # The caller may reuse these as soon as the dispatch has read them.
         ids = sent_ids = None if ids is None else ids.clone()
         sent_weights = None if weights is None else weights.clone()
-    tables = given.get("scales"), given.get("mask"), given.get("replicas")
+    tables = given.get(_operators.scales_option(config)), given.get("mask"), given.get("replicas")
     tags = (0, tag) if isinstance(tag, Tensor) else (tag, None)
     outputs = _operators.dispatch(
         exchange._description.name,

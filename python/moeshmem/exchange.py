@@ -91,6 +91,7 @@ class Exchange:
             logical. A graph reads it at each replay, so it can change between steps.
         load: [local experts] in int32, to which each one's tokens are added.
         counts: [local experts] in int32. In the layouts by expert it gets the batch's counts.
+        global_scale: one FP32, for "nvfp4" rows. A graph reads it at each replay.
         tag: 0 to 2**32 - 1, such as the layer. The batch fails if the PEs' tags differ.
         """
         if is_dynamo_compiling() or (

@@ -126,3 +126,20 @@ def test_inductor(patient_pe, gpu):
 def test_the_drop_in(pe, world):
     with open_buffer(world, 0, 1 << 24, True) as buffer:
         check_compiled(pe, lambda *tokens: decode_step(buffer, SHAPE, tokens, hooks=True) + 0)
+
+
+@pytest.mark.parametrize("scales", ["e4m3", "per_token"])
+def test_nvfp4(patient_pe, scales):
+    shape = dataclasses.replace(SHAPE, rows="nvfp4", scales=scales)
+    tokens = make_tokens(shape, patient_pe.rank).to(patient_pe.device)
+    factor = torch.tensor([300.0], device=patient_pe.device) if scales == "e4m3" else None
+
+    def step(*tokens):
+        batch = exchange.dispatch(*tokens, global_scale=factor)
+        used = batch.ids >= 0
+        last = batch.scales[:, 0] if scales == "e4m3" else batch.row_scales
+        return batch.rows * used[:, None], torch.where(used, last, 0)
+
+    with moeshmem.Exchange(patient_pe, shape) as exchange:
+        for got, wanted in zip(whole(step)(*tokens), step(*tokens), strict=True):
+            same(got, wanted)

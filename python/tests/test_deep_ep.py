@@ -134,6 +134,12 @@ def test_deep_eps_default_buffer_holds_its_default_batch_in_one_round(per_machin
     assert room.heap_bytes(8, per_machine=per_machine) <= 2 * 10**9
 
 
+def test_options_that_change_nothing_are_accepted(pe, world, tokens):
+    with open_buffer(world, 1 << 22, use_fabric=True, enable_shrink=False) as buffer:
+        rows = dispatch(buffer, tokens.rows, tokens, overlap=False, src_signal_expect_value=0)[0]
+        same(rows, gathered(SHAPE, pe)[0].rows)
+
+
 def test_a_handle_may_be_stored_as_its_tensors(pe, normal, tokens):
     rows, *_, handle = dispatch(normal, tokens.rows, tokens)
     stored = [tensor.clone() for tensor in handle]
@@ -276,7 +282,6 @@ def test_low_latency_graphs_mix_with_eager_calls_on_other_ranks(pe, quick, gpu, 
 def test_what_is_missing_is_refused_by_name(pe, world, quick, tokens):
     for name, call in {
         "enable_shrink": lambda: deep_ep.Buffer(world, enable_shrink=True),
-        "use_fabric": lambda: deep_ep.Buffer(world, use_fabric=True),
         "use_mxfp4": lambda: low_latency(quick, tokens, use_mxfp4=True),
         "wait_recv_cost": lambda: low_latency(
             quick, tokens, dispatch_wait_recv_cost_stats=tokens.ids

@@ -262,7 +262,9 @@ class EpDispatchCombineOp:
             raise
         self._stage, self._counts_experts = "idle", counts_experts
         exchange = self._exchange or self._open(*sizes)
-        self._batch = batch = getattr(exchange, call)(rows, indices, weights, scales=scales)
+        self._batch = batch = exchange._dispatch(
+            call, rows, indices, weights, 0, {"scales": scales}
+        )
         self._stage = "rows sent"
         if call == "dispatch":
             self._count(exchange, batch, counts_experts)
