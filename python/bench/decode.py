@@ -4,17 +4,19 @@
 
 A step is a dispatch of BF16 tokens as FP8 and then a combine. The drop-in's calls are split, with
 each hook called at once, and its results lie in the caller's own tensor. The native calls are
-whole, with results in the heap. On a GPU steps are replayed from a graph, and processes that share
-one need MPS. It prints one JSON object for each figure, and fails if an output is wrong.
+whole, with results in the heap. ElasticBuffer never quantises, so it and the native calls in its
+layout are given FP8 rows. On a GPU steps are replayed from a graph, and processes that share one
+need MPS. It prints one JSON object for each figure, and fails if an output is wrong.
 """
 
 import argparse
+import functools
 import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -38,12 +40,17 @@ class Tokens:
     ids: Tensor
     weights: Tensor
     out: Tensor
+    quantized: tuple[Tensor, Tensor]
 
     @classmethod
     def random(cls, count: int, flags: argparse.Namespace, device: torch.device) -> "Tokens":
         rows = torch.randn(count, flags.hidden, dtype=torch.bfloat16, device=device)
         ids = torch.rand(count, flags.experts, device=device).topk(flags.topk).indices
-        return cls(rows, ids, torch.rand(count, flags.topk, device=device), torch.empty_like(rows))
+        groups = rows.float().view(count, -1, GROUP_CHANNELS)
+        scales = groups.abs().amax(2) / 448
+        codes = (groups / scales[..., None]).flatten(1).to(torch.float8_e4m3fn)
+        weights = torch.rand(count, flags.topk, device=device)
+        return cls(rows, ids, weights, torch.empty_like(rows), (codes, scales))
 
     def wrong(self) -> int:
         gain = (self.weights * (self.ids + 1)).sum(1, keepdim=True)
@@ -90,11 +97,45 @@ class DropIn:
         self._buffer.destroy()
 
 
+class Elastic:
+    name = "ElasticBuffer"
+
+    def __init__(self, flags: argparse.Namespace, device: torch.device) -> None:
+        self._buffer = deep_ep.ElasticBuffer(
+            dist.group.WORLD,
+            num_max_tokens_per_rank=max(flags.tokens),
+            hidden=flags.hidden,
+            device=device,
+        )
+        self.pe, self._experts = self._buffer._pe, flags.experts
+
+    def step(self, tokens: Tokens, run_experts: bool) -> None:
+        received, ids, weights, handle, _ = self._buffer.dispatch(
+            tokens.quantized,
+            tokens.ids,
+            tokens.weights,
+            num_experts=self._experts,
+            num_max_tokens_per_rank=len(tokens.ids),
+            do_cpu_sync=False,
+        )
+        if run_experts:
+            first = self.pe.rank * self._experts // self.pe.size
+            gain = ((first + ids + 1) * weights * (ids >= 0)).sum(1, keepdim=True)
+            self._results = (dequantized(*received) * gain).bfloat16()
+        tokens.out.set_(self._buffer.combine(self._results, handle)[0])
+
+    def close(self) -> None:
+        self._buffer.destroy()
+
+
 class Native:
     def __init__(
-        self, layout: Literal["expert", "rank"], flags: argparse.Namespace, device: torch.device
+        self,
+        layout: Literal["expert", "rank", "compact"],
+        flags: argparse.Namespace,
+        device: torch.device,
     ) -> None:
-        self.name = f"native, by {layout}"
+        self.name = "native, compact" if layout == "compact" else f"native, by {layout}"
         config = moeshmem.Config(
             hidden=flags.hidden,
             experts=flags.experts,
@@ -103,14 +144,19 @@ class Native:
             rows="fp8",
             layout=layout,
         )
+        if layout == "compact":
+            scale_bytes = 4 * flags.hidden // GROUP_CHANNELS
+            config = replace(config, rows="opaque", row_bytes=flags.hidden, scale_bytes=scale_bytes)
         self.pe = moeshmem.PE(device=device, heap_bytes=config.heap_bytes(dist.get_world_size()))
         self._exchange = moeshmem.Exchange(self.pe, config)
 
     def step(self, tokens: Tokens, run_experts: bool) -> None:
-        batch = self._exchange.dispatch(tokens.rows, tokens.ids, tokens.weights)
+        config = self._exchange.config
+        rows, scales = tokens.quantized if config.row_bytes else (tokens.rows, None)
+        batch = self._exchange.dispatch(rows, tokens.ids, tokens.weights, scales=scales)
         if run_experts:
-            config, gain = self._exchange.config, batch.ids + 1
-            if config.layout == "rank":
+            gain = batch.ids + 1
+            if config.layout != "expert":
                 is_local = batch.ids // (config.experts // self.pe.size) == self.pe.rank
                 gain = (gain * batch.weights * is_local).sum(1)
             batch.results.copy_(dequantized(batch.rows, batch.scales) * gain[:, None])
@@ -118,6 +164,15 @@ class Native:
 
     def close(self) -> None:
         self.pe.close()
+
+
+VARIANTS: list[Callable[[argparse.Namespace, torch.device], DropIn | Elastic | Native]] = [
+    DropIn,
+    functools.partial(Native, "expert"),
+    functools.partial(Native, "rank"),
+    Elastic,
+    functools.partial(Native, "compact"),
+]
 
 
 def rendezvous(device: torch.device) -> None:
@@ -161,7 +216,7 @@ def time_steps(step: Callable[[], None], device: torch.device, replays: int) -> 
     return float(statistics.median(times.tolist())) / (replays * STEPS_PER_GRAPH)
 
 
-def measure(variant: DropIn | Native, tokens: Tokens, replays: int) -> int:
+def measure(variant: DropIn | Elastic | Native, tokens: Tokens, replays: int) -> int:
     """Prints a figure, and returns how many outputs were wrong."""
     device = tokens.rows.device
     # Every step routes alike, so the experts' first results serve for all.
@@ -213,8 +268,8 @@ def main() -> None:
         device = torch.device("cuda", dist.get_rank() % torch.cuda.device_count())
         torch.cuda.set_device(device)
     batches, wrong = [Tokens.random(count, flags, device) for count in flags.tokens], 0
-    for layout in None, "expert", "rank":
-        variant = DropIn(flags, device) if layout is None else Native(layout, flags, device)
+    for make in VARIANTS:
+        variant = make(flags, device)
         wrong += sum(measure(variant, tokens, flags.replays) for tokens in batches)
         variant.close()
     dist.destroy_process_group()

@@ -9,10 +9,10 @@ import torch
 import decode
 
 
-@pytest.mark.parametrize("layout", [None, "expert", "rank"])
-def test_a_decode_step_is_timed_and_checked(pe, layout, capsys):
+@pytest.mark.parametrize("make", decode.VARIANTS)
+def test_a_decode_step_is_timed_and_checked(pe, make, capsys):
     flags = argparse.Namespace(tokens=[3], hidden=256, experts=2 * pe.size, topk=2)
-    way = decode.Native(layout, flags, pe.device) if layout else decode.DropIn(flags, pe.device)
+    way = make(flags, pe.device)
     tokens = decode.Tokens.random(3, flags, pe.device)
     assert decode.measure(way, tokens, replays=1) == 0
     way.close()

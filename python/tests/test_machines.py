@@ -51,3 +51,9 @@ def test_deep_eps_buffer_in_both_modes(world, several, monkeypatch, tokens):
         rows, handle, copies = prefill(buffer, SHAPE, *tokens[:2])
         same(buffer.combine(rows, handle)[0], (tokens.rows.float() * copies).bfloat16())
         same(decode_step(buffer, SHAPE, tokens), layer(tokens))
+
+    # Machines this small need more memory than the buffer first takes.
+    elastic = deep_ep.ElasticBuffer(world, num_max_tokens_per_rank=8, hidden=128)
+    rows, _, _, handle, _ = elastic.dispatch(*tokens, num_experts=24)
+    same(elastic.combine(rows, handle)[0], (tokens.rows.float() * copies).bfloat16())
+    elastic.destroy()

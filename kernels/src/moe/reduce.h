@@ -92,6 +92,8 @@ MOESHMEM_DEVICE void sum_vectors(const Term& term, u32 terms, u32 begin, u32 end
         for (u32 v = 0; v < kVectors; ++v)
           values[i][v] = load(first + i, gpu::min(at + v * kWaveBytes, end - 16));
       }
+      // Without this, AMD's compiler may move each load down to its use, and wait for it alone.
+      if (!gpu::kHasBulkCopy) asm volatile("" ::: "memory");
 #pragma unroll
       for (u32 i = 0; i < kInFlight; ++i) {
         if (first + i >= terms) break;
