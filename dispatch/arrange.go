@@ -46,6 +46,8 @@ type Arrangement struct {
 	// last choice that each PE holds, as DeepEP does, and without them in PE order.
 	TokenIDs     shmem.Buffer
 	WideTokenIDs bool
+	// SavedIDs gets a copy of them, as int64, with the routing.
+	SavedIDs shmem.Buffer
 }
 
 // Arrange copies a received batch in layout External to the caller's arrays. It involves no
@@ -70,7 +72,7 @@ func (ex *Exchange) Arrange(stream shmem.Stream, batch Batch, a Arrangement) (Ro
 		return Routing{}, err
 	}
 	call := plan.Arrange{
-		BatchShape: batch.shape, Rows: a.Rows, Scales: a.Scales, IDs: a.IDs, Weights: a.Weights, Map: a.Map, Totals: a.Totals, Handle: a.Routing,
+		BatchShape: batch.shape, Rows: a.Rows, Scales: a.Scales, IDs: a.IDs, Weights: a.Weights, Map: a.Map, Totals: a.Totals, Handle: a.Routing, SavedIDs: a.SavedIDs,
 		TokenIDs: plan.IDs{Buffer: a.TokenIDs, Wide: a.WideTokenIDs}, ByExpert: a.ByExpert, ZeroPadding: a.ZeroPadding,
 		Capacity: a.Capacity, MapTokens: ex.mapTokens(a.Map), Alignment: a.Alignment, RankStride: a.RankStride,
 		RowWords: ex.plan.ScaleBytes / 4, ColumnWords: 1,
@@ -100,6 +102,10 @@ func (l *lane) checkArrangement(a *Arrangement, routing Routing, shape plan.Batc
 		return ex.refuse("Arrangement.RankStride is %d: use 0 to %d", a.RankStride, maxTokens)
 	case a.ByExpert && (a.IDs.Len() != 0 || a.Rows.Len() != 0 && a.Map.Len() == 0):
 		return ex.refuse("Arrangement.ByExpert is set: give Arrangement.Map, and leave Arrangement.IDs out")
+	case local > abi.MaxArrangedExperts && (a.ByExpert || a.Totals.Len() != 0):
+		return ex.refuse("there are %d local experts: use up to %d, or leave Arrangement.ByExpert and Arrangement.Totals out", local, abi.MaxArrangedExperts)
+	case a.SavedIDs.Len() != 0 && (a.Routing.Len() == 0 || a.TokenIDs.Len() == 0):
+		return ex.refuse("Arrangement.SavedIDs is set: give Arrangement.Routing and Arrangement.TokenIDs too")
 	case a.ZeroPadding && !a.ByExpert:
 		return ex.refuse("Arrangement.ZeroPadding is set, but only experts are padded: set Arrangement.ByExpert too")
 	case a.Routing.Len() != 0:
@@ -120,6 +126,7 @@ func (l *lane) checkArrangement(a *Arrangement, routing Routing, shape plan.Batc
 		{"Arrangement.Weights", a.Weights, a.Capacity, 4 * max(1, plan.OnlyIf(!a.ByExpert, p.TopK)), 4},
 		{"Arrangement.Map", a.Map, 1, 4, 4},
 		{"Arrangement.Totals", a.Totals, 1, 4 * (p.PEs + 3*local), 4},
+		{"Arrangement.SavedIDs", a.SavedIDs, shape.Tokens, 8 * p.TopK, 8},
 		{"Arrangement.TokenIDs", a.TokenIDs, shape.Tokens, idBytes * p.TopK, uint64(idBytes)},
 	} {
 		if err := cmp.Or(ex.checkIfGiven(array.name, array.buffer, array.rows, array.rowBytes, array.alignment), l.checkWritten(array.name, array.buffer)); err != nil {

@@ -193,12 +193,13 @@ func (r *rig) arrange(s *step, a dispatch.Arrangement) (dispatch.Routing, dispat
 	Must(r.Arrange(r.stream, b, counted))(r.t)
 	a.Capacity, a.Rows, a.Scales, a.IDs, a.Weights = want.capacity, like(want.rows), like(want.scales), like(shm.Bytes(want.ids)), like(shm.Bytes(want.weights))
 	a.Map, a.Totals, a.Routing = like(shm.Bytes(want.rowMap)), like(shm.Bytes(want.totals)), r.poisoned(int(r.RoutingBytes(tokens.Count)))
-	a.TokenIDs, a.WideTokenIDs = tokens.IDs, tokens.WideIDs
+	a.TokenIDs, a.WideTokenIDs, a.SavedIDs = tokens.IDs, tokens.WideIDs, like(shm.Bytes(s.inputs[r.me].ids))
 	routing := Must(r.Arrange(r.stream, b, a))(r.t)
 	r.ok(r.Wait(r.stream))
 	const what = "%s on PE %d, by expert %t, %+v"
 	Same(r.t, want.totals, Read[int32](r.t, r.pe, counted.Totals), what, "totals alone", r.me, a.ByExpert, r.config)
 	Same(r.t, want.totals, Read[int32](r.t, r.pe, a.Totals), what, "totals", r.me, a.ByExpert, r.config)
+	Same(r.t, s.inputs[r.me].ids, Read[int64](r.t, r.pe, a.SavedIDs), what, "saved ids", r.me, a.ByExpert, r.config)
 	Same(r.t, want.rowMap, Read[int32](r.t, r.pe, a.Map), what, "map", r.me, a.ByExpert, r.config)
 	Same(r.t, want.rows, Read[byte](r.t, r.pe, a.Rows), what, "rows", r.me, a.ByExpert, r.config)
 	Same(r.t, want.scales, Read[byte](r.t, r.pe, a.Scales), what, "scales", r.me, a.ByExpert, r.config)
@@ -293,8 +294,14 @@ func TestShortArraysOfAnExternalBatchAreErrors(t *testing.T) {
 		require.ErrorContains(t, r.Combine(r.stream, b, r.lanes[0].out), "give its routing to Resume")
 
 		b = r.resumeArranged(routing, a, want)
-		Write(t, r.pe, a.Map.Slice(8, 4), []int32{math.MaxInt32})
-		require.ErrorContains(t, r.settle(r.CombineSend(r.stream, b)), "entry 0 of Batch.Map names row 2147483647")
+		if r.me == 1 {
+			Write(t, r.pe, a.Map.Slice(8, 4), []int32{math.MaxInt32})
+		}
+		err = r.settle(r.Combine(r.stream, b, r.lanes[0].out))
+		require.ErrorIs(t, err, dispatch.ErrBroken)
+		require.ErrorContains(t, err, []string{"PE 1", "Batch.Map names a row"}[r.me%2])
+		r.requireNaN(s)
+		r.ok(r.pe.Barrier())
 	})
 }
 

@@ -88,9 +88,10 @@ func (ex *Exchange) describe(status *abi.Status) error {
 	case abi.FaultChangedID:
 		return fmt.Errorf("dispatch: on PE %d, token %d has the id %d at the combine, and had another at the dispatch: "+
 			"keep each id, or drop it with -1", pe, token, value)
+	case abi.FaultUnweighted:
+		return mismatch("Combine(with weights)", "Combine(without weights)")
 	case abi.FaultRowMap:
-		return fmt.Errorf("dispatch: on PE %d, entry %d of Batch.Map names row %d, and Batch.Results has %d: keep the map as Arrange wrote it",
-			pe, token, value, status.Other)
+		return fmt.Errorf("%w: on PE %d, Batch.Map names a row that Batch.Results lacks: keep the map as Arrange wrote it", ErrBroken, pe)
 	case abi.FaultPeerRejected, abi.FaultDeclined:
 		return &PeerError{PE: pe, results: status.Fault == abi.FaultDeclined}
 	case abi.FaultCapacity:

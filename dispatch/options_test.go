@@ -2,6 +2,7 @@ package dispatch_test
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -246,6 +247,17 @@ func TestCombiningWeights(t *testing.T) {
 		b.CombinesWeights, b.ResultWeights, b.WeightSums = true, place(r, sent), r.poisoned(4*len(want))
 		r.combine(s, b, 0, r.me == 0)
 		Same(r.t, want, Read[float32](r.t, r.pe, b.WeightSums), "sums of weights on PE %d, %s", r.me, r.config.Layout)
+
+		// The last weights of a PE that now sends none must not pass for new ones.
+		r.ok(r.Reopen(r.stream, b))
+		if r.me == 1 {
+			b.CombinesWeights, b.ResultWeights, b.WeightSums = false, shmem.Buffer{}, shmem.Buffer{}
+			r.combine(s, b, 0, false)
+		} else {
+			r.requireMismatch(r.settle(r.Combine(r.stream, b, r.lanes[0].out)), 1, "Combine(with weights)", "Combine(without weights)")
+			require.True(r.t, math.IsNaN(float64(Read[float32](r.t, r.pe, b.WeightSums)[0])))
+		}
+		r.round(s)
 	})
 }
 

@@ -86,8 +86,6 @@ func (c Config) check(layout *plan.Layout, format *plan.Format, pes int) error {
 			c.Layout, BF16, Opaque)
 	case layout.External && (c.RowBytes%16 != 0 || c.ScaleBytes%4 != 0):
 		return fmt.Errorf("dispatch: RowBytes is %d and ScaleBytes %d: in layout %s, pad them to multiples of 16 and of 4", c.RowBytes, c.ScaleBytes, c.Layout)
-	case layout.External && c.Experts > pes*abi.MaxArrangedExperts:
-		return fmt.Errorf("dispatch: Experts is %d: in layout %s, use up to %d for each PE", c.Experts, c.Layout, abi.MaxArrangedExperts)
 	case c.Results != BF16 && c.Results != FP8:
 		return fmt.Errorf("dispatch: Results is %q: use %q or %q", c.Results, BF16, FP8)
 	case c.SumOnMachine && c.Results == FP8:

@@ -50,6 +50,7 @@ func moeshmem_arrange(handle C.moeshmem_exchange, stream C.moeshmem_stream, batc
 			Weights: topK(ex, a.weights, a.capacity), Map: ex.rowMap(a._map, a.map_tokens), RankStride: int(a.rank_stride),
 			Totals:   ex.array(unsafe.Pointer(a.totals), 1, 4*(ex.pe.Size()+3*ex.localExperts)),
 			TokenIDs: ex.ids(a.token_ids, b.tokens, a.wide_token_ids), WideTokenIDs: a.wide_token_ids != 0,
+			SavedIDs: ex.ids(unsafe.Pointer(a.saved_ids), b.tokens, 1),
 		}
 		if arrangement.ByExpert {
 			arrangement.Weights = ex.array(unsafe.Pointer(a.weights), a.capacity, 4)

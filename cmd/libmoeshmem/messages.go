@@ -41,7 +41,7 @@ var rules = []struct {
 	{"Tokens.", spelling{"tokens->", ""}, fields[dispatch.Tokens]()},
 	{"Placement.", spelling{"tokens->", ""}, "Replicas"},
 	{"Batch.", spelling{"into->", ""}, "Capacity Rows Scales IDs Weights Sources"},
-	{"Arrangement.", spelling{"arrangement->", ""}, fields[dispatch.Arrangement]()},
+	{"Arrangement.", spelling{"arrangement->"}, fields[dispatch.Arrangement]()},
 	{"Condition.", spelling{"condition->"}, "Words Values Skip"},
 	{"", spelling{""}, fields[dispatch.Config]() + fields[collective.Config]() + fields[shmem.Team]() + "IDs Routing Type Op"},
 	{"", spelling{"moeshmem_", ""}, "Dispatch DispatchSend DispatchReceive Combine CombineSend CombineReceive Reopen " +

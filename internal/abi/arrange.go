@@ -1,7 +1,7 @@
 package abi
 
 const (
-	// MaxArrangedExperts bounds a PE's experts in an arrangement, as each has counters in shared memory.
+	// MaxArrangedExperts bounds the local experts that an arrangement can count, as each has counters in shared memory.
 	MaxArrangedExperts = 1024
 	// MapHeader words start a token's entry in a row map, and one for each choice follows.
 	MapHeader = 2
@@ -16,6 +16,7 @@ type ArrangeArgs struct {
 	Map      uint64 `c:"u32*"`
 	Totals   uint64 `c:"u32*"` // [R], and three of [L]
 	Handle   uint64 `c:"u8*"`
+	SavedIDs uint64 `c:"i64*"`
 	TokenIDs IDs    // of the tokens that this PE sent, which order their sums
 
 	Fingerprint uint64

@@ -44,7 +44,8 @@ const (
 	FaultTag                      // dispatch number Value has the tag Token here, and Other on PE
 	FaultDeclined                 // PE's results were unusable
 	FaultSkipped                  // PE has begun the dispatch after number Value, without this combine
-	FaultRowMap                   // the map's entry for Token names row Value, and the results have Other rows
+	FaultUnweighted               // PE sent no weights with its results
+	FaultRowMap                   // the caller's map names a row that its results lack
 	FaultChangedID                // Token has the id Value at the combine, and had another at the dispatch
 )
 
@@ -230,6 +231,8 @@ type EpilogueArgs struct {
 	Tokens       uint32
 	Choices      uint32
 	ResultRows   uint32 // that Arrays.Rows has, in SumIn
+	Weighted     uint32 // weights go with the results, even if there are no rows
+	_            uint32
 	Load         uint64 `c:"u32*"`
 	Arrays       Arrays
 	ScaleLayout  ScaleLayout

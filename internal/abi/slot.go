@@ -65,7 +65,8 @@ type Mailbox struct {
 	Message    [2]uint64 // the dispatch flag of a message to a gateway, by the epoch's parity
 	Started    uint64    // the epoch of a dispatch whose workgroups are all running
 	Declined   uint64    // the combine flag of a round that the source will not send, plus the PE at fault
-	_          [6]uint64
+	Weighted   uint64    // the combine flag of the last round whose results had weights beside them
+	_          [5]uint64
 }
 
 // SlotState is the protocol's private state. It lives in device memory, so that graph replays advance it.

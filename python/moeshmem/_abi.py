@@ -268,9 +268,10 @@ class Arrangement(ctypes.Structure):
         ("zero_padding", ctypes.c_int64),
         ("column_major", ctypes.c_int64),
         ("rank_stride", ctypes.c_int64),
+        ("saved_ids", ctypes.c_uint64),
     ]
     __slots__ = ()
-    SIZE = 136
+    SIZE = 144
 
 
 

@@ -24,7 +24,8 @@ class Config:
     layout: _abi.LayoutName = "rank"
     """How received rows are arranged. "rank" and "compact" have a row for each token, grouped by
     source PE; "compact" has no gaps, as in DeepEP's normal mode. "expert" and "masked" have a row
-    for each token and local expert; "masked" gives each a fixed room, as in low-latency mode."""
+    for each token and local expert; "masked" gives each a fixed room, as in low-latency mode.
+    "external" has no tensors of its own, so Python reaches it only through `moeshmem.deep_ep`."""
     rows: _abi.RowsName = "bf16"
     """The format in which rows travel and arrive. The library quantises BF16 input to it, except
     that "opaque" rows are any bytes, which travel as they are. For "nvfp4", each dispatch needs a

@@ -140,3 +140,21 @@ def test_a_first_call_alone_ends_by_the_deadline(world, several, monkeypatch):
         dist.barrier()
         if buffer.rank == 0:
             buffer._pool.pe.abort("it came late")
+
+
+def test_a_dispatch_from_a_handle_pairs_or_fails(world, several):
+    with open_buffer(world, 1 << 17, device="cpu") as buffer:
+        x, ids, _ = make_tokens(SHAPE, buffer.rank)
+        (rows, handle, _), (_, other, _) = (prefill(buffer, SHAPE, x, ids) for _ in range(2))
+        with raises(moeshmem.ArgumentError, "differ in their batch"):
+            buffer.dispatch(x, other if buffer.rank else handle)
+        with raises(moeshmem.ArgumentError, "refused" if buffer.rank else "x has shape"):
+            buffer.dispatch(x.float()[buffer.rank == 0 :], handle)
+        same(buffer.dispatch(x.float(), handle)[0], rows.float())
+
+
+def test_normal_mode_takes_the_most_experts(buffer):
+    shape = dataclasses.replace(SHAPE, experts=4096 // buffer.group_size * buffer.group_size)
+    x, ids, _ = make_tokens(shape, buffer.rank).to(buffer.device)
+    rows, handle, copies = prefill(buffer, shape, x, ids)
+    same(buffer.combine(rows, handle)[0], (x.float() * copies).bfloat16())

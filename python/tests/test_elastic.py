@@ -231,3 +231,20 @@ def test_ranks_that_disagree_all_get_an_error(on_cpu, several):
     with raises(moeshmem.ArgumentError, "refused" if rank else "x is torch.float32"):
         on_cpu.combine(rows if rank else rows.float(), handle)
     same(flat_step(on_cpu, tokens), flat_sums(on_cpu, tokens))
+
+
+def test_handles_and_weights_of_other_batches_are_never_taken(on_cpu, several):
+    rank = on_cpu.rank_idx
+    batches = [make_tokens(SHAPE, rank, seed) for seed in range(2)]
+    sent = [dispatch(on_cpu, tokens, do_handle_copy=False) for tokens in batches]
+    with raises(moeshmem.ArgumentError, "differ in their batch"):
+        on_cpu.dispatch(batches[0].rows, handle=sent[min(rank, 1)][3])
+    rows, _, weights, handle, _ = sent[0]
+    batches[0].ids.copy_(batches[1].ids)
+    same(on_cpu.dispatch(batches[0].rows, handle=handle)[0], rows)
+    on_cpu.combine(rows, handle, weights)
+    if rank:
+        on_cpu.combine(rows, handle)
+    else:
+        with raises(moeshmem.MismatchError, "without weights"):
+            on_cpu.combine(rows, handle, weights)

@@ -333,6 +333,7 @@ typedef struct moeshmem_arrangement {
   int64_t zero_padding;
   int64_t column_major; /* a column of scales has capacity words, rounded up to 4 */
   int64_t rank_stride;
+  int64_t* saved_ids; /* gets a copy of token_ids */
 } moeshmem_arrangement;
 
 /* What a combine sends, if not just the batch's own results. */

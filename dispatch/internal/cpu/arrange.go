@@ -141,6 +141,9 @@ func (e *Executor) saveArranged(call *plan.Arrange, arrangedRows uint32) {
 	e.saveHandle(&plan.Control{BatchShape: call.BatchShape, Handle: call.Handle})
 	saved := shmem.View[byte](call.Handle)
 	shm.At[abi.BatchState](saved[abi.HandleHeader:]).ArrangedRows = arrangedRows
+	for i := range plan.OnlyIf(call.SavedIDs.Len() != 0, call.Tokens*e.TopK) {
+		shmem.View[int64](call.SavedIDs)[i] = idAt(&call.TokenIDs, i)
+	}
 	at, end, _ := e.HandleParts(call.BatchShape)
 	for token := range plan.OnlyIf(call.TokenIDs.Buffer.Len() != 0, call.Tokens) {
 		lastChoice := func(route uint32) (last int) {

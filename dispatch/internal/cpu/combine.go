@@ -38,8 +38,10 @@ func (e *Executor) Combine(_ shmem.Stream, call plan.Combine, phases uint32) (er
 
 func (e *Executor) beginRound() { e.state.Round = (e.state.Round + 1) % (1 << abi.RoundBits) }
 
-func (e *Executor) combineFlag() uint64 {
-	return (e.state.Epoch<<abi.RoundBits | uint64(e.state.Round)) << abi.RoundShift
+func (e *Executor) combineFlag() uint64 { return e.flagOfRound(e.state.Round) }
+
+func (e *Executor) flagOfRound(round uint32) uint64 {
+	return (e.state.Epoch<<abi.RoundBits | uint64(round%(1<<abi.RoundBits))) << abi.RoundShift
 }
 
 // awaitResults waits until each PE that sends has begun this round or a later one, or has declined it.

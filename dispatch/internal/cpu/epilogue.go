@@ -123,6 +123,9 @@ func (e *Executor) permuteIn(call *plan.Epilogue) error {
 	if extent := e.extent(); extent > call.Capacity {
 		return e.declineShortResults(extent)
 	}
+	if call.Weighted {
+		e.tellAll(weightedWord, e.flagOfRound(e.state.Round+1)) // pairs with sumWeights
+	}
 	e.eachGroup(func(rows usedRows) {
 		e.copyRows(call, rows, e.slot.ResultWeights, call.Weights, 4*e.TopK)
 		if !e.FP8Results {
@@ -139,6 +142,11 @@ func (e *Executor) permuteIn(call *plan.Epilogue) error {
 
 // sumWeights follows a combine, which has waited for every PE's weights.
 func (e *Executor) sumWeights(call *plan.Epilogue) error {
+	for pe := range e.PEs {
+		if e.isLive(pe) && e.mailbox(pe, weightedWord).Load() != e.combineFlag() { // pairs with permuteIn
+			return fault(abi.FaultUnweighted, pe, 0)
+		}
+	}
 	for token := range call.Tokens {
 		sums := shmem.View[float32](call.Weights)[token*e.TopK:][:e.TopK]
 		clear(sums)

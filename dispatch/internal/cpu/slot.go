@@ -79,6 +79,7 @@ const (
 	rendezvousWord = unsafe.Offsetof(abi.Mailbox{}.Rendezvous)
 	messageWord    = unsafe.Offsetof(abi.Mailbox{}.Message)
 	declinedWord   = unsafe.Offsetof(abi.Mailbox{}.Declined)
+	weightedWord   = unsafe.Offsetof(abi.Mailbox{}.Weighted)
 )
 
 func (e *Executor) mailboxOffset(source int, word uintptr) int64 {

@@ -21,16 +21,13 @@ func (e *Executor) sumIn(call *plan.Epilogue) (err error) {
 	e.eachArrival(func(index, _, row int) {
 		terms := e.terms
 		for _, from := range rowMap[index*(abi.MapHeader+e.TopK)+abi.MapHeader:][:e.TopK] {
-			if given := len(results) / e.Hidden; from < -1 || int(from) >= given {
-				err = &plan.Fault{Status: abi.Status{Fault: abi.FaultRowMap, PE: int32(e.me), Token: int32(index), Value: int64(from), Other: int64(given)}}
+			if from < -1 || int(from) >= len(results)/e.Hidden {
+				err = fault(abi.FaultRowMap, e.me, 0)
 			} else if from >= 0 {
 				terms = append(terms, results[int(from)*e.Hidden:][:e.Hidden])
 			}
 		}
 		vector.Sum(shm.View[uint16](e.rowsOn(e.me, e.slot.Results, e.ResultBytes, row, 1)), terms)
 	})
-	if err != nil {
-		_ = e.declineShortResults(0) // the map's own fault says more
-	}
 	return err
 }

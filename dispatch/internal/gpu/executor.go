@@ -119,6 +119,7 @@ func (e *Executor) Epilogue(stream shmem.Stream, call plan.Epilogue) error {
 	}
 	args := kernel.Args
 	args.Op, args.Tokens, args.Choices, args.Load = call.Op, uint32(call.Tokens), uint32(call.Choices), address(call.Load)
+	args.Weighted = plan.Bit(call.Weighted)
 	args.Arrays = abi.Arrays{
 		Rows: address(call.Rows), Scales: address(call.Scales), IDs: address(call.IDs), Weights: address(call.Weights),
 		Sources: address(call.Sources), Capacity: uint32(call.Capacity), Compact: plan.Bit(e.Compacts),
@@ -132,6 +133,7 @@ func (e *Executor) Arrange(stream shmem.Stream, call plan.Arrange) error {
 	args.Rows, args.Scales, args.IDs, args.Weights = address(call.Rows), address(call.Scales), address(call.IDs), address(call.Weights)
 	args.Map, args.Totals, args.Handle, args.TokenIDs = address(call.Map), address(call.Totals), address(call.Handle), idsOf(call.TokenIDs)
 	args.Tokens, args.Choices, args.Fingerprint = uint32(call.Tokens), uint32(call.Choices), e.fingerprint^uint64(call.Word())
+	args.SavedIDs = address(call.SavedIDs)
 	args.Capacity, args.MapTokens, args.RankStride = uint32(call.Capacity), uint32(call.MapTokens), uint32(call.RankStride)
 	args.ByExpert, args.Alignment, args.ZeroPadding = plan.Bit(call.ByExpert), uint32(call.Alignment), plan.Bit(call.ZeroPadding)
 	args.RowWords, args.ColumnWords = uint32(call.RowWords), uint32(call.ColumnWords)

@@ -72,6 +72,7 @@ type Epilogue struct {
 	Rows, Scales, IDs, Weights, Sources, Load shmem.Buffer
 	// Capacity is the rows that the arrays have.
 	Capacity int
+	Weighted bool // weights go with the results, even if there are no rows
 }
 
 // Combine has what the caller brings to one.

@@ -47,10 +47,10 @@ func (p *Plan) ShapeTag() uint32 {
 // Arrange has the caller's arrays for a batch, any of which may be empty. dispatch.Arrangement describes them.
 type Arrange struct {
 	BatchShape
-	Rows, Scales, IDs, Weights, Map, Totals, Handle shmem.Buffer
-	TokenIDs                                        IDs
-	ByExpert, ZeroPadding                           bool
-	Capacity, MapTokens, Alignment, RankStride      int
+	Rows, Scales, IDs, Weights, Map, Totals, Handle, SavedIDs shmem.Buffer
+	TokenIDs                                                  IDs
+	ByExpert, ZeroPadding                                     bool
+	Capacity, MapTokens, Alignment, RankStride                int
 	// Word w of row r's scales is at r*RowWords + w*ColumnWords.
 	RowWords, ColumnWords int
 }

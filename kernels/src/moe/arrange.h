@@ -36,8 +36,6 @@ class Arrangement {
         top_k_(args.shape.top_k),
         first_expert_(first_expert(args.shape, args.context.me)),
         experts_(expert_share(args.shape, args.context.me)) {
-    each_in_workgroup(experts_,
-                      [&](u32 local) { shared.counts[local] = shared.earlier[local] = 0; });
     fill_running_sums(shared.before, args.context.pes, [&](u32 source) {
       return failed ? 0 : args.slot.batch->receive_counts[source];
     });
@@ -49,6 +47,9 @@ class Arrangement {
 
   // The whole workgroup calls each method. This one returns the rows that all experts take.
   MOESHMEM_DEVICE u32 count() const {
+    each_in_workgroup(experts_,
+                      [&](u32 local) { shared_.counts[local] = shared_.earlier[local] = 0; });
+    gpu::sync_block();
     each_in_workgroup(tokens_, [&](u32 index) {
       const u32* ids = Arrival(args_, shared_, index).words(args_, args_.slot.recv_ids, top_k_);
 #pragma unroll 1
@@ -230,9 +231,11 @@ MOESHMEM_DEVICE void save_routes(const ArrangeArgs& args) {
   for (u32 token = spare_wave_id(); token < args.tokens; token += gpu::grid_waves()) {
     const u32 route =
         lane < args.choices ? args.slot.routes[token * args.choices + lane] : kNoRoute;
-    const u32 id = lane < top_k ? load_id(args.token_ids, token * top_k + lane)
-                                      .expert(args.token_ids, args.shape.experts)
-                                : kNone;
+    const RawId raw =
+        lane < top_k ? load_id(args.token_ids, token * top_k + lane) : RawId{kNone, kNone};
+    if (args.saved_ids && lane < top_k)
+      args.saved_ids[token * top_k + lane] = raw.value(args.token_ids);
+    const u32 id = raw.expert(args.token_ids, args.shape.experts);
     const u32 pe = id < kBadId ? owner_of(args.shape, id) : kNone;
     u32 last = route == kNoRoute ? kMaxTopK : 0, position = 0;
 #pragma unroll 1

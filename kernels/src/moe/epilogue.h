@@ -167,6 +167,14 @@ MOESHMEM_DEVICE u32 permute(const EpilogueArgs& args, MultinodeFailure& failure,
     }
     return used.extent();
   }
+  if (args.weighted && gpu::block_id() == 0) {
+    // Pairs with sum_weights. The combine's flags come later, and hand it over.
+    const u64 flag = combine_flag(state.epoch, (state.round + 1) % (1 << kRoundBits));
+    each_in_workgroup(args.context.pes, [&](u32 pe) {
+      if (!is_excluded(state, pe))
+        tell<true>(args.context, pe, &mailbox(args, me, me).weighted, flag);
+    });
+  }
   used.each_range([&](u64 row, u64 callers_row, u32 rows) {
     if (kPacks) {
       pack_rows(tile,
@@ -216,12 +224,21 @@ MOESHMEM_DEVICE const float* result_weights(const EpilogueArgs& args, u32 route)
 // Follows a combine, which has waited for every PE's weights.
 MOESHMEM_DEVICE void sum_weights(const EpilogueArgs& args, MultinodeFailure& failure) {
   const Shape& shape = args.shape;
+  const SlotState& state = *args.slot.state;
   // Only one thread's reading counts: another workgroup may be setting broken.
-  const bool failed = Workgroup{}.from_leader(args.slot.state->broken || args.slot.batch->failed);
+  const bool failed = Workgroup{}.from_leader(state.broken || args.slot.batch->failed);
+  const u32 unweighted = find_pe(args.context, [&](u32 pe) {
+    // Pairs with permute.
+    const u64 word = gpu::load_relaxed(&mailbox(args, args.context.me, pe).weighted);
+    return !failed && !is_excluded(state, pe) && word != combine_flag(state.epoch, state.round);
+  });
+  if (unweighted != kNone && gpu::block_id() == 0 && Workgroup{}.leads())
+    report(args.fault_sink, kFaultUnweighted, unweighted);
+  const bool sums = !failed && unweighted == kNone;
   each_in_grid(args.tokens * shape.top_k, [&](u32 index) {
     const u32* routes = args.slot.routes + index / shape.top_k * args.choices;
-    float sum = failed ? __builtin_nanf("") : 0;
-    for (u32 i = 0; !failed && i < args.choices && routes[i] != kNoRoute; ++i) {
+    float sum = sums ? 0 : __builtin_nanf("");
+    for (u32 i = 0; sums && i < args.choices && routes[i] != kNoRoute; ++i) {
       sum += result_weights(args, routes[i])[index % shape.top_k];
     }
     reinterpret_cast<float*>(args.arrays.weights)[index] = sum;

@@ -197,10 +197,9 @@ struct Slice {
   u32 token, begin;
 };
 
-constexpr u32 kNaNs = 0x7FFF7FFF;  // in BF16 and in FP32
-
 // A caller who misses the error must not mistake old output for a result.
 MOESHMEM_DEVICE void fill_with_nan(const CombineArgs& args) {
+  constexpr u32 kNaNs = 0x7FFF7FFF;  // in BF16 and in FP32
   const u64 vectors = u64{args.tokens} * args.format.output_bytes / sizeof(Vec16) << args.float32;
 #pragma unroll 1
   for (u64 i = gpu::thread_id(); i < vectors; i += gpu::block_size()) {

@@ -39,7 +39,8 @@ struct Mailbox {
   u64 message[2];
   u64 started;
   u64 declined;
-  u64 padding[6];
+  u64 weighted;
+  u64 padding[5];
 };
 static_assert(sizeof(Mailbox) == 128);
 static_assert(__builtin_offsetof(Mailbox, dispatched) == 0);
@@ -50,7 +51,8 @@ static_assert(__builtin_offsetof(Mailbox, rendezvous) == 32);
 static_assert(__builtin_offsetof(Mailbox, message) == 48);
 static_assert(__builtin_offsetof(Mailbox, started) == 64);
 static_assert(__builtin_offsetof(Mailbox, declined) == 72);
-static_assert(__builtin_offsetof(Mailbox, padding) == 80);
+static_assert(__builtin_offsetof(Mailbox, weighted) == 80);
+static_assert(__builtin_offsetof(Mailbox, padding) == 88);
 
 struct SlotState {
   u64 epoch;

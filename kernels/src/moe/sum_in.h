@@ -9,28 +9,18 @@
 namespace moeshmem {
 
 // A wave sums bytes [begin, end) of a token's rows. Lane k has the row of its k-th choice.
-MOESHMEM_DEVICE void sum_mapped_rows(const EpilogueArgs& args, Tile& tile, u32 token, u32 begin,
-                                     u32 end, u8* out) {
+MOESHMEM_DEVICE void sum_mapped_rows(const EpilogueArgs& args, MultinodeFailure& failure,
+                                     Tile& tile, u32 token, u32 begin, u32 end, u8* out) {
   const u32 top_k = args.shape.top_k, k = gpu::lane_id();
   const u32* entry =
       reinterpret_cast<const u32*>(args.arrays.ids) + u64{token} * (kMapHeader + top_k);
   const u32 row = close_gaps({k < top_k ? entry[kMapHeader + k] : kNoRoute}).route;
-  const bool bad = row != kNoRoute && row >= args.result_rows;
-  if (!gpu::ballot(bad)) {
-    const u8* from =
-        row == kNoRoute ? nullptr : args.arrays.rows + u64{row} * args.result_format.row_bytes;
-    return sum_rows<false>(tile, {from}, begin, end, out, true);
-  }
-  for (u32 at = begin + k * sizeof(Vec16); at < end; at += kWaveBytes)
-    *reinterpret_cast<Vec16*>(out + at) = kNaNs;
-  if (!bad || begin != 0) return;
-  report_with(args.fault_sink, [&](Status& status) {
-    status.fault = kFaultRowMap;
-    status.pe = args.context.me;
-    status.token = token;
-    status.value = static_cast<i32>(row);
-    status.other = args.result_rows;
-  });
+  // Only this workgroup knows, so it cannot decline the round, and breaks the slot.
+  if (gpu::ballot(row != kNoRoute && row >= args.result_rows))
+    return failure.raise(kFaultRowMap, args.context.me);
+  const u8* from =
+      row == kNoRoute ? nullptr : args.arrays.rows + u64{row} * args.result_format.row_bytes;
+  sum_rows<false>(tile, {from}, begin, end, out, true);
 }
 
 // Returns the rows that the caller's arrays need, if they are too short.
@@ -52,7 +42,8 @@ MOESHMEM_DEVICE u32 sum_in(const EpilogueArgs& args, EpilogueShared& shared, Til
     const u32 token = unit / slices, begin = unit % slices * kSliceBytes;
     const u32 source = group_of(shared.before, args.context.pes, token);
     const u64 row = source * args.shape.max_tokens + token - shared.before[source];
-    sum_mapped_rows(args, tile, token, begin, gpu::min(begin + kSliceBytes, row_bytes),
+    sum_mapped_rows(args, shared.failure, tile, token, begin,
+                    gpu::min(begin + kSliceBytes, row_bytes),
                     heap_at(args.context, args.context.me, args.slot.results) + row * row_bytes);
   }
   return 0;

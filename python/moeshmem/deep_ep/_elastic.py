@@ -8,7 +8,15 @@ from .. import _abi
 from .._library import calls, check
 from ..pe import PE
 from ._options import round_up
-from ._shapes import MAP_HEADER, Sizes, address, new_routings, pointer_to, routing_in
+from ._shapes import (
+    MAP_HEADER,
+    Sizes,
+    address,
+    check_same_batch,
+    new_routings,
+    pointer_to,
+    routing_in,
+)
 
 Tensor = torch.Tensor | None
 
@@ -37,6 +45,7 @@ class EPHandle:
 
     _pe: PE
     _sizes: Sizes
+    _ids: torch.Tensor
     _map: torch.Tensor
     _totals: torch.Tensor
     _routing: Any
@@ -66,6 +75,7 @@ class Dispatch(NamedTuple):
     shape: int
     rows: torch.Tensor
     scales: Tensor
+    ids: torch.Tensor
     weights: Tensor
     load: Tensor
     tag: int
@@ -74,12 +84,15 @@ class Dispatch(NamedTuple):
     counts_on_host: bool
     zero_padding: bool
     column_major: bool
+    copies_ids: bool
 
 
 def send(call: Dispatch) -> Any:
     """Queues the exchange of rows, and returns the batch."""
     handle, batch = call.handle, _abi.Batch(_abi.Batch.SIZE)
-    ids = handle.topk_idx
+    if call.cached:
+        check_same_batch(call.shape, handle._pe._stream(), handle._routing)
+    ids = call.ids
     tokens = _abi.Tokens(
         _abi.Tokens.SIZE,
         count=len(ids),
@@ -118,6 +131,10 @@ def _count(call: Dispatch, batch: Any) -> None:
     handle.recv_src_metadata = handle._map
     handle.dst_buffer_slot_idx = handle._memory = new_routings(call.shape, len(like), 1, like)
     handle._routing = routing_in(handle._memory)
+    # The caller may reuse its own ids, so a later dispatch from the handle follows this copy.
+    handle._ids = like.new_empty(call.ids.shape, dtype=torch.int64)
+    if call.copies_ids:
+        handle.topk_idx = handle._ids
 
 
 def arrange(call: Dispatch, batch: Any) -> tuple[torch.Tensor, Tensor, Tensor, Tensor]:
@@ -147,13 +164,14 @@ def arrange(call: Dispatch, batch: Any) -> tuple[torch.Tensor, Tensor, Tensor, T
         handle.num_recv_tokens,
         0 if call.cached else handle._totals.data_ptr(),
         pointer_to(None if call.cached else handle._routing),
-        handle.topk_idx.data_ptr(),
-        handle.topk_idx.dtype == torch.int64,
+        call.ids.data_ptr(),
+        call.ids.dtype == torch.int64,
         expands,
         handle.expert_alignment,
         call.zero_padding,
         call.column_major,
         handle.num_max_tokens_per_rank,
+        0 if call.cached else handle._ids.data_ptr(),
     )
     check(calls.arrange(call.shape, handle._pe._stream(), batch, arrangement))
     return rows, scales, ids, weights

@@ -12,6 +12,7 @@ import torch
 from .. import _abi
 from .._library import calls, check
 from .._tensors import check_tensor
+from ..batch import Batch
 from ..errors import ArgumentError, HeapFullError
 from ..pe import PE
 from ._counter import ROUNDS, Counter, Counts
@@ -22,6 +23,7 @@ from ._shapes import (
     Shapes,
     Sizes,
     address,
+    check_same_batch,
     largest_room,
     new_routings,
     pointer_to,
@@ -94,6 +96,12 @@ def layout(ids: torch.Tensor, experts: int, pes: int) -> tuple[torch.Tensor, ...
     loads = ids.new_zeros(experts + 1, dtype=torch.int32)
     loads.scatter_add_(0, ids.flatten(), loads.new_ones(ids.numel()))
     return mask.sum(0, dtype=torch.int32), loads[:experts], mask
+
+
+def _saved(memory: torch.Tensor, tokens: int, tag: int = 0) -> Any:
+    routing = routing_in(memory)
+    routing.count, routing.by_mask, routing.tag = tokens, True, tag
+    return routing
 
 
 def _row_bytes(tensor: torch.Tensor | None) -> int:
@@ -181,6 +189,14 @@ class Normal:
         """Takes the turn of a refused call that does not begin with an exchange of counts."""
         self._shapes.exchange._refuse(call, 0)
 
+    def check_same_batch(self, handle: Any) -> None:
+        handle, sizes, counts = unpack(handle, self._device, self._pe.size)
+        saved = _saved(
+            handle.routings.contiguous()[0],
+            len(handle.mask[: sizes.max_tokens if counts.rounds else None]),
+        )
+        check_same_batch(self._shapes.get(sizes), self._pe._stream(), saved)
+
     def count(self, call: Dispatch, loads: torch.Tensor | None = None) -> tuple[Counts, list[int]]:
         """Waits for the host once, or once for every ROUNDS rounds."""
         text, step, no_loads = call.describe(), call.sizes.max_tokens, self._no_loads
@@ -204,9 +220,7 @@ class Normal:
             # With the counts unknown there is one round, and more than it holds is refused.
             each = step if rounds else len(mask)
             routings = new_routings(shape, each, max(len(rounds), 1), rows)
-            totals = rows.new_empty(
-                (len(routings), pe.size + 3 * sizes.experts // pe.size), dtype=torch.int32
-            )
+            arrived = rows.new_zeros(pe.size, dtype=torch.int32)
         except Exception:
             self.refuse("dispatch")
             raise
@@ -215,9 +229,7 @@ class Normal:
             first = number * step
             given = [_part(tensor, first, each) for tensor in (rows, scales, ids, weights, mask)]
             tag = zlib.crc32(call.describe().encode(), first)
-            parts.append(
-                self._round(shape, sizes, given, tag, capacity, routings[number], totals[number])
-            )
+            parts.append(self._round(shape, sizes, given, tag, capacity, routings[number], arrived))
             if first:
                 parts[-1].sources.add_(first)  # type: ignore[union-attr]
         joined: Any = (
@@ -232,8 +244,8 @@ class Normal:
             got = got._replace(
                 ids=got.ids.to(ids.dtype), weights=got.weights.masked_fill_(got.ids < 0, 0)
             )
-        prefixes = totals.new_zeros(pe.size, pe.size)
-        prefixes[:, pe.rank] = totals[:, : pe.size].sum(0)
+        prefixes = arrived.new_zeros(pe.size, pe.size)
+        prefixes[:, pe.rank] = arrived.cumsum(0)
         numbers = [*sizes[:3], *counts[:2], *(count for each in rounds for count in each)]
         on_host = torch.tensor(numbers, device="cpu")
         assert got.sources is not None
@@ -247,7 +259,7 @@ class Normal:
         tag: int,
         capacity: int,
         routing: torch.Tensor,
-        totals: torch.Tensor,
+        arrived: torch.Tensor,
     ) -> Metadata:
         rows, scales, ids, weights, mask = given
         stream, batch = self._pe._stream(), _abi.Batch(_abi.Batch.SIZE)
@@ -263,6 +275,7 @@ class Normal:
             tag=tag,
         )
         check(calls.dispatch(shape, stream, tokens, batch))
+        arrived += Batch(self._shapes.exchange._arrays, batch, 0, len(rows)).counts
 
         def like(tensor: torch.Tensor | None, dtype: torch.dtype | None = None) -> Any:
             return (
@@ -270,9 +283,9 @@ class Normal:
             )
 
         got = like(rows), like(scales), like(ids, torch.int64), like(weights)
-        entries = totals.new_empty(capacity, MAP_HEADER + sizes.top_k)
+        entries = arrived.new_empty(capacity, MAP_HEADER + sizes.top_k)
         saved = routing_in(routing)
-        pointers = *map(address, (*got, entries)), capacity, totals.data_ptr(), pointer_to(saved)
+        pointers = *map(address, (*got, entries)), capacity, 0, pointer_to(saved)
         check(
             calls.arrange(
                 shape, stream, batch, _abi.Arrangement(_abi.Arrangement.SIZE, capacity, *pointers)
@@ -337,9 +350,8 @@ class Normal:
             self.refuse("resume")
             raise
         for number, (routing, rows, weights) in enumerate(zip(routings, *parts, strict=True)):
-            part, saved = _part(out, number * each, each), routing_in(routing)
-            saved.count, saved.by_mask, saved.tag = len(part), len(part) > 0, tag
-            check(calls.resume(shape, stream, saved, 0, batch))
+            part = _part(out, number * each, each)
+            check(calls.resume(shape, stream, _saved(routing, len(part), tag), 0, batch))
             results = _abi.Results(
                 _abi.Results.SIZE, len(rows), rows.data_ptr(), weights is not None, address(weights)
             )

@@ -16,6 +16,7 @@ from ..pe import PE
 from ._options import MAX_TOP_K, round_up
 
 MOST_TOKENS, MOST_HIDDEN = 65536, 32768
+MOST_COUNTED_EXPERTS = 1024
 MAP_HEADER = 2
 _MOST_SCALE_BYTES = 4096
 _USUAL_MACHINE = 8
@@ -123,6 +124,13 @@ def new_routings(shape: int, tokens: int, count: int, like: torch.Tensor) -> tor
 
 def routing_in(memory: torch.Tensor) -> Any:
     return _abi.Routing(_abi.Routing.SIZE, memory.data_ptr(), memory.nbytes)
+
+
+def check_same_batch(shape: int, stream: int, routing: Any) -> None:
+    """Fails a dispatch from a handle unless all ranks give that of one batch."""
+    tagged = _abi.Routing.from_buffer_copy(routing)
+    tagged.tag = 1 << 31  # so that it cannot pair with a combine
+    check(calls.resume(shape, stream, tagged, 0, _abi.Batch(_abi.Batch.SIZE)))
 
 
 def pointer_to(structure: ctypes.Structure | None) -> int:

@@ -21,6 +21,12 @@ def _tensors(value: object) -> Iterator[torch.Tensor]:
             yield from _tensors(item)
 
 
+def keep_for_current_stream(value: object) -> None:
+    """The allocator reuses a block as soon as its own stream is past the last use."""
+    for tensor in _tensors(value):
+        tensor.record_stream(torch.cuda.current_stream(tensor.device))
+
+
 def raw_event(name: str, event: object) -> EventHandle | None:
     """DeepEP's interfaces differ in which of its two kinds of event they take."""
     if isinstance(event, EventOverlap):

@@ -213,7 +213,9 @@ class Buffer:
                 raise ArgumentError(f"expert_alignment is {expert_alignment}: give 1 or more")
             call, workgroups = _normal.Dispatch(metadata, mask, sizes), self._workgroups(config)
         except Exception:
-            if counting:
+            if handle is not None:
+                self._take_turn(normal.refuse, "resume")
+            elif counting:
                 self._take_turn(normal.counter.refuse)
             else:
                 self._take_turn(normal.refuse, "dispatch")
@@ -221,6 +223,8 @@ class Buffer:
 
         def work() -> tuple[_normal.Metadata, _normal.Handle, list[int]]:
             counts, arrivals = known, list[int]()
+            if handle is not None:
+                normal.check_same_batch(handle)
             if counting:
                 counts, arrivals = normal.count(call, loads if handle is None else None)
             return *normal.dispatch(call, counts, workgroups), arrivals
@@ -263,7 +267,7 @@ class Buffer:
         def work() -> tuple[torch.Tensor, torch.Tensor | None]:
             out, sums = normal.combine(x, handle, topk_weights, workgroups)
             for term in terms(bias):
-                out += term
+                out += term.detach()
             return out, sums
 
         inputs = (x, tuple(handle), topk_weights, bias)

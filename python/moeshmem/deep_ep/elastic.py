@@ -22,7 +22,7 @@ from ._elastic import EPHandle
 from ._options import MAX_TOP_K, Rows, at_least, check_experts, refuse, round_up, terms
 from ._pool import TIMEOUT_SECONDS, open_pe
 from ._shapes import Shapes, Sizes
-from ._stream import SideStream, raw_event
+from ._stream import SideStream, keep_for_current_stream, raw_event
 from .utils import EventHandle, EventOverlap
 
 Result = TypeVar("Result")
@@ -244,6 +244,10 @@ class ElasticBuffer:
         if not 0 < top_k <= MAX_TOP_K:
             raise ArgumentError(f"topk_idx has {top_k} columns: give a top-k of 1 to {MAX_TOP_K}")
         check_experts("num_experts", experts, self.num_ranks)
+        if experts > self.num_ranks * _shapes.MOST_COUNTED_EXPERTS:
+            raise ArgumentError(
+                f"num_experts is {experts}: give up to {_shapes.MOST_COUNTED_EXPERTS} a rank"
+            )
         most = at_least(1, "num_max_tokens_per_rank", most or self.num_max_tokens_per_rank)
         if tokens > most:
             raise ArgumentError(
@@ -292,6 +296,7 @@ class ElasticBuffer:
         returns the rest.
         """
         device, load, cached = self.device, cumulative_local_expert_recv_stats, handle is not None
+        turn = "resume" if cached and topk_idx is None else "dispatch"
         counts_on_host = not cached if do_cpu_sync is None else do_cpu_sync
         try:
             self._begin(others)
@@ -325,8 +330,9 @@ class ElasticBuffer:
                 )
             else:
                 made = self._own(handle)
-                check_matrix("x", rows, device, None, len(made.topk_idx))
+                check_matrix("x", rows, device, None, len(made._ids))
             experts, top_k, most = made._sizes[:3]
+            given_ids = made._ids if cached else made.topk_idx
             if topk_weights is not None:
                 check_tensor("topk_weights", topk_weights, device, _FP32, (tokens, top_k))
             if load is not None:
@@ -343,24 +349,18 @@ class ElasticBuffer:
                 "previous_event_before_epilogue", previous_event_before_epilogue
             )
             shape = self._shape(Sizes(experts, top_k, most, row_bytes, scale_bytes))
-            self._shapes.limit_workgroups(at_least(0, "num_sms", num_sms))
+            self._shapes.limit_workgroups(at_least(0, "num_sms", num_sms or made.num_sms))
         except Exception:
-            self._take_turn("dispatch")
+            self._take_turn(turn)
             raise
 
         def send() -> tuple[_elastic.Dispatch, Any]:
             try:
-                if not cached:
-                    ids = made.topk_idx
-                    made.topk_idx = (
-                        ids.clone(memory_format=torch.contiguous_format)
-                        if do_handle_copy
-                        else ids.contiguous()
-                    )
                 call = _elastic.Dispatch(
                     shape,
                     rows.contiguous(),
                     None if scales is None else scales.contiguous(),
+                    given_ids.contiguous(),
                     None if topk_weights is None else topk_weights.contiguous(),
                     load,
                     _tag(rows.dtype, None if scales is None else scales.dtype),
@@ -369,9 +369,10 @@ class ElasticBuffer:
                     counts_on_host,
                     do_zero_padding,
                     use_tma_aligned_col_major_sf,
+                    do_handle_copy,
                 )
             except Exception:
-                self._shapes.exchange._refuse("dispatch", 0)
+                self._shapes.exchange._refuse(turn, 0)
                 raise
             return call, _elastic.send(call)
 
@@ -379,10 +380,10 @@ class ElasticBuffer:
             if before_epilogue is not None:
                 before_epilogue.current_stream_wait()
             got, got_scales, ids, weights = _elastic.arrange(call, batch)
-            kept = made.topk_idx, made._map, made._totals, made._memory
+            kept = made._ids, made._map, made._totals, made._memory
             return got if got_scales is None else (got, got_scales), ids, weights, made, kept
 
-        inputs = (x, made.topk_idx, topk_weights, load, made._map if cached else None)
+        inputs = (x, given_ids, topk_weights, load, (made._map, made._memory) if cached else None)
         if not defer_epilogue:
             results, event = self._run(
                 lambda: arrange(*send()), inputs, previous, async_with_compute_stream
@@ -400,6 +401,8 @@ class ElasticBuffer:
         def wait() -> tuple[Any, ...]:
             results, done = finish()
             done.current_stream_wait()
+            # A later call may have finished it from another stream.
+            keep_for_current_stream(results)
             return results[:4]
 
         self._deferred = finish
@@ -432,7 +435,7 @@ class ElasticBuffer:
             self._begin(others)
             experts, top_k, most = self._own(handle)._sizes[:3]
             rows = handle.num_expanded_tokens if handle.do_expand else handle.num_recv_tokens
-            tokens, (_, hidden) = len(handle.topk_idx), check_matrix("x", x, device, _BF16, rows)
+            tokens, (_, hidden) = len(handle._ids), check_matrix("x", x, device, _BF16, rows)
             if hidden % 8 or not hidden:
                 raise ArgumentError(f"x has {hidden} columns: give a multiple of 8")
             if topk_weights is not None:
@@ -449,7 +452,7 @@ class ElasticBuffer:
                 "previous_event_before_epilogue", previous_event_before_epilogue
             )
             shape = self._shape(Sizes(experts, top_k, most, hidden=hidden))
-            self._shapes.limit_workgroups(at_least(0, "num_sms", num_sms))
+            self._shapes.limit_workgroups(at_least(0, "num_sms", num_sms or handle.num_sms))
         except Exception:
             self._take_turn("resume")
             raise
