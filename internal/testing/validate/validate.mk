@@ -18,7 +18,7 @@ validate-build:
 		CGO_ENABLED=0 go test -c -vet=off -ldflags -s -o $(VALIDATE)/tests/$$package.test ./$$package || exit; \
 	done <$(VALIDATE)/suites
 	git describe --always --dirty >$(VALIDATE)/version || true
-	mkdir $(VALIDATE)/python && cp -r python/moeshmem $(VALIDATE)/python
+	mkdir $(VALIDATE)/python && cp -r python/moeshmem python/moeshmem_plugin.py $(VALIDATE)/python
 	if command -v cc >/dev/null; then $(MAKE) -s lib LIB_DIR=$(VALIDATE)/python/moeshmem/native; fi
 
 validate-run:
