@@ -76,6 +76,10 @@ def address(
     return checked.data_ptr()
 
 
+def bytes_in_row(tensor: torch.Tensor | None) -> int:
+    return 0 if tensor is None else tensor.size(1) * tensor.element_size()
+
+
 def stream_getter(device: torch.device) -> Callable[[], int]:
     """A function that gives the device's current stream, whichever device is current."""
     if device.type == "cpu":

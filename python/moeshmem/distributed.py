@@ -4,7 +4,6 @@ import contextlib
 import datetime
 import functools
 import itertools
-import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, TypeVar
@@ -15,6 +14,7 @@ from torch._C._distributed_c10d import Store, _create_work_from_future  # type: 
 
 from ._library import enumerator
 from ._tensors import capturing
+from ._timeout import unless_overridden
 from .collective import REDUCIBLE, Communicator, Reduction
 from .errors import (
     ArgumentError,
@@ -186,7 +186,7 @@ class ProcessGroup(dist.ProcessGroup):
             self._starts += 1
             key = f"{NAME}/{self._starts}"
             group = _StoreGroup(self._store, key, self.rank(), self.size(), self._timeout)
-            timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else self._timeout.total_seconds()
+            timeout = unless_overridden(self._timeout.total_seconds())
             self._communicators[device] = Communicator(
                 PE(group, device=device, timeout=timeout, fail_stream=True)
             )

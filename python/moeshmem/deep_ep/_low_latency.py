@@ -18,6 +18,7 @@ from ..errors import ArgumentError, HeapFullError
 from . import _fp4
 from ._options import MAX_TOP_K, check_experts
 from ._pool import Entry, Pool
+from ._shapes import usual_bytes
 
 LANES = 2
 IDS = (torch.int64, torch.int32)
@@ -47,15 +48,14 @@ def shape_of(max_tokens: int, hidden: int, experts: int, top_k: int, kind: Forma
 
 def size_hint(max_tokens: int, hidden: int, pes: int, experts: int) -> int:
     """Room for any one shape, or for a usual model in FP8 beside its draft model in BF16."""
-    usual_top_k, usual_machine = 9, 8  # DeepSeek-V3's 8 and its shared expert
+    usual_top_k = 9  # DeepSeek-V3's 8 and its shared expert
     widest, usual = (
         [shape_of(max_tokens, hidden, experts, top_k, kind) for kind in ("bf16", "fp32")]
         for top_k in (MAX_TOP_K, usual_top_k)
     )
-    per_machine = usual_machine if pes > usual_machine else 0
     return max(
         *(shape.heap_bytes(pes) for shape in widest),
-        sum(shape.heap_bytes(pes, per_machine=per_machine) for shape in usual),
+        sum(usual_bytes(shape, pes) for shape in usual),
     )
 
 

@@ -11,7 +11,7 @@ import torch
 
 from .. import _abi
 from .._library import calls, check
-from .._tensors import check_tensor
+from .._tensors import bytes_in_row, check_tensor
 from ..batch import Batch
 from ..errors import ArgumentError, HeapFullError
 from ..pe import PE
@@ -104,10 +104,6 @@ def _saved(memory: torch.Tensor, tokens: int, tag: int = 0) -> Any:
     return routing
 
 
-def _row_bytes(tensor: torch.Tensor | None) -> int:
-    return 0 if tensor is None else tensor.size(1) * tensor.element_size()
-
-
 def _part(tensor: torch.Tensor | None, first: int, count: int) -> Any:
     return None if tensor is None else tensor[first : first + count].contiguous()
 
@@ -161,8 +157,8 @@ class Normal:
         device = self._device
         rows, scales = x if isinstance(x, tuple) and len(x) == 2 else (x, None)
         tokens = len(check_tensor("x", rows, device, None, (None, None)))
-        if _row_bytes(rows) % 16:
-            raise ArgumentError(f"x has {_row_bytes(rows)} bytes in a row: give a multiple of 16")
+        if bytes_in_row(rows) % 16:
+            raise ArgumentError(f"x has {bytes_in_row(rows)} bytes in a row: give a multiple of 16")
         if scales is not None:
             scales = check_tensor("the scales in x", scales, device, None, None)
             scales = scales[:, None] if scales.dim() == 1 else scales
@@ -175,7 +171,10 @@ class Normal:
     def sizes(self, metadata: Metadata, experts: int) -> Sizes:
         """A round has as many tokens as fit, with a BF16 result for each element of a row."""
         top_k = 1 if metadata.ids is None else metadata.ids.size(1)
-        row_bytes, scale_bytes = _row_bytes(metadata.rows), round_up(_row_bytes(metadata.scales), 4)
+        row_bytes, scale_bytes = (
+            bytes_in_row(metadata.rows),
+            round_up(bytes_in_row(metadata.scales), 4),
+        )
         hidden = min(round_up(metadata.rows.size(1), 8), MOST_HIDDEN)
         sizes = Sizes(experts, top_k, 1, row_bytes, scale_bytes, hidden)
         if not (step := self._shapes.most_tokens(sizes)):
@@ -215,7 +214,7 @@ class Normal:
         try:
             self._shapes.limit_workgroups(workgroups)
             shape = self._shapes.get(sizes)
-            if scales is not None and _row_bytes(scales) != sizes.scale_bytes:
+            if scales is not None and bytes_in_row(scales) != sizes.scale_bytes:
                 scales = _padded(_dense(scales).view(torch.uint8), sizes.scale_bytes)
             # With the counts unknown there is one round, and more than it holds is refused.
             each = step if rounds else len(mask)
@@ -238,8 +237,8 @@ class Normal:
         )
         got = Metadata(*joined)
         like = call.metadata.scales
-        if got.scales is not None and like is not None and _row_bytes(like) != sizes.scale_bytes:
-            got = got._replace(scales=_dense(got.scales[:, : _row_bytes(like)]).view(like.dtype))
+        if got.scales is not None and like is not None and bytes_in_row(like) != sizes.scale_bytes:
+            got = got._replace(scales=_dense(got.scales[:, : bytes_in_row(like)]).view(like.dtype))
         if got.ids is not None and got.weights is not None and ids is not None:
             got = got._replace(
                 ids=got.ids.to(ids.dtype), weights=got.weights.masked_fill_(got.ids < 0, 0)

@@ -1,7 +1,6 @@
 """Low-latency mode is given only bytes, so it makes an exchange when it first sees a shape."""
 
 import dataclasses
-import os
 from typing import Any
 
 import torch
@@ -9,6 +8,7 @@ import torch
 from .. import _abi
 from .._library import calls, check
 from .._tensors import capturing
+from .._timeout import ENGINE_SECONDS, unless_overridden
 from ..config import Config
 from ..errors import ArgumentError, HeapFullError
 from ..exchange import Exchange
@@ -16,16 +16,13 @@ from ..pe import PE
 from . import _install
 from ._shapes import bytes_on
 
-# DeepEP waits as long, since serving engines compile kernels between calls.
-TIMEOUT_SECONDS = 100
-
 
 def open_pe(
-    group: Any, device: torch.device, heap_bytes: int, timeout: float = TIMEOUT_SECONDS
+    group: Any, device: torch.device, heap_bytes: int, timeout: float = ENGINE_SECONDS
 ) -> PE:
     if _install.installed:  # the messages are then for the operator of a serving engine
         check(calls.set_language(_abi.LANGUAGE["deep_ep"]))
-    timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else timeout
+    timeout = unless_overridden(timeout)
     return PE(group, device=device, heap_bytes=heap_bytes, timeout=timeout, fail_stream=True)
 
 

@@ -79,22 +79,22 @@ class Shapes:
         self._most_tokens: dict[Sizes, int] = {}
         self._workgroups = 0
 
+    def _reshape(self, sizes: Sizes) -> int:
+        config = dataclasses.replace(self.exchange.config, **sizes._asdict())._structure()
+        return fetch(calls.exchange_reshape, self.exchange._handle, config)
+
     def get(self, sizes: Sizes) -> int:
         """Returns the library's handle. It waits for nothing, and may be captured."""
         if not (handle := self._handles.get(sizes)):
-            config = dataclasses.replace(self.exchange.config, **sizes._asdict())._structure()
-            handle = fetch(calls.exchange_reshape, self.exchange._handle, config)
-            self._handles[sizes] = handle
+            handle = self._handles[sizes] = self._reshape(sizes)
         return handle
 
     def most_tokens(self, sizes: Sizes) -> int:
         """How many tokens of that shape fit, whatever its own `max_tokens`."""
 
         def overflows(tokens: int) -> bool:
-            tried = sizes._replace(max_tokens=tokens)._asdict()
-            config = dataclasses.replace(self.exchange.config, **tried)._structure()
             try:
-                handle = fetch(calls.exchange_reshape, self.exchange._handle, config)
+                handle = self._reshape(sizes._replace(max_tokens=tokens))
             except HeapFullError:
                 return True
             check(calls.exchange_close(handle))

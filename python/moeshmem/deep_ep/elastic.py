@@ -15,12 +15,13 @@ from .._compiler import untraced
 from .._library import calls, check, integer
 from .._rendezvous import Rendezvous
 from .._tensors import address, capturing, check_matrix, check_tensor
+from .._timeout import ENGINE_SECONDS
 from ..errors import ArgumentError, ClosedError, Error, HeapFullError
 from ..pe import choose_device
 from . import _elastic, _shapes
 from ._elastic import EPHandle
 from ._options import MAX_TOP_K, Rows, at_least, check_experts, refuse, round_up, terms
-from ._pool import TIMEOUT_SECONDS, open_pe
+from ._pool import open_pe
 from ._shapes import Shapes, Sizes
 from ._stream import SideStream, keep_for_current_stream, raw_event
 from .utils import EventHandle, EventOverlap
@@ -74,7 +75,7 @@ class ElasticBuffer:
         sl_idx: int | None = 3,
         num_allocated_qps: int = 0,
         num_cpu_timeout_secs: int = 300,
-        num_gpu_timeout_secs: float = TIMEOUT_SECONDS,
+        num_gpu_timeout_secs: float = ENGINE_SECONDS,
         explicitly_destroy: bool = False,
         *,
         device: torch.device | str | None = None,

@@ -1,16 +1,13 @@
 """MoRI has one job in a process. Here each of its ops has a PE, whose heap is sized for that op."""
 
-import os
 from typing import Any
 
 import torch.distributed as dist
 
+from .._timeout import ENGINE_SECONDS, unless_overridden
 from ..config import Config
 from ..errors import MismatchError, OutOfOrderError
 from ..pe import PE
-
-# Serving engines compile kernels between calls.
-TIMEOUT_SECONDS = 100
 
 
 class Job:
@@ -20,7 +17,7 @@ class Job:
         self._group = group
         with PE(group, heap_bytes=1 << 20) as pe:
             self.rank, self.size, self._uses_packets = pe.rank, pe.size, pe.uses_packets
-            self._per_machine = 0 if pe.machines == 1 else min(self._gather(len(pe.near)))
+            self._per_machine = pe._per_machine
 
     def _gather(self, mine: object) -> list[Any]:
         gathered: list[Any] = [None] * self.size
@@ -49,7 +46,7 @@ class Job:
                         f"{name} is {first!r} on rank 0 and {theirs[name]!r} on rank {rank}: give"
                         " every rank the same"
                     )
-        timeout = 0 if os.environ.get("MOESHMEM_TIMEOUT") else TIMEOUT_SECONDS
+        timeout = unless_overridden(ENGINE_SECONDS)
         _pes.append(PE(self._group, heap_bytes=heap_bytes, timeout=timeout, fail_stream=True))
         return _pes[-1]
 

@@ -8,7 +8,7 @@ import torch
 from .. import _abi
 from .._compiler import untraced
 from .._library import calls, check
-from .._tensors import address, capturing
+from .._tensors import address, bytes_in_row, capturing
 from ..batch import Batch
 from ..errors import ArgumentError, MismatchError, OutOfOrderError, UnsupportedError
 from ..exchange import Exchange
@@ -38,10 +38,6 @@ def _refuse_options(options: dict[str, object]) -> None:
     for name, value in options.items():
         if value is not None and not (isinstance(value, int) and value == 0):
             raise UnsupportedError(f"moeshmem's EpDispatchCombineOp lacks {name}: turn it off")
-
-
-def _bytes_in_row(tensor: torch.Tensor | None) -> int:
-    return 0 if tensor is None else tensor.size(1) * tensor.element_size()
 
 
 @untraced
@@ -197,13 +193,13 @@ class EpDispatchCombineOp:
             address("weights", weights, device, (torch.float32,), (tokens, widest.top_k))
         if scales is not None:
             address("scales", scales, device, None, (tokens, None))
-            if (found := _bytes_in_row(scales)) != widest.scale_bytes:
+            if (found := bytes_in_row(scales)) != widest.scale_bytes:
                 raise ArgumentError(
                     f"scales has {found} bytes in a row, and scale_dim * scale_type_size is"
                     f" {widest.scale_bytes}: make them equal"
                 )
         # The library pads other rows, and callers take the received ones to be contiguous.
-        if (found := _bytes_in_row(rows)) % 16 or not 0 < found <= widest.row_bytes:
+        if (found := bytes_in_row(rows)) % 16 or not 0 < found <= widest.row_bytes:
             raise ArgumentError(
                 f"input has {found} bytes in a row: give a multiple of 16, up to the"
                 f" {widest.row_bytes} of hidden_dim * max_token_type_size"
@@ -255,7 +251,7 @@ class EpDispatchCombineOp:
         try:
             _refuse_options(others)
             self._check_tokens(rows, weights, scales, indices)
-            sizes = _bytes_in_row(rows), _bytes_in_row(scales)
+            sizes = bytes_in_row(rows), bytes_in_row(scales)
             self._check_format(*sizes)
         except Exception:
             self._take_turn(call)
