@@ -52,6 +52,8 @@ const (
 	ClockSlackNs = 125_000_000
 	// DeathGraceNs is a grace period. A PE's death ends a wait only when both are at least this old.
 	DeathGraceNs = 200_000_000
+	// ElasticTimeouts is how many timeouts an elastic wait may last, if its PE is alive and itself waiting.
+	ElasticTimeouts = 3
 )
 
 // Comparisons of a wait, numbered as in rocSHMEM.
@@ -156,6 +158,8 @@ type Liveness struct {
 	Excluded    uint64 // nonzero once this PE is excluded or dead
 	Interrupted uint64 // waits that were long by this time have outlasted a Ctrl-C
 	Stuck       uint64 // set by such a wait, to have the host abort the job
+
+	AwaitedSince [MaxPEs]uint64 // the Clock at which an elastic wait for that PE became long, or 0
 }
 
 // Traffic counts what a PE has moved over one link.

@@ -28,8 +28,9 @@ var Interrupts = func() uint64 { return 0 }
 // monitor writes the abi.Liveness of each PE of this process. From that a long wait, on the host or in a kernel,
 // learns how long the process has run, which near PEs have died, and whether Ctrl-C has come.
 type monitor struct {
-	pes   []*PE
-	clock time.Duration
+	pes     []*PE
+	overdue []*overdue // beside pes
+	clock   time.Duration
 
 	// exits has a descriptor for each PE of the machine, which becomes ready as its process ends.
 	exits  []unix.PollFd
@@ -43,6 +44,9 @@ type monitor struct {
 // A kernel's deadline rests on the monitor, so stop it only after everything that waits for kernels.
 func StartMonitor(pes []*PE, exits []*os.File) (stop func() error) {
 	m := &monitor{pes: pes, diedAt: map[int]time.Duration{}, interrupts: Interrupts()}
+	for _, p := range pes {
+		m.overdue = append(m.overdue, newOverdue(p))
+	}
 	for _, exit := range exits {
 		m.exits = append(m.exits, unix.PollFd{Fd: int32(exit.Fd()), Events: unix.POLLIN})
 	}
@@ -105,6 +109,9 @@ func (m *monitor) advance(period time.Duration) {
 		if atomic.SwapUint64(&own.Stuck, 0) != 0 {
 			p.AbortUnlessExcluded(fmt.Errorf("PE %d was interrupted (SIGINT) during a wait", p.Me))
 		}
+	}
+	for _, o := range m.overdue {
+		o.advance(m.clock)
 	}
 }
 

@@ -25,7 +25,7 @@ type remoteSlot struct {
 // A control message is this header and then a descriptor's text.
 type header struct {
 	Kind     uint8
-	Number   uint64 // of the rendezvous, or of the round of Mask
+	Number   uint64 // of the rendezvous, the round of Mask or the heartbeat
 	Excluded abi.PESet
 	Missed   int32 // whom a PE that gave up was waiting for
 }
@@ -35,6 +35,8 @@ const (
 	kindGaveUp
 	kindMask
 	kindAbort
+	kindHeartbeat
+	kindExcluded
 )
 
 // ConnectRemote opens the control connections of a PE that is alone in its process.
@@ -76,6 +78,10 @@ func (pl *Plane) receive(from int, message []byte) (valid bool) {
 			slot.excluded.AddAll(h.Excluded)
 			slot.maskRound.Store(h.Number) // pairs with the load in hasJoinedMask
 		}
+	case kindHeartbeat:
+		slot.heartbeats.Store(h.Number) // pairs with the load in overdue.find
+	case kindExcluded:
+		pl.block.excluded.addUnlessHas(from, h.Excluded)
 	case kindAbort:
 		pl.abort(from, errors.New(text))
 	default:

@@ -21,9 +21,10 @@ type rankSlot struct {
 	calls       [2]descriptor
 	maskRound   atomic.Uint64 // the last round of Mask that the PE entered
 	gaveUp      atomic.Uint64 // the last rendezvous in which it timed out
+	heartbeats  atomic.Uint64 // grows while it has a long elastic wait
 	missed      atomic.Int32  // the PE that it was then waiting for
 	hasDeferred [2]bool       // by parity, like calls
-	_           [98]byte
+	_           [90]byte
 }
 
 // slot returns the rank slot of pe. A remote PE's holds as much as has arrived.

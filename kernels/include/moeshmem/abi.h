@@ -27,6 +27,7 @@ constexpr u32 kExcludedWord = 2048;
 constexpr u32 kLongWaitNs = 50000000;
 constexpr u32 kClockSlackNs = 125000000;
 constexpr u32 kDeathGraceNs = 200000000;
+constexpr u32 kElasticTimeouts = 3;
 constexpr u32 kEqual = 0;
 constexpr u32 kNotEqual = 1;
 constexpr u32 kGreater = 2;
@@ -139,13 +140,15 @@ struct Liveness {
   u64 excluded;
   u64 interrupted;
   u64 stuck;
+  u64 awaited_since[256];
 };
-static_assert(sizeof(Liveness) == 40);
+static_assert(sizeof(Liveness) == 2088);
 static_assert(__builtin_offsetof(Liveness, clock) == 0);
 static_assert(__builtin_offsetof(Liveness, lost) == 8);
 static_assert(__builtin_offsetof(Liveness, excluded) == 16);
 static_assert(__builtin_offsetof(Liveness, interrupted) == 24);
 static_assert(__builtin_offsetof(Liveness, stuck) == 32);
+static_assert(__builtin_offsetof(Liveness, awaited_since) == 40);
 
 struct Traffic {
   u64 store_puts;
