@@ -30,6 +30,7 @@ var cuda = &vendor{
 	peerAccessAttribute:  2,
 	peerAtomicsAttribute: 3,
 	sharedBytesAttribute: 8,
+	virtualMemory:        virtualMemoryOfNVIDIA,
 	identify:             identifyNVIDIA,
 }
 
@@ -51,4 +52,13 @@ func identifyNVIDIA(d *Device) error {
 		return context, err
 	})
 	return errors.Join(majorErr, minorErr, versionErr)
+}
+
+func virtualMemoryOfNVIDIA(d *Device) (virtualTraits, error) {
+	const supportedAttribute, filesAttribute, directAttribute = 102, 103, 110
+	supported, supportedErr := d.attribute(supportedAttribute)
+	files, filesErr := d.attribute(filesAttribute)
+	direct, directErr := d.attribute(directAttribute)
+	return virtualTraits{supported: supported != 0 && files != 0, kind: kindPinned, coherent: true, direct: direct != 0},
+		errors.Join(supportedErr, filesErr, directErr)
 }

@@ -24,6 +24,7 @@ var amd = &vendor{
 	unitsAttribute:       63,
 	peerAccessAttribute:  1,
 	peerAtomicsAttribute: 2,
+	virtualMemory:        virtualMemoryOfAMD,
 	identify:             identifyAMD,
 }
 
@@ -52,6 +53,23 @@ func identifyAMD(d *Device) error {
 	// HIP names a device by its ordinal where CUDA takes a context.
 	d.context = func() (uintptr, error) { return uintptr(d.Ordinal), nil }
 	return nil
+}
+
+func virtualMemoryOfAMD(d *Device) (virtualTraits, error) {
+	var version int32
+	err := d.driver.call(callVersion, uintptr(unsafe.Pointer(&version)))
+	return virtualTraitsOfHIP(int(version/10_000_000), int(version/100_000%100)), err
+}
+
+// virtualTraitsOfHIP goes by the release, since no call tells these things. Releases up to 7.2 that accept the uncached
+// kind still allocate cached memory, and 7.14 is the first that is known not to.
+func virtualTraitsOfHIP(major, minor int) virtualTraits {
+	since := func(a, b int) bool { return major > a || (major == a && minor >= b) }
+	traits := virtualTraits{supported: true, kind: kindPinned, coherent: since(7, 14), fileByAddress: !since(7, 1)}
+	if since(7, 2) {
+		traits.kind = kindUncached
+	}
+	return traits
 }
 
 // invokeSelected is Device.invoke for HIP, whose contexts do not restore the thread's device.

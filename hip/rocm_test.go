@@ -21,6 +21,9 @@ func TestEverySymbolResolvesInROCm(t *testing.T) {
 	need.That(t, need.ROCm, !strings.HasSuffix(name, ".so.5")) // ROCm 5 is too old
 	d, err := amd.resolve()
 	require.NoError(t, err)
+	for _, c := range virtualCalls {
+		require.NotZero(t, d.entries[c], symbols[c][AMD])
+	}
 	var version int32
 	require.NoError(t, d.call(callVersion, uintptr(unsafe.Pointer(&version))))
 	require.GreaterOrEqual(t, version, int32(60_000_000))

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -117,7 +118,7 @@ func (v *vendor) resolve() (*driver, error) {
 				continue
 			}
 		}
-		if d.entries[c], err = purego.Dlsym(library, symbol); err != nil {
+		if d.entries[c], err = purego.Dlsym(library, symbol); err != nil && !slices.Contains(virtualCalls, call(c)) {
 			return nil, fmt.Errorf("%s lacks %s: install %s", name, symbol, v.oldest)
 		}
 	}

@@ -76,6 +76,28 @@ var (
 	callDestroyGraphExec = declare("cuGraphExecDestroy", "hipGraphExecDestroy")
 )
 
+// virtualCalls serve only a [Range], so a driver that lacks any of them still loads.
+var virtualCalls []call
+
+func declareVirtual(name string) call {
+	c := declare("cu"+name, "hip"+name)
+	virtualCalls = append(virtualCalls, c)
+	return c
+}
+
+var (
+	callGranularity   = declareVirtual("MemGetAllocationGranularity")
+	callReserveRange  = declareVirtual("MemAddressReserve")
+	callFreeRange     = declareVirtual("MemAddressFree")
+	callCreateMemory  = declareVirtual("MemCreate")
+	callReleaseMemory = declareVirtual("MemRelease")
+	callExportFile    = declareVirtual("MemExportToShareableHandle")
+	callImportFile    = declareVirtual("MemImportFromShareableHandle")
+	callMap           = declareVirtual("MemMap")
+	callSetAccess     = declareVirtual("MemSetAccess")
+	callUnmap         = declareVirtual("MemUnmap")
+)
+
 // vendor is all else that differs between GPU runtimes.
 type vendor struct {
 	name Vendor
@@ -94,6 +116,8 @@ type vendor struct {
 	peerAccessAttribute  uintptr
 	peerAtomicsAttribute uintptr
 	sharedBytesAttribute uintptr
+	// virtualMemory says what a device's driver does with a Range.
+	virtualMemory func(*Device) (virtualTraits, error)
 	// identify sets a device's Arch, Driver and context.
 	identify func(*Device) error
 }

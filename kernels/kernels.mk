@@ -59,6 +59,7 @@ check-instructions:
 	micromamba create -y -q -p $(abspath .tools/rocm) -c conda-forge hip-runtime-amd=6.3.3
 
 check-rocm: $(ROCM)/lib/libamdhip64.so
-	ROCM_PATH=$(abspath $(ROCM)) CC_FOR_HEADERS=$(CLANG) MOESHMEM_TEST_REQUIRE=rocm,clang go test -count=1 ./hip ./internal/rocm
+	ROCM_PATH=$(abspath $(ROCM)) CC_FOR_HEADERS=$(CLANG) MOESHMEM_TEST_REQUIRE=rocm,clang MOESHMEM_TEST_SELECT=cpu \
+		go test -count=1 ./hip ./internal/rocm
 
 check-kernels: check-objects check-instructions check-rocm

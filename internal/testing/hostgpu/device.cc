@@ -77,6 +77,9 @@ Result cuDeviceGetAttribute(int* value, int attribute, int gpu) {
       {16, kUnits},  // multiprocessors
       {75, 9},       // major version
       {76, 0},       // minor version
+      {102, 1},      // virtual memory
+      {103, 1},      // its export as file descriptors
+      {110, 1},      // its use by network cards
   };
   if (!exists(gpu)) return kInvalidDevice;
   if (!values.count(attribute)) return kInvalidValue;

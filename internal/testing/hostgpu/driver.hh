@@ -47,6 +47,9 @@ Result enqueue(Handle stream, Job job);
 bool is_mapped(const u8* at, u64 bytes);
 // Says whether a range starts in one of those and ends outside it.
 bool overruns_region(const u8* at, u64 bytes);
+// Makes a range of virtual memory count as mapped, or no longer.
+void add_virtual_region(u8* at, u64 bytes);
+void remove_virtual_region(const u8* at);
 // Waits for all that this process has queued.
 void wait_for_all_streams();
 

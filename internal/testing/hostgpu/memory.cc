@@ -18,7 +18,7 @@ namespace {
 
 constexpr u64 kPage = 4096, kAlignment = 256, kGuardBytes = 16 * kPage;
 
-enum class Kind { kAllocated, kImported, kRegistered };
+enum class Kind { kAllocated, kImported, kRegistered, kVirtual };
 
 struct Region {
   Kind kind;
@@ -109,6 +109,9 @@ bool overruns_region(const u8* at, u64 bytes) {
 }
 
 bool is_mapped(const u8* at, u64 bytes) { return find_region(at) && !overruns_region(at, bytes); }
+
+void add_virtual_region(u8* at, u64 bytes) { add_region({Kind::kVirtual, at, bytes}); }
+void remove_virtual_region(const u8* at) { remove_region(at, Kind::kVirtual); }
 
 extern "C" {
 
