@@ -1,4 +1,4 @@
-"""What the decode benchmark prints and catches, and never a time."""
+"""What the benchmarks print and catch, and never a time."""
 
 import argparse
 import json
@@ -7,6 +7,8 @@ import pytest
 import torch
 
 import decode
+import moeshmem
+import overhead
 
 
 @pytest.mark.parametrize("make", decode.VARIANTS)
@@ -23,3 +25,13 @@ def test_a_decode_step_is_timed_and_checked(pe, make, capsys):
     tokens.out[0, tokens.out[0].abs().argmax()] *= 1.25
     tokens.out[2, 5] = torch.nan
     assert tokens.wrong() == 2
+
+
+def test_eager_calls_are_timed_beside_one_of_pytorchs(pe, capsys, monkeypatch):
+    monkeypatch.setattr(overhead, "BURSTS", 1)
+    shape = moeshmem.Config(hidden=128, experts=2 * pe.size, top_k=2, max_tokens=3, rows="fp8")
+    overhead.measure_all(shape, pe.device)
+    if pe.rank == 0:
+        lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+        assert [line.pop("name") for line in lines] == ["native, by rank", "ElasticBuffer"]
+        assert all(len(line) == 3 and min(line.values()) > 0 for line in lines)

@@ -218,6 +218,40 @@ def test_one_ranks_refusal_fails_the_batch_everywhere(on_cpu, options, words):
     same(flat_step(on_cpu, tokens), flat_sums(on_cpu, tokens))
 
 
+@pytest.mark.parametrize("name", ["rows", "ids", "weights"])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda tensor: tensor[:3],
+        lambda tensor: tensor[:, :3],
+        lambda tensor: tensor.to("meta"),
+        lambda tensor: tensor.to_sparse(),
+        lambda tensor: tensor.numel(),
+        lambda tensor: tensor.to(torch.int8)[:, :5],
+    ],
+)
+def test_a_good_call_lets_no_bad_one_of_its_kind_through(on_cpu, name, spoil):
+    tokens = make_tokens(SHAPE, on_cpu.rank_idx)
+    dispatch(on_cpu, tokens)
+    with raises(moeshmem.ArgumentError, "^(x|topk_idx|topk_weights) "):
+        dispatch(on_cpu, tokens._replace(**{name: spoil(getattr(tokens, name))}))
+
+
+def test_calls_of_one_kind_share_no_memory(pe, buffer, monkeypatch):
+    monkeypatch.setattr(deep_ep.elastic, "_MOST_PLANS", 2)
+    batches = [
+        make_tokens(SHAPE, pe.rank, seed, count).to(pe.device)
+        for seed, count in enumerate((7, 7, 1, 0, 7))
+    ]
+    batches[1] = batches[1]._replace(ids=batches[1].ids.T.contiguous().T)
+    sent = [dispatch(buffer, each, do_cpu_sync=False) for each in batches]
+    assert len(buffer._plans) <= 2
+    for each, (rows, _, _, handle, _) in zip(batches, sent, strict=True):
+        same(handle.topk_idx, each.ids.long().contiguous())
+        out, _, _ = buffer.combine(part_of(pe.rank, rows), handle, use_fp32_output=True)
+        same(out, flat_sums(buffer, each))
+
+
 def test_ranks_that_disagree_all_get_an_error(on_cpu, several):
     rank, tokens = on_cpu.rank_idx, make_tokens(SHAPE, on_cpu.rank_idx)
     narrow = dataclasses.replace(SHAPE, top_k=5 if rank else 2)

@@ -1,24 +1,24 @@
-"""The work of DeepEP v2's dispatch and combine, once their arguments are checked."""
+"""The work of DeepEP v2's dispatch and combine."""
 
+import ctypes
+import functools
+import struct
+import zlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 
 from .. import _abi
-from .._library import calls, check
-from ..pe import PE
+from .._library import calls, check, fetch
 from ._options import round_up
-from ._shapes import (
-    MAP_HEADER,
-    Sizes,
-    address,
-    check_same_batch,
-    new_routings,
-    pointer_to,
-    routing_in,
-)
+from ._shapes import MAP_HEADER, Shapes, Sizes, address, check_same_batch
 
 Tensor = torch.Tensor | None
+
+# Packing a structure takes a third of the time of its constructor.
+_pack_tokens = struct.Struct("8q").pack_into
+_pack_arrangement = struct.Struct("18q").pack_into
 
 
 class EPHandle:
@@ -26,36 +26,40 @@ class EPHandle:
 
     token_metadata_at_forward = channel_linked_list = None
 
-    do_expand: bool
-    num_experts: int
-    expert_alignment: int
-    num_max_tokens_per_rank: int
-    num_sms: int
-    topk_idx: torch.Tensor
-    num_recv_tokens: int
-    num_expanded_tokens: int
-    """These two are the worst cases unless the dispatch waited for the host."""
-    num_recv_tokens_per_expert_list: list[int]
-    """Each count is rounded up to the alignment. It is empty unless the dispatch waited."""
-    recv_src_metadata: torch.Tensor
-    """[tokens, 2 + top-k]: source * max tokens + token, source * top-k + the last local choice,
-    and then each choice's row or -1."""
-    dst_buffer_slot_idx: torch.Tensor
-    """This is for the library alone."""
+    def __init__(self, plan: "Plan", tokens: int, rows: int, counts: list[int]) -> None:
+        # These two are the worst cases unless the dispatch waited for the host.
+        self.num_recv_tokens, self.num_expanded_tokens = tokens, rows
+        # Each count is rounded up to the alignment. There are none unless the dispatch waited.
+        self.num_recv_tokens_per_expert_list = counts
+        options = plan.options
+        self.num_experts, self.num_max_tokens_per_rank = options.experts, options.max_tokens
+        self.do_expand, self.expert_alignment = options.expands, options.alignment
+        self.num_sms, self._plan = options.workgroups, plan
+        # An eager call pays for each tensor, so there is one, and views are made when asked for.
+        self._memory = plan.new_int32(plan.map_at + tokens * plan.map_width)
+        self._start = start = self._memory.data_ptr()
+        self._routing = _abi.Routing(
+            _abi.Routing.SIZE, start + 4 * plan.routing_at, 4 * (plan.map_at - plan.routing_at)
+        )
 
-    _pe: PE
-    _sizes: Sizes
-    _ids: torch.Tensor
-    _map: torch.Tensor
-    _totals: torch.Tensor
-    _routing: Any
-    _memory: torch.Tensor
+    @functools.cached_property
+    def topk_idx(self) -> torch.Tensor:
+        return self._ids
 
-    # The rest are worked out when asked for, as an eager call pays for each view.
+    @functools.cached_property
+    def recv_src_metadata(self) -> torch.Tensor:
+        """[tokens, 2 + top-k]: source * max tokens + token, source * top-k + the last local
+        choice, and then each choice's row or -1."""
+        return self._map
+
+    @property
+    def dst_buffer_slot_idx(self) -> torch.Tensor:
+        """This is for the library alone."""
+        return self._memory[None, self._plan.routing_at : self._plan.map_at]
 
     @property
     def psum_num_recv_tokens_per_scaleup_rank(self) -> torch.Tensor:
-        return self._totals[: self._pe.size]
+        return self._memory[: self._plan.pe.size]
 
     @property
     def num_unaligned_recv_tokens_per_expert(self) -> torch.Tensor:
@@ -67,114 +71,189 @@ class EPHandle:
         return self._by_expert(1 if self.do_expand else 2)
 
     def _by_expert(self, array: int) -> torch.Tensor:
-        local = self.num_experts // self._pe.size
-        return self._totals.narrow(0, self._pe.size + array * local, local)
+        plan = self._plan
+        return self._memory.narrow(0, plan.pe.size + array * plan.local, plan.local)
+
+    @functools.cached_property
+    def _ids(self) -> torch.Tensor:
+        """The caller may reuse its own ids, so a dispatch from the handle follows this copy."""
+        tokens, top_k = self._plan.tokens, self._plan.top_k
+        words = self._memory.narrow(0, self._plan.ids_at, 2 * tokens * top_k)
+        return words.view(torch.int64).view(tokens, top_k)
+
+    @property
+    def _map(self) -> torch.Tensor:
+        return self._memory[self._plan.map_at :].view(-1, self._plan.map_width)
 
 
-class Dispatch(NamedTuple):
-    shape: int
-    rows: torch.Tensor
-    scales: Tensor
-    ids: torch.Tensor
-    weights: Tensor
-    load: Tensor
-    tag: int
-    handle: EPHandle
-    cached: bool
-    counts_on_host: bool
+class Options(NamedTuple):
+    """A dispatch's arguments that are not tensors or events."""
+
+    experts: int
+    max_tokens: int
+    alignment: int
+    workgroups: int
+    expands: bool
     zero_padding: bool
     column_major: bool
-    copies_ids: bool
+    counts_on_host: bool
 
 
-def send(call: Dispatch) -> Any:
-    """Queues the exchange of rows, and returns the batch."""
-    handle, batch = call.handle, _abi.Batch(_abi.Batch.SIZE)
-    if call.cached:
-        check_same_batch(call.shape, handle._pe._stream(), handle._routing)
-    ids = call.ids
-    tokens = _abi.Tokens(
-        _abi.Tokens.SIZE,
-        count=len(ids),
-        rows=call.rows.data_ptr(),
-        scales=address(call.scales),
-        ids=ids.data_ptr(),
-        wide_ids=ids.dtype == torch.int64,
-        weights=address(call.weights),
-        load=address(call.load),
-        tag=call.tag,
-    )
-    check(calls.dispatch(call.shape, handle._pe._stream(), tokens, batch))
-    return batch
+def _allocator(like: torch.Tensor, dtype: torch.dtype | None = None) -> Callable[..., torch.Tensor]:
+    """It is quicker than a call that names a dtype, and does not keep `like` alive."""
+    return like.new_empty(0, dtype=dtype).new_empty
 
 
-def _count(call: Dispatch, batch: Any) -> None:
-    """Gives a new handle its sizes, and the tensors that `arrange` fills."""
-    handle, like = call.handle, call.rows
-    pes, alignment, top_k = handle._pe.size, handle.expert_alignment, handle._sizes.top_k
-    local = handle.num_experts // pes
-    handle._totals = like.new_empty(pes + 3 * local, dtype=torch.int32)
-    if call.counts_on_host:
-        counting = _abi.Arrangement(
-            _abi.Arrangement.SIZE, totals=handle._totals.data_ptr(), alignment=alignment
+class Plan:
+    """What follows from a dispatch's checked options, shapes and dtypes. Later calls reuse it."""
+
+    def __init__(
+        self,
+        shapes: Shapes,
+        sizes: Sizes,
+        options: Options,
+        rows: torch.Tensor,
+        scales: Tensor,
+        ids: torch.Tensor,
+        weighted: bool,
+    ) -> None:
+        self._exchange, self._shape = shapes.exchange, shapes.get(sizes)
+        self.pe, self.options = shapes.exchange.pe, options
+        (self.tokens, self._width), self.top_k = rows.shape, sizes.top_k
+        self._scale_width, self._wide_ids = sizes.scale_bytes // 4, ids.dtype == torch.int64
+        # The exchange compares only sizes, so the types travel in its tag.
+        self._tag = zlib.crc32(repr((rows.dtype, getattr(scales, "dtype", None))).encode())
+
+        self.new_int32, self._new_rows = _allocator(rows, torch.int32), _allocator(rows)
+        self._new_scales = None if scales is None else _allocator(scales)
+        self._new_ids = None if options.expands else _allocator(rows, torch.int64)
+        self._new_weights = _allocator(rows, torch.float32) if weighted else None
+
+        self.local = local = options.experts // self.pe.size
+        self._most_tokens = most = self.pe.size * options.max_tokens
+        padding = (options.alignment - 1) * local
+        self._most_rows = round_up(most * min(self.top_k, local) + padding, options.alignment)
+
+        # A handle's words are the totals, ids, routing and map, each aligned to 16 bytes.
+        self._totals, self.map_width = self.pe.size + 3 * local, MAP_HEADER + self.top_k
+        self.ids_at = round_up(self._totals, 4)
+        self.routing_at = self.ids_at + round_up(2 * self.tokens * self.top_k, 4)
+        routing_bytes = fetch(calls.routing_bytes, self._shape, self.tokens)
+        self.map_at = self.routing_at + round_up(routing_bytes, 16) // 4
+
+    def send(
+        self,
+        stream: int,
+        rows: torch.Tensor,
+        scales: Tensor,
+        ids: torch.Tensor,
+        weights: Tensor,
+        load: Tensor,
+        cached: EPHandle | None,
+    ) -> tuple[Any, torch.Tensor]:
+        """Queues the exchange of rows. It returns the batch, and the ids for `arrange`."""
+        try:
+            rows, ids = rows.contiguous(), ids.contiguous()
+            scales = None if scales is None else scales.contiguous()
+            weights = None if weights is None else weights.contiguous()
+        except Exception:
+            self._exchange._refuse("dispatch" if cached is None else "resume", 0)
+            raise
+        if cached is not None:
+            check_same_batch(self._shape, stream, cached._routing)
+        tokens, batch = _abi.Tokens(), _abi.Batch()
+        batch.size = _abi.Batch.SIZE
+        _pack_tokens(
+            tokens,
+            0,
+            _abi.Tokens.SIZE,
+            self.tokens,
+            0,
+            rows.data_ptr(),
+            0 if scales is None else scales.data_ptr(),
+            ids.data_ptr(),
+            self._wide_ids,
+            0 if weights is None else weights.data_ptr(),
         )
-        check(calls.arrange(call.shape, handle._pe._stream(), batch, counting))
-        totals = handle._totals.tolist()
-        tokens, rows = totals[pes - 1], totals[-1]
-        counts = [round_up(count, alignment) for count in totals[pes : pes + local]]
-    else:
-        tokens, counts = pes * handle.num_max_tokens_per_rank, []
-        rows = round_up(tokens * min(top_k, local) + (alignment - 1) * local, alignment)
-    handle.num_recv_tokens, handle.num_expanded_tokens = tokens, rows
-    handle.num_recv_tokens_per_expert_list = counts
-    handle._map = like.new_empty((tokens, MAP_HEADER + top_k), dtype=torch.int32)
-    handle.recv_src_metadata = handle._map
-    handle.dst_buffer_slot_idx = handle._memory = new_routings(call.shape, len(like), 1, like)
-    handle._routing = routing_in(handle._memory)
-    # The caller may reuse its own ids, so a later dispatch from the handle follows this copy.
-    handle._ids = like.new_empty(call.ids.shape, dtype=torch.int64)
-    if call.copies_ids:
-        handle.topk_idx = handle._ids
+        tokens.tag = self._tag
+        if load is not None:
+            tokens.load = load.data_ptr()
+        if status := calls.dispatch(self._shape, stream, tokens, batch):
+            check(status)
+        return batch, ids
 
+    def _count(self, stream: int, batch: Any) -> EPHandle:
+        """Waits for the host, and makes a handle with the exact sizes."""
+        pes, alignment, memory = self.pe.size, self.options.alignment, self.new_int32(self._totals)
+        counting = _abi.Arrangement(
+            _abi.Arrangement.SIZE, totals=memory.data_ptr(), alignment=alignment
+        )
+        check(calls.arrange(self._shape, stream, batch, counting))
+        totals = memory.tolist()
+        counts = [round_up(count, alignment) for count in totals[pes : pes + self.local]]
+        return EPHandle(self, totals[pes - 1], totals[-1], counts)
 
-def arrange(call: Dispatch, batch: Any) -> tuple[torch.Tensor, Tensor, Tensor, Tensor]:
-    """Returns the received rows, scales, ids and weights, in new tensors."""
-    handle, like = call.handle, call.rows
-    if not call.cached:
-        _count(call, batch)
-    expands, top_k = handle.do_expand, handle._sizes.top_k
-    capacity = handle.num_expanded_tokens if expands else handle.num_recv_tokens
-    rows, scales, ids, weights = like.new_empty((capacity, like.size(1))), None, None, None
-    if call.scales is not None and call.column_major:
-        scales = call.scales.new_empty((call.scales.size(1), round_up(capacity, 4))).T[:capacity]
-    elif call.scales is not None:
-        scales = call.scales.new_empty((capacity, call.scales.size(1)))
-    if not expands:
-        ids = like.new_empty((capacity, top_k), dtype=torch.int64)
-    if call.weights is not None:
-        weights = call.weights.new_empty(capacity if expands else (capacity, top_k))
-    arrangement = _abi.Arrangement(
-        _abi.Arrangement.SIZE,
-        capacity,
-        rows.data_ptr(),
-        address(scales),
-        address(ids),
-        address(weights),
-        handle._map.data_ptr(),
-        handle.num_recv_tokens,
-        0 if call.cached else handle._totals.data_ptr(),
-        pointer_to(None if call.cached else handle._routing),
-        call.ids.data_ptr(),
-        call.ids.dtype == torch.int64,
-        expands,
-        handle.expert_alignment,
-        call.zero_padding,
-        call.column_major,
-        handle.num_max_tokens_per_rank,
-        0 if call.cached else handle._ids.data_ptr(),
-    )
-    check(calls.arrange(call.shape, handle._pe._stream(), batch, arrangement))
-    return rows, scales, ids, weights
+    def arrange(
+        self,
+        stream: int,
+        batch: Any,
+        sent_ids: torch.Tensor,
+        cached: EPHandle | None,
+        own_ids: Tensor,
+    ) -> tuple[Any, Tensor, Tensor, EPHandle]:
+        """Returns the received rows or (rows, scales), ids and weights, all new, and the handle.
+
+        A new handle's `topk_idx` is `own_ids`, or else a copy of the ids.
+        """
+        _, max_tokens, alignment, _, expands, zero_padding, column_major, waits = self.options
+        if cached is not None:
+            handle, totals, routing, saved_ids = cached, 0, 0, 0
+        else:
+            if waits:
+                handle = self._count(stream, batch)
+            else:
+                handle = EPHandle(self, self._most_tokens, self._most_rows, [])
+            if own_ids is not None:
+                handle.topk_idx = own_ids
+            totals, routing = handle._start, ctypes.addressof(handle._routing)
+            saved_ids = handle._start + 4 * self.ids_at
+        capacity = handle.num_expanded_tokens if expands else handle.num_recv_tokens
+        rows, scales, ids, weights = self._new_rows(capacity, self._width), None, None, None
+        if self._new_scales and column_major:
+            scales = self._new_scales(self._scale_width, round_up(capacity, 4)).T[:capacity]
+        elif self._new_scales:
+            scales = self._new_scales(capacity, self._scale_width)
+        if self._new_ids:
+            ids = self._new_ids(capacity, self.top_k)
+        if self._new_weights:
+            size = (capacity,) if expands else (capacity, self.top_k)
+            weights = self._new_weights(*size)
+        arrangement = _abi.Arrangement()
+        _pack_arrangement(
+            arrangement,
+            0,
+            _abi.Arrangement.SIZE,
+            capacity,
+            rows.data_ptr(),
+            0 if scales is None else scales.data_ptr(),
+            0 if ids is None else ids.data_ptr(),
+            0 if weights is None else weights.data_ptr(),
+            handle._start + 4 * self.map_at,
+            handle.num_recv_tokens,
+            totals,
+            routing,
+            sent_ids.data_ptr(),
+            self._wide_ids,
+            expands,
+            alignment,
+            zero_padding,
+            column_major,
+            max_tokens,
+            saved_ids,
+        )
+        if status := calls.arrange(self._shape, stream, batch, arrangement):
+            check(status)
+        return rows if scales is None else (rows, scales), ids, weights, handle
 
 
 class Combine(NamedTuple):
@@ -199,9 +278,9 @@ def local_weights(handle: EPHandle, weights: torch.Tensor) -> torch.Tensor:
     )
 
 
-def combine(call: Combine) -> None:
+def combine(stream: int, call: Combine) -> None:
     handle, batch = call.handle, _abi.Batch(_abi.Batch.SIZE)
-    stream, biases = handle._pe._stream(), [*map(address, call.biases), 0, 0]
+    biases = [*map(address, call.biases), 0, 0]
     check(calls.resume(call.shape, stream, handle._routing, 0, batch))
     results = _abi.Results(
         _abi.Results.SIZE,
@@ -211,7 +290,8 @@ def combine(call: Combine) -> None:
         address(call.weights),
     )
     if handle.do_expand:
-        results.map, results.map_tokens = handle._map.data_ptr(), handle.num_recv_tokens
+        results.map = handle._start + 4 * handle._plan.map_at
+        results.map_tokens = handle.num_recv_tokens
     output = _abi.Output(
         _abi.Output.SIZE,
         call.out.data_ptr(),

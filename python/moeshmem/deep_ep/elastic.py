@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import socket
-import zlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -19,7 +18,7 @@ from .._timeout import ENGINE_SECONDS
 from ..errors import ArgumentError, ClosedError, Error, HeapFullError
 from ..pe import choose_device
 from . import _elastic, _shapes
-from ._elastic import EPHandle
+from ._elastic import EPHandle, Options, Plan
 from ._options import MAX_TOP_K, Rows, at_least, check_experts, refuse, round_up, terms
 from ._pool import open_pe
 from ._shapes import Shapes, Sizes
@@ -29,6 +28,7 @@ from .utils import EventHandle, EventOverlap
 Result = TypeVar("Result")
 _IDS, _BF16, _FP32 = (torch.int64, torch.int32), (torch.bfloat16,), (torch.float32,)
 _MOST_ALIGNMENT = 1024
+_MOST_PLANS = 1024
 # Memory that is given in bytes alone is divided between rows and ids as for this hidden size.
 _USUAL_HIDDEN = 2048
 
@@ -45,10 +45,21 @@ def get_logical_domain_size(group: Any, allow_hybrid_mode: bool = True) -> tuple
     return 1, group.size()
 
 
-@functools.cache
-def _tag(*dtypes: torch.dtype | None) -> int:
-    """The exchange compares only sizes, so the types travel in its tag."""
-    return zlib.crc32(repr(dtypes).encode())
+def _kind(tensor: Any) -> object:
+    """All that the checks ask of a tensor."""
+    return tensor.shape, tensor.dtype, tensor.device, tensor.layout
+
+
+def _events(
+    previous: object, before_epilogue: object, asynchronous: bool, deferred: bool
+) -> tuple[EventHandle | None, EventHandle | None]:
+    """Checks how a call is to overlap with the caller's work, and returns its two events."""
+    if deferred and not asynchronous:
+        raise ArgumentError("defer_epilogue is set: set async_with_compute_stream too")
+    if previous is before_epilogue is None:
+        return None, None
+    first = raw_event("previous_event", previous)
+    return first, raw_event("previous_event_before_epilogue", before_epilogue)
 
 
 @untraced
@@ -127,6 +138,7 @@ class ElasticBuffer:
                     f"num_bytes is {num_bytes}, which holds no token: use get_buffer_size_hint"
                 )
         self.num_bytes, self._pe, self._shapes = num_bytes, pe, Shapes(pe, room)
+        self._plans: dict[object, Plan] = {}
         self._destroyed = False
         self._last_stream: tuple[int, Any] = (-1, None)
         self._deferred: Callable[[], object] | None = None
@@ -177,7 +189,7 @@ class ElasticBuffer:
         """Holds up the current stream until every rank has got as far."""
         self._begin({})
         pe = self._pe
-        self._run(lambda: check(calls.barrier_on_stream(pe._handle, pe._stream(), _abi.Team())))
+        check(calls.barrier_on_stream(pe._handle, self._stream_in_order(), _abi.Team()))
         if with_cpu_sync:
             pe._synchronize()
 
@@ -190,32 +202,35 @@ class ElasticBuffer:
         if others:
             refuse(**others)
 
+    def _stream_in_order(self) -> int:
+        """Returns the current stream, which is then behind the buffer's last call."""
+        if (stream := self._pe._stream()) != self._last_stream[0] and self._side.stream:
+            current = torch.cuda.current_stream(self.device)
+            SideStream.follow(current, self._last_stream[1])
+            self._last_stream = stream, current
+        return stream
+
     def _run(
         self,
-        work: Callable[[], Result],
-        inputs: tuple[object, ...] = (),
-        previous: EventHandle | None = None,
-        asynchronous: bool = False,
+        work: Callable[[int], Result],
+        inputs: tuple[object, ...],
+        previous: EventHandle | None,
+        asynchronous: bool,
     ) -> tuple[Result, EventOverlap]:
-        """Queues work behind the last, on the current stream unless the caller wants overlap."""
-
-        def in_order() -> Result:
-            if self._side.stream and (stream := self._pe._stream()) != self._last_stream[0]:
-                current = torch.cuda.current_stream(self.device)
-                SideStream.follow(current, self._last_stream[1])
-                self._last_stream = stream, current
-            return work()
-
+        """Gives `work` its stream, which is the current one unless the caller wants overlap."""
         if previous is None and not asynchronous:
-            return in_order(), EventOverlap()
-        return self._side.run(in_order, inputs, EventOverlap(previous), asynchronous)
+            return work(self._stream_in_order()), EventOverlap()
+        return self._side.run(
+            lambda: work(self._stream_in_order()), inputs, EventOverlap(previous), asynchronous
+        )
 
     def _take_turn(self, call: str) -> None:
         """Every refusal comes here, so that the peers' call pairs with no later one."""
         # An error here is dropped so that the caller sees the refusal. Later calls repeat it.
         if not self._destroyed:
             with contextlib.suppress(Error):
-                self._run(lambda: self._shapes.exchange._refuse(call, 0))
+                self._stream_in_order()
+                self._shapes.exchange._refuse(call, 0)
 
     def _shape(self, sizes: Sizes) -> int:
         try:
@@ -231,36 +246,66 @@ class ElasticBuffer:
     def _own(self, handle: object) -> EPHandle:
         if not isinstance(handle, EPHandle):
             raise ArgumentError(f"handle is {type(handle).__name__}: give the one from dispatch")
-        if handle._pe is not self._pe:
+        if handle._plan.pe is not self._pe:
             raise ArgumentError(
                 "handle is of another buffer, or from before a resize: dispatch again"
             )
         return handle
 
-    def _new_handle(
-        self, ids: Any, tokens: int, experts: Any, most: Any, alignment: Any, expands: bool
-    ) -> EPHandle:
-        handle = EPHandle()
-        _, top_k = check_matrix("topk_idx", ids, self.device, _IDS, tokens)
+    def _new_plan(self, rows: Any, scales: Any, ids: Any, weights: Any, given: Options) -> Plan:
+        device, experts = self.device, given.experts
+        tokens, width = check_matrix("x", rows, device, None)
+        row_bytes, scale_bytes = width * rows.element_size(), 0
+        if row_bytes % 16 or not row_bytes:
+            raise ArgumentError(f"x has {row_bytes} bytes in a row: give a multiple of 16")
+        if scales is not None:
+            scale_bytes = 4 * check_matrix("the scales in x", scales, device, None, tokens)[1]
+            if scales.element_size() != 4:
+                raise ArgumentError(f"the scales in x are {scales.dtype}: view them as int32")
+        _, top_k = check_matrix("topk_idx", ids, device, _IDS, tokens)
         if not 0 < top_k <= MAX_TOP_K:
             raise ArgumentError(f"topk_idx has {top_k} columns: give a top-k of 1 to {MAX_TOP_K}")
+        if weights is not None:
+            check_tensor("topk_weights", weights, device, _FP32, (tokens, top_k))
         check_experts("num_experts", experts, self.num_ranks)
         if experts > self.num_ranks * _shapes.MOST_COUNTED_EXPERTS:
             raise ArgumentError(
                 f"num_experts is {experts}: give up to {_shapes.MOST_COUNTED_EXPERTS} a rank"
             )
-        most = at_least(1, "num_max_tokens_per_rank", most or self.num_max_tokens_per_rank)
+        most = at_least(1, "num_max_tokens_per_rank", given.max_tokens)
         if tokens > most:
             raise ArgumentError(
                 f"x has {tokens} tokens, and num_max_tokens_per_rank is {most}: raise that"
             )
-        alignment = 1 if alignment is None else integer("expert_alignment", alignment)
+        alignment = 1 if given.alignment is None else integer("expert_alignment", given.alignment)
         if not 0 < alignment <= _MOST_ALIGNMENT:
             raise ArgumentError(f"expert_alignment is {alignment}: give 1 to {_MOST_ALIGNMENT}")
-        handle.topk_idx, handle.num_experts, handle.num_max_tokens_per_rank = ids, experts, most
-        handle.do_expand, handle.expert_alignment, handle._pe = bool(expands), alignment, self._pe
-        handle._sizes = Sizes(int(experts), top_k, most)
-        return handle
+        if given.zero_padding and not given.expands:
+            raise ArgumentError("do_zero_padding is set: set do_expand too")
+        workgroups = at_least(0, "num_sms", given.workgroups or 0)
+        options = Options(int(experts), most, alignment, workgroups, *map(bool, given[4:]))
+        sizes = Sizes(options.experts, top_k, most, row_bytes, scale_bytes)
+        self._shape(sizes)
+        return Plan(self._shapes, sizes, options, rows, scales, ids, weights is not None)
+
+    def _plan(self, rows: Any, scales: Any, ids: Any, weights: Any, *options: Any) -> Plan:
+        """Checks the arguments, unless an earlier call's were of the same kind."""
+        try:
+            key = (
+                _kind(rows),
+                scales is None or _kind(scales),
+                _kind(ids),
+                weights is None or _kind(weights),
+                options,
+            )
+            plan = self._plans.get(key)
+        except (AttributeError, RuntimeError, TypeError):  # not a tensor; nested; not hashable
+            return self._new_plan(rows, scales, ids, weights, Options(*options))
+        if plan is None:
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = self._new_plan(rows, scales, ids, weights, Options(*options))
+        return plan
 
     def dispatch(
         self,
@@ -296,104 +341,90 @@ class ElasticBuffer:
         `handle` gives the routing. With `defer_epilogue` it returns only the event, whose `wait`
         returns the rest.
         """
-        device, load, cached = self.device, cumulative_local_expert_recv_stats, handle is not None
-        turn = "resume" if cached and topk_idx is None else "dispatch"
-        counts_on_host = not cached if do_cpu_sync is None else do_cpu_sync
+        load, asynchronous = cumulative_local_expert_recv_stats, async_with_compute_stream
+        ids: Any = topk_idx
         try:
             self._begin(others)
             rows, scales = x if isinstance(x, tuple) and len(x) == 2 else (x, None)
-            tokens, width = check_matrix("x", rows, device, None)
-            row_bytes, scale_bytes = width * rows.element_size(), 0
-            if row_bytes % 16 or not row_bytes:
-                raise ArgumentError(f"x has {row_bytes} bytes in a row: give a multiple of 16")
-            if scales is not None:
-                scale_bytes = 4 * check_matrix("the scales in x", scales, device, None, tokens)[1]
-                if scales.element_size() != 4:
-                    raise ArgumentError(f"the scales in x are {scales.dtype}: view them as int32")
-            if not cached:
-                made = self._new_handle(
-                    topk_idx,
-                    tokens,
-                    num_experts,
-                    num_max_tokens_per_rank,
-                    expert_alignment,
-                    do_expand,
-                )
-                made.num_sms = num_sms
-            elif (
-                topk_idx is not None
-                or counts_on_host
-                or bool(do_expand) != self._own(handle).do_expand
-            ):
-                raise ArgumentError(
-                    "a handle has its own routing: give no topk_idx or do_cpu_sync, and do_expand"
-                    " as in its dispatch"
-                )
-            else:
-                made = self._own(handle)
-                check_matrix("x", rows, device, None, len(made._ids))
-            experts, top_k, most = made._sizes[:3]
-            given_ids = made._ids if cached else made.topk_idx
-            if topk_weights is not None:
-                check_tensor("topk_weights", topk_weights, device, _FP32, (tokens, top_k))
-            if load is not None:
-                local = (experts // self.num_ranks,)
-                address("cumulative_local_expert_recv_stats", load, device, (torch.int32,), local)
-            if do_zero_padding and not do_expand:
-                raise ArgumentError("do_zero_padding is set: set do_expand too")
-            if defer_epilogue and not async_with_compute_stream:
-                raise ArgumentError("defer_epilogue is set: set async_with_compute_stream too")
-            if counts_on_host and capturing(device):
-                raise ArgumentError("a graph cannot wait for the counts: set do_cpu_sync=False")
-            previous = raw_event("previous_event", previous_event)
-            before_epilogue = raw_event(
-                "previous_event_before_epilogue", previous_event_before_epilogue
+            if handle is not None:
+                if ids is not None or do_cpu_sync or bool(do_expand) != self._own(handle).do_expand:
+                    raise ArgumentError(
+                        "a handle has its own routing: give no topk_idx or do_cpu_sync, and"
+                        " do_expand as in its dispatch"
+                    )
+                check_matrix("x", rows, self.device, None, handle._plan.tokens)
+                num_experts, num_max_tokens_per_rank, expert_alignment = handle._plan.options[:3]
+                ids, num_sms, do_cpu_sync = handle._ids, num_sms or handle.num_sms, False
+            plan = self._plan(
+                rows,
+                scales,
+                ids,
+                topk_weights,
+                num_experts,
+                num_max_tokens_per_rank or self.num_max_tokens_per_rank,
+                expert_alignment,
+                num_sms,
+                do_expand,
+                do_zero_padding,
+                use_tma_aligned_col_major_sf,
+                do_cpu_sync is None or do_cpu_sync,
             )
-            shape = self._shape(Sizes(experts, top_k, most, row_bytes, scale_bytes))
-            self._shapes.limit_workgroups(at_least(0, "num_sms", num_sms or made.num_sms))
+            if load is not None:
+                name = "cumulative_local_expert_recv_stats"
+                address(name, load, self.device, (torch.int32,), (plan.local,))
+            if plan.options.counts_on_host and capturing(self.device):
+                raise ArgumentError("a graph cannot wait for the counts: set do_cpu_sync=False")
+            previous, before_epilogue = _events(
+                previous_event, previous_event_before_epilogue, asynchronous, defer_epilogue
+            )
+            self._shapes.limit_workgroups(plan.options.workgroups)
         except Exception:
-            self._take_turn(turn)
+            self._take_turn("resume" if handle is not None and topk_idx is None else "dispatch")
             raise
 
-        def send() -> tuple[_elastic.Dispatch, Any]:
-            try:
-                call = _elastic.Dispatch(
-                    shape,
-                    rows.contiguous(),
-                    None if scales is None else scales.contiguous(),
-                    given_ids.contiguous(),
-                    None if topk_weights is None else topk_weights.contiguous(),
-                    load,
-                    _tag(rows.dtype, None if scales is None else scales.dtype),
-                    made,
-                    cached,
-                    counts_on_host,
-                    do_zero_padding,
-                    use_tma_aligned_col_major_sf,
-                    do_handle_copy,
-                )
-            except Exception:
-                self._shapes.exchange._refuse(turn, 0)
-                raise
-            return call, _elastic.send(call)
+        given = rows, scales, ids, topk_weights, load, handle
+        own_ids = None if do_handle_copy else topk_idx
+        if asynchronous or previous or before_epilogue:
+            overlap = previous, before_epilogue, asynchronous, defer_epilogue
+            return self._dispatch_beside(plan, given, own_ids, *overlap)
+        stream = self._stream_in_order()
+        batch, ids = plan.send(stream, *given)
+        return *plan.arrange(stream, batch, ids, handle, own_ids), EventOverlap()
 
-        def arrange(call: _elastic.Dispatch, batch: Any) -> tuple[Any, ...]:
+    def _dispatch_beside(
+        self,
+        plan: Plan,
+        given: tuple[Any, ...],
+        own_ids: torch.Tensor | None,
+        previous: EventHandle | None,
+        before_epilogue: EventHandle | None,
+        asynchronous: bool,
+        deferred: bool,
+    ) -> Any:
+        """A dispatch that takes or gives events."""
+        cached = given[-1]
+
+        def send(stream: int) -> tuple[Any, torch.Tensor]:
+            return plan.send(stream, *given)
+
+        def arrange(stream: int, batch: Any, ids: torch.Tensor) -> tuple[Any, ...]:
             if before_epilogue is not None:
                 before_epilogue.current_stream_wait()
-            got, got_scales, ids, weights = _elastic.arrange(call, batch)
-            kept = made._ids, made._map, made._totals, made._memory
-            return got if got_scales is None else (got, got_scales), ids, weights, made, kept
+            results = plan.arrange(stream, batch, ids, cached, own_ids)
+            return *results, results[3]._memory  # which the caller's stream reads too
 
-        inputs = (x, given_ids, topk_weights, load, (made._map, made._memory) if cached else None)
-        if not defer_epilogue:
+        inputs = given, cached and cached._memory
+        if not deferred:
             results, event = self._run(
-                lambda: arrange(*send()), inputs, previous, async_with_compute_stream
+                lambda stream: arrange(stream, *send(stream)), inputs, previous, asynchronous
             )
-            return (*results[:4], event)
+            return *results[:4], event
         sent, event = self._run(send, inputs, previous, True)
-        return self._defer(event, lambda: arrange(*sent))
+        return self._defer(event, lambda stream: arrange(stream, *sent))
 
-    def _defer(self, event: EventOverlap, arrange: Callable[[], tuple[Any, ...]]) -> EventOverlap:
+    def _defer(
+        self, event: EventOverlap, arrange: Callable[[int], tuple[Any, ...]]
+    ) -> EventOverlap:
         @functools.cache
         def finish() -> tuple[tuple[Any, ...], EventOverlap]:
             self._deferred = None
@@ -434,9 +465,10 @@ class ElasticBuffer:
         device, biases = self.device, terms(bias)
         try:
             self._begin(others)
-            experts, top_k, most = self._own(handle)._sizes[:3]
+            plan = self._own(handle)._plan
+            tokens, top_k, (experts, most) = plan.tokens, plan.top_k, plan.options[:2]
             rows = handle.num_expanded_tokens if handle.do_expand else handle.num_recv_tokens
-            tokens, (_, hidden) = len(handle._ids), check_matrix("x", x, device, _BF16, rows)
+            _, hidden = check_matrix("x", x, device, _BF16, rows)
             if hidden % 8 or not hidden:
                 raise ArgumentError(f"x has {hidden} columns: give a multiple of 8")
             if topk_weights is not None:
@@ -446,11 +478,11 @@ class ElasticBuffer:
                 raise ArgumentError(f"bias has {len(biases)} tensors: give one or two")
             for term in biases:
                 check_tensor("bias", term, device, _BF16, (tokens, hidden))
-            if defer_epilogue and not async_with_compute_stream:
-                raise ArgumentError("defer_epilogue is set: set async_with_compute_stream too")
-            previous = raw_event("previous_event", previous_event)
-            before_epilogue = raw_event(
-                "previous_event_before_epilogue", previous_event_before_epilogue
+            previous, before_epilogue = _events(
+                previous_event,
+                previous_event_before_epilogue,
+                async_with_compute_stream,
+                defer_epilogue,
             )
             shape = self._shape(Sizes(experts, top_k, most, hidden=hidden))
             self._shapes.limit_workgroups(at_least(0, "num_sms", num_sms or handle.num_sms))
@@ -458,7 +490,7 @@ class ElasticBuffer:
             self._take_turn("resume")
             raise
 
-        def work() -> tuple[torch.Tensor, torch.Tensor | None]:
+        def work(stream: int) -> tuple[torch.Tensor, torch.Tensor | None]:
             if before_epilogue is not None:
                 before_epilogue.current_stream_wait()
             try:
@@ -474,10 +506,10 @@ class ElasticBuffer:
             except Exception:
                 self._shapes.exchange._refuse("resume", 0)
                 raise
-            _elastic.combine(call)
+            _elastic.combine(stream, call)
             return call.out, call.weight_sums
 
-        inputs = (x, topk_weights, bias, handle._map, handle._memory)
+        inputs = (x, topk_weights, bias, handle._memory)
         results, event = self._run(work, inputs, previous, async_with_compute_stream)
         if not defer_epilogue:
             return (*results, event)
