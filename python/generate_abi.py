@@ -17,7 +17,7 @@ CALLS: dict[str, tuple[Any, list[Any]]] = {}'''
 # The ctypes form of each C type. The headers' own types are added as they are declared.
 TYPES = {f"{name}_t": f"ctypes.c_{name}" for name in ("int64", "uint64", "uint32")}
 TYPES |= dict.fromkeys(("size_t", "moeshmem_stream"), "ctypes.c_uint64")
-TYPES |= {"int": "ctypes.c_int", "char *": "ctypes.c_char_p"}
+TYPES |= {"int": "ctypes.c_int", "double": "ctypes.c_double", "char *": "ctypes.c_char_p"}
 
 
 def camel(name: str) -> str:
@@ -48,9 +48,10 @@ def structure(name: str, fields: list[Any]) -> str:
     lines, words = [f"\n\nclass {camel(name)}(ctypes.Structure):\n    _fields_ = ["], 0
     for field in fields:
         c, _, length = field["type"]["qualType"].rstrip("]").partition("[")
-        if not re.fullmatch(r"u?int64_t|size_t|moeshmem_stream|.*(_fn|\*)", c):
+        if not re.fullmatch(r"u?int64_t|double|size_t|moeshmem_stream|.*(_fn|\*)", c):
             sys.exit(f"moeshmem_{name}.{field['name']} is {c}: every field must have 8 bytes")
-        kind = TYPES[c if c == "int64_t" else "uint64_t"] + (f" * {length}" if length else "")
+        kind = TYPES[c if c in ("int64_t", "double") else "uint64_t"]
+        kind += f" * {length}" if length else ""
         lines.append(f'        ("{field["name"]}", {kind}),')
         words += int(length or 1)
     return "\n".join([*lines, f"    ]\n    __slots__ = ()\n    SIZE = {8 * words}\n"])

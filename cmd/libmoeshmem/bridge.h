@@ -2,6 +2,7 @@
 // each exported function against its declaration.
 #pragma once
 
+#include "include/moeshmem_balance.h"
 #include "include/moeshmem_collective.h"
 
 // Go has no const, but keeps a typedef's name in the prototypes that it generates.
@@ -20,6 +21,9 @@ typedef const moeshmem_routing const_routing;
 typedef const moeshmem_destination const_destination;
 typedef const moeshmem_arrangement const_arrangement;
 typedef const moeshmem_results const_results;
+typedef const moeshmem_balance_config const_balance_config;
+typedef const moeshmem_placement const_placement;
+typedef const moeshmem_topology const_topology;
 
 #pragma GCC visibility push(hidden)
 void bridge_set_error(const char* text, size_t length, int64_t pe);

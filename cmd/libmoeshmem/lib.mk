@@ -26,7 +26,7 @@ install: lib
 
 # Python's copy of the headers is committed, so that installing the package needs no clang.
 PYTHON_ABI := python/moeshmem/_abi.py
-python_abi = $(CLANG) -fsyntax-only -Xclang -ast-dump=json -x c cmd/libmoeshmem/include/moeshmem_collective.h | \
+python_abi = $(CLANG) -fsyntax-only -Wno-pragma-once-outside-header -Xclang -ast-dump=json -x c cmd/libmoeshmem/bridge.h | \
 	python3 python/generate_abi.py
 
 python-abi:

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/dispatch/balance"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
 )
@@ -36,7 +37,9 @@ var rules = []struct {
 	prefixes spelling
 	names    string
 }{
-	{"Config.", spelling{"config->", "Config."}, fields[dispatch.Config]()},
+	{"Config.", spelling{"config->", "Config."}, fields[dispatch.Config]() + fields[balance.Config]()},
+	{"Topology.", spelling{"topology->", ""}, fields[balance.Topology]()},
+	{"Balancer.", spelling{"moeshmem_balancer_", "balancer."}, "Adopt Load Move Ready Commit Recover"},
 	{"Config.", spelling{"config->", ""}, fields[shmem.Config]() + fields[collective.Config]()},
 	{"Tokens.", spelling{"tokens->", ""}, fields[dispatch.Tokens]()},
 	{"Placement.", spelling{"tokens->", ""}, "Replicas"},

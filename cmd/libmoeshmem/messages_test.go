@@ -34,7 +34,7 @@ func libraryText(t *testing.T) (literals []string, exported map[string]bool) {
 	for path := range strings.Lines(string(paths)) {
 		file, err := parser.ParseFile(token.NewFileSet(), strings.TrimSpace(path), nil, parser.SkipObjectResolution)
 		require.NoError(t, err)
-		public := slices.Contains([]string{"dispatch", "shmem", "collective"}, file.Name.Name)
+		public := slices.Contains([]string{"dispatch", "shmem", "collective", "balance"}, file.Name.Name)
 		for node := range ast.Preorder(file) {
 			if name, is := node.(*ast.Ident); is && public && name.IsExported() {
 				exported[name.Name] = true
@@ -126,7 +126,7 @@ func TestTheLogOfFailStreamIsTranslated(t *testing.T) {
 
 // Tests cannot name C's types, so this one makes the structures by reflection.
 func TestEveryFieldOfAConfigReachesGo(t *testing.T) {
-	for _, convert := range []any{exchangeConfig, communicatorConfig, peConfig} {
+	for _, convert := range []any{exchangeConfig, communicatorConfig, balanceConfig, peConfig} {
 		kind := reflect.TypeOf(convert).In(0).Elem()
 		with := func(field int) []any {
 			c := reflect.New(kind)

@@ -128,7 +128,7 @@ func (b *Balancer) Adopt(p Placement) error {
 	if invalid == nil {
 		p = p.withShares()
 	}
-	return b.collective(fmt.Sprintf("Adopt(placement %016x)", p.digest()), invalid, func() error {
+	return b.collective(fmt.Sprintf("Balancer.Adopt(placement %016x)", p.digest()), invalid, func() error {
 		b.version = b.info.Collectives()
 		return b.install(p)
 	})
@@ -138,7 +138,7 @@ func (b *Balancer) Adopt(p Placement) error {
 func (b *Balancer) Load() ([]int64, error) {
 	type count struct{ expert, tokens int64 }
 	load := make([]int64, b.config.Experts)
-	err := b.collective("Load()", nil, func() error {
+	err := b.collective("Balancer.Load()", nil, func() error {
 		if err := b.info.FirstFailure(b.takeCounters()); err != nil {
 			return err
 		}
@@ -196,7 +196,7 @@ func (b *Balancer) collective(call string, invalid error, body func() error) err
 	for _, a := range b.weights {
 		slotBytes = append(slotBytes, a.SlotBytes)
 	}
-	if err := b.info.Agree(fmt.Sprintf("%s of a balancer of %+v with slots of %v bytes", call, b.config, slotBytes)); err != nil {
+	if err := b.info.Agree(fmt.Sprintf("%s with %+v and slots of %v bytes", call, b.config, slotBytes)); err != nil {
 		return err
 	}
 	return body()

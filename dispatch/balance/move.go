@@ -38,7 +38,7 @@ func (b *Balancer) Move(next Placement) error {
 		m.next = next.withShares()
 		m.transfers, places, invalid = planTransfers(b.config, topologyOf(b.pe), b.present, m.next)
 	}
-	return b.collective(fmt.Sprintf("Move(from placement %016x to %016x)", b.present.digest(), m.next.digest()), invalid, func() error {
+	return b.collective(fmt.Sprintf("Balancer.Move(from placement %016x to %016x)", b.present.digest(), m.next.digest()), invalid, func() error {
 		m.version, m.life = b.info.Collectives(), endpoint.NewLifecycle(endpoint.Of(b.pe), balancerKind)
 		var err error
 		if m.spare, err = b.pe.Malloc(int64(places) * b.placeBytes()); err != nil {
@@ -61,7 +61,7 @@ func (b *Balancer) Move(next Placement) error {
 
 func (b *Balancer) checkIdle() error {
 	if b.move != nil {
-		return errors.New("balance: a move has begun: end it with Commit, or drop it with Recover")
+		return errors.New("balance: a move has begun: end it with Balancer.Commit, or drop it with Balancer.Recover")
 	}
 	return nil
 }
@@ -110,7 +110,7 @@ func (b *Balancer) roundBytes() []int64 {
 // Ready says whether the weights have arrived on every PE, so that Commit would not wait for them. It is collective, and
 // gives all PEs the same answer. It waits neither for the weights nor for any stream.
 func (b *Balancer) Ready() (ready bool, err error) {
-	err = b.collective("Ready()", b.checkMoving(), func() (err error) {
+	err = b.collective("Balancer.Ready()", b.checkMoving(), func() (err error) {
 		ready, _, err = b.poll(0)
 		return err
 	})
@@ -122,7 +122,7 @@ func (b *Balancer) Ready() (ready bool, err error) {
 //
 // If it fails, call Recover, after PE.Mask if a PE is lost. Until then the layer's dispatches may fail.
 func (b *Balancer) Commit() error {
-	return b.collective("Commit()", b.checkMoving(), func() error {
+	return b.collective("Balancer.Commit()", b.checkMoving(), func() error {
 		// The PEs meet at each heartbeat, so that a long move is not taken for a lost PE.
 		heartbeat := min(b.info.Timeout/8, 10*time.Millisecond)
 		for {
@@ -142,9 +142,9 @@ func (b *Balancer) Commit() error {
 func (b *Balancer) checkMoving() error {
 	switch {
 	case b.move == nil:
-		return errors.New("balance: no move has begun: call Move first")
+		return errors.New("balance: no move has begun: call Balancer.Move first")
 	case b.move.generation != b.info.Membership().Generation:
-		return errors.New("balance: the job has regrouped during the move, so weights may be missing: call Recover, and plan again")
+		return errors.New("balance: the job has regrouped during the move, so weights may be missing: call Balancer.Recover, and plan again")
 	}
 	return nil
 }

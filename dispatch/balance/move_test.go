@@ -140,7 +140,7 @@ func TestSurvivorsRestoreTheReplicasOfAPELostDuringAMove(t *testing.T) {
 			if !survives(r) {
 				return
 			}
-			require.ErrorContains(t, r.Commit(), "call Recover")
+			require.ErrorContains(t, r.Commit(), "call Balancer.Recover")
 			require.NoError(t, r.Recover())
 			r.requireWeights(first)
 			r.step()
@@ -208,7 +208,7 @@ func TestACommitThatIsInDoubtStopsTheLayersDispatches(t *testing.T) {
 			require.NoError(t, r.pe.Barrier())
 			if r.pe.Rank() == 1 {
 				// This PE enters the call, and then stalls.
-				require.NoError(t, r.collective("Commit()", nil, func() error { <-failed; return nil }))
+				require.NoError(t, r.collective("Balancer.Commit()", nil, func() error { <-failed; return nil }))
 			} else {
 				SetTimeout(r.pe, time.Second)
 				err := r.Commit()
@@ -234,7 +234,7 @@ func TestBadCallsFailOnEveryPEAndChangeNothing(t *testing.T) {
 			requireMismatch := func(err error) { require.ErrorAs(t, err, new(*shmem.MismatchError)) }
 			require.ErrorAs(t, r.Move(next), new(*NoSourceError))
 			r.load(present)
-			require.ErrorContains(t, r.Commit(), "call Move first")
+			require.ErrorContains(t, r.Commit(), "call Balancer.Move first")
 			requireMismatch(r.Move(shuffled(c, uint64(me))))
 			requireMismatch(r.Adopt(shuffled(c, uint64(me))))
 			if me == 0 {
@@ -257,8 +257,8 @@ func TestBadCallsFailOnEveryPEAndChangeNothing(t *testing.T) {
 			r.step()
 
 			require.NoError(t, r.Move(next))
-			require.ErrorContains(t, r.Move(next), "end it with Commit")
-			require.ErrorContains(t, r.Adopt(next), "end it with Commit")
+			require.ErrorContains(t, r.Move(next), "end it with Balancer.Commit")
+			require.ErrorContains(t, r.Adopt(next), "end it with Balancer.Commit")
 			require.NoError(t, r.Commit())
 			r.requireWeights(next)
 

@@ -13,7 +13,7 @@ import (
 // The slots of a PE that has just joined are empty, and get no tokens until a move fills them. Those of a masked PE stay
 // in the table, where a dispatch passes over them, and counts the tokens whose expert has no other replica.
 func (b *Balancer) Recover() error {
-	return b.collective("Recover()", nil, func() error {
+	return b.collective("Balancer.Recover()", nil, func() error {
 		versions, err := control.GatherValues(&b.info.PE, int64(b.version))
 		if err != nil {
 			return err

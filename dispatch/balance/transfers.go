@@ -10,7 +10,7 @@ import (
 type NoSourceError struct{ Experts []int }
 
 func (e *NoSourceError) Error() string {
-	return fmt.Sprintf("balance: no living PE has experts %v: load their weights into slots yourself, and say so with Adopt", e.Experts)
+	return fmt.Sprintf("balance: no living PE has experts %v: load their weights into slots yourself, and say so with Balancer.Adopt", e.Experts)
 }
 
 // transfer brings one expert's weights to one PE.

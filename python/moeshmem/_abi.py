@@ -332,6 +332,73 @@ CALLS["exchange_recover"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["exchange_dropped"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p]
 CALLS["exchange_check"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["exchange_wait"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64]
+
+
+class BalanceConfig(ctypes.Structure):
+    _fields_ = [
+        ("size", ctypes.c_uint64),
+        ("experts", ctypes.c_int64),
+        ("slots", ctypes.c_int64),
+        ("redundant", ctypes.c_int64),
+        ("tolerance", ctypes.c_double),
+        ("width", ctypes.c_int64),
+        ("tag", ctypes.c_int64),
+    ]
+    __slots__ = ()
+    SIZE = 56
+
+
+
+class Placement(ctypes.Structure):
+    _fields_ = [
+        ("size", ctypes.c_uint64),
+        ("experts", ctypes.c_uint64),
+        ("shares", ctypes.c_uint64),
+    ]
+    __slots__ = ()
+    SIZE = 24
+
+
+
+class Topology(ctypes.Structure):
+    _fields_ = [
+        ("size", ctypes.c_uint64),
+        ("pes", ctypes.c_int64),
+        ("machines", ctypes.c_uint64),
+        ("masked", ctypes.c_uint64),
+    ]
+    __slots__ = ()
+    SIZE = 32
+
+CALLS["balance_plan"] = ctypes.c_int, [ctypes.POINTER(BalanceConfig), ctypes.POINTER(Topology), ctypes.c_void_p, ctypes.POINTER(Placement), ctypes.POINTER(Placement)]
+CALLS["balance_table"] = ctypes.c_int, [ctypes.POINTER(BalanceConfig), ctypes.POINTER(Placement), ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p]
+
+
+
+class BalancerInfo(ctypes.Structure):
+    _fields_ = [
+        ("size", ctypes.c_uint64),
+        ("replicas", ctypes.c_uint64),
+        ("logical_experts", ctypes.c_int64),
+        ("replica_width", ctypes.c_int64),
+        ("load", ctypes.c_uint64),
+        ("first_slot", ctypes.c_int64),
+        ("local_slots", ctypes.c_int64),
+    ]
+    __slots__ = ()
+    SIZE = 56
+
+CALLS["balancer_open"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(BalanceConfig), ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.POINTER(ctypes.c_uint64)]
+CALLS["balancer_close"] = ctypes.c_int, [ctypes.c_uint64]
+CALLS["balancer_describe"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(BalancerInfo)]
+CALLS["balancer_placement"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(Placement)]
+CALLS["balancer_plan"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.POINTER(Placement)]
+CALLS["balancer_adopt"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(Placement)]
+CALLS["balancer_load"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p]
+CALLS["balancer_move"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(Placement)]
+CALLS["balancer_ready"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p]
+CALLS["balancer_commit"] = ctypes.c_int, [ctypes.c_uint64]
+CALLS["balancer_recover"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["malloc"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_int64, ctypes.c_void_p]
 CALLS["calloc"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_int64, ctypes.c_void_p]
 CALLS["align"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p]
