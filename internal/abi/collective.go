@@ -192,3 +192,50 @@ type PutsArgs struct {
 	Gateways             [MaxPEs / 32]uint32 // a bit for each rank that receives this member's shared messages
 	Sends, Receives      PackedRanges
 }
+
+// The faults of an elastic call, beside those of every Status.
+const (
+	FaultMemberLost = 64 + iota // PE was excluded during the call
+	FaultRootAbsent             // PE, the root of a broadcast, was excluded before it
+)
+
+// EpochShift places the epoch in an elastic call's flags, above the step. Flags are compared by their difference, so
+// the epoch may wrap.
+const EpochShift = 32
+
+// View is what a member of an elastic team knows of a call.
+type View struct {
+	Absent PESet  // the ranks that did not begin it
+	Fault  uint32 // why it has failed, or 0
+	PE     int32  // the cause of that, or -1
+}
+
+// ElasticHeader precedes each slot of an elastic team.
+type ElasticHeader struct {
+	Words [HeaderWords]uint64
+	View  View
+}
+
+// ElasticMail replaces CollectiveMail in an elastic team. Its arrays are indexed by the writer's rank.
+type ElasticMail struct {
+	Sent  [MaxPEs]uint64 // the epoch and step of the last message
+	Voted [MaxPEs]uint64 // the epoch of the last vote
+	Votes [MaxPEs]View
+}
+
+// ElasticState is what one workgroup of an elastic call decides for all, in device memory.
+type ElasticState struct {
+	Common  CollectiveState
+	View    View
+	Skipped PESet  // the ranks that this member no longer sends to or waits for
+	Decided uint64 // the epoch and step that those two are for
+	Abort   uint64 // as in CollectiveMail, but this member tells no other
+}
+
+// ElasticArgs are the arguments of every call of an elastic team.
+type ElasticArgs struct {
+	Puts      PutsArgs // its Common.State is that of an ElasticState
+	Excluded  uint64   `c:"const PESet*"` // the machine's excluded PEs, in host memory
+	NeedsRoot uint32
+	_         uint32
+}

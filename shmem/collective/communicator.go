@@ -12,6 +12,8 @@
 //
 // A call that members disagree on, or that one refuses, fails on all of them, and the
 // next one works. The output of a call that fails is NaN, unless its own arguments were refused.
+//
+// A communicator that loses a member fails, unless [Config.Elastic] has it go on among the others.
 package collective
 
 import (
@@ -56,6 +58,10 @@ type runner interface {
 	// reported returns the first fault of the calls that have ended since it was last asked.
 	reported() (status abi.Status, found bool)
 	queueReaches(b shmem.Buffer) bool
+	// reset forgets every call so far.
+	reset() error
+	// absent returns the ranks that an elastic team's latest call went on without.
+	absent() (abi.PESet, error)
 }
 
 var communicatorKind = endpoint.Kind{Name: "a communicator", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
@@ -87,15 +93,26 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	} else {
 		c.runner = newCPURunner(c)
 	}
-	members := make([]int, c.Size())
-	for rank := range members {
-		members[rank] = c.config.Team.PE(rank)
+	if err == nil {
+		err = c.reset()
 	}
-	if err := c.life.InStep(errors.Join(err, pe.Fill(c.shared.Slice(0, c.layout.scratch), 0)), members); err != nil {
+	var needed []int
+	for rank := 0; !c.config.Elastic && rank < c.Size(); rank++ {
+		needed = append(needed, c.config.Team.PE(rank))
+	}
+	if err := c.life.InStep(err, needed); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
+
+// reset makes this end of the communicator as new. No member may be in a call.
+func (c *Communicator) reset() error {
+	return errors.Join(endpoint.Of(c.pe).Fill(c.info.Heaps[c.info.Me].Slice(c.mail, c.layout.scratch), 0), c.runner.reset())
+}
+
+// usesMessages says that all data travels in messages, which only their receiver's machine reads.
+func (c *Communicator) usesMessages() bool { return c.multinode() || c.config.Elastic }
 
 // agreeOn settles the configuration with the other PEs.
 func (c *Communicator) agreeOn(config Config) error {
@@ -121,7 +138,7 @@ func (c *Communicator) agreeOn(config Config) error {
 	err := control.GatherEach(&c.info.PE, []proposal{{c.info.Me, room, team}}, func(p proposal) {
 		teams[p.pe], room = p.team, min(room, p.room)
 	})
-	if err = cmp.Or(err, teamsAgree(teams)); err != nil {
+	if err = cmp.Or(err, teamsAgree(teams, config.Elastic)); err != nil {
 		return err
 	}
 	// Each workgroup fills a multiprocessor. All must fit at once, or those that wait keep out those they wait for.
@@ -135,12 +152,14 @@ func (c *Communicator) agreeOn(config Config) error {
 }
 
 // teamsAgree checks that the members of each PE's team have named it too.
-func teamsAgree(teams []shmem.Team) error {
+func teamsAgree(teams []shmem.Team, elastic bool) error {
 	for pe, team := range teams {
 		for rank := range team.Size {
-			if member := team.PE(rank); teams[member].Size == 0 {
-				return fmt.Errorf("collective: PE %d of the team %+v is masked: give a Config.Team without it", member, team)
-			} else if teams[member] != team {
+			switch member := team.PE(rank); {
+			case teams[member].Size == 0 && elastic:
+			case teams[member].Size == 0:
+				return fmt.Errorf("collective: PE %d of the team %+v is masked: give a Config.Team without it, or set Config.Elastic", member, team)
+			case teams[member] != team:
 				return mismatch(pe, member, fmt.Sprintf("collective.New(team %+v)", team), fmt.Sprintf("collective.New(team %+v)", teams[member]))
 			}
 		}

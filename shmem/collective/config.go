@@ -38,6 +38,9 @@ type Config struct {
 	ScratchBytes int64
 	// Workgroups (MOESHMEM_COLLECTIVE_WORKGROUPS) is the most in a kernel: 32 by default, or as many as fit.
 	Workgroups int
+	// Elastic has calls go on without the members that are excluded, and exclude one that misses the timeout. A reduction
+	// then lacks their terms, and their chunks of any other output are zeros. [Communicator.Absent] names them.
+	Elastic bool
 }
 
 const (
@@ -95,7 +98,7 @@ func (c *Communicator) layOut() (l layout, err error) {
 		pes = max(pes, int64(machine.Count))
 	}
 	least := slots * pes * abi.StripeUnit
-	if c.info.Multinode() {
+	if c.info.Multinode() || config.Elastic {
 		least = max(least, putsSlots*int64(c.info.PEs)*(abi.MessageHeaderBytes+abi.StripeUnit))
 	}
 	if config.ScratchBytes < least {
@@ -106,9 +109,12 @@ func (c *Communicator) layOut() (l layout, err error) {
 	const widestTile = 64 * abi.FlatLaneBytes
 	l.flatWords = size.RoundUp(config.FlatBytes+pes*widestTile, widestTile) / 4
 	l.flat = size.RoundUp(int64(max(unsafe.Sizeof(abi.CollectiveMail{}), unsafe.Sizeof(abi.PutsMail{}))), line)
+	if config.Elastic {
+		l.flat, l.flatWords = size.RoundUp(int64(unsafe.Sizeof(abi.ElasticMail{})), line), 0
+	}
 	l.scratch = l.flat + 2*8*l.flatWords
 	l.total = l.scratch + config.ScratchBytes
-	if c.multinode() {
+	if c.usesMessages() {
 		slots, l.headerBytes = putsSlots, abi.MessageHeaderBytes
 	}
 	l.slotBytes = (config.ScratchBytes/slots/int64(c.Size()) - l.headerBytes) / abi.StripeUnit * abi.StripeUnit

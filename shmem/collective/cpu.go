@@ -25,6 +25,11 @@ type cpuRunner struct {
 	rows    [][]byte
 	fault   abi.Status
 	reducer reducer
+
+	// These are an elastic team's abi.ElasticState.
+	view    abi.View
+	skipped abi.PESet
+	aborted uint64
 }
 
 func newCPURunner(c *Communicator) *cpuRunner {
@@ -46,6 +51,8 @@ func (r *cpuRunner) run(_ shmem.Stream, call *call) (abi.Status, error) {
 	r.epoch, r.fault = r.epoch+1, abi.Status{}
 	dst, src := shmem.View[byte](call.dst), shmem.View[byte](call.src)
 	switch {
+	case r.config.Elastic:
+		r.runElastic(call, dst, src)
 	case r.multinode():
 		r.runPuts(call, dst, src)
 	case call.algorithm == flat:
@@ -62,6 +69,11 @@ func (r *cpuRunner) run(_ shmem.Stream, call *call) (abi.Status, error) {
 		}
 	}
 	return r.fault, nil
+}
+
+func (r *cpuRunner) reset() error {
+	r.epoch, r.step, r.view, r.aborted = 0, 0, abi.View{}, 0
+	return nil
 }
 
 func (*cpuRunner) reported() (abi.Status, bool) { return abi.Status{}, false }

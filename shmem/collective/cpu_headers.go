@@ -65,7 +65,8 @@ func (r *cpuRunner) countsAgree(p *stagedPlan) bool {
 			fault.PE, fault.Value, fault.Other = int32(r.config.Team.PE(rank)), int64(expected), int64(words[abi.HeaderBytes])
 		}
 	}
-	if sum&headerMask != 0 {
+	// An elastic team's sum lacks the absent members' terms, so there the receiver's vote tells the others.
+	if fault.PE >= 0 && r.config.Elastic || sum&headerMask != 0 && !r.config.Elastic {
 		r.fault = fault
 	}
 	return r.fault.Fault == 0

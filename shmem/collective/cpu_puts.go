@@ -8,15 +8,11 @@ func (r *cpuRunner) runPuts(call *call, dst, src []byte) {
 	for this := r.firstRound(call, stripe, scalesAt); this.base == 0 || this.base < p.longest; this.base += stripe {
 		r.step++
 		if p.shared {
-			part := this.part(src, p.sends[r.rank])
-			this.send(r.compose(call, r.rank), part)
-			r.share(this.extent(int64(len(part))))
+			r.share(this.sendRange(r.compose(call, r.rank), src, p.sends[r.rank]))
 		}
 		for turn := 0; !p.shared && turn < r.Size(); turn++ {
 			rank := r.destination(turn)
-			part := this.part(src, p.sends[rank])
-			this.send(r.compose(call, rank), part)
-			r.send(rank, r.outgoing(rank), this.extent(int64(len(part))), 0)
+			r.send(rank, r.outgoing(rank), this.sendRange(r.compose(call, rank), src, p.sends[rank]), 0)
 		}
 		if !r.awaitMessages() || (this.base == 0 && !r.callsAgree(call)) {
 			return

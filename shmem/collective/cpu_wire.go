@@ -48,6 +48,13 @@ func (r round) send(slot, src []byte) {
 	}
 }
 
+// sendRange sends this round's stripe of a range of buffer, and returns its extent.
+func (r round) sendRange(slot, buffer []byte, of abi.Range) int64 {
+	part := r.part(buffer, of)
+	r.send(slot, part)
+	return r.extent(int64(len(part)))
+}
+
 func (r round) receive(dst, slot []byte) {
 	if r.exact() {
 		r.store(dst, slot)

@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -44,6 +45,9 @@ func (c *Communicator) explain(status abi.Status) error {
 		}
 		return mismatch(me, peer, fmt.Sprintf("AllToAllV(%d bytes from PE %d)", status.Value, peer),
 			fmt.Sprintf("AllToAllV(%d bytes to PE %d)", status.Other, me))
+	case abi.FaultMemberLost, abi.FaultRootAbsent:
+		// To an excluded PE it looks as if the others were lost.
+		return cmp.Or(c.info.Excluded(), error(&AbsentError{PE: peer, Root: status.Fault == abi.FaultRootAbsent}))
 	case abi.FaultPeerAborted:
 		return c.life.Break(c.explainAbort(status.Value))
 	}

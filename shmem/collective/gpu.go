@@ -8,7 +8,9 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -31,16 +33,23 @@ type gpuRunner struct {
 	exact, fp8   hip.Call[abi.StagedArgs]
 	// A multinode team uses only these two.
 	exactPuts, fp8Puts hip.Call[abi.PutsArgs]
+	// An elastic team uses only these two, and no other team has them.
+	exactElastic, fp8Elastic hip.Call[abi.ElasticArgs]
 }
 
 func newGPURunner(c *Communicator) (*gpuRunner, error) {
 	g := &gpuRunner{Communicator: c, threads: min(int(c.gpu.Geometry.Threads), abi.MaxCollectiveThreads)}
-	image, err := kernels.ObjectIn(compiled, "collective", c.gpu.Device.Arch)
+	program, load := "collective", g.loadOrdinary
+	if c.config.Elastic {
+		program, load = "elastic", g.loadElastic
+	}
+	image, err := kernels.ObjectIn(compiled, program, c.gpu.Device.Arch)
 	if err == nil {
 		g.module, err = c.life.Load(image)
 	}
 	if err == nil {
-		g.state, err = c.life.Own(c.gpu.Alloc(int64(unsafe.Sizeof(abi.CollectiveState{}))))
+		// An ElasticState begins with a CollectiveState.
+		g.state, err = c.life.Own(c.gpu.Alloc(int64(unsafe.Sizeof(abi.ElasticState{}))))
 	}
 	if err == nil {
 		g.reports, err = c.life.OwnReports(c.gpu.NewReports(g.state.Device+uint64(unsafe.Offsetof(abi.CollectiveState{}.Claims)), c.explain))
@@ -48,44 +57,71 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 	if err != nil {
 		return g, err
 	}
-	kernel := func(name string) hip.Kernel {
+	team := c.config.Team
+	load(func(name string) hip.Kernel {
 		k, missing := g.module.Kernel("collective_"+name, g.threads, 0)
 		err = errors.Join(err, missing)
 		return k
-	}
+	}, abi.CollectiveArgs{
+		State: g.state.Device, Mail: uint64(c.mail), Flat: uint64(c.mail + c.layout.flat), FlatWords: uint32(c.layout.flatWords),
+		Rank: uint32(c.rank), Team: abi.Team{Start: uint32(team.Start), Stride: uint32(team.Stride), Size: uint32(team.Size)},
+		FaultSink: g.reports.FaultSink, Context: c.gpu.Context,
+	})
+	return g, errors.Join(err, c.gpu.Fill(g.state, 0))
+}
+
+func (g *gpuRunner) loadOrdinary(kernel func(name string) hip.Kernel, common abi.CollectiveArgs) {
 	g.flat = hip.NewCall[abi.CollectiveArgs](kernel("flat"))
 	g.reduce, g.push = hip.NewCall[abi.DirectArgs](kernel("reduce")), hip.NewCall[abi.DirectArgs](kernel("push"))
 	g.exact, g.fp8 = hip.NewCall[abi.StagedArgs](kernel("staged")), hip.NewCall[abi.StagedArgs](kernel("fp8"))
 	g.exactPuts, g.fp8Puts = hip.NewCall[abi.PutsArgs](kernel("puts")), hip.NewCall[abi.PutsArgs](kernel("puts_fp8"))
-	team, context := c.config.Team, c.gpu.Context
-	for i := range c.info.Home.Count {
-		if !c.isMember(c.info.Home.First + i) {
+	team, context := g.config.Team, &common.Context
+	for i := range g.info.Home.Count {
+		if !g.isMember(g.info.Home.First + i) {
 			context.Needs &^= 1 << i
 		}
 	}
-	for rank := 0; !c.multinode() && rank < len(context.Heaps); rank++ {
-		if context.Heaps[rank] = c.info.Heaps[c.info.Me].Device; rank < team.Size {
-			context.Heaps[rank] = c.info.Heaps[team.PE(rank)].Device
+	for rank := 0; !g.multinode() && rank < len(context.Heaps); rank++ {
+		if context.Heaps[rank] = g.info.Heaps[g.info.Me].Device; rank < team.Size {
+			context.Heaps[rank] = g.info.Heaps[team.PE(rank)].Device
 		}
 	}
 	for _, args := range []*abi.PutsArgs{g.exactPuts.Args, g.fp8Puts.Args} {
-		args.FirstNear, args.NearRanks, args.Gateways = uint32(c.firstNear), uint32(c.nearRanks), c.gateways
+		args.FirstNear, args.NearRanks, args.Gateways = uint32(g.firstNear), uint32(g.nearRanks), g.gateways
 	}
 	for _, args := range []*abi.CollectiveArgs{
 		g.flat.Args, &g.reduce.Args.Common, &g.push.Args.Common, &g.exact.Args.Rounds.Common, &g.fp8.Args.Rounds.Common,
 		&g.exactPuts.Args.Rounds.Common, &g.fp8Puts.Args.Rounds.Common,
 	} {
-		*args = abi.CollectiveArgs{
-			State: g.state.Device, Mail: uint64(c.mail), Flat: uint64(c.mail + c.layout.flat), FlatWords: uint32(c.layout.flatWords),
-			Rank: uint32(c.rank), Team: abi.Team{Start: uint32(team.Start), Stride: uint32(team.Stride), Size: uint32(team.Size)},
-			FaultSink: g.reports.FaultSink, Context: context,
-		}
+		*args = common
 	}
-	return g, errors.Join(err, c.gpu.Fill(g.state, 0))
+}
+
+func (g *gpuRunner) loadElastic(kernel func(name string) hip.Kernel, common abi.CollectiveArgs) {
+	g.exactElastic, g.fp8Elastic = hip.NewCall[abi.ElasticArgs](kernel("elastic")), hip.NewCall[abi.ElasticArgs](kernel("elastic_fp8"))
+	common.Context.Needs = 0
+	for _, args := range []*abi.ElasticArgs{g.exactElastic.Args, g.fp8Elastic.Args} {
+		args.Puts.Rounds.Common, args.Excluded = common, common.Context.Abort-control.AbortOffset+control.ExcludedOffset
+	}
+}
+
+// reset keeps the count of reports, which the host's record goes on from.
+func (g *gpuRunner) reset() error {
+	const kept = int64(unsafe.Offsetof(abi.CollectiveState{}.Finished))
+	state := abi.ElasticState{Skipped: g.unreachable()}
+	return g.gpu.Device.Upload(g.gpu.Stream(), hip.Ptr(g.state.Device)+hip.Ptr(kept), shm.BytesOf(&state)[kept:])
+}
+
+func (g *gpuRunner) absent() (ranks abi.PESet, err error) {
+	at := g.state.Slice(int64(unsafe.Offsetof(abi.ElasticState{}.View)), int64(unsafe.Sizeof(ranks)))
+	err = g.gpu.Peek(shm.View[uint32](shm.BytesOf(&ranks)), at)
+	return ranks, err
 }
 
 func (g *gpuRunner) run(stream shmem.Stream, call *call) (abi.Status, error) {
 	switch {
+	case g.config.Elastic:
+		return abi.Status{}, g.launchElastic(stream, call)
 	case g.multinode():
 		return abi.Status{}, g.launchPuts(stream, call)
 	case call.algorithm == flat:
@@ -174,20 +210,34 @@ func (g *gpuRunner) fillRounds(args *abi.RoundArgs, call *call, capacity, scales
 	args.Ragged = bit(call.kind == allToAllV)
 }
 
-// launchPuts may use any number of workgroups, whatever the other members use.
 func (g *gpuRunner) launchPuts(stream shmem.Stream, call *call) error {
-	kernel, p := &g.exactPuts, &call.staged
+	kernel := &g.exactPuts
 	if call.algorithm == lowPrecision {
 		kernel = &g.fp8Puts
 	}
-	args := kernel.Args
+	return kernel.LaunchEarly(stream, g.fillPuts(kernel.Args, call), g.threads)
+}
+
+func (g *gpuRunner) launchElastic(stream shmem.Stream, call *call) error {
+	kernel := &g.exactElastic
+	if call.algorithm == lowPrecision {
+		kernel = &g.fp8Elastic
+	}
+	kernel.Args.NeedsRoot = bit(call.kind == broadcast)
+	return kernel.LaunchEarly(stream, g.fillPuts(&kernel.Args.Puts, call), g.threads)
+}
+
+// fillPuts returns the number of workgroups, which may differ from the other members'.
+func (g *gpuRunner) fillPuts(args *abi.PutsArgs, call *call) (workgroups int) {
+	p := &call.staged
 	stripe, scalesAt := g.layout.evenRounds(call)
 	g.fillRounds(&args.Rounds, call, stripe, scalesAt)
 	args.Slice, args.Shared, args.Root = uint64(p.slice), bit(p.shared), uint32(call.root)
+	// Portions are whole units, so they also cover a stripe of an elastic tree, whose slices grow as it loses members.
 	used := min(stripe, max(1, p.slice, pack(&args.Sends, p.sends), pack(&args.Receives, p.receives)))
 	portion := size.RoundUp(ceilDiv(used, int64(g.workgroupsFor(used*int64(g.Size()), 32*int64(g.threads)))), abi.StripeUnit)
 	args.Portion = uint32(portion)
-	return kernel.LaunchEarly(stream, int(ceilDiv(used, portion)), g.threads)
+	return int(ceilDiv(used, portion))
 }
 
 // pack stores adjacent ranges as their ends, and returns the length of the longest.

@@ -11,7 +11,7 @@ func (c *Communicator) plan(call *call) {
 	switch call.algorithm = c.choose(call); {
 	case call.kind == allToAllV:
 		c.planRagged(call)
-	case c.multinode():
+	case c.usesMessages():
 		c.planPuts(call)
 	case call.algorithm == flat:
 		c.planFlat(call)
@@ -45,7 +45,7 @@ func (c *Communicator) choose(call *call) algorithm {
 	switch {
 	case mayRound && bytes >= c.config.LowPrecisionBytes:
 		return lowPrecision
-	case c.multinode():
+	case c.usesMessages():
 		return puts
 	case call.kind == allToAllV:
 		return staged // no member knows the others' lengths
@@ -122,8 +122,10 @@ func (c *Communicator) planDirect(call *call) {
 }
 
 // slice returns the part of an all-reduce that a rank reduces. It starts a group of FP8.
-func (c *Communicator) slice(bytes int64, rank int) abi.Range {
-	each := size.RoundUp(ceilDiv(bytes, int64(c.Size())), 4*abi.FP8Group)
+func (c *Communicator) slice(bytes int64, rank int) abi.Range { return slice(bytes, rank, c.Size()) }
+
+func slice(bytes int64, rank, members int) abi.Range {
+	each := size.RoundUp(ceilDiv(bytes, int64(members)), 4*abi.FP8Group)
 	start := min(int64(rank)*each, bytes)
 	return abi.Range{Offset: uint64(start), Bytes: uint64(min(each, bytes-start))}
 }
@@ -165,7 +167,7 @@ func (c *Communicator) planPuts(call *call) {
 		clear(p.sends)
 		clear(p.receives)
 		p.sends[c.rank].Bytes, p.longest, p.collect, p.shared = uint64(call.chunk), call.chunk, abi.CollectNone, true
-	case call.kind == broadcast && long && c.machineCount > 2:
+	case call.kind == broadcast && long && c.machineCount > 2 && !c.config.Elastic:
 		// The root scatters slices, so that it sends each byte twice at most.
 		for rank := range c.Size() {
 			p.sends[rank], p.receives[rank] = abi.Range{}, c.slice(call.chunk, rank)

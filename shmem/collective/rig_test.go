@@ -40,6 +40,8 @@ type rig struct {
 	heap, private shmem.Buffer // each holds a source and a destination
 	// checkFailure requires NaN in the output of the trial last prepared, and no other change.
 	checkFailure func()
+	// absent has a bit for each rank that a trial's check expects the call to have gone on without.
+	absent uint64
 }
 
 func newRig(t *testing.T, pe *shmem.PE, config Config, mostBytes int64) *rig {
@@ -63,6 +65,7 @@ type trial struct {
 	// magnitude scales the inputs by a power of two.
 	magnitude int
 	seed      int
+	absent    uint64 // as in rig
 }
 
 // countOf returns how many elements one rank sends another.
@@ -156,7 +159,11 @@ func (tr trial) terms(rank, size int) (stripes [][]run) {
 				start += tr.countOf(from, to)
 			}
 		}
-		all = append(all, decode(tr.typ, tr.values(from, start, tr.countOf(from, rank))))
+		if tr.absent>>from&1 == 0 {
+			all = append(all, decode(tr.typ, tr.values(from, start, tr.countOf(from, rank))))
+		} else if !tr.kind.reduces() {
+			all = append(all, make(run, tr.countOf(from, rank)))
+		}
 	}
 	switch {
 	case tr.kind.reduces():
@@ -287,6 +294,7 @@ func (r *rig) prepare(tr trial) (call func() error, check func() []byte) {
 		require.NoError(r.t, r.Wait(r.stream), tr)
 		after := Read[byte](r.t, r.pe, memory)
 		output := slices.Clone(after[dstAt:][:dstBytes])
+		tr.absent = r.absent
 		r.verify(tr, tr.algorithm == lowPrecision, output)
 		copy(before[dstAt:], output)
 		Same(r.t, before, after, "the memory around the output of %v", tr)

@@ -4,6 +4,11 @@ package objects
 import _ "embed"
 
 // Digests has a line for each object, which `make kernels` writes.
-//
-//go:embed collective.sha256
-var Digests string
+var Digests = ordinary + elastic
+
+var (
+	//go:embed collective.sha256
+	ordinary string
+	//go:embed elastic.sha256
+	elastic string
+)

@@ -11,10 +11,6 @@
 
 namespace moeshmem::collective {
 
-constexpr u32 kMaxTiledThreads = gpu::kTiledWaves * gpu::kWave;
-constexpr u32 kThreads =
-    kMaxTiledThreads < kMaxCollectiveThreads ? kMaxTiledThreads : kMaxCollectiveThreads;
-
 MOESHMEM_KERNEL(kThreads) collective_flat(MOESHMEM_ARGUMENTS CollectiveArgs args) {
   static MOESHMEM_SHARED HeaderTable headers;
   run_call(args, headers, [&] { return run_flat(args, headers); });

@@ -228,5 +228,62 @@ static_assert(__builtin_offsetof(PutsArgs, padding) == 1124);
 static_assert(__builtin_offsetof(PutsArgs, gateways) == 1128);
 static_assert(__builtin_offsetof(PutsArgs, sends) == 1160);
 static_assert(__builtin_offsetof(PutsArgs, receives) == 2464);
+constexpr u32 kFaultMemberLost = 64;
+constexpr u32 kFaultRootAbsent = 65;
+constexpr u32 kEpochShift = 32;
+
+struct View {
+  PESet absent;
+  u32 fault;
+  i32 pe;
+};
+static_assert(sizeof(View) == 40);
+static_assert(__builtin_offsetof(View, absent) == 0);
+static_assert(__builtin_offsetof(View, fault) == 32);
+static_assert(__builtin_offsetof(View, pe) == 36);
+
+struct ElasticHeader {
+  u64 words[5];
+  View view;
+};
+static_assert(sizeof(ElasticHeader) == 80);
+static_assert(__builtin_offsetof(ElasticHeader, words) == 0);
+static_assert(__builtin_offsetof(ElasticHeader, view) == 40);
+
+struct ElasticMail {
+  u64 sent[256];
+  u64 voted[256];
+  View votes[256];
+};
+static_assert(sizeof(ElasticMail) == 14336);
+static_assert(__builtin_offsetof(ElasticMail, sent) == 0);
+static_assert(__builtin_offsetof(ElasticMail, voted) == 2048);
+static_assert(__builtin_offsetof(ElasticMail, votes) == 4096);
+
+struct ElasticState {
+  CollectiveState common;
+  View view;
+  PESet skipped;
+  u64 decided;
+  u64 abort;
+};
+static_assert(sizeof(ElasticState) == 3184);
+static_assert(__builtin_offsetof(ElasticState, common) == 0);
+static_assert(__builtin_offsetof(ElasticState, view) == 3096);
+static_assert(__builtin_offsetof(ElasticState, skipped) == 3136);
+static_assert(__builtin_offsetof(ElasticState, decided) == 3168);
+static_assert(__builtin_offsetof(ElasticState, abort) == 3176);
+
+struct ElasticArgs {
+  PutsArgs puts;
+  const PESet* excluded;
+  u32 needs_root;
+  u32 padding;
+};
+static_assert(sizeof(ElasticArgs) == 3784);
+static_assert(__builtin_offsetof(ElasticArgs, puts) == 0);
+static_assert(__builtin_offsetof(ElasticArgs, excluded) == 3768);
+static_assert(__builtin_offsetof(ElasticArgs, needs_root) == 3776);
+static_assert(__builtin_offsetof(ElasticArgs, padding) == 3780);
 
 }  // namespace moeshmem

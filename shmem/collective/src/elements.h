@@ -140,13 +140,20 @@ MOESHMEM_DEVICE void store_unit(u8* at, i32 room, Unit unit) {
   }
 }
 
-// The workgroup reduces the vectors in so many bytes of every source(rank), which is aligned.
+// Returns how many terms a reduction has. An elastic call's sources have an overload.
+template <class Source>
+MOESHMEM_DEVICE u32 term_count(const CollectiveArgs& args, const Source&) {
+  return args.team.size;
+}
+
+// The workgroup reduces the vectors in so many bytes of every source(rank), from begin on,
+// which is aligned.
 // A lane takes two, kVectorStep apart, and hands them to sink(at, first, pair, second).
 constexpr u32 kVectorStep = gpu::kWave * sizeof(Vec16);
 
 template <class Source, class Sink>
-MOESHMEM_DEVICE void reduce_vectors(const CollectiveArgs& args, u32 bytes, Source source,
-                                    Sink sink) {
+MOESHMEM_DEVICE void reduce_vectors(const CollectiveArgs& args, u32 bytes, Source source, Sink sink,
+                                    u32 begin = 0) {
   with_format(args.type, [&](auto format) {
     using Format = decltype(format);
     constexpr u32 kRanks = 8, kCount = 4 * Format::kPerWord;
@@ -156,21 +163,21 @@ MOESHMEM_DEVICE void reduce_vectors(const CollectiveArgs& args, u32 bytes, Sourc
       const bool pair = at + kVectorStep < bytes;
       Totals<2 * kCount> totals(args.reduction);
 #pragma unroll 1
-      for (u32 rank = 0; rank < args.team.size; rank += kRanks) {
+      for (u32 rank = 0; rank < term_count(args, source); rank += kRanks) {
         Vec16 held[kRanks][2] = {};
 #pragma unroll
         for (u32 i = 0; i < kRanks; ++i) {
-          if (rank + i >= args.team.size) continue;
-          const u8* from = source(rank + i) + at;
+          if (rank + i >= term_count(args, source)) continue;
+          const u8* from = source(rank + i) + begin + at;
           held[i][0] = *reinterpret_cast<const Vec16*>(from);
           if (pair) held[i][1] = *reinterpret_cast<const Vec16*>(from + kVectorStep);
         }
-        totals.template take<kRanks>(args.team.size - rank, [&](u32 i, float* terms) {
+        totals.template take<kRanks>(term_count(args, source) - rank, [&](u32 i, float* terms) {
           widen<Format>(held[i][0], terms);
           widen<Format>(held[i][1], terms + kCount);
         });
       }
-      totals.finish(args.team.size);
+      totals.finish(term_count(args, source));
       sink(at, narrow<Format>(totals.values), pair, narrow<Format>(totals.values + kCount));
     }
   });

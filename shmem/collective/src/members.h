@@ -6,6 +6,10 @@
 
 namespace moeshmem::collective {
 
+constexpr u32 kMaxTiledThreads = gpu::kTiledWaves * gpu::kWave;
+constexpr u32 kThreads =
+    kMaxTiledThreads < kMaxCollectiveThreads ? kMaxTiledThreads : kMaxCollectiveThreads;
+
 MOESHMEM_DEVICE u8* heap_of(const CollectiveArgs& args, u32 rank) {
   return args.context.heaps[rank];
 }

@@ -2,6 +2,7 @@
 //
 // send, receive: one wave moves a fragment of at most kFragment bytes. at is the fragment's offset
 // in the stripe, counted in bytes of the caller's buffer.
+// forward: one wave copies such a fragment from one slot to another.
 // reduce: the workgroup reduces bytes begin to end of the stripe in each source(rank). It writes to
 // out if there is one, and otherwise to the slot result.
 // extent: returns how much of a slot a stripe of so many bytes uses.
@@ -24,12 +25,15 @@ struct ExactWire {
     Wave{}.copy(to, slot + at, bytes);
   }
 
+  MOESHMEM_DEVICE static void forward(const RoundArgs&, u8* to, const u8* slot, u32 at, u32 bytes) {
+    Wave{}.copy(to + at, slot + at, bytes);
+  }
+
   template <class Source>
   MOESHMEM_DEVICE static void reduce(const RoundArgs& rounds, Source source, u32 begin, u32 end,
                                      u8* out, u8* result) {
-    reduce_vectors(
-        rounds.common, end - begin, [&](u32 rank) { return source(rank) + begin; },
-        store_into((out ? out : result) + begin, end - begin));
+    reduce_vectors(rounds.common, end - begin, source,
+                   store_into((out ? out : result) + begin, end - begin), begin);
   }
 };
 
@@ -65,6 +69,11 @@ class Fp8Wire {
     deliver(to, bytes, values);
   }
 
+  MOESHMEM_DEVICE static void forward(const RoundArgs& rounds, u8* to, const u8* slot, u32 at,
+                                      u32 bytes) {
+    if (lane_offset() < bytes) store(rounds, to, at, fetch(rounds, slot, at, bytes));
+  }
+
   template <class Source>
   MOESHMEM_DEVICE static void reduce(const RoundArgs& rounds, Source source, u32 begin, u32 end,
                                      u8* out, u8* result) {
@@ -76,16 +85,17 @@ class Fp8Wire {
       const u32 bytes = gpu::min(kFragment, end - at);
       Totals<kPerLane> totals(args.reduction == kReduceAvg ? kReduceAvg : kReduceSum);
 #pragma unroll 1
-      for (u32 rank = 0; rank < args.team.size; rank += kRanks) {
+      for (u32 rank = 0; rank < term_count(args, source); rank += kRanks) {
         Packed held[kRanks];
 #pragma unroll
         for (u32 i = 0; i < kRanks; ++i) {
-          held[i] = fetch(rounds, source(rank + i), at, rank + i < args.team.size ? bytes : 0);
+          held[i] =
+              fetch(rounds, source(rank + i), at, rank + i < term_count(args, source) ? bytes : 0);
         }
-        totals.template take<kRanks>(args.team.size - rank,
+        totals.template take<kRanks>(term_count(args, source) - rank,
                                      [&](u32 i, float* terms) { decode(held[i], terms); });
       }
-      totals.finish(args.team.size);
+      totals.finish(term_count(args, source));
       if (out) {
         deliver(out + at, bytes, totals.values);
       } else {
@@ -126,6 +136,14 @@ class Fp8Wire {
     if (element % kFP8Group == 0) {
       reinterpret_cast<float*>(slot + rounds.scales_at)[element / kFP8Group] = peak / gpu::kFp8Max;
     }
+  }
+
+  MOESHMEM_DEVICE static void store(const RoundArgs& rounds, u8* slot, u32 at,
+                                    const Packed& packed) {
+    const u32 element = lane_element(at);
+    *reinterpret_cast<Vec16*>(slot + element) = packed.codes;
+    if (element % kFP8Group == 0)
+      reinterpret_cast<float*>(slot + rounds.scales_at)[element / kFP8Group] = packed.scale;
   }
 
   // Lanes past the end get zeros.
