@@ -31,7 +31,7 @@ func communicatorConfig(from *C.moeshmem_communicator_config) (collective.Config
 		Team:      shmem.Team{Start: int(c.team_start), Stride: int(c.team_stride), Size: int(c.team_size)},
 		FlatBytes: int64(c.flat_bytes), ScratchBytes: int64(c.scratch_bytes), Workgroups: int(c.workgroups),
 		AllGatherSDMABytes: int64(c.all_gather_sdma_bytes), AllToAllSDMABytes: int64(c.all_to_all_sdma_bytes),
-		LowPrecision: c.low_precision != 0, LowPrecisionBytes: int64(c.low_precision_bytes),
+		LowPrecision: c.low_precision != 0, LowPrecisionBytes: int64(c.low_precision_bytes), Elastic: c.elastic != 0,
 	}, err
 }
 
@@ -182,6 +182,22 @@ func moeshmem_communicator_set_tag(handle C.moeshmem_communicator, tag C.uint32_
 	return onCommunicator(handle, func(c *communicator) error {
 		c.SetTag(uint32(tag))
 		return nil
+	})
+}
+
+//export moeshmem_communicator_absent
+func moeshmem_communicator_absent(handle C.moeshmem_communicator, absent *C.uint8_t, count C.int64_t) C.moeshmem_status {
+	return onCommunicator(handle, func(c *communicator) error {
+		if absent == nil || int(count) != c.Size() {
+			return fmt.Errorf("moeshmem: count is %d: give a byte in absent for each of the %d members", count, c.Size())
+		}
+		ranks, err := c.Absent()
+		flags := unsafe.Slice(absent, count)
+		clear(flags)
+		for _, rank := range ranks {
+			flags[rank] = 1
+		}
+		return err
 	})
 }
 

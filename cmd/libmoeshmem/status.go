@@ -58,6 +58,9 @@ func failedRank(err error) (pe int) {
 	if lost, found := errors.AsType[*dispatch.LostError](err); found {
 		return lost.PE
 	}
+	if absent, found := errors.AsType[*collective.AbsentError](err); found {
+		return absent.PE
+	}
 	if late, found := errors.AsType[*shmem.TimeoutError](err); found {
 		return late.Peer
 	}
@@ -102,7 +105,7 @@ func statusOf(err error) C.moeshmem_status {
 		return C.MOESHMEM_TOKEN_COUNT
 	case is[*dispatch.CapacityError](err):
 		return C.MOESHMEM_CAPACITY
-	case is[*dispatch.PeerError](err), errors.Is(err, dispatch.ErrBatchFailed):
+	case is[*dispatch.PeerError](err), errors.Is(err, dispatch.ErrBatchFailed), is[*collective.AbsentError](err):
 		return C.MOESHMEM_BATCH_FAILED
 	}
 	return C.MOESHMEM_INVALID

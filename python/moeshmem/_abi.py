@@ -489,9 +489,10 @@ class CommunicatorConfig(ctypes.Structure):
         ("low_precision_bytes", ctypes.c_int64),
         ("scratch_bytes", ctypes.c_int64),
         ("workgroups", ctypes.c_int64),
+        ("elastic", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 88
+    SIZE = 96
 
 
 TYPE = {"float32": 0, "bfloat16": 1, "float16": 2, "byte": 3}
@@ -510,5 +511,6 @@ CALLS["broadcast"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_v
 CALLS["communicator_barrier"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64]
 CALLS["communicator_refuse"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64]
 CALLS["communicator_set_tag"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint32]
+CALLS["communicator_absent"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_int64]
 CALLS["communicator_check"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["communicator_wait"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64]

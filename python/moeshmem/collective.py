@@ -32,6 +32,9 @@ class Communicator:
     its default. Tensors are contiguous and of any shape; reductions take FP32, BF16 and FP16. Calls
     use the current stream and report errors as an Exchange's do. If one member's arguments are
     refused, the call fails on all, with NaN in the others' outputs, and the next call works.
+
+    With `elastic`, calls go on without the members that are excluded, and `absent` names those. A
+    call during which one is lost may raise BatchFailedError on all the others. The next one works.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class Communicator:
         low_precision_bytes: int = 0,
         scratch_bytes: int = 0,
         workgroups: int = 0,
+        elastic: bool = False,
     ) -> None:
         with pe._turn():
             team = range(pe.size) if team is None else team
@@ -63,6 +67,7 @@ class Communicator:
                 low_precision_bytes=integer("low_precision_bytes", low_precision_bytes),
                 scratch_bytes=integer("scratch_bytes", scratch_bytes),
                 workgroups=integer("workgroups", workgroups),
+                elastic=integer("elastic", elastic),
             )
         self._handle = fetch(calls.communicator_open, pe._handle, config)
         self.pe = pe
@@ -127,6 +132,12 @@ class Communicator:
         The others get a MismatchError. The methods above do so themselves for what they refuse.
         """
         check(calls.communicator_refuse(self._handle, self.pe._stream()))
+
+    def absent(self) -> list[int]:
+        """The ranks that the latest call went on without. On a GPU, first `wait` for that call."""
+        flags = (ctypes.c_uint8 * self.size)()
+        check(calls.communicator_absent(self._handle, flags, self.size))
+        return [rank for rank, absent in enumerate(flags) if absent]
 
     def check(self) -> None:
         """Raises the first error that a finished kernel has reported since the last check."""

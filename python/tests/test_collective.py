@@ -73,3 +73,26 @@ def test_teams(pe):
     communicator.close()
     with raises(moeshmem.ClosedError, "communicator"):
         communicator.barrier()
+
+
+def test_an_elastic_communicator_goes_on_without_a_stalled_rank(world, several):
+    with moeshmem.PE(world, heap_bytes=1 << 25, timeout=3) as pe:
+        communicator = moeshmem.Communicator(pe, elastic=True)
+        inputs = torch.randn(pe.size, 9000, generator=torch.Generator().manual_seed(1))
+        mine = inputs[pe.rank].to(pe.device)
+        total, gathered = torch.ones_like(mine), torch.ones_like(inputs, device=pe.device)
+        for absent in [], [0]:
+            if pe.rank not in absent:
+                communicator.all_reduce(total, mine)
+                communicator.all_gather(gathered, mine)
+                communicator.wait()
+                inputs[absent] = 0
+                assert communicator.absent() == absent
+                assert torch.equal(total.cpu(), sum(inputs)) and torch.equal(gathered.cpu(), inputs)
+        if pe.rank != 0:
+            with raises(moeshmem.BatchFailedError, "PE 0, the root of a broadcast, is excluded"):
+                communicator.broadcast(total, 0)
+                communicator.wait()
+            assert total.isnan().all()
+            pe.mask()
+        torch.distributed.barrier()

@@ -28,6 +28,9 @@ typedef struct moeshmem_communicator_config {
   int64_t low_precision_bytes;   /* MOESHMEM_LOW_PRECISION_SIZE */
   int64_t scratch_bytes;         /* MOESHMEM_SCRATCH_SIZE */
   int64_t workgroups;            /* MOESHMEM_COLLECTIVE_WORKGROUPS */
+  /* Nonzero: calls go on without excluded members, whose terms are left out and whose chunks are
+   * zeros. One that cannot gives MOESHMEM_BATCH_FAILED, and the next works. */
+  int64_t elastic;
 } moeshmem_communicator_config;
 
 typedef enum moeshmem_type {
@@ -81,6 +84,11 @@ moeshmem_status moeshmem_communicator_refuse(moeshmem_communicator communicator,
 /* Gives this member's later calls a tag, such as a layer's number. It is 0 at first. Members whose
  * calls differ in tag all get MOESHMEM_MISMATCH. */
 moeshmem_status moeshmem_communicator_set_tag(moeshmem_communicator communicator, uint32_t tag);
+
+/* Sets a byte for each of the `count` members: 1 if the latest call went on without it. It waits
+ * for no kernel. */
+moeshmem_status moeshmem_communicator_absent(moeshmem_communicator communicator, uint8_t* absent,
+                                             int64_t count);
 
 /* As for an exchange. */
 moeshmem_status moeshmem_communicator_check(moeshmem_communicator communicator);
