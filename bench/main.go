@@ -24,7 +24,7 @@ import (
 // benchmark is one subcommand.
 type benchmark struct {
 	about string
-	// pair says that it runs between PEs 0 and 1.
+	// pair says that it needs two PEs, which is also its default.
 	pair bool
 	// sizes is the default of -sizes, if it takes that flag.
 	sizes string
@@ -43,6 +43,7 @@ var benchmarks = map[string]benchmark{
 	"combine":  {"a combine of -tokens on every PE, beside its floor", false, "", timeExchanges, exchangeNeeds},
 	"step":     {"a dispatch and then a combine, timed together, whole and split", false, "", timeExchanges, exchangeNeeds},
 	"peers":    {"dispatch and combine beside other libraries", false, "", timeExchanges, exchangeNeeds},
+	"move":     {"a balancer's move of weights of each size from every PE to the next, beside plain copies", true, "1MiB,64MiB", timeMoves, moveNeeds},
 	"soak":     {"-rounds of random shapes, routing and delays, each one checked", false, "", runSoak, soakNeeds},
 
 	"allreduce":     {"an all-reduce, beside a ring and Open MPI", false, collectiveSizes, timeCollective, collectiveNeeds},

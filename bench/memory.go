@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
 	"github.com/moeshmem/moeshmem/internal/tools/soak"
@@ -34,6 +35,14 @@ func pairNeeds(o *options, _ *cli.Host) ([]cli.Need, error) {
 	most := slices.Max(o.sizes)
 	n := cli.Need{EachPE: 2 * min(most, chunkBytes), Advice: sizesAdvice}
 	n.Malloc(most + bookkeeping)
+	n.Alloc(most)
+	return []cli.Need{n}, nil
+}
+
+func moveNeeds(o *options, _ *cli.Host) ([]cli.Need, error) {
+	most := slices.Max(o.sizes)
+	n := cli.Need{EachPE: 2 * min(most, chunkBytes), Advice: sizesAdvice}
+	n.Malloc(2*(most+moveSlots*heap.MinAlign) + bookkeeping)
 	n.Alloc(most)
 	return []cli.Need{n}, nil
 }

@@ -37,6 +37,9 @@ type result struct {
 	// Kept is the speed of arithmetic beside puts, over its speed alone.
 	Kept     float64 `json:"kept,omitempty"`
 	Settings string  `json:"settings,omitempty"`
+	// OfLink is a move's rate over that of plain copies. CommitUS is how long its commit stops the steps.
+	OfLink   float64 `json:"of_link,omitempty"`
+	CommitUS float64 `json:"commit_us,omitempty"`
 	// DefaultUS is a peer's time with its own default settings, where US is with the best.
 	DefaultUS float64 `json:"default_us,omitempty"`
 }
@@ -62,6 +65,8 @@ func (r *report) add(ours result) (err error) {
 	note(ours.OverLonger > 0, "arithmetic alone %.1f us, exchange alone %.1f us, both %.2fx the longer",
 		ours.GEMMUS, ours.ExchangeUS, ours.OverLonger)
 	note(ours.Settings != "", "%s", ours.Settings)
+	note(ours.OfLink > 0, "%.1f%% of the link's rate", 100*ours.OfLink)
+	note(ours.CommitUS > 0, "then a commit of %.1f us", ours.CommitUS)
 	note(ours.Kept > 0, "arithmetic keeps %.1f%% of its speed", 100*ours.Kept)
 	for _, theirs := range r.peers {
 		if theirs.Name == ours.Name && theirs.Tokens == ours.Tokens {

@@ -93,6 +93,11 @@ func (w *worker) describeBatch(s summary, all []figures) string {
 	p.linef("Traffic   %s in %d store puts, %s in %d SDMA packets (dispatch and combine)",
 		size.Format(int64(s.StoreBytes)), s.StorePuts, size.Format(int64(s.SDMABytes)), s.SDMAPackets)
 	p.linef("Digest    %s", s.Digest)
+	p.verdict(s, all)
+	return p.String()
+}
+
+func (p *page) verdict(s summary, all []figures) {
 	if s.Verified {
 		p.linef("Verdict   verified: every row matches bit for bit, and every output is within %s", percent(*s.RelError))
 	}
@@ -101,7 +106,6 @@ func (w *worker) describeBatch(s summary, all []figures) string {
 			p.linef("Verdict   FAILED on PE %d: %s", pe, strings.TrimPrefix(f.Problem, errNotVerified.Error()+": "))
 		}
 	}
-	return p.String()
 }
 
 func (p *page) trafficMap(all []figures) {

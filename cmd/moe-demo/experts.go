@@ -19,47 +19,67 @@ const (
 	scaleExpert = "scale"
 
 	widthUnit = 4
-	// These two are also in src/experts.cpp.
-	maxWidth     = 256
-	expertStride = 32
+	maxWidth  = 256 // also in src/experts.cpp
+	mlpStride = 32
 )
 
 // experts is what every expert computes.
 //
 // An MLP is a gate, an up and a down vector for each inner unit. Expert e's vectors start
-// at e*expertStride in one pool of random values. Shifted random vectors are as
-// unrelated as fresh ones, and thousands of experts then fit in a cache.
+// at e*stride in one pool of random values. Shifted random vectors are as
+// unrelated as fresh ones, and thousands of experts then fit in a cache. An expert that scales has only its factor.
 type experts struct {
-	count, hidden int
-	width         int // 0 for experts that scale
-	pool          []float32
+	hidden int
+	width  int // 0 for experts that scale
+	// Each expert has length weights in the pool.
+	pool           []float32
+	length, stride int
 	// These keep the variance near 1 on the way into and out of an MLP.
 	inScale, outScale float32
 }
 
 func newExperts(o *options, m model.Model) *experts {
-	e := &experts{count: m.Experts, hidden: m.Hidden}
+	e := &experts{hidden: m.Hidden, length: 1, stride: 1}
 	if o.expert == scaleExpert {
+		for expert := range m.Experts {
+			e.pool = append(e.pool, float32(expert+1)/float32(m.Experts))
+		}
 		return e
 	}
-	e.width = o.width
+	e.width, e.length, e.stride = o.width, 3*o.width*e.hidden, mlpStride
 	e.inScale, e.outScale = float32(1/math.Sqrt(float64(e.hidden))), float32(1/math.Sqrt(float64(e.width)))
 	const noToken = -1
-	random := make([]uint16, 3*e.width*e.hidden+e.count*expertStride)
+	random := make([]uint16, e.length+m.Experts*e.stride)
 	workload.Row(random, o.Seed, noToken)
 	e.pool = oracle.Widen(random)
 	return e
 }
 
+func (e *experts) weightsOf(expert int32) []float32 { return e.pool[int(expert)*e.stride:][:e.length] }
+
+// held is the weights that a PE computes with: those of each of its experts, stride values apart.
+type held struct {
+	memory shmem.Buffer
+	stride int
+}
+
+// holdPool gives the PE its own experts' part of the pool.
+func (w *worker) holdPool() {
+	first, _ := w.Exchange.LocalExperts(w.pe.Rank(), w.pes)
+	if w.held = (held{shmem.HostBuffer(w.experts.pool[first*w.experts.stride:]), w.experts.stride}); w.pe.Device() != nil {
+		w.held.memory = w.arena.Upload(w.held.memory)
+	}
+}
+
 // result writes the row that a PE returns for an input x: the output of each of the ids that is its own, times its
 // weight. There are no weights by expert, where combine applies them. sum is scratch space.
-func (w *worker) result(row []uint16, sum, x []float32, pe int, ids []int32, weights []float32) {
+func (w *worker) result(row []uint16, sum, x []float32, pe int, ids []int32, weights []float32, weightsOf func(id int32) []float32) {
 	clear(sum)
 	for k, id := range ids {
 		if w.oracle.ByExpert {
-			w.experts.add(sum, id, 1, x)
+			w.experts.add(sum, weightsOf(id), 1, x)
 		} else if w.oracle.LivesOn(id, pe) {
-			w.experts.add(sum, id, weights[k], x)
+			w.experts.add(sum, weightsOf(id), weights[k], x)
 		}
 	}
 	for i, value := range sum {
@@ -68,10 +88,10 @@ func (w *worker) result(row []uint16, sum, x []float32, pe int, ids []int32, wei
 }
 
 // add adds an expert's output for x, times weight, to sum.
-func (e *experts) add(sum []float32, expert int32, weight float32, x []float32) {
+func (e *experts) add(sum, expert []float32, weight float32, x []float32) {
 	if e.width == 0 {
 		// The conversions forbid fusing, so a GPU gets the same bits.
-		factor := float32(expert+1) / float32(e.count)
+		factor := expert[0]
 		for i, value := range x {
 			sum[i] += float32(weight * float32(value*factor))
 		}
@@ -81,7 +101,7 @@ func (e *experts) add(sum []float32, expert int32, weight float32, x []float32) 
 	for first := 0; first < e.width; first += widthUnit {
 		vectors := func(kind int) (v [widthUnit][]float32) {
 			for i := range v {
-				v[i] = e.pool[int(expert)*expertStride+(3*(first+i)+kind)*e.hidden:]
+				v[i] = expert[(3*(first+i)+kind)*e.hidden:]
 			}
 			return v
 		}
@@ -119,12 +139,16 @@ func (w *worker) runExpertsOnCPU(ctx context.Context) error {
 	rows, scales, results := shmem.View[byte](in.Rows), shmem.View[byte](in.Scales), shmem.View[uint16](in.Results)
 	ids, weights := shmem.View[int32](in.IDs), shmem.View[float32](in.Weights)
 	isLocal := func(id int32) bool { return w.oracle.LivesOn(id, w.pe.Rank()) }
+	firstExpert, _ := w.Exchange.LocalExperts(w.pe.Rank(), w.pes)
+	weightsOf := func(id int32) []float32 {
+		return shmem.View[float32](w.held.memory)[(int(id)-firstExpert)*w.held.stride:]
+	}
 	return w.oracle.InChunks(ctx, in.Capacity, func(first, count int) error {
 		codec, sum := w.oracle.NewCodec(), make([]float32, hidden)
 		for row := first; row < first+count; row++ {
 			if chosen := ids[row*topK:][:topK]; slices.ContainsFunc(chosen, isLocal) {
 				x := codec.Decode(rows[row*in.RowStride:], scales[row*in.ScaleStride:])
-				w.result(results[row*hidden:], sum, x, w.pe.Rank(), chosen, weights[min(row*topK, len(weights)):])
+				w.result(results[row*hidden:], sum, x, w.pe.Rank(), chosen, weights[min(row*topK, len(weights)):], weightsOf)
 			}
 		}
 		return nil
@@ -140,10 +164,10 @@ const expertKernel, clockKernel = "moe_demo_experts", "moe_demo_clock"
 
 // expertArgs is ExpertArgs in src/experts.cpp.
 type expertArgs struct {
-	Rows, Scales, IDs, Weights, Results, Pool   hip.Ptr
+	Rows, Scales, IDs, Weights, Results, Held   hip.Ptr
 	Capacity, RowStride, ScaleStride, IDsPerRow uint32
 	Hidden, Width                               uint32
-	Experts, FirstExpert, LocalExperts          uint32
+	ExpertStride, FirstExpert, LocalExperts     uint32
 	Group, ScaleBytes, FP4                      uint32
 	InverseGlobalScale, InScale, OutScale       float32
 }
@@ -156,24 +180,24 @@ func (w *worker) loadExperts() (err error) {
 	if w.program == nil || err != nil {
 		return err
 	}
-	pool, call := w.arena.Upload(shmem.HostBuffer(w.experts.pool)), hip.NewCall[expertArgs](w.program.Kernels[expertKernel])
+	call := hip.NewCall[expertArgs](w.program.Kernels[expertKernel])
 	w.runExperts = func(context.Context) error {
-		*call.Args = w.expertArgs(pool)
+		*call.Args = w.expertArgs()
 		workgroups := min(w.received.Capacity, expertWorkgroupsPerUnit*w.pe.Device().Units)
 		return call.Launch(w.pe.Stream(), workgroups)
 	}
-	return w.arena.Err
+	return nil
 }
 
-func (w *worker) expertArgs(pool shmem.Buffer) expertArgs {
+func (w *worker) expertArgs() expertArgs {
 	in, e, format := &w.received, w.experts, oracle.FormatOf(w.Exchange.Rows)
 	first, count := w.Exchange.LocalExperts(w.pe.Rank(), w.pes)
 	args := expertArgs{
 		Rows: in.Rows.DevicePtr(), Scales: in.Scales.DevicePtr(), IDs: in.IDs.DevicePtr(),
-		Results: in.Results.DevicePtr(), Pool: pool.DevicePtr(),
+		Results: in.Results.DevicePtr(), Held: w.held.memory.DevicePtr(),
 		Capacity: uint32(in.Capacity), RowStride: uint32(in.RowStride), ScaleStride: uint32(in.ScaleStride),
 		IDsPerRow: uint32(w.idsPerRow()), Hidden: uint32(e.hidden), Width: uint32(e.width),
-		Experts: uint32(e.count), FirstExpert: uint32(first), LocalExperts: uint32(count),
+		ExpertStride: uint32(w.held.stride), FirstExpert: uint32(first), LocalExperts: uint32(count),
 		Group: uint32(format.Group), ScaleBytes: uint32(format.ScaleBytes), InScale: e.inScale, OutScale: e.outScale,
 	}
 	if format.FP4 {

@@ -20,13 +20,15 @@ against a plain computation. Exits 0 when verified, 2 on bad flags or files
 or too little memory, and 1 otherwise.`
 
 	maxSteps = 1_000_000
+	maxSpare = 100_000
 )
 
 type options struct {
 	cli.Flags
 	tokens, steps, width   int
 	expert, dump, timeline string
-	doctor                 bool
+	doctor, balance        bool
+	spare                  int
 }
 
 func main() { os.Exit(cli.Main("moe-demo", run)) }
@@ -56,6 +58,8 @@ func parseOptions(args []string) (*options, error) {
 	set.IntVar(&o.width, "expert-width", 8, "the inner `width` of an MLP")
 	set.StringVar(&o.dump, "dump", "", "write the last batch's x.npy, ids.npy, weights.npy and out.npy to this `folder`")
 	set.StringVar(&o.timeline, "timeline", "", "write the kernels and packets of one more step of each batch to this `file`, for ui.perfetto.dev")
+	set.BoolVar(&o.balance, "balance", false, "run one batch, move and replicate experts to even out its load, and run it again")
+	set.IntVar(&o.spare, "spare", 25, "with -balance, the `percent` of slots that the PEs have beyond one for each expert")
 	set.BoolVar(&o.doctor, "doctor", false, "run no layer: show the driver, GPUs, links and copy engines, and try and measure each link (there -sdma is auto by default)")
 	err := o.Parse(args, about)
 	if err != nil {
@@ -71,5 +75,8 @@ func parseOptions(args []string) (*options, error) {
 	if o.width < widthUnit || o.width > maxWidth || o.width%widthUnit != 0 {
 		err = cmp.Or(err, cli.Usagef("-expert-width is %d: use a multiple of %d up to %d", o.width, widthUnit, maxWidth))
 	}
-	return o, cmp.Or(err, cli.InRange("-steps", o.steps, 1, maxSteps))
+	if o.Given("spare") && !o.balance {
+		err = cmp.Or(err, cli.Usagef("-spare %d gives room for replicas: add -balance, or leave it out", o.spare))
+	}
+	return o, cmp.Or(err, cli.InRange("-spare", o.spare, 0, maxSpare), cli.InRange("-steps", o.steps, 1, maxSteps))
 }

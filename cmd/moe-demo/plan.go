@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/dispatch/balance"
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/size"
@@ -23,13 +24,15 @@ type plan struct {
 	pes     int
 	batches []*batch
 	experts *experts
+	// slots is nil unless experts can move. The exchange's experts are then slots.
+	slots *balance.Config
 }
 
 // batch is the tokens of all PEs, in global order.
 type batch struct {
 	name   string
 	routed workload.Routing
-	// sent is what dispatch is given: routed, but with weights of 1 if the rows carry them.
+	// sent is what dispatch delivers: routed, but with weights of 1 if the rows carry them, and with slots for ids if a table maps them.
 	sent workload.Routing
 }
 
@@ -42,6 +45,11 @@ func newPlan(o *options) (*plan, error) {
 	if o.tokens == 0 && p.Trace != nil && p.Trace.Tokens > p.pes*cli.MaxTokens {
 		return nil, cli.Usagef("%s has %d tokens, and %d PEs take %d: raise -pes, or use its first tokens with -tokens",
 			o.Trace, p.Trace.Tokens, p.pes, p.pes*cli.MaxTokens)
+	}
+	if o.balance {
+		if err := p.prepareBalance(); err != nil {
+			return nil, err
+		}
 	}
 	if err := prepareOutputs(o); err != nil {
 		return nil, err
@@ -59,7 +67,11 @@ func newPlan(o *options) (*plan, error) {
 	if err := p.checkMemory(tokens); err != nil {
 		return nil, err
 	}
-	if name == "prefill" {
+	switch {
+	case o.balance:
+		p.addBatch(beforeBatch, tokens)
+		name = afterBatch
+	case name == "prefill":
 		p.addBatch("decode", p.pes*decodeTokens)
 	}
 	p.addBatch(name, tokens)
@@ -67,7 +79,7 @@ func newPlan(o *options) (*plan, error) {
 	if err != nil {
 		return nil, &cli.UsageError{Err: err}
 	}
-	p.Config.HeapBytes = cmp.Or(p.Config.HeapBytes, exchangeBytes+p.windowFor(p.Exchange.MaxTokens))
+	p.Config.HeapBytes = cmp.Or(p.Config.HeapBytes, exchangeBytes+p.windowFor(p.Exchange.MaxTokens)+p.slotsHeapBytes())
 	return p, nil
 }
 
@@ -75,6 +87,9 @@ func newPlan(o *options) (*plan, error) {
 func (p *plan) route(tokens int) workload.Routing {
 	if p.Trace != nil {
 		return workload.Replayed(p.Trace, tokens)
+	}
+	if p.flags.balance {
+		return p.routeOnOneTopic(tokens)
 	}
 	return workload.Routed(p.Model, p.flags.Seed, tokens)
 }
@@ -88,7 +103,9 @@ func (p *plan) addBatch(name string, tokens int) {
 	p.batches = append(p.batches, b)
 	_, most := workload.Share(tokens, 0, p.pes)
 	p.Exchange.MaxTokens = max(p.Exchange.MaxTokens, most)
-	p.Exchange.Capacity = max(p.Exchange.Capacity, b.routed.Capacity(p.Exchange, p.pes))
+	if p.slots == nil { // or else it stays the worst case, as the rows depend on the placement
+		p.Exchange.Capacity = max(p.Exchange.Capacity, b.routed.Capacity(p.Exchange, p.pes))
+	}
 }
 
 func (p *plan) windowFor(maxTokens int) int64 {
@@ -120,7 +137,13 @@ func (p *plan) checkMemory(tokens int) error {
 		return err
 	}
 	n.Advice = "lower -tokens, -pes or -hidden"
-	n.Malloc(p.windowFor(config.MaxTokens))
+	if p.slots != nil {
+		config.Capacity, n.Advice = 0, "lower -tokens, -pes, -hidden, -spare or -expert-width"
+		if n.Reserved.Heap, err = p.HeapFor(config); err != nil {
+			return &cli.UsageError{Err: err}
+		}
+	}
+	n.Malloc(p.windowFor(config.MaxTokens) + p.slotsHeapBytes())
 	n.Alloc(2*p.rowBytes(config.MaxTokens) + sample.BytesFor(config.MaxTokens))
 	const bytesPerStep = 100 // for its times
 	n.EachPE += bytesPerStep * int64(p.flags.steps)

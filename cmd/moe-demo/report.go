@@ -45,14 +45,14 @@ type summary struct {
 	HeapBytesPerPE int64    `json:"heap_bytes_per_pe"`
 }
 
-// report gathers the current batch on PE 0, which prints and dumps it.
-func (w *worker) report(ctx context.Context, mine *figures) error {
+// report gathers the current batch on PE 0, which shows and dumps it.
+func (w *worker) report(ctx context.Context, mine *figures, show func(summary, []figures) error) error {
 	w.progress.begin(w.batch.name + ": gathering")
 	all, err := w.gatherFigures(mine)
 	if err != nil {
 		return err
 	}
-	dumping := w.flags.dump != "" && w.batch == w.batches[len(w.batches)-1]
+	dumping := w.flags.dump != "" && w.batch.name == w.batches[len(w.batches)-1].name
 	digest, output := sha256.New(), [][]uint16{}
 	if err := w.gather(w.ownOutput(), func(_ int, chunk []byte) {
 		if digest.Write(chunk); dumping {
@@ -66,7 +66,7 @@ func (w *worker) report(ctx context.Context, mine *figures) error {
 		if w.pe.Rank() != 0 {
 			return nil
 		}
-		err := w.print(w.summarize(all, digest.Sum(nil)), all)
+		err := show(w.summarize(all, digest.Sum(nil)), all)
 		if err == nil && dumping {
 			err = w.writeDump(w.batch, slices.Concat(output...))
 		}
@@ -126,11 +126,16 @@ func microseconds(all []figures, stage int) float64 {
 	return float64(slowest[(len(slowest)-1)/2]+slowest[len(slowest)/2]) / 2000
 }
 
-func (w *worker) print(s summary, all []figures) (err error) {
+func (w *worker) print(s summary, all []figures) error {
+	return w.printEither(s, func() string { return w.describeBatch(s, all) })
+}
+
+// printEither prints a line of JSON, or without -json the text.
+func (w *worker) printEither(line any, text func() string) (err error) {
 	if w.flags.JSON {
-		err = json.NewEncoder(os.Stdout).Encode(s)
+		err = json.NewEncoder(os.Stdout).Encode(line)
 	} else {
-		_, err = os.Stdout.WriteString(w.describeBatch(s, all))
+		_, err = os.Stdout.WriteString(text())
 	}
 	if err != nil {
 		return fmt.Errorf("printing the report: %w", err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/moeshmem/moeshmem/internal/tools/oracle"
@@ -35,11 +36,15 @@ func (w *worker) reference() func(token int) []float32 {
 		w.inputRow(input, w.batch, token)
 		x := codec.Decode(codec.Encode(input))
 		ids, weights := w.batch.sent.Token(token)
+		chosen, _ := w.batch.routed.Token(token)
+		// The weights are those of the expert that the router chose, whichever slot a table sent the token to.
+		weightsOf := func(id int32) []float32 { return w.experts.weightsOf(chosen[slices.Index(ids, id)]) }
 		return w.oracle.Sum(sum, token, func(producer int) []uint16 {
+			terms := ids
 			if w.oracle.ByExpert {
-				ids = []int32{int32(producer)}
+				terms = []int32{int32(producer)}
 			}
-			w.result(row, scratch, x, producer, ids, weights)
+			w.result(row, scratch, x, producer, terms, weights, weightsOf)
 			return row
 		})
 	}

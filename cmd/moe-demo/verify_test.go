@@ -173,7 +173,6 @@ func TestExpertArgsMatchTheKernels(t *testing.T) {
 	require.Equal(t, inC, inGo)
 	for name, value := range map[string]int{
 		"sizeof(ExpertArgs) =": int(args.Size()), "kThreads ": expertThreads, "kMaxWidth ": maxWidth,
-		"kExpertStride ": expertStride,
 	} {
 		require.Regexp(t, fmt.Sprintf(`%s= %d\b`, regexp.QuoteMeta(name), value), string(source))
 	}
@@ -183,9 +182,9 @@ func TestMLPIsSwiGLU(t *testing.T) {
 	const hidden, width, expert, weight = 16, 8, 5, 0.5
 	e := planOf(t, "-hidden 16 -tokens 1").experts
 	x, got, want := oracle.Widen(workload.Rows(1, 1, hidden)), make([]float32, hidden), make([]float64, hidden)
-	e.add(got, expert, weight, x)
+	e.add(got, e.weightsOf(expert), weight, x)
 	for unit := range width {
-		vectors := e.pool[expert*expertStride+3*unit*hidden:]
+		vectors := e.pool[expert*mlpStride+3*unit*hidden:]
 		var gate, up float64
 		for i, value := range x {
 			gate += float64(vectors[i]*value) / math.Sqrt(hidden)

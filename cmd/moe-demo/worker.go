@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/dispatch/balance"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/peutil"
@@ -23,6 +24,8 @@ type worker struct {
 	arena      peutil.Arena
 	program    *peutil.Program
 	exchange   *dispatch.Exchange
+	balancer   *balance.Balancer // nil unless the plan has slots
+	held       held
 	runExperts func(context.Context) error
 	progress   *progress
 	recorder   *recorder // nil without -timeline
@@ -35,6 +38,7 @@ type worker struct {
 	batch    *batch
 	oracle   *oracle.Oracle
 	received dispatch.Batch
+	stepsRun int // timed or not
 }
 
 func runPE(ctx context.Context, pe *shmem.PE, p *plan) error {
@@ -46,21 +50,29 @@ func runPE(ctx context.Context, pe *shmem.PE, p *plan) error {
 	if pe.Rank() == 0 && !p.flags.JSON {
 		fmt.Print(w.describeJob())
 	}
-	var verdict error
-	for _, b := range p.batches {
+	run := w.runBatches
+	if p.flags.balance {
+		run = w.runBalance
+	}
+	if err := run(ctx); err != nil {
+		return err
+	}
+	return cmp.Or(w.exchange.Close(), pe.Barrier(), w.program.Close()) // the barrier fails if another PE's verdict is bad
+}
+
+// runBatches reports every batch, even after one that is not verified.
+func (w *worker) runBatches(ctx context.Context) (verdict error) {
+	for _, b := range w.batches {
 		mine, err := w.runBatch(ctx, b)
 		if err == nil {
-			err = w.report(ctx, mine)
+			err = w.report(ctx, mine, w.print)
 		}
 		if err != nil {
 			return err
 		}
 		verdict = cmp.Or(verdict, mine.mismatch)
 	}
-	if err := cmp.Or(verdict, w.exchange.Close()); err != nil {
-		return err
-	}
-	return cmp.Or(pe.Barrier(), w.program.Close()) // the barrier fails if another PE's verdict is bad
+	return verdict
 }
 
 func newWorker(pe *shmem.PE, p *plan) (w *worker, err error) {
@@ -71,6 +83,9 @@ func newWorker(pe *shmem.PE, p *plan) (w *worker, err error) {
 	rowBytes, idBytes := p.rowBytes(p.Exchange.MaxTokens), 4*int64(p.Exchange.MaxTokens*p.Model.TopK)
 	w.rows, w.output = w.arena.Alloc(rowBytes), w.arena.Alloc(rowBytes)
 	w.ids, w.weights = w.arena.Alloc(idBytes), w.arena.Alloc(idBytes)
+	if p.slots == nil {
+		w.holdPool()
+	}
 	w.globalScale = oracle.UploadGlobalScale(&w.arena, p.Exchange.Rows)
 	if w.arena.Err != nil {
 		return nil, w.arena.Err
@@ -86,10 +101,10 @@ func newWorker(pe *shmem.PE, p *plan) (w *worker, err error) {
 
 // load makes b the current batch, and puts this PE's tokens where dispatch reads them.
 func (w *worker) load(ctx context.Context, b *batch) error {
-	w.batch = b
+	w.batch, w.stepsRun = b, 0
 	w.oracle = oracle.New(w.pe, w.Exchange, b.sent, func(row []uint16, token int) { w.inputRow(row, b, token) })
-	mine := b.sent.Slice(w.oracle.First, w.oracle.Count)
-	return cmp.Or(w.pe.Copy(w.ids, shmem.HostBuffer(mine.IDs)), w.pe.Copy(w.weights, shmem.HostBuffer(mine.Weights)),
+	ids, weights := b.routed.Slice(w.oracle.First, w.oracle.Count).IDs, b.sent.Slice(w.oracle.First, w.oracle.Count).Weights
+	return cmp.Or(w.pe.Copy(w.ids, shmem.HostBuffer(ids)), w.pe.Copy(w.weights, shmem.HostBuffer(weights)),
 		w.oracle.WriteInputs(ctx, w.rows, shmem.Buffer{}))
 }
 
@@ -199,12 +214,16 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages
 	if f.Traffic, err = w.trafficSince(before); err != nil {
 		return err
 	}
-	f.Times = append(f.Times, times)
+	f.Times, w.stepsRun = append(f.Times, times), w.stepsRun+1
 	return w.withHeartbeat(ctx, func(ctx context.Context) error { return f.note(w.checkRepeat(ctx, step, &f.checksum)) })
 }
 
 func (w *worker) tokens() dispatch.Tokens {
-	return dispatch.Tokens{Count: w.oracle.Count, Rows: w.rows, GlobalScale: w.globalScale, IDs: w.ids, Weights: w.weights}
+	t := dispatch.Tokens{Count: w.oracle.Count, Rows: w.rows, GlobalScale: w.globalScale, IDs: w.ids, Weights: w.weights}
+	if w.balancer != nil {
+		t.Placement, t.Load = w.balancer.Table(), w.balancer.Counters()
+	}
+	return t
 }
 
 func (w *worker) dispatch(context.Context) (err error) {

@@ -13,8 +13,9 @@ const (
 	// leastSample is the choices for each PE below which counts say too little of which experts will stay hot. Chance
 	// then also decides too much of how an expert's tokens split, so experts are split only where balance needs it.
 	leastSample = 1000
-	// Above that, an expert gets spare slots until no replica has more than 1/hotFraction of a PE's mean load.
-	hotFraction = 8
+	// Above that, a replica is hot if it has over 1/hotFraction of a PE's mean load, and over hotMultiple times an
+	// expert's. Splitting it before balance needs that makes a change in its load matter less.
+	hotFraction, hotMultiple = 8, 2
 )
 
 // Plan returns a placement that evens out load, which has each expert's tokens. If load is empty or all zeros, the
@@ -128,8 +129,8 @@ func (p *problem) setLoad(load []int64) error {
 	p.margin = int64(float64(mean) * p.Tolerance)
 	// Tokens are whole, so some PE has at least the mean, rounded up.
 	p.enough = max(mean+p.margin, int64(scale((tokens+pes-1)/pes)))
-	if p.hotLoad = mean / hotFraction; p.smallSample {
-		p.hotLoad = p.enough
+	if p.hotLoad = p.enough; !p.smallSample {
+		p.hotLoad = min(p.enough, max(mean/hotFraction, hotMultiple*totalLoad/int64(p.Experts)))
 	}
 	return nil
 }

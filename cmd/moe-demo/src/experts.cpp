@@ -6,7 +6,6 @@ namespace moeshmem::demo {
 constexpr u32 kThreads = 256;
 constexpr u32 kMaxTopK = 32;
 constexpr u32 kMaxWidth = 256;
-constexpr u32 kExpertStride = 32;
 
 // A Go test checks that expertArgs has the same fields, in the same order.
 struct ExpertArgs {
@@ -15,10 +14,10 @@ struct ExpertArgs {
   const i32* ids;        // [capacity][ids_per_row]
   const float* weights;  // [capacity][ids_per_row], or null where combine applies them
   u32* results;          // [capacity][hidden / 2] pairs of BF16
-  const float* pool;
+  const float* held;     // each local expert's weights, expert_stride apart
   u32 capacity, row_stride, scale_stride, ids_per_row;
   u32 hidden, width;  // experts of width 0 scale their input
-  u32 experts, first_expert, local_experts;
+  u32 expert_stride, first_expert, local_experts;
   u32 group;                   // channels that share a scale, or 0 for BF16
   u32 scale_bytes;             // 4 for FP32, or 1 for UE8M0 and E4M3
   u32 fp4;                     // the elements are E2M1
@@ -83,9 +82,12 @@ struct Row {
     args.results[index * pairs() + pair] = gpu::pack_bf16(sum.x, sum.y);
   }
 
+  MOESHMEM_DEVICE const float* held(u32 k) const {
+    return args.held + u64{expert(k) - args.first_expert} * args.expert_stride;
+  }
+
   MOESHMEM_DEVICE const Pair* vector(u32 k, u32 unit, Vector kind) const {
-    return reinterpret_cast<const Pair*>(args.pool + expert(k) * kExpertStride +
-                                         (3 * unit + kind) * args.hidden);
+    return reinterpret_cast<const Pair*>(held(k) + (3 * unit + kind) * args.hidden);
   }
 };
 
@@ -112,9 +114,7 @@ MOESHMEM_DEVICE void scale(const Row& row, u32 entries) {
     Pair sum = {0, 0};
     for (u32 rest = entries; rest; rest &= rest - 1) {
       const u32 k = gpu::first_bit(rest);
-      const float factor =
-          static_cast<float>(row.expert(k) + 1) / static_cast<float>(row.args.experts);
-      sum += row.weight(k) * (x * factor);
+      sum += row.weight(k) * (x * *row.held(k));
     }
     row.set_result(pair, sum);
   }
