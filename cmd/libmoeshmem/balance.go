@@ -39,7 +39,7 @@ func balanceConfig(from *C.moeshmem_balance_config) (balance.Config, error) {
 		err = fmt.Errorf("moeshmem: config->tag is %d: use 0 to %d", c.tag, uint32(math.MaxUint32))
 	}
 	return balance.Config{
-		Experts: int(c.experts), Slots: int(c.slots), Redundant: c.redundant != 0,
+		Experts: int(c.experts), Slots: int(c.slots), Redundant: c.redundant != 0, Groups: int(c.groups),
 		Tolerance: float64(c.tolerance), Width: int(c.width), Tag: uint32(c.tag),
 	}, err
 }

@@ -18,6 +18,9 @@ type Config struct {
 	Slots int
 	// Redundant keeps every expert on two PEs. They are on different machines if the living machines have the slots for that.
 	Redundant bool
+	// Groups is the router's groups of consecutive experts, if it limits a token to a few. Each then stays on one machine,
+	// provided that the living machines divide them and have the slots. Redundant overrides it.
+	Groups int
 	// Tolerance is how far above the mean the busiest PE may be before more experts move: 0.01 by default.
 	Tolerance float64
 	// Width is the entries in a row of the table: by default 32, or the number of PEs if that is more.
@@ -48,6 +51,8 @@ func (c Config) check() error {
 		return fmt.Errorf("balance: Config.Experts is %d: use 1 to %d", c.Experts, abi.MaxExperts)
 	case c.Slots < c.Experts || c.Slots > abi.MaxExperts:
 		return fmt.Errorf("balance: Config.Slots is %d: use %d to %d, as every expert needs one", c.Slots, c.Experts, abi.MaxExperts)
+	case c.Groups < 0 || (c.Groups > 0 && c.Experts%c.Groups != 0):
+		return fmt.Errorf("balance: Config.Groups is %d: use a divisor of the %d experts, or 0", c.Groups, c.Experts)
 	case c.Width < c.leastReplicas() || c.Width > abi.MaxExperts:
 		return fmt.Errorf("balance: Config.Width is %d: use %d to %d", c.Width, c.leastReplicas(), abi.MaxExperts)
 	case !(c.Tolerance > 0 && c.Tolerance <= abi.MaxPEs):

@@ -34,8 +34,14 @@ func Plan(c Config, t Topology, load []int64, present Placement) (Placement, err
 	if err := cmp.Or(present.check(c), p.setPEs(t)); err != nil {
 		return Placement{}, err
 	}
+	if len(load) == 0 {
+		load = make([]int64, c.Experts)
+	}
 	if err := p.setLoad(load); err != nil {
 		return Placement{}, err
+	}
+	if machines := p.machinesForGroups(t); machines != nil {
+		return p.planByMachine(machines, load, present)
 	}
 	best := p.solve(present.withShares(), p.hotLoad)
 	// A search can end far from the best. Starting afresh moves most experts, so it must gain more than the tolerance.
@@ -104,7 +110,7 @@ func (p *problem) usableSlots() (usable int) {
 
 func (p *problem) setLoad(load []int64) error {
 	const mostTokens = math.MaxInt64 >> 13 // the sum over all experts must fit
-	if len(load) != 0 && len(load) != p.Experts {
+	if len(load) != p.Experts {
 		return fmt.Errorf("balance: the load has %d counts: give one for each of the %d experts, or none", len(load), p.Experts)
 	}
 	for expert, tokens := range load {

@@ -141,6 +141,33 @@ func TestAPlanMovesFewExperts(t *testing.T) {
 	assert.Greater(t, changedSlots(present, Must(Plan(c, topology, load, Placement{}))(t)), 200)
 }
 
+func TestAGroupStaysOnOneMachine(t *testing.T) {
+	c, topology := Config{Experts: 64, Slots: 80, Groups: 8}, Topology{PEs: 8, Machines: []int{0, 0, 0, 0, 1, 1, 1, 1}}
+	machinesOfGroups := func(p Placement) (pairs int) {
+		seen := map[[2]int]bool{}
+		for slot, expert := range p.Experts {
+			if expert != Empty {
+				seen[[2]int{int(expert) / 8, slot / 40}] = true
+			}
+		}
+		return len(seen)
+	}
+	load := skewedLoad(c.Experts, 0.5, 1)
+	for expert := range 16 {
+		load[expert] *= 3
+	}
+	p := Must(Plan(c, topology, load, inBlocks(c, 8)))(t)
+	assert.Equal(t, 8, machinesOfGroups(p))
+	assert.LessOrEqual(t, busiest(t, c, topology, load, p), 1.1)
+	assert.Equal(t, p, Must(Plan(c, topology, load, p))(t))
+
+	// A machine of three PEs has too few slots for four groups.
+	topology.Masked = []int{0}
+	p = Must(Plan(c, topology, load, p))(t)
+	assert.Greater(t, machinesOfGroups(p), 8)
+	assert.LessOrEqual(t, busiest(t, c, topology, load, p), 1.0101)
+}
+
 func TestEveryPlanIsValid(t *testing.T) {
 	proptest.Check(t, 3000, func(t *rapid.T) {
 		topology := Topology{PEs: rapid.IntRange(1, 9).Draw(t, "PEs")}
@@ -150,6 +177,7 @@ func TestEveryPlanIsValid(t *testing.T) {
 		topology.Masked = rapid.SliceOfNDistinct(rapid.IntRange(0, topology.PEs-1), 0, topology.PEs/2, rapid.ID).Draw(t, "masked")
 		c := Config{Experts: rapid.IntRange(1, 12).Draw(t, "experts"), Redundant: rapid.Bool().Draw(t, "redundant")}
 		c.Slots = c.leastReplicas()*c.Experts + rapid.IntRange(0, 2*c.Experts).Draw(t, "spare")
+		c.Groups = rapid.SampledFrom([]int{0, c.Experts}).Draw(t, "groups")
 		c.Width = rapid.SampledFrom([]int{0, 2, 3, 7}).Draw(t, "width")
 		load := rapid.SliceOfN(rapid.Int64Range(0, 1<<rapid.IntRange(0, 40).Draw(t, "bits")), c.Experts, c.Experts).Draw(t, "load")
 		present := Placement{
@@ -228,6 +256,7 @@ func TestPlanRefusesBadInput(t *testing.T) {
 		"Config.Slots is 1: use 2 to":   func(a *arguments) { a.Slots = 1 },
 		"Config.Slots is 4097":          func(a *arguments) { a.Slots = 4097 },
 		"Config.Width is 1: use 2":      func(a *arguments) { a.Width, a.Redundant = 1, true },
+		"Config.Groups is 3":            func(a *arguments) { a.Groups = 3 },
 		"Config.Tolerance is NaN":       func(a *arguments) { a.Tolerance = math.NaN() },
 		"Topology.PEs is -1":            func(a *arguments) { a.PEs = -1 },
 		"Topology.Machines has 1":       func(a *arguments) { a.Machines = []int{0} },

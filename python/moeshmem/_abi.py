@@ -340,12 +340,13 @@ class BalanceConfig(ctypes.Structure):
         ("experts", ctypes.c_int64),
         ("slots", ctypes.c_int64),
         ("redundant", ctypes.c_int64),
+        ("groups", ctypes.c_int64),
         ("tolerance", ctypes.c_double),
         ("width", ctypes.c_int64),
         ("tag", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 56
+    SIZE = 64
 
 
 

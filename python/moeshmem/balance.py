@@ -24,7 +24,7 @@ from .pe import PE
 Integers = torch.Tensor | Sequence[int]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
     """One layer. It must be the same on every PE."""
 
@@ -34,6 +34,8 @@ class Config:
     """The exchange's `experts`, over all PEs."""
     redundant: bool = False
     """Keeps every expert on two PEs, and on two machines if the living ones have the slots."""
+    groups: int = 0
+    """The router's groups of consecutive experts. Each stays on one machine, unless `redundant`."""
     tolerance: float = 0.01
     """How far above the mean the busiest PE may be before more experts move."""
     width: int = 0

@@ -28,7 +28,7 @@ class Layer:
         ]
         for mine, whole in zip(self.weights, self.all, strict=True):
             mine[:PER_PE] = whole[pe.rank * PER_PE :][:PER_PE]
-        self.config = balance.Config(experts, slots, **options)
+        self.config = balance.Config(experts=experts, slots=slots, **options)
         self.balancer = balance.Balancer(pe, self.config, self.weights)
         blocks = torch.arange(experts).view(-1, PER_PE)
         first = torch.cat([blocks, torch.full_like(blocks, -1)], 1).flatten()
@@ -134,6 +134,6 @@ def test_planning_needs_no_pe():
     assert by_pe[1].tolist() == [-1] * 4
     assert set(by_pe[2:].flatten().tolist()) >= {0, 1, 2, 3}
     with raises(moeshmem.ArgumentError, "Config.slots is -3"):
-        balance.plan(balance.Config(4, -3), 2)
+        balance.plan(balance.Config(experts=4, slots=-3), 2)
     with raises(moeshmem.ArgumentError, "masked has PE 4"):
         balance.plan(config, 4, masked=[4])

@@ -17,6 +17,7 @@ typedef struct moeshmem_balance_config {
   int64_t experts;   /* those that the router chooses from */
   int64_t slots;     /* the exchange's experts, over all PEs */
   int64_t redundant; /* keep every expert on two PEs, and on two machines if they have the slots */
+  int64_t groups;    /* the router's groups of experts, each to stay on one machine: none */
   double tolerance;  /* how far above the mean the busiest PE may stay: 0.01 */
   int64_t width;     /* the entries in a row of the table: 32, or the PEs if those are more */
   int64_t tag;       /* 0 to 2^32 - 1, such as the layer: a call fails if the PEs' tags differ */
