@@ -2,6 +2,7 @@ package shmem
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -24,6 +25,8 @@ type origin struct {
 	// queues has the PEs to which this origin may have packets in flight. remoteGets has the remote PEs that it has
 	// sent a GetNBI since the last Quiet.
 	queues, remoteGets control.AtomicSet
+	// getsSince is 1 more than the generation of the first of those gets, or 0.
+	getsSince atomic.Uint64
 	// quieting keeps one Quiet from returning while another has taken the set of queues and is still draining them.
 	quieting sync.Mutex
 }
@@ -57,12 +60,16 @@ func (o *origin) Quiet() error {
 	if gets == (abi.PESet{}) {
 		return nil
 	}
+	since := o.getsSince.Swap(0) // pairs with the swap in GetNBI
 	for peer := range o.pe.info.PEs {
 		if !gets.Has(peer) {
 			continue
 		}
 		if err := o.pe.info.CheckReadable(peer); err != nil {
 			return err
+		}
+		if since != 0 && max(o.pe.info.AdmittedIn(peer), o.pe.info.AdmittedIn(o.pe.info.Me)) >= since {
+			return fmt.Errorf("shmem: the link to PE %d was dropped during a GetNBI, as one of its ends was masked: get the data again", peer)
 		}
 	}
 	return nil

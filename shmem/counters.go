@@ -38,7 +38,7 @@ type Counters struct {
 // Counters returns the current totals for the link to each PE. Any goroutine may call it at any time. It waits for no
 // kernel, so it does not cover those that are still queued.
 func (pe *PE) Counters() (links []Counters, err error) {
-	err = pe.guard(func() error {
+	err = pe.whileOpen(func() error {
 		traffic, waits, err := pe.endpoint.Counters()
 		if err != nil {
 			return err
@@ -54,7 +54,7 @@ func (pe *PE) Counters() (links []Counters, err error) {
 // Peek fills words from the start of a local buffer, and like Counters waits for no kernel. It is for counters that
 // kernels add to, such as a dispatch's Tokens.Load. The buffer must outlive the call.
 func (pe *PE) Peek(words []uint32, from Buffer) error {
-	return pe.guard(func() error {
+	return pe.whileOpen(func() error {
 		if err := pe.checkLocal("the buffer of Peek", from.span); err != nil {
 			return err
 		}

@@ -86,6 +86,7 @@ func (o *origin) Get(dst, src Buffer, peer int) error { return o.get(dst, src, p
 func (o *origin) GetNBI(dst, src Buffer, peer int) error {
 	err := o.get(dst, src, peer, nonBlocking)
 	if err == nil && src.Len() > 0 && !o.pe.info.Near(peer) {
+		o.getsSince.CompareAndSwap(0, o.pe.info.Membership().Generation+1) // pairs with the swap in Quiet
 		o.remoteGets.Add(peer)
 	}
 	return err
@@ -99,7 +100,11 @@ func (o *origin) get(dst, src Buffer, peer int, wait completion) error {
 		return o.pe.checkPeer(peer)
 	}
 	offset, err := o.pe.offsetOn("the source", src, peer)
-	if err = cmp.Or(err, o.pe.info.CheckReadable(peer)); err != nil {
+	// A remote PE may be excluded at any time before its data comes, so its Quiet has to check in any case.
+	if err == nil && (wait != nonBlocking || o.pe.info.Near(peer) || o.pe.info.IsExcluded(peer)) {
+		err = o.pe.info.CheckReadable(peer)
+	}
+	if err != nil {
 		return err
 	}
 	if dst.Len() < src.Len() {

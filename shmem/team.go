@@ -64,8 +64,9 @@ func (pe *PE) barrierOn(queue endpoint.Queue, t Team) error {
 	case t.Rank(pe.info.Me) < 0:
 		return fmt.Errorf("shmem: PE %d is not in the team %+v: only its members call its barrier", pe.info.Me, t)
 	}
+	masked := pe.info.Masked()
 	for rank := range t.Size {
-		if pe.info.IsExcluded(t.PE(rank)) {
+		if masked.Has(t.PE(rank)) && !masked.Has(pe.info.Me) {
 			return fmt.Errorf("shmem: PE %d of the team %+v is masked: give a team without it, or call Barrier", t.PE(rank), t)
 		}
 	}

@@ -1,10 +1,10 @@
 // Package control is the control plane of a job: the host-side protocol by which PEs agree on collective calls,
-// abort, time out, and exclude a failed rank. It moves no user data, and knows of no GPU, heap or proxy.
+// abort, time out, exclude a failed rank, and admit it or its successor. It moves no user data, and knows of no GPU, heap or proxy.
 //
 // The PEs of a machine share one block of host memory, in which each writes only its own rank slot. A remote PE
 // sends its writes as messages, which the receiver applies to a private copy of that slot.
 //
-// A PE makes its collective calls (Agree, FirstFailure, Gather and Mask) one at a time. After one has timed out,
+// A PE makes its collective calls (Agree, FirstFailure, Gather, Mask and Admit) one at a time. After one has timed out,
 // the rest fail until a Mask puts the PEs back in step. Any goroutine may wait or abort.
 package control
 
@@ -22,12 +22,13 @@ import (
 
 // block is the memory that the PEs of a machine share. Kernels read abort and liveness.
 type block struct {
-	abort    atomic.Uint32
-	aborters atomic.Uint32
-	excluded AtomicSet
-	reason   descriptor // of the abort
-	slots    [abi.MaxPEs]rankSlot
-	liveness [abi.MaxPEs]abi.Liveness
+	abort      atomic.Uint32
+	aborters   atomic.Uint32
+	excluded   AtomicSet
+	reason     descriptor // of the abort
+	admissions admissions
+	slots      [abi.MaxPEs]rankSlot
+	liveness   [abi.MaxPEs]abi.Liveness
 }
 
 // BlockBytes is the size of the shared block. The offsets tell kernels where to read.
@@ -109,17 +110,22 @@ type PE struct {
 	Data       DataPlane
 
 	membership atomic.Pointer[Membership]
-	sequence   uint64 // the number of the last rendezvous that this PE entered
-	masking    bool   // a Mask has timed out, and may be called again
-	outOfStep  error  // why every rendezvous fails until the next Mask
+	sequence   uint64    // the number of the last rendezvous that this PE entered
+	masking    bool      // a Mask has timed out, and may be called again
+	outOfStep  error     // why every rendezvous fails until the next Mask
+	present    abi.PESet // the PEs that took part in the last rendezvous
+	elastic    bool      // a rendezvous excludes a PE that is overdue, and does not fail
+
+	// away is set from when an excluded PE first asks to be admitted until it is back. asking is set while it waits for that.
+	away, asking atomic.Bool
 }
 
 // DataPlane is what a PE's control plane needs from the layer that moves its data.
 type DataPlane interface {
 	// LinkFaults returns text to add to the error of a wait for peer, which may be -1. It is empty if no fault is known.
 	LinkFaults(peer int) string
-	// ShutOut keeps the excluded PEs out of this PE's memory. grew says whether any of them is newly excluded.
-	ShutOut(grew bool) error
+	// ShutOut keeps the excluded PEs out of this PE's memory. It is given those that are new to the Membership.
+	ShutOut(newly abi.PESet) error
 	// Reconcile ends a Mask. It is collective, and makes the survivors' records equal again.
 	Reconcile() error
 }

@@ -48,7 +48,7 @@ func (d *Deadline) Passed(waited time.Duration, needs func(pe int) bool) bool {
 	}
 	// Time in which this process was stopped does not count.
 	ran := time.Duration(clock - d.begun)
-	if min(waited, ran+abi.ClockSlackNs) > d.Timeout || atomic.LoadUint64(&liveness.Excluded) != 0 {
+	if min(waited, ran+abi.ClockSlackNs) > d.Timeout || atomic.LoadUint64(&liveness.Excluded) != 0 && d.PE.Excluded() != nil {
 		return true
 	}
 	_, found := d.PE.Dead(needs)

@@ -5,19 +5,19 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 )
 
 // ErrMasked is the error of a PE that the others have excluded.
-var ErrMasked = errors.New("shmem: the other PEs have masked this one and gone on: close it")
+var ErrMasked = errors.New("shmem: the other PEs have masked this one and gone on: call Rejoin, or close it")
 
-// Membership says who is in the job. A value never changes: each Mask makes the next, alike on all survivors.
+// Membership says who is in the job. A value never changes. A Mask, an admission, or a rendezvous to which any PE
+// brings news of an exclusion makes the next, alike on all survivors.
 type Membership struct {
 	Excluded abi.PESet
-	// Generation is 0 at the start, and grows with each Mask, even one that names no PE.
+	// Generation is 0 at the start, and grows with each admission and each Mask, even one that names no PE.
 	Generation uint64
 }
 
@@ -30,15 +30,15 @@ func (m *Membership) FirstCount() uint64 { return m.Generation << generationShif
 
 var firstMembership Membership
 
-// Membership returns the job's, as of this PE's last Mask.
+// Membership returns the job's, as of this PE's last collective call.
 func (p *PE) Membership() *Membership {
-	if m := p.membership.Load(); m != nil { // pairs with the store in Mask
+	if m := p.membership.Load(); m != nil { // pairs with the stores in adopt and enter
 		return m
 	}
 	return &firstMembership
 }
 
-// IsExcluded says whether this PE no longer waits for pe.
+// IsExcluded says whether the Membership excludes pe.
 func (p *PE) IsExcluded(pe int) bool { return p.Membership().Excluded.Has(pe) }
 
 func (p *PE) isLive(pe int) bool { return !p.IsExcluded(pe) }
@@ -62,10 +62,43 @@ func (p *PE) those(excluded bool) iter.Seq[int] {
 
 // Excluded returns ErrMasked if any PE has excluded this one.
 func (p *PE) Excluded() error {
-	if p.block.excluded.has(p.Me) { // pairs with addUnlessHas
+	if p.away.Load() || p.block.excluded.has(p.Me) { // these pair with enter and addUnlessHas
 		return ErrMasked
 	}
 	return nil
+}
+
+// Masked returns the PEs that this machine knows to be excluded by now, which may be more than the Membership has.
+func (p *PE) Masked() abi.PESet {
+	set := p.block.excluded.load() // pairs with addUnlessHas
+	if p.away.Load() {
+		set.Add(p.Me)
+	}
+	return set
+}
+
+// Exclude excludes some PEs, of which this may be one, and tells the other machines. It waits for nobody.
+func (p *PE) Exclude(pes abi.PESet) error {
+	generation := p.Membership().Generation
+	if p.away.Load() || !p.block.excluded.addUnlessHas(p.Me, pes) {
+		return ErrMasked
+	}
+	p.announce(generation, p.block.excluded.load())
+	return nil
+}
+
+// announce tells every PE of the excluded set. The generation must be read first, or an older set could pass for new.
+func (p *PE) announce(generation uint64, excluded abi.PESet) {
+	p.wakeAll()
+	p.remote.send(header{Kind: kindExcluded, Number: generation, Excluded: excluded}, nil, AnyPE)
+}
+
+// adopt makes the next Membership, from a set on which the survivors agree.
+func (p *PE) adopt(excluded abi.PESet, generation uint64) error {
+	newly := Without(excluded, p.Membership().Excluded)
+	// The store comes first, so that a get which ShutOut cuts off can tell why it ended.
+	p.membership.Store(&Membership{Excluded: excluded, Generation: generation})
+	return p.Data.ShutOut(newly)
 }
 
 // Mask excludes some PEs, and waits for all the others to call it too, whichever PEs they name.
@@ -76,7 +109,7 @@ func (p *PE) Mask(lost []int) error {
 		// message before it excludes the PEs that went on.
 		p.AwaitNeeding(AnyPE, 50*time.Millisecond, func() bool { return p.Excluded() != nil })
 	}
-	if !p.block.excluded.addUnlessHas(p.Me, SetOf(lost...)) {
+	if p.away.Load() || !p.block.excluded.addUnlessHas(p.Me, SetOf(lost...)) {
 		return ErrMasked
 	}
 	round := p.slot(p.Me).maskRound.Load()
@@ -87,10 +120,7 @@ func (p *PE) Mask(lost []int) error {
 	p.wakeAll()
 	excluded, err := p.agreeOnExcluded(round)
 	if err == nil {
-		grew := excluded != p.Membership().Excluded
-		// The store comes first, so that a get which ShutOut cuts off can tell why it ended.
-		p.membership.Store(&Membership{Excluded: excluded, Generation: round})
-		err = p.Data.ShutOut(grew)
+		err = p.adopt(excluded, round)
 	}
 	if p.outOfStep = err; err != nil {
 		return err
@@ -130,60 +160,4 @@ func (p *PE) agreeOnExcluded(round uint64) (excluded abi.PESet, err error) {
 
 func (pl *Plane) hasJoinedMask(pe int, round uint64, excluded abi.PESet) bool {
 	return pl.slot(pe).maskRound.Load() >= round && (!pl.remote.has(pe) || pl.remote.slots[pe].excluded.load() == excluded)
-}
-
-// SetOf returns the set of these PEs.
-func SetOf(pes ...int) (set abi.PESet) {
-	for _, pe := range pes {
-		set.Add(pe)
-	}
-	return set
-}
-
-// AtomicSet is an abi.PESet that goroutines or processes share. Each word is atomic and the whole is not, so a
-// reader may see half an update, and the rest later.
-type AtomicSet [len(abi.PESet{}.Words)]atomic.Uint64
-
-// Add adds pe.
-func (s *AtomicSet) Add(pe int) { s[pe/64].Or(1 << (pe % 64)) } // pairs with the swap in Take
-
-// AddAll adds every PE of more.
-func (s *AtomicSet) AddAll(more abi.PESet) {
-	for i, word := range more.Words {
-		s[i].Or(word) // pairs with the swap in Take, and the loads in has and load
-	}
-}
-
-// Take empties the set, and returns what it held.
-func (s *AtomicSet) Take() (taken abi.PESet) {
-	for i := range s {
-		if s[i].Load() != 0 { // a swap costs far more, and most words are empty
-			taken.Words[i] = s[i].Swap(0)
-		}
-	}
-	return taken
-}
-
-func (s *AtomicSet) has(pe int) bool { return s[pe/64].Load()>>(pe%64)&1 != 0 }
-
-func (s *AtomicSet) load() (set abi.PESet) {
-	for i := range s {
-		set.Words[i] = s[i].Load()
-	}
-	return set
-}
-
-// addUnlessHas adds more, unless the set has pe. Of two PEs that add each other, the first stays out of the set.
-// If their bits lie in different words, both may end up in it.
-func (s *AtomicSet) addUnlessHas(pe int, more abi.PESet) (added bool) {
-	for own := &s[pe/64]; ; {
-		before := own.Load()
-		if before>>(pe%64)&1 != 0 {
-			return false
-		}
-		if own.CompareAndSwap(before, before|more.Words[pe/64]) {
-			s.AddAll(more)
-			return true
-		}
-	}
 }

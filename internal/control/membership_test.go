@@ -16,8 +16,8 @@ import (
 
 type noData struct{ DataPlane }
 
-func (noData) ShutOut(bool) error { return nil }
-func (noData) Reconcile() error   { return nil }
+func (noData) ShutOut(abi.PESet) error { return nil }
+func (noData) Reconcile() error        { return nil }
 
 // runPEs gives each PE a Plane and connections of its own, as if it were a process.
 func runPEs(t *testing.T, machines []Machine, body func(p *PE)) {
@@ -110,9 +110,11 @@ func FuzzControlMessages(f *testing.F) {
 		pl := &Plane{block: new(block), remote: &remotePEs{home: Machine{0, 1}, slots: make([]remoteSlot, 2)}}
 		aborted := false
 		for _, message := range [][]byte{first, second} {
-			wellFormed := len(message) >= binary.Size(header{}) && message[0] >= kindArrival && message[0] <= kindAbort
+			wellFormed := len(message) >= binary.Size(header{}) && message[0] >= kindArrival && message[0] <= kindWelcome
 			aborted = aborted || wellFormed && message[0] == kindAbort && !pl.block.excluded.has(1)
-			require.Equal(t, wellFormed, pl.receive(1, message))
+			if valid := pl.receive(1, message); !wellFormed || message[0] != kindWelcome {
+				require.Equal(t, wellFormed, valid)
+			}
 			require.Equal(t, aborted, pl.Aborted() != nil)
 			require.Zero(t, pl.block.slots[0].arrived.Load()+pl.block.slots[1].arrived.Load(), "it wrote in the shared block")
 		}

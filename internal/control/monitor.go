@@ -94,9 +94,17 @@ func (m *monitor) advance(period time.Duration) {
 			if p.IsExcluded(pe) {
 				lost &^= 1 << i
 			}
+			var ended uint64
+			if p.block.excluded.has(pe) {
+				ended = 1
+			}
+			if dead>>i&1 != 0 {
+				ended = 1
+				p.slot(pe).request.Store(0) // pairs with the load in Joining
+			}
 			// A near PE that is stopped or dead has no monitor of its own to end its kernels' waits.
-			if dead>>i&1 != 0 || p.block.excluded.has(pe) {
-				atomic.StoreUint64(&p.block.liveness[pe].Excluded, 1)
+			if word := &p.block.liveness[pe].Excluded; atomic.LoadUint64(word) != ended {
+				atomic.StoreUint64(word, ended)
 			}
 		}
 		own := p.liveness()

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -9,27 +10,20 @@ import (
 )
 
 // An elastic wait does not fail when a PE is overdue. It shows the monitor whom it waits for, and ends once that PE is
-// in the machine's set of excluded PEs. The monitors alone add to the set, and send it to the other machines whenever
+// in the machine's set of excluded PEs. The monitors add to the set, and send it to the other machines whenever
 // it grows. So every lane, exchange and PE comes to the same set, and pays for a lost PE only once.
 // kernels/src/moe/watch.h has the kernels' side.
 
 // ExcludedOffset tells kernels where the set is in the shared block.
 const ExcludedOffset = uint64(unsafe.Offsetof(block{}.excluded))
 
-// Unreachable returns the PEs that an elastic call goes on without. It may have more than the last Mask excluded.
+// Unreachable returns the PEs that an elastic call goes on without. It may have more than the Membership excludes.
 // For a PE that is itself excluded, those are all the others.
 func (p *PE) Unreachable() abi.PESet {
-	set := p.block.excluded.load() // pairs with addUnlessHas
-	if !set.Has(p.Me) {
+	if set := p.Masked(); !set.Has(p.Me) {
 		return set
 	}
-	var others abi.PESet
-	for pe := range p.PEs {
-		if pe != p.Me {
-			others.Add(pe)
-		}
-	}
-	return others
+	return Without(p.everyone(), SetOf(p.Me))
 }
 
 // Clock returns the monitor's, which is never 0.
@@ -41,6 +35,34 @@ func (p *PE) ShowWait(pe int, since uint64) {
 	atomic.StoreUint64(&p.liveness().AwaitedSince[pe], since) // pairs with the load in overdue.find
 }
 
+// AwaitOrExclude is an elastic wait of the control plane's own. ready must hold once no PE is awaited, and an excluded
+// PE must not be. It returns false if the job is aborted, this PE is excluded, or a PE is absent for longer than the
+// monitor allows any.
+func (p *PE) AwaitOrExclude(awaited func(pe int) bool, ready func() bool) bool {
+	var since uint64
+	show := func(awaited func(pe int) bool) {
+		for pe := range p.PEs {
+			if awaited(pe) {
+				p.ShowWait(pe, since)
+			} else {
+				p.ShowWait(pe, 0)
+			}
+		}
+	}
+	limit := Deadline{PE: p, Timeout: (abi.ElasticTimeouts+1)*p.Timeout + time.Second}
+	done := p.SpinThenSleep(0, func(waited time.Duration) bool {
+		if waited > time.Millisecond {
+			since = cmp.Or(since, p.Clock())
+			show(awaited)
+		}
+		return limit.Passed(waited, NoPE)
+	}, ready)
+	if since != 0 {
+		show(NoPE)
+	}
+	return done
+}
+
 // overdue is what the monitor remembers for one PE of its process. Its times are the monitor's clock.
 type overdue struct {
 	pe *PE
@@ -48,7 +70,7 @@ type overdue struct {
 	beats  []uint64
 	heard  []time.Duration
 	beatAt time.Duration
-	sent   abi.PESet
+	sent   Membership
 }
 
 func newOverdue(p *PE) *overdue {
@@ -59,6 +81,7 @@ func newOverdue(p *PE) *overdue {
 func (o *overdue) advance(clock time.Duration) {
 	p := o.pe
 	if p.Excluded() != nil {
+		p.declineLateAdmission()
 		return
 	}
 	late, waiting := o.find(clock)
@@ -70,11 +93,11 @@ func (o *overdue) advance(clock time.Duration) {
 	if late != (abi.PESet{}) && p.block.excluded.addUnlessHas(p.Me, late) {
 		p.wakeAll()
 	}
-	set := p.block.excluded.load()
-	if set != o.sent && set != p.Membership().Excluded && !set.Has(p.Me) {
-		p.remote.send(header{Kind: kindExcluded, Excluded: set}, nil, AnyPE)
+	now := Membership{Generation: p.Membership().Generation}
+	if now.Excluded = p.block.excluded.load(); now != o.sent && !Empty(now.Excluded) && !now.Excluded.Has(p.Me) {
+		p.announce(now.Generation, now.Excluded)
 	}
-	o.sent = set
+	o.sent = now
 }
 
 // find returns the overdue PEs, and says whether this PE has a long wait.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
+	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
 // remotePEs exchanges control messages with the PEs on other machines. Each of those has its own connection, so
@@ -19,13 +20,13 @@ type remotePEs struct {
 
 type remoteSlot struct {
 	rankSlot
-	excluded AtomicSet // the set that the PE last sent in a Mask; it only grows
+	excluded AtomicSet // the set that the PE last sent in a Mask
 }
 
 // A control message is this header and then a descriptor's text.
 type header struct {
 	Kind     uint8
-	Number   uint64 // of the rendezvous, the round of Mask or the heartbeat
+	Number   uint64 // of the rendezvous, the round of Mask, the heartbeat, the generation or the request
 	Excluded abi.PESet
 	Missed   int32 // whom a PE that gave up was waiting for
 }
@@ -37,6 +38,8 @@ const (
 	kindAbort
 	kindHeartbeat
 	kindExcluded
+	kindRequest
+	kindWelcome
 )
 
 // ConnectRemote opens the control connections of a PE that is alone in its process.
@@ -68,20 +71,30 @@ func (pl *Plane) receive(from int, message []byte) (valid bool) {
 	}
 	switch slot, text := &pl.remote.slots[from], string(message[length:]); h.Kind {
 	case kindArrival:
+		pl.block.excludeFor(from, h.Number>>generationShift, h.Excluded)
 		slot.calls[h.Number%2].write(text)
-		slot.arrived.Store(h.Number) // pairs with the load in isAwaited
+		slot.known[h.Number%2] = h.Excluded
+		slot.arrived.Store(h.Number) // pairs with the load in hasArrived
 	case kindGaveUp:
 		slot.missed.Store(h.Missed)
 		slot.gaveUp.Store(h.Number) // pairs with the load in hasGivenUp
 	case kindMask:
 		if pl.block.excluded.addUnlessHas(from, h.Excluded) {
-			slot.excluded.AddAll(h.Excluded)
+			slot.excluded.store(h.Excluded)
 			slot.maskRound.Store(h.Number) // pairs with the load in hasJoinedMask
 		}
 	case kindHeartbeat:
 		slot.heartbeats.Store(h.Number) // pairs with the load in overdue.find
 	case kindExcluded:
-		pl.block.excluded.addUnlessHas(from, h.Excluded)
+		pl.block.excludeFor(from, h.Number, h.Excluded)
+	case kindRequest:
+		slot.request.Store(h.Number) // pairs with the load in Joining
+	case kindWelcome:
+		w := welcome{Sequence: h.Number, Excluded: h.Excluded}
+		if copy(shm.BytesOf(&w.Admitted), text) != len(shm.BytesOf(&w.Admitted)) {
+			return false
+		}
+		pl.receiveWelcome(from, w)
 	case kindAbort:
 		pl.abort(from, errors.New(text))
 	default:

@@ -5,10 +5,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"iter"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
+	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
@@ -19,12 +21,14 @@ type rankSlot struct {
 	arrived atomic.Uint64 // the last rendezvous that the PE entered
 	// calls is double-buffered by the parity of arrived, as no PE can be two rendezvous ahead of a reader.
 	calls       [2]descriptor
+	known       [2]abi.PESet  // by parity too: whom the PE knew to be excluded as it arrived
+	request     atomic.Uint64 // while it asks to be admitted: the least generation that could do so
 	maskRound   atomic.Uint64 // the last round of Mask that the PE entered
 	gaveUp      atomic.Uint64 // the last rendezvous in which it timed out
 	heartbeats  atomic.Uint64 // grows while it has a long elastic wait
 	missed      atomic.Int32  // the PE that it was then waiting for
 	hasDeferred [2]bool       // by parity, like calls
-	_           [90]byte
+	_           [18]byte
 }
 
 // slot returns the rank slot of pe. A remote PE's holds as much as has arrived.
@@ -56,6 +60,17 @@ func (d *descriptor) bytes() []byte { return d.text[:min(int(d.length), len(d.te
 // published returns what pe gave to the rendezvous that this PE has just passed.
 func (p *PE) published(pe int) []byte { return p.slot(pe).calls[p.sequence%2].bytes() }
 
+// Present yields the PEs that took part in the rendezvous that this PE has just passed.
+func (p *PE) Present() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for pe := range p.PEs {
+			if p.present.Has(pe) && !yield(pe) {
+				return
+			}
+		}
+	}
+}
+
 // MismatchError is a collective call that differed between two PEs.
 type MismatchError struct {
 	PEs   [2]int
@@ -67,18 +82,24 @@ func (e *MismatchError) Error() string {
 		e.PEs[0], e.Calls[0], e.PEs[1], e.Calls[1])
 }
 
+// mismatch is the error for two PEs whose calls differed in the last rendezvous.
+func (p *PE) mismatch(a, b int) error {
+	a, b = min(a, b), max(a, b)
+	return &MismatchError{PEs: [2]int{a, b}, Calls: [2]string{describeCall(p.published(a)), describeCall(p.published(b))}}
+}
+
 // Agree waits for every PE to describe its call, and fails on all of them unless all are equal.
 func (p *PE) Agree(call string) error {
 	if err := p.rendezvous(call); err != nil {
 		return err
 	}
 	lowest, anyDeferred := nobody, false
-	for pe := range p.Live() {
+	for pe := range p.Present() {
 		if lowest == nobody {
 			lowest = pe
 		}
 		if theirs, first := p.published(pe), p.published(lowest); string(theirs) != string(first) {
-			return &MismatchError{PEs: [2]int{lowest, pe}, Calls: [2]string{string(first), string(theirs)}}
+			return p.mismatch(lowest, pe)
 		}
 		anyDeferred = anyDeferred || p.slot(pe).hasDeferred[p.sequence%2]
 	}
@@ -97,7 +118,7 @@ func (p *PE) FirstFailure(mine error) error {
 	if err := p.rendezvous(""); err != nil {
 		return err
 	}
-	for pe := range p.Live() {
+	for pe := range p.Present() {
 		if theirs := p.published(pe); len(theirs) > 0 {
 			return fmt.Errorf("on PE %d: %s", pe, theirs)
 		}
@@ -111,7 +132,7 @@ func (p *PE) Gather(mine string) ([]string, error) {
 		return nil, err
 	}
 	all := make([]string, p.PEs)
-	for pe := range p.Live() {
+	for pe := range p.Present() {
 		all[pe] = string(p.published(pe))
 	}
 	return all, nil
@@ -122,7 +143,7 @@ func GatherValues[T int64 | float64](p *PE, mine T) ([]T, error) {
 	texts, err := p.Gather(string(shm.BytesOf(&mine)))
 	all := make([]T, len(texts))
 	for pe, text := range texts {
-		if !p.IsExcluded(pe) && len(text) != len(shm.BytesOf(&mine)) {
+		if p.present.Has(pe) && len(text) != len(shm.BytesOf(&mine)) {
 			return nil, &MismatchError{[2]int{p.Me, pe}, [2]string{"a gather", text}}
 		}
 		copy(shm.BytesOf(&all[pe]), text)
@@ -157,28 +178,27 @@ func (p *PE) Collectives() uint64 { return p.sequence }
 // InStep says whether this PE can still take part in a collective call.
 func (p *PE) InStep() bool { return cmp.Or(p.Aborted(), p.outOfStep, p.Excluded()) == nil }
 
-// rendezvous publishes a text, and waits for every live PE to publish its own.
+// rendezvous publishes a text, and waits for every PE to publish its own or to be excluded.
+//
+// PEs learn of an exclusion at different moments. So each publishes the set that it knows too, and all take the union
+// as their next Membership. A PE that is excluded during the wait is in the sets of the next rendezvous.
 func (p *PE) rendezvous(text string) error {
 	if p.outOfStep = cmp.Or(p.Excluded(), p.outOfStep, p.Aborted()); p.outOfStep != nil {
 		return p.outOfStep
 	}
 	p.sequence++
 	own, parity := p.slot(p.Me), p.sequence%2
+	known := Union(p.Membership().Excluded, p.block.excluded.load())
 	own.calls[parity].write(text)
-	own.hasDeferred[parity] = p.hasDeferred()
+	own.known[parity], own.hasDeferred[parity] = known, p.hasDeferred()
 	p.RaceOrder.Add(1)
-	own.arrived.Store(p.sequence) // pairs with the load in isAwaited
+	own.arrived.Store(p.sequence) // pairs with the load in hasArrived
 	p.wakeAll()
 	if p.remote != nil {
-		p.remote.send(header{Kind: kindArrival, Number: p.sequence}, own.calls[parity].bytes(), p.isLive)
+		p.remote.send(header{Kind: kindArrival, Number: p.sequence, Excluded: known}, own.calls[parity].bytes(),
+			func(pe int) bool { return !known.Has(pe) })
 	}
-	absent := 0
-	if p.AwaitNeeding(p.isAwaited, p.Timeout-p.gracePeriod(), func() bool {
-		for absent < p.PEs && !p.isAwaited(absent) {
-			absent++
-		}
-		return absent == p.PEs || p.Excluded() != nil
-	}) {
+	if absent, complete := p.awaitArrivals(); complete {
 		p.outOfStep = p.checkNoneGaveUp()
 	} else {
 		p.outOfStep = p.stalledInRendezvous(p.findFailedRank(absent))
@@ -187,12 +207,75 @@ func (p *PE) rendezvous(text string) error {
 		p.outOfStep = err
 	}
 	p.RaceOrder.Load()
+	if p.outOfStep == nil {
+		p.outOfStep = p.takeAttendance(known)
+	}
 	return p.outOfStep
+}
+
+// awaitArrivals waits until no PE is awaited, or else returns the first that is.
+func (p *PE) awaitArrivals() (absent int, complete bool) {
+	ready := func() bool {
+		for absent < p.PEs && !p.isAwaited(absent) {
+			absent++
+		}
+		return absent == p.PEs || p.Excluded() != nil
+	}
+	if p.elastic {
+		complete = p.AwaitOrExclude(p.isAwaited, ready)
+		return absent, complete
+	}
+	// A PE that sends heartbeats is in an elastic wait. It will exclude whomever it misses, and then come.
+	for range abi.ElasticTimeouts + 1 {
+		beats := p.heartbeats()
+		if complete = p.AwaitNeeding(p.isAwaited, p.Timeout-p.gracePeriod(), ready); complete || p.heartbeats() == beats {
+			break
+		}
+	}
+	return absent, complete
+}
+
+// heartbeats returns a sum that grows while any PE has a long elastic wait.
+func (p *PE) heartbeats() (sum uint64) {
+	for pe := range p.PEs {
+		sum += p.slot(pe).heartbeats.Load() // pairs with overdue.advance and receive
+	}
+	return sum
+}
+
+// takeAttendance finds who took part in the present rendezvous, and adopts the exclusions that those knew of.
+func (p *PE) takeAttendance(known abi.PESet) error {
+	var arrived abi.PESet
+	agreed, possible := known, Union(known, p.block.excluded.load())
+	for pe := range p.PEs {
+		if known.Has(pe) || !p.hasArrived(pe) {
+			continue
+		}
+		// This machine has merged each PE's set, unless it had excluded that PE by then.
+		if theirs := p.slot(pe).known[p.sequence%2]; Empty(Without(theirs, possible)) {
+			agreed = Union(agreed, theirs)
+			arrived.Add(pe)
+		}
+	}
+	if agreed.Has(p.Me) {
+		return ErrMasked
+	}
+	if p.present = Without(arrived, agreed); agreed == p.Membership().Excluded {
+		return nil
+	}
+	return p.adopt(agreed, p.Membership().Generation)
+}
+
+func (p *PE) hasArrived(pe int) bool { return p.slot(pe).arrived.Load() >= p.sequence } // pairs with rendezvous and receive
+
+// isSkipped says whether the present rendezvous does without pe. An admission may have cleared the machine's set already.
+func (p *PE) isSkipped(pe int) bool {
+	return p.slot(p.Me).known[p.sequence%2].Has(pe) || p.block.excluded.has(pe)
 }
 
 // isAwaited says whether the present rendezvous is still waiting for pe.
 func (p *PE) isAwaited(pe int) bool {
-	return p.isLive(pe) && p.slot(pe).arrived.Load() < p.sequence && !p.hasGivenUp(pe)
+	return !p.hasArrived(pe) && !p.isSkipped(pe) && !p.hasGivenUp(pe)
 }
 
 // hasGivenUp says whether pe has timed out in the present rendezvous, or in an earlier one since the last Mask.
@@ -206,7 +289,7 @@ func (p *PE) hasGivenUp(pe int) bool {
 func (p *PE) allArrived() bool {
 	for pe := range p.Live() {
 		at := p.slot(pe).arrived.Load() // pairs with the store in rendezvous
-		if at < p.sequence || at>>generationShift != p.Membership().Generation || p.hasGivenUp(pe) {
+		if at < p.sequence || at > p.sequence+1 || at>>generationShift != p.Membership().Generation || p.hasGivenUp(pe) {
 			return false
 		}
 	}
@@ -216,7 +299,7 @@ func (p *PE) allArrived() bool {
 // checkNoneGaveUp fails a rendezvous in which another PE has timed out, so that a late PE ends as the others did.
 func (p *PE) checkNoneGaveUp() error {
 	for pe := range p.PEs {
-		if p.IsExcluded(pe) || !p.hasGivenUp(pe) {
+		if !p.hasGivenUp(pe) || p.isSkipped(pe) {
 			continue
 		}
 		missed := int(p.slot(pe).missed.Load())

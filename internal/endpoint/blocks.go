@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/control"
 )
 
@@ -29,9 +30,11 @@ type Blocks struct {
 type block struct {
 	extent
 	held bool
-	// exposed says that the block is older than the exclusion of some PE.
-	exposed bool
+	// exposedTo has the excluded PEs whose exclusion the block is older than.
+	exposedTo abi.PESet
 }
+
+func (b *block) exposed() bool { return !control.Empty(b.exposedTo) }
 
 // extent is what PEs tell each other of a block. Offsets do not count abi.HeapReserve.
 type extent struct{ Offset, Bytes, Align uint64 }
@@ -62,7 +65,7 @@ func (b *Blocks) alloc(bytes, align uint64) (offset uint64, err error) {
 func (b *Blocks) explain(full error) error {
 	var kept uint64
 	for _, block := range b.all {
-		if block.exposed && !block.held {
+		if block.exposed() && !block.held {
 			kept += block.Bytes
 		}
 	}
@@ -80,7 +83,7 @@ func (b *Blocks) Resize(old, bytes uint64) (offset uint64, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	before := b.all[old]
-	if !before.exposed && b.allocator.Resize(old, bytes) {
+	if !before.exposed() && b.allocator.Resize(old, bytes) {
 		before.Bytes = bytes
 		return old, nil
 	}
@@ -102,7 +105,7 @@ func (b *Blocks) Release(offset uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	block := b.all[offset]
-	if block.held = false; !block.exposed {
+	if block.held = false; !block.exposed() {
 		b.reusable[offset] = true
 	}
 }
@@ -129,8 +132,11 @@ func (b *Blocks) reclaim() error {
 	if err := control.GatherEach(&b.pe.PE, mine, func(offset uint64) { releases[offset]++ }); err != nil {
 		return err
 	}
-	live := len(slices.Collect(b.pe.Live()))
-	maps.DeleteFunc(releases, func(_ uint64, pes int) bool { return pes < live })
+	live := len(slices.Collect(b.pe.Present()))
+	b.mu.Lock()
+	// The gather itself may have brought news of an exclusion.
+	maps.DeleteFunc(releases, func(offset uint64, pes int) bool { return pes < live || !b.reusable[offset] })
+	b.mu.Unlock()
 	if len(releases) == 0 {
 		return nil
 	}
@@ -146,43 +152,94 @@ func (b *Blocks) reclaim() error {
 	return b.pe.FirstFailure(err)
 }
 
-// expose keeps every present block from being reused. It follows the exclusion of a PE.
-func (b *Blocks) expose() {
+// expose keeps every present block from being reused. It follows the exclusion of these PEs.
+func (b *Blocks) expose(pes abi.PESet) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	clear(b.reusable)
 	for _, block := range b.all {
-		block.exposed = true
+		block.exposedTo = control.Union(block.exposedTo, pes)
 	}
 }
 
-// merge makes the survivors' records equal again, after a call that succeeded on only some of them.
-// Each takes in the blocks that it lacks, as ones that it has released.
-func (b *Blocks) merge() error {
-	var mine []extent
+// record is what PEs tell each other of a block when they merge their records.
+type record struct {
+	extent
+	ExposedTo abi.PESet
+	Released  bool // by any of them
+}
+
+// merge makes the PEs' records equal, after a call that succeeded on only some survivors, or an admission.
+// Each takes in the blocks that it lacks, as ones that it has released. A PE that was not a survivor adds nothing,
+// and gets an error unless it holds the same blocks as the survivors.
+func (b *Blocks) merge(survivor bool) error {
+	var mine []record
+	before := b.pe.Membership().Excluded
 	b.mu.Lock()
 	for _, block := range b.all {
-		mine = append(mine, block.extent)
+		if survivor {
+			mine = append(mine, record{block.extent, control.Common(block.exposedTo, before), !block.held})
+		}
 	}
 	b.mu.Unlock()
-	union := map[uint64]extent{}
-	if err := control.GatherEach(&b.pe.PE, mine, func(theirs extent) {
-		if theirs.Bytes > union[theirs.Offset].Bytes {
-			union[theirs.Offset] = theirs
+	union := map[uint64]record{}
+	if err := control.GatherEach(&b.pe.PE, mine, func(theirs record) {
+		r := union[theirs.Offset]
+		if theirs.Bytes > r.Bytes {
+			r.extent = theirs.extent
 		}
+		r.ExposedTo, r.Released = control.Union(r.ExposedTo, theirs.ExposedTo), r.Released || theirs.Released
+		union[theirs.Offset] = r
 	}); err != nil {
 		return err
 	}
+	records := slices.SortedFunc(maps.Values(union), func(a, b record) int { return cmp.Compare(a.Offset, b.Offset) })
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.allocator = heap.New(uint64(b.pe.HeapBytes))
-	var err error
-	for _, e := range slices.SortedFunc(maps.Values(union), func(a, b extent) int { return cmp.Compare(a.Offset, b.Offset) }) {
-		if b.all[e.Offset] == nil {
-			b.all[e.Offset], b.reusable[e.Offset] = &block{}, true
+	if !survivor {
+		if err := b.checkHoldsTheSame(records); err != nil {
+			return err
 		}
-		b.all[e.Offset].extent = e
-		err = errors.Join(err, b.allocator.AllocAt(e.Offset, e.Bytes))
+	}
+	return b.replace(records, control.Without(b.pe.Membership().Excluded, before))
+}
+
+// checkHoldsTheSame compares a joiner's blocks with the survivors' records.
+func (b *Blocks) checkHoldsTheSame(records []record) error {
+	differ := func(theirs, mine string, offset uint64) error {
+		return fmt.Errorf("shmem: PE %d cannot join: at offset %d of the heap the others hold %s, and it holds %s: "+
+			"make the same buffers, exchanges and communicators as they have, in the same order", b.pe.Me, offset, theirs, mine)
+	}
+	known := map[uint64]bool{}
+	for _, r := range records {
+		known[r.Offset] = true
+		switch own := b.all[r.Offset]; {
+		case own != nil && own.held && own.extent != r.extent:
+			return differ(r.String(), own.String(), r.Offset)
+		case (own == nil || !own.held) && !r.Released:
+			return differ(r.String(), "nothing", r.Offset)
+		}
+	}
+	for offset, own := range b.all {
+		if own.held && !known[offset] {
+			return differ("nothing", own.String(), offset)
+		}
+	}
+	return nil
+}
+
+func (e extent) String() string { return fmt.Sprintf("a block of %d bytes", e.Bytes) }
+
+// replace takes the merged records for this PE's own. The blocks are also exposed to the PEs that were lost meanwhile.
+func (b *Blocks) replace(records []record, lost abi.PESet) (err error) {
+	old := b.all
+	b.allocator, b.all, b.reusable = heap.New(uint64(b.pe.HeapBytes)), map[uint64]*block{}, map[uint64]bool{}
+	for _, r := range records {
+		merged := &block{extent: r.extent, held: old[r.Offset] != nil && old[r.Offset].held, exposedTo: control.Union(r.ExposedTo, lost)}
+		if b.all[r.Offset] = merged; !merged.held && !merged.exposed() {
+			b.reusable[r.Offset] = true
+		}
+		err = errors.Join(err, b.allocator.AllocAt(r.Offset, r.Bytes))
 	}
 	return err
 }

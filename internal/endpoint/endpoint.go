@@ -128,7 +128,7 @@ type Endpoint interface {
 	// NewIssuer returns an issuer whose calls wait for no other's, and the function that frees it.
 	NewIssuer() (Issuer, func() error, error)
 	Traffic() ([]abi.Traffic, error)
-	// MembershipChanged follows a Mask, and brings the device in line with the new membership.
+	// MembershipChanged follows a Mask or an admission, and brings the device in line with the new membership.
 	MembershipChanged() error
 	// LinksChanged follows a change to the PE's Links during start-up, and updates all that is derived from them.
 	LinksChanged()

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/rocm"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
@@ -205,21 +203,10 @@ func (g *GPU) MembershipChanged() error {
 }
 
 // placeExcludedWord returns the address of the word that tells the PE's kernels that it is excluded.
-// Survivors can reach only the heap. If that is in host memory, the word is on the GPU, and this process sets it.
+// Its own process sets it, and so do survivors in a Mask. Those reach only the heap, and not if it is in host memory.
 func (g *GPU) placeExcludedWord() uint64 {
 	if !g.HostHeap {
 		return g.Heaps[g.Me].Device + abi.ExcludedWord
 	}
-	word := g.local(unsafe.Offsetof(abi.Local{}.Excluded))
-	g.Process.OnClose(control.Poll(10*time.Millisecond, func() (done bool) {
-		if g.Excluded() == nil {
-			return false
-		}
-		// Pairs with the load in detail::peer_address, in put.h.
-		if err := g.asyncReader.store(word, 1); err != nil {
-			g.Log.Warn("a masked PE's kernels could not be told", "pe", g.Me, "error", err)
-		}
-		return true
-	}))
-	return uint64(word)
+	return uint64(g.local(unsafe.Offsetof(abi.Local{}.Excluded)))
 }

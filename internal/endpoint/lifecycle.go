@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -30,6 +29,10 @@ type Lifecycle struct {
 	broken atomic.Pointer[error]
 	gate   gate
 
+	// Elastic says that the object goes on whoever is excluded, even its own PE. Set it before InStep.
+	Elastic bool
+
+	reset  func() error // see OnAdmit
 	blocks []uint64
 	undo   []func() error // run last to first
 }
@@ -63,23 +66,16 @@ func (l *Lifecycle) Usable() error {
 	if l.gate.Closed.Load() { // pairs with the swap in Close
 		return l.kind.ErrClosed
 	}
+	if l.Elastic {
+		return cmp.Or(l.Broken(), l.pe.Aborted())
+	}
 	if err := cmp.Or(l.pe.Excluded(), l.Broken()); err != nil {
 		return err
 	}
-	if pe := firstShared(&l.pe.Membership().Excluded, l.needed.Load()); pe >= 0 { // pairs with the store in InStep
-		return fmt.Errorf("%w: PE %d has been masked", l.kind.ErrBroken, pe)
+	if lost := control.Common(l.pe.Membership().Excluded, *l.needed.Load()); !control.Empty(lost) { // pairs with the store in InStep
+		return fmt.Errorf("%w: PE %d has been masked", l.kind.ErrBroken, control.Members(lost)[0])
 	}
 	return l.pe.Aborted()
-}
-
-// firstShared returns the lowest PE that is in both sets, or -1.
-func firstShared(a, b *abi.PESet) int {
-	for i, word := range a.Words {
-		if both := word & b.Words[i]; both != 0 {
-			return 64*i + bits.TrailingZeros64(both)
-		}
-	}
-	return -1
 }
 
 // Broken returns the error that calls get once the PEs are out of step, or nil.
@@ -108,10 +104,23 @@ func (l *Lifecycle) InStep(failure error, needed []int) error {
 		l.broken.Store(&broken)
 		return err
 	}
-	set := control.SetOf(needed...)
-	l.needed.Store(&set)
+	l.Needs(needed)
 	l.broken.Store(nil)
 	return nil
+}
+
+// OnAdmit has each admission call reset, on survivors and joiners alike. By then every PE is quiet and has the new
+// Membership, and none goes on until all have reset their objects. reset must make no collective call. If it succeeds
+// everywhere, the object is no longer broken, and needs the PEs that it needed before.
+func (l *Lifecycle) OnAdmit(reset func() error) {
+	l.reset = reset
+	l.pe.objects.add(l)
+}
+
+// Needs replaces the PEs whose exclusion breaks the object. A reset may call it.
+func (l *Lifecycle) Needs(needed []int) {
+	set := control.SetOf(needed...)
+	l.needed.Store(&set)
 }
 
 // OwnBlock has Close release the block of the heap that starts at address. It returns its offset in the heap's Span.
@@ -163,6 +172,7 @@ func (l *Lifecycle) Close() (err error) {
 	if l.gate.Closed.Swap(true) {
 		return nil
 	}
+	l.pe.objects.remove(l)
 	l.gate.drain(func() {}) // each call has a deadline
 	if !l.pe.Enter() {
 		return nil // closing the PE frees everything

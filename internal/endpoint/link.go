@@ -103,6 +103,9 @@ type LinkTable struct {
 	Network   NetworkProxy // nil on one machine
 	Threshold int64        // the job's setting, which links with a copy engine take
 
+	// Addresses has what the network proxy needs to connect to each PE.
+	Addresses [][]byte
+
 	remoteRings  []*netproxy.Ring // by PE; those of near PEs are not used
 	proxyFailure atomic.Pointer[error]
 }
@@ -140,6 +143,7 @@ type NetworkProxy interface {
 	Address() ([]byte, error)
 	Connect(pe int, address []byte) error
 	Drop(pe int) error
+	Renew(pe int, term uint32) error
 }
 
 func (p *PE) place() drain.Place {
@@ -188,7 +192,7 @@ func (p *PE) LinkFaults(peer int) (faults string) {
 // CheckReadable refuses to ask a PE for data once it is excluded, as its heap can no longer be trusted.
 // Call it after a wait for a remote PE's data too, since exclusion ends that wait with no data.
 func (p *PE) CheckReadable(pe int) error {
-	if pe >= 0 && pe < p.PEs && p.IsExcluded(pe) {
+	if masked := p.Masked(); pe >= 0 && pe < p.PEs && masked.Has(pe) {
 		return fmt.Errorf("shmem: PE %d is masked: nothing can be read from it", pe)
 	}
 	return nil

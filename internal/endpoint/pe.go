@@ -16,6 +16,9 @@ type PE struct {
 	Memory
 	LinkTable
 	gate
+
+	follower follower
+	objects  objects
 }
 
 // Memory is a PE's view of the symmetric heap.
@@ -32,22 +35,8 @@ func (p *PE) Info() *PE { return p }
 // HeapOffset returns how far an address, as the back end sees it, lies from the start of this PE's heap.
 func (p *PE) HeapOffset(address uint64) uint64 { return address - p.Heaps[p.Me].Address() }
 
-// ShutOut implements control.DataPlane.
-func (p *PE) ShutOut(grew bool) (err error) {
-	if grew {
-		p.Blocks.expose()
-	}
-	for pe := range p.ExcludedPEs() {
-		if err == nil && !p.Near(pe) {
-			// A quiet then no longer waits for that PE, and nothing that it sends is applied.
-			err = p.Network.Drop(pe)
-		}
-	}
-	return err
-}
-
 // Reconcile implements control.DataPlane.
-func (p *PE) Reconcile() error { return p.Blocks.merge() }
+func (p *PE) Reconcile() error { return p.Blocks.merge(true) }
 
 // gate counts the calls in progress, so that memory is not freed under one.
 type gate struct {

@@ -115,7 +115,11 @@ func (s *starter) start(ctx context.Context) error {
 	if err := s.agreeOnQueues(ctx); err != nil {
 		return err
 	}
-	return s.calibrate(ctx)
+	if err := s.calibrate(ctx); err != nil {
+		return err
+	}
+	s.process.FollowExclusions()
+	return nil
 }
 
 func (s *starter) newPE(me int) *endpoint.PE {
@@ -168,6 +172,7 @@ func (s *starter) connectProxies(ctx context.Context) (err error) {
 		addresses, err = s.launch.Group.GatherBytes(ctx, addresses[0])
 	}
 	for _, pe := range s.pes {
+		pe.Addresses = addresses
 		for peer, address := range addresses {
 			if err == nil && !pe.Near(peer) {
 				err = pe.Network.Connect(peer, address)

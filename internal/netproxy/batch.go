@@ -16,7 +16,9 @@ import (
 // long write is a batch of its own whose entry is in the head too, so that its data can be sent without a copy.
 
 type batchHeader struct {
-	from uint64
+	from uint32
+	// term tells a connection from the earlier ones between the same PEs, whose batches may still come.
+	term uint32
 	// number counts a connection's batches from 1. One with no entries has none.
 	number uint64
 	// applied acknowledges the batches that came in the other direction, and whose data is in memory.
@@ -73,10 +75,13 @@ func take[T any](message []byte) (front T, rest []byte, ok bool) {
 // receive applies batches in the order of their numbers. UCX calls it, so it must not call UCX.
 func (n *Transport) receive(head, body []byte) {
 	header, head, ok := take[batchHeader](head)
-	if !ok || header.from >= uint64(len(n.connections)) || n.connections[header.from] == nil || n.connections[header.from].err != nil {
+	if !ok || int(header.from) >= len(n.connections) || n.connections[header.from] == nil || n.connections[header.from].err != nil {
 		return
 	}
 	c := n.connections[header.from]
+	if header.term != c.term {
+		return
+	}
 	c.acknowledged = max(c.acknowledged, header.applied)
 	if header.number > c.applied+1 {
 		c.outOfOrder[header.number] = slices.Concat(head, body)
@@ -148,13 +153,14 @@ func (c *connection) applyEntry(e entry, data []byte) error {
 	return nil
 }
 
-func (n *Transport) newBatch(number uint64) (batch []byte) {
+func (c *connection) newBatch(number uint64) (batch []byte) {
+	n := c.transport
 	if last := len(n.freeBatches) - 1; last >= 0 {
 		batch, n.freeBatches = n.freeBatches[last], n.freeBatches[:last]
 	} else {
 		batch = shm.Bytes(make([]uint64, batchBytes/8))
 	}
-	*shm.At[batchHeader](batch) = batchHeader{from: uint64(n.Place.Me), number: number}
+	*shm.At[batchHeader](batch) = batchHeader{from: uint32(n.Place.Me), term: c.term, number: number}
 	return batch[:headerBytes]
 }
 

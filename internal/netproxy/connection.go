@@ -38,6 +38,10 @@ type connection struct {
 	rma      bool          // long copies become puts and gets
 	err      error         // why the connection is broken
 	dropped  bool
+	term     uint32
+	address  []byte // of the peer's worker
+	// earlier is the connection before this one, while its endpoint is open or UCX may be reading its batches.
+	earlier *connection
 
 	tasks    []task
 	open     step
@@ -234,7 +238,7 @@ func (c *connection) packWithRoom(e entry, room int) []byte {
 	}
 	if c.open.batch == nil {
 		c.numbered++
-		c.open.batch = c.transport.newBatch(c.numbered)
+		c.open.batch = c.newBatch(c.numbered)
 	}
 	if e.kind != entryAnswer {
 		c.open.number = c.numbered
@@ -294,7 +298,7 @@ func (c *connection) send() (moved bool) {
 		moved = true
 	}
 	if c.ackDue && c.err == nil {
-		c.acks = append(c.acks, step{batch: c.transport.newBatch(0)})
+		c.acks = append(c.acks, step{batch: c.newBatch(0)})
 		c.post(&c.acks[len(c.acks)-1])
 	}
 	return moved
@@ -356,6 +360,9 @@ func (c *connection) finish() (moved bool) {
 		}
 		if c.inWindow -= s.window; s.cursor != 0 {
 			c.ring.Retire(s.cursor)
+		}
+		if c.earlier != nil && c.earlier.closing == nil {
+			c.earlier = nil // the peer has answered what was sent after its batches
 		}
 		c.ring.state.Store(stateConnected) // pairs with the load in State
 		c.transport.changed = true

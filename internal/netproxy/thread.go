@@ -207,6 +207,11 @@ func (t *Thread) Drop(pe int) error {
 	return t.locked(func(n *Transport) error { return n.Drop(pe) })
 }
 
+// Renew is that of Transport.
+func (t *Thread) Renew(pe int, term uint32) error {
+	return t.locked(func(n *Transport) error { return n.Renew(pe, term) })
+}
+
 // Register lets packets name memory, which Go's collector must not own.
 func (t *Thread) Register(memory []byte) {
 	_ = t.locked(func(n *Transport) error { return n.Register(drain.HostRegion(memory)) }) // if UCX refuses, batches carry it

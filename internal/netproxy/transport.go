@@ -34,6 +34,7 @@ type Transport struct {
 	registered  []*ucx.Memory // one for each region of memory; nil where UCX refused it
 	connections []*connection // by PE
 	remote      []*connection
+	retired     []*connection // replaced, and with an endpoint that it is not yet safe to close
 	alwaysRMA   bool
 
 	freeBatches [][]byte
@@ -76,12 +77,17 @@ func New(place drain.Place, local Memory, heap, rings drain.Region) (_ *Transpor
 	n.memory, n.registered = append(n.memory, drain.Region{Base: abi.RemoteHeap, Bytes: heap.Bytes}), append(n.registered, nil)
 	for pe, ring := range all {
 		if pe < place.FirstNear || pe >= place.FirstNear+place.Near {
-			c := &connection{transport: n, pe: pe, ring: ring, outOfOrder: map[uint64][]byte{}}
-			c.reader = drain.Reader{Ring: ring.Ring, Sink: c, Cursor: ring.Done()}
-			n.connections[pe], n.remote = c, append(n.remote, c)
+			n.remote = append(n.remote, n.newConnection(pe, ring))
 		}
 	}
 	return n, nil
+}
+
+func (n *Transport) newConnection(pe int, ring *Ring) *connection {
+	c := &connection{transport: n, pe: pe, ring: ring, outOfOrder: map[uint64][]byte{}}
+	c.reader = drain.Reader{Ring: ring.Ring, Sink: c, Cursor: ring.Done()}
+	n.connections[pe] = c
+	return c
 }
 
 // ucxAddress is where UCX finds a region.
@@ -157,12 +163,14 @@ func (n *Transport) connectionTo(pe int) (*connection, error) {
 func (n *Transport) Connect(pe int, theirs []byte) error {
 	var a peerAddress
 	c, err := n.connectionTo(pe)
-	if err = cmp.Or(err, json.Unmarshal(theirs, &a)); err != nil {
+	if err = cmp.Or(err, json.Unmarshal(theirs, &a)); err != nil || c.dropped {
 		return err
 	}
-	if c.endpoint, err = n.worker.Connect(a.Worker, a.Key); err != nil {
-		c.fail(err)
-		return nil
+	if c.address, c.endpoint = a.Worker, c.earlier.takeEndpoint(a.Worker); c.endpoint == nil {
+		if c.endpoint, err = n.worker.Connect(a.Worker, a.Key); err != nil {
+			c.fail(err)
+			return nil
+		}
 	}
 	// Without RDMA, UCX emulates puts and gets with messages of its own. They are slower than
 	// batches, and a peer that dies among them can end the process.
@@ -184,6 +192,37 @@ func (n *Transport) Drop(pe int) error {
 		c.closeEndpoint()
 	}
 	return err
+}
+
+// Renew drops the connection to a remote PE, and puts one in its place that Connect can start. That takes the peer's
+// batches at once, if they are of the same term, so both ends must renew before either connects.
+func (n *Transport) Renew(pe int, term uint32) error {
+	if err := n.Drop(pe); err != nil {
+		return err
+	}
+	old := n.connections[pe]
+	old.discard()
+	c := n.newConnection(pe, old.ring)
+	c.term, c.earlier = term, old
+	if old.address == nil { // it was never started
+		c.earlier = old.earlier
+	} else if old.closing != nil {
+		n.retired = append(n.retired, old)
+	}
+	n.remote[slices.Index(n.remote, old)] = c
+	clear(c.ring.cause)
+	c.ring.dropped.Store(0)             // pairs with the load in sdma::answers, in queue.h
+	c.ring.state.Store(stateConnecting) // pairs with the load in State
+	return nil
+}
+
+// takeEndpoint returns a dropped connection's endpoint, if that still leads to the worker at address. Over TCP it
+// could not be closed, so a PE that comes back often would otherwise leave one behind each time.
+func (c *connection) takeEndpoint(address []byte) (e *ucx.Endpoint) {
+	if c != nil && c.closing != nil && c.closing.Err() == nil && slices.Equal(c.address, address) {
+		e, c.closing = c.closing, nil
+	}
+	return e
 }
 
 // Progress does what can be done without waiting for a peer, and says whether there was anything. It fails at a packet
@@ -227,6 +266,10 @@ func (n *Transport) Progress() (worked bool, err error) {
 		}
 		worked = c.closeEndpoint() || worked
 	}
+	n.retired = slices.DeleteFunc(n.retired, func(c *connection) bool {
+		worked = c.closeEndpoint() || worked
+		return c.closing == nil
+	})
 	return worked, nil
 }
 

@@ -132,3 +132,8 @@ func (n *Network) Connect(pe int, address []byte) error {
 func (n *Network) Drop(pe int) error {
 	return n.client.call(request{Method: methodDrop, Place: n.place, Peer: pe}, nil)
 }
+
+// Renew is that of netproxy.Transport.
+func (n *Network) Renew(pe int, term uint32) error {
+	return n.client.call(request{Method: methodRenew, Place: n.place, Peer: pe, Term: term}, nil)
+}

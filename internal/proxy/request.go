@@ -23,6 +23,7 @@ type request struct {
 	Heap    uint64
 	Peer    int
 	Address []byte
+	Term    uint32
 }
 
 // reply answers the request with its Serial. A reply with Serial 0 says that a session has failed, and why.
@@ -46,6 +47,7 @@ const (
 	methodAddress      = "address"
 	methodConnect      = "connect"
 	methodDrop         = "drop"
+	methodRenew        = "renew"
 
 	// longestMessage has room for a PE's network address.
 	longestMessage = 128 << 10

@@ -94,7 +94,7 @@ func (s *session) handle(r request, file *os.File) (answer []byte, err error) {
 		return nil, s.failure
 	}
 	switch r.Method {
-	case methodAddress, methodConnect, methodDrop:
+	case methodAddress, methodConnect, methodDrop, methodRenew:
 		return s.handleNetwork(r)
 	case methodTakeCounts:
 		var counts Counts
@@ -242,6 +242,8 @@ func (s *session) handleNetwork(r request) (answer []byte, err error) {
 		return n.Address()
 	case r.Method == methodConnect:
 		return nil, n.Connect(r.Peer, r.Address)
+	case r.Method == methodRenew:
+		return nil, n.Renew(r.Peer, r.Term)
 	default:
 		return nil, n.Drop(r.Peer)
 	}
