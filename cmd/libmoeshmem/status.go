@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/dispatch"
+	"github.com/moeshmem/moeshmem/dispatch/balance"
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -83,7 +84,7 @@ func statusOf(err error) C.moeshmem_status {
 		return C.MOESHMEM_MASKED
 	case errors.Is(err, shmem.ErrAborted):
 		return C.MOESHMEM_ABORTED
-	case errors.Is(err, dispatch.ErrBroken), errors.Is(err, collective.ErrBroken):
+	case errors.Is(err, dispatch.ErrBroken), errors.Is(err, collective.ErrBroken), errors.Is(err, balance.ErrInterrupted):
 		return C.MOESHMEM_BROKEN
 	case is[*shmem.TimeoutError](err):
 		return C.MOESHMEM_TIMEOUT

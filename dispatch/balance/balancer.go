@@ -8,14 +8,17 @@ import (
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/hip"
-	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// ErrClosed is the error of a call on a balancer that has been closed, or whose PE has.
-var ErrClosed = errors.New("balance: the balancer or its PE is closed")
+var (
+	// ErrClosed is the error of a call on a balancer that has been closed, or whose PE has.
+	ErrClosed = errors.New("balance: the balancer or its PE is closed")
+	// ErrInterrupted ends a move on every living PE alike. The present placement stays.
+	ErrInterrupted = errors.New("balance: a PE was lost or the job has regrouped, so the move cannot go on: call Balancer.Recover, and plan again")
+)
 
 var balancerKind = endpoint.Kind{Name: "a balancer", ErrClosed: ErrClosed, ErrBroken: errors.New("balance: the move has failed")}
 
@@ -80,6 +83,8 @@ func New(pe *shmem.PE, config Config, weights []Array) (*Balancer, error) {
 	if err := cmp.Or(b.clearTable(), pe.Fill(b.counters, 0)); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
+	// A joiner may have missed moves, and its slots may lack what the others' tables say.
+	b.life.OnAdmit(b.clearTable)
 	return b, nil
 }
 
@@ -116,7 +121,7 @@ func (b *Balancer) Counters() shmem.Buffer { return b.counters }
 // Placement returns a copy of the placement that the table has.
 func (b *Balancer) Placement() Placement { return b.present.withShares() }
 
-// Plan is [Plan] for the job's living PEs and the present placement. It is not collective.
+// Plan is [Plan] for the present placement, and the PEs that lived at the job's last collective call. It is not collective.
 func (b *Balancer) Plan(load []int64) (Placement, error) {
 	return Plan(b.config, topologyOf(b.pe), load, b.present)
 }
@@ -136,19 +141,12 @@ func (b *Balancer) Adopt(p Placement) error {
 
 // Load returns the tokens that each expert has had on all living PEs since the last call. It is collective, and comes between steps.
 func (b *Balancer) Load() ([]int64, error) {
-	type count struct{ expert, tokens int64 }
-	load := make([]int64, b.config.Experts)
-	err := b.collective("Balancer.Load()", nil, func() error {
-		if err := b.info.FirstFailure(b.takeCounters()); err != nil {
-			return err
+	var load []int64
+	err := b.collective("Balancer.Load()", nil, func() (err error) {
+		if err = b.info.FirstFailure(b.takeCounters()); err == nil {
+			load, err = b.sumOverPEs(func() []int64 { return b.counted })
 		}
-		var mine []count
-		for expert, tokens := range b.counted {
-			if tokens != 0 {
-				mine = append(mine, count{int64(expert), tokens})
-			}
-		}
-		return control.GatherEach(&b.info.PE, mine, func(c count) { load[c.expert] += c.tokens })
+		return err
 	})
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -84,8 +85,9 @@ type Topology struct {
 	Masked []int
 }
 
+// topologyOf has the PEs that were excluded as of the last collective call. Unlike PE.Masked, that is the same on every PE.
 func topologyOf(pe *shmem.PE) Topology {
-	t := Topology{PEs: pe.Size(), Masked: pe.Masked()}
+	t := Topology{PEs: pe.Size(), Masked: slices.Collect(endpoint.Of(pe).Info().ExcludedPEs())}
 	for machine, team := range pe.Machines() {
 		t.Machines = append(t.Machines, slices.Repeat([]int{machine}, team.Size)...)
 	}

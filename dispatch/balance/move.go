@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/heap"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -21,8 +22,9 @@ type move struct {
 	next      Placement
 	transfers []transfer
 	owners    []int
-	// version is what Balancer.version becomes. generation is the membership's at the start.
-	version, generation uint64
+	// version is what Balancer.version becomes. members is the job's at the start.
+	version uint64
+	members control.Membership
 
 	life   *endpoint.Lifecycle
 	spare  shmem.Buffer
@@ -30,17 +32,21 @@ type move struct {
 }
 
 // Move begins to send the weights that next needs, and returns while they travel. They wait in spare memory, which it takes from
-// the heap, so steps go on with the present placement until Commit. It is collective. The weights must not change meanwhile.
+// the heap, so steps go on with the present placement until Commit. It is collective. The weights must not change
+// meanwhile, and PE.Admit would refuse a new PE, which lacks that memory.
 func (b *Balancer) Move(next Placement) error {
-	m := &move{owners: b.config.owners(b.pe.Size()), generation: b.info.Membership().Generation}
-	invalid, places := cmp.Or(b.checkIdle(), next.checkWhole(b.config)), 0
+	m := &move{owners: b.config.owners(b.pe.Size())}
+	invalid := cmp.Or(b.checkIdle(), next.checkWhole(b.config))
 	if invalid == nil {
 		m.next = next.withShares()
-		m.transfers, places, invalid = planTransfers(b.config, topologyOf(b.pe), b.present, m.next)
 	}
 	return b.collective(fmt.Sprintf("Balancer.Move(from placement %016x to %016x)", b.present.digest(), m.next.digest()), invalid, func() error {
-		m.version, m.life = b.info.Collectives(), endpoint.NewLifecycle(endpoint.Of(b.pe), balancerKind)
-		var err error
+		m.version, m.members = b.info.Collectives(), *b.info.Membership()
+		transfers, places, err := planTransfers(b.config, topologyOf(b.pe), b.present, m.next)
+		if err != nil {
+			return err
+		}
+		m.transfers, m.life = transfers, endpoint.NewLifecycle(endpoint.Of(b.pe), balancerKind)
 		if m.spare, err = b.pe.Malloc(int64(places) * b.placeBytes()); err != nil {
 			return fmt.Errorf("balance: a PE is to receive %d experts, which need spare memory: %w", places, err)
 		}
@@ -120,7 +126,7 @@ func (b *Balancer) Ready() (ready bool, err error) {
 // Commit waits for the weights, copies them into their slots, and changes the table in place. It is
 // collective, and comes between steps: every batch of the layer must have been combined.
 //
-// If it fails, call Recover, after PE.Mask if a PE is lost. Until then the layer's dispatches may fail.
+// If it fails, call Recover, after PE.Mask if a wait has timed out. Until then the layer's dispatches may fail.
 func (b *Balancer) Commit() error {
 	return b.collective("Balancer.Commit()", b.checkMoving(), func() error {
 		// The PEs meet at each heartbeat, so that a long move is not taken for a lost PE.
@@ -140,17 +146,14 @@ func (b *Balancer) Commit() error {
 }
 
 func (b *Balancer) checkMoving() error {
-	switch {
-	case b.move == nil:
+	if b.move == nil {
 		return errors.New("balance: no move has begun: call Balancer.Move first")
-	case b.move.generation != b.info.Membership().Generation:
-		return errors.New("balance: the job has regrouped during the move, so weights may be missing: call Balancer.Recover, and plan again")
 	}
 	return nil
 }
 
 // poll waits a while for this PE's puts, and asks all PEs about theirs. inDoubt says that it
-// failed here, while another PE may have heard that all are done.
+// failed here, while another PE may have found that all are done.
 func (b *Balancer) poll(wait time.Duration) (ready, inDoubt bool, err error) {
 	const sending, sent = "sending", "sent"
 	done, failure := b.move.sender.await(wait)
@@ -161,12 +164,19 @@ func (b *Balancer) poll(wait time.Duration) (ready, inDoubt bool, err error) {
 		mine = sent
 	}
 	all, err := b.info.Gather(mine)
-	if err != nil || failure != nil {
-		return false, mine == sent, cmp.Or(failure, err)
+	if err != nil {
+		return false, false, err
+	}
+	// If any PE went on without another's answer, all know of that exclusion after this rendezvous.
+	if err := b.info.FirstFailure(nil); err != nil {
+		return false, mine == sent, err
+	}
+	if *b.info.Membership() != b.move.members {
+		return false, false, ErrInterrupted
 	}
 	for pe := range b.info.Live() {
 		if all[pe] != sending && all[pe] != sent {
-			return false, false, fmt.Errorf("balance: PE %d could not send its weights: %s", pe, all[pe])
+			return false, false, cmp.Or(failure, fmt.Errorf("balance: PE %d could not send its weights: %s", pe, all[pe]))
 		}
 	}
 	return !slices.Contains(all, sending), false, nil

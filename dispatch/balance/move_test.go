@@ -1,6 +1,10 @@
 package balance
 
 import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
@@ -14,6 +18,8 @@ import (
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
+
+var exclusions = flag.Int("exclusions", 8, "how many jobs lose a PE at a random moment")
 
 var everywhere = slices.Concat(All, Multinode)
 
@@ -140,7 +146,7 @@ func TestSurvivorsRestoreTheReplicasOfAPELostDuringAMove(t *testing.T) {
 			if !survives(r) {
 				return
 			}
-			require.ErrorContains(t, r.Commit(), "call Balancer.Recover")
+			require.ErrorIs(t, r.Commit(), ErrInterrupted)
 			require.NoError(t, r.Recover())
 			r.requireWeights(first)
 			r.step()
@@ -152,6 +158,77 @@ func TestSurvivorsRestoreTheReplicasOfAPELostDuringAMove(t *testing.T) {
 			r.requireWeights(next)
 			r.step()
 			assert.Zero(t, Must(r.exchange.Dropped())(t))
+		}
+	})
+}
+
+func TestAPEThatMissedAMoveRejoins(t *testing.T) {
+	const late = 3
+	c := Config{Experts: 6, Slots: 16, Redundant: true}
+	eachRig(t, []Target{CPU, GPU, CPUMultinode}, 4, c, func(t *testing.T) func(*rig) {
+		survives := losing(late)
+		return func(r *rig) {
+			r.load(Must(r.Plan(nil))(t))
+			if survives(r) {
+				r.moveTo(Must(r.Plan([]int64{90, 1, 1, 1, 1, 50}))(t))
+				Must(r.pe.Admit(late))(t)
+			} else {
+				require.NoError(t, r.pe.Rejoin())
+			}
+			require.EqualValues(t, -1, slices.Max(Read[int32](t, r.pe, r.table)), "a table that may be stale is in use")
+			require.NoError(t, r.exchange.Recover())
+			require.NoError(t, r.Recover())
+			require.NotContains(t, r.Placement().Experts[4*late:][:2], int32(Empty))
+			r.requireWeights(r.Placement())
+			r.step()
+		}
+	})
+}
+
+// One PE is excluded at a random moment, with no call of Mask, as an elastic exchange does it.
+func TestSurvivorsAgreeWheneverAPEIsExcluded(t *testing.T) {
+	const lost = 2
+	c := Config{Experts: 6, Slots: 16, Redundant: true}
+	Each(t, []Target{CPU, CPUMultinode}, func(t *testing.T, target Target) {
+		for seed := range uint64(*exclusions) {
+			var histories [4]string
+			var loaded sync.WaitGroup
+			loaded.Add(4)
+			target.Run(t, 4, func(pe *shmem.PE) {
+				r, random := newRig(t, pe, c), rand.New(rand.NewPCG(seed, 0))
+				defer func() { _ = r.Close() }()
+				r.load(Must(r.Plan(nil))(t))
+				loaded.Done()
+				loaded.Wait()
+				if delay := time.Duration(random.IntN(5000)) * time.Microsecond; pe.Rank() == 0 {
+					time.AfterFunc(delay, func() { assert.NoError(t, pe.Exclude(lost)) })
+				}
+				for last := false; !last; {
+					last = r.info.IsExcluded(lost)
+					r.counted[random.IntN(c.Experts)] += 1000 << pe.Rank()
+					load, err := r.Load()
+					if err == nil {
+						err = r.Move(Must(r.Plan(load))(t))
+					}
+					if err == nil {
+						err = r.Commit()
+					}
+					histories[pe.Rank()] += fmt.Sprintln(load, r.Placement(), err)
+					if errors.Is(err, ErrInterrupted) {
+						err = r.Recover()
+					}
+					if pe.Rank() == lost && err != nil {
+						require.ErrorIs(t, err, shmem.ErrMasked)
+						return
+					}
+					require.NoError(t, err, "seed %d", seed)
+					r.requireWeights(r.Placement())
+				}
+				require.NoError(t, r.exchange.Recover())
+				r.step()
+			})
+			require.Equal(t, histories[0], histories[1])
+			require.Equal(t, histories[0], histories[3])
 		}
 	})
 }
@@ -207,8 +284,12 @@ func TestACommitThatIsInDoubtStopsTheLayersDispatches(t *testing.T) {
 			<-r.move.sender.done
 			require.NoError(t, r.pe.Barrier())
 			if r.pe.Rank() == 1 {
-				// This PE enters the call, and then stalls.
-				require.NoError(t, r.collective("Balancer.Commit()", nil, func() error { <-failed; return nil }))
+				// This PE says that it is done, and then stalls.
+				require.NoError(t, r.collective("Balancer.Commit()", nil, func() error {
+					_, err := r.info.Gather("sent")
+					<-failed
+					return err
+				}))
 			} else {
 				SetTimeout(r.pe, time.Second)
 				err := r.Commit()

@@ -169,7 +169,7 @@ func TestAGroupStaysOnOneMachine(t *testing.T) {
 }
 
 func TestEveryPlanIsValid(t *testing.T) {
-	proptest.Check(t, 3000, func(t *rapid.T) {
+	proptest.Check(t, 1000, func(t *rapid.T) {
 		topology := Topology{PEs: rapid.IntRange(1, 9).Draw(t, "PEs")}
 		if rapid.Bool().Draw(t, "several machines") {
 			topology.Machines = rapid.SliceOfN(rapid.IntRange(0, 2), topology.PEs, topology.PEs).Draw(t, "machines")

@@ -3,18 +3,21 @@ package balance
 import (
 	"errors"
 	"slices"
-
-	"github.com/moeshmem/moeshmem/internal/control"
 )
 
 // Recover makes the PEs agree on the placement again, after one has been lost or has joined, or after a move has failed. It
 // is collective, and comes between steps. A move that some PE has committed is committed on all, and any other is dropped.
+// After PE.Admit has taken in a PE, the layer's dispatches fail until this call.
 //
-// The slots of a PE that has just joined are empty, and get no tokens until a move fills them. Those of a masked PE stay
-// in the table, where a dispatch passes over them, and counts the tokens whose expert has no other replica.
+// The slots of a new PE are empty, and get no tokens until a move fills them. Those of a masked PE stay in
+// the table, where a dispatch passes over them, and counts the tokens whose expert has no other replica.
 func (b *Balancer) Recover() error {
 	return b.collective("Balancer.Recover()", nil, func() error {
-		versions, err := control.GatherValues(&b.info.PE, int64(b.version))
+		versions, err := b.sumOverPEs(func() []int64 {
+			mine := make([]int64, b.pe.Size())
+			mine[b.pe.Rank()] = int64(b.version)
+			return mine
+		})
 		if err != nil {
 			return err
 		}
@@ -24,31 +27,41 @@ func (b *Balancer) Recover() error {
 		if err := b.info.FirstFailure(errors.Join(err, b.endMove())); err != nil {
 			return err
 		}
-		newest := slices.Max(versions)
-		merged, err := b.gatherSlots(slices.Index(versions, newest) == b.pe.Rank())
+		slots, err := b.sumOverPEs(func() []int64 { return b.describeSlots(versions) })
 		if err != nil {
 			return err
 		}
-		b.version = uint64(newest)
-		return b.install(merged)
+		b.version = uint64(slices.Max(versions))
+		return b.install(b.placementOf(slots))
 	})
 }
 
-// gatherSlots has each PE say what its own slots hold. One PE also speaks for the masked.
-func (b *Balancer) gatherSlots(forMasked bool) (Placement, error) {
-	type holding struct{ slot, expert, share int32 }
-	var mine []holding
-	for slot, pe := range b.config.owners(b.pe.Size()) {
-		if expert := b.present.Experts[slot]; expert != Empty && (pe == b.pe.Rank() || forMasked && b.info.IsExcluded(pe)) {
-			mine = append(mine, holding{int32(slot), expert, b.present.Shares[slot]})
+// describeSlots has a word for each slot, which is 0 unless this PE speaks for it and it has an expert. Each PE speaks for
+// its own slots, and the first living one with the newest version also for those of the masked.
+func (b *Balancer) describeSlots(versions []int64) []int64 {
+	newest, me := b.pe.Rank(), b.pe.Rank()
+	for pe := range b.info.Live() {
+		if versions[pe] > versions[newest] || versions[pe] == versions[newest] && pe < newest {
+			newest = pe
 		}
 	}
-	merged, replicas := emptyPlacement(b.config.Slots), make([]int, b.config.Experts)
-	err := control.GatherEach(&b.info.PE, mine, func(h holding) {
-		// A PE that missed a move may bring back more replicas than a row has room for.
-		if replicas[h.expert]++; replicas[h.expert] <= b.config.Width {
-			merged.Experts[h.slot], merged.Shares[h.slot] = h.expert, h.share
+	words := make([]int64, b.config.Slots)
+	for slot, pe := range b.config.owners(b.pe.Size()) {
+		if expert := b.present.Experts[slot]; expert != Empty && (pe == me || newest == me && b.info.IsExcluded(pe)) {
+			words[slot] = int64(expert)<<32 | int64(b.present.Shares[slot])
 		}
-	})
-	return merged, err
+	}
+	return words
+}
+
+func (b *Balancer) placementOf(words []int64) Placement {
+	p, replicas := emptyPlacement(b.config.Slots), make([]int, b.config.Experts)
+	for slot, word := range words {
+		// A PE that missed a move may bring back more replicas than a row has room for.
+		if expert := int32(word >> 32); word != 0 && replicas[expert] < b.config.Width {
+			p.Experts[slot], p.Shares[slot] = expert, int32(word)
+			replicas[expert]++
+		}
+	}
+	return p
 }

@@ -34,7 +34,7 @@ func planTransfers(c Config, t Topology, present, next Placement) (transfers []t
 			continue
 		}
 		if !t.isLive(pe) {
-			return nil, 0, fmt.Errorf("balance: slot %d is to take expert %d, but its PE %d is masked: plan again", slot, expert, pe)
+			return nil, 0, fmt.Errorf("%w (slot %d is to take expert %d, but its PE %d is masked)", ErrInterrupted, slot, expert, pe)
 		}
 		coming := transfers[len(transfers)-received[pe]:]
 		if i := slices.IndexFunc(coming, func(other transfer) bool { return next.Experts[other.to[0]] == expert }); i >= 0 {
