@@ -94,6 +94,9 @@ type Config struct {
 	// kernel to each dispatch, or two in ByRank. In a layout by expert, receivers copy every row.
 	Maskable bool
 
+	// Elastic has a call finish without a PE that misses its deadline, where it would otherwise fail. Outputs then
+	// lack that PE's experts, so read Exchange.Losses after each step. It implies Maskable.
+	Elastic bool
 	// SumOnMachine makes each machine sum its results for a token first, so that only one row
 	// crosses the network. That rounds twice, and makes CombineSend wait for the PEs of its own machine.
 	SumOnMachine bool
@@ -118,6 +121,7 @@ func (c Config) LocalExperts(pe, pes int) (first, count int) {
 func (c Config) withDefaults() Config {
 	c.Layout, c.Rows, c.Results = cmp.Or(c.Layout, ByRank), cmp.Or(c.Rows, BF16), cmp.Or(c.Results, BF16)
 	c.Alignment, c.Lanes, c.Sources = cmp.Or(c.Alignment, 1), cmp.Or(c.Lanes, 1), c.Sources || c.Layout == External
+	c.Maskable = c.Maskable || c.Elastic
 	if format, err := c.format(); err == nil {
 		c.Scales = ScaleFormat(format.Scales)
 	}

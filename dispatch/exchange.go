@@ -29,12 +29,14 @@ type Exchange struct {
 
 	shared  shmem.Buffer // in the symmetric heap
 	private endpoint.Span
+	losses  endpoint.Span // in host memory, if the exchange is elastic
 
 	// The rest is unused on the CPU.
 	gpu        *endpoint.GPU
 	reports    *endpoint.Reports
 	workgroups *gpu.Workgroups
 	internode  *hip.Module
+	elastic    *hip.Module
 }
 
 var exchangeKind = endpoint.Kind{Name: "an exchange", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
@@ -57,7 +59,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := cmp.Or(ex.info.Agree(call), invalid); err != nil {
 		return nil, err
 	}
-	ex.plan = plan.New(spec, topologyOf(ex.info))
+	ex.plan, ex.life.Elastic = plan.New(spec, topologyOf(ex.info)), spec.Elastic
 	ex.shapes, ex.workgroups = newShapes(ex, config), new(gpu.Workgroups)
 	if err := ex.checkMasking(); err != nil {
 		return nil, err
@@ -82,6 +84,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := ex.life.InStep(err, slices.Collect(ex.info.Live())); err != nil {
 		return nil, errors.Join(err, ex.Close())
 	}
+	ex.life.OnAdmit(ex.admit)
 	ex.info.Log.Debug("made an exchange", "pe", ex.info.Me, "config", config, "heap_bytes", ex.plan.Footprint.Heap)
 	return ex, nil
 }
@@ -135,6 +138,9 @@ func (ex *Exchange) loadInternodeKernels() (*hip.Module, error) {
 }
 
 func (ex *Exchange) makeLanes() error {
+	if err := ex.prepareElastic(); err != nil {
+		return err
+	}
 	err := errors.Join(ex.pe.Fill(ex.privatePart(ex.private.Device, plan.PrivateHeader), 0), ex.placeLanes())
 	for _, l := range ex.lanes {
 		if l.laneState = new(laneState); ex.gpu == nil && !ex.plan.External {
@@ -147,9 +153,9 @@ func (ex *Exchange) makeLanes() error {
 
 // placeLanes gives each lane its buffers and its executor, and touches no memory.
 func (ex *Exchange) placeLanes() (err error) {
-	for _, slot := range ex.plan.Slots(plan.Footprint{Heap: int64(ex.heapOffset()), Private: int64(ex.private.Device)}) {
+	for index, slot := range ex.plan.Slots(plan.Footprint{Heap: int64(ex.heapOffset()), Private: int64(ex.private.Device)}) {
 		slot.Internode.Machines = uint32(len(ex.info.Machines))
-		executor, failure := ex.newExecutor(slot)
+		executor, failure := ex.newExecutor(slot, index)
 		l := &lane{executor: executor, exchange: ex, slot: slot, shapeTag: ex.plan.ShapeTag()}
 		l.batch, l.memory = ex.batchOf(l), ex.heapPart(slot.Mailboxes, int64(slot.HeapEnd-slot.Mailboxes))
 		l.routedIDs = ex.privatePart(slot.RoutedIDs, int64(4*ex.plan.MaxTokens*ex.plan.MostChoices()))
@@ -158,11 +164,17 @@ func (ex *Exchange) placeLanes() (err error) {
 	return err
 }
 
-func (ex *Exchange) newExecutor(slot plan.Slot) (plan.Executor, error) {
+func (ex *Exchange) newExecutor(slot plan.Slot, lane int) (plan.Executor, error) {
 	if ex.gpu == nil {
-		return cpu.New(ex.plan, endpoint.Of(ex.pe).(*endpoint.CPU), slot, ex.private.Host), nil
+		return cpu.New(ex.plan, endpoint.Of(ex.pe).(*endpoint.CPU), slot, ex.private.Host, ex.lossRecord(lane)), nil
 	}
+	ex.placeInHostMemory(&slot, lane)
 	executor := gpu.New(ex.plan, ex.gpu, slot.Slot, ex.workgroups, ex.reports.FaultSink)
+	if ex.elastic != nil {
+		if err := executor.UseElastic(ex.elastic); err != nil {
+			return executor, err
+		}
+	}
 	if ex.internode == nil {
 		return executor, nil
 	}

@@ -9,10 +9,11 @@ import (
 	"github.com/moeshmem/moeshmem/internal/control"
 )
 
-// note follows an executor's call, and breaks the exchange if a peer was lost. Nothing that an excluded PE gets is good.
+// note follows an executor's call, and breaks the exchange if a peer was lost.
+// Unless the exchange is elastic, nothing that an excluded PE gets is good.
 func (ex *Exchange) note(err error) error {
 	err = ex.explainIfFault(err)
-	if excluded := ex.info.Excluded(); excluded != nil {
+	if excluded := ex.info.Excluded(); excluded != nil && !ex.plan.Elastic {
 		return excluded
 	}
 	if isLost(err) {

@@ -25,7 +25,7 @@ func (l *lane) prologue(stream shmem.Stream, t *Tokens) (plan.Dispatch, error) {
 	step := plan.Prologue{BatchShape: call.BatchShape, IDs: given}
 	switch {
 	case t.Count == 0:
-		return call, nil
+		return call, l.beginEmptyBatch(stream)
 	case t.Mask.Len() != 0:
 		step.Op, step.Table = abi.PrologueMask, t.Mask
 	case t.Routing.Memory.Len() != 0:

@@ -32,7 +32,22 @@ func (ex *Exchange) Recover() error {
 	if err := ex.checkMasking(); err != nil {
 		return err
 	}
-	var err error
+	if err := ex.life.InStep(ex.resetLanes(), slices.Collect(ex.info.Live())); err != nil {
+		return err
+	}
+	ex.info.Log.Warn("an exchange recovered, and drops tokens for the experts of masked PEs", "pe", ex.info.Me, "masked", ex.pe.Masked())
+	return nil
+}
+
+// admit is the exchange's part in [shmem.PE.Admit]. One that still lacks a PE, and cannot do without, stays unusable.
+func (ex *Exchange) admit() error {
+	if ex.plan.Maskable {
+		ex.life.Needs(slices.Collect(ex.info.Live()))
+	}
+	return ex.resetLanes()
+}
+
+func (ex *Exchange) resetLanes() (err error) {
 	for _, l := range ex.lanes {
 		l.sequence++
 		before, readErr := l.readState()
@@ -41,11 +56,7 @@ func (ex *Exchange) Recover() error {
 	if ex.reports != nil {
 		ex.reports.Take()
 	}
-	if err := ex.life.InStep(err, slices.Collect(ex.info.Live())); err != nil {
-		return err
-	}
-	ex.info.Log.Warn("an exchange recovered, and drops tokens for the experts of masked PEs", "pe", ex.info.Me, "masked", ex.pe.Masked())
-	return nil
+	return err
 }
 
 func (ex *Exchange) checkMasking() error {
@@ -59,14 +70,18 @@ func (ex *Exchange) checkMasking() error {
 func (l *lane) reset(state abi.SlotState) error {
 	ex, pe, slot := l.exchange, l.exchange.pe, &l.slot
 	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
-	members := ex.info.Membership()
-	state.AllExcluded, state.Excluded, state.Generation = members.Excluded.Words, members.Excluded.Words[0], members.Generation
+	members := *ex.info.Membership()
+	if ex.plan.Elastic {
+		members.Excluded = ex.info.Unreachable()
+	}
+	state.AllExcluded, state.Lacking = members.Excluded.Words, members.Excluded.Words
+	state.Excluded, state.Generation = members.Excluded.Words[0], members.Generation
 	err := errors.Join(
 		pe.Fill(ex.heapPart(slot.Mailboxes, int64(slot.RecvIDs-slot.Mailboxes)), 0),
 		pe.Fill(ex.heapPart(slot.RecvIDs, int64(4*ex.plan.RecvBufferRows()*ex.plan.TopK)), 0xFF), pe.Fill(l.batch.IDs, 0xFF),
 		upload(ex, slot.State, &state), upload(ex, slot.Batch, &abi.BatchState{}))
 	if ex.plan.Multinode() {
-		err = errors.Join(err, upload(ex, slot.Internode.Gateways, ex.plan.ChooseGateways(ex.info)))
+		err = errors.Join(err, upload(ex, slot.Internode.Gateways, ex.plan.ChooseGateways(ex.info, members.Excluded)))
 	}
 	return err
 }

@@ -82,6 +82,9 @@ func (l *lane) takeTurn(stream shmem.Stream, call Call) (err error) {
 	switch call {
 	case CallDispatch, CallDispatchSend:
 		if _, err = l.renew(stream); err == nil {
+			err = l.beginEmptyBatch(stream)
+		}
+		if err == nil {
 			err = l.send(stream, plan.Dispatch{BatchShape: l.emptyShape(), Rejected: true}, call)
 		}
 	case CallCombine, CallCombineSend:

@@ -33,7 +33,8 @@ func (c Config) spec(pes int) (plan.Spec, error) {
 	return plan.Spec{
 		Layout: layout, Format: format, Hidden: c.Hidden, Experts: c.Experts, TopK: c.TopK, MaxTokens: c.MaxTokens,
 		OpaqueRowBytes: c.RowBytes, OpaqueScaleBytes: c.ScaleBytes, Alignment: c.Alignment, CapacityLimit: c.Capacity, Lanes: c.Lanes,
-		ColumnMajor: c.ColumnMajor, Swizzled: c.Swizzled, Sources: c.Sources, FP8Results: c.Results == FP8, Maskable: c.Maskable, SumOnMachine: c.SumOnMachine,
+		ColumnMajor: c.ColumnMajor, Swizzled: c.Swizzled, Sources: c.Sources, FP8Results: c.Results == FP8,
+		Maskable: c.Maskable, Elastic: c.Elastic, SumOnMachine: c.SumOnMachine,
 	}, c.check(&layout, &format, pes)
 }
 
@@ -81,8 +82,8 @@ func (c Config) check(layout *plan.Layout, format *plan.Format, pes int) error {
 	case layout.ByExpert && layout.FixedGroups && c.Capacity != 0:
 		return fmt.Errorf("dispatch: Capacity is %d, but layout %s has room for the worst case: leave it 0, or use layout %s",
 			c.Capacity, c.Layout, ByExpert)
-	case layout.External && (format.Quantizes() || format.RowScale || c.ColumnMajor || c.Swizzled || c.Results != BF16 || c.Maskable || c.SumOnMachine):
-		return fmt.Errorf("dispatch: layout %s takes only %q or %q rows: use those, and leave Scales, ColumnMajor, Swizzled, Results, Maskable and SumOnMachine out",
+	case layout.External && (format.Quantizes() || format.RowScale || c.ColumnMajor || c.Swizzled || c.Results != BF16 || c.SumOnMachine):
+		return fmt.Errorf("dispatch: layout %s takes only %q or %q rows: use those, and leave Scales, ColumnMajor, Swizzled, Results and SumOnMachine out",
 			c.Layout, BF16, Opaque)
 	case layout.External && (c.RowBytes%16 != 0 || c.ScaleBytes%4 != 0):
 		return fmt.Errorf("dispatch: RowBytes is %d and ScaleBytes %d: in layout %s, pad them to multiples of 16 and of 4", c.RowBytes, c.ScaleBytes, c.Layout)
@@ -90,6 +91,8 @@ func (c Config) check(layout *plan.Layout, format *plan.Format, pes int) error {
 		return fmt.Errorf("dispatch: Results is %q: use %q or %q", c.Results, BF16, FP8)
 	case c.SumOnMachine && c.Results == FP8:
 		return fmt.Errorf("dispatch: SumOnMachine is set and Results is %q, but a machine's sums travel in %s: use one of the two", FP8, BF16)
+	case c.SumOnMachine && c.Elastic:
+		return errors.New("dispatch: SumOnMachine and Elastic are set, but a lost gateway would take its whole machine's sums with it: use one of the two")
 	case c.Hidden%8 != 0:
 		return fmt.Errorf("dispatch: Hidden is %d: pad it to a multiple of 8", c.Hidden)
 	case !format.Opaque && (c.RowBytes != 0 || c.ScaleBytes != 0):

@@ -177,6 +177,7 @@ func (l *lane) checkResults(b *Batch) error {
 		ex.checkIfGiven("Batch.Results", b.Results, 1, ex.plan.OutputBytes, 2),
 		ex.checkIfGiven("Batch.ResultWeights", b.ResultWeights, 1, 4*ex.plan.TopK, 4),
 		ex.refuseWithSums(b.CombinesWeights, "Batch.CombinesWeights"),
+		ex.refuseIf(b.CombinesWeights && ex.plan.Elastic, "Batch.CombinesWeights cannot be used with Config.Elastic: leave one of them out"),
 		ex.refuseIf(b.CombinesWeights && ex.plan.ByExpert, "Batch.CombinesWeights is set, but rows by expert have no weights: use layout rank or compact"),
 		ex.refuseIf(!b.CombinesWeights && (b.ResultWeights.Len() != 0 || b.WeightSums.Len() != 0), "the batch has weights to combine: set Batch.CombinesWeights on every PE"),
 		ex.refuseIf(ex.plan.External && !b.resumed, "a batch in layout external is not ready to combine: give its routing to Resume, and combine that batch"),

@@ -14,10 +14,12 @@ var (
 	internodeDigests string
 	//go:embed objects/block_scaled.sha256
 	blockScaledDigests string
+	//go:embed objects/elastic.sha256
+	elasticDigests string
 )
 
 // Digests has a line for each code object of this package, which changes when the object does.
-func Digests() string { return digests + internodeDigests + blockScaledDigests }
+func Digests() string { return digests + internodeDigests + blockScaledDigests + elasticDigests }
 
 // Object returns the library's code object for an architecture such as sm_90 or gfx942.
 func Object(arch string) ([]byte, error) { return ObjectIn(compiled, "moeshmem", arch) }
@@ -27,3 +29,6 @@ func InternodeObject(arch string) ([]byte, error) { return ObjectIn(compiled, "i
 
 // BlockScaledObject returns that of 4-bit rows, and of swizzled and per-token scales.
 func BlockScaledObject(arch string) ([]byte, error) { return ObjectIn(compiled, "block_scaled", arch) }
+
+// ElasticObject returns that of the launches in which an elastic exchange waits.
+func ElasticObject(arch string) ([]byte, error) { return ObjectIn(compiled, "elastic", arch) }

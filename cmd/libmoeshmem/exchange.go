@@ -6,6 +6,7 @@ import "C"
 import (
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -65,7 +66,7 @@ func exchangeConfig(from *C.moeshmem_exchange_config) (dispatch.Config, error) {
 		RowBytes: int(c.row_bytes), ScaleBytes: int(c.scale_bytes),
 		Alignment: int(c.alignment), Capacity: int(c.capacity), Lanes: int(c.lanes), Workgroups: int(c.workgroups),
 		Scales: scales, ColumnMajor: c.column_major != 0, Swizzled: c.swizzled != 0,
-		Sources: c.sources != 0, Maskable: c.maskable != 0, SumOnMachine: c.sum_on_machine != 0,
+		Sources: c.sources != 0, Maskable: c.maskable != 0, Elastic: c.elastic != 0, SumOnMachine: c.sum_on_machine != 0,
 	}, err
 }
 
@@ -197,5 +198,20 @@ func moeshmem_exchange_dropped(handle C.moeshmem_exchange, tokens *C.uint64_t) C
 		}
 		dropped, err := ex.Dropped()
 		return giveWord(tokens, dropped, err)
+	})
+}
+
+//export moeshmem_exchange_losses
+func moeshmem_exchange_losses(handle C.moeshmem_exchange, lane C.int64_t, tokens *C.int32_t, choices *C.uint32_t, count *C.int64_t) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		if tokens == nil || choices == nil || count == nil {
+			return missing("tokens, choices or count")
+		}
+		losses, err := ex.Losses(int(lane))
+		for i, loss := range losses {
+			unsafe.Slice(tokens, len(losses))[i], unsafe.Slice(choices, len(losses))[i] = C.int32_t(loss.Token), C.uint32_t(loss.Choices)
+		}
+		*count = C.int64_t(len(losses))
+		return err
 	})
 }

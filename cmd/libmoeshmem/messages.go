@@ -60,6 +60,7 @@ var irregular = map[string]spelling{
 	"Init":                  {"moeshmem_pe_open", "PE"},
 	"Close":                 {"moeshmem_pe_close", "pe.close"},
 	"Mask":                  {"moeshmem_pe_mask", "pe.mask"},
+	"Losses":                {"moeshmem_exchange_losses", "exchange.losses"},
 	"Recover":               {"moeshmem_exchange_recover", "exchange.recover"},
 	"Malloc":                {"moeshmem_malloc", "shmem.empty"},
 	"AllToAllV":             {"moeshmem_all_to_all_v", "all_to_all"},

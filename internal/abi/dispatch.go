@@ -63,6 +63,8 @@ type Shape struct {
 	Sources     uint32 // each row brings its token's index
 	CanOverflow uint32 // a batch may need more than Capacity
 	Maskable    uint32 // PEs may be excluded
+	Elastic     uint32 // even in the middle of a call
+	_           uint32
 
 	// The first LargePEs hold SmallShare+1 experts, and the rest SmallShare.
 	// A reciprocal is 2^24 over the share, rounded up.

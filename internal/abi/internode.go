@@ -15,7 +15,7 @@ type Gateway struct {
 	Buffer uint32
 }
 
-// GatewayTable is what a PE knows of the job's machines. Only the host writes it.
+// GatewayTable is what a PE knows of the job's machines. An elastic exchange changes its gateways as it goes.
 type GatewayTable struct {
 	MachineOf [MaxPEs]uint32
 	To        [MaxPEs]Gateway // of this PE's message, by machine
@@ -47,7 +47,7 @@ type Internode struct {
 	MessageBytes uint64
 
 	Messages      uint64 // in the heap: [2][B], by the epoch's parity
-	Gateways      uint64 `c:"const GatewayTable*"`
+	Gateways      uint64 `c:"GatewayTable*"`
 	Counts        uint64 `c:"MessageCounts*"`
 	Outbound      uint64 `c:"u8*"`  // [2][Machines] messages on their way out
 	SendBuffer    uint64 `c:"u8*"`  // results on their way out

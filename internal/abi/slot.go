@@ -17,7 +17,7 @@ const (
 	// Across machines that field counts the last batch's combines instead.
 	FlagRows         = 1<<17 - 1
 	FlagRejected     = 1 << 17 // the source's tokens were unusable
-	FlagBuffered     = 1 << 18 // the rows are in the receive buffer, and not yet at their experts
+	FlagBuffered     = 1 << 18 // the rows are in the receive buffer or a message, and not yet at their experts
 	FlagTagShift     = 19
 	FlagArrivalShift = 51
 	FlagEpochShift   = 59
@@ -26,10 +26,15 @@ const (
 	// A round is one combine of a batch, which may be combined several times.
 	RoundBits     = 20
 	RoundShift    = 9
-	ResultsPushed = MaxWorkgroups // any results are in the inbox, so none is to be pulled
+	// ResultsPushed says that any results are in the inbox, so none is to be pulled. Across machines
+	// only an elastic exchange sets it, and only if there are results.
+	ResultsPushed = MaxWorkgroups
 
 	// A count word is epoch<<CountBits | count, so it needs no flag.
 	CountBits = 17
+
+	// A posted word is epoch<<GatewayBits | the PE that the source's message went to.
+	GatewayBits = 8
 
 	// A route is target<<RouteBits | index. The target is a PE, or in a layout by expert an expert.
 	// The index counts this PE's earlier tokens for that target.
@@ -66,7 +71,8 @@ type Mailbox struct {
 	Started    uint64    // the epoch of a dispatch whose workgroups are all running
 	Declined   uint64    // the combine flag of a round that the source will not send, plus the PE at fault
 	Weighted   uint64    // the combine flag of the last round whose results had weights beside them
-	_          [5]uint64
+	Posted     [2]uint64 // the posted word of an elastic exchange, by the epoch's parity
+	_          [3]uint64
 }
 
 // SlotState is the protocol's private state. It lives in device memory, so that graph replays advance it.
@@ -83,6 +89,7 @@ type SlotState struct {
 	UsedRows   uint32 // rows by expert that carry an id
 
 	AllExcluded   [MaxPEs / 64]uint64 // a bit for each PE that is neither sent to nor waited for
+	Lacking       [MaxPEs / 64]uint64 // those, and any others whose results the last combine went without
 	Returning     uint32              // across machines: results were sent, and the peers' not yet awaited
 	Started       uint32              // workgroups of a dispatch that are running
 	SlicesTaken   uint32              // as Taken, in a combine's sum
@@ -144,4 +151,9 @@ type Slot struct {
 	SourceRows     uint64 `c:"u32*"`   // [R][L] each source's first row at each local expert
 	SourceLens     uint64 `c:"u32*"`   // [R][L]
 	RoutedIDs      uint64 `c:"i32*"`   // [M][choices] ids that the prologue has made
+
+	// Only an elastic exchange has the rest, of which the last two are in host memory.
+	Chosen      uint64 `c:"u32*"`       // [M][choices] those ids, with the ones of excluded PEs
+	JobExcluded uint64 `c:"const u64*"` // the machine's PESet of excluded PEs
+	Losses      uint64 `c:"u32*"`       // a word that says there are some, and [M] bits of lacking choices
 }

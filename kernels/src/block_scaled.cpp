@@ -22,16 +22,14 @@ MOESHMEM_KERNEL(kThreads) moeshmem_block_scaled_epilogue(MOESHMEM_ARGUMENTS Epil
 MOESHMEM_KERNEL(kThreads)
 moeshmem_block_scaled_pack(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
   Tile tile(tiles);
-  gpu::pdl_wait();
-  gpu::pdl_trigger();
+  begin_working();
   pack_tokens<kBlockScaled>(args, tile);
 }
 
 MOESHMEM_KERNEL(kThreads)
 moeshmem_block_scaled_place(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
   Tile tile(tiles);
-  gpu::pdl_wait();
-  gpu::pdl_trigger();
+  begin_working();
   place_records<kBlockScaled>(args, tile);
 }
 

@@ -10,12 +10,6 @@ extern MOESHMEM_SHARED __attribute__((aligned(128))) u8 tiles[];
 
 namespace {
 
-// Starts a step that waits for no peer.
-MOESHMEM_DEVICE void begin_working() {
-  gpu::pdl_wait();
-  gpu::pdl_trigger();
-}
-
 // Runs a step that can fail, and says whether it did.
 template <class Args, class Step>
 MOESHMEM_DEVICE bool attempt(const Args& args, MultinodeFailure& failure, Step step) {

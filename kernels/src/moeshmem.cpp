@@ -26,8 +26,7 @@ MOESHMEM_KERNEL(kThreads) moeshmem_transfer(MOESHMEM_ARGUMENTS HostArgs args) {
 MOESHMEM_KERNEL(gpu::kWave) moeshmem_word(MOESHMEM_ARGUMENTS HostArgs args) { host_word(args); }
 
 MOESHMEM_KERNEL(kThreads) moeshmem_prologue(MOESHMEM_ARGUMENTS PrologueArgs args) {
-  gpu::pdl_wait();
-  gpu::pdl_trigger();
+  begin_working();
   prologue(args);
 }
 

@@ -135,9 +135,10 @@ class ExchangeConfig(ctypes.Structure):
         ("results", ctypes.c_int64),
         ("sum_on_machine", ctypes.c_int64),
         ("swizzled", ctypes.c_int64),
+        ("elastic", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 160
+    SIZE = 168
 
 
 
@@ -330,6 +331,7 @@ CALLS["exchange_fail_stream"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["limit_workgroups"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_int64]
 CALLS["exchange_recover"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["exchange_dropped"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p]
+CALLS["exchange_losses"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]
 CALLS["exchange_check"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["exchange_wait"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64]
 

@@ -56,6 +56,8 @@ class Config:
     """Each machine sums its results for a token before they cross the network. It rounds twice."""
     swizzled: bool = False
     """The scales lie in tiles of 128 rows by 4 bytes, as NVIDIA's block-scaled GEMMs want them."""
+    elastic: bool = False
+    """Calls end without a PE that is overdue, so read `Exchange.losses` after each step."""
 
     def heap_bytes(self, pes: int, uses_packets: bool = True, *, per_machine: int = 0) -> int:
         """What the exchange takes of each PE's heap. The default gives a bound for one machine.

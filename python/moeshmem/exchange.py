@@ -268,6 +268,18 @@ class Exchange:
         self.pe._synchronize()
         return fetch(calls.exchange_dropped, self._handle)
 
+    def losses(self, lane: int = 0) -> dict[int, list[int]]:
+        """The tokens that an elastic exchange has combined without some expert, since the last
+        call, and the columns of their ids that they lack. It covers only finished kernels."""
+        words, count = ctypes.c_uint32 * self.config.max_tokens, ctypes.c_int64()
+        tokens, bits = words(), words()
+        lane = integer("lane", lane)
+        check(calls.exchange_losses(self._handle, lane, tokens, bits, ctypes.byref(count)))
+        return {
+            tokens[i]: [k for k in range(bits[i].bit_length()) if bits[i] >> k & 1]
+            for i in range(count.value)
+        }
+
     def close(self) -> None:
         """Waits for the device, and gives the memory back to the heap. Twice is harmless.
 

@@ -216,6 +216,7 @@ typedef struct moeshmem_exchange_config {
   int64_t results;        /* BF16 or FP8 rows on combine's wire; the caller's are always BF16 */
   int64_t sum_on_machine; /* across machines, each sums its results first, which rounds twice */
   int64_t swizzled;       /* the scales lie in tiles of 128 rows by 4 bytes */
+  int64_t elastic;        /* calls end without a PE that is overdue: see moeshmem_exchange_losses */
 } moeshmem_exchange_config;
 
 typedef struct moeshmem_exchange_plan {
@@ -448,6 +449,11 @@ moeshmem_status moeshmem_exchange_recover(moeshmem_exchange exchange);
 /* How many of this PE's tokens have lost an expert to a masked PE, in the work that has finished.
  */
 moeshmem_status moeshmem_exchange_dropped(moeshmem_exchange exchange, uint64_t* tokens);
+/* The tokens that a lane of an elastic exchange has combined without some expert, in the work that
+ * has finished since the last call. It waits for none. Both arrays have room for max_tokens, and
+ * get `count` entries. Bit k of choices[i] says that tokens[i] lacks its k-th choice. */
+moeshmem_status moeshmem_exchange_losses(moeshmem_exchange exchange, int64_t lane, int32_t* tokens,
+                                         uint32_t* choices, int64_t* count);
 
 /* The first error that a finished kernel has reported since the last check. It waits for none. */
 moeshmem_status moeshmem_exchange_check(moeshmem_exchange exchange);

@@ -30,7 +30,9 @@ func (e *Executor) Combine(_ shmem.Stream, call plan.Combine, phases uint32) (er
 		decliner, err = e.awaitResults(func(int) bool { return true })
 	}
 	if err = cmp.Or(err, e.failIfDeclined(decliner)); err == nil {
-		e.state.Combined = 1
+		if e.state.Combined = 1; e.Elastic {
+			e.reportLosses(&call)
+		}
 		err = e.reduce(&call)
 	}
 	return e.conclude(err)
@@ -81,7 +83,7 @@ func (e *Executor) hasSkipped(source int) bool {
 	next, round := e.state.Epoch+1, e.state.Round
 	if e.Multinode() {
 		flag := e.messageFlag(source, next)
-		return isOfEpoch(flag, next) && int8(uint8(flag>>abi.FlagArrivalShift)-uint8(round)) < 0
+		return hasMessage(flag, next) && int8(uint8(flag>>abi.FlagArrivalShift)-uint8(round)) < 0
 	}
 	released := e.mailbox(source, releasedWord).Load() // pairs with send
 	return released>>abi.RoundBits == next && (released-uint64(round))>>(abi.RoundBits-1)&1 != 0

@@ -41,7 +41,7 @@ func (e *Executor) deliverDirectly(call *plan.Dispatch, flag uint64, whole, comb
 	if s.toExperts {
 		_, err = e.locateOwnRows() // a peer's counts release its rows too
 	} else if !combined {
-		err = e.awaitReleases()
+		err = e.awaitReleases(e.state.Epoch)
 	}
 	for token := 0; err == nil && token < call.Tokens; token++ {
 		err = s.sendToken(token)
@@ -53,9 +53,9 @@ func (e *Executor) deliverDirectly(call *plan.Dispatch, flag uint64, whole, comb
 	return err
 }
 
-func (e *Executor) awaitReleases() error {
+func (e *Executor) awaitReleases(epoch uint64) error {
 	// Pairs with send.
-	return e.awaitAll(func(pe int) bool { return e.mailbox(pe, releasedWord).Load()>>abi.RoundBits == e.state.Epoch })
+	return e.awaitAll(func(pe int) bool { return e.mailbox(pe, releasedWord).Load()>>abi.RoundBits == epoch })
 }
 
 // pesOf returns a bit for each PE that the routes lead to.

@@ -8,6 +8,9 @@ import (
 	vector "github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
+// noTokens is the header of an empty message.
+var noTokens [abi.MaxExperts + 1]uint32
+
 // outboundMessage is one that is being packed. A long one leaves in chunks, as they fill.
 type outboundMessage struct {
 	message
@@ -28,7 +31,31 @@ func (e *Executor) deliverByGateways(call *plan.Dispatch, flag uint64) (err erro
 	for step := 1; err == nil && step <= len(e.messages); step++ {
 		err = e.postMessage(&e.messages[(int(e.gateways.MachineOf[e.me])+step)%len(e.messages)], flag)
 	}
+	if e.Elastic {
+		e.announceGateways()
+	}
 	return err
+}
+
+// announceGateways tells every remote PE which gateway this message went to. The PEs of an elastic exchange
+// learn of an exclusion at different times, so they cannot work that out. The words pair with locateMessages.
+func (e *Executor) announceGateways() {
+	for pe := range e.PEs {
+		if !e.pe.Near(pe) {
+			gateway := e.messages[e.gateways.MachineOf[pe]].gateway.PE
+			_ = e.raiseFlag(pe, postedWord+uintptr(e.state.Epoch%2*8), e.state.Epoch<<abi.GatewayBits|uint64(gateway)) // it cannot fail
+		}
+	}
+}
+
+// nextGateway returns a gateway or, if it is excluded, the live PE that follows it on its machine.
+func (e *Executor) nextGateway(machine int, gateway uint32) uint32 {
+	for step := 0; gateway != abi.NoGateway && step < e.PEs; step++ {
+		if pe := (int(gateway) + step) % e.PEs; int(e.gateways.MachineOf[pe]) == machine && e.isLive(pe) {
+			return uint32(pe)
+		}
+	}
+	return abi.NoGateway
 }
 
 // machinesOf appends the machines that the routes lead to, in order and each once.
@@ -49,6 +76,7 @@ func (e *Executor) beginMessages(call *plan.Dispatch) {
 	internode := &e.slot.Internode
 	for machine := range e.messages {
 		at := internode.Outbound + (e.state.Epoch%2*uint64(len(e.messages))+uint64(machine))*internode.MessageBytes
+		e.gateways.To[machine].PE = e.nextGateway(machine, e.gateways.To[machine].PE)
 		m := outboundMessage{message: message{internode, e.private[at:][:internode.MessageBytes]}, gateway: e.gateways.To[machine]}
 		if int(m.gateway.PE) == e.me {
 			m.message = e.messageFrom(e.me) // it is packed where it is read
@@ -113,7 +141,9 @@ func (e *Executor) packToken(call *plan.Dispatch, token int, streaming bool) err
 
 func (e *Executor) putPacked(m *outboundMessage) error {
 	from := m.sentBytes
-	m.sentBytes = m.length(m.packed)
+	if m.sentBytes = m.length(m.packed); m.gateway.PE == abi.NoGateway {
+		return nil // its last PE was masked after the tokens had been routed
+	}
 	return e.put(int(m.gateway.PE), e.messageOffset(m.gateway.Buffer)+int64(from), m.memory[from:m.sentBytes])
 }
 
@@ -138,6 +168,46 @@ func (e *Executor) postMessage(m *outboundMessage, flag uint64) error {
 	return e.raiseFlag(gateway, word, flag)
 }
 
+// receiveMessages waits for every source's message, and reads the counts in it.
+func (e *Executor) receiveMessages() (err error) {
+	if e.Elastic {
+		err = e.locateMessages()
+	} else {
+		err = e.awaitAll(func(source int) bool { return hasMessage(e.messageFlag(source, e.state.Epoch), e.state.Epoch) })
+	}
+	if err != nil {
+		return err
+	}
+	// If this PE has been excluded meanwhile, what it has read may be of later messages.
+	for e.readHeaders(); e.Elastic && e.maskPeers(e.pe.Unreachable()); {
+		e.readHeaders()
+	}
+	return nil
+}
+
+// locateMessages first learns each remote source's gateway. It then waits for the gateways, as a message
+// that was posted and has not come is the fault of its gateway.
+func (e *Executor) locateMessages() error {
+	epoch, from := e.state.Epoch, e.gateways.From[:e.PEs]
+	if err := e.awaitAll(func(source int) bool {
+		word := e.mailbox(source, postedWord+uintptr(epoch%2*8)).Load() // pairs with announceGateways
+		if word>>abi.GatewayBits == epoch {
+			from[source].PE = uint32(word % (1 << abi.GatewayBits))
+		}
+		return word>>abi.GatewayBits == epoch || e.pe.Near(source)
+	}); err != nil {
+		return err
+	}
+	return e.awaitAll(func(gateway int) bool {
+		for source := 0; e.pe.Near(gateway) && source < e.PEs; source++ {
+			if int(from[source].PE) == gateway && e.isLive(source) && !hasMessage(e.messageFlag(source, epoch), epoch) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
 // readHeaders takes from the messages the counts that PEs of one machine would have written here.
 // It also notes where this PE's results will start in each source's inbox.
 func (e *Executor) readHeaders() {
@@ -145,10 +215,12 @@ func (e *Executor) readHeaders() {
 	inboxOffsets := e.privateWords(e.slot.Internode.InboxOffsets, e.PEs)
 	for source := range e.PEs {
 		inboxOffsets[source] = uint32(e.me * e.InboxRows)
-		if !e.isLive(source) {
-			continue // Recover has cleared its counts and ids
+		// A source's tokens are left out if it or its gateway is excluded. It then gets this PE's flag, with no records.
+		header := noTokens[:]
+		e.flags[source] = e.messageFlag(e.me, e.state.Epoch) &^ (abi.FlagRows | abi.FlagRejected)
+		if e.isLive(source) && e.isLive(int(e.gateways.From[source].PE)) {
+			header, e.flags[source] = e.messageFrom(source).header(), e.messageFlag(source, e.state.Epoch)
 		}
-		header := e.messageFrom(source).header()
 		if !e.ByExpert {
 			rows := int(header[e.me+1] - header[e.me])
 			if stale := min(int(e.ownWords(e.slot.Counts, e.PEs)[source]), e.MaxTokens) - rows; stale > 0 {

@@ -38,7 +38,7 @@ func (e *Executor) send(call *plan.Dispatch, whole bool) (badID, err error) {
 	}
 	if e.Multinode() {
 		// No release is sent, so the flag's arrivals field carries the last batch's rounds, for hasSkipped.
-		return badID, e.deliverByGateways(call, flag|(rounds%256)<<abi.FlagArrivalShift)
+		return badID, e.deliverByGateways(call, flag|abi.FlagBuffered|(rounds%256)<<abi.FlagArrivalShift)
 	}
 	return badID, e.deliverDirectly(call, flag, whole, combined)
 }
@@ -58,11 +58,13 @@ func isOfEpoch(flag, epoch uint64) bool {
 func tagOf(flag uint64) uint32 { return uint32(flag >> abi.FlagTagShift) }
 
 func (e *Executor) receive(totals plan.Totals) (err error) {
-	if err := e.awaitFlags(); err != nil {
-		return err
-	}
 	if e.Multinode() {
-		e.readHeaders()
+		err = e.receiveMessages()
+	} else {
+		err = e.awaitFlags()
+	}
+	if err != nil {
+		return err
 	}
 	overflow := overflow{pe: -1}
 	if e.ByExpert {
@@ -83,17 +85,18 @@ func (e *Executor) receive(totals plan.Totals) (err error) {
 	return err
 }
 
-// awaitFlags waits for every source's flag. That of an excluded PE stays 0, so it has no rows.
+// awaitFlags waits for every source's flag. That of an excluded PE is 0, so it has no rows.
 func (e *Executor) awaitFlags() error {
-	clear(e.flags)
-	return e.awaitAll(func(source int) bool {
-		if e.Multinode() {
-			e.flags[source] = e.messageFlag(source, e.state.Epoch)
-		} else {
-			e.flags[source] = e.mailbox(source, dispatchedWord).Load() // pairs with finishSegment
-		}
+	err := e.awaitAll(func(source int) bool {
+		e.flags[source] = e.mailbox(source, dispatchedWord).Load() // pairs with finishSegment
 		return isOfEpoch(e.flags[source], e.state.Epoch)
 	})
+	for source := range e.flags {
+		if !e.isLive(source) {
+			e.flags[source] = 0
+		}
+	}
+	return err
 }
 
 // judgeBatch says whether the batch stands. Every PE sees the same flags and counts, so all agree.

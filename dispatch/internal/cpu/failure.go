@@ -25,9 +25,20 @@ func queueFault(pe int, err error) error {
 	return &plan.Fault{Status: abi.Status{Fault: abi.FaultQueue, PE: int32(pe)}, Cause: err}
 }
 
+// linkFault is queueFault, except that an elastic exchange leaves a broken network link to the waits, which mask a PE.
+func (e *Executor) linkFault(pe int, err error) error {
+	if e.Elastic && !e.pe.Near(pe) {
+		return nil
+	}
+	return queueFault(pe, err)
+}
+
 // awaitAll waits until ready holds for every live PE. Across machines it ends as soon as any PE aborts.
 // A message may be missing because its gateway has died, so all must say at once whom they miss.
 func (e *Executor) awaitAll(ready func(pe int) bool) error {
+	if e.Elastic {
+		return e.awaitOrMask(ready)
+	}
 	pe, peerAborted := 0, false
 	over := func() bool {
 		for pe < e.PEs && (!e.isLive(pe) || ready(pe)) {
@@ -108,8 +119,9 @@ func (e *Executor) findFailedPE(suspects abi.PESet, early bool) error {
 
 // conclude ends every call. If the slot has broken it warns the peers, as the caller may now overwrite its results.
 // A wait that ended because the whole job was aborted shows no PE to be at fault.
+// The peers of an elastic exchange go on without a PE that has broken, and so are not told.
 func (e *Executor) conclude(err error) error {
-	if f, is := errors.AsType[*plan.Fault](err); is && e.pe.Aborted() == nil {
+	if f, is := errors.AsType[*plan.Fault](err); is && e.pe.Aborted() == nil && !e.Elastic {
 		if failed, breaks := e.FailedPE(&f.Status, e.me, e.pe.Near(int(f.PE))); breaks {
 			e.tellAll(abortedWord, abi.AbortedFor+uint64(failed))
 		}

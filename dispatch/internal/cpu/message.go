@@ -52,10 +52,13 @@ func (e *Executor) messageFlag(source int, epoch uint64) uint64 {
 	return e.pe.Word(int(e.gateways.From[source].PE), e.mailboxOffset(source, messageFlagWord(epoch))).Load()
 }
 
+// hasMessage says whether a flag is that of an epoch's message. One that was never written is not.
+func hasMessage(flag, epoch uint64) bool { return isOfEpoch(flag, epoch) && flag&abi.FlagBuffered != 0 }
+
 // put sends private memory to a remote PE.
 func (e *Executor) put(pe int, offset int64, src []byte) error {
 	if len(src) == 0 {
 		return nil
 	}
-	return queueFault(pe, e.pe.Put(offset, endpoint.Span{Host: src, Len: int64(len(src))}, pe))
+	return e.linkFault(pe, e.pe.Put(offset, endpoint.Span{Host: src, Len: int64(len(src))}, pe))
 }

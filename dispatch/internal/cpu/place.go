@@ -41,6 +41,17 @@ func (e *Executor) rowOf(source int, route uint32) int {
 	return int(e.privateWords(e.slot.SourceRows, e.PEs*share)[source*share+target-first]) + index
 }
 
+// isCounted says whether the source's counts have room for that row.
+func (e *Executor) isCounted(source int, route uint32) bool {
+	target, index := splitRoute(route)
+	if !e.ByExpert {
+		return index < int(e.batch.ReceiveCounts[source])
+	}
+	first, _ := e.LocalExperts(e.me)
+	_, lengths := e.sourceRowsOf(source)
+	return index < int(lengths[target-first])
+}
+
 // placeNear places a token that a near PE has sent by expert. Unless its row is in the receive
 // buffer too, the sender has filled the first of its rows here, and the others are copied from that.
 func (e *Executor) placeNear(source, buffered int, rowBuffered, streaming bool) {
@@ -83,6 +94,9 @@ func (e *Executor) placeRecord(source int, r record, streaming bool) {
 	for k, route := range r.routes {
 		if target, _ := splitRoute(route); route == abi.NoRoute || e.peOfTarget(target) != e.me || !isDistinct(r.routes, k) {
 			continue
+		}
+		if !e.isCounted(source, route) {
+			continue // this PE has been excluded since it read the counts, and the message is a later one
 		}
 		row, tokens := e.rowOf(source, route), e.slot.RowTokens
 		if !e.ByExpert {

@@ -11,6 +11,11 @@ import (
 
 // Prologue turns a placement, a mask or a handle into plain ids, and drops those of excluded PEs.
 func (e *Executor) Prologue(_ shmem.Stream, call plan.Prologue) error {
+	if e.Elastic {
+		if err := e.beginElasticBatch(); err != nil {
+			return err
+		}
+	}
 	kind, experts := uint32(abi.FaultBadID), e.Experts
 	if call.Op == abi.ProloguePlace {
 		kind, experts = abi.FaultLogicalID, call.Logical
@@ -30,8 +35,12 @@ func (e *Executor) Prologue(_ shmem.Stream, call plan.Prologue) error {
 		if err != nil {
 			return err
 		}
+		if e.Elastic {
+			e.privateWords(e.slot.Chosen, index+1)[index] = uint32(id)
+		}
 		if token := index / call.Choices; e.isLost(id) {
-			if id = -1; token != lastDropped {
+			// An elastic exchange counts its losses in the combine.
+			if id = -1; token != lastDropped && !e.Elastic {
 				e.state.Dropped++
 			}
 			lastDropped = token
@@ -59,6 +68,10 @@ func (e *Executor) routedID(call *plan.Prologue, index int) (id int, err error) 
 			return id, nil
 		}
 	case abi.PrologueRepeat:
+		// An elastic batch's routes leave out what it lacked, which this one must report too.
+		if e.Elastic {
+			return int(shmem.View[int32](call.Table)[int(abi.HandleHeader+e.slot.Chosen-e.slot.Batch)/4+index]), nil
+		}
 		routes, _, _ := e.HandleParts(call.BatchShape)
 		if route := shmem.View[uint32](call.Table)[int(routes)/4+index]; route != abi.NoRoute {
 			if id, _ = splitRoute(route); !e.ByExpert {

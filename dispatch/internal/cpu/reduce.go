@@ -51,7 +51,7 @@ func (e *Executor) matchesRoute(id int64, route uint32, indirect bool) bool {
 	if expert, _ := splitRoute(route); route != abi.NoRoute {
 		return indirect || id == int64(expert)
 	}
-	return e.Maskable && (indirect || e.isLost(int(id)))
+	return e.Maskable && (indirect || id < int64(e.Experts) && e.isLacking(int(e.owners[id])))
 }
 
 // sumRows adds in FP32, unfused and in order, and rounds once, so that every device gives the same bits.

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	vector "github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
@@ -50,7 +51,7 @@ func (e *Executor) eachResultRange(results []byte, pe, first, end int, visit fun
 	if !e.ByExpert {
 		row := pe*e.MaxTokens + first
 		from := row
-		if e.Compacts {
+		if e.Compacts && shm.Address(results) != shm.Address(e.ownResults()) {
 			from = first
 			for _, count := range e.batch.ReceiveCounts[:pe] {
 				from += int(count)

@@ -8,7 +8,7 @@ import (
 )
 
 // returnDirectly sends results back within a machine. Those that must move anyway, as packets or because
-// they are in the caller's memory, are pushed. callers is empty if the slot holds the results.
+// they are in the caller's memory, are pushed, as are all of an elastic exchange. callers is empty if the slot holds the results.
 func (e *Executor) returnDirectly(callers []byte) (err error) {
 	if len(callers) != 0 {
 		err = e.checkExtent(len(callers) / e.ResultBytes)
@@ -27,6 +27,9 @@ func (e *Executor) returnDirectly(callers []byte) (err error) {
 // returnSegment brings pe's results to where it will read them, and says whether that is its inbox.
 func (e *Executor) returnSegment(pe int, callers []byte) (pushed bool, err error) {
 	rows := int(e.batch.ReceiveCounts[pe])
+	if !e.isLive(pe) {
+		return false, nil // it may still be reading its inbox
+	}
 	fits := rows != 0 && rows <= e.InboxRows
 	if fits && e.packs(pe, rows, e.ResultBytes) {
 		e.state.Queued[pe] = 1
@@ -34,7 +37,9 @@ func (e *Executor) returnSegment(pe int, callers []byte) (pushed bool, err error
 	}
 	e.pe.CountStores(pe, int64(rows)*int64(e.ResultBytes))
 	if len(callers) == 0 {
-		return false, nil
+		if callers = e.ownResults(); !e.Elastic {
+			return false, nil
+		}
 	}
 	streaming := e.outgrowsCache(rows * e.PEs * e.ResultBytes)
 	if !fits {

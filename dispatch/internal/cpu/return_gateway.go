@@ -1,6 +1,10 @@
 package cpu
 
-import vector "github.com/moeshmem/moeshmem/kernels/cpu"
+import (
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	vector "github.com/moeshmem/moeshmem/kernels/cpu"
+)
 
 // returnAcrossMachines sends results back in a job of several machines. Near PEs pull theirs. A remote PE's
 // are first copied to the send buffer, where a caller that has given up cannot overwrite them.
@@ -13,8 +17,15 @@ func (e *Executor) returnAcrossMachines() (err error) {
 		count := int(e.batch.ReceiveCounts[pe])
 		if e.pe.Near(pe) {
 			e.pe.CountStores(pe, int64(count)*int64(e.ResultBytes))
+			if e.Elastic && e.isLive(pe) { // it pulls nothing
+				e.fillSendBuffer(e.inboxOn(pe, count), pe, count)
+			}
 			err = e.returnRows(pe, nil)
-		} else if !e.SumsFirst() {
+		} else if !e.SumsFirst() && (e.isLive(pe) || !e.Elastic) {
+			// Results for a masked PE may go on leaving for ever, so each PE of an elastic exchange has its own rows.
+			if e.Elastic {
+				first = pe * e.InboxRows
+			}
 			rows := e.sendBuffer(first, count)
 			first += count
 			e.fillSendBuffer(rows, pe, count)
@@ -46,11 +57,15 @@ func (e *Executor) fillSendBuffer(to []byte, pe, count int) {
 
 // returnRows puts rows in pe's inbox, and raises the flag behind them, which pairs with awaitResults.
 func (e *Executor) returnRows(pe int, rows []byte) error {
+	if !e.isLive(pe) {
+		return nil
+	}
 	first := e.privateWords(e.slot.Internode.InboxOffsets, e.PEs)[pe]
 	if err := e.put(pe, int64(e.slot.Inbox)+int64(first)*int64(e.InboxBytes), rows); err != nil {
 		return err
 	}
-	return e.raiseFlag(pe, combinedWord, e.combineFlag())
+	pushed := plan.OnlyIf(e.Elastic && e.batch.ReceiveCounts[pe] != 0, abi.ResultsPushed)
+	return e.raiseFlag(pe, combinedWord, e.combineFlag()|uint64(pushed))
 }
 
 // settleReturns waits for the last round of results from other machines, if no call has yet.

@@ -31,6 +31,7 @@ type Executor struct {
 	owners      []uint8           // the PE of each expert
 	fingerprint uint64
 	shapeTag    uint32
+	losses      []uint32 // as abi.Slot.Losses describes
 
 	// The rest is scratch, so that no call allocates.
 	sendCounts   []uint32 // this PE's tokens for each target
@@ -48,9 +49,9 @@ type Executor struct {
 }
 
 // New returns the executor of a slot.
-func New(p *plan.Plan, pe *endpoint.CPU, slot plan.Slot, private []byte) *Executor {
+func New(p *plan.Plan, pe *endpoint.CPU, slot plan.Slot, private []byte, losses []uint32) *Executor {
 	e := &Executor{
-		Plan: p, pe: pe, me: pe.Me, slot: slot, private: private,
+		Plan: p, pe: pe, me: pe.Me, slot: slot, private: private, losses: losses,
 		state: shm.At[abi.SlotState](private[slot.State:]), batch: shm.At[abi.BatchState](private[slot.Batch:]),
 		scaleLayout: p.DispatchScaleLayout(), fingerprint: p.Fingerprint(pe.Me), shapeTag: p.ShapeTag(),
 
@@ -80,6 +81,7 @@ const (
 	messageWord    = unsafe.Offsetof(abi.Mailbox{}.Message)
 	declinedWord   = unsafe.Offsetof(abi.Mailbox{}.Declined)
 	weightedWord   = unsafe.Offsetof(abi.Mailbox{}.Weighted)
+	postedWord     = unsafe.Offsetof(abi.Mailbox{}.Posted)
 )
 
 func (e *Executor) mailboxOffset(source int, word uintptr) int64 {
@@ -96,7 +98,7 @@ func (e *Executor) raiseFlag(pe int, word uintptr, value uint64) error {
 	if !e.isLive(pe) {
 		return nil
 	}
-	return queueFault(pe, e.pe.Signal(endpoint.Signal{Offset: e.mailboxOffset(e.me, word), Value: value, Op: abi.SignalSet}, pe))
+	return e.linkFault(pe, e.pe.Signal(endpoint.Signal{Offset: e.mailboxOffset(e.me, word), Value: value, Op: abi.SignalSet}, pe))
 }
 
 // tellAll sets this PE's word on every live PE. On a near one it overtakes any packets.

@@ -10,6 +10,9 @@ import (
 
 // Combine is one launch, unless it pays to wait apart.
 func (e *Executor) Combine(stream shmem.Stream, call plan.Combine, phases uint32) (err error) {
+	if e.Elastic {
+		return e.elasticCombine(stream, &call, phases)
+	}
 	// The kernel for biased sums only receives.
 	if phases == plan.BothPhases && call.Biased() {
 		if err = e.Combine(stream, call, abi.PhaseSend); err != nil {
@@ -42,13 +45,18 @@ func (e *Executor) mayPackResults() bool {
 
 // movesResults says whether a send may have rows for its waves to copy.
 func (e *Executor) movesResults(call *plan.Combine) bool {
-	return call.Results.Len() != 0 || (e.StagedResultRows != 0 && e.mayPackResults())
+	return call.Results.Len() != 0 || e.Elastic || (e.StagedResultRows != 0 && e.mayPackResults())
 }
 
 func (e *Executor) setCombineArgs(call *plan.Combine, phases uint32, workgroups int) *abi.CombineArgs {
 	args := e.combine.Args
 	args.Out, args.Weights = address(call.Out), cmp.Or(address(call.Weights), args.Slot.Weights)
 	args.Results, args.ResultRows = address(call.Results), uint32(min(call.Results.Len()/int64(e.ResultBytes), int64(e.Capacity)))
+	// An elastic exchange pushes even the results that are in the slot.
+	if args.Compact = plan.Bit(e.Compacts); e.Elastic && args.Results == 0 {
+		args.Results = args.Context.Heaps[args.Context.Me-args.Context.First] + args.Slot.Results
+		args.ResultRows, args.Compact = uint32(e.Capacity), 0
+	}
 	args.IDs, args.Indirect = idsOf(call.IDs), plan.Bit(call.Indirect)
 	args.Bias, args.SecondBias, args.Float32 = address(call.Biases[0]), address(call.Biases[1]), plan.Bit(call.Float32)
 	args.Tokens, args.Choices, args.Phases = uint32(call.Tokens), uint32(call.Choices), phases

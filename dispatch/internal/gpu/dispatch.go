@@ -14,6 +14,8 @@ func (e *Executor) Dispatch(stream shmem.Stream, call plan.Dispatch, phases uint
 	}
 	// The peers' batches are unknown, so this PE's own stands for them.
 	switch {
+	case e.Elastic:
+		return e.elasticDispatch(stream, &call, phases)
 	case !e.waitsApart(e.sentBytes), e.ByExpert && !e.isSmall(0):
 		return e.launchDispatch(stream, &call, phases, e.waitingDispatchers())
 	case !e.ByExpert, phases == abi.PhaseSend: // by rank only one workgroup receives

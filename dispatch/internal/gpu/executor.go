@@ -31,6 +31,7 @@ type Executor struct {
 	arrange                                                hip.Call[abi.ArrangeArgs]
 	epilogue, fp8Epilogue, sumIn                           hip.Call[abi.EpilogueArgs]
 	control                                                hip.Call[abi.ControlArgs]
+	elastic                                                elasticKernels
 }
 
 // New returns the executor of a slot, whose kernels report their faults to sink.
@@ -60,8 +61,7 @@ func New(p *plan.Plan, pe *endpoint.GPU, slot abi.Slot, workgroups *Workgroups, 
 	e.dispatch, e.packetDispatch = prepare(pe, names.Dispatch, dispatch), prepare(pe, names.PacketDispatch, dispatch)
 	e.smallDispatch, e.largeDispatch = prepare(pe, names.SmallDispatch, dispatch), prepare(pe, names.LargeDispatch, dispatch)
 	combine := abi.CombineArgs{
-		Send: e.cutBytes(p.ResultBytes), Compact: plan.Bit(p.Compacts),
-		Format: results, Shape: shape, Slot: slot, FaultSink: sink, Context: context,
+		Send: e.cutBytes(p.ResultBytes), Format: results, Shape: shape, Slot: slot, FaultSink: sink, Context: context,
 	}
 	e.combine, e.pushCombine = prepare(pe, names.Combine, combine), prepare(pe, names.PushCombine, combine)
 	e.biasedCombine = prepare(pe, names.BiasedCombine, combine)
@@ -103,6 +103,11 @@ func (e *Executor) Prologue(stream shmem.Stream, call plan.Prologue) error {
 	args.Op, args.Tokens, args.Choices = call.Op, uint32(call.Tokens), uint32(call.Choices)
 	args.IDs, args.Table, args.Fingerprint = idsOf(call.IDs), address(call.Table), e.fingerprint^uint64(call.Word())
 	args.Logical, args.Width = uint32(call.Logical), uint32(call.Width)
+	if e.Elastic {
+		if routed, err := e.elasticPrologue(stream, call.BatchShape); routed || err != nil {
+			return err
+		}
+	}
 	return e.prologue.LaunchEarly(stream, e.workgroupsForChoices(call.BatchShape), e.threads())
 }
 

@@ -62,6 +62,9 @@ func (p *Plan) sendBufferRows() int {
 	if p.SumsFirst() {
 		return int(p.Internode.Buffers) * p.MaxTokens
 	}
+	if p.Elastic {
+		return p.inboxTotal
+	}
 	return min(p.Capacity, p.PEs*p.MaxTokens*min(p.TopK, p.mostLocal))
 }
 
@@ -78,14 +81,14 @@ func (p *Plan) placeMessages(m *abi.Internode, a *allocator) {
 
 // ChooseGateways gives each source, on each machine, the PE with the same local rank, as the two
 // usually share a rail of the network. If that PE is excluded, the next one serves.
-func (p *Plan) ChooseGateways(pe *endpoint.PE) *abi.GatewayTable {
+func (p *Plan) ChooseGateways(pe *endpoint.PE, excluded abi.PESet) *abi.GatewayTable {
 	choose := func(source, first, count int) abi.Gateway {
 		buffer, localRank := source/count, ((source-first)%count+count)%count
 		if p.Maskable {
 			buffer = source
 		}
-		for step := 0; step < count && !pe.IsExcluded(source); step++ {
-			if gateway := first + (localRank+step)%count; !pe.IsExcluded(gateway) {
+		for step := 0; step < count && !excluded.Has(source); step++ {
+			if gateway := first + (localRank+step)%count; !excluded.Has(gateway) {
 				return abi.Gateway{PE: uint32(gateway), Buffer: uint32(buffer)}
 			}
 		}

@@ -17,7 +17,7 @@ type Spec struct {
 	OpaqueRowBytes, OpaqueScaleBytes int
 	Alignment, CapacityLimit, Lanes  int
 
-	ColumnMajor, Swizzled, Sources, FP8Results, Maskable, SumOnMachine bool
+	ColumnMajor, Swizzled, Sources, FP8Results, Maskable, Elastic, SumOnMachine bool
 }
 
 // Topology is how a job's PEs reach each other.
@@ -74,12 +74,12 @@ func New(spec Spec, topology Topology) *Plan {
 
 // sizeInbox makes room for the results that are pushed within a machine. Any that do not fit are pulled.
 func (p *Plan) sizeInbox() {
-	if p.Packets || p.AlwaysPushes {
+	if p.Packets || p.AlwaysPushes || p.Elastic {
 		p.InboxRows = p.MostResultRows()
 	}
-	// Twice a fair share is enough for nearly every routing.
-	if p.ByExpert {
-		p.InboxRows = min(p.InboxRows, p.Capacity, CeilDiv(2*p.Capacity, p.PEs))
+	// Twice a fair share is enough for nearly every routing. An elastic exchange cannot pull, and needs room for any.
+	if p.InboxRows = min(p.InboxRows, p.Capacity); p.ByExpert && !p.Elastic {
+		p.InboxRows = min(p.InboxRows, CeilDiv(2*p.Capacity, p.PEs))
 	}
 	if p.Packets && (p.ByExpert || p.HostHeap) {
 		p.StagedResultRows = min(p.Capacity, 2*p.MaxTokens*p.MostChoices())
@@ -119,7 +119,7 @@ func (p *Plan) Shape() abi.Shape {
 		Experts: uint32(p.Experts), TopK: uint32(p.TopK), MaxTokens: uint32(p.MaxTokens),
 		Capacity: uint32(p.Capacity), Alignment: uint32(p.Alignment), ExpertRows: uint32(p.ExpertRows),
 		InboxRows: uint32(p.InboxRows), HandleBytes: uint32(p.HandleBytes),
-		ByExpert: Bit(p.ByExpert), Sources: Bit(p.Sources), CanOverflow: Bit(p.CapacityLimit > 0), Maskable: Bit(p.Maskable),
+		ByExpert: Bit(p.ByExpert), Sources: Bit(p.Sources), CanOverflow: Bit(p.CapacityLimit > 0), Maskable: Bit(p.Maskable), Elastic: Bit(p.Elastic),
 		SmallShare: uint32(share), LargePEs: uint32(p.Experts % p.PEs),
 		SmallReciprocal: uint32(CeilDiv(1<<24, max(share, 1))), LargeReciprocal: uint32(CeilDiv(1<<24, share+1)),
 	}

@@ -81,6 +81,7 @@ func (p *Plan) rowArrays(s *Slot, u Usage) (arrays []RowArray) {
 	}
 	staged, pushed := packs(buffered, p.RowBytes), u.Combines && packs(received, p.ResultBytes)
 	copied := u.OwnResults || p.Compacts
+	pushed = pushed || u.Combines && p.Elastic
 
 	add(s.RecvRows, inHeap, p.RecvBufferRows()/p.MaxTokens, p.MaxTokens, p.RowBytes, buffered, !p.ByExpert || staged || u.Split || p.Maskable)
 	add(s.Rows, inHeap, OnlyIf(p.ByExpert, segments), p.Capacity/segments, p.RowBytes, received, true)

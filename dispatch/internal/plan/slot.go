@@ -138,6 +138,7 @@ func (p *Plan) placePrivate(s *Slot, a *allocator) {
 		s.SourceRows, s.SourceLens = a.private(p.PEs*p.mostLocal, 4), a.private(p.PEs*p.mostLocal, 4)
 	}
 	s.Internode.InboxOffsets = a.private(OnlyIf(p.Multinode(), p.PEs), 4)
+	s.Chosen = a.private(OnlyIf(p.Elastic, choices), 4)
 	s.Routes = a.private(choices, 4)
 
 	s.RoutedIDs = a.private(choices, 4)

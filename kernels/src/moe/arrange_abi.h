@@ -38,7 +38,7 @@ struct ArrangeArgs {
   FaultSink fault_sink;
   Context context;
 };
-static_assert(sizeof(ArrangeArgs) == 1376);
+static_assert(sizeof(ArrangeArgs) == 1408);
 static_assert(__builtin_offsetof(ArrangeArgs, rows) == 0);
 static_assert(__builtin_offsetof(ArrangeArgs, scales) == 8);
 static_assert(__builtin_offsetof(ArrangeArgs, ids) == 16);
@@ -63,8 +63,8 @@ static_assert(__builtin_offsetof(ArrangeArgs, padding) == 128);
 static_assert(__builtin_offsetof(ArrangeArgs, place) == 132);
 static_assert(__builtin_offsetof(ArrangeArgs, format) == 144);
 static_assert(__builtin_offsetof(ArrangeArgs, shape) == 168);
-static_assert(__builtin_offsetof(ArrangeArgs, slot) == 232);
-static_assert(__builtin_offsetof(ArrangeArgs, fault_sink) == 472);
-static_assert(__builtin_offsetof(ArrangeArgs, context) == 488);
+static_assert(__builtin_offsetof(ArrangeArgs, slot) == 240);
+static_assert(__builtin_offsetof(ArrangeArgs, fault_sink) == 504);
+static_assert(__builtin_offsetof(ArrangeArgs, context) == 520);
 
 }  // namespace moeshmem

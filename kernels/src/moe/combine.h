@@ -47,6 +47,9 @@ MOESHMEM_DEVICE bool has_begun(u64 seen, u64 flag) {
          !((seen - flag) >> (kEpochShift - 1) & 1);
 }
 
+// Checks for a peer that is out of step are rare, so that they do not delay a short wait.
+constexpr u32 kPollsPerWithholding = 64;
+
 // Raises a fault, and says so, if source will never send the round that has this flag.
 MOESHMEM_DEVICE bool withholds(const CombineArgs& args, Failure& failure, u32 source, u64 flag) {
   // Pairs with the store in dispatch. It hands nothing over, so it needs no order.
@@ -65,8 +68,6 @@ MOESHMEM_DEVICE bool withholds(const CombineArgs& args, Failure& failure, u32 so
 template <bool kBacksOff>
 MOESHMEM_DEVICE void await_results(const CombineArgs& args, CombineShared& shared, u64 flag,
                                    u64 excluded) {
-  // Checks for a peer that is out of step are rare, so that they do not delay a short wait.
-  constexpr u32 kPollsPerCheck = 64;
   const u32 source = gpu::thread_id();
   if (!is_live(args.context, excluded, source)) return;
   const u64* word = &mailbox(args, args.context.me, source).combined;
@@ -77,7 +78,7 @@ MOESHMEM_DEVICE void await_results(const CombineArgs& args, CombineShared& share
     aborted = abort_word_of(args, source);
     // Pairs with the flags in return_direct.h.
     return gpu::poll(word, [&](u64 now) { return has_begun(seen = now, flag); }) || aborted ||
-           (++polls % kPollsPerCheck == 0 && withholds(args, shared.failure, source, flag));
+           (++polls % kPollsPerWithholding == 0 && withholds(args, shared.failure, source, flag));
   });
   shared.pushed[source] = seen & kResultsPushed;
   if (!arrived || aborted) shared.failure.suspect(source);

@@ -1,7 +1,7 @@
 // Changes a slot's state without moving rows. Each operation is one workgroup.
 #pragma once
 
-#include "failure.h"
+#include "elastic.h"
 
 namespace moeshmem {
 
@@ -74,14 +74,15 @@ MOESHMEM_DEVICE void rendezvous(const ControlArgs& args, MultinodeFailure& failu
     if (!is_excluded(state, pe))
       tell<true>(args.context, pe, &mailbox(args, me, me).rendezvous[number % 2], mine);
   });
+  u64 theirs;
+  const auto arrived = [&](u32 pe) {
+    return gpu::poll(&mailbox(args, me, pe).rendezvous[number % 2],
+                     [&](u64 seen) { return ((theirs = seen) ^ mine) >> kDispatchIDBits == 0; });
+  };
+  if (args.shape.elastic) await_or_mask(args, failure, arrived);
   each_in_workgroup(args.context.pes, [&](u32 pe) {
     if (is_excluded(state, pe)) return;
-    u64 theirs;
-    const bool arrived = spin_for_peer(args.context, pe, [&] {
-      return gpu::poll(&mailbox(args, me, pe).rendezvous[number % 2],
-                       [&](u64 seen) { return ((theirs = seen) ^ mine) >> kDispatchIDBits == 0; });
-    });
-    if (!arrived) failure.suspect(pe);
+    if (!spin_for_peer(args.context, pe, [&] { return arrived(pe); })) failure.suspect(pe);
     // It orders nothing: a barrier follows.
     if (theirs != mine) __atomic_fetch_min(&dissenter, pe, __ATOMIC_RELAXED);
   });
@@ -99,20 +100,32 @@ MOESHMEM_DEVICE void rendezvous(const ControlArgs& args, MultinodeFailure& failu
     report(args.fault_sink, usable ? kFaultMixed : kFaultHandle, usable ? dissenter : me);
 }
 
+// The workgroup releases the last batch ahead of the send, which repeats the store. It pairs with
+// has_released and Sender::await_release, and hands nothing over.
+template <class Args>
+MOESHMEM_DEVICE void announce_release(const Args& args) {
+  const SlotState& state = *args.slot.state;
+  if (const u32 pe = gpu::thread_id(); is_live(args.context, state.excluded, pe)) {
+    gpu::store_relaxed(&mailbox(args, pe, args.context.me).released,
+                       release_word(state.epoch + 1, state.round));
+  }
+}
+
+template <class Args>
+MOESHMEM_DEVICE bool has_released(const Args& args, u32 pe) {
+  return releases(gpu::load_relaxed(&mailbox(args, args.context.me, pe).released),
+                  args.slot.state->epoch + 1);
+}
+
 // Does a send's waiting for the release of the last batch, so that the send may use more
 // workgroups.
 MOESHMEM_DEVICE void await_releases(const ControlArgs& args, MultinodeFailure& failure) {
   const SlotState& state = *args.slot.state;
-  const u32 pe = gpu::thread_id(), me = args.context.me;
+  const u32 pe = gpu::thread_id();
   if (state.combined || state.broken || state.pending || !is_live(args.context, state.excluded, pe))
     return;
-  const u64 epoch = state.epoch + 1;
-  // Both pair with a peer's send, which repeats the store. Neither hands anything over.
-  gpu::store_relaxed(&mailbox(args, pe, me).released, release_word(epoch, state.round));
-  const auto released = [&] {
-    return releases(gpu::load_relaxed(&mailbox(args, me, pe).released), epoch);
-  };
-  if (!spin_for_peer(args.context, pe, released)) failure.suspect(pe);
+  announce_release(args);
+  if (!spin_for_peer(args.context, pe, [&] { return has_released(args, pe); })) failure.suspect(pe);
 }
 
 // Stands in for a combine that the host refused.

@@ -142,6 +142,33 @@ MOESHMEM_DEVICE void write_headers(const InternodeDispatchArgs& args, u32* befor
   gpu::sync_block();
 }
 
+// Returns the live PE that follows an excluded gateway on its machine, or kNoGateway.
+MOESHMEM_DEVICE u32 next_gateway(const InternodeDispatchArgs& args, u32 machine, u32 gateway) {
+  const u32 pes = args.call.context.pes;
+#pragma unroll 1
+  for (u32 step = 0; gateway != kNoGateway && step < pes; ++step) {
+    const u32 pe = (gateway + step) % pes;
+    if (args.internode.gateways->machine_of[pe] == machine &&
+        !is_excluded(*args.call.slot.state, pe))
+      return pe;
+  }
+  return kNoGateway;
+}
+
+// PEs learn of an exclusion at different times, so each source of an elastic exchange tells every
+// PE which gateway it has used. The words pair with locate_messages.
+MOESHMEM_DEVICE void announce_gateways(const InternodeDispatchArgs& args, u64 epoch) {
+  const DispatchArgs& call = args.call;
+  const GatewayTable& gateways = *args.internode.gateways;
+  const u32 me = call.context.me;
+  gpu::sync_block();
+  each_in_workgroup(call.context.pes, [&](u32 pe) {
+    if (is_near(call.context, pe) || is_excluded(*call.slot.state, pe)) return;
+    tell<true>(call.context, pe, &mailbox(call, me, me).posted[epoch % 2],
+               epoch << kGatewayBits | gateways.to[gateways.machine_of[pe]].pe);
+  });
+}
+
 // One workgroup calls. Each flag pairs with await_messages.
 MOESHMEM_DEVICE void post_messages(const InternodeDispatchArgs& args, MultinodeFailure& failure,
                                    u32* scratch) {
@@ -159,16 +186,19 @@ MOESHMEM_DEVICE void post_messages(const InternodeDispatchArgs& args, MultinodeF
   const u64 rounds = u64{state.round % 256} << kFlagArrivalShift;
   write_headers(args, scratch, epoch);
   each_in_workgroup(internode.machines, [&](u32 machine) {
-    const Gateway gateway = internode.gateways->to[machine];
+    Gateway& gateway = internode.gateways->to[machine];
+    if (call.shape.elastic) gateway.pe = next_gateway(args, machine, gateway.pe);
     if (gateway.pe == kNoGateway) return;
     const u32 records = internode.counts->sent[machine];
     const u64 bytes = internode.header_bytes + u64{records} * internode.record_bytes;
-    const u64 flag = dispatch_flag(call, epoch, call.rejected || bad != kNone) | rounds | records;
+    const u64 flag = dispatch_flag(call, epoch, call.rejected || bad != kNone) | kFlagBuffered |
+                     rounds | records;
     if (gateway.pe == ctx.me) count_stores(ctx, ctx.me, bytes);
     put_with_flag(ctx, failure, gateway.pe, message_offset(internode, gateway.buffer, epoch),
                   message_to(args, machine, epoch), gateway.pe == ctx.me ? 0 : bytes,
                   &mailbox(call, ctx.me, ctx.me).message[epoch % 2], flag);
   });
+  if (call.shape.elastic) announce_gateways(args, epoch);
   if (!Workgroup{}.leads()) return;
   if (bad != kNone) report_bad_id(call, bad);
   begin_epoch(call, epoch, true);
@@ -185,6 +215,32 @@ struct MessagesShared : CountShared<true> {
   const u32* headers[kMaxPEs];  // null for an excluded source
 };
 
+// An elastic exchange first learns each remote source's gateway. It then waits for the gateways, as
+// a message that was posted and has not come is the fault of its gateway. A source's tokens are
+// left out if either is excluded.
+MOESHMEM_DEVICE void locate_messages(const InternodeDispatchArgs& args, MultinodeFailure& failure,
+                                     u64 epoch) {
+  const DispatchArgs& call = args.call;
+  const Context& ctx = call.context;
+  Gateway* from = args.internode.gateways->from;
+  await_or_mask(call, failure, [&](u32 source) {
+    if (is_near(ctx, source)) return true;
+    // Pairs with announce_gateways. It hands nothing over, so it needs no order.
+    const u64 word = gpu::load_relaxed(&mailbox(call, ctx.me, source).posted[epoch % 2]);
+    if (word >> kGatewayBits == epoch) from[source].pe = word % (1 << kGatewayBits);
+    return word >> kGatewayBits == epoch;
+  });
+  await_or_mask(call, failure, [&](u32 gateway) {
+    bool all = true;
+#pragma unroll 1
+    for (u32 source = 0; all && is_near(ctx, gateway) && source < ctx.pes; ++source) {
+      all = from[source].pe != gateway || is_excluded(*call.slot.state, source) ||
+            has_message(gpu::load_relaxed(message_flag(args, source, epoch)), epoch);
+    }
+    return all;
+  });
+}
+
 MOESHMEM_DEVICE void await_messages(const InternodeDispatchArgs& args, MessagesShared& shared,
                                     u64 epoch) {
   const DispatchArgs& call = args.call;
@@ -194,12 +250,20 @@ MOESHMEM_DEVICE void await_messages(const InternodeDispatchArgs& args, MessagesS
     shared.headers[source] = nullptr;
     shared.flags[source] = own_flag & ~u64{kFlagRows | kFlagRejected};
   });
-  await_all(call, shared.failure, [&](u32 source) {
+  const auto take = [&](u32 source) {
     const u64 flag = gpu::load_acquire(message_flag(args, source, epoch));
-    if (!is_of_epoch(flag, epoch)) return false;
+    if (!has_message(flag, epoch)) return false;
     shared.headers[source] = reinterpret_cast<const u32*>(message_from(args, source, epoch));
     shared.flags[source] = flag;
     return true;
+  };
+  if (!call.shape.elastic) return await_all(call, shared.failure, take);
+  locate_messages(args, shared.failure, epoch);
+  each_in_workgroup(call.context.pes, [&](u32 source) {
+    const SlotState& state = *call.slot.state;
+    if (!is_excluded(state, source) &&
+        !is_excluded(state, args.internode.gateways->from[source].pe))
+      take(source);
   });
 }
 

@@ -106,7 +106,8 @@ class FailureIn {
     u32 fault = this->fault(), pe = this->pe(), at_fault = args.context.me;
     const bool breaks = fault != kFaultBatchFailed && !fails_only_batch(args.context);
     if (fault == kFaultSkipped) at_fault = pe, value = args.slot.state->epoch;
-    if (breaks && fault != kFaultBroken) {
+    // The peers of an elastic exchange go on without a PE that has broken, and so are not told.
+    if (breaks && fault != kFaultBroken && !args.shape.elastic) {
       tell_peers(args, kAbortPending);
       if (fault == kFaultTimeout) value = at_fault = find_failed_pe(args, fault, pe);
       tell_peers(args, kAbortedFor + at_fault);

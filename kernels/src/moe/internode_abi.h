@@ -53,7 +53,7 @@ struct Internode {
   u32 row_at;
   u64 message_bytes;
   u64 messages;
-  const GatewayTable* gateways;
+  GatewayTable* gateways;
   MessageCounts* counts;
   u8* outbound;
   u8* send_buffer;
@@ -88,16 +88,16 @@ struct InternodeDispatchArgs {
   DispatchArgs call;
   Internode internode;
 };
-static_assert(sizeof(InternodeDispatchArgs) == 1520);
+static_assert(sizeof(InternodeDispatchArgs) == 1552);
 static_assert(__builtin_offsetof(InternodeDispatchArgs, call) == 0);
-static_assert(__builtin_offsetof(InternodeDispatchArgs, internode) == 1400);
+static_assert(__builtin_offsetof(InternodeDispatchArgs, internode) == 1432);
 
 struct InternodeCombineArgs {
   CombineArgs call;
   Internode internode;
 };
-static_assert(sizeof(InternodeCombineArgs) == 1472);
+static_assert(sizeof(InternodeCombineArgs) == 1504);
 static_assert(__builtin_offsetof(InternodeCombineArgs, call) == 0);
-static_assert(__builtin_offsetof(InternodeCombineArgs, internode) == 1352);
+static_assert(__builtin_offsetof(InternodeCombineArgs, internode) == 1384);
 
 }  // namespace moeshmem

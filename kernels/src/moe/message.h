@@ -1,7 +1,7 @@
 // What the internode kernels share. internal/abi/internode.go describes a message.
 #pragma once
 
-#include "failure.h"
+#include "elastic.h"
 #include "internode_abi.h"
 
 namespace moeshmem {
@@ -24,6 +24,11 @@ MOESHMEM_DEVICE u8* message_from(const Args& args, u32 source, u64 epoch) {
 template <class Args>
 MOESHMEM_DEVICE const u64* message_flag(const Args& args, u32 source, u64 epoch) {
   return &mailbox(args.call, args.internode.gateways->from[source].pe, source).message[epoch % 2];
+}
+
+// Says whether a flag is that of an epoch's message. One that was never written is not.
+MOESHMEM_DEVICE bool has_message(u64 flag, u64 epoch) {
+  return is_of_epoch(flag, epoch) && (flag & kFlagBuffered);
 }
 
 // One token of a message.
@@ -82,6 +87,7 @@ MOESHMEM_DEVICE void put_with_flag(const Context& ctx, MultinodeFailure& failure
 // be missing because its gateway has died, so all must say at once whom they miss.
 template <class Args, class Arrived>
 MOESHMEM_DEVICE void await_all(const Args& call, MultinodeFailure& failure, Arrived arrived) {
+  if (call.shape.elastic) return await_or_mask(call, failure, arrived);
   static MOESHMEM_SHARED u32 waiting;  // threads that miss a PE
   const u32 pes = call.context.pes;
   const auto live = [&](u32 pe) { return !is_excluded(*call.slot.state, pe); };

@@ -142,16 +142,18 @@ MOESHMEM_DEVICE void place_record(const InternodeDispatchArgs& args, Tile& tile,
   const Record record(args.internode, message_from(args, at.source, slot.state->epoch), at.record);
   const u32 route = k < args.internode.listed ? record.routes()[k] : kNoRoute;
   const u32 target = route_target(route);
-  const bool copies =
-      Choice::first_to_hold(route) && pe_of_target(shape, shape.by_expert, target) == me;
+  bool copies = Choice::first_to_hold(route) && pe_of_target(shape, shape.by_expert, target) == me;
+  u64 row = at.source * shape.max_tokens + route_index(route);
+  if (copies) {
+    const u32 segment = at.source * expert_share(shape, me) + target - first_expert(shape, me);
+    if (shape.by_expert) row = slot.source_rows[segment] + route_index(route);
+    // If this PE has been excluded since it read the counts, the message may be a later one.
+    copies = route_index(route) <
+             (shape.by_expert ? slot.source_lens[segment] : slot.batch->receive_counts[at.source]);
+  }
   const gpu::LaneMask all = gpu::ballot(copies);
   if (!all) return;
 
-  u64 row = at.source * shape.max_tokens + route_index(route);
-  if (shape.by_expert && copies) {
-    const u32 segment = at.source * expert_share(shape, me) + target - first_expert(shape, me);
-    row = slot.source_rows[segment] + route_index(route);
-  }
   tile.recycle();
   ReceivedFragment fragment(call, tile, at.fragment);
   fragment.fetch_row(record.row());

@@ -55,6 +55,11 @@ MOESHMEM_DEVICE u32 routed_id(const PrologueArgs& args, u32 token, u32 index) {
     return load_id(args.ids, index).expert(args.ids, args.shape.experts);
   if (args.op == kPrologueMask) return args.table[index] ? first_expert(args.shape, k) : kNone;
   if (!is_handle(args, args.table)) return index ? kNone : reject(args, kFaultHandle, 0, 0);
+  // An elastic batch's routes leave out what it lacked, which this one must report too.
+  if (args.shape.elastic) {
+    const u64 chosen = kHandleHeader + address_of(args.slot.chosen) - address_of(args.slot.batch);
+    return reinterpret_cast<const u32*>(args.table + chosen)[index];
+  }
   const u32 route = reinterpret_cast<const u32*>(args.table + handle_routes_at(args.shape))[index];
   if (route == kNoRoute) return kNone;
   return args.shape.by_expert ? route_target(route) : first_expert(args.shape, route_target(route));
@@ -67,9 +72,12 @@ MOESHMEM_DEVICE void prologue(const PrologueArgs& args) {
 #pragma unroll 1
   for (u32 index = first * choices + gpu::thread_id(); index < end * choices;
        index += gpu::block_size()) {
-    args.slot.routed_ids[index] = routed_id(args, index / choices, index);
+    u32 id = routed_id(args, index / choices, index);
+    // An elastic exchange counts its losses in the combine.
+    if (args.shape.elastic && is_lost(args, args.slot.chosen[index] = id)) id = kNone;
+    args.slot.routed_ids[index] = id;
   }
-  if (!args.shape.maskable) return;
+  if (!args.shape.maskable || args.shape.elastic) return;
   gpu::sync_block();
   for (u32 token = first + gpu::thread_id(); token < end; token += gpu::block_size()) {
     bool dropped = false;

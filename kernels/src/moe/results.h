@@ -106,7 +106,7 @@ class LoadedRoutes {
     if (loaded_.route != kNoRoute) return args.indirect;
     return args.shape.maskable &&
            (args.indirect ||
-            (id < args.shape.experts && is_excluded(*args.slot.state, owner_of(args.shape, id))));
+            (id < args.shape.experts && is_lacking(*args.slot.state, owner_of(args.shape, id))));
   }
 
   WeightedRoute loaded_;

@@ -91,10 +91,12 @@ class ResultSender {
   MOESHMEM_DEVICE u32 moved_rows() const { return shared_.segments[ctx_.pes - 1].end; }
 
   // The first lanes of a wave have a PE each. A segment that its inbox cannot hold is pulled,
-  // and one that the staging cannot hold takes no packets.
+  // and one that the staging cannot hold takes no packets. An excluded PE may still be reading its
+  // inbox, so nothing is pushed there.
   MOESHMEM_DEVICE ResultSegment choose_path(u32 pe, u32 rows, u32& staged_rows, u32 lanes) const {
     const Shape& shape = args_.shape;
-    const bool fits = rows != 0 && rows <= shape.inbox_rows, stages = args_.format.staged_rows != 0;
+    const bool fits = rows != 0 && rows <= shape.inbox_rows && !(state_.excluded >> pe & 1),
+               stages = args_.format.staged_rows != 0;
     bool packets = kPackets && fits && packs_segment(ctx_, pe, u64{rows} * args_.format.row_bytes);
     u8* to = fits && args_.results ? pushed_result(args_, pe, ctx_.me) : nullptr;
     if (kPackets && gpu::ballot(packets)) {

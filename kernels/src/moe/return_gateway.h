@@ -3,6 +3,7 @@
 #pragma once
 
 #include "combine.h"
+#include "losses.h"
 #include "message.h"
 
 namespace moeshmem {
@@ -13,7 +14,7 @@ MOESHMEM_DEVICE bool has_skipped(const Args& args, u32 source) {
   const SlotState& state = *args.call.slot.state;
   // Pairs with post_messages. It hands nothing over, so it needs no order.
   const u64 flag = gpu::load_relaxed(message_flag(args, source, state.epoch + 1));
-  return is_of_epoch(flag, state.epoch + 1) && ((flag >> kFlagArrivalShift) - state.round) & 0x80;
+  return has_message(flag, state.epoch + 1) && ((flag >> kFlagArrivalShift) - state.round) & 0x80;
 }
 
 // Says whether a remote PE sends results here. All do, unless gateways sum them first.
@@ -60,7 +61,17 @@ MOESHMEM_DEVICE u32 rows_returned(const InternodeCombineArgs& args, u32 pe) {
   return args.internode.gateways->from[pe].pe == ctx.me ? args.internode.counts->received[pe] : 0;
 }
 
-// The waves take the rows for all remote PEs in turn. By rank, each row's weights follow it.
+// Returns where a remote PE's results lie in the send buffer, after that many rows for others.
+// Those for a masked PE may go on leaving for ever, so in an elastic exchange each has its own
+// rows.
+MOESHMEM_DEVICE u8* rows_to_send(const InternodeCombineArgs& args, u32 pe, u64 before) {
+  const CombineArgs& call = args.call;
+  const u64 first = call.shape.elastic ? u64{pe} * call.shape.inbox_rows : before;
+  return args.internode.send_buffer + first * call.format.inbox_bytes;
+}
+
+// The waves take the rows for all remote PEs in turn. By rank, each row's weights follow it. An
+// elastic exchange pulls nothing, so there a near PE's rows go straight to its inbox.
 MOESHMEM_DEVICE void fill_send_buffer(const InternodeCombineArgs& args) {
   const CombineArgs& call = args.call;
   const Shape& shape = call.shape;
@@ -68,11 +79,16 @@ MOESHMEM_DEVICE void fill_send_buffer(const InternodeCombineArgs& args) {
   u32 before = 0, next = gpu::grid_wave_id();
 #pragma unroll 1
   for (u32 pe = 0; pe < call.context.pes; ++pe) {
-    const u32 end = before + rows_returned(args, pe);
+    if (shape.elastic && is_excluded(*call.slot.state, pe)) continue;
+    const bool stores = shape.elastic && is_near(call.context, pe);
+    const u32 end =
+        before + (stores ? call.slot.batch->receive_counts[pe] : rows_returned(args, pe));
+    u8* segment =
+        stores ? pushed_result(call, pe, call.context.me) : rows_to_send(args, pe, before);
 #pragma unroll 1
     for (; next < end; next += gpu::grid_waves()) {
       const u64 row = row_of_result(call, shape.by_expert, pe, next - before);
-      u8* to = args.internode.send_buffer + u64{next} * call.format.inbox_bytes;
+      u8* to = segment + u64{next - before} * call.format.inbox_bytes;
       Wave{}.copy(to, own_result(call, row), call.format.row_bytes);
       if (const u32 k = gpu::lane_id(); !shape.by_expert && k < shape.top_k) {
         reinterpret_cast<u32*>(to + call.format.row_bytes)[k] =
@@ -89,10 +105,11 @@ MOESHMEM_DEVICE void return_rows(const InternodeCombineArgs& args, MultinodeFail
   const CombineArgs& call = args.call;
   const SlotState& state = *call.slot.state;
   const u64 stride = call.format.inbox_bytes;
+  const bool pushed = call.shape.elastic && call.slot.batch->receive_counts[pe];
   put_with_flag(call.context, failure, pe,
                 call.slot.inbox + args.internode.inbox_offsets[pe] * stride, rows, count * stride,
                 &mailbox(call, call.context.me, call.context.me).combined,
-                combine_flag(state.epoch, state.round));
+                combine_flag(state.epoch, state.round) | (pushed ? kResultsPushed : 0));
 }
 
 // One workgroup calls. With sums_first it tells only the near PEs, and waits for them.
@@ -113,8 +130,7 @@ MOESHMEM_DEVICE void send_results(const InternodeCombineArgs& args, MultinodeFai
     for (u32 earlier = 0; earlier < pe; ++earlier) before += rows_returned(args, earlier);
     const u32 rows = call.slot.batch->receive_counts[pe];
     if (is_near(ctx, pe)) count_stores(ctx, pe, u64{rows} * call.format.row_bytes);
-    return_rows(args, failure, pe, args.internode.send_buffer + before * call.format.inbox_bytes,
-                is_near(ctx, pe) ? 0 : rows);
+    return_rows(args, failure, pe, rows_to_send(args, pe, before), is_near(ctx, pe) ? 0 : rows);
   });
   if (args.internode.sums_first && !failure.agreed()) await_returns(args, failure, false, true);
 }
@@ -127,7 +143,16 @@ MOESHMEM_DEVICE void receive_results(const InternodeCombineArgs& args, Multinode
   if (!fault && combines && !state.returning && !state.combined) fault = kFaultOrder;
   if (fault) return failure.raise(fault, args.call.context.me);
   settle_returns(args, failure, combines);
-  if (failure.agreed() || !Workgroup{}.leads()) return;
+  if (failure.agreed()) return;
+  if (args.call.shape.elastic && combines) {
+    // A live PE has no results if its gateway was lost with this PE's message.
+    report_losses(args.call, [&](u32 pe) {
+      // Pairs with return_rows. The wait has acquired it.
+      return gpu::load_relaxed(&mailbox(args.call, args.call.context.me, pe).combined) &
+             kResultsPushed;
+    });
+  }
+  if (!Workgroup{}.leads()) return;
   state.returning = 0;
   state.combined = combines;
 }
@@ -148,7 +173,7 @@ MOESHMEM_DEVICE Term returned_term(const InternodeCombineArgs& args, u32 token) 
   if (own.route == kNoRoute) return {};
   if (own.route == kChangedRoute) return {own_result(call, 0), own.weight};
   const ResultRows rows = locate_result(call, by_expert, own.route, me, call.slot.first_rows);
-  const bool pulled = !sums_first && is_near(call.context, rows.pe);
+  const bool pulled = !sums_first && !call.shape.elastic && is_near(call.context, rows.pe);
   return {pulled ? pulled_result(call, rows.pe, rows.pulled)
                  : pushed_result(call, me, rows.pe, rows.pushed),
           own.weight};

@@ -88,6 +88,12 @@ MOESHMEM_DEVICE u64 combine_flag(u64 epoch, u32 round) {
   return (epoch << kRoundBits | round) << kRoundShift;
 }
 
+// Starts a kernel that waits for no peer.
+MOESHMEM_DEVICE void begin_working() {
+  gpu::pdl_wait();
+  gpu::pdl_trigger();
+}
+
 // Counts a grid's waves from its last, because the first ones are busy with rows.
 MOESHMEM_DEVICE u32 spare_wave_id() { return gpu::grid_waves() - 1 - gpu::grid_wave_id(); }
 
@@ -166,7 +172,12 @@ MOESHMEM_DEVICE bool is_excluded(const SlotState& state, u32 pe) {
   return state.all_excluded[pe / 64] >> pe % 64 & 1;
 }
 
-// Says the opposite for the intranode kernels, which keep SlotState::excluded in a register.
+MOESHMEM_DEVICE bool is_lacking(const SlotState& state, u32 pe) {
+  return state.lacking[pe / 64] >> pe % 64 & 1;
+}
+
+// Says the opposite of is_excluded for the intranode kernels, which keep SlotState::excluded in a
+// register.
 MOESHMEM_DEVICE bool is_live(const Context& ctx, u64 excluded, u32 pe) {
   return pe < ctx.pes && !(excluded >> pe & 1);
 }

@@ -20,6 +20,7 @@ constexpr u32 kRoundBits = 20;
 constexpr u32 kRoundShift = 9;
 constexpr u32 kResultsPushed = 256;
 constexpr u32 kCountBits = 17;
+constexpr u32 kGatewayBits = 8;
 constexpr u32 kRouteBits = 16;
 constexpr u32 kNoRoute = 4294967295;
 constexpr u32 kAbortPending = 1;
@@ -40,7 +41,8 @@ struct Mailbox {
   u64 started;
   u64 declined;
   u64 weighted;
-  u64 padding[5];
+  u64 posted[2];
+  u64 padding[3];
 };
 static_assert(sizeof(Mailbox) == 128);
 static_assert(__builtin_offsetof(Mailbox, dispatched) == 0);
@@ -52,7 +54,8 @@ static_assert(__builtin_offsetof(Mailbox, message) == 48);
 static_assert(__builtin_offsetof(Mailbox, started) == 64);
 static_assert(__builtin_offsetof(Mailbox, declined) == 72);
 static_assert(__builtin_offsetof(Mailbox, weighted) == 80);
-static_assert(__builtin_offsetof(Mailbox, padding) == 88);
+static_assert(__builtin_offsetof(Mailbox, posted) == 88);
+static_assert(__builtin_offsetof(Mailbox, padding) == 104);
 
 struct SlotState {
   u64 epoch;
@@ -66,6 +69,7 @@ struct SlotState {
   u32 taken;
   u32 used_rows;
   u64 all_excluded[4];
+  u64 lacking[4];
   u32 returning;
   u32 started;
   u32 slices_taken;
@@ -82,7 +86,7 @@ struct SlotState {
   u32 blocks_done[64];
   u32 fragments_done[64][24];
 };
-static_assert(sizeof(SlotState) == 8832);
+static_assert(sizeof(SlotState) == 8864);
 static_assert(__builtin_offsetof(SlotState, epoch) == 0);
 static_assert(__builtin_offsetof(SlotState, excluded) == 8);
 static_assert(__builtin_offsetof(SlotState, pending) == 16);
@@ -94,21 +98,22 @@ static_assert(__builtin_offsetof(SlotState, tickets) == 36);
 static_assert(__builtin_offsetof(SlotState, taken) == 40);
 static_assert(__builtin_offsetof(SlotState, used_rows) == 44);
 static_assert(__builtin_offsetof(SlotState, all_excluded) == 48);
-static_assert(__builtin_offsetof(SlotState, returning) == 80);
-static_assert(__builtin_offsetof(SlotState, started) == 84);
-static_assert(__builtin_offsetof(SlotState, slices_taken) == 88);
-static_assert(__builtin_offsetof(SlotState, sums_done) == 92);
-static_assert(__builtin_offsetof(SlotState, failing) == 96);
-static_assert(__builtin_offsetof(SlotState, padding) == 100);
-static_assert(__builtin_offsetof(SlotState, generation) == 104);
-static_assert(__builtin_offsetof(SlotState, dropped) == 112);
-static_assert(__builtin_offsetof(SlotState, sent_flags) == 120);
-static_assert(__builtin_offsetof(SlotState, sent_results) == 1144);
-static_assert(__builtin_offsetof(SlotState, released) == 1656);
-static_assert(__builtin_offsetof(SlotState, delivery) == 2168);
-static_assert(__builtin_offsetof(SlotState, queued) == 2176);
-static_assert(__builtin_offsetof(SlotState, blocks_done) == 2432);
-static_assert(__builtin_offsetof(SlotState, fragments_done) == 2688);
+static_assert(__builtin_offsetof(SlotState, lacking) == 80);
+static_assert(__builtin_offsetof(SlotState, returning) == 112);
+static_assert(__builtin_offsetof(SlotState, started) == 116);
+static_assert(__builtin_offsetof(SlotState, slices_taken) == 120);
+static_assert(__builtin_offsetof(SlotState, sums_done) == 124);
+static_assert(__builtin_offsetof(SlotState, failing) == 128);
+static_assert(__builtin_offsetof(SlotState, padding) == 132);
+static_assert(__builtin_offsetof(SlotState, generation) == 136);
+static_assert(__builtin_offsetof(SlotState, dropped) == 144);
+static_assert(__builtin_offsetof(SlotState, sent_flags) == 152);
+static_assert(__builtin_offsetof(SlotState, sent_results) == 1176);
+static_assert(__builtin_offsetof(SlotState, released) == 1688);
+static_assert(__builtin_offsetof(SlotState, delivery) == 2200);
+static_assert(__builtin_offsetof(SlotState, queued) == 2208);
+static_assert(__builtin_offsetof(SlotState, blocks_done) == 2464);
+static_assert(__builtin_offsetof(SlotState, fragments_done) == 2720);
 
 struct BatchState {
   u64 dispatch_id;
@@ -157,8 +162,11 @@ struct Slot {
   u32* source_rows;
   u32* source_lens;
   i32* routed_ids;
+  u32* chosen;
+  const u64* job_excluded;
+  u32* losses;
 };
-static_assert(sizeof(Slot) == 240);
+static_assert(sizeof(Slot) == 264);
 static_assert(__builtin_offsetof(Slot, mailboxes) == 0);
 static_assert(__builtin_offsetof(Slot, count_table) == 8);
 static_assert(__builtin_offsetof(Slot, recv_rows) == 16);
@@ -189,5 +197,8 @@ static_assert(__builtin_offsetof(Slot, first_inbox_rows) == 208);
 static_assert(__builtin_offsetof(Slot, source_rows) == 216);
 static_assert(__builtin_offsetof(Slot, source_lens) == 224);
 static_assert(__builtin_offsetof(Slot, routed_ids) == 232);
+static_assert(__builtin_offsetof(Slot, chosen) == 240);
+static_assert(__builtin_offsetof(Slot, job_excluded) == 248);
+static_assert(__builtin_offsetof(Slot, losses) == 256);
 
 }  // namespace moeshmem

@@ -1,0 +1,63 @@
+// The launches in which an elastic exchange waits within a machine. Each is one workgroup. The
+// kernels that follow them find every live PE's flag in place, and so never wait for long.
+#include "moe/combine.h"
+#include "moe/losses.h"
+#include "moe/prologue.h"
+
+namespace moeshmem {
+
+constexpr u32 kThreads = gpu::kTiledWaves * gpu::kWave;
+
+// Takes in the job's mask and waits for the release of the last batch, before tokens are routed.
+MOESHMEM_KERNEL(kThreads) elastic_prologue(MOESHMEM_ARGUMENTS PrologueArgs args) {
+  static MOESHMEM_SHARED MultinodeFailure failure;
+  // The read of host memory overlaps the end of the kernel before.
+  const u64 unreachable =
+      gpu::thread_id() < kSetWords ? load_unreachable(args, gpu::thread_id()) : 0;
+  failure.begin();
+  const SlotState& state = *args.slot.state;
+  const bool released = state.combined || state.broken || state.pending;
+  mask_peers(args, unreachable);
+  // Across machines, messages need no release.
+  if (!released && args.context.near == args.context.pes) {
+    announce_release(args);
+    await_or_mask(args, failure, [&](u32 pe) { return has_released(args, pe); });
+  }
+  gpu::pdl_trigger();
+  prologue(args);
+  failure.conclude(args);
+}
+
+MOESHMEM_KERNEL(kThreads) elastic_await_rows(MOESHMEM_ARGUMENTS DispatchArgs args) {
+  static MOESHMEM_SHARED Failure failure;
+  failure.begin();
+  const SlotState& state = *args.slot.state;
+  const u64 epoch = state.epoch;
+  if (state.broken) return;  // the receive says so
+  await_or_mask(args, failure, [&](u32 pe) {
+    // Pairs with Sender::flag. The receive acquires it.
+    return is_of_epoch(gpu::load_relaxed(&mailbox(args, args.context.me, pe).dispatched), epoch);
+  });
+  gpu::pdl_trigger();
+  failure.conclude(args);
+}
+
+MOESHMEM_KERNEL(kThreads) elastic_await_results(MOESHMEM_ARGUMENTS CombineArgs args) {
+  static MOESHMEM_SHARED Failure failure;
+  failure.begin();
+  const SlotState& state = *args.slot.state;
+  const u32 round = state.round;
+  const u64 flag = combine_flag(state.epoch, round);
+  if (combine_fault(args)) return;  // the receive says so
+  u32 polls = 0;
+  await_or_mask(args, failure, [&](u32 pe) {
+    // Pairs with the flags in return_direct.h. The receive acquires it.
+    return has_begun(gpu::load_relaxed(&mailbox(args, args.context.me, pe).combined), flag) ||
+           (++polls % kPollsPerWithholding == 0 && withholds(args, failure, pe, flag));
+  });
+  gpu::pdl_trigger();
+  if (state.excluded) report_losses(args, [](u32) { return true; });
+  if (failure.conclude(args) && Workgroup{}.leads()) fail_batch_if_needed(args, failure, round);
+}
+
+}  // namespace moeshmem
