@@ -65,6 +65,7 @@ func TestStepsGoOnWhileWeightsMove(t *testing.T) {
 }
 
 func TestLongWeightsMoveAsPacketsInSeveralRounds(t *testing.T) {
+	Label(t, Large)
 	Each(t, []Target{CPU, GPUHost, CPUMultinode}, func(t *testing.T, target Target) {
 		bytes := 9<<20 + 50
 		if target.Config.Backend == shmem.GPU {
