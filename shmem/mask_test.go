@@ -76,7 +76,7 @@ func TestAMaskedPEWritesNothing(t *testing.T) {
 				<-wrote.happened
 				Same(t, make([]byte, memory.Len()), Read[byte](t, pe, memory), "the memory of PE %d", pe.Rank())
 				require.ErrorContains(t, pe.Get(src, memory.Slice(0, 8), lost), "is masked")
-				require.ErrorContains(t, pe.TeamBarrier(pe.World()), "is masked")
+				require.NoError(t, pe.TeamBarrier(pe.World()))
 			})
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 )
 
@@ -52,6 +53,9 @@ func (t Team) Rank(pe int) int {
 
 // TeamBarrier completes this PE's puts and waits for the team's other members to do
 // the same. A PE is in one team's barrier at a time, whether on the host or in a kernel.
+//
+// It goes on without a member that is excluded, once this PE has passed a Mask or another collective call without that
+// member. If the PE has opened an elastic exchange or communicator it does so at once, even if it is already waiting.
 func (pe *PE) TeamBarrier(t Team) error { return pe.barrierOn(pe.endpoint, t) }
 
 func (pe *PE) barrierOn(queue endpoint.Queue, t Team) error {
@@ -64,10 +68,10 @@ func (pe *PE) barrierOn(queue endpoint.Queue, t Team) error {
 	case t.Rank(pe.info.Me) < 0:
 		return fmt.Errorf("shmem: PE %d is not in the team %+v: only its members call its barrier", pe.info.Me, t)
 	}
-	masked := pe.info.Masked()
+	masked := control.Without(pe.info.Masked(), pe.info.Skipped())
 	for rank := range t.Size {
 		if masked.Has(t.PE(rank)) && !masked.Has(pe.info.Me) {
-			return fmt.Errorf("shmem: PE %d of the team %+v is masked: give a team without it, or call Barrier", t.PE(rank), t)
+			return fmt.Errorf("shmem: PE %d of the team %+v is masked: call Mask or Barrier, after which team barriers go on without it", t.PE(rank), t)
 		}
 	}
 	team := abi.Team{Start: uint32(t.Start), Stride: uint32(t.Stride), Size: uint32(t.Size)}

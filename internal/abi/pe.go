@@ -46,6 +46,8 @@ const (
 
 // The times that decide when a wait gives up.
 const (
+	// HealthyWaitNs is how long a wait that can do without its PE lasts before it reads whether that is excluded.
+	HealthyWaitNs = 20_000
 	// LongWaitNs is how long a wait lasts before it starts to read its PE's Liveness.
 	LongWaitNs = 50_000_000
 	// ClockSlackNs is how far Liveness.Clock may lag a wait's own time: LongWaitNs, plus the clock's steps.
@@ -159,7 +161,8 @@ type Liveness struct {
 	Interrupted uint64 // waits that were long by this time have outlasted a Ctrl-C
 	Stuck       uint64 // set by such a wait, to have the host abort the job
 
-	AwaitedSince [MaxPEs]uint64 // the Clock at which an elastic wait for that PE became long, or 0
+	Skipped      [MaxPEs / 64]uint64 // a bit for each PE that team barriers go on without
+	AwaitedSince [MaxPEs]uint64      // the Clock at which an elastic wait for that PE became long, or 0
 }
 
 // Traffic counts what a PE has moved over one link.

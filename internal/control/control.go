@@ -118,6 +118,7 @@ type PE struct {
 
 	// away is set from when an excluded PE first asks to be admitted until it is back. asking is set while it waits for that.
 	away, asking atomic.Bool
+	skipping     skipping
 }
 
 // DataPlane is what a PE's control plane needs from the layer that moves its data.

@@ -107,6 +107,7 @@ func (m *monitor) advance(period time.Duration) {
 				atomic.StoreUint64(word, ended)
 			}
 		}
+		p.ShowSkipped()
 		own := p.liveness()
 		atomic.StoreUint64(&own.Lost, lost)
 		if interruptedAt != 0 {

@@ -69,18 +69,22 @@ func (c *CPU) Barrier(team abi.Team) error {
 			return err
 		}
 	}
+	needs := func(pe int) bool {
+		skipped := c.Skipped()
+		return members.Has(pe) && !skipped.Has(pe)
+	}
 	for rank := range team.Size {
 		pe := int(team.Start + rank*team.Stride)
-		if !c.AwaitMember(members.Has, c.Timeout, &pe, func() bool { return c.Word(c.Me, 8*int64(pe)).Load() >= c.barriers[pe] }) {
-			return c.Stalled(c.DeadOr(pe, members.Has), awaitedBarrier)
+		if !c.AwaitMember(needs, c.Timeout, &pe, func() bool { return c.Word(c.Me, 8*int64(pe)).Load() >= c.barriers[pe] || !needs(pe) }) {
+			return c.Stalled(c.DeadOr(pe, needs), awaitedBarrier)
 		}
 	}
 	c.RaceOrder.Load()
 	return nil
 }
 
-// MembershipChanged implements Endpoint. An excluded PE's count never reaches the new generation's,
-// so a barrier with such a PE never passes.
+// MembershipChanged implements Endpoint. PEs may differ on how many barriers they began, so all count on from the
+// new generation's first.
 func (c *CPU) MembershipChanged() error {
 	for pe := range c.barriers {
 		c.barriers[pe] = c.Membership().FirstCount()

@@ -186,6 +186,7 @@ func (g *GPU) local(offset uintptr) hip.Ptr { return hip.Ptr(g.Context.Local + u
 // MembershipChanged implements Endpoint. It also stops the one-sided calls of excluded PEs' kernels,
 // which their own hosts may be in no state to do.
 func (g *GPU) MembershipChanged() error {
+	g.ShowSkipped()
 	if err := g.reopenRings(abi.HostPut); err != nil {
 		return err
 	}

@@ -104,7 +104,9 @@ func (l *Lifecycle) InStep(failure error, needed []int) error {
 		l.broken.Store(&broken)
 		return err
 	}
-	l.Needs(needed)
+	if l.Needs(needed); l.Elastic {
+		l.pe.SkipAtOnce()
+	}
 	l.broken.Store(nil)
 	return nil
 }

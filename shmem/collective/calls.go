@@ -90,6 +90,9 @@ func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buff
 	if status.Fault != 0 {
 		err = c.explain(status)
 	}
+	if c.config.Elastic {
+		return cmp.Or(refusal, err) // an excluded PE goes on alone
+	}
 	return cmp.Or(c.info.Excluded(), refusal, err)
 }
 

@@ -47,6 +47,7 @@ type Communicator struct {
 	turn   sync.Mutex // serialises calls, and guards call and the runner
 	call   call
 	tag    atomic.Uint32
+	unread atomic.Pointer[error] // see resetForAdmission
 
 	life *endpoint.Lifecycle
 }
@@ -96,19 +97,33 @@ func New(pe *shmem.PE, config Config) (*Communicator, error) {
 	if err == nil {
 		err = c.reset()
 	}
-	var needed []int
-	for rank := 0; !c.config.Elastic && rank < c.Size(); rank++ {
-		needed = append(needed, c.config.Team.PE(rank))
+	members := make([]int, c.Size())
+	for rank := range members {
+		members[rank] = c.config.Team.PE(rank)
 	}
-	if err := c.life.InStep(err, needed); err != nil {
+	c.life.Elastic = c.config.Elastic
+	if err := c.life.InStep(err, members); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
+	c.life.OnAdmit(c.resetForAdmission)
 	return c, nil
 }
 
 // reset makes this end of the communicator as new. No member may be in a call.
 func (c *Communicator) reset() error {
 	return errors.Join(endpoint.Of(c.pe).Fill(c.info.Heaps[c.info.Me].Slice(c.mail, c.layout.scratch), 0), c.runner.reset())
+}
+
+// resetForAdmission keeps an error that has not been read, which may be all that tells of a failed output. It no longer
+// wraps its cause, as the communicator works again.
+func (c *Communicator) resetForAdmission() error {
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	if status, found := c.runner.reported(); found {
+		err := errors.New("collective: a call failed before the last admission: " + c.explain(status).Error())
+		c.unread.CompareAndSwap(nil, &err) // pairs with the swap in Err
+	}
+	return c.reset()
 }
 
 // usesMessages says that all data travels in messages, which only their receiver's machine reads.
@@ -138,7 +153,7 @@ func (c *Communicator) agreeOn(config Config) error {
 	err := control.GatherEach(&c.info.PE, []proposal{{c.info.Me, room, team}}, func(p proposal) {
 		teams[p.pe], room = p.team, min(room, p.room)
 	})
-	if err = cmp.Or(err, teamsAgree(teams, config.Elastic)); err != nil {
+	if err = cmp.Or(err, teamsAgree(teams, config.Elastic || c.info.Excluded() != nil)); err != nil {
 		return err
 	}
 	// Each workgroup fills a multiprocessor. All must fit at once, or those that wait keep out those they wait for.
@@ -151,12 +166,13 @@ func (c *Communicator) agreeOn(config Config) error {
 	return nil
 }
 
-// teamsAgree checks that the members of each PE's team have named it too.
-func teamsAgree(teams []shmem.Team, elastic bool) error {
+// teamsAgree checks that the members of each PE's team have named it too. Members may be absent from an elastic team,
+// and from that of a PE which has yet to join them.
+func teamsAgree(teams []shmem.Team, mayBeAbsent bool) error {
 	for pe, team := range teams {
 		for rank := range team.Size {
 			switch member := team.PE(rank); {
-			case teams[member].Size == 0 && elastic:
+			case teams[member].Size == 0 && mayBeAbsent:
 			case teams[member].Size == 0:
 				return fmt.Errorf("collective: PE %d of the team %+v is masked: give a Config.Team without it, or set Config.Elastic", member, team)
 			case teams[member] != team:
@@ -197,6 +213,9 @@ func (c *Communicator) Err() error {
 		return err
 	}
 	defer c.life.Leave()
+	if err := c.unread.Swap(nil); err != nil { // pairs with the swap in resetForAdmission
+		return *err
+	}
 	if status, found := c.runner.reported(); found {
 		return c.explain(status)
 	}

@@ -97,7 +97,10 @@ func (r *cpuRunner) awaitViews(votes bool) {
 	var shown abi.PESet
 	missing := r.info.Me
 	answered := func() bool {
-		all, excluded := true, r.info.Unreachable()
+		all, excluded := true, r.info.Masked()
+		if excluded.Has(r.info.Me) {
+			r.skipped = r.unreachable() // all at once, or a vote would blame a member for this one's exclusion
+		}
 		for rank := range r.Size() {
 			switch pe := r.config.Team.PE(rank); {
 			case r.skipped.Has(rank) || r.viewFrom(rank, votes) != nil:
@@ -116,7 +119,7 @@ func (r *cpuRunner) awaitViews(votes bool) {
 			}
 			if shown.Has(rank) {
 				r.info.ShowWait(r.config.Team.PE(rank), 0)
-				shown.Words[rank/64] &^= 1 << (rank % 64)
+				shown = control.Without(shown, control.SetOf(rank))
 			}
 		}
 		return all

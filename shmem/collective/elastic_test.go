@@ -1,7 +1,9 @@
 package collective
 
 import (
+	"cmp"
 	"errors"
+	"flag"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -9,12 +11,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/shm"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
+
+var losses = flag.Int("losses", 6, "how many members TestAMemberIsExcludedAtAnyMomentAndComesBack loses")
 
 // newElasticRig has the least scratch there can be, for the most rounds.
 func newElasticRig(t *testing.T, pe *shmem.PE) *rig {
@@ -98,7 +103,21 @@ func TestElasticCallsGoOnAmongTheLiving(t *testing.T) {
 	})
 }
 
-// PE 2 never makes the call. The graph was captured while it was there.
+func TestElasticCallsWithTheDefaultSettings(t *testing.T) {
+	eachJob(t, []Target{CPU, GPU, GPUHost}, 3, func(t *testing.T, pe *shmem.PE) {
+		const bytes = 600 << 10
+		r := newRig(t, pe, Config{Elastic: true}, 2*bytes)
+		if !r.loses(1) {
+			return
+		}
+		for i, k := range kinds {
+			r.try(trial{signature: signature{kind: k}, count: int(bytes/4/chunks(k, r.Size())) + i, inPlace: i%2 == 0})
+		}
+		require.NoError(t, pe.Barrier())
+	})
+}
+
+// PE 2 misses a call, goes on alone, and comes back. One graph serves throughout.
 func TestAnElasticCallExcludesAMemberThatIsOverdue(t *testing.T) {
 	Label(t, Core)
 	Each(t, everywhere, func(t *testing.T, target Target) {
@@ -108,31 +127,36 @@ func TestAnElasticCallExcludesAMemberThatIsOverdue(t *testing.T) {
 		target.Run(t, 3, func(pe *shmem.PE) {
 			r := newElasticRig(t, pe)
 			tr := trial{signature: signature{kind: allReduce, op: Avg}, count: 5000}
-			call, check := r.prepare(tr)
+			call, _ := r.prepare(tr)
 			if device := pe.Device(); device != nil {
 				graph := Must(device.Capture(r.stream, call))(t)
 				defer func() { require.NoError(t, graph.Close()) }()
 				call = func() error { return graph.Launch(r.stream) }
 			}
-			require.NoError(t, call())
-			check()
-			if pe.Rank() == 2 {
-				survivors.Wait()
-				require.Eventually(t, func() bool { return r.info.Excluded() != nil }, time.Minute, time.Millisecond)
-				require.ErrorIs(t, r.outcome(call()), shmem.ErrMasked)
-				return
-			}
-			defer survivors.Done()
-			r.absent = 1 << 2
-			var waited []time.Duration
-			for range 3 {
-				_, check = r.prepare(tr)
+			again := func(absent uint64) {
+				_, check := r.prepare(tr)
+				r.absent = absent
 				require.NoError(t, call())
 				check()
-				require.Equal(t, r.absent, r.absentBits())
-				waited = append(waited, Must(pe.Counters())(t)[2].PeerWait)
+				require.Equal(t, absent, r.absentBits())
 			}
-			require.Equal(t, waited[0], waited[2], "the time waited for PE 2")
+			require.NoError(t, pe.Barrier())
+			done := sync.OnceFunc(survivors.Done)
+			if again(0); pe.Rank() == 2 {
+				survivors.Wait()
+				require.Eventually(t, func() bool { return r.info.Excluded() != nil }, time.Minute, time.Millisecond)
+				again(1<<0 | 1<<1)
+				require.NoError(t, pe.Rejoin())
+			} else {
+				defer done()
+				again(1 << 2)
+				waited := Must(pe.Counters())(t)[2].PeerWait
+				again(1 << 2)
+				require.Equal(t, waited, Must(pe.Counters())(t)[2].PeerWait, "the time waited for PE 2")
+				done()
+				require.Equal(t, []int{2}, Must(pe.Admit(2))(t))
+			}
+			again(0)
 		})
 	})
 }
@@ -168,7 +192,7 @@ func (r *rig) callThroughALoss(victim int) (failures int) {
 		tr := r.elasticTrial(i)
 		call, check := r.prepare(tr)
 		err := r.outcome(call())
-		if errors.Is(err, shmem.ErrMasked) && r.Rank() == victim {
+		if r.Rank() == victim && r.info.Excluded() != nil {
 			return 0
 		}
 		if r.absent = r.absentBits(); err == nil {
@@ -210,6 +234,60 @@ func TestAMembersProcessEndsAtAnyMoment(t *testing.T) {
 			}
 			r.callThroughALoss(victim)
 			require.NoError(t, pe.Mask(victim))
+		})
+	})
+}
+
+// The victim is alive, so its messages race with the news of its exclusion.
+func TestAMemberIsExcludedAtAnyMomentAndComesBack(t *testing.T) {
+	Label(t, Core)
+	eachJob(t, everywhere, 4, func(t *testing.T, pe *shmem.PE) {
+		r, ordinary := newElasticRig(t, pe), newRig(t, pe, small, 1024)
+		for round := range *losses {
+			victim := round % pe.Size()
+			var excluding sync.WaitGroup
+			if pe.Rank() == (victim+1+round/4%3)%pe.Size() {
+				excluding.Go(func() {
+					time.Sleep(rand.N(10 * time.Millisecond))
+					assert.NoError(t, pe.Exclude(victim))
+				})
+			}
+			if r.callThroughALoss(victim) > 0 && pe.Rank() == (victim+1)%pe.Size() {
+				t.Logf("loss %d failed a call", round)
+			}
+			if excluding.Wait(); pe.Rank() == victim {
+				require.NoError(t, pe.Rejoin())
+			} else {
+				require.NoError(t, pe.TeamBarrier(pe.World()))
+				require.Equal(t, []int{victim}, Must(pe.Admit(victim))(t))
+			}
+			r.absent = 0
+			ordinary.try(shortSum)
+			r.try(r.elasticTrial(round))
+		}
+	})
+}
+
+func TestAnAdmissionMendsAnOrdinaryCommunicator(t *testing.T) {
+	Each(t, everywhere, func(t *testing.T, target Target) {
+		target.Config.Timeout = time.Second
+		gaveUp := make(chan struct{})
+		target.Run(t, 2, func(pe *shmem.PE) {
+			r := newRig(t, pe, small, 1024)
+			if r.try(shortSum); pe.Rank() == 1 {
+				<-gaveUp
+				require.Eventually(t, func() bool { return r.info.Excluded() != nil }, time.Minute, time.Millisecond)
+				require.NoError(t, pe.Rejoin())
+			} else {
+				err := r.Barrier(r.stream)
+				_ = pe.Quiet() // on a GPU this waits for the kernel, whose error stays unread
+				excluded := pe.Exclude(1)
+				close(gaveUp)
+				require.NoError(t, excluded)
+				require.Equal(t, []int{1}, Must(pe.Admit(1))(t))
+				require.ErrorContains(t, cmp.Or(err, r.Err()), "waited 1s for PE 1")
+			}
+			r.try(shortSum)
 		})
 	})
 }

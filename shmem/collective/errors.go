@@ -11,7 +11,8 @@ import (
 
 var (
 	// ErrBroken marks every error once a member's wait has timed out, or a member is excluded. The members are then out
-	// of step. Call [shmem.PE.Mask] before reusing a destination in the heap, as a late member may be writing to it.
+	// of step, until an Admit. Call [shmem.PE.Mask] before reusing a destination in the heap, as a late member may be
+	// writing to it.
 	ErrBroken = errors.New("collective: the communicator has lost a member, and only a new one will work")
 	// ErrClosed is the error of a call after Close.
 	ErrClosed = errors.New("collective: the communicator is closed")

@@ -24,6 +24,7 @@ constexpr u32 kWordPacket = 127;
 constexpr u32 kNoCrossover = 4294967295;
 constexpr u32 kHeapReserve = 4096;
 constexpr u32 kExcludedWord = 2048;
+constexpr u32 kHealthyWaitNs = 20000;
 constexpr u32 kLongWaitNs = 50000000;
 constexpr u32 kClockSlackNs = 125000000;
 constexpr u32 kDeathGraceNs = 200000000;
@@ -140,15 +141,17 @@ struct Liveness {
   u64 excluded;
   u64 interrupted;
   u64 stuck;
+  u64 skipped[4];
   u64 awaited_since[256];
 };
-static_assert(sizeof(Liveness) == 2088);
+static_assert(sizeof(Liveness) == 2120);
 static_assert(__builtin_offsetof(Liveness, clock) == 0);
 static_assert(__builtin_offsetof(Liveness, lost) == 8);
 static_assert(__builtin_offsetof(Liveness, excluded) == 16);
 static_assert(__builtin_offsetof(Liveness, interrupted) == 24);
 static_assert(__builtin_offsetof(Liveness, stuck) == 32);
-static_assert(__builtin_offsetof(Liveness, awaited_since) == 40);
+static_assert(__builtin_offsetof(Liveness, skipped) == 40);
+static_assert(__builtin_offsetof(Liveness, awaited_since) == 72);
 
 struct Traffic {
   u64 store_puts;

@@ -19,12 +19,19 @@ MOESHMEM_DEVICE i32 team_rank(const Team& team, u32 pe) {
 
 namespace detail {
 
-// Returns a bit for each member on this machine.
+// Says whether barriers go on without pe. It reads host memory, so call it rarely.
+MOESHMEM_DEVICE bool is_skipped(const Context& ctx, u32 pe) {
+  // Pairs with the store in ShowSkipped.
+  return gpu::load_relaxed(ctx.liveness->skipped + pe / 64) >> pe % 64 & 1;
+}
+
+// Returns a bit for each member on this machine that is not skipped.
 MOESHMEM_DEVICE u64 near_members(const Context& ctx, const Team& team) {
   u64 members = 0;
 #pragma unroll 1
   for (u32 rank = 0; rank < team.size; ++rank) {
-    if (is_near(ctx, team_pe(team, rank))) members |= u64{1} << (team_pe(team, rank) - ctx.first);
+    const u32 pe = team_pe(team, rank);
+    if (is_near(ctx, pe) && !is_skipped(ctx, pe)) members |= u64{1} << (pe - ctx.first);
   }
   return members;
 }
@@ -52,7 +59,11 @@ MOESHMEM_DEVICE bool rendezvous(const Context& ctx, const Team& team) {
     ok = spin(
         ctx, ctx.timeout_ns, [&] { return near_members(ctx, team); },
         [&] { return gpu::poll(arrived + pe, [&](u64 theirs) { return theirs >= count; }); },
-        [&](u64 start, u64 now) { add_time(ctx.local->waits[pe].peer, start, now); });
+        [&](u64 start, u64 now) {
+          add_time(ctx.local->waits[pe].peer, start, now);
+          // Every word is at least 0, so that ends the wait, and a healthy poll costs no more.
+          if (now - start > kHealthyWaitNs && is_skipped(ctx, pe)) count = 0;
+        });
     if (!ok) report(ctx.fault_sink, kFaultTimeout, dead_pe_or(ctx, pe, near_members(ctx, team)));
   }
   return !gpu::ballot(!ok);
@@ -79,7 +90,8 @@ MOESHMEM_DEVICE bool drain_and_rendezvous(const Context& ctx, const Group& group
 }  // namespace detail
 
 // Completes the group's puts and waits for every PE of the team to do the same. One wave or
-// workgroup of a PE is in a barrier or sync at a time, on whatever team.
+// workgroup of a PE is in a barrier or sync at a time, on whatever team. It goes on without the
+// excluded PEs that the host's TeamBarrier would.
 template <class Group>
 MOESHMEM_DEVICE bool barrier(const Context& ctx, const Group& group, const Team& team) {
   return detail::drain_and_rendezvous(ctx, group, team, true);

@@ -128,26 +128,38 @@ class ElasticMessages {
     if (!load_abort()) gpu::store_relaxed(&state_.abort, abort_word(args_, rank, reason));
   }
 
-  // This follows control.PE.Unreachable. It reads host memory, so call it rarely.
-  MOESHMEM_DEVICE bool unreachable(u32 rank) const {
-    const auto excluded = [&](u32 pe) {
-      // Pairs with the host's addUnlessHas.
-      return gpu::load_relaxed(elastic_.excluded->words + pe / 64) >> pe % 64 & 1;
-    };
-    const u64 theirs = excluded(pe_of(rank)), own = excluded(ctx_.me);
-    return rank != args_.rank && (theirs | own);
+  // This reads host memory, so call it rarely.
+  MOESHMEM_DEVICE bool excluded(u32 pe) const {
+    // Pairs with the host's addUnlessHas.
+    return gpu::load_relaxed(elastic_.excluded->words + pe / 64) >> pe % 64 & 1;
   }
 
-  // One wave adds the ranks for which lost(rank) holds to those that are skipped.
+  // This follows control.PE.Unreachable.
+  MOESHMEM_DEVICE bool unreachable(u32 rank) const {
+    const bool theirs = excluded(pe_of(rank)), own = excluded(ctx_.me);
+    return theirs || own;
+  }
+
+  // One wave adds the ranks for which lost(rank) holds to the skipped, and says if there were any.
   template <class Lost>
-  MOESHMEM_DEVICE void skip(Lost lost) const {
+  MOESHMEM_DEVICE bool add_skipped(Lost lost) const {
+    bool any = false;
 #pragma unroll 1
     for (u32 first = 0; first < args_.team.size; first += gpu::kWave) {
       const u32 rank = first + gpu::lane_id();
-      const u64 ranks = gpu::ballot(rank < args_.team.size && !skips(rank) && lost(rank));
+      const u64 ranks =
+          gpu::ballot(rank < args_.team.size && rank != args_.rank && !skips(rank) && lost(rank));
       if (Wave{}.leads()) memory_.skipped.words[first / 64] |= ranks << first % 64;
       gpu::sync_wave();
+      any |= ranks != 0;
     }
+    return any;
+  }
+
+  // An excluded PE skips all at once, or its vote would blame a member for its own exclusion.
+  template <class Lost>
+  MOESHMEM_DEVICE void skip(Lost lost) const {
+    if (add_skipped(lost) && gpu::ballot(excluded(ctx_.me))) add_skipped([](u32) { return true; });
   }
 
   // One wave sends this step's messages, or the vote. If a queue takes neither, its PE or this one
@@ -199,7 +211,6 @@ class ElasticMessages {
 
   // Waits for view_from, and returns null if the rank is excluded first.
   MOESHMEM_DEVICE const View* await_view(u32 rank, bool votes) const {
-    constexpr u64 kHealthyWaitNs = 20'000;
     u64* const shown = ctx_.liveness->awaited_since + pe_of(rank);
     const View* view = nullptr;
     bool lost = false;
@@ -226,7 +237,6 @@ class ElasticMessages {
     u32 fault = 0;
     i32 cause = -1;
     skip([&](u32 rank) {
-      if (rank == args_.rank) return false;
       const View* theirs = await_view(rank, votes);
       if (step_ == 1 || fault) return !theirs;
       if (!theirs && !votes) fault = kFaultMemberLost, cause = pe_of(rank);
