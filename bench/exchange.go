@@ -51,7 +51,15 @@ type lane struct {
 	out   shmem.Buffer
 }
 
+// figure names a time that an elastic exchange shares with a plain one.
+type figure struct {
+	layout dispatch.Layout
+	tokens int
+	how    calls
+}
+
 func timeExchanges(j *job) error {
+	j.plainUS = map[figure]float64{}
 	err := j.measureCeiling()
 	if err == nil && j.gemmUS != 0 {
 		j.gemm, err = j.newArithmetic()
@@ -211,6 +219,11 @@ func (t *trial) measure(op operation, how calls, aloneUS float64) (us float64, e
 	}
 	if how == overlapped {
 		r.ExchangeUS, r.OverLonger = aloneUS, r.US/max(aloneUS, r.GEMMUS)
+	}
+	if same := (figure{t.config.Layout, t.oracle.Count, how}); t.config.Elastic {
+		r.OverPlain = r.US / t.plainUS[same]
+	} else {
+		t.plainUS[same] = r.US
 	}
 	if r.Wrong, err = t.countWrong(op); err != nil {
 		return 0, err

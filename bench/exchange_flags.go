@@ -21,6 +21,8 @@ packets of all PEs in a round. For example:
     bench step -model deepseek-v3 -engine -max-tokens 128
   a short run over every layout, to repeat with each -sdma
     bench step -model deepseek-v3 -dtype fp8 -layout rank,expert,compact,masked -budget 20ms
+  what an elastic exchange costs while nobody is lost
+    bench step -model deepseek-v3 -engine -elastic
   how well a dispatch by packets hides behind arithmetic that is as long
     bench dispatch -model deepseek-v3 -dtype fp8 -pes 1 -heap host -sdma on -tokens 680,8192 -gemm match`
 
@@ -46,11 +48,11 @@ var engineFlags = map[string]string{
 
 // exchangeOptions are the checked flags of dispatch, combine and step.
 type exchangeOptions struct {
-	layouts                                     []dispatch.Layout
-	calls                                       []calls
-	gemmUS                                      float64
-	lanes, maxTokens                            int
-	quantized, columnMajor, sources, ownResults bool
+	layouts                                              []dispatch.Layout
+	calls                                                []calls
+	gemmUS                                               float64
+	lanes, maxTokens                                     int
+	quantized, columnMajor, sources, ownResults, elastic bool
 }
 
 // registerExchangeFlags returns a function that checks the flags, between Parse and Resolve.
@@ -63,6 +65,7 @@ func (o *options) registerExchangeFlags(set *flag.FlagSet, common *cli.Flags) (r
 	set.BoolVar(&o.columnMajor, "column-major", false, "received scales are column-major")
 	set.BoolVar(&o.sources, "sources", false, "each row brings its token's index")
 	set.BoolVar(&o.ownResults, "own-results", false, "results lie in the caller's own memory, outside the heap")
+	set.BoolVar(&o.elastic, "elastic", false, "also time an elastic exchange, with nobody lost, beside each plain one")
 	set.IntVar(&o.lanes, "lanes", 1, "the `number` of lanes, which rounds take in turn")
 	set.IntVar(&o.maxTokens, "max-tokens", 0, "the `tokens` that the exchange is sized for (default each of -tokens)")
 	return func() (err error) {
@@ -77,12 +80,19 @@ func (o *options) registerExchangeFlags(set *flag.FlagSet, common *cli.Flags) (r
 		} else if *gemm != "" {
 			defaultCalls = "split"
 		}
+		if o.elastic && !o.timesOurExchange() {
+			return cli.Usagef("-elastic compares two exchanges, and %q does not: use it with dispatch, combine or step", o.name)
+		}
 		var layoutErr, callsErr error
 		o.layouts, layoutErr = choices("-layout", common.Layout, dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked)
 		o.calls, callsErr = choices("-calls", cmp.Or(*callsText, defaultCalls), whole, split)
 		common.Layout = string(dispatch.ByRank) // Resolve knows only the demo's layouts
 		return cmp.Or(err, layoutErr, callsErr, o.parseGEMM(*gemm), cli.InRange("-lanes", o.lanes, 1, mostLanes))
 	}
+}
+
+func (o *options) timesOurExchange() bool {
+	return slices.Contains([]string{"dispatch", "combine", "step"}, o.name)
 }
 
 func choices[T ~string](name, text string, known ...T) (values []T, err error) {
@@ -102,7 +112,7 @@ func (o *options) parseGEMM(text string) error {
 	switch {
 	case text == "":
 		return nil
-	case !slices.Contains([]string{"dispatch", "combine", "step"}, o.name) || !slices.Contains(o.calls, split):
+	case !o.timesOurExchange() || !slices.Contains(o.calls, split):
 		return cli.Usagef("-gemm %s goes between a send and its receive: use it with dispatch, combine or step, and with split in -calls", text)
 	case text == "match":
 		us = matchExchange
@@ -133,6 +143,10 @@ func (o *options) exchanges() (all []dispatch.Config) {
 	}
 	for _, c.Layout = range o.layouts {
 		all = append(all, c)
+		if elastic := c; o.elastic {
+			elastic.Elastic = true
+			all = append(all, elastic)
+		}
 	}
 	return all
 }

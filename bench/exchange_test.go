@@ -71,6 +71,20 @@ func TestArithmeticIsReportedBesideTheExchange(t *testing.T) {
 	})
 }
 
+func TestAnElasticExchangeIsTimedBesideThePlainOne(t *testing.T) {
+	Each(t, []Target{CPU, GPUHost}, func(t *testing.T, target Target) {
+		results := bench(t, "step -engine -elastic -layout rank,masked -tokens 2,5 -max-tokens 7"+smallExchange+flagsOf(target))
+		require.Len(t, results, 16)
+		for _, i := range []int{0, 1, 2, 3, 8, 9, 10, 11} {
+			plain, elastic := results[i], results[i+4]
+			require.Equal(t, []any{plain.Layout, plain.Tokens, plain.Calls}, []any{elastic.Layout, elastic.Tokens, elastic.Calls})
+			require.Equal(t, []float64{0, elastic.US / plain.US}, []float64{plain.OverPlain, elastic.OverPlain})
+		}
+	})
+	_, err := parse(strings.Fields("put -elastic"))
+	require.ErrorContains(t, err, "use it with dispatch, combine or step")
+}
+
 func TestArithmeticRunsOnlyBetweenSplitCalls(t *testing.T) {
 	CPU.Run(t, 1, func(pe *shmem.PE) {
 		tr := openTrial(t, pe, dispatch.ByRank)

@@ -22,6 +22,8 @@ type job struct {
 	baselines
 	ceiling ceiling
 	gemm    *arithmetic // nil without -gemm
+	// plainUS has the times that elastic exchanges are compared with.
+	plainUS map[figure]float64
 	report  *report
 	wrong   int64
 	// roundsRun counts the rounds of all measurements, timed or not.

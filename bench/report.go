@@ -34,6 +34,8 @@ type result struct {
 	GEMMUS     float64 `json:"gemm_us,omitempty"`
 	ExchangeUS float64 `json:"exchange_us,omitempty"`
 	OverLonger float64 `json:"over_longer,omitempty"`
+	// OverPlain marks an elastic exchange, and is its time over that of a plain one.
+	OverPlain float64 `json:"over_plain,omitempty"`
 	// Kept is the speed of arithmetic beside puts, over its speed alone.
 	Kept     float64 `json:"kept,omitempty"`
 	Settings string  `json:"settings,omitempty"`
@@ -61,6 +63,7 @@ func (r *report) add(ours result) (err error) {
 		}
 	}
 	note(ours.Calls != "", "%s, %s", ours.Layout, ours.Calls)
+	note(ours.OverPlain > 0, "elastic, %.3fx the plain one's time", ours.OverPlain)
 	note(ours.Packets > 0, "%.0f packets with %d bytes", ours.Packets, ours.PacketBytes)
 	note(ours.OverLonger > 0, "arithmetic alone %.1f us, exchange alone %.1f us, both %.2fx the longer",
 		ours.GEMMUS, ours.ExchangeUS, ours.OverLonger)
