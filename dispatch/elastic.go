@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
@@ -27,8 +28,8 @@ func (ex *Exchange) Losses(lane int) ([]Loss, error) {
 		return nil, err
 	}
 	defer ex.life.Leave()
-	if !ex.plan.Elastic {
-		return nil, ex.refuse("only an elastic exchange records losses: set Config.Elastic")
+	if err := ex.checkElastic(); err != nil {
+		return nil, err
 	}
 	if lane < 0 || lane >= len(ex.lanes) {
 		return nil, ex.refuse("Losses names lane %d: use 0 to %d", lane, len(ex.lanes)-1)
@@ -47,6 +48,26 @@ func (ex *Exchange) Losses(lane int) ([]Loss, error) {
 		}
 	}
 	return losses, nil
+}
+
+// CopyMask sets an int32 for each PE to 1 if the exchange goes on without it, and otherwise to 0. It follows the work
+// on stream and can be captured, so it covers a step that is only queued. For a masked PE all the others are 1.
+func (ex *Exchange) CopyMask(stream shmem.Stream, masked shmem.Buffer) error {
+	if err := ex.life.Enter(); err != nil {
+		return err
+	}
+	defer ex.life.Leave()
+	if err := cmp.Or(ex.checkElastic(), ex.checkStream(stream), ex.check("the mask", masked, 1, 4*ex.info.PEs, 4)); err != nil {
+		return err
+	}
+	l := ex.lanes[0]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.executor.CopyMask(stream, masked)
+}
+
+func (ex *Exchange) checkElastic() error {
+	return ex.refuseIf(!ex.plan.Elastic, "the exchange is not elastic, so it loses nothing: set Config.Elastic")
 }
 
 // lossRecordWords is the length of what abi.Slot.Losses describes.

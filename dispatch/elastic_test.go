@@ -35,6 +35,11 @@ func (e *elasticRig) goOnWithout(victim int, split bool) {
 	if e.me == victim {
 		absent = slices.DeleteFunc([]int{0, 1, 2, 3}, func(pe int) bool { return pe == victim })
 	}
+	flags := e.poisoned(4 * e.pe.Size())
+	e.ok(e.settle(e.CopyMask(e.stream, flags)))
+	for pe, flag := range Read[int32](e.t, e.pe, flags) {
+		require.True(e.t, flag == 0 && !slices.Contains(absent, pe) || flag == 1 && slices.Contains(absent, pe), "PE %d has %d for PE %d", e.me, flag, pe)
+	}
 	before, dropped := Must(e.Dropped())(e.t), 0
 	for seed := range 2 {
 		want := e.lossesWithout(e.draw(seed), absent...)

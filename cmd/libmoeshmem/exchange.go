@@ -6,7 +6,6 @@ import "C"
 import (
 	"fmt"
 	"slices"
-	"unsafe"
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -198,20 +197,5 @@ func moeshmem_exchange_dropped(handle C.moeshmem_exchange, tokens *C.uint64_t) C
 		}
 		dropped, err := ex.Dropped()
 		return giveWord(tokens, dropped, err)
-	})
-}
-
-//export moeshmem_exchange_losses
-func moeshmem_exchange_losses(handle C.moeshmem_exchange, lane C.int64_t, tokens *C.int32_t, choices *C.uint32_t, count *C.int64_t) C.moeshmem_status {
-	return onExchange(handle, func(ex *exchange) error {
-		if tokens == nil || choices == nil || count == nil {
-			return missing("tokens, choices or count")
-		}
-		losses, err := ex.Losses(int(lane))
-		for i, loss := range losses {
-			unsafe.Slice(tokens, len(losses))[i], unsafe.Slice(choices, len(losses))[i] = C.int32_t(loss.Token), C.uint32_t(loss.Choices)
-		}
-		*count = C.int64_t(len(losses))
-		return err
 	})
 }

@@ -257,36 +257,6 @@ func moeshmem_pe_abort(handle C.moeshmem_pe, reason *C.const_char) C.moeshmem_st
 	})
 }
 
-//export moeshmem_pe_mask
-func moeshmem_pe_mask(handle C.moeshmem_pe, lost *C.const_int64, count C.int64_t) C.moeshmem_status {
-	// A refused mask takes no turn: masks have their own numbers, so the other PEs wait while it is made again.
-	return onPE(handle, func(pe *openPE) error {
-		if count < 0 || (count > 0 && lost == nil) {
-			return fmt.Errorf("moeshmem: count is %d: give that many PEs in lost", count)
-		}
-		var named []int
-		for _, rank := range unsafe.Slice(lost, count) {
-			named = append(named, int(rank))
-		}
-		return pe.inTurn(func() error { return pe.Mask(named...) })
-	})
-}
-
-//export moeshmem_pe_masked
-func moeshmem_pe_masked(handle C.moeshmem_pe, masked *C.uint8_t, count C.int64_t) C.moeshmem_status {
-	return onPE(handle, func(pe *openPE) error {
-		if masked == nil || int(count) != pe.Size() {
-			return fmt.Errorf("moeshmem: count is %d: give a byte in masked for each of the %d PEs", count, pe.Size())
-		}
-		flags := unsafe.Slice(masked, count)
-		clear(flags)
-		for _, lost := range pe.Masked() {
-			flags[lost] = 1
-		}
-		return nil
-	})
-}
-
 func (pe *openPE) leave() error {
 	return pe.end(func() error {
 		var err error

@@ -60,4 +60,14 @@ MOESHMEM_KERNEL(kThreads) elastic_await_results(MOESHMEM_ARGUMENTS CombineArgs a
   if (failure.conclude(args) && Workgroup{}.leads()) fail_batch_if_needed(args, failure, round);
 }
 
+// Fills the table with a word for each PE. The job's mask covers what any lane has gone without.
+MOESHMEM_KERNEL(kThreads) elastic_copy_mask(MOESHMEM_ARGUMENTS PrologueArgs args) {
+  each_in_workgroup(args.context.pes, [&](u32 pe) {
+    // Pairs with mask_peers, if the slot is in use on another stream.
+    const u64 masked = load_unreachable(args, pe / 64) |
+                       gpu::load_speculative(&args.slot.state->all_excluded[pe / 64]);
+    reinterpret_cast<u32*>(args.table)[pe] = pe != args.context.me && (masked >> pe % 64 & 1);
+  });
+}
+
 }  // namespace moeshmem

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -45,6 +45,10 @@ def choose_device(device: torch.device | str | None) -> torch.device:
         raise DeviceError(f"device is {chosen}, but PyTorch sees no GPU: use 'cpu'")
     current = torch.cuda.current_device()
     return torch.device("cuda", current if chosen.index is None else chosen.index)
+
+
+def _named(ranks: tuple[int, ...]) -> tuple[Any, int]:
+    return (ctypes.c_int64 * len(ranks))(*(integer("rank", rank) for rank in ranks)), len(ranks)
 
 
 @untraced
@@ -191,14 +195,38 @@ class PE:
         Every other PE calls it, naming those that its own errors named (`BrokenError.pe`), or
         none, and then recovers each exchange.
         """
-        named = (ctypes.c_int64 * len(lost))(*(integer("lost", rank) for rank in lost))
-        check(calls.pe_mask(self._handle, named, len(lost)))
+        check(calls.pe_mask(self._handle, *_named(lost)))
+
+    def exclude(self, *ranks: int) -> None:
+        """Masks PEs at once, as an elastic exchange does. Any one PE may call it."""
+        check(calls.pe_exclude(self._handle, *_named(ranks)))
 
     def masked(self) -> list[int]:
-        """The PEs that the job has gone on without."""
+        """The PEs that the job goes on without. A PE that finds itself here can `rejoin`."""
+        return self._flagged(lambda flags: calls.pe_masked(self._handle, flags, self.size))
+
+    def joining(self) -> list[int]:
+        """The masked PEs that are waiting in `rejoin`, as far as this PE knows by now."""
+        return self._flagged(lambda flags: calls.pe_joining(self._handle, flags, self.size))
+
+    def admit(self, *ranks: int) -> list[int]:
+        """Waits for the device, and takes back the PEs named, or with none whoever is waiting.
+
+        It is collective among the PEs that are not masked, and returns those that it took. Batches
+        in flight and saved routings are then lost; tensors and graphs stay valid.
+        """
+        self._synchronize()
+        return self._flagged(lambda flags: calls.pe_admit(self._handle, *_named(ranks), flags))
+
+    def rejoin(self) -> None:
+        """Waits for the device, and then for the others to `admit` this masked PE."""
+        self._synchronize()
+        check(calls.pe_rejoin(self._handle))
+
+    def _flagged(self, fill: Callable[[Any], int]) -> list[int]:
         flags = (ctypes.c_uint8 * self.size)()
-        check(calls.pe_masked(self._handle, flags, self.size))
-        return [rank for rank, masked in enumerate(flags) if masked]
+        check(fill(flags))
+        return [rank for rank, flag in enumerate(flags) if flag]
 
     def counters(self) -> list[Counters]:
         """Reads the totals for each link. It waits for no kernel, so it works during a stall."""

@@ -281,14 +281,13 @@ def test_low_latency_graphs_mix_with_eager_calls_on_other_ranks(pe, quick, gpu, 
 
 def test_what_is_missing_is_refused_by_name(pe, world, quick, tokens):
     for name, call in {
-        "enable_shrink": lambda: deep_ep.Buffer(world, enable_shrink=True),
+        "get_local_buffer_tensor": lambda: quick.get_local_buffer_tensor(torch.int8),
         "use_mxfp4": lambda: low_latency(quick, tokens, use_mxfp4=True),
         "wait_recv_cost": lambda: low_latency(
             quick, tokens, dispatch_wait_recv_cost_stats=tokens.ids
         ),
         "use_logfmt": lambda: quick.low_latency_combine(*tokens, None, use_logfmt=True),
         "overlap": lambda: quick.low_latency_combine(*tokens, None, overlap=True),
-        "clean_mask_buffer": quick.low_latency_clean_mask_buffer,
     }.items():
         with raises(moeshmem.UnsupportedError, name):
             call()

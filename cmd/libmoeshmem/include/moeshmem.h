@@ -132,6 +132,17 @@ moeshmem_status moeshmem_pe_abort(moeshmem_pe pe, const char* reason);
 moeshmem_status moeshmem_pe_mask(moeshmem_pe pe, const int64_t* lost, int64_t count);
 /* Sets a byte for each of the job's `count` PEs: 1 if the job has gone on without it. */
 moeshmem_status moeshmem_pe_masked(moeshmem_pe pe, uint8_t* masked, int64_t count);
+/* Excludes PEs at once, as an elastic exchange does with one that is overdue. Any one PE may. */
+moeshmem_status moeshmem_pe_exclude(moeshmem_pe pe, const int64_t* pes, int64_t count);
+/* On a masked PE: waits up to the timeout for the others to admit it. Its streams must be idle. */
+moeshmem_status moeshmem_pe_rejoin(moeshmem_pe pe);
+/* As moeshmem_pe_masked, for the PEs that are waiting in moeshmem_pe_rejoin. */
+moeshmem_status moeshmem_pe_joining(moeshmem_pe pe, uint8_t* joining, int64_t count);
+/* Collective among the PEs that are not masked, whose streams must be idle. It takes back the PEs
+ * named, or with none whoever is waiting, and resets every exchange and communicator. `admitted`
+ * may be NULL, and gets a byte for each of the job's PEs. */
+moeshmem_status moeshmem_pe_admit(moeshmem_pe pe, const int64_t* pes, int64_t count,
+                                  uint8_t* admitted);
 /* Collective: frees the PE and all that it holds, whose work must be done. Twice is harmless. */
 moeshmem_status moeshmem_pe_close(moeshmem_pe pe);
 /* The collective half of moeshmem_pe_close. It leaves the memory mapped, so that each process can
@@ -454,6 +465,10 @@ moeshmem_status moeshmem_exchange_dropped(moeshmem_exchange exchange, uint64_t* 
  * get `count` entries. Bit k of choices[i] says that tokens[i] lacks its k-th choice. */
 moeshmem_status moeshmem_exchange_losses(moeshmem_exchange exchange, int64_t lane, int32_t* tokens,
                                          uint32_t* choices, int64_t* count);
+/* Behind the stream's work, sets a word in the PE's memory for each PE: 1 if an elastic exchange
+ * goes on without it. */
+moeshmem_status moeshmem_exchange_copy_mask(moeshmem_exchange exchange, moeshmem_stream stream,
+                                            int32_t* masked);
 
 /* The first error that a finished kernel has reported since the last check. It waits for none. */
 moeshmem_status moeshmem_exchange_check(moeshmem_exchange exchange);

@@ -1,9 +1,11 @@
 package cpu
 
 import (
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/shmem"
 )
 
 // An elastic exchange goes on without a PE that is overdue. The monitor decides who that is, in
@@ -17,6 +19,15 @@ func (e *Executor) maskPeers(pes abi.PESet) (grew bool) {
 		e.state.AllExcluded[i] |= word
 	}
 	return e.state.AllExcluded != before
+}
+
+// CopyMask implements plan.Executor.
+func (e *Executor) CopyMask(_ shmem.Stream, masked shmem.Buffer) error {
+	unreachable := e.pe.Unreachable()
+	for pe := range e.PEs {
+		shmem.View[uint32](masked)[pe] = plan.Bit(unreachable.Has(pe) || !e.isLive(pe))
+	}
+	return nil
 }
 
 // beginElasticBatch takes in the job's mask and waits for the release of the last batch, before tokens are routed.

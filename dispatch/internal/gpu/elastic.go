@@ -11,9 +11,9 @@ import (
 
 // elasticKernels are those of kernels/src/elastic.cpp. They do all of an elastic exchange's waiting within a machine.
 type elasticKernels struct {
-	prologue     hip.Call[abi.PrologueArgs]
-	awaitRows    hip.Call[abi.DispatchArgs]
-	awaitResults hip.Call[abi.CombineArgs]
+	prologue, copyMask hip.Call[abi.PrologueArgs]
+	awaitRows          hip.Call[abi.DispatchArgs]
+	awaitResults       hip.Call[abi.CombineArgs]
 }
 
 // UseElastic gives an elastic exchange's executor its kernels.
@@ -24,11 +24,19 @@ func (e *Executor) UseElastic(module *hip.Module) (err error) {
 		return k
 	}
 	e.elastic = elasticKernels{
-		hip.NewCall[abi.PrologueArgs](kernel("prologue")), hip.NewCall[abi.DispatchArgs](kernel("await_rows")),
-		hip.NewCall[abi.CombineArgs](kernel("await_results")),
+		hip.NewCall[abi.PrologueArgs](kernel("prologue")), hip.NewCall[abi.PrologueArgs](kernel("copy_mask")),
+		hip.NewCall[abi.DispatchArgs](kernel("await_rows")), hip.NewCall[abi.CombineArgs](kernel("await_results")),
 	}
 	*e.elastic.awaitRows.Args = *e.dispatch.Args
 	return err
+}
+
+// CopyMask implements plan.Executor.
+func (e *Executor) CopyMask(stream shmem.Stream, masked shmem.Buffer) error {
+	args := e.elastic.copyMask.Args
+	*args = *e.prologue.Args
+	args.Table = address(masked)
+	return e.elastic.copyMask.Launch(stream, 1)
 }
 
 // elasticPrologue routes a small batch in the launch that waits, and leaves a larger one to the usual kernel.

@@ -21,6 +21,8 @@ type Executor interface {
 	Combine(stream shmem.Stream, call Combine, phases uint32) error
 	// Control saves or resumes a handle, reopens the results, declines a combine or aborts.
 	Control(stream shmem.Stream, call Control) error
+	// CopyMask writes an int32 for each PE, which says whether an elastic exchange goes on without it.
+	CopyMask(stream shmem.Stream, masked shmem.Buffer) error
 }
 
 // BothPhases makes a whole call.

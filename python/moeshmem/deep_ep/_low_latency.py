@@ -15,6 +15,7 @@ from .._tensors import address, check_matrix, check_tensor
 from ..batch import Batch
 from ..config import Config
 from ..errors import ArgumentError, HeapFullError
+from ..exchange import Exchange
 from . import _fp4
 from ._options import MAX_TOP_K, check_experts
 from ._pool import Entry, Pool
@@ -158,7 +159,7 @@ class LowLatency:
 
     def _shape(self, sizes: Sizes) -> Config:
         """Prefers an open shape whose top-k is large enough: in DeepEP, ranks may differ in it."""
-        shape = shape_of(*sizes)
+        shape = dataclasses.replace(shape_of(*sizes), elastic=self.pool.elastic)
         check_experts("num_experts", shape.experts, self._pes)
         if (needed := shape.heap_bytes(self._pes)) > self._max_bytes:
             raise HeapFullError(
@@ -273,3 +274,19 @@ class LowLatency:
     def forget_batches(self) -> None:
         for entry in self.pool.entries.values():
             entry.busy_lanes.clear()
+
+    def recover(self) -> None:
+        """Puts the ranks back in step, wherever each of them left off."""
+        self.forget_batches()
+        for entry in self.pool.entries.values():
+            entry.exchange.recover()
+
+    def exchange(self) -> Exchange | None:
+        return self.pool.latest and self.pool.latest.exchange
+
+    def mask_absent_ranks(self) -> None:
+        """An empty dispatch masks a rank that does not make it."""
+        if exchange := self.exchange():
+            rows = self._no_output.new_empty(0, exchange.config.hidden)
+            ids = self._no_counts.new_empty(0, exchange.config.top_k)
+            exchange._send(calls.dispatch, checked_tokens(0, rows, ids, None, None), ())

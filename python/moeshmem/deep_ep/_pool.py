@@ -18,12 +18,17 @@ from ._shapes import bytes_on
 
 
 def open_pe(
-    group: Any, device: torch.device, heap_bytes: int, timeout: float = ENGINE_SECONDS
+    group: Any,
+    device: torch.device,
+    heap_bytes: int,
+    timeout: float = ENGINE_SECONDS,
+    elastic: bool = False,
 ) -> PE:
     if _install.installed:  # the messages are then for the operator of a serving engine
         check(calls.set_language(_abi.LANGUAGE["deep_ep"]))
     timeout = unless_overridden(timeout)
-    return PE(group, device=device, heap_bytes=heap_bytes, timeout=timeout, fail_stream=True)
+    # A timeout on the host must not abort an elastic job, so there only kernels fail their streams.
+    return PE(group, device=device, heap_bytes=heap_bytes, timeout=timeout, fail_stream=not elastic)
 
 
 @dataclasses.dataclass(eq=False)
@@ -42,8 +47,8 @@ class Pool:
     A replay runs no Python, so no choice here may depend on how recently a captured shape was used.
     """
 
-    def __init__(self, group: Any, device: torch.device, heap_bytes: int) -> None:
-        self.pe = open_pe(group, device, heap_bytes)
+    def __init__(self, group: Any, device: torch.device, heap_bytes: int, elastic: bool) -> None:
+        self.pe, self.elastic = open_pe(group, device, heap_bytes, elastic=elastic), elastic
         self.entries: dict[Config, Entry] = {}
         """The open exchanges, oldest first."""
         self.shortcuts: dict[object, Entry] = {}
@@ -81,6 +86,7 @@ class Pool:
                         " in flight: raise num_rdma_bytes, or give this shape a Buffer of its own"
                     ) from None
             else:
+                check(calls.exchange_fail_stream(exchange._handle))
                 return self.entries.setdefault(shape, Entry(exchange))
 
     def _spare(self) -> list[Entry]:

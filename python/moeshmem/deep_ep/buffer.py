@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -11,9 +11,9 @@ from .._compiler import untraced
 from .._library import integer
 from .._rendezvous import Rendezvous
 from .._tensors import capturing, check_tensor
-from ..errors import ArgumentError, ClosedError, Error
-from ..pe import choose_device
-from . import _fp4, _low_latency, _normal
+from ..errors import ArgumentError, ClosedError, Error, MaskedError, PeerTimeoutError
+from ..pe import PE, choose_device
+from . import _fp4, _low_latency, _normal, _shrink
 from ._counter import Counts, counter_shape
 from ._options import Rows, at_least, check_experts, refuse, round_up, terms, unsupported
 from ._pool import Pool
@@ -57,7 +57,9 @@ class Buffer:
         self.rank: int = rendezvous.rank
         self.group_size: int = rendezvous.size
         try:
-            refuse(enable_shrink=enable_shrink, **others)
+            refuse(**others)
+            if enable_shrink and not low_latency_mode:
+                raise ArgumentError("enable_shrink is set: set low_latency_mode too")
             if not allow_nvlink_for_low_latency_mode:
                 unsupported("allow_nvlink_for_low_latency_mode=False")
             self.num_nvl_bytes = at_least(0, "num_nvl_bytes", num_nvl_bytes)
@@ -70,9 +72,9 @@ class Buffer:
             raise
         self.low_latency_mode = low_latency_mode
         self.explicitly_destroy = explicitly_destroy
-        self.enable_shrink = False
+        self.enable_shrink = bool(enable_shrink)
         heap_bytes += self.num_nvl_bytes + self.num_rdma_bytes * bool(low_latency_mode)
-        self._pool = Pool(self.group, self.device, heap_bytes)
+        self._pool = Pool(self.group, self.device, heap_bytes, self.enable_shrink)
         self._normal = _normal.Normal(self._pool.pe, self.num_nvl_bytes)
         self._low_latency = _low_latency.LowLatency(self._pool, self.num_rdma_bytes)
         self._side = SideStream(self.device)
@@ -81,7 +83,9 @@ class Buffer:
     def destroy(self) -> None:
         """Frees the memory, once no tensor of a low-latency dispatch is left."""
         self._destroyed = True
-        self._pool.pe.close()
+        # A rank that has stalled, or that the others have masked, leaves without them.
+        with contextlib.suppress(*(PeerTimeoutError, MaskedError) * self.enable_shrink):
+            self._pool.pe.close()
 
     @staticmethod
     def is_sm90_compiled() -> bool:
@@ -449,17 +453,39 @@ class Buffer:
     def clean_low_latency_buffer(
         self, num_max_dispatch_tokens_per_rank: int, hidden: int, num_experts: int
     ) -> None:
-        """Gives up any batch in flight. No memory needs cleaning."""
+        """Gives up any batch in flight. No memory needs cleaning.
+
+        With `enable_shrink` it is collective, and masks a rank that does not make the call.
+        """
         self._low_latency.forget_batches()
+        if self.enable_shrink:
+            self._low_latency.mask_absent_ranks()
 
-    def get_local_buffer_tensor(self, *_: object, **__: object) -> NoReturn:
-        unsupported("get_local_buffer_tensor")
+    def _begin_mask_call(self) -> PE:
+        self._begin({})
+        if not self.enable_shrink:
+            raise ArgumentError("enable_shrink is False: make the Buffer with it")
+        return self._pool.pe
 
-    def low_latency_update_mask_buffer(self, rank_to_mask: int, mask: bool = False) -> NoReturn:
-        unsupported("low_latency_update_mask_buffer")
+    def get_local_buffer_tensor(
+        self, dtype: torch.dtype, size: Any = None, offset: int = 0, use_rdma_buffer: bool = False
+    ) -> torch.Tensor:
+        """An empty tensor, as engines ask for it only to clear it before they clean the mask."""
+        if size is not None or not self.enable_shrink:
+            unsupported("get_local_buffer_tensor")
+        return torch.empty(0, dtype=dtype, device=self.device)
 
-    def low_latency_query_mask_buffer(self, mask_status: torch.Tensor) -> NoReturn:
-        unsupported("low_latency_query_mask_buffer")
+    def low_latency_update_mask_buffer(self, rank_to_mask: int, mask: bool = False) -> None:
+        """Masks a rank for all ranks. To unmask it, every live rank and that one make the call."""
+        _shrink.update(self._begin_mask_call(), rank_to_mask, mask)
+        if not mask:
+            self._low_latency.forget_batches()
 
-    def low_latency_clean_mask_buffer(self) -> NoReturn:
-        unsupported("low_latency_clean_mask_buffer")
+    def low_latency_query_mask_buffer(self, mask_status: torch.Tensor) -> None:
+        """Behind the current stream's work, sets an int32 for each rank: 1 if it is masked."""
+        _shrink.query(self._begin_mask_call(), self._low_latency.exchange(), mask_status)
+
+    def low_latency_clean_mask_buffer(self) -> None:
+        """Unmasks every rank that makes this call too. It is collective, and waits for the host."""
+        _shrink.clean(self._begin_mask_call())
+        self._low_latency.recover()
