@@ -282,11 +282,12 @@ class LowLatency:
             entry.exchange.recover()
 
     def exchange(self) -> Exchange | None:
-        return self.pool.latest and self.pool.latest.exchange
+        return self.pool.latest.exchange if self.pool.latest else None
 
     def mask_absent_ranks(self) -> None:
         """An empty dispatch masks a rank that does not make it."""
         if exchange := self.exchange():
             rows = self._no_output.new_empty(0, exchange.config.hidden)
             ids = self._no_counts.new_empty(0, exchange.config.top_k)
-            exchange._send(calls.dispatch, checked_tokens(0, rows, ids, None, None), ())
+            counts = self._no_counts.new_empty(len(exchange.local_experts))
+            exchange._send(calls.dispatch, checked_tokens(0, rows, ids, None, counts), counts)
