@@ -17,12 +17,16 @@ import (
 
 // On AMD each ring is a queue of the SDMA hardware, so no host thread takes part in a put.
 
+const quickTrial = 250 * time.Millisecond
+
 var knownGPUs sync.Map // *rocm.GPU by *hip.Device
 
 // Tests replace these.
 var (
-	newQueue     = (*rocm.GPU).NewQueue
-	trialTimeout = 5 * time.Second
+	newQueue = (*rocm.GPU).NewQueue
+	// The driver runs a queue's packets whenever it maps queues anew, even if the doorbell does not work.
+	// So the first round of a trial, which may find the GPU cold, is followed by quick ones.
+	trialTimeouts = []time.Duration{5 * time.Second, quickTrial, quickTrial, quickTrial, quickTrial}
 )
 
 // Hardware returns what AMD's driver says of a GPU.
@@ -44,6 +48,23 @@ func Hardware(device *hip.Device) (*rocm.GPU, error) {
 
 // startHardwareQueues gives the PE a queue for each link that uses packets, and tries them.
 func (g *GPU) startHardwareQueues(peers []Peer) error {
+	if err := g.makeQueues(peers, rocm.ByROCr); err != nil {
+		return err
+	}
+	silent, err := g.tryQueues()
+	if silent == nil || silent.Route != rocm.ByROCr {
+		return err
+	}
+	g.Log.Debug("making the queues again, by KFD", "why", err)
+	if err := cmp.Or(g.closeQueues(), g.makeQueues(peers, rocm.ByKFD)); err != nil {
+		return err
+	}
+	_, err = g.tryQueues()
+	return err
+}
+
+// makeQueues makes the PE's queues, by a route or a later one, and shows them to its kernels.
+func (g *GPU) makeQueues(peers []Peer, route rocm.Route) error {
 	// The copy engines share the kernels' address space. Above this lie shared and private memory.
 	const globalMemoryEnd = 1 << 47
 	gpu, err := Hardware(g.Device)
@@ -59,7 +80,7 @@ func (g *GPU) startHardwareQueues(peers []Peer) error {
 		if g.HostHeap {
 			peer.DriverID = 0
 		}
-		q, err := newQueue(gpu, peer.DriverID)
+		q, err := newQueue(gpu, peer.DriverID, route)
 		if err != nil {
 			return fmt.Errorf("PE %d can make no queue to PE %d: %w", g.Me, pe, err)
 		}
@@ -67,34 +88,35 @@ func (g *GPU) startHardwareQueues(peers []Peer) error {
 		queues[pe] = abi.Queue{Ring: q.Ring, RingBytes: rocm.RingBytes, ReadPtr: q.ReadPtr, WritePtr: q.WritePtr, Doorbell: q.Doorbell}
 	}
 	g.regions, g.Context.QueueAdds = []abi.Region{{Bytes: globalMemoryEnd}}, 1
-	if err := cmp.Or(g.Device.Upload(g.current, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)), g.publishRegions()); err != nil {
-		return err
-	}
-	return g.tryQueues()
+	// The receipts of earlier queues would pass for those of the new ones.
+	receipts := Span{Device: uint64(g.local(unsafe.Offsetof(abi.Local{}.Receipts))), Len: int64(unsafe.Sizeof(abi.Local{}.Receipts))}
+	return cmp.Or(g.Fill(receipts, 0), g.Device.Upload(g.current, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)), g.publishRegions())
 }
 
-// tryQueues has a kernel send a packet to each peer, so that a queue that does not
-// work costs speed and not the job. It moves zeros between words that start as zero.
-func (g *GPU) tryQueues() error {
+// tryQueues has a kernel send packets to each peer, so that a queue that does not work costs speed
+// and not the job. It moves zeros between words that start as zero. silent is a queue that ran none.
+func (g *GPU) tryQueues() (silent *rocm.Queue, err error) {
 	const word = abi.HeapReserve - 8
 	defer g.setContext(g.Context)
-	trial := g.Context
-	trial.Threshold, trial.TimeoutNs = 1, uint64(trialTimeout.Nanoseconds())
-	g.setContext(trial)
-	for pe, q := range g.queues {
-		if q == nil {
-			continue
+	for _, limit := range trialTimeouts {
+		trial := g.Context
+		trial.Threshold, trial.TimeoutNs = 1, uint64(limit.Nanoseconds())
+		g.setContext(trial)
+		for pe, q := range g.queues {
+			if q != nil && err == nil {
+				err = g.Put(word, g.Heaps[g.Me].Slice(word, 8), pe)
+			}
 		}
-		if err := g.Put(word, g.Heaps[g.Me].Slice(word, 8), pe); err != nil {
-			return err
+		err = cmp.Or(err, g.Quiet())
+		if timeout, ok := errors.AsType[*control.TimeoutError](err); ok && timeout.Peer >= 0 {
+			silent = g.queues[timeout.Peer]
+			err = fmt.Errorf("the queue from PE %d to PE %d (on %s, by %s) ran no packet in %v", g.Me, timeout.Peer, silent.Engine, silent.Route, limit)
+		}
+		if err != nil {
+			break
 		}
 	}
-	err := g.Quiet()
-	if timeout, ok := errors.AsType[*control.TimeoutError](err); ok && timeout.Peer >= 0 {
-		q := g.queues[timeout.Peer]
-		err = fmt.Errorf("the queue from PE %d to PE %d (on %s, by %s) ran no packet in %v", g.Me, timeout.Peer, q.Engine, q.Route, trialTimeout)
-	}
-	return errors.Join(err, g.clearCounters())
+	return silent, errors.Join(err, g.clearCounters())
 }
 
 func (g *GPU) closeQueues() (err error) {

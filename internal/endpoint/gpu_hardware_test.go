@@ -4,7 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"log/slog"
+	"os"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unsafe"
@@ -25,45 +29,107 @@ func needGPU(t *testing.T, what need.Thing, vendor hip.Vendor) {
 	need.That(t, what, devices[0].Vendor == vendor)
 }
 
+// spoilQueues calls spoil with each queue that is made until the test ends, and its number from 1 on.
+func spoilQueues(t *testing.T, spoil func(number int, q *rocm.Queue) error) {
+	makeQueue, timeouts, made := newQueue, slices.Clone(trialTimeouts), 0
+	t.Cleanup(func() { newQueue, trialTimeouts = makeQueue, timeouts })
+	newQueue = func(gpu *rocm.GPU, peer uint32, first rocm.Route) (*rocm.Queue, error) {
+		q, err := makeQueue(gpu, peer, first)
+		if made++; err == nil {
+			err = spoil(made, q)
+		}
+		return q, err
+	}
+}
+
+// The emulator's clock counts its own readings, so a trial that is meant to fail must be short.
+const shortTrial = 50 * time.Microsecond
+
+// silence has a kernel ring a word beside the write pointer, and not the doorbell.
+func silence(q *rocm.Queue) {
+	q.WritePtr += 8
+	q.Doorbell, trialTimeouts[0] = q.WritePtr, shortTrial
+}
+
+// runOnce silences a queue, but rings its doorbell for the first copy and its receipt, as the driver might.
+func runOnce(t *testing.T, q *rocm.Queue) {
+	devices, err := hip.Devices()
+	require.NoError(t, err)
+	var owner Process
+	t.Cleanup(func() { require.NoError(t, owner.Close()) })
+	require.NoError(t, owner.mapNewFile("doorbell", 4096, devices[0], func(decoy Span, _ *os.File) error {
+		doorbell := *(**atomic.Uint64)(unsafe.Pointer(&q.Doorbell))
+		q.Doorbell, trialTimeouts[1] = decoy.Device, shortTrial
+		var ringer sync.WaitGroup
+		t.Cleanup(ringer.Wait)
+		ringer.Go(func() {
+			for ; t.Context().Err() == nil; time.Sleep(time.Millisecond) {
+				if cursor := shm.At[atomic.Uint64](decoy.Host).Load(); cursor >= 2*abi.SlotBytes {
+					doorbell.Store(cursor)
+					return
+				}
+			}
+		})
+		return nil
+	}))
+}
+
+func TestAQueueFromROCrThatRunsNoPacketIsMadeAgainByKFD(t *testing.T) {
+	needGPU(t, need.AMD, hip.AMD)
+	timeout := trialTimeouts[0]
+	spoilQueues(t, func(number int, q *rocm.Queue) error {
+		if trialTimeouts[0] = timeout; number == 1 {
+			q.Route = rocm.ByROCr
+			silence(q)
+		}
+		return nil
+	})
+	process := OpenJob(t, "gpu", "always", 1, 4096, 64)
+	require.Empty(t, process.WhyNoQueues)
+	require.Equal(t, rocm.ByKFD, process.Endpoints[0].(*GPU).Queues()[0].Route)
+}
+
 func TestWithoutAWorkingQueueTheJobUsesStores(t *testing.T) {
 	needGPU(t, need.AMD, hip.AMD)
-	const threshold = 4096
-	makeQueue, timeout, logger := newQueue, trialTimeout, slog.Default()
-	defer func() { newQueue, trialTimeout = makeQueue, timeout; slog.SetDefault(logger) }()
-	for says, spoil := range map[string]func(*rocm.Queue) error{
-		"PE 1 can make no queue to PE 0: none left": func(q *rocm.Queue) error { return errors.Join(errors.New("none left"), q.Close()) },
-		"ran no packet": func(q *rocm.Queue) error {
-			q.WritePtr += 8
-			q.Doorbell, trialTimeout = q.WritePtr, 50*time.Microsecond
-			return nil
-		},
+	defer slog.SetDefault(slog.Default())
+	for name, c := range map[string]struct {
+		says  string
+		spoil func(*testing.T, *rocm.Queue) error
+	}{
+		"none": {"PE 1 can make no queue to PE 0: none left", func(_ *testing.T, q *rocm.Queue) error {
+			return errors.Join(errors.New("none left"), q.Close())
+		}},
+		"silent":    {"ran no packet", func(_ *testing.T, q *rocm.Queue) error { silence(q); return nil }},
+		"runs once": {"ran no packet", func(t *testing.T, q *rocm.Queue) error { runOnce(t, q); return nil }},
 	} {
-		made := 0
-		trialTimeout = timeout
-		newQueue = func(gpu *rocm.GPU, peer uint32) (*rocm.Queue, error) {
-			q, err := makeQueue(gpu, peer)
-			if made++; err == nil && made == 3 {
-				err = spoil(q)
-			}
-			return q, err
-		}
-		var log strings.Builder
-		slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
-		process := OpenJob(t, "gpu", "always", 2, threshold, threshold)
-		require.False(t, process.UsesPackets)
-		require.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
-		require.Contains(t, log.String(), says)
+		t.Run(name, func(t *testing.T) {
+			const threshold = 4096
+			says := c.says
+			spoilQueues(t, func(number int, q *rocm.Queue) error {
+				if number != 3 {
+					return nil
+				}
+				q.Route = rocm.ByKFD // it gets no second chance
+				return c.spoil(t, q)
+			})
+			var log strings.Builder
+			slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+			process := OpenJob(t, "gpu", "always", 2, threshold, threshold)
+			require.False(t, process.UsesPackets)
+			require.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
+			require.Contains(t, log.String(), says)
 
-		// PE 0's own queues were sound.
-		g, sent, got := process.Endpoints[0].(*GPU), bytes.Repeat([]byte(says), threshold)[:threshold], make([]byte, threshold)
-		src := g.Heaps[0].Slice(abi.HeapReserve, threshold)
-		require.NoError(t, errors.Join(g.Copy(src, Span{Host: sent, Len: threshold}), g.Put(abi.HeapReserve, src, 1), g.Quiet(),
-			g.Copy(Span{Host: got, Len: threshold}, g.Heaps[1].Slice(abi.HeapReserve, threshold))))
-		require.Equal(t, sent, got)
-		traffic, err := g.Traffic()
-		require.NoError(t, err)
-		require.Equal(t, []abi.Traffic{{}, {StorePuts: 1, StoreBytes: threshold}}, traffic)
-		require.NoError(t, process.Close())
+			// PE 0's own queues were sound.
+			g, sent, got := process.Endpoints[0].(*GPU), bytes.Repeat([]byte(says), threshold)[:threshold], make([]byte, threshold)
+			src := g.Heaps[0].Slice(abi.HeapReserve, threshold)
+			require.NoError(t, errors.Join(g.Copy(src, Span{Host: sent, Len: threshold}), g.Put(abi.HeapReserve, src, 1), g.Quiet(),
+				g.Copy(Span{Host: got, Len: threshold}, g.Heaps[1].Slice(abi.HeapReserve, threshold))))
+			require.Equal(t, sent, got)
+			traffic, err := g.Traffic()
+			require.NoError(t, err)
+			require.Equal(t, []abi.Traffic{{}, {StorePuts: 1, StoreBytes: threshold}}, traffic)
+			require.NoError(t, process.Close())
+		})
 	}
 }
 

@@ -28,6 +28,9 @@ const (
 	queueReadPointer  = 15
 	queueWritePointer = 16
 
+	ringOnHost   = 0
+	ringOnDevice = 1 // it needs a large BAR
+
 	engineTypeSDMA = 1
 	priorityNormal = 1
 	doorbellSignal = -1
@@ -125,13 +128,13 @@ func (h hsa) ownerOf(address uint64) (uintptr, error) {
 }
 
 // newSDMAQueue asks ROCr for a queue. It fails on a ROCr that makes one but does not reveal its cursors' addresses.
-func (h hsa) newSDMAQueue(agent uintptr, e copyEngine) (*Queue, error) {
-	request := &hsaQueueRequest{version: 1, engineType: engineTypeSDMA, ringBytes: RingBytes, priority: priorityNormal, engine: e.id}
+func (h hsa) newSDMAQueue(agent uintptr, e copyEngine, ringPlace uint16) (*Queue, error) {
+	request := &hsaQueueRequest{version: 1, flags: ringPlace, engineType: engineTypeSDMA, ringBytes: RingBytes, priority: priorityNormal, engine: e.id}
 	if err := h.call("hsa_amd_queue_create", agent, uintptr(unsafe.Pointer(request)), 1); err != nil {
 		return nil, err
 	}
 	made := request.queue
-	q := &Queue{Ring: made.ring, Route: "hsa_amd_queue_create", undo: []func() error{func() error { return h.destroy(made) }}}
+	q := &Queue{Ring: made.ring, undo: []func() error{func() error { return h.destroy(made) }}}
 	for attribute, address := range map[uintptr]*uint64{
 		queueDoorbell: &q.Doorbell, queueReadPointer: &q.ReadPtr, queueWritePointer: &q.WritePtr,
 	} {

@@ -84,20 +84,24 @@ func request(number, bytes uintptr) uintptr {
 // kfd is the kernel driver. The kernel keeps its state by process, so this
 // descriptor works in the GPU address space that ROCr has set up.
 type kfd struct {
-	fd      int
+	ioctl   func(request uintptr, args unsafe.Pointer) error
 	version versionArgs
 }
 
-var openKFD = sync.OnceValues(func() (k *kfd, err error) {
-	k = &kfd{}
-	if k.fd, err = open(kfdPath, unix.O_RDWR); err != nil {
+var openKFD = sync.OnceValues(func() (*kfd, error) {
+	fd, err := open(kfdPath, unix.O_RDWR)
+	if err != nil {
 		return nil, err
 	}
+	k := &kfd{ioctl: func(request uintptr, args unsafe.Pointer) error {
+		_, err := libc("ioctl", uintptr(fd), request, uintptr(args))
+		return err
+	}}
 	return k, ioctl(k, "GET_VERSION", getVersion, &k.version)
 })
 
 func ioctl[T any](k *kfd, name string, number uintptr, args *T) error {
-	if _, err := libc("ioctl", uintptr(k.fd), request(number, unsafe.Sizeof(*args)), uintptr(unsafe.Pointer(args))); err != nil {
+	if err := k.ioctl(request(number, unsafe.Sizeof(*args)), unsafe.Pointer(args)); err != nil {
 		return fmt.Errorf("AMDKFD_IOC_%s: %w", name, err)
 	}
 	return nil
@@ -157,7 +161,7 @@ func (k *kfd) allocate(q *Queue, gpu uint32, bytes int, place uint32) (uint64, e
 // newSDMAQueue makes a queue whose ring is in the GPU's own memory, beside the kernel that fills it.
 func (k *kfd) newSDMAQueue(gpu uint32, doorbells *doorbellPage, e copyEngine) (_ *Queue, err error) {
 	const wholeEngine, normalPriority, cacheLine = 100, 7, 128
-	q := &Queue{Route: "KFD ioctls"}
+	q := &Queue{}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, q.Close())

@@ -3,16 +3,14 @@ package rocm
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 	"os"
 	"strconv"
 	"strings"
 )
 
 const (
-	topologyPath = "/sys/devices/virtual/kfd/kfd/topology/nodes"
-	xgmiLink     = 11
-	anyEngine    = 0xFFFFFFFF
+	nodesPath = "/devices/virtual/kfd/kfd/topology/nodes" // in sysfs
+	xgmiLink  = 11
 )
 
 // Topology is what the driver says of one GPU.
@@ -26,8 +24,8 @@ type Topology struct {
 // Link leads to another GPU.
 type Link struct {
 	XGMI bool
-	// Recommended has a bit for each copy engine that the driver recommends.
-	Recommended uint64
+	// Engine is the copy engine that its queues should have.
+	Engine uint32
 }
 
 func parseProperties(text string) map[string]uint64 {
@@ -40,9 +38,9 @@ func parseProperties(text string) map[string]uint64 {
 }
 
 // readTopology finds a GPU by its ID, since ROCr's node numbers leave out what a container hides.
-func readTopology(root string, gpu uint32) (Topology, error) {
+func readTopology(sysfs string, gpu uint32) (Topology, error) {
 	var ids []uint32
-	own := ""
+	root, own := sysfs+nodesPath, ""
 	for {
 		node := fmt.Sprintf("%s/%d", root, len(ids))
 		text, err := readFile(node + "/gpu_id")
@@ -66,42 +64,30 @@ func readTopology(root string, gpu uint32) (Topology, error) {
 		HostEngines: int(node["num_sdma_engines"]), XGMIEngines: int(node["num_sdma_xgmi_engines"]),
 		QueuesPerEngine: int(node["num_sdma_queues_per_engine"]), Links: map[uint32]Link{},
 	}
+	var links []reportedLink
 	for i := range node["io_links_count"] {
 		text, err := readFile(fmt.Sprintf("%s/io_links/%d/properties", own, i))
 		link := parseProperties(text)
 		if to := link["node_to"]; err == nil && to < uint64(len(ids)) && ids[to] != 0 {
-			t.Links[ids[to]] = Link{XGMI: link["type"] == xgmiLink, Recommended: link["recommended_sdma_engine_id_mask"]}
+			links = append(links, reportedLink{
+				peer: ids[to], xgmi: link["type"] == xgmiLink, recommended: link["recommended_sdma_engine_id_mask"],
+				socket: readSocket(sysfs, fmt.Sprintf("%s/%d", root, to)),
+			})
 		}
 	}
+	t.dealEngines(readSocket(sysfs, own), links)
 	return t, nil
 }
 
-// copyEngine is one copy engine or, with anyEngine, the driver's choice among those of a kind.
-type copyEngine struct {
-	id   uint32
-	xgmi bool
-}
-
-func (e copyEngine) String() string {
-	switch {
-	case e.id != anyEngine:
-		return fmt.Sprintf("engine %d", e.id)
-	case e.xgmi:
-		return "an xGMI engine of the driver's choice"
+// readSocket returns the place of a node's GPU on its xGMI board, or unknownSocket.
+func readSocket(sysfs, node string) int {
+	text, _ := readFile(node + "/properties")
+	properties := parseProperties(text)
+	at := properties["location_id"]
+	text, _ = readFile(fmt.Sprintf("%s/bus/pci/devices/%04x:%02x:%02x.%d/xgmi_physical_id", sysfs, properties["domain"], at>>8, at>>3&31, at&7))
+	socket, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || socket < 0 || socket >= len(nearestEngine) {
+		return unknownSocket
 	}
-	return "a host engine of the driver's choice"
-}
-
-// copyEngines lists where to try for a queue to a GPU, best first, since a copy engine may have no free queue. Copies
-// to the host or within the GPU use only the host's copy engines, as they have hung gfx950 on others.
-func (t Topology) copyEngines(peer uint32, byID bool) (list []copyEngine) {
-	link := t.Links[peer]
-	xgmi, wanted := link.XGMI && t.XGMIEngines > 0, link.Recommended
-	if !xgmi && wanted == 0 {
-		wanted = 1<<t.HostEngines - 1
-	}
-	for ; byID && wanted != 0; wanted &= wanted - 1 {
-		list = append(list, copyEngine{id: uint32(bits.TrailingZeros64(wanted))})
-	}
-	return append(list, copyEngine{anyEngine, xgmi})
+	return socket
 }
