@@ -182,7 +182,7 @@ func TestAdmitGoesOnWithoutAPEThatStalls(t *testing.T) {
 			switch pe.Rank() {
 			case silent:
 				if silent == 3 {
-					require.True(t, control.SetOf(2, 3) == Must(info.AwaitAdmission(func() {}, func() bool { return false }))(t))
+					require.True(t, control.SetOf(2, 3) == Must(info.AwaitAdmission(func() error { return nil }, func() bool { return false }))(t))
 				}
 				awaitMasked(t, pe, silent)
 				return

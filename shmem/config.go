@@ -12,6 +12,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/heap"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/build"
 	"github.com/moeshmem/moeshmem/internal/job"
 	"github.com/moeshmem/moeshmem/internal/size"
 )
@@ -58,7 +59,7 @@ const (
 )
 
 // Config describes a job. A zero field takes the value of the environment
-// variable beside it, or else the default. All but Timeout, FailStream, Devices, Logger and Rank
+// variable beside it, or else the default. All but Timeout, FailStream, Devices, Logger, Join, Invitation and Rank
 // must be the same on every PE.
 type Config struct {
 	// PEs is how many there are. Init learns it from the launcher.
@@ -89,12 +90,27 @@ type Config struct {
 	// logs to standard error. By default nothing is logged.
 	Logger *slog.Logger
 
+	// Elastic (MOESHMEM_ELASTIC) has every PE keep listening, so that a new process can take the place of one that has
+	// died. A PE that was only late can Rejoin without it. Run ignores it.
+	Elastic bool
+	// MaxPEs (MOESHMEM_MAX_PES) makes the job elastic, with room to grow to this size. The places beyond PEs start masked.
+	MaxPEs int
+	// Join (MOESHMEM_JOIN) has Init take a dead or empty place of a running elastic job, which it finds by the launcher's
+	// variables. Some PE of the job must run on this host. The PE stays masked until [PE.Rejoin].
+	Join bool
+	// Invitation (MOESHMEM_INVITATION) is Join for any host and any launcher. It is what [PE.Invitation] returned, and the
+	// place is Rank or, if the invitation is the variable's, MOESHMEM_RANK.
+	Invitation string
+
 	// AllGather lets Init start with no launcher, as PE number Rank of PEs. It is called once,
 	// or twice if the job spans machines, with the same length on every PE, and returns all payloads in rank order.
 	// It runs on Init's goroutine, so neither Timeout nor the context can end it.
 	AllGather func(mine []byte) ([][]byte, error)
 	Rank      int
 }
+
+// describeBuild is replaced by a test.
+var describeBuild = build.Describe
 
 // resolver fills in settings and keeps the first error.
 type resolver struct{ err error }
@@ -124,6 +140,27 @@ func (r *resolver) fail(format string, args ...any) {
 	r.err = cmp.Or(r.err, fmt.Errorf("shmem: "+format, args...))
 }
 
+func parseFlag(text string) (bool, error) {
+	set, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, fmt.Errorf("%q is neither true nor false: use 1 or 0", text)
+	}
+	return set, nil
+}
+
+// withJoining fills in Join and Invitation, and the Rank that goes with an invitation from the environment.
+func (c Config) withJoining() (Config, error) {
+	r := &resolver{}
+	if text := strings.TrimSpace(os.Getenv("MOESHMEM_INVITATION")); c.Invitation == "" && text != "" {
+		rank, err := strconv.Atoi(os.Getenv("MOESHMEM_RANK"))
+		if c.Invitation, c.Rank = text, rank; err != nil {
+			r.fail("MOESHMEM_RANK is %q: beside MOESHMEM_INVITATION, set it to the place to take", os.Getenv("MOESHMEM_RANK"))
+		}
+	}
+	c.Join = resolve(r, c.Join, "MOESHMEM_JOIN", false, parseFlag) || c.Invitation != ""
+	return c, r.err
+}
+
 func stderrLogger(text string) (*slog.Logger, error) {
 	var level slog.Level
 	if level.UnmarshalText([]byte(text)) != nil {
@@ -146,6 +183,8 @@ func (c Config) settings() (job.Settings, error) {
 		Threshold:  resolve(r, c.SDMAThreshold, "MOESHMEM_SDMA_THRESHOLD", 128<<10, size.Parse),
 		Timeout:    resolve(r, c.Timeout, "MOESHMEM_TIMEOUT", 30*time.Second, time.ParseDuration),
 		FailStream: c.FailStream,
+		Build:      describeBuild(),
+		Elastic:    resolve(r, c.Elastic, "MOESHMEM_ELASTIC", false, parseFlag),
 		Devices:    c.Devices,
 		Split:      resolve(r, c.Split, "MOESHMEM_SPLIT", 1, strconv.Atoi),
 		Machine:    strings.TrimSpace(os.Getenv("MOESHMEM_MACHINE")),
@@ -160,9 +199,12 @@ func (c Config) settings() (job.Settings, error) {
 			s.Devices = append(s.Devices, ordinal)
 		}
 	}
+	places := resolve(r, c.MaxPEs, "MOESHMEM_MAX_PES", 0, strconv.Atoi)
 	switch {
-	case s.PEs < 1 || s.PEs > MaxPEs:
+	case !c.Join && (s.PEs < 1 || s.PEs > MaxPEs):
 		r.fail("there are %d PEs: use 1 to %d", s.PEs, MaxPEs)
+	case places != 0 && (places < max(s.PEs, 1) || places > MaxPEs):
+		r.fail("Config.MaxPEs (MOESHMEM_MAX_PES) is %d: use %d to %d", places, max(s.PEs, 1), MaxPEs)
 	case s.Split < 0:
 		r.fail("Config.Split (MOESHMEM_SPLIT) is %d: use a positive number of machines", s.Split)
 	case s.HeapBytes < 0 || s.HeapBytes > maxHeapBytes:
@@ -173,5 +215,6 @@ func (c Config) settings() (job.Settings, error) {
 		r.fail("Config.Timeout (MOESHMEM_TIMEOUT) is %v: use a positive time", s.Timeout)
 	}
 	s.HeapBytes, s.Timeout = size.RoundUp(s.HeapBytes, heap.MinAlign), min(s.Timeout, maxTimeout)
+	s.PEs, s.Elastic = cmp.Or(places, s.PEs), s.Elastic || places != 0 || c.Join
 	return s, r.err
 }

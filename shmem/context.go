@@ -77,12 +77,12 @@ func (o *origin) Quiet() error {
 
 func (o *origin) complete() error {
 	if o.isPE {
-		return o.pe.guard(func() error { return o.issuer.Complete(endpoint.Everyone()) })
+		return o.pe.guardUnlessAlone(func() error { return o.issuer.Complete(endpoint.Everyone()) })
 	}
 	o.quieting.Lock()
 	defer o.quieting.Unlock()
 	queues := o.queues.Take()
-	err := o.pe.guard(func() error { return o.issuer.Complete(queues) })
+	err := o.pe.guardUnlessAlone(func() error { return o.issuer.Complete(queues) })
 	if err != nil {
 		o.queues.AddAll(queues)
 	}

@@ -2,6 +2,7 @@ package shmem
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -85,7 +86,7 @@ func (pe *PE) Admit(pes ...int) (admitted []int, err error) {
 			pe.info.Log.Warn("admitted", "pe", pe.Rank(), "joiners", admitted, "masked", pe.Masked())
 		}
 		if missing := control.Members(control.Common(named, pe.info.Membership().Excluded)); len(missing) > 0 {
-			awaited := fmt.Sprintf("PEs %v to Rejoin", missing)
+			awaited := fmt.Sprintf("PEs %v to Rejoin, which they have not done or were refused", missing)
 			return cmp.Or(err, error(&TimeoutError{PE: pe.Rank(), Peer: missing[0], Awaited: awaited, After: pe.info.Timeout}))
 		}
 		return err
@@ -98,6 +99,19 @@ func (pe *PE) Admit(pes ...int) (admitted []int, err error) {
 // communicators as the others, or it is refused and stays masked. On a PE that is not masked, Rejoin does nothing.
 func (pe *PE) Rejoin() error {
 	return pe.whileOpen(func() error { return endpoint.Rejoin(pe.endpoint) })
+}
+
+// Invitation returns the Config.Invitation by which a new process joins this job from any host. It holds the addresses
+// of the PEs that are live now, and it is a secret: whoever has it can join.
+func (pe *PE) Invitation() (invitation string, err error) {
+	if pe.info.Joiners == nil {
+		return "", errors.New("shmem: no process can join this job: open it with Init and Config.Elastic (MOESHMEM_ELASTIC)")
+	}
+	err = pe.whileOpen(func() error {
+		invitation = pe.info.Joiners.Invitation()
+		return nil
+	})
+	return invitation, err
 }
 
 func (pe *PE) setOf(pes []int) (abi.PESet, error) {

@@ -67,7 +67,7 @@ func newPE(own endpoint.Endpoint) *PE {
 // Rank returns this PE's number, from 0.
 func (pe *PE) Rank() int { return pe.info.Me }
 
-// Size returns the number of PEs.
+// Size returns the number of PEs, with those that are masked and the places that are still empty.
 func (pe *PE) Size() int { return pe.info.PEs }
 
 // Backend returns CPU or GPU, and a phrase that says why.
@@ -128,7 +128,7 @@ func (pe *PE) collective(call string) error {
 		_ = pe.Refuse() // if the others do not come, the next call says so
 		return err
 	}
-	return pe.guard(func() error { return pe.info.Agree(call) })
+	return pe.guardUnlessAlone(func() error { return pe.info.Agree(call) })
 }
 
 // guard runs an operation that involves other PEs. It fails if this PE is excluded, before or during the operation.
@@ -140,6 +140,14 @@ func (pe *PE) guard(operation func() error) error {
 		err := operation()
 		return cmp.Or(pe.info.Excluded(), err)
 	})
+}
+
+// guardUnlessAlone is guard for an operation that a joiner can do by itself before it is admitted.
+func (pe *PE) guardUnlessAlone(operation func() error) error {
+	if pe.info.Alone() {
+		return pe.whileOpen(operation)
+	}
+	return pe.guard(operation)
 }
 
 // whileOpen runs an operation, and keeps the PE's memory alive during it even if another goroutine closes the PE.

@@ -17,7 +17,6 @@ import (
 	"sync"
 
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
-	"github.com/moeshmem/moeshmem/internal/build"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/job"
 )
@@ -28,6 +27,9 @@ func Run(ctx context.Context, config Config, body func(pe *PE) error) error {
 	settings, err := config.settings()
 	if err != nil {
 		return err
+	}
+	if config.Join || config.Invitation != "" || settings.PEs != config.PEs {
+		return errors.New("shmem: only processes join a job: call Init, or leave out Config.Join, Config.Invitation and Config.MaxPEs (MOESHMEM_MAX_PES)")
 	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("%w: %w", ErrAborted, context.Cause(ctx))
@@ -76,7 +78,55 @@ var ErrNotLaunched = errors.New("shmem: this process is not part of a job")
 // mpirun or Slurm's srun; a launcher of your own sets MOESHMEM_RANK,
 // MOESHMEM_PES and MOESHMEM_JOB. Across machines, MOESHMEM_ADDRESS names that of
 // PE 0 where the launcher does not. ctx covers the PE's whole life, up to Close.
+//
+// With Config.Join or Config.Invitation it takes a place of a job that is already running, and no other PE waits for it.
+// The PE is masked, and alone. It makes the same buffers, exchanges and communicators as the others have, and gets their
+// offsets. It may warm up and capture graphs, and then calls [PE.Rejoin].
 func Init(ctx context.Context, config Config) (*PE, error) {
+	config, err := config.withJoining()
+	if err != nil {
+		return nil, err
+	}
+	open := openWithOthers
+	if config.Join {
+		open = openAsJoiner
+	}
+	process, err := open(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	pe := newPE(process.Endpoints[0])
+	pe.stop = context.AfterFunc(ctx, func() { pe.abort(context.Cause(ctx)) })
+	return pe, nil
+}
+
+func openAsJoiner(ctx context.Context, config Config) (*endpoint.Process, error) {
+	config.PEs = 0 // the job knows its size
+	settings, err := config.settings()
+	if err != nil {
+		return nil, err
+	}
+	var running *bootstrap.Running
+	switch {
+	case config.AllGather != nil:
+		err = errors.New("shmem: a joiner starts alone: leave out Config.AllGather, and give Config.Invitation and Config.Rank")
+	case config.Invitation != "":
+		running, err = bootstrap.ParseInvitation(config.Invitation, settings.Machine)
+	default:
+		var identity bootstrap.Identity
+		identity, err = identify(config)
+		running, config.Rank = bootstrap.RunningJob(identity, settings.Machine), identity.Rank
+	}
+	if err != nil {
+		return nil, err
+	}
+	if config.Rank < 0 || config.Rank >= MaxPEs {
+		return nil, fmt.Errorf("shmem: the joiner's rank is %d: give the place to take, from 0 to %d", config.Rank, MaxPEs-1)
+	}
+	return job.Join(ctx, settings, running, config.Rank)
+}
+
+func openWithOthers(ctx context.Context, config Config) (*endpoint.Process, error) {
 	identity, err := identify(config)
 	if err != nil {
 		return nil, err
@@ -95,17 +145,14 @@ func Init(ctx context.Context, config Config) (*PE, error) {
 		return nil, err
 	}
 	defer func() { _ = group.Close() }()
-	if err := group.Agree(ctx, "runs "+build.Describe(), "use one build of moeshmem on all ranks"); err != nil {
+	if err := group.Agree(ctx, "runs "+settings.Build, "use one build of moeshmem on all ranks"); err != nil {
 		return nil, err
 	}
 	process, err := job.Open(ctx, settings, &job.Launch{Identity: identity, Group: group})
 	if err != nil {
 		group.Abandon(err)
-		return nil, err
 	}
-	pe := newPE(process.Endpoints[0])
-	pe.stop = context.AfterFunc(ctx, func() { pe.abort(context.Cause(ctx)) })
-	return pe, nil
+	return process, err
 }
 
 func identify(config Config) (bootstrap.Identity, error) {

@@ -1,6 +1,7 @@
 // Package bootstrap lets the processes of a job, one PE each, find each other and exchange small
 // messages and, on one host, open files. A Group serves start-up, and passes everything through rank 0.
 // A Mesh serves the running job, and relays nothing. All ranks must make the same calls in the same order.
+// Running lets a new process find an elastic job.
 package bootstrap
 
 import (

@@ -5,14 +5,28 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 )
 
 // Mesh links one rank to others directly, for short messages while the job runs. No rank
-// relays, so losing one, or a machine, cuts off nobody else.
+// relays, so losing one, or a machine, cuts off nobody else. The zero Mesh has no links.
 type Mesh struct {
-	links   []link // by rank, nil where there is none
+	// Ended is called once a rank has no link left. Set it before Listen.
+	Ended func(rank int)
+
+	links   []link // by rank, from Connect until Listen
+	receive func(from int, message []byte) bool
 	readers sync.WaitGroup
+
+	mu sync.Mutex
+	// open has each rank's links. Two ranks that dial each other at once have two: each end reads both, and sends on its first.
+	open [maxRanks][]*openLink
+}
+
+type openLink struct {
+	link
+	ended chan struct{} // closed once its last message has been received
 }
 
 // Connect links every pair of ranks that are remote from each other. All ranks call it.
@@ -20,7 +34,7 @@ func (g *Group) Connect(ctx context.Context, remote func(rank int) bool) (_ *Mes
 	j := joiner{hello: newHello(Identity{Rank: g.rank, Size: g.size, Job: g.secret})}
 	own, root := g.hosts()
 	transport := newTCPTransport(g.secret)
-	if transport.listener, err = (&net.ListenConfig{KeepAlive: noProbes}).Listen(ctx, "tcp", net.JoinHostPort(own, "0")); err != nil {
+	if transport.listener, err = listenOnAnyPort(own); err != nil {
 		return nil, fmt.Errorf("bootstrap: rank %d cannot listen for the other machines: %w", g.rank, err)
 	}
 	j.transport = transport
@@ -59,10 +73,6 @@ func (g *Group) hosts() (own, root string) {
 	transport, remote := g.transport.(tcpTransport)
 	if !remote {
 		return loopback, loopback
-	}
-	hostOf := func(address string) string {
-		host, _, _ := net.SplitHostPort(address)
-		return host
 	}
 	if g.rank != 0 {
 		conn := g.links[0].(*tcpLink).conn
@@ -134,26 +144,66 @@ func (mesh *Mesh) admit(ctx context.Context, g *Group, incoming *acceptor, remot
 
 // Listen calls receive with each message, in each sender's order, until Close or until it returns false for that sender.
 func (mesh *Mesh) Listen(receive func(from int, message []byte) bool) {
+	mesh.receive = receive
 	for rank, l := range mesh.links {
-		if l == nil {
-			continue
+		if l != nil {
+			mesh.Adopt(&Conn{Rank: rank, link: l})
 		}
-		mesh.readers.Go(func() {
-			for {
-				if p, err := l.receive(); err != nil || p.kind != kindEntry || !receive(rank, p.data) {
-					return
-				}
+	}
+	mesh.links = nil
+}
+
+// Adopt makes a connection a link. It follows Listen.
+func (mesh *Mesh) Adopt(conn *Conn) {
+	rank, l := conn.Rank, &openLink{conn.link, make(chan struct{})}
+	conn.link = nil
+	mesh.mu.Lock()
+	defer mesh.mu.Unlock()
+	mesh.open[rank] = append(slices.Clip(mesh.open[rank]), l)
+	mesh.readers.Go(func() {
+		defer close(l.ended)
+		for {
+			if p, err := l.receive(); err != nil || p.kind != kindEntry || !mesh.receive(rank, p.data) {
+				break
 			}
-		})
+		}
+		l.close()
+		mesh.mu.Lock()
+		defer mesh.mu.Unlock()
+		mesh.open[rank] = slices.DeleteFunc(slices.Clone(mesh.open[rank]), func(other *openLink) bool { return other == l })
+		if len(mesh.open[rank]) == 0 && mesh.Ended != nil {
+			mesh.Ended(rank)
+		}
+	})
+}
+
+// linksTo returns a list that never changes.
+func (mesh *Mesh) linksTo(rank int) []*openLink {
+	mesh.mu.Lock()
+	defer mesh.mu.Unlock()
+	return mesh.open[rank]
+}
+
+// Linked says whether a rank has a link that has not ended.
+func (mesh *Mesh) Linked(rank int) bool { return len(mesh.linksTo(rank)) > 0 }
+
+// Cut ends the links to a rank. Nothing that came over them is received after it returns.
+func (mesh *Mesh) Cut(rank int) {
+	for _, l := range mesh.linksTo(rank) {
+		l.close()
+		<-l.ended
 	}
 }
 
 // Send hands a message to the operating system for every linked rank that wants it. A rank that
 // never gets it is not reported: whoever waits for its answer has a deadline.
 func (mesh *Mesh) Send(message []byte, wants func(rank int) bool) {
-	for rank, l := range mesh.links {
-		if l != nil && wants(rank) {
-			l.notify(kindEntry, string(message))
+	mesh.mu.Lock()
+	open := mesh.open
+	mesh.mu.Unlock()
+	for rank, links := range &open {
+		if len(links) > 0 && wants(rank) {
+			links[0].notify(kindEntry, string(message))
 		}
 	}
 }
@@ -161,6 +211,9 @@ func (mesh *Mesh) Send(message []byte, wants func(rank int) bool) {
 // Close ends the links, and waits for Listen's calls. It never fails.
 func (mesh *Mesh) Close() error {
 	closeAll(mesh.links)
+	for rank := range maxRanks {
+		mesh.Cut(rank)
+	}
 	mesh.readers.Wait()
 	return nil
 }

@@ -35,6 +35,8 @@ type tcpTransport struct {
 	addresses []string // host:port; all lead to the one listener, if anywhere
 	listener  net.Listener
 	config    *tls.Config
+	keyDigest [sha256.Size]byte
+	once      bool // reach does not keep trying
 	// wrongTokens counts the connections that had another token.
 	wrongTokens *atomic.Int32
 }
@@ -45,19 +47,36 @@ func newTCPTransport(token string, addresses ...string) tcpTransport {
 	public := key.Public().(ed25519.PublicKey)
 	blank := &x509.Certificate{SerialNumber: big.NewInt(1)}
 	certificate, _ := x509.CreateCertificate(nil, blank, blank, public, key) // fails only on a bad template
-	return tcpTransport{addresses: addresses, wrongTokens: new(atomic.Int32), config: &tls.Config{
+	return tcpTransport{addresses: addresses, keyDigest: sha256.Sum256(public), wrongTokens: new(atomic.Int32), config: &tls.Config{
 		MinVersion:             tls.VersionTLS13,
 		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
 		ClientAuth:             tls.RequireAnyClientCert,
 		SessionTicketsDisabled: true,
 		InsecureSkipVerify:     true, // no authority vouches for the key: it is compared below
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return errOtherToken
+			var theirs ed25519.PublicKey
+			if len(state.PeerCertificates) > 0 {
+				theirs, _ = state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
+			}
+			if !public.Equal(theirs) {
+				return fmt.Errorf("%w (its fingerprint is %s, and this process's %s)",
+					errOtherToken, fingerprint(sha256.Sum256(theirs)), fingerprint(sha256.Sum256(public)))
 			}
 			return nil
 		},
 	}}
+}
+
+// fingerprint tells tokens apart in errors. It shows less than the public key that it is made from.
+func fingerprint(keyDigest [sha256.Size]byte) string { return fmt.Sprintf("%x", keyDigest[:4]) }
+
+func hostOf(address string) string {
+	host, _, _ := net.SplitHostPort(address)
+	return host
+}
+
+func listenOnAnyPort(host string) (net.Listener, error) {
+	return (&net.ListenConfig{KeepAlive: noProbes}).Listen(context.Background(), "tcp", net.JoinHostPort(host, "0"))
 }
 
 // boundHost returns where to listen for those who dial host. A name may lead elsewhere from
@@ -105,13 +124,13 @@ func (v tcpTransport) reach(ctx context.Context) (link, error) {
 	}
 	var reached link
 	var reasons []string
-	foreign := 0
+	var foreign []error
 	for range v.addresses {
 		switch a := <-attempts; {
 		case a.err != nil:
 			reasons = append(reasons, a.err.Error())
 			if errors.Is(a.err, errOtherToken) {
-				foreign++
+				foreign = append(foreign, a.err)
 			}
 		case reached == nil:
 			reached = a.link
@@ -124,9 +143,9 @@ func (v tcpTransport) reach(ctx context.Context) (link, error) {
 	switch {
 	case reached != nil:
 		return reached, nil
-	case foreign == len(v.addresses):
+	case len(foreign) == len(v.addresses):
 		return nil, fmt.Errorf("a process listens at %s, but %w: give all ranks the same %s, or if it is another job's, another port in %s",
-			where, errOtherToken, jobVariable, addressVariable)
+			where, foreign[0], jobVariable, addressVariable)
 	}
 	return nil, fmt.Errorf("nobody answers at %s: check that the rank runs there, that %s names its machine, and that no firewall is between (%s)",
 		where, addressVariable, strings.Join(reasons, "; "))
@@ -143,7 +162,7 @@ func (v tcpTransport) dial(ctx context.Context, address string) (*tcpLink, error
 		if reason == nil || ctx.Err() == nil {
 			reason = err
 		}
-		if errors.Is(err, errOtherToken) || !pause(ctx, redialInterval) {
+		if v.once || errors.Is(err, errOtherToken) || !pause(ctx, redialInterval) {
 			return nil, reason
 		}
 	}

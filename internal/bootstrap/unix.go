@@ -31,6 +31,15 @@ func newUnixTransport(h hello, earlierJoins int) unixTransport {
 
 func (v unixTransport) listen() (net.Listener, error) { return net.Listen(network, v.address.Name) }
 
+// dial tries once.
+func (v unixTransport) dial() (link, error) {
+	conn, err := net.DialUnix(network, nil, v.address)
+	if err != nil {
+		return nil, err
+	}
+	return v.adopt(conn)
+}
+
 func (v unixTransport) reach(ctx context.Context) (link, error) {
 	for {
 		conn, err := net.DialUnix(network, nil, v.address)

@@ -69,11 +69,7 @@ func (b *block) admit(w welcome, readmitted abi.PESet) {
 // receiveWelcome takes a remote PE's welcome. A machine that has survivors believes only those that it has not excluded.
 // One without any has missed news, so it believes any PE, and takes the whole set from it.
 func (pl *Plane) receiveWelcome(from int, w welcome) {
-	excluded, survivors := pl.block.excluded.load(), false
-	for i := range pl.remote.home.Count {
-		survivors = survivors || !excluded.Has(pl.remote.home.First+i)
-	}
-	if !survivors {
+	if excluded := pl.block.excluded.load(); Empty(Without(pl.remote.home.Set(), excluded)) {
 		pl.block.admit(w, Without(excluded, w.Excluded))
 	} else if !excluded.Has(from) {
 		pl.block.admit(w, w.Admitted)
@@ -92,8 +88,8 @@ func (p *PE) Joining() (set abi.PESet) {
 
 // Elastically runs collective calls that do not fail on an overdue PE, but exclude it.
 func (p *PE) Elastically(calls func() error) error {
+	defer func(before bool) { p.elastic = before }(p.elastic)
 	p.elastic = true
-	defer func() { p.elastic = false }()
 	return calls()
 }
 
@@ -140,6 +136,10 @@ func (p *PE) Admit(named abi.PESet) (admitted abi.PESet, err error) {
 	next := Membership{Generation: p.Membership().Generation + 1}
 	w := welcome{next.FirstCount() + p.sequence%2, Without(p.Membership().Excluded, admitted), admitted}
 	p.block.admit(w, admitted)
+	// A joiner has dialled only live PEs. Those that come back later, or with it, must know where to find it.
+	for _, pe := range Members(Common(admitted, p.Home.Set())) {
+		p.ShareContact(pe)
+	}
 	p.remote.send(header{Kind: kindWelcome, Number: w.Sequence, Excluded: w.Excluded}, shm.BytesOf(&w.Admitted), AnyPE)
 	p.enter(w)
 	p.wakeAll()
@@ -173,19 +173,23 @@ func (p *PE) enter(w welcome) {
 	p.slot(p.Me).maskRound.Store(w.generation()) // pairs with the load in hasJoinedMask
 	p.membership.Store(&Membership{Excluded: w.Excluded, Generation: w.generation()})
 	p.sequence, p.masking, p.outOfStep = w.Sequence, false, nil
-	p.away.Store(false) // pairs with the load in Excluded
+	p.slot(p.Me).alone.Store(false)
+	p.alone.Store(false) // pairs with the load in Alone
+	p.away.Store(false)  // pairs with the load in Excluded
 }
 
 // AwaitAdmission has an excluded PE ask to be admitted, until it is or expired holds. It then enters the new generation,
 // and returns all who were admitted with it. It calls prepare before each time that it asks.
-func (p *PE) AwaitAdmission(prepare func(), expired func() bool) (admitted abi.PESet, err error) {
+func (p *PE) AwaitAdmission(prepare func() error, expired func() bool) (admitted abi.PESet, err error) {
 	const askPeriod = 20 * time.Millisecond
 	p.asking.Store(true) // pairs with the load in declineLateAdmission
 	defer p.asking.Store(false)
 	p.away.Store(true) // pairs with the load in Excluded
 	defer p.ask(0)
 	for {
-		prepare()
+		if err := prepare(); err != nil {
+			return admitted, err
+		}
 		// A PE that was excluded again before it saw its welcome must ask anew, so the request is repeated.
 		p.ask(p.block.admissions.begun.Load() + 1)
 		var w welcome

@@ -11,6 +11,7 @@ package control
 import (
 	"errors"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,7 @@ type block struct {
 	excluded   AtomicSet
 	reason     descriptor // of the abort
 	admissions admissions
+	contacts   [abi.MaxPEs]sharedContact
 	slots      [abi.MaxPEs]rankSlot
 	liveness   [abi.MaxPEs]abi.Liveness
 }
@@ -44,6 +46,14 @@ type Machine struct{ First, Count int }
 // Has says whether pe is on the machine.
 func (m Machine) Has(pe int) bool { return m.First <= pe && pe < m.First+m.Count }
 
+// Set returns the machine's PEs.
+func (m Machine) Set() (set abi.PESet) {
+	for i := range m.Count {
+		set.Add(m.First + i)
+	}
+	return set
+}
+
 // Plane is the state that the PEs of one process share. It works once Attach has been called.
 type Plane struct {
 	Machines []Machine // in the order of their PEs
@@ -54,6 +64,7 @@ type Plane struct {
 
 	block  *block
 	remote *remotePEs // nil unless some PEs are in processes on other machines
+	places *os.File   // the file of the block, if the job is elastic: see HoldPlace
 	cause  atomic.Pointer[error]
 
 	mu       sync.Mutex
@@ -118,7 +129,13 @@ type PE struct {
 
 	// away is set from when an excluded PE first asks to be admitted until it is back. asking is set while it waits for that.
 	away, asking atomic.Bool
-	skipping     skipping
+	// alone is set until a new process is first admitted. Meanwhile it leaves its rank slot as its predecessor did.
+	alone     atomic.Bool
+	aloneText string // what it gave to its last rendezvous
+
+	agreements uint64    // counts the calls of Agree
+	agreed     [2]string // the last two of those
+	skipping   skipping
 }
 
 // DataPlane is what a PE's control plane needs from the layer that moves its data.

@@ -110,9 +110,9 @@ func FuzzControlMessages(f *testing.F) {
 		pl := &Plane{block: new(block), remote: &remotePEs{home: Machine{0, 1}, slots: make([]remoteSlot, 2)}}
 		aborted := false
 		for _, message := range [][]byte{first, second} {
-			wellFormed := len(message) >= binary.Size(header{}) && message[0] >= kindArrival && message[0] <= kindWelcome
+			wellFormed := len(message) >= binary.Size(header{}) && message[0] >= kindArrival && message[0] <= kindContact
 			aborted = aborted || wellFormed && message[0] == kindAbort && !pl.block.excluded.has(1)
-			if valid := pl.receive(1, message); !wellFormed || message[0] != kindWelcome {
+			if valid := pl.receive(1, message); !wellFormed || message[0] < kindWelcome {
 				require.Equal(t, wellFormed, valid)
 			}
 			require.Equal(t, aborted, pl.Aborted() != nil)

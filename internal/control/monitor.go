@@ -33,6 +33,7 @@ type monitor struct {
 	clock   time.Duration
 
 	// exits has a descriptor for each PE of the machine, which becomes ready as its process ends.
+	// An elastic job has locks in their place.
 	exits  []unix.PollFd
 	diedAt map[int]time.Duration // by index in exits
 
@@ -95,7 +96,7 @@ func (m *monitor) advance(period time.Duration) {
 				lost &^= 1 << i
 			}
 			var ended uint64
-			if p.block.excluded.has(pe) {
+			if p.block.excluded.has(pe) && !p.block.slots[pe].alone.Load() {
 				ended = 1
 			}
 			if dead>>i&1 != 0 {
@@ -127,7 +128,17 @@ func (m *monitor) advance(period time.Duration) {
 // deadPeers has a bit for each PE of the machine whose process ended some time ago. The delay spares
 // the last call of a program that exits without Close, which one PE may finish before another.
 func (m *monitor) deadPeers() (dead uint64) {
-	if len(m.exits) > 1 {
+	if len(m.pes) == 1 && m.pes[0].places != nil {
+		p := m.pes[0]
+		for i := range p.Home.Count {
+			if _, died := m.diedAt[i]; !p.isVacant(p.Home.First + i) {
+				delete(m.diedAt, i)
+			} else if !died {
+				m.diedAt[i] = m.clock
+				p.slot(p.Home.First + i).request.Store(0) // pairs with the load in Joining
+			}
+		}
+	} else if len(m.exits) > 1 {
 		if ready, err := unix.Poll(m.exits, 0); err == nil && ready > 0 {
 			for i := range m.exits {
 				if m.exits[i].Revents != 0 {

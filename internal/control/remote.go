@@ -28,7 +28,7 @@ type header struct {
 	Kind     uint8
 	Number   uint64 // of the rendezvous, the round of Mask, the heartbeat, the generation or the request
 	Excluded abi.PESet
-	Missed   int32 // whom a PE that gave up was waiting for
+	PE       int32 // whom a PE that gave up was waiting for, or whose contact it is
 }
 
 const (
@@ -40,16 +40,23 @@ const (
 	kindExcluded
 	kindRequest
 	kindWelcome
+	kindContact
 )
 
 // ConnectRemote opens the control connections of a PE that is alone in its process.
 func (p *PE) ConnectRemote(ctx context.Context, group *bootstrap.Group) (disconnect func() error, err error) {
-	remote := &remotePEs{home: p.Home, slots: make([]remoteSlot, p.PEs)}
-	if remote.mesh, err = group.Connect(ctx, remote.has); err != nil {
+	mesh, err := group.Connect(ctx, func(pe int) bool { return !p.Near(pe) })
+	if err != nil {
 		return nil, err
 	}
-	p.remote = remote
-	remote.mesh.Listen(func(from int, message []byte) bool {
+	return p.UseMesh(mesh), nil
+}
+
+// UseMesh has the PE send and receive its control messages over a mesh.
+func (p *PE) UseMesh(mesh *bootstrap.Mesh) (disconnect func() error) {
+	p.remote = &remotePEs{mesh: mesh, home: p.Home, slots: make([]remoteSlot, p.PEs)}
+	mesh.Ended = func(pe int) { p.slot(pe).request.Store(0) } // pairs with the load in Joining
+	mesh.Listen(func(from int, message []byte) bool {
 		valid := p.receive(from, message)
 		if !valid {
 			p.Log.Warn("a PE sent a malformed message, so its later ones are ignored", "pe", p.Me, "from", from)
@@ -57,8 +64,11 @@ func (p *PE) ConnectRemote(ctx context.Context, group *bootstrap.Group) (disconn
 		p.Wake(p.Me)
 		return valid
 	})
-	return remote.mesh.Close, nil
+	return mesh.Close
 }
+
+// Mesh returns the PE's control connections. It must have some remote PEs.
+func (p *PE) Mesh() *bootstrap.Mesh { return p.remote.mesh }
 
 func (r *remotePEs) has(pe int) bool { return r != nil && !r.home.Has(pe) }
 
@@ -66,7 +76,7 @@ func (r *remotePEs) has(pe int) bool { return r != nil && !r.home.Has(pe) }
 func (pl *Plane) receive(from int, message []byte) (valid bool) {
 	var h header
 	length, err := binary.Decode(message, binary.LittleEndian, &h)
-	if err != nil || h.Missed < nobody || int(h.Missed) >= len(pl.remote.slots) {
+	if err != nil || h.PE < nobody || int(h.PE) >= len(pl.remote.slots) {
 		return false
 	}
 	switch slot, text := &pl.remote.slots[from], string(message[length:]); h.Kind {
@@ -76,7 +86,7 @@ func (pl *Plane) receive(from int, message []byte) (valid bool) {
 		slot.known[h.Number%2] = h.Excluded
 		slot.arrived.Store(h.Number) // pairs with the load in hasArrived
 	case kindGaveUp:
-		slot.missed.Store(h.Missed)
+		slot.missed.Store(h.PE)
 		slot.gaveUp.Store(h.Number) // pairs with the load in hasGivenUp
 	case kindMask:
 		if pl.block.excluded.addUnlessHas(from, h.Excluded) {
@@ -95,6 +105,13 @@ func (pl *Plane) receive(from int, message []byte) (valid bool) {
 			return false
 		}
 		pl.receiveWelcome(from, w)
+	case kindContact:
+		c := Contact{Since: h.Number}
+		if h.PE == nobody || copy(shm.BytesOf(&c.MachineSince), text) != len(shm.BytesOf(&c.MachineSince)) {
+			return false
+		}
+		c.Addresses = text[len(shm.BytesOf(&c.MachineSince)):]
+		pl.NoteContact(int(h.PE), c)
 	case kindAbort:
 		pl.abort(from, errors.New(text))
 	default:

@@ -27,8 +27,10 @@ type rankSlot struct {
 	gaveUp      atomic.Uint64 // the last rendezvous in which it timed out
 	heartbeats  atomic.Uint64 // grows while it has a long elastic wait
 	missed      atomic.Int32  // the PE that it was then waiting for
+	pid         atomic.Int32  // of the process that has the place, in an elastic job
+	alone       atomic.Bool   // see PE.alone
 	hasDeferred [2]bool       // by parity, like calls
-	_           [18]byte
+	_           [10]byte
 }
 
 // slot returns the rank slot of pe. A remote PE's holds as much as has arrived.
@@ -58,7 +60,12 @@ func (d *descriptor) write(text string) {
 func (d *descriptor) bytes() []byte { return d.text[:min(int(d.length), len(d.text))] }
 
 // published returns what pe gave to the rendezvous that this PE has just passed.
-func (p *PE) published(pe int) []byte { return p.slot(pe).calls[p.sequence%2].bytes() }
+func (p *PE) published(pe int) []byte {
+	if p.Alone() {
+		return []byte(p.aloneText)
+	}
+	return p.slot(pe).calls[p.sequence%2].bytes()
+}
 
 // Present yields the PEs that took part in the rendezvous that this PE has just passed.
 func (p *PE) Present() iter.Seq[int] {
@@ -90,6 +97,7 @@ func (p *PE) mismatch(a, b int) error {
 
 // Agree waits for every PE to describe its call, and fails on all of them unless all are equal.
 func (p *PE) Agree(call string) error {
+	p.agreements, p.agreed = p.agreements+1, [2]string{p.agreed[1], call}
 	if err := p.rendezvous(call); err != nil {
 		return err
 	}
@@ -109,6 +117,9 @@ func (p *PE) Agree(call string) error {
 	// The second rendezvous keeps every PE here until the deferred calls are over.
 	return cmp.Or(p.RunDeferred(), p.rendezvous(call))
 }
+
+// Agreements counts this PE's calls of Agree, and returns the one before the last.
+func (p *PE) Agreements() (count uint64, previous string) { return p.agreements, p.agreed[0] }
 
 // FirstFailure shares how a step went on each PE, and gives all of them the first error.
 func (p *PE) FirstFailure(mine error) error {
@@ -183,6 +194,10 @@ func (p *PE) InStep() bool { return cmp.Or(p.Aborted(), p.outOfStep, p.Excluded(
 // PEs learn of an exclusion at different moments. So each publishes the set that it knows too, and all take the union
 // as their next Membership. A PE that is excluded during the wait is in the sets of the next rendezvous.
 func (p *PE) rendezvous(text string) error {
+	if p.Alone() {
+		p.sequence, p.aloneText, p.present = p.sequence+1, text, SetOf(p.Me)
+		return p.Aborted()
+	}
 	if p.outOfStep = cmp.Or(p.Excluded(), p.outOfStep, p.Aborted()); p.outOfStep != nil {
 		return p.outOfStep
 	}
@@ -319,7 +334,7 @@ func (p *PE) giveUp(missed int) {
 	own.missed.Store(int32(missed))
 	own.gaveUp.Store(p.sequence) // pairs with the load in hasGivenUp
 	p.wakeAll()
-	p.remote.send(header{Kind: kindGaveUp, Number: p.sequence, Missed: int32(missed)}, nil, AnyPE)
+	p.remote.send(header{Kind: kindGaveUp, Number: p.sequence, PE: int32(missed)}, nil, AnyPE)
 }
 
 // stalledInRendezvous is the error for a PE that did not arrive. It is given nobody if all the absent are in Mask.

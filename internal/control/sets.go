@@ -48,12 +48,7 @@ func Common(a, b abi.PESet) abi.PESet { return Without(a, Without(a, b)) }
 func Empty(set abi.PESet) bool { return set == abi.PESet{} }
 
 // everyone returns the set of the job's PEs.
-func (p *PE) everyone() (set abi.PESet) {
-	for pe := range p.PEs {
-		set.Add(pe)
-	}
-	return set
-}
+func (p *PE) everyone() abi.PESet { return Machine{Count: p.PEs}.Set() }
 
 // AtomicSet is an abi.PESet that goroutines or processes share. Each word is atomic and the whole is not, so a
 // reader may see half an update, and the rest later.

@@ -12,6 +12,34 @@ import (
 	"github.com/moeshmem/moeshmem/internal/control"
 )
 
+// Joiners is the part of a PE that lets new processes join its job.
+type Joiners interface {
+	// Invitation returns a text that leads a joiner to the job.
+	Invitation() string
+	// Link starts to make the control connections that this PE lacks to live PEs, and returns those PEs. It waits for
+	// nothing. Its error is the refusal of an earlier attempt.
+	Link() (unlinked abi.PESet, refusal error)
+}
+
+func (p *PE) link() (unlinked abi.PESet, refusal error) {
+	if p.Joiners == nil {
+		return unlinked, nil
+	}
+	return p.Joiners.Link()
+}
+
+// awaitLinks makes the control connections between PEs that are admitted together.
+func (p *PE) awaitLinks(joiners abi.PESet) error {
+	var unlinked abi.PESet
+	if !joiners.Has(p.Me) || p.AwaitNeeding(control.NoPE, p.Timeout, func() bool {
+		unlinked, _ = p.link() // a PE that refuses stays unlinked
+		return control.Empty(control.Common(unlinked, joiners))
+	}) {
+		return nil
+	}
+	return p.unreached(control.Members(unlinked)[0])
+}
+
 // Admit is collective among the survivors. It returns the PEs that it has taken back into the job, and that are still in it.
 func Admit(e Endpoint, named abi.PESet) (admitted abi.PESet, err error) {
 	p := e.Info()
@@ -38,7 +66,10 @@ func Rejoin(e Endpoint) error {
 	begun := p.Clock()
 	expired := func() bool { return time.Duration(p.Clock()-begun) > p.Timeout }
 	for {
-		admitted, err := p.AwaitAdmission(func() {}, expired)
+		admitted, err := p.AwaitAdmission(func() error {
+			_, refusal := p.link()
+			return refusal
+		}, expired)
 		if err != nil {
 			return err
 		}
@@ -58,6 +89,7 @@ func regroup(e Endpoint, admitted abi.PESet) error {
 		renewed = control.SetOf(slices.Collect(p.Live())...)
 	}
 	steps := []func() error{
+		func() error { return p.awaitLinks(admitted) },
 		func() error { return p.follower.renew(e, renewed) },
 		func() error { return p.FirstFailure(nil) },
 		func() error { return p.reconnect(renewed, joiner) },
@@ -83,7 +115,7 @@ func (p *PE) reconnect(renewed abi.PESet, joiner bool) error {
 	}
 	for _, pe := range control.Members(renewed) {
 		if !p.Near(pe) {
-			if err := p.Network.Connect(pe, p.Addresses[pe]); err != nil {
+			if err := p.Network.Connect(pe, p.Address(pe)); err != nil {
 				return err
 			}
 		}
@@ -107,8 +139,12 @@ func (p *PE) reconnect(renewed abi.PESet, joiner bool) error {
 	if joiner && p.AwaitNeeding(control.NoPE, p.Timeout, ready) || !joiner && p.AwaitOrExclude(awaited, ready) {
 		return nil
 	}
+	return p.unreached(first)
+}
+
+func (p *PE) unreached(pe int) error {
 	return cmp.Or(p.Aborted(), p.Excluded(), error(&control.TimeoutError{
-		PE: p.Me, Peer: first, Awaited: fmt.Sprintf("the link to PE %d%s", first, p.LinkFaults(first)), After: p.Timeout,
+		PE: p.Me, Peer: pe, Awaited: fmt.Sprintf("the link to PE %d%s", pe, p.LinkFaults(pe)), After: p.Timeout,
 	}))
 }
 

@@ -25,11 +25,13 @@ type Blocks struct {
 	all       map[uint64]*block // by offset
 	reusable  map[uint64]bool   // by offset: the blocks that are released here, and not exposed
 	leftovers []func() error    // see freeLater
+	history   history
 }
 
 type block struct {
 	extent
-	held bool
+	held  bool
+	entry *Allocation // while it is held
 	// exposedTo has the excluded PEs whose exclusion the block is older than.
 	exposedTo abi.PESet
 }
@@ -37,7 +39,10 @@ type block struct {
 func (b *block) exposed() bool { return !control.Empty(b.exposedTo) }
 
 // extent is what PEs tell each other of a block. Offsets do not count abi.HeapReserve.
-type extent struct{ Offset, Bytes, Align uint64 }
+type extent struct {
+	Offset, Bytes, Align uint64
+	Maker                uint64 // a checksum of Allocation.Maker
+}
 
 func newBlocks(p *PE) *Blocks {
 	return &Blocks{pe: p, allocator: heap.New(uint64(p.HeapBytes)), all: map[uint64]*block{}, reusable: map[uint64]bool{}}
@@ -54,11 +59,33 @@ func (b *Blocks) Alloc(bytes, align uint64) (offset uint64, err error) {
 }
 
 func (b *Blocks) alloc(bytes, align uint64) (offset uint64, err error) {
-	if offset, err = b.allocator.Alloc(bytes, align); err != nil {
+	entry := &Allocation{Bytes: bytes, Align: align}
+	if count, previous := b.pe.Agreements(); count == b.history.makerAt {
+		entry.Maker = previous
+	}
+	if !b.pe.Alone() {
+		entry.Offset, err = b.allocator.Alloc(bytes, align)
+	} else if entry, err = b.placeAlone(entry); err == nil {
+		err = b.allocator.AllocAt(entry.Offset, bytes)
+	}
+	if err != nil {
 		return 0, b.explain(err)
 	}
-	b.all[offset] = &block{extent: extent{offset, bytes, align}, held: true}
-	return offset, nil
+	b.hold(entry)
+	return entry.Offset, nil
+}
+
+func (b *Blocks) hold(entry *Allocation) {
+	b.history.record(entry)
+	b.all[entry.Offset] = &block{extent: entry.extent(), held: true, entry: entry}
+}
+
+// expectMaker says that the next call on which the PEs agree makes an object, and the one after it allocates for that.
+func (b *Blocks) expectMaker() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	count, _ := b.pe.Agreements()
+	b.history.makerAt = count + 2
 }
 
 // explain adds, to the error of a full heap, the memory that a user would expect to be free.
@@ -83,11 +110,23 @@ func (b *Blocks) Resize(old, bytes uint64) (offset uint64, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	before := b.all[old]
-	if !before.exposed() && b.allocator.Resize(old, bytes) {
-		before.Bytes = bytes
+	entry := &Allocation{Offset: old, Bytes: bytes, Align: before.Align}
+	if b.pe.Alone() {
+		if entry, err = b.placeAlone(entry); err != nil {
+			return 0, err
+		}
+	}
+	if entry.Offset == old && !before.exposed() && b.allocator.Resize(old, bytes) {
+		b.history.release(before.entry)
+		b.hold(entry)
 		return old, nil
 	}
-	return b.alloc(bytes, before.Align)
+	if offset, err = b.alloc(bytes, before.Align); err == nil && bytes == before.Bytes && !b.pe.Alone() {
+		// A block that only moves keeps its turn.
+		moved := b.all[offset].entry
+		moved.turn, before.entry.turn = before.entry.turn, moved.turn
+	}
+	return offset, err
 }
 
 // Held returns the size of the block at offset, if this PE holds one.
@@ -105,6 +144,7 @@ func (b *Blocks) Release(offset uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	block := b.all[offset]
+	b.history.release(block.entry)
 	if block.held = false; !block.exposed() {
 		b.reusable[offset] = true
 	}
@@ -200,6 +240,7 @@ func (b *Blocks) merge(survivor bool) error {
 		if err := b.checkHoldsTheSame(records); err != nil {
 			return err
 		}
+		b.history.own()
 	}
 	return b.replace(records, control.Without(b.pe.Membership().Excluded, before))
 }
@@ -208,7 +249,7 @@ func (b *Blocks) merge(survivor bool) error {
 func (b *Blocks) checkHoldsTheSame(records []record) error {
 	differ := func(theirs, mine string, offset uint64) error {
 		return fmt.Errorf("shmem: PE %d cannot join: at offset %d of the heap the others hold %s, and it holds %s: "+
-			"make the same buffers, exchanges and communicators as they have, in the same order", b.pe.Me, offset, theirs, mine)
+			"close it, and start a joiner that makes the same buffers, exchanges and communicators as they have", b.pe.Me, offset, theirs, mine)
 	}
 	known := map[uint64]bool{}
 	for _, r := range records {
@@ -228,14 +269,22 @@ func (b *Blocks) checkHoldsTheSame(records []record) error {
 	return nil
 }
 
-func (e extent) String() string { return fmt.Sprintf("a block of %d bytes", e.Bytes) }
+func (e extent) String() string {
+	if e.Maker != 0 {
+		return fmt.Sprintf("an exchange or a communicator of %d bytes whose configuration has the checksum %08x", e.Bytes, e.Maker)
+	}
+	return fmt.Sprintf("a block of %d bytes", e.Bytes)
+}
 
 // replace takes the merged records for this PE's own. The blocks are also exposed to the PEs that were lost meanwhile.
 func (b *Blocks) replace(records []record, lost abi.PESet) (err error) {
 	old := b.all
 	b.allocator, b.all, b.reusable = heap.New(uint64(b.pe.HeapBytes)), map[uint64]*block{}, map[uint64]bool{}
 	for _, r := range records {
-		merged := &block{extent: r.extent, held: old[r.Offset] != nil && old[r.Offset].held, exposedTo: control.Union(r.ExposedTo, lost)}
+		merged := &block{extent: r.extent, exposedTo: control.Union(r.ExposedTo, lost)}
+		if own := old[r.Offset]; own != nil {
+			merged.held, merged.entry = own.held, own.entry
+		}
 		if b.all[r.Offset] = merged; !merged.held && !merged.exposed() {
 			b.reusable[r.Offset] = true
 		}

@@ -44,14 +44,22 @@ func (p *Process) startProxy(starting context.Context, program *Program, pes []*
 		return err
 	}
 	context.AfterFunc(starting, func() { _ = program.proxy.Close() }) // closing ends any wait for its answer
+	if file, offset := pes[0].ProxyLock(); file != nil {
+		if err := program.proxy.Lock(file, offset); err != nil {
+			return err
+		}
+	}
 	for _, peer := range peers {
 		if peer.Heap.Len == 0 {
 			continue
 		}
 		base := hip.Ptr(peer.Heap.Device)
-		if peer.File != nil {
+		switch {
+		case peer.Heap.Host != nil:
 			err = program.proxy.RegisterHost(base, peer.File)
-		} else {
+		case peer.File != nil:
+			err = program.proxy.RegisterDeviceFile(base, peer.Heap.Len, peer.File)
+		default:
 			if peer.Device != nil {
 				peer.Handle, err = peer.Device.Export(base)
 			}

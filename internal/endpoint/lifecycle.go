@@ -41,6 +41,7 @@ type Lifecycle struct {
 func NewLifecycle(e Endpoint, kind Kind) *Lifecycle {
 	l := &Lifecycle{kind: kind, endpoint: e, pe: e.Info()}
 	l.needed.Store(new(abi.PESet))
+	l.pe.Blocks.expectMaker()
 	return l
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -103,11 +104,25 @@ type LinkTable struct {
 	Network   NetworkProxy // nil on one machine
 	Threshold int64        // the job's setting, which links with a copy engine take
 
-	// Addresses has what the network proxy needs to connect to each PE.
-	Addresses [][]byte
+	addressMu sync.Mutex
+	addresses [][]byte // by PE
 
 	remoteRings  []*netproxy.Ring // by PE; those of near PEs are not used
 	proxyFailure atomic.Pointer[error]
+}
+
+// Address returns what a network proxy needs to connect to the process that has a place.
+func (t *LinkTable) Address(pe int) []byte {
+	t.addressMu.Lock()
+	defer t.addressMu.Unlock()
+	return t.addresses[pe]
+}
+
+// SetAddress sets that.
+func (t *LinkTable) SetAddress(pe int, address []byte) {
+	t.addressMu.Lock()
+	defer t.addressMu.Unlock()
+	t.addresses[pe] = address
 }
 
 // LeastCrossover is the shortest segment that any link within the PE's machine packs, or Never.
@@ -156,7 +171,7 @@ func (p *PE) AwaitNetwork(ctx context.Context) error {
 	timeout := max(p.Timeout, leastTimeout)
 	start, limit := time.Now(), control.Deadline{PE: &p.PE, Timeout: timeout}
 	for pe, ring := range p.remoteRings {
-		for answered := p.Near(pe); !answered; {
+		for answered := p.Near(pe) || p.IsExcluded(pe); !answered; {
 			var err error
 			if answered, err = ring.State(); !answered && err == nil && limit.Passed(time.Since(start), control.NoPE) && p.Aborted() == nil {
 				err = fmt.Errorf("no answer in %v", timeout)

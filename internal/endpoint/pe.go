@@ -16,6 +16,7 @@ type PE struct {
 	Memory
 	LinkTable
 	gate
+	Joiners Joiners // nil unless new processes can join the job
 
 	follower follower
 	objects  objects

@@ -40,7 +40,7 @@ type PeerID struct {
 type Peer struct {
 	PeerID
 	Device *hip.Device // nil on the CPU, and for another process's PE
-	File   *os.File    // of a heap in shared host memory
+	File   *os.File    // of a heap in shared host memory, or on a GPU in an elastic job
 	Heap   Span        // empty unless this process maps it
 }
 
@@ -49,6 +49,7 @@ type Peer struct {
 func (p *Process) Start(starting context.Context, pes []*PE, peers []Peer, block Span) error {
 	p.severalPEs, p.UsesPackets = len(pes) > 1, p.Multinode()
 	for _, pe := range pes {
+		pe.addresses = make([][]byte, len(peers))
 		pe.Data, pe.Blocks, pe.Heaps = pe, newBlocks(pe), make([]Span, len(peers))
 		for i, peer := range peers {
 			if pe.Heaps[i].Len = abi.HeapReserve + pe.HeapBytes; pe.Near(i) {
@@ -106,6 +107,16 @@ func (p *Process) MapFile(file *os.File, device *hip.Device) (Span, error) {
 	p.OnClose(func() error { return device.Unregister(memory) })
 	span.Device = uint64(base)
 	return span, nil
+}
+
+// MapDeviceFile maps the memory of a hip.Range until Close.
+func (p *Process) MapDeviceFile(file *os.File, bytes int64, device *hip.Device) (Span, error) {
+	memory, err := device.Reserve(bytes)
+	if err != nil {
+		return Span{}, err
+	}
+	p.OnClose(memory.Free)
+	return Span{Device: uint64(memory.At), Len: bytes}, memory.Import(file)
 }
 
 // mapNewFile makes shared memory and maps it as MapFile does. share may pass the file to a proxy, before it is closed.

@@ -16,28 +16,21 @@ import (
 	"github.com/moeshmem/moeshmem/internal/bootstrap"
 	"github.com/moeshmem/moeshmem/internal/control"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
 // makeHeap makes the heap of a PE of this process. One in a shared file is mapped later, by mapHeaps.
 func (s *starter) makeHeap(device *hip.Device) (own endpoint.Peer, err error) {
 	bytes := abi.HeapReserve + s.HeapBytes
-	if device != nil {
-		own.Device, own.GPU = device, device.UUID
-		if device.Vendor == hip.AMD && s.SDMA != "off" {
-			// A failure comes again, and is reported, when queues are made.
-			if gpu, err := endpoint.Hardware(device); err == nil {
-				own.DriverID = gpu.ID
-			}
-		}
-	}
+	own.Device, own.PeerID = device, s.identify(device)
 	if device == nil && s.launch == nil {
 		// Linux gives huge pages to private memory more readily.
 		memory, err := s.process.MapPrivate(bytes)
 		own.Heap = endpoint.Span{Host: memory, Len: bytes}
 		return own, err
 	}
-	if s.HostHeap {
-		own.File, err = s.process.CreateFile("heap", bytes)
+	if s.heapsAreFiles() {
+		own.File, err = s.makeHeapFile(device)
 		return own, err
 	}
 	base, err := device.MallocCoherent(endpoint.Exportable(bytes))
@@ -46,6 +39,29 @@ func (s *starter) makeHeap(device *hip.Device) (own endpoint.Peer, err error) {
 		own.Heap = endpoint.Span{Device: uint64(base), Len: bytes}
 	}
 	return own, err
+}
+
+func (s *starter) heapsAreFiles() bool { return s.HostHeap || s.Elastic }
+
+func (s *starter) heapError(err error) error {
+	if errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("shmem: an elastic job needs GPU memory that outlives its process: %w; or put the heap in host memory with Config.Heap", err)
+	}
+	return fmt.Errorf("shmem: making a heap of %d bytes: %w; lower Config.HeapBytes (MOESHMEM_HEAP_SIZE)", s.HeapBytes, err)
+}
+
+// identify returns what other PEs need to know of one that has a GPU, or none.
+func (s *starter) identify(device *hip.Device) (id endpoint.PeerID) {
+	if device == nil {
+		return id
+	}
+	if id.GPU = device.UUID; device.Vendor == hip.AMD && s.SDMA != "off" {
+		// A failure comes again, and is reported, when queues are made.
+		if gpu, err := endpoint.Hardware(device); err == nil {
+			id.DriverID = gpu.ID
+		}
+	}
+	return id
 }
 
 // exchangeHeaps tells the other processes of this one's PE, and swaps heaps with those of its machine.
@@ -58,7 +74,7 @@ func (s *starter) exchangeHeaps(ctx context.Context, controlFile *os.File) (_ *o
 	}
 	s.process.OnClose(closeExit)
 	files := []*os.File{controlFile, exit}
-	if s.HostHeap {
+	if s.heapsAreFiles() {
 		files = append(files, own.File)
 	} else if own.Handle, err = own.Device.Export(hip.Ptr(own.Heap.Device)); err != nil {
 		return nil, err
@@ -66,28 +82,45 @@ func (s *starter) exchangeHeaps(ctx context.Context, controlFile *os.File) (_ *o
 	if err := s.gatherPeers(ctx, own.PeerID); err != nil {
 		return nil, err
 	}
-	messages, err := s.launch.Group.GatherNear(ctx, home.First, home.Count, bootstrap.Message{Files: files})
+	messages, err := s.gatherNear(ctx, bootstrap.Message{Files: files})
 	if err != nil {
 		return nil, err
-	}
-	for _, message := range messages {
-		for _, file := range message.Files {
-			s.process.OnClose(file.Close)
-		}
 	}
 	for i, message := range messages {
 		if len(message.Files) != len(files) {
 			return nil, fmt.Errorf("shmem: PE %d sent %d files, not %d: run one version everywhere",
 				home.First+i, len(message.Files), len(files))
 		}
-		if s.exits = append(s.exits, message.Files[1]); s.HostHeap {
+		if s.exits = append(s.exits, message.Files[1]); s.heapsAreFiles() {
 			s.peers[home.First+i].File = message.Files[2]
 		}
 	}
-	if controlFile = messages[0].Files[0]; !s.HostHeap {
+	if controlFile = messages[0].Files[0]; !s.heapsAreFiles() {
 		err = s.lockHeaps(controlFile)
+	} else if s.launch.Size < s.PEs {
+		err = s.fillEmptyPlaces(ctx)
 	}
 	return controlFile, err
+}
+
+// gatherNear is an all-gather among the processes of this machine. The files that it returns are open until Close.
+func (s *starter) gatherNear(ctx context.Context, mine bootstrap.Message) ([]bootstrap.Message, error) {
+	home := s.pes[0].Home
+	messages, err := s.launch.Group.GatherNear(ctx, home.First, min(home.Count, s.launch.Size-home.First), mine)
+	for _, message := range messages {
+		s.process.OnClose(func() error { return bootstrap.CloseFiles(message.Files) })
+	}
+	return messages, err
+}
+
+// call describes the settings that must be the same on every PE.
+func (s *starter) call() string {
+	elastic := ""
+	if s.Elastic {
+		elastic = fmt.Sprintf(", elastic with %d places", s.PEs)
+	}
+	return fmt.Sprintf("Init{back end %s, heap of %d bytes, in host memory %t, SDMA %s from %d bytes%s}",
+		s.Backend, s.HeapBytes, s.HostHeap, s.SDMA, s.Threshold, elastic)
 }
 
 // gatherPeers learns every PE's GPU and heap handle, and checks that all have the same settings.
@@ -96,9 +129,7 @@ func (s *starter) gatherPeers(ctx context.Context, own endpoint.PeerID) error {
 		Call string
 		endpoint.PeerID
 	}
-	call := fmt.Sprintf("Init{back end %s, heap of %d bytes, in host memory %t, SDMA %s from %d bytes}",
-		s.Backend, s.HeapBytes, s.HostHeap, s.SDMA, s.Threshold)
-	all, err := bootstrap.GatherJSON(ctx, s.launch.Group, entry{call, own})
+	all, err := bootstrap.GatherJSON(ctx, s.launch.Group, entry{s.call(), own})
 	if err != nil {
 		return err
 	}
@@ -115,8 +146,10 @@ func (s *starter) gatherPeers(ctx context.Context, own endpoint.PeerID) error {
 func (s *starter) mapHeaps(device *hip.Device) (err error) {
 	for pe := range s.peers {
 		switch peer := &s.peers[pe]; {
-		case peer.File != nil:
+		case peer.File != nil && s.HostHeap:
 			peer.Heap, err = s.process.MapFile(peer.File, device)
+		case peer.File != nil:
+			peer.Heap, err = s.process.MapDeviceFile(peer.File, abi.HeapReserve+s.HeapBytes, device)
 		case peer.Heap.Len == 0 && s.pes[0].Near(pe):
 			var base hip.Ptr
 			if base, err = device.Import(peer.Handle); err == nil {
@@ -153,7 +186,7 @@ var keptHeaps struct {
 
 // lockHeaps shows that this process is about to map the near PEs' heaps. It must close the file after unmapping them.
 func (s *starter) lockHeaps(controlFile *os.File) error {
-	err := unix.FcntlFlock(controlFile.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Len: 1})
+	err := shm.Lock(controlFile, 0)
 	var fd int
 	if err == nil {
 		fd, err = unix.FcntlInt(controlFile.Fd(), unix.F_DUPFD_CLOEXEC, 0)
@@ -181,8 +214,8 @@ func (s *starter) freeHeap(device *hip.Device, base hip.Ptr) error {
 }
 
 func (h exportedHeap) isMapped() bool {
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Len: 1}
-	return unix.FcntlFlock(h.lock.Fd(), unix.F_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
+	_, held := shm.LockHolder(h.lock, 0)
+	return held
 }
 
 func freeKeptHeaps() (err error) {

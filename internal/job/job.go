@@ -23,9 +23,11 @@ import (
 // Settings are a job's choices, with defaults filled in.
 type Settings struct {
 	Backend    string // auto, cpu or gpu
-	PEs        int
-	Split      int // how many machines the PEs act as, at least
+	PEs        int    // counts the empty places too. A joiner may leave it 0.
+	Elastic    bool   // new processes can join
+	Split      int    // how many machines the PEs act as, at least
 	Machine    string
+	Build      string // describes this process's version
 	HeapBytes  int64
 	HostHeap   bool
 	SDMA       string // auto, on, always or off
@@ -52,12 +54,22 @@ type starter struct {
 	exits   []*os.File      // the control.ExitFile of each near PE, if PEs are processes
 	// heapLock shows whether other processes map this one's heap. It is nil unless that is on a GPU and exported.
 	heapLock *os.File
+
+	places      []bootstrap.Place // by PE
+	controlFile *os.File
+	figures     linkKinds // of this machine's links
+	elastic     *elastic  // nil unless new processes can join
 }
 
 // Open starts every PE in this process or, given a launch, only that one.
 func Open(ctx context.Context, settings Settings, launch *Launch) (*endpoint.Process, error) {
 	s := &starter{Settings: settings, process: new(endpoint.Process), launch: launch}
-	err := s.start(ctx)
+	s.Elastic = s.Elastic && launch != nil
+	return s.finish(ctx, s.start(ctx))
+}
+
+// finish returns the process, or closes it if its start failed.
+func (s *starter) finish(ctx context.Context, err error) (*endpoint.Process, error) {
 	if err == nil {
 		return s.process, nil
 	}
@@ -86,27 +98,18 @@ func (s *starter) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var monitored []*control.PE
 	s.peers = make([]endpoint.Peer, s.PEs)
 	for i, device := range devices {
 		if s.peers[first+i], err = s.makeHeap(device); err != nil {
-			return fmt.Errorf("shmem: making a heap of %d bytes: %w; lower Config.HeapBytes (MOESHMEM_HEAP_SIZE)", s.HeapBytes, err)
+			return s.heapError(err)
 		}
-		pe := s.newPE(first + i)
-		s.pes, monitored = append(s.pes, pe), append(monitored, &pe.PE)
+		s.pes = append(s.pes, s.newPE(first+i))
 	}
 	block, err := s.startControl(ctx, devices[0])
 	if err != nil {
 		return err
 	}
-	if err := s.assignLinks(devices[0]); err != nil {
-		return err
-	}
-	s.process.OnClose(control.StartMonitor(monitored, s.exits))
-	if err := s.mapHeaps(devices[0]); err != nil {
-		return err
-	}
-	if err := s.process.Start(starting, s.pes, s.peers, block); err != nil {
+	if err := s.startEndpoints(starting, block, devices[0]); err != nil {
 		return err
 	}
 	if err := s.connectProxies(ctx); err != nil {
@@ -119,14 +122,37 @@ func (s *starter) start(ctx context.Context) error {
 		return err
 	}
 	s.process.FollowExclusions()
+	if s.Elastic {
+		s.serve(s.controlFile)
+		s.elastic.begin()
+	}
 	return nil
 }
 
+// startEndpoints makes the endpoints of this process's PEs, which run on GPUs like device, or on the CPU.
+func (s *starter) startEndpoints(starting context.Context, block endpoint.Span, device *hip.Device) error {
+	if err := s.assignLinks(device); err != nil {
+		return err
+	}
+	var monitored []*control.PE
+	for _, pe := range s.pes {
+		monitored = append(monitored, &pe.PE)
+	}
+	s.process.OnClose(control.StartMonitor(monitored, s.exits))
+	if err := s.mapHeaps(device); err != nil {
+		return err
+	}
+	return s.process.Start(starting, s.pes, s.peers, block)
+}
+
+func homeOf(machines []control.Machine, pe int) control.Machine {
+	return machines[slices.IndexFunc(machines, func(m control.Machine) bool { return m.Has(pe) })]
+}
+
 func (s *starter) newPE(me int) *endpoint.PE {
-	home := slices.IndexFunc(s.process.Machines, func(m control.Machine) bool { return m.Has(me) })
 	return &endpoint.PE{
 		PE: control.PE{
-			Plane: &s.process.Plane, Me: me, PEs: s.PEs, Home: s.process.Machines[home],
+			Plane: &s.process.Plane, Me: me, PEs: s.PEs, Home: homeOf(s.process.Machines, me),
 			Timeout: s.Timeout, FailStream: s.FailStream, Log: s.Log,
 		},
 		Process: s.process,
@@ -141,18 +167,25 @@ func (s *starter) startControl(ctx context.Context, device *hip.Device) (block e
 		file, err = s.exchangeHeaps(ctx, file)
 	}
 	if err == nil {
-		block, err = s.process.MapFile(file, device)
+		block, err = s.attach(file, device)
 	}
-	if err != nil {
+	if err == nil && s.Elastic {
+		err = s.beginElastic(ctx, file)
+	}
+	if err != nil || s.launch == nil || !s.process.Multinode() {
 		return block, err
-	}
-	s.process.OnClose(s.process.Attach(block.Host))
-	if s.launch == nil || !s.process.Multinode() {
-		return block, nil
 	}
 	disconnect, err := s.pes[0].ConnectRemote(ctx, s.launch.Group)
 	if err == nil {
 		s.process.OnClose(disconnect)
+	}
+	return block, err
+}
+
+func (s *starter) attach(controlFile *os.File, device *hip.Device) (block endpoint.Span, err error) {
+	if block, err = s.process.MapFile(controlFile, device); err == nil {
+		s.controlFile = controlFile
+		s.process.OnClose(s.process.Attach(block.Host))
 	}
 	return block, err
 }
@@ -172,9 +205,8 @@ func (s *starter) connectProxies(ctx context.Context) (err error) {
 		addresses, err = s.launch.Group.GatherBytes(ctx, addresses[0])
 	}
 	for _, pe := range s.pes {
-		pe.Addresses = addresses
 		for peer, address := range addresses {
-			if err == nil && !pe.Near(peer) {
+			if pe.SetAddress(peer, address); err == nil && !pe.Near(peer) {
 				err = pe.Network.Connect(peer, address)
 			}
 		}
@@ -199,8 +231,12 @@ func (s *starter) agreeOnQueues(ctx context.Context) error {
 		s.warn(ctx, "moeshmem: long puts will use stores, as there are no SDMA queues; MOESHMEM_SDMA=off silences this",
 			"why", p.WhyNoQueues)
 	}
-	p.UsesPackets = false
-	for _, e := range p.Endpoints {
+	return s.useStores()
+}
+
+func (s *starter) useStores() (err error) {
+	s.process.UsesPackets = false
+	for _, e := range s.process.Endpoints {
 		err = errors.Join(err, e.(*endpoint.GPU).UseStores())
 	}
 	return err

@@ -57,16 +57,24 @@ func (s *starter) calibrate(ctx context.Context) error {
 		return err
 	}
 	for _, e := range s.process.Endpoints {
-		p := e.Info()
-		for pe, link := range p.Links {
-			if wantsFigures(p, link) {
-				_, kind := firstOfKind(all, p.Home, link.Atomics)
-				p.Links[pe] = calibrated(link, kind.Figures, kind.Peers, s.medium())
-			}
+		for atomics := range s.figures {
+			_, s.figures[atomics] = firstOfKind(all, e.Info().Home, endpoint.Atomics(atomics))
 		}
-		e.LinksChanged()
+		s.applyFigures(e, s.figures)
 	}
 	return nil
+}
+
+// applyFigures gives a PE's links the crossovers that follow from its machine's figures.
+func (s *starter) applyFigures(e endpoint.Endpoint, figures linkKinds) {
+	p := e.Info()
+	for pe, link := range p.Links {
+		// Only an empty place can have a kind of link that no PE has measured.
+		if kind := figures[link.Atomics]; wantsFigures(p, link) && kind.Peers > 0 {
+			p.Links[pe] = calibrated(link, kind.Figures, kind.Peers, s.medium())
+		}
+	}
+	e.LinksChanged()
 }
 
 // wantsFigures says whether a link's crossovers come from measuring. No segment is longer than the heap.
@@ -86,7 +94,7 @@ func kindsToMeasure(p *endpoint.PE) (kinds linkKinds) {
 
 // firstOfKind returns the machine's first PE that has such links, and what it says of them.
 func firstOfKind(all []linkKinds, m control.Machine, atomics endpoint.Atomics) (int, linkKind) {
-	for pe := m.First; m.Has(pe); pe++ {
+	for pe := m.First; m.Has(pe) && pe < len(all); pe++ {
 		if kind := all[pe][atomics]; kind.Peers > 0 {
 			return pe, kind
 		}

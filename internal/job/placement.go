@@ -26,6 +26,12 @@ func (s *starter) findMachines(ctx context.Context) (localRank int, err error) {
 			return 0, err
 		}
 	}
+	if len(places) < s.PEs {
+		if places, err = s.addEmptyPlaces(places, part); err != nil {
+			return 0, err
+		}
+	}
+	s.places = places
 	for pe, place := range places {
 		if place.Host == places[me].Host {
 			s.process.HostPEs++
@@ -122,16 +128,24 @@ func DevicesFor(ordinals []int, localRank, count int, oneProcessEach bool) ([]*h
 	return dealt, nil
 }
 
+// deviceByUUID returns a GPU that this process can see, or nil.
+func deviceByUUID(uuid string) *hip.Device {
+	if uuid == "" {
+		return nil // a job on the CPU must not load a driver
+	}
+	all, _ := hip.Devices()
+	if at := slices.IndexFunc(all, func(d *hip.Device) bool { return d.UUID == uuid }); at >= 0 {
+		return all[at]
+	}
+	return nil
+}
+
 // accessByUUID asks the driver what one GPU can do with the memory of another.
 func accessByUUID(from, to string) (access, error) {
-	all, err := hip.Devices()
-	find := func(uuid string) int {
-		return slices.IndexFunc(all, func(d *hip.Device) bool { return d.UUID == uuid })
+	if deviceByUUID(to) == nil {
+		return accessUnknown, nil
 	}
-	if err != nil || find(to) < 0 {
-		return accessUnknown, err
-	}
-	switch reaches, atomics, err := all[find(from)].Reaches(all[find(to)]); {
+	switch reaches, atomics, err := deviceByUUID(from).Reaches(deviceByUUID(to)); {
 	case !reaches:
 		return noAccess, err
 	case !atomics:

@@ -89,6 +89,16 @@ func (c *Client) RegisterDevice(base hip.Ptr, bytes int64, handle hip.Handle) er
 	return c.call(request{Method: methodRegisterDevice, Base: uint64(base), Bytes: uint64(bytes), Handle: handle}, nil)
 }
 
+// RegisterDeviceFile is RegisterDevice for the memory of a hip.Range. It stays registered until Close.
+func (c *Client) RegisterDeviceFile(base hip.Ptr, bytes int64, file *os.File) error {
+	return c.call(request{Method: methodRegisterFile, Base: uint64(base), Bytes: uint64(bytes)}, file)
+}
+
+// Lock has the proxy hold a shm.Lock for as long as it may run this client's packets.
+func (c *Client) Lock(file *os.File, offset int64) error {
+	return c.call(request{Method: methodLock, Base: uint64(offset)}, file)
+}
+
 // UnregisterDevice undoes RegisterDevice, once the copies under way are done.
 func (c *Client) UnregisterDevice(base hip.Ptr) error {
 	return c.call(request{Method: methodUnregisterDevice, Base: uint64(base)}, nil)

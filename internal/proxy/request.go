@@ -39,6 +39,8 @@ const (
 	methodRegisterHost     = "host"
 	methodRegisterDevice   = "device"
 	methodUnregisterDevice = "unregister"
+	methodRegisterFile     = "device-file"
+	methodLock             = "lock"
 	methodRecord           = "record"
 	methodTakeCounts       = "counts"
 	methodClose            = "close"

@@ -176,12 +176,12 @@ func (s *server) releaseFailed() error {
 }
 
 func (s *server) answer(d incoming) (err error) {
-	if d.file != nil {
+	if d.file != nil && d.request.Method != methodLock { // closing it would drop the lock
 		defer func() { _ = d.file.Close() }()
 	}
 	at := slices.IndexFunc(s.sessions, func(sess *session) bool { return sess.id == d.request.Session })
 	if at < 0 {
-		at, s.sessions = len(s.sessions), append(s.sessions, &session{id: d.request.Session, server: s})
+		at, s.sessions = len(s.sessions), append(s.sessions, &session{id: d.request.Session, server: s, inFiles: map[uint64]bool{}})
 	}
 	r := reply{Serial: d.request.Serial}
 	if sess := s.sessions[at]; d.request.Method == methodClose {

@@ -22,7 +22,8 @@ type session struct {
 	memory   drain.Regions
 	senders  []*sender
 	networks []*netproxy.Transport
-	unmap    []func() error // for host memory; run last to first
+	unmap    []func() error  // for all but what was imported by a handle; run last to first
+	inFiles  map[uint64]bool // by base: the device memory that was imported as a file
 
 	failure  error // once set, its rings stall
 	released bool
@@ -78,7 +79,7 @@ func (s *session) stop() error {
 func (s *session) release() error {
 	err := s.stop()
 	for _, r := range s.memory {
-		if r.Host == nil {
+		if r.Host == nil && !s.inFiles[r.Base] {
 			err = errors.Join(err, s.server.device.CloseImport(hip.Ptr(r.Device)))
 		}
 	}
@@ -90,10 +91,16 @@ func (s *session) release() error {
 }
 
 func (s *session) handle(r request, file *os.File) (answer []byte, err error) {
+	if r.Method == methodLock && file != nil {
+		s.unmap = append(s.unmap, file.Close)
+		return nil, shm.Lock(file, int64(r.Base))
+	}
 	if s.failure != nil {
 		return nil, s.failure
 	}
 	switch r.Method {
+	case methodRegisterFile:
+		return nil, s.registerFile(r, file)
 	case methodAddress, methodConnect, methodDrop, methodRenew:
 		return s.handleNetwork(r)
 	case methodTakeCounts:
@@ -136,9 +143,11 @@ func (s *session) senderOf(pe int) *sender {
 	return nil
 }
 
+var errNoFile = errors.New("the shared memory did not arrive: raise `ulimit -n`")
+
 func (s *session) mapFile(file *os.File) ([]byte, error) {
 	if file == nil {
-		return nil, errors.New("the shared memory did not arrive: raise `ulimit -n`")
+		return nil, errNoFile
 	}
 	memory, err := shm.Map(file)
 	if err == nil {
@@ -170,6 +179,22 @@ func (s *session) registerDevice(r request) error {
 	for _, n := range s.networks {
 		_ = n.Register(imported) // if UCX refuses it, message batches carry its bytes
 	}
+	return nil
+}
+
+func (s *session) registerFile(r request, file *os.File) error {
+	if file == nil {
+		return errNoFile
+	}
+	memory, err := s.server.device.Reserve(int64(r.Bytes))
+	if err != nil {
+		return err
+	}
+	s.unmap = append(s.unmap, memory.Free)
+	if err := memory.Import(file); err != nil {
+		return err
+	}
+	s.memory, s.inFiles[r.Base] = append(s.memory, drain.Region{Base: r.Base, Bytes: r.Bytes, Device: uint64(memory.At)}), true
 	return nil
 }
 
