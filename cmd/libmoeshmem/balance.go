@@ -40,7 +40,7 @@ func balanceConfig(from *C.moeshmem_balance_config) (balance.Config, error) {
 	}
 	return balance.Config{
 		Experts: int(c.experts), Slots: int(c.slots), Redundant: c.redundant != 0, Groups: int(c.groups),
-		Tolerance: float64(c.tolerance), Width: int(c.width), Tag: uint32(c.tag),
+		Tolerance: float64(c.tolerance), Width: int(c.width), Tag: uint32(c.tag), Elastic: c.elastic != 0,
 	}, err
 }
 

@@ -194,10 +194,16 @@ func (b *Balancer) collective(call string, invalid error, body func() error) err
 	for _, a := range b.weights {
 		slotBytes = append(slotBytes, a.SlotBytes)
 	}
-	if err := b.info.Agree(fmt.Sprintf("%s with %+v and slots of %v bytes", call, b.config, slotBytes)); err != nil {
-		return err
+	agreed := func() error {
+		if err := b.info.Agree(fmt.Sprintf("%s with %+v and slots of %v bytes", call, b.config, slotBytes)); err != nil {
+			return err
+		}
+		return body()
 	}
-	return body()
+	if b.config.Elastic {
+		return b.info.Elastically(agreed)
+	}
+	return agreed()
 }
 
 var digestTable = crc64.MakeTable(crc64.ECMA)

@@ -19,6 +19,8 @@ type Config struct {
 	Slots int
 	// Redundant keeps every expert on two PEs. They are on different machines if the living machines have the slots for that.
 	Redundant bool
+	// Elastic has a collective call exclude a PE that is overdue, as an elastic exchange does, where it would otherwise time out.
+	Elastic bool
 	// Groups is the router's groups of consecutive experts, if it limits a token to a few. Each then stays on one machine,
 	// provided that the living machines divide them and have the slots. Redundant overrides it.
 	Groups int

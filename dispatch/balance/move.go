@@ -157,6 +157,9 @@ func (b *Balancer) checkMoving() error {
 func (b *Balancer) poll(wait time.Duration) (ready, inDoubt bool, err error) {
 	const sending, sent = "sending", "sent"
 	done, failure := b.move.sender.await(wait)
+	if timeout, is := errors.AsType[*shmem.TimeoutError](failure); is && b.config.Elastic && timeout.Peer >= 0 {
+		_ = b.pe.Exclude(timeout.Peer) // if this PE is excluded itself, the gather says so
+	}
 	mine := sending
 	if failure != nil {
 		mine = failure.Error()

@@ -163,6 +163,29 @@ func TestSurvivorsRestoreTheReplicasOfAPELostDuringAMove(t *testing.T) {
 	})
 }
 
+func TestAnElasticBalancerExcludesAPEThatNeverComes(t *testing.T) {
+	const lost = 2
+	c, excluded := Config{Experts: 4, Slots: 12, Redundant: true, Elastic: true}, make(chan struct{})
+	wake, target := sync.OnceFunc(func() { close(excluded) }), CPU
+	target.Config.Timeout = time.Second
+	target.Run(t, 3, func(pe *shmem.PE) {
+		r := newRig(t, pe, c)
+		defer func() { _ = r.Close() }()
+		r.load(Must(r.Plan(nil))(t))
+		require.NoError(t, r.Move(shuffled(c, 1)))
+		if pe.Rank() == lost {
+			<-excluded
+			require.ErrorIs(t, r.Commit(), shmem.ErrMasked)
+			return
+		}
+		defer wake()
+		require.ErrorIs(t, r.Commit(), ErrInterrupted)
+		require.Equal(t, []int{lost}, pe.Masked())
+		require.NoError(t, r.Recover())
+		r.moveTo(Must(r.Plan(nil))(t))
+	})
+}
+
 func TestAPEThatMissedAMoveRejoins(t *testing.T) {
 	const late = 3
 	c := Config{Experts: 6, Slots: 16, Redundant: true}

@@ -351,9 +351,10 @@ class BalanceConfig(ctypes.Structure):
         ("tolerance", ctypes.c_double),
         ("width", ctypes.c_int64),
         ("tag", ctypes.c_int64),
+        ("elastic", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 64
+    SIZE = 72
 
 
 

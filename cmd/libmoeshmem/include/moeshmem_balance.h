@@ -21,6 +21,7 @@ typedef struct moeshmem_balance_config {
   double tolerance;  /* how far above the mean the busiest PE may stay: 0.01 */
   int64_t width;     /* the entries in a row of the table: 32, or the PEs if those are more */
   int64_t tag;       /* 0 to 2^32 - 1, such as the layer: a call fails if the PEs' tags differ */
+  int64_t elastic;   /* collective calls exclude an overdue PE, and do not time out */
 } moeshmem_balance_config;
 
 typedef struct moeshmem_placement {
