@@ -73,10 +73,10 @@ func TestArithmeticIsReportedBesideTheExchange(t *testing.T) {
 
 func TestAnElasticExchangeIsTimedBesideThePlainOne(t *testing.T) {
 	Each(t, []Target{CPU, GPUHost}, func(t *testing.T, target Target) {
-		results := bench(t, "step -engine -elastic -layout rank,masked -tokens 2,5 -max-tokens 7"+smallExchange+flagsOf(target))
-		require.Len(t, results, 16)
-		for _, i := range []int{0, 1, 2, 3, 8, 9, 10, 11} {
-			plain, elastic := results[i], results[i+4]
+		results := bench(t, "step -engine -elastic -calls split -layout rank,masked -tokens 2,5 -max-tokens 7"+smallExchange+flagsOf(target))
+		require.Len(t, results, 8)
+		for _, i := range []int{0, 1, 4, 5} {
+			plain, elastic := results[i], results[i+2]
 			require.Equal(t, []any{plain.Layout, plain.Tokens, plain.Calls}, []any{elastic.Layout, elastic.Tokens, elastic.Calls})
 			require.Equal(t, []float64{0, elastic.US / plain.US}, []float64{plain.OverPlain, elastic.OverPlain})
 		}

@@ -42,7 +42,14 @@ func (p *plan) prepareBalance() error {
 	if p.Trace == nil {
 		p.Router += ", on tokens that share a topic"
 	}
-	return p.useSlots(p.Model.Experts + (p.Model.Experts*p.flags.spare+99)/100)
+	return p.useSlots(p.Model.Experts + p.spareSlots())
+}
+
+func (p *plan) spareSlots() int {
+	if !p.flags.balance {
+		return 0
+	}
+	return (p.Model.Experts*p.flags.spare + 99) / 100
 }
 
 // routeOnOneTopic adds one vector to what the router reads of every token. Random tokens alone load all experts alike.
@@ -115,7 +122,7 @@ func (w *worker) measureLoad(ctx context.Context, b *batch) (*loadSummary, *figu
 	if err != nil {
 		return nil, nil, err
 	}
-	var tokens, total int64
+	var tokens int64
 	for _, count := range counters {
 		tokens += int64(uint32(count))
 	}
@@ -123,11 +130,17 @@ func (w *worker) measureLoad(ctx context.Context, b *batch) (*loadSummary, *figu
 	if l.Load, err = w.allGather(tokens / int64(w.stepsRun)); err != nil {
 		return nil, nil, err
 	}
-	for _, each := range l.Load {
+	l.Imbalance = overMean(l.Load)
+	return l, mine, nil
+}
+
+// overMean returns the most of the PEs' loads over their mean.
+func overMean(load []int64) float64 {
+	var total int64
+	for _, each := range load {
 		total += each
 	}
-	l.Imbalance = float64(slices.Max(l.Load)*int64(w.pes)) / float64(max(total, 1))
-	return l, mine, nil
+	return float64(slices.Max(load)*int64(len(load))) / float64(max(total, 1))
 }
 
 // rebalance moves the experts. Meanwhile it runs steps, which must give the output of those that mine describes.
@@ -161,11 +174,17 @@ func (w *worker) rebalance(ctx context.Context, mine *figures) (*moveSummary, er
 	if err != nil {
 		return nil, err
 	}
+	move.Experts = countMoved(present, next)
+	move.Bytes, move.CommitUS = int64(move.Experts)*w.slotBytes(), float64(slices.Max(pauses))/1e3
+	return move, nil
+}
+
+// countMoved counts the slots that take new weights.
+func countMoved(present, next balance.Placement) (slots int) {
 	for slot, expert := range next.Experts {
 		if expert != balance.Empty && expert != present.Experts[slot] {
-			move.Experts, move.Bytes = move.Experts+1, move.Bytes+w.slotBytes()
+			slots++
 		}
 	}
-	move.CommitUS = float64(slices.Max(pauses)) / 1e3
-	return move, nil
+	return slots
 }

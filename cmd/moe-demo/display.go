@@ -89,7 +89,7 @@ func (w *worker) describeBatch(s summary, all []figures) string {
 	p.linef("\nLoad on each PE")
 	writeTable(&p, tabwriter.AlignRight, w.loadTable(all))
 	p.linef("\nTime      dispatch %s, experts %s, combine %s (slowest PE, median of %d)",
-		duration(s.DispatchUS), duration(s.ExpertsUS), duration(s.CombineUS), w.flags.steps)
+		duration(s.DispatchUS), duration(s.ExpertsUS), duration(s.CombineUS), len(all[0].Times))
 	p.linef("Traffic   %s in %d store puts, %s in %d SDMA packets (dispatch and combine)",
 		size.Format(int64(s.StoreBytes)), s.StorePuts, size.Format(int64(s.SDMABytes)), s.SDMAPackets)
 	p.linef("Digest    %s", s.Digest)
@@ -168,6 +168,9 @@ func (w *worker) loadTable(all []figures) []string {
 		busiest = max(busiest, f.Choices)
 	}
 	lines := []string{"PE\texperts\ttokens\trows in\texpert calls\t"}
+	if w.slots != nil {
+		lines[0] = strings.Replace(lines[0], "experts", "slots", 1)
+	}
 	for pe, f := range all {
 		experts := "none"
 		if first, count := w.Exchange.LocalExperts(pe, w.pes); count == 1 {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"flag"
+	"fmt"
 	"os"
 
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
@@ -29,6 +30,8 @@ type options struct {
 	expert, dump, timeline string
 	doctor, balance        bool
 	spare                  int
+	elastic                bool
+	kills                  kills
 }
 
 func main() { os.Exit(cli.Main("moe-demo", run)) }
@@ -60,6 +63,9 @@ func parseOptions(args []string) (*options, error) {
 	set.StringVar(&o.timeline, "timeline", "", "write the kernels and packets of one more step of each batch to this `file`, for ui.perfetto.dev")
 	set.BoolVar(&o.balance, "balance", false, "run one batch, move and replicate experts to even out its load, and run it again")
 	set.IntVar(&o.spare, "spare", 25, "with -balance, the `percent` of slots that the PEs have beyond one for each expert")
+	set.BoolVar(&o.elastic, "elastic", false, fmt.Sprintf(
+		"keep two replicas of every expert, and restart any PE that dies (implies -procs; the defaults become -layout expert -steps %d)", elasticSteps))
+	set.Var(&o.kills, "kill", "with -elastic, a `list` such as 3@10,0@40: kill that PE's process in the middle of that step")
 	set.BoolVar(&o.doctor, "doctor", false, "run no layer: show the driver, GPUs, links and copy engines, and try and measure each link (there -sdma is auto by default)")
 	err := o.Parse(args, about)
 	if err != nil {
@@ -78,5 +84,5 @@ func parseOptions(args []string) (*options, error) {
 	if o.Given("spare") && !o.balance {
 		err = cmp.Or(err, cli.Usagef("-spare %d gives room for replicas: add -balance, or leave it out", o.spare))
 	}
-	return o, cmp.Or(err, cli.InRange("-spare", o.spare, 0, maxSpare), cli.InRange("-steps", o.steps, 1, maxSteps))
+	return o, cmp.Or(err, o.resolveElastic(), cli.InRange("-spare", o.spare, 0, maxSpare), cli.InRange("-steps", o.steps, 1, maxSteps))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/dispatch/balance"
@@ -26,6 +27,8 @@ type plan struct {
 	experts *experts
 	// slots is nil unless experts can move. The exchange's experts are then slots.
 	slots *balance.Config
+	// made is when the plan was complete, just before this process opened its PEs.
+	made time.Time
 }
 
 // batch is the tokens of all PEs, in global order.
@@ -47,9 +50,13 @@ func newPlan(o *options) (*plan, error) {
 			o.Trace, p.Trace.Tokens, p.pes, p.pes*cli.MaxTokens)
 	}
 	if o.balance {
-		if err := p.prepareBalance(); err != nil {
-			return nil, err
-		}
+		err = p.prepareBalance()
+	}
+	if o.elastic && err == nil {
+		err = p.prepareElastic()
+	}
+	if err != nil {
+		return nil, err
 	}
 	if err := prepareOutputs(o); err != nil {
 		return nil, err
@@ -62,12 +69,16 @@ func newPlan(o *options) (*plan, error) {
 		name, tokens = "batch", p.pes*o.tokens
 	} else if p.Trace != nil {
 		name, tokens = "trace", p.Trace.Tokens
+	} else if o.elastic {
+		tokens = p.pes * decodeTokens
 	}
 	p.experts = newExperts(o, p.Model)
 	if err := p.checkMemory(tokens); err != nil {
 		return nil, err
 	}
 	switch {
+	case o.elastic:
+		name = elasticBatch
 	case o.balance:
 		p.addBatch(beforeBatch, tokens)
 		name = afterBatch
@@ -80,6 +91,7 @@ func newPlan(o *options) (*plan, error) {
 		return nil, &cli.UsageError{Err: err}
 	}
 	p.Config.HeapBytes = cmp.Or(p.Config.HeapBytes, exchangeBytes+p.windowFor(p.Exchange.MaxTokens)+p.slotsHeapBytes())
+	p.made = time.Now()
 	return p, nil
 }
 

@@ -63,11 +63,12 @@ func (w *worker) openSlots() (err error) {
 	return err
 }
 
-// loadSlots writes the weights of a placement, as an engine does from its checkpoint.
+// loadSlots writes the weights that a placement changes, as an engine does from its checkpoint.
 func (w *worker) loadSlots(ctx context.Context, p balance.Placement) error {
+	first, present := w.pe.Rank()*w.slotsPerPE(), w.balancer.Placement()
 	if err := w.withHeartbeat(ctx, func(context.Context) (err error) {
-		for i, expert := range p.Experts[w.pe.Rank()*w.slotsPerPE():][:w.slotsPerPE()] {
-			if expert != balance.Empty && err == nil {
+		for i, expert := range p.Experts[first:][:w.slotsPerPE()] {
+			if expert != balance.Empty && expert != present.Experts[first+i] && err == nil {
 				err = w.pe.Copy(peutil.Rows(w.held.memory, int(w.slotBytes()), i, 1), shmem.HostBuffer(w.experts.weightsOf(expert)))
 			}
 		}
@@ -79,9 +80,11 @@ func (w *worker) loadSlots(ctx context.Context, p balance.Placement) error {
 }
 
 // throughTable returns a copy of a batch, in which sent has the slot that each choice takes under the present placement.
+// The tokens of absent PEs take none.
 func (w *worker) throughTable(b *batch) (*batch, error) {
 	mapped, present := *b, w.balancer.Placement()
 	mapped.sent.IDs = slices.Clone(b.routed.IDs)
+	absent := w.absent()
 	for pe := range w.pes {
 		table, err := present.Table(*w.slots, pe, w.pes)
 		if err != nil {
@@ -90,14 +93,19 @@ func (w *worker) throughTable(b *batch) (*batch, error) {
 		width := len(table) / w.Model.Experts
 		tokens := mapped.sent.Slice(workload.Share(b.routed.Tokens, pe, w.pes))
 		for i, expert := range tokens.IDs {
-			if expert < 0 {
+			if expert < 0 || slices.Contains(absent, pe) {
+				tokens.IDs[i] = -1
 				continue
 			}
 			row := table[int(expert)*width:][:width]
 			if end := slices.Index(row, -1); end >= 0 {
 				row = row[:end]
 			}
-			tokens.IDs[i] = row[(i/tokens.TopK+pe)%len(row)]
+			for turn := range row {
+				if tokens.IDs[i] = row[(i/tokens.TopK+pe+turn)%len(row)]; !slices.Contains(absent, int(tokens.IDs[i])/w.slotsPerPE()) {
+					break
+				}
+			}
 		}
 	}
 	return &mapped, nil

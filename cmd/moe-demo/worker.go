@@ -47,6 +47,9 @@ func runPE(ctx context.Context, pe *shmem.PE, p *plan) error {
 		return err
 	}
 	defer w.progress.clear()
+	if p.flags.elastic {
+		return w.runElastic(ctx)
+	}
 	if pe.Rank() == 0 && !p.flags.JSON {
 		fmt.Print(w.describeJob())
 	}
@@ -79,7 +82,7 @@ func newWorker(pe *shmem.PE, p *plan) (w *worker, err error) {
 	phases := len(p.batches) * (p.flags.steps + 1 + phasesBesideSteps)
 	w = &worker{plan: p, arena: peutil.Arena{PE: pe}, progress: newProgress(pe, phases)}
 	window := w.arena.Malloc(p.windowFor(p.Exchange.MaxTokens))
-	w.sideChannel = sideChannel{pe, window, min(p.Config.Timeout/8, slowestHeartbeat), w.progress.draw}
+	w.sideChannel = sideChannel{pe, window, min(p.Config.Timeout/8, slowestHeartbeat), w.progress.draw, p.flags.elastic}
 	rowBytes, idBytes := p.rowBytes(p.Exchange.MaxTokens), 4*int64(p.Exchange.MaxTokens*p.Model.TopK)
 	w.rows, w.output = w.arena.Alloc(rowBytes), w.arena.Alloc(rowBytes)
 	w.ids, w.weights = w.arena.Alloc(idBytes), w.arena.Alloc(idBytes)
@@ -178,9 +181,17 @@ func (w *worker) runBatch(ctx context.Context, b *batch) (*figures, error) {
 	})
 }
 
-// runStep runs one step, with barriers between its stages. PEs may share a GPU or cores, and without the barriers
+// runStep runs one step of a batch, and compares its output with the first step's.
+func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages) error {
+	if err := w.runStages(ctx, step == w.flags.steps, f, calls); err != nil {
+		return err
+	}
+	return w.withHeartbeat(ctx, func(ctx context.Context) error { return f.note(w.checkRepeat(ctx, step, &f.checksum)) })
+}
+
+// runStages runs a step, with barriers between its stages. PEs may share a GPU or cores, and without the barriers
 // one PE's spinning would slow another's work.
-func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages) (err error) {
+func (w *worker) runStages(ctx context.Context, checksRows bool, f *figures, calls stages) (err error) {
 	var times [stageCount]time.Duration
 	timed := func(ctx context.Context, stage int) error {
 		start := time.Now()
@@ -200,7 +211,7 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages
 	if f.DispatchTraffic, err = w.trafficSince(before); err != nil {
 		return err
 	}
-	if step == w.flags.steps {
+	if checksRows {
 		if err := w.withHeartbeat(ctx, func(ctx context.Context) error { return f.note(w.checkReceived(ctx)) }); err != nil {
 			return err
 		}
@@ -215,7 +226,7 @@ func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages
 		return err
 	}
 	f.Times, w.stepsRun = append(f.Times, times), w.stepsRun+1
-	return w.withHeartbeat(ctx, func(ctx context.Context) error { return f.note(w.checkRepeat(ctx, step, &f.checksum)) })
+	return nil
 }
 
 func (w *worker) tokens() dispatch.Tokens {
@@ -246,7 +257,7 @@ func (w *worker) poisonOutputs(context.Context) error {
 
 // trafficSince returns what this PE has sent to each PE since an earlier count. It is collective.
 func (w *worker) trafficSince(before []shmem.Traffic) ([]shmem.Traffic, error) {
-	if err := w.pe.Barrier(); err != nil {
+	if err := w.barrier(); err != nil {
 		return nil, err
 	}
 	links, err := w.pe.Traffic()

@@ -65,6 +65,8 @@ type Config struct {
 	shmem.Config
 	// Procs runs this program again for each PE, with the same arguments.
 	Procs bool
+	// Restarts has Procs start a process again if a signal kills it. The new one joins the running job.
+	Restarts bool
 }
 
 // Start calls body for each PE of this process: all of them, as goroutines; one,
@@ -77,7 +79,7 @@ func Start(ctx context.Context, config Config, body func(pe *shmem.PE) error) er
 	case launched:
 		return runAsOnePE(ctx, config.Config, body)
 	case config.Procs:
-		return runProcesses(ctx, config.PEs)
+		return runProcesses(ctx, config)
 	}
 	return shmem.Run(ctx, config.Config, body)
 }
@@ -138,7 +140,7 @@ type report struct {
 	Usage, Aborted bool
 }
 
-func runProcesses(ctx context.Context, pes int) error {
+func runProcesses(ctx context.Context, config Config) error {
 	program, err := os.Executable()
 	if err != nil {
 		return fmt.Errorf("-procs cannot find this program: %w", err)
@@ -150,7 +152,11 @@ func runProcesses(ctx context.Context, pes int) error {
 	defer func() { _ = reports.Close() }()
 	cause := make(chan error, 1)
 	go func() { cause <- firstCause(reports) }()
-	err = bootstrap.Launch(ctx, pes, func(int) *exec.Cmd {
+	launch := bootstrap.Launch
+	if config.Restarts {
+		launch = launchAndRestart
+	}
+	err = launch(ctx, config.PEs, func(int) *exec.Cmd {
 		child := exec.Command(program, os.Args[1:]...)
 		child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
 		child.Env, child.ExtraFiles = append(os.Environ(), reportVariable+"=1"), []*os.File{sink}
