@@ -15,10 +15,10 @@ import (
 type elasticRig struct {
 	*rig
 	// With replicas, the model's experts are half of the exchange's, and each has two.
-	placement dispatch.Placement
-	routing   dispatch.Routing
-	arranged  dispatch.Arrangement
-	results   shmem.Buffer
+	placement     dispatch.Placement
+	routing       dispatch.Routing
+	arranged      dispatch.Arrangement
+	results, mask shmem.Buffer
 	// before is called ahead of each of a step's calls.
 	before func(call int)
 	// graphs has a step's calls once they are captured.
@@ -34,8 +34,9 @@ const (
 	callsInStep
 )
 
+// A barrier must follow, and follow capture too, as the driver may make both wait for another PE's kernel.
 func newElasticRig(r *rig, replicas bool) *elasticRig {
-	e, c := &elasticRig{rig: r, before: func(int) {}}, r.config
+	e, c := &elasticRig{rig: r, mask: r.poisoned(4 * r.pe.Size()), before: func(int) {}}, r.config
 	if replicas {
 		var table []int32
 		for expert := range int32(c.Experts / 2) {

@@ -35,7 +35,8 @@ func (e *elasticRig) goOnWithout(victim int, split bool) {
 	if e.me == victim {
 		absent = slices.DeleteFunc([]int{0, 1, 2, 3}, func(pe int) bool { return pe == victim })
 	}
-	flags := e.poisoned(4 * e.pe.Size())
+	flags := e.mask
+	e.ok(e.pe.Fill(flags, 0xA5))
 	e.ok(e.settle(e.CopyMask(e.stream, flags)))
 	for pe, flag := range Read[int32](e.t, e.pe, flags) {
 		require.True(e.t, flag == 0 && !slices.Contains(absent, pe) || flag == 1 && slices.Contains(absent, pe), "PE %d has %d for PE %d", e.me, flag, pe)
@@ -69,6 +70,7 @@ func TestAnElasticStepEndsWithoutAPEThatThenRejoins(t *testing.T) {
 				}
 				e := newElasticRig(newRig(t, target, pe, config), layout == dispatch.Masked)
 				e.capture(e.draw(0), split)
+				e.ok(pe.Barrier())
 				for stallAt := range callsInStep {
 					victim := (i + stallAt) % 4
 					require.Empty(t, e.play(e.draw(10+stallAt), split))
@@ -100,6 +102,7 @@ func TestTheDeadlineMasksOnlyThePEThatIsLate(t *testing.T) {
 			config := elasticShape
 			config.Layout, config.Lanes = dispatch.ByExpert, 2
 			e := newElasticRig(newRig(t, target, pe, config), false)
+			e.ok(pe.Barrier())
 			require.Empty(t, e.play(e.draw(1), false))
 			e.ok(pe.Barrier())
 			if e.me == 2 {
@@ -126,6 +129,7 @@ func TestAnElasticExchangeStillFailsABadBatchOnEveryPE(t *testing.T) {
 		target.Run(t, 3, func(pe *shmem.PE) {
 			eachLayout(t, target, pe, elasticShape, func(r *rig) {
 				e := newElasticRig(r, false)
+				e.ok(pe.Barrier())
 				tokens := e.load(e.draw(1), 0)
 				if e.me == 1 {
 					tokens.Count = elasticShape.MaxTokens + 1
@@ -148,10 +152,12 @@ func TestASavedRoutingOutlivesALoss(t *testing.T) {
 	Each(t, optionTargets, func(t *testing.T, target Target) {
 		lowThreshold(target).Run(t, 4, func(pe *shmem.PE) {
 			eachLayout(t, target, pe, elasticShape, func(r *rig) {
+				memory := r.poisoned(int(r.RoutingBytes(30)))
 				e := newElasticRig(r, false)
+				e.ok(pe.Barrier())
 				s := e.draw(1)
 				b := Must(e.Dispatch(e.stream, e.load(s, 0)))(t)
-				routing := Must(e.SaveRouting(e.stream, b, e.poisoned(int(e.RoutingBytes(30)))))(t)
+				routing := Must(e.SaveRouting(e.stream, b, memory))(t)
 				e.ok(e.Wait(e.stream))
 				e.ok(pe.Barrier())
 				if e.me == 3 {
