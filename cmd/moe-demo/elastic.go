@@ -193,6 +193,10 @@ func (s *server) catchUp(mine arrival, start time.Time) error {
 	if err := s.recoverPlacement(); err != nil {
 		return err
 	}
+	// A dead process took its counters with it, so what the others have counted would mislead the next plan.
+	if _, err := s.balancer.Load(); err != nil {
+		return err
+	}
 	mine.ledger, mine.Took = s.ledger, time.Since(start)
 	all, err := gatherAll(&s.sideChannel, mine)
 	if err != nil {

@@ -72,9 +72,11 @@ func TestKilledPEsAreReplacedAndTheDigestIsThePlainRuns(t *testing.T) {
 func TestAWholeMachineIsReplacedWhileTheLoadIsBalanced(t *testing.T) {
 	t.Setenv("MOESHMEM_SPLIT", "2")
 	testenv.Each(t, []testenv.Target{testenv.CPUMultinode}, func(t *testing.T, _ testenv.Target) {
-		h := survived(t, "-backend cpu "+smallLayer+"-balance -layout rank -dtype fp8 -steps 1 -kill 0@1,1@1", nil)
+		h := survived(t, "-backend cpu "+smallLayer+"-balance -layout rank -dtype fp8 -tokens 256 -steps 1 -kill 0@1,1@1", nil)
 		assert.Equal(t, []int{2, 0}, []int{h.Joined, h.Reloaded})
-		assert.Less(t, h.log[moved][0].After, h.log[moved][0].Before)
+		for _, move := range h.log[moved] {
+			assert.Less(t, move.After, min(move.Before, 1.1))
+		}
 	})
 }
 
