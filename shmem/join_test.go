@@ -240,22 +240,22 @@ func TestReplacementsLeaveNothingBehind(t *testing.T) {
 				j.admit([]int{rank}, late)
 			}
 		}
-		read := func() (counts [4]int) {
-			Must(fmt.Sscan(j.workers[0].ask("resources"), &counts[0], &counts[1], &counts[2], &counts[3]))(t)
+		read := func() (counts [5]int) {
+			Must(fmt.Sscan(j.workers[0].ask("resources"), &counts[0], &counts[1], &counts[2], &counts[3], &counts[4]))(t)
 			return counts
 		}
 		churn(3)
 		before := read()
 		churn(*replacements)
-		var after [4]int
+		var after [5]int
 		isLevel := func() bool {
 			after = read()
-			return after[0] <= before[0]+2 && after[1] <= before[1]+2 && after[2] == before[2] && after[3] < before[3]+2048
+			return after[0] <= before[0]+2 && after[1] <= before[1]+2 && after[2] == before[2] && after[3] < before[3]+2048 && after[4] < before[4]+16384
 		}
 		for start := time.Now(); !isLevel() && time.Since(start) < 10*time.Second; {
 			time.Sleep(100 * time.Millisecond)
 		}
-		t.Logf("descriptors, goroutines, shared mappings and KiB of PE 0: %v before, and %v after", before, after)
+		t.Logf("descriptors, goroutines, shared mappings, and heap and resident KiB of PE 0: %v before, and %v after", before, after)
 		require.True(t, isLevel())
 	})
 }

@@ -9,7 +9,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -182,13 +184,15 @@ func (w *workerState) check(t *testing.T, round int) {
 	require.NoError(t, pe.Barrier())
 }
 
-// resources returns the counts of descriptors, goroutines and mappings of shared memory, and the KiB of Go's heap.
+// resources returns the counts of descriptors, goroutines and mappings of shared memory, and the KiB of Go's heap and
+// of resident private memory.
 func resources(t *testing.T) string {
 	var memory runtime.MemStats
-	runtime.GC()
+	debug.FreeOSMemory()
 	runtime.ReadMemStats(&memory)
+	private := regexp.MustCompile(`RssAnon:\s*(\d+)`).FindStringSubmatch(string(Must(os.ReadFile("/proc/self/status"))(t)))
 	shared := strings.Count(string(Must(os.ReadFile("/proc/self/maps"))(t)), "memfd:")
-	return fmt.Sprint(len(Must(os.ReadDir("/proc/self/fd"))(t)), runtime.NumGoroutine(), shared, memory.HeapAlloc>>10)
+	return fmt.Sprint(len(Must(os.ReadDir("/proc/self/fd"))(t)), runtime.NumGoroutine(), shared, memory.HeapAlloc>>10, private[1])
 }
 
 // worker is the test's side of a process.

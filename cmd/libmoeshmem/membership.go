@@ -77,6 +77,24 @@ func moeshmem_pe_rejoin(handle C.moeshmem_pe) C.moeshmem_status {
 	return onPE(handle, func(pe *openPE) error { return pe.inTurn(pe.Rejoin) })
 }
 
+//export moeshmem_pe_invitation
+func moeshmem_pe_invitation(handle C.moeshmem_pe, text *C.char, bytes *C.int64_t) C.moeshmem_status {
+	return onPE(handle, func(pe *openPE) error {
+		if bytes == nil {
+			return missing("bytes")
+		}
+		invitation, err := pe.Invitation()
+		if err != nil {
+			return err
+		}
+		room := *bytes
+		if *bytes = C.int64_t(len(invitation) + 1); text != nil && room >= *bytes {
+			copy(unsafe.Slice((*byte)(unsafe.Pointer(text)), *bytes), invitation+"\x00")
+		}
+		return nil
+	})
+}
+
 func setFlags(flags []C.uint8_t, pes []int) {
 	clear(flags)
 	for _, rank := range pes {

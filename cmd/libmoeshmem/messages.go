@@ -62,6 +62,8 @@ var irregular = map[string]spelling{
 	"Mask":                  {"moeshmem_pe_mask", "pe.mask"},
 	"Admit":                 {"moeshmem_pe_admit", "pe.admit", "low_latency_clean_mask_buffer"},
 	"Rejoin":                {"moeshmem_pe_rejoin", "pe.rejoin", "low_latency_clean_mask_buffer"},
+	"Exclude":               {"moeshmem_pe_exclude", "pe.exclude"},
+	"Invitation":            {"moeshmem_pe_invitation", "pe.invitation"},
 	"GetNBI":                {"moeshmem_get_nbi", "get"},
 	"Losses":                {"moeshmem_exchange_losses", "exchange.losses"},
 	"Recover":               {"moeshmem_exchange_recover", "exchange.recover"},
@@ -94,8 +96,11 @@ var irregular = map[string]spelling{
 
 	"has no Replicas: give the table, or leave Placement zero": {"is empty: give the table, or no sizes for it"},
 	"set Config.AllGather, or call Run":                        {"or set config->all_gather", "or give a group"},
-	"set Config.Backend to GPU":                                {"use MOESHMEM_BACKEND_GPU", `use device="cuda"`},
-	"or Slice the source":                                      {"or a shorter source"},
+	"leave out Config.AllGather, and give Config.Invitation and Config.Rank": {
+		"leave out config->all_gather, and give config->invitation and config->rank", "leave out the group, and give invitation and rank",
+	},
+	"set Config.Backend to GPU": {"use MOESHMEM_BACKEND_GPU", `use device="cuda"`},
+	"or Slice the source":       {"or a shorter source"},
 	"was sliced past the end of its buffer: check the offset and length given to Slice": {"has an impossible size: check its count"},
 	"call Mask and Recover, or start a new job": {
 		"call moeshmem_pe_mask and moeshmem_exchange_recover, or start a new job",

@@ -70,6 +70,7 @@ func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
 		SDMA:          choose(c.sdma, "", shmem.SDMAAuto, shmem.SDMAAlways, shmem.SDMAOff, shmem.SDMAOn),
 		SDMAThreshold: int64(c.sdma_threshold), Timeout: time.Duration(c.timeout_ns), Split: int(c.split),
 		FailStream: c.fail_stream != 0,
+		Elastic:    c.elastic != 0, MaxPEs: int(c.max_pes), Join: c.join != 0,
 	}
 	if c.all_gather != nil {
 		config.AllGather = func(mine []byte) ([][]byte, error) {
@@ -84,6 +85,7 @@ func peConfig(from *C.moeshmem_pe_config) (shmem.Config, error) {
 	if err != nil {
 		return config, err
 	}
+	config.Invitation = C.GoString(c.invitation)
 	if c.device_count != 0 && (c.devices == nil || c.device_count < 0) {
 		return config, fmt.Errorf("moeshmem: config->device_count is %d: give that many config->devices", c.device_count)
 	}
@@ -148,7 +150,9 @@ func moeshmem_pe_describe(handle C.moeshmem_pe, to *C.moeshmem_pe_info) C.moeshm
 		if device := pe.Device(); device != nil {
 			info.device = C.int64_t(device.Ordinal)
 		}
+		info.least_near_pes = info.pes
 		for _, machine := range pe.Machines() {
+			info.least_near_pes = min(info.least_near_pes, C.int64_t(machine.Size))
 			if info.machines++; machine.Rank(pe.Rank()) >= 0 {
 				info.first_near, info.near_pes = C.int64_t(machine.Start), C.int64_t(machine.Size)
 			}

@@ -48,9 +48,13 @@ class PEConfig(ctypes.Structure):
         ("device_count", ctypes.c_int64),
         ("split", ctypes.c_int64),
         ("fail_stream", ctypes.c_int64),
+        ("elastic", ctypes.c_int64),
+        ("max_pes", ctypes.c_int64),
+        ("join", ctypes.c_int64),
+        ("invitation", ctypes.c_uint64),
     ]
     __slots__ = ()
-    SIZE = 120
+    SIZE = 152
 
 
 
@@ -66,9 +70,10 @@ class PEInfo(ctypes.Structure):
         ("machines", ctypes.c_int64),
         ("first_near", ctypes.c_int64),
         ("near_pes", ctypes.c_int64),
+        ("least_near_pes", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 80
+    SIZE = 88
 
 CALLS["pe_open"] = ctypes.c_int, [ctypes.POINTER(PEConfig), ctypes.POINTER(ctypes.c_uint64)]
 CALLS["pe_describe"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(PEInfo)]
@@ -82,6 +87,7 @@ CALLS["pe_exclude"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_
 CALLS["pe_rejoin"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["pe_joining"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_int64]
 CALLS["pe_admit"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p]
+CALLS["pe_invitation"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_char_p, ctypes.c_void_p]
 CALLS["pe_close"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["pe_leave"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["alloc"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_int64, ctypes.c_void_p]

@@ -2,7 +2,7 @@
 
 import contextlib
 import ctypes
-import functools
+import os
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -51,6 +51,11 @@ def _named(ranks: tuple[int, ...]) -> tuple[Any, int]:
     return (ctypes.c_int64 * len(ranks))(*(integer("rank", rank) for rank in ranks)), len(ranks)
 
 
+def _joins_by_environment() -> bool:
+    joins = os.environ.get("MOESHMEM_JOIN", "").strip().lower() in ("1", "t", "true")
+    return joins or bool(os.environ.get("MOESHMEM_INVITATION", "").strip())
+
+
 @untraced
 class PE:
     """This process as one processing element (PE, or rank) of a job, with its symmetric heap.
@@ -67,6 +72,11 @@ class PE:
 
     `fail_stream` is for callers that cannot check before they use a result. A kernel that gives up
     then has its cause logged, aborts the job and fails its stream, so no later work there runs.
+
+    New processes can join a job that is opened with `elastic`, or with room to grow to `max_pes`.
+    A joiner has no group. It gives the job's `invitation()` and its `rank`, or `join` to find the
+    job by the launcher's variables. It then makes the same tensors, exchanges and communicators as
+    the others have, by itself, and calls `rejoin`. docs/joining.md has the rules.
     """
 
     rank: int
@@ -91,14 +101,26 @@ class PE:
         timeout: float = 0,
         split: int = 0,
         fail_stream: bool = False,
+        elastic: bool = False,
+        max_pes: int = 0,
+        join: bool = False,
+        invitation: str | None = None,
+        rank: int | None = None,
     ) -> None:
-        group = dist.group.WORLD if group is None else group
+        # A joiner's own process group, if it has one, is not the job's.
+        if group is None and not (join or invitation is not None or _joins_by_environment()):
+            group = dist.group.WORLD
         rendezvous = None if group is None else Rendezvous(group, _memory.close_dropped)
         try:
             self.device = choose_device(device)
             if not isinstance(timeout, int | float) or not 0 <= timeout < 1e9:
                 raise ArgumentError(f"timeout is {timeout!r}: give a number of seconds")
             ordinal = ctypes.c_int32(self.device.index or 0)
+            if (invitation is None) != (rank is None) or invitation == "":
+                raise ArgumentError(
+                    "give both the job's invitation and the rank to take, or neither"
+                )
+            text = ctypes.create_string_buffer(str(invitation or "").encode())
             config = _abi.PEConfig(
                 _abi.PEConfig.SIZE,
                 backend=BACKENDS[self.device.type],
@@ -111,6 +133,11 @@ class PE:
                 device_count=1,
                 split=integer("split", split),
                 fail_stream=integer("fail_stream", fail_stream),
+                elastic=integer("elastic", elastic),
+                max_pes=integer("max_pes", max_pes),
+                join=integer("join", join),
+                rank=integer("rank", rank or 0),
+                invitation=ctypes.addressof(text),
             )
             _memory.finish_dropped()
             _memory.closed_pes.run_unclaimed()
@@ -135,6 +162,8 @@ class PE:
         check(calls.pe_describe(self._handle, info))
         self.rank, self.size, self.uses_packets = info.rank, info.pes, bool(info.uses_packets)
         self.machines = info.machines
+        # These are the PEs of the smallest machine, or 0 with only one.
+        self._per_machine: int = 0 if self.machines == 1 else info.least_near_pes
         self.near = range(info.first_near, info.first_near + info.near_pes)
         self.fp8 = getattr(torch, "float8_" + name_of(info.fp8, _abi.FP8))
 
@@ -175,11 +204,6 @@ class PE:
         value = ctypes.c_uint32(mine)
         check(calls.barrier_max(self._handle, ctypes.byref(value)))
         return value.value
-
-    @functools.cached_property
-    def _per_machine(self) -> int:
-        """The PEs of the smallest machine, or 0 with only one. Its first use is collective."""
-        return 0 if self.machines == 1 else self.size - self._max(self.size - len(self.near))
 
     def barrier(self) -> None:
         """Waits, on the host, for every PE to call it."""
@@ -222,6 +246,14 @@ class PE:
         """Waits for the device, and then for the others to `admit` this masked PE."""
         self._synchronize()
         check(calls.pe_rejoin(self._handle))
+
+    def invitation(self) -> str:
+        """The text by which a new process joins this elastic job from any host. It is a secret."""
+        size, text = ctypes.c_int64(1), ctypes.create_string_buffer(0)
+        while size.value > len(text):  # it grows if a PE is admitted meanwhile
+            text = ctypes.create_string_buffer(size.value)
+            check(calls.pe_invitation(self._handle, text, ctypes.byref(size)))
+        return text.value.decode()
 
     def _flagged(self, fill: Callable[[Any], int]) -> list[int]:
         flags = (ctypes.c_uint8 * self.size)()

@@ -99,6 +99,12 @@ typedef struct moeshmem_pe_config {
   /* For callers that cannot check before they use a result. A kernel that gives up has its cause
    * logged and the job aborted, and then traps. The process cannot use that GPU again. */
   int64_t fail_stream;
+  /* The rest is for jobs that new processes join: see docs/joining.md. */
+  int64_t elastic; /* MOESHMEM_ELASTIC: every PE keeps listening for joiners */
+  int64_t max_pes; /* MOESHMEM_MAX_PES: elastic, with empty places up to this size */
+  int64_t join;    /* MOESHMEM_JOIN: take a place of the running job that the launcher names */
+  /* MOESHMEM_INVITATION: take the place `rank` of the job that moeshmem_pe_invitation described. */
+  const char* invitation;
 } moeshmem_pe_config;
 
 typedef struct moeshmem_pe_info {
@@ -112,9 +118,11 @@ typedef struct moeshmem_pe_info {
   int64_t machines;
   int64_t first_near; /* the PEs of this machine, which share memory */
   int64_t near_pes;
+  int64_t least_near_pes; /* on the job's smallest machine */
 } moeshmem_pe_info;
 
-/* Collective. */
+/* Collective, except for a joiner. That PE is masked, and makes its collective calls alone until
+ * moeshmem_pe_rejoin: they must allocate what the other PEs have. */
 moeshmem_status moeshmem_pe_open(const moeshmem_pe_config* config, moeshmem_pe* pe);
 moeshmem_status moeshmem_pe_describe(moeshmem_pe pe, moeshmem_pe_info* info);
 /* Collective: completes this PE's puts, and waits for every PE to do the same. */
@@ -143,6 +151,10 @@ moeshmem_status moeshmem_pe_joining(moeshmem_pe pe, uint8_t* joining, int64_t co
  * may be NULL, and gets a byte for each of the job's PEs. */
 moeshmem_status moeshmem_pe_admit(moeshmem_pe pe, const int64_t* pes, int64_t count,
                                   uint8_t* admitted);
+/* Writes the text by which a new process joins this elastic job from any host. It is a secret.
+ * `*bytes` is the room at `text`, and becomes the size with the final zero. If that is more than
+ * the room, nothing is written. */
+moeshmem_status moeshmem_pe_invitation(moeshmem_pe pe, char* text, int64_t* bytes);
 /* Collective: frees the PE and all that it holds, whose work must be done. Twice is harmless. */
 moeshmem_status moeshmem_pe_close(moeshmem_pe pe);
 /* The collective half of moeshmem_pe_close. It leaves the memory mapped, so that each process can
