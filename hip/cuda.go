@@ -41,17 +41,33 @@ func openCUDA() (library uintptr, name string, err error) {
 }
 
 func identifyNVIDIA(d *Device) error {
-	const majorAttribute, minorAttribute = 75, 76
+	const majorAttribute, minorAttribute, sharedBytesAttribute = 75, 76, 97
 	var version int32
 	major, majorErr := d.attribute(majorAttribute)
 	minor, minorErr := d.attribute(minorAttribute)
 	versionErr := d.driver.call(callVersion, uintptr(unsafe.Pointer(&version)))
 	d.Arch, d.Driver = fmt.Sprintf("sm_%d%d", major, minor), fmt.Sprintf("CUDA %d.%d", version/1000, version%1000/10)
+	sharedBytes, sharedErr := d.attribute(sharedBytesAttribute)
+	d.SharedBytes, d.Exclusive = sharedBytes, admitsOneProcess(d)
 	d.context = sync.OnceValues(func() (context uintptr, err error) {
 		err = d.driver.call(callRetainContext, uintptr(unsafe.Pointer(&context)), uintptr(d.Ordinal))
+		if hasCode(err, codeUnavailable) {
+			err = fmt.Errorf("%w: another process has GPU %d in exclusive-process mode: "+
+				"start MPS, or set the default mode with nvidia-smi -c DEFAULT", err, d.Ordinal)
+		}
 		return context, err
 	})
-	return errors.Join(majorErr, minorErr, versionErr)
+	return errors.Join(majorErr, minorErr, sharedErr, versionErr)
+}
+
+// admitsOneProcess is false in doubt, as on a driver before CUDA 12.3, which does not say whether MPS runs.
+func admitsOneProcess(d *Device) bool {
+	const modeAttribute, mpsAttribute, exclusiveProcess = 20, 133, 3
+	if mode, err := d.attribute(modeAttribute); err != nil || mode != exclusiveProcess {
+		return false
+	}
+	mps, err := d.attribute(mpsAttribute)
+	return err == nil && mps == 0
 }
 
 func virtualMemoryOfNVIDIA(d *Device) (virtualTraits, error) {

@@ -28,13 +28,20 @@ type Device struct {
 	UUID    string // the same in every process, unlike the ordinal
 	Arch    string // such as sm_90 or gfx942
 	Units   int    // multiprocessors or compute units
+	// SharedBytes is the most shared memory that a workgroup can have. It is 0 on AMD.
+	SharedBytes int
+	// Exclusive says that the GPU is known to admit no second process.
+	Exclusive bool
 
 	driver  *driver
 	selects bool // the driver has a current device, not a stack of contexts
 	// context is made on first use, as it takes memory on the GPU.
 	context   func() (uintptr, error)
 	trapCause atomic.Pointer[error]
-	launches  sync.Map // from a Stream to its *sync.Mutex
+	release   release // of HIP
+	// hung is set while an import that has timed out is still in the driver, where it may hold up any other call.
+	hung     atomic.Pointer[error]
+	launches sync.Map // from a Stream to its *sync.Mutex
 }
 
 func (dr *driver) describe(ordinal int) (*Device, error) {

@@ -2,7 +2,6 @@ package hip
 
 import (
 	"errors"
-	"runtime"
 	"unsafe"
 )
 
@@ -13,7 +12,7 @@ func (d *Device) Malloc(bytes int64) (p Ptr, err error) {
 }
 
 // MallocCoherent allocates device memory in which a running kernel sees what other GPUs and copy engines write. On AMD
-// it is uncached. On NVIDIA all device memory is coherent.
+// other GPUs do not cache it. On NVIDIA all device memory is coherent.
 func (d *Device) MallocCoherent(bytes int64) (p Ptr, err error) {
 	const uncached = 3
 	if d.Vendor != AMD {
@@ -98,33 +97,6 @@ func (d *Device) Register(host []byte) (p Ptr, err error) {
 func (d *Device) Unregister(host []byte) error {
 	return d.invoke(callUnregister, uintptr(unsafe.Pointer(unsafe.SliceData(host))))
 }
-
-// Handle names an allocation to other processes.
-type Handle [8]uint64
-
-// Export returns the handle of what Malloc returned.
-func (d *Device) Export(p Ptr) (h Handle, err error) {
-	err = d.call(callExport, uintptr(unsafe.Pointer(&h)), uintptr(p))
-	return h, err
-}
-
-// Import maps another process's allocation, enabling peer access if it is on another GPU.
-func (d *Device) Import(h Handle) (p Ptr, err error) {
-	const enablePeerAccess = 1
-	if runtime.GOARCH != "amd64" {
-		// Other calling conventions pass a large structure by its address.
-		err = d.call(callImport, uintptr(unsafe.Pointer(&p)), uintptr(unsafe.Pointer(&h)), enablePeerAccess)
-		return p, err
-	}
-	// The handle goes by value, on the stack, behind the six register arguments.
-	err = d.call(callImport, uintptr(unsafe.Pointer(&p)), enablePeerAccess, 0, 0, 0, 0,
-		uintptr(h[0]), uintptr(h[1]), uintptr(h[2]), uintptr(h[3]),
-		uintptr(h[4]), uintptr(h[5]), uintptr(h[6]), uintptr(h[7]))
-	return p, err
-}
-
-// CloseImport undoes Import.
-func (d *Device) CloseImport(p Ptr) error { return d.invoke(callCloseImport, uintptr(p)) }
 
 // LeastEngineCopyBytes is the shortest Copy to an NVIDIA GPU that uses a copy engine. A shorter one waits for this
 // process's time slice on the GPU, which takes 2 ms while another's kernel runs. CopyRows of two rows avoids that.

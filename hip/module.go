@@ -11,13 +11,13 @@ import (
 type Module struct {
 	device *Device
 	handle uintptr
+	image  []byte // HIP keeps its address, and makes no copy
 }
 
 // Load loads a code object or PTX text. It waits for every kernel of this process on d.
 func (d *Device) Load(image []byte) (*Module, error) {
-	m := &Module{device: d}
-	terminated := append(slices.Clip(image), 0)
-	err := d.call(callLoadModule, uintptr(unsafe.Pointer(&m.handle)), uintptr(unsafe.Pointer(&terminated[0])))
+	m := &Module{device: d, image: append(slices.Clip(image), 0)}
+	err := d.call(callLoadModule, uintptr(unsafe.Pointer(&m.handle)), uintptr(unsafe.Pointer(&m.image[0])))
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +25,10 @@ func (d *Device) Load(image []byte) (*Module, error) {
 }
 
 // Close unloads the module.
-func (m *Module) Close() error { return m.device.invoke(callUnloadModule, m.handle) }
+func (m *Module) Close() error {
+	defer runtime.KeepAlive(m.image)
+	return m.device.invoke(callUnloadModule, m.handle)
+}
 
 // Global returns the address of a variable of the module.
 func (m *Module) Global(name string) (p Ptr, err error) {

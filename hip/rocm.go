@@ -30,41 +30,47 @@ var amd = &vendor{
 
 // properties is hipDeviceProp_tR0600.
 type properties struct {
-	_                   [584]byte
-	bus, device, domain uint32
-	_                   [564]byte
-	arch                [256]byte // with its features, as in gfx942:sramecc+:xnack-
-	_                   [56]byte
+	_    [1160]byte
+	arch [256]byte // with its features, as in gfx942:sramecc+:xnack-
+	_    [56]byte
+}
+
+// release is a version of HIP.
+type release struct{ major, minor int }
+
+func (r release) since(major, minor int) bool {
+	return r.major > major || r.major == major && r.minor >= minor
 }
 
 func identifyAMD(d *Device) error {
 	var p properties
 	var version int32
+	var address [32]byte
 	if err := cmp.Or(
 		d.driver.call(callDeviceProperties, uintptr(unsafe.Pointer(&p)), uintptr(d.Ordinal)),
 		d.driver.call(callVersion, uintptr(unsafe.Pointer(&version))),
+		d.driver.call(callDevicePCIAddress, uintptr(unsafe.Pointer(&address)), uintptr(len(address)), uintptr(d.Ordinal)),
 	); err != nil {
 		return err
 	}
 	d.Arch, _, _ = strings.Cut(unix.ByteSliceToString(p.arch[:]), ":")
-	d.Driver = fmt.Sprintf("HIP %d.%d", version/10_000_000, version/100_000%100)
-	// Virtual GPUs may have no serial number.
-	d.UUID += fmt.Sprintf("@%04x:%02x:%02x", p.domain, p.bus, p.device)
+	d.release = release{int(version / 10_000_000), int(version / 100_000 % 100)}
+	d.Driver = fmt.Sprintf("HIP %d.%d", d.release.major, d.release.minor)
+	// Virtual GPUs may have no serial number, and a GPU's partitions may differ only in their PCI function.
+	d.UUID += "@" + unix.ByteSliceToString(address[:])
 	// HIP names a device by its ordinal where CUDA takes a context.
 	d.context = func() (uintptr, error) { return uintptr(d.Ordinal), nil }
 	return nil
 }
 
 func virtualMemoryOfAMD(d *Device) (virtualTraits, error) {
-	var version int32
-	err := d.driver.call(callVersion, uintptr(unsafe.Pointer(&version)))
-	return virtualTraitsOfHIP(int(version/10_000_000), int(version/100_000%100)), err
+	return virtualTraitsOfHIP(d.release.major, d.release.minor), nil
 }
 
 // virtualTraitsOfHIP goes by the release, since no call tells these things. Releases up to 7.2 that accept the uncached
 // kind still allocate cached memory, and 7.14 is the first that is known not to.
 func virtualTraitsOfHIP(major, minor int) virtualTraits {
-	since := func(a, b int) bool { return major > a || (major == a && minor >= b) }
+	since := release{major, minor}.since
 	traits := virtualTraits{supported: true, kind: kindPinned, coherent: since(7, 14), fileByAddress: !since(7, 1)}
 	if since(7, 2) {
 		traits.kind = kindUncached
@@ -76,6 +82,9 @@ func virtualTraitsOfHIP(major, minor int) virtualTraits {
 func (d *Device) invokeSelected(c call, args ...uintptr) error {
 	if d.driver.entries[c] == 0 {
 		return nil
+	}
+	if err := d.hung.Load(); err != nil && c != callImport {
+		return *err
 	}
 	before := int32s.Get().(*int32)
 	defer int32s.Put(before)

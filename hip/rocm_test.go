@@ -37,9 +37,7 @@ func TestEverySymbolResolvesInROCm(t *testing.T) {
 // conda-forge's ROCm has no HIP headers, so these are the figures of hip_runtime_api.h.
 func TestPropertiesHaveHIPsLayout(t *testing.T) {
 	var p properties
-	require.Equal(t, []uintptr{1472, 584, 588, 592, 1160}, []uintptr{
-		unsafe.Sizeof(p), unsafe.Offsetof(p.bus), unsafe.Offsetof(p.device), unsafe.Offsetof(p.domain), unsafe.Offsetof(p.arch),
-	})
+	require.Equal(t, []uintptr{1472, 1160}, []uintptr{unsafe.Sizeof(p), unsafe.Offsetof(p.arch)})
 }
 
 func TestEachMissingPieceHasItsAdvice(t *testing.T) {

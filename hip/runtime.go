@@ -57,6 +57,7 @@ func (e *Error) Unwrap() error { return e.Cause }
 
 // Status codes on which the vendors agree.
 const (
+	codeUnavailable        = 46 // NVIDIA's alone
 	codeNoDevice           = 100
 	codeInvalidDevice      = 101
 	codeNotReady           = 600

@@ -12,10 +12,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const nonBlocking = 1
+
 // NewStream makes a stream that does not synchronise with the default one.
 func (d *Device) NewStream() (s Stream, err error) {
-	const nonBlocking = 1
 	err = d.call(callNewStream, uintptr(unsafe.Pointer(&s)), nonBlocking)
+	return s, err
+}
+
+// NewUrgentStream is NewStream for work that must not wait behind a stalled kernel. AMD's streams share a few hardware
+// queues, but only with those of the same priority.
+func (d *Device) NewUrgentStream() (s Stream, err error) {
+	if d.Vendor != AMD {
+		return d.NewStream()
+	}
+	high := -1
+	err = d.call(callNewUrgentStream, uintptr(unsafe.Pointer(&s)), nonBlocking, uintptr(high))
 	return s, err
 }
 

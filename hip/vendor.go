@@ -30,6 +30,7 @@ var (
 	callDeviceUUID       = declare("cuDeviceGetUuid_v2", "hipDeviceGetUuid")
 	callDeviceAttribute  = declare("cuDeviceGetAttribute", "hipDeviceGetAttribute")
 	callDeviceProperties = declare("", "hipGetDevicePropertiesR0600")
+	callDevicePCIAddress = declare("", "hipDeviceGetPCIBusId")
 	callPeerAttribute    = declare("cuDeviceGetP2PAttribute", "hipDeviceGetP2PAttribute")
 	callRetainContext    = declare("cuDevicePrimaryCtxRetain", "")
 	callCurrentContext   = declare("cuCtxGetCurrent", "")
@@ -53,6 +54,7 @@ var (
 	callImport           = declare("cuIpcOpenMemHandle_v2", "hipIpcOpenMemHandle")
 	callCloseImport      = declare("cuIpcCloseMemHandle", "hipIpcCloseMemHandle")
 	callNewStream        = declare("cuStreamCreate", "hipStreamCreateWithFlags")
+	callNewUrgentStream  = declare("", "hipStreamCreateWithPriority")
 	callDestroyStream    = declare("cuStreamDestroy_v2", "hipStreamDestroy")
 	callSyncStream       = declare("cuStreamSynchronize", "hipStreamSynchronize")
 	callQueryStream      = declare("cuStreamQuery", "hipStreamQuery")
@@ -118,6 +120,6 @@ type vendor struct {
 	sharedBytesAttribute uintptr
 	// virtualMemory says what a device's driver does with a Range.
 	virtualMemory func(*Device) (virtualTraits, error)
-	// identify sets a device's Arch, Driver and context.
+	// identify sets what the vendors report in different ways, such as a device's Arch, Driver and context.
 	identify func(*Device) error
 }

@@ -57,13 +57,14 @@ func runDoctor(ctx context.Context, o *options) error {
 	}
 
 	var why, whyNoQueues string
+	warnings := make([][]string, config.PEs)
 	links, figures, failures := make([][]string, config.PEs), make([][]string, config.PEs), make([]error, config.PEs)
 	if err := shmem.Run(ctx, config, func(pe *shmem.PE) (err error) {
 		if pe.Rank() == 0 {
 			_, why = pe.Backend()
 			whyNoQueues = endpoint.Of(pe).Info().Process.WhyNoQueues
 		}
-		if figures[pe.Rank()], err = measureLinks(pe); err != nil {
+		if figures[pe.Rank()], warnings[pe.Rank()], err = measureLinks(pe); err != nil {
 			return err
 		}
 		links[pe.Rank()], failures[pe.Rank()], err = tryLinks(pe, config.SDMAThreshold)
@@ -85,6 +86,9 @@ func runDoctor(ctx context.Context, o *options) error {
 		return err
 	}
 	fmt.Println("\nEvery link works.")
+	for _, warning := range slices.Concat(warnings...) {
+		fmt.Println(warning)
+	}
 	return nil
 }
 
@@ -93,17 +97,24 @@ func describeGPUs(devices []*hip.Device) []string {
 	var advice []string
 	for _, d := range devices {
 		engines := "through a proxy process"
+		if d.Exclusive {
+			engines = "none, in exclusive-process mode without MPS"
+		}
 		if d.Vendor == hip.AMD {
 			if gpu, err := endpoint.Hardware(d); err != nil {
 				engines = "unknown: " + err.Error()
 			} else {
 				engines = fmt.Sprintf("%d for the host and %d for xGMI, with %d queues each", gpu.HostEngines, gpu.XGMIEngines, gpu.QueuesPerEngine)
+				advice = append(advice, warnOfSharedEngines(d.Ordinal, gpu.Topology)...)
 			}
 		}
 		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%d\t%s\t%s", d.Ordinal, d.Name, d.Arch, d.Units, d.FP8(), engines))
 		if _, err := kernels.Object(d.Arch); err != nil {
 			advice = append(advice, fmt.Sprintf("GPU %d: %v", d.Ordinal, err))
 		}
+	}
+	if mode := devices[0].IPCMode(); mode != "" {
+		advice = append(advice, "", "IPC       "+mode)
 	}
 	return append(rows, advice...)
 }
@@ -206,7 +217,7 @@ func describePath(pe *shmem.PE, peer int, packets bool) string {
 
 // measureLinks returns a row for each of the PE's links. One PE measures at a time, since
 // links may share a wire. It overwrites the heap, so it must come before any other use.
-func measureLinks(pe *shmem.PE) (rows []string, err error) {
+func measureLinks(pe *shmem.PE) (rows, warnings []string, err error) {
 	own, peers := endpoint.Of(pe), peersOf(pe)
 	shares := 0
 	for _, link := range own.Info().Links {
@@ -220,17 +231,20 @@ func measureLinks(pe *shmem.PE) (rows []string, err error) {
 				link := own.Info().Links[peer]
 				if link.Path == endpoint.CopyEngine {
 					if link.Figures, err = endpoint.Measure(own, peer); err != nil {
-						return nil, err
+						return nil, nil, err
 					}
 				}
 				rows = append(rows, fmt.Sprintf("PE %d\tPE %d\t%s", pe.Rank(), peer, describeFigures(link, shares)))
+				if pe.Device() != nil {
+					warnings = append(warnings, warnOfTimeSlices(pe.Rank(), peer, link)...)
+				}
 			}
 		}
 		if err := pe.Barrier(); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return rows, nil
+	return rows, warnings, nil
 }
 
 // describeFigures returns the columns from Path on. A collective would send so many shares as packets.

@@ -1,6 +1,10 @@
 // The driver's error texts, devices and contexts.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <set>
+#include <string>
 
 #include "driver.hh"
 #include "settings.hh"
@@ -17,6 +21,13 @@ thread_local int context_depth;
 bool exists(int gpu) { return gpu >= 0 && gpu < settings().gpus; }
 bool is_context(Handle context) { return context - kFirstContext < u64(settings().gpus); }
 
+// In exclusive-process mode a GPU belongs to the first process that asks, until that ends.
+bool admits_this_process(int gpu) {
+  if (!settings().exclusive || settings().mps) return true;
+  const std::string lock = settings().exclusive + ("/" + std::to_string(settings().visible[gpu]));
+  return lockf(open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), F_TLOCK, 0) == 0;
+}
+
 }  // namespace
 
 int current_gpu() { return context_depth ? context_stack[context_depth - 1] : kNoContext; }
@@ -28,6 +39,7 @@ Result cuGetErrorString(Result result, const char** text) {
       {kSuccess, "no error"},
       {kInvalidValue, "invalid argument"},
       {kOutOfMemory, "out of memory"},
+      {kUnavailable, "CUDA-capable device(s) is/are busy or unavailable"},
       {kNoDevice, "no CUDA-capable device is detected"},
       {kInvalidDevice, "invalid device ordinal"},
       {kInvalidContext, "invalid device context"},
@@ -68,18 +80,21 @@ Result cuDeviceGetName(char* name, int bytes, int gpu) {
 
 Result cuDeviceGetUuid_v2(char* uuid, int gpu) {
   if (!exists(gpu)) return kInvalidDevice;
-  std::snprintf(uuid, 16, "hostgpu-%07d", settings().visible[gpu]);
+  write_uuid(uuid, settings().visible[gpu]);
   return kSuccess;
 }
 
 Result cuDeviceGetAttribute(int* value, int attribute, int gpu) {
   static const std::unordered_map<int, int> values = {
-      {16, kUnits},  // multiprocessors
-      {75, 9},       // major version
-      {76, 0},       // minor version
-      {102, 1},      // virtual memory
-      {103, 1},      // its export as file descriptors
-      {110, 1},      // its use by network cards
+      {16, kUnits},                        // multiprocessors
+      {20, settings().exclusive ? 3 : 0},  // compute mode
+      {75, 9},                             // major version
+      {76, 0},                             // minor version
+      {97, settings().shared_bytes},       // of a workgroup
+      {102, 1},                            // virtual memory
+      {103, 1},                            // its export as file descriptors
+      {110, 1},                            // its use by network cards
+      {133, settings().mps},               // whether MPS runs
   };
   if (!exists(gpu)) return kInvalidDevice;
   if (!values.count(attribute)) return kInvalidValue;
@@ -91,12 +106,13 @@ Result cuDeviceGetP2PAttribute(int* value, int attribute, int from, int to) {
   constexpr int kAccess = 2, kAtomics = 3;
   if (!exists(from) || !exists(to) || from == to) return kInvalidDevice;
   if (attribute != kAccess && attribute != kAtomics) return kInvalidValue;
-  *value = 1;  // as over NVLink
+  *value = attribute == kAccess || settings().nvlink;
   return kSuccess;
 }
 
 Result cuDevicePrimaryCtxRetain(Handle* context, int gpu) {
   if (!exists(gpu)) return kInvalidDevice;
+  if (!admits_this_process(gpu)) return kUnavailable;
   *context = kFirstContext + gpu;
   return kSuccess;
 }

@@ -15,6 +15,7 @@ enum Result : int {
   kSuccess = 0,
   kInvalidValue = 1,
   kOutOfMemory = 2,
+  kUnavailable = 46,
   kNoDevice = 100,
   kInvalidDevice = 101,
   kInvalidContext = 201,

@@ -35,6 +35,7 @@ $(HOSTGPU_DIR)/libcuda.so.1: $(HOSTGPU_OBJECTS)
 	$(HOSTGPU_CXX) -shared -fuse-ld=lld -pthread -Wl,-Bsymbolic -Wl,-z,defs $^ $(HOSTGPU_RUNTIME) -o $@ \
 		$$(readelf -sW $(filter %.cpp.o,$^) | awk '$$4 == "TLS" && $$7 == "UND" \
 			{ print "-Wl,--defsym=" $$8 "=hostgpu_dynamic_shared" }' | sort -u)
+	ln -sf $(@F) $(@D)/libnvidia-ml.so.1
 
 $(HOSTGPU_DIR)/%.cc.o: %.cc $(HOSTGPU_DIR)/flags
 	@mkdir -p $(@D)

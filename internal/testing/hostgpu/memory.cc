@@ -25,10 +25,11 @@ struct Region {
   u8* base;
   u64 bytes;
   int file = -1;
+  int gpu = current_gpu();
 };
 
 struct IpcHandle {
-  u64 process, file, inode, bytes, unused[4];
+  u64 process, file, inode, bytes, gpu, unused[3];
 };
 
 // A CUDA_MEMCPY2D.
@@ -148,13 +149,19 @@ Result cuIpcGetMemHandle(IpcHandle* handle, u8* at) {
   HOSTGPU_REQUIRE_CONTEXT();
   const auto region = find_region(at);
   if (!region || region->kind != Kind::kAllocated) return kInvalidValue;
-  *handle = {u64(getpid()), u64(region->file), inode_of(region->file), region->bytes, {}};
+  *handle = {u64(getpid()),
+             u64(region->file),
+             inode_of(region->file),
+             region->bytes,
+             u64(settings().visible[region->gpu]),
+             {}};
   return kSuccess;
 }
 
 Result cuIpcOpenMemHandle_v2(u8** at, IpcHandle handle, u32) {
   HOSTGPU_REQUIRE_CONTEXT();
   if (handle.process == u64(getpid())) return kInvalidContext;
+  if (!settings().permits(handle.gpu)) return kInvalidValue;
   const std::string path =
       "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.file);
   // Once the allocation is freed, its descriptor may name another file.

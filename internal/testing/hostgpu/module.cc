@@ -127,7 +127,7 @@ Result cuFuncSetAttribute(Handle handle, int attribute, u32 value) {
   HOSTGPU_REQUIRE_CONTEXT();
   const auto function = functions.find(handle);
   if (!function) return kInvalidHandle;
-  if (attribute != kSharedBytesAttribute || value > kMostSharedBytes) return kInvalidValue;
+  if (attribute != kSharedBytesAttribute || value > settings().shared_bytes) return kInvalidValue;
   function->most_shared_bytes = value;
   return kSuccess;
 }

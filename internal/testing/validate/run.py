@@ -121,6 +121,9 @@ def measure(report: Report, brief: bool) -> int:
     run(f"moe-demo {job} -dtype bf16 -layout rank")
     run(f"bench step {job} -engine -max-tokens 128 -tokens 1,16,128 -calls split {short}")
     run(f"bench step {job} -dtype fp8 -layout rank,expert -calls whole {short}")
+    if gpus > 1:  # The defaults for links between GPUs rest on no measurement.
+        for other in ("-sdma off", "-sdma on", "-workgroups 16", "-workgroups 128"):
+            run(f"bench step {job} -dtype fp8 -layout rank,expert -calls whole {other} {short}")
     for benchmark in ("put -pes 2", "signal -pes 2", "barrier", "allreduce"):
         run(f"bench {benchmark} {short}")
     return gpus
