@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/hip"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -35,6 +36,10 @@ func TestANewProcessTakesADeadPEsPlace(t *testing.T) {
 			}
 			j.join(ranks)
 			j.all("[]", "masked")
+		}
+		// A proxy may outlive its PE for a moment, so a successor must wait for it too.
+		if target.Config.Backend == shmem.GPU && target.Packets && NeedGPUs(t)[0].Vendor != hip.AMD {
+			j.all("true", "proxy-holds-place")
 		}
 		j.all("ok", "close")
 	})

@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
@@ -105,6 +106,9 @@ func (w *workerState) obey(t *testing.T, command string, numbers []int) (answer 
 		return pe.Machines(), nil
 	case "invitation":
 		return pe.Invitation()
+	case "proxy-holds-place":
+		pid, held := shm.LockHolder(endpoint.Of(pe).Info().ProxyLock())
+		return held && slices.Contains(ProxyPIDs(t), pid), nil
 	case "resources":
 		return resources(t), nil
 	case "time-admit":
