@@ -3,6 +3,7 @@ package endpoint
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 	"unsafe"
@@ -53,7 +54,9 @@ func (p *Process) startGPUs(starting context.Context, pes []*PE, peers []Peer, b
 			programs[device] = program
 		}
 		program := programs[device]
-		if (pe.hasCopyEngine() || pe.Multinode()) && program.proxy == nil && device.Vendor != hip.AMD {
+		if device.Exclusive && pe.hasCopyEngine() && !pe.Multinode() {
+			p.WhyNoQueues = fmt.Sprintf("the GPU of PE %d is in exclusive-process mode, which admits no proxy: start MPS, or use the default mode", pe.Me)
+		} else if (pe.hasCopyEngine() || pe.Multinode()) && program.proxy == nil && device.Vendor != hip.AMD {
 			if err := p.startProxy(starting, program, pes, peers); err != nil {
 				return err
 			}
@@ -105,6 +108,9 @@ func (p *Process) loadProgram(device *hip.Device, peers []Peer, hostHeap bool) (
 	at, err := module.Global("moeshmem_geometry")
 	if err == nil {
 		err = device.Download(0, shm.BytesOf(&program.Geometry), at)
+	}
+	if err == nil {
+		program.Geometry, err = fitGeometry(program.Geometry, peers)
 	}
 	load := func(name string, threads, sharedBytes uint32) {
 		if err == nil {

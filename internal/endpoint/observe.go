@@ -131,7 +131,7 @@ func (r *asyncReader) withStream(use func() error) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.stream == 0 {
-		if r.stream, err = r.device.NewStream(); err != nil {
+		if r.stream, err = r.device.NewUrgentStream(); err != nil {
 			return err
 		}
 	}

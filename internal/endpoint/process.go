@@ -31,9 +31,10 @@ type Process struct {
 
 // PeerID is what every process learns of every PE at start-up.
 type PeerID struct {
-	GPU      string     // its UUID, or empty on the CPU
-	DriverID uint32     // of an AMD GPU
-	Handle   hip.Handle // of a heap that is on the GPU of another process
+	GPU         string     // its UUID, or empty on the CPU
+	DriverID    uint32     // of an AMD GPU
+	SharedBytes int        // as in hip.Device
+	Handle      hip.Handle // of a heap that is on the GPU of another process
 }
 
 // Peer is any PE of the job, as this process sees it at start-up.

@@ -55,7 +55,7 @@ func (s *starter) identify(device *hip.Device) (id endpoint.PeerID) {
 	if device == nil {
 		return id
 	}
-	if id.GPU = device.UUID; device.Vendor == hip.AMD && s.SDMA != "off" {
+	if id.GPU, id.SharedBytes = device.UUID, device.SharedBytes; device.Vendor == hip.AMD {
 		// A failure comes again, and is reported, when queues are made.
 		if gpu, err := endpoint.Hardware(device); err == nil {
 			id.DriverID = gpu.ID
@@ -76,7 +76,7 @@ func (s *starter) exchangeHeaps(ctx context.Context, controlFile *os.File) (_ *o
 	files := []*os.File{controlFile, exit}
 	if s.heapsAreFiles() {
 		files = append(files, own.File)
-	} else if own.Handle, err = own.Device.Export(hip.Ptr(own.Heap.Device)); err != nil {
+	} else if own.Handle, err = s.exportHeap(ctx, own); err != nil {
 		return nil, err
 	}
 	if err := s.gatherPeers(ctx, own.PeerID); err != nil {
@@ -101,6 +101,19 @@ func (s *starter) exchangeHeaps(ctx context.Context, controlFile *os.File) (_ *o
 		err = s.fillEmptyPlaces(ctx)
 	}
 	return controlFile, err
+}
+
+// exportHeap returns the handle of a heap on a GPU, unless the driver is known to hang whoever opens it.
+func (s *starter) exportHeap(ctx context.Context, own *endpoint.Peer) (hip.Handle, error) {
+	warning, err := own.Device.CheckExport(endpoint.Exportable(own.Heap.Len))
+	switch home := s.pes[0].Home; {
+	case home.Count == 1: // no other PE opens it
+	case err != nil:
+		return hip.Handle{}, err
+	case warning != "" && s.launch.Rank == home.First:
+		s.warn(ctx, "moeshmem: start-up may hang", "why", warning)
+	}
+	return own.Device.Export(hip.Ptr(own.Heap.Device))
 }
 
 // gatherNear is an all-gather among the processes of this machine. The files that it returns are open until Close.
@@ -158,7 +171,7 @@ func (s *starter) mapHeaps(device *hip.Device) (err error) {
 			}
 		}
 		if err != nil {
-			return fmt.Errorf("shmem: mapping the heap of PE %d: %w", pe, err)
+			return s.mappingError(pe, err)
 		}
 	}
 	return nil

@@ -71,8 +71,9 @@ func (s *starter) assignLinks(device *hip.Device) error {
 	if device != nil && device.Vendor == hip.AMD {
 		queue = endpoint.HardwareQueue
 	}
+	reaches := s.accessFrom(device)
 	for _, pe := range s.pes {
-		links, err := chooseLinks(s.Settings, pe.Me, pe.Home, gpus, queue, accessByUUID)
+		links, err := chooseLinks(s.Settings, pe.Me, pe.Home, gpus, queue, reaches)
 		if err != nil {
 			return err
 		}

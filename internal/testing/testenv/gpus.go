@@ -2,9 +2,12 @@ package testenv
 
 import (
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
@@ -56,8 +59,20 @@ func NeedGPUs(t *testing.T) []*hip.Device {
 	need.Selected(t, selected(t, onGPU))
 	devices, err := hip.Devices()
 	need.Loaded(t, need.GPU, err, hip.ErrNoDriver)
+	require.NoError(t, limitSharedMemory())
 	return devices
 }
+
+// limitSharedMemory has the GPUs seem to have MOESHMEM_TEST_SHARED_BYTES for a workgroup, such as sm_120's 101376.
+var limitSharedMemory = sync.OnceValue(func() (err error) {
+	if text := os.Getenv("MOESHMEM_TEST_SHARED_BYTES"); text != "" {
+		devices, _ := hip.Devices()
+		for _, d := range devices {
+			d.SharedBytes, err = strconv.Atoi(text)
+		}
+	}
+	return err
+})
 
 // usesProxy reports whether a job on NVIDIA GPUs starts a proxy process.
 func (target Target) usesProxy() bool {
