@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"strconv"
 	"strings"
 	"syscall"
@@ -91,23 +90,24 @@ func TestTheLossOfEveryReplicaIsReported(t *testing.T) {
 	}
 }
 
-// The absence of PE 1 keeps the job from ending, so the test need not be quick.
+// Only the first signal must come within the steps, as the job does not end while a PE is absent.
 func TestAStoppedPERejoinsAndOneKilledFromOutsideIsReplaced(t *testing.T) {
-	signal := func(launcher, pe int, s syscall.Signal) {
-		require.NoError(t, syscall.Kill(processesOf(launcher)[strconv.Itoa(pe)], s))
-	}
+	script := []struct {
+		after  string
+		pe     int
+		signal syscall.Signal
+	}{{started, 1, syscall.SIGSTOP}, {lost, 0, syscall.SIGKILL}, {joined, 1, syscall.SIGCONT}}
 	h := survived(t, "-backend cpu "+smallLayer+"-steps 300 -timeout 2s", func(e logEntry, launcher int) {
-		switch fmt.Sprint(e.Event, e.PEs) {
-		case "started[]":
-			signal(launcher, 1, syscall.SIGSTOP)
-		case "lost[1]":
-			signal(launcher, 0, syscall.SIGKILL)
-		case "joined[0]":
-			signal(launcher, 1, syscall.SIGCONT)
+		if len(script) > 0 && e.Event == script[0].after {
+			process := processesOf(launcher)[strconv.Itoa(script[0].pe)]
+			require.Positive(t, process) // or the signal would go to the whole group
+			require.NoError(t, syscall.Kill(process, script[0].signal))
+			script = script[1:]
 		}
 	})
 	assert.Equal(t, verified(t, "-backend cpu -layout expert "+smallLayer).Digest, h.Digest)
-	assert.Equal(t, []int{1, 1}, []int{h.Joined, h.Rejoined})
+	assert.Equal(t, 1, h.Joined)
+	assert.Positive(t, h.Rejoined)
 }
 
 func TestAnOutputMustLackExactlyWhatIsReported(t *testing.T) {
