@@ -3,8 +3,9 @@ PREFIX  ?= /usr/local
 LIB_DIR ?= build/lib
 
 LIB_SONAME := libmoeshmem.so.1
+OPENSHMEM_SONAME := libmoeshmem-openshmem.so.1
 
-.PHONY: lib install test-lib python-abi check-python-abi
+.PHONY: lib openshmem install test-lib python-abi check-python-abi
 
 # Lays the files out as `make install` does. The proxy's program, moeshmem-engine, must lie beside the library.
 lib:
@@ -17,10 +18,21 @@ lib:
 	install -D -m 644 -t $(LIB_DIR)/include cmd/libmoeshmem/include/*.h
 	install -D -m 644 -t $(LIB_DIR)/include/moeshmem kernels/include/moeshmem/*.h
 
-install: lib
-	install -D -t $(DESTDIR)$(PREFIX)/lib $(LIB_DIR)/lib/$(LIB_SONAME) $(LIB_DIR)/lib/moeshmem-engine
+# OpenSHMEM's names are in a library of their own, so that libmoeshmem can share a process with another OpenSHMEM.
+# Its integer reductions wrap around, and it moves values of every type as words.
+openshmem: lib
+	$(CC) -std=gnu11 -D_GNU_SOURCE -O2 -Wall -Wextra -fwrapv -fno-strict-aliasing -fPIC -fvisibility=hidden -shared -pthread \
+		$(CFLAGS) cmd/libmoeshmem/openshmem/*.c -o $(LIB_DIR)/lib/$(OPENSHMEM_SONAME) -L$(LIB_DIR)/lib -lmoeshmem \
+		-Wl,-soname,$(OPENSHMEM_SONAME),-rpath,'$$ORIGIN',-z,defs
+	ln -sf $(OPENSHMEM_SONAME) $(LIB_DIR)/lib/libmoeshmem-openshmem.so
+	install -m 644 -t $(LIB_DIR)/lib/pkgconfig cmd/libmoeshmem/openshmem/*.pc
+	install -m 644 -t $(LIB_DIR)/include cmd/libmoeshmem/openshmem/include/*.h
+
+install: lib openshmem
+	install -D -t $(DESTDIR)$(PREFIX)/lib $(addprefix $(LIB_DIR)/lib/,$(LIB_SONAME) $(OPENSHMEM_SONAME) moeshmem-engine)
+	ln -sf $(OPENSHMEM_SONAME) $(DESTDIR)$(PREFIX)/lib/libmoeshmem-openshmem.so
 	ln -sf $(LIB_SONAME) $(DESTDIR)$(PREFIX)/lib/libmoeshmem.so
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/pkgconfig $(LIB_DIR)/lib/pkgconfig/moeshmem.pc
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/pkgconfig $(LIB_DIR)/lib/pkgconfig/*.pc
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include $(LIB_DIR)/include/*.h
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/moeshmem $(LIB_DIR)/include/moeshmem/*.h
 
