@@ -41,6 +41,7 @@ var sources = []struct{ file, header, includes, prelude string }{
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},
 	{"soak.go", "internal/tools/soak/src/soak_abi.h", includeBase, ""},
 	{"probe.go", "internal/testing/probe/src/probe_abi.h", includeBase, ""},
+	{"team_probe.go", "internal/testing/probe/src/teams_abi.h", includeBase, ""},
 }
 
 // render returns the text of each header, by path, for the module at root.
