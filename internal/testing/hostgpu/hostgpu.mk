@@ -70,4 +70,5 @@ test-hostgpu-checked:
 	+$(call checked,32,checked32,./dispatch/... ./shmem/... ./internal/proxy ./examples/kernel)
 	+$(call checked,32,core,./cmd/moe-demo ./bench)
 	+$(call checked,64,checked64,./dispatch ./shmem/collective)
+	+$(call checked,64,checked64,./shmem -run KernelsCollectives)
 	$(MAKE) test-hostgpu HOSTGPU_SELECT=large HOSTGPU_PACKAGES='./dispatch ./shmem/collective'
