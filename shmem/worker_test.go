@@ -196,7 +196,7 @@ func resources(t *testing.T) string {
 	runtime.ReadMemStats(&memory)
 	private := regexp.MustCompile(`RssAnon:\s*(\d+)`).FindStringSubmatch(string(Must(os.ReadFile("/proc/self/status"))(t)))
 	shared := strings.Count(string(Must(os.ReadFile("/proc/self/maps"))(t)), "memfd:")
-	return fmt.Sprint(len(Must(os.ReadDir("/proc/self/fd"))(t)), runtime.NumGoroutine(), shared, memory.HeapAlloc>>10, private[1])
+	return fmt.Sprint(len(Must(os.ReadDir("/proc/self/fd"))(t)), runtime.NumGoroutine(), shared, memory.HeapAlloc>>10, " ", private[1])
 }
 
 // worker is the test's side of a process.
