@@ -57,7 +57,7 @@ func (o *options) hasRing() bool {
 // collectiveHeapBytes has room for three buffers and three communicators.
 func (o *options) collectiveHeapBytes() int64 {
 	pes := int64(o.Config.PEs)
-	communicator, smallestMatrix, buffers := 8<<20+scratchBytes(pes), 4*abi.TransposeTile*abi.TransposeTile*max(64, pes), int64(3)
+	communicator, smallestMatrix, buffers := 8<<20+scratchBytes(pes)*3/2, 4*abi.TransposeTile*abi.TransposeTile*max(64, pes), int64(3)
 	if o.Config.Heap == shmem.HostHeap && o.name != "transpose" {
 		buffers = 1
 	}
@@ -118,6 +118,20 @@ func (c *collectiveRun) open() (err error) {
 	return err
 }
 
+// allToAllTransfers returns an all-to-all as a send and a receive for each distance between PEs, from 0 on.
+func allToAllTransfers(pe *shmem.PE, dst, src shmem.Buffer, typ collective.Type) (transfers []collective.Transfer) {
+	pes := pe.Size()
+	chunk := func(b shmem.Buffer, rank int) shmem.Buffer {
+		return b.Slice(int64(rank)*b.Len()/int64(pes), b.Len()/int64(pes))
+	}
+	for distance := range pes {
+		to, from := (pe.Rank()+distance)%pes, (pe.Rank()+pes-distance)%pes
+		transfers = append(transfers, collective.Transfer{Peer: to, Buffer: chunk(src, to), Type: typ},
+			collective.Transfer{Receive: true, Peer: from, Buffer: chunk(dst, from), Type: typ})
+	}
+	return transfers
+}
+
 func (c *collectiveRun) timeSize(bytes int64) error {
 	pes := int64(c.pe.Size())
 	srcBytes, dstBytes := c.lengths(bytes, pes)
@@ -143,11 +157,17 @@ func (c *collectiveRun) timeSize(bytes int64) error {
 	}
 	first, err := c.measureVariant(shape, through(c.usual), line{})
 	var others []variant
-	if first.Algorithm == "sdma" {
+	if strings.HasPrefix(first.Algorithm, "sdma") {
 		others = append(others, through(c.stores))
 	}
 	if c.fp8 != nil {
 		others = append(others, through(c.fp8))
+	}
+	if c.name == "alltoall" {
+		grouped, transfers := through(c.usual), allToAllTransfers(c.pe, dst, src, c.element.Type)
+		grouped.name = func() string { return "sendrecv" }
+		grouped.call = func() error { return c.usual.Group(c.pe.Stream(), transfers...) }
+		others = append(others, grouped)
 	}
 	if c.ring != nil && bytes%(16*pes) == 0 {
 		others = append(others, variant{

@@ -27,8 +27,9 @@ func TestCollectivesStandBesideTheirBaselines(t *testing.T) {
 			"allreduce -sizes 50001 -private -low-precision":       "tree-staged tree-fp8",
 			"reducescatter -sizes 48KiB -type bf16 -low-precision": "direct fp8",
 			"allgather -sizes 1000,132KiB -type fp16" + linked:     "flat sdma direct",
-			"alltoall -sizes 132KiB -low-precision" + linked:       "sdma direct fp8",
-			"transpose -sizes 200KiB":                              "fused puts alltoall",
+			"alltoall -sizes 132KiB -low-precision" + linked:       "sdma direct fp8 sendrecv",
+			"alltoall -sizes 132KiB -private" + linked:             "sdma-staged staged sendrecv",
+			"transpose -sizes 200KiB":                              "fused puts gets alltoall grouped pairwise",
 		} {
 			args := strings.Fields(flags + " -json -warmup 1 -rounds 1 -pes 3 -workgroups 2 -backend " + string(target.Config.Backend))
 			if at := slices.Index(args, "./mock"); at >= 0 {
@@ -38,7 +39,7 @@ func TestCollectivesStandBesideTheirBaselines(t *testing.T) {
 			for text := range strings.Lines(output(t, "", args...)) {
 				var l line
 				require.NoError(t, json.Unmarshal([]byte(text), &l))
-				require.True(t, (l.Algorithm == "sdma") == (l.Path == "sdma") || l.Name == "transpose", text)
+				require.True(t, strings.HasPrefix(l.Algorithm, "sdma") == (l.Path == "sdma") || l.Algorithm == "sendrecv" || l.Name == "transpose", text)
 				require.InEpsilon(t, map[bool]float64{true: 4, false: 2}[l.Name == "allreduce"]/3, l.BusGBPerS/l.GBPerS, 1e-9)
 				algorithms = append(algorithms, l.Algorithm)
 			}

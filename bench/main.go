@@ -49,8 +49,8 @@ var benchmarks = map[string]benchmark{
 	"allreduce":     {"an all-reduce, beside a ring and Open MPI", false, collectiveSizes, timeCollective, collectiveNeeds},
 	"allgather":     {"an all-gather, by packets and by stores", false, collectiveSizes, timeCollective, collectiveNeeds},
 	"reducescatter": {"a reduce-scatter", false, collectiveSizes, timeCollective, collectiveNeeds},
-	"alltoall":      {"an all-to-all, by packets and by stores", false, collectiveSizes, timeCollective, collectiveNeeds},
-	"transpose":     {"a matrix transpose: fused through Ptr, by puts and by all-to-all", false, "1MiB,16MiB", timeTranspose, transposeNeeds},
+	"alltoall":      {"an all-to-all: by packets, by stores, and as grouped sends and receives", false, collectiveSizes, timeCollective, collectiveNeeds},
+	"transpose":     {"a matrix transpose: fused through Ptr, by puts, gets, an all-to-all, and sends and receives", false, "1MiB,16MiB", timeTranspose, transposeNeeds},
 }
 
 const collectiveSizes = "4KiB,64KiB,1MiB,16MiB"

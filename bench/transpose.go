@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/testing/probe"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/internal/tools/peutil"
 	"github.com/moeshmem/moeshmem/shmem"
 	"github.com/moeshmem/moeshmem/shmem/collective"
@@ -74,6 +76,13 @@ func (m *matrix) compare(c *collective.Communicator) (err error) {
 	barrier := func() error { return pe.BarrierOnStream(stream, pe.World()) }
 	all := float64(bytes) * float64(pe.Size())
 	shape := line{result: result{Bytes: bytes, FloorUS: m.collectiveFloorUS(all, all)}, bus: 1 - 1/float64(pe.Size())}
+	// Most forms differ only in how the packed blocks reach the PEs.
+	exchanging := func(exchange func() error) func() error {
+		return func() error {
+			return cmp.Or(m.transpose(m.packed, abi.ToPacked), exchange(), m.place(m.arrived, abi.ToOwn))
+		}
+	}
+	transfers := allToAllTransfers(pe, m.arrived, m.packed, collective.Byte)
 	var first line
 	for _, steps := range []struct {
 		name string
@@ -83,12 +92,25 @@ func (m *matrix) compare(c *collective.Communicator) (err error) {
 		{"puts", func() error {
 			return cmp.Or(m.transpose(m.packed, abi.ToPacked), barrier(), m.place(m.packed, abi.ToPeers), barrier())
 		}},
-		{"alltoall", func() error {
-			return cmp.Or(m.transpose(m.packed, abi.ToPacked), c.AllToAll(stream, m.arrived, m.packed, collective.Byte), m.place(m.arrived, abi.ToOwn))
+		{"gets", func() error {
+			// A get's source must be symmetric, so the two buffers change places.
+			return cmp.Or(m.transpose(m.arrived, abi.ToPacked), barrier(), m.getBlocks(m.packed, m.arrived), barrier(), m.place(m.packed, abi.ToOwn))
 		}},
+		{"alltoall", exchanging(func() error { return c.AllToAll(stream, m.arrived, m.packed, collective.Byte) })},
+		{"grouped", exchanging(func() error { return c.Group(stream, transfers...) })},
+		{"pairwise", exchanging(func() (err error) {
+			for pair := range slices.Chunk(transfers, 2) {
+				err = cmp.Or(err, c.Group(stream, pair...))
+			}
+			return err
+		})},
 	} {
 		if steps.name == "fused" && len(pe.Machines()) > 1 {
 			continue
+		}
+		// The form before has left the right blocks in these.
+		if err := cmp.Or(m.fill(m.arrived, oracle.Poison), m.fill(m.packed, oracle.Poison), pe.Barrier()); err != nil {
+			return err
 		}
 		l, err := m.measureVariant(shape, variant{
 			name: func() string { return steps.name }, call: steps.call, output: m.dst,
@@ -101,6 +123,16 @@ func (m *matrix) compare(c *collective.Communicator) (err error) {
 		first = cmp.Or(first, l)
 	}
 	return arena.Free()
+}
+
+// getBlocks gets this PE's block of every PE's src.
+func (m *matrix) getBlocks(dst, src shmem.Buffer) (err error) {
+	bytes := int64(4 * m.rows * m.rows)
+	for distance := 0; err == nil && distance < m.pe.Size(); distance++ {
+		peer := (m.me + distance) % m.pe.Size()
+		err = m.pe.GetOnStream(m.pe.Stream(), dst.Slice(int64(peer)*bytes, bytes), src.Slice(int64(m.me)*bytes, bytes), peer)
+	}
+	return err
 }
 
 func (m *matrix) launchStep(name string, work int, dst, src shmem.Buffer, to uint64) error {

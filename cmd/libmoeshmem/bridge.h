@@ -10,6 +10,7 @@ typedef const char const_char;
 typedef const void const_void;
 typedef const int64_t const_int64;
 typedef const moeshmem_communicator_config const_communicator_config;
+typedef const moeshmem_transfer const_transfer;
 typedef const uint64_t const_uint64;
 typedef const moeshmem_condition const_condition;
 typedef const moeshmem_pe_config const_pe_config;

@@ -6,6 +6,7 @@ import "C"
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/shmem"
@@ -164,6 +165,91 @@ func moeshmem_broadcast(handle C.moeshmem_communicator, stream C.moeshmem_stream
 		return c.run(stream, kind, both, both, func(to, _ shmem.Buffer) error {
 			return c.Broadcast(shmem.Stream(stream), to, collective.Type(kind), int(root))
 		})
+	})
+}
+
+// onRoot returns how many chunks a buffer has that only the root needs.
+func (c *communicator) onRoot(chunks int, root C.int64_t) int {
+	if c.Rank() != int(root) {
+		return 0
+	}
+	return chunks
+}
+
+//export moeshmem_reduce
+func moeshmem_reduce(handle C.moeshmem_communicator, stream C.moeshmem_stream, dst unsafe.Pointer, src *C.const_void,
+	count C.int64_t, kind C.moeshmem_type, op C.moeshmem_reduction, root C.int64_t,
+) C.moeshmem_status {
+	return onCommunicator(handle, func(c *communicator) error {
+		return c.run(stream, kind, operand{"dst", dst, c.onRoot(1, root), count}, operand{"src", unsafe.Pointer(src), 1, count}, func(to, from shmem.Buffer) error {
+			return c.Reduce(shmem.Stream(stream), to, from, collective.Type(kind), collective.Op(op), int(root))
+		})
+	})
+}
+
+//export moeshmem_gather
+func moeshmem_gather(handle C.moeshmem_communicator, stream C.moeshmem_stream, dst unsafe.Pointer, src *C.const_void,
+	each C.int64_t, kind C.moeshmem_type, root C.int64_t,
+) C.moeshmem_status {
+	return onCommunicator(handle, func(c *communicator) error {
+		return c.run(stream, kind, operand{"dst", dst, c.onRoot(c.Size(), root), each}, operand{"src", unsafe.Pointer(src), 1, each}, func(to, from shmem.Buffer) error {
+			return c.Gather(shmem.Stream(stream), to, from, collective.Type(kind), int(root))
+		})
+	})
+}
+
+//export moeshmem_scatter
+func moeshmem_scatter(handle C.moeshmem_communicator, stream C.moeshmem_stream, dst unsafe.Pointer, src *C.const_void,
+	each C.int64_t, kind C.moeshmem_type, root C.int64_t,
+) C.moeshmem_status {
+	return onCommunicator(handle, func(c *communicator) error {
+		return c.run(stream, kind, operand{"dst", dst, 1, each}, operand{"src", unsafe.Pointer(src), c.onRoot(c.Size(), root), each}, func(to, from shmem.Buffer) error {
+			return c.Scatter(shmem.Stream(stream), to, from, collective.Type(kind), int(root))
+		})
+	})
+}
+
+// group makes transfers. One that it refuses gets a buffer that Group refuses too, so that it takes its turn.
+func (c *communicator) group(stream C.moeshmem_stream, name string, given ...C.moeshmem_transfer) (refusal error) {
+	transfers := make([]collective.Transfer, len(given))
+	for i, t := range given {
+		buffer, err := c.wrap(operand{name, t.buffer, 1, t.count}, C.moeshmem_type(t._type))
+		if uint64(t.tag|t._type) > math.MaxUint32 {
+			err = fmt.Errorf("moeshmem: a transfer has the type %d and the tag %d: give a moeshmem_type, and a tag of 32 bits", t._type, t.tag)
+		}
+		if err != nil {
+			buffer, refusal = buffer.Slice(-1, 0), cmp.Or(refusal, err)
+		}
+		transfers[i] = collective.Transfer{Receive: t.receive != 0, Peer: int(t.peer), Buffer: buffer, Type: collective.Type(t._type), Tag: uint32(t.tag)}
+	}
+	return cmp.Or(refusal, c.Group(shmem.Stream(stream), transfers...))
+}
+
+//export moeshmem_send
+func moeshmem_send(handle C.moeshmem_communicator, stream C.moeshmem_stream, src *C.const_void, count C.int64_t, kind C.moeshmem_type, to C.int64_t) C.moeshmem_status {
+	return onCommunicator(handle, func(c *communicator) error {
+		return c.group(stream, "src", C.moeshmem_transfer{buffer: unsafe.Pointer(src), count: count, _type: C.int64_t(kind), peer: to})
+	})
+}
+
+//export moeshmem_recv
+func moeshmem_recv(handle C.moeshmem_communicator, stream C.moeshmem_stream, dst unsafe.Pointer, count C.int64_t, kind C.moeshmem_type, from C.int64_t) C.moeshmem_status {
+	return onCommunicator(handle, func(c *communicator) error {
+		return c.group(stream, "dst", C.moeshmem_transfer{buffer: dst, count: count, _type: C.int64_t(kind), peer: from, receive: 1})
+	})
+}
+
+//export moeshmem_group
+func moeshmem_group(handle C.moeshmem_communicator, stream C.moeshmem_stream, transfers *C.const_transfer, count C.int64_t) C.moeshmem_status {
+	return onCommunicator(handle, func(c *communicator) error {
+		const most = 1 << 20
+		if count < 0 || count > most {
+			return fmt.Errorf("moeshmem: count is %d: give 0 to %d transfers", count, most)
+		}
+		if transfers == nil && count > 0 {
+			return missing("transfers")
+		}
+		return c.group(stream, "a transfer's buffer", unsafe.Slice((*C.moeshmem_transfer)(transfers), count)...)
 	})
 }
 

@@ -48,7 +48,7 @@ var rules = []struct {
 	{"Condition.", spelling{"condition->"}, "Words Values Skip"},
 	{"", spelling{""}, fields[dispatch.Config]() + fields[collective.Config]() + fields[shmem.Team]() + "IDs Routing Type Op"},
 	{"", spelling{"moeshmem_", ""}, "Dispatch DispatchSend DispatchReceive Combine CombineSend CombineReceive Reopen " +
-		"SaveRouting Barrier AllReduce ReduceScatter AllGather AllToAll Broadcast Put Get Free Peek"},
+		"SaveRouting Barrier AllReduce ReduceScatter AllGather AllToAll Broadcast Reduce Gather Scatter Send Recv Put Get Free Peek"},
 	{"", spelling{"moeshmem_"}, "Arrange Alloc Release Copy Calloc Align Realloc PutValue"},
 	{"", spelling{"MOESHMEM_TYPE_", ""}, "Float32 BFloat16 Float16 Byte"},
 	{"", spelling{"MOESHMEM_REDUCE_", ""}, "Sum Avg Min Max"},

@@ -24,8 +24,8 @@ const (
 
 	// A combine flag is (epoch<<RoundBits | round)<<RoundShift | ResultsPushed | arrivals.
 	// A round is one combine of a batch, which may be combined several times.
-	RoundBits     = 20
-	RoundShift    = 9
+	RoundBits  = 20
+	RoundShift = 9
 	// ResultsPushed says that any results are in the inbox, so none is to be pulled. Across machines
 	// only an elastic exchange sets it, and only if there are results.
 	ResultsPushed = MaxWorkgroups

@@ -523,7 +523,27 @@ CALLS["all_gather"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_
 CALLS["all_to_all"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int]
 CALLS["all_to_all_v"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
 CALLS["broadcast"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.c_int64]
+CALLS["reduce"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
+CALLS["gather"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.c_int64]
+CALLS["scatter"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.c_int64]
 CALLS["communicator_barrier"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64]
+
+
+class Transfer(ctypes.Structure):
+    _fields_ = [
+        ("buffer", ctypes.c_uint64),
+        ("count", ctypes.c_int64),
+        ("type", ctypes.c_int64),
+        ("peer", ctypes.c_int64),
+        ("receive", ctypes.c_int64),
+        ("tag", ctypes.c_int64),
+    ]
+    __slots__ = ()
+    SIZE = 48
+
+CALLS["send"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.c_int64]
+CALLS["recv"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.c_int64]
+CALLS["group"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.POINTER(Transfer), ctypes.c_int64]
 CALLS["communicator_refuse"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64]
 CALLS["communicator_set_tag"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint32]
 CALLS["communicator_absent"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_int64]

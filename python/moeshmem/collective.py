@@ -1,7 +1,9 @@
-"""All-reduce, all-gather, reduce-scatter, all-to-all and broadcast."""
+"""All-reduce and the other collectives, and sends and receives."""
 
 import ctypes
+import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import torch
 
@@ -9,13 +11,56 @@ from . import _abi
 from ._compiler import untraced
 from ._library import calls, check, enumerator, fetch, integer
 from ._tensors import address
-from .errors import ArgumentError
+from .errors import ArgumentError, MismatchError
 from .pe import PE
 
 Reduction = _abi.ReduceName
 
 REDUCIBLE = {getattr(torch, name): n for name, n in _abi.TYPE.items() if name != "byte"}
 _BYTE = _abi.TYPE["byte"]
+
+# The library moves these as bytes, so a transfer's tag has the dtype's index in its top bits.
+_MOVED = [
+    torch.uint8,
+    *sorted(
+        {each for each in vars(torch).values() if isinstance(each, torch.dtype)}
+        - {torch.uint8, *REDUCIBLE},
+        key=str,
+    ),
+]
+TAGS = 1 << 24
+_DTYPE_TAGS = {dtype: index * TAGS for index, dtype in enumerate(_MOVED)}
+
+
+class Send(NamedTuple):
+    """A send in a group. `peer` is a rank in the team, and `tag` must equal the receive's."""
+
+    tensor: torch.Tensor
+    peer: int
+    tag: int = 0
+
+
+class Recv(NamedTuple):
+    """A receive in a group."""
+
+    tensor: torch.Tensor
+    peer: int
+    tag: int = 0
+
+
+def _check_transfers(status: int) -> None:
+    """Like `check`, and names the dtypes that the tags of mismatched transfers stand for."""
+
+    def named(match: re.Match[str]) -> str:
+        index, tag = divmod(int(match[2]), TAGS)
+        dtype = f" of {_MOVED[index]}" if 0 < index < len(_MOVED) else ""
+        return f"{dtype} {match[1]} {tag}"
+
+    try:
+        check(status)
+    except MismatchError as error:
+        error.args = (re.sub(r" (as transfer \d+ with tag) (\d+)", named, str(error)),)
+        raise
 
 
 def _elements(tensor: torch.Tensor, count: int) -> tuple[int, int]:
@@ -116,6 +161,68 @@ class Communicator:
 
         self._call(calls.broadcast, arguments)
 
+    def reduce(
+        self, dst: torch.Tensor | None, src: torch.Tensor, root: int, op: Reduction = "sum"
+    ) -> None:
+        """Only the root's `dst` is used, and it may be `src`."""
+
+        def arguments() -> tuple[object, ...]:
+            used = self._on_root(dst, root, src)
+            return *self._reduction(used, src, 1, op), root
+
+        self._call(calls.reduce, arguments)
+
+    def gather(self, dst: torch.Tensor | None, src: torch.Tensor, root: int) -> None:
+        """Only the root's `dst` is used. It has a chunk as long as `src` for each member."""
+
+        def arguments() -> tuple[object, ...]:
+            used = self._on_root(dst, root, src)
+            return *self._chunks(used, self.size if root == self.rank else 1, src, 1), root
+
+        self._call(calls.gather, arguments)
+
+    def scatter(self, dst: torch.Tensor, src: torch.Tensor | None, root: int) -> None:
+        """Only the root's `src` is used. It has a chunk as long as `dst` for each member."""
+
+        def arguments() -> tuple[object, ...]:
+            used = self._on_root(src, root, dst)
+            return *self._chunks(dst, 1, used, self.size if root == self.rank else 1), root
+
+        self._call(calls.scatter, arguments)
+
+    def send(self, tensor: torch.Tensor, to: int, tag: int = 0) -> None:
+        """Holds up the stream until rank `to` has begun its `recv`. No other member takes part."""
+        self.group([Send(tensor, to, tag)])
+
+    def recv(self, tensor: torch.Tensor, source: int, tag: int = 0) -> None:
+        """Takes the next send of rank `source`, which must agree in length, dtype and tag."""
+        self.group([Recv(tensor, source, tag)])
+
+    def group(self, transfers: Sequence[Send | Recv]) -> None:
+        """Makes sends and receives that proceed together, so two members can send to each other.
+
+        One that fails does not stop the rest. The partner of a refused one gets a MismatchError.
+        """
+        if not all(isinstance(each, Send | Recv) for each in transfers):
+            raise ArgumentError("transfers has something else: give a list of Send and Recv")
+        array, refusals = (_abi.Transfer * len(transfers))(), []
+        for given, to in zip(transfers, array, strict=True):
+            # The library refuses these values, and takes the turn if there is a peer.
+            to.peer, to.count, to.receive = -1, -1, isinstance(given, Recv)
+            try:
+                to.peer = integer("peer", given.peer)
+                if not 0 <= integer("tag", given.tag) < TAGS:
+                    raise ArgumentError(f"tag is {given.tag}: give 0 to {TAGS - 1}")
+                to.buffer = address("tensor", given.tensor, self.pe.device, None, None)
+                to.tag = given.tag + _DTYPE_TAGS.get(given.tensor.dtype, 0)
+                to.count, to.type = _elements(given.tensor, given.tensor.numel())
+            except Exception as refusal:
+                refusals.append(refusal)
+        status = calls.group(self._handle, self.pe._stream(), array, len(array))
+        if refusals:
+            raise refusals[0]
+        _check_transfers(status)
+
     def barrier(self) -> None:
         """Holds up the stream until every member has got as far."""
         check(calls.communicator_barrier(self._handle, self.pe._stream()))
@@ -141,11 +248,11 @@ class Communicator:
 
     def check(self) -> None:
         """Raises the first error that a finished kernel has reported since the last check."""
-        check(calls.communicator_check(self._handle))
+        _check_transfers(calls.communicator_check(self._handle))
 
     def wait(self) -> None:
         """Waits for the current stream, and checks."""
-        check(calls.communicator_wait(self._handle, self.pe._stream()))
+        _check_transfers(calls.communicator_wait(self._handle, self.pe._stream()))
 
     def close(self) -> None:
         """Waits for the device, and gives the memory back to the heap. Twice is harmless."""
@@ -161,6 +268,14 @@ class Communicator:
             calls.communicator_refuse(self._handle, self.pe._stream())
             raise
         check(call(self._handle, self.pe._stream(), *given))
+
+    def _on_root(self, tensor: torch.Tensor | None, root: int, other: torch.Tensor) -> torch.Tensor:
+        """Off the root the library ignores `tensor`, so the call's other one stands in for it."""
+        if integer("root", root) != self.rank:
+            return other
+        if tensor is None:
+            raise ArgumentError(f"rank {root} is the root, and has None: give it both tensors")
+        return tensor
 
     def _pair(self, dst: torch.Tensor, src: torch.Tensor) -> tuple[int, int]:
         start = address("src", src, self.pe.device, None, None)

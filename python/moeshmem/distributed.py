@@ -15,7 +15,8 @@ from torch._C._distributed_c10d import Store, _create_work_from_future  # type: 
 from ._library import enumerator
 from ._tensors import capturing
 from ._timeout import unless_overridden
-from .collective import REDUCIBLE, Communicator, Reduction
+from ._transfers import Transfers
+from .collective import REDUCIBLE, TAGS, Communicator, Recv, Reduction, Send
 from .errors import (
     ArgumentError,
     BrokenError,
@@ -127,6 +128,24 @@ def _missing(name: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+def _root(opts: Any) -> int:
+    return 0 if opts is None else int(opts.rootRank)
+
+
+def _reduction(opts: Any) -> str:
+    op = "SUM" if opts is None else str(opts.reduceOp.op.name)
+    return op if op in _LOCAL else _missing(op)()
+
+
+def _folded(op: str, parts: torch.Tensor) -> torch.Tensor:
+    total = functools.reduce(_LOCAL[op], parts.unbind())
+    if op != "AVG":
+        return total
+    # An average of integers rounds towards zero, as NCCL's does.
+    exact = total.is_floating_point() or total.is_complex()
+    return total.div(len(parts), rounding_mode=None if exact else "trunc")
+
+
 @functools.lru_cache
 def _tag(op: str, dtype: torch.dtype, form: str) -> int:
     """Tells apart calls that look alike to the library. `form` describes a call's list."""
@@ -159,7 +178,7 @@ def _in_turn(method: Method) -> Method:
 
 
 class ProcessGroup(dist.ProcessGroup):
-    """Opens a PE for each device at its first collective, which therefore cannot be captured.
+    """Opens a PE for each device at its first call, which therefore cannot be captured.
 
     On a GPU a kernel that gives up fails its stream. On the CPU a call raises its own errors.
     """
@@ -171,12 +190,13 @@ class ProcessGroup(dist.ProcessGroup):
         self._communicators: dict[torch.device, Communicator] = {}
         self._streams: dict[torch.device, torch.cuda.Stream] = {}
         self._tags: dict[torch.device, int] = {}
+        self._transfers = Transfers(self._open)
         self._starts = 0
         self._finished = _done(None)
         self._name = ""
         self._closed = False
 
-    def _on(self, device: torch.device, tag: int = 0) -> Communicator:
+    def _open(self, device: torch.device) -> Communicator:
         if device not in self._communicators:
             if self._closed:
                 raise ClosedError("the group has been shut down")
@@ -190,6 +210,11 @@ class ProcessGroup(dist.ProcessGroup):
             self._communicators[device] = Communicator(
                 PE(group, device=device, timeout=timeout, fail_stream=True)
             )
+        return self._communicators[device]
+
+    def _on(self, device: torch.device, tag: int = 0) -> Communicator:
+        """Returns the communicator, ready for a collective."""
+        self._open(device)
         if device.type == "cuda" and not capturing(device):
             # A communicator's kernels must run one at a time.
             stream = torch.cuda.current_stream(device)
@@ -235,9 +260,7 @@ class ProcessGroup(dist.ProcessGroup):
     def _reduce(
         self, dst: torch.Tensor, src: torch.Tensor, opts: Any, form: str = "", *, scatter: bool
     ) -> None:
-        op = "SUM" if opts is None else opts.reduceOp.op.name
-        if op not in _LOCAL:
-            _missing(op)()
+        op = _reduction(opts)
 
         def call(on: Communicator, out: torch.Tensor) -> None:
             if op in _NATIVE and src.dtype in REDUCIBLE:
@@ -247,11 +270,7 @@ class ProcessGroup(dist.ProcessGroup):
                 return
             parts = out.new_empty(on.size, *out.shape)
             (on.all_to_all if scatter else on.all_gather)(parts, src.contiguous())
-            total = functools.reduce(_LOCAL[op], parts.unbind())
-            if op == "AVG":  # of integers it rounds towards zero, as NCCL's does
-                exact = total.is_floating_point() or total.is_complex()
-                total = total.div(on.size, rounding_mode=None if exact else "trunc")
-            out.copy_(total)
+            out.copy_(_folded(op, parts))
 
         self._run(dst, call, op, form)
 
@@ -372,21 +391,83 @@ class ProcessGroup(dist.ProcessGroup):
 
     @_in_turn
     def broadcast(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
-        root = 0 if opts is None else opts.rootRank
-        self._run(_only(tensors), lambda on, out: on.broadcast(out, root))
+        self._run(_only(tensors), lambda on, out: on.broadcast(out, _root(opts)))
         return self._work(tensors, opts)
 
+    @_in_turn
+    def reduce(self, tensors: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        """The other ranks' tensors keep their values."""
+        tensor, root, op = _only(tensors), _root(opts), _reduction(opts)
+
+        def call(on: Communicator, own: torch.Tensor) -> None:
+            if op in _NATIVE and own.dtype in REDUCIBLE:
+                on.reduce(own, own, root, _NATIVE[op])
+                return
+            parts = own.new_empty(on.size, *own.shape) if root == on.rank else None
+            on.gather(parts, own, root)
+            if parts is not None:
+                own.copy_(_folded(op, parts))
+
+        self._run(tensor if root == self.rank() else tensor.contiguous(), call, op)
+        return self._work(tensors, opts)
+
+    def _root_list(self, lists: Any, mine: torch.Tensor, root: int) -> list[torch.Tensor]:
+        """Checks the root's list of a gather or a scatter. The other ranks have none."""
+        if root != self.rank():
+            return []
+        parts: list[torch.Tensor] = _only(lists)
+        forms = [(part.numel(), part.dtype) for part in parts]
+        if forms != [(mine.numel(), mine.dtype)] * self.size():
+            raise ArgumentError(
+                f"the list's tensors have the lengths and dtypes {forms}: give {self.size()}"
+                f" tensors, each with {mine.numel()} elements of {mine.dtype}"
+            )
+        return parts
+
+    @_in_turn
+    def gather(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        src, root = _only(inputs), _root(opts)
+        parts = self._root_list(outputs, src, root)
+
+        def call(on: Communicator, flat: torch.Tensor) -> None:
+            on.gather(flat, src.contiguous(), root)
+            if parts:
+                _split_into(flat, parts)
+
+        self._run(src.new_empty(len(parts) * src.numel()), call)
+        return self._work(parts or inputs, opts)
+
+    @_in_turn
+    def scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> dist.Work:  # type: ignore[override]
+        dst, root = _only(outputs), _root(opts)
+        parts = self._root_list(inputs, dst, root)
+        self._run(dst, lambda on, out: on.scatter(out, _joined(parts) if parts else None, root))
+        return self._work(outputs, opts)
+
+    def send(self, tensors: Any, peer: int, tag: int = 0) -> dist.Work:
+        return self._transfers.add(Send(_only(tensors), peer, tag % TAGS))
+
+    def recv(self, tensors: Any, peer: int, tag: int = 0) -> dist.Work:
+        return self._transfers.add(Recv(_only(tensors), peer, tag % TAGS))
+
     def _start_coalescing(self, device: torch.device) -> None:
-        """Calls are queued as they come, so there is nothing to hold back."""
+        """Collectives are queued as they come, so only sends and receives are held back."""
+        self._transfers.coalescing = True
 
     def _end_coalescing(self, device: torch.device) -> dist.Work:
+        self._transfers.coalescing = False
+        if work := self._transfers.start():
+            return work
         # A future follows the streams of its tensors' devices, so it is given one.
         return self._work([torch.empty(1, device=device)], None)
 
     def barrier(self, opts: Any = None) -> dist.Work:
         """Waits on the host for every rank, and for the collectives on its GPU."""
-        for communicator in self._communicators.values():
-            communicator.pe._synchronize()
+        for device, communicator in self._communicators.items():
+            if self._transfers.running_on(device):  # its partner may come only after the barrier
+                self._streams.get(device, torch.cuda.current_stream(device)).synchronize()
+            else:
+                communicator.pe._synchronize()
             communicator.check()
         self._on(torch.device("cpu")).barrier()
         return self._finished
@@ -398,8 +479,7 @@ class ProcessGroup(dist.ProcessGroup):
     allgather_into_tensor_coalesced = all_gather_single_coalesced  # type: ignore[assignment]
     alltoall_base = all_to_all_single  # type: ignore[assignment]
 
-    send, recv, recv_anysource = _missing("send"), _missing("recv"), _missing("recv")
-    reduce, gather, scatter = (_in_turn(_missing(name)) for name in ("reduce", "gather", "scatter"))
+    recv_anysource = _missing("receive from any source")
 
     def shutdown(self) -> None:
         self._closed = True

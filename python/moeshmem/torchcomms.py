@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torchcomms
 from torch._C._distributed_c10d import PrefixStore
+from torch.distributed import Work
 from torch.distributed.rendezvous import rendezvous
 
 from .distributed import NAME, ProcessGroup, _in_turn, _missing
@@ -52,8 +53,15 @@ def _missing_collective(name: str) -> Callable[..., None]:
     return lambda backend, *arguments: refuse(backend._group, *arguments)
 
 
+def _unless_awaited(work: Work, async_op: bool) -> Work | None:
+    if async_op:
+        return work
+    work.wait()
+    return None
+
+
 class Backend(torchcomms.TorchCommBackend):  # type: ignore[misc]
-    """Every call runs on the current stream, `async_op` or not, so none returns work to await."""
+    """Collectives run on the current stream, `async_op` or not, so only transfers return work."""
 
     def init(self, device: torch.device, name: str, options: Any) -> None:
         rank, size = _rank_and_size()
@@ -143,10 +151,22 @@ class Backend(torchcomms.TorchCommBackend):  # type: ignore[misc]
         """Holds up the stream, as NCCL's does."""
         self._group._on(self._device).barrier()
 
-    send, recv = _missing("send"), _missing("recv")
-    reduce, gather, scatter, reduce_scatter_v = map(
-        _missing_collective, ("reduce", "gather", "scatter", "reduce_scatter_v")
-    )
+    def reduce(self, tensor: torch.Tensor, root: int, op: Any, _: bool) -> None:
+        self._group.reduce([tensor], _options(op, root))
+
+    def gather(self, outputs: Tensors, input: torch.Tensor, root: int, _: bool) -> None:
+        self._group.gather([outputs], [input], _options(root=root))
+
+    def scatter(self, output: torch.Tensor, inputs: Tensors, root: int, _: bool) -> None:
+        self._group.scatter([output], [inputs], _options(root=root))
+
+    def send(self, tensor: torch.Tensor, peer: int, async_op: bool) -> Work | None:
+        return _unless_awaited(self._group.send([tensor], peer), async_op)
+
+    def recv(self, tensor: torch.Tensor, peer: int, async_op: bool) -> Work | None:
+        return _unless_awaited(self._group.recv([tensor], peer), async_op)
+
+    reduce_scatter_v = _missing_collective("reduce_scatter_v")
 
 
 torchcomms.register_backend(NAME, Backend)

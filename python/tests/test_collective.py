@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import moeshmem
-from workload import raises
+from moeshmem.collective import Recv, Send
+from workload import raises, same
 
 
 @pytest.fixture
@@ -90,9 +91,46 @@ def test_an_elastic_communicator_goes_on_without_a_stalled_rank(world, several):
                 assert communicator.absent() == absent
                 assert torch.equal(total.cpu(), sum(inputs)) and torch.equal(gathered.cpu(), inputs)
         if pe.rank != 0:
-            with raises(moeshmem.BatchFailedError, "PE 0, the root of a broadcast, is excluded"):
+            with raises(moeshmem.BatchFailedError, "PE 0, the root of a call, is excluded"):
                 communicator.broadcast(total, 0)
                 communicator.wait()
             assert total.isnan().all()
             pe.mask()
         torch.distributed.barrier()
+
+
+def test_calls_with_a_root(pe, communicator):
+    random = torch.Generator().manual_seed(1)
+    given = torch.randint(99, (pe.size, pe.size, 1001), generator=random).float().to(pe.device)
+    mine, root = given[pe.rank], pe.size - 1
+    total, joined = (
+        torch.full_like(like, -1) if pe.rank == root else None for like in (mine, given)
+    )
+    communicator.reduce(total, mine, root, "max")
+    communicator.gather(joined, mine, root)
+    communicator.scatter(part := torch.full_like(mine[0], -1), total, root)
+    communicator.wait()
+    same(part, given.amax(0)[pe.rank])
+    if pe.rank == root:
+        same(joined, given)
+
+
+def test_transfers_that_differ_or_are_refused(pe, communicator):
+    sent = torch.arange(4, device=pe.device)
+    for got, error, words in (
+        (sent[:3].clone(), moeshmem.MismatchError, r"send\(32 .* PE 1\).*recv\(24 .* PE 0\)"),
+        (sent.double(), moeshmem.MismatchError, "of torch.int64 as .* of torch.float64 as"),
+        (None, moeshmem.ArgumentError, "tensor"),
+    ):
+        if pe.rank == 0:
+            with raises(moeshmem.MismatchError, "bad arguments" if got is None else words):
+                communicator.send(sent, 1)
+                communicator.wait()
+        elif pe.rank == 1:
+            with raises(error, words):
+                communicator.recv(got, 0)
+                communicator.wait()
+    got, before = torch.full_like(sent, -1), (pe.rank - 1) % pe.size
+    communicator.group([Send(sent + pe.rank, (pe.rank + 1) % pe.size, 7), Recv(got, before, 7)])
+    communicator.wait()
+    same(got, sent + before)

@@ -44,6 +44,38 @@ def results(group, device, dtype):
     dist.broadcast(out := make(33), size - 1, group)
     yield "broadcast", out
 
+    # gloo leaves partial results off a reduce's root.
+    root = size - 1
+    dist.reduce(out := make(7, 301), root, group=group)
+    yield "reduce", out if me == root else out[:0]
+    out = [make(2, 3) for _ in range(size)]
+    dist.gather(make(2, 3), out if me == root else None, root, group)
+    yield "gather", out
+    parts = [make(40_001) for _ in range(size)]
+    dist.scatter(out := make(40_001), parts if me == root else None, root, group)
+    yield "scatter", out
+    if size == 1:
+        return
+
+    after, before, out = (me + 1) % size, (me - 1) % size, make(100_003)
+    if me == 0:
+        dist.send(out, root, group, tag=5)
+    elif me == root:
+        dist.recv(out, 0, group, tag=5)
+    yield "send and recv", out
+    sending = dist.isend(make(50_001), after, group)
+    dist.all_reduce(make(3), group=group)
+    dist.irecv(out := make(50_001), before, group).wait()
+    sending.wait()
+    yield "isend and irecv round a ring, across a collective", out
+    out = [make(length) for _ in range(size) for length in (70_001, 3)]
+    others = [(part, index // 2) for index, part in enumerate(out) if index // 2 != me]
+    batch = [dist.P2POp(dist.isend, make(len(part)), peer, group) for part, peer in others]
+    batch += [dist.P2POp(dist.irecv, part, peer, group) for part, peer in others]
+    for work in dist.batch_isend_irecv(batch):
+        work.wait()
+    yield "batch_isend_irecv", out
+
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_results_are_gloos(pe, world, group, dtype):
@@ -67,8 +99,34 @@ def test_averages_lists_and_objects(pe, group):
     dist.all_gather_object(names, "x" * pe.rank, group)
     assert names == ["x" * rank for rank in range(pe.size)]
     dist.barrier(group)
-    with raises(moeshmem.UnsupportedError, "no reduce"):
-        dist.reduce(ranks, 0, group=group)
+    with raises(moeshmem.UnsupportedError, "no receive from any source"):
+        dist.recv(ranks, group=group)
+
+
+@pytest.mark.usefixtures("several")
+def test_a_batch_is_one_group_that_starts_unawaited(pe, group, monkeypatch):
+    lengths, plain = [], moeshmem.Communicator.group
+    monkeypatch.setattr(
+        moeshmem.Communicator,
+        "group",
+        lambda on, made: (lengths.append(len(made)), plain(on, made)),
+    )
+    given = torch.arange(12 * pe.size, device=pe.device).view(-1, 3, 4)
+    got, before = torch.zeros_like(given[0]).T, (pe.rank - 1) % pe.size
+    works = dist.batch_isend_irecv(
+        [
+            dist.P2POp(dist.isend, given[pe.rank].T, (pe.rank + 1) % pe.size, group),
+            dist.P2POp(dist.irecv, got, before, group),
+        ]
+    )
+    # Rank 0 waits for its own only once the others' have ended.
+    if pe.rank == 0:
+        dist.barrier()
+    works[1].wait()
+    same(got, given[before].T)
+    if pe.rank != 0:
+        dist.barrier()
+    assert lengths == [2]
 
 
 def test_an_all_reduce_in_a_graph(pe, group, gpu):

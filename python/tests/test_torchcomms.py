@@ -58,6 +58,22 @@ def test_equal_chunks(pe, comm, dtype):
     same(got, given[-1])
     comm.barrier(False)
 
+    root = pe.size - 1
+    comm.reduce(got := mine.clone(), root, ops.SUM, False)
+    same(got, total if me == root else mine)
+    comm.gather(list(got := unset(given)), mine, root, False)
+    same(got, given if me == root else unset(given))
+    comm.scatter(got := unset(mine[0]), list(mine), root, False)
+    same(got, given[root, me])
+
+
+def test_sends_and_receives_round_a_ring(pe, comm):
+    given, last = everyones(pe, torch.int64, 1001), (pe.rank - 1) % pe.size
+    sending = comm.send(given[pe.rank], (pe.rank + 1) % pe.size, True)
+    comm.recv(got := unset(given[0]), last, False)
+    sending.wait()
+    same(got, given[last])
+
 
 def test_unequal_chunks(pe, comm):
     me, ranks, given = pe.rank, range(pe.size), everyones(pe, torch.float32, pe.size, pe.size, 3)
@@ -88,8 +104,8 @@ def test_a_given_store_and_what_is_refused(pe, comm):
     store = dist.distributed_c10d._get_default_store()
     other = torchcomms.new_comm("moeshmem", pe.device, name="test", store=store)
     ones = torch.ones(3, device=pe.device)
-    with raises(moeshmem.UnsupportedError, "no send"):
-        other.send(ones, 0, False)
+    with raises(moeshmem.UnsupportedError, "no reduce_scatter_v"):
+        other.reduce_scatter_v(ones, [ones] * pe.size, torchcomms.ReduceOp.SUM, False)
     with raises(moeshmem.UnsupportedError, "PREMUL_SUM"):
         other.all_reduce(ones, torchcomms.ReduceOp.PREMUL_SUM(2.0), False)
     other.all_reduce(ones, torchcomms.ReduceOp.SUM, False)

@@ -53,13 +53,18 @@ const (
 	allToAll
 	allToAllV
 	broadcast
+	reduce
+	gather
+	scatter
 )
 
 func (k kind) String() string {
-	return name(k, "call", "refused", "Barrier", "AllReduce", "ReduceScatter", "AllGather", "AllToAll", "AllToAllV", "Broadcast")
+	return name(k, "call", "refused", "Barrier", "AllReduce", "ReduceScatter", "AllGather", "AllToAll", "AllToAllV", "Broadcast", "Reduce", "Gather", "Scatter")
 }
 
-func (k kind) reduces() bool { return k == allReduce || k == reduceScatter }
+func (k kind) reduces() bool { return k == allReduce || k == reduceScatter || k == reduce }
+
+func (k kind) hasRoot() bool { return k >= broadcast }
 
 // algorithm is how a call moves its data. The header of the same name in src/ explains each.
 type algorithm uint32
@@ -70,6 +75,7 @@ const (
 	direct
 	lowPrecision // staged or puts, as FP8
 	puts
+	packets
 )
 
 // signature is what all members' calls must share, beside their length.
@@ -97,10 +103,11 @@ func describe(summary uint64) string {
 		return "Barrier()"
 	case allToAllV:
 		return fmt.Sprintf("AllToAllV(%v)", s.typ)
-	case broadcast:
-		text += fmt.Sprintf(", root %d", s.root)
-	case reduceScatter, allGather, allToAll:
+	case reduceScatter, allGather, allToAll, gather, scatter:
 		text += " a member"
+	}
+	if s.kind.hasRoot() {
+		text += fmt.Sprintf(", root %d", s.root)
 	}
 	whyStaged := ", outside the heap)"
 	if s.kind.reduces() {
@@ -108,7 +115,10 @@ func describe(summary uint64) string {
 	} else if s.kind == allToAll {
 		whyStaged = ", outside the heap or in place)"
 	}
-	return text + [...]string{flat: ")", staged: whyStaged, direct: ", in the heap)", lowPrecision: ", as FP8)", puts: ")"}[s.algorithm]
+	if s.kind > broadcast {
+		whyStaged = ")"
+	}
+	return text + [...]string{flat: ")", staged: whyStaged, direct: ", in the heap)", lowPrecision: ", as FP8)", puts: ")", packets: whyStaged}[s.algorithm]
 }
 
 // header describes a call to the other members. Its words are abi.HeaderCall and the rest.
@@ -138,6 +148,7 @@ type flatPlan struct{ parts, part, first, sources int }
 type directPlan struct {
 	bytes, srcAt, dstAt int64
 	stores, packets     uint64
+	throughStaging      bool // packets cannot name the source
 }
 
 // stagedPlan sends a range of src to each rank, and collects a range of dst from each.
@@ -163,7 +174,8 @@ func (c *call) output(rank int) shmem.Buffer {
 }
 
 func (c *call) reduction() uint32 {
-	if c.kind.reduces() {
+	// A flat call with no sources only stages its input.
+	if c.kind.reduces() && (c.algorithm != flat || c.flat.sources > 0) {
 		return uint32(c.op)
 	}
 	return abi.ReduceNone

@@ -42,6 +42,30 @@ func (c *Communicator) Broadcast(stream shmem.Stream, buffer shmem.Buffer, typ T
 	return c.run(stream, signature{kind: broadcast, typ: typ, root: root}, buffer, buffer, nil, nil)
 }
 
+// Reduce reduces the members' src into the dst of the member with rank root, which may be src. The others' dst is ignored.
+func (c *Communicator) Reduce(stream shmem.Stream, dst, src shmem.Buffer, typ Type, op Op, root int) error {
+	return c.run(stream, signature{kind: reduce, typ: typ, op: op, root: root}, c.onRoot(dst, root), src, nil, nil)
+}
+
+// Gather fills the dst of the member with rank root with the members' src, in rank order. The others' dst is ignored.
+// The root's src may be its chunk of dst.
+func (c *Communicator) Gather(stream shmem.Stream, dst, src shmem.Buffer, typ Type, root int) error {
+	return c.run(stream, signature{kind: gather, typ: typ, root: root}, c.onRoot(dst, root), src, nil, nil)
+}
+
+// Scatter fills each member's dst with its chunk of the src of the member with rank root. The others' src is ignored.
+// The root's dst may be its chunk of src.
+func (c *Communicator) Scatter(stream shmem.Stream, dst, src shmem.Buffer, typ Type, root int) error {
+	return c.run(stream, signature{kind: scatter, typ: typ, root: root}, dst, c.onRoot(src, root), nil, nil)
+}
+
+func (c *Communicator) onRoot(b shmem.Buffer, root int) shmem.Buffer {
+	if c.rank != root {
+		return shmem.Buffer{}
+	}
+	return b
+}
+
 // Barrier waits until every member has called it. Unlike shmem's barriers, it completes no puts.
 func (c *Communicator) Barrier(stream shmem.Stream) error {
 	return c.run(stream, signature{kind: barrier}, shmem.Buffer{}, shmem.Buffer{}, nil, nil)
@@ -69,11 +93,8 @@ func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buff
 	defer c.life.Leave()
 	c.turn.Lock()
 	defer c.turn.Unlock()
-	if err := c.life.Usable(); err != nil {
+	if err := c.takesCalls(); err != nil {
 		return err
-	}
-	if c.rank < 0 {
-		return fmt.Errorf("collective: PE %d is not in the team %+v: only its members make calls", c.info.Me, c.config.Team)
 	}
 	next := &c.call
 	*next = call{signature: s, dst: dst, src: src, staged: stagedPlan{sends: next.staged.sends[:0], receives: next.staged.receives[:0]}}
@@ -94,6 +115,14 @@ func (c *Communicator) run(stream shmem.Stream, s signature, dst, src shmem.Buff
 		return cmp.Or(refusal, err) // an excluded PE goes on alone
 	}
 	return cmp.Or(c.info.Excluded(), refusal, err)
+}
+
+func (c *Communicator) takesCalls() error {
+	err := c.life.Usable()
+	if err == nil && c.rank < 0 {
+		return fmt.Errorf("collective: PE %d is not in the team %+v: only its members make calls", c.info.Me, c.config.Team)
+	}
+	return err
 }
 
 // start plans the current call and runs it. After an error, the other members have seen nothing of it.
@@ -131,11 +160,14 @@ func (c *Communicator) check(call *call, receives, sends []int64) error {
 	if call.kind == allToAllV {
 		return c.checkRanges(call, receives, sends)
 	}
-	dstParts, srcParts := c.parts(call.kind)
-	call.chunk = call.src.Len() / srcParts
-	if call.src.Len()%(srcParts*call.typ.bytes()) != 0 {
-		return fmt.Errorf("the source has %d bytes: give a multiple of %d, for whole elements of %v in each of its %d chunks",
-			call.src.Len(), srcParts*call.typ.bytes(), call.typ, srcParts)
+	dstParts, srcParts := c.parts(call.signature)
+	name, bytes, parts := "source", call.src.Len(), srcParts
+	if srcParts == 0 {
+		name, bytes, parts = "destination", call.dst.Len(), dstParts
+	}
+	if call.chunk = bytes / parts; bytes%(parts*call.typ.bytes()) != 0 {
+		return fmt.Errorf("the %s has %d bytes: give a multiple of %d, for whole elements of %v in each of its %d chunks",
+			name, bytes, parts*call.typ.bytes(), call.typ, parts)
 	}
 	if call.dst.Len() != dstParts*call.chunk {
 		return fmt.Errorf("the destination has %d bytes: give %d, for a source of %d and %d members", call.dst.Len(), dstParts*call.chunk, call.src.Len(), c.Size())
@@ -149,15 +181,23 @@ func (c *Communicator) check(call *call, receives, sends []int64) error {
 }
 
 // parts returns how many chunks a call's buffers have.
-func (c *Communicator) parts(k kind) (dst, src int64) {
-	dst, src = 1, 1
-	if k == allGather || k == allToAll {
-		dst = int64(c.Size())
+func (c *Communicator) parts(s signature) (dst, src int64) {
+	all, onRoot := int64(c.Size()), int64(bit(s.root == c.rank))
+	switch s.kind {
+	case allGather:
+		return all, 1
+	case reduceScatter:
+		return 1, all
+	case allToAll:
+		return all, all
+	case reduce:
+		return onRoot, 1
+	case gather:
+		return onRoot * all, 1
+	case scatter:
+		return 1, onRoot * all
 	}
-	if k == reduceScatter || k == allToAll {
-		src = int64(c.Size())
-	}
-	return dst, src
+	return 1, 1
 }
 
 func (c *Communicator) checkMemory(name string, b shmem.Buffer) error {

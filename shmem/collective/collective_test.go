@@ -15,11 +15,11 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-var kinds = []kind{allReduce, reduceScatter, allGather, allToAll, allToAllV, broadcast}
+var kinds = []kind{allReduce, reduceScatter, allGather, allToAll, allToAllV, broadcast, reduce, gather, scatter}
 
 // chunks returns how many the longer buffer of a call has.
 func chunks(k kind, size int) int64 {
-	if k == allReduce || k == broadcast {
+	if k == allReduce || k == broadcast || k == reduce {
 		return 1
 	}
 	return int64(size)
@@ -39,7 +39,8 @@ func trials(config Config, size int) (all []trial) {
 				tr.kind, tr.typ = k, Type((i+i/4)%4)
 				if k.reduces() {
 					tr.typ, tr.op = Type(i%3), [...]Op{Sum, Sum, Avg, Sum, Min, Sum, Max}[i%7]
-				} else if k == broadcast {
+				}
+				if k.hasRoot() {
 					tr.root = i % size
 				}
 				each := chunks(k, size) * tr.typ.bytes()
@@ -74,11 +75,12 @@ func runTrials(t *testing.T, target Target, every int) func(pe *shmem.PE) {
 			used[r.call.algorithm] = true
 			dstCount, _ := tr.lengths(0, r.Size())
 			bytes := int64(dstCount) * tr.typ.bytes()
-			long := (tr.kind == allGather && bytes >= small.AllGatherSDMABytes) || (tr.kind == allToAll && bytes >= small.AllToAllSDMABytes && !tr.inPlace)
+			long := (tr.kind == allGather && bytes >= small.AllGatherSDMABytes) || (tr.kind == allToAll && bytes >= small.AllToAllSDMABytes)
 			if r.Size() > 1 && !r.multinode() && target.Config.Heap != shmem.HostHeap {
-				require.Equal(t, long && tr.inHeap && target.Packets, r.packets() > before, "whether %v used packets", tr)
+				require.Equal(t, long && target.Packets, r.packets() > before, "whether %v used packets", tr)
 			}
 		}
+		delete(used, packets)
 		require.Len(t, used, map[bool]int{false: 3, true: 1}[r.multinode()])
 		require.NoError(t, r.Barrier(r.stream))
 		require.NoError(t, r.Close())
@@ -170,7 +172,7 @@ func TestTheDefaultThresholds(t *testing.T) {
 				{signature{kind: allToAll, typ: Byte, algorithm: direct}, 32<<20 - 2, false},
 				{signature{kind: allToAll, typ: Byte, algorithm: direct}, 32 << 20, true},
 			} {
-				dstParts, srcParts := c.parts(want.kind)
+				dstParts, srcParts := c.parts(want.signature)
 				planned := call{signature: want.signature, dst: heap.Slice(0, want.bytes), src: private.Slice(0, want.bytes/dstParts*srcParts)}
 				require.NoError(t, c.check(&planned, nil, nil))
 				c.plan(&planned)
@@ -224,6 +226,72 @@ func TestPacketsCrossToAHostHeap(t *testing.T) {
 		Same(t, exchanged, Read[byte](t, pe, dst), "the all-to-all")
 		require.EqualValues(t, 6, r.packets())
 		require.NoError(t, r.Close())
+	})
+}
+
+// foreign returns memory that no proxy reaches, as a PyTorch tensor's is on NVIDIA.
+func foreign(t *testing.T, pe *shmem.PE, bytes int64) shmem.Buffer {
+	if pe.Device() == nil {
+		return shmem.HostBuffer(make([]byte, bytes))
+	}
+	device := pe.Device()
+	at := Must(device.Malloc(bytes))(t)
+	t.Cleanup(func() { require.NoError(t, device.Free(at)) })
+	return shmem.DeviceBuffer(at, bytes)
+}
+
+func TestTheCopyEngineTakesAnyMemory(t *testing.T) {
+	Label(t, Core)
+	eachJob(t, []Target{CPU, GPUHost, GPUAlways}, 3, func(t *testing.T, pe *shmem.PE) {
+		const chunk = 300<<10 + 5
+		r := newRig(t, pe, Config{AllToAllSDMABytes: 512 << 10, ScratchBytes: 6 * 128 << 10, Workgroups: 2}, 3*chunk)
+		other := foreign(t, pe, 6*chunk)
+		for i, c := range []struct {
+			dst, src shmem.Buffer
+			want     string
+		}{{r.private, r.private, "sdma-staged"}, {other, other, "sdma-staged"}, {r.heap, other, "sdma"}} {
+			dst, src := c.dst.Slice(0, 3*chunk), c.src.Slice(3*chunk, 3*chunk)
+			Write(t, pe, src, Random(3*chunk, i, r.Rank()))
+			var gathered, exchanged, delivered []byte
+			for rank := range 3 {
+				gathered = append(gathered, Random(3*chunk, i, rank)[:chunk]...)
+				exchanged = append(exchanged, Random(3*chunk, i, rank)[r.Rank()*chunk:][:chunk]...)
+			}
+			// The same goes for sends.
+			var transfers []Transfer
+			for rank := range 3 {
+				delivered = append(delivered, Random(3*chunk, i, rank)[chunk:][:chunk]...)
+				transfers = append(transfers, Transfer{Peer: rank, Buffer: src.Slice(chunk, chunk), Type: Byte},
+					Transfer{Receive: true, Peer: rank, Buffer: dst.Slice(int64(rank)*chunk, chunk), Type: Byte})
+			}
+			for way, call := range []func() error{
+				func() error { return r.AllGather(r.stream, dst, src.Slice(0, chunk), Byte) },
+				func() error { return r.AllToAll(r.stream, dst, src, Byte) },
+				func() error { return r.Group(r.stream, transfers...) },
+			} {
+				before := r.packets()
+				require.NoError(t, r.outcome(call()))
+				Same(t, [][]byte{gathered, exchanged, delivered}[way], Read[byte](t, pe, dst), "case %d, call %d", i, way)
+				require.Equal(t, []any{c.want, true}, []any{r.Algorithm(), r.packets() >= before+2})
+			}
+		}
+		require.NoError(t, pe.Barrier())
+	})
+}
+
+func TestWhereStagingByPacketsPays(t *testing.T) {
+	CPU.Run(t, 2, func(pe *shmem.PE) {
+		link := &endpoint.Of(pe).Info().Links[1-pe.Rank()]
+		for storeRate, want := range []string{"sdma-staged", "staged"} {
+			// Only PE 0 has measured its link, and both must follow it.
+			link.StoreRate = float64(1-pe.Rank()) * []float64{20e9, 300e9}[storeRate]
+			r := newRig(t, pe, Config{}, 512<<10)
+			r.try(trial{signature: signature{kind: allGather}, count: 64 << 10})
+			require.Equal(t, want, r.Algorithm())
+			r.try(trial{signature: signature{kind: allGather}, count: 64<<10 - 1})
+			require.Equal(t, "staged", r.Algorithm())
+			require.NoError(t, r.Close())
+		}
 	})
 }
 

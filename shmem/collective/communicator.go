@@ -1,5 +1,5 @@
-// Package collective has all-reduce, all-gather, reduce-scatter, all-to-all and broadcast,
-// among all PEs or a team.
+// Package collective has all-reduce and the other collectives, among all PEs or a team, and sends and receives between
+// two of them.
 //
 // Buffers may be any of the PE's memory, of any length and alignment. Long calls are quickest
 // on buffers in the symmetric heap, which peers read and write directly. Reductions are
@@ -29,7 +29,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// Communicator is one PE's end of a team's collectives. Its calls come in the same order on every
+// Communicator is one PE's end of a team's collectives and transfers. Its collectives come in the same order on every
 // member, and those of different goroutines take turns. On a GPU they must be in stream order:
 // kernels that run at once break the communicator. Different communicators are independent.
 type Communicator struct {
@@ -46,6 +46,11 @@ type Communicator struct {
 	runner runner
 	turn   sync.Mutex // serialises calls, and guards call and the runner
 	call   call
+	// admission keeps a reset from the groups of transfers, which on the CPU do not take turns.
+	admission sync.RWMutex
+	// leastStagedShare is the shortest share that the copy engine stages. It is the same on every member.
+	leastStagedShare int64
+
 	tag    atomic.Uint32
 	unread atomic.Pointer[error] // see resetForAdmission
 
@@ -56,6 +61,8 @@ type Communicator struct {
 type runner interface {
 	// run returns the fault of a call that it has finished, if there is one.
 	run(stream shmem.Stream, c *call) (abi.Status, error)
+	// transfer carries out a group, whose transfers are in the order of their channels.
+	transfer(stream shmem.Stream, g *group) error
 	// reported returns the first fault of the calls that have ended since it was last asked.
 	reported() (status abi.Status, found bool)
 	queueReaches(b shmem.Buffer) bool
@@ -117,6 +124,8 @@ func (c *Communicator) reset() error {
 // resetForAdmission keeps an error that has not been read, which may be all that tells of a failed output. It no longer
 // wraps its cause, as the communicator works again.
 func (c *Communicator) resetForAdmission() error {
+	c.admission.Lock()
+	defer c.admission.Unlock()
 	c.turn.Lock()
 	defer c.turn.Unlock()
 	if status, found := c.runner.reported(); found {
@@ -148,10 +157,12 @@ func (c *Communicator) agreeOn(config Config) error {
 	type proposal struct {
 		pe, room int
 		team     shmem.Team
+		share    int64
 	}
 	teams := make([]shmem.Team, c.info.PEs) // an excluded PE's stays empty
-	err := control.GatherEach(&c.info.PE, []proposal{{c.info.Me, room, team}}, func(p proposal) {
+	err := control.GatherEach(&c.info.PE, []proposal{{c.info.Me, room, team, c.stagedShareOfLinks()}}, func(p proposal) {
 		teams[p.pe], room = p.team, min(room, p.room)
+		c.leastStagedShare = max(c.leastStagedShare, p.share)
 	})
 	if err = cmp.Or(err, teamsAgree(teams, config.Elastic || c.info.Excluded() != nil)); err != nil {
 		return err
@@ -189,8 +200,8 @@ func (c *Communicator) Rank() int { return c.rank }
 // Size returns the number of members.
 func (c *Communicator) Size() int { return c.config.Team.Size }
 
-// Algorithm names how the last call was carried out. For an all-reduce that is flat, tree, tree-staged, puts, tree-puts
-// or tree-fp8. For another call it is flat, direct, sdma, staged, puts, tree-puts or fp8.
+// Algorithm names how the last collective was carried out. For an all-reduce or a reduce that is flat, tree, tree-staged, puts,
+// tree-puts or tree-fp8. For another it is flat, direct, sdma, staged, sdma-staged, puts, tree-puts or fp8.
 func (c *Communicator) Algorithm() string {
 	c.turn.Lock()
 	defer c.turn.Unlock()
@@ -199,10 +210,10 @@ func (c *Communicator) Algorithm() string {
 		return "sdma"
 	case last.algorithm == puts && last.staged.isTree():
 		return "tree-puts"
-	case last.kind == allReduce:
+	case last.kind == allReduce || last.kind == reduce:
 		return name(last.algorithm, "", "flat", "tree-staged", "tree", "tree-fp8", "puts")
 	default:
-		return name(last.algorithm, "", "flat", "staged", "direct", "fp8", "puts")
+		return name(last.algorithm, "", "flat", "staged", "direct", "fp8", "puts", "sdma-staged")
 	}
 }
 

@@ -82,12 +82,14 @@ func (c Config) resolved(onGPU bool, pes int) (_ Config, err error) {
 	return c, err
 }
 
-// layout places a communicator's symmetric memory: its mailbox, the two buffers of flat calls, and scratch.
+// layout places a communicator's symmetric memory: its mailbox, the two buffers of flat calls, the transfers' mail, scratch
+// and the transfers' inboxes. All before scratch starts as zeros.
 type layout struct {
-	flat, scratch, total int64
-	flatWords            int64 // in each of the two buffers
-	slotBytes            int64
-	headerBytes          int64 // before each slot
+	flat, pairs, scratch, inboxes, total int64
+	inboxBytes                           int64 // for each rank
+	flatWords                            int64 // in each of the two buffers
+	slotBytes                            int64
+	headerBytes                          int64 // before each slot
 }
 
 // layOut returns a layout whose total is the same on every PE, whatever its team. It fails on all PEs or on none.
@@ -112,8 +114,13 @@ func (c *Communicator) layOut() (l layout, err error) {
 	if config.Elastic {
 		l.flat, l.flatWords = size.RoundUp(int64(unsafe.Sizeof(abi.ElasticMail{})), line), 0
 	}
-	l.scratch = l.flat + 2*8*l.flatWords
-	l.total = l.scratch + config.ScratchBytes
+	l.pairs = l.flat + 2*8*l.flatWords
+	l.scratch = l.pairs + int64(c.info.PEs)*int64(unsafe.Sizeof(abi.PairMail{}))
+	l.inboxes = l.scratch + size.RoundUp(config.ScratchBytes, line)
+	// Many communicators never send, so the inboxes take little of a small heap.
+	const leastInbox, heapShare = 2 * abi.StripeUnit, 32
+	inboxes := max(min(config.ScratchBytes/2, c.info.Heaps[c.info.Me].Len/heapShare), int64(c.info.PEs)*leastInbox)
+	l.total, l.inboxBytes = l.inboxes+inboxes, inboxes/int64(c.Size())/leastInbox*leastInbox
 	if c.usesMessages() {
 		slots, l.headerBytes = putsSlots, abi.MessageHeaderBytes
 	}

@@ -26,6 +26,8 @@ type cpuRunner struct {
 	fault   abi.Status
 	reducer reducer
 
+	channels []channelState
+
 	// These are an elastic team's abi.ElasticState.
 	view    abi.View
 	skipped abi.PESet
@@ -36,7 +38,7 @@ func newCPURunner(c *Communicator) *cpuRunner {
 	r := &cpuRunner{
 		Communicator: c, cpu: endpoint.Of(c.pe).(*endpoint.CPU),
 		abortAt: c.mail + int64(unsafe.Offsetof(abi.CollectiveMail{}.Abort)),
-		headers: make([]header, c.Size()), rows: make([][]byte, c.Size()),
+		headers: make([]header, c.Size()), rows: make([][]byte, c.Size()), channels: make([]channelState, 2*c.Size()),
 	}
 	if c.multinode() {
 		r.abortAt = c.mail + int64(unsafe.Offsetof(abi.PutsMail{}.Abort))
@@ -59,20 +61,27 @@ func (r *cpuRunner) run(_ shmem.Stream, call *call) (abi.Status, error) {
 		r.runFlat(call, dst, src)
 	case call.algorithm == direct:
 		r.runDirect(call, dst, src)
+	case call.algorithm == packets:
+		r.runPackets(call, dst, src)
 	default:
 		r.runStaged(call, dst, src)
 	}
 	if r.fault.Fault != 0 {
-		output := shmem.View[byte](call.output(r.rank))
-		for i := range output {
-			output[i] = abi.FailedByte
-		}
+		fillFailed(call.output(r.rank))
 	}
 	return r.fault, nil
 }
 
+func fillFailed(b shmem.Buffer) {
+	output := shmem.View[byte](b)
+	for i := range output {
+		output[i] = abi.FailedByte
+	}
+}
+
 func (r *cpuRunner) reset() error {
 	r.epoch, r.step, r.view, r.aborted = 0, 0, abi.View{}, 0
+	clear(r.channels)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package collective
 import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
@@ -59,8 +60,7 @@ func (r *cpuRunner) pushDirect(call *call, src []byte) {
 		}
 	}
 	each(p.packets, func(pe int, dst, src []byte) error {
-		_, err := r.cpu.SubmitCopy(pe, dst, src)
-		return err
+		return r.submit(pe, int64(shm.Address(dst)-shm.Address(r.info.Heaps[pe].Host)), src)
 	})
 	each(p.stores, func(_ int, dst, src []byte) error {
 		store(dst, src)

@@ -32,7 +32,7 @@ func (r *cpuRunner) sendInRounds(call *call, dst, src []byte) {
 			return
 		}
 		if p.collect == abi.CollectNone {
-			this.reduceInto(dst[this.base:][:this.length(p.slice)], r.rows)
+			this.reduceInto(this.part(dst, abi.Range{Bytes: uint64(p.slice)}), r.rows)
 		} else {
 			r.collect(this, dst, p.receives)
 		}
@@ -97,7 +97,7 @@ func (r *cpuRunner) beginAmongPresent(call *call, dst []byte) bool {
 	switch {
 	case !r.callsAgree(call):
 		r.view.Fault, r.view.PE = r.fault.Fault, -1
-	case call.kind == broadcast && r.view.Absent.Has(call.root):
+	case call.kind.hasRoot() && r.view.Absent.Has(call.root):
 		r.view.Fault, r.view.PE = abi.FaultRootAbsent, int32(r.config.Team.PE(call.root))
 	case !call.kind.reduces():
 		for rank, receive := range p.receives {

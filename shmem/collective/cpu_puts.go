@@ -19,7 +19,7 @@ func (r *cpuRunner) runPuts(call *call, dst, src []byte) {
 		}
 		bytes := this.length(p.slice)
 		if p.collect == abi.CollectNone {
-			this.reduceInto(dst[this.base:][:bytes], r.rows)
+			this.reduceInto(this.part(dst, abi.Range{Bytes: uint64(p.slice)}), r.rows)
 			continue
 		}
 		if p.isTree() {

@@ -9,13 +9,17 @@ import (
 // AbsentError is the error of an elastic call that could not do without an excluded PE. The next call works.
 type AbsentError struct {
 	PE int
-	// Root says that PE was the root of a broadcast. Otherwise it was excluded during the call.
-	Root bool
+	// Root says that PE was the call's root, and Partner that it was the other end of a transfer. Otherwise it was
+	// excluded during the call.
+	Root, Partner bool
 }
 
 func (e *AbsentError) Error() string {
+	if e.Partner {
+		return fmt.Sprintf("collective: PE %d, the other end of a send or a receive, is excluded: leave that transfer out", e.PE)
+	}
 	if e.Root {
-		return fmt.Sprintf("collective: PE %d, the root of a Broadcast, is excluded: choose another root", e.PE)
+		return fmt.Sprintf("collective: PE %d, the root of a call, is excluded: choose another root", e.PE)
 	}
 	return fmt.Sprintf("collective: PE %d was excluded during a call, whose output is NaN: repeat the call, which then goes on without it", e.PE)
 }

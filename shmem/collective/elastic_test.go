@@ -40,13 +40,13 @@ func (r *rig) elasticTrial(i int) trial {
 	if tr.count = int(bytes / chunks(tr.kind, r.Size()) / tr.typ.bytes()); length == 2 && tr.kind < allToAllV {
 		tr.algorithm = lowPrecision
 	}
-	for tr.kind == broadcast && (tr.root == 0 || r.absent>>tr.root&1 != 0) {
+	for tr.kind.hasRoot() && (tr.root == 0 || r.absent>>tr.root&1 != 0) {
 		tr.root++
 	}
 	return tr
 }
 
-const elasticCycle = 18
+const elasticCycle = 27
 
 func (r *rig) absentBits() (bits uint64) {
 	for _, rank := range Must(r.Absent())(r.t) {

@@ -35,6 +35,11 @@ type gpuRunner struct {
 	exactPuts, fp8Puts hip.Call[abi.PutsArgs]
 	// An elastic team uses only these two, and no other team has them.
 	exactElastic, fp8Elastic hip.Call[abi.ElasticArgs]
+
+	transfers  hip.Call[abi.TransfersArgs]
+	packets    hip.Call[abi.PacketsArgs]
+	pushStaged hip.Call[abi.DirectArgs]
+	channels   endpoint.Span // of abi.ChannelState
 }
 
 func newGPURunner(c *Communicator) (*gpuRunner, error) {
@@ -53,6 +58,9 @@ func newGPURunner(c *Communicator) (*gpuRunner, error) {
 	}
 	if err == nil {
 		g.reports, err = c.life.OwnReports(c.gpu.NewReports(g.state.Device+uint64(unsafe.Offsetof(abi.CollectiveState{}.Claims)), c.explain))
+	}
+	if err == nil {
+		err = g.loadTransfers()
 	}
 	if err != nil {
 		return g, err
@@ -91,7 +99,7 @@ func (g *gpuRunner) loadOrdinary(kernel func(name string) hip.Kernel, common abi
 	}
 	for _, args := range []*abi.CollectiveArgs{
 		g.flat.Args, &g.reduce.Args.Common, &g.push.Args.Common, &g.exact.Args.Rounds.Common, &g.fp8.Args.Rounds.Common,
-		&g.exactPuts.Args.Rounds.Common, &g.fp8Puts.Args.Rounds.Common,
+		&g.exactPuts.Args.Rounds.Common, &g.fp8Puts.Args.Rounds.Common, &g.packets.Args.Staged.Rounds.Common, &g.pushStaged.Args.Common,
 	} {
 		*args = common
 	}
@@ -109,7 +117,8 @@ func (g *gpuRunner) loadElastic(kernel func(name string) hip.Kernel, common abi.
 func (g *gpuRunner) reset() error {
 	const kept = int64(unsafe.Offsetof(abi.CollectiveState{}.Finished))
 	state := abi.ElasticState{Skipped: g.unreachable()}
-	return g.gpu.Device.Upload(g.gpu.Stream(), hip.Ptr(g.state.Device)+hip.Ptr(kept), shm.BytesOf(&state)[kept:])
+	return errors.Join(g.gpu.Fill(g.channels, 0),
+		g.gpu.Device.Upload(g.gpu.Stream(), hip.Ptr(g.state.Device)+hip.Ptr(kept), shm.BytesOf(&state)[kept:]))
 }
 
 func (g *gpuRunner) absent() (ranks abi.PESet, err error) {
@@ -128,6 +137,8 @@ func (g *gpuRunner) run(stream shmem.Stream, call *call) (abi.Status, error) {
 		return abi.Status{}, g.launchFlat(stream, call)
 	case call.algorithm == direct:
 		return abi.Status{}, g.launchDirect(stream, call)
+	case call.algorithm == packets:
+		return abi.Status{}, g.launchPackets(stream, call)
 	}
 	return abi.Status{}, g.launchStaged(stream, call)
 }
@@ -162,7 +173,7 @@ func (g *gpuRunner) launchFlat(stream shmem.Stream, call *call) error {
 	args.Parts, args.Part, args.First, args.Sources = uint32(p.parts), uint32(p.part), uint32(p.first), uint32(p.sources)
 	// A short kernel is bound by its instruction count, so each wave gets one tile, and one more wave has the headers.
 	wave := int64(g.gpu.Geometry.WaveSize)
-	dstParts, srcParts := g.parts(call.kind)
+	dstParts, srcParts := g.parts(call.signature)
 	tiles := max(dstParts, srcParts) * ceilDiv(call.chunk, wave*abi.FlatLaneBytes)
 	workgroups := g.workgroupsFor(tiles, 3)
 	return g.flat.LaunchEarly(stream, workgroups, min(int((ceilDiv(tiles, int64(workgroups))+1)*wave), g.threads))
@@ -173,6 +184,8 @@ func (g *gpuRunner) launchDirect(stream shmem.Stream, call *call) error {
 	moved := p.bytes * int64(bits.OnesCount64(p.stores))
 	if call.kind.reduces() {
 		kernel, moved = &g.reduce, p.bytes*int64(g.Size())
+	} else if p.throughStaging {
+		kernel = &g.pushStaged
 	}
 	args := kernel.Args
 	g.fill(&args.Common, call)
@@ -181,7 +194,13 @@ func (g *gpuRunner) launchDirect(stream shmem.Stream, call *call) error {
 	// cache.
 	const maxStripe = 64 << 10
 	workgroups := g.workgroupsFor(moved, 32*int64(g.threads))
+	if p.packets != 0 && p.stores&^(1<<g.rank) == 0 {
+		workgroups = 1 // the one that submits also copies the member's own share
+	}
 	args.Stripe = uint64(min(size.RoundUp(max(1, ceilDiv(p.bytes, int64(workgroups))), abi.StripeUnit), maxStripe))
+	if p.throughStaging {
+		args.Stripe = abi.StagingSlotBytes
+	}
 	return kernel.LaunchEarly(stream, workgroups, g.threads)
 }
 
@@ -223,7 +242,7 @@ func (g *gpuRunner) launchElastic(stream shmem.Stream, call *call) error {
 	if call.algorithm == lowPrecision {
 		kernel = &g.fp8Elastic
 	}
-	kernel.Args.NeedsRoot = bit(call.kind == broadcast)
+	kernel.Args.NeedsRoot = bit(call.kind.hasRoot())
 	return kernel.LaunchEarly(stream, g.fillPuts(&kernel.Args.Puts, call), g.threads)
 }
 

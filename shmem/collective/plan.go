@@ -24,16 +24,17 @@ func (c *Communicator) plan(call *call) {
 	call.header[abi.HeaderTag] = uint64(c.tag.Load())
 }
 
-// choose picks the algorithm. It ignores the links, because members must agree and their links may differ.
+// choose picks the algorithm. Members must agree, so it uses only what they have settled about their links.
 func (c *Communicator) choose(call *call) algorithm {
-	bytes := max(call.dst.Len(), call.src.Len())
+	dstParts, srcParts := c.parts(signature{kind: call.kind, root: c.rank}) // the root's are the longest
+	bytes := max(dstParts, srcParts) * call.chunk
 	_, dstInHeap := c.offsetOf(call.dst)
 	_, srcInHeap := c.offsetOf(call.src)
 	inPlace := call.dst.Overlaps(call.src)
 	vectors := func(at uint64) bool { return (at|uint64(call.chunk))%16 == 0 }
 	var reachable bool
 	switch call.kind {
-	case allToAllV:
+	case allToAllV, reduce, gather, scatter:
 	case allReduce:
 		reachable = srcInHeap && dstInHeap && vectors(call.src.Address()|call.dst.Address())
 	case reduceScatter:
@@ -41,7 +42,7 @@ func (c *Communicator) choose(call *call) algorithm {
 	default:
 		reachable = dstInHeap && (call.kind != allToAll || !inPlace)
 	}
-	mayRound := c.config.LowPrecision && call.typ != Byte && call.op <= Avg && call.kind != broadcast && call.kind != allToAllV && c.Size() > 1
+	mayRound := c.config.LowPrecision && call.typ != Byte && call.op <= Avg && !call.kind.hasRoot() && call.kind != allToAllV && c.Size() > 1
 	switch {
 	case mayRound && bytes >= c.config.LowPrecisionBytes:
 		return lowPrecision
@@ -51,43 +52,79 @@ func (c *Communicator) choose(call *call) algorithm {
 		return staged // no member knows the others' lengths
 	case reachable && bytes > c.config.FlatBytes:
 		return direct
-	case bytes > c.config.FlatBytes:
-		return staged
+	case bytes <= c.config.FlatBytes:
+		return flat
+	case c.allowsPackets(call) && min(call.chunk, c.packetSlotBytes()) >= c.leastStagedShare:
+		return packets
 	}
-	return flat
+	return staged
+}
+
+func (c *Communicator) link(rank int) *endpoint.Link { return &c.info.Links[c.config.Team.PE(rank)] }
+
+func (c *Communicator) allowsPackets(call *call) bool {
+	return c.Size() > 1 && (call.kind == allGather && call.dst.Len() >= c.config.AllGatherSDMABytes ||
+		call.kind == allToAll && call.dst.Len() >= c.config.AllToAllSDMABytes)
+}
+
+// packetSlotBytes is the length of a scratch slot when one workgroup has them all.
+func (c *Communicator) packetSlotBytes() int64 {
+	return c.config.ScratchBytes / 2 / int64(c.Size()) / abi.StripeUnit * abi.StripeUnit
+}
+
+// stagedShareOfLinks returns the shortest share that is worth staging by packets on all of this PE's near links. One
+// workgroup may then have to copy every byte, so on a link that is measured to be faster than that, none is.
+func (c *Communicator) stagedShareOfLinks() (least int64) {
+	const workgroupRate = 64e9 // an estimate, in bytes a second
+	home := c.info.Home
+	for pe := home.First; pe < home.First+home.Count; pe++ {
+		switch link := &c.info.Links[pe]; {
+		case pe == c.info.Me:
+		case link.Path != endpoint.CopyEngine || link.StoreRate > workgroupRate:
+			return endpoint.Never
+		default:
+			least = max(least, link.LeastShare(home.Count-1))
+		}
+	}
+	return least
 }
 
 // packetsTo returns those of the members in targets that get this member's share as packets.
 // Each sender decides alone: a receiver waits in the same way for either path.
-func (c *Communicator) packetsTo(targets uint64, call *call) (packets uint64) {
-	allowed := call.kind == allGather && call.dst.Len() >= c.config.AllGatherSDMABytes ||
-		call.kind == allToAll && call.dst.Len() >= c.config.AllToAllSDMABytes
-	if !allowed || !c.runner.queueReaches(call.src) {
-		return 0
+func (c *Communicator) packetsTo(targets uint64, call *call) (ranks uint64, throughStaging bool) {
+	if !c.allowsPackets(call) {
+		return 0, false
 	}
-	link := func(rank int) *endpoint.Link { return &c.info.Links[c.config.Team.PE(rank)] }
+	if !c.runner.queueReaches(call.src) {
+		if call.chunk < c.leastStagedShare {
+			return 0, false
+		}
+		return targets &^ (1 << c.rank), true
+	}
 	shares := 0
 	for rank := range c.Size() {
-		if targets>>rank&1 != 0 && link(rank).Path == endpoint.CopyEngine {
+		if targets>>rank&1 != 0 && c.link(rank).Path == endpoint.CopyEngine {
 			shares++
 		}
 	}
 	for rank := range c.Size() {
-		if call.chunk >= link(rank).LeastShare(shares) {
-			packets |= 1 << rank
+		if call.chunk >= c.link(rank).LeastShare(shares) {
+			ranks |= 1 << rank
 		}
 	}
-	return targets & packets
+	return targets & ranks, false
 }
 
 func (c *Communicator) planFlat(call *call) {
-	_, parts := c.parts(call.kind)
+	dstParts, parts := c.parts(call.signature)
 	call.flat = flatPlan{parts: int(parts), sources: c.Size()}
 	switch {
-	case call.kind == broadcast && call.root == c.rank:
+	case call.kind == broadcast && call.root == c.rank, dstParts == 0:
 		call.flat.sources = 0
 	case call.kind == broadcast:
 		call.flat = flatPlan{first: call.root, sources: 1}
+	case call.kind == scatter:
+		call.flat.part, call.flat.first, call.flat.sources = c.rank, call.root, 1
 	case parts > 1:
 		call.flat.part = c.rank
 	}
@@ -116,7 +153,7 @@ func (c *Communicator) planDirect(call *call) {
 			p.stores = 0
 		}
 	}
-	p.packets = c.packetsTo(p.stores, call)
+	p.packets, p.throughStaging = c.packetsTo(p.stores, call)
 	p.stores &^= p.packets
 	call.direct = p
 }
@@ -139,14 +176,24 @@ func (c *Communicator) planStaged(call *call) {
 		case allReduce:
 			send = c.slice(call.chunk, rank)
 			receive, p.longest = send, int64(c.slice(call.chunk, 0).Bytes)
+		case reduce:
+			if c.usesMessages() {
+				// A tree's second step would reach every member, so the root reduces alone.
+				send, p.collect = rangeIf(rank == call.root, whole), abi.CollectNone
+			} else {
+				send = c.slice(call.chunk, rank)
+				receive, p.longest = rangeIf(c.rank == call.root, send), int64(c.slice(call.chunk, 0).Bytes)
+			}
+		case gather:
+			send, receive, p.collect = rangeIf(rank == call.root, whole), rangeIf(c.rank == call.root, chunk), abi.CollectInbox
+		case scatter:
+			send, receive, p.collect = rangeIf(c.rank == call.root, chunk), rangeIf(rank == call.root, whole), abi.CollectInbox
 		case reduceScatter:
 			send, p.collect = chunk, abi.CollectNone
 		case allToAll:
 			send, receive, p.collect = chunk, chunk, abi.CollectInbox
 		case allGather:
-			if receive = chunk; rank == c.rank {
-				send = whole
-			}
+			send, receive = rangeIf(rank == c.rank || call.algorithm == packets, whole), chunk
 		case broadcast:
 			if rank == call.root && rank == c.rank {
 				send = whole
@@ -156,6 +203,13 @@ func (c *Communicator) planStaged(call *call) {
 		}
 		p.sends, p.receives = append(p.sends, send), append(p.receives, receive)
 	}
+}
+
+func rangeIf(wanted bool, r abi.Range) abi.Range {
+	if !wanted {
+		return abi.Range{}
+	}
+	return r
 }
 
 // planPuts changes a staged plan so that few messages, and few bytes, cross the network.
@@ -178,7 +232,7 @@ func (c *Communicator) planPuts(call *call) {
 		p.longest, p.slice = int64(c.slice(call.chunk, 0).Bytes), int64(c.slice(call.chunk, c.rank).Bytes)
 		return
 	default:
-		p.shared = !call.kind.reduces() && call.kind != allToAll
+		p.shared = p.collect == abi.CollectPeers && !call.kind.reduces()
 	}
 	p.slice = int64(p.sends[c.rank].Bytes)
 }

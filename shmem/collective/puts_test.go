@@ -170,7 +170,7 @@ func TestAWideTeam(t *testing.T) {
 				if chunks(k, members) == 1 {
 					tr.count = 2000
 				}
-				if k == broadcast {
+				if k.hasRoot() {
 					tr.root = last
 				}
 				r.try(tr)

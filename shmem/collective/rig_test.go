@@ -70,7 +70,10 @@ type trial struct {
 
 // countOf returns how many elements one rank sends another.
 func (tr trial) countOf(from, to int) int {
-	if tr.kind != allToAllV {
+	switch {
+	case (tr.kind == reduce || tr.kind == gather) && to != tr.root, tr.kind == scatter && from != tr.root:
+		return 0
+	case tr.kind != allToAllV:
 		return tr.count
 	}
 	if tr.inPlace {
@@ -91,6 +94,8 @@ func (tr trial) lengths(rank, size int) (dst, src int) {
 		return dst, tr.count
 	case reduceScatter:
 		return tr.count, src
+	case reduce:
+		return dst / size, tr.count
 	}
 	return dst, src
 }
@@ -154,7 +159,7 @@ func (tr trial) terms(rank, size int) (stripes [][]run) {
 	var all []run
 	for from := range size {
 		start := 0
-		if tr.kind == reduceScatter || tr.kind == allToAll || tr.kind == allToAllV {
+		if tr.kind == reduceScatter || tr.kind == allToAll || tr.kind == allToAllV || tr.kind == scatter {
 			for to := range rank {
 				start += tr.countOf(from, to)
 			}
@@ -250,9 +255,9 @@ func (r *rig) prepare(tr trial) (call func() error, check func() []byte) {
 	}
 	dstAt := srcAt + (srcBytes+15)/16*16 + guardBytes
 	if own := int64(me*tr.count) * each; tr.inPlace || tr.kind == broadcast {
-		if dstAt = srcAt; tr.kind == allGather {
+		if dstAt = srcAt; tr.kind == allGather || tr.kind == gather {
 			srcAt += own
-		} else if tr.kind == reduceScatter {
+		} else if tr.kind == reduceScatter || tr.kind == scatter {
 			dstAt += own
 		}
 	}
@@ -277,6 +282,9 @@ func (r *rig) prepare(tr trial) (call func() error, check func() []byte) {
 		allToAll:      func() error { return r.AllToAll(r.stream, dst, src, tr.typ) },
 		allToAllV:     func() error { return r.AllToAllV(r.stream, dst, src, tr.typ, receives, sends) },
 		broadcast:     func() error { return r.Broadcast(r.stream, dst, tr.typ, tr.root) },
+		reduce:        func() error { return r.Reduce(r.stream, dst, src, tr.typ, tr.op, tr.root) },
+		gather:        func() error { return r.Gather(r.stream, dst, src, tr.typ, tr.root) },
+		scatter:       func() error { return r.Scatter(r.stream, dst, src, tr.typ, tr.root) },
 	}[tr.kind]
 	r.checkFailure = func() {
 		after := Read[byte](r.t, r.pe, memory)

@@ -1,4 +1,4 @@
-/* Collectives. moeshmem.h has the conventions. */
+/* Collectives, sends and receives. moeshmem.h has the conventions. */
 #ifndef MOESHMEM_COLLECTIVE_H
 #define MOESHMEM_COLLECTIVE_H
 
@@ -8,8 +8,8 @@
 extern "C" {
 #endif
 
-/* One PE's end of a team's collectives. Its calls come in the same order on every member, and on a
- * GPU in stream order. */
+/* One PE's end of a team's collectives. They come in the same order on every member, and on a GPU
+ * in stream order. */
 typedef struct moeshmem_communicator {
   uint64_t id;
 } moeshmem_communicator;
@@ -73,9 +73,40 @@ moeshmem_status moeshmem_all_to_all_v(moeshmem_communicator communicator, moeshm
                                       const int64_t* sends, moeshmem_type type);
 moeshmem_status moeshmem_broadcast(moeshmem_communicator communicator, moeshmem_stream stream,
                                    void* buffer, int64_t count, moeshmem_type type, int64_t root);
+/* Only the root needs the dst of a reduce or a gather, and the src of a scatter. */
+moeshmem_status moeshmem_reduce(moeshmem_communicator communicator, moeshmem_stream stream,
+                                void* dst, const void* src, int64_t count, moeshmem_type type,
+                                moeshmem_reduction op, int64_t root);
+moeshmem_status moeshmem_gather(moeshmem_communicator communicator, moeshmem_stream stream,
+                                void* dst, const void* src, int64_t each, moeshmem_type type,
+                                int64_t root);
+moeshmem_status moeshmem_scatter(moeshmem_communicator communicator, moeshmem_stream stream,
+                                 void* dst, const void* src, int64_t each, moeshmem_type type,
+                                 int64_t root);
 /* Unlike the PE's barriers it completes no puts. */
 moeshmem_status moeshmem_communicator_barrier(moeshmem_communicator communicator,
                                               moeshmem_stream stream);
+
+/* A send or a receive. It is passed in arrays, so it has no size and will not grow. */
+typedef struct moeshmem_transfer {
+  void* buffer;
+  int64_t count;
+  int64_t type;    /* a moeshmem_type */
+  int64_t peer;    /* a rank in the team */
+  int64_t receive; /* 0 for a send */
+  int64_t tag;     /* of 32 bits */
+} moeshmem_transfer;
+
+/* One member's sends to another pair with the other's receives in their order, and must agree in
+ * count, type and tag. No other member takes part, and they take no turn among the collectives. A
+ * send holds up the stream until its receive has begun. */
+moeshmem_status moeshmem_send(moeshmem_communicator communicator, moeshmem_stream stream,
+                              const void* src, int64_t count, moeshmem_type type, int64_t to);
+moeshmem_status moeshmem_recv(moeshmem_communicator communicator, moeshmem_stream stream, void* dst,
+                              int64_t count, moeshmem_type type, int64_t from);
+/* Makes `count` transfers that proceed together, as between NCCL's GroupStart and GroupEnd. */
+moeshmem_status moeshmem_group(moeshmem_communicator communicator, moeshmem_stream stream,
+                               const moeshmem_transfer* transfers, int64_t count);
 
 /* Takes this member's turn for a call that a layer above has refused. The others get
  * MOESHMEM_MISMATCH, and all stay in step. The library does so itself for what it refuses. */

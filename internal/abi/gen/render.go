@@ -38,6 +38,7 @@ var sources = []struct{ file, header, includes, prelude string }{
 	{"arrange.go", "kernels/src/moe/arrange_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
 	{"internode.go", "kernels/src/moe/internode_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
 	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
+	{"transfers.go", "shmem/collective/src/transfers_abi.h", "#include \"collective_abi.h\"\n\n", ""},
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},
 	{"soak.go", "internal/tools/soak/src/soak_abi.h", includeBase, ""},
 	{"probe.go", "internal/testing/probe/src/probe_abi.h", includeBase, ""},

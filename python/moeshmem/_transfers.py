@@ -1,0 +1,144 @@
+"""A process group's sends and receives, which run beside the caller's work."""
+
+import concurrent.futures
+import datetime
+import inspect
+import threading
+from collections.abc import Callable
+
+import torch
+import torch.distributed as dist
+
+from ._tensors import capturing
+from .collective import Communicator, Recv, Send
+from .errors import PeerTimeoutError
+
+Transfer = Send | Recv
+Outcome = concurrent.futures.Future[None]
+
+
+def _batch_length() -> int:
+    """Returns how many transfers the caller's batch_isend_irecv has, or 1 outside one.
+
+    PyTorch tells only its C++ back ends where a batch ends, so this reads the call's own list.
+    """
+    frame = inspect.currentframe()
+    for _ in range(6):
+        if frame and frame.f_code is dist.batch_isend_irecv.__code__:
+            return len(frame.f_locals["p2p_op_list"])
+        frame = frame and frame.f_back
+    return 1
+
+
+def run(communicator: Communicator, transfers: list[Transfer]) -> None:
+    """Makes a group now, or on the current stream. Its tensors need not be contiguous."""
+    with torch.no_grad():
+        dense = [each._replace(tensor=each.tensor.contiguous()) for each in transfers]
+        try:
+            communicator.group(dense)
+        finally:
+            for given, used in zip(transfers, dense, strict=True):
+                if isinstance(given, Recv) and used.tensor is not given.tensor:
+                    given.tensor.copy_(used.tensor)
+
+
+class _Batch(dist.Work):
+    """Transfers that start together, at the latest when one is waited for."""
+
+    def __init__(self, owner: "Transfers") -> None:
+        super().__init__()
+        self._owner = owner
+        self.transfers: list[Transfer] = []
+        self.outcome = Outcome()
+        self.queued: tuple[torch.device, torch.cuda.Event] | None = None
+
+    def is_completed(self) -> bool:
+        self._owner.start(self)
+        return self.outcome.done() and (not self.queued or self.queued[1].query())  # type: ignore[no-untyped-call]
+
+    def wait(self, timeout: datetime.timedelta | None = None) -> bool:
+        """On a GPU it holds up the current stream, and not the host."""
+        self._owner.start(self)
+        seconds = timeout.total_seconds() if timeout else None
+        if not concurrent.futures.wait([self.outcome], seconds).done:
+            peers = sorted({each.peer for each in self.transfers})
+            raise PeerTimeoutError(
+                f"a transfer with ranks {peers} has not ended in {seconds:g} s: check that they"
+                " make their part of it, or wait again"
+            )
+        self.outcome.result()
+        if self.queued:
+            torch.cuda.current_stream(self.queued[0]).wait_event(self.queued[1])
+        return True
+
+
+class Transfers:
+    """On the CPU each batch has a thread. On a GPU sends have a stream, and receives another."""
+
+    def __init__(self, open: Callable[[torch.device], Communicator]) -> None:
+        self.coalescing = False
+        self._open = open
+        self._held: _Batch | None = None
+        self._latest: dict[tuple[type, int], Outcome] = {}
+        self._streams: dict[tuple[type, torch.device], torch.cuda.Stream] = {}
+
+    def add(self, transfer: Transfer) -> dist.Work:
+        batch = self._held = self._held or _Batch(self)
+        batch.transfers.append(transfer)
+        if not self.coalescing and len(batch.transfers) >= _batch_length():
+            self.start()
+        return batch
+
+    def start(self, only: _Batch | None = None) -> dist.Work | None:
+        """Starts the transfers that are held back, unless `only` names another batch."""
+        if not (batch := self._held) or (only and only is not batch):
+            return None
+        self._held = None
+        try:
+            communicator = self._open(batch.transfers[0].tensor.device)
+            start = self._in_thread if communicator.pe.device.type == "cpu" else self._on_stream
+            start(communicator, batch)
+        except BaseException as error:
+            batch.outcome.set_exception(error)
+            raise
+        return batch
+
+    def running_on(self, device: torch.device) -> bool:
+        return any(on == device and not stream.query() for (_, on), stream in self._streams.items())
+
+    def _in_thread(self, communicator: Communicator, batch: _Batch) -> None:
+        channels = {(type(each), each.peer) for each in batch.transfers}
+        earlier = [self._latest[channel] for channel in channels & self._latest.keys()]
+        self._latest.update(dict.fromkeys(channels, batch.outcome))
+
+        def work() -> None:
+            concurrent.futures.wait(earlier)
+            try:
+                with torch.inference_mode():  # the tensors may have been made in it
+                    run(communicator, batch.transfers)
+                batch.outcome.set_result(None)
+            except Exception as error:
+                batch.outcome.set_exception(error)
+
+        # A receive that nobody answers must not keep the process alive.
+        threading.Thread(target=work, daemon=True).start()
+
+    def _on_stream(self, communicator: Communicator, batch: _Batch) -> None:
+        device = communicator.pe.device
+        if capturing(device):
+            run(communicator, batch.transfers)
+        else:
+            keys = {(type(each), device) for each in batch.transfers}
+            for key in keys - self._streams.keys():
+                self._streams[key] = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+            stream, *others = (self._streams[key] for key in keys)
+            for earlier in torch.cuda.current_stream(device), *others:
+                stream.wait_stream(earlier)
+            with torch.cuda.stream(stream):
+                run(communicator, batch.transfers)
+            for each in batch.transfers:
+                each.tensor.record_stream(stream)
+            batch.queued = device, stream.record_event()
+            for later in others:
+                later.wait_stream(stream)
+        batch.outcome.set_result(None)
