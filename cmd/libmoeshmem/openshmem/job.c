@@ -157,6 +157,8 @@ static void open_pe(const char* call) {
   job.first_near = info.first_near;
   job.near_pes = info.near_pes;
   job.direct = info.machines == 1;
+  const char* mode = getenv("MOESHMEM_SDMA");
+  job.packets = mode && (!strcasecmp(mode, "on") || !strcasecmp(mode, "always"));
 }
 
 // Other PEs may still need this one's memory, so a program that ends well waits for them.

@@ -28,6 +28,8 @@ extern struct job {
   // On one machine, loads and stores do the work. Across machines every call goes to the library,
   // whose waits drive the network, and whose puts wake those waits.
   bool direct;
+  // Packets take longer than stores, and a core for the proxy, so MOESHMEM_SDMA must ask for them.
+  bool packets;
   struct control* control;
 } job;
 

@@ -4,8 +4,8 @@
 
 #include "layer.h"
 
-// A transfer that need not block goes to the library from this length on, where it becomes packets
-// that the proxy carries out while the caller goes on. A caller that waits anyway copies sooner.
+// With job.packets, a transfer that need not block goes to the library from this length on, whose
+// proxy carries it out while the caller goes on. A caller that waits anyway copies sooner.
 enum { PACKET_BYTES = 128 << 10 };
 
 // The counts of calls that the library has been given, and of those that a quiet has completed.
@@ -59,7 +59,8 @@ static void copy(void* to, const void* from, size_t bytes) {
 }
 
 static bool is_direct(const void* local, size_t bytes, enum completion completion) {
-  return job.direct && (completion == BLOCKING || bytes < PACKET_BYTES || !in_heap(local, bytes));
+  return job.direct &&
+         (completion == BLOCKING || !job.packets || bytes < PACKET_BYTES || !in_heap(local, bytes));
 }
 
 // The library needs no staging for a global variable, if it is given the heap's address for it.
