@@ -105,10 +105,10 @@ func (d *Device) IPCMode() string {
 	}
 	mode := os.Getenv(ipcModeVariable)
 	text := fmt.Sprintf("%s=%s", ipcModeVariable, mode)
-	switch {
-	case mode == "1":
+	switch mode {
+	case "1":
 		return text + ", which needs AMD's own amdgpu driver"
-	case mode == "":
+	case "":
 		text = ipcModeVariable + " is not set"
 	}
 	switch {

@@ -35,6 +35,10 @@ var loadNVML = sync.OnceValue(func() *nvml {
 	return n
 })
 
+func (n *nvml) findByUUID(u string, device *uintptr) bool {
+	return len(u) == 32 && n.find(fmt.Sprintf("GPU-%s-%s-%s-%s-%s", u[:8], u[8:12], u[12:16], u[16:20], u[20:]), device) == 0
+}
+
 // AtomicsWithHidden says, for each GPU that this process cannot see, whether d's atomics on its memory are atomic
 // with its own. It takes and gives UUIDs, and leaves out the GPUs of which NVIDIA's management library knows nothing.
 func (d *Device) AtomicsWithHidden(uuids []string) map[string]bool {
@@ -47,14 +51,11 @@ func (d *Device) AtomicsWithHidden(uuids []string) map[string]bool {
 		return nil
 	}
 	defer n.stop()
-	find := func(u string, device *uintptr) bool {
-		return len(u) == 32 && n.find(fmt.Sprintf("GPU-%s-%s-%s-%s-%s", u[:8], u[8:12], u[12:16], u[16:20], u[20:]), device) == 0
-	}
 	atomics := map[string]bool{}
 	for _, uuid := range uuids {
 		var own, peer uintptr
 		var status int32
-		if find(d.UUID, &own) && find(uuid, &peer) && n.peerStatus(own, peer, atomicsCapability, &status) == 0 && status != unknown {
+		if n.findByUUID(d.UUID, &own) && n.findByUUID(uuid, &peer) && n.peerStatus(own, peer, atomicsCapability, &status) == 0 && status != unknown {
 			atomics[uuid] = status == supported
 		}
 	}

@@ -60,7 +60,7 @@ HOSTGPU_SELECT   ?= gpu
 HOSTGPU_PACKAGES ?= ./...
 test-hostgpu: hostgpu
 	MOESHMEM_TEST_SELECT=$(HOSTGPU_SELECT) MOESHMEM_HOSTGPU_COUNT=2 \
-	MOESHMEM_TEST_REQUIRE=$$MOESHMEM_TEST_REQUIRE,gpu,two-gpus,nvidia,stand-in,copy-batches,clock,shared-gpu \
+	MOESHMEM_TEST_REQUIRE=$$MOESHMEM_TEST_REQUIRE,gpu,two-gpus,nvidia,nvml,stand-in,copy-batches,clock,shared-gpu \
 		go test -count=1 -p 2 -exec 'env LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) $(HOSTGPU_EXEC)' $(HOSTGPU_PACKAGES)
 
 # NVIDIA's geometry and then AMD's, with every check. That is too slow for the large cases, which run unchecked.

@@ -35,6 +35,7 @@ var (
 	AMD         = thing("amd", "use an AMD GPU")
 	NVIDIA      = thing("nvidia", "use an NVIDIA GPU")
 	CopyBatches = thing("copy-batches", "install a driver for CUDA 12.8")
+	NVML        = thing("nvml", "install libnvidia-ml.so.1, or give the container the capability utility")
 	StandIn     = thing("stand-in", "run make test-hostgpu")
 	Clock       = thing("clock", "use a real GPU, as rocjitsu's clock counts its own readings")
 	SharedGPU   = thing("shared-gpu", "give rocjitsu --daemon, so that processes can share GPU memory")

@@ -113,7 +113,8 @@ def measure(report: Report, brief: bool) -> int:
         command = [BUILT / program, *words, "-backend", "gpu"]
         return report.step(line, 75, command, show=True, MOESHMEM_TIMEOUT="70s")
 
-    gpus = len(re.findall(r"^\d+ .* (?:gfx|sm_)\d+", run("moe-demo -doctor"), re.M))
+    units = re.findall(r"^\d+ .* (?:gfx|sm_)\d+ +(\d+)", run("moe-demo -doctor"), re.M)
+    gpus = len(units)
     model = "-hidden 256 -experts 16 -topk 2" if brief else "-model deepseek-v3"
     job = f"{model} -procs" if gpus > 1 else model
     short = "-warmup 1 -rounds 2" if brief else ""
@@ -122,8 +123,10 @@ def measure(report: Report, brief: bool) -> int:
     run(f"bench step {job} -engine -max-tokens 128 -tokens 1,16,128 -calls split {short}")
     run(f"bench step {job} -dtype fp8 -layout rank,expert -calls whole {short}")
     if gpus > 1:  # The defaults for links between GPUs rest on no measurement.
-        for other in ("-sdma off", "-sdma on", "-workgroups 16", "-workgroups 128"):
-            run(f"bench step {job} -dtype fp8 -layout rank,expert -calls whole {other} {short}")
+        step = f"bench step {job} -pes {min(gpus, 8)} -dtype fp8 -layout rank,expert -calls whole"
+        most = min(128, *map(int, units))
+        for other in ("-sdma off", "-sdma on", "-workgroups 16", f"-workgroups {most}"):
+            run(f"{step} -tokens 128,4096 {other} {short}")
     for benchmark in ("put -pes 2", "signal -pes 2", "barrier", "allreduce"):
         run(f"bench {benchmark} {short}")
     return gpus
