@@ -73,7 +73,10 @@ class Handle(NamedTuple):
     unused: torch.Tensor
 
 
-def unpack(handle: Any, device: torch.device, pes: int) -> tuple[Handle, Sizes, Counts]:
+Unpacked = tuple[Handle, Sizes, Counts]
+
+
+def unpack(handle: Any, device: torch.device, pes: int) -> Unpacked:
     try:
         handle = Handle(*handle)
         experts, top_k, step, max_tokens, capacity, *rows = handle.numbers.tolist()
@@ -292,7 +295,7 @@ class Normal:
         )
         return Metadata(*got, _dense(entries[:, 0]))
 
-    def check_combine(self, x: Any, handle: Any, topk_weights: Any, bias: Any) -> None:
+    def check_combine(self, x: Any, handle: Any, topk_weights: Any, bias: Any) -> Unpacked:
         device = self._device
         handle, sizes, counts = unpack(handle, device, self._pe.size)
         if not check_tensor("x", x, device, (torch.bfloat16,), (counts.capacity, None)).size(1):
@@ -302,12 +305,13 @@ class Normal:
             check_tensor("topk_weights", topk_weights, device, (torch.float32,), size)
         for term in terms(bias):
             check_tensor("bias", term, device, (x.dtype,), (len(handle.mask), x.size(1)))
+        return handle, sizes, counts
 
     def combine(
-        self, x: torch.Tensor, handle: Any, topk_weights: torch.Tensor | None, workgroups: int
+        self, x: torch.Tensor, checked: Unpacked, topk_weights: torch.Tensor | None, workgroups: int
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Results that are wider than a round has room for go a block of columns at a time."""
-        handle, sizes, counts = unpack(handle, self._device, self._pe.size)
+        handle, sizes, counts = checked
         self._shapes.limit_workgroups(workgroups)
         width = x.size(1)
         hidden = min(round_up(width, 8), MOST_HIDDEN)

@@ -263,13 +263,13 @@ class Buffer:
         try:
             self._begin(others, previous_event)
             workgroups = self._workgroups(config)
-            normal.check_combine(x, handle, topk_weights, bias)
+            checked = normal.check_combine(x, handle, topk_weights, bias)
         except Exception:
             self._take_turn(normal.refuse, "resume")
             raise
 
         def work() -> tuple[torch.Tensor, torch.Tensor | None]:
-            out, sums = normal.combine(x, handle, topk_weights, workgroups)
+            out, sums = normal.combine(x, checked, topk_weights, workgroups)
             for term in terms(bias):
                 out += term.detach()
             return out, sums
