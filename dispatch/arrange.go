@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"sync/atomic"
 
 	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -52,7 +53,7 @@ type Arrangement struct {
 
 // Arrange copies a received batch in layout External to the caller's arrays. It involves no
 // other PE, and may be called several times before the lane's next dispatch or Resume.
-// To combine the batch, Resume the routing that it returns.
+// To combine the batch, Resume the routing that it returns. That costs least as the lane's next call, in this shape.
 func (ex *Exchange) Arrange(stream shmem.Stream, batch Batch, a Arrangement) (Routing, error) {
 	if err := ex.life.Enter(); err != nil {
 		return Routing{}, err
@@ -80,7 +81,27 @@ func (ex *Exchange) Arrange(stream shmem.Stream, batch Batch, a Arrangement) (Ro
 	if a.ColumnMajor {
 		call.RowWords, call.ColumnWords = 1, size.RoundUp(a.Capacity, 4)
 	}
-	return routing, ex.note(l.executor.Arrange(stream, call))
+	if err := ex.note(l.executor.Arrange(stream, call)); err != nil {
+		return routing, err
+	}
+	if a.Routing.Len() != 0 && ex.gpu != nil && ex.plan.Opens() {
+		routing.Serial = serials.Add(1)
+		l.arranged = arrangedBatch{l, routing}
+	}
+	return routing, nil
+}
+
+// serials numbers the routings of all exchanges. The add orders nothing.
+var serials atomic.Uint64
+
+// arrangedBatch is a routing that Arrange has left in a GPU's slot, so that its Resume needs no kernel.
+type arrangedBatch struct {
+	lane    *lane
+	routing Routing
+}
+
+func (a *arrangedBatch) is(r Routing) bool {
+	return r.Serial == a.routing.Serial && sameStart(r.Memory, a.routing.Memory) && r.Count == a.routing.Count && r.ByMask == a.routing.ByMask && r.Tag == 0
 }
 
 func (ex *Exchange) mapTokens(rowMap shmem.Buffer) int {

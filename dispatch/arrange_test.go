@@ -261,13 +261,87 @@ func TestShapesThatDifferFailTheBatch(t *testing.T) {
 		s := r.step(2, nil, 9, 9, 9)
 		routing, a, want := r.arrange(s, dispatch.Arrangement{Alignment: 1})
 		wider := r.config
-		wider.Hidden += 8 * r.me
+		wider.Hidden += 8 + 8*r.me
 		_, err = Must(r.Reshape(wider))(t).Resume(r.stream, routing, 0)
 		require.ErrorIs(t, r.settle(err), dispatch.ErrRouting)
 		tagged := routing
 		tagged.Tag = uint32(r.me) << 30
 		_, err = r.Resume(r.stream, tagged, 0)
 		require.ErrorIs(t, r.settle(err), dispatch.ErrRouting)
+		r.combineArranged(s, routing, a, want)
+	})
+}
+
+// withLatestBatches runs body on three PEs of one machine, where a Resume of the latest batch waits for nobody.
+func withLatestBatches(t *testing.T, body func(r *rig)) {
+	Each(t, []Target{CPU, GPU, GPUHost}, func(t *testing.T, target Target) {
+		lowThreshold(target).Run(t, 3, func(pe *shmem.PE) {
+			c := externalShapes[1]
+			c.Layout = dispatch.External
+			r := newRig(t, target, pe, c)
+			body(r)
+			r.close()
+		})
+	})
+}
+
+func TestResumingTheLatestBatchWaitsForNobody(t *testing.T) {
+	Label(t, Tiny)
+	withLatestBatches(t, func(r *rig) {
+		for i := range 4 {
+			s := r.step(i, nil, 9, 20, 1)
+			routing, a, want := r.arrange(s, dispatch.Arrangement{Alignment: 1, ByExpert: i%2 == 0})
+			if r.me == i { // it launches a kernel where the others launch none
+				routing.Serial = 0
+			}
+			if r.me == 0 {
+				r.ok(r.settle(second(r.Resume(r.stream, routing, 0))))
+			}
+			r.ok(r.pe.Barrier())
+			r.combineArranged(s, routing, a, want)
+			r.combineArranged(s, routing, a, want)
+		}
+	})
+}
+
+// PE 1 resumes an older batch, or refuses, while the others go on to combine the latest or to dispatch again.
+func TestAPEThatDoesNotResumeTheLatestBatchFailsIt(t *testing.T) {
+	Label(t, Tiny)
+	withLatestBatches(t, func(r *rig) {
+		first := r.step(9, nil, 9, 9, 9)
+		older, olderArrays, olderWant := r.arrange(first, dispatch.Arrangement{Alignment: 1})
+		for i := range 4 {
+			s := r.step(i, nil, 9, 9, 9)
+			routing, a, want := r.arrange(s, dispatch.Arrangement{Alignment: 1})
+			switch combines := i < 2; {
+			case r.me == 1 && i%2 == 0:
+				require.ErrorIs(t, r.settle(second(r.Resume(r.stream, older, 0))), dispatch.ErrRouting)
+			case r.me == 1:
+				r.ok(r.settle(r.Refuse(r.stream, dispatch.CallResume, 0)))
+			case combines:
+				require.ErrorAs(t, r.settle(r.Combine(r.stream, r.resumeArranged(routing, a, want), r.lanes[0].out)), new(*dispatch.PeerError))
+				r.requireNaN(s)
+			}
+			if i >= 2 {
+				routing, a, want = r.arrange(s, dispatch.Arrangement{Alignment: 1})
+			}
+			r.combineArranged(first, older, olderArrays, olderWant)
+			r.combineArranged(s, routing, a, want)
+		}
+	})
+}
+
+// The host cannot see that a replay has come between a dispatch and its Resume.
+func TestAResumeAfterAReplayCombinesItsOwnBatch(t *testing.T) {
+	Label(t, Tiny)
+	withLatestBatches(t, func(r *rig) {
+		if r.pe.Device() == nil {
+			return
+		}
+		graph := Must(r.pe.Device().Capture(r.stream, func() error { return second(r.Dispatch(r.stream, dispatch.Tokens{})) }))(t)
+		s := r.step(1, nil, 9, 9, 9)
+		routing, a, want := r.arrange(s, dispatch.Arrangement{Alignment: 1})
+		r.ok(graph.Launch(r.stream))
 		r.combineArranged(s, routing, a, want)
 	})
 }

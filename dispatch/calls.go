@@ -28,6 +28,10 @@ type laneState struct {
 	mu       sync.Mutex // held through each call, and guards the rest
 	sequence uint64
 	sender   *lane // of the last dispatch
+	arranged arrangedBatch
+	// capture is the graph capture in which the batch began, or 0. captured says that any batch has begun in one.
+	capture  uint64
+	captured bool
 	// These say that a call's send has been made, and its receive not yet.
 	rowsSent, resultsSent bool
 	weightsSent           bool // with the results
@@ -90,8 +94,9 @@ func (l *lane) renew(stream shmem.Stream) (sequence uint64, err error) {
 			return 0, err
 		}
 	}
-	l.resultsSent, l.resultsRead = false, false
-	if captured, err := ex.capturing(stream); captured || err != nil {
+	l.resultsSent, l.resultsRead, l.arranged = false, false, arrangedBatch{}
+	if l.capture, err = ex.captureOf(stream); l.capture != 0 || err != nil {
+		l.captured = true
 		return 0, err
 	}
 	l.sequence++
@@ -257,9 +262,9 @@ func (ex *Exchange) checkStream(stream shmem.Stream) error {
 	return ex.gpu.CheckStream(stream)
 }
 
-func (ex *Exchange) capturing(stream shmem.Stream) (bool, error) {
+func (ex *Exchange) captureOf(stream shmem.Stream) (uint64, error) {
 	if ex.gpu == nil {
-		return false, nil
+		return 0, nil
 	}
-	return ex.gpu.Device.Capturing(stream)
+	return ex.gpu.Device.CaptureID(stream)
 }

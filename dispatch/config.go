@@ -24,6 +24,8 @@ const (
 	Masked Layout = "masked"
 	// External has no arrays of its own: Arrange copies a batch to the caller's. In return, Reshape gives it other shapes.
 	External Layout = "external"
+	// Flexible is Masked in a fixed Room, without Batch.IDs or saved routings. In return, Reshape gives it other shapes.
+	Flexible Layout = "flexible"
 )
 
 // RowKind is what travels in a dispatch or a combine.
@@ -62,7 +64,7 @@ const (
 	PerTokenScales ScaleFormat = "per_token"
 )
 
-// Config is an exchange's shape. It must be the same on every PE.
+// Config is an exchange's shape. It must be the same on every PE, but for TopK in Reshape to layout Flexible.
 type Config struct {
 	Hidden    int // a multiple of 8, up to 32768
 	Experts   int // over all PEs, up to 4096
@@ -84,11 +86,14 @@ type Config struct {
 	// gets BF16. FP8 nearly halves the bytes on a link, for a short kernel and an error of up to 1/16 in each term.
 	Results RowKind
 
-	// Alignment makes each expert's rows start at a multiple of it, in ByExpert and Masked: 1 by default.
+	// Alignment makes each expert's rows start at a multiple of it, in the layouts by expert: 1 by default.
 	Alignment int
 	// Capacity is the rows that a PE can receive in ByExpert, alignment included.
 	// The default is the worst case, in which every token chooses one PE's experts.
 	Capacity int
+	// Room is the bytes for all that a lane receives in a dispatch, in Flexible. It sizes every other
+	// buffer too. The default is what this shape needs.
+	Room int
 
 	// Maskable lets the exchange go on without a lost PE: see Exchange.Recover. It adds one short
 	// kernel to each dispatch, or two in ByRank. In a layout by expert, receivers copy every row.

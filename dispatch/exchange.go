@@ -32,11 +32,12 @@ type Exchange struct {
 	losses  endpoint.Span // in host memory, if the exchange is elastic
 
 	// The rest is unused on the CPU.
-	gpu        *endpoint.GPU
-	reports    *endpoint.Reports
-	workgroups *gpu.Workgroups
-	internode  *hip.Module
-	elastic    *hip.Module
+	gpu         *endpoint.GPU
+	reports     *endpoint.Reports
+	workgroups  *gpu.Workgroups
+	internode   *hip.Module
+	elastic     *hip.Module
+	blockScaled gpu.BlockScaledKernels
 }
 
 var exchangeKind = endpoint.Kind{Name: "an exchange", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
@@ -61,7 +62,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	}
 	ex.plan, ex.life.Elastic = plan.New(spec, topologyOf(ex.info)), spec.Elastic
 	ex.shapes, ex.workgroups = newShapes(ex, config), new(gpu.Workgroups)
-	if err := ex.checkMasking(); err != nil {
+	if err := cmp.Or(checkRoom(ex.plan, config), ex.checkMasking()); err != nil {
 		return nil, err
 	}
 
@@ -144,7 +145,7 @@ func (ex *Exchange) makeLanes() error {
 	err := errors.Join(ex.pe.Fill(ex.privatePart(ex.private.Device, plan.PrivateHeader), 0), ex.placeLanes())
 	for _, l := range ex.lanes {
 		if l.laneState = new(laneState); ex.gpu == nil && !ex.plan.External {
-			ex.markSparse(&l.slot)
+			ex.markSparse(l)
 		}
 		err = errors.Join(err, l.reset(abi.SlotState{}))
 	}
@@ -169,7 +170,7 @@ func (ex *Exchange) newExecutor(slot plan.Slot, lane int) (plan.Executor, error)
 		return cpu.New(ex.plan, endpoint.Of(ex.pe).(*endpoint.CPU), slot, ex.private.Host, ex.lossRecord(lane)), nil
 	}
 	ex.placeInHostMemory(&slot, lane)
-	executor := gpu.New(ex.plan, ex.gpu, slot.Slot, ex.workgroups, ex.reports.FaultSink)
+	executor := gpu.New(ex.plan, ex.gpu, &slot, ex.workgroups, ex.reports.FaultSink)
 	if ex.elastic != nil {
 		if err := executor.UseElastic(ex.elastic); err != nil {
 			return executor, err

@@ -74,7 +74,7 @@ func (ex *Exchange) describe(status *abi.Status) error {
 	case abi.FaultSkipped:
 		return mismatch(fmt.Sprintf("Combine(of dispatch number %d)", value), fmt.Sprintf("Dispatch(number %d)", value+1))
 	case abi.FaultTag:
-		if ex.plan.External {
+		if ex.plan.Reshapes() {
 			mine := fmt.Sprintf("Dispatch(number %d, tag %d, %s)", value, uint32(token)^latest.plan.ShapeTag(), latest.describeShape())
 			return mismatch(mine, fmt.Sprintf("Dispatch(number %d, with another tag or shape)", value))
 		}

@@ -5,8 +5,10 @@ import (
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/dispatch/internal/gpu"
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/shmem"
 )
 
 const mailboxBytes = uint64(unsafe.Sizeof(abi.Mailbox{}))
@@ -23,6 +25,55 @@ func (ex *Exchange) LoseDispatchFlag(source int) error {
 		word, bytes = unsafe.Offsetof(abi.Mailbox{}.Message), 16
 	}
 	return ex.pe.Fill(ex.heapPart(ex.lanes[0].slot.Mailboxes+uint64(source)*mailboxBytes+uint64(word), bytes), 0)
+}
+
+// CountsThatPassAt returns how many of this shape's words in the count table would be taken for those of an epoch.
+func (ex *Exchange) CountsThatPassAt(epoch int) (count int, err error) {
+	p, words := ex.plan, make([]uint32, ex.plan.Experts)
+	for source := 0; err == nil && source < p.PEs; source++ {
+		row := ex.lanes[0].slot.CountTable + uint64(4*(epoch%2*p.PEs+source)*p.CountStride())
+		err = ex.pe.Copy(shmem.HostBuffer(words), ex.heapPart(row, int64(4*len(words))))
+		for _, word := range words {
+			count += plan.OnlyIf((word^uint32(epoch)<<abi.CountBits)>>abi.CountBits == 0, 1)
+		}
+	}
+	return count, err
+}
+
+// ScribbleFor spoils the rows and results that a source would write here in this shape.
+func (ex *Exchange) ScribbleFor(source int) error {
+	p, slot := ex.plan, &ex.lanes[0].slot
+	region := slot.Region(source)
+	spoil := func(at uint64, bytes int) error { return ex.pe.Fill(ex.heapPart(at, int64(bytes)), 0x01) }
+	return errors.Join(spoil(region.IDs, 4*p.MaxTokens*p.Listed()), spoil(region.Rows, p.MaxTokens*p.RowBytes),
+		spoil(slot.Inbox+uint64(source)*slot.InboxStride, p.InboxRows*p.InboxBytes))
+}
+
+// Overruns names the arrays that a flexible shape outgrows, in the room that it needs on one machine if it is not elastic.
+func Overruns(c Config, pes, perMachine int) (names []string) {
+	spec, _ := c.spec(pes)
+	plain := spec
+	plain.Maskable, plain.Elastic = false, false
+	spec.Room = plan.New(plain, plan.Topology{PEs: pes}).Room
+	p := plan.New(spec, plan.Topology{PEs: pes, PerMachine: perMachine, Packets: perMachine == 0})
+	s, across := p.Slots(Footprint{})[0], p.Multinode()
+	m, results := &s.Internode, min(p.TopK, p.Experts)*p.MaxTokens*p.ResultBytes
+	check := func(name string, used bool, start uint64, bytes int, end uint64) {
+		if used && start+uint64(bytes) > end {
+			names = append(names, name)
+		}
+	}
+	check("buffered rows", !across, s.Region(pes-1).Rows, p.MaxTokens*p.RowBytes, s.RowTokens)
+	check("a region", !across, s.RecvRows, p.MaxTokens*p.RowBytes, s.Region(1).IDs)
+	check("rows", true, s.Rows, p.Capacity*p.RowBytes, s.Results)
+	check("results", true, s.Results, p.Capacity*p.ResultBytes, s.Inbox)
+	check("an elastic inbox", p.Elastic, 0, p.Capacity/pes*p.ResultBytes, s.InboxStride)
+	check("a packed inbox", across && !p.Elastic, s.Inbox, results, m.Messages)
+	check("a message", across, uint64(m.HeaderBytes), p.MaxTokens*int(m.RecordBytes), m.MessageBytes)
+	check("routes", true, s.Routes, 4*p.MaxTokens*p.TopK, s.RoutedIDs)
+	check("staged rows", p.StagesRows, s.StagedScales, pes*p.MaxTokens*p.ScaleBytes, s.StagedResults)
+	check("the send buffer", across, m.SendBuffer, p.Capacity*p.ResultBytes, m.RecordIndices)
+	return names
 }
 
 // Scribble spoils everything that this PE's kernels ever write on the others.

@@ -20,6 +20,8 @@ type Routing struct {
 	ByMask bool
 	// Tag is the caller's to set before Resume, which fails on all PEs if their tags differ.
 	Tag uint32
+	// Serial is from Arrange, and lets Resume do less. Clear it if you write to Memory.
+	Serial uint64
 }
 
 // RoutingBytes returns the memory that SaveRouting needs for a batch of that many tokens.
@@ -36,7 +38,8 @@ func (l *lane) checkRouting(r Routing, shape plan.BatchShape) error {
 		}
 	}
 	_, _, bytes := ex.plan.HandleParts(shape)
-	return cmp.Or(ex.refuseWithSums(true, "a saved routing"), ex.checkCount(r.Count),
+	return cmp.Or(ex.refuseWithSums(true, "a saved routing"),
+		ex.refuseIf(ex.plan.Flexible, "layout flexible has no saved routings: use layout masked"), ex.checkCount(r.Count),
 		ex.check("Routing.Memory", r.Memory, 1, int(bytes), 16), l.checkWritten("Routing.Memory", r.Memory))
 }
 
@@ -68,7 +71,7 @@ func (ex *Exchange) SaveRouting(stream shmem.Stream, batch Batch, memory shmem.B
 
 // Resume releases a lane's batch, and gives the lane a saved one to combine. Of
 // its buffers only Results is set, and it may be written at once. Every PE must
-// resume the same batch; if they do not, it fails on all of them.
+// resume the same batch; if they do not, it fails on all of them, here or in the combine.
 func (ex *Exchange) Resume(stream shmem.Stream, routing Routing, lane int) (Batch, error) {
 	if err := ex.life.Enter(); err != nil {
 		return Batch{}, err
@@ -83,8 +86,11 @@ func (ex *Exchange) Resume(stream shmem.Stream, routing Routing, lane int) (Batc
 	if err := l.checkRouting(routing, step.BatchShape); err != nil {
 		return Batch{}, cmp.Or(err, l.takeTurn(stream, CallResume))
 	}
+	arranged, capture := l.arranged, l.capture
 	sequence, err := l.renew(stream)
-	if err == nil {
+	// The slot is as Arrange left it, unless a graph can have been replayed since.
+	unchanged := arranged.lane == l && arranged.is(routing) && capture == l.capture && (capture != 0 || !l.captured)
+	if err == nil && !unchanged {
 		err = ex.note(l.executor.Control(stream, step))
 	}
 	if err != nil {
@@ -111,6 +117,6 @@ func (ex *Exchange) Reopen(stream shmem.Stream, batch Batch) error {
 	if l.rowsSent || l.resultsSent {
 		return fmt.Errorf("%w: finish the dispatch or combine that is under way before Reopen", ErrOutOfOrder)
 	}
-	l.resultsRead = false
+	l.resultsRead, l.arranged = false, arrangedBatch{}
 	return ex.note(l.executor.Control(stream, plan.Control{Op: abi.ControlReopen}))
 }

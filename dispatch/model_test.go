@@ -98,7 +98,11 @@ func (s *step) owner(expert int64) int {
 	return -1
 }
 
-func (s *step) byExpert() bool { return s.Layout == dispatch.ByExpert || s.Layout == dispatch.Masked }
+func (s *step) byExpert() bool { return s.Layout == dispatch.ByExpert || s.fixedExperts() }
+
+func (s *step) fixedExperts() bool {
+	return s.Layout == dispatch.Masked || s.Layout == dispatch.Flexible
+}
 
 func (s *step) goesTo(source, token, pe int) bool {
 	if mask := s.inputs[source].mask; mask != nil {
@@ -148,7 +152,7 @@ func (s *step) arrivals(pe int) (all []arrival, counts, offsets []int32) {
 			all = append(all, a)
 			row++
 		}
-		if s.Layout == dispatch.Masked {
+		if s.fixedExperts() {
 			row += len(s.inputs)*s.MaxTokens - len(arrivals)
 		}
 		for row%max(s.Alignment, 1) != 0 {

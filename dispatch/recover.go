@@ -69,7 +69,7 @@ func (ex *Exchange) checkMasking() error {
 // reset clears the slot's flags, counts and ids, and gives it the job's present membership.
 func (l *lane) reset(state abi.SlotState) error {
 	ex, pe, slot := l.exchange, l.exchange.pe, &l.slot
-	l.rowsSent, l.resultsSent, l.resultsRead = false, false, false
+	l.rowsSent, l.resultsSent, l.resultsRead, l.arranged = false, false, false, arrangedBatch{}
 	members := *ex.info.Membership()
 	if ex.plan.Elastic {
 		members.Excluded = ex.info.Unreachable()

@@ -79,6 +79,7 @@ func (ex *Exchange) laneFor(stream shmem.Stream, call Call, index int) (*lane, e
 // takeTurn does a refused call's part for the peers. A receive has none.
 func (l *lane) takeTurn(stream shmem.Stream, call Call) (err error) {
 	ex := l.exchange
+	l.arranged = arrangedBatch{}
 	switch call {
 	case CallDispatch, CallDispatchSend:
 		if _, err = l.renew(stream); err == nil {

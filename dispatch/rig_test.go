@@ -175,7 +175,9 @@ func (r *rig) compareReceived(s *step, b dispatch.Batch) {
 			require.EqualValues(r.t, a.token, sources[a.row], "source %+v on PE %d, %+v", a, r.me, r.config)
 		}
 		if a.expert >= 0 {
-			ids[a.row] = int32(a.expert)
+			if s.Layout != dispatch.Flexible {
+				ids[a.row] = int32(a.expert)
+			}
 			first, _ := s.LocalExperts(r.me, len(s.inputs))
 			sourceCounts[a.source*len(counts)+a.expert-first]++
 			continue

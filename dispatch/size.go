@@ -19,7 +19,8 @@ func measure(config Config, topology plan.Topology, size func(*plan.Plan) Footpr
 	if err != nil {
 		return Footprint{}, err
 	}
-	return size(plan.New(spec, topology)), nil
+	p := plan.New(spec, topology)
+	return size(p), checkRoom(p, config)
 }
 
 func footprint(p *plan.Plan) Footprint { return p.Footprint }
@@ -50,8 +51,12 @@ func Resident(config Config, pes int, usage Usage) (Footprint, error) {
 }
 
 // markSparse keeps huge pages, until Close, from those of a slot's arrays that even a full batch leaves mostly untouched.
-func (ex *Exchange) markSparse(slot *plan.Slot) {
-	for _, array := range ex.plan.FullRowArrays(slot, ex.info.Threshold) {
+func (ex *Exchange) markSparse(l *lane) {
+	arrays := ex.plan.FullRowArrays(&l.slot, ex.info.Threshold)
+	if ex.plan.Flexible { // its shapes are not known yet
+		arrays = []plan.RowArray{{Segments: shm.Segments{Count: 1, Bytes: l.memory.Len()}, Offset: l.slot.Mailboxes}}
+	}
+	for _, array := range arrays {
 		switch bytes := array.Count * array.Bytes; {
 		case !array.Sparse():
 		case array.Private:

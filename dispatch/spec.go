@@ -17,6 +17,7 @@ const (
 	maxScaleBytes = 4096
 	maxAlignment  = 1024
 	maxLanes      = 64
+	maxRoom       = 1 << 40
 )
 
 // spec looks the configuration up in the plan's tables, and checks it for a job of pes PEs.
@@ -32,7 +33,7 @@ func (c Config) spec(pes int) (plan.Spec, error) {
 	}
 	return plan.Spec{
 		Layout: layout, Format: format, Hidden: c.Hidden, Experts: c.Experts, TopK: c.TopK, MaxTokens: c.MaxTokens,
-		OpaqueRowBytes: c.RowBytes, OpaqueScaleBytes: c.ScaleBytes, Alignment: c.Alignment, CapacityLimit: c.Capacity, Lanes: c.Lanes,
+		OpaqueRowBytes: c.RowBytes, OpaqueScaleBytes: c.ScaleBytes, Alignment: c.Alignment, CapacityLimit: c.Capacity, Lanes: c.Lanes, Room: c.Room,
 		ColumnMajor: c.ColumnMajor, Swizzled: c.Swizzled, Sources: c.Sources, FP8Results: c.Results == FP8,
 		Maskable: c.Maskable, Elastic: c.Elastic, SumOnMachine: c.SumOnMachine,
 	}, c.check(&layout, &format, pes)
@@ -87,6 +88,10 @@ func (c Config) check(layout *plan.Layout, format *plan.Format, pes int) error {
 			c.Layout, BF16, Opaque)
 	case layout.External && (c.RowBytes%16 != 0 || c.ScaleBytes%4 != 0):
 		return fmt.Errorf("dispatch: RowBytes is %d and ScaleBytes %d: in layout %s, pad them to multiples of 16 and of 4", c.RowBytes, c.ScaleBytes, c.Layout)
+	case layout.Flexible && (c.Results != BF16 || c.SumOnMachine):
+		return fmt.Errorf("dispatch: layout %s has only %q results, summed once: leave Results and SumOnMachine out", c.Layout, BF16)
+	case !layout.Flexible && c.Room != 0:
+		return fmt.Errorf("dispatch: Room is %d, but layout %s sizes itself: leave it 0, or use layout %s", c.Room, c.Layout, Flexible)
 	case c.Results != BF16 && c.Results != FP8:
 		return fmt.Errorf("dispatch: Results is %q: use %q or %q", c.Results, BF16, FP8)
 	case c.SumOnMachine && c.Results == FP8:
@@ -115,6 +120,7 @@ func (c Config) check(layout *plan.Layout, format *plan.Format, pes int) error {
 		{"RowBytes", c.RowBytes, plan.OnlyIf(format.Opaque, 1), maxRowBytes},
 		{"ScaleBytes", c.ScaleBytes, 0, maxScaleBytes},
 		{"Alignment", c.Alignment, 1, maxAlignment},
+		{"Room", c.Room, 0, maxRoom},
 		{"Lanes", c.Lanes, 1, maxLanes},
 		{"Workgroups", c.Workgroups, 0, abi.MaxWorkgroups},
 	} {

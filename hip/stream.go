@@ -122,6 +122,19 @@ func (d *Device) Capturing(s Stream) (bool, error) {
 	return *state != 0, err
 }
 
+// CaptureID tells the captures of a process apart. It is 0 if work on s is run.
+func (d *Device) CaptureID(s Stream) (uint64, error) {
+	if capturing, err := d.Capturing(s); !capturing || err != nil {
+		return 0, err
+	}
+	info := new(struct {
+		id    uint64
+		state int32
+	})
+	err := d.invoke(callCaptureInfo, uintptr(s), uintptr(unsafe.Pointer(&info.state)), uintptr(unsafe.Pointer(&info.id)))
+	return info.id + 1, err
+}
+
 // Graph is recorded work, ready to be replayed.
 type Graph struct {
 	device *Device

@@ -68,6 +68,7 @@ var (
 	callKernelAttribute  = declare("cuFuncSetAttribute", "") // on AMD a workgroup may use all its shared memory unasked
 	callLaunch           = declare("cuLaunchKernel", "hipModuleLaunchKernel")
 	callLaunchEarly      = declare("cuLaunchKernelEx", "")
+	callCaptureInfo      = declare("cuStreamGetCaptureInfo", "hipStreamGetCaptureInfo")
 	callIsCapturing      = declare("cuStreamIsCapturing", "hipStreamIsCapturing")
 	callBeginCapture     = declare("cuStreamBeginCapture_v2", "hipStreamBeginCapture")
 	callEndCapture       = declare("cuStreamEndCapture", "hipStreamEndCapture")

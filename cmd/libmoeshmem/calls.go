@@ -30,7 +30,7 @@ func (ex *exchange) ids(p unsafe.Pointer, count, wide C.int64_t) shmem.Buffer {
 func (ex *exchange) routing(from *C.moeshmem_routing) (dispatch.Routing, error) {
 	var r C.moeshmem_routing
 	err := read("routing", from, &r)
-	return dispatch.Routing{Memory: ex.pe.wrap(r.memory, int64(r.bytes)), Count: int(r.count), ByMask: r.by_mask != 0, Tag: uint32(r.tag)}, err
+	return dispatch.Routing{Memory: ex.pe.wrap(r.memory, int64(r.bytes)), Count: int(r.count), ByMask: r.by_mask != 0, Tag: uint32(r.tag), Serial: uint64(r.serial)}, err
 }
 
 func (ex *exchange) tokens(from *C.moeshmem_tokens) (tokens dispatch.Tokens, err error) {
@@ -193,6 +193,7 @@ func (ex *exchange) saveTo(to *C.moeshmem_routing, save func(memory shmem.Buffer
 	if err == nil {
 		write(theirs, &C.moeshmem_routing{
 			memory: pointer(empty.Memory), bytes: C.int64_t(empty.Memory.Len()), count: C.int64_t(saved.Count), by_mask: flag(saved.ByMask),
+			serial: C.uint64_t(saved.Serial),
 		})
 	}
 	return err

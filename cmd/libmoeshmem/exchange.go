@@ -16,6 +16,7 @@ var (
 	layouts = []dispatch.Layout{
 		C.MOESHMEM_LAYOUT_RANK: dispatch.ByRank, C.MOESHMEM_LAYOUT_EXPERT: dispatch.ByExpert,
 		C.MOESHMEM_LAYOUT_COMPACT: dispatch.Compact, C.MOESHMEM_LAYOUT_MASKED: dispatch.Masked, C.MOESHMEM_LAYOUT_EXTERNAL: dispatch.External,
+		C.MOESHMEM_LAYOUT_FLEXIBLE: dispatch.Flexible,
 	}
 	rowKinds = []dispatch.RowKind{
 		C.MOESHMEM_ROWS_BF16:   dispatch.BF16,
@@ -63,7 +64,7 @@ func exchangeConfig(from *C.moeshmem_exchange_config) (dispatch.Config, error) {
 		Hidden: int(c.hidden), Experts: int(c.experts), TopK: int(c.top_k), MaxTokens: int(c.max_tokens),
 		Layout: choose(c.layout, layouts...), Rows: choose(c.rows, rowKinds...), Results: choose(c.results, rowKinds...),
 		RowBytes: int(c.row_bytes), ScaleBytes: int(c.scale_bytes),
-		Alignment: int(c.alignment), Capacity: int(c.capacity), Lanes: int(c.lanes), Workgroups: int(c.workgroups),
+		Alignment: int(c.alignment), Capacity: int(c.capacity), Room: int(c.room), Lanes: int(c.lanes), Workgroups: int(c.workgroups),
 		Scales: scales, ColumnMajor: c.column_major != 0, Swizzled: c.swizzled != 0,
 		Sources: c.sources != 0, Maskable: c.maskable != 0, Elastic: c.elastic != 0, SumOnMachine: c.sum_on_machine != 0,
 	}, err

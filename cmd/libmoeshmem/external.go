@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"cmp"
+	"errors"
 	"unsafe"
 
 	"github.com/moeshmem/moeshmem/dispatch"
@@ -28,6 +29,24 @@ func moeshmem_exchange_reshape(handle C.moeshmem_exchange, from *C.const_exchang
 		if err == nil {
 			shape.id = ex.pe.adoptExchange(reshaped, config, reshaped.Close)
 		}
+		return err
+	})
+}
+
+//export moeshmem_exchange_most_tokens
+func moeshmem_exchange_most_tokens(handle C.moeshmem_exchange, from *C.const_exchange_config, tokens *C.int64_t) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		if tokens == nil {
+			return missing("tokens")
+		}
+		config, err := exchangeConfig(from)
+		if err == nil {
+			_, err = ex.Reshape(config)
+		}
+		if tooLarge, found := errors.AsType[*dispatch.ShapeError](err); found {
+			config.MaxTokens, err = tooLarge.MaxTokens, nil
+		}
+		*tokens = C.int64_t(config.MaxTokens)
 		return err
 	})
 }

@@ -30,7 +30,7 @@ type ArrangeArgs struct {
 	RankStride  uint32 // between the numbers that Map gives to two PEs' first tokens
 	RowWords    uint32 // between two rows' scales
 	ColumnWords uint32 // between a row's words
-	_           uint32
+	ShapeTag    uint32
 
 	Place     Fragments
 	Format    Format

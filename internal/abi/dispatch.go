@@ -57,14 +57,16 @@ type Shape struct {
 	Capacity    uint32 // rows that a PE can receive
 	Alignment   uint32
 	ExpertRows  uint32 // that every expert takes, or 0 if each takes what it needs
-	InboxRows   uint32 // between the starts of two PEs' results in an inbox
+	InboxRows   uint32 // that one PE's region of an inbox holds
 	HandleBytes uint32 // of a BatchState and the tables behind it
 	ByExpert    uint32
 	Sources     uint32 // each row brings its token's index
 	CanOverflow uint32 // a batch may need more than Capacity
 	Maskable    uint32 // PEs may be excluded
 	Elastic     uint32 // even in the middle of a call
-	_           uint32
+	CountStride uint32 // words between two sources' counts, which may be more than Experts
+	Listed      uint32 // ids or routes that travel with a token, which may be more than TopK
+	Tag         uint32 // is never 0, and tells apart shapes whose rows lie in different places
 
 	// The first LargePEs hold SmallShare+1 experts, and the rest SmallShare.
 	// A reciprocal is 2^24 over the share, rounded up.
@@ -148,6 +150,7 @@ type DispatchArgs struct {
 
 	Send        Fragments
 	Place       Fragments
+	Region      RecvRegion  // this PE's, in each peer's receive buffer
 	ScaleLayout ScaleLayout // of the rows by expert
 	Format      Format
 	Shape       Shape
@@ -264,6 +267,8 @@ type ControlArgs struct {
 	Rejected    uint32 // the host has said why the handle is unusable
 	ShapeTag    uint32 // tells the shapes of a slot apart, or is 0 if it has only one
 	Tag         uint32 // the caller's, in a resume
+	Opens       uint32 // the first rendezvous after a dispatch is an opening
+	_           uint32
 	Fingerprint uint64
 	Handle      uint64 `c:"u8*"`
 	Shape       Shape

@@ -36,7 +36,9 @@ type Internode struct {
 	Machines    uint32
 	Targets     uint32 // PEs, or in a layout by expert the experts
 	Buffers     uint32 // messages that a gateway has room for
-	Listed      uint32 // routes, ids and weights that a record has room for
+	Listed      uint32 // routes that a record has room for
+	Weighted    uint32 // ids and weights that it has room for: as many, or none
+	_           uint32
 	SumsFirst   uint32 // a gateway sums its machine's results, and sends one row for each token
 	PackedInbox uint32 // results lie end to end in an inbox, in the order of their experts
 
@@ -52,7 +54,7 @@ type Internode struct {
 	Outbound      uint64 `c:"u8*"`  // [2][Machines] messages on their way out
 	SendBuffer    uint64 `c:"u8*"`  // results on their way out
 	RecordIndices uint64 `c:"u32*"` // [M][choices] a token's record in the message for that choice
-	InboxOffsets  uint64 `c:"u32*"` // [R] the row where this PE's results start in each inbox
+	InboxOffsets  uint64 `c:"u32*"` // [R] the row where this PE's results start in each packed inbox, or 0
 	PartialRoutes uint64 `c:"u32*"` // [M][choices] a route to each machine's sum, with SumsFirst
 	RelayedRows   uint64 `c:"u32*"` // [B][E] the FirstRows of each message's source, with SumsFirst
 }

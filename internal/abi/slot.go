@@ -53,6 +53,9 @@ const (
 	// A rendezvous word is its number<<DispatchIDBits | a dispatch id, mixed with the round.
 	// Dispatch ids are odd, and Reopen sends one less, so that it cannot pair with a Resume.
 	DispatchIDBits = 44
+	// An opening is the first rendezvous after a dispatch, in an exchange that may do without it. Its number is
+	// the epoch's low bits with OpeningBit, so that a cleared word has none.
+	OpeningBit = 1 << (63 - DispatchIDBits)
 	// SlotIDShift mixes a slot's offset into the high bits of a dispatch id, clear of the epoch's low ones.
 	SlotIDShift = 13
 
@@ -72,7 +75,8 @@ type Mailbox struct {
 	Declined   uint64    // the combine flag of a round that the source will not send, plus the PE at fault
 	Weighted   uint64    // the combine flag of the last round whose results had weights beside them
 	Posted     [2]uint64 // the posted word of an elastic exchange, by the epoch's parity
-	_          [3]uint64
+	Opening    uint64    // the rendezvous word of an opening, which its reader clears
+	_          [2]uint64
 }
 
 // SlotState is the protocol's private state. It lives in device memory, so that graph replays advance it.
@@ -80,7 +84,7 @@ type SlotState struct {
 	Epoch      uint64 // counts dispatches, and only grows
 	Excluded   uint64 // the first word of AllExcluded, which is enough on one machine
 	Pending    uint32 // the batch has been sent and not yet received
-	Combined   uint32 // every peer has begun this batch's combine, and so is done with its rows
+	Combined   uint32 // the Shape.Tag, once every peer has begun this batch's combine and so is done with its rows
 	Round      uint32 // counts this batch's combines
 	Rendezvous uint32 // counts the Reopens and Resumes
 	Broken     uint32 // a wait timed out, so the PEs are out of step until they recover
@@ -88,14 +92,14 @@ type SlotState struct {
 	Taken      uint32 // fragments that waves have taken beyond their first
 	UsedRows   uint32 // rows by expert that carry an id
 
-	AllExcluded   [MaxPEs / 64]uint64 // a bit for each PE that is neither sent to nor waited for
-	Lacking       [MaxPEs / 64]uint64 // those, and any others whose results the last combine went without
-	Returning     uint32              // across machines: results were sent, and the peers' not yet awaited
-	Started       uint32              // workgroups of a dispatch that are running
-	SlicesTaken   uint32              // as Taken, in a combine's sum
-	SumsDone      uint32              // workgroups that have ended their sums
-	Failing       uint32              // workgroups of a combine that have found its batch failed
-	_             uint32
+	AllExcluded   [MaxPEs / 64]uint64   // a bit for each PE that is neither sent to nor waited for
+	Lacking       [MaxPEs / 64]uint64   // those, and any others whose results the last combine went without
+	Returning     uint32                // across machines: results were sent, and the peers' not yet awaited
+	Started       uint32                // workgroups of a dispatch that are running
+	SlicesTaken   uint32                // as Taken, in a combine's sum
+	SumsDone      uint32                // workgroups that have ended their sums
+	Failing       uint32                // workgroups of a combine that have found its batch failed
+	Opened        uint32                // the epoch of the last opening
 	Generation    uint64                // of the job's membership, as the slot knows it
 	Dropped       uint64                // tokens that lost an expert to an excluded PE
 	SentFlags     [2][MaxNearPEs]uint64 // the dispatch flag to each PE, by the epoch's parity
@@ -114,17 +118,20 @@ type BatchState struct {
 	Failed        uint32         // the batch failed, on every PE
 	ReceiveCounts [MaxPEs]uint32 // rows from each PE, which is also the results that go back to it
 	ArrangedRows  uint32         // that the caller's results need, if they are by expert
-	_             uint32
+	ArrangedShape uint32         // the shape tag of the dispatch, in a handle from an arrangement
 }
+
+// RecvRegion has a heap offset, or a distance, for each array of the receive buffer.
+type RecvRegion struct{ Rows, Scales, IDs, Weights, Tokens uint64 }
 
 // Slot locates the buffers of one batch in flight: heap offsets first, and then private addresses.
 // R is the number of PEs, M the most tokens, K top-k, E the experts and L the local experts.
 type Slot struct {
 	Mailboxes     uint64 // [R]Mailbox
-	CountTable    uint64 // [2][R][E] count words
+	CountTable    uint64 // [2][R][Shape.CountStride] count words
 	RecvRows      uint64 // [R][M] the receive buffer, in which each source has rows of its own
 	RecvScales    uint64
-	RecvIDs       uint64 // [R][M][K] ids, or routes in a layout by expert
+	RecvIDs       uint64 // [R][M][Shape.Listed] ids, or routes in a layout by expert
 	RecvWeights   uint64
 	RecvTokens    uint64 // [R][M] each row's index on its source, with Shape.Sources
 	Rows          uint64 // [Capacity]; in a layout by rank this is the receive buffer
@@ -134,9 +141,13 @@ type Slot struct {
 	ResultWeights uint64 // [Capacity][K], by rank
 	Counts        uint64 // [R], or [L] by expert
 	Offsets       uint64 // the same
-	RowExperts    uint64 // [Capacity]
+	RowExperts    uint64 // [Capacity], or 0 if rows have no ids
 	RowTokens     uint64 // [Capacity], with Shape.Sources
 	SourceCounts  uint64 // [R][L], with Shape.Sources
+
+	// These are the bytes from one source's region to the next. A packed inbox has none.
+	RecvStrides RecvRegion
+	InboxStride uint64
 
 	State          uint64 `c:"SlotState*"`
 	Batch          uint64 `c:"BatchState*"`

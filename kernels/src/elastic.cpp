@@ -16,7 +16,7 @@ MOESHMEM_KERNEL(kThreads) elastic_prologue(MOESHMEM_ARGUMENTS PrologueArgs args)
       gpu::thread_id() < kSetWords ? load_unreachable(args, gpu::thread_id()) : 0;
   failure.begin();
   const SlotState& state = *args.slot.state;
-  const bool released = state.combined || state.broken || state.pending;
+  const bool released = is_released(args) || state.broken || state.pending;
   mask_peers(args, unreachable);
   // Across machines, messages need no release.
   if (!released && args.context.near == args.context.pes) {

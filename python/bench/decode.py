@@ -72,6 +72,7 @@ class DropIn:
             self._max_tokens, flags.hidden, ranks, flags.experts
         )
         self._buffer = deep_ep.Buffer(dist.group.WORLD, 0, size, True, device=device)
+        self.pe = self._buffer._pe
         shape = (flags.experts // ranks, ranks * self._max_tokens, flags.hidden)
         self._results = torch.empty(shape, dtype=torch.bfloat16, device=device)
 
@@ -82,7 +83,6 @@ class DropIn:
         assert hook is not None
         hook()
         if run_experts:
-            self.pe = handle.entry.exchange.pe
             first = dist.get_rank() * len(counts)
             for local, count in enumerate(counts.tolist()):
                 values = dequantized(rows[local, :count], scales[local, :count])

@@ -113,8 +113,8 @@ CALLS["pe_counters"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(Counters),
 CALLS["peek"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64]
 
 
-LAYOUT = {"rank": 0, "expert": 1, "compact": 2, "masked": 3, "external": 4}
-LayoutName = Literal["rank", "expert", "compact", "masked", "external"]
+LAYOUT = {"rank": 0, "expert": 1, "compact": 2, "masked": 3, "external": 4, "flexible": 5}
+LayoutName = Literal["rank", "expert", "compact", "masked", "external", "flexible"]
 
 ROWS = {"bf16": 0, "fp8": 1, "opaque": 2, "mxfp8": 3, "mxfp4": 4, "nvfp4": 5}
 RowsName = Literal["bf16", "fp8", "opaque", "mxfp8", "mxfp4", "nvfp4"]
@@ -146,9 +146,10 @@ class ExchangeConfig(ctypes.Structure):
         ("sum_on_machine", ctypes.c_int64),
         ("swizzled", ctypes.c_int64),
         ("elastic", ctypes.c_int64),
+        ("room", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 168
+    SIZE = 176
 
 
 
@@ -173,9 +174,10 @@ class Routing(ctypes.Structure):
         ("count", ctypes.c_int64),
         ("by_mask", ctypes.c_int64),
         ("tag", ctypes.c_int64),
+        ("serial", ctypes.c_uint64),
     ]
     __slots__ = ()
-    SIZE = 48
+    SIZE = 56
 
 
 
@@ -320,6 +322,7 @@ CALLS["plan"] = ctypes.c_int, [ctypes.POINTER(ExchangeConfig), ctypes.c_int64, c
 CALLS["plan_across"] = ctypes.c_int, [ctypes.POINTER(ExchangeConfig), ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ExchangePlan)]
 CALLS["exchange_open"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(ExchangeConfig), ctypes.POINTER(ctypes.c_uint64)]
 CALLS["exchange_reshape"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(ExchangeConfig), ctypes.POINTER(ctypes.c_uint64)]
+CALLS["exchange_most_tokens"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(ExchangeConfig), ctypes.c_void_p]
 CALLS["exchange_array"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_char_p, ctypes.POINTER(Array)]
 CALLS["exchange_close"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["dispatch"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.POINTER(Tokens), ctypes.POINTER(Batch)]

@@ -25,7 +25,7 @@ class Config:
     """How received rows are arranged. "rank" and "compact" have a row for each token, grouped by
     source PE; "compact" has no gaps, as in DeepEP's normal mode. "expert" and "masked" have a row
     for each token and local expert; "masked" gives each a fixed room, as in low-latency mode.
-    "external" has no tensors of its own, so Python reaches it only through `moeshmem.deep_ep`."""
+    "external" and "flexible" change their shapes, which in Python only `moeshmem.deep_ep` does."""
     rows: _abi.RowsName = "bf16"
     """The format in which rows travel and arrive. The library quantises BF16 input to it, except
     that "opaque" rows are any bytes, which travel as they are. For "nvfp4", each dispatch needs a
@@ -58,6 +58,8 @@ class Config:
     """The scales lie in tiles of 128 rows by 4 bytes, as NVIDIA's block-scaled GEMMs want them."""
     elastic: bool = False
     """Calls end without a PE that is overdue, so read `Exchange.losses` after each step."""
+    room: int = 0
+    """The bytes in which a "flexible" lane receives: by default what this shape needs."""
 
     def heap_bytes(self, pes: int, uses_packets: bool = True, *, per_machine: int = 0) -> int:
         """What the exchange takes of each PE's heap. The default gives a bound for one machine.

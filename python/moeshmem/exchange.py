@@ -47,13 +47,30 @@ class Exchange:
                 raise ArgumentError(f"config is {config!r}: give a moeshmem.Config")
             structure = config._structure()
         try:
-            self._handle = fetch(calls.exchange_open, pe._handle, structure)
+            handle = fetch(calls.exchange_open, pe._handle, structure)
         except HeapFullError as error:
             raise HeapFullError(
                 f"{error}. What was closed or freed keeps its memory while any PE has tensors of it"
             ) from None
+        self._adopt(pe, config, handle)
+        self._description = Description(self)
+
+    def _reshaped(self, config: Config) -> "Exchange":
+        """Another shape in the same lanes and memory. It waits for nothing, and may be captured."""
+        handle = fetch(calls.exchange_reshape, self._handle, config._structure())
+        shape = Exchange.__new__(Exchange)
+        shape._adopt(self.pe, config, handle)
+        shape._arrays.claim = self._arrays.claim
+        return shape
+
+    def _most_tokens(self, config: Config) -> int:
+        """How many of that shape's `max_tokens` would fit this exchange."""
+        return fetch(calls.exchange_most_tokens, self._handle, config._structure())
+
+    def _adopt(self, pe: PE, config: Config, handle: int) -> None:
+        self._handle = handle
         # ctypes would otherwise convert the handle in every call.
-        self._c_handle = ctypes.c_uint64(self._handle)
+        self._c_handle = ctypes.c_uint64(handle)
         self.pe = pe
         self.config = config
         self.local_experts = config.local_experts(pe.rank, pe.size)
@@ -63,7 +80,6 @@ class Exchange:
         # Each lane's latest options. The receive writes to some, even if the caller has let go.
         self._kept: dict[int, object] = {}
         self._new_output = torch.empty(0, dtype=torch.bfloat16, device=pe.device).new_empty
-        self._description = Description(self)
 
     @inlined
     def dispatch(
@@ -285,13 +301,10 @@ class Exchange:
 
         The memory is not used again until every PE's tensors of its batches are gone.
         """
-        self._close(keep_tensors=True)
-
-    def _close(self, keep_tensors: bool) -> None:
         if self.pe._caches.pop(self._handle, None) is None:
             return
         self._arrays.cache.clear()
-        claim = weakref.ref(self._arrays.claim if keep_tensors else Claim())
+        claim = weakref.ref(self._arrays.claim)
         self.pe._releases.add(claim, calls.exchange_close, self._handle)
         self._handle, self._c_handle.value, self._arrays.claim = 0, 0, Claim()
         self.pe._synchronize()

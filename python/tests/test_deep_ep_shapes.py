@@ -1,4 +1,4 @@
-"""A Buffer has one heap, in which shapes come and go."""
+"""A Buffer has one heap, which all shapes share."""
 
 import dataclasses
 import itertools
@@ -39,7 +39,7 @@ def decode(buffer, shape=SHAPE, **how):
     same(decode_step(buffer, shape, tokens), layer(tokens))
 
 
-def test_more_shapes_than_fit_at_once(pe, buffer, tokens):
+def test_formats_sizes_and_modes_alternate(pe, buffer, tokens):
     for options in FORMATS * 2:
         rows, _, handle, _, _ = send(buffer, tokens, **options)
         ones = (rows if options.get("use_fp8") is False else rows[0]).bfloat16().fill_(1)
@@ -61,42 +61,96 @@ def opened(monkeypatch):
     return shapes
 
 
-def test_the_hints_hold_both_formats_in_both_modes(pe, buffer, opened, tokens):
-    for number in range(4):
-        opened.clear()
+def test_no_call_opens_an_exchange(pe, buffer, opened, tokens):
+    for number in range(2):
         decode(buffer, seed=number)
         (rows, _), _, handle, _, _ = send(buffer, tokens)
         finish(buffer, tokens, rows, handle)
         prefill(buffer, SHAPE, tokens.rows, tokens.ids)
         prefill(buffer, SHAPE, (tokens.rows.to(pe.fp8), tokens.weights), tokens.ids)
-        assert number < 2 or not opened
+    assert not opened
 
 
-def test_a_shape_that_one_rank_has_captured_is_kept(pe, buffer, monkeypatch, tokens):
+def test_two_shapes_are_in_flight_at_once(pe, buffer, tokens):
+    other = dataclasses.replace(SHAPE, hidden=64, experts=4 * pe.size, top_k=7, max_tokens=40)
+    drafts = make_tokens(other, pe.rank, 1).to(pe.device)
     rows, _, handle, _, _ = send(buffer, tokens, use_fp8=False)
-    with monkeypatch.context() as patch:
-        patch.setattr(deep_ep._pool, "capturing", lambda _: pe.rank == 0)
-        finish(buffer, tokens, rows, handle)
-    for most in range(15, 9, -1):
-        decode(buffer, dataclasses.replace(SHAPE, max_tokens=most))
+    same(decode_step(buffer, other, drafts), layer(drafts))
     same(finish(buffer, tokens, rows, handle), layer(tokens))
 
 
-def test_a_batch_in_flight_is_kept_or_the_next_is_refused(pe, world, tokens):
-    shape = deep_ep._low_latency.shape_of(16, 512, 24, 3, "bf16")
-    with open_buffer(world, 0, shape.heap_bytes(pe.size), True) as buffer:
-        rows, _, handle, _, _ = send(buffer, tokens, use_fp8=False)
-        with raises(moeshmem.HeapFullError, "in flight: raise num_rdma_bytes"):
-            send(buffer, tokens)
-        same(finish(buffer, tokens, rows, handle), layer(tokens))
-        send(buffer, tokens)
+def test_shapes_are_first_seen_in_a_capture(pe, gpu, buffer, tokens):
+    other = dataclasses.replace(SHAPE, hidden=128, top_k=5, max_tokens=30)
+    drafts = make_tokens(other, pe.rank, 1).to(pe.device)
+    scale, graph = torch.ones(1, device=pe.device), torch.cuda.CUDAGraph()
+    ones = torch.ones(24 // pe.size, pe.size * 16, 512, dtype=torch.bfloat16, device=pe.device)
+    with torch.cuda.graph(graph):
+        handle = send(buffer, tokens, use_nvfp4=True, x_global_scale=scale)[2]
+        weights = torch.ones_like(tokens.weights)
+        copies = buffer.low_latency_combine(ones, tokens.ids, weights, handle)[0]
+        out = decode_step(buffer, other, drafts)
+    for seed in range(3):
+        copies.fill_(torch.nan), out.fill_(torch.nan)
+        graph.replay()
+        same(copies[:, 0], (tokens.ids >= 0).sum(1).bfloat16())
+        same(out, layer(drafts))
+        decode(buffer, seed=seed)
+
+
+@pytest.mark.parametrize("shrink", [False, True])
+@pytest.mark.parametrize(("most", "hidden", "local"), [(1, 64, 40), (50, 8, 1), (9, 1024, 2)])
+def test_the_hint_holds_any_top_k_and_format(pe, world, most, hidden, local, shrink):
+    shape = moeshmem.Config(hidden=hidden, experts=local * pe.size, top_k=32, max_tokens=most)
+    hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(most, hidden, pe.size, shape.experts)
+    x = torch.ones(most, hidden, dtype=torch.bfloat16, device=pe.device)
+    ids = (torch.arange(most * 32, device=pe.device) % shape.experts).view(most, 32)
+    in_fp4 = {"use_nvfp4": True, "x_global_scale": torch.ones(1, device=pe.device)}
+    results = x.new_ones(local, pe.size * most, hidden)
+    with open_buffer(world, 0, hint, True, enable_shrink=shrink) as buffer:
+        for options in (*FORMATS, in_fp4):
+            handle = buffer.low_latency_dispatch(x, ids, most, shape.experts, **options)[2]
+            same(
+                buffer.low_latency_combine(results, ids, ids.new_ones(most, 32).float(), handle)[0],
+                32 * x,
+            )
+
+
+def test_the_hint_is_near_one_shapes_rows_and_results():
+    both_lanes = 2 * 2 * 256 * 128 * 2 * 7168
+    assert (
+        both_lanes
+        < deep_ep.Buffer.get_low_latency_rdma_size_hint(128, 7168, 8, 256)
+        < 1.17 * both_lanes
+    )
+
+
+def test_a_shape_that_does_not_fit_says_what_would(pe, world, tokens):
+    hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(16, 512, pe.size, 24)
+    with open_buffer(world, 0, hint, True) as buffer:
+        with pytest.raises(moeshmem.HeapFullError, match=f"num_rdma_bytes is {hint}") as refusal:
+            buffer.low_latency_dispatch(*tokens[:2], 999, 24, use_fp8=False)
+        most = int(str(refusal.value).rpartition("from 999 to ")[2])
+        with raises(moeshmem.HeapFullError, f"to {most}"):
+            decode(buffer, dataclasses.replace(SHAPE, max_tokens=most + 1))
+        decode(buffer, dataclasses.replace(SHAPE, max_tokens=most))
+
+
+@pytest.mark.parametrize("field", ["hidden", "experts", "max_tokens"])
+def test_ranks_that_differ_in_shape_all_get_an_error(world, several, field):
+    odd = dataclasses.replace(SHAPE, **{field: 2 * getattr(SHAPE, field)})
+    with open_buffer(world, 0, 1 << 25, True, device="cpu") as buffer:
+        shape = odd if buffer.rank else SHAPE
+        told = f"{shape.hidden} channels.* {shape.experts} experts, room for {shape.max_tokens} tok"
+        with pytest.raises(moeshmem.MismatchError, match=told):
+            decode(buffer, shape)
+        decode(buffer)
 
 
 @pytest.mark.parametrize("count", [0, 5])
 def test_ranks_may_differ_in_top_k(pe, buffer, count):
-    narrow = dataclasses.replace(SHAPE, top_k=2)
-    for seed, odd in enumerate([0, None, pe.size - 1]):
-        decode(buffer, *[narrow][: pe.rank == odd], seed=seed, count=count if pe.rank == odd else 9)
+    for seed, (odd, top_k) in enumerate([(0, 2), (None, 3), (pe.size - 1, 9)]):
+        shape = dataclasses.replace(SHAPE, top_k=top_k) if pe.rank == odd else SHAPE
+        decode(buffer, shape, seed=seed, count=count if pe.rank == odd else 9)
 
 
 def test_what_a_caller_may_hold(pe, buffer):
@@ -133,13 +187,13 @@ def test_results_whose_widths_differ_are_refused(world, several):
 
 def test_a_first_call_alone_ends_by_the_deadline(world, several, monkeypatch):
     monkeypatch.setenv("MOESHMEM_TIMEOUT", "3s")
-    with open_buffer(world, 0, 1 << 24, True) as buffer:
+    with open_buffer(world, 0, 1 << 24, True, device="cpu") as buffer:
         if buffer.rank != 0:
             with raises(moeshmem.PeerTimeoutError, "PE 0"):
                 decode(buffer)
         dist.barrier()
         if buffer.rank == 0:
-            buffer._pool.pe.abort("it came late")
+            buffer._pe.abort("it came late")
 
 
 def test_a_dispatch_from_a_handle_pairs_or_fails(world, several):

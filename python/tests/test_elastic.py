@@ -260,8 +260,10 @@ def test_ranks_that_disagree_all_get_an_error(on_cpu, several):
     with raises(moeshmem.MismatchError, "tag"):
         dispatch(on_cpu, tokens, tokens.rows if rank else tokens.rows.half())
     rows, _, _, handle, _ = dispatch(on_cpu, tokens, an_option_that_is_off=0)
-    with raises(moeshmem.ArgumentError, "shape"):
-        on_cpu.combine(rows[:, : 256 if rank else 128], handle)
+    # The first time, the ranks whose width is that of the dispatch learn only that PE 0 declined.
+    for error, told in (moeshmem.BatchFailedError, "PE 0"), (moeshmem.ArgumentError, "shape"):
+        with raises(error, told) if rank else raises(moeshmem.ArgumentError, "shape"):
+            on_cpu.combine(rows if rank else rows[:, :128], handle)
     with raises(moeshmem.ArgumentError, "refused" if rank else "x is torch.float32"):
         on_cpu.combine(rows if rank else rows.float(), handle)
     same(flat_step(on_cpu, tokens), flat_sums(on_cpu, tokens))

@@ -47,7 +47,7 @@ def test_deep_eps_buffer_in_both_modes(world, several, monkeypatch, tokens):
     monkeypatch.setenv("MOESHMEM_SPLIT", "2")
     hint = deep_ep.Buffer.get_low_latency_rdma_size_hint(8, 128, world.size(), 24)
     with open_buffer(world, 1 << 22, hint, low_latency_mode=True) as buffer:
-        assert buffer._pool.pe._per_machine == world.size() // 2
+        assert buffer._pe._per_machine == world.size() // 2
         rows, handle, copies = prefill(buffer, SHAPE, *tokens[:2])
         same(buffer.combine(rows, handle)[0], (tokens.rows.float() * copies).bfloat16())
         same(decode_step(buffer, SHAPE, tokens), layer(tokens))

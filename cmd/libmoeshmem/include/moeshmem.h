@@ -197,9 +197,10 @@ typedef struct moeshmem_exchange {
 enum {
   MOESHMEM_LAYOUT_RANK = 0,   /* a row for each token with an expert here, at source * max_tokens */
   MOESHMEM_LAYOUT_EXPERT = 1, /* a row for each token and local expert, grouped by expert */
-  MOESHMEM_LAYOUT_COMPACT = 2, /* by rank, with no gaps */
-  MOESHMEM_LAYOUT_MASKED = 3,  /* by expert, with expert_rows rows for each */
-  MOESHMEM_LAYOUT_EXTERNAL = 4 /* in the caller's arrays, by moeshmem_arrange */
+  MOESHMEM_LAYOUT_COMPACT = 2,  /* by rank, with no gaps */
+  MOESHMEM_LAYOUT_MASKED = 3,   /* by expert, with expert_rows rows for each */
+  MOESHMEM_LAYOUT_EXTERNAL = 4, /* in the caller's arrays, by moeshmem_arrange */
+  MOESHMEM_LAYOUT_FLEXIBLE = 5  /* masked, in a room that other shapes can share */
 };
 enum {
   MOESHMEM_ROWS_BF16 = 0,
@@ -240,6 +241,7 @@ typedef struct moeshmem_exchange_config {
   int64_t sum_on_machine; /* across machines, each sums its results first, which rounds twice */
   int64_t swizzled;       /* the scales lie in tiles of 128 rows by 4 bytes */
   int64_t elastic;        /* calls end without a PE that is overdue: see moeshmem_exchange_losses */
+  int64_t room;           /* the bytes that a flexible lane receives in: what this shape needs */
 } moeshmem_exchange_config;
 
 typedef struct moeshmem_exchange_plan {
@@ -257,7 +259,9 @@ typedef struct moeshmem_routing {
   int64_t bytes;
   int64_t count; /* moeshmem_save_routing fills in these two */
   int64_t by_mask;
-  int64_t tag; /* its low 32 bits: moeshmem_resume fails if the PEs' tags differ */
+  int64_t tag;     /* its low 32 bits: moeshmem_resume fails if the PEs' tags differ */
+  uint64_t serial; /* from moeshmem_arrange, to spare moeshmem_resume work: clear it if you write to
+                      memory */
 } moeshmem_routing;
 
 /* Dense arrays. The ids route the tokens, unless there is a mask or a routing. */
@@ -395,12 +399,16 @@ moeshmem_status moeshmem_plan_across(const moeshmem_exchange_config* config, int
 /* Collective. It fails on every PE or on none. */
 moeshmem_status moeshmem_exchange_open(moeshmem_pe pe, const moeshmem_exchange_config* config,
                                        moeshmem_exchange* exchange);
-/* In the external layout, gives another shape that shares the exchange's lanes and memory, and ends
- * with it. It involves no other PE and no device. One that does not fit gives MOESHMEM_HEAP_FULL.
- */
+/* In the external or the flexible layout, gives another shape that shares the exchange's lanes and
+ * memory, and ends with it. It involves no other PE and no device. One that does not fit gives
+ * MOESHMEM_HEAP_FULL. */
 moeshmem_status moeshmem_exchange_reshape(moeshmem_exchange exchange,
                                           const moeshmem_exchange_config* config,
                                           moeshmem_exchange* shape);
+/* Gives the largest max_tokens, up to the config's own, with which that shape would fit, or 0. */
+moeshmem_status moeshmem_exchange_most_tokens(moeshmem_exchange exchange,
+                                              const moeshmem_exchange_config* config,
+                                              int64_t* tokens);
 /* Describes an array of the exchange's batches. `name` is its field in moeshmem_batch, such as
  * "scales". One that this exchange does not have gives MOESHMEM_INVALID. */
 moeshmem_status moeshmem_exchange_array(moeshmem_exchange exchange, const char* name,

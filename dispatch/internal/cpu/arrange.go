@@ -140,7 +140,8 @@ func (e *Executor) fillUnused(call *plan.Arrange, ends []uint32, tokens int) {
 func (e *Executor) saveArranged(call *plan.Arrange, arrangedRows uint32) {
 	e.saveHandle(&plan.Control{BatchShape: call.BatchShape, Handle: call.Handle})
 	saved := shmem.View[byte](call.Handle)
-	shm.At[abi.BatchState](saved[abi.HandleHeader:]).ArrangedRows = arrangedRows
+	batch := shm.At[abi.BatchState](saved[abi.HandleHeader:])
+	batch.ArrangedRows, batch.ArrangedShape = arrangedRows, e.shapeTag
 	for i := range plan.OnlyIf(call.SavedIDs.Len() != 0, call.Tokens*e.TopK) {
 		shmem.View[int64](call.SavedIDs)[i] = idAt(&call.TokenIDs, i)
 	}

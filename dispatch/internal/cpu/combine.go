@@ -30,7 +30,7 @@ func (e *Executor) Combine(_ shmem.Stream, call plan.Combine, phases uint32) (er
 		decliner, err = e.awaitResults(func(int) bool { return true })
 	}
 	if err = cmp.Or(err, e.failIfDeclined(decliner)); err == nil {
-		if e.state.Combined = 1; e.Elastic {
+		if e.state.Combined = e.rowsTag; e.Elastic {
 			e.reportLosses(&call)
 		}
 		err = e.reduce(&call)
@@ -46,17 +46,21 @@ func (e *Executor) flagOfRound(round uint32) uint64 {
 	return (e.state.Epoch<<abi.RoundBits | uint64(round%(1<<abi.RoundBits))) << abi.RoundShift
 }
 
+// hasBegun says whether a PE whose flag was seen has sent this round of this batch, or a later one.
+// Rounds wrap around, so the sign of their difference says which is later.
+func hasBegun(seen, flag uint64) bool {
+	const epochShift = abi.RoundBits + abi.RoundShift
+	return seen>>epochShift == flag>>epochShift && (seen-flag)>>(epochShift-1)&1 == 0
+}
+
 // awaitResults waits until each PE that sends has begun this round or a later one, or has declined it.
 // It returns a PE whose results were unusable, or -1.
 func (e *Executor) awaitResults(sends func(pe int) bool) (decliner int, err error) {
-	const epochShift = abi.RoundBits + abi.RoundShift
 	flag, decliner, skipper := e.combineFlag(), -1, -1
 	err = e.awaitAll(func(source int) bool {
 		seen := e.mailbox(source, combinedWord).Load() // pairs with returnDirectly and returnRows
-		// Rounds wrap around, so the sign of their difference says which is later.
-		begun := seen>>epochShift == flag>>epochShift && (seen-flag)>>(epochShift-1)&1 == 0
 		e.pushed[source] = seen&abi.ResultsPushed != 0
-		if begun || e.hasAborted(source) || !sends(source) {
+		if hasBegun(seen, flag) || e.hasAborted(source) || !sends(source) {
 			return true
 		}
 		if atFault := e.mailbox(source, declinedWord).Load() ^ flag; atFault < abi.MaxPEs { // pairs with decline

@@ -3,7 +3,7 @@ package cpu
 import (
 	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
-	"github.com/moeshmem/moeshmem/internal/endpoint"
+	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -52,40 +52,48 @@ func (e *Executor) eachHandlePart(call *plan.Control, visit func(slots, saved []
 	part(e.slot.Weights, weights, end)
 }
 
+func (e *Executor) loadHandle(call *plan.Control) {
+	e.eachHandlePart(call, func(slots, saved []byte) { copy(slots, saved) })
+}
+
+// resumesLatest says whether a handle is of the batch that was dispatched last, in the shape of that dispatch.
+// The PEs have then agreed on both already.
+func (e *Executor) resumesLatest(call *plan.Control) bool {
+	saved := shm.At[abi.BatchState](shmem.View[byte](call.Handle)[abi.HandleHeader:])
+	return call.Tag == 0 && saved.ArrangedShape == e.shapeTag && saved.DispatchID == e.batch.DispatchID
+}
+
+// hasGoneOn says whether pe has made the call that follows an opening. The loads pair with that call's stores.
+func (e *Executor) hasGoneOn(pe int) bool {
+	flag := e.flagOfRound(1)
+	return hasBegun(e.mailbox(pe, combinedWord).Load(), flag) || e.mailbox(pe, declinedWord).Load()^flag < abi.MaxPEs ||
+		e.mailbox(pe, releasedWord).Load()>>abi.RoundBits == e.state.Epoch+1
+}
+
 // rendezvous has every PE name the batch that it will combine next. That also shows that each has
-// finished its earlier combines, so nobody is reading this PE's results.
+// finished its earlier combines, so nobody is reading this PE's results. A PE that resumes the latest batch
+// leaves the opening out. If only some do, the others decline the combine that those go on to.
 func (e *Executor) rendezvous(call *plan.Control) error {
-	resumes := call.Op == abi.ControlResume
+	resumes, opens := call.Op == abi.ControlResume, e.Opens() && e.state.Round == 0 && e.state.Opened != uint32(e.state.Epoch)
 	usable, id := !resumes || e.isHandle(call.Handle, call.BatchShape), e.batch.DispatchID-1
-	if !usable {
+	switch {
+	case !usable:
 		id = 0
-	} else if resumes {
+	case resumes && opens && e.resumesLatest(call):
+		e.loadHandle(call)
+		return nil
+	case resumes:
 		id = shmem.View[uint64](call.Handle)[abi.HandleHeader/8]
 	}
 	// The round is mixed in, because a PE that is a round ahead has left a flag that would pass for the next.
 	id ^= uint64(e.state.Round) << (abi.DispatchIDBits - abi.RoundBits)
-	// In another shape, a combine's late packets could land on another PE's results.
-	for pe, queued := range e.state.Queued {
-		if e.External && queued != 0 {
-			if err := e.pe.Complete(endpoint.Only(pe)); err != nil {
-				return queueFault(pe, err)
-			}
-		}
-	}
-	id ^= uint64(e.shapeTag) ^ uint64(call.Tag)<<1
-	e.state.Rendezvous++
-	mine := uint64(e.state.Rendezvous)<<abi.DispatchIDBits | id%(1<<abi.DispatchIDBits)
-	word := rendezvousWord + uintptr(e.state.Rendezvous%2*8)
-	e.tellAll(word, mine) // pairs with the load below
-	dissenter := -1
-	if err := e.awaitAll(func(pe int) bool {
-		difference := e.mailbox(pe, word).Load() ^ mine
-		if difference>>abi.DispatchIDBits == 0 && difference != 0 && dissenter < 0 {
-			dissenter = pe
-		}
-		return difference>>abi.DispatchIDBits == 0
-	}); err != nil {
+	dissenter, absent, err := e.meet(id^uint64(e.shapeTag)^uint64(call.Tag)<<1, opens)
+	if err != nil {
 		return err
+	}
+	if absent {
+		e.beginRound()
+		e.decline(e.me)
 	}
 	switch {
 	case call.Rejected:
@@ -97,7 +105,33 @@ func (e *Executor) rendezvous(call *plan.Control) error {
 		e.batch.Failed = 1
 		return fault(abi.FaultMixed, dissenter, 0)
 	case resumes:
-		e.eachHandlePart(call, func(slots, saved []byte) { copy(slots, saved) })
+		e.loadHandle(call)
 	}
 	return nil
+}
+
+// meet exchanges ids with every PE. It returns one that has another, or -1, and whether any has left an opening out.
+func (e *Executor) meet(id uint64, opens bool) (dissenter int, absent bool, err error) {
+	number, word := uint32(e.state.Epoch)|abi.OpeningBit, openingWord
+	if opens {
+		e.state.Opened = uint32(e.state.Epoch)
+	} else {
+		e.state.Rendezvous++
+		number, word = e.state.Rendezvous, rendezvousWord+uintptr(e.state.Rendezvous%2*8)
+	}
+	mine, dissenter := uint64(number)<<abi.DispatchIDBits|id%(1<<abi.DispatchIDBits), -1
+	e.tellAll(word, mine) // pairs with the load below
+	err = e.awaitAll(func(pe int) bool {
+		gone := opens && e.hasGoneOn(pe)
+		difference := e.mailbox(pe, word).Load() ^ mine
+		came := difference>>abi.DispatchIDBits == 0
+		if absent = absent || gone && !came; (came || gone) && difference != 0 && dissenter < 0 {
+			dissenter = pe
+		}
+		return came || gone
+	})
+	for pe := range plan.OnlyIf(opens, e.PEs) {
+		e.mailbox(pe, word).Store(0) // the next word follows this PE's next dispatch
+	}
+	return dissenter, absent, err
 }

@@ -3,6 +3,7 @@ package cpu
 import (
 	"sync/atomic"
 
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/size"
@@ -14,7 +15,16 @@ import (
 // countsOn returns source's row of the count table on pe. The table is double-buffered by the
 // epoch's parity. No peer is ever two epochs ahead, so a write needs no handshake.
 func (e *Executor) countsOn(pe, source int) []uint32 {
-	return shm.View[uint32](e.rowsOn(pe, e.slot.CountTable, 4*e.Experts, int(e.state.Epoch%2)*e.PEs+source, 1))
+	return shm.View[uint32](e.rowsOn(pe, e.slot.CountTable, 4*e.CountStride(), int(e.state.Epoch%2)*e.PEs+source, 1))[:e.Experts]
+}
+
+// renewSpareColumn is for shapes that share the table. A word that this one leaves alone would pass
+// for current again once the epoch's bits wrap around, so each receive renews one column.
+func (e *Executor) renewSpareColumn() {
+	spare := int(e.state.Epoch / 2 % abi.MaxExperts)
+	for source := range plan.OnlyIf(e.Experts <= spare && spare < e.CountStride(), e.PEs) {
+		e.countsOn(e.me, source)[:e.CountStride()][spare] = e.countTag()
+	}
 }
 
 func (e *Executor) countTag() uint32 { return uint32(e.state.Epoch) << abi.CountBits }
@@ -57,7 +67,10 @@ type overflow struct{ pe, rows int }
 // locateOwnRows waits for all counts. It then finds where this PE's tokens lie at each expert, and
 // where their results will lie if they are pushed back.
 func (e *Executor) locateOwnRows() (found overflow, err error) {
-	if err := e.awaitAll(e.hasCounts); err != nil {
+	// A source with fewer experts never writes the last count. Its flag then fails the batch.
+	if err := e.awaitAll(func(source int) bool {
+		return e.hasCounts(source) || isOfEpoch(e.mailbox(source, dispatchedWord).Load(), e.state.Epoch) // pairs with finishSegment
+	}); err != nil {
 		return found, err
 	}
 	firstRows, firstInboxRows := e.privateWords(e.slot.FirstRows, e.Experts), e.privateWords(e.slot.FirstInboxRows, e.Experts)
@@ -101,12 +114,13 @@ func (e *Executor) sourceRowsOf(source int) (starts, lengths []uint32) {
 }
 
 // locateReceivedRows fills those in, and gives the caller the counts, offsets and rows' ids.
-func (e *Executor) locateReceivedRows(overflowed bool) {
+func (e *Executor) locateReceivedRows(failed bool) {
 	first, share := e.LocalExperts(e.me)
 	starts, lengths := e.privateWords(e.slot.SourceRows, e.PEs*share), e.privateWords(e.slot.SourceLens, e.PEs*share)
 	counts, offsets, ids := e.ownWords(e.slot.Counts, share), e.ownWords(e.slot.Offsets, share), e.ownWords(e.slot.RowExperts, e.Capacity)
-	for local, count := range counts {
-		markUnused(ids[offsets[local]:][:count])
+	hasIDs := e.slot.RowExperts != 0
+	for local := range plan.OnlyIf(hasIDs, share) {
+		markUnused(ids[offsets[local]:][:counts[local]])
 	}
 	clear(e.batch.ReceiveCounts[:])
 	var row uint32
@@ -114,7 +128,7 @@ func (e *Executor) locateReceivedRows(overflowed bool) {
 		start := row
 		for source := range e.PEs {
 			var length uint32
-			if !overflowed {
+			if !failed {
 				length = e.count(source, first+local)
 			}
 			starts[source*share+local], lengths[source*share+local] = row, length
@@ -122,7 +136,7 @@ func (e *Executor) locateReceivedRows(overflowed bool) {
 			row += length
 		}
 		counts[local], offsets[local] = row-start, start
-		for i := start; i < row; i++ {
+		for i := start; hasIDs && i < row; i++ {
 			ids[i] = uint32(first + local)
 		}
 		row = start + e.roomFor(row-start)

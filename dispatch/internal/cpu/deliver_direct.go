@@ -13,7 +13,8 @@ import (
 // sender delivers one batch within a machine. It stores each token once to each of its PEs.
 type sender struct {
 	*Executor
-	call *plan.Dispatch
+	call   *plan.Dispatch
+	region abi.RecvRegion // this PE's, in each peer's receive buffer
 	// toExperts lets a row go straight to its first expert on a PE, and not to the receive buffer.
 	toExperts bool
 	streaming bool
@@ -31,7 +32,7 @@ type segment struct {
 // deliverDirectly may wait for the peers' counts only in a whole call. If combined, the last combine
 // has already shown that every peer is done with its rows.
 func (e *Executor) deliverDirectly(call *plan.Dispatch, flag uint64, whole, combined bool) (err error) {
-	s := sender{Executor: e, call: call}
+	s := sender{Executor: e, call: call, region: e.slot.Region(e.me)}
 	if e.ByExpert {
 		e.publishCounts()
 		// An excluded PE's late stores must stay in rows of its own, so a maskable exchange always buffers.
@@ -79,7 +80,7 @@ func (s *sender) measureSegments() {
 	}
 	for pe := range s.PEs {
 		segment := &s.segments[pe]
-		segment.staged, segment.chunks = s.packs(pe, segment.rows, s.RowBytes), cutSegment(segment.rows, s.chunkRows(s.RowBytes))
+		segment.staged, segment.chunks = s.StagesRows && s.packs(pe, segment.rows, s.RowBytes), cutSegment(segment.rows, s.chunkRows(s.RowBytes))
 	}
 	s.streaming = s.outgrowsCache(total * s.RowBytes)
 }
@@ -96,15 +97,15 @@ func (s *sender) sendToken(token int) error {
 	for rest := pes; rest != 0; rest &= rest - 1 {
 		pe := bits.TrailingZeros64(rest)
 		segment := &s.segments[pe]
-		buffered := s.me*s.MaxTokens + segment.sent
+		buffered := segment.sent
 		firstRoute := s.sendMetadata(pe, buffered, token, routes)
-		scalesTo := s.rowsOn(pe, s.slot.RecvScales, s.ScaleBytes, buffered, 1)
+		scalesTo := s.rowsOn(pe, s.region.Scales, s.ScaleBytes, buffered, 1)
 		switch {
 		case segment.staged:
 			first, _ := segment.chunks.bounds(segment.nextChunk)
 			staged = append(staged, s.stagedChunk(pe)[(segment.sent-first)*s.RowBytes:][:s.RowBytes])
 		case !s.toExperts:
-			targets = append(targets, s.rowsOn(pe, s.slot.RecvRows, s.RowBytes, buffered, 1))
+			targets = append(targets, s.rowsOn(pe, s.region.Rows, s.RowBytes, buffered, 1))
 		default:
 			expert, index := splitRoute(firstRoute)
 			// A row past the capacity is left out, and the receive then fails the batch.
@@ -133,14 +134,15 @@ func (s *sender) sendToken(token int) error {
 // By rank that is the ids and weights. By expert it is the token's routes there, of which the first is returned.
 func (s *sender) sendMetadata(pe, buffered, token int, routes []uint32) (first uint32) {
 	if s.Sources {
-		shm.View[int32](s.rowsOn(pe, s.slot.RecvTokens, 4, buffered, 1))[0] = int32(token)
+		shm.View[int32](s.rowsOn(pe, s.region.Tokens, 4, buffered, 1))[0] = int32(token)
 	}
-	ids := s.idsOn(pe, s.slot.RecvIDs, buffered, 1)
+	ids := s.idsOn(pe, s.region.IDs, buffered, 1)
 	if !s.ByExpert {
 		s.showIDs(ids, s.call, token)
-		copy(s.rowsOn(pe, s.slot.RecvWeights, 4*s.TopK, buffered, 1), shm.Bytes(s.weightsOf(s.call, token)))
+		copy(s.rowsOn(pe, s.region.Weights, 4*s.TopK, buffered, 1), shm.Bytes(s.weightsOf(s.call, token)))
 		return abi.NoRoute
 	}
+	markUnused(ids[len(routes):])
 	for k, route := range slices.Backward(routes) {
 		expert, _ := splitRoute(route)
 		if ids[k] = abi.NoRoute; route != abi.NoRoute && int(s.owners[expert]) == pe && isDistinct(routes, k) {
@@ -166,7 +168,7 @@ func (s *sender) submitIfFull(pe int) (err error) {
 	if !segment.staged || segment.sent != first+rows {
 		return nil
 	}
-	dst := s.rowsOn(pe, s.slot.RecvRows, s.RowBytes, s.me*s.MaxTokens+first, rows)
+	dst := s.rowsOn(pe, s.region.Rows, s.RowBytes, first, rows)
 	segment.cursors[segment.nextChunk%2], err = s.pe.SubmitCopy(pe, dst, s.stagedChunk(pe))
 	if segment.nextChunk++; err != nil || segment.nextChunk == segment.chunks.count {
 		return queueFault(pe, err)
@@ -182,7 +184,7 @@ func (s *sender) submitIfFull(pe int) (err error) {
 func (s *sender) finishSegment(pe int, flag uint64) error {
 	segment, sent := &s.segments[pe], &s.state.SentFlags[0][pe]
 	if stale := min(int(*sent&abi.FlagRows), s.MaxTokens) - segment.rows; !s.ByExpert && stale > 0 {
-		markUnused(s.idsOn(pe, s.slot.RecvIDs, s.me*s.MaxTokens+segment.rows, stale))
+		markUnused(s.idsOn(pe, s.region.IDs, segment.rows, stale))
 	}
 	if !segment.staged {
 		s.pe.CountStores(pe, int64(segment.rows*s.RowBytes))

@@ -121,8 +121,10 @@ func (e *Executor) packToken(call *plan.Dispatch, token int, streaming bool) err
 		m.packed++
 		markUnused(r.routes[copy(r.routes, routes):])
 		*r.token = uint32(token)
-		e.showIDs(r.ids[:e.TopK], call, token)
-		copy(r.weights, e.weightsOf(call, token))
+		if len(r.ids) != 0 {
+			e.showIDs(r.ids[:e.TopK], call, token)
+			copy(r.weights, e.weightsOf(call, token))
+		}
 		copy(r.scales, scales)
 		targets = append(targets, r.row)
 	}
@@ -209,17 +211,21 @@ func (e *Executor) locateMessages() error {
 }
 
 // readHeaders takes from the messages the counts that PEs of one machine would have written here.
-// It also notes where this PE's results will start in each source's inbox.
+// It also notes where this PE's results will start in each source's inbox, if that is packed.
 func (e *Executor) readHeaders() {
 	first, _ := e.LocalExperts(e.me)
 	inboxOffsets := e.privateWords(e.slot.Internode.InboxOffsets, e.PEs)
 	for source := range e.PEs {
-		inboxOffsets[source] = uint32(e.me * e.InboxRows)
 		// A source's tokens are left out if it or its gateway is excluded. It then gets this PE's flag, with no records.
 		header := noTokens[:]
 		e.flags[source] = e.messageFlag(e.me, e.state.Epoch) &^ (abi.FlagRows | abi.FlagRejected)
 		if e.isLive(source) && e.isLive(int(e.gateways.From[source].PE)) {
-			header, e.flags[source] = e.messageFrom(source).header(), e.messageFlag(source, e.state.Epoch)
+			// The message of a source with another tag may have another shape.
+			flag := e.messageFlag(source, e.state.Epoch)
+			if tagOf(flag) == tagOf(e.flags[source]) {
+				header = e.messageFrom(source).header()
+			}
+			e.flags[source] = flag
 		}
 		if !e.ByExpert {
 			rows := int(header[e.me+1] - header[e.me])

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -26,7 +25,7 @@ func (e *Executor) send(call *plan.Dispatch, whole bool) (badID, err error) {
 	if _, err := e.settleReturns(); err != nil {
 		return nil, err
 	}
-	rounds, combined := uint64(e.state.Round), e.state.Combined != 0
+	rounds, combined := uint64(e.state.Round), e.isReleased()
 	e.beginEpoch()
 	if !e.Multinode() {
 		e.tellAll(releasedWord, e.state.Epoch<<abi.RoundBits|rounds) // pairs with awaitReleases and hasSkipped
@@ -42,6 +41,10 @@ func (e *Executor) send(call *plan.Dispatch, whole bool) (badID, err error) {
 	}
 	return badID, e.deliverDirectly(call, flag, whole, combined)
 }
+
+// isReleased says whether the last combine has shown that a dispatch may write its peers' receive buffers.
+// After another shape it has not, as those may lie over rows that their owners still read.
+func (e *Executor) isReleased() bool { return e.state.Combined == e.rowsTag }
 
 func (e *Executor) beginEpoch() {
 	e.state.Epoch++
@@ -66,20 +69,20 @@ func (e *Executor) receive(totals plan.Totals) (err error) {
 	if err != nil {
 		return err
 	}
-	overflow := overflow{pe: -1}
+	overflow, dissenter := overflow{pe: -1}, e.findDissenter()
 	if e.ByExpert {
 		if overflow, err = e.locateOwnRows(); err != nil {
 			return err
 		}
-		e.locateReceivedRows(overflow.pe >= 0)
+		// A failed batch has no rows, as a dissenter's counts and routes may be of another shape.
+		e.locateReceivedRows(overflow.pe >= 0 || dissenter >= 0)
+		e.renewSpareColumn()
 	} else if !e.Multinode() {
 		for source, flag := range e.flags {
 			e.countByRank(source, uint32(flag&abi.FlagRows))
 		}
 	}
-	err = e.judgeBatch(overflow, totals)
-	// The records of a failed batch by rank may have another shape.
-	if overflow.pe < 0 && (e.ByExpert || e.batch.Failed == 0) {
+	if err = e.judgeBatch(overflow, dissenter, totals); e.batch.Failed == 0 {
 		e.place()
 	}
 	return err
@@ -99,16 +102,21 @@ func (e *Executor) awaitFlags() error {
 	return err
 }
 
-// judgeBatch says whether the batch stands. Every PE sees the same flags and counts, so all agree.
-func (e *Executor) judgeBatch(overflow overflow, totals plan.Totals) error {
-	counts := e.ownWords(e.slot.Counts, e.Groups(e.me))
-	copy(shmem.View[uint32](totals.Counts), counts)
-	own, dissenter := e.flags[e.me], -1
-	for pe, flag := range slices.Backward(e.flags) {
-		if e.isLive(pe) && (flag&abi.FlagRejected != 0 || tagOf(flag) != tagOf(own)) {
-			dissenter = pe
+// findDissenter returns the first source whose tokens were unusable or have another tag, or -1.
+func (e *Executor) findDissenter() int {
+	for pe, flag := range e.flags {
+		if e.isLive(pe) && (flag&abi.FlagRejected != 0 || tagOf(flag) != tagOf(e.flags[e.me])) {
+			return pe
 		}
 	}
+	return -1
+}
+
+// judgeBatch says whether the batch stands. Every PE sees the same flags and counts, so all agree.
+func (e *Executor) judgeBatch(overflow overflow, dissenter int, totals plan.Totals) error {
+	counts := e.ownWords(e.slot.Counts, e.Groups(e.me))
+	copy(shmem.View[uint32](totals.Counts), counts)
+	own := e.flags[e.me]
 	e.batch.Failed = plan.Bit(dissenter >= 0 || overflow.pe >= 0)
 	switch {
 	case own&abi.FlagRejected != 0: // the send has said why

@@ -32,7 +32,7 @@ func (e *Executor) CopyMask(_ shmem.Stream, masked shmem.Buffer) error {
 
 // beginElasticBatch takes in the job's mask and waits for the release of the last batch, before tokens are routed.
 func (e *Executor) beginElasticBatch() error {
-	if e.maskPeers(e.pe.Unreachable()); e.Multinode() || e.state.Combined != 0 {
+	if e.maskPeers(e.pe.Unreachable()); e.Multinode() || e.isReleased() {
 		return nil
 	}
 	next := e.state.Epoch + 1

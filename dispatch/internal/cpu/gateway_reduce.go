@@ -56,7 +56,7 @@ func (e *Executor) sumForSources() error {
 		if int(gateway.PE) != e.me {
 			continue
 		}
-		sums := e.sendBuffer(int(gateway.Buffer)*e.MaxTokens, records)
+		sums := e.sendBuffer(int(gateway.Buffer)*e.MaxTokens*e.InboxBytes, records)
 		if source == e.me {
 			sums = e.inboxOn(e.me, records)
 		}

@@ -20,8 +20,8 @@ func (m message) length(records int) int { return int(m.HeaderBytes) + records*i
 
 func (m message) record(index int) record {
 	memory := m.memory[m.length(index):m.length(index+1)]
-	words, n := shm.View[uint32](memory), m.Listed
-	return record{words[:n], words[n : 2*n], shm.View[float32](memory)[2*n : 3*n], &words[3*n], memory[m.ScalesAt:m.RowAt], memory[m.RowAt:]}
+	words, n, w := shm.View[uint32](memory), m.Listed, m.Weighted
+	return record{words[:n], words[n : n+w], shm.View[float32](memory)[n+w : n+2*w], &words[n+2*w], memory[m.ScalesAt:m.RowAt], memory[m.RowAt:]}
 }
 
 // record is one token of a message.

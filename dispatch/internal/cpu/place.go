@@ -22,7 +22,7 @@ func (e *Executor) place() {
 			if e.Multinode() {
 				e.placeRecord(source, e.messageFrom(source).record(index), streaming)
 			} else {
-				e.placeNear(source, source*e.MaxTokens+index, flag&abi.FlagBuffered != 0, streaming)
+				e.placeNear(source, index, flag&abi.FlagBuffered != 0, streaming)
 			}
 		}
 	}
@@ -56,21 +56,22 @@ func (e *Executor) isCounted(source int, route uint32) bool {
 // buffer too, the sender has filled the first of its rows here, and the others are copied from that.
 func (e *Executor) placeNear(source, buffered int, rowBuffered, streaming bool) {
 	var row, scales []byte
+	region := e.slot.Region(source)
 	if rowBuffered {
-		row = e.rowsOn(e.me, e.slot.RecvRows, e.RowBytes, buffered, 1)
+		row = e.rowsOn(e.me, region.Rows, e.RowBytes, buffered, 1)
 	}
 	scalesBuffered := rowBuffered || e.scaleLayout.Enabled != 0
 	if scalesBuffered {
-		scales = e.rowsOn(e.me, e.slot.RecvScales, e.ScaleBytes, buffered, 1)
+		scales = e.rowsOn(e.me, region.Scales, e.ScaleBytes, buffered, 1)
 	}
 	targets := e.targets
-	for _, route := range e.idsOn(e.me, e.slot.RecvIDs, buffered, 1) {
+	for _, route := range e.idsOn(e.me, region.IDs, buffered, 1) {
 		if route == abi.NoRoute {
 			continue
 		}
 		index := e.rowOf(source, route)
 		if e.Sources {
-			e.ownWords(e.slot.RowTokens, index+1)[index] = e.ownWords(e.slot.RecvTokens, buffered+1)[buffered]
+			e.ownWords(e.slot.RowTokens, index+1)[index] = e.ownWords(region.Tokens, buffered+1)[buffered]
 		}
 		if row == nil && !scalesBuffered {
 			scales = e.rowsOn(e.me, e.slot.Scales, e.ScaleBytes, index, 1)

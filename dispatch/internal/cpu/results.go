@@ -31,8 +31,11 @@ func (e *Executor) pulledResult(source int, firstRows uint64, route uint32) []by
 }
 
 func (e *Executor) pushedResult(from, index int) []byte {
-	return e.rowsOn(e.me, e.slot.Inbox, e.InboxBytes, from*e.InboxRows+index, 1)
+	return e.rowsOn(e.me, e.inboxOf(from), e.InboxBytes, index, 1)
 }
+
+// inboxOf returns the heap offset of a source's region of the inbox.
+func (e *Executor) inboxOf(source int) uint64 { return e.slot.Inbox + uint64(source*e.InboxStride) }
 
 func (e *Executor) ownResults() []byte {
 	return e.rowsOn(e.me, e.slot.Results, e.ResultBytes, 0, e.Capacity)

@@ -79,5 +79,5 @@ func (e *Executor) submitResults(pe, rows int, results []byte) (err error) {
 }
 
 func (e *Executor) inboxOn(pe, rows int) []byte {
-	return e.rowsOn(pe, e.slot.Inbox, e.InboxBytes, e.me*e.InboxRows, rows)
+	return e.rowsOn(pe, e.inboxOf(e.me), e.InboxBytes, 0, rows)
 }

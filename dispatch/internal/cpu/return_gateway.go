@@ -24,10 +24,10 @@ func (e *Executor) returnAcrossMachines() (err error) {
 		} else if !e.SumsFirst() && (e.isLive(pe) || !e.Elastic) {
 			// Results for a masked PE may go on leaving for ever, so each PE of an elastic exchange has its own rows.
 			if e.Elastic {
-				first = pe * e.InboxRows
+				first = pe * e.InboxStride
 			}
 			rows := e.sendBuffer(first, count)
-			first += count
+			first += len(rows)
 			e.fillSendBuffer(rows, pe, count)
 			err = e.returnRows(pe, rows)
 		}
@@ -38,8 +38,9 @@ func (e *Executor) returnAcrossMachines() (err error) {
 	return err
 }
 
+// sendBuffer returns count rows of the send buffer, from its byte first on.
 func (e *Executor) sendBuffer(first, count int) []byte {
-	return e.private[int(e.slot.Internode.SendBuffer)+first*e.InboxBytes:][:count*e.InboxBytes]
+	return e.private[int(e.slot.Internode.SendBuffer)+first:][:count*e.InboxBytes]
 }
 
 // fillSendBuffer gathers the results for pe. By rank, each row's weights follow it.
@@ -61,7 +62,7 @@ func (e *Executor) returnRows(pe int, rows []byte) error {
 		return nil
 	}
 	first := e.privateWords(e.slot.Internode.InboxOffsets, e.PEs)[pe]
-	if err := e.put(pe, int64(e.slot.Inbox)+int64(first)*int64(e.InboxBytes), rows); err != nil {
+	if err := e.put(pe, int64(e.inboxOf(e.me))+int64(first)*int64(e.InboxBytes), rows); err != nil {
 		return err
 	}
 	pushed := plan.OnlyIf(e.Elastic && e.batch.ReceiveCounts[pe] != 0, abi.ResultsPushed)

@@ -20,18 +20,18 @@ import (
 // Executor implements plan.Executor for one slot. Each call does its work before it returns.
 type Executor struct {
 	*plan.Plan
-	pe          *endpoint.CPU
-	me          int
-	slot        plan.Slot // its private addresses are offsets into private
-	private     []byte
-	state       *abi.SlotState
-	batch       *abi.BatchState
-	gateways    *abi.GatewayTable // nil on one machine
-	scaleLayout abi.ScaleLayout   // of the rows by expert
-	owners      []uint8           // the PE of each expert
-	fingerprint uint64
-	shapeTag    uint32
-	losses      []uint32 // as abi.Slot.Losses describes
+	pe                *endpoint.CPU
+	me                int
+	slot              plan.Slot // its private addresses are offsets into private
+	private           []byte
+	state             *abi.SlotState
+	batch             *abi.BatchState
+	gateways          *abi.GatewayTable // nil on one machine
+	scaleLayout       abi.ScaleLayout   // of the rows by expert
+	owners            []uint8           // the PE of each expert
+	fingerprint       uint64
+	shapeTag, rowsTag uint32
+	losses            []uint32 // as abi.Slot.Losses describes
 
 	// The rest is scratch, so that no call allocates.
 	sendCounts   []uint32 // this PE's tokens for each target
@@ -53,7 +53,7 @@ func New(p *plan.Plan, pe *endpoint.CPU, slot plan.Slot, private []byte, losses 
 	e := &Executor{
 		Plan: p, pe: pe, me: pe.Me, slot: slot, private: private, losses: losses,
 		state: shm.At[abi.SlotState](private[slot.State:]), batch: shm.At[abi.BatchState](private[slot.Batch:]),
-		scaleLayout: p.DispatchScaleLayout(), fingerprint: p.Fingerprint(pe.Me), shapeTag: p.ShapeTag(),
+		scaleLayout: p.DispatchScaleLayout(), fingerprint: p.Fingerprint(pe.Me), shapeTag: p.ShapeTag(), rowsTag: p.RowsTag(),
 
 		sendCounts: make([]uint32, p.Targets()), lastToken: make([]int32, p.Targets()),
 		expertTotals: make([]uint32, p.Experts), sums: make([]float32, 2*p.Hidden),
@@ -81,6 +81,7 @@ const (
 	messageWord    = unsafe.Offsetof(abi.Mailbox{}.Message)
 	declinedWord   = unsafe.Offsetof(abi.Mailbox{}.Declined)
 	weightedWord   = unsafe.Offsetof(abi.Mailbox{}.Weighted)
+	openingWord    = unsafe.Offsetof(abi.Mailbox{}.Opening)
 	postedWord     = unsafe.Offsetof(abi.Mailbox{}.Posted)
 )
 
@@ -128,9 +129,9 @@ func (e *Executor) rowsOn(pe int, array uint64, rowBytes, first, count int) []by
 	return e.pe.Heaps[pe].Host[int(array)+first*rowBytes:][:count*rowBytes]
 }
 
-// idsOn does the same for an array with TopK words in each row.
+// idsOn does the same for an array with Listed words in each row.
 func (e *Executor) idsOn(pe int, array uint64, first, count int) []uint32 {
-	return shm.View[uint32](e.rowsOn(pe, array, 4*e.TopK, first, count))
+	return shm.View[uint32](e.rowsOn(pe, array, 4*e.Listed(), first, count))
 }
 
 // ownWords returns an array in this PE's heap.

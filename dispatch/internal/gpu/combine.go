@@ -38,9 +38,10 @@ func (e *Executor) Combine(stream shmem.Stream, call plan.Combine, phases uint32
 	return err
 }
 
-// mayPackResults knows only a bound, since the peers' batches decide how many results leave.
+// mayPackResults knows only a bound, since the peers' batches decide how many results leave. Another
+// shape of the slot may have left packets too, which only the kernel for packets drains.
 func (e *Executor) mayPackResults() bool {
-	return int64(e.MostResultRows())*int64(e.ResultBytes) >= e.crossover
+	return max(int64(e.MostResultRows())*int64(e.ResultBytes), int64(plan.OnlyIf(e.Reshapes(), e.InboxStride))) >= e.crossover
 }
 
 // movesResults says whether a send may have rows for its waves to copy.

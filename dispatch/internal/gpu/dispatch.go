@@ -54,7 +54,7 @@ func (e *Executor) waitingDispatchers() int {
 }
 
 func (e *Executor) mayPackRows(tokens int) bool {
-	return int64(tokens)*int64(e.RowBytes) >= e.crossover
+	return e.StagesRows && int64(tokens)*int64(e.RowBytes) >= e.crossover
 }
 
 // isSmall says whether a batch by expert suits kernels/src/moe/small_batch.h.

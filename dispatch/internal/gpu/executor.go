@@ -35,27 +35,24 @@ type Executor struct {
 }
 
 // New returns the executor of a slot, whose kernels report their faults to sink.
-func New(p *plan.Plan, pe *endpoint.GPU, slot abi.Slot, workgroups *Workgroups, sink abi.FaultSink) *Executor {
+func New(p *plan.Plan, pe *endpoint.GPU, placed *plan.Slot, workgroups *Workgroups, sink abi.FaultSink) *Executor {
 	e := &Executor{
 		Plan: p, LeastDirectBytes: leastDirectBytes, geometry: pe.Geometry, workgroups: workgroups,
 		crossover: pe.LeastCrossover(), fingerprint: p.Fingerprint(pe.Me),
 		hostReaders: plan.OnlyIf(pe.HostHeap, plan.CeilDiv(hostHeapReaders, pe.Sharers)),
 	}
-	names := abi.ByRankKernels
-	if p.ByExpert {
-		names = abi.ByExpertKernels
-	}
+	names := dispatchKernels(p)
 	if p.FP8Results {
 		names.Combine, names.PushCombine = names.FP8Combine, names.FP8Combine
 	} else if e.mayPackResults() {
 		names.PushCombine = names.PacketCombine
 	}
 
-	shape, context, chunkBytes := p.Shape(), pe.Context, firstChunkBytes(pe.PE)
+	shape, slot, context, chunkBytes := p.Shape(), placed.Slot, pe.Context, firstChunkBytes(pe.PE)
 	context.TimeoutNs, context.FaultSink = uint64(plan.WaitLimit(pe.Timeout)), sink
 	rows, results := p.RowFormat(chunkBytes), p.ResultFormat(chunkBytes)
 	dispatch := abi.DispatchArgs{
-		Place: e.cutForTiles(p.RowBytes, false, 1), ScaleLayout: p.DispatchScaleLayout(),
+		Place: e.cutForTiles(p.RowBytes, false, 1), Region: placed.Region(pe.Me), ScaleLayout: p.DispatchScaleLayout(),
 		Format: rows, Shape: shape, Slot: slot, FaultSink: sink, Context: context,
 	}
 	e.dispatch, e.packetDispatch = prepare(pe, names.Dispatch, dispatch), prepare(pe, names.PacketDispatch, dispatch)
@@ -66,7 +63,7 @@ func New(p *plan.Plan, pe *endpoint.GPU, slot abi.Slot, workgroups *Workgroups, 
 	e.combine, e.pushCombine = prepare(pe, names.Combine, combine), prepare(pe, names.PushCombine, combine)
 	e.biasedCombine = prepare(pe, names.BiasedCombine, combine)
 	e.arrange = prepare(pe, "arrange", abi.ArrangeArgs{
-		Place: e.cutBytes(p.RowBytes), Format: rows, Shape: shape, Slot: slot, FaultSink: sink, Context: context,
+		ShapeTag: p.ShapeTag(), Place: e.cutBytes(p.RowBytes), Format: rows, Shape: shape, Slot: slot, FaultSink: sink, Context: context,
 	})
 	epilogue := abi.EpilogueArgs{
 		ScaleLayout: p.ScaleLayout(), Format: rows, ResultFormat: results, Shape: shape, Slot: slot, FaultSink: sink, Context: context,
@@ -74,7 +71,9 @@ func New(p *plan.Plan, pe *endpoint.GPU, slot abi.Slot, workgroups *Workgroups, 
 	e.epilogue, e.fp8Epilogue = prepare(pe, "epilogue", epilogue), prepare(pe, "epilogue_fp8", epilogue)
 	e.sumIn = prepare(pe, "sum_in", epilogue)
 	e.prologue = prepare(pe, "prologue", abi.PrologueArgs{Shape: shape, Slot: slot, FaultSink: sink, Context: context})
-	e.control = prepare(pe, "control", abi.ControlArgs{ShapeTag: p.ShapeTag(), Shape: shape, Slot: slot, FaultSink: sink, Context: context})
+	e.control = prepare(pe, "control", abi.ControlArgs{
+		ShapeTag: p.ShapeTag(), Opens: plan.Bit(p.Opens()), Shape: shape, Slot: slot, FaultSink: sink, Context: context,
+	})
 	return e
 }
 

@@ -71,9 +71,9 @@ func (p *Plan) Arrays(pe int) (arrays [ArrayCount]Array) {
 	if p.Format.RowScale {
 		arrays[RowScalesArray] = dense("row_scales", Float32, 0, 4)
 	}
-	if p.ByExpert {
+	if p.ByExpert && !p.Flexible {
 		arrays[IDsArray] = dense("ids", Int32, 0, 4)
-	} else {
+	} else if !p.ByExpert {
 		arrays[IDsArray] = dense("ids", Int32, p.TopK, 4*p.TopK)
 		arrays[WeightsArray] = dense("weights", Float32, p.TopK, 4*p.TopK)
 	}

@@ -16,20 +16,28 @@ func (p *Plan) SumsFirst() bool { return p.SumOnMachine && p.Multinode() }
 func (p *Plan) sizeMessages() {
 	// Size does not know the machines, so there is room for the most that there can be.
 	most := uint32(CeilDiv(p.PEs, p.PerMachine))
-	m := abi.Internode{Machines: most, Buffers: most, Targets: uint32(p.Targets()), Listed: uint32(p.MostChoices()), SumsFirst: Bit(p.SumsFirst())}
+	m := abi.Internode{Machines: most, Buffers: most, Targets: uint32(p.Targets()), SumsFirst: Bit(p.SumsFirst())}
 	if p.Maskable {
 		m.Buffers = uint32(p.PEs) // any PE may be left as the only gateway
 	}
 	m.HeaderBytes = size.RoundUp(4*(m.Targets+1), 64)
-	m.ScalesAt = size.RoundUp(4*(3*m.Listed+1), 16)
+	p.Internode = m
+	p.sizeRecords()
+	p.Internode.MessageBytes = size.RoundUp(uint64(m.HeaderBytes)+uint64(p.MaxTokens)*uint64(p.Internode.RecordBytes), heap.MinAlign)
+}
+
+// sizeRecords lays out a token in a message. By expert, only a gateway that sums needs its weights.
+func (p *Plan) sizeRecords() {
+	m := &p.Internode
+	m.Listed = uint32(max(p.MostChoices(), p.Listed()))
+	m.Weighted = m.Listed * Bit(!p.ByExpert || p.SumsFirst())
+	m.ScalesAt = size.RoundUp(4*(m.Listed+2*m.Weighted+1), 16)
 	alignment := uint32(16)
 	if p.RowBytes%64 == 0 && p.RowBytes >= 1024 {
 		alignment = 64 // starting such a row on a cache line wastes little
 	}
 	m.RowAt = size.RoundUp(m.ScalesAt+uint32(p.ScaleBytes), alignment)
 	m.RecordBytes = m.RowAt + uint32(p.RowBytes)
-	m.MessageBytes = size.RoundUp(uint64(m.HeaderBytes)+uint64(p.MaxTokens)*uint64(m.RecordBytes), heap.MinAlign)
-	p.Internode = m
 }
 
 // Targets returns how many places a route can name: the experts, or in a layout by rank the PEs.
@@ -69,11 +77,14 @@ func (p *Plan) sendBufferRows() int {
 }
 
 func (p *Plan) placeMessages(m *abi.Internode, a *allocator) {
-	buffers, choices := int(m.Buffers), p.MaxTokens*p.MostChoices()
+	buffers, choices, sent := int(m.Buffers), p.choiceWords(), p.sendBufferRows()*p.InboxBytes
+	if p.Flexible {
+		sent = p.PEs * p.eachSource(1)
+	}
 	m.Messages, m.Outbound = a.heap(2*buffers, int(m.MessageBytes)), a.private(2*int(m.Machines), int(m.MessageBytes))
 	m.Gateways = a.private(1, int(unsafe.Sizeof(abi.GatewayTable{})))
 	m.Counts = a.private(1, int(unsafe.Sizeof(abi.MessageCounts{})))
-	m.SendBuffer, m.RecordIndices = a.private(p.sendBufferRows(), p.InboxBytes), a.private(choices, 4)
+	m.SendBuffer, m.RecordIndices = a.private(1, sent), a.private(choices, 4)
 	if p.SumsFirst() {
 		m.PartialRoutes, m.RelayedRows = a.private(choices, 4), a.private(OnlyIf(p.ByExpert, buffers*p.Experts), 4)
 	}

@@ -14,6 +14,8 @@ type Layout struct {
 	Compacts bool
 	// External leaves the batch no arrays of its own, so that it can have any shape that fits the slot.
 	External bool
+	// Flexible sizes the slot in bytes, which any shape that fits divides into its arrays. Rows then have no ids.
+	Flexible bool
 	// AlwaysPushes gives every link an inbox, because engines keep this layout's results in their own memory.
 	AlwaysPushes bool
 }
@@ -25,7 +27,11 @@ var Layouts = []Layout{
 	{Name: "compact", Compacts: true},
 	{Name: "masked", ByExpert: true, FixedGroups: true, AlwaysPushes: true},
 	{Name: "external", Compacts: true, External: true},
+	{Name: "flexible", ByExpert: true, FixedGroups: true, AlwaysPushes: true, Flexible: true},
 }
+
+// Reshapes says whether several shapes can share a slot.
+func (l *Layout) Reshapes() bool { return l.External || l.Flexible }
 
 // sizeGroups works out how many rows a PE can receive.
 func (p *Plan) sizeGroups() {

@@ -16,6 +16,7 @@ type Spec struct {
 	Hidden, Experts, TopK, MaxTokens int
 	OpaqueRowBytes, OpaqueScaleBytes int
 	Alignment, CapacityLimit, Lanes  int
+	Room                             int
 
 	ColumnMajor, Swizzled, Sources, FP8Results, Maskable, Elastic, SumOnMachine bool
 }
@@ -43,9 +44,13 @@ type Plan struct {
 
 	Capacity         int // rows that a PE can receive
 	ExpertRows       int // that every expert takes, if that is fixed
-	InboxRows        int // between the starts of two PEs' results in an inbox
+	InboxRows        int // that one PE's region of an inbox holds
+	InboxStride      int // the bytes from one such region to the next
 	StagedResultRows int // that can be gathered for packets
 	HandleBytes      int // of the batch's state and tables, which start a handle
+
+	// StagesRows says that there is room to gather a dispatch's rows for packets.
+	StagesRows bool
 
 	Internode abi.Internode // without its addresses
 	Footprint Footprint
@@ -58,7 +63,7 @@ type Plan struct {
 
 // New makes the plan.
 func New(spec Spec, topology Topology) *Plan {
-	p := &Plan{Spec: spec, Topology: topology}
+	p := &Plan{Spec: spec, Topology: topology, StagesRows: topology.Packets}
 	_, p.mostLocal = p.LocalExperts(0)
 	p.sizeRows()
 	p.sizeGroups()
@@ -67,6 +72,9 @@ func New(spec Spec, topology Topology) *Plan {
 		p.sizeInternodeInbox()
 	} else {
 		p.sizeInbox()
+	}
+	if p.InboxStride = p.InboxRows * p.InboxBytes; p.Flexible {
+		p.sizeShares()
 	}
 	p.sizeSlots()
 	return p
@@ -112,6 +120,12 @@ func (p *Plan) MostChoices() int {
 	return max(p.TopK, p.PEs)
 }
 
+// Listed is the ids or routes that travel with a token. In a flexible slot it is the most, so that PEs may differ in TopK.
+func (p *Plan) Listed() int { return max(p.TopK, OnlyIf(p.Flexible, abi.MaxTopK)) }
+
+// CountStride is the words from one source's counts to the next's.
+func (p *Plan) CountStride() int { return max(p.Experts, OnlyIf(p.Flexible, abi.MaxExperts)) }
+
 // Shape is the plan as kernels see it.
 func (p *Plan) Shape() abi.Shape {
 	share := p.Experts / p.PEs
@@ -120,6 +134,7 @@ func (p *Plan) Shape() abi.Shape {
 		Capacity: uint32(p.Capacity), Alignment: uint32(p.Alignment), ExpertRows: uint32(p.ExpertRows),
 		InboxRows: uint32(p.InboxRows), HandleBytes: uint32(p.HandleBytes),
 		ByExpert: Bit(p.ByExpert), Sources: Bit(p.Sources), CanOverflow: Bit(p.CapacityLimit > 0), Maskable: Bit(p.Maskable), Elastic: Bit(p.Elastic),
+		CountStride: uint32(p.CountStride()), Listed: uint32(p.Listed()), Tag: p.RowsTag(),
 		SmallShare: uint32(share), LargePEs: uint32(p.Experts % p.PEs),
 		SmallReciprocal: uint32(CeilDiv(1<<24, max(share, 1))), LargeReciprocal: uint32(CeilDiv(1<<24, share+1)),
 	}

@@ -27,6 +27,15 @@ type Slot struct {
 	HeapEnd uint64
 }
 
+// Region returns where a source's tokens lie in the receive buffer.
+func (s *Slot) Region(source int) abi.RecvRegion {
+	n, each := uint64(source), &s.RecvStrides
+	return abi.RecvRegion{
+		Rows: s.RecvRows + n*each.Rows, Scales: s.RecvScales + n*each.Scales, IDs: s.RecvIDs + n*each.IDs,
+		Weights: s.RecvWeights + n*each.Weights, Tokens: s.RecvTokens + n*each.Tokens,
+	}
+}
+
 // Slots places every lane, in memory that starts at base.
 func (p *Plan) Slots(base Footprint) []Slot {
 	next, slots := allocator{Footprint: Footprint{base.Heap, base.Private + PrivateHeader}, room: p.room}, make([]Slot, p.Lanes)
@@ -69,10 +78,14 @@ func (a *allocator) advance(cursor *int64, count, each int) uint64 {
 func (p *Plan) RecvBufferRows() int { return OnlyIf(!p.ByExpert || !p.Multinode(), p.PEs*p.MaxTokens) }
 
 func (p *Plan) placeSlot(a *allocator) (s Slot) {
-	s.Internode, a.next = p.Internode, 0
-	p.placeInHeap(&s, a)
-	p.placeShown(&s, a)
-	p.placePrivate(&s, a)
+	s.Internode, s.InboxStride, a.next = p.Internode, uint64(p.InboxStride), 0
+	if p.Flexible {
+		p.placeFlexible(&s, a)
+	} else {
+		p.placeInHeap(&s, a)
+		p.placeShown(&s, a)
+		p.placePrivate(&s, a)
+	}
 	if p.Multinode() {
 		p.placeMessages(&s.Internode, a)
 	}
@@ -89,6 +102,8 @@ func (p *Plan) placeInHeap(s *Slot, a *allocator) {
 	s.RecvIDs = a.heap(received, 4*p.TopK)
 	s.RecvWeights = a.heap(OnlyIf(!p.ByExpert, received), 4*p.TopK)
 	s.RecvScales, s.RecvRows = a.heap(received, p.ScaleBytes), a.heap(received, p.RowBytes)
+	each := func(bytes int) uint64 { return uint64(p.MaxTokens * bytes) }
+	s.RecvStrides = abi.RecvRegion{Rows: each(p.RowBytes), Scales: each(p.ScaleBytes), IDs: each(4 * p.TopK), Weights: each(4 * p.TopK), Tokens: each(4)}
 	s.Scales, s.Rows = s.RecvScales, s.RecvRows
 	if p.ByExpert {
 		s.Scales, s.Rows = a.heap(p.scaleRows(), p.ShownScaleBytes()), a.heap(p.Capacity, p.RowBytes)
@@ -128,14 +143,30 @@ func (p *Plan) placeShown(s *Slot, a *allocator) {
 }
 
 func (p *Plan) placePrivate(s *Slot, a *allocator) {
-	choices, staged := p.MaxTokens*p.MostChoices(), OnlyIf(p.Packets, p.RecvBufferRows())
+	p.placeTables(s, a, p.Experts, p.mostLocal)
+	staged := OnlyIf(p.Packets, p.RecvBufferRows())
+	s.StagedRows, s.StagedScales = a.private(staged, p.RowBytes), a.private(staged, p.ScaleBytes)
+	s.StagedResults = a.private(p.StagedResultRows, p.ResultBytes)
+}
+
+// choiceWords is the length of an array with a word for each choice of a batch.
+func (p *Plan) choiceWords() int {
+	if p.Flexible {
+		return p.Room / (4 * choicesShare)
+	}
+	return p.MaxTokens * p.MostChoices()
+}
+
+// placeTables places the slot's state, with room for that many experts in all and on a PE.
+func (p *Plan) placeTables(s *Slot, a *allocator, experts, local int) {
+	choices := p.choiceWords()
 	s.State = a.private(1, int(unsafe.Sizeof(abi.SlotState{})))
 
 	// A handle copies all from Batch up to Routes at once, so every table that a combine needs belongs here.
 	s.Batch = a.private(1, int(unsafe.Sizeof(abi.BatchState{})))
 	if p.ByExpert {
-		s.FirstRows, s.FirstInboxRows = a.private(p.Experts, 4), a.private(p.Experts, 4)
-		s.SourceRows, s.SourceLens = a.private(p.PEs*p.mostLocal, 4), a.private(p.PEs*p.mostLocal, 4)
+		s.FirstRows, s.FirstInboxRows = a.private(experts, 4), a.private(experts, 4)
+		s.SourceRows, s.SourceLens = a.private(p.PEs*local, 4), a.private(p.PEs*local, 4)
 	}
 	s.Internode.InboxOffsets = a.private(OnlyIf(p.Multinode(), p.PEs), 4)
 	s.Chosen = a.private(OnlyIf(p.Elastic, choices), 4)
@@ -144,8 +175,6 @@ func (p *Plan) placePrivate(s *Slot, a *allocator) {
 	s.RoutedIDs = a.private(choices, 4)
 	s.Weights = a.private(OnlyIf(p.ByExpert, choices), 4)
 	s.Indices = a.private(OnlyIf(p.ByExpert || p.Multinode(), choices), 4)
-	s.StagedRows, s.StagedScales = a.private(staged, p.RowBytes), a.private(staged, p.ScaleBytes)
-	s.StagedResults = a.private(p.StagedResultRows, p.ResultBytes)
 }
 
 // HandleParts returns where a batch's routes and weights start in its handle, and where the handle ends.

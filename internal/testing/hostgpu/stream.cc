@@ -1,4 +1,5 @@
 // The driver's streams, and the graphs that are captured from them.
+#include <atomic>
 #include <utility>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct Stream {
   Worker worker;
   std::mutex capture_mutex;
   CaptureStatus capture = kNotCapturing;
+  uint64_t capture_id = 0;
   Graph captured;
 };
 
@@ -108,12 +110,23 @@ Result cuStreamIsCapturing(Handle handle, CaptureStatus* status) {
   });
 }
 
+Result cuStreamGetCaptureInfo(Handle handle, CaptureStatus* status, uint64_t* id) {
+  return with_stream(handle, [&](Stream& stream) {
+    const std::lock_guard lock(stream.capture_mutex);
+    *status = stream.capture;
+    *id = stream.capture_id;
+    return kSuccess;
+  });
+}
+
 Result cuStreamBeginCapture_v2(Handle handle, int) {
+  static std::atomic<uint64_t> captures;
   return with_stream(handle, [&](Stream& stream) {
     if (handle <= kLastDefaultStream) return kCaptureUnsupported;
     const std::lock_guard lock(stream.capture_mutex);
     if (stream.capture != kNotCapturing) return kIllegalState;
     stream.capture = kCapturing;
+    stream.capture_id = ++captures;
     stream.captured.clear();
     return kSuccess;
   });

@@ -223,12 +223,15 @@ class Arrangement {
 };
 
 // Saves each token's routes in the order of the last choice that each PE holds. A wave takes a
-// token. Ties keep their order, so the routes stay the same set whatever the ids are.
-MOESHMEM_DEVICE void save_routes(const ArrangeArgs& args) {
+// token. Ties are in PE order, so the routes stay the same set whatever the ids are.
+MOESHMEM_DEVICE void save_routes(const ArrangeArgs& args, bool whole) {
   const u32 lane = gpu::lane_id(), top_k = args.token_ids.words ? args.shape.top_k : 0;
   u32* saved = reinterpret_cast<u32*>(args.handle + handle_routes_at(args.shape));
+  // The last two workgroups have other work.
+  const u32 first =
+      (spare_wave_id() + (2 * gpu::grid_size() - 2) * gpu::block_waves()) % gpu::grid_waves();
 #pragma unroll 1
-  for (u32 token = spare_wave_id(); token < args.tokens; token += gpu::grid_waves()) {
+  for (u32 token = first; token < args.tokens; token += gpu::grid_waves()) {
     const u32 route =
         lane < args.choices ? args.slot.routes[token * args.choices + lane] : kNoRoute;
     const RawId raw =
@@ -240,10 +243,12 @@ MOESHMEM_DEVICE void save_routes(const ArrangeArgs& args) {
     u32 last = route == kNoRoute ? kMaxTopK : 0, position = 0;
 #pragma unroll 1
     for (u32 k = 0; k < top_k; ++k) last = gpu::shuffle(pe, k) == route_target(route) ? k : last;
-    const u32 key = last * gpu::kWave + lane;
+    const u32 key = last << 24 | route_target(route) << 8 | lane;
 #pragma unroll 1
     for (u32 other = 0; other < args.choices; ++other) position += gpu::shuffle(key, other) < key;
-    if (lane < args.choices) saved[token * args.choices + position] = route;
+    if (lane >= args.choices) continue;
+    saved[token * args.choices + position] = route;
+    if (whole) args.slot.routes[token * args.choices + position] = route;
   }
 }
 
@@ -253,11 +258,15 @@ MOESHMEM_DEVICE void save_state(const ArrangeArgs& args, bool whole, u32 arrange
                    args.shape.handle_bytes);
   gpu::sync_block();
   if (!Workgroup{}.leads()) return;
-  reinterpret_cast<BatchState*>(args.handle + kHandleHeader)->arranged_rows = arranged_rows;
+  BatchState& saved = *reinterpret_cast<BatchState*>(args.handle + kHandleHeader);
+  saved.arranged_rows = arranged_rows;
+  saved.arranged_shape = args.shape_tag;
+  if (whole) args.slot.batch->arranged_rows = arranged_rows;
   *reinterpret_cast<u64*>(args.handle) = whole ? fingerprint_of(args) : 0;
 }
 
-// It only reads the slot, so it may run any number of times.
+// It may run any number of times. It leaves the slot as a resume of its handle would, so that the
+// host can leave that out.
 MOESHMEM_DEVICE void arrange(const ArrangeArgs& args, ArrangeShared& shared, u8* tiles) {
   Tile tile(tiles);
   gpu::pdl_wait();
@@ -266,12 +275,13 @@ MOESHMEM_DEVICE void arrange(const ArrangeArgs& args, ArrangeShared& shared, u8*
   const bool whole =
       !state.broken && !state.pending && args.slot.batch->shape == batch_shape_of(args);
   const Arrangement arrangement(args, shared, !whole || args.slot.batch->failed);
-  // The last workgroup has the fewest tokens, so it does what only one need do.
+  // The last workgroups have the fewest tokens, so they share what only one need do.
   const bool last = gpu::block_id() + 1 == gpu::grid_size();
+  const bool saves = gpu::block_id() + 2 == gpu::max(gpu::grid_size(), 2u);
   const u32 expert_rows = args.by_expert || (last && args.totals) ? arrangement.count() : 0;
   if (last && args.totals) arrangement.publish_totals();
-  if (args.handle) save_routes(args);
-  if (last && args.handle) save_state(args, whole, args.by_expert ? expert_rows : 0);
+  if (args.handle) save_routes(args, whole);
+  if (saves && args.handle) save_state(args, whole, args.by_expert ? expert_rows : 0);
   if (!args.rows || !arrangement.fits(args.by_expert ? expert_rows : arrangement.tokens())) return;
   if (args.by_expert) arrangement.map_rows();
   arrangement.copy(tile);

@@ -30,7 +30,7 @@ struct ArrangeArgs {
   u32 rank_stride;
   u32 row_words;
   u32 column_words;
-  u32 padding;
+  u32 shape_tag;
   Fragments place;
   Format format;
   Shape shape;
@@ -38,7 +38,7 @@ struct ArrangeArgs {
   FaultSink fault_sink;
   Context context;
 };
-static_assert(sizeof(ArrangeArgs) == 1408);
+static_assert(sizeof(ArrangeArgs) == 1464);
 static_assert(__builtin_offsetof(ArrangeArgs, rows) == 0);
 static_assert(__builtin_offsetof(ArrangeArgs, scales) == 8);
 static_assert(__builtin_offsetof(ArrangeArgs, ids) == 16);
@@ -59,12 +59,12 @@ static_assert(__builtin_offsetof(ArrangeArgs, zero_padding) == 112);
 static_assert(__builtin_offsetof(ArrangeArgs, rank_stride) == 116);
 static_assert(__builtin_offsetof(ArrangeArgs, row_words) == 120);
 static_assert(__builtin_offsetof(ArrangeArgs, column_words) == 124);
-static_assert(__builtin_offsetof(ArrangeArgs, padding) == 128);
+static_assert(__builtin_offsetof(ArrangeArgs, shape_tag) == 128);
 static_assert(__builtin_offsetof(ArrangeArgs, place) == 132);
 static_assert(__builtin_offsetof(ArrangeArgs, format) == 144);
 static_assert(__builtin_offsetof(ArrangeArgs, shape) == 168);
-static_assert(__builtin_offsetof(ArrangeArgs, slot) == 240);
-static_assert(__builtin_offsetof(ArrangeArgs, fault_sink) == 504);
-static_assert(__builtin_offsetof(ArrangeArgs, context) == 520);
+static_assert(__builtin_offsetof(ArrangeArgs, slot) == 248);
+static_assert(__builtin_offsetof(ArrangeArgs, fault_sink) == 560);
+static_assert(__builtin_offsetof(ArrangeArgs, context) == 576);
 
 }  // namespace moeshmem

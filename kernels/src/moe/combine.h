@@ -39,14 +39,6 @@ class ResultAddresses {
   float weight_ = 0;
 };
 
-// Says whether a PE whose flag was seen has sent this round of this batch, or a later one.
-// Rounds wrap around, so the sign of their difference says which is later.
-MOESHMEM_DEVICE bool has_begun(u64 seen, u64 flag) {
-  constexpr u32 kEpochShift = kRoundBits + kRoundShift;
-  return seen % kResultsPushed == 0 && seen >> kEpochShift == flag >> kEpochShift &&
-         !((seen - flag) >> (kEpochShift - 1) & 1);
-}
-
 // Checks for a peer that is out of step are rare, so that they do not delay a short wait.
 constexpr u32 kPollsPerWithholding = 64;
 
@@ -196,7 +188,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
     gpu::pdl_trigger();
     if (sends && !kPushes) record_combine<false>(args, round);
     if (receives) {
-      if (gpu::thread_id() == 0 && gpu::block_id() == 0) state.combined = 1;
+      if (gpu::thread_id() == 0 && gpu::block_id() == 0) state.combined = args.shape.tag;
       reduce<kExpert, kSum>(args, shared, tile, slice, first.term(shared));
       check_for_aborts_in_wave(args, shared, start, excluded);
     }

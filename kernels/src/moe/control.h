@@ -44,14 +44,41 @@ MOESHMEM_DEVICE void save_handle(const ControlArgs& args) {
   if (Workgroup{}.leads()) *reinterpret_cast<u64*>(args.handle) = whole ? fingerprint_of(args) : 0;
 }
 
+MOESHMEM_DEVICE void load_handle(const ControlArgs& args) {
+  each_handle_part(
+      args, [](u8* slots, const u8* saved, u32 bytes) { Workgroup{}.copy(slots, saved, bytes); });
+}
+
+// Says whether a resume is of the batch that was dispatched last, in the shape of that dispatch.
+// The PEs have then agreed on both already.
+MOESHMEM_DEVICE bool resumes_latest(const ControlArgs& args) {
+  const BatchState& saved = *reinterpret_cast<const BatchState*>(args.handle + kHandleHeader);
+  return !args.tag && saved.arranged_shape == args.shape_tag &&
+         saved.dispatch_id == args.slot.batch->dispatch_id;
+}
+
+// Says whether pe has made the call that follows an opening. The loads pair with that call's
+// stores, which follow the fence behind any word of the opening.
+MOESHMEM_DEVICE bool has_gone_on(const ControlArgs& args, u32 pe) {
+  const Mailbox& words = mailbox(args, args.context.me, pe);
+  const u64 epoch = args.slot.state->epoch, flag = combine_flag(epoch, 1);
+  return has_begun(gpu::load_acquire(&words.combined), flag) ||
+         (gpu::load_acquire(&words.declined) ^ flag) < kMaxPEs ||
+         releases(gpu::load_acquire(&words.released), epoch + 1);
+}
+
 // Every PE names the batch that it will combine next. That also shows that each has finished its
-// earlier combines, so nobody is reading this PE's results.
+// earlier combines, so nobody is reading this PE's results. A PE that resumes the latest batch
+// leaves the opening out. If only some do, the others decline the combine that those go on to.
 MOESHMEM_DEVICE void rendezvous(const ControlArgs& args, MultinodeFailure& failure) {
-  static MOESHMEM_SHARED u32 dissenter;
+  static MOESHMEM_SHARED u32 dissenter, absent;
   constexpr u64 kIDMask = (u64{1} << kDispatchIDBits) - 1;
   SlotState& state = *args.slot.state;
-  const u32 me = args.context.me, number = state.rendezvous + 1;
+  const u32 me = args.context.me, epoch = state.epoch;
+  const bool opens = args.opens && state.round == 0 && state.opened != epoch;
+  const u32 number = opens ? epoch | kOpeningBit : state.rendezvous + 1;
   const bool resumes = args.op == kControlResume, usable = !resumes || is_handle(args, args.handle);
+  const bool skips = opens && resumes && usable && resumes_latest(args);
   const u64 id = !usable   ? 0
                  : resumes ? *reinterpret_cast<const u64*>(args.handle + kHandleHeader)
                            : args.slot.batch->dispatch_id - 1;
@@ -60,24 +87,32 @@ MOESHMEM_DEVICE void rendezvous(const ControlArgs& args, MultinodeFailure& failu
   const u64 round = u64{state.round} << (kDispatchIDBits - kRoundBits);
   const u64 mine = u64{number} << kDispatchIDBits |
                    ((id ^ round ^ args.shape_tag ^ u64{args.tag} << 1) & kIDMask);
-  if (Workgroup{}.leads()) dissenter = kNone;
+  if (Workgroup{}.leads()) dissenter = kNone, absent = 0;
   if (state.broken || state.pending) failure.raise(state.broken ? kFaultBroken : kFaultOrder, me);
-  // In another shape, a combine's late packets could land on another PE's results.
-  if (const u32 pe = gpu::thread_id(); args.shape_tag && pe < kMaxNearPEs && state.queued[pe]) {
-    if (!state.broken && !sdma::drain(args.context, pe)) failure.raise(kFaultQueue, pe);
-  }
   if (failure.agreed()) return;
+  if (skips) {
+    gpu::pdl_trigger();
+    return load_handle(args);
+  }
 
   // The words alternate, as a PE can be one rendezvous ahead. The store pairs with the load below.
+  const auto word_from = [&](u32 pe) {
+    return opens ? &mailbox(args, me, pe).opening : &mailbox(args, me, pe).rendezvous[number % 2];
+  };
   gpu::fence_system();
   each_in_workgroup(args.context.pes, [&](u32 pe) {
-    if (!is_excluded(state, pe))
-      tell<true>(args.context, pe, &mailbox(args, me, me).rendezvous[number % 2], mine);
+    if (!is_excluded(state, pe)) tell<true>(args.context, pe, word_from(me), mine);
   });
+  if (opens) gpu::fence_system();
   u64 theirs;
+  const auto same_number = [&](u64 seen) {
+    return ((theirs = seen) ^ mine) >> kDispatchIDBits == 0;
+  };
   const auto arrived = [&](u32 pe) {
-    return gpu::poll(&mailbox(args, me, pe).rendezvous[number % 2],
-                     [&](u64 seen) { return ((theirs = seen) ^ mine) >> kDispatchIDBits == 0; });
+    const bool gone = opens && has_gone_on(args, pe);
+    if (gpu::poll(word_from(pe), same_number)) return true;
+    if (gone) __atomic_store_n(&absent, 1, __ATOMIC_RELAXED);  // a barrier follows
+    return gone;
   };
   if (args.shape.elastic) await_or_mask(args, failure, arrived);
   each_in_workgroup(args.context.pes, [&](u32 pe) {
@@ -85,17 +120,22 @@ MOESHMEM_DEVICE void rendezvous(const ControlArgs& args, MultinodeFailure& failu
     if (!spin_for_peer(args.context, pe, [&] { return arrived(pe); })) failure.suspect(pe);
     // It orders nothing: a barrier follows.
     if (theirs != mine) __atomic_fetch_min(&dissenter, pe, __ATOMIC_RELAXED);
+    // The next word follows this PE's next dispatch, so the store needs no order.
+    if (opens) gpu::store_relaxed(word_from(pe), u64{0});
   });
   if (failure.agreed()) return;
 
-  if (resumes && usable)
-    each_handle_part(
-        args, [](u8* slots, const u8* saved, u32 bytes) { Workgroup{}.copy(slots, saved, bytes); });
+  if (resumes && usable) load_handle(args);
   gpu::sync_block();
   if (!Workgroup{}.leads()) return;
-  state.rendezvous = number;
+  if (opens) {
+    state.opened = epoch;
+  } else {
+    state.rendezvous = number;
+  }
   if (usable && dissenter == kNone) return;
   args.slot.batch->failed = 1;
+  if (absent) fail_batch<true>(args, 1, me);
   if (!args.rejected)
     report(args.fault_sink, usable ? kFaultMixed : kFaultHandle, usable ? dissenter : me);
 }
@@ -122,7 +162,8 @@ MOESHMEM_DEVICE bool has_released(const Args& args, u32 pe) {
 MOESHMEM_DEVICE void await_releases(const ControlArgs& args, MultinodeFailure& failure) {
   const SlotState& state = *args.slot.state;
   const u32 pe = gpu::thread_id();
-  if (state.combined || state.broken || state.pending || !is_live(args.context, state.excluded, pe))
+  if (is_released(args) || state.broken || state.pending ||
+      !is_live(args.context, state.excluded, pe))
     return;
   announce_release(args);
   if (!spin_for_peer(args.context, pe, [&] { return has_released(args, pe); })) failure.suspect(pe);

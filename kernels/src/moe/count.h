@@ -17,7 +17,7 @@ class CountTable {
 
   MOESHMEM_DEVICE u32* word(u32 on, u32 source, u32 expert) const {
     return heap_at<u32>(args_.context, on, args_.slot.count_table) +
-           (epoch_ % 2 * args_.context.pes + source) * args_.shape.experts + expert;
+           (epoch_ % 2 * args_.context.pes + source) * args_.shape.count_stride + expert;
   }
   MOESHMEM_DEVICE bool has(u32 source) const { return shared_.has(args_.context, source); }
   // Returns a bit for each live source from first on, as far as there are bits.
@@ -32,6 +32,31 @@ class CountTable {
   MOESHMEM_DEVICE u32 tagged(u32 count) const { return epoch_ << kCountBits | count; }
   MOESHMEM_DEVICE bool current(u32 word) const { return (word ^ tagged(0)) >> kCountBits == 0; }
   MOESHMEM_DEVICE static u32 count(u32 word) { return word % (1 << kCountBits); }
+
+  // Where shapes share the table, a word that this one leaves alone would pass for current again
+  // once the epoch's bits wrap around. So each receive renews one column. One wave calls.
+  MOESHMEM_DEVICE void renew_spare_column() const {
+    const u32 spare = epoch_ / 2 % kMaxExperts;
+    if (spare < args_.shape.experts || spare >= args_.shape.count_stride) return;
+#pragma unroll 1
+    for (u32 source = gpu::lane_id(); source < args_.context.pes; source += gpu::kWave) {
+      // The source writes here only after this PE's next flag, so the store needs no order.
+      gpu::store_relaxed(word(args_.context.me, source, spare), tagged(0));
+    }
+  }
+
+  // A source with another shape may lack the expert. Its flag then fails the batch, and this gives
+  // it a count of 0, so that the wait ends.
+  MOESHMEM_DEVICE void excuse(u32 source, u32 expert) const {
+    const u32 me = args_.context.me;
+    // Pairs with Sender::flag. It hands nothing over, so it needs no order.
+    const u64 flag = gpu::load_relaxed(&mailbox(args_, me, source).dispatched);
+    const u32 own_tag = args_.phases & kPhaseSend
+                            ? args_.tag
+                            : tag_of(args_.slot.state->sent_flags[epoch_ % 2][me]);
+    if (is_of_epoch(flag, epoch_) && tag_of(flag) != own_tag)
+      gpu::store_relaxed(word(me, source, expert), tagged(0));  // pairs with read_counts
+  }
 
  private:
   const DispatchArgs& args_;
@@ -106,7 +131,7 @@ MOESHMEM_DEVICE bool read_counts(const DispatchArgs& args, const CountTable<kMul
     u32 words[kInFlight];
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i)
-      words[i] = gpu::load_relaxed(column + gpu::min(first + i, pes - 1) * args.shape.experts);
+      words[i] = gpu::load_relaxed(column + gpu::min(first + i, pes - 1) * args.shape.count_stride);
     const u32 live = table.live_from(first);
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
@@ -165,15 +190,21 @@ MOESHMEM_DEVICE u32 room_for(const Shape& shape, bool is_expert, u32 rows) {
 template <bool kMultinode, class Read>
 MOESHMEM_DEVICE bool await_expert(const DispatchArgs& args, CountShared<kMultinode>& shared,
                                   const CountTable<kMultinode>& table, u32 expert, Read read) {
+  constexpr u32 kPollsPerExcuse = 64;
   u32 polls = 0;
   const auto missing = [&] {
     return gpu::block_id() == 0 && Wave{}.leads() ? first_missing(args, table, expert, 0) : kNone;
   };
-  const bool arrived = expert == kNone || spin_for_missing(args.context, missing, [&] {
-                         if (read()) return true;
-                         back_off(args.context, polls);
-                         return false;
-                       });
+  const auto ready = [&] {
+    if (read()) return true;
+    back_off(args.context, polls);
+    if (!kMultinode && __builtin_expect(polls % kPollsPerExcuse == 0, false)) {
+      if (const u32 source = first_missing(args, table, expert, 0); source != kNone)
+        table.excuse(source, expert);
+    }
+    return false;
+  };
+  const bool arrived = expert == kNone || spin_for_missing(args.context, missing, ready);
   if (!arrived) suspect_missing(args, shared, table, expert);
   return !gpu::ballot(!arrived);
 }

@@ -99,7 +99,7 @@ MOESHMEM_DEVICE void route_token(const InternodeDispatchArgs& args, const Packed
     const Record record(internode, gpu::shuffle(choice.record, gpu::first_bit(rest)));
     if (k < internode.listed) record.routes()[position] = route;
     if (k == 0) record.token() = choice.token;
-    if (k < call.shape.top_k)
+    if (k < gpu::min(call.shape.top_k, internode.weighted))
       record.id(k) = metadata.shown_id(call.shape), record.weight(k) = metadata.weight;
   }
 }
@@ -212,7 +212,7 @@ struct MessagesShared : CountShared<true> {
     return headers[source] ? headers[source][end] - headers[source][first] : 0;
   }
 
-  const u32* headers[kMaxPEs];  // null for an excluded source
+  const u32* headers[kMaxPEs];  // null for a source whose tokens are left out
 };
 
 // An elastic exchange first learns each remote source's gateway. It then waits for the gateways, as
@@ -253,7 +253,9 @@ MOESHMEM_DEVICE void await_messages(const InternodeDispatchArgs& args, MessagesS
   const auto take = [&](u32 source) {
     const u64 flag = gpu::load_acquire(message_flag(args, source, epoch));
     if (!has_message(flag, epoch)) return false;
-    shared.headers[source] = reinterpret_cast<const u32*>(message_from(args, source, epoch));
+    // The message of a source with another tag may have another shape.
+    if (tag_of(flag) == tag_of(own_flag))
+      shared.headers[source] = reinterpret_cast<const u32*>(message_from(args, source, epoch));
     shared.flags[source] = flag;
     return true;
   };
@@ -288,9 +290,8 @@ MOESHMEM_DEVICE void read_headers(const InternodeDispatchArgs& args, const Messa
       if (Wave{}.leads()) count_by_rank(call, source, rows);
     }
     if (!Wave{}.leads()) continue;
-    args.internode.inbox_offsets[source] = args.internode.packed_inbox
-                                               ? shared.tokens(source, 0, first_expert(shape, me))
-                                               : me * shape.inbox_rows;
+    args.internode.inbox_offsets[source] =
+        args.internode.packed_inbox ? shared.tokens(source, 0, first_expert(shape, me)) : 0;
   }
   gpu::sync_block();
 }
@@ -318,7 +319,7 @@ MOESHMEM_DEVICE void count_messages(const InternodeDispatchArgs& args, MessagesS
     });
     if (args.internode.sums_first) locate_relayed_rows(args, CountTable<true>(call, shared, epoch));
   } else if (gpu::wave_id() == 0) {
-    judge_batch(call, shared, epoch, kNone);
+    judge_batch(call, shared, epoch, find_dissenter(call, shared));
   }
   each_in_workgroup(call.context.pes, [&](u32 source) {
     args.internode.counts->received[source] = fits ? shared.flags[source] & kFlagRows : 0;

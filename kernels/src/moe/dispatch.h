@@ -93,8 +93,7 @@ MOESHMEM_DEVICE void report_failed_batch(const DispatchArgs& args, u64 epoch, u6
 // calls.
 template <bool kMultinode>
 MOESHMEM_DEVICE void judge_batch(const DispatchArgs& args, const CountShared<kMultinode>& shared,
-                                 u64 epoch, u32 overflowed) {
-  const u32 dissenter = find_dissenter(args, shared);
+                                 u64 epoch, u32 dissenter, u32 overflowed = kNone) {
   if (!Wave{}.leads()) return;
   const u32 pe = dissenter != kNone ? dissenter : overflowed;
   args.slot.batch->failed = pe != kNone;
@@ -111,24 +110,26 @@ MOESHMEM_DEVICE void count_by_rank(const DispatchArgs& args, u32 source, u32 row
 }
 
 // Follows layout.await_counts and the wait for the flags. The grid's last waves give the caller the
-// counts, judge the batch and keep each source's rows for the combine. Returns false if a PE
-// overflows.
+// counts, judge the batch and keep each source's rows for the combine. Returns false if the batch
+// has failed. It then has no rows, as a dissenter's counts and routes may be of another shape.
 template <bool kMultinode>
 MOESHMEM_DEVICE bool count_by_expert(const DispatchArgs& args,
                                      const CountShared<kMultinode>& shared,
                                      const ReceivedLayout<kMultinode>& layout, u64 epoch) {
-  const u32 overflowed = layout.find_overflow();
+  const u32 overflowed = layout.find_overflow(), dissenter = find_dissenter(args, shared);
+  const bool failed = (overflowed & dissenter) != kNone;
 #pragma unroll 1
   for (u32 job = spare_wave_id(); job < args.context.pes + 2; job += gpu::grid_waves()) {
     if (job == 0) {
-      layout.publish(overflowed != kNone, args.load && find_dissenter(args, shared) == kNone);
+      layout.publish(failed);
     } else if (job == 1) {
-      judge_batch(args, shared, epoch, overflowed);
+      judge_batch(args, shared, epoch, dissenter, overflowed);
+      if (!kMultinode) layout.table().renew_spare_column();
     } else {
-      layout.keep_source_rows(job - 2, overflowed != kNone);
+      layout.keep_source_rows(job - 2, failed);
     }
   }
-  return overflowed == kNone;
+  return !failed;
 }
 
 // By rank, the rows are already where the caller reads them.
@@ -140,7 +141,7 @@ MOESHMEM_DEVICE void receive_by_rank(const DispatchArgs& args, DispatchShared& s
     count_by_rank(args, source, shared.flags[source] & kFlagRows);
   gpu::sync_block();
   gpu::pdl_trigger();
-  if (gpu::wave_id() == 0) judge_batch(args, shared, epoch, kNone);
+  if (gpu::wave_id() == 0) judge_batch(args, shared, epoch, find_dissenter(args, shared));
 }
 
 // The last waves wait for the counts while the first wait for the flags. Then the grid's last
@@ -194,8 +195,9 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
 
   const SlotState& state = *args.slot.state;
   const u64 last_epoch = state.epoch, excluded = state.excluded;
-  const u32 pending = gpu::load_speculative(&state.pending), combined = state.combined,
-            broken = state.broken, rounds = state.round;
+  const u32 pending = gpu::load_speculative(&state.pending), broken = state.broken,
+            rounds = state.round;
+  const bool released = is_released(args);
   u64 flags[2] = {};
   if (heap) {
     flags[0] = gpu::load_speculative(&state.sent_flags[0][pe]);
@@ -238,7 +240,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
 
   if (sends) {
     Sender<kExpert, kPackets, kByToken, decltype(loader)> sender(args, shared, tile, loader, epoch);
-    sender.run(batch, combined);
+    sender.run(batch, released);
     if (!sender.finish()) return;
     record_send(args, shared, epoch);
   }

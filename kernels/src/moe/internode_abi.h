@@ -45,6 +45,8 @@ struct Internode {
   u32 targets;
   u32 buffers;
   u32 listed;
+  u32 weighted;
+  u32 padding;
   u32 sums_first;
   u32 packed_inbox;
   u32 header_bytes;
@@ -62,42 +64,44 @@ struct Internode {
   u32* partial_routes;
   u32* relayed_rows;
 };
-static_assert(sizeof(Internode) == 120);
+static_assert(sizeof(Internode) == 128);
 static_assert(__builtin_offsetof(Internode, machines) == 0);
 static_assert(__builtin_offsetof(Internode, targets) == 4);
 static_assert(__builtin_offsetof(Internode, buffers) == 8);
 static_assert(__builtin_offsetof(Internode, listed) == 12);
-static_assert(__builtin_offsetof(Internode, sums_first) == 16);
-static_assert(__builtin_offsetof(Internode, packed_inbox) == 20);
-static_assert(__builtin_offsetof(Internode, header_bytes) == 24);
-static_assert(__builtin_offsetof(Internode, record_bytes) == 28);
-static_assert(__builtin_offsetof(Internode, scales_at) == 32);
-static_assert(__builtin_offsetof(Internode, row_at) == 36);
-static_assert(__builtin_offsetof(Internode, message_bytes) == 40);
-static_assert(__builtin_offsetof(Internode, messages) == 48);
-static_assert(__builtin_offsetof(Internode, gateways) == 56);
-static_assert(__builtin_offsetof(Internode, counts) == 64);
-static_assert(__builtin_offsetof(Internode, outbound) == 72);
-static_assert(__builtin_offsetof(Internode, send_buffer) == 80);
-static_assert(__builtin_offsetof(Internode, record_indices) == 88);
-static_assert(__builtin_offsetof(Internode, inbox_offsets) == 96);
-static_assert(__builtin_offsetof(Internode, partial_routes) == 104);
-static_assert(__builtin_offsetof(Internode, relayed_rows) == 112);
+static_assert(__builtin_offsetof(Internode, weighted) == 16);
+static_assert(__builtin_offsetof(Internode, padding) == 20);
+static_assert(__builtin_offsetof(Internode, sums_first) == 24);
+static_assert(__builtin_offsetof(Internode, packed_inbox) == 28);
+static_assert(__builtin_offsetof(Internode, header_bytes) == 32);
+static_assert(__builtin_offsetof(Internode, record_bytes) == 36);
+static_assert(__builtin_offsetof(Internode, scales_at) == 40);
+static_assert(__builtin_offsetof(Internode, row_at) == 44);
+static_assert(__builtin_offsetof(Internode, message_bytes) == 48);
+static_assert(__builtin_offsetof(Internode, messages) == 56);
+static_assert(__builtin_offsetof(Internode, gateways) == 64);
+static_assert(__builtin_offsetof(Internode, counts) == 72);
+static_assert(__builtin_offsetof(Internode, outbound) == 80);
+static_assert(__builtin_offsetof(Internode, send_buffer) == 88);
+static_assert(__builtin_offsetof(Internode, record_indices) == 96);
+static_assert(__builtin_offsetof(Internode, inbox_offsets) == 104);
+static_assert(__builtin_offsetof(Internode, partial_routes) == 112);
+static_assert(__builtin_offsetof(Internode, relayed_rows) == 120);
 
 struct InternodeDispatchArgs {
   DispatchArgs call;
   Internode internode;
 };
-static_assert(sizeof(InternodeDispatchArgs) == 1552);
+static_assert(sizeof(InternodeDispatchArgs) == 1656);
 static_assert(__builtin_offsetof(InternodeDispatchArgs, call) == 0);
-static_assert(__builtin_offsetof(InternodeDispatchArgs, internode) == 1432);
+static_assert(__builtin_offsetof(InternodeDispatchArgs, internode) == 1528);
 
 struct InternodeCombineArgs {
   CombineArgs call;
   Internode internode;
 };
-static_assert(sizeof(InternodeCombineArgs) == 1504);
+static_assert(sizeof(InternodeCombineArgs) == 1568);
 static_assert(__builtin_offsetof(InternodeCombineArgs, call) == 0);
-static_assert(__builtin_offsetof(InternodeCombineArgs, internode) == 1384);
+static_assert(__builtin_offsetof(InternodeCombineArgs, internode) == 1440);
 
 }  // namespace moeshmem

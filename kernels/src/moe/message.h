@@ -43,9 +43,11 @@ class Record {
   MOESHMEM_DEVICE u32* routes() const { return reinterpret_cast<u32*>(start_); }
   MOESHMEM_DEVICE u32& id(u32 k) const { return routes()[internode_.listed + k]; }
   MOESHMEM_DEVICE float& weight(u32 k) const {
-    return reinterpret_cast<float*>(start_)[2 * internode_.listed + k];
+    return reinterpret_cast<float*>(start_)[internode_.listed + internode_.weighted + k];
   }
-  MOESHMEM_DEVICE u32& token() const { return routes()[3 * internode_.listed]; }
+  MOESHMEM_DEVICE u32& token() const {
+    return routes()[internode_.listed + 2 * internode_.weighted];
+  }
   MOESHMEM_DEVICE u8* scales() const { return start_ + internode_.scales_at; }
   MOESHMEM_DEVICE u8* row() const { return start_ + internode_.row_at; }
 

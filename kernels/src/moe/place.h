@@ -18,16 +18,18 @@ struct BufferedFragment {
       index -= all;
     }
     if (source == args.context.pes) return;
-    const u32 within = args.place.count == 1 ? index : index / args.place.count;
-    row = source * args.shape.max_tokens + within;
-    fragment = index - within * args.place.count;
-    if (gpu::lane_id() < args.shape.top_k) {
-      route = own_words(args, args.slot.recv_ids)[row * args.shape.top_k + gpu::lane_id()];
-      if (args.shape.sources) token = own_words(args, args.slot.recv_tokens)[row];
+    row = args.place.count == 1 ? index : index / args.place.count;
+    fragment = index - row * args.place.count;
+    const Slot& slot = args.slot;
+    if (const u32 k = gpu::lane_id(), listed = args.shape.listed; k < listed) {
+      route = own_words(args, slot.recv_ids + source * slot.recv_strides.ids)[row * listed + k];
+      if (args.shape.sources)
+        token = own_words(args, slot.recv_tokens + source * slot.recv_strides.tokens)[row];
     }
   }
 
-  u32 source = 0, index = 0, row, fragment, route = kNoRoute, token = 0;
+  u32 source = 0, index = 0, fragment, route = kNoRoute, token = 0;
+  u32 row;  // in the source's region
 };
 
 // A fragment of a received row and of its scales, on its way through a wave's tile.
@@ -84,11 +86,15 @@ MOESHMEM_DEVICE void fetch_buffered(const DispatchArgs& args, const DispatchShar
   const u8* heap = heap_at(args.context, args.context.me, 0);
   const bool row_buffered = shared.flags[buffered.source] & kFlagBuffered;
   ReceivedFragment fragment(args, tile, buffered.fragment);
-  if (row_buffered)
-    fragment.fetch_row(heap + args.slot.recv_rows + u64{buffered.row} * args.format.row_bytes);
-  if (row_buffered || args.scale_layout.enabled)
-    fragment.fetch_scales(heap + args.slot.recv_scales +
+  const Slot& slot = args.slot;
+  if (row_buffered) {
+    fragment.fetch_row(heap + slot.recv_rows + buffered.source * slot.recv_strides.rows +
+                       u64{buffered.row} * args.format.row_bytes);
+  }
+  if (row_buffered || args.scale_layout.enabled) {
+    fragment.fetch_scales(heap + slot.recv_scales + buffered.source * slot.recv_strides.scales +
                           u64{buffered.row} * args.format.scale_bytes);
+  }
 }
 
 // Follows fetch_buffered, and copies the fragment to each of the token's rows that lacks it.
@@ -108,7 +114,7 @@ MOESHMEM_DEVICE void place_near(const DispatchArgs& args, const DispatchShared& 
   if (wanted) {
     const u32 expert = route_target(buffered.route), local = expert - first_expert(shape, me);
     row = layout.first_row(source, local) + route_index(buffered.route);
-    if (buffered.fragment == 0) own_words(args, slot.row_experts)[row] = expert;
+    if (buffered.fragment == 0 && slot.row_experts) own_words(args, slot.row_experts)[row] = expert;
     if (buffered.fragment == 0 && args.shape.sources)
       own_words(args, slot.row_tokens)[row] = buffered.token;
   }
@@ -163,7 +169,7 @@ MOESHMEM_DEVICE void place_record(const InternodeDispatchArgs& args, Tile& tile,
   if (copies && shape.sources)
     own_words(call, shape.by_expert ? slot.row_tokens : slot.recv_tokens)[row] = record.token();
   if (shape.by_expert) {
-    if (copies) own_words(call, slot.row_experts)[row] = target;
+    if (copies && slot.row_experts) own_words(call, slot.row_experts)[row] = target;
   } else if (const u64 listed = gpu::shuffle(row, gpu::first_bit(all)) * shape.top_k + k;
              k < shape.top_k) {
     own_words(call, slot.recv_ids)[listed] = record.id(k);

@@ -41,42 +41,45 @@ class ReceivedLayout {
     return args_.shape.can_overflow ? find_pe(args_.context, overflows) : kNone;
   }
 
+  MOESHMEM_DEVICE const CountTable<kMultinode>& table() const { return table_; }
+
   MOESHMEM_DEVICE u32 first_row(u32 source, u32 local) const {
     return cell(0, local) + (source ? cell(source, local) : 0);
   }
 
   // One wave gives the caller the counts, and marks the rows that are no longer used.
-  MOESHMEM_DEVICE void publish(bool overflowed, bool adds_load) const {
+  MOESHMEM_DEVICE void publish(bool failed) const {
     const u32 last = args_.context.pes - 1;
-    const u32 used_before = slot_.state->used_rows, used = overflowed ? 0 : shared_.used_rows;
+    const u32 used_before = slot_.state->used_rows, used = failed ? 0 : shared_.used_rows;
     u32* row_experts = own_words(args_, slot_.row_experts);
 #pragma unroll 1
     for (u32 local = gpu::lane_id(); local < share_; local += gpu::kWave) {
       u32& count = own_words(args_, slot_.counts)[local];
       const u32 count_before = count, end = first_row(last, local) + length(last, local);
-      const u32 start = overflowed ? 0 : first_row(0, local), total = overflowed ? 0 : end - start;
+      const u32 start = failed ? 0 : first_row(0, local), total = failed ? 0 : end - start;
       // Where experts never move, only what this one used last time can be stale.
       const u32 stale = args_.shape.expert_rows ? count_before : room_for(args_.shape, true, total);
       count = total;
       if (args_.counts) args_.counts[local] = total;
       own_words(args_, slot_.offsets)[local] = start;
       // The add orders nothing. It is atomic because several slots may share the caller's counters.
-      if (adds_load) gpu::fetch_add_relaxed(&args_.load[local], total);
+      if (args_.load) gpu::fetch_add_relaxed(&args_.load[local], total);
+      if (!slot_.row_experts) continue;
 #pragma unroll 1
       for (u32 row = start + total; row < start + stale; ++row) row_experts[row] = kNone;
     }
-    mark_unused(row_experts, used, used_before);
+    if (slot_.row_experts) mark_unused(row_experts, used, used_before);
     gpu::sync_wave();
     if (Wave{}.leads()) slot_.state->used_rows = used;
   }
 
   // One wave keeps, for the combine, where a source's rows are and how many.
-  MOESHMEM_DEVICE void keep_source_rows(u32 source, bool overflowed) const {
+  MOESHMEM_DEVICE void keep_source_rows(u32 source, bool failed) const {
     u32 rows = 0;
 #pragma unroll 1
     for (u32 base = 0; base < share_; base += gpu::kWave) {
       const u32 local = base + gpu::lane_id(), at = source * share_ + local;
-      const u32 count = local < share_ && !overflowed ? length(source, local) : 0;
+      const u32 count = local < share_ && !failed ? length(source, local) : 0;
       if (local < share_) {
         slot_.source_rows[at] = first_row(source, local);
         slot_.source_lens[at] = count;

@@ -16,8 +16,8 @@ MOESHMEM_DEVICE u8* own_result(const CombineArgs& args, u64 row) {
 
 // Returns a row of what source has pushed to the PE `on`.
 MOESHMEM_DEVICE u8* pushed_result(const CombineArgs& args, u32 on, u32 source, u64 row = 0) {
-  return heap_at(args.context, on, args.slot.inbox) +
-         (u64{source} * args.shape.inbox_rows + row) * args.format.inbox_bytes;
+  return heap_at(args.context, on, args.slot.inbox) + source * args.slot.inbox_stride +
+         row * args.format.inbox_bytes;
 }
 
 // The rows at which a route's result lies on its PE, and would lie in the inbox.

@@ -66,8 +66,8 @@ MOESHMEM_DEVICE u32 rows_returned(const InternodeCombineArgs& args, u32 pe) {
 // rows.
 MOESHMEM_DEVICE u8* rows_to_send(const InternodeCombineArgs& args, u32 pe, u64 before) {
   const CombineArgs& call = args.call;
-  const u64 first = call.shape.elastic ? u64{pe} * call.shape.inbox_rows : before;
-  return args.internode.send_buffer + first * call.format.inbox_bytes;
+  return args.internode.send_buffer +
+         (call.shape.elastic ? pe * call.slot.inbox_stride : before * call.format.inbox_bytes);
 }
 
 // The waves take the rows for all remote PEs in turn. By rank, each row's weights follow it. An
@@ -106,9 +106,9 @@ MOESHMEM_DEVICE void return_rows(const InternodeCombineArgs& args, MultinodeFail
   const SlotState& state = *call.slot.state;
   const u64 stride = call.format.inbox_bytes;
   const bool pushed = call.shape.elastic && call.slot.batch->receive_counts[pe];
-  put_with_flag(call.context, failure, pe,
-                call.slot.inbox + args.internode.inbox_offsets[pe] * stride, rows, count * stride,
-                &mailbox(call, call.context.me, call.context.me).combined,
+  const u64 region = call.slot.inbox + call.context.me * call.slot.inbox_stride;
+  put_with_flag(call.context, failure, pe, region + args.internode.inbox_offsets[pe] * stride, rows,
+                count * stride, &mailbox(call, call.context.me, call.context.me).combined,
                 combine_flag(state.epoch, state.round) | (pushed ? kResultsPushed : 0));
 }
 

@@ -46,14 +46,14 @@ struct Metadata {
   template <bool kPackets>
   MOESHMEM_DEVICE void store(const Segments<kPackets>& segments, u32 token, u32 k, u32 pe,
                              u32 index) const {
-    const Slot& slot = segments.args.slot;
+    const RecvRegion& region = segments.args.region;
     const Shape& shape = segments.args.shape;
     if (k >= shape.top_k) return;
-    segments.recv_words(pe, slot.recv_ids, index, shape.top_k)[k] = shown_id(shape);
-    segments.recv_words(pe, slot.recv_weights, index, shape.top_k)[k] =
+    segments.recv_words(pe, region.ids, index, shape.top_k)[k] = shown_id(shape);
+    segments.recv_words(pe, region.weights, index, shape.top_k)[k] =
         __builtin_bit_cast(u32, weight);
     if (segments.args.shape.sources && k == 0)
-      *segments.recv_words(pe, slot.recv_tokens, index, 1) = token;
+      *segments.recv_words(pe, region.tokens, index, 1) = token;
   }
 
   u32 id = kNone;
@@ -80,16 +80,16 @@ struct ChoiceRoute {
   // Tells each PE which of its rows want the token, and keeps the routes and weights.
   template <bool kPackets>
   MOESHMEM_DEVICE void send(const Segments<kPackets>& segments, u32 token) const {
-    const Slot& slot = segments.args.slot;
-    const u32 top_k = segments.args.shape.top_k, k = gpu::lane_id();
+    const RecvRegion& region = segments.args.region;
+    const u32 listed = segments.args.shape.listed, k = gpu::lane_id();
 #pragma unroll 1
     for (gpu::LaneMask rest = gpu::ballot(pe != kNone); rest;) {
       const u32 first = gpu::first_bit(rest), to = gpu::shuffle(pe, first);
       const u32 row = gpu::shuffle(index, first);
-      if (k < top_k)
-        segments.recv_words(to, slot.recv_ids, row, top_k)[k] = pe == to ? route : kNoRoute;
+      if (k < listed)
+        segments.recv_words(to, region.ids, row, listed)[k] = pe == to ? route : kNoRoute;
       if (k == 0 && segments.args.shape.sources)
-        *segments.recv_words(to, slot.recv_tokens, row, 1) = token;
+        *segments.recv_words(to, region.tokens, row, 1) = token;
       rest &= ~gpu::ballot(pe == to);
     }
     keep_route(segments.args, true, token, k, route, weight);

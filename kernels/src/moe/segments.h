@@ -56,13 +56,9 @@ struct Segments {
 
   MOESHMEM_DEVICE bool staged(u32 pe) const { return kPackets && shared.staged_rows[pe]; }
 
-  // Each source owns max_tokens rows of the receive buffer.
-  MOESHMEM_DEVICE u64 recv_row(u32 index) const {
-    return args.context.me * args.shape.max_tokens + index;
-  }
-
+  // array is one of args.region's.
   MOESHMEM_DEVICE u32* recv_words(u32 pe, u64 array, u32 index, u32 each) const {
-    return reinterpret_cast<u32*>(shared.heaps[pe] + array) + recv_row(index) * each;
+    return reinterpret_cast<u32*>(shared.heaps[pe] + array) + index * each;
   }
 
   // Scales that are long enough for a packet of their own follow the rows in one.
@@ -107,7 +103,7 @@ struct Segments {
   }
 
   MOESHMEM_DEVICE u8* buffered_row(u32 pe, u32 index) const {
-    return shared.heaps[pe] + args.slot.recv_rows + recv_row(index) * args.format.row_bytes;
+    return shared.heaps[pe] + args.region.rows + u64{index} * args.format.row_bytes;
   }
   MOESHMEM_DEVICE u8* staged_row(u32 pe, u32 index) const {
     return args.slot.staged_rows + u64{pe * args.shape.max_tokens + index} * args.format.row_bytes;
@@ -118,7 +114,7 @@ struct Segments {
            u64{pe * args.shape.max_tokens + index} * args.format.scale_bytes;
   }
   MOESHMEM_DEVICE u8* buffered_scales(u32 pe, u32 index) const {
-    return shared.heaps[pe] + args.slot.recv_scales + recv_row(index) * args.format.scale_bytes;
+    return shared.heaps[pe] + args.region.scales + u64{index} * args.format.scale_bytes;
   }
 
   MOESHMEM_DEVICE u64 staged_scale_bytes(u32 pe) const {

@@ -46,7 +46,14 @@ MOESHMEM_DEVICE u32 owner_of(const Shape& shape, u32 expert) {
 
 template <class Args>
 MOESHMEM_DEVICE u32 batch_shape_of(const Args& args) {
-  return args.choices << kBatchShapeBits | args.tokens;
+  return (args.choices << kBatchShapeBits | args.tokens) ^ args.shape.tag;
+}
+
+// Says whether the last combine has shown that a dispatch may write its peers' receive buffers.
+// After another shape it has not, as those may lie over rows that their owners still read.
+template <class Args>
+MOESHMEM_DEVICE bool is_released(const Args& args) {
+  return args.slot.state->combined == args.shape.tag;
 }
 
 MOESHMEM_DEVICE u32 make_route(u32 target, u32 index) { return target << kRouteBits | index; }
@@ -86,6 +93,14 @@ MOESHMEM_DEVICE bool releases(u64 word, u64 epoch) { return word >> kRoundBits =
 
 MOESHMEM_DEVICE u64 combine_flag(u64 epoch, u32 round) {
   return (epoch << kRoundBits | round) << kRoundShift;
+}
+
+// Says whether a PE whose flag was seen has sent this round of this batch, or a later one.
+// Rounds wrap around, so the sign of their difference says which is later.
+MOESHMEM_DEVICE bool has_begun(u64 seen, u64 flag) {
+  constexpr u32 kEpochShift = kRoundBits + kRoundShift;
+  return seen % kResultsPushed == 0 && seen >> kEpochShift == flag >> kEpochShift &&
+         !((seen - flag) >> (kEpochShift - 1) & 1);
 }
 
 // Starts a kernel that waits for no peer.

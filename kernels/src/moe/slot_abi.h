@@ -28,6 +28,7 @@ constexpr u32 kAbortedFor = 2;
 constexpr u32 kGraceShare = 16;
 constexpr u32 kBatchShapeBits = 20;
 constexpr u32 kDispatchIDBits = 44;
+constexpr u32 kOpeningBit = 524288;
 constexpr u32 kSlotIDShift = 13;
 constexpr u32 kHandleHeader = 16;
 
@@ -42,7 +43,8 @@ struct Mailbox {
   u64 declined;
   u64 weighted;
   u64 posted[2];
-  u64 padding[3];
+  u64 opening;
+  u64 padding[2];
 };
 static_assert(sizeof(Mailbox) == 128);
 static_assert(__builtin_offsetof(Mailbox, dispatched) == 0);
@@ -55,7 +57,8 @@ static_assert(__builtin_offsetof(Mailbox, started) == 64);
 static_assert(__builtin_offsetof(Mailbox, declined) == 72);
 static_assert(__builtin_offsetof(Mailbox, weighted) == 80);
 static_assert(__builtin_offsetof(Mailbox, posted) == 88);
-static_assert(__builtin_offsetof(Mailbox, padding) == 104);
+static_assert(__builtin_offsetof(Mailbox, opening) == 104);
+static_assert(__builtin_offsetof(Mailbox, padding) == 112);
 
 struct SlotState {
   u64 epoch;
@@ -75,7 +78,7 @@ struct SlotState {
   u32 slices_taken;
   u32 sums_done;
   u32 failing;
-  u32 padding;
+  u32 opened;
   u64 generation;
   u64 dropped;
   u64 sent_flags[2][64];
@@ -104,7 +107,7 @@ static_assert(__builtin_offsetof(SlotState, started) == 116);
 static_assert(__builtin_offsetof(SlotState, slices_taken) == 120);
 static_assert(__builtin_offsetof(SlotState, sums_done) == 124);
 static_assert(__builtin_offsetof(SlotState, failing) == 128);
-static_assert(__builtin_offsetof(SlotState, padding) == 132);
+static_assert(__builtin_offsetof(SlotState, opened) == 132);
 static_assert(__builtin_offsetof(SlotState, generation) == 136);
 static_assert(__builtin_offsetof(SlotState, dropped) == 144);
 static_assert(__builtin_offsetof(SlotState, sent_flags) == 152);
@@ -121,7 +124,7 @@ struct BatchState {
   u32 failed;
   u32 receive_counts[256];
   u32 arranged_rows;
-  u32 padding;
+  u32 arranged_shape;
 };
 static_assert(sizeof(BatchState) == 1048);
 static_assert(__builtin_offsetof(BatchState, dispatch_id) == 0);
@@ -129,7 +132,21 @@ static_assert(__builtin_offsetof(BatchState, shape) == 8);
 static_assert(__builtin_offsetof(BatchState, failed) == 12);
 static_assert(__builtin_offsetof(BatchState, receive_counts) == 16);
 static_assert(__builtin_offsetof(BatchState, arranged_rows) == 1040);
-static_assert(__builtin_offsetof(BatchState, padding) == 1044);
+static_assert(__builtin_offsetof(BatchState, arranged_shape) == 1044);
+
+struct RecvRegion {
+  u64 rows;
+  u64 scales;
+  u64 ids;
+  u64 weights;
+  u64 tokens;
+};
+static_assert(sizeof(RecvRegion) == 40);
+static_assert(__builtin_offsetof(RecvRegion, rows) == 0);
+static_assert(__builtin_offsetof(RecvRegion, scales) == 8);
+static_assert(__builtin_offsetof(RecvRegion, ids) == 16);
+static_assert(__builtin_offsetof(RecvRegion, weights) == 24);
+static_assert(__builtin_offsetof(RecvRegion, tokens) == 32);
 
 struct Slot {
   u64 mailboxes;
@@ -149,6 +166,8 @@ struct Slot {
   u64 row_experts;
   u64 row_tokens;
   u64 source_counts;
+  RecvRegion recv_strides;
+  u64 inbox_stride;
   SlotState* state;
   BatchState* batch;
   u8* staged_rows;
@@ -166,7 +185,7 @@ struct Slot {
   const u64* job_excluded;
   u32* losses;
 };
-static_assert(sizeof(Slot) == 264);
+static_assert(sizeof(Slot) == 312);
 static_assert(__builtin_offsetof(Slot, mailboxes) == 0);
 static_assert(__builtin_offsetof(Slot, count_table) == 8);
 static_assert(__builtin_offsetof(Slot, recv_rows) == 16);
@@ -184,21 +203,23 @@ static_assert(__builtin_offsetof(Slot, offsets) == 104);
 static_assert(__builtin_offsetof(Slot, row_experts) == 112);
 static_assert(__builtin_offsetof(Slot, row_tokens) == 120);
 static_assert(__builtin_offsetof(Slot, source_counts) == 128);
-static_assert(__builtin_offsetof(Slot, state) == 136);
-static_assert(__builtin_offsetof(Slot, batch) == 144);
-static_assert(__builtin_offsetof(Slot, staged_rows) == 152);
-static_assert(__builtin_offsetof(Slot, staged_scales) == 160);
-static_assert(__builtin_offsetof(Slot, staged_results) == 168);
-static_assert(__builtin_offsetof(Slot, routes) == 176);
-static_assert(__builtin_offsetof(Slot, weights) == 184);
-static_assert(__builtin_offsetof(Slot, indices) == 192);
-static_assert(__builtin_offsetof(Slot, first_rows) == 200);
-static_assert(__builtin_offsetof(Slot, first_inbox_rows) == 208);
-static_assert(__builtin_offsetof(Slot, source_rows) == 216);
-static_assert(__builtin_offsetof(Slot, source_lens) == 224);
-static_assert(__builtin_offsetof(Slot, routed_ids) == 232);
-static_assert(__builtin_offsetof(Slot, chosen) == 240);
-static_assert(__builtin_offsetof(Slot, job_excluded) == 248);
-static_assert(__builtin_offsetof(Slot, losses) == 256);
+static_assert(__builtin_offsetof(Slot, recv_strides) == 136);
+static_assert(__builtin_offsetof(Slot, inbox_stride) == 176);
+static_assert(__builtin_offsetof(Slot, state) == 184);
+static_assert(__builtin_offsetof(Slot, batch) == 192);
+static_assert(__builtin_offsetof(Slot, staged_rows) == 200);
+static_assert(__builtin_offsetof(Slot, staged_scales) == 208);
+static_assert(__builtin_offsetof(Slot, staged_results) == 216);
+static_assert(__builtin_offsetof(Slot, routes) == 224);
+static_assert(__builtin_offsetof(Slot, weights) == 232);
+static_assert(__builtin_offsetof(Slot, indices) == 240);
+static_assert(__builtin_offsetof(Slot, first_rows) == 248);
+static_assert(__builtin_offsetof(Slot, first_inbox_rows) == 256);
+static_assert(__builtin_offsetof(Slot, source_rows) == 264);
+static_assert(__builtin_offsetof(Slot, source_lens) == 272);
+static_assert(__builtin_offsetof(Slot, routed_ids) == 280);
+static_assert(__builtin_offsetof(Slot, chosen) == 288);
+static_assert(__builtin_offsetof(Slot, job_excluded) == 296);
+static_assert(__builtin_offsetof(Slot, losses) == 304);
 
 }  // namespace moeshmem

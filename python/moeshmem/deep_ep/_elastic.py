@@ -117,8 +117,8 @@ class Plan:
         ids: torch.Tensor,
         weighted: bool,
     ) -> None:
-        self._exchange, self._shape = shapes.exchange, shapes.get(sizes)
-        self.pe, self.options = shapes.exchange.pe, options
+        self._exchange, self.shape = shapes.exchange, shapes.get(sizes)
+        self.pe, self.options, self.hidden = shapes.exchange.pe, options, sizes.hidden
         (self.tokens, self._width), self.top_k = rows.shape, sizes.top_k
         self._scale_width, self._wide_ids = sizes.scale_bytes // 4, ids.dtype == torch.int64
         # The exchange compares only sizes, so the types travel in its tag.
@@ -138,7 +138,7 @@ class Plan:
         self._totals, self.map_width = self.pe.size + 3 * local, MAP_HEADER + self.top_k
         self.ids_at = round_up(self._totals, 4)
         self.routing_at = self.ids_at + round_up(2 * self.tokens * self.top_k, 4)
-        routing_bytes = fetch(calls.routing_bytes, self._shape, self.tokens)
+        routing_bytes = fetch(calls.routing_bytes, self.shape, self.tokens)
         self.map_at = self.routing_at + round_up(routing_bytes, 16) // 4
 
     def send(
@@ -160,7 +160,7 @@ class Plan:
             self._exchange._refuse("dispatch" if cached is None else "resume", 0)
             raise
         if cached is not None:
-            check_same_batch(self._shape, stream, cached._routing)
+            check_same_batch(self.shape, stream, cached._routing)
         tokens, batch = _abi.Tokens(), _abi.Batch()
         batch.size = _abi.Batch.SIZE
         _pack_tokens(
@@ -178,7 +178,7 @@ class Plan:
         tokens.tag = self._tag
         if load is not None:
             tokens.load = load.data_ptr()
-        if status := calls.dispatch(self._shape, stream, tokens, batch):
+        if status := calls.dispatch(self.shape, stream, tokens, batch):
             check(status)
         return batch, ids
 
@@ -188,7 +188,7 @@ class Plan:
         counting = _abi.Arrangement(
             _abi.Arrangement.SIZE, totals=memory.data_ptr(), alignment=alignment
         )
-        check(calls.arrange(self._shape, stream, batch, counting))
+        check(calls.arrange(self.shape, stream, batch, counting))
         totals = memory.tolist()
         counts = [round_up(count, alignment) for count in totals[pes : pes + self.local]]
         return EPHandle(self, totals[pes - 1], totals[-1], counts)
@@ -251,7 +251,7 @@ class Plan:
             max_tokens,
             saved_ids,
         )
-        if status := calls.arrange(self._shape, stream, batch, arrangement):
+        if status := calls.arrange(self.shape, stream, batch, arrangement):
             check(status)
         return rows if scales is None else (rows, scales), ids, weights, handle
 

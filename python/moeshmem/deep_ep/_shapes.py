@@ -10,7 +10,6 @@ import torch
 from .. import _abi
 from .._library import calls, check, fetch
 from ..config import Config
-from ..errors import HeapFullError
 from ..exchange import Exchange
 from ..pe import PE
 from ._options import MAX_TOP_K, round_up
@@ -79,31 +78,22 @@ class Shapes:
         self._most_tokens: dict[Sizes, int] = {}
         self._workgroups = 0
 
-    def _reshape(self, sizes: Sizes) -> int:
-        config = dataclasses.replace(self.exchange.config, **sizes._asdict())._structure()
-        return fetch(calls.exchange_reshape, self.exchange._handle, config)
+    def _config(self, sizes: Sizes) -> Config:
+        return dataclasses.replace(self.exchange.config, **sizes._asdict())
 
     def get(self, sizes: Sizes) -> int:
         """Returns the library's handle. It waits for nothing, and may be captured."""
         if not (handle := self._handles.get(sizes)):
-            handle = self._handles[sizes] = self._reshape(sizes)
+            config = self._config(sizes)._structure()
+            handle = fetch(calls.exchange_reshape, self.exchange._handle, config)
+            self._handles[sizes] = handle
         return handle
 
     def most_tokens(self, sizes: Sizes) -> int:
         """How many tokens of that shape fit, whatever its own `max_tokens`."""
-
-        def overflows(tokens: int) -> bool:
-            try:
-                handle = self._reshape(sizes._replace(max_tokens=tokens))
-            except HeapFullError:
-                return True
-            check(calls.exchange_close(handle))
-            return False
-
         if sizes not in self._most_tokens:
-            self._most_tokens[sizes] = bisect.bisect(
-                range(1, MOST_TOKENS + 1), False, key=overflows
-            )
+            config = self._config(sizes._replace(max_tokens=MOST_TOKENS))
+            self._most_tokens[sizes] = self.exchange._most_tokens(config)
         return self._most_tokens[sizes]
 
     def limit_workgroups(self, workgroups: int) -> None:

@@ -12,11 +12,12 @@ from .._library import integer
 from .._rendezvous import Rendezvous
 from .._tensors import capturing, check_tensor
 from ..errors import ArgumentError, ClosedError, Error, MaskedError, PeerTimeoutError
+from ..exchange import Exchange
 from ..pe import PE, choose_device
 from . import _fp4, _low_latency, _normal, _shrink
 from ._counter import Counts, counter_shape
+from ._heap import open_for, open_pe
 from ._options import Rows, at_least, check_experts, refuse, round_up, terms, unsupported
-from ._pool import Pool
 from ._stream import SideStream
 from .config import Config
 from .utils import EventHandle, EventOverlap
@@ -28,9 +29,9 @@ Hook = Callable[[], None]
 class Buffer:
     """DeepEP v1's Buffer. Making and destroying it are collective.
 
-    It allocates its heap when it is made, which is its only use of `group`. In low-latency mode the
-    first call with a shape lays that out in the heap, and cannot be captured. A kernel that gives
-    up fails its stream, so the step's output is never delivered.
+    It allocates its heap when it is made, which is its only use of `group`. Any shape that fits
+    then works in any call, even while a graph is captured. A kernel that gives up fails its stream,
+    so the step's output is never delivered.
     """
 
     num_sms: int = 20
@@ -67,16 +68,22 @@ class Buffer:
             self.device = choose_device(device)
             counter = counter_shape(self.group_size)
             heap_bytes = max(counter.heap_bytes(self.group_size, per_machine=n) for n in (0, 1))
+            rdma_bytes = self.num_rdma_bytes * bool(low_latency_mode)
+            room = _low_latency.room_in(rdma_bytes, self.group_size, bool(enable_shrink))
         except Exception:
             rendezvous.refuse()
             raise
         self.low_latency_mode = low_latency_mode
         self.explicitly_destroy = explicitly_destroy
         self.enable_shrink = bool(enable_shrink)
-        heap_bytes += self.num_nvl_bytes + self.num_rdma_bytes * bool(low_latency_mode)
-        self._pool = Pool(self.group, self.device, heap_bytes, self.enable_shrink)
-        self._normal = _normal.Normal(self._pool.pe, self.num_nvl_bytes)
-        self._low_latency = _low_latency.LowLatency(self._pool, self.num_rdma_bytes)
+
+        def open_with(low_latency_bytes: int) -> PE:
+            total = heap_bytes + self.num_nvl_bytes + low_latency_bytes
+            return open_pe(self.group, self.device, total, elastic=self.enable_shrink)
+
+        self._pe = open_for(room, self.group_size, open_with)[0] if room else open_with(0)
+        self._normal = _normal.Normal(self._pe, self.num_nvl_bytes)
+        self._low_latency = _low_latency.LowLatency(self._pe, room, self.num_rdma_bytes)
         self._side = SideStream(self.device)
         self._destroyed = False
 
@@ -85,7 +92,7 @@ class Buffer:
         self._destroyed = True
         # A rank that has stalled, or that the others have masked, leaves without them.
         with contextlib.suppress(*(PeerTimeoutError, MaskedError) * self.enable_shrink):
-            self._pool.pe.close()
+            self._pe.close()
 
     @staticmethod
     def is_sm90_compiled() -> bool:
@@ -110,7 +117,7 @@ class Buffer:
     def get_low_latency_rdma_size_hint(
         num_max_dispatch_tokens_per_rank: int, hidden: int, num_ranks: int, num_experts: int
     ) -> int:
-        """Room for any top-k and format, or for both FP8 and BF16 with a top-k of up to 9."""
+        """Room for that shape with any top-k and format, and so for any that needs less."""
         most = num_max_dispatch_tokens_per_rank
         return _low_latency.size_hint(most, hidden, num_ranks, num_experts)
 
@@ -331,15 +338,15 @@ class Buffer:
                 raise ArgumentError("use_ue8m0 is set: set round_scale too")
             inputs = {}
             if use_nvfp4 or x_global_scale is not None:
-                inputs = _fp4.global_scale(use_nvfp4, x_global_scale, mode.pool.pe.device)
+                inputs = _fp4.global_scale(use_nvfp4, x_global_scale, self._pe.device)
             most = integer("num_max_dispatch_tokens_per_rank", most)
             experts = integer("num_experts", num_experts)
-            sizes = mode.check_dispatch(x, topk_idx, most, experts, load, kind)
+            shape = mode.check_dispatch(x, topk_idx, most, experts, load, kind)
         except Exception:
-            self._take_turn(mode.refuse_dispatch, x, topk_idx, most, num_experts, kind)
+            self._take_turn(mode.refuse_dispatch)
             raise
         counts, handle, event, hook = self._send_low_latency(
-            sizes, x, topk_idx, load, inputs, async_finish, split
+            shape, x, topk_idx, load, inputs, async_finish, split
         )
         if use_nvfp4:
             return _fp4.received_nvfp4(handle.batch), counts, handle, event, hook
@@ -377,21 +384,21 @@ class Buffer:
         kind = _fp4.Quantized(per_token_scale is not None, bool(swizzle_scales))
         try:
             self._begin_low_latency(others, async_finish, return_recv_hook)
-            inputs = _fp4.given_scales(x, x_scales, per_token_scale, mode.pool.pe.device)
+            inputs = _fp4.given_scales(x, x_scales, per_token_scale, self._pe.device)
             most = integer("num_max_dispatch_tokens_per_rank", most)
             experts = integer("num_experts", num_experts)
-            sizes = mode.check_dispatch(x, topk_idx, most, experts, None, kind)
+            shape = mode.check_dispatch(x, topk_idx, most, experts, None, kind)
         except Exception:
-            self._take_turn(mode.refuse_dispatch, x, topk_idx, most, num_experts, kind)
+            self._take_turn(mode.refuse_dispatch)
             raise
         counts, handle, event, hook = self._send_low_latency(
-            sizes, x, topk_idx, None, inputs, async_finish, return_recv_hook
+            shape, x, topk_idx, None, inputs, async_finish, return_recv_hook
         )
         return _fp4.received(handle.batch, kind, x_scales.dtype), counts, handle, event, hook
 
     def _send_low_latency(
         self,
-        sizes: _low_latency.Sizes,
+        shape: Exchange,
         x: torch.Tensor,
         ids: torch.Tensor,
         load: torch.Tensor | None,
@@ -400,9 +407,9 @@ class Buffer:
         split: bool,
     ) -> tuple[torch.Tensor, _low_latency.Handle, EventOverlap, Hook | None]:
         if split:
-            handle, counts = self._low_latency.dispatch(sizes, x, ids, load, split, inputs)
+            handle, counts = self._low_latency.dispatch(shape, x, ids, load, split, inputs)
             return counts, handle, EventOverlap(), handle.receive
-        work = functools.partial(self._low_latency.dispatch, sizes, x, ids, load, split, inputs)
+        work = functools.partial(self._low_latency.dispatch, shape, x, ids, load, split, inputs)
         read = (x, ids, load, *inputs.values())
         (handle, counts), event = self._side.run(work, read, None, async_finish)
         return counts, handle, event, None
@@ -465,7 +472,7 @@ class Buffer:
         self._begin({})
         if not self.enable_shrink:
             raise ArgumentError("enable_shrink is False: make the Buffer with it")
-        return self._pool.pe
+        return self._pe
 
     def get_local_buffer_tensor(
         self, dtype: torch.dtype, size: Any = None, offset: int = 0, use_rdma_buffer: bool = False
@@ -483,7 +490,7 @@ class Buffer:
 
     def low_latency_query_mask_buffer(self, mask_status: torch.Tensor) -> None:
         """Behind the current stream's work, sets an int32 for each rank: 1 if it is masked."""
-        _shrink.query(self._begin_mask_call(), self._low_latency.exchange(), mask_status)
+        _shrink.query(self._begin_mask_call(), self._low_latency.exchange, mask_status)
 
     def low_latency_clean_mask_buffer(self) -> None:
         """Unmasks every rank that makes this call too. It is collective, and waits for the host."""

@@ -19,8 +19,8 @@ from ..errors import ArgumentError, ClosedError, Error, HeapFullError
 from ..pe import choose_device
 from . import _elastic, _shapes
 from ._elastic import EPHandle, Options, Plan
+from ._heap import open_for, open_pe
 from ._options import MAX_TOP_K, Rows, at_least, check_experts, refuse, round_up, terms
-from ._pool import open_pe
 from ._shapes import Shapes, Sizes
 from ._stream import SideStream, keep_for_current_stream, raw_event
 from .utils import EventHandle, EventOverlap
@@ -125,11 +125,7 @@ class ElasticBuffer:
         open_with = functools.partial(open_pe, self.group, self.device, timeout=self._timeout)
         if num_bytes is None:
             room = _shapes.room(self.num_max_tokens_per_rank, self._hidden)
-            pe = open_with(num_bytes := _shapes.usual_bytes(room, self.num_ranks))
-            # Only an open PE knows its machines, and small ones need more.
-            if (needed := _shapes.bytes_on(pe, room)) > num_bytes:
-                pe.close()
-                pe = open_with(num_bytes := needed)
+            pe, num_bytes = open_for(room, self.num_ranks, open_with)
         else:
             pe, hidden = open_with(num_bytes), self._hidden or _USUAL_HIDDEN
             if not (room := _shapes.largest_room(pe, hidden, num_bytes)).max_tokens:
@@ -286,6 +282,10 @@ class ElasticBuffer:
         options = Options(int(experts), most, alignment, workgroups, *map(bool, given[4:]))
         sizes = Sizes(options.experts, top_k, most, row_bytes, scale_bytes)
         self._shape(sizes)
+        # Results are usually as wide as the rows, and a combine costs less in its dispatch's shape.
+        both = sizes._replace(hidden=round_up(min(width, _shapes.MOST_HIDDEN), 8))
+        if self._shapes.most_tokens(both) >= most:
+            sizes = both
         return Plan(self._shapes, sizes, options, rows, scales, ids, weights is not None)
 
     def _plan(self, rows: Any, scales: Any, ids: Any, weights: Any, *options: Any) -> Plan:
@@ -484,7 +484,9 @@ class ElasticBuffer:
                 async_with_compute_stream,
                 defer_epilogue,
             )
-            shape = self._shape(Sizes(experts, top_k, most, hidden=hidden))
+            shape = plan.shape
+            if hidden != plan.hidden:
+                shape = self._shape(Sizes(experts, top_k, most, hidden=hidden))
             self._shapes.limit_workgroups(at_least(0, "num_sms", num_sms or handle.num_sms))
         except Exception:
             self._take_turn("resume")
