@@ -89,6 +89,7 @@ func runDoctor(ctx context.Context, o *options) error {
 	for _, warning := range slices.Concat(warnings...) {
 		fmt.Println(warning)
 	}
+	fmt.Print("\n", findNetwork(config.Backend != shmem.CPU && len(devices) > 0 && devices[0].Vendor == hip.NVIDIA).describe())
 	return nil
 }
 

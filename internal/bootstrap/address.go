@@ -29,6 +29,8 @@ func defaultPort(job string) string {
 	return strconv.Itoa(firstPort + int(binary.LittleEndian.Uint32(digest[:])%ports))
 }
 
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
 var hostName = regexp.MustCompile(`^[\w.-]+$`)
 
 // parseAddress reads host or host:port, and returns the second form.

@@ -10,6 +10,8 @@ import (
 	"strings"
 )
 
+const allGatherLauncher = "all-gather"
+
 // rankReport is a rank's first payload in FromAllGather. Its strings are padded with zeros.
 type rankReport struct {
 	Rank, Size uint32
@@ -28,7 +30,7 @@ type rootAddress struct {
 // and expects the payloads in rank order. The identity must then go to Join, or to Forget.
 func FromAllGather(rank, size int, allGather func(mine []byte) ([][]byte, error)) (_ Identity, err error) {
 	defer prefixError(&err)
-	id := Identity{Rank: rank, Size: size, LocalRank: rank, Job: rand.Text(), Launcher: "all-gather"}
+	id := Identity{Rank: rank, Size: size, LocalRank: rank, Job: rand.Text(), Launcher: allGatherLauncher}
 	if err := id.check(); err != nil {
 		return Identity{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -56,10 +57,33 @@ func FromEnvironment(getenv func(string) string) (id Identity, found bool, err e
 	default:
 		return Identity{}, false, nil
 	}
+	if id.Address != "" && !isLoopback(hostOf(id.Address)) {
+		env.err = cmp.Or(env.err, checkSecret(getenv(jobVariable)))
+	}
 	if env.err != nil {
 		return Identity{}, true, env.err
 	}
 	return id, true, nil
+}
+
+// checkSecret refuses a value of MOESHMEM_JOB that is plainly not random. A launcher's ids can be guessed,
+// and whoever has the token can join the job and write to its memory. The error does not show the value.
+func checkSecret(secret string) error {
+	const leastLength, leastDistinct = 16, 6
+	characters := []byte(secret)
+	slices.Sort(characters)
+	fault := fmt.Sprintf("has only %d characters", len(secret))
+	switch {
+	case secret == "":
+		fault = "is not set"
+	case len(secret) < leastLength:
+	case len(slices.Compact(characters)) < leastDistinct:
+		fault = "only repeats a few characters"
+	default:
+		return nil
+	}
+	return fmt.Errorf("a job that other machines can reach needs a random secret of %d characters or more, but %s %s: run "+
+		"`export %[2]s=$(openssl rand -hex 16)` once, and give every rank that value (with mpirun, -x %[2]s)", leastLength, jobVariable, fault)
 }
 
 // environment reads variables and keeps the first error.

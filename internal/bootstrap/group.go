@@ -32,6 +32,7 @@ type Group struct {
 
 	// Locate sets these.
 	places []Place
+	rootAt string // the address of rank 0's host at which all other hosts reached it, if there is one
 	secret string // the key of later connections: random, even if the job's token is weak
 
 	events    chan event

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	secret         = " MOESHMEM_JOB=5f0c1e9a7b3d4286"
 	ownVariables   = " MOESHMEM_RANK=1 MOESHMEM_PES=2 MOESHMEM_JOB=j"
 	torchVariables = " RANK=2 WORLD_SIZE=4 LOCAL_RANK=2 LOCAL_WORLD_SIZE=4 MASTER_ADDR=node MASTER_PORT=29500" +
 		" TORCHELASTIC_RUN_ID=run TORCHELASTIC_RESTART_COUNT=1"
@@ -55,20 +56,38 @@ func TestEnvironmentSaysWhereRankZeroListens(t *testing.T) {
 		ownVariables + " MOESHMEM_ADDRESS=[fd00::1]:7":              "[fd00::1]:7",
 		ownVariables + " MOESHMEM_ADDRESS=fd00::1":                  "[fd00::1]:" + defaultPort(""),
 		torchVariables + twoTorchruns:                               "node:" + defaultPort("29500"),
-		torchVariables + twoTorchruns + " MOESHMEM_JOB=j":           "node:" + defaultPort("29500"),
 		torchVariables + " LOCAL_WORLD_SIZE= MOESHMEM_ADDRESS=a:7":  "a:7",
 		mpiVariables + twoMPIHosts + " MASTER_ADDR=m":               "m:" + defaultPort("prterun-node-7@1"),
 		mpiVariables + twoMPIHosts + " MOESHMEM_ADDRESS=a:7":        "a:7",
 		srunVariables + twoSlurmNodes + "a,b":                       "a:" + defaultPort("90.3"),
 		srunVariables + twoSlurmNodes + "r[1,3]-n[07-09,12],login1": "r1-n07:" + defaultPort("90.3"),
 	} {
-		id, _, err := fromAssignments(assignments)
+		id, _, err := fromAssignments(assignments + secret)
 		require.NoError(t, err, assignments)
 		require.Equal(t, want, id.Address, assignments)
 	}
-	here, _, _ := fromAssignments(torchVariables + twoTorchruns)
-	there, _, _ := fromAssignments(torchVariables + twoTorchruns + " MASTER_ADDR=node.example TORCHELASTIC_RESTART_COUNT=0")
+	here, _, _ := fromAssignments(torchVariables + twoTorchruns + secret)
+	there, _, _ := fromAssignments(torchVariables + twoTorchruns + secret + " MASTER_ADDR=node.example TORCHELASTIC_RESTART_COUNT=0")
+	require.NotEmpty(t, here.Job)
 	require.Equal(t, here.Job, there.Job)
+}
+
+func TestAJobThatOtherMachinesCanReachNeedsASecret(t *testing.T) {
+	for _, launcher := range []string{
+		ownVariables + " MOESHMEM_ADDRESS=a", torchVariables + " WORLD_SIZE=8", mpiVariables + " OMPI_COMM_WORLD_SIZE=10 MASTER_ADDR=m",
+		srunVariables + " SLURM_STEP_NUM_NODES=2 SLURM_STEP_NODELIST=a,b",
+	} {
+		for value, fault := range map[string]string{"": "is not set", "my-job": "has only 6 characters", strings.Repeat("ab", 20): "only repeats"} {
+			_, _, err := fromAssignments(launcher + " MOESHMEM_JOB=" + value)
+			requireMatch(t, "MOESHMEM_JOB "+fault, err)
+		}
+		_, _, err := fromAssignments(launcher + " MOESHMEM_JOB=my-job MOESHMEM_ADDRESS=localhost")
+		require.NoError(t, err)
+	}
+	// An elastic job may start on one host, and open a port only for joiners.
+	t.Setenv(jobVariable, "my-job")
+	_, err := RunningJob(Identity{Job: "my-job"}, "").Listen(t.Context(), 0, &Hosts{Bind: "192.0.2.1"})
+	requireMatch(t, `export MOESHMEM_JOB=\$\(openssl rand`, err)
 }
 
 func TestEnvironmentWithoutLaunch(t *testing.T) {

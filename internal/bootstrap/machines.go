@@ -33,15 +33,28 @@ func hostID() string {
 func (g *Group) Locate(ctx context.Context, name string) ([]Place, error) {
 	type report struct {
 		Place
-		Secret string
+		Secret  string
+		Reached map[int]string // from rank 0: its own address on the link to each rank
 	}
-	all, err := GatherJSON(ctx, g, report{Place{hostID(), name}, rand.Text()})
+	mine := report{Place: Place{hostID(), name}, Secret: rand.Text(), Reached: map[int]string{}}
+	for rank, l := range g.links {
+		if tcp, is := l.(*tcpLink); is && g.rank == 0 {
+			mine.Reached[rank] = hostOf(tcp.conn.LocalAddr().String())
+		}
+	}
+	all, err := GatherJSON(ctx, g, mine)
 	if err != nil {
 		return nil, err
 	}
 	g.secret, g.places = all[0].Secret, nil
-	for _, r := range all {
-		g.places = append(g.places, r.Place)
+	var reached []string
+	for rank, r := range all {
+		if g.places = append(g.places, r.Place); r.Host != all[0].Host {
+			reached = append(reached, all[0].Reached[rank])
+		}
+	}
+	if reached = slices.Compact(reached); len(reached) == 1 {
+		g.rootAt = reached[0]
 	}
 	return slices.Clone(g.places), nil
 }

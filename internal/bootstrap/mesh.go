@@ -47,6 +47,9 @@ func (g *Group) Connect(ctx context.Context, remote func(rank int) bool) (_ *Mes
 	if err != nil {
 		return nil, err
 	}
+	if own != "" && g.places[g.rank].Host == g.places[0].Host {
+		root = own // it may have reached rank 0 by loopback, where the others do not listen
+	}
 	for rank, address := range addresses {
 		if _, port, _ := net.SplitHostPort(address); g.places[rank].Host == g.places[0].Host {
 			addresses[rank] = net.JoinHostPort(root, port)
@@ -79,8 +82,7 @@ func (g *Group) hosts() (own, root string) {
 		own, root = hostOf(conn.LocalAddr().String()), hostOf(conn.RemoteAddr().String())
 	}
 	if g.places[g.rank].Host == g.places[0].Host {
-		own = ""
-		if len(transport.addresses) == 1 {
+		if own = g.rootAt; own == "" && len(transport.addresses) == 1 {
 			own = boundHost(hostOf(transport.addresses[0]))
 		}
 	}

@@ -20,9 +20,10 @@ import (
 // Running is how processes find an elastic job after its start. Every rank listens on a Unix socket and, if the job has
 // several machines, on a TCP port. So any one of them can answer a joiner.
 type Running struct {
-	token   string // made from the job's, which it does not reveal
-	machine string // the name that splits a host, whose machines do not see each other's sockets
-	tcp     tcpTransport
+	token     string // made from the job's, which it does not reveal
+	machine   string // the name that splits a host, whose machines do not see each other's sockets
+	tcp       tcpTransport
+	guessable error // why the token must not guard a port that other hosts can reach
 	// Addresses are the ports that an invitation named.
 	Addresses []string
 }
@@ -33,7 +34,11 @@ func newRunning(token, machine string, addresses []string) *Running {
 
 // RunningJob returns the job of an identity.
 func RunningJob(id Identity, machine string) *Running {
-	return newRunning(fmt.Sprintf("%x", sha256.Sum256([]byte("moeshmem joiners "+id.Job))), machine, nil)
+	r := newRunning(fmt.Sprintf("%x", sha256.Sum256([]byte("moeshmem joiners "+id.Job))), machine, nil)
+	if id.Launcher != allGatherLauncher {
+		r.guessable = checkSecret(os.Getenv(jobVariable))
+	}
+	return r
 }
 
 // Invitation returns a text that leads to the job, whose ranks listen at these addresses. It is as secret as the token.
@@ -147,7 +152,7 @@ type Hosts struct {
 }
 
 // IsLoopback says that no other host can connect.
-func (h Hosts) IsLoopback() bool { return h.Bind == "localhost" || net.ParseIP(h.Bind).IsLoopback() }
+func (h Hosts) IsLoopback() bool { return isLoopback(h.Bind) }
 
 // Hosts returns this rank's, after Locate. A job that started on one host listens beyond it only if the user names an address.
 func (g *Group) Hosts() (Hosts, error) {
@@ -185,6 +190,9 @@ type Listener struct {
 // Listen opens a rank's sockets, with a TCP port unless hosts is nil. While another process holds the rank's Unix
 // socket it waits, and gives a *HeldError if ctx ends first.
 func (r *Running) Listen(ctx context.Context, rank int, hosts *Hosts) (*Listener, error) {
+	if hosts != nil && !hosts.IsLoopback() && r.guessable != nil {
+		return nil, fmt.Errorf("bootstrap: %w", r.guessable)
+	}
 	l := &Listener{own: r.hello(rank), stop: func() {}}
 	start := func(via transport) error {
 		a, err := startAcceptor(joiner{via, l.own})

@@ -13,6 +13,7 @@ import (
 	"math/big"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,9 @@ import (
 const (
 	// redialInterval spares the name server and rank 0's host while ranks wait for it.
 	redialInterval = 50 * time.Millisecond
+	// dialStagger is each address's start on the next, so that all ranks take the same network if they can.
+	dialStagger = 50 * time.Millisecond
+	lookupWait  = 2 * time.Second
 	// notifyWait only matters once the peer has stopped reading and the socket's buffer is full.
 	notifyWait = time.Second
 	// noProbes turns TCP's keepalive off, which would end an idle link in an outage. Every wait has its own deadline.
@@ -79,11 +83,24 @@ func listenOnAnyPort(host string) (net.Listener, error) {
 	return (&net.ListenConfig{KeepAlive: noProbes}).Listen(context.Background(), "tcp", net.JoinHostPort(host, "0"))
 }
 
-// boundHost returns where to listen for those who dial host. A name may lead elsewhere from
-// here than from there, as when /etc/hosts gives the machine's own name to loopback.
+// boundHost returns where to listen for those who dial host. That is everywhere if a name does not lead to
+// one of this machine's networks from here, as when /etc/hosts gives the machine's own name to loopback.
 func boundHost(host string) string {
-	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" {
+	if host == "localhost" {
+		return loopback
+	}
+	if _, err := netip.ParseAddr(host); err == nil || host == "" {
 		return host
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lookupWait)
+	defer cancel()
+	own, _ := ownHosts()
+	found, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	slices.SortFunc(found, func(a, b netip.Addr) int { return a.Unmap().Compare(b.Unmap()) }) // IPv4 comes first
+	for _, ip := range found {
+		if text := ip.Unmap().String(); slices.Contains(own, text) {
+			return text
+		}
 	}
 	return ""
 }
@@ -107,7 +124,7 @@ func (v tcpTransport) adopt(conn net.Conn) (link, error) {
 	return &tcpLink{conn: tls.Server(conn, v.config), wrongTokens: v.wrongTokens}, nil
 }
 
-// reach tries all addresses at once. It gives up early only if each leads to another job.
+// reach tries all addresses at once, and prefers the earlier ones. It gives up early only if each leads to another job.
 func (v tcpTransport) reach(ctx context.Context) (link, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -116,8 +133,11 @@ func (v tcpTransport) reach(ctx context.Context) (link, error) {
 		err  error
 	}
 	attempts := make(chan attempt)
-	for _, address := range v.addresses {
+	for i, address := range v.addresses {
 		go func() {
+			if i > 0 && !v.once {
+				pause(ctx, time.Duration(i)*dialStagger)
+			}
 			l, err := v.dial(ctx, address)
 			attempts <- attempt{l, err}
 		}()

@@ -67,7 +67,7 @@ func (f *follower) renew(e Endpoint, pes abi.PESet) (err error) {
 	p := e.Info()
 	for _, pe := range control.Members(pes) {
 		if !p.Near(pe) {
-			err = errors.Join(err, p.Network.Renew(pe, uint32(p.Membership().Generation)))
+			err = errors.Join(err, p.Network.Renew(pe, uint32(p.Membership().Generation)), p.Network.Allow(pe, p.Address(pe)))
 		}
 	}
 	f.dropped = control.Without(f.dropped, pes)

@@ -102,6 +102,7 @@ func (l *Link) UseStores() { *l = Link{Atomics: l.Atomics, Threshold: Never, Cro
 type LinkTable struct {
 	Links     []Link       // by PE
 	Network   NetworkProxy // nil on one machine
+	ListenAt  string       // this host's IP address on the job's network, if that is known
 	Threshold int64        // the job's setting, which links with a copy engine take
 
 	addressMu sync.Mutex
@@ -156,13 +157,15 @@ func (p *PE) DescribeLinks(c *abi.Context) {
 // NetworkProxy is the proxy of a PE's rings to remote PEs.
 type NetworkProxy interface {
 	Address() ([]byte, error)
+	Allow(pe int, address []byte) error
 	Connect(pe int, address []byte) error
+	Report() (netproxy.Report, error)
 	Drop(pe int) error
 	Renew(pe int, term uint32) error
 }
 
 func (p *PE) place() drain.Place {
-	return drain.Place{Me: p.Me, PEs: p.PEs, FirstNear: p.Home.First, Near: p.Home.Count, Loopback: p.HostPEs == p.PEs}
+	return drain.Place{Me: p.Me, PEs: p.PEs, FirstNear: p.Home.First, Near: p.Home.Count, Loopback: p.HostPEs == p.PEs, ListenAt: p.ListenAt}
 }
 
 // AwaitNetwork waits until every remote PE has answered the network proxy's Connect.
@@ -178,7 +181,8 @@ func (p *PE) AwaitNetwork(ctx context.Context) error {
 			}
 			if err != nil {
 				return fmt.Errorf("shmem: PE %d cannot reach PE %d through UCX (%w): set UCX_NET_DEVICES to a network "+
-					"that all machines share, and open its ports, which UCX_TCP_PORT_RANGE can fix", p.Me, pe, err)
+					"that all machines share, and open its ports, which UCX_TCP_PORT_RANGE can fix; "+
+					"if it translates addresses, set MOESHMEM_UCX_PORTS=open", p.Me, pe, err)
 			}
 			if err := cmp.Or(context.Cause(ctx), p.Aborted()); err != nil {
 				return err

@@ -131,7 +131,7 @@ func (s *starter) start(ctx context.Context) error {
 
 // startEndpoints makes the endpoints of this process's PEs, which run on GPUs like device, or on the CPU.
 func (s *starter) startEndpoints(starting context.Context, block endpoint.Span, device *hip.Device) error {
-	if err := s.assignLinks(device); err != nil {
+	if err := errors.Join(s.assignLinks(device), s.chooseNetwork()); err != nil {
 		return err
 	}
 	var monitored []*control.PE
@@ -188,35 +188,6 @@ func (s *starter) attach(controlFile *os.File, device *hip.Device) (block endpoi
 		s.process.OnClose(s.process.Attach(block.Host))
 	}
 	return block, err
-}
-
-// connectProxies has each PE of this process connect to every remote PE, and waits for the answers.
-func (s *starter) connectProxies(ctx context.Context) (err error) {
-	if !s.process.Multinode() {
-		return nil
-	}
-	addresses := make([][]byte, len(s.pes))
-	for i, pe := range s.pes {
-		if addresses[i], err = pe.Network.Address(); err != nil {
-			return fmt.Errorf("shmem: %w", err)
-		}
-	}
-	if s.launch != nil {
-		addresses, err = s.launch.Group.GatherBytes(ctx, addresses[0])
-	}
-	for _, pe := range s.pes {
-		for peer, address := range addresses {
-			if pe.SetAddress(peer, address); err == nil && !pe.Near(peer) {
-				err = pe.Network.Connect(peer, address)
-			}
-		}
-	}
-	for _, pe := range s.pes {
-		if err == nil {
-			err = pe.AwaitNetwork(ctx)
-		}
-	}
-	return err
 }
 
 // agreeOnQueues has the whole job use stores if any PE lacks a hardware queue, since both ends of a link must

@@ -197,6 +197,20 @@ func (t *Thread) Address() (address []byte, err error) {
 	return address, err
 }
 
+// Allow is that of Transport.
+func (t *Thread) Allow(pe int, address []byte) error {
+	return t.locked(func(n *Transport) error { return n.Allow(pe, address) })
+}
+
+// Report describes the links that are up.
+func (t *Thread) Report() (report Report, err error) {
+	err = t.locked(func(n *Transport) error {
+		report = n.Report()
+		return nil
+	})
+	return report, err
+}
+
 // Connect starts to connect to a remote PE. The State of its ring gives the outcome.
 func (t *Thread) Connect(pe int, address []byte) error {
 	return t.locked(func(n *Transport) error { return n.Connect(pe, address) })

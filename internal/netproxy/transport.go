@@ -8,9 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -36,6 +36,8 @@ type Transport struct {
 	remote      []*connection
 	retired     []*connection // replaced, and with an endpoint that it is not yet safe to close
 	alwaysRMA   bool
+	heapRefused error          // why UCX has not registered a GPU's heap
+	sources     [][]netip.Addr // by PE: the addresses that may connect
 
 	freeBatches [][]byte
 	// changed says that the heap or a ring has changed, so waiters should be woken.
@@ -46,9 +48,10 @@ const rmaVariable = "MOESHMEM_UCX_RMA"
 
 // peerAddress is what a remote PE needs to connect.
 type peerAddress struct {
-	Worker []byte
-	Heap   uint64
-	Key    []byte
+	Worker  []byte
+	Heap    uint64
+	Key     []byte
+	Sources []netip.Addr
 }
 
 // New starts a transport for a heap, and for the rings that NewRings lays over a region.
@@ -63,14 +66,16 @@ func New(place drain.Place, local Memory, heap, rings drain.Region) (_ *Transpor
 	}
 	n := &Transport{Place: place, local: local, connections: make([]*connection, place.PEs), alwaysRMA: rma == "always"}
 	options := ucx.Options{Peers: place.PEs - place.Near, Kind: ucxKind(heap), Loopback: place.Loopback, Receive: n.receive}
+	options.ListenAt, _ = netip.ParseAddr(place.ListenAt) // without one, UCX takes every device
+	n.sources = make([][]netip.Addr, place.PEs)
 	if n.worker, err = ucx.Open(options); err != nil {
 		return nil, err
 	}
 	// Without a registration a GPU's heap still works, through batches.
-	if err := n.Register(heap); err != nil && heap.Host != nil {
+	if n.heapRefused = n.Register(heap); n.heapRefused != nil && heap.Host != nil {
 		n.Close()
 		return nil, fmt.Errorf("registering a heap of %d bytes with UCX: %w; raise `ulimit -l`, or lower Config.HeapBytes",
-			heap.Bytes, err)
+			heap.Bytes, n.heapRefused)
 	}
 	n.heap = n.memory[0]
 	_ = n.Register(rings)
@@ -139,9 +144,9 @@ func (n *Transport) Unregister(base uint64, progress func() (bool, error)) error
 	return nil
 }
 
-// Address returns what remote PEs pass to Connect.
+// Address returns what remote PEs pass to Allow and Connect.
 func (n *Transport) Address() (_ []byte, err error) {
-	var a peerAddress
+	a := peerAddress{Sources: n.worker.Sources()}
 	if a.Worker, err = n.worker.Address(); err == nil && n.registered[0] != nil {
 		a.Heap = ucxAddress(n.heap)
 		a.Key, err = n.registered[0].Key()
@@ -159,6 +164,19 @@ func (n *Transport) connectionTo(pe int) (*connection, error) {
 	return n.connections[pe], nil
 }
 
+// Allow lets the host of a remote PE connect, in place of any earlier one of that PE. Both ends must allow before either connects.
+func (n *Transport) Allow(pe int, theirs []byte) error {
+	var a peerAddress
+	if _, err := n.connectionTo(pe); err != nil || len(theirs) == 0 {
+		return err
+	}
+	if err := json.Unmarshal(theirs, &a); err != nil || slices.Equal(a.Sources, n.sources[pe]) {
+		return err
+	}
+	n.sources[pe] = a.Sources
+	return n.worker.Allow(slices.Concat(n.sources...))
+}
+
 // Connect starts to connect to a remote PE, with a read of its heap. The State of its ring gives the outcome.
 func (n *Transport) Connect(pe int, theirs []byte) error {
 	var a peerAddress
@@ -174,10 +192,7 @@ func (n *Transport) Connect(pe int, theirs []byte) error {
 	}
 	// Without RDMA, UCX emulates puts and gets with messages of its own. They are slower than
 	// batches, and a peer that dies among them can end the process.
-	hasRDMA := slices.ContainsFunc(c.endpoint.Transports(), func(name string) bool {
-		return strings.HasPrefix(name, "rc_") || strings.HasPrefix(name, "dc_")
-	})
-	c.heap, c.rma = a.Heap, a.Heap != 0 && (hasRDMA || n.alwaysRMA)
+	c.heap, c.rma = a.Heap, a.Heap != 0 && (c.endpoint.HasRDMA() || n.alwaysRMA)
 	c.seal()
 	return c.Word(sdma.Packet{Mode: abi.AtomicRead, Dst: abi.RemoteHeap, Bytes: 8})
 }

@@ -49,7 +49,7 @@ func connected(t testing.TB, count int) (all []*machine) {
 	for _, s := range all {
 		for _, c := range s.remote {
 			address, err := all[c.pe].Address()
-			require.NoError(t, errors.Join(err, s.Connect(c.pe, address)))
+			require.NoError(t, errors.Join(err, s.Allow(c.pe, address), s.Connect(c.pe, address)))
 		}
 	}
 	progressUntil(all, func() bool {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/netproxy"
 	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 )
 
@@ -131,6 +132,20 @@ func (c *Client) StartNetwork(place drain.Place, heap, rings hip.Ptr, file *os.F
 // Address returns what remote PEs pass to Connect.
 func (n *Network) Address() ([]byte, error) {
 	return n.client.query(request{Method: methodAddress, Place: n.place}, nil)
+}
+
+// Allow is that of netproxy.Transport.
+func (n *Network) Allow(pe int, address []byte) error {
+	return n.client.call(request{Method: methodAllow, Place: n.place, Peer: pe, Address: address}, nil)
+}
+
+// Report describes the links that are up.
+func (n *Network) Report() (report netproxy.Report, err error) {
+	answer, err := n.client.query(request{Method: methodReport, Place: n.place}, nil)
+	if err == nil {
+		err = json.Unmarshal(answer, &report)
+	}
+	return report, err
 }
 
 // Connect starts to connect to a remote PE. The State of its ring gives the outcome.

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -91,13 +90,14 @@ func startProcess(gpu string) (*process, error) {
 	if p.socket, err = socketOf(os.NewFile(uintptr(pair[0]), "proxy")); err != nil {
 		return nil, err
 	}
-	var stderr bytes.Buffer
+	printed := &output{to: os.Stderr} // standard output is the application's
 	p.command = &exec.Cmd{
 		Path:       program,
 		Args:       []string{programName},
 		Env:        append(os.Environ(), deviceVariable+"="+gpu),
 		ExtraFiles: []*os.File{theirs},
-		Stderr:     &stderr,
+		Stdout:     printed,
+		Stderr:     printed,
 		// Ctrl-C is for the parent, whose kernels may still need the proxy.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
@@ -105,18 +105,18 @@ func startProcess(gpu string) (*process, error) {
 		return nil, errors.Join(fmt.Errorf("proxy: starting the proxy process: %w", err), p.socket.Close())
 	}
 	go p.listen()
-	go p.watch(&stderr)
+	go p.watch(printed)
 	return p, nil
 }
 
 // watch waits for the process to end, and then fails its remaining clients.
-func (p *process) watch(stderr *bytes.Buffer) {
+func (p *process) watch(printed *output) {
 	defer close(p.exited)
 	if isBoundToOneCore(p.command.Process.Pid) {
 		defer hip.YieldInSync()()
 	}
 	_ = p.command.Wait() // ProcessState has the outcome
-	p.exitErr = fmt.Errorf("proxy: the proxy process ended (%v) %s", p.command.ProcessState, strings.TrimSpace(stderr.String()))
+	p.exitErr = fmt.Errorf("proxy: the proxy process ended (%v) %s", p.command.ProcessState, printed)
 	running.Lock()
 	if running.byGPU[p.gpu] == p {
 		delete(running.byGPU, p.gpu)

@@ -47,6 +47,8 @@ const (
 
 	methodStartNetwork = "network"
 	methodAddress      = "address"
+	methodAllow        = "allow"
+	methodReport       = "report"
 	methodConnect      = "connect"
 	methodDrop         = "drop"
 	methodRenew        = "renew"

@@ -101,7 +101,7 @@ func (s *session) handle(r request, file *os.File) (answer []byte, err error) {
 	switch r.Method {
 	case methodRegisterFile:
 		return nil, s.registerFile(r, file)
-	case methodAddress, methodConnect, methodDrop, methodRenew:
+	case methodAddress, methodAllow, methodReport, methodConnect, methodDrop, methodRenew:
 		return s.handleNetwork(r)
 	case methodTakeCounts:
 		var counts Counts
@@ -265,6 +265,10 @@ func (s *session) handleNetwork(r request) (answer []byte, err error) {
 		return nil, fmt.Errorf("PE %d has no network proxy", r.Place.Me)
 	case r.Method == methodAddress:
 		return n.Address()
+	case r.Method == methodAllow:
+		return nil, n.Allow(r.Peer, r.Address)
+	case r.Method == methodReport:
+		return json.Marshal(n.Report())
 	case r.Method == methodConnect:
 		return nil, n.Connect(r.Peer, r.Address)
 	case r.Method == methodRenew:

@@ -2,6 +2,9 @@ package ucx
 
 import (
 	"errors"
+	"regexp"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 
@@ -44,8 +47,37 @@ func (w *Worker) Connect(address, key []byte) (*Endpoint, error) {
 	return e, nil
 }
 
-// Transports names the UCX transports that the connection uses. With UCX 1.13 it returns nil.
-func (e *Endpoint) Transports() (names []string) {
+// HasRDMA says whether the connection has a reliable InfiniBand or RoCE transport. With UCX 1.13 it says no.
+func (e *Endpoint) HasRDMA() bool {
+	return slices.ContainsFunc(e.queryTransports(), func(name string) bool {
+		return strings.HasPrefix(name, "rc_") || strings.HasPrefix(name, "dc_")
+	})
+}
+
+var printedLane = regexp.MustCompile(`lane\[\d+\]: +\d+:(\w+/\S+)\.\d+ `)
+
+// Transports names the connection's transports and their devices, such as tcp/eth0.
+func (e *Endpoint) Transports() []string {
+	names := e.queryTransports()
+	if names != nil {
+		return names
+	}
+	// UCX 1.13 can only print them.
+	w := e.worker
+	stream := w.invoke(callOpenText, uintptr(unsafe.Pointer(&w.text)), uintptr(unsafe.Pointer(&w.textBytes)))
+	if stream == 0 {
+		return nil
+	}
+	w.invoke(callPrintEndpoint, e.handle, stream)
+	w.invoke(callCloseText, stream)
+	defer w.invoke(callFreeText, w.text)
+	for _, lane := range printedLane.FindAllSubmatch(unsafe.Slice(foreign(w.text), w.textBytes), -1) {
+		names = append(names, string(lane[1]))
+	}
+	return names
+}
+
+func (e *Endpoint) queryTransports() (names []string) {
 	entries := make([]transportEntry, 64)
 	attributes := endpointAttributes{
 		mask: attributesHaveTransports, transports: &entries[0], count: uint32(len(entries)), entryBytes: unsafe.Sizeof(entries[0]),
@@ -55,7 +87,7 @@ func (e *Endpoint) Transports() (names []string) {
 	}
 	for _, entry := range entries[:attributes.count] {
 		if entry.name != 0 {
-			names = append(names, unix.BytePtrToString(foreign(entry.name)))
+			names = append(names, unix.BytePtrToString(foreign(entry.name))+"/"+unix.BytePtrToString(foreign(entry.device)))
 		}
 	}
 	return names

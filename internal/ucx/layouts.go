@@ -46,7 +46,7 @@ type endpointAttributes struct {
 	entryBytes uintptr
 }
 
-type transportEntry struct{ name, _ uintptr }
+type transportEntry struct{ name, device uintptr }
 
 type requestParams struct {
 	mask, flags uint32

@@ -25,7 +25,7 @@ var (
 
 const (
 	libraryVariable = "MOESHMEM_UCX_LIBRARY"
-	advice          = "install Debian's libucx0 or conda-forge's ucx, or set " + libraryVariable + " to the path of libucp.so.0"
+	advice          = "install conda-forge's ucx, or for CPUs Debian's libucx0, or set " + libraryVariable + " to the path of libucp.so.0"
 
 	apiMajor, apiMinor = 1, 13
 )
@@ -65,6 +65,7 @@ var (
 	callDestroyKey       = declare("ucp_rkey_destroy")
 	callNewEndpoint      = declare("ucp_ep_create")
 	callQueryEndpoint    = declare("ucp_ep_query")
+	callPrintEndpoint    = declare("ucp_ep_print_info")
 	callCloseEndpoint    = declare("ucp_ep_close_nbx")
 	callPut              = declare("ucp_put_nbx")
 	callGet              = declare("ucp_get_nbx")
@@ -72,6 +73,11 @@ var (
 	callFlush            = declare("ucp_ep_flush_nbx")
 	callRequestStatus    = declare("ucp_request_check_status")
 	callFreeRequest      = declare("ucp_request_free")
+
+	// These are libc's, which the library leads to.
+	callOpenText  = declare("open_memstream")
+	callCloseText = declare("fclose")
+	callFreeText  = declare("free")
 )
 
 type library struct {

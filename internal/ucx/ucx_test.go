@@ -23,7 +23,7 @@ func TestAMissingLibrarySaysWhatToInstall(t *testing.T) {
 		require.ErrorIs(t, err, ErrMissing)
 		require.Equal(t, says == "cannot open", errors.Is(err, ErrNotInstalled), err)
 		require.ErrorContains(t, err, says)
-		require.ErrorContains(t, err, "install Debian's libucx0")
+		require.ErrorContains(t, err, "install conda-forge's ucx")
 	}
 }
 
@@ -33,10 +33,15 @@ func open(t *testing.T) (*Worker, error) {
 	return w, err
 }
 
-func TestASettingThatLeavesNoTransportIsNamed(t *testing.T) {
-	t.Setenv("UCX_TLS", "none")
-	_, err := open(t)
-	require.ErrorContains(t, err, "check UCX_TLS")
+func TestABadSettingIsNamed(t *testing.T) {
+	for variable, says := range map[string]string{"UCX_NET_DEVICES": "check UCX_TLS and UCX_NET_DEVICES", portsVariable: `PORTS is "none": use`} {
+		t.Run(variable, func(t *testing.T) {
+			t.Setenv("UCX_TLS", "tcp")
+			t.Setenv(variable, "none")
+			_, err := open(t)
+			require.ErrorContains(t, err, says)
+		})
+	}
 }
 
 // With UCX's own handlers, this fault would end the process.
@@ -58,11 +63,8 @@ func TestAConnectionNamesItsTransports(t *testing.T) {
 	require.NoError(t, err)
 	e, err := w.Connect(address, nil)
 	require.NoError(t, err)
-	if names := slices.Compact(e.Transports()); strings.HasPrefix(w.version, "1.13.") {
-		require.Empty(t, names)
-	} else {
-		require.Equal(t, []string{"tcp"}, names)
-	}
+	require.Equal(t, []string{"tcp/lo"}, slices.Compact(e.Transports()))
+	require.False(t, e.HasRDMA())
 }
 
 // A C compiler checks the Go definitions against the headers that lie beside the library.
@@ -128,6 +130,7 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 	equal("offsetof(ucp_ep_attr_t, transports.num_entries)", unsafe.Offsetof(connection.count))
 	equal("offsetof(ucp_ep_attr_t, transports.entry_size)", unsafe.Offsetof(connection.entryBytes))
 	equal("offsetof(ucp_transport_entry_t, transport_name)", unsafe.Offsetof(transportEntry{}.name))
+	equal("offsetof(ucp_transport_entry_t, device_name)", unsafe.Offsetof(transportEntry{}.device))
 	source.WriteString("#endif\n")
 	compile := exec.Command("cc", "-x", "c", "-fsyntax-only", "-I", include, "-")
 	compile.Stdin = strings.NewReader(source.String())

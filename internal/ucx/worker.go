@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
+	"net/netip"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,12 +20,17 @@ type Options struct {
 	Kind Kind
 	// Loopback uses only the loopback device, for peers that are all on this host.
 	Loopback bool
+	// ListenAt is this host's address on the job's network, if that is known. TCP then uses no other device.
+	ListenAt netip.Addr
 	// Receive is called during Progress with the parts of each message, which it must not keep. It must not call the worker.
 	Receive func(head, body []byte)
 }
 
 // Worker is a UCX context with its one worker.
 type Worker struct {
+	// AddedTCP says that the user's UCX_TLS left no network on this host.
+	AddedTCP bool
+
 	*library
 	context, worker uintptr
 	receiver        uintptr
@@ -33,61 +38,45 @@ type Worker struct {
 	eventFile       int32
 	endpoints       map[*Endpoint]bool
 	memories        map[*Memory]bool
+	listeners       []*listener
+	sources         []netip.Addr
 
 	// These spare each call an allocation.
 	arguments [7]uintptr
 	request   requestParams
+
+	text, textBytes uintptr // libc fills these in, so they cannot be on a Go stack
 }
 
-// settings returns what differs from UCX's defaults. The user's own variables win.
-func (o Options) settings() map[string]string {
-	settings := map[string]string{
-		// Near PEs never use UCX, so it needs no shared-memory transport.
-		"TLS": "^sm",
-		// All memory is registered explicitly, and a cache would not see Go unmap it.
-		"RCACHE_ENABLE": "n",
-		// A connect that blocks would take minutes to give up on a silent host.
-		"TCP_CONN_NB": "y",
-		// Each segment costs a system call. One holds 256 KiB and its headers.
-		"TCP_TX_SEG_SIZE": "260k",
-		"TCP_RX_SEG_SIZE": "260k",
-		// An unanswered keepalive breaks the connection for good, so an idle job would not survive a network outage.
-		"TCP_KEEPIDLE":       "inf",
-		"KEEPALIVE_INTERVAL": "inf",
-	}
-	if o.Kind == CUDA {
-		// The proxy maps the heap by an IPC handle, and CUDA cannot export such a mapping again.
-		settings["TLS"] += ",cuda_ipc"
-	}
-	if nics, _ := os.ReadDir("/sys/class/infiniband"); o.Loopback || len(nics) == 0 {
-		// Over TCP, newer versions let SendAtOnce send a whole segment only if these thresholds lie above it.
-		settings["BCOPY_THRESH"], settings["ZCOPY_THRESH"], settings["RNDV_THRESH"] = "300k", "300k", "inf"
-	}
-	if o.Loopback {
-		settings["NET_DEVICES"] = "lo"
-	}
-	for name := range settings {
-		if _, set := os.LookupEnv("UCX_" + name); set {
-			delete(settings, name)
-		}
-	}
-	return settings
-}
-
-// Open loads UCX and makes a worker.
+// Open loads UCX and makes a worker. No other host can connect to it by TCP before Allow.
 func Open(o Options) (_ *Worker, err error) {
 	w := &Worker{endpoints: map[*Endpoint]bool{}, memories: map[*Memory]bool{}}
 	if w.library, err = loaded(); err != nil {
 		return nil, err
 	}
 	if err = w.openContext(o); err == nil {
-		err = w.openWorker(o)
+		err = w.openClosed(o)
 	}
 	if err != nil {
 		w.Close()
 		return nil, fmt.Errorf("starting UCX %s: %w; check UCX_TLS and UCX_NET_DEVICES against what `ucx_info -d` lists", w.version, err)
 	}
+	if err := w.Allow(nil); err != nil {
+		w.Close()
+		return nil, err
+	}
 	return w, nil
+}
+
+// Version returns that of UCX.
+func (w *Worker) Version() string { return w.version }
+
+// Supports returns nil if UCX has a transport for a kind of memory.
+func (w *Worker) Supports(kind Kind) error {
+	if w.kinds>>kind&1 == 0 {
+		return errors.New("this UCX has no transport for GPU memory: install one built with CUDA, and let UCX_TLS include cuda_copy")
+	}
+	return nil
 }
 
 func (w *Worker) openContext(o Options) error {
@@ -96,7 +85,9 @@ func (w *Worker) openContext(o Options) error {
 		return err
 	}
 	defer w.invoke(callConfigRelease, config)
-	for name, value := range o.settings() {
+	settings, addedTCP := o.settings(RDMAPorts())
+	w.AddedTCP = addedTCP
+	for name, value := range settings {
 		// Older versions know a transport's setting only by its bare name, and newer ones refuse that.
 		if w.set(config, strings.TrimPrefix(name, "TCP_"), value) == nil {
 			continue
@@ -150,7 +141,7 @@ func (w *Worker) Close() {
 		w.invoke(callCleanup, w.context)
 	}
 	handlers.Delete(w.receiver)
-	w.worker, w.context = 0, 0
+	w.worker, w.context, w.listeners = 0, 0, nil
 }
 
 // Address returns what a peer needs to connect.
@@ -223,8 +214,8 @@ type Memory struct {
 
 // Register lets puts and gets use a range, which Go's collector must not own.
 func (w *Worker) Register(address, length uint64, kind Kind) (*Memory, error) {
-	if w.kinds>>kind&1 == 0 {
-		return nil, errors.New("this UCX has no transport for GPU memory")
+	if err := w.Supports(kind); err != nil {
+		return nil, err
 	}
 	m := &Memory{worker: w, kind: kind}
 	params := mapParams{mask: mapHasAddress | mapHasBytes | mapHasKind, address: address, bytes: length, kind: kind}

@@ -165,6 +165,8 @@ type Place struct {
 	FirstNear, Near int
 	// Loopback says that the machines are all on this host.
 	Loopback bool
+	// ListenAt is this host's IP address on the job's network, if that is known.
+	ListenAt string
 }
 
 // Unsupported is the error for a packet that a sink cannot run.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -28,6 +29,7 @@ func TestTheConformanceSuite(t *testing.T) {
 				"sh", "-c", `shmem.test -test.v -test.run '^TestProcesses$/^cpu$' 2>&1`)...)
 			require.Equal(t, pes, strings.Count(said, "--- PASS: TestProcesses/cpu "), said)
 			require.Equal(t, pes, strings.Count(said, "pes=4 machines=2"), said)
+			require.Len(t, regexp.MustCompile(`"network link" pe=\d peer=\d ucx=\S+ transports=tcp/eth0 `).FindAllString(said, -1), pes*pesPerHost, said)
 		})
 	}
 }
@@ -83,7 +85,7 @@ func TestTheCallersAllGatherNeedsNoAddress(t *testing.T) {
 	if folder == "" {
 		folder = t.TempDir()
 		succeed(t, withVariables([]string{os.Args[0], OnlyThis(t)}, func(rank int) []string {
-			return []string{"FOLDER=" + folder, fmt.Sprint("ME=", rank)}
+			return []string{"MOESHMEM_JOB=", "FOLDER=" + folder, fmt.Sprint("ME=", rank)}
 		})...)
 		return
 	}
@@ -100,7 +102,7 @@ func TestTheCallersAllGatherNeedsNoAddress(t *testing.T) {
 func TestAJobThatCannotStartSaysWhatToDo(t *testing.T) {
 	const missing = "waiting for ranks 2, 3 to join"
 	for name, c := range map[string]struct{ onSecond, timeout, firstHears, secondHears string }{
-		"a wrong token":       {"MOESHMEM_JOB=other", "2s", missing + ".*2 came with another token", "another token.*MOESHMEM_JOB"},
+		"a wrong token":       {"MOESHMEM_JOB=that-of-another-job", "2s", missing + ".*2 came with another token", "another token.*MOESHMEM_JOB"},
 		"an unreachable host": {"", "2s", missing, `nobody answers at host0:\d+.*MOESHMEM_ADDRESS.*firewall`},
 		"other settings":      {"MOESHMEM_SDMA=off", "30s", "PE 0 called.*SDMA on.*PE 2 called.*SDMA off", ""},
 		"no UCX":              {"MOESHMEM_UCX_LIBRARY=/none/libucp.so.0", "30s", "needs UCX.*install", ""},
