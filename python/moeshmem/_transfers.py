@@ -2,18 +2,21 @@
 
 import concurrent.futures
 import datetime
+import functools
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
 
 from ._tensors import capturing
 from .collective import Communicator, Recv, Send
-from .errors import PeerTimeoutError
+from .errors import Error, PeerTimeoutError
 
 Transfer = Send | Recv
+Result = TypeVar("Result")
 Outcome = concurrent.futures.Future[None]
 
 
@@ -40,6 +43,38 @@ def run(communicator: Communicator, transfers: list[Transfer]) -> None:
             for given, used in zip(transfers, dense, strict=True):
                 if isinstance(given, Recv) and used.tensor is not given.tensor:
                     given.tensor.copy_(used.tensor)
+
+
+def in_thread(
+    call: Callable[[], Result], future: concurrent.futures.Future[Result] | None = None
+) -> concurrent.futures.Future[Result]:
+    """The thread is a daemon, so that a receive that nobody answers keeps no process alive."""
+    outcome = future or concurrent.futures.Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return outcome
+
+
+class Route(NamedTuple):
+    """A communicator on the CPU, which may still be opening, and its members' ranks."""
+
+    communicator: concurrent.futures.Future[Communicator]
+    ranks: Sequence[int]
+
+    def run(self, transfers: list[Transfer]) -> None:
+        try:
+            with torch.inference_mode():  # the tensors may have been made in it
+                run(self.communicator.result(), transfers)
+        except Error as error:
+            if list(self.ranks) != list(range(len(self.ranks))):
+                error.args = (f"{error} (here the PEs from 0 on are ranks {list(self.ranks)})",)
+            raise
 
 
 class _Batch(dist.Work):
@@ -75,9 +110,11 @@ class _Batch(dist.Work):
 class Transfers:
     """On the CPU each batch has a thread. On a GPU sends have a stream, and receives another."""
 
-    def __init__(self, open: Callable[[torch.device], Communicator]) -> None:
+    def __init__(
+        self, open: Callable[[torch.device], Communicator], route: Callable[[int], Route]
+    ) -> None:
         self.coalescing = False
-        self._open = open
+        self._open, self._route = open, route
         self._held: _Batch | None = None
         self._latest: dict[tuple[type, int], Outcome] = {}
         self._streams: dict[tuple[type, torch.device], torch.cuda.Stream] = {}
@@ -95,9 +132,10 @@ class Transfers:
             return None
         self._held = None
         try:
-            communicator = self._open(batch.transfers[0].tensor.device)
-            start = self._in_thread if communicator.pe.device.type == "cpu" else self._on_stream
-            start(communicator, batch)
+            if (device := batch.transfers[0].tensor.device).type == "cpu":
+                self._in_threads(batch)
+            else:
+                self._on_stream(self._open(device), batch)
         except BaseException as error:
             batch.outcome.set_exception(error)
             raise
@@ -106,22 +144,27 @@ class Transfers:
     def running_on(self, device: torch.device) -> bool:
         return any(on == device and not stream.query() for (_, on), stream in self._streams.items())
 
-    def _in_thread(self, communicator: Communicator, batch: _Batch) -> None:
+    def _in_threads(self, batch: _Batch) -> None:
+        parts: dict[Route, list[Transfer]] = {}
+        for each in batch.transfers:
+            route = self._route(each.peer)
+            parts.setdefault(route, []).append(each._replace(peer=route.ranks.index(each.peer)))
         channels = {(type(each), each.peer) for each in batch.transfers}
         earlier = [self._latest[channel] for channel in channels & self._latest.keys()]
         self._latest.update(dict.fromkeys(channels, batch.outcome))
 
         def work() -> None:
             concurrent.futures.wait(earlier)
+            (route, transfers), *rest = parts.items()
+            others = [in_thread(functools.partial(route.run, made)) for route, made in rest]
             try:
-                with torch.inference_mode():  # the tensors may have been made in it
-                    run(communicator, batch.transfers)
-                batch.outcome.set_result(None)
-            except Exception as error:
-                batch.outcome.set_exception(error)
+                route.run(transfers)
+            finally:
+                concurrent.futures.wait(others)
+            for other in others:
+                other.result()
 
-        # A receive that nobody answers must not keep the process alive.
-        threading.Thread(target=work, daemon=True).start()
+        in_thread(work, batch.outcome)
 
     def _on_stream(self, communicator: Communicator, batch: _Batch) -> None:
         device = communicator.pe.device

@@ -4,8 +4,9 @@ import contextlib
 import datetime
 import functools
 import itertools
+import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import torch
@@ -15,7 +16,7 @@ from torch._C._distributed_c10d import Store, _create_work_from_future  # type: 
 from ._library import enumerator
 from ._tensors import capturing
 from ._timeout import unless_overridden
-from ._transfers import Transfers
+from ._transfers import Route, Transfers, in_thread
 from .collective import REDUCIBLE, TAGS, Communicator, Recv, Reduction, Send
 from .errors import (
     ArgumentError,
@@ -49,31 +50,32 @@ class _StoreGroup:
     """Starts a PE through the group's store, with the methods of an mpi4py communicator."""
 
     def __init__(
-        self, store: Store, key: str, rank: int, size: int, timeout: datetime.timedelta
+        self, store: Store, key: str, rank: int, ranks: Sequence[int], timeout: datetime.timedelta
     ) -> None:
-        self._store, self._key, self._rank, self._size = store, key, rank, size
+        self._store, self._key, self._rank, self._ranks = store, key, rank, ranks
         self._timeout = timeout
         self._calls = itertools.count()
 
     def Get_rank(self) -> int:
-        return self._rank
+        return self._ranks.index(self._rank)
 
     def Get_size(self) -> int:
-        return self._size
+        return len(self._ranks)
 
     def allgather(self, mine: bytes) -> list[bytes]:
         call = f"{self._key}/{next(self._calls)}"
         self._store.set(f"{call}/{self._rank}", mine.hex())
-        keys = [f"{call}/{rank}" for rank in range(self._size)]
-        try:
-            self._store.wait(keys, self._timeout)  # the store's own may be the world's, and longer
-        except RuntimeError as error:
-            absent = [rank for rank, key in enumerate(keys) if not self._store.check([key])]
-            raise PeerTimeoutError(
-                f"rank {self._rank} waited {self._timeout.total_seconds():g} s for ranks {absent}"
-                " to make the group's first collective: check that they are alive, or raise the"
-                " group's timeout"
-            ) from error
+        keys = [f"{call}/{rank}" for rank in self._ranks]
+        # Store.wait would lock out the threads that start other PEs.
+        start, seconds = time.monotonic(), self._timeout.total_seconds()
+        while not self._store.check(keys):
+            if (waited := time.monotonic() - start) > seconds:
+                absent = [rank for rank in self._ranks if not self._store.check([f"{call}/{rank}"])]
+                raise PeerTimeoutError(
+                    f"rank {self._rank} waited {seconds:g} s for ranks {absent} to make the group's"
+                    " first call: check that they are alive, or raise the group's timeout"
+                )
+            time.sleep(min(0.001 + waited / 8, 0.1))
         return [bytes.fromhex(self._store.get(key).decode()) for key in keys]
 
 
@@ -190,7 +192,9 @@ class ProcessGroup(dist.ProcessGroup):
         self._communicators: dict[torch.device, Communicator] = {}
         self._streams: dict[torch.device, torch.cuda.Stream] = {}
         self._tags: dict[torch.device, int] = {}
-        self._transfers = Transfers(self._open)
+        self._transfers = Transfers(self._open, self._route)
+        self._routes: dict[int, Route] = {}
+        self._pairs: dict[tuple[int, ...], Route] = {}
         self._starts = 0
         self._finished = _done(None)
         self._name = ""
@@ -204,13 +208,40 @@ class ProcessGroup(dist.ProcessGroup):
                 raise ArgumentError(f"a graph cannot open {device}: run a collective before it")
             enumerator("the tensors' device", device.type, BACKENDS)
             self._starts += 1
-            key = f"{NAME}/{self._starts}"
-            group = _StoreGroup(self._store, key, self.rank(), self.size(), self._timeout)
-            timeout = unless_overridden(self._timeout.total_seconds())
-            self._communicators[device] = Communicator(
-                PE(group, device=device, timeout=timeout, fail_stream=True)
-            )
+            pe = self._start(str(self._starts), range(self.size()), device)
+            self._communicators[device] = Communicator(pe)
         return self._communicators[device]
+
+    def _start(self, key: str, ranks: Sequence[int], device: torch.device, heap: int = 0) -> PE:
+        group = _StoreGroup(self._store, f"{NAME}/{key}", self.rank(), ranks, self._timeout)
+        timeout = unless_overridden(self._timeout.total_seconds())
+        return PE(group, device=device, timeout=timeout, fail_stream=True, heap_bytes=heap)
+
+    def _route(self, peer: int) -> Route:
+        """Two ranks whose first transfer comes before the group is open start a job of their own.
+
+        So the other ranks need make no call. Whichever of the two comes first decides for both.
+        """
+        if self._closed:
+            raise ClosedError("the group has been shut down")
+        if peer not in range(self.size()):
+            raise ArgumentError(f"the peer is {peer}: use a rank from 0 to {self.size() - 1}")
+        if peer not in self._routes:
+            cpu, pair = torch.device("cpu"), tuple(sorted({self.rank(), peer}))
+            wanted = "group" if cpu in self._communicators else "pair"
+            if self._store.compare_set(f"{NAME}/route/{pair}", "", wanted) == b"group":
+                shared = (each for each in self._routes.values() if isinstance(each.ranks, range))
+                opened = self._open(cpu)
+                route = next(shared, None) or Route(in_thread(lambda: opened), range(self.size()))
+            else:
+
+                def open_pair() -> Communicator:
+                    pe = self._start(str(pair), pair, cpu, heap=32 << 20)
+                    return Communicator(pe, flat_bytes=1024, scratch_bytes=2 << 20)
+
+                route = self._pairs[pair] = Route(in_thread(open_pair), pair)
+            self._routes[peer] = route
+        return self._routes[peer]
 
     def _on(self, device: torch.device, tag: int = 0) -> Communicator:
         """Returns the communicator, ready for a collective."""
@@ -483,14 +514,23 @@ class ProcessGroup(dist.ProcessGroup):
 
     def shutdown(self) -> None:
         self._closed = True
-        while self._communicators:
+        opened = self._opened()
+        self._communicators.clear()
+        self._pairs.clear()
+        for communicator in opened:
             # The PE closes even if a peer is lost, and an error would keep the group registered.
             with contextlib.suppress(BrokenError):
-                self._communicators.popitem()[1].pe.close()
+                communicator.pe.close()
 
     def abort(self) -> None:
-        for communicator in self._communicators.values():
+        for communicator in self._opened():
             communicator.pe.abort("its process group was aborted")
+
+    def _opened(self) -> list[Communicator]:
+        """Returns the open communicators, in an order that is the same on every rank."""
+        pairs = (self._pairs[pair].communicator for pair in sorted(self._pairs))
+        opened = [each.result() for each in pairs if each.done() and not each.exception()]
+        return [*reversed(self._communicators.values()), *opened]
 
     def getBackendName(self) -> str:
         return NAME

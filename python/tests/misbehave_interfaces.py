@@ -51,7 +51,9 @@ class Interface:
     def __init__(self, make, store, rank, size, deadline):
         self.make, self.store, self.deadline = make, store, deadline
         self.rank, self.size, self.live = rank, size, range(size)
-        self.group = moeshmem.distributed._StoreGroup(store, "start", rank, size, store.timeout)
+        self.group = moeshmem.distributed._StoreGroup(
+            store, "start", rank, range(size), store.timeout
+        )
 
     def recover(self, live):
         """With no way to mask, the survivors start a job of their own."""

@@ -158,3 +158,25 @@ def test_a_group_gives_up_on_a_rank_at_its_start_and_at_its_end():
         dist.destroy_process_group(group)
     if dist.get_rank() == 0:
         dist.barrier()
+
+
+@pytest.mark.usefixtures("several")
+def test_a_first_transfer_on_the_cpu_needs_no_other_rank():
+    fresh = dist.new_group(backend="moeshmem", timeout=datetime.timedelta(seconds=60))
+    me, size, sent = dist.get_rank(), dist.get_world_size(), torch.arange(5)
+    if me == size - 1:
+        dist.send(sent, 0, fresh)
+    elif me == 0:
+        dist.recv(got := torch.zeros_like(sent), size - 1, fresh)
+        same(got, sent)
+    dist.barrier()
+    assert not fresh._communicators
+
+    # That pair keeps its own job, beside the group's.
+    dist.barrier(fresh)
+    got = torch.zeros(size, 5, dtype=sent.dtype)
+    batch = [dist.P2POp(dist.isend, sent + me, peer, fresh) for peer in range(size)]
+    batch += [dist.P2POp(dist.irecv, got[peer], peer, fresh) for peer in range(size)]
+    dist.batch_isend_irecv(batch)[0].wait()
+    same(got, sent + torch.arange(size)[:, None])
+    dist.destroy_process_group(fresh)

@@ -246,7 +246,7 @@ def reduce_by(op, dtype):
         for wrong, words in [
             (lambda group: group.allreduce([torch.ones(4)] * 2), "list of one"),
             (lambda group: group.allreduce([torch.ones(4, device="meta")]), "'meta'"),
-            (lambda group: dist.reduce(torch.ones(4), 0, group=group), "no reduce"),
+            (lambda group: group.reduce([torch.ones(4)] * 2), "list of one"),
             (reduce_by(dist._make_nccl_premul_sum(2.0), torch.float32), "PREMUL_SUM"),
             (lambda group: dist.all_to_all_single(*torch.ones(2, 97), group=group), "97 rows"),
             (

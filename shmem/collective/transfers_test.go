@@ -356,6 +356,7 @@ func TestTransfersWithAMemberThatLeavesAndReturns(t *testing.T) {
 			r.exchangeMessages(1, ring[0])
 			require.Equal(t, []int{2}, Must(pe.Admit(2))(t))
 		} else {
+			require.Eventually(t, func() bool { return r.info.Excluded() != nil }, time.Minute, time.Millisecond)
 			require.NoError(t, pe.Rejoin())
 		}
 		r.exchangeMessages(2, ring...)
