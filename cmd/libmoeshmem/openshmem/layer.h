@@ -25,8 +25,8 @@ extern struct job {
   moeshmem_context context;
   int me, pes;  // pes is 0 outside shmem_init and shmem_finalize
   int first_near, near_pes;
-  // On one machine, loads and stores do the work. Across machines every call goes to the library,
-  // whose waits drive the network, and whose puts wake those waits.
+  // On one machine, loads and stores do the work. Across machines every call to another PE goes to
+  // the library, whose waits drive the network, and whose puts wake those waits.
   bool direct;
   // Packets take longer than stores, and a core for the proxy, so MOESHMEM_SDMA must ask for them.
   bool packets;

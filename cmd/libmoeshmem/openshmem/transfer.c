@@ -58,7 +58,8 @@ static void copy(void* to, const void* from, size_t bytes) {
   memmove(to, from, bytes);
 }
 
-static bool is_direct(const void* local, size_t bytes, enum completion completion) {
+static bool is_direct(const void* local, size_t bytes, int pe, enum completion completion) {
+  if (pe == job.me) return true;
   return job.direct &&
          (completion == BLOCKING || !job.packets || bytes < PACKET_BYTES || !in_heap(local, bytes));
 }
@@ -81,7 +82,7 @@ SHARED void put(const char* call, void* dest, const void* source, size_t bytes, 
   if (!bytes) return;
   char* own = symmetric(call, "dest", dest, bytes);
   check_local(call, "source", source);
-  if (is_direct(source, bytes, completion)) {
+  if (is_direct(source, bytes, pe, completion)) {
     copy(on_peer(own, pe), source, bytes);
   } else if (is_word(own, bytes)) {
     started(call, moeshmem_put_value(job.context, own, source, bytes, pe));
@@ -99,7 +100,7 @@ SHARED void get(const char* call, void* dest, const void* source, size_t bytes, 
   if (!own) {
     memmove(dest, is_constant(source, bytes) ? source : symmetric(call, "source", source, bytes),
             bytes);
-  } else if (is_direct(dest, bytes, completion)) {
+  } else if (is_direct(dest, bytes, pe, completion)) {
     copy(dest, on_peer(own, pe), bytes);
   } else if (completion == BLOCKING) {
     check(call, moeshmem_get(job.context, for_library(dest, bytes), own, bytes, pe));
