@@ -249,7 +249,7 @@ func moeshmem_group(handle C.moeshmem_communicator, stream C.moeshmem_stream, tr
 		if transfers == nil && count > 0 {
 			return missing("transfers")
 		}
-		return c.group(stream, "a transfer's buffer", unsafe.Slice((*C.moeshmem_transfer)(transfers), count)...)
+		return c.group(stream, "a transfer's buffer", unsafe.Slice(transfers, count)...)
 	})
 }
 

@@ -216,6 +216,30 @@ func TestTransfersOfSeveralGoroutines(t *testing.T) {
 	})
 }
 
+func TestTransfersOnSeveralStreams(t *testing.T) {
+	eachJob(t, []Target{GPU, GPUMultinode}, 2, func(t *testing.T, pe *shmem.PE) {
+		r, device := newRig(t, pe, small, 64<<10), pe.Device()
+		streams := []shmem.Stream{Must(device.NewStream())(t), Must(device.NewStream())(t)}
+		run := func(transfers ...Transfer) {
+			for i, stream := range streams {
+				require.NoError(t, r.Group(stream, transfers[i]))
+			}
+			require.NoError(t, errors.Join(device.Sync(streams[0]), device.Sync(streams[1])))
+		}
+		// Both members queue their send first, which on one stream would never end.
+		transfers, check := r.layOutMessages([]message{{from: 0, to: 1, bytes: 50000}, {from: 1, to: 0, bytes: 40000}}, 0)
+		require.NoError(t, pe.Barrier())
+		run(transfers[r.Rank()], transfers[1-r.Rank()])
+		check()
+
+		if require.NoError(t, pe.Barrier()); r.Rank() == 0 {
+			run(transfers[0], transfers[0])
+			require.ErrorContains(t, r.Err(), "two of PE 0's transfers with PE 1 ran at once")
+		}
+		require.NoError(t, errors.Join(pe.Barrier(), device.DestroyStream(streams[0]), device.DestroyStream(streams[1])))
+	})
+}
+
 func (r *rig) requireFailed(b shmem.Buffer) {
 	Same(r.t, bytes.Repeat([]byte{abi.FailedByte}, int(b.Len())), Read[byte](r.t, r.pe, b), "the buffer of a failed receive")
 }
