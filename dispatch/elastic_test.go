@@ -176,3 +176,27 @@ func TestASavedRoutingOutlivesALoss(t *testing.T) {
 		})
 	})
 }
+
+// Where processes share a GPU, a call with this many bytes waits in a launch of its own.
+func TestALongElasticStepEndsWithoutAPE(t *testing.T) {
+	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+		target.Run(t, 4, func(pe *shmem.PE) {
+			config := elasticShape
+			config.Hidden = 9000
+			eachLayout(t, target, pe, config, func(r *rig) {
+				e := newElasticRig(r, false)
+				e.SetWorkgroups(2, 3)
+				e.ok(pe.Barrier())
+				e.before = func(call int) {
+					if call == callCombineSend && e.me == 1 {
+						e.ok(pe.Exclude(1))
+					}
+				}
+				e.play(e.draw(1), false)
+				e.before = func(int) {}
+				e.goOnWithout(1, false)
+				e.takeBack(1)
+			})
+		})
+	})
+}

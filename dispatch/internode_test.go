@@ -23,7 +23,7 @@ func internodeScenarios(pes int) *rapid.Generator[scenario] {
 	return rapid.Custom(func(t *rapid.T) scenario {
 		s := scenarios(pes).Draw(t, "scenario")
 		s.config.Maskable = rapid.Bool().Draw(t, "maskable")
-		s.config.SumOnMachine = rapid.Bool().Draw(t, "sum on machine") && s.config.Results != dispatch.FP8
+		s.config.SumOnMachine = rapid.Bool().Draw(t, "sum on machine") && s.config.Results != dispatch.FP8 && !s.config.Elastic
 		return s
 	})
 }

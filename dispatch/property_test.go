@@ -57,6 +57,7 @@ func scenarios(pes int) *rapid.Generator[scenario] {
 		c.Swizzled = rapid.Bool().Draw(t, "swizzled") && inWords && !c.ColumnMajor && c.Rows != dispatch.FP8
 		c.Sources = rapid.Bool().Draw(t, "sources")
 		c.Results = rapid.SampledFrom([]dispatch.RowKind{"", dispatch.BF16, dispatch.FP8}).Draw(t, "results")
+		c.Elastic = rapid.IntRange(0, 3).Draw(t, "elastic") == 3
 		if c.Layout == dispatch.Masked {
 			c.MaxTokens = max(1, min(c.MaxTokens, 1000000/((c.Experts+pes)*c.Hidden)))
 		}
