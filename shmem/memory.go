@@ -96,7 +96,7 @@ func (pe *PE) Realloc(b Buffer, bytes int64) (Buffer, error) {
 }
 
 // Free frees a block once every PE has finished its puts. It is collective. A block that was allocated before a PE was
-// excluded is never reused, because that PE may still write to it.
+// excluded is not reused until that PE is admitted again, because it may still write to it.
 func (pe *PE) Free(b Buffer) error {
 	if b.Len() == 0 {
 		return pe.collective("Free(nothing)")

@@ -42,6 +42,8 @@ class Config:
     """The entries in a row of the table: by default 32, or the number of PEs if that is more."""
     tag: int = 0
     """Names the layer. A call fails if the PEs' tags differ."""
+    elastic: bool = False
+    """A collective call excludes a PE that is overdue, as an elastic exchange does."""
 
 
 class Placement(NamedTuple):
