@@ -103,7 +103,8 @@ func (ex *Exchange) prepareElastic() (err error) {
 // placeInHostMemory tells the kernels of a lane where they meet the host.
 func (ex *Exchange) placeInHostMemory(slot *plan.Slot, lane int) {
 	slot.Losses = ex.losses.Device + uint64(4*lane*ex.lossRecordWords())
-	slot.JobExcluded = ex.gpu.Context.Abort - control.AbortOffset + control.ExcludedOffset
+	block := ex.gpu.Context.Abort - control.AbortOffset
+	slot.JobExcluded, slot.Exclusions = block+control.ExcludedOffset, block+control.ExclusionsOffset(ex.info.Me)
 }
 
 // beginEmptyBatch gives a batch without tokens the prologue in which an elastic exchange waits.

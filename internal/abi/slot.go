@@ -109,6 +109,7 @@ type SlotState struct {
 	Queued        [MaxNearPEs]uint32    // results to that PE may still be in its ring
 	BlocksDone    [MaxNearPEs]uint32    // workgroups that have sent their share to that PE
 	FragmentsDone [MaxNearPEs][MaxChunks]uint32
+	Exclusions    uint64 // Slot.Exclusions, as it was when the prologue last took in the job's mask
 }
 
 // BatchState is what a slot knows of its current batch. A handle is a copy of it and of the tables behind it.
@@ -163,8 +164,9 @@ type Slot struct {
 	SourceLens     uint64 `c:"u32*"`   // [R][L]
 	RoutedIDs      uint64 `c:"i32*"`   // [M][choices] ids that the prologue has made
 
-	// Only an elastic exchange has the rest, of which the last two are in host memory.
+	// Only an elastic exchange has the rest, of which the last three are in host memory.
 	Chosen      uint64 `c:"u32*"`       // [M][choices] those ids, with the ones of excluded PEs
 	JobExcluded uint64 `c:"const u64*"` // the machine's PESet of excluded PEs
+	Exclusions  uint64 `c:"const u64*"` // a count that grows with that set
 	Losses      uint64 `c:"u32*"`       // a word that says there are some, and [M] bits of lacking choices
 }

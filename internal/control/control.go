@@ -25,7 +25,7 @@ import (
 type block struct {
 	abort      atomic.Uint32
 	aborters   atomic.Uint32
-	excluded   AtomicSet
+	excluded   excludedSet
 	reason     descriptor // of the abort
 	admissions admissions
 	contacts   [abi.MaxPEs]sharedContact

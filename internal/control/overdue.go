@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
 )
@@ -12,10 +11,7 @@ import (
 // An elastic wait does not fail when a PE is overdue. It shows the monitor whom it waits for, and ends once that PE is
 // in the machine's set of excluded PEs. The monitors add to the set, and send it to the other machines whenever
 // it grows. So every lane, exchange and PE comes to the same set, and pays for a lost PE only once.
-// kernels/src/moe/watch.h has the kernels' side.
-
-// ExcludedOffset tells kernels where the set is in the shared block.
-const ExcludedOffset = uint64(unsafe.Offsetof(block{}.excluded))
+// kernels/src/moe/elastic.h has the kernels' side.
 
 // Unreachable returns the PEs that an elastic call goes on without. It may have more than the Membership excludes.
 // For a PE that is itself excluded, those are all the others.
@@ -107,7 +103,7 @@ func (o *overdue) advance(clock time.Duration) {
 func (o *overdue) find(clock time.Duration) (late abi.PESet, waiting bool) {
 	p := o.pe
 	for pe := range p.PEs {
-		since := time.Duration(atomic.LoadUint64(&p.liveness().AwaitedSince[pe])) // pairs with ShowWait and watch.h
+		since := time.Duration(atomic.LoadUint64(&p.liveness().AwaitedSince[pe])) // pairs with ShowWait and await_or_mask
 		if since == 0 || p.block.excluded.has(pe) {
 			continue
 		}

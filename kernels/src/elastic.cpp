@@ -11,13 +11,16 @@ constexpr u32 kThreads = gpu::kTiledWaves * gpu::kWave;
 // Takes in the job's mask and waits for the release of the last batch, before tokens are routed.
 MOESHMEM_KERNEL(kThreads) elastic_prologue(MOESHMEM_ARGUMENTS PrologueArgs args) {
   static MOESHMEM_SHARED MultinodeFailure failure;
-  // The read of host memory overlaps the end of the kernel before.
-  const u64 unreachable =
-      gpu::thread_id() < kSetWords ? load_unreachable(args, gpu::thread_id()) : 0;
+  // This read of host memory overlaps the end of the kernel before. It pairs with countIfChanged.
+  const u32 word = gpu::thread_id();
+  const u64 exclusions = word < kSetWords ? gpu::load_relaxed(args.slot.exclusions) : 0;
   failure.begin();
-  const SlotState& state = *args.slot.state;
+  SlotState& state = *args.slot.state;
   const bool released = is_released(args) || state.broken || state.pending;
-  mask_peers(args, unreachable);
+  const bool grown = word < kSetWords && exclusions != state.exclusions;
+  if (grown) gpu::fence_system();
+  mask_peers(args, grown ? load_unreachable(args, word) : 0);
+  if (grown && word == 0) state.exclusions = exclusions;
   // Across machines, messages need no release.
   if (!released && args.context.near == args.context.pes) {
     announce_release(args);

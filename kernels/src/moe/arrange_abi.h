@@ -38,7 +38,7 @@ struct ArrangeArgs {
   FaultSink fault_sink;
   Context context;
 };
-static_assert(sizeof(ArrangeArgs) == 1464);
+static_assert(sizeof(ArrangeArgs) == 1472);
 static_assert(__builtin_offsetof(ArrangeArgs, rows) == 0);
 static_assert(__builtin_offsetof(ArrangeArgs, scales) == 8);
 static_assert(__builtin_offsetof(ArrangeArgs, ids) == 16);
@@ -64,7 +64,7 @@ static_assert(__builtin_offsetof(ArrangeArgs, place) == 132);
 static_assert(__builtin_offsetof(ArrangeArgs, format) == 144);
 static_assert(__builtin_offsetof(ArrangeArgs, shape) == 168);
 static_assert(__builtin_offsetof(ArrangeArgs, slot) == 248);
-static_assert(__builtin_offsetof(ArrangeArgs, fault_sink) == 560);
-static_assert(__builtin_offsetof(ArrangeArgs, context) == 576);
+static_assert(__builtin_offsetof(ArrangeArgs, fault_sink) == 568);
+static_assert(__builtin_offsetof(ArrangeArgs, context) == 584);
 
 }  // namespace moeshmem

@@ -92,16 +92,16 @@ struct InternodeDispatchArgs {
   DispatchArgs call;
   Internode internode;
 };
-static_assert(sizeof(InternodeDispatchArgs) == 1656);
+static_assert(sizeof(InternodeDispatchArgs) == 1664);
 static_assert(__builtin_offsetof(InternodeDispatchArgs, call) == 0);
-static_assert(__builtin_offsetof(InternodeDispatchArgs, internode) == 1528);
+static_assert(__builtin_offsetof(InternodeDispatchArgs, internode) == 1536);
 
 struct InternodeCombineArgs {
   CombineArgs call;
   Internode internode;
 };
-static_assert(sizeof(InternodeCombineArgs) == 1568);
+static_assert(sizeof(InternodeCombineArgs) == 1576);
 static_assert(__builtin_offsetof(InternodeCombineArgs, call) == 0);
-static_assert(__builtin_offsetof(InternodeCombineArgs, internode) == 1440);
+static_assert(__builtin_offsetof(InternodeCombineArgs, internode) == 1448);
 
 }  // namespace moeshmem

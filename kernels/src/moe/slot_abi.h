@@ -88,8 +88,9 @@ struct SlotState {
   u32 queued[64];
   u32 blocks_done[64];
   u32 fragments_done[64][24];
+  u64 exclusions;
 };
-static_assert(sizeof(SlotState) == 8864);
+static_assert(sizeof(SlotState) == 8872);
 static_assert(__builtin_offsetof(SlotState, epoch) == 0);
 static_assert(__builtin_offsetof(SlotState, excluded) == 8);
 static_assert(__builtin_offsetof(SlotState, pending) == 16);
@@ -117,6 +118,7 @@ static_assert(__builtin_offsetof(SlotState, delivery) == 2200);
 static_assert(__builtin_offsetof(SlotState, queued) == 2208);
 static_assert(__builtin_offsetof(SlotState, blocks_done) == 2464);
 static_assert(__builtin_offsetof(SlotState, fragments_done) == 2720);
+static_assert(__builtin_offsetof(SlotState, exclusions) == 8864);
 
 struct BatchState {
   u64 dispatch_id;
@@ -183,9 +185,10 @@ struct Slot {
   i32* routed_ids;
   u32* chosen;
   const u64* job_excluded;
+  const u64* exclusions;
   u32* losses;
 };
-static_assert(sizeof(Slot) == 312);
+static_assert(sizeof(Slot) == 320);
 static_assert(__builtin_offsetof(Slot, mailboxes) == 0);
 static_assert(__builtin_offsetof(Slot, count_table) == 8);
 static_assert(__builtin_offsetof(Slot, recv_rows) == 16);
@@ -220,6 +223,7 @@ static_assert(__builtin_offsetof(Slot, source_lens) == 272);
 static_assert(__builtin_offsetof(Slot, routed_ids) == 280);
 static_assert(__builtin_offsetof(Slot, chosen) == 288);
 static_assert(__builtin_offsetof(Slot, job_excluded) == 296);
-static_assert(__builtin_offsetof(Slot, losses) == 304);
+static_assert(__builtin_offsetof(Slot, exclusions) == 304);
+static_assert(__builtin_offsetof(Slot, losses) == 312);
 
 }  // namespace moeshmem
