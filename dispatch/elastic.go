@@ -72,7 +72,7 @@ func (ex *Exchange) checkElastic() error {
 
 // lossRecordWords is the length of what abi.Slot.Losses describes.
 func (ex *Exchange) lossRecordWords() int {
-	if ex.plan.Reshapes() {
+	if ex.plan.Flexible {
 		return 1 + maxTokens // another shape may have more tokens
 	}
 	return 1 + ex.plan.MaxTokens

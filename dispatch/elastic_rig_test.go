@@ -153,10 +153,10 @@ func (e *elasticRig) arrived(s *step) (all []arrival) {
 	}
 	first, _ := s.LocalExperts(e.me, e.pe.Size())
 	for group, count := range counts {
-		switch {
-		case s.Layout == dispatch.ByRank:
+		switch s.Layout {
+		case dispatch.ByRank:
 			add(group*s.MaxTokens, int(count), group, e.me)
-		case s.Layout == dispatch.Compact:
+		case dispatch.Compact:
 			add(int(offsets[group]), int(count), group, e.me)
 		default:
 			bySource, row := read(b.SourceCounts), int(offsets[group])

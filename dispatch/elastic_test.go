@@ -105,16 +105,15 @@ func TestTheDeadlineMasksOnlyThePEThatIsLate(t *testing.T) {
 			e.ok(pe.Barrier())
 			require.Empty(t, e.play(e.draw(1), false))
 			e.ok(pe.Barrier())
-			if e.me == 2 {
+			switch e.me {
+			case 2:
 				e.awaitExclusion()
-			} else if e.me == 1 {
+				e.ok(e.settle(second(e.Dispatch(e.stream, dispatch.Tokens{Lane: 1}))))
+			case 1:
 				time.Sleep(target.Config.Timeout / 2)
 				e.ok(e.settle(second(e.Dispatch(e.stream, dispatch.Tokens{Lane: 1}))))
-			} else {
+			default:
 				e.ok(e.settle(second(e.DispatchSend(e.stream, dispatch.Tokens{Lane: 1}))))
-			}
-			if e.me == 2 {
-				e.ok(e.settle(second(e.Dispatch(e.stream, dispatch.Tokens{Lane: 1}))))
 			}
 			e.play(e.draw(2), false)
 			e.goOnWithout(2, false)
@@ -198,5 +197,15 @@ func TestALongElasticStepEndsWithoutAPE(t *testing.T) {
 				e.takeBack(1)
 			})
 		})
+	})
+}
+
+func TestAnElasticExternalExchangeKeepsItsShape(t *testing.T) {
+	CPU.Run(t, 2, func(pe *shmem.PE) {
+		config := elasticShape
+		config.Layout = dispatch.External
+		ex := Must(dispatch.New(pe, config))(t)
+		config.MaxTokens--
+		require.ErrorContains(t, second(ex.Reshape(config)), "use layout flexible")
 	})
 }

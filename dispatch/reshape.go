@@ -76,6 +76,9 @@ func (ex *Exchange) Reshape(config Config) (*Exchange, error) {
 		return nil, ex.refuse("Reshape is from layout %s to layout %s: use layout external or flexible for both", owner.plan.Name, spec.Name)
 	case config.Maskable != ex.config.Maskable || config.Elastic != ex.config.Elastic:
 		return nil, ex.refuse("Reshape changes Config.Maskable or Config.Elastic: keep the exchange's")
+	case spec.External && spec.Maskable:
+		return nil, ex.refuse("Reshape would move the rows to which an excluded PE may still write: "+
+			"use layout %s, or leave out Config.Maskable and Config.Elastic", Flexible)
 	case config.Lanes != ex.config.Lanes || config.Workgroups != ex.config.Workgroups:
 		return nil, ex.refuse("Reshape has %d lanes and %d workgroups: keep the exchange's, which are %d and %d",
 			config.Lanes, config.Workgroups, ex.config.Lanes, ex.config.Workgroups)
