@@ -11,9 +11,8 @@ import (
 
 func TestNVIDIAsDriverAndNVMLDescribeOneGPU(t *testing.T) {
 	devices, err := Devices()
-	need.Loaded(t, need.GPU, err, ErrNoDriver)
+	need.That(t, need.NVIDIA, err == nil && devices[0].Vendor == NVIDIA)
 	d := devices[0]
-	need.That(t, need.NVIDIA, d.Vendor == NVIDIA)
 	if d.Arch == "sm_90" {
 		require.Equal(t, 227<<10, d.SharedBytes)
 	}

@@ -12,9 +12,11 @@ TARGETS  := sm_90.ptx gfx942.co gfx950.co
 object    = $(patsubst %/src/,%,$(dir $(1)))/objects/$(basename $(notdir $(1))).$(2)
 
 # Sums are unfused, so that every device gives the same bits.
+# For a GPU, clang 22 hoists a call above its guard without dropping the call's noundef attribute,
+# and then deletes the guard. So no call is given that attribute.
 DEVICE_FLAGS := -std=c++17 -O3 -Wall -Wextra -Werror -ffp-contract=off -fuse-cuid=none \
 	-fno-ident -fno-verbose-asm -fno-unroll-loops -mllvm -inline-all-viable-calls \
-	--cuda-device-only -Ikernels/include
+	-Xclang -no-enable-noundef-analysis --cuda-device-only -Ikernels/include
 NVIDIA_FLAGS := -x cuda -nocudainc -nocudalib --cuda-gpu-arch=sm_90 --cuda-feature=+ptx80 \
 	-Wno-unknown-cuda-version -S
 # Past its default limit, the compiler copies a large kernel's arguments to scratch memory.
