@@ -231,6 +231,9 @@ func (r *Range) Unmap() error {
 	return r.release(memory)
 }
 
+// FreeWhenIdle is Free, once every kernel of this process on r's device has ended. Only NVIDIA has it.
+func (r *Range) FreeWhenIdle() error { return errors.Join(r.device.invoke(callSyncDevice), r.Free()) }
+
 // Free gives up r's memory and its addresses. Unlike Device.Free, it waits for no kernel. A second call does nothing.
 func (r *Range) Free() error {
 	if err := r.Unmap(); err != nil || r.At == 0 {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestStartUpLogsEachRemoteLinkWhateverUCXTLSIs(t *testing.T) {
+	NeedsNoCard(t)
 	Each(t, []Target{CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
 		for transports, addsTCP := range map[string]bool{"all": false, "sm,cuda_ipc": true} {
 			t.Setenv("UCX_TLS", transports)
@@ -22,7 +23,7 @@ func TestStartUpLogsEachRemoteLinkWhateverUCXTLSIs(t *testing.T) {
 			require.Regexp(t, `"network link" pe=0 peer=1 ucx=1\S+ transports=tcp/lo (?s:.*)"network link" pe=1 peer=0 `, log.String())
 			require.Equal(t, addsTCP, strings.Contains(log.String(), "UCX_TLS leaves no network"), log.String())
 			if config.Backend == shmem.GPU {
-				require.Regexp(t, `WARN .*through host memory.* gpudirect=no why="\w`, log.String())
+				require.Regexp(t, `WARN .*through host memory.* gpudirect=false put_flags=none why="\w`, log.String())
 			} else {
 				require.NotContains(t, log.String(), "gpudirect")
 			}

@@ -30,6 +30,7 @@ type slowJob struct {
 const slowBytes = 16 << 20
 
 func withASlowRemotePE(t *testing.T, body func(j slowJob)) {
+	NeedsNoCard(t)
 	Each(t, Multinode, func(t *testing.T, target Target) {
 		target.Config.Timeout = 5 * time.Minute
 		target.RunProcesses(t, 2, func(pe *shmem.PE) {

@@ -83,6 +83,7 @@ func kernelsCannotReadAMaskedPE(m member, symmetric, foreign shmem.Buffer, maske
 
 // withAFrozenRemotePE runs body on PE 0 of two, once PE 1 answers no more. body must mask it.
 func withAFrozenRemotePE(t *testing.T, targets []Target, body func(m member, dst, src, word shmem.Buffer)) {
+	NeedsNoCard(t)
 	Each(t, targets, func(t *testing.T, target Target) {
 		target.RunProcesses(t, 2, func(pe *shmem.PE) {
 			m, info := member{PE: pe, t: t}, endpoint.Of(pe).Info()

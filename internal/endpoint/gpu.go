@@ -34,13 +34,14 @@ type GPU struct {
 	reports  *Reports
 	private  map[uint64]bool        // by address: whether the proxy reaches it
 	regions  []abi.Region           // kernels may be reading these, so none ever moves
+	ranges   map[uint64]*hip.Range  // by address: the private memory that a network card may use
 	owned    map[*func() error]bool // see own
 	queues   []*rocm.Queue          // by PE; nil unless the PE has hardware queues
 }
 
 func newGPU(pe *PE, program *Program) *GPU {
 	g := &GPU{
-		PE: pe, Program: program, private: map[uint64]bool{}, owned: map[*func() error]bool{},
+		PE: pe, Program: program, private: map[uint64]bool{}, ranges: map[uint64]*hip.Range{}, owned: map[*func() error]bool{},
 		transfer: hip.NewCall[abi.HostArgs](program.Kernels["transfer"]), word: hip.NewCall[abi.HostArgs](program.Kernels["word"]),
 	}
 	g.gpuQueue = gpuQueue{gpu: g, waits: true}

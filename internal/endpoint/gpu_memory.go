@@ -34,6 +34,9 @@ func (g *GPU) AllocForProxy(bytes int64) (Span, error) {
 }
 
 func (g *GPU) alloc(bytes int64, forProxy bool) (Span, error) {
+	if forProxy && g.proxy != nil && !g.HostHeap && g.Process.SharesFilesWithCards(g.Device) {
+		return g.allocForCards(bytes)
+	}
 	reserved := bytes
 	if forProxy {
 		reserved = Exportable(bytes)
@@ -54,14 +57,42 @@ func (g *GPU) alloc(bytes int64, forProxy bool) (Span, error) {
 	if err != nil {
 		return Span{}, errors.Join(err, g.release(span.Device))
 	}
+	return span, g.addRegion(span)
+}
+
+// allocForCards gives the proxy process the memory as a file.
+func (g *GPU) allocForCards(bytes int64) (Span, error) {
+	memory, err := g.Device.Reserve(bytes)
+	if err == nil {
+		if err = memory.Create(); err != nil {
+			err = errors.Join(err, memory.Free())
+		}
+	}
+	if err != nil {
+		return Span{}, fmt.Errorf("shmem: allocating %d bytes on GPU %d: %w", bytes, g.Device.Ordinal, err)
+	}
+	file, err := memory.Export()
+	if err == nil {
+		err = errors.Join(g.proxy.RegisterDeviceFile(memory.At, bytes, file), file.Close())
+	}
+	if err != nil {
+		return Span{}, errors.Join(err, memory.Free())
+	}
+	span := Span{Device: uint64(memory.At), Len: bytes}
+	g.ranges[span.Device] = memory
+	return span, g.addRegion(span)
+}
+
+// addRegion notes private memory that the proxy reaches.
+func (g *GPU) addRegion(span Span) error {
 	g.private[span.Device] = true
-	region := abi.Region{Base: span.Device, Bytes: uint64(bytes)}
+	region := abi.Region{Base: span.Device, Bytes: uint64(span.Len)}
 	if free := slices.Index(g.regions, abi.Region{}); free >= 0 {
 		g.regions[free] = region
 	} else if len(g.regions) < abi.MaxRegions {
 		g.regions = append(g.regions, region)
 	}
-	return span, g.publishRegions()
+	return g.publishRegions()
 }
 
 // publishRegions tells kernels which sources need no staging.
@@ -86,8 +117,17 @@ func (g *GPU) release(address uint64) (err error) {
 		}
 		err = errors.Join(g.publishRegions(), g.proxy.UnregisterDevice(hip.Ptr(address)))
 	}
+	return errors.Join(err, g.Process.whenSafe(g.forget(address)))
+}
+
+// forget drops private memory from the PE's records, and returns the call that frees it once every kernel has ended.
+func (g *GPU) forget(address uint64) (free func() error) {
+	memory := g.ranges[address]
 	delete(g.private, address)
-	return errors.Join(err, g.Process.whenSafe(func() error { return g.Device.Free(hip.Ptr(address)) }))
+	if delete(g.ranges, address); memory != nil {
+		return memory.FreeWhenIdle
+	}
+	return func() error { return g.Device.Free(hip.Ptr(address)) }
 }
 
 // own has the PE call free when it closes, unless the function that own returns is called first.

@@ -197,7 +197,7 @@ func (g *GPU) SetTimeout(timeout time.Duration) {
 func (g *GPU) close() error {
 	err := g.closeQueues()
 	for address := range g.private {
-		err = errors.Join(err, g.Device.Free(hip.Ptr(address)))
+		err = errors.Join(err, g.forget(address)())
 	}
 	for free := range g.owned {
 		err = errors.Join(err, (*free)())

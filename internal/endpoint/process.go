@@ -41,7 +41,7 @@ type PeerID struct {
 type Peer struct {
 	PeerID
 	Device *hip.Device // nil on the CPU, and for another process's PE
-	File   *os.File    // of a heap in shared host memory, or on a GPU in an elastic job
+	File   *os.File    // of a heap in shared host memory, or on a GPU in an elastic or multinode job
 	Heap   Span        // empty unless this process maps it
 }
 
@@ -110,9 +110,19 @@ func (p *Process) MapFile(file *os.File, device *hip.Device) (Span, error) {
 	return span, nil
 }
 
-// MapDeviceFile maps the memory of a hip.Range until Close.
-func (p *Process) MapDeviceFile(file *os.File, bytes int64, device *hip.Device) (Span, error) {
-	memory, err := device.Reserve(bytes)
+// SharesFilesWithCards says whether a GPU's memory must reach the proxy process as the file of a hip.Range. A network
+// card cannot use memory that the proxy has imported by a handle.
+func (p *Process) SharesFilesWithCards(device *hip.Device) bool {
+	if device == nil || device.Vendor != hip.NVIDIA || !p.Multinode() {
+		return false
+	}
+	_, err := device.Granularity()
+	return err == nil
+}
+
+// MapDeviceFile maps the memory of a hip.Range until Close, for device and its peers.
+func (p *Process) MapDeviceFile(file *os.File, bytes int64, device *hip.Device, peers ...*hip.Device) (Span, error) {
+	memory, err := device.Reserve(bytes, peers...)
 	if err != nil {
 		return Span{}, err
 	}

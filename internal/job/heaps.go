@@ -41,7 +41,7 @@ func (s *starter) makeHeap(device *hip.Device) (own endpoint.Peer, err error) {
 	return own, err
 }
 
-func (s *starter) heapsAreFiles() bool { return s.HostHeap || s.Elastic }
+func (s *starter) heapsAreFiles() bool { return s.HostHeap || s.Elastic || s.forCards }
 
 func (s *starter) heapError(err error) error {
 	if errors.Is(err, errors.ErrUnsupported) {
@@ -162,7 +162,7 @@ func (s *starter) mapHeaps(device *hip.Device) (err error) {
 		case peer.File != nil && s.HostHeap:
 			peer.Heap, err = s.process.MapFile(peer.File, device)
 		case peer.File != nil:
-			peer.Heap, err = s.process.MapDeviceFile(peer.File, abi.HeapReserve+s.HeapBytes, device)
+			peer.Heap, err = s.process.MapDeviceFile(peer.File, abi.HeapReserve+s.HeapBytes, device, s.ownDevices()...)
 		case peer.Heap.Len == 0 && s.pes[0].Near(pe):
 			var base hip.Ptr
 			if base, err = device.Import(peer.Handle); err == nil {
@@ -175,6 +175,14 @@ func (s *starter) mapHeaps(device *hip.Device) (err error) {
 		}
 	}
 	return nil
+}
+
+// ownDevices returns the GPUs of this process's PEs.
+func (s *starter) ownDevices() (devices []*hip.Device) {
+	for _, pe := range s.pes {
+		devices = append(devices, s.peers[pe.Me].Device)
+	}
+	return devices
 }
 
 // A GPU's memory must not be freed while another process has it mapped. So each process of a machine

@@ -54,6 +54,7 @@ type starter struct {
 	exits   []*os.File      // the control.ExitFile of each near PE, if PEs are processes
 	// heapLock shows whether other processes map this one's heap. It is nil unless that is on a GPU and exported.
 	heapLock *os.File
+	forCards bool // a network card may use the heaps, which are on GPUs
 
 	places      []bootstrap.Place // by PE
 	controlFile *os.File
@@ -98,7 +99,7 @@ func (s *starter) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.peers = make([]endpoint.Peer, s.PEs)
+	s.peers, s.forCards = make([]endpoint.Peer, s.PEs), s.process.SharesFilesWithCards(devices[0])
 	for i, device := range devices {
 		if s.peers[first+i], err = s.makeHeap(device); err != nil {
 			return s.heapError(err)

@@ -76,12 +76,13 @@ func (s *starter) reportNetwork(ctx context.Context) error {
 		}
 		for _, link := range report.Links {
 			facts := []any{"pe", pe.Me, "peer", link.PE, "ucx", report.UCX, "transports", link.Transports, "rma", link.RMA}
-			if link.GPUDirect != "" {
-				facts = append(facts, "gpudirect", link.GPUDirect)
+			why := link.WhyNoGPUDirect
+			if report.OnGPU {
+				facts = append(facts, "gpudirect", why == "", "put_flags", link.PutFlags)
 			}
-			if s.Log.Info("network link", facts...); !warned[link.Why] {
-				warned[link.Why] = true
-				s.warn(ctx, "moeshmem: GPU data for other machines may go through host memory, which is slow", append(facts, "why", link.Why)...)
+			if s.Log.Info("network link", facts...); !warned[why] {
+				warned[why] = true
+				s.warn(ctx, "moeshmem: GPU data for other machines goes through host memory, which is slow", append(facts, "why", why)...)
 			}
 		}
 	}

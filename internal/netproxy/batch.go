@@ -143,6 +143,9 @@ func (c *connection) applyEntry(e entry, data []byte) error {
 		if e.fetches {
 			held = c.pack(entry{kind: entryAnswer, bytes: e.bytes})
 		}
+		if n.flushed != nil {
+			n.flushed.flushCard() // the word may announce what the peer has put
+		}
 		n.local.update(held, part, e)
 	default:
 		err = errBadBatch

@@ -16,14 +16,15 @@ import (
 const (
 	// From longBytes on, a transfer of its own costs less than a copy into a batch.
 	longBytes = 128 << 10
-	// windowBytes bounds what a connection's unfinished batches carry and ask for.
+	// windowBytes bounds what a connection's unfinished batches carry and ask for. It bounds its puts and gets too,
+	// since a flag waits behind all that the card has been given.
 	windowBytes = 4 << 20
 )
 
 // connection is the drain.Sink of the ring to one remote PE. Packets become tasks, and prepare packs tasks into steps.
 //
-//   - Batches leave in order, each once the puts before it are in the peer's memory, and the peer applies them in
-//     order. So a signal never overtakes its data. Later puts wait for nothing.
+//   - Batches and flags leave in order, each once the puts before it are in the peer's memory, and the peer applies
+//     batches in order. So a signal never overtakes its data. Later puts wait for nothing.
 //   - The read pointer passes a step once its transfers are done, the peer has applied its batch, and every answer is
 //     in this machine's memory.
 type connection struct {
@@ -35,7 +36,9 @@ type connection struct {
 	endpoint *ucx.Endpoint
 	closing  *ucx.Endpoint // of a broken connection, until it is safe to close
 	heap     uint64        // the address of the peer's heap for UCX, or 0
-	rma      bool          // long copies become puts and gets
+	emulated bool          // UCX would emulate puts and gets
+	rma      bool          // copies become puts and gets: in host memory, only long ones
+	putFlags FlagPuts      // which stores of a word do too
 	err      error         // why the connection is broken
 	dropped  bool
 	term     uint32
@@ -51,6 +54,7 @@ type connection struct {
 	unlogged drain.Transfer
 
 	numbered, acknowledged uint64 // batches
+	lastAsking             uint64 // the last batch that needs an acknowledgement
 	asked, answered        uint64 // entries
 	awaited                []answer
 	acks                   []step // acknowledgements that UCX is still sending
@@ -70,18 +74,22 @@ type task struct {
 	local      drain.Region
 	registered *ucx.Memory    // set if the copy is to be a UCX put or get
 	withdrawn  []addressRange // the parts of a get's memory that it must leave alone
+	needs      FlagPuts       // what a link must allow for a store of a word to be a put
 	cursor     uint64
 }
 
-// step is some UCX puts and gets, and then at most one batch.
+// step is some UCX puts and gets, and then at most one batch or one flag.
 type step struct {
-	transfers   []ucx.Request
-	transferred addressRange // covers their local memory
-	puts        bool
-	batch       []byte
-	zeroCopy    drain.Region // the data of the batch's only entry, if it is sent from where it lies
-	sending     ucx.Request
-	window      int
+	transfers        []ucx.Request
+	transferred      addressRange // covers their local memory
+	transferredBytes uint64
+	puts, gets       bool
+	flag             *entry // a store of a word, which UCX reads from here
+	flagStarted      bool
+	batch            []byte
+	zeroCopy         drain.Region // the data of the batch's only entry, if it is sent from where it lies
+	sending          ucx.Request
+	window           int
 	// The step is done when the connection's acknowledged and answered counts have reached these.
 	number, asked uint64
 	cursor        uint64 // or 0
@@ -99,7 +107,7 @@ func (c *connection) Copy(dst, src drain.Region) error {
 	if isRemote(src) {
 		t = task{entry: entry{kind: entryRead, offset: src.Device}, local: dst}
 	}
-	if n := c.transport; c.rma && t.local.Bytes >= longBytes {
+	if n := c.transport; c.rma && (n.heap.Host == nil || t.local.Bytes >= longBytes) {
 		t.registered = n.registered[slices.IndexFunc(n.memory, t.local.Within)]
 	}
 	c.tasks = append(c.tasks, t)
@@ -120,7 +128,10 @@ func (c *connection) Word(p sdma.Packet) error {
 		err = fmt.Errorf("netproxy: a packet for PE %d names a word at %#x and buffer %d, which are not that connection's",
 			c.pe, p.Dst, p.Answer)
 	}
-	t := task{entry: entry{kind: entryWord, op: p.Mode, fetches: p.Answer != 0, bytes: uint32(p.Bytes), offset: dst.Device}}
+	t := task{entry: entry{kind: entryWord, op: p.Mode, fetches: p.Answer != 0, bytes: uint32(p.Bytes), offset: dst.Device}, needs: AllFlags}
+	if p.Mode == abi.AtomicSet+wordForOwner {
+		t.entry.op, t.needs = abi.AtomicSet, OwnersFlags
+	}
 	t.entry.value, t.entry.expected = p.Value, p.Expected
 	if err = cmp.Or(err, t.entry.checkWord()); err != nil {
 		return err
@@ -139,8 +150,14 @@ func (c *connection) Retire(cursor uint64) error {
 
 // prepare turns tasks into steps, as far as the window allows.
 func (c *connection) prepare() {
-	done := 0
+	if len(c.tasks) == 0 && c.open.batch == nil {
+		return
+	}
+	done, transferring := 0, c.transferringBytes()
 	for done < len(c.tasks) && c.inWindow < windowBytes && c.err == nil {
+		if c.tasks[done].registered != nil && transferring >= windowBytes {
+			break
+		}
 		switch t := &c.tasks[done]; {
 		case t.cursor != 0:
 			c.open.cursor = t.cursor
@@ -148,6 +165,9 @@ func (c *connection) prepare() {
 				c.open.logged, c.unlogged = c.unlogged, drain.Transfer{}
 				c.seal()
 			}
+		case c.isFlag(t):
+			c.open.flag = new(t.entry)
+			c.seal()
 		case t.entry.kind == entryWord:
 			c.pack(t.entry)
 			if t.entry.fetches {
@@ -155,6 +175,7 @@ func (c *connection) prepare() {
 			}
 		case t.registered != nil && t.withdrawn == nil:
 			c.transfer(t)
+			transferring += t.local.Bytes
 		case !c.packChunk(t):
 			continue
 		}
@@ -164,6 +185,21 @@ func (c *connection) prepare() {
 	c.seal()
 }
 
+// isFlag says whether a task is a store of a word that is to be a put. Behind an entry that the peer's proxy has yet to apply, it cannot be.
+func (c *connection) isFlag(t *task) bool {
+	return t.entry.kind == entryWord && t.entry.op == abi.AtomicSet && !t.entry.fetches && c.putFlags >= t.needs &&
+		c.open.batch == nil && c.acknowledged >= c.lastAsking
+}
+
+func (c *connection) transferringBytes() (bytes uint64) {
+	for i := range c.steps {
+		if s := &c.steps[i]; !s.flagStarted && !c.hasTransferred(s) {
+			bytes += s.transferredBytes
+		}
+	}
+	return bytes
+}
+
 func (c *connection) transfer(t *task) {
 	if c.open.batch != nil {
 		c.seal() // the open batch's signals need not wait for this transfer
@@ -171,7 +207,10 @@ func (c *connection) transfer(t *task) {
 	start := c.endpoint.Get
 	if t.entry.kind == entryWrite {
 		start, c.open.puts = c.endpoint.Put, true
+	} else {
+		c.open.gets = true
 	}
+	c.open.transferredBytes += t.local.Bytes
 	c.logCopy(t.local.Bytes)
 	c.open.transferred = c.open.transferred.covering(rangeOf(t.local))
 	c.started(start(c.heap+t.entry.offset, t.registered, ucxAddress(t.local), t.local.Bytes))
@@ -241,7 +280,7 @@ func (c *connection) packWithRoom(e entry, room int) []byte {
 		c.open.batch = c.newBatch(c.numbered)
 	}
 	if e.kind != entryAnswer {
-		c.open.number = c.numbered
+		c.open.number, c.lastAsking = c.numbered, c.numbered
 	}
 	at := len(c.open.batch)
 	c.open.batch = c.open.batch[:at+length]
@@ -254,7 +293,7 @@ func (c *connection) seal() {
 	if c.open.puts && c.err == nil {
 		c.started(c.endpoint.Flush())
 	}
-	if c.open.batch != nil || c.open.transfers != nil || c.open.cursor != 0 {
+	if c.open.batch != nil || c.open.transfers != nil || c.open.flag != nil || c.open.cursor != 0 {
 		c.steps, c.open = append(c.steps, c.open), step{}
 	}
 }
@@ -273,7 +312,7 @@ func (c *connection) hasTransferred(s *step) bool {
 	return len(s.transfers) == 0
 }
 
-// send sends the batches whose turn has come. Each tells the peer what has been applied.
+// send sends the batches and flags whose turn has come. Each batch tells the peer what has been applied.
 func (c *connection) send() (moved bool) {
 	for ; c.sent < len(c.steps) && c.err == nil; c.sent++ {
 		// The next step may need the spare buffer too.
@@ -281,7 +320,11 @@ func (c *connection) send() (moved bool) {
 			break
 		}
 		s := &c.steps[c.sent]
-		if !c.hasTransferred(s) {
+		if s.flag != nil && !s.flagStarted && c.hasTransferred(s) {
+			c.putFlag(s)
+			moved = true
+		}
+		if !c.hasTransferred(s) || s.flag != nil && !s.flagStarted {
 			break
 		}
 		if s.batch != nil {
@@ -302,6 +345,14 @@ func (c *connection) send() (moved bool) {
 		c.post(&c.acks[len(c.acks)-1])
 	}
 	return moved
+}
+
+// putFlag follows a step's flush, and not a UCX fence, which in some releases blocks for as long as any peer is silent.
+func (c *connection) putFlag(s *step) {
+	put, putErr := c.endpoint.Put(c.heap+s.flag.offset, nil, shm.Address(shm.BytesOf(&s.flag.value)), uint64(s.flag.bytes))
+	flush, flushErr := c.endpoint.Flush()
+	s.transfers, s.transferred, s.flagStarted = []ucx.Request{put, flush}, addressRange{}, true
+	c.err = cmp.Or(c.err, putErr, flushErr)
 }
 
 // post sends a step's batch, unless that must be tried again later.
@@ -353,6 +404,12 @@ func (c *connection) finish() (moved bool) {
 		s := &c.steps[done]
 		if s.number > c.acknowledged || s.asked > c.answered || !c.isSent(s) {
 			break
+		}
+		if n := c.transport; s.gets && n.flushed != nil && n.putFlags == NoFlags {
+			n.flushed.flushCard()
+			if c.err = n.local.sync(); c.err != nil {
+				break
+			}
 		}
 		if s.logged.Bytes != 0 {
 			s.logged.End = drain.Now()

@@ -21,6 +21,15 @@ type Memory interface {
 	sync() error
 }
 
+// cardMemory is a Memory whose driver says how a network card's writes reach kernels. Peers put flags in no other.
+type cardMemory interface {
+	// needsFlush says whether kernels, with withPeers also those of other GPUs, may see the card's writes out of order.
+	needsFlush(withPeers bool) bool
+	// flushCard puts the card's earlier writes before the later calls.
+	flushCard()
+	checkDMABuf(r drain.Region) error
+}
+
 type hostMemory struct{}
 
 func (hostMemory) write(dst drain.Region, src []byte) { copy(dst.Host, src) }
@@ -42,9 +51,12 @@ type GPUMemory struct {
 	pinned    drain.Region
 	used      uint64
 	downloads []download
-	queued    bool // the stream has work
-	launched  bool // some of that work may change host memory
-	err       error
+	// stores and a flush before them are gathered until another call needs the stream, so that all peers share them.
+	stores              hip.Batch
+	hasStores, flushDue bool
+	queued              bool // the stream has work
+	launched            bool // some of that work may change host memory
+	err                 error
 }
 
 // download is data that the stream brings into the pinned buffer, at src. The next sync copies it to dst.
@@ -94,7 +106,33 @@ func (m *GPUMemory) reserve(bytes int) drain.Region {
 	return part
 }
 
-func (m *GPUMemory) queue(err error) { m.queued, m.err = true, cmp.Or(m.err, err) }
+func (m *GPUMemory) needsFlush(withPeers bool) bool { return m.device.NeedsCardFlush(withPeers) }
+func (m *GPUMemory) flushCard()                     { m.flushDue = true }
+
+func (m *GPUMemory) checkDMABuf(r drain.Region) error {
+	return m.device.CheckDMABuf(hip.Ptr(r.Device), int64(r.Bytes))
+}
+
+// submitGathered makes the flush and the stores that are due.
+func (m *GPUMemory) submitGathered() {
+	if m.flushDue {
+		m.flushDue, m.err = false, cmp.Or(m.err, m.device.FlushCard())
+	}
+	if m.hasStores {
+		_, err := m.device.Submit(m.stream, &m.stores)
+		m.hasStores, m.queued, m.err = false, true, cmp.Or(m.err, err)
+	}
+}
+
+// queue makes a call that puts work on the stream.
+func (m *GPUMemory) queue(call func() error) {
+	m.submitGathered()
+	m.queued, m.err = true, cmp.Or(m.err, call())
+}
+
+func (m *GPUMemory) copy(dst, src uint64, bytes int) {
+	m.queue(func() error { return m.device.Copy(m.stream, hip.Ptr(dst), hip.Ptr(src), int64(bytes)) })
+}
 
 // isHost says whether the processor reaches r. If so, it first waits for kernels that may be changing host memory.
 func (m *GPUMemory) isHost(r drain.Region) bool {
@@ -121,7 +159,7 @@ func (m *GPUMemory) write(dst drain.Region, src []byte) {
 func (m *GPUMemory) upload(dst uint64, src []byte) {
 	bounce := m.reserve(len(src))
 	copy(bounce.Host, src)
-	m.queue(m.device.Copy(m.stream, hip.Ptr(dst), hip.Ptr(bounce.Device), int64(len(src))))
+	m.copy(dst, bounce.Device, len(src))
 }
 
 // uploadHalves copies src as two rows, which makes the driver use a copy engine: see hip.LeastEngineCopyBytes.
@@ -131,7 +169,9 @@ func (m *GPUMemory) uploadHalves(dst uint64, src []byte) {
 	bounce := m.reserve(len(src) + gap)
 	copy(bounce.Host, src[:half])
 	copy(bounce.Host[half+gap:], src[half:])
-	m.queue(m.device.CopyRows(m.stream, hip.Ptr(dst), hip.Ptr(bounce.Device), int64(half+gap), int64(half), 2))
+	m.queue(func() error {
+		return m.device.CopyRows(m.stream, hip.Ptr(dst), hip.Ptr(bounce.Device), int64(half+gap), int64(half), 2)
+	})
 }
 
 func (m *GPUMemory) read(dst []byte, src drain.Region) {
@@ -141,7 +181,7 @@ func (m *GPUMemory) read(dst []byte, src drain.Region) {
 	}
 	bounce := m.reserve(len(dst))
 	m.downloads = append(m.downloads, download{dst, bounce.Host})
-	m.queue(m.device.Copy(m.stream, hip.Ptr(bounce.Device), hip.Ptr(src.Device), int64(len(dst))))
+	m.copy(bounce.Device, src.Device, len(dst))
 }
 
 func (m *GPUMemory) update(held []byte, word drain.Region, e entry) {
@@ -156,9 +196,11 @@ func (m *GPUMemory) update(held []byte, word drain.Region, e entry) {
 	case word.Bytes < 4:
 		m.upload(word.Device, shm.BytesOf(&e.value)[:word.Bytes])
 	case word.Bytes == 4:
-		m.queue(m.device.Write32(m.stream, hip.Ptr(word.Device), uint32(e.value)))
+		m.stores.Write32(hip.Ptr(word.Device), uint32(e.value))
+		m.hasStores = true
 	default:
-		m.queue(m.device.Write64(m.stream, hip.Ptr(word.Device), e.value))
+		m.stores.Write64(hip.Ptr(word.Device), e.value)
+		m.hasStores = true
 	}
 }
 
@@ -171,11 +213,11 @@ func (m *GPUMemory) launch(held []byte, word drain.Region, e entry) {
 		Op: abi.HostAtomic, Mode: uint32(e.op), Word: word.Device, Bytes: word.Bytes, Value: e.value, Expected: e.expected, Fetches: 1,
 	}
 	m.launched = m.launched || word.Host != nil
-	m.queue(m.kernel.Launch(m.stream, 1))
+	m.queue(func() error { return m.kernel.Launch(m.stream, 1) })
 }
 
 func (m *GPUMemory) sync() error {
-	if m.queued {
+	if m.submitGathered(); m.queued {
 		m.err = cmp.Or(m.err, m.device.Sync(m.stream))
 	}
 	for _, a := range m.downloads {

@@ -3,8 +3,6 @@ package netproxy
 import (
 	"slices"
 	"strings"
-
-	"github.com/moeshmem/moeshmem/internal/ucx"
 )
 
 // Report says how a PE's data crosses the network.
@@ -12,44 +10,37 @@ type Report struct {
 	UCX string // the version
 	// AddedTCP says that the user's UCX_TLS left no network on this host.
 	AddedTCP bool
-	Links    []LinkReport
+	// OnGPU says that the heap is on a GPU.
+	OnGPU bool
+	// GPURegions counts the regions of an NVIDIA GPU's memory that are for UCX, and DMABufs those that a card could reach.
+	GPURegions, DMABufs int
+	Links               []LinkReport
 }
 
 // LinkReport describes the link to one remote PE.
 type LinkReport struct {
 	PE         int
 	Transports string // with their devices, such as tcp/eth0
-	// RMA says that long copies are UCX's puts and gets, and not message batches.
-	RMA bool
-	// GPUDirect is empty for a heap in host memory. Otherwise it is "no" or "unconfirmed", for the reason in Why.
-	GPUDirect, Why string
+	// RMA says that copies are UCX's puts and gets, and not message batches. In host memory only long ones are.
+	RMA      bool
+	PutFlags FlagPuts
+	// WhyNoGPUDirect is empty if a card moves the data between the GPUs, or the heap is in host memory.
+	WhyNoGPUDirect string
 }
 
 // Report describes the links that are up.
 func (n *Transport) Report() Report {
-	r := Report{UCX: n.worker.Version(), AddedTCP: n.worker.AddedTCP}
+	r := Report{UCX: n.worker.Version(), AddedTCP: n.worker.AddedTCP, OnGPU: n.heap.Host == nil}
+	r.GPURegions, r.DMABufs = n.countDMABufs()
 	for _, c := range n.remote {
 		if c.endpoint == nil {
 			continue
 		}
-		link := LinkReport{PE: c.pe, Transports: strings.Join(slices.Compact(c.endpoint.Transports()), ","), RMA: c.rma}
-		if ucxKind(n.heap) != ucx.Host {
-			link.GPUDirect, link.Why = gpuDirect(n.heapRefused, c.endpoint.HasRDMA(), c.heap != 0)
+		link := LinkReport{PE: c.pe, Transports: strings.Join(slices.Compact(c.endpoint.Transports()), ","), RMA: c.rma, PutFlags: c.putFlags}
+		if r.OnGPU {
+			link.WhyNoGPUDirect = c.whyNoGPUDirect()
 		}
 		r.Links = append(r.Links, link)
 	}
 	return r
-}
-
-// gpuDirect never says yes. UCX registers memory that no card can reach without an error, and then emulates its puts.
-func gpuDirect(heapRefused error, hasRDMA, peerRegistered bool) (verdict, why string) {
-	switch {
-	case heapRefused != nil:
-		return "no", heapRefused.Error()
-	case !hasRDMA:
-		return "no", "the link has no RDMA: use UCX 1.16 or later, and check UCX_TLS, UCX_NET_DEVICES and the cards"
-	case !peerRegistered:
-		return "no", "the peer's UCX has not registered its heap: see the peer's warning"
-	}
-	return "unconfirmed", "a card may be unable to reach memory that the proxy has imported: UCX_PROTO_INFO=y shows whether UCX emulates its puts"
 }

@@ -20,9 +20,9 @@ import (
 	"github.com/moeshmem/moeshmem/shmem/sdma"
 )
 
-// Transport is one PE's network proxy. Long copies become UCX puts and gets, where the connection has RDMA. The rest
-// travels in message batches, because UCX orders an atomic behind a put only at the price of a round trip, and its
-// atomics are not atomic with those of a near PE's processor or GPU.
+// Transport is one PE's network proxy. Where a connection has RDMA, long copies become UCX puts and gets. With a heap on
+// a GPU so do short copies and flags, since the proxy could reach them only by driver calls. The rest travels in message
+// batches, which need no round trip between data and flag. UCX's atomics are not atomic with a processor's or a GPU's.
 type Transport struct {
 	Place drain.Place
 	Log   *drain.Log // gets the copies, once it is set
@@ -36,7 +36,9 @@ type Transport struct {
 	remote      []*connection
 	retired     []*connection // replaced, and with an endpoint that it is not yet safe to close
 	alwaysRMA   bool
-	heapRefused error          // why UCX has not registered a GPU's heap
+	noGPUDirect error          // why no card reaches a GPU's heap
+	putFlags    FlagPuts       // which flags peers may put in the heap
+	flushed     cardMemory     // set if a flush must come between a card's writes and their flag
 	sources     [][]netip.Addr // by PE: the addresses that may connect
 
 	freeBatches [][]byte
@@ -52,6 +54,9 @@ type peerAddress struct {
 	Heap    uint64
 	Key     []byte
 	Sources []netip.Addr
+	// Emulated says that UCX would emulate puts to the heap.
+	Emulated bool
+	PutFlags FlagPuts
 }
 
 // New starts a transport for a heap, and for the rings that NewRings lays over a region.
@@ -71,13 +76,13 @@ func New(place drain.Place, local Memory, heap, rings drain.Region) (_ *Transpor
 	if n.worker, err = ucx.Open(options); err != nil {
 		return nil, err
 	}
-	// Without a registration a GPU's heap still works, through batches.
-	if n.heapRefused = n.Register(heap); n.heapRefused != nil && heap.Host != nil {
+	n.heap = heap
+	if err := n.Register(heap); heap.Host == nil {
+		n.startGPUDirect(err)
+	} else if err != nil {
 		n.Close()
-		return nil, fmt.Errorf("registering a heap of %d bytes with UCX: %w; raise `ulimit -l`, or lower Config.HeapBytes",
-			heap.Bytes, n.heapRefused)
+		return nil, fmt.Errorf("registering a heap of %d bytes with UCX: %w; raise `ulimit -l`, or lower Config.HeapBytes", heap.Bytes, err)
 	}
-	n.heap = n.memory[0]
 	_ = n.Register(rings)
 	n.memory, n.registered = append(n.memory, drain.Region{Base: abi.RemoteHeap, Bytes: heap.Bytes}), append(n.registered, nil)
 	for pe, ring := range all {
@@ -110,8 +115,13 @@ func ucxKind(r drain.Region) ucx.Kind {
 	return ucx.CUDA
 }
 
-// Register lets packets name a region. If UCX refuses it, message batches carry its bytes.
+// Register lets packets name a region. If UCX refuses it, message batches carry its bytes. They also carry those of
+// a GPU's memory beside a heap in host memory, as only a heap shows whether a card reaches the GPU.
 func (n *Transport) Register(r drain.Region) error {
+	if r.Host == nil && n.heap.Host != nil {
+		n.memory, n.registered = append(n.memory, r), append(n.registered, nil)
+		return nil
+	}
 	registered, err := n.worker.Register(ucxAddress(r), r.Bytes, ucxKind(r))
 	n.memory, n.registered = append(n.memory, r), append(n.registered, registered)
 	return err
@@ -146,7 +156,7 @@ func (n *Transport) Unregister(base uint64, progress func() (bool, error)) error
 
 // Address returns what remote PEs pass to Allow and Connect.
 func (n *Transport) Address() (_ []byte, err error) {
-	a := peerAddress{Sources: n.worker.Sources()}
+	a := peerAddress{Sources: n.worker.Sources(), Emulated: n.noGPUDirect != nil, PutFlags: n.putFlags}
 	if a.Worker, err = n.worker.Address(); err == nil && n.registered[0] != nil {
 		a.Heap = ucxAddress(n.heap)
 		a.Key, err = n.registered[0].Key()
@@ -192,7 +202,10 @@ func (n *Transport) Connect(pe int, theirs []byte) error {
 	}
 	// Without RDMA, UCX emulates puts and gets with messages of its own. They are slower than
 	// batches, and a peer that dies among them can end the process.
-	c.heap, c.rma = a.Heap, a.Heap != 0 && (c.endpoint.HasRDMA() || n.alwaysRMA)
+	c.heap, c.emulated = a.Heap, a.Emulated || n.noGPUDirect != nil || !c.endpoint.HasRDMA()
+	if c.rma = a.Heap != 0 && n.registered[0] != nil && (!c.emulated || n.alwaysRMA); c.rma {
+		c.putFlags = a.PutFlags
+	}
 	c.seal()
 	return c.Word(sdma.Packet{Mode: abi.AtomicRead, Dst: abi.RemoteHeap, Bytes: 8})
 }

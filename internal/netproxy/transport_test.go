@@ -134,6 +134,22 @@ func TestNoSignalOvertakesItsDataAndTheReadPointerMeansArrival(t *testing.T) {
 	}
 }
 
+// A flag leaves behind all that the card has been given, so a long queue there would hold back the first piece's.
+func TestUCXIsGivenOnlyAWindowOfPuts(t *testing.T) {
+	const piece = windowBytes / 4
+	t.Setenv(rmaVariable, "always")
+	all := connected(t, 2)
+	a, c := all[0], all[0].connections[1]
+	for i := range uint64(10) {
+		a.put(1, 8+i*piece, 8+i*piece, piece)
+		a.submit(1, sdma.Set(abi.RemoteHeap, i+1))
+	}
+	progressUntil(all[:1], func() bool { return len(c.steps) > 0 })
+	require.EqualValues(t, windowBytes, c.transferringBytes())
+	progressUntil(all, a.isDone(1))
+	require.EqualValues(t, 10, all[1].heap.Host[0])
+}
+
 func TestShortPutsAndTheirSignalAreOneMessage(t *testing.T) {
 	all := connected(t, 2)
 	a, b := all[0], all[1]

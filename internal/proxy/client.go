@@ -90,7 +90,7 @@ func (c *Client) RegisterDevice(base hip.Ptr, bytes int64, handle hip.Handle) er
 	return c.call(request{Method: methodRegisterDevice, Base: uint64(base), Bytes: uint64(bytes), Handle: handle}, nil)
 }
 
-// RegisterDeviceFile is RegisterDevice for the memory of a hip.Range. It stays registered until Close.
+// RegisterDeviceFile is RegisterDevice for the memory of a hip.Range, which a network card can reach too.
 func (c *Client) RegisterDeviceFile(base hip.Ptr, bytes int64, file *os.File) error {
 	return c.call(request{Method: methodRegisterFile, Base: uint64(base), Bytes: uint64(bytes)}, file)
 }
@@ -100,7 +100,7 @@ func (c *Client) Lock(file *os.File, offset int64) error {
 	return c.call(request{Method: methodLock, Base: uint64(offset)}, file)
 }
 
-// UnregisterDevice undoes RegisterDevice, once the copies under way are done.
+// UnregisterDevice undoes either, once the copies under way are done.
 func (c *Client) UnregisterDevice(base hip.Ptr) error {
 	return c.call(request{Method: methodUnregisterDevice, Base: uint64(base)}, nil)
 }

@@ -181,7 +181,7 @@ func (s *server) answer(d incoming) (err error) {
 	}
 	at := slices.IndexFunc(s.sessions, func(sess *session) bool { return sess.id == d.request.Session })
 	if at < 0 {
-		at, s.sessions = len(s.sessions), append(s.sessions, &session{id: d.request.Session, server: s, inFiles: map[uint64]bool{}})
+		at, s.sessions = len(s.sessions), append(s.sessions, &session{id: d.request.Session, server: s, ranges: map[uint64]*hip.Range{}})
 	}
 	r := reply{Serial: d.request.Serial}
 	if sess := s.sessions[at]; d.request.Method == methodClose {

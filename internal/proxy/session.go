@@ -22,8 +22,8 @@ type session struct {
 	memory   drain.Regions
 	senders  []*sender
 	networks []*netproxy.Transport
-	unmap    []func() error  // for all but what was imported by a handle; run last to first
-	inFiles  map[uint64]bool // by base: the device memory that was imported as a file
+	unmap    []func() error        // for host memory; run last to first
+	ranges   map[uint64]*hip.Range // by base: the device memory that was imported as a file
 
 	failure  error // once set, its rings stall
 	released bool
@@ -79,8 +79,8 @@ func (s *session) stop() error {
 func (s *session) release() error {
 	err := s.stop()
 	for _, r := range s.memory {
-		if r.Host == nil && !s.inFiles[r.Base] {
-			err = errors.Join(err, s.server.device.CloseImport(hip.Ptr(r.Device)))
+		if r.Host == nil {
+			err = errors.Join(err, s.closeImport(r))
 		}
 	}
 	for _, unmap := range slices.Backward(s.unmap) {
@@ -171,15 +171,26 @@ func (s *session) pin(base uint64, file *os.File) (drain.Region, error) {
 
 func (s *session) registerDevice(r request) error {
 	p, err := s.server.device.Import(r.Handle)
-	if err != nil {
-		return err
+	if err == nil {
+		s.addImport(r, p)
 	}
-	imported := drain.Region{Base: r.Base, Bytes: r.Bytes, Device: uint64(p)}
+	return err
+}
+
+func (s *session) addImport(r request, at hip.Ptr) {
+	imported := drain.Region{Base: r.Base, Bytes: r.Bytes, Device: uint64(at)}
 	s.memory = append(s.memory, imported)
 	for _, n := range s.networks {
 		_ = n.Register(imported) // if UCX refuses it, message batches carry its bytes
 	}
-	return nil
+}
+
+func (s *session) closeImport(r drain.Region) error {
+	if memory := s.ranges[r.Base]; memory != nil {
+		delete(s.ranges, r.Base)
+		return memory.Free()
+	}
+	return s.server.device.CloseImport(hip.Ptr(r.Device))
 }
 
 func (s *session) registerFile(r request, file *os.File) error {
@@ -190,11 +201,11 @@ func (s *session) registerFile(r request, file *os.File) error {
 	if err != nil {
 		return err
 	}
-	s.unmap = append(s.unmap, memory.Free)
 	if err := memory.Import(file); err != nil {
-		return err
+		return errors.Join(err, memory.Free())
 	}
-	s.memory, s.inFiles[r.Base] = append(s.memory, drain.Region{Base: r.Base, Bytes: r.Bytes, Device: uint64(memory.At)}), true
+	s.ranges[r.Base] = memory
+	s.addImport(r, memory.At)
 	return nil
 }
 
@@ -212,7 +223,7 @@ func (s *session) unregisterDevice(base uint64) error {
 		return err
 	}
 	s.memory = s.memory.Without(base)
-	return s.server.device.CloseImport(hip.Ptr(gone.Device))
+	return s.closeImport(gone)
 }
 
 func (s *session) record(place drain.Place, file *os.File) error {

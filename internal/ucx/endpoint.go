@@ -121,7 +121,8 @@ func (e *Endpoint) forget() {
 	delete(e.worker.endpoints, e)
 }
 
-// Put starts to copy from local, in m, to the peer's address. Only a Flush says that it has arrived.
+// Put starts to copy from local, in m, to the peer's address. Only a Flush says that it has arrived. m may be nil
+// for a few bytes of host memory that is not on a Go stack.
 func (e *Endpoint) Put(remote uint64, m *Memory, local, bytes uint64) (Request, error) {
 	return e.transfer(callPut, remote, m, local, bytes)
 }
@@ -133,8 +134,11 @@ func (e *Endpoint) Get(remote uint64, m *Memory, local, bytes uint64) (Request, 
 
 func (e *Endpoint) transfer(c call, remote uint64, m *Memory, local, bytes uint64) (Request, error) {
 	w := e.worker
-	params := w.with(requestParams{mask: requestHasKind | requestHasMemory, kind: m.kind, memory: m.handle})
-	return e.start(c, e.handle, uintptr(local), uintptr(bytes), uintptr(remote), e.key, params)
+	params := requestParams{mask: requestHasKind, kind: Host}
+	if m != nil {
+		params = requestParams{mask: requestHasKind | requestHasMemory, kind: m.kind, memory: m.handle}
+	}
+	return e.start(c, e.handle, uintptr(local), uintptr(bytes), uintptr(remote), e.key, w.with(params))
 }
 
 // Flush returns a request that is done when the earlier puts are in the peer's memory.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
 )
 
@@ -136,4 +137,14 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 	compile.Stdin = strings.NewReader(source.String())
 	output, err := compile.CombinedOutput()
 	require.NoError(t, err, "%s", output)
+}
+
+func TestNoCardReachesMemoryOverTCP(t *testing.T) {
+	w, err := open(t)
+	require.NoError(t, err)
+	defer w.Close()
+	address := shm.Address(shm.BytesOf(&w.word))
+	m, err := w.Register(address, 8, Host)
+	require.NoError(t, err)
+	require.ErrorIs(t, w.CheckCardReaches(m, address), ErrEmulated)
 }

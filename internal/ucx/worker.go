@@ -32,6 +32,7 @@ type Worker struct {
 	AddedTCP bool
 
 	*library
+	options         Options
 	context, worker uintptr
 	receiver        uintptr
 	kinds           uint64
@@ -45,12 +46,14 @@ type Worker struct {
 	arguments [7]uintptr
 	request   requestParams
 
-	text, textBytes uintptr // libc fills these in, so they cannot be on a Go stack
+	// Libraries fill these in, so they cannot be on a Go stack.
+	text, textBytes uintptr
+	word            uint64
 }
 
 // Open loads UCX and makes a worker. No other host can connect to it by TCP before Allow.
 func Open(o Options) (_ *Worker, err error) {
-	w := &Worker{endpoints: map[*Endpoint]bool{}, memories: map[*Memory]bool{}}
+	w := &Worker{options: o, endpoints: map[*Endpoint]bool{}, memories: map[*Memory]bool{}}
 	if w.library, err = loaded(); err != nil {
 		return nil, err
 	}

@@ -55,6 +55,7 @@ Result cuMemcpyBatchAsync(u8** to, const u8** from, const u64* bytes, u64 count,
                           const CopyAttributes* attributes, const u64* firsts, u64 kinds,
                           u64* failed, Handle stream) {
   if (!settings().copy_batches) return kNotSupported;
+  log_call("copy");
   *failed = ~u64{0};
   if (stream <= kLegacyStream || !are_valid(attributes, firsts, kinds, count)) return kInvalidValue;
   std::vector<Copy> copies;
@@ -75,6 +76,7 @@ Result cuMemcpyBatchAsync(u8** to, const u8** from, const u64* bytes, u64 count,
 // The flag that omits the memory barrier before a store is rejected.
 Result cuStreamBatchMemOp_v2(Handle stream, u32 count, const Store* list, u32 flags) {
   if (count > kMostStores || flags != 0) return kInvalidValue;
+  log_call("store");
   const std::vector<Store> stores(list, list + count);
   for (const Store& store : stores) {
     const u64 bytes = store.operation == kStore32 ? 4 : 8;

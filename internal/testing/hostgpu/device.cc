@@ -32,6 +32,12 @@ bool admits_this_process(int gpu) {
 
 int current_gpu() { return context_depth ? context_stack[context_depth - 1] : kNoContext; }
 
+void log_call(const char* kind) {
+  if (!settings().calls) return;
+  static const int file = open(settings().calls, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+  dprintf(file, "%d %s\n", getpid(), kind);
+}
+
 extern "C" {
 
 Result cuGetErrorString(Result result, const char** text) {
@@ -94,6 +100,7 @@ Result cuDeviceGetAttribute(int* value, int attribute, int gpu) {
       {102, 1},                            // virtual memory
       {103, 1},                            // its export as file descriptors
       {110, 1},                            // its use by network cards
+      {118, settings().card_ordering},     // who sees a card's writes in order
       {133, settings().mps},               // whether MPS runs
   };
   if (!exists(gpu)) return kInvalidDevice;

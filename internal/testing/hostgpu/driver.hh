@@ -48,11 +48,15 @@ Result enqueue(Handle stream, Job job);
 bool is_mapped(const u8* at, u64 bytes);
 // Says whether a range starts in one of those and ends outside it.
 bool overruns_region(const u8* at, u64 bytes);
+// Says whether a range lies within one allocation of this process, or within virtual memory.
+bool is_exportable(const u8* at, u64 bytes);
 // Makes a range of virtual memory count as mapped, or no longer.
 void add_virtual_region(u8* at, u64 bytes);
 void remove_virtual_region(const u8* at);
 // Waits for all that this process has queued.
 void wait_for_all_streams();
+// Adds a line with the process and the kind of call to the file that the settings name, if any.
+void log_call(const char* kind);
 
 // Handles are never reused, so a stale one gives an error.
 template <class T>

@@ -28,7 +28,8 @@ HOSTGPU_EXEC     = LD_PRELOAD=$(HOSTGPU_RUNTIME) \
 endif
 
 .PHONY: hostgpu hostgpu-always
-hostgpu: $(HOSTGPU_DIR)/libcuda.so.1
+HOSTGPU_CARD = $(if $(filter /%,$(shell $(HOSTGPU_CXX) -print-file-name=libucp.so.0)),$(HOSTGPU_DIR)/libcard.so)
+hostgpu: $(HOSTGPU_DIR)/libcuda.so.1 $(HOSTGPU_CARD)
 
 # Every thread-local array that a program leaves undefined is its dynamic shared memory.
 $(HOSTGPU_DIR)/libcuda.so.1: $(HOSTGPU_OBJECTS)
@@ -36,6 +37,10 @@ $(HOSTGPU_DIR)/libcuda.so.1: $(HOSTGPU_OBJECTS)
 		$$(readelf -sW $(filter %.cpp.o,$^) | awk '$$4 == "TLS" && $$7 == "UND" \
 			{ print "-Wl,--defsym=" $$8 "=hostgpu_dynamic_shared" }' | sort -u)
 	ln -sf $(@F) $(@D)/libnvidia-ml.so.1
+
+# A stand-in for an RDMA card. It needs Debian's libucx0.
+$(HOSTGPU_DIR)/libcard.so: internal/testing/hostgpu/card/card.cc $(HOSTGPU_DIR)/libcuda.so.1
+	$(HOSTGPU_CXX) $(HOSTGPU_FLAGS) -shared -fuse-ld=lld $< -L$(@D) -l:libcuda.so.1 -l:libucp.so.0 -o $@
 
 $(HOSTGPU_DIR)/%.cc.o: %.cc $(HOSTGPU_DIR)/flags
 	@mkdir -p $(@D)
@@ -54,12 +59,12 @@ $(HOSTGPU_DIR)/flags: hostgpu-always
 
 -include $(HOSTGPU_OBJECTS:.o=.d)
 
-.PHONY: test-hostgpu test-hostgpu-checked
+.PHONY: test-hostgpu test-hostgpu-checked test-hostgpu-card
 # The GPU cases, with host threads standing in for two GPUs. What the stand-in provides may not be missing.
 HOSTGPU_SELECT   ?= gpu
 HOSTGPU_PACKAGES ?= ./...
 test-hostgpu: hostgpu
-	MOESHMEM_TEST_SELECT=$(HOSTGPU_SELECT) MOESHMEM_HOSTGPU_COUNT=2 \
+	MOESHMEM_TEST_SELECT=$(HOSTGPU_SELECT) MOESHMEM_HOSTGPU_COUNT=2 MOESHMEM_TEST_CARD=$(abspath $(HOSTGPU_CARD)) \
 	MOESHMEM_TEST_REQUIRE=$$MOESHMEM_TEST_REQUIRE,gpu,two-gpus,nvidia,nvml,stand-in,copy-batches,clock,shared-gpu \
 		go test -count=1 -p 2 -exec 'env LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) $(HOSTGPU_EXEC)' $(HOSTGPU_PACKAGES)
 
@@ -72,3 +77,9 @@ test-hostgpu-checked:
 	+$(call checked,64,checked64,./dispatch ./shmem/collective)
 	+$(call checked,64,checked64,./shmem -run KernelsCollectives)
 	$(MAKE) test-hostgpu HOSTGPU_SELECT=large HOSTGPU_PACKAGES='./dispatch ./shmem/collective'
+	$(MAKE) test-hostgpu-card
+
+# The cases of several machines, with every copy and most flags as the stand-in card's puts.
+test-hostgpu-card:
+	MOESHMEM_UCX_RMA=always MOESHMEM_UCX_LIBRARY=$(abspath $(HOSTGPU_DIR))/libcard.so \
+		$(MAKE) test-hostgpu HOSTGPU_SELECT=multinode HOSTGPU_PACKAGES='./dispatch ./shmem ./shmem/collective'

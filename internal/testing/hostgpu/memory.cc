@@ -111,6 +111,12 @@ bool overruns_region(const u8* at, u64 bytes) {
 
 bool is_mapped(const u8* at, u64 bytes) { return find_region(at) && !overruns_region(at, bytes); }
 
+bool is_exportable(const u8* at, u64 bytes) {
+  const auto region = find_region(at);
+  return is_mapped(at, bytes) &&
+         (region->kind == Kind::kAllocated || region->kind == Kind::kVirtual);
+}
+
 void add_virtual_region(u8* at, u64 bytes) { add_region({Kind::kVirtual, at, bytes}); }
 void remove_virtual_region(const u8* at) { remove_region(at, Kind::kVirtual); }
 
@@ -210,6 +216,7 @@ Result cuMemcpyAsync(u8* to, const u8* from, u64 bytes, Handle stream) {
   if (bytes != 0 && (!to || !from || overruns_region(to, bytes) || overruns_region(from, bytes))) {
     return kInvalidValue;
   }
+  log_call("copy");
   const Job copy = [=] { std::memmove(to, from, bytes); };
   if (find_region(to) && find_region(from)) return enqueue(stream, copy);
   static std::mutex staging;

@@ -136,6 +136,7 @@ Result cuLaunchKernel(Handle handle, u32 workgroups, u32 grid_y, u32 grid_z, u32
                       u32 block_y, u32 block_z, u32 shared_bytes, Handle stream, void** parameters,
                       void** extra) {
   HOSTGPU_REQUIRE_CONTEXT();
+  log_call("launch");
   const auto function = functions.find(handle);
   if (!function || !is_loaded_here(function->module)) return kInvalidHandle;
   const Kernel* kernel = function->kernel;

@@ -69,6 +69,12 @@ struct Settings {
   const bool mps = read("MOESHMEM_HOSTGPU_MPS", 0);
   // Drivers before CUDA 12.8 cannot copy in batches.
   const bool copy_batches = read("MOESHMEM_HOSTGPU_COPY_BATCHES", 1);
+  // NVIDIA's closed kernel module exports no dma-bufs.
+  const bool dma_bufs = read("MOESHMEM_HOSTGPU_DMA_BUFS", 1);
+  // Who sees a network card's writes in order: 0 is nobody, 100 the GPU itself, and 200 every GPU.
+  const int card_ordering = read("MOESHMEM_HOSTGPU_CARD_ORDERING", 100);
+  // If it is set, this file gets a line for each copy, store, launch, flush and wait for a stream.
+  const char* const calls = std::getenv("MOESHMEM_HOSTGPU_CALLS");
   // This decides the order of a workgroup's threads. The system schedules the workgroups.
   const u64 seed = read("MOESHMEM_HOSTGPU_SEED", std::random_device()());
 };

@@ -86,7 +86,14 @@ Result cuStreamDestroy_v2(Handle handle) {
   return streams.remove(handle) ? kSuccess : kInvalidHandle;
 }
 
+Result cuCtxSynchronize() {
+  HOSTGPU_REQUIRE_CONTEXT();
+  wait_for_all_streams();
+  return kSuccess;
+}
+
 Result cuStreamSynchronize(Handle handle) {
+  log_call("sync");
   return with_stream(handle, [](Stream& stream) {
     if (spoils_capture(stream)) return kCaptureUnsupported;
     stream.worker.wait();

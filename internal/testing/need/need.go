@@ -37,6 +37,8 @@ var (
 	CopyBatches = thing("copy-batches", "install a driver for CUDA 12.8")
 	NVML        = thing("nvml", "install libnvidia-ml.so.1, or give the container the capability utility")
 	StandIn     = thing("stand-in", "run make test-hostgpu")
+	Card        = thing("card", "install Debian's libucx0, and run make test-hostgpu")
+	NoCard      = thing("no-card", "run without the stand-in RDMA card, whose puts need nothing of a stopped peer")
 	Clock       = thing("clock", "use a real GPU, as rocjitsu's clock counts its own readings")
 	SharedGPU   = thing("shared-gpu", "give rocjitsu --daemon, so that processes can share GPU memory")
 	ROCm        = thing("rocm", "run make check-kernels, or set ROCM_PATH")

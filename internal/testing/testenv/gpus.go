@@ -56,7 +56,7 @@ var linkedGPUs = sync.OnceValue(func() (ordinals []int) {
 // NeedGPUs returns the GPUs. It skips the test if no driver is installed or if no GPU cases are selected.
 func NeedGPUs(t *testing.T) []*hip.Device {
 	t.Helper()
-	need.Selected(t, selected(t, onGPU))
+	need.Selected(t, selected(t, onGPU) || selected(t, onGPU|multinode))
 	devices, err := hip.Devices()
 	need.Loaded(t, need.GPU, err, hip.ErrNoDriver)
 	require.NoError(t, limitSharedMemory())
@@ -105,4 +105,11 @@ func (target Target) onThisMachine(t *testing.T) Target {
 		}
 	}
 	return target
+}
+
+// NeedsNoCard skips a test that expects TCP, or a put that waits for its target's proxy, if the stand-in RDMA card is in use.
+func NeedsNoCard(t *testing.T) {
+	t.Helper()
+	card := os.Getenv("MOESHMEM_TEST_CARD")
+	need.That(t, need.NoCard, card == "" || os.Getenv("MOESHMEM_UCX_LIBRARY") != card)
 }

@@ -34,15 +34,16 @@ type rule struct{ with, without Traits }
 
 // selections are the values of MOESHMEM_TEST_SELECT. A case runs if any rule matches it.
 var selections = map[string][]rule{
-	"":      {{}},
-	"cpu":   {{without: onGPU}},
-	"gpu":   {{with: onGPU}},
-	"race":  {{without: Large}},
-	"core":  {{onGPU | Core, Large}},
-	"quick": {{onGPU, Large | Slow}},
-	"tiny":  {{onGPU | Tiny, Large}},
-	"large": {{with: onGPU | Large}},
-	"traps": {{with: onGPU | Traps, without: multinode}},
+	"":          {{}},
+	"cpu":       {{without: onGPU}},
+	"gpu":       {{with: onGPU}},
+	"race":      {{without: Large}},
+	"core":      {{onGPU | Core, Large}},
+	"quick":     {{onGPU, Large | Slow}},
+	"tiny":      {{onGPU | Tiny, Large}},
+	"large":     {{with: onGPU | Large}},
+	"traps":     {{with: onGPU | Traps, without: multinode}},
+	"multinode": {{onGPU | multinode, Large}},
 	// These are for make validate-node, which runs "traps" alone afterwards.
 	"short": {{with: onGPU | Core}, {onGPU, optionalProxy | Traps}},
 	"long":  {{onGPU, Traps}},
@@ -57,7 +58,7 @@ var labels sync.Map // from the name of a top-level test to its Traits
 func Label(t *testing.T, traits Traits) {
 	t.Helper()
 	labels.Store(t.Name(), traits)
-	need.Selected(t, selected(t, 0) || selected(t, onGPU))
+	need.Selected(t, selected(t, 0) || selected(t, onGPU) || selected(t, onGPU|multinode))
 }
 
 // selected reports whether the calling test runs on a target that has the given traits.
