@@ -128,7 +128,7 @@ func (ex *Exchange) openOnGPU(workgroups int) (err error) {
 
 // loadInternodeKernels is called with every PE between collectives, so loading holds nobody up.
 func (ex *Exchange) loadInternodeKernels() (*hip.Module, error) {
-	if !ex.gpu.Reaches(ex.private) {
+	if !ex.gpu.ProxyReaches(ex.private) {
 		return nil, ex.refuse("the proxy has no room for the exchange's memory, as it serves %d buffers: close other exchanges first", abi.MaxRegions)
 	}
 	image, err := kernels.InternodeObject(ex.gpu.Device.Arch)

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/dispatch"
-	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
@@ -31,7 +30,7 @@ func (r *rig) decodeStep(seed int) {
 // eachWithAProxyProcess runs a test on a job of so many machines. withCard gives the proxy the stand-in RDMA card.
 func eachWithAProxyProcess(t *testing.T, machines int, withCard bool, test func(t *testing.T, target Target)) {
 	Each(t, []Target{GPU.Split(machines)}, func(t *testing.T, target Target) {
-		need.That(t, need.NVIDIA, NeedGPUs(t)[0].Vendor == hip.NVIDIA)
+		need.That(t, need.NVIDIA, endpoint.NetworkThreads[NeedGPUs(t)[0].Vendor] == nil)
 		if withCard {
 			card := os.Getenv("MOESHMEM_TEST_CARD")
 			need.That(t, need.Card, card != "")

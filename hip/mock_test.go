@@ -2,6 +2,8 @@ package hip
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -45,6 +47,15 @@ func TestPartitionsOfOneGPUAreDifferentGPUs(t *testing.T) {
 	second, err := first.driver.describe(1)
 	require.NoError(t, err)
 	require.NotEqual(t, first.UUID, second.UUID)
+}
+
+func TestVirtualGPUsOfTwoHostsAreDifferentGPUs(t *testing.T) {
+	defer func(path string) { bootID = path }(bootID)
+	first := mockDevice(t, release{7, 0}, nil)
+	require.Equal(t, first.UUID, mockDevice(t, release{7, 0}, nil).UUID)
+	bootID = filepath.Join(t.TempDir(), "boot_id")
+	require.NoError(t, os.WriteFile(bootID, []byte("0a1b2c3d-0000-4000-8000-000000000000\n"), 0o600))
+	require.NotEqual(t, first.UUID, mockDevice(t, release{7, 0}, nil).UUID)
 }
 
 func TestAModulesImageLivesUntilItIsUnloaded(t *testing.T) {

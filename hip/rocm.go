@@ -3,6 +3,7 @@ package hip
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"unsafe"
@@ -42,6 +43,8 @@ func (r release) since(major, minor int) bool {
 	return r.major > major || r.major == major && r.minor >= minor
 }
 
+var bootID = "/proc/sys/kernel/random/boot_id" // tests replace it
+
 func identifyAMD(d *Device) error {
 	var p properties
 	var version int32
@@ -56,8 +59,11 @@ func identifyAMD(d *Device) error {
 	d.Arch, _, _ = strings.Cut(unix.ByteSliceToString(p.arch[:]), ":")
 	d.release = release{int(version / 10_000_000), int(version / 100_000 % 100)}
 	d.Driver = fmt.Sprintf("HIP %d.%d", d.release.major, d.release.minor)
-	// Virtual GPUs may have no serial number, and a GPU's partitions may differ only in their PCI function.
-	d.UUID += "@" + unix.ByteSliceToString(address[:])
+	// A GPU's partitions may differ only in their PCI function. Virtual GPUs may have no serial number, and then differ
+	// from those of another host in nothing.
+	boot, _ := os.ReadFile(bootID)
+	host, _, _ := strings.Cut(string(boot), "-")
+	d.UUID += "@" + host + "/" + unix.ByteSliceToString(address[:])
 	// HIP names a device by its ordinal where CUDA takes a context.
 	d.context = func() (uintptr, error) { return uintptr(d.Ordinal), nil }
 	return nil

@@ -62,6 +62,10 @@ func TestAMDKernelsUseNoScratchAndFitSharedMemory(t *testing.T) {
 		for _, notes := range kernels {
 			name := regexp.MustCompile(`\.symbol:\s+(\w+)`).FindStringSubmatch(notes)[1]
 			assert.Zero(t, number(notes, `\.private_segment_fixed_size:`), "scratch bytes of %s in %s", name, object)
+			if name == "network_access" { // rocm.Kernel gives it neither
+				assert.Zero(t, number(notes, `\.group_segment_fixed_size:`), "shared bytes of %s in %s", name, object)
+				assert.NotContains(t, notes, "hidden_", "the arguments of %s in %s", name, object)
+			}
 			if strings.HasPrefix(name, "moeshmem_") {
 				assert.LessOrEqual(t, number(notes, `\.group_segment_fixed_size:`)+tileBytes, gfx942SharedBytes, "shared bytes of %s in %s", name, object)
 			}

@@ -16,10 +16,14 @@ var (
 	blockScaledDigests string
 	//go:embed objects/elastic.sha256
 	elasticDigests string
+	//go:embed objects/network.sha256
+	networkDigests string
 )
 
 // Digests has a line for each code object of this package, which changes when the object does.
-func Digests() string { return digests + internodeDigests + blockScaledDigests + elasticDigests }
+func Digests() string {
+	return digests + internodeDigests + blockScaledDigests + elasticDigests + networkDigests
+}
 
 // Object returns the library's code object for an architecture such as sm_90 or gfx942.
 func Object(arch string) ([]byte, error) { return ObjectIn(compiled, "moeshmem", arch) }
@@ -32,3 +36,6 @@ func BlockScaledObject(arch string) ([]byte, error) { return ObjectIn(compiled, 
 
 // ElasticObject returns that of the launches in which an elastic exchange waits.
 func ElasticObject(arch string) ([]byte, error) { return ObjectIn(compiled, "elastic", arch) }
+
+// NetworkObject returns that of the kernel by which AMD's network proxy reaches its GPU's memory.
+func NetworkObject(arch string) ([]byte, error) { return ObjectIn(compiled, "network", arch) }

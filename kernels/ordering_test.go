@@ -37,6 +37,7 @@ func TestEachWayOfPassingDataHasItsFences(t *testing.T) {
 				"sync_block":          `^store barrier store\.sys $`,
 				"submit_packet":       submit,
 				"queue_is_idle":       `^(load )?load\.sys acquire\.sys `,
+				"remote_ring_is_idle": `^(load )?load\.sys .*load\.sys acquire\.sys release\.gpu acquire\.gpu store\.sys `,
 				"signal_set":          `^store release\.sys store\.sys $`,
 				"signal_add":          `^store release\.sys update\.sys $`,
 				"quiet_stores":        `^store ` + fence + `store\.sys $`,

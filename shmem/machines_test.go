@@ -16,9 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/endpoint"
-	"github.com/moeshmem/moeshmem/internal/testing/need"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -51,11 +49,6 @@ func onMachines(t *testing.T, pes, machines int, timeout time.Duration, body fun
 			body(t, pe)
 		})
 	})
-}
-
-func TestAMDGPUsRefuseSeveralMachines(t *testing.T) {
-	need.That(t, need.AMD, NeedGPUs(t)[0].Vendor == hip.AMD)
-	require.ErrorContains(t, shmem.Run(t.Context(), GPUMultinode.With(2), nil), "AMD GPUs work on one machine only")
 }
 
 func TestCollectiveCallsSpanMachines(t *testing.T) {

@@ -22,7 +22,7 @@ import (
 // serverOf returns the id of the process that serves a PE's heap to remote PEs. It is collective.
 func serverOf(m member, pe int) int {
 	own := os.Getpid()
-	if m.Device() != nil {
+	if m.Device() != nil && endpoint.NetworkThreads[m.Device().Vendor] == nil {
 		own = ProxyPID(m.t)
 	}
 	return int(Must(control.GatherValues(&endpoint.Of(m.PE).Info().PE, int64(own)))(m.t)[pe])

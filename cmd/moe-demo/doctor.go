@@ -16,6 +16,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
 	"github.com/moeshmem/moeshmem/internal/tools/peutil"
+	"github.com/moeshmem/moeshmem/internal/ucx"
 	"github.com/moeshmem/moeshmem/kernels"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -89,7 +90,11 @@ func runDoctor(ctx context.Context, o *options) error {
 	for _, warning := range slices.Concat(warnings...) {
 		fmt.Println(warning)
 	}
-	fmt.Print("\n", findNetwork(config.Backend != shmem.CPU && len(devices) > 0 && devices[0].Vendor == hip.NVIDIA).describe())
+	kind := ucx.Host
+	if config.Backend != shmem.CPU && len(devices) > 0 {
+		kind = endpoint.MemoryKinds[devices[0].Vendor]
+	}
+	fmt.Print("\n", findNetwork(kind).describe())
 	return nil
 }
 

@@ -17,25 +17,21 @@ type network struct {
 	version     string
 	unusable    error // why UCX does not start
 	addedTCP    bool
-	nvidia      bool
+	kind        ucx.Kind // of the heap
 	noGPUMemory error
 	rdmaPorts   []string
 	lockLimit   uint64
 }
 
 // findNetwork starts UCX as a job would. Its ports let nobody in, and it connects to nothing.
-func findNetwork(nvidia bool) network {
+func findNetwork(kind ucx.Kind) network {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // it fails only for an unknown limit
-	n := network{nvidia: nvidia, rdmaPorts: ucx.RDMAPorts(), lockLimit: limit.Cur}
-	options := ucx.Options{Peers: 1}
-	if nvidia {
-		options.Kind = ucx.CUDA
-	}
-	worker, err := ucx.Open(options)
+	n := network{kind: kind, rdmaPorts: ucx.RDMAPorts(), lockLimit: limit.Cur}
+	worker, err := ucx.Open(ucx.Options{Peers: 1, Kind: kind})
 	if n.unusable = err; err == nil {
 		defer worker.Close()
-		n.version, n.addedTCP, n.noGPUMemory = worker.Version(), worker.AddedTCP, worker.Supports(options.Kind)
+		n.version, n.addedTCP, n.noGPUMemory = worker.Version(), worker.AddedTCP, worker.Supports(kind)
 	}
 	return n
 }
@@ -46,8 +42,8 @@ func (n network) describe() string {
 		return fmt.Sprintf("Network   none: %v\n", n.unusable)
 	}
 	lines := []string{"Network   UCX " + n.version, "RDMA      " + cmp.Or(strings.Join(n.rdmaPorts, " "), "no active port, so other machines are reached by TCP")}
-	if n.nvidia && n.noGPUMemory == nil {
-		lines[0] += ", with CUDA"
+	if n.kind != ucx.Host && n.noGPUMemory == nil {
+		lines[0] += ", with " + n.kind.Toolkit()
 	}
 	if n.noGPUMemory != nil {
 		lines = append(lines, fmt.Sprintf("But GPU data would go through host memory, as %v.", n.noGPUMemory))

@@ -23,8 +23,10 @@ func TestDoctorCoversTheNetwork(t *testing.T) {
 }
 
 func TestDoctorSaysWhatWouldSlowAnRDMANetwork(t *testing.T) {
-	good := network{version: "1.18.0", nvidia: true, rdmaPorts: []string{"mlx5_0:1", "mlx5_1:1"}, lockLimit: unix.RLIM_INFINITY}
+	good := network{version: "1.18.0", kind: ucx.CUDA, rdmaPorts: []string{"mlx5_0:1", "mlx5_1:1"}, lockLimit: unix.RLIM_INFINITY}
 	require.Equal(t, "Network   UCX 1.18.0, with CUDA\nRDMA      mlx5_0:1 mlx5_1:1\n", good.describe())
+	good.kind = ucx.ROCm
+	require.Contains(t, good.describe(), "UCX 1.18.0, with ROCm\n")
 	bad := good
 	bad.version, bad.noGPUMemory, bad.lockLimit = "1.13.1", errors.New("it has no CUDA"), 8<<20
 	require.Regexp(t, `1.13.1\n.*\nBut .*host memory, as it has no CUDA.*\nBut .*1.16 or later.*\nBut .*8 MiB.*ulimit -l`, bad.describe())

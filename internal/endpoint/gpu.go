@@ -9,6 +9,7 @@ import (
 
 	"github.com/moeshmem/moeshmem/hip"
 	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/internal/netproxy"
 	"github.com/moeshmem/moeshmem/internal/rocm"
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
@@ -22,6 +23,8 @@ type GPU struct {
 	Context abi.Context
 	// Rings holds the ring to each near PE, if any link to one uses packets.
 	Rings Span
+	// thread is the network proxy, if that is in this process.
+	thread *netproxy.Polled
 
 	// waiting is held from a launch until its result and report are read, and keeps the stream from changing.
 	// It is taken before mu.
@@ -165,8 +168,13 @@ func (g *GPU) NewIssuer() (_ Issuer, free func() error, err error) {
 	return twin, free, nil
 }
 
-// Reaches says whether packets can reach this local memory.
-func (g *GPU) Reaches(s Span) bool {
+// Reaches says whether packets to near PEs can name this local memory. AMD's copy engines share the kernels' addresses.
+func (g *GPU) Reaches(s Span) bool { return g.Device.Vendor == hip.AMD || g.ProxyReaches(s) }
+
+func (g *GPU) hasProxy() bool { return g.proxy != nil || g.thread != nil }
+
+// ProxyReaches says whether the proxy has been given this local memory.
+func (g *GPU) ProxyReaches(s Span) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return slices.ContainsFunc(g.regions, func(r abi.Region) bool {

@@ -15,7 +15,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/shm"
 )
 
-// On AMD each ring is a queue of the SDMA hardware, so no host thread takes part in a put.
+// On AMD each ring to a near PE is a queue of the SDMA hardware, so no host thread takes part in such a put.
 
 const quickTrial = 250 * time.Millisecond
 
@@ -65,8 +65,6 @@ func (g *GPU) startHardwareQueues(peers []Peer) error {
 
 // makeQueues makes the PE's queues, by a route or a later one, and shows them to its kernels.
 func (g *GPU) makeQueues(peers []Peer, route rocm.Route) error {
-	// The copy engines share the kernels' address space. Above this lie shared and private memory.
-	const globalMemoryEnd = 1 << 47
 	gpu, err := Hardware(g.Device)
 	if err != nil {
 		return err
@@ -87,10 +85,12 @@ func (g *GPU) makeQueues(peers []Peer, route rocm.Route) error {
 		g.queues[pe] = q
 		queues[pe] = abi.Queue{Ring: q.Ring, RingBytes: rocm.RingBytes, ReadPtr: q.ReadPtr, WritePtr: q.WritePtr, Doorbell: q.Doorbell}
 	}
-	g.regions, g.Context.QueueAdds = []abi.Region{{Bytes: globalMemoryEnd}}, 1
+	g.Context.QueueAdds = 1
 	// The receipts of earlier queues would pass for those of the new ones.
 	receipts := Span{Device: uint64(g.local(unsafe.Offsetof(abi.Local{}.Receipts))), Len: int64(unsafe.Sizeof(abi.Local{}.Receipts))}
-	return cmp.Or(g.Fill(receipts, 0), g.Device.Upload(g.current, g.local(unsafe.Offsetof(abi.Local{}.Queues)), shm.Bytes(queues)), g.publishRegions())
+	// The rest of the table has the rings to remote PEs.
+	near := g.local(unsafe.Offsetof(abi.Local{}.Queues) + uintptr(g.Home.First)*unsafe.Sizeof(abi.Queue{}))
+	return cmp.Or(g.Fill(receipts, 0), g.Device.Upload(g.current, near, shm.Bytes(queues[g.Home.First:][:g.Home.Count])))
 }
 
 // tryQueues has a kernel send packets to each peer, so that a queue that does not work costs speed
@@ -132,10 +132,10 @@ func (g *GPU) closeQueues() (err error) {
 // Queues returns the PE's hardware queue to each PE, where it has one.
 func (g *GPU) Queues() []*rocm.Queue { return g.queues }
 
-// UseStores closes the PE's hardware queues, and has all its links use stores.
+// UseStores closes the PE's hardware queues, and has all its links to near PEs use stores.
 func (g *GPU) UseStores() error {
-	for pe := range g.Links {
-		g.Links[pe].UseStores()
+	for i := range g.localLinks() {
+		g.localLinks()[i].UseStores()
 	}
 	g.LinksChanged()
 	return g.closeQueues()

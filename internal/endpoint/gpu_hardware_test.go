@@ -21,6 +21,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/rocm"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
+	"github.com/moeshmem/moeshmem/internal/ucx"
 )
 
 func needGPU(t *testing.T, what need.Thing, vendor hip.Vendor) {
@@ -131,6 +132,36 @@ func TestWithoutAWorkingQueueTheJobUsesStores(t *testing.T) {
 			require.NoError(t, process.Close())
 		})
 	}
+}
+
+func TestWithoutAWorkingQueueRemoteLinksKeepTheirRings(t *testing.T) {
+	needGPU(t, need.AMD, hip.AMD)
+	_, err := ucx.Version()
+	need.Loaded(t, need.UCX, err, ucx.ErrNotInstalled)
+	defer func() { JobMachines = 1 }()
+	JobMachines = 2
+	spoilQueues(t, func(number int, q *rocm.Queue) error {
+		if number == 2 {
+			return errors.Join(errors.New("none left"), q.Close())
+		}
+		return nil
+	})
+	const length = 64
+	process := OpenJob(t, "gpu", "always", 2, 4096, length)
+	require.Contains(t, process.WhyNoQueues, "none left")
+	require.True(t, process.UsesPackets)
+	from, to := process.Endpoints[0].(*GPU), process.Endpoints[1].(*GPU)
+	require.Equal(t, []Path{Stores, Network}, []Path{from.Links[0].Path, from.Links[1].Path})
+	sent, got, src := bytes.Repeat([]byte("sent"), length/4), make([]byte, length), from.Heaps[0].Slice(abi.HeapReserve, length)
+	require.NoError(t, errors.Join(from.Copy(src, Span{Host: sent, Len: length}), from.Put(abi.HeapReserve, src, 1), from.Quiet(),
+		to.Copy(Span{Host: got, Len: length}, to.Heaps[1].Slice(abi.HeapReserve, length))))
+	require.Equal(t, sent, got)
+}
+
+func TestAJobHasOneVendorsGPUs(t *testing.T) {
+	peers := []Peer{{PeerID: PeerID{Vendor: hip.AMD}}, {}, {PeerID: PeerID{Vendor: hip.NVIDIA}}}
+	_, err := new(Process).loadProgram(&hip.Device{Vendor: hip.AMD}, peers, false)
+	require.ErrorContains(t, err, "the GPU of PE 2 is nvidia's, and this process's is amd's")
 }
 
 func TestAQuietAsksEveryQueueForOneReceiptBeforeItWaits(t *testing.T) {

@@ -23,25 +23,25 @@ func (g *GPU) Alloc(bytes int64) (Span, error) {
 	const keptForProxy = 8
 	used := len(slices.DeleteFunc(slices.Clone(g.regions), func(r abi.Region) bool { return r.Bytes == 0 }))
 	long := bytes >= g.Threshold || g.Multinode() && bytes > abi.RemoteShortBytes
-	return g.alloc(bytes, g.proxy != nil && long && used < abi.MaxRegions-keptForProxy)
+	return g.alloc(bytes, g.hasProxy() && long && used < abi.MaxRegions-keptForProxy)
 }
 
 // AllocForProxy is Alloc for memory that the proxy, if there is one, must reach.
 func (g *GPU) AllocForProxy(bytes int64) (Span, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.alloc(bytes, g.proxy != nil)
+	return g.alloc(bytes, g.hasProxy())
 }
 
 func (g *GPU) alloc(bytes int64, forProxy bool) (Span, error) {
 	if forProxy && g.proxy != nil && !g.HostHeap && g.Process.SharesFilesWithCards(g.Device) {
 		return g.allocForCards(bytes)
 	}
-	reserved := bytes
+	reserved, malloc := bytes, g.Device.Malloc
 	if forProxy {
-		reserved = Exportable(bytes)
+		reserved, malloc = Exportable(bytes), g.Device.MallocCoherent // a network card may write it while kernels run
 	}
-	p, err := g.Device.Malloc(reserved)
+	p, err := malloc(reserved)
 	if err != nil {
 		return Span{}, fmt.Errorf("shmem: allocating %d bytes on GPU %d: %w", bytes, g.Device.Ordinal, err)
 	}
@@ -50,12 +50,14 @@ func (g *GPU) alloc(bytes int64, forProxy bool) (Span, error) {
 	if !forProxy {
 		return span, nil
 	}
-	handle, err := g.Device.Export(p)
-	if err == nil {
-		err = g.proxy.RegisterDevice(p, bytes, handle)
-	}
-	if err != nil {
-		return Span{}, errors.Join(err, g.release(span.Device))
+	if g.proxy != nil {
+		handle, err := g.Device.Export(p)
+		if err == nil {
+			err = g.proxy.RegisterDevice(p, bytes, handle)
+		}
+		if err != nil {
+			return Span{}, errors.Join(err, g.release(span.Device))
+		}
 	}
 	return span, g.addRegion(span)
 }
@@ -85,6 +87,9 @@ func (g *GPU) allocForCards(bytes int64) (Span, error) {
 
 // addRegion notes private memory that the proxy reaches.
 func (g *GPU) addRegion(span Span) error {
+	if g.thread != nil {
+		g.thread.Register(span.region())
+	}
 	g.private[span.Device] = true
 	region := abi.Region{Base: span.Device, Bytes: uint64(span.Len)}
 	if free := slices.Index(g.regions, abi.Region{}); free >= 0 {
@@ -115,7 +120,12 @@ func (g *GPU) release(address uint64) (err error) {
 		if i := slices.IndexFunc(g.regions, func(r abi.Region) bool { return r.Base == address }); i >= 0 {
 			g.regions[i] = abi.Region{}
 		}
-		err = errors.Join(g.publishRegions(), g.proxy.UnregisterDevice(hip.Ptr(address)))
+		if err = g.publishRegions(); g.proxy != nil {
+			err = errors.Join(err, g.proxy.UnregisterDevice(hip.Ptr(address)))
+		}
+		if g.thread != nil {
+			err = errors.Join(err, g.thread.Unregister(address))
+		}
 	}
 	return errors.Join(err, g.Process.whenSafe(g.forget(address)))
 }

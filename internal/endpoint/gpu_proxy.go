@@ -77,10 +77,10 @@ func (p *Process) startProxy(starting context.Context, program *Program, pes []*
 // FirstCursor is where the rings of a GPU start. Tests raise it to make the cursors wrap.
 var FirstCursor uint64
 
-// startQueues gives the PE the rings that the proxy drains.
+// startQueues gives the PE the rings that a proxy drains.
 func (g *GPU) startQueues() (err error) {
 	queues := make([]abi.Queue, g.PEs)
-	if g.hasCopyEngine() {
+	if g.hasCopyEngine() && g.proxy != nil {
 		err = g.startRings(queues[g.Home.First:][:g.Home.Count])
 	}
 	if err == nil && g.Multinode() {
@@ -134,7 +134,12 @@ func (g *GPU) startNetwork(queues []abi.Queue) error {
 		}
 		g.Context.RemoteBufferBytes = uint32(netproxy.BufferBytes(g.PEs))
 		heap := abi.Region{Base: g.Heaps[g.Me].Device, Bytes: uint64(g.Heaps[g.Me].Len)}
-		if g.Network, err = g.proxy.StartNetwork(g.place(), hip.Ptr(heap.Base), hip.Ptr(rings.Device), file); err != nil {
+		if NetworkThreads[g.Device.Vendor] != nil {
+			err = g.startNetworkThread(rings)
+		} else {
+			g.Network, err = g.proxy.StartNetwork(g.place(), hip.Ptr(heap.Base), hip.Ptr(rings.Device), file)
+		}
+		if err != nil {
 			return fmt.Errorf("shmem: %w", err)
 		}
 		return g.Device.Upload(g.current, g.local(unsafe.Offsetof(abi.Local{}.OwnHeap)), shm.BytesOf(&heap))

@@ -43,9 +43,6 @@ func (p *Process) startGPUs(starting context.Context, pes []*PE, peers []Peer, b
 	})
 	for _, pe := range pes {
 		device := peers[pe.Me].Device
-		if pe.Multinode() && device.Vendor == hip.AMD {
-			return errors.New("shmem: AMD GPUs work on one machine only: start the job on one, or use the CPU back end")
-		}
 		if programs[device] == nil {
 			program, err := p.loadProgram(device, peers, pe.HostHeap)
 			if err != nil {
@@ -56,7 +53,7 @@ func (p *Process) startGPUs(starting context.Context, pes []*PE, peers []Peer, b
 		program := programs[device]
 		if device.Exclusive && pe.hasCopyEngine() && !pe.Multinode() {
 			p.WhyNoQueues = fmt.Sprintf("the GPU of PE %d is in exclusive-process mode, which admits no proxy: start MPS, or use the default mode", pe.Me)
-		} else if (pe.hasCopyEngine() || pe.Multinode()) && program.proxy == nil && device.Vendor != hip.AMD {
+		} else if program.proxy == nil && needsProxyProcess(pe, device) {
 			if err := p.startProxy(starting, program, pes, peers); err != nil {
 				return err
 			}
@@ -78,9 +75,18 @@ func (p *Process) startGPUs(starting context.Context, pes []*PE, peers []Peer, b
 	return nil
 }
 
+func needsProxyProcess(pe *PE, device *hip.Device) bool {
+	return pe.hasCopyEngine() && device.Vendor != hip.AMD || pe.Multinode() && NetworkThreads[device.Vendor] == nil
+}
+
 func (p *Process) loadProgram(device *hip.Device, peers []Peer, hostHeap bool) (*Program, error) {
 	program := &Program{Device: device, Kernels: map[string]hip.Kernel{}}
-	for _, peer := range peers {
+	for pe, peer := range peers {
+		// The members of a collective divide it by their waves, whose sizes would differ.
+		if peer.Vendor != "" && peer.Vendor != device.Vendor {
+			return nil, fmt.Errorf("shmem: the GPU of PE %d is %s's, and this process's is %s's: start the job on one vendor's GPUs",
+				pe, peer.Vendor, device.Vendor)
+		}
 		if peer.GPU == device.UUID {
 			program.Sharers++
 		}
@@ -162,7 +168,7 @@ func (g *GPU) start(block Span) (err error) {
 		return err
 	}
 	g.Context.Excluded = g.placeExcludedWord()
-	if g.proxy != nil {
+	if g.proxy != nil || g.Multinode() {
 		if err := g.startQueues(); err != nil {
 			return err
 		}

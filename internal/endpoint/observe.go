@@ -61,11 +61,14 @@ func (g *GPU) Counters() ([]abi.Traffic, []abi.Waits, error) {
 
 // RecordPackets implements Endpoint.
 func (g *GPU) RecordPackets() (log *drain.Log, err error) {
-	if g.proxy == nil {
+	if !g.hasProxy() {
 		return nil, nil
 	}
 	err = g.Process.mapNewFile("log", drain.LogBytes(loggedTransfers), nil, func(memory Span, file *os.File) error {
-		log = drain.NewLog(memory.Host)
+		if log = drain.NewLog(memory.Host); g.thread != nil {
+			g.thread.Record(log)
+			return nil
+		}
 		return g.proxy.Record(g.place(), file)
 	})
 	return log, err

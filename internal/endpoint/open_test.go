@@ -14,7 +14,7 @@ import (
 func init() {
 	endpoint.OpenJob = func(t testing.TB, backend, mode string, pes int, heapBytes, threshold int64) *endpoint.Process {
 		s := job.Settings{
-			Backend: backend, PEs: pes, Split: 1, HeapBytes: heapBytes, SDMA: mode, Threshold: threshold,
+			Backend: backend, PEs: pes, Split: endpoint.JobMachines, HeapBytes: heapBytes, SDMA: mode, Threshold: threshold,
 			Timeout: time.Minute, Log: slog.New(slog.DiscardHandler),
 		}
 		if mode != "always" {

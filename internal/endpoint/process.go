@@ -32,6 +32,7 @@ type Process struct {
 // PeerID is what every process learns of every PE at start-up.
 type PeerID struct {
 	GPU         string     // its UUID, or empty on the CPU
+	Vendor      hip.Vendor // empty on the CPU, and for an empty place
 	DriverID    uint32     // of an AMD GPU
 	SharedBytes int        // as in hip.Device
 	Handle      hip.Handle // of a heap that is on the GPU of another process

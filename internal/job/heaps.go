@@ -55,7 +55,7 @@ func (s *starter) identify(device *hip.Device) (id endpoint.PeerID) {
 	if device == nil {
 		return id
 	}
-	if id.GPU, id.SharedBytes = device.UUID, device.SharedBytes; device.Vendor == hip.AMD {
+	if id.GPU, id.Vendor, id.SharedBytes = device.UUID, device.Vendor, device.SharedBytes; device.Vendor == hip.AMD {
 		// A failure comes again, and is reported, when queues are made.
 		if gpu, err := endpoint.Hardware(device); err == nil {
 			id.DriverID = gpu.ID

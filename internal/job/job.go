@@ -207,7 +207,7 @@ func (s *starter) agreeOnQueues(ctx context.Context) error {
 }
 
 func (s *starter) useStores() (err error) {
-	s.process.UsesPackets = false
+	s.process.UsesPackets = s.process.Multinode()
 	for _, e := range s.process.Endpoints {
 		err = errors.Join(err, e.(*endpoint.GPU).UseStores())
 	}

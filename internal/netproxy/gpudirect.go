@@ -30,12 +30,12 @@ func (n *Transport) startGPUDirect(refused error) {
 		return
 	}
 	n.noGPUDirect = n.worker.CheckCardReaches(n.registered[0], ucxAddress(n.heap))
-	gpu, knowsCards := n.local.(cardMemory)
-	if errors.Is(n.noGPUDirect, ucx.ErrEmulated) && knowsCards {
-		if err := gpu.checkDMABuf(n.heap); err != nil {
+	if nvidia, is := n.local.(*GPUMemory); is && errors.Is(n.noGPUDirect, ucx.ErrEmulated) {
+		if err := nvidia.checkDMABuf(n.heap); err != nil {
 			n.noGPUDirect = fmt.Errorf("%w, as %w: use NVIDIA's open kernel module, and Linux 5.12 or later", n.noGPUDirect, err)
 		}
 	}
+	gpu, knowsCards := n.local.(cardMemory)
 	if !knowsCards || n.noGPUDirect != nil && !n.alwaysRMA {
 		return
 	}
@@ -66,9 +66,9 @@ func (c *connection) whyNoGPUDirect() string {
 
 // countDMABufs returns how many regions of a GPU's memory are for UCX, and how many of those export as dma-bufs here.
 func (n *Transport) countDMABufs() (regions, exported int) {
-	gpu, knowsCards := n.local.(cardMemory)
+	gpu, isNVIDIAs := n.local.(*GPUMemory)
 	for _, r := range n.memory {
-		if knowsCards && n.heap.Host == nil && r.Host == nil && !isRemote(r) {
+		if isNVIDIAs && n.heap.Host == nil && r.Host == nil && !isRemote(r) {
 			if regions++; gpu.checkDMABuf(r) == nil {
 				exported++
 			}

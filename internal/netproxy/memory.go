@@ -8,6 +8,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/proxy/drain"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/ucx"
 	"github.com/moeshmem/moeshmem/kernels"
 )
 
@@ -19,6 +20,8 @@ type Memory interface {
 	// update applies an atomic entry to a word. If held is not nil, it gets the word's old value.
 	update(held []byte, word drain.Region, e entry)
 	sync() error
+	// kind is that of the regions that the processor does not reach.
+	kind() ucx.Kind
 }
 
 // cardMemory is a Memory whose driver says how a network card's writes reach kernels. Peers put flags in no other.
@@ -27,7 +30,6 @@ type cardMemory interface {
 	needsFlush(withPeers bool) bool
 	// flushCard puts the card's earlier writes before the later calls.
 	flushCard()
-	checkDMABuf(r drain.Region) error
 }
 
 type hostMemory struct{}
@@ -36,12 +38,14 @@ func (hostMemory) write(dst drain.Region, src []byte) { copy(dst.Host, src) }
 func (hostMemory) read(dst []byte, src drain.Region)  { copy(dst, src.Host) }
 func (hostMemory) sync() error                        { return nil }
 
+func (hostMemory) kind() ucx.Kind { return ucx.Host }
+
 func (hostMemory) update(held []byte, word drain.Region, e entry) {
 	value := shm.Update(word.Host, uint32(e.op), e.value, e.expected)
 	copy(held, shm.BytesOf(&value))
 }
 
-// GPUMemory is the Memory of a GPU's PEs. It reaches device memory on one stream, through a pinned bounce buffer. It
+// GPUMemory is the Memory of an NVIDIA GPU's PEs. It reaches device memory on one stream, through a pinned bounce buffer. It
 // reaches host memory directly, except for operations that must be atomic with kernels.
 type GPUMemory struct {
 	device *hip.Device
@@ -94,6 +98,8 @@ func NewGPUMemory(device *hip.Device) (*GPUMemory, error) {
 	m.pinned = drain.Region{Bytes: pinnedBytes, Host: memory, Device: uint64(pinned)}
 	return m, nil
 }
+
+func (*GPUMemory) kind() ucx.Kind { return ucx.CUDA }
 
 // reserve returns a part of the pinned buffer, which is the caller's until the next sync.
 func (m *GPUMemory) reserve(bytes int) drain.Region {

@@ -1,9 +1,7 @@
 package netproxy
 
 import (
-	"errors"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,9 +19,8 @@ const (
 // Thread is the CPU's network proxy: a goroutine that sleeps until a producer or the network wakes it. A waiting PE
 // helps, which means that it calls Progress itself. That saves two thread switches for each message.
 type Thread struct {
+	guarded
 	crowded bool
-	changed func()
-	failed  func(error)
 	sleeper *sleeper
 	stopped chan struct{}
 
@@ -32,17 +29,13 @@ type Thread struct {
 	helped     atomic.Bool // a PE has helped since the goroutine last looked
 	handedOver atomic.Bool
 	helpers    atomic.Int32
-
-	mu        sync.Mutex
-	transport *Transport // nil once it is closed
-	broken    bool
 }
 
 // StartThread starts a proxy for a heap, and for the rings that NewRings lays over memory. The proxy calls changed
 // after it has changed the heap or a ring, and failed if it stops at a packet that it cannot run. crowded says that the
 // process has other PEs.
 func StartThread(place drain.Place, heap, rings []byte, crowded bool, changed func(), failed func(error)) (_ *Thread, err error) {
-	t := &Thread{crowded: crowded, changed: changed, failed: failed, stopped: make(chan struct{})}
+	t := &Thread{guarded: guarded{changed: changed, failed: failed}, crowded: crowded, stopped: make(chan struct{})}
 	if t.transport, err = New(place, hostMemory{}, drain.HostRegion(heap), drain.HostRegion(rings)); err != nil {
 		return nil, err
 	}
@@ -50,6 +43,7 @@ func StartThread(place drain.Place, heap, rings []byte, crowded bool, changed fu
 		t.transport.Close()
 		return nil, err
 	}
+	t.called = t.sleeper.wakeNow
 	go t.run()
 	return t, nil
 }
@@ -88,26 +82,6 @@ func (t *Thread) serve() bool {
 		t.sleeper.sleep()
 	}
 	return running
-}
-
-func (t *Thread) progress() bool {
-	if t.transport == nil || t.broken {
-		return false
-	}
-	worked, err := t.transport.Progress()
-	t.notify(err)
-	return worked
-}
-
-func (t *Thread) notify(err error) {
-	if err != nil {
-		t.broken = true
-		t.failed(err)
-	}
-	if t.transport.changed {
-		t.transport.changed = false
-		t.changed()
-	}
 }
 
 // Kick wakes the goroutine if it is asleep, so that the submitted packets leave soon.
@@ -177,55 +151,6 @@ func yield() {
 	shm.YieldCore()
 }
 
-func (t *Thread) locked(call func(n *Transport) error) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.transport == nil {
-		return errors.New("netproxy: the network proxy is closed")
-	}
-	defer t.sleeper.wakeNow()
-	defer t.notify(nil)
-	return call(t.transport)
-}
-
-// Address returns what remote PEs pass to Connect.
-func (t *Thread) Address() (address []byte, err error) {
-	err = t.locked(func(n *Transport) error {
-		address, err = n.Address()
-		return err
-	})
-	return address, err
-}
-
-// Allow is that of Transport.
-func (t *Thread) Allow(pe int, address []byte) error {
-	return t.locked(func(n *Transport) error { return n.Allow(pe, address) })
-}
-
-// Report describes the links that are up.
-func (t *Thread) Report() (report Report, err error) {
-	err = t.locked(func(n *Transport) error {
-		report = n.Report()
-		return nil
-	})
-	return report, err
-}
-
-// Connect starts to connect to a remote PE. The State of its ring gives the outcome.
-func (t *Thread) Connect(pe int, address []byte) error {
-	return t.locked(func(n *Transport) error { return n.Connect(pe, address) })
-}
-
-// Drop gives up on a remote PE, whose packets are discarded from now on.
-func (t *Thread) Drop(pe int) error {
-	return t.locked(func(n *Transport) error { return n.Drop(pe) })
-}
-
-// Renew is that of Transport.
-func (t *Thread) Renew(pe int, term uint32) error {
-	return t.locked(func(n *Transport) error { return n.Renew(pe, term) })
-}
-
 // Register lets packets name memory, which Go's collector must not own.
 func (t *Thread) Register(memory []byte) {
 	_ = t.locked(func(n *Transport) error { return n.Register(drain.HostRegion(memory)) }) // if UCX refuses, batches carry it
@@ -241,20 +166,9 @@ func (t *Thread) Withdraw(pe int, memory []byte) error {
 	return t.locked(func(n *Transport) error { return n.connections[pe].withdraw(drain.HostRegion(memory)) })
 }
 
-// Record has the proxy add its copies to log from now on.
-func (t *Thread) Record(log *drain.Log) {
-	_ = t.locked(func(n *Transport) error {
-		n.Log = log
-		return nil
-	})
-}
-
 // Close stops the proxy. It waits for no peer, so packets that are not done are lost.
 func (t *Thread) Close() error {
-	t.mu.Lock()
-	t.transport.Close()
-	t.transport = nil
-	t.mu.Unlock()
+	t.close()
 	t.HandOver()
 	<-t.stopped
 	return t.sleeper.close()

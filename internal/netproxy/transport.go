@@ -1,6 +1,6 @@
 // Package netproxy runs the packets that a PE submits for remote PEs, over UCX, and serves theirs on its own heap. A
-// Transport moves only while its Progress is called, by one goroutine at a time: that of a Thread on the CPU, and the
-// proxy process's on NVIDIA. A broken connection stalls its own ring and no other.
+// Transport moves only while its Progress is called, by one goroutine at a time: that of a Thread on the CPU, the
+// proxy process's on NVIDIA, and a polling thread of the PE on AMD. A broken connection stalls its own ring and no other.
 package netproxy
 
 import (
@@ -70,7 +70,7 @@ func New(place drain.Place, local Memory, heap, rings drain.Region) (_ *Transpor
 		return nil, fmt.Errorf("%s is %q: use auto or always", rmaVariable, rma)
 	}
 	n := &Transport{Place: place, local: local, connections: make([]*connection, place.PEs), alwaysRMA: rma == "always"}
-	options := ucx.Options{Peers: place.PEs - place.Near, Kind: ucxKind(heap), Loopback: place.Loopback, Receive: n.receive}
+	options := ucx.Options{Peers: place.PEs - place.Near, Kind: n.ucxKind(heap), Loopback: place.Loopback, Receive: n.receive}
 	options.ListenAt, _ = netip.ParseAddr(place.ListenAt) // without one, UCX takes every device
 	n.sources = make([][]netip.Addr, place.PEs)
 	if n.worker, err = ucx.Open(options); err != nil {
@@ -108,11 +108,11 @@ func ucxAddress(r drain.Region) uint64 {
 	return r.Device
 }
 
-func ucxKind(r drain.Region) ucx.Kind {
+func (n *Transport) ucxKind(r drain.Region) ucx.Kind {
 	if r.Host != nil {
 		return ucx.Host
 	}
-	return ucx.CUDA
+	return n.local.kind()
 }
 
 // Register lets packets name a region. If UCX refuses it, message batches carry its bytes. They also carry those of
@@ -122,7 +122,7 @@ func (n *Transport) Register(r drain.Region) error {
 		n.memory, n.registered = append(n.memory, r), append(n.registered, nil)
 		return nil
 	}
-	registered, err := n.worker.Register(ucxAddress(r), r.Bytes, ucxKind(r))
+	registered, err := n.worker.Register(ucxAddress(r), r.Bytes, n.ucxKind(r))
 	n.memory, n.registered = append(n.memory, r), append(n.registered, registered)
 	return err
 }

@@ -61,9 +61,20 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 		create  createQueueArgs
 		alloc   allocArgs
 		mapping mapArgs
+		packet  dispatchPacket
 	)
 	fields("hsa_amd_pointer_info_t", map[string]uintptr{"type": unsafe.Offsetof(pointer.kind), "agentOwner": unsafe.Offsetof(pointer.owner)})
 	fields("hsa_queue_t", map[string]uintptr{"base_address": unsafe.Offsetof(queue.ring), "doorbell_signal": unsafe.Offsetof(queue.signal)})
+	fields("hsa_queue_t", map[string]uintptr{"size": unsafe.Offsetof(queue.size)})
+	fields("hsa_kernel_dispatch_packet_t", map[string]uintptr{
+		"workgroup_size_x": unsafe.Offsetof(packet.workgroup), "grid_size_x": unsafe.Offsetof(packet.grid),
+		"private_segment_size": unsafe.Offsetof(packet.scratchBytes), "group_segment_size": unsafe.Offsetof(packet.sharedBytes),
+		"kernel_object": unsafe.Offsetof(packet.kernel), "kernarg_address": unsafe.Offsetof(packet.arguments),
+		"completion_signal": unsafe.Offsetof(packet.signal),
+	})
+	equal("HSA_PACKET_TYPE_KERNEL_DISPATCH | 1 << HSA_PACKET_HEADER_BARRIER | 1 << 16 + HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS | "+
+		"HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE",
+		dispatchHeader)
 	fields("amd_signal_t", map[string]uintptr{"kind": unsafe.Offsetof(signal.kind), "hardware_doorbell_ptr": unsafe.Offsetof(signal.doorbell)})
 	fields("struct kfd_ioctl_create_queue_args", map[string]uintptr{
 		"ring_base_address": unsafe.Offsetof(create.ring), "write_pointer_address": unsafe.Offsetof(create.writePtr),
@@ -81,14 +92,18 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 	for expression, value := range map[string]any{
 		"HSA_AMD_AGENT_INFO_DRIVER_UID": agentDriverUID, "HSA_AGENT_INFO_QUEUE_MIN_SIZE": agentLeastPackets,
 		"AMD_SIGNAL_KIND_DOORBELL": doorbellSignal, "HSA_AMD_QUEUE_PRIORITY_NORMAL": priorityNormal,
-		"AMDKFD_IOC_GET_VERSION":           request(getVersion, unsafe.Sizeof(versionArgs{})),
-		"AMDKFD_IOC_DESTROY_QUEUE":         request(destroyQueue, unsafe.Sizeof(destroyQueueArgs{})),
-		"AMDKFD_IOC_ALLOC_MEMORY_OF_GPU":   request(allocMemory, unsafe.Sizeof(alloc)),
-		"AMDKFD_IOC_FREE_MEMORY_OF_GPU":    request(freeMemory, unsafe.Sizeof(alloc.handle)),
-		"AMDKFD_IOC_MAP_MEMORY_TO_GPU":     request(mapMemory, unsafe.Sizeof(mapping)),
-		"AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU": request(unmapMemory, unsafe.Sizeof(mapping)),
-		"_IOC_NR(AMDKFD_IOC_CREATE_QUEUE)": createQueue,
-		"KFD_IOC_QUEUE_TYPE_SDMA":          queueSDMA, "KFD_IOC_QUEUE_TYPE_SDMA_XGMI": queueXGMI,
+		"HSA_AMD_AGENT_INFO_HDP_FLUSH": agentHDPFlush, "offsetof(hsa_amd_hdp_flush_t, HDP_MEM_FLUSH_CNTL)": 0,
+		"HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT": symbolKernelObject, "HSA_PROFILE_FULL": profileFull,
+		"HSA_AMD_QUEUE_PRIORITY_HIGH": priorityHigh, "HSA_AMD_SIGNAL_AMD_GPU_ONLY": signalForGPUsOnly,
+		"sizeof(hsa_kernel_dispatch_packet_t)": unsafe.Sizeof(dispatchPacket{}),
+		"AMDKFD_IOC_GET_VERSION":               request(getVersion, unsafe.Sizeof(versionArgs{})),
+		"AMDKFD_IOC_DESTROY_QUEUE":             request(destroyQueue, unsafe.Sizeof(destroyQueueArgs{})),
+		"AMDKFD_IOC_ALLOC_MEMORY_OF_GPU":       request(allocMemory, unsafe.Sizeof(alloc)),
+		"AMDKFD_IOC_FREE_MEMORY_OF_GPU":        request(freeMemory, unsafe.Sizeof(alloc.handle)),
+		"AMDKFD_IOC_MAP_MEMORY_TO_GPU":         request(mapMemory, unsafe.Sizeof(mapping)),
+		"AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU":     request(unmapMemory, unsafe.Sizeof(mapping)),
+		"_IOC_NR(AMDKFD_IOC_CREATE_QUEUE)":     createQueue,
+		"KFD_IOC_QUEUE_TYPE_SDMA":              queueSDMA, "KFD_IOC_QUEUE_TYPE_SDMA_XGMI": queueXGMI,
 	} {
 		equal(expression, value)
 	}

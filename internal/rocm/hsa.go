@@ -16,6 +16,10 @@ import (
 var (
 	requiredSymbols = []string{
 		"hsa_status_string", "hsa_agent_get_info", "hsa_amd_pointer_info", "hsa_queue_create", "hsa_queue_destroy",
+		"hsa_code_object_reader_create_from_memory", "hsa_executable_create_alt", "hsa_executable_load_agent_code_object",
+		"hsa_executable_freeze", "hsa_executable_get_symbol_by_name", "hsa_executable_symbol_get_info",
+		"hsa_amd_queue_set_priority", "hsa_queue_add_write_index_relaxed",
+		"hsa_amd_signal_create", "hsa_signal_store_screlease", "hsa_signal_load_scacquire",
 	}
 	optionalSymbols = []string{"hsa_amd_queue_create", "hsa_amd_queue_get_info"}
 )

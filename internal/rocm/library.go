@@ -1,6 +1,6 @@
 // Package rocm reaches the parts of AMD's stack that lie beneath HIP: ROCr (the
 // HSA runtime), the kernel driver KFD, and its topology. With them it makes SDMA
-// queues that a kernel can drive.
+// queues that a kernel can drive, and a queue for kernels that HIP cannot hold up.
 package rocm
 
 import (

@@ -86,4 +86,11 @@ type Kind uint32
 const (
 	Host Kind = 0
 	CUDA Kind = 1
+	ROCm Kind = 3
 )
+
+// gpuKinds has what UCX calls each vendor's parts: its toolkit, and the prefix of its transports.
+var gpuKinds = map[Kind]struct{ toolkit, prefix string }{CUDA: {"CUDA", "cuda"}, ROCm: {"ROCm", "rocm"}}
+
+// Toolkit names what UCX must be built with to have a kind of GPU memory.
+func (k Kind) Toolkit() string { return gpuKinds[k].toolkit }

@@ -76,12 +76,11 @@ var (
 	// These match the entries of UCX_TLS, with their aliases and suffixes.
 	rdmaTransport = regexp.MustCompile(`^\\?(ib|rc|dc|ud|srd|ugni)(_\w+)?$`)
 	tcpTransport  = regexp.MustCompile(`^\\?tcp$`)
-	withinOneHost = regexp.MustCompile(`^\\?(sm|shm|mm|posix|sysv|xpmem|cma|knem|cuda_ipc)(:\w+)?$`)
+	withinOneHost = regexp.MustCompile(`^\\?(sm|shm|mm|posix|sysv|xpmem|cma|knem|cuda_ipc|rocm_ipc)(:\w+)?$`)
 )
 
 // transports turns the user's UCX_TLS, which may be meant for another library, into one that a job can use. Near PEs
-// never use UCX, so it needs no transport within a host. cuda_ipc would even fail, since the proxy maps the heap by an
-// IPC handle, and CUDA cannot export such a mapping again.
+// never use UCX, so it needs no transport within a host. cuda_ipc and rocm_ipc would even export the heap, which can fail.
 func transports(users string, hasRDMA bool, kind Kind) (list string, addedTCP bool) {
 	users, excludes := strings.CutPrefix(strings.TrimSpace(users), "^")
 	names := strings.Fields(strings.ReplaceAll(users, ",", " "))
@@ -94,13 +93,15 @@ func transports(users string, hasRDMA bool, kind Kind) (list string, addedTCP bo
 		if addedTCP = namesTCP && (!hasRDMA || slices.Contains(names, "ib")); addedTCP {
 			names = slices.DeleteFunc(names, tcpTransport.MatchString)
 		}
-		if names = append(names, "sm"); kind == CUDA {
-			names = append(names, "cuda_ipc")
+		if names = append(names, "sm"); kind != Host {
+			names = append(names, gpuKinds[kind].prefix+"_ipc")
 		}
 		return "^" + strings.Join(names, ","), addedTCP
 	}
-	if at := slices.Index(names, "cuda"); at >= 0 {
-		names[at] = "cuda_copy"
+	for _, gpu := range gpuKinds {
+		if at := slices.Index(names, gpu.prefix); at >= 0 {
+			names[at] += "_copy"
+		}
 	}
 	if addedTCP = !namesTCP && (!hasRDMA || !slices.ContainsFunc(names, rdmaTransport.MatchString)); addedTCP {
 		names = append(names, "tcp")

@@ -23,6 +23,7 @@ func TestTheUsersTransportsAreMadeUsable(t *testing.T) {
 		{"^tcp", false, "^sm,cuda_ipc", true},
 		{"^tcp,ib", true, "^ib,sm,cuda_ipc", true},
 		{"rc_x,sm,cuda", true, "rc_x,cuda_copy", false},
+		{"rc,rocm,rocm_ipc", true, "rc,rocm_copy", false},
 		{"rc,cuda_copy", false, "rc,cuda_copy,tcp", true},
 		{"cuda_ipc,cuda_copy,tcp", false, "cuda_copy,tcp", false},
 		{"cuda_ipc,posix", true, "tcp", true},
@@ -30,6 +31,11 @@ func TestTheUsersTransportsAreMadeUsable(t *testing.T) {
 		list, addedTCP := transports(c.users, c.hasRDMA, CUDA)
 		require.Equal(t, []any{c.want, c.addsTCP}, []any{list, addedTCP}, "%+v", c)
 	}
+}
+
+func TestROCmsTransportWithinAHostIsLeftOut(t *testing.T) {
+	list, _ := transports("all", true, ROCm)
+	require.Equal(t, "^sm,rocm_ipc", list)
 }
 
 func TestTheJobsDeviceAndTheActiveRDMAPortsAreUsed(t *testing.T) {

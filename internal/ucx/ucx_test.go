@@ -119,8 +119,9 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 		"UCP_EP_PARAM_FIELD_REMOTE_ADDRESS": endpointHasAddress, "UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE": endpointHasErrorMode,
 		"UCP_EP_PARAM_FIELD_ERR_HANDLER": endpointHasHandler, "UCP_ERR_HANDLING_MODE_PEER": errorModePeer,
 		"UCP_OP_ATTR_FIELD_FLAGS": requestHasFlags, "UCP_OP_ATTR_FIELD_MEMORY_TYPE": requestHasKind, "UCP_OP_ATTR_FIELD_MEMH": requestHasMemory,
-		"UCS_MEMORY_TYPE_HOST": Host, "UCS_MEMORY_TYPE_CUDA": CUDA, "sizeof(ucs_memory_type_t)": unsafe.Sizeof(Host),
-		"UCS_OK": statusOK, "UCS_INPROGRESS": statusInProgress, "UCS_ERR_LAST": statusLast, "sizeof(ucs_status_t)": unsafe.Sizeof(statusOK),
+		"UCS_MEMORY_TYPE_HOST": Host, "UCS_MEMORY_TYPE_CUDA": CUDA, "UCS_MEMORY_TYPE_ROCM": ROCm,
+		"sizeof(ucs_memory_type_t)": unsafe.Sizeof(Host),
+		"UCS_OK":                    statusOK, "UCS_INPROGRESS": statusInProgress, "UCS_ERR_LAST": statusLast, "sizeof(ucs_status_t)": unsafe.Sizeof(statusOK),
 	} {
 		equal(expression, value)
 	}

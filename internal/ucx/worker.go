@@ -2,7 +2,6 @@ package ucx
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -77,7 +76,8 @@ func (w *Worker) Version() string { return w.version }
 // Supports returns nil if UCX has a transport for a kind of memory.
 func (w *Worker) Supports(kind Kind) error {
 	if w.kinds>>kind&1 == 0 {
-		return errors.New("this UCX has no transport for GPU memory: install one built with CUDA, and let UCX_TLS include cuda_copy")
+		return fmt.Errorf("this UCX has no transport for GPU memory: install one built with %s, and let UCX_TLS include %s_copy",
+			kind.Toolkit(), gpuKinds[kind].prefix)
 	}
 	return nil
 }

@@ -30,9 +30,12 @@ LITMUS(count_arrival, data = 1;
 LITMUS(sync_block, data = 1; gpu::sync_block(); gpu::store_relaxed(flag, u64{1}))
 
 LITMUS(submit_packet, data = sdma::submit(ctx, data, 1, [](u32) { return sdma::add(8, 8); }))
-LITMUS(queue_is_idle, if (sdma::drained(ctx.local->queues[0], 32))++ data)
+LITMUS(queue_is_idle, __builtin_assume(ctx.first == 0); __builtin_assume(ctx.near == 1);
+       if (sdma::drained(ctx, 0, 32))++ data)
+LITMUS(remote_ring_is_idle, __builtin_assume(ctx.first == 0); __builtin_assume(ctx.near == 1);
+       if (sdma::drained(ctx, 1, 32))++ data)
 LITMUS(wait_for_queue,
-       if (spin_for_queue(ctx, 0, [&] { return sdma::drained(ctx.local->queues[0], 32); }))++ data)
+       if (spin_for_queue(ctx, 0, [&] { return sdma::drained(ctx, 0, 32); }))++ data)
 
 // With no queues, all that is left of a call is its way through stores.
 #define WITHOUT_QUEUES(name, ...)                                                         \

@@ -18,7 +18,6 @@ from workload import make_tokens
 # What a machine may lack. A skip for a name that is listed in MOESHMEM_TEST_REQUIRE is a failure.
 REMEDIES = {
     "gpu": "use a PyTorch that sees a GPU",
-    "nvidia": "AMD GPUs work on one machine only",
     "ranks": "use torchrun",
     "torchcomms": "install Torchcomms",
     "ucx": "install Debian's libucx0",

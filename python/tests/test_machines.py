@@ -16,7 +16,6 @@ def split(world, heap_bytes):
         return moeshmem.PE(world, split=2, heap_bytes=heap_bytes)
     except moeshmem.StartError as error:
         need("ucx", "libucp.so.0: cannot open shared object file" not in str(error))
-        need("nvidia", "AMD GPUs" not in str(error))
         raise
 
 

@@ -37,6 +37,7 @@ var sources = []struct{ file, header, includes, prelude string }{
 	{"dispatch.go", "kernels/src/moe/dispatch_abi.h", "#include \"slot_abi.h\"\n\n", ""},
 	{"arrange.go", "kernels/src/moe/arrange_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
 	{"internode.go", "kernels/src/moe/internode_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
+	{"network.go", "kernels/src/network_abi.h", includeBase, ""},
 	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
 	{"transfers.go", "shmem/collective/src/transfers_abi.h", "#include \"collective_abi.h\"\n\n", ""},
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},

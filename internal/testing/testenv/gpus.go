@@ -79,9 +79,9 @@ func (target Target) usesProxy() bool {
 	return target.Config.Backend == shmem.GPU && (target.Packets || target.Config.Split > 1)
 }
 
-// supported is false for what the library does not do on AMD GPUs: a proxy process, and multinode jobs.
+// supported is false on AMD GPUs for a target that needs a proxy process.
 func (target Target) supported() bool {
-	if target.Config.Backend != shmem.GPU || !target.proxyProcess && target.Config.Split <= 1 {
+	if target.Config.Backend != shmem.GPU || !target.proxyProcess {
 		return true
 	}
 	devices, err := hip.Devices()

@@ -36,7 +36,7 @@ using Vec16 = u32 __attribute__((ext_vector_type(4)));
 
 namespace moeshmem::gpu {
 
-// Says whether SDMA hardware reads the rings. Otherwise the library's proxy does.
+// Says whether SDMA hardware reads the rings to near PEs. Otherwise the library's proxy does.
 #ifdef __HIP__
 constexpr bool kHardwareQueues = true;
 #else

@@ -6,9 +6,12 @@
 
 namespace moeshmem {
 
-// Says whether pe is on this machine. A job on AMD's GPUs has only one.
-MOESHMEM_DEVICE bool is_near(const Context& ctx, u32 pe) {
-  return gpu::kHardwareQueues || pe - ctx.first < ctx.near;
+// Says whether pe is on this machine.
+MOESHMEM_DEVICE bool is_near(const Context& ctx, u32 pe) { return pe - ctx.first < ctx.near; }
+
+// Says whether SDMA hardware, and not a proxy, reads the ring to pe, if there is one.
+MOESHMEM_DEVICE bool has_hardware_queue(const Context& ctx, u32 pe) {
+  return gpu::kHardwareQueues && is_near(ctx, pe);
 }
 
 // Says whether there is a ring to pe.

@@ -1,5 +1,5 @@
 // SDMA 4.4 packets, and the producers' side of a ring. shmem/sdma does the same in Go. A ring's
-// consumer is a copy engine on AMD, and otherwise the library's proxy.
+// consumer is a copy engine if it leads to a near PE on AMD, and otherwise the library's proxy.
 //
 // A producer reserves ring slots with one add, waits for room, writes them, waits until the earlier
 // reservations are committed, and rings the doorbell. So the doorbell never passes an unwritten
@@ -52,12 +52,14 @@ MOESHMEM_DEVICE Slot word(u32 op, u32 bytes, u64 at, u64 value, u64 expected, u3
 }
 
 // Says whether the consumer has finished everything before cursor.
-MOESHMEM_DEVICE bool drained(Queue& queue, u64 cursor) {
+MOESHMEM_DEVICE bool drained(const Context& ctx, u32 pe, u64 cursor) {
+  Queue& queue = ctx.local->queues[pe];
   // Pairs with the store below, or with a receipt.
   if (gpu::poll(&queue.drained, [&](u64 done) { return done >= cursor; })) return true;
-  if (gpu::kHardwareQueues) return false;
-  const u64 read = gpu::load_acquire(queue.read_ptr);  // pairs with the proxy's store
-  if (read < cursor) return false;
+  if (has_hardware_queue(ctx, pe)) return false;
+  u64 read = 0;
+  // Pairs with the proxy's store.
+  if (!gpu::poll(queue.read_ptr, [&](u64 done) { return (read = done) >= cursor; })) return false;
   // A race may store an older value, which only costs another read.
   gpu::fence_device();
   gpu::store_relaxed(&queue.drained, read);
@@ -100,19 +102,20 @@ MOESHMEM_DEVICE bool idle(const Context& ctx, u32 pe) {
   if (!has_ring(ctx, pe)) return true;
   const u64 cursor = submitted(ctx, pe);
   const bool open = !closed(ctx, pe);
-  return drained(ctx.local->queues[pe], cursor) && open;
+  return drained(ctx, pe, cursor) && open;
 }
 
 // Says whether the consumer has read the ring up to cursor, so that it may be overwritten.
-MOESHMEM_DEVICE bool has_read(Queue& queue, u64 cursor) {
+MOESHMEM_DEVICE bool has_read(const Context& ctx, u32 pe, u64 cursor) {
   // Pairs with the consumer's store.
-  return gpu::kHardwareQueues ? gpu::load_relaxed(queue.read_ptr) >= cursor
-                              : drained(queue, cursor);
+  return gpu::kHardwareQueues ? gpu::load_relaxed(ctx.local->queues[pe].read_ptr) >= cursor
+                              : drained(ctx, pe, cursor);
 }
 
 // Publishes the ring slots before end to the consumer, and lets the next producer commit.
 MOESHMEM_DEVICE void commit(Queue& queue, u64* write_ptr, u64* doorbell, u64 end) {
-  // The stores of the doorbell pair with the consumer's load.
+  // The stores of the doorbell pair with the consumer's load. A proxy's ring has one word for both
+  // pointers, so AMD's order suits it too.
   if (gpu::kHardwareQueues) {
     gpu::store_relaxed(write_ptr, end);
     gpu::store_in_order(doorbell, end);
@@ -128,7 +131,7 @@ MOESHMEM_DEVICE void commit(Queue& queue, u64* write_ptr, u64* doorbell, u64 end
 template <class Slots>
 [[nodiscard]] MOESHMEM_DEVICE u64 submit(const Context& ctx, u32 pe, u32 count, Slots slot,
                                          bool receipt = true) {
-  receipt &= gpu::kHardwareQueues;
+  receipt &= has_hardware_queue(ctx, pe);
   const u32 slots = count + receipt;
   Queue& queue = ctx.local->queues[pe];
   // These loads come first so that they overlap with the reservation's round trip.
@@ -144,7 +147,7 @@ template <class Slots>
   const auto write_if_room = [&] {
     // A ring is never filled to the last slot: hardware would take it for empty.
     if (end - known_read >= fixed.ring_bytes &&
-        !has_read(queue, end - fixed.ring_bytes + kSlotBytes)) {
+        !has_read(ctx, pe, end - fixed.ring_bytes + kSlotBytes)) {
       if (stage == kReserved) gpu::add_relaxed(&ctx.local->waits[pe].ring_full, 1);
       return kRingFull;
     }
@@ -185,14 +188,14 @@ template <class Slots>
 // Makes sure that a receipt follows the packets before cursor, which may have been sent with none.
 [[nodiscard]] MOESHMEM_DEVICE bool ask_for_receipt(const Context& ctx, u32 pe, u64 cursor) {
   // Pairs with the store in submit. An old value only costs a second receipt.
-  return !gpu::kHardwareQueues || gpu::load_relaxed(&ctx.local->receipts[pe]) >= cursor ||
+  return !has_hardware_queue(ctx, pe) || gpu::load_relaxed(&ctx.local->receipts[pe]) >= cursor ||
          submit(ctx, pe, 0, [](u32) { return Slot{}; });
 }
 
 // Waits until the packets before cursor are complete.
 [[nodiscard]] MOESHMEM_DEVICE bool await(const Context& ctx, u32 pe, u64 cursor) {
   return ask_for_receipt(ctx, pe, cursor) &&
-         spin_for_queue(ctx, pe, [&] { return drained(ctx.local->queues[pe], cursor); });
+         spin_for_queue(ctx, pe, [&] { return drained(ctx, pe, cursor); });
 }
 
 // Says whether pe still answers gets and fetches. The proxy drops the packets to a remote PE that
@@ -273,8 +276,8 @@ MOESHMEM_DEVICE void withdraw(const Context& ctx, u32 pe, const void* local, u64
   return cursor;
 }
 
-// Says whether packets can name this local memory.
-MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes) {
+// Says whether the proxy has been given this local memory.
+MOESHMEM_DEVICE bool proxy_reaches(const Context& ctx, const void* at, u64 bytes) {
   constexpr u32 kInFlight = 4;
   const Local& local = *ctx.local;
   bool found = false;
@@ -291,14 +294,22 @@ MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes) {
   return found;
 }
 
+// Says whether packets to near PEs can name this local memory.
+MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes) {
+  // AMD's copy engines share the kernels' address space. Above this lie shared and private memory.
+  constexpr u64 kGlobalMemoryEnd = u64{1} << 47;
+  return gpu::kHardwareQueues ? address_of(at) < kGlobalMemoryEnd : proxy_reaches(ctx, at, bytes);
+}
+
 // Says whether packets to pe can. The network proxy also reaches a heap in host memory.
 MOESHMEM_DEVICE bool reaches(const Context& ctx, const void* at, u64 bytes, u32 pe) {
+  if (has_hardware_queue(ctx, pe)) return reaches(ctx, at, bytes);
   if (!is_near(ctx, pe)) {
     const Region heap = ctx.local->own_heap;
     const u64 offset = address_of(at) - heap.base;
     if (offset < heap.bytes && bytes <= heap.bytes - offset) return true;
   }
-  return reaches(ctx, at, bytes);
+  return proxy_reaches(ctx, at, bytes);
 }
 
 // The staging buffers, for memory that packets cannot name. They are lent in ticket order, so a

@@ -110,8 +110,7 @@ class Messages {
  private:
   MOESHMEM_DEVICE u32 pe_of(u32 rank) const { return team_pe(args_.team, rank); }
   MOESHMEM_DEVICE bool is_near(u32 rank) const {
-    // A job on AMD's GPUs has one machine.
-    return gpu::kHardwareQueues || rank - puts_.first_near < puts_.near_ranks;
+    return rank - puts_.first_near < puts_.near_ranks;
   }
   // Returns the near member whose heap has a rank's shared messages. A near rank has its own.
   MOESHMEM_DEVICE u32 gateway_of(u32 rank) const {

@@ -22,6 +22,9 @@ using u32 = uint32_t;
 using u64 = uint64_t;
 
 extern "C" int cuMemGetHandleForAddressRange(int* file, u64 at, u64 bytes, u32 kind, u64 flags);
+extern "C" int cuDevicePrimaryCtxRetain(u64* context, int gpu);
+extern "C" int cuCtxPushCurrent_v2(u64 context);
+extern "C" int cuCtxPopCurrent_v2(u64* context);
 
 namespace {
 
@@ -94,8 +97,12 @@ bool is_reachable(u64 address, u64 bytes) {
   constexpr u32 kDmaBuf = 1;
   const u64 page = getpagesize(), start = address / page * page;
   const u64 length = (address + bytes - start + page - 1) / page * page;
+  // A proxy that is a thread of its PE has no current context.
+  u64 context;
+  if (cuDevicePrimaryCtxRetain(&context, 0) || cuCtxPushCurrent_v2(context)) return false;
   int file;
-  return cuMemGetHandleForAddressRange(&file, start, length, kDmaBuf, 0) == 0 && close(file) == 0;
+  const bool exported = cuMemGetHandleForAddressRange(&file, start, length, kDmaBuf, 0) == 0;
+  return cuCtxPopCurrent_v2(nullptr) == 0 && exported && close(file) == 0;
 }
 
 void* start(const Request& request) {
