@@ -155,7 +155,7 @@ func (ex *Exchange) makeLanes() error {
 // placeLanes gives each lane its buffers and its executor, and touches no memory.
 func (ex *Exchange) placeLanes() (err error) {
 	for index, slot := range ex.plan.Slots(plan.Footprint{Heap: int64(ex.heapOffset()), Private: int64(ex.private.Device)}) {
-		slot.Internode.Machines = uint32(len(ex.info.Machines))
+		slot.Internode.Machines, slot.Internode.PieceRecords = uint32(len(ex.info.Machines)), ex.plan.PieceRecords(ex.info.Threshold)
 		executor, failure := ex.newExecutor(slot, index)
 		l := &lane{executor: executor, exchange: ex, slot: slot, shapeTag: ex.plan.ShapeTag()}
 		l.batch, l.memory = ex.batchOf(l), ex.heapPart(slot.Mailboxes, int64(slot.HeapEnd-slot.Mailboxes))

@@ -5,6 +5,12 @@ package abi
 //
 // A message starts with running sums of the source's tokens for each target. A record for each
 // token follows: its routes, ids and weights, its index, its scales and its row.
+//
+// A long message leaves in pieces as it is packed, and its flag is raised behind each. Until the last,
+// the flag lacks FlagBuffered, and its rows are the records that have come.
+
+// MaxPieces bounds the pieces of a message on a GPU.
+const MaxPieces = 16
 
 // NoGateway stands for a source or a machine that is excluded.
 const NoGateway = 0xFFFFFFFF
@@ -26,21 +32,24 @@ type GatewayTable struct {
 type MessageCounts struct {
 	FirstBad uint32 // the index of the first bad id
 	_        uint32
-	Sent     [MaxPEs]uint32     // records in this PE's message to each machine
-	Received [MaxPEs]uint32     // records in each source's message
-	Tokens   [MaxExperts]uint32 // that this PE has for each target
+	Sent     [MaxPEs]uint32            // records in this PE's message to each machine
+	Posted   [MaxPEs]uint32            // those of them that left while it was being packed
+	Landed   [MaxPEs]uint32            // the rows and FlagBuffered of each source's flag, when the batch was counted
+	Received [MaxPEs]uint32            // records in each source's message, once it has been placed
+	Tokens   [MaxExperts]uint32        // that this PE has for each target
+	Packed   [MaxPEs][MaxPieces]uint32 // fragments of each piece for each machine
 }
 
 // Internode adds to a Shape and a Slot what several machines need. B is Buffers.
 type Internode struct {
-	Machines    uint32
-	Targets     uint32 // PEs, or in a layout by expert the experts
-	Buffers     uint32 // messages that a gateway has room for
-	Listed      uint32 // routes that a record has room for
-	Weighted    uint32 // ids and weights that it has room for: as many, or none
-	_           uint32
-	SumsFirst   uint32 // a gateway sums its machine's results, and sends one row for each token
-	PackedInbox uint32 // results lie end to end in an inbox, in the order of their experts
+	Machines     uint32
+	Targets      uint32 // PEs, or in a layout by expert the experts
+	Buffers      uint32 // messages that a gateway has room for
+	SumsFirst    uint32 // a gateway sums its machine's results, and sends one row for each token
+	PackedInbox  uint32 // results lie end to end in an inbox, in the order of their experts
+	PieceRecords uint32 // the fewest in any piece but the last. A message of less than twice that is not cut.
+	Listed       uint32 // routes that a record has room for
+	Weighted     uint32 // ids and weights that it has room for: as many, or none
 
 	HeaderBytes  uint32
 	RecordBytes  uint32

@@ -28,9 +28,9 @@ moeshmem_block_scaled_pack(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
 
 MOESHMEM_KERNEL(kThreads)
 moeshmem_block_scaled_place(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
+  static MOESHMEM_SHARED PiecesShared shared;
   Tile tile(tiles);
-  begin_working();
-  place_records<kBlockScaled>(args, tile);
+  place_messages<kBlockScaled>(args, shared, tile);
 }
 
 }  // namespace moeshmem

@@ -1,5 +1,5 @@
 // The kernels of an exchange across machines. Beside a network a launch is cheap, so each step is a
-// kernel of its own, and only those of one workgroup wait.
+// kernel of its own. Only those of one workgroup wait, and the one that places a long message.
 #include "moe/deliver_gateway.h"
 
 namespace moeshmem {
@@ -36,8 +36,7 @@ MOESHMEM_KERNEL(kThreads) internode_pack(MOESHMEM_ARGUMENTS InternodeDispatchArg
 
 MOESHMEM_KERNEL(kThreads) internode_post(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
   static MOESHMEM_SHARED MultinodeFailure failure;
-  static MOESHMEM_SHARED u32 scratch[kMaxExperts + 1];
-  attempt(args, failure, [&] { post_messages(args, failure, scratch); });
+  attempt(args, failure, [&] { post_messages(args, failure); });
 }
 
 MOESHMEM_KERNEL(kThreads) internode_count(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
@@ -46,9 +45,9 @@ MOESHMEM_KERNEL(kThreads) internode_count(MOESHMEM_ARGUMENTS InternodeDispatchAr
 }
 
 MOESHMEM_KERNEL(kThreads) internode_place(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
+  static MOESHMEM_SHARED PiecesShared shared;
   Tile tile(tiles);
-  begin_working();
-  place_records(args, tile);
+  place_messages(args, shared, tile);
 }
 
 MOESHMEM_KERNEL(kThreads) internode_gather(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {

@@ -11,13 +11,15 @@ import (
 // noTokens is the header of an empty message.
 var noTokens [abi.MaxExperts + 1]uint32
 
-// outboundMessage is one that is being packed. A long one leaves in chunks, as they fill.
+// outboundMessage is one that is being packed. A long one leaves in chunks, as they fill,
+// and some of those end a piece.
 type outboundMessage struct {
 	message
-	gateway                    abi.Gateway
-	records, packed, sentBytes int
-	chunks                     chunks
-	nextChunk                  int
+	gateway                  abi.Gateway
+	records, packed, flagged int
+	sentBytes                int
+	chunks                   chunks
+	nextChunk                int
 }
 
 // deliverByGateways packs one message for each machine, this PE's own included, so that a token crosses
@@ -26,7 +28,7 @@ func (e *Executor) deliverByGateways(call *plan.Dispatch, flag uint64) (err erro
 	e.beginMessages(call)
 	streaming := e.outgrowsCache(call.Tokens * len(e.messages) * e.RowBytes)
 	for token := 0; err == nil && token < call.Tokens; token++ {
-		err = e.packToken(call, token, streaming)
+		err = e.packToken(call, token, flag, streaming)
 	}
 	for step := 1; err == nil && step <= len(e.messages); step++ {
 		err = e.postMessage(&e.messages[(int(e.gateways.MachineOf[e.me])+step)%len(e.messages)], flag)
@@ -103,7 +105,7 @@ func (e *Executor) beginMessages(call *plan.Dispatch) {
 }
 
 // packToken encodes a token once, and adds its record to the message for each of its machines.
-func (e *Executor) packToken(call *plan.Dispatch, token int, streaming bool) error {
+func (e *Executor) packToken(call *plan.Dispatch, token int, flag uint64, streaming bool) error {
 	var buffer [abi.MaxTopK]uint32
 	routes := e.routesOf(token, call.Choices)
 	machines := e.machinesOf(buffer[:0], routes)
@@ -133,7 +135,7 @@ func (e *Executor) packToken(call *plan.Dispatch, token int, streaming bool) err
 		m := &e.messages[machine]
 		if first, rows := m.chunks.bounds(m.nextChunk); m.packed == first+rows && int(m.gateway.PE) != e.me {
 			m.nextChunk++
-			if err := e.putPacked(m); err != nil {
+			if err := e.postChunk(m, flag); err != nil {
 				return err
 			}
 		}
@@ -170,12 +172,13 @@ func (e *Executor) postMessage(m *outboundMessage, flag uint64) error {
 	return e.raiseFlag(gateway, word, flag)
 }
 
-// receiveMessages waits for every source's message, and reads the counts in it.
+// receiveMessages waits for the start of every source's message, and reads the counts in it. An elastic exchange
+// waits for whole messages, since it must leave out all the rows of a source that is lost between two pieces.
 func (e *Executor) receiveMessages() (err error) {
 	if e.Elastic {
 		err = e.locateMessages()
 	} else {
-		err = e.awaitAll(func(source int) bool { return hasMessage(e.messageFlag(source, e.state.Epoch), e.state.Epoch) })
+		err = e.awaitAll(func(source int) bool { return hasPiece(e.messageFlag(source, e.state.Epoch), e.state.Epoch) })
 	}
 	if err != nil {
 		return err

@@ -82,9 +82,11 @@ func (e *Executor) receive(totals plan.Totals) (err error) {
 			e.countByRank(source, uint32(flag&abi.FlagRows))
 		}
 	}
-	if err = e.judgeBatch(overflow, dissenter, totals); e.batch.Failed == 0 {
-		e.place()
+	err = e.judgeBatch(overflow, dissenter, totals)
+	if clear(e.placed); e.Multinode() {
+		return cmp.Or(e.placeMessages(), err)
 	}
+	e.place()
 	return err
 }
 

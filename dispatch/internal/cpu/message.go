@@ -47,13 +47,18 @@ func (e *Executor) messageFrom(source int) message {
 
 func messageFlagWord(epoch uint64) uintptr { return messageWord + uintptr(epoch%2*8) }
 
-// messageFlag reads a source's flag on its gateway. It pairs with postMessage.
+// messageFlag reads a source's flag on its gateway. It pairs with postChunk and postMessage.
 func (e *Executor) messageFlag(source int, epoch uint64) uint64 {
 	return e.pe.Word(int(e.gateways.From[source].PE), e.mailboxOffset(source, messageFlagWord(epoch))).Load()
 }
 
-// hasMessage says whether a flag is that of an epoch's message. One that was never written is not.
+// hasMessage says whether a flag is that of an epoch's whole message. One that was never written is not.
 func hasMessage(flag, epoch uint64) bool { return isOfEpoch(flag, epoch) && flag&abi.FlagBuffered != 0 }
+
+// hasPiece says whether it is that of the message or of any piece of it.
+func hasPiece(flag, epoch uint64) bool {
+	return isOfEpoch(flag, epoch) && flag&(abi.FlagBuffered|abi.FlagRows) != 0
+}
 
 // put sends private memory to a remote PE.
 func (e *Executor) put(pe int, offset int64, src []byte) error {

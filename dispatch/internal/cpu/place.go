@@ -6,10 +6,10 @@ import (
 	vector "github.com/moeshmem/moeshmem/kernels/cpu"
 )
 
-// place copies each received token to those of this PE's rows that still lack it.
+// place copies each token that has come since its last call to those of this PE's rows that still lack it.
 // Within a machine, rows by rank are already where the caller reads them.
 func (e *Executor) place() {
-	if !e.ByExpert && !e.Multinode() {
+	if e.batch.Failed != 0 || !e.ByExpert && !e.Multinode() {
 		return
 	}
 	rows := 0
@@ -18,16 +18,13 @@ func (e *Executor) place() {
 	}
 	streaming := e.outgrowsCache(rows * e.RowBytes)
 	for source, flag := range e.flags {
-		for index := 0; e.batch.ReceiveCounts[source] > 0 && index < int(flag&abi.FlagRows); index++ {
+		for next := &e.placed[source]; e.batch.ReceiveCounts[source] > 0 && *next < int(flag&abi.FlagRows); *next++ {
 			if e.Multinode() {
-				e.placeRecord(source, e.messageFrom(source).record(index), streaming)
+				e.placeRecord(source, e.messageFrom(source).record(*next), streaming)
 			} else {
-				e.placeNear(source, index, flag&abi.FlagBuffered != 0, streaming)
+				e.placeNear(source, *next, flag&abi.FlagBuffered != 0, streaming)
 			}
 		}
-	}
-	if e.SumsFirst() && e.ByExpert {
-		e.locateRelayedRows()
 	}
 }
 

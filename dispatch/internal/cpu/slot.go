@@ -38,6 +38,7 @@ type Executor struct {
 	expertTotals []uint32 // all PEs' tokens for each expert
 	lastToken    []int32  // the last token that was counted at each target, plus 1
 	flags        []uint64 // each source's dispatch flag
+	placed       []int    // each source's tokens that are in their rows
 	pushed       []bool   // each source's results are in the inbox
 	messages     []outboundMessage
 	wireRow      []byte
@@ -57,8 +58,9 @@ func New(p *plan.Plan, pe *endpoint.CPU, slot plan.Slot, private []byte, losses 
 
 		sendCounts: make([]uint32, p.Targets()), lastToken: make([]int32, p.Targets()),
 		expertTotals: make([]uint32, p.Experts), sums: make([]float32, 2*p.Hidden),
-		flags: make([]uint64, p.PEs), pushed: make([]bool, p.PEs), messages: make([]outboundMessage, len(pe.Machines)),
-		wireRow: make([]byte, p.RowBytes), wireScales: shm.Bytes(make([]uint32, p.ScaleBytes/4)),
+		flags: make([]uint64, p.PEs), placed: make([]int, p.PEs), pushed: make([]bool, p.PEs),
+		messages: make([]outboundMessage, len(pe.Machines)),
+		wireRow:  make([]byte, p.RowBytes), wireScales: shm.Bytes(make([]uint32, p.ScaleBytes/4)),
 		targets: make([][]byte, 0, abi.MaxTopK), staged: make([][]byte, 0, abi.MaxTopK), terms: make([][]uint16, 0, abi.MaxTopK),
 	}
 	if p.Multinode() {

@@ -54,7 +54,8 @@ func (s *steps[Args]) launch(kernel *hip.Call[Args], workgroups int) {
 	}
 }
 
-// Dispatch implements plan.Executor. Only its launches of one workgroup wait.
+// Dispatch implements plan.Executor. The launch that places may wait for pieces, so it has no more workgroups
+// than may wait.
 func (e *Internode) Dispatch(stream shmem.Stream, call plan.Dispatch, phases uint32) error {
 	workgroups := e.workgroups.waiting()
 	args := abi.InternodeDispatchArgs{Call: *e.setDispatchArgs(&call, phases, workgroups), Internode: e.internode}

@@ -4,6 +4,7 @@
 
 #include "dispatch.h"
 #include "gateway_reduce.h"
+#include "pieces.h"
 
 namespace moeshmem {
 
@@ -25,6 +26,7 @@ MOESHMEM_DEVICE void index_tokens(const InternodeDispatchArgs& args, Scan& scan)
   const u32 turns = target_turns + (internode.machines + kMaxColumns - 1) / kMaxColumns;
   const Ids ids(args.call);
   if (Workgroup{}.leads()) scan.first_bad = kNone;
+  clear_pieces(internode);
 #pragma unroll 1
   for (u32 turn = gpu::block_id(); turn < turns; turn += gpu::grid_size()) {
     const bool machines = turn >= target_turns;
@@ -48,14 +50,6 @@ MOESHMEM_DEVICE void index_tokens(const InternodeDispatchArgs& args, Scan& scan)
     each_in_workgroup(columns, [&](u32 column) { totals[column] = scan.totals[column]; });
   }
   if (gpu::block_id() == 0 && Workgroup{}.leads()) internode.counts->first_bad = scan.first_bad;
-}
-
-// The message for this PE's own machine is packed where it is read.
-MOESHMEM_DEVICE u8* message_to(const InternodeDispatchArgs& args, u32 machine, u64 epoch) {
-  const Internode& internode = args.internode;
-  const u32 me = args.call.context.me;
-  if (internode.gateways->to[machine].pe == me) return message_from(args, me, epoch);
-  return internode.outbound + (epoch % 2 * internode.machines + machine) * internode.message_bytes;
 }
 
 // Returns a lane's position if those with a key came first, in its order. The whole wave calls.
@@ -104,6 +98,17 @@ MOESHMEM_DEVICE void route_token(const InternodeDispatchArgs& args, const Packed
   }
 }
 
+// A wave starts a message with the running sums of this PE's tokens.
+MOESHMEM_DEVICE void write_header(const Internode& internode, u8* message) {
+  u32 total = 0;
+#pragma unroll 1
+  for (u32 i = gpu::lane_id(); i - gpu::lane_id() <= internode.targets; i += gpu::kWave) {
+    const u32 sum =
+        gpu::running_sum(i < internode.targets ? internode.counts->tokens[i] : 0, total);
+    if (i <= internode.targets) reinterpret_cast<u32*>(message)[i] = sum;
+  }
+}
+
 // A wave loads a fragment of a row once, and stores it to the message for each of the token's
 // machines.
 template <bool kBlockScaled = false>
@@ -111,35 +116,42 @@ MOESHMEM_DEVICE void pack_tokens(const InternodeDispatchArgs& args, Tile& tile) 
   const DispatchArgs& call = args.call;
   const SlotState& state = *call.slot.state;
   if (state.broken || state.pending) return;  // post_messages says so
+  const u64 epoch = state.epoch + 1;
+  const bool cuts = is_long(args.internode, call.tokens);
   FragmentLoader<false, kBlockScaled> loader(call, tile);
-  for (loader.start(); loader.token < call.tokens; loader.next()) {
+  loader.start();
+#pragma unroll 1
+  for (u32 machine = spare_wave_id(); machine < args.internode.machines;
+       machine += gpu::grid_waves()) {
+    write_header(args.internode, message_to(args, machine, epoch));
+    gpu::sync_wave();
+    if (cuts && Wave{}.leads()) count_packed(args, machine, 0, epoch);
+  }
+  while (loader.token < call.tokens) {
     const u32 at = loader.token * call.choices + gpu::lane_id();
     PackedChoice choice = {loader.token, kNone, kNone, nullptr};
     if (gpu::lane_id() < call.choices) {
       const u32 id = load_id(call.ids, at).expert(call.ids, call.shape.experts);
       if (id < kBadId) choice.expert = id, choice.machine = machine_of(args, id);
     }
+    u32 index = 0;
     if (Choice::first_to_hold(choice.machine)) {
-      u8* message = message_to(args, choice.machine, state.epoch + 1);
-      choice.record = Record(args.internode, message, args.internode.record_indices[at]).start();
+      index = args.internode.record_indices[at];
+      choice.record =
+          Record(args.internode, message_to(args, choice.machine, epoch), index).start();
     }
     if (loader.fragment == 0) route_token(args, choice);
     loader.finish();
     const Record record(args.internode, choice.record);
     loader.store(choice.record ? record.row() : nullptr, choice.record ? record.scales() : nullptr);
+    loader.next();
+    if (!cuts) continue;
+    // The next fragment loads while this one's stores complete.
+    tile.drain();
+    if (choice.record) count_packed(args, choice.machine, index, epoch);
+    gpu::sync_wave();
   }
   tile.drain();
-}
-
-// Starts every message with the running sums of this PE's tokens. `before` is scratch for them.
-MOESHMEM_DEVICE void write_headers(const InternodeDispatchArgs& args, u32* before, u64 epoch) {
-  const Internode& internode = args.internode;
-  fill_running_sums(before, internode.targets, [&](u32 i) { return internode.counts->tokens[i]; });
-  for (u32 machine = gpu::wave_id(); machine < internode.machines; machine += gpu::block_waves()) {
-    u32* header = reinterpret_cast<u32*>(message_to(args, machine, epoch));
-    for (u32 i = gpu::lane_id(); i <= internode.targets; i += gpu::kWave) header[i] = before[i];
-  }
-  gpu::sync_block();
 }
 
 // Returns the live PE that follows an excluded gateway on its machine, or kNoGateway.
@@ -161,7 +173,6 @@ MOESHMEM_DEVICE void announce_gateways(const InternodeDispatchArgs& args, u64 ep
   const DispatchArgs& call = args.call;
   const GatewayTable& gateways = *args.internode.gateways;
   const u32 me = call.context.me;
-  gpu::sync_block();
   each_in_workgroup(call.context.pes, [&](u32 pe) {
     if (is_near(call.context, pe) || is_excluded(*call.slot.state, pe)) return;
     tell<true>(call.context, pe, &mailbox(call, me, me).posted[epoch % 2],
@@ -169,9 +180,8 @@ MOESHMEM_DEVICE void announce_gateways(const InternodeDispatchArgs& args, u64 ep
   });
 }
 
-// One workgroup calls. Each flag pairs with await_messages.
-MOESHMEM_DEVICE void post_messages(const InternodeDispatchArgs& args, MultinodeFailure& failure,
-                                   u32* scratch) {
+// One workgroup sends what is left of each message.
+MOESHMEM_DEVICE void post_messages(const InternodeDispatchArgs& args, MultinodeFailure& failure) {
   const DispatchArgs& call = args.call;
   const Internode& internode = args.internode;
   const Context& ctx = call.context;
@@ -183,21 +193,16 @@ MOESHMEM_DEVICE void post_messages(const InternodeDispatchArgs& args, MultinodeF
 
   const u64 epoch = state.epoch + 1;
   const u32 bad = internode.counts->first_bad;
-  const u64 rounds = u64{state.round % 256} << kFlagArrivalShift;
-  write_headers(args, scratch, epoch);
   each_in_workgroup(internode.machines, [&](u32 machine) {
     Gateway& gateway = internode.gateways->to[machine];
+    const u32 first_choice = gateway.pe;
     if (call.shape.elastic) gateway.pe = next_gateway(args, machine, gateway.pe);
     if (gateway.pe == kNoGateway) return;
-    const u32 records = internode.counts->sent[machine];
-    const u64 bytes = internode.header_bytes + u64{records} * internode.record_bytes;
-    const u64 flag = dispatch_flag(call, epoch, call.rejected || bad != kNone) | kFlagBuffered |
-                     rounds | records;
-    if (gateway.pe == ctx.me) count_stores(ctx, ctx.me, bytes);
-    put_with_flag(ctx, failure, gateway.pe, message_offset(internode, gateway.buffer, epoch),
-                  message_to(args, machine, epoch), gateway.pe == ctx.me ? 0 : bytes,
-                  &mailbox(call, ctx.me, ctx.me).message[epoch % 2], flag);
+    // Any pieces that went to a gateway which has since been masked are sent again.
+    const u32 posted = gateway.pe == first_choice ? internode.counts->posted[machine] : 0;
+    MessagePiece(args, machine, posted, internode.counts->sent[machine], epoch).post(failure);
   });
+  gpu::sync_block();
   if (call.shape.elastic) announce_gateways(args, epoch);
   if (!Workgroup{}.leads()) return;
   if (bad != kNone) report_bad_id(call, bad);
@@ -241,10 +246,12 @@ MOESHMEM_DEVICE void locate_messages(const InternodeDispatchArgs& args, Multinod
   });
 }
 
+// Waits for the start of every source's message. An elastic exchange waits for whole messages,
+// since it must leave out all the rows of a source that is lost between two pieces.
 MOESHMEM_DEVICE void await_messages(const InternodeDispatchArgs& args, MessagesShared& shared,
                                     u64 epoch) {
   const DispatchArgs& call = args.call;
-  // The loads pair with post_messages. An excluded source gets this PE's flag, with no records.
+  // The loads pair with MessagePiece. An excluded source gets this PE's flag, with no records.
   const u64 own_flag = gpu::load_acquire(message_flag(args, call.context.me, epoch));
   each_in_workgroup(call.context.pes, [&](u32 source) {
     shared.headers[source] = nullptr;
@@ -252,14 +259,14 @@ MOESHMEM_DEVICE void await_messages(const InternodeDispatchArgs& args, MessagesS
   });
   const auto take = [&](u32 source) {
     const u64 flag = gpu::load_acquire(message_flag(args, source, epoch));
-    if (!has_message(flag, epoch)) return false;
+    if (!(call.shape.elastic ? has_message(flag, epoch) : has_piece(flag, epoch))) return false;
     // The message of a source with another tag may have another shape.
     if (tag_of(flag) == tag_of(own_flag))
       shared.headers[source] = reinterpret_cast<const u32*>(message_from(args, source, epoch));
     shared.flags[source] = flag;
     return true;
   };
-  if (!call.shape.elastic) return await_all(call, shared.failure, take);
+  if (!call.shape.elastic) return await_or_abort(call, shared.failure, take);
   locate_messages(args, shared.failure, epoch);
   each_in_workgroup(call.context.pes, [&](u32 source) {
     const SlotState& state = *call.slot.state;
@@ -296,7 +303,7 @@ MOESHMEM_DEVICE void read_headers(const InternodeDispatchArgs& args, const Messa
   gpu::sync_block();
 }
 
-// One workgroup waits for every message, and then counts as on one machine.
+// One workgroup waits for every message's header, and then counts as on one machine.
 MOESHMEM_DEVICE void count_messages(const InternodeDispatchArgs& args, MessagesShared& shared) {
   const DispatchArgs& call = args.call;
   const SlotState& state = *call.slot.state;
@@ -308,12 +315,11 @@ MOESHMEM_DEVICE void count_messages(const InternodeDispatchArgs& args, MessagesS
   gpu::pdl_trigger();
   read_headers(args, shared, epoch);
 
-  bool fits = true;
   if (call.shape.by_expert) {
     ReceivedLayout<true> layout(call, shared, epoch);
     layout.await_counts();
     gpu::sync_block();
-    fits = count_by_expert(call, shared, layout, epoch);
+    count_by_expert(call, shared, layout, epoch);
     each_in_workgroup(args.internode.packed_inbox ? call.shape.experts : 0, [&](u32 expert) {
       call.slot.first_inbox_rows[expert] = shared.tokens(call.context.me, 0, expert);
     });
@@ -322,7 +328,7 @@ MOESHMEM_DEVICE void count_messages(const InternodeDispatchArgs& args, MessagesS
     judge_batch(call, shared, epoch, find_dissenter(call, shared));
   }
   each_in_workgroup(call.context.pes, [&](u32 source) {
-    args.internode.counts->received[source] = fits ? shared.flags[source] & kFlagRows : 0;
+    args.internode.counts->landed[source] = landed_of(shared.flags[source]);
   });
 }
 

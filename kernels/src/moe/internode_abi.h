@@ -6,6 +6,7 @@
 
 namespace moeshmem {
 
+constexpr u32 kMaxPieces = 16;
 constexpr u32 kNoGateway = 4294967295;
 
 struct Gateway {
@@ -30,25 +31,31 @@ struct MessageCounts {
   u32 first_bad;
   u32 padding;
   u32 sent[256];
+  u32 posted[256];
+  u32 landed[256];
   u32 received[256];
   u32 tokens[4096];
+  u32 packed[256][16];
 };
-static_assert(sizeof(MessageCounts) == 18440);
+static_assert(sizeof(MessageCounts) == 36872);
 static_assert(__builtin_offsetof(MessageCounts, first_bad) == 0);
 static_assert(__builtin_offsetof(MessageCounts, padding) == 4);
 static_assert(__builtin_offsetof(MessageCounts, sent) == 8);
-static_assert(__builtin_offsetof(MessageCounts, received) == 1032);
-static_assert(__builtin_offsetof(MessageCounts, tokens) == 2056);
+static_assert(__builtin_offsetof(MessageCounts, posted) == 1032);
+static_assert(__builtin_offsetof(MessageCounts, landed) == 2056);
+static_assert(__builtin_offsetof(MessageCounts, received) == 3080);
+static_assert(__builtin_offsetof(MessageCounts, tokens) == 4104);
+static_assert(__builtin_offsetof(MessageCounts, packed) == 20488);
 
 struct Internode {
   u32 machines;
   u32 targets;
   u32 buffers;
-  u32 listed;
-  u32 weighted;
-  u32 padding;
   u32 sums_first;
   u32 packed_inbox;
+  u32 piece_records;
+  u32 listed;
+  u32 weighted;
   u32 header_bytes;
   u32 record_bytes;
   u32 scales_at;
@@ -68,11 +75,11 @@ static_assert(sizeof(Internode) == 128);
 static_assert(__builtin_offsetof(Internode, machines) == 0);
 static_assert(__builtin_offsetof(Internode, targets) == 4);
 static_assert(__builtin_offsetof(Internode, buffers) == 8);
-static_assert(__builtin_offsetof(Internode, listed) == 12);
-static_assert(__builtin_offsetof(Internode, weighted) == 16);
-static_assert(__builtin_offsetof(Internode, padding) == 20);
-static_assert(__builtin_offsetof(Internode, sums_first) == 24);
-static_assert(__builtin_offsetof(Internode, packed_inbox) == 28);
+static_assert(__builtin_offsetof(Internode, sums_first) == 12);
+static_assert(__builtin_offsetof(Internode, packed_inbox) == 16);
+static_assert(__builtin_offsetof(Internode, piece_records) == 20);
+static_assert(__builtin_offsetof(Internode, listed) == 24);
+static_assert(__builtin_offsetof(Internode, weighted) == 28);
 static_assert(__builtin_offsetof(Internode, header_bytes) == 32);
 static_assert(__builtin_offsetof(Internode, record_bytes) == 36);
 static_assert(__builtin_offsetof(Internode, scales_at) == 40);

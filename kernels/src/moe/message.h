@@ -20,15 +20,28 @@ MOESHMEM_DEVICE u8* message_from(const Args& args, u32 source, u64 epoch) {
                  message_offset(args.internode, gateway.buffer, epoch));
 }
 
-// Returns that message's flag, which lies on its gateway.
+// Returns this PE's message for a machine. That for its own is packed where it is read.
+MOESHMEM_DEVICE u8* message_to(const InternodeDispatchArgs& args, u32 machine, u64 epoch) {
+  const Internode& internode = args.internode;
+  const u32 me = args.call.context.me;
+  if (internode.gateways->to[machine].pe == me) return message_from(args, me, epoch);
+  return internode.outbound + (epoch % 2 * internode.machines + machine) * internode.message_bytes;
+}
+
+// Returns the flag of a source's message, which lies on its gateway.
 template <class Args>
 MOESHMEM_DEVICE const u64* message_flag(const Args& args, u32 source, u64 epoch) {
   return &mailbox(args.call, args.internode.gateways->from[source].pe, source).message[epoch % 2];
 }
 
-// Says whether a flag is that of an epoch's message. One that was never written is not.
+// Says whether a flag is that of an epoch's whole message. One that was never written is not.
 MOESHMEM_DEVICE bool has_message(u64 flag, u64 epoch) {
   return is_of_epoch(flag, epoch) && (flag & kFlagBuffered);
+}
+
+// Says whether it is that of the message or of any piece of it.
+MOESHMEM_DEVICE bool has_piece(u64 flag, u64 epoch) {
+  return is_of_epoch(flag, epoch) && (flag & (kFlagBuffered | kFlagRows));
 }
 
 // One token of a message.
@@ -88,8 +101,7 @@ MOESHMEM_DEVICE void put_with_flag(const Context& ctx, MultinodeFailure& failure
 // The workgroup waits until arrived(pe) has held for every live PE, or any PE aborts. A message may
 // be missing because its gateway has died, so all must say at once whom they miss.
 template <class Args, class Arrived>
-MOESHMEM_DEVICE void await_all(const Args& call, MultinodeFailure& failure, Arrived arrived) {
-  if (call.shape.elastic) return await_or_mask(call, failure, arrived);
+MOESHMEM_DEVICE void await_or_abort(const Args& call, MultinodeFailure& failure, Arrived arrived) {
   static MOESHMEM_SHARED u32 waiting;  // threads that miss a PE
   const u32 pes = call.context.pes;
   const auto live = [&](u32 pe) { return !is_excluded(*call.slot.state, pe); };
@@ -111,6 +123,13 @@ MOESHMEM_DEVICE void await_all(const Args& call, MultinodeFailure& failure, Arri
   for (; next < pes; next += gpu::block_size()) {
     if (live(next) && !arrived(next)) failure.suspect(next);
   }
+}
+
+// The workgroup waits for every live PE, in the way of its exchange.
+template <class Args, class Arrived>
+MOESHMEM_DEVICE void await_all(const Args& call, MultinodeFailure& failure, Arrived arrived) {
+  if (call.shape.elastic) return await_or_mask(call, failure, arrived);
+  await_or_abort(call, failure, arrived);
 }
 
 }  // namespace moeshmem

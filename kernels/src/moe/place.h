@@ -177,17 +177,4 @@ MOESHMEM_DEVICE void place_record(const InternodeDispatchArgs& args, Tile& tile,
   }
 }
 
-template <bool kBlockScaled = false>
-MOESHMEM_DEVICE void place_records(const InternodeDispatchArgs& args, Tile& tile) {
-  const DispatchArgs& call = args.call;
-  // The records of a failed batch by rank may have another shape.
-  if (call.slot.state->broken || (!call.shape.by_expert && call.slot.batch->failed)) return;
-  gpu::bulk_fence_global();
-  each_record_fragment(
-      call.context.pes, call.place.count,
-      [&](u32 source) { return args.internode.counts->received[source]; },
-      [&](const RecordCursor& at) { place_record<kBlockScaled>(args, tile, at); });
-  tile.recycle();
-}
-
 }  // namespace moeshmem
