@@ -74,7 +74,7 @@ var (
 	callRequestStatus    = declare("ucp_request_check_status")
 	callFreeRequest      = declare("ucp_request_free")
 
-	// These are libc's, which the library leads to.
+	// These are libc's, and come last. The process may have replaced them, as a preloaded allocator does free.
 	callOpenText  = declare("open_memstream")
 	callCloseText = declare("fclose")
 	callFreeText  = declare("free")
@@ -124,6 +124,9 @@ func load(name string) (*library, error) {
 	}
 	l := &library{entries: make([]uintptr, len(symbols))}
 	for c, symbol := range symbols {
+		if call(c) >= callOpenText {
+			handle = purego.RTLD_DEFAULT
+		}
 		if l.entries[c], err = purego.Dlsym(handle, symbol); err != nil {
 			return nil, fmt.Errorf("%w, and %s lacks %s: %s", ErrMissing, name, symbol, advice)
 		}
