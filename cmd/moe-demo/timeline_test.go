@@ -56,3 +56,17 @@ func TestTheTimelineHasEveryCallAndEveryByteOfPackets(t *testing.T) {
 		}
 	})
 }
+
+// This is short enough for an emulated GPU.
+func TestAStepAcrossMachinesHasTheCPUsBitsAndItsPacketsAreDrawn(t *testing.T) {
+	testenv.Label(t, testenv.Tiny)
+	testenv.Each(t, []testenv.Target{testenv.GPUMultinode}, func(t *testing.T, _ testenv.Target) {
+		t.Setenv("MOESHMEM_SPLIT", "2")
+		const line = "-pes 3 -tokens 8 -hidden 128 -expert scale -workgroups 2 -timeout 10m "
+		path := filepath.Join(t.TempDir(), "timeline.json")
+		stdout, stderr, code := demo(t, line+"-json -steps 1 -backend gpu -timeline", path)
+		require.Zero(t, code, stderr)
+		require.Equal(t, verified(t, line+"-backend cpu").Digest, parseSummary(t, stdout).Digest)
+		require.Contains(t, string(testenv.Must(os.ReadFile(path))(t)), "packets to PE 2")
+	})
+}

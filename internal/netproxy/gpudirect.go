@@ -26,10 +26,15 @@ func (f FlagPuts) String() string { return [...]string{"none", "owner", "all"}[f
 // startGPUDirect finds out how a card reaches a heap on a GPU, given the outcome of its registration. Without
 // GPUDirect the heap still works, through batches.
 func (n *Transport) startGPUDirect(refused error) {
-	if n.noGPUDirect = refused; refused != nil {
+	if n.noGPUDirect = refused; refused == nil {
+		n.noGPUDirect = n.worker.CheckCardReaches(n.registered[0], ucxAddress(n.heap))
+	}
+	if n.noGPUDirect != nil && n.local.kind() == ucx.ROCm && n.worker.Supports(ucx.ROCm) == nil {
+		n.noGPUDirect = fmt.Errorf("%w: use AMD's own amdgpu driver, or with the Linux kernel's set UCX_ROCM_COPY_DMABUF=yes", n.noGPUDirect)
+	}
+	if refused != nil {
 		return
 	}
-	n.noGPUDirect = n.worker.CheckCardReaches(n.registered[0], ucxAddress(n.heap))
 	if nvidia, is := n.local.(*GPUMemory); is && errors.Is(n.noGPUDirect, ucx.ErrEmulated) {
 		if err := nvidia.checkDMABuf(n.heap); err != nil {
 			n.noGPUDirect = fmt.Errorf("%w, as %w: use NVIDIA's open kernel module, and Linux 5.12 or later", n.noGPUDirect, err)

@@ -1,7 +1,7 @@
 .PHONY: test-rocjitsu
 
 # The GPU tests that are small enough, under AMD's emulator: make test-rocjitsu ROCJITSU=.../bin/rocjitsu
-emulated = ROCJITSU=$(abspath $(ROCJITSU)) ROCM_PATH=$(abspath $(ROCM)) MOESHMEM_TEST_REQUIRE=gpu,amd,two-gpus \
+emulated = ROCJITSU=$(abspath $(ROCJITSU)) ROCM_PATH=$(abspath $(ROCM)) MOESHMEM_TEST_REQUIRE=gpu,amd,two-gpus,ucx \
 	MOESHMEM_TEST_SELECT=$(2) go test -count=1 -p 1 -timeout 2h $(TESTFLAGS) -exec '$(abspath internal/rocm/emulate) $(1) --'
 
 test-rocjitsu: $(ROCM)/lib/libamdhip64.so

@@ -32,6 +32,21 @@ func TestEveryCollectiveAcrossMachines(t *testing.T) {
 	})
 }
 
+// This is short enough for an emulated GPU.
+func TestOneCaseOfEachCollectiveAcrossMachines(t *testing.T) {
+	Label(t, Tiny)
+	Each(t, []Target{GPUMultinode}, func(t *testing.T, target Target) {
+		target.Config.HeapBytes = 1 << 20
+		target.Run(t, 3, func(pe *shmem.PE) {
+			r := newRig(t, pe, Config{ScratchBytes: 32 << 10, Workgroups: 1}, 4<<10)
+			for i, k := range kinds {
+				r.try(trial{signature: signature{kind: k}, count: 40, inHeap: i%2 == 0})
+			}
+			require.NoError(t, r.Close())
+		})
+	})
+}
+
 // The second machine's PEs are not numbered from 0.
 func TestATeamOnOneMachineOfSeveralKeepsItsAlgorithms(t *testing.T) {
 	Each(t, []Target{CPUMultinode, GPUMultinode, GPUAlways.Split(2)}, func(t *testing.T, target Target) {

@@ -59,7 +59,7 @@ $(HOSTGPU_DIR)/flags: hostgpu-always
 
 -include $(HOSTGPU_OBJECTS:.o=.d)
 
-.PHONY: test-hostgpu test-hostgpu-checked test-hostgpu-card
+.PHONY: test-hostgpu test-hostgpu-checked test-hostgpu-card test-hostgpu-thread
 # The GPU cases, with host threads standing in for two GPUs. What the stand-in provides may not be missing.
 HOSTGPU_SELECT   ?= gpu
 HOSTGPU_PACKAGES ?= ./...
@@ -78,8 +78,15 @@ test-hostgpu-checked:
 	+$(call checked,64,checked64,./shmem -run KernelsCollectives)
 	$(MAKE) test-hostgpu HOSTGPU_SELECT=large HOSTGPU_PACKAGES='./dispatch ./shmem/collective'
 	$(MAKE) test-hostgpu-card
+	$(MAKE) test-hostgpu-thread
 
 # The cases of several machines, with every copy and most flags as the stand-in card's puts.
 test-hostgpu-card:
 	MOESHMEM_UCX_RMA=always MOESHMEM_UCX_LIBRARY=$(abspath $(HOSTGPU_DIR))/libcard.so \
 		$(MAKE) test-hostgpu HOSTGPU_SELECT=multinode HOSTGPU_PACKAGES='./dispatch ./shmem ./shmem/collective'
+
+# The conformance suite across machines with AMD's geometry and network proxy: over TCP, and then with the card.
+test-hostgpu-thread: export MOESHMEM_TEST_NETWORK_THREAD = 1
+test-hostgpu-thread:
+	+$(call checked,64,multinode,./shmem -run TestGoroutines\|ApplicationFrees)
+	+MOESHMEM_UCX_LIBRARY=$(abspath build/checked64/libcard.so) $(call checked,64,multinode,./shmem -run TestGoroutines/gpu-on)

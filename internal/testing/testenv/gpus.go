@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/testing/need"
 	"github.com/moeshmem/moeshmem/internal/ucx"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -79,13 +80,13 @@ func (target Target) usesProxy() bool {
 	return target.Config.Backend == shmem.GPU && (target.Packets || target.Config.Split > 1)
 }
 
-// supported is false on AMD GPUs for a target that needs a proxy process.
+// supported is false for a target that needs a proxy process where there is none: on AMD GPUs, and beside their network proxy.
 func (target Target) supported() bool {
 	if target.Config.Backend != shmem.GPU || !target.proxyProcess {
 		return true
 	}
 	devices, err := hip.Devices()
-	return err != nil || devices[0].Vendor != hip.AMD
+	return err != nil || devices[0].Vendor != hip.AMD && (target.Config.Split <= 1 || endpoint.NetworkThreads[devices[0].Vendor] == nil)
 }
 
 // onThisMachine skips the test if the target needs what is not installed, and deals its PEs to the GPUs if it can.
