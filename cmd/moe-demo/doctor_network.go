@@ -28,7 +28,7 @@ func findNetwork(kind ucx.Kind) network {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // it fails only for an unknown limit
 	n := network{kind: kind, rdmaPorts: ucx.RDMAPorts(), lockLimit: limit.Cur}
-	worker, err := ucx.Open(ucx.Options{Peers: 1, Kind: kind})
+	worker, err := ucx.Open(ucx.Options{Kind: kind})
 	if n.unusable = err; err == nil {
 		defer worker.Close()
 		n.version, n.addedTCP, n.noGPUMemory = worker.Version(), worker.AddedTCP, worker.Supports(kind)
@@ -49,7 +49,7 @@ func (n network) describe() string {
 		lines = append(lines, fmt.Sprintf("But GPU data would go through host memory, as %v.", n.noGPUMemory))
 	}
 	if len(n.rdmaPorts) > 0 && strings.HasPrefix(n.version, "1.13.") {
-		lines = append(lines, "But this UCX cannot say whether a link has RDMA, so long puts would go as messages: use 1.16 or later.")
+		lines = append(lines, "But this UCX cannot say whether a link has RDMA, so long puts would go as messages: use 1.19 or later.")
 	}
 	if len(n.rdmaPorts) > 0 && n.lockLimit != unix.RLIM_INFINITY {
 		lines = append(lines, fmt.Sprintf("But a card can pin only %s: run `ulimit -l unlimited`.", size.Format(int64(n.lockLimit))))

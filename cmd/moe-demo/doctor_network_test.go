@@ -29,5 +29,5 @@ func TestDoctorSaysWhatWouldSlowAnRDMANetwork(t *testing.T) {
 	require.Contains(t, good.describe(), "UCX 1.18.0, with ROCm\n")
 	bad := good
 	bad.version, bad.noGPUMemory, bad.lockLimit = "1.13.1", errors.New("it has no CUDA"), 8<<20
-	require.Regexp(t, `1.13.1\n.*\nBut .*host memory, as it has no CUDA.*\nBut .*1.16 or later.*\nBut .*8 MiB.*ulimit -l`, bad.describe())
+	require.Regexp(t, `1.13.1\n.*\nBut .*host memory, as it has no CUDA.*\nBut .*1.19 or later.*\nBut .*8 MiB.*ulimit -l`, bad.describe())
 }

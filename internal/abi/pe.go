@@ -39,6 +39,7 @@ const (
 	NoCrossover = 0xFFFFFFFF
 
 	// HeapReserve is the space at the start of each heap for the words of team barriers, and then ExcludedWord.
+	// The network proxy uses its last bytes.
 	HeapReserve = 4096
 	// ExcludedWord is the offset of the word that survivors set in the heap of a PE which they exclude.
 	ExcludedWord = 8 * MaxPEs

@@ -19,6 +19,8 @@ const (
 	// windowBytes bounds what a connection's unfinished batches carry and ask for. It bounds its puts and gets too,
 	// since a flag waits behind all that the card has been given.
 	windowBytes = 4 << 20
+	// UCX emulates a get into a GPU of up to inlineBytes, as a card would deliver those to the host.
+	inlineBytes = 64
 )
 
 // connection is the drain.Sink of the ring to one remote PE. Packets become tasks, and prepare packs tasks into steps.
@@ -33,16 +35,17 @@ type connection struct {
 	ring      *Ring
 	reader    drain.Reader
 
-	endpoint *ucx.Endpoint
-	closing  *ucx.Endpoint // of a broken connection, until it is safe to close
-	heap     uint64        // the address of the peer's heap for UCX, or 0
-	emulated bool          // UCX would emulate puts and gets
-	rma      bool          // copies become puts and gets: in host memory, only long ones
-	putFlags FlagPuts      // which stores of a word do too
-	err      error         // why the connection is broken
-	dropped  bool
-	term     uint32
-	address  []byte // of the peer's worker
+	endpoint  *ucx.Endpoint
+	closing   *ucx.Endpoint // of a broken connection, until it is safe to close
+	cancelled []ucx.Request // its puts and gets
+	heap      uint64        // the address of the peer's heap for UCX, or 0
+	emulated  bool          // UCX would emulate puts and gets
+	rma       bool          // copies become puts and gets: in host memory, only long ones
+	putFlags  FlagPuts      // which stores of a word do too
+	err       error         // why the connection is broken
+	dropped   bool
+	term      uint32
+	address   []byte // of the peer's worker
 	// earlier is the connection before this one, while its endpoint is open or UCX may be reading its batches.
 	earlier *connection
 
@@ -107,11 +110,20 @@ func (c *connection) Copy(dst, src drain.Region) error {
 	if isRemote(src) {
 		t = task{entry: entry{kind: entryRead, offset: src.Device}, local: dst}
 	}
-	if n := c.transport; c.rma && (n.heap.Host == nil || t.local.Bytes >= longBytes) {
+	if n := c.transport; c.isTransfer(&t) {
 		t.registered = n.registered[slices.IndexFunc(n.memory, t.local.Within)]
 	}
 	c.tasks = append(c.tasks, t)
 	return nil
+}
+
+// isTransfer says whether a copy is to be a UCX put or get.
+func (c *connection) isTransfer(t *task) bool {
+	n := c.transport
+	if t.entry.kind == entryRead && (t.local.Bytes <= inlineBytes || !n.worker.OffloadsGets() && !n.alwaysRMA) {
+		return false
+	}
+	return c.rma && (n.heap.Host == nil || t.local.Bytes >= longBytes)
 }
 
 func (c *connection) Store(dst drain.Region, value uint64) error {
@@ -290,6 +302,12 @@ func (c *connection) packWithRoom(e entry, room int) []byte {
 
 // seal ends the open step. A flush follows its puts, since only that shows that they have arrived.
 func (c *connection) seal() {
+	if n := c.transport; c.open.puts && c.err == nil && n.heap.Host == nil && !c.emulated {
+		// A flush shows only that the peer's card has the data, and the flag may take another card. A get cannot
+		// overtake the puts on their way to the GPU.
+		const bytes = 2 * inlineBytes
+		c.started(c.endpoint.Get(c.heap, n.registered[0], ucxAddress(n.heap)+abi.HeapReserve-bytes, bytes))
+	}
 	if c.open.puts && c.err == nil {
 		c.started(c.endpoint.Flush())
 	}
@@ -435,9 +453,8 @@ func (c *connection) fail(cause error) {
 	}
 	c.closing, c.endpoint = c.endpoint, nil
 	for _, s := range slices.Concat(c.steps, c.acks, []step{c.open}) {
-		for _, request := range append(s.transfers, s.sending) {
-			c.transport.worker.Abandon(&request)
-		}
+		c.cancelled = append(c.cancelled, s.transfers...)
+		c.transport.worker.Abandon(&s.sending)
 	}
 	c.tasks, c.awaited, c.outOfOrder = nil, nil, nil
 	copy(c.ring.cause, c.err.Error())
@@ -449,8 +466,8 @@ func (c *connection) fail(cause error) {
 // Otherwise it waits until UCX reports a failure, as ucx.Endpoint.Close requires.
 func (c *connection) closeEndpoint() (closed bool) {
 	if closed = c.closing != nil && (c.rma || c.closing.Err() != nil); closed {
-		c.closing.Close()
-		c.closing = nil
+		c.closing.Close(c.cancelled...)
+		c.closing, c.cancelled = nil, nil
 	}
 	return closed
 }

@@ -35,7 +35,13 @@ func (n *Transport) startGPUDirect(refused error) {
 	if refused != nil {
 		return
 	}
-	if nvidia, is := n.local.(*GPUMemory); is && errors.Is(n.noGPUDirect, ucx.ErrEmulated) {
+	nvidia, isNVIDIA := n.local.(*GPUMemory)
+	if isNVIDIA && n.noGPUDirect == nil && nvidia.needsFlush(n.Place.Near > 1) {
+		if err := nvidia.device.FlushCard(); err != nil {
+			n.noGPUDirect = fmt.Errorf("kernels could see a card's writes out of order: %w", err)
+		}
+	}
+	if isNVIDIA && errors.Is(n.noGPUDirect, ucx.ErrEmulated) {
 		if err := nvidia.checkDMABuf(n.heap); err != nil {
 			n.noGPUDirect = fmt.Errorf("%w, as %w: use NVIDIA's open kernel module, and Linux 5.12 or later", n.noGPUDirect, err)
 		}
@@ -62,7 +68,7 @@ func (c *connection) whyNoGPUDirect() string {
 	case own != nil && c.transport.registered[0] == nil:
 		return own.Error()
 	case !c.endpoint.HasRDMA():
-		return "the link has no RDMA: use UCX 1.18 or later, and check UCX_TLS, UCX_NET_DEVICES and the cards"
+		return "the link has no RDMA: use UCX 1.19 or later, and check UCX_TLS, UCX_NET_DEVICES and the cards"
 	case own != nil:
 		return own.Error()
 	}

@@ -70,7 +70,7 @@ func New(place drain.Place, local Memory, heap, rings drain.Region) (_ *Transpor
 		return nil, fmt.Errorf("%s is %q: use auto or always", rmaVariable, rma)
 	}
 	n := &Transport{Place: place, local: local, connections: make([]*connection, place.PEs), alwaysRMA: rma == "always"}
-	options := ucx.Options{Peers: place.PEs - place.Near, Kind: n.ucxKind(heap), Loopback: place.Loopback, Receive: n.receive}
+	options := ucx.Options{Kind: n.ucxKind(heap), Loopback: place.Loopback, Receive: n.receive}
 	options.ListenAt, _ = netip.ParseAddr(place.ListenAt) // without one, UCX takes every device
 	n.sources = make([][]netip.Addr, place.PEs)
 	if n.worker, err = ucx.Open(options); err != nil {
@@ -305,6 +305,9 @@ func (n *Transport) Progress() (worked bool, err error) {
 func (n *Transport) Close() {
 	for _, c := range n.remote {
 		c.fail(errors.New("the PE is closed"))
+		for i := range c.cancelled {
+			n.worker.Abandon(&c.cancelled[i])
+		}
 	}
 	n.worker.Close()
 }

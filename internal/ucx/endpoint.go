@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -96,21 +97,28 @@ func (e *Endpoint) queryTransports() (names []string) {
 // Err returns why the connection broke, or nil.
 func (e *Endpoint) Err() error { return e.worker.failure("UCX", status(e.failure.Load())) }
 
-// Close cancels what is under way, and waits for no peer. Over TCP, do not close an endpoint that is sending and has
-// not failed: UCX 1.22 would later use it after freeing it.
-func (e *Endpoint) Close() {
-	const mostTurns = 1000
+// Close cancels what is under way, and waits for no peer. It returns once UCX has let go of the memory of the puts and
+// gets in transfers, which it frees. Over TCP, do not close an endpoint that is sending and has not failed: UCX 1.22
+// would later use it after freeing it.
+func (e *Endpoint) Close(transfers ...Request) {
+	const timeout = time.Second
 	w := e.worker
-	closing, err := w.started(callCloseEndpoint, w.invoke(callCloseEndpoint, e.handle, w.with(requestParams{mask: requestHasFlags, flags: closeForce})))
-	// Cancelled requests use the key until the close is done.
-	for turn := 0; err == nil && closing != 0 && turn < mostTurns; turn++ {
-		w.Progress()
-		_, err = w.Done(&closing)
+	closing, _ := w.started(callCloseEndpoint, w.invoke(callCloseEndpoint, e.handle, w.with(requestParams{mask: requestHasFlags, flags: closeForce})))
+	left := append(transfers, closing)
+	for start := time.Now(); time.Since(start) < timeout && len(left) > 0; {
+		if done, _ := w.Done(&left[0]); done {
+			left = left[1:]
+		} else {
+			w.Progress()
+		}
 	}
-	if closing == 0 {
+	// Cancelled requests use the key until they are done.
+	if len(left) == 0 {
 		e.forget()
 	}
-	w.Abandon(&closing)
+	for i := range left {
+		w.Abandon(&left[i])
+	}
 }
 
 func (e *Endpoint) forget() {

@@ -4,8 +4,6 @@ package ucx
 
 type contextParams struct {
 	mask, features uint64
-	_              [5]uint64
-	endpoints      uint64
 }
 
 type contextAttributes struct {
@@ -57,9 +55,9 @@ type requestParams struct {
 }
 
 const (
-	contextHasFeatures, contextHasEndpoints = 1 << 0, 1 << 6
-	featureRMA, featureWakeup, featureAM    = 1 << 1, 1 << 4, 1 << 6
-	attributesHaveMemoryKinds               = 1 << 2
+	contextHasFeatures                   = 1 << 0
+	featureRMA, featureWakeup, featureAM = 1 << 1, 1 << 4, 1 << 6
+	attributesHaveMemoryKinds            = 1 << 2
 
 	workerHasThreadMode  = 1 << 0
 	threadModeSerialized = 1

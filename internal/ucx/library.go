@@ -81,8 +81,9 @@ var (
 )
 
 type library struct {
-	entries []uintptr // by call
-	version string
+	entries      []uintptr // by call
+	version      string
+	offloadsGets bool
 }
 
 // UCX reads loadSettings once, as it loads. Without them it would take over signals that Go's runtime needs, and would
@@ -140,6 +141,7 @@ func load(name string) (*library, error) {
 	if l.version = fmt.Sprintf("%d.%d.%d", major, minor, release); major == apiMajor && minor < apiMinor {
 		return nil, fmt.Errorf("%w, and %s is %s: %s", ErrMissing, name, l.version, advice)
 	}
+	l.offloadsGets = major > apiMajor || minor >= 19
 	return l, nil
 }
 

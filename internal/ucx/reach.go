@@ -20,7 +20,7 @@ var ErrEmulated = errors.New("no RDMA card reaches that memory, so UCX would emu
 func (w *Worker) CheckCardReaches(m *Memory, address uint64) (err error) {
 	const connectTimeout, getTimeout = 5 * time.Second, 200 * time.Millisecond
 	options := w.options
-	options.Peers, options.Receive = 1, func(_, _ []byte) {}
+	options.Receive = func(_, _ []byte) {}
 	asker, err := Open(options)
 	if err != nil {
 		return err
@@ -42,7 +42,9 @@ func (w *Worker) CheckCardReaches(m *Memory, address uint64) (err error) {
 	var request Request
 	defer asker.Abandon(&request)
 	await := func(timeout time.Duration, running ...*Worker) (done bool) {
-		for start := time.Now(); !done && err == nil && time.Since(start) < timeout; done, err = asker.Done(&request) {
+		// A last turn follows the timeout, which may have passed while this thread had no core.
+		for start, inTime := time.Now(), true; !done && err == nil && inTime; done, err = asker.Done(&request) {
+			inTime = time.Since(start) < timeout
 			for _, worker := range running {
 				worker.Progress()
 			}
@@ -61,5 +63,8 @@ func (w *Worker) CheckCardReaches(m *Memory, address uint64) (err error) {
 		return nil
 	}
 	await(connectTimeout, asker, w) // UCX can end the process if it answers a worker that has closed
+	if err == nil && !w.offloadsGets {
+		err = fmt.Errorf("UCX %s emulates every get: use 1.19 or later", w.version)
+	}
 	return cmp.Or(err, ErrEmulated)
 }

@@ -29,6 +29,8 @@ func (o Options) settings(rdmaPorts []string) (settings map[string]string, added
 	settings = map[string]string{
 		// All memory is registered explicitly, and a cache would not see Go unmap it.
 		"RCACHE_ENABLE": "n",
+		// No message uses a rendezvous. While one could, UCX takes only NVIDIA's newer cards for puts and gets.
+		"RNDV_THRESH": "inf",
 		// A connect that blocks would take minutes to give up on a silent host.
 		"TCP_CONN_NB": "y",
 		// Each segment costs a system call. One holds 256 KiB and its headers.
@@ -40,7 +42,7 @@ func (o Options) settings(rdmaPorts []string) (settings map[string]string, added
 	}
 	if o.Loopback || len(rdmaPorts) == 0 {
 		// Over TCP, newer versions let SendAtOnce send a whole segment only if these thresholds lie above it.
-		settings["BCOPY_THRESH"], settings["ZCOPY_THRESH"], settings["RNDV_THRESH"] = "300k", "300k", "inf"
+		settings["BCOPY_THRESH"], settings["ZCOPY_THRESH"] = "300k", "300k"
 	}
 	if o.Loopback {
 		settings["NET_DEVICES"] = "lo"

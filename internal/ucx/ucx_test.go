@@ -29,7 +29,7 @@ func TestAMissingLibrarySaysWhatToInstall(t *testing.T) {
 }
 
 func open(t *testing.T) (*Worker, error) {
-	w, err := Open(Options{Peers: 1, Loopback: true})
+	w, err := Open(Options{Loopback: true})
 	need.That(t, need.UCX, !errors.Is(err, ErrNotInstalled))
 	return w, err
 }
@@ -89,7 +89,7 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 		request    requestParams
 	)
 	for structure, offsets := range map[string]map[string]uintptr{
-		"ucp_params_t":        {"features": unsafe.Offsetof(context.features), "estimated_num_eps": unsafe.Offsetof(context.endpoints)},
+		"ucp_params_t":        {"features": unsafe.Offsetof(context.features)},
 		"ucp_context_attr_t":  {"memory_types": unsafe.Offsetof(attributes.memoryKinds)},
 		"ucp_worker_params_t": {"thread_mode": unsafe.Offsetof(worker.threadMode)},
 		"ucp_am_handler_param_t": {
@@ -108,8 +108,8 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 		}
 	}
 	for expression, value := range map[string]any{
-		"UCP_PARAM_FIELD_FEATURES": contextHasFeatures, "UCP_PARAM_FIELD_ESTIMATED_NUM_EPS": contextHasEndpoints,
-		"UCP_FEATURE_RMA": featureRMA, "UCP_FEATURE_WAKEUP": featureWakeup, "UCP_FEATURE_AM": featureAM,
+		"UCP_PARAM_FIELD_FEATURES": contextHasFeatures,
+		"UCP_FEATURE_RMA":          featureRMA, "UCP_FEATURE_WAKEUP": featureWakeup, "UCP_FEATURE_AM": featureAM,
 		"UCP_ATTR_FIELD_MEMORY_TYPES":        attributesHaveMemoryKinds,
 		"UCP_WORKER_PARAM_FIELD_THREAD_MODE": workerHasThreadMode, "UCS_THREAD_MODE_SERIALIZED": threadModeSerialized,
 		"UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG": handlerHasAll,

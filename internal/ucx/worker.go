@@ -14,7 +14,6 @@ import (
 
 // Options describe a worker.
 type Options struct {
-	Peers int
 	// Kind is the heap's kind of memory.
 	Kind Kind
 	// Loopback uses only the loopback device, for peers that are all on this host.
@@ -73,6 +72,9 @@ func Open(o Options) (_ *Worker, err error) {
 // Version returns that of UCX.
 func (w *Worker) Version() string { return w.version }
 
+// OffloadsGets says whether this UCX lets a card make the gets of an endpoint that reports its peer's failure.
+func (w *Worker) OffloadsGets() bool { return w.offloadsGets }
+
 // Supports returns nil if UCX has a transport for a kind of memory.
 func (w *Worker) Supports(kind Kind) error {
 	if w.kinds>>kind&1 == 0 {
@@ -99,9 +101,8 @@ func (w *Worker) openContext(o Options) error {
 			return fmt.Errorf("setting %s: %w", name, err)
 		}
 	}
-	params := contextParams{
-		mask: contextHasFeatures | contextHasEndpoints, features: featureRMA | featureAM | featureWakeup, endpoints: uint64(o.Peers),
-	}
+	// Told of many peers, UCX would take InfiniBand's DC transport, on which closing an endpoint stops none of a peer's puts.
+	params := contextParams{mask: contextHasFeatures, features: featureRMA | featureAM | featureWakeup}
 	if err := w.try(callInit, apiMajor, apiMinor, uintptr(unsafe.Pointer(&params)), config, uintptr(unsafe.Pointer(&w.context))); err != nil {
 		return err
 	}

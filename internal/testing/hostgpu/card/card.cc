@@ -35,9 +35,10 @@ enum Status : int8_t {
   kInvalidAddress = -7,
   kBusy = -15,
   kCanceled = -16,
+  kUnsupported = -22,
   kConnectionReset = -25,
 };
-constexpr u32 kHost = 0, kCuda = 1, kRequestHasMemory = 1 << 8;
+constexpr u32 kHost = 0, kCuda = 1, kRequestHasMemory = 1 << 8, kInlineBytes = 64;
 
 struct ContextAttributes {
   u64 mask, unused[2], memory_kinds;
@@ -58,6 +59,7 @@ struct EndpointAttributes {
 struct Memory {
   u64 address, bytes;
   pid_t process;
+  bool on_gpu;
   // UCX registers memory that the card cannot reach without an error, and emulates its transfers.
   bool emulated;
   bool holds(u64 at, u64 length) const {
@@ -118,6 +120,10 @@ void* start_transfer(Request request, const Memory* key, const RequestParams* pa
       (local && !local->holds(request.local, request.bytes))) {
     return reinterpret_cast<void*>(intptr_t{kInvalidAddress});
   }
+  // UCX would emulate such a get, which internal/netproxy must never let it do.
+  if (request.kind == Request::kGet && local && local->on_gpu && request.bytes <= kInlineBytes) {
+    return reinterpret_cast<void*>(intptr_t{kUnsupported});
+  }
   request.process = key->process, request.emulated = key->emulated || (local && local->emulated);
   return start(request);
 }
@@ -171,6 +177,11 @@ void cancel(Matches matches) {
 
 extern "C" {
 
+// Earlier releases emulate every get.
+void ucp_get_version(u32* major, u32* minor, u32* release) {
+  *major = 1, *minor = 19, *release = 0;
+}
+
 Status ucp_context_query(void* context, ContextAttributes* attributes) {
   const Status status = REAL(ucp_context_query)(context, attributes);
   attributes->memory_kinds |= 1 << kCuda;
@@ -180,7 +191,7 @@ Status ucp_context_query(void* context, ContextAttributes* attributes) {
 Status ucp_mem_map(void*, const MapParams* params, Memory** memory) {
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);  // Yama would refuse the peers' transfers
   const bool emulated = params->kind != kHost && !is_reachable(params->address, params->bytes);
-  *memory = new Memory{params->address, params->bytes, getpid(), emulated};
+  *memory = new Memory{params->address, params->bytes, getpid(), params->kind != kHost, emulated};
   return kOk;
 }
 
