@@ -44,7 +44,7 @@ type Arrangement struct {
 	// Routing has RoutingBytes, aligned to 16, for what Arrange returns.
 	Routing shmem.Buffer
 	// TokenIDs are the dispatch's IDs. With them, a combine adds a token's results in the order of the
-	// last choice that each PE holds, as DeepEP does, and without them in PE order.
+	// last choice that each PE holds, as DeepEP does. Without them, or where gateways sum first, it adds in PE order.
 	TokenIDs     shmem.Buffer
 	WideTokenIDs bool
 	// SavedIDs gets a copy of them, as int64, with the routing.

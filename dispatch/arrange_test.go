@@ -23,11 +23,11 @@ var externalShapes = []dispatch.Config{
 
 // withExternalShapes runs body on three PEs, with a rig for each shape.
 func withExternalShapes(t *testing.T, body func(rigs []*rig)) {
-	Each(t, optionTargets, func(t *testing.T, target Target) {
-		lowThreshold(target).Run(t, 3, func(pe *shmem.PE) {
+	eachOptionTargetAndSums(t, func(t *testing.T, target Target, sums bool) {
+		target.Run(t, 3, func(pe *shmem.PE) {
 			var rigs []*rig
 			for _, c := range externalShapes {
-				if c.Layout, c.Workgroups = dispatch.External, 2; rigs == nil {
+				if c.Layout, c.Workgroups, c.SumOnMachine = dispatch.External, 2, sums; rigs == nil {
 					rigs = append(rigs, newRig(t, target, pe, c))
 				} else {
 					rigs = append(rigs, rigFor(Must(rigs[0].Reshape(c))(t), t, target, pe, c))
@@ -149,30 +149,47 @@ func (s *step) arrange(pe int, a dispatch.Arrangement) (want arranged) {
 	return want
 }
 
-// arrangedSums is the model of the combine that follows. Each PE's part is added at its last choice.
+// arrangedPart is what one PE adds to a token's sum.
+func (s *step) arrangedPart(source, token, pe int, byExpert bool) []uint16 {
+	if !byExpert {
+		return s.scaledResult(source, token, pe, 0)
+	}
+	sums, ids := make([]float32, s.Hidden), s.idsOf(source, token)
+	for k, expert := range ids {
+		if s.owner(expert) == pe && slices.Index(ids, expert) == k {
+			addRow(sums, s.scaledResult(source, token, pe, int(expert)))
+		}
+	}
+	return rounded(sums)
+}
+
+func addRow(sums []float32, row []uint16) {
+	for i, x := range row {
+		sums[i] += fromBF16(x)
+	}
+}
+
+// arrangedSums is the model of the combine that follows. Each PE's part is added at its last choice,
+// or in PE order where machines sum first.
 func (s *step) arrangedSums(pe int, byExpert bool) (sums []float32) {
 	sums = make([]float32, s.inputs[pe].count*s.Hidden)
 	for token := range s.inputs[pe].count {
-		ids := s.idsOf(pe, token)
-		for k, id := range ids {
-			owner := s.owner(id)
-			if id < 0 || slices.ContainsFunc(ids[k+1:], func(later int64) bool { return s.owner(later) == owner }) {
-				continue
-			}
-			part := s.scaledResult(pe, token, owner, 0)
-			if byExpert {
-				local := make([]float32, s.Hidden)
-				for j, expert := range ids {
-					if s.owner(expert) == owner && slices.Index(ids, expert) == j {
-						for i, x := range s.scaledResult(pe, token, owner, int(expert)) {
-							local[i] += fromBF16(x)
-						}
+		ids, total := s.idsOf(pe, token), sums[token*s.Hidden:]
+		if s.machines != nil {
+			for first, end := range s.eachMachine {
+				machine := make([]float32, s.Hidden)
+				for owner := first; owner < end; owner++ {
+					if s.goesTo(pe, token, owner) {
+						addRow(machine, s.arrangedPart(pe, token, owner, byExpert))
 					}
 				}
-				part = rounded(local)
+				addRow(total, rounded(machine))
 			}
-			for i, x := range part {
-				sums[token*s.Hidden+i] += fromBF16(x)
+			continue
+		}
+		for k, id := range ids {
+			if owner := s.owner(id); id >= 0 && !slices.ContainsFunc(ids[k+1:], func(later int64) bool { return s.owner(later) == owner }) {
+				addRow(total, s.arrangedPart(pe, token, owner, byExpert))
 			}
 		}
 	}

@@ -22,6 +22,12 @@ func (s *step) biasedSums(pe int, biases [][]uint16) []float32 {
 		add(0, 1, bias)
 	}
 	for token := range s.inputs[pe].count {
+		if s.machines != nil {
+			for first, end := range s.eachMachine {
+				add(token, 1, s.sum(pe, token, first, end))
+			}
+			continue
+		}
 		for k, id := range s.idsOf(pe, token) {
 			if s.byExpert() && id >= 0 {
 				add(token, s.inputs[pe].weights[token*s.TopK+k], s.result(pe, token, int(id)))
@@ -38,7 +44,7 @@ func (s *step) biasedSums(pe int, biases [][]uint16) []float32 {
 
 func TestSumsStartFromBiasesAndMayStayInFP32(t *testing.T) {
 	Label(t, Tiny)
-	withOptionShape(t, allLayouts, func(r *rig) {
+	withAndWithoutSums(t, allLayouts, func(r *rig) {
 		for count, wide := range []bool{true, false, true} {
 			s := r.step(count, nil, 40, 1, 17)
 			b := r.receive(s, 0, false)

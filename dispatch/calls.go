@@ -207,7 +207,7 @@ func (l *lane) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer, phas
 	call := plan.Combine{
 		BatchShape: batch.shape, Weights: batch.TokenWeights, Out: out,
 		IDs: plan.IDs{Buffer: batch.TokenIDs, Wide: batch.WideTokenIDs}, Indirect: batch.indirect,
-		Biases: batch.Biases, Float32: batch.Float32Output,
+		Biases: batch.Biases, Float32: batch.Float32Output, Weighted: batch.CombinesWeights && l.exchange.plan.SumsFirst(),
 	}
 	if phases&abi.PhaseSend != 0 {
 		l.weightsSent, l.resultsTaken = batch.CombinesWeights, !l.ownsResults(batch)

@@ -10,10 +10,11 @@ import (
 )
 
 // Routing is a handle: where a batch's tokens went, kept in the caller's memory. It suits
-// any exchange of the same PE whose Layout, Experts, TopK, MaxTokens, Alignment
-// and Capacity are equal, until the next [shmem.PE.Mask].
+// any exchange of the same PE whose Layout, Experts, TopK, MaxTokens, Alignment,
+// Capacity and SumOnMachine are equal, until the next [shmem.PE.Mask].
 type Routing struct {
 	// Memory has a fingerprint, the lane's counts and tables, and the tokens' routes and weights.
+	// Where gateways sum, it also has the routes of the tokens whose gateway this PE was.
 	Memory shmem.Buffer
 	// Count is the batch's tokens on this PE, and ByMask says that a mask routed them.
 	Count  int
@@ -26,7 +27,7 @@ type Routing struct {
 
 // RoutingBytes returns the memory that SaveRouting needs for a batch of that many tokens.
 func (ex *Exchange) RoutingBytes(tokens int) int64 {
-	_, _, end := ex.plan.HandleParts(plan.BatchShape{Tokens: max(tokens, 0), Choices: ex.plan.MostChoices()})
+	_, _, end := ex.plan.RelayParts(plan.BatchShape{Tokens: max(tokens, 0), Choices: ex.plan.MostChoices()})
 	return end
 }
 
@@ -37,9 +38,8 @@ func (l *lane) checkRouting(r Routing, shape plan.BatchShape) error {
 			return err
 		}
 	}
-	_, _, bytes := ex.plan.HandleParts(shape)
-	return cmp.Or(ex.refuseWithSums(true, "a saved routing"),
-		ex.refuseIf(ex.plan.Flexible, "layout flexible has no saved routings: use layout masked"), ex.checkCount(r.Count),
+	_, _, bytes := ex.plan.RelayParts(shape)
+	return cmp.Or(ex.refuseIf(ex.plan.Flexible, "layout flexible has no saved routings: use layout masked"), ex.checkCount(r.Count),
 		ex.check("Routing.Memory", r.Memory, 1, int(bytes), 16), l.checkWritten("Routing.Memory", r.Memory))
 }
 

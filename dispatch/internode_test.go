@@ -214,25 +214,3 @@ func TestSizeAcrossIsExact(t *testing.T) {
 	_, err := dispatch.SizeAcross(optionShape, 5, 0)
 	require.ErrorContains(t, err, "0 of 5 PEs")
 }
-
-func TestWhatAGatewayCannotSumIsRefused(t *testing.T) {
-	c := optionShape
-	c.SumOnMachine, c.Results = true, dispatch.FP8
-	_, err := dispatch.Size(c, 2, false)
-	require.ErrorContains(t, err, "SumOnMachine")
-	c.Results = ""
-	CPU.Run(t, 1, func(pe *shmem.PE) {
-		eachLayout(t, CPU, pe, c, func(r *rig) {
-			s := r.step(1, nil, 4)
-			b := r.receive(s, 0, false)
-			_, err := r.SaveRouting(r.stream, b, r.poisoned(int(r.RoutingBytes(4))))
-			require.ErrorContains(t, err, "saved routing cannot be used with Config.SumOnMachine")
-			changed := b
-			if changed.CombinesWeights = !s.byExpert(); s.byExpert() {
-				changed.TokenWeights = r.lanes[0].weights
-			}
-			require.ErrorContains(t, r.Combine(r.stream, changed, r.lanes[0].out), "Weights cannot be used with Config.SumOnMachine")
-			r.round(s)
-		})
-	})
-}

@@ -286,14 +286,25 @@ func (s *step) output(pe int) (out []uint16) {
 			continue
 		}
 		totals := make([]float32, s.Hidden)
-		for m, first := range s.machines {
-			for i, x := range s.sum(pe, token, first, append(s.machines, len(s.inputs))[m+1]) {
+		for first, end := range s.eachMachine {
+			for i, x := range s.sum(pe, token, first, end) {
 				totals[i] += fromBF16(x)
 			}
 		}
 		out = append(out, rounded(totals)...)
 	}
 	return out
+}
+
+// eachMachine yields the PEs [first, end) whose results are summed first. Where none are, that is all of them.
+func (s *step) eachMachine(yield func(first, end int) bool) {
+	first := 0
+	for _, end := range append(slices.Clone(s.machines), len(s.inputs)) {
+		if end > first && !yield(first, end) {
+			return
+		}
+		first = end
+	}
 }
 
 func rounded(sums []float32) (out []uint16) {

@@ -78,7 +78,7 @@ func (l *lane) permuteOut(stream shmem.Stream, b *Batch) error {
 // It returns the results, if the combine is to take them.
 func (l *lane) permuteIn(stream shmem.Stream, b *Batch) (results shmem.Buffer, err error) {
 	p := l.exchange.plan
-	step := plan.Epilogue{Op: abi.PermuteIn, BatchShape: b.shape, Capacity: p.Capacity, Weighted: b.CombinesWeights}
+	step := plan.Epilogue{Op: abi.PermuteIn, BatchShape: b.shape, Capacity: p.Capacity, Weighted: b.CombinesWeights && !p.SumsFirst()}
 	take := func(from shmem.Buffer, rowBytes int) shmem.Buffer {
 		step.Capacity = int(min(int64(step.Capacity), from.Len()/int64(rowBytes)))
 		return from

@@ -229,7 +229,7 @@ func TestWeightsGivenAtTheCombine(t *testing.T) {
 func TestCombiningWeights(t *testing.T) {
 	Label(t, Core|Tiny)
 	weightOf := func(maker, source, token, k int) float32 { return 1 / float32(1+maker+3*source+9*token+400*k) }
-	withOptionShape(t, rankLayouts, func(r *rig) {
+	withAndWithoutSums(t, rankLayouts, func(r *rig) {
 		s := r.step(1, nil, 40, 0, 17)
 		b := r.receive(s, 0, false)
 		sent, want := make([]float32, b.Capacity*s.TopK), make([]float32, len(s.inputs[r.me].ids))
@@ -238,9 +238,15 @@ func TestCombiningWeights(t *testing.T) {
 			for _, a := range arrivals {
 				sent[a.row*s.TopK+k] = weightOf(r.me, a.source, a.token, k)
 			}
-			for i := range 3 * s.inputs[r.me].count {
-				if token, maker := i/3, i%3; s.goesTo(r.me, token, maker) {
-					want[token*s.TopK+k] += weightOf(maker, r.me, token, k)
+			for token := range s.inputs[r.me].count {
+				for first, end := range s.eachMachine {
+					var sum float32
+					for maker := first; maker < end; maker++ {
+						if s.goesTo(r.me, token, maker) {
+							sum += weightOf(maker, r.me, token, k)
+						}
+					}
+					want[token*s.TopK+k] += sum
 				}
 			}
 		}

@@ -76,7 +76,7 @@ func (r *rig) refuseCombine(split bool, refuse func(b dispatch.Batch)) {
 
 func TestRefusedResultsCostOneBatch(t *testing.T) {
 	Label(t, Tiny)
-	withOptionShape(t, allLayouts, func(r *rig) {
+	withAndWithoutSums(t, allLayouts, func(r *rig) {
 		for _, split := range []bool{false, true} {
 			r.refuseCombine(split, func(dispatch.Batch) { r.ok(r.Refuse(r.stream, dispatch.CallCombine, 0)) })
 			r.refuseCombine(split, func(b dispatch.Batch) {
@@ -89,18 +89,6 @@ func TestRefusedResultsCostOneBatch(t *testing.T) {
 				require.EqualValues(r.t, nanBF16, Read[uint16](r.t, r.pe, r.lanes[0].out)[0])
 			})
 		}
-	})
-}
-
-func TestGatewaysPassOnARefusal(t *testing.T) {
-	Each(t, []Target{CPUMultinode, GPUMultinode}, func(t *testing.T, target Target) {
-		c := optionShape
-		c.SumOnMachine = true
-		target.Run(t, 3, func(pe *shmem.PE) {
-			eachLayout(t, target, pe, c, func(r *rig) {
-				r.refuseCombine(false, func(dispatch.Batch) { r.ok(r.Refuse(r.stream, dispatch.CallCombine, 0)) })
-			})
-		})
 	})
 }
 

@@ -74,8 +74,8 @@ func (ex *Exchange) Reshape(config Config) (*Exchange, error) {
 		return nil, err
 	case !spec.Reshapes() || spec.Layout != owner.plan.Layout:
 		return nil, ex.refuse("Reshape is from layout %s to layout %s: use layout external or flexible for both", owner.plan.Name, spec.Name)
-	case config.Maskable != ex.config.Maskable || config.Elastic != ex.config.Elastic:
-		return nil, ex.refuse("Reshape changes Config.Maskable or Config.Elastic: keep the exchange's")
+	case config.Maskable != ex.config.Maskable || config.Elastic != ex.config.Elastic || config.SumOnMachine != ex.config.SumOnMachine:
+		return nil, ex.refuse("Reshape changes Config.Maskable, Config.Elastic or Config.SumOnMachine: keep the exchange's")
 	case spec.External && spec.Maskable:
 		return nil, ex.refuse("Reshape would move the rows to which an excluded PE may still write: "+
 			"use layout %s, or leave out Config.Maskable and Config.Elastic", Flexible)

@@ -23,7 +23,7 @@ func (r *rig) resumeAndCombine(s *step, routing dispatch.Routing) {
 
 func TestSavedBatchesCombineInAnyOrder(t *testing.T) {
 	Label(t, Core)
-	withOptionShape(t, allLayouts, func(r *rig) {
+	withAndWithoutSums(t, allLayouts, func(r *rig) {
 		steps := []*step{r.step(1, nil, 40, 0, 17), r.step(2, nil, 2, 40, 3), r.step(3, nil, 0, 0, 0)}
 		var saved []dispatch.Routing
 		for _, s := range steps {
@@ -41,7 +41,7 @@ func TestSavedBatchesCombineInAnyOrder(t *testing.T) {
 }
 
 func TestASavedRoutingSendsNewRows(t *testing.T) {
-	withOptionShape(t, allLayouts, func(r *rig) {
+	withAndWithoutSums(t, allLayouts, func(r *rig) {
 		s := r.step(1, nil, 40, 0, 17)
 		tokens := r.load(s, 0)
 		if !s.byExpert() {
@@ -87,7 +87,7 @@ func TestARoutingSuitsAnotherExchangeOfItsShape(t *testing.T) {
 }
 
 func TestAWrongRoutingFailsOnEveryPE(t *testing.T) {
-	withOptionShape(t, layouts, func(r *rig) {
+	withAndWithoutSums(t, layouts, func(r *rig) {
 		s := r.step(1, nil, 9, 9, 9)
 		good, other := r.save(s, r.receive(s, 0, false)), r.save(s, r.receive(s, 0, false))
 		garbage, fewer := good, good

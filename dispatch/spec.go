@@ -83,8 +83,8 @@ func (c Config) check(layout *plan.Layout, format *plan.Format, pes int) error {
 	case layout.ByExpert && layout.FixedGroups && c.Capacity != 0:
 		return fmt.Errorf("dispatch: Capacity is %d, but layout %s has room for the worst case: leave it 0, or use layout %s",
 			c.Capacity, c.Layout, ByExpert)
-	case layout.External && (format.Quantizes() || format.RowScale || c.ColumnMajor || c.Swizzled || c.Results != BF16 || c.SumOnMachine):
-		return fmt.Errorf("dispatch: layout %s takes only %q or %q rows: use those, and leave Scales, ColumnMajor, Swizzled, Results and SumOnMachine out",
+	case layout.External && (format.Quantizes() || format.RowScale || c.ColumnMajor || c.Swizzled || c.Results != BF16):
+		return fmt.Errorf("dispatch: layout %s takes only %q or %q rows: use those, and leave Scales, ColumnMajor, Swizzled and Results out",
 			c.Layout, BF16, Opaque)
 	case layout.External && (c.RowBytes%16 != 0 || c.ScaleBytes%4 != 0):
 		return fmt.Errorf("dispatch: RowBytes is %d and ScaleBytes %d: in layout %s, pad them to multiples of 16 and of 4", c.RowBytes, c.ScaleBytes, c.Layout)

@@ -176,7 +176,6 @@ func (l *lane) checkResults(b *Batch) error {
 	return cmp.Or(
 		ex.checkIfGiven("Batch.Results", b.Results, 1, ex.plan.OutputBytes, 2),
 		ex.checkIfGiven("Batch.ResultWeights", b.ResultWeights, 1, 4*ex.plan.TopK, 4),
-		ex.refuseWithSums(b.CombinesWeights, "Batch.CombinesWeights"),
 		ex.refuseIf(b.CombinesWeights && ex.plan.Elastic, "Batch.CombinesWeights cannot be used with Config.Elastic: leave one of them out"),
 		ex.refuseIf(b.CombinesWeights && ex.plan.ByExpert, "Batch.CombinesWeights is set, but rows by expert have no weights: use layout rank or compact"),
 		ex.refuseIf(!b.CombinesWeights && (b.ResultWeights.Len() != 0 || b.WeightSums.Len() != 0), "the batch has weights to combine: set Batch.CombinesWeights on every PE"),
@@ -209,8 +208,7 @@ func (l *lane) checkBiases(b *Batch, out shmem.Buffer) error {
 		}
 		used = true
 	}
-	return cmp.Or(ex.refuseWithSums(used, "Batch.Biases or Batch.Float32Output"),
-		ex.refuseIf(used && ex.plan.FP8Results, "Batch.Biases or Batch.Float32Output is set, but results travel in FP8: leave Config.Results out"))
+	return ex.refuseIf(used && ex.plan.FP8Results, "Batch.Biases or Batch.Float32Output is set, but results travel in FP8: leave Config.Results out")
 }
 
 // checkOutput checks what a combine needs to receive.

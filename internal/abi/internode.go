@@ -66,7 +66,20 @@ type Internode struct {
 	InboxOffsets  uint64 `c:"u32*"` // [R] the row where this PE's results start in each packed inbox, or 0
 	PartialRoutes uint64 `c:"u32*"` // [M][choices] a route to each machine's sum, with SumsFirst
 	RelayedRows   uint64 `c:"u32*"` // [B][E] the FirstRows of each message's source, with SumsFirst
+
+	// With SumsFirst a gateway keeps a relay of each message, so that a batch can be combined after later ones
+	// have come. It has the number of records, and then each one's routes and, by expert, weights.
+	Relays     uint64 `c:"u8*"` // [B]
+	RelayBytes uint32
+	RelayWords uint32 // for each record
 }
+
+// RelayHeader bytes start a relay.
+const RelayHeader = 16
+
+// A gateway sends many sums in chunks. The flag behind each but the last has in its arrivals field how many
+// units of sums have come. A unit is MaxTokens/SumUnits rows, rounded up.
+const SumUnits = ResultsPushed - 1
 
 // InternodeDispatchArgs are the arguments of a dispatch's kernels.
 type InternodeDispatchArgs struct {
@@ -78,4 +91,21 @@ type InternodeDispatchArgs struct {
 type InternodeCombineArgs struct {
 	Call      CombineArgs
 	Internode Internode
+
+	// Only SumsFirst uses the rest. A long combine then sends and receives in passes, which overlap the network.
+	Pass       uint32
+	Passes     uint32
+	Weighted   uint32 // weights go with the results
+	_          uint32
+	WeightSums uint64 `c:"float*"`
+}
+
+// InternodeControlArgs are the arguments of the kernels that come before a resume and after a save.
+type InternodeControlArgs struct {
+	Call      ControlArgs
+	Internode Internode
+
+	// With SumsFirst these lie in the handle.
+	SavedPartialRoutes uint64 `c:"u8*"`
+	SavedRelays        uint64 `c:"u8*"`
 }

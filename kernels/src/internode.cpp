@@ -61,19 +61,19 @@ MOESHMEM_KERNEL(kThreads) internode_send_results(MOESHMEM_ARGUMENTS InternodeCom
 }
 
 MOESHMEM_KERNEL(kThreads) internode_sum_for_sources(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
-  Tile tile(tiles);
-  begin_working();
-  sum_for_sources(args, tile);
-}
-
-MOESHMEM_KERNEL(kThreads) internode_send_sums(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
   static MOESHMEM_SHARED MultinodeFailure failure;
-  attempt(args, failure, [&] { send_sums(args, failure); });
+  Tile tile(tiles);
+  attempt(args, failure, [&] {
+    gpu::pdl_trigger();
+    sum_for_sources(args, failure, tile);
+  });
 }
 
 MOESHMEM_KERNEL(kThreads) internode_await(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
   static MOESHMEM_SHARED MultinodeFailure failure;
-  attempt(args, failure, [&] { receive_results(args, failure); });
+  attempt(args, failure, [&] {
+    args.pass + 1 < args.passes ? await_sums(args, failure) : receive_results(args, failure);
+  });
 }
 
 MOESHMEM_KERNEL(kThreads) internode_reduce(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
@@ -84,7 +84,27 @@ MOESHMEM_KERNEL(kThreads) internode_reduce(MOESHMEM_ARGUMENTS InternodeCombineAr
     gpu::pdl_trigger();
     summed = reduce_returns(args, failure, tile);
   });
-  if (failed || !summed) fill_with_nan(args.call);
+  if (failed || (!summed && args.pass + 1 == args.passes)) fill_with_nan(args.call);
+}
+
+MOESHMEM_KERNEL(kThreads) internode_sum_weights(MOESHMEM_ARGUMENTS InternodeCombineArgs args) {
+  begin_working();
+  sum_partial_weights(args);
+}
+
+MOESHMEM_KERNEL(kThreads) internode_keep_relays(MOESHMEM_ARGUMENTS InternodeDispatchArgs args) {
+  begin_working();
+  keep_relays(args);
+}
+
+MOESHMEM_KERNEL(kThreads) internode_save(MOESHMEM_ARGUMENTS InternodeControlArgs args) {
+  begin_working();
+  copy_relays<true>(args);
+}
+
+MOESHMEM_KERNEL(kThreads) internode_resume(MOESHMEM_ARGUMENTS InternodeControlArgs args) {
+  static MOESHMEM_SHARED MultinodeFailure failure;
+  attempt(args, failure, [&] { prepare_resume(args, failure); });
 }
 
 }  // namespace moeshmem

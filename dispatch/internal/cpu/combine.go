@@ -15,10 +15,13 @@ func (e *Executor) Combine(_ shmem.Stream, call plan.Combine, phases uint32) (er
 	}
 	if phases&abi.PhaseSend != 0 {
 		if e.beginRound(); e.Multinode() {
-			err = e.returnAcrossMachines()
+			err = e.returnAcrossMachines(call.Weighted)
 		} else {
 			err = e.returnDirectly(shmem.View[byte](call.Results))
 		}
+	}
+	if err == nil && phases&abi.PhaseReceive != 0 && e.SumsFirst() {
+		err = e.reducePartialSums(&call)
 	}
 	if err != nil || phases&abi.PhaseReceive == 0 {
 		return e.conclude(err)
@@ -33,7 +36,9 @@ func (e *Executor) Combine(_ shmem.Stream, call plan.Combine, phases uint32) (er
 		if e.state.Combined = e.rowsTag; e.Elastic {
 			e.reportLosses(&call)
 		}
-		err = e.reduce(&call)
+		if !e.SumsFirst() {
+			err = e.reduce(&call)
+		}
 	}
 	return e.conclude(err)
 }
@@ -46,11 +51,11 @@ func (e *Executor) flagOfRound(round uint32) uint64 {
 	return (e.state.Epoch<<abi.RoundBits | uint64(round%(1<<abi.RoundBits))) << abi.RoundShift
 }
 
-// hasBegun says whether a PE whose flag was seen has sent this round of this batch, or a later one.
+// hasBegun says whether a PE whose flag was seen has sent all of this round of this batch, or a later one.
 // Rounds wrap around, so the sign of their difference says which is later.
 func hasBegun(seen, flag uint64) bool {
 	const epochShift = abi.RoundBits + abi.RoundShift
-	return seen>>epochShift == flag>>epochShift && (seen-flag)>>(epochShift-1)&1 == 0
+	return seen%abi.ResultsPushed == 0 && seen>>epochShift == flag>>epochShift && (seen-flag)>>(epochShift-1)&1 == 0
 }
 
 // awaitResults waits until each PE that sends has begun this round or a later one, or has declined it.

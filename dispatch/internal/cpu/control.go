@@ -31,6 +31,7 @@ func (e *Executor) Control(_ shmem.Stream, call plan.Control) (err error) {
 
 func (e *Executor) saveHandle(call *plan.Control) {
 	e.eachHandlePart(call, func(slots, saved []byte) { copy(saved, slots) })
+	e.copyRelays(call, true)
 	shmem.View[uint64](call.Handle)[0] = e.fingerprintOf(call.BatchShape)
 }
 
@@ -54,6 +55,7 @@ func (e *Executor) eachHandlePart(call *plan.Control, visit func(slots, saved []
 
 func (e *Executor) loadHandle(call *plan.Control) {
 	e.eachHandlePart(call, func(slots, saved []byte) { copy(slots, saved) })
+	e.copyRelays(call, false)
 }
 
 // resumesLatest says whether a handle is of the batch that was dispatched last, in the shape of that dispatch.

@@ -124,7 +124,7 @@ func (e *Executor) permuteIn(call *plan.Epilogue) error {
 		return e.declineShortResults(extent)
 	}
 	if call.Weighted {
-		e.tellAll(weightedWord, e.flagOfRound(e.state.Round+1)) // pairs with sumWeights
+		e.tellAll(weightedWord, e.flagOfRound(e.state.Round+1)) // pairs with findUnweighted
 	}
 	e.eachGroup(func(rows usedRows) {
 		e.copyRows(call, rows, e.slot.ResultWeights, call.Weights, 4*e.TopK)
@@ -140,24 +140,42 @@ func (e *Executor) permuteIn(call *plan.Epilogue) error {
 	return nil
 }
 
-// sumWeights follows a combine, which has waited for every PE's weights.
-func (e *Executor) sumWeights(call *plan.Epilogue) error {
+// findUnweighted returns a PE that has sent no weights in this round, or -1. It asks the PEs of which asks holds.
+func (e *Executor) findUnweighted(asks func(pe int) bool) int {
 	for pe := range e.PEs {
-		if e.isLive(pe) && e.mailbox(pe, weightedWord).Load() != e.combineFlag() { // pairs with permuteIn
-			return fault(abi.FaultUnweighted, pe, 0)
+		switch rest := e.mailbox(pe, weightedWord).Load() ^ e.combineFlag(); { // pairs with permuteIn and sendSums
+		case rest == 0 || !e.isLive(pe) || !asks(pe):
+		case rest <= abi.MaxPEs:
+			return int(rest) - 1 // a gateway has named it
+		default:
+			return pe
 		}
 	}
+	return -1
+}
+
+// sumWeights follows a combine, which has waited for every PE's weights.
+func (e *Executor) sumWeights(call *plan.Epilogue) error {
+	if pe := e.findUnweighted(e.returnsHere); pe >= 0 {
+		return fault(abi.FaultUnweighted, pe, 0)
+	}
 	for token := range call.Tokens {
-		sums := shmem.View[float32](call.Weights)[token*e.TopK:][:e.TopK]
-		clear(sums)
-		for _, route := range e.routesOf(token, call.Choices) {
+		sums, routes := shmem.View[float32](call.Weights)[token*e.TopK:][:e.TopK], e.routesOf(token, call.Choices)
+		if clear(sums); e.SumsFirst() {
+			routes = e.partialRoutesOf(token, call.Choices)
+		}
+		for _, route := range routes {
 			if route == abi.NoRoute {
 				break
 			}
-			for k, weight := range shm.View[float32](e.resultWeights(route)) {
-				sums[k] += weight
-			}
+			addWeights(sums, e.resultWeights(route))
 		}
 	}
 	return e.checkForAborts()
+}
+
+func addWeights(sums []float32, weights []byte) {
+	for k, weight := range shm.View[float32](weights) {
+		sums[k] += weight
+	}
 }

@@ -30,8 +30,8 @@ func (e *Executor) placeMessages() error {
 			return err
 		}
 	}
-	if e.batch.Failed == 0 && e.SumsFirst() && e.ByExpert {
-		e.locateRelayedRows()
+	if e.batch.Failed == 0 && e.SumsFirst() {
+		e.keepRelays()
 	}
 	return nil
 }

@@ -12,11 +12,6 @@ import (
 func (e *Executor) reduce(call *plan.Combine) error {
 	streaming := e.outgrowsCache(call.Tokens * e.OutputBytes)
 	for token := range call.Tokens {
-		out := shmem.View[uint16](call.Out)[token*e.Hidden:][:e.Hidden]
-		if e.SumsFirst() {
-			e.sumPartialSums(out, e.partialRoutesOf(token, call.Choices), streaming)
-			continue
-		}
 		given := ones
 		if call.Weights.Len() != 0 {
 			given = shmem.View[float32](call.Weights)[token*e.TopK:]
@@ -37,13 +32,17 @@ func (e *Executor) reduce(call *plan.Combine) error {
 				rows, weights = append(rows, e.locateResult(route)), append(weights, given[k])
 			}
 		}
-		if call.Biased() {
-			e.sumFromBiases(call, token, rows, weights)
-		} else {
-			e.sumRows(out, rows, weights, streaming)
-		}
+		e.sumToken(call, token, rows, weights, streaming)
 	}
 	return e.checkForAborts()
+}
+
+func (e *Executor) sumToken(call *plan.Combine, token int, rows [][]byte, weights []float32, streaming bool) {
+	if call.Biased() {
+		e.sumFromBiases(call, token, rows, weights)
+	} else {
+		e.sumRows(shmem.View[uint16](call.Out)[token*e.Hidden:][:e.Hidden], rows, weights, streaming)
+	}
 }
 
 // matchesRoute says whether id can be the one that was dispatched. A choice with no route may have lost its expert.

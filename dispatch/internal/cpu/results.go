@@ -75,13 +75,18 @@ func (e *Executor) eachResultRange(results []byte, pe, first, end int, visit fun
 	}
 }
 
-// resultWeights returns the weights beside a result by rank. A remote PE has sent them behind the row.
+// resultWeights returns the weights beside a result by rank. A remote PE or a gateway has sent them behind the row.
 func (e *Executor) resultWeights(route uint32) []byte {
-	pe, index := splitRoute(route)
-	if !e.pe.Near(pe) {
+	if pe, index := splitRoute(route); !e.pe.Near(pe) || e.SumsFirst() {
 		return e.pushedResult(pe, index)[e.ResultBytes:][:4*e.TopK]
 	}
-	return e.rowsOn(pe, e.slot.ResultWeights, 4*e.TopK, e.me*e.MaxTokens+index, 1)
+	return e.pulledWeights(e.me, route)
+}
+
+// pulledWeights returns those of a source's result on a near PE.
+func (e *Executor) pulledWeights(source int, route uint32) []byte {
+	pe, index := splitRoute(route)
+	return e.rowsOn(pe, e.slot.ResultWeights, 4*e.TopK, source*e.MaxTokens+index, 1)
 }
 
 // checkExtent declines the round if the caller's results have fewer rows than the batch uses.

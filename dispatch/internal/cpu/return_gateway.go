@@ -8,7 +8,7 @@ import (
 
 // returnAcrossMachines sends results back in a job of several machines. Near PEs pull theirs. A remote PE's
 // are first copied to the send buffer, where a caller that has given up cannot overwrite them.
-func (e *Executor) returnAcrossMachines() (err error) {
+func (e *Executor) returnAcrossMachines(weighted bool) (err error) {
 	e.state.Returning = 1
 	// A segment keeps its place from round to round, as the last round's may still be leaving.
 	first := 0
@@ -20,7 +20,10 @@ func (e *Executor) returnAcrossMachines() (err error) {
 			if e.Elastic && e.isLive(pe) { // it pulls nothing
 				e.fillSendBuffer(e.inboxOn(pe, count), pe, count)
 			}
-			err = e.returnRows(pe, nil)
+			if weighted {
+				_ = e.raiseFlag(pe, weightedWord, e.combineFlag()) // pairs with findUnweighted, and fails only if the next does
+			}
+			err = e.returnRows(pe, 0, nil, 0)
 		} else if !e.SumsFirst() && (e.isLive(pe) || !e.Elastic) {
 			// Results for a masked PE may go on leaving for ever, so each PE of an elastic exchange has its own rows.
 			if e.Elastic {
@@ -29,11 +32,11 @@ func (e *Executor) returnAcrossMachines() (err error) {
 			rows := e.sendBuffer(first, count)
 			first += len(rows)
 			e.fillSendBuffer(rows, pe, count)
-			err = e.returnRows(pe, rows)
+			err = e.returnRows(pe, 0, rows, 0)
 		}
 	}
 	if err == nil && e.SumsFirst() {
-		err = e.sumForSources()
+		err = e.sumForSources(weighted)
 	}
 	return err
 }
@@ -56,17 +59,18 @@ func (e *Executor) fillSendBuffer(to []byte, pe, count int) {
 	}
 }
 
-// returnRows puts rows in pe's inbox, and raises the flag behind them, which pairs with awaitResults.
-func (e *Executor) returnRows(pe int, rows []byte) error {
+// returnRows puts rows in pe's inbox after that many others, and raises the flag behind them, which pairs with awaitResults.
+// units is 0 unless more will follow.
+func (e *Executor) returnRows(pe, before int, rows []byte, units uint64) error {
 	if !e.isLive(pe) {
 		return nil
 	}
-	first := e.privateWords(e.slot.Internode.InboxOffsets, e.PEs)[pe]
+	first := int(e.privateWords(e.slot.Internode.InboxOffsets, e.PEs)[pe]) + before
 	if err := e.put(pe, int64(e.inboxOf(e.me))+int64(first)*int64(e.InboxBytes), rows); err != nil {
 		return err
 	}
 	pushed := plan.OnlyIf(e.Elastic && e.batch.ReceiveCounts[pe] != 0, abi.ResultsPushed)
-	return e.raiseFlag(pe, combinedWord, e.combineFlag()|uint64(pushed))
+	return e.raiseFlag(pe, combinedWord, e.combineFlag()|uint64(pushed)|units)
 }
 
 // settleReturns waits for the last round of results from other machines, if no call has yet.
@@ -76,7 +80,10 @@ func (e *Executor) settleReturns() (decliner int, err error) {
 		return -1, nil
 	}
 	e.state.Returning = 0
-	return e.awaitResults(func(pe int) bool {
-		return e.pe.Near(pe) || !e.SumsFirst() || int(e.gateways.To[e.gateways.MachineOf[pe]].PE) == pe
-	})
+	return e.awaitResults(e.returnsHere)
+}
+
+// returnsHere says whether a PE sends results here. All do, unless gateways sum them first.
+func (e *Executor) returnsHere(pe int) bool {
+	return !e.SumsFirst() || e.pe.Near(pe) || int(e.gateways.To[e.gateways.MachineOf[pe]].PE) == pe
 }

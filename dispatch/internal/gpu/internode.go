@@ -15,26 +15,25 @@ type Internode struct {
 	*Executor
 	internode abi.Internode
 
-	route, pack, post, count, place                           hip.Call[abi.InternodeDispatchArgs]
-	gather, sendResults, sumPartials, sendSums, await, reduce hip.Call[abi.InternodeCombineArgs]
+	route, pack, post, count, place, keepRelays hip.Call[abi.InternodeDispatchArgs]
+	internodeCombines
 }
+
+const usesTiles, noTiles = true, false
 
 // NewInternode takes the kernels from module.
 func NewInternode(base *Executor, module *hip.Module, internode abi.Internode) (_ *Internode, err error) {
-	const usesTiles, noTiles = true, false
 	kernel := func(name string, tiled bool) hip.Kernel {
 		k, missing := module.Kernel("internode_"+name, base.threads(), plan.OnlyIf(tiled, int(base.geometry.SharedBytes)))
 		err = errors.Join(err, missing)
 		return k
 	}
-	dispatch, combine := hip.NewCall[abi.InternodeDispatchArgs], hip.NewCall[abi.InternodeCombineArgs]
+	dispatch := hip.NewCall[abi.InternodeDispatchArgs]
 	e := &Internode{
 		Executor: base, internode: internode,
 		route: dispatch(kernel("route", noTiles)), pack: dispatch(kernel("pack", usesTiles)), post: dispatch(kernel("post", noTiles)),
-		count: dispatch(kernel("count", noTiles)), place: dispatch(kernel("place", usesTiles)),
-		gather: combine(kernel("gather", noTiles)), sendResults: combine(kernel("send_results", noTiles)),
-		sumPartials: combine(kernel("sum_for_sources", usesTiles)), sendSums: combine(kernel("send_sums", noTiles)),
-		await: combine(kernel("await", noTiles)), reduce: combine(kernel("reduce", usesTiles)),
+		count: dispatch(kernel("count", noTiles)), place: dispatch(kernel("place", usesTiles)), keepRelays: dispatch(kernel("keep_relays", noTiles)),
+		internodeCombines: newInternodeCombines(kernel),
 	}
 	return e, err
 }
@@ -68,38 +67,9 @@ func (e *Internode) Dispatch(stream shmem.Stream, call plan.Dispatch, phases uin
 	if phases&abi.PhaseReceive != 0 {
 		s.launch(&e.count, 1)
 		s.launch(&e.place, workgroups)
-	}
-	return s.err
-}
-
-// Combine implements plan.Executor.
-func (e *Internode) Combine(stream shmem.Stream, call plan.Combine, phases uint32) error {
-	workgroups := e.workgroups.waiting()
-	args := abi.InternodeCombineArgs{Call: *e.setCombineArgs(&call, phases, workgroups), Internode: e.internode}
-	s := steps[abi.InternodeCombineArgs]{stream: stream, threads: e.threads(), args: args}
-	if phases&abi.PhaseSend != 0 && e.SumsFirst() {
-		s.launch(&e.sendResults, 1)
-		s.launch(&e.sumPartials, workgroups)
-		s.launch(&e.sendSums, 1)
-	} else if phases&abi.PhaseSend != 0 {
-		s.launch(&e.gather, workgroups)
-		s.launch(&e.sendResults, 1)
-	}
-	if phases != abi.PhaseSend {
-		s.launch(&e.await, 1)
-	}
-	if phases&abi.PhaseReceive != 0 {
-		s.launch(&e.reduce, workgroups)
-	}
-	return s.err
-}
-
-// Control implements plan.Executor. A resume first waits for any results that are still landing.
-func (e *Internode) Control(stream shmem.Stream, call plan.Control) error {
-	if call.Op == abi.ControlResume {
-		if err := e.Combine(stream, plan.Combine{}, abi.PhaseAwait); err != nil {
-			return err
+		if e.SumsFirst() {
+			s.launch(&e.keepRelays, workgroups)
 		}
 	}
-	return e.Executor.Control(stream, call)
+	return s.err
 }

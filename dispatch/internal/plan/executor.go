@@ -74,7 +74,7 @@ type Epilogue struct {
 	Rows, Scales, IDs, Weights, Sources, Load shmem.Buffer
 	// Capacity is the rows that the arrays have.
 	Capacity int
-	Weighted bool // weights go with the results, even if there are no rows
+	Weighted bool // weights go with the results, even if there are no rows, and no gateway sums them
 }
 
 // Combine has what the caller brings to one.
@@ -90,6 +90,8 @@ type Combine struct {
 	// Biases start the sums, and Float32 keeps those from being rounded.
 	Biases  [2]shmem.Buffer
 	Float32 bool
+	// Weighted says that weights go with the results, for the gateways to sum.
+	Weighted bool
 }
 
 // Biased says whether the sums are other than the usual ones.

@@ -9,9 +9,6 @@ import (
 	"github.com/moeshmem/moeshmem/internal/size"
 )
 
-// SumsFirst says whether each gateway sums its machine's results before they cross the network.
-func (p *Plan) SumsFirst() bool { return p.SumOnMachine && p.Multinode() }
-
 // sizeMessages lays out the message that internal/abi/internode.go describes.
 func (p *Plan) sizeMessages() {
 	// Size does not know the machines, so there is room for the most that there can be.
@@ -23,6 +20,7 @@ func (p *Plan) sizeMessages() {
 	m.HeaderBytes = size.RoundUp(4*(m.Targets+1), 64)
 	p.Internode = m
 	p.sizeRecords()
+	p.sizeRelays()
 	p.Internode.MessageBytes = size.RoundUp(uint64(m.HeaderBytes)+uint64(p.MaxTokens)*uint64(p.Internode.RecordBytes), heap.MinAlign)
 }
 
@@ -86,7 +84,7 @@ func (p *Plan) placeMessages(m *abi.Internode, a *allocator) {
 	m.Counts = a.private(1, int(unsafe.Sizeof(abi.MessageCounts{})))
 	m.SendBuffer, m.RecordIndices = a.private(1, sent), a.private(choices, 4)
 	if p.SumsFirst() {
-		m.PartialRoutes, m.RelayedRows = a.private(choices, 4), a.private(OnlyIf(p.ByExpert, buffers*p.Experts), 4)
+		m.PartialRoutes, m.Relays = a.private(choices, 4), a.private(buffers, int(m.RelayBytes))
 	}
 }
 

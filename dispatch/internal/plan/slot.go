@@ -169,6 +169,7 @@ func (p *Plan) placeTables(s *Slot, a *allocator, experts, local int) {
 		s.SourceRows, s.SourceLens = a.private(p.PEs*local, 4), a.private(p.PEs*local, 4)
 	}
 	s.Internode.InboxOffsets = a.private(OnlyIf(p.Multinode(), p.PEs), 4)
+	s.Internode.RelayedRows = a.private(OnlyIf(p.SumsFirst() && p.ByExpert, int(p.Internode.Buffers)*experts), 4)
 	s.Chosen = a.private(OnlyIf(p.Elastic, choices), 4)
 	s.Routes = a.private(choices, 4)
 
@@ -177,7 +178,7 @@ func (p *Plan) placeTables(s *Slot, a *allocator, experts, local int) {
 	s.Indices = a.private(OnlyIf(p.ByExpert || p.Multinode(), choices), 4)
 }
 
-// HandleParts returns where a batch's routes and weights start in its handle, and where the handle ends.
+// HandleParts returns where a batch's routes and weights start in its handle, and where those end.
 // The fingerprint comes first, and then the batch's state and tables.
 func (p *Plan) HandleParts(shape BatchShape) (routes, weights, end int64) {
 	listed := 4 * shape.Tokens * shape.Choices
@@ -189,6 +190,7 @@ func (p *Plan) HandleParts(shape BatchShape) (routes, weights, end int64) {
 // Fingerprint tells one PE's handles for this plan from any other bytes, once a batch's shape is mixed in.
 func (p *Plan) Fingerprint(pe int) uint64 {
 	hash := fnv.New64a()
-	_, _ = fmt.Fprint(hash, pe, p.PEs, p.Name, p.Experts, p.TopK, p.MaxTokens, p.Alignment, p.Capacity, OnlyIf(p.Multinode(), p.InboxRows))
+	_, _ = fmt.Fprint(hash, pe, p.PEs, p.Name, p.Experts, p.TopK, p.MaxTokens, p.Alignment, p.Capacity,
+		OnlyIf(p.Multinode(), p.InboxRows), OnlyIf(p.SumsFirst(), int(p.Internode.Buffers)))
 	return hash.Sum64() | 1<<63
 }

@@ -70,8 +70,11 @@ struct Internode {
   u32* inbox_offsets;
   u32* partial_routes;
   u32* relayed_rows;
+  u8* relays;
+  u32 relay_bytes;
+  u32 relay_words;
 };
-static_assert(sizeof(Internode) == 128);
+static_assert(sizeof(Internode) == 144);
 static_assert(__builtin_offsetof(Internode, machines) == 0);
 static_assert(__builtin_offsetof(Internode, targets) == 4);
 static_assert(__builtin_offsetof(Internode, buffers) == 8);
@@ -94,21 +97,48 @@ static_assert(__builtin_offsetof(Internode, record_indices) == 96);
 static_assert(__builtin_offsetof(Internode, inbox_offsets) == 104);
 static_assert(__builtin_offsetof(Internode, partial_routes) == 112);
 static_assert(__builtin_offsetof(Internode, relayed_rows) == 120);
+static_assert(__builtin_offsetof(Internode, relays) == 128);
+static_assert(__builtin_offsetof(Internode, relay_bytes) == 136);
+static_assert(__builtin_offsetof(Internode, relay_words) == 140);
+constexpr u32 kRelayHeader = 16;
+constexpr u32 kSumUnits = 255;
 
 struct InternodeDispatchArgs {
   DispatchArgs call;
   Internode internode;
 };
-static_assert(sizeof(InternodeDispatchArgs) == 1664);
+static_assert(sizeof(InternodeDispatchArgs) == 1680);
 static_assert(__builtin_offsetof(InternodeDispatchArgs, call) == 0);
 static_assert(__builtin_offsetof(InternodeDispatchArgs, internode) == 1536);
 
 struct InternodeCombineArgs {
   CombineArgs call;
   Internode internode;
+  u32 pass;
+  u32 passes;
+  u32 weighted;
+  u32 padding;
+  float* weight_sums;
 };
-static_assert(sizeof(InternodeCombineArgs) == 1576);
+static_assert(sizeof(InternodeCombineArgs) == 1616);
 static_assert(__builtin_offsetof(InternodeCombineArgs, call) == 0);
 static_assert(__builtin_offsetof(InternodeCombineArgs, internode) == 1448);
+static_assert(__builtin_offsetof(InternodeCombineArgs, pass) == 1592);
+static_assert(__builtin_offsetof(InternodeCombineArgs, passes) == 1596);
+static_assert(__builtin_offsetof(InternodeCombineArgs, weighted) == 1600);
+static_assert(__builtin_offsetof(InternodeCombineArgs, padding) == 1604);
+static_assert(__builtin_offsetof(InternodeCombineArgs, weight_sums) == 1608);
+
+struct InternodeControlArgs {
+  ControlArgs call;
+  Internode internode;
+  u8* saved_partial_routes;
+  u8* saved_relays;
+};
+static_assert(sizeof(InternodeControlArgs) == 1512);
+static_assert(__builtin_offsetof(InternodeControlArgs, call) == 0);
+static_assert(__builtin_offsetof(InternodeControlArgs, internode) == 1352);
+static_assert(__builtin_offsetof(InternodeControlArgs, saved_partial_routes) == 1496);
+static_assert(__builtin_offsetof(InternodeControlArgs, saved_relays) == 1504);
 
 }  // namespace moeshmem

@@ -17,23 +17,24 @@ MOESHMEM_DEVICE bool has_skipped(const Args& args, u32 source) {
   return has_message(flag, state.epoch + 1) && ((flag >> kFlagArrivalShift) - state.round) & 0x80;
 }
 
-// Says whether a remote PE sends results here. All do, unless gateways sum them first.
+// Says whether a PE sends results here. All do, unless gateways sum them first.
 template <class Args>
 MOESHMEM_DEVICE bool returns_here(const Args& args, u32 pe) {
   const GatewayTable& gateways = *args.internode.gateways;
-  return !args.internode.sums_first || gateways.to[gateways.machine_of[pe]].pe == pe;
+  return !args.internode.sums_first || is_near(args.call.context, pe) ||
+         gateways.to[gateways.machine_of[pe]].pe == pe;
 }
 
-// Waits for the last round of results, from the near PEs and perhaps the remote ones. A round that
+// Waits for the last round of results from each PE, for as long as awaits(pe) holds. A round that
 // was declined fails only a caller that needs the results.
-template <class Args>
-MOESHMEM_DEVICE void await_returns(const Args& args, MultinodeFailure& failure, bool remote_too,
-                                   bool needed) {
+template <class Args, class Awaits>
+MOESHMEM_DEVICE void await_returns(const Args& args, MultinodeFailure& failure, bool needed,
+                                   Awaits awaits) {
   const Context& ctx = args.call.context;
   const SlotState& state = *args.call.slot.state;
   const u64 flag = combine_flag(state.epoch, state.round);
   await_all(args.call, failure, [&](u32 pe) {
-    if (!is_near(ctx, pe) && !(remote_too && returns_here(args, pe))) return true;
+    if (!awaits(pe)) return true;
     // Pairs with return_rows.
     if (has_begun(gpu::load_acquire(&mailbox(args.call, ctx.me, pe).combined), flag)) return true;
     if (u32 at_fault; has_declined(args.call, pe, flag, at_fault)) {
@@ -50,15 +51,13 @@ MOESHMEM_DEVICE void await_returns(const Args& args, MultinodeFailure& failure, 
 // next batch's will.
 template <class Args>
 MOESHMEM_DEVICE void settle_returns(const Args& args, MultinodeFailure& failure, bool needed) {
-  if (args.call.slot.state->returning) await_returns(args, failure, true, needed);
+  if (args.call.slot.state->returning)
+    await_returns(args, failure, needed, [&](u32 pe) { return returns_here(args, pe); });
 }
 
-// Returns how many rows go from here to pe's inbox.
+// Returns how many of this PE's results go to pe's inbox, if no gateway sums them.
 MOESHMEM_DEVICE u32 rows_returned(const InternodeCombineArgs& args, u32 pe) {
-  const Context& ctx = args.call.context;
-  if (!args.internode.sums_first)
-    return is_near(ctx, pe) ? 0 : args.call.slot.batch->receive_counts[pe];
-  return args.internode.gateways->from[pe].pe == ctx.me ? args.internode.counts->received[pe] : 0;
+  return is_near(args.call.context, pe) ? 0 : args.call.slot.batch->receive_counts[pe];
 }
 
 // Returns where a remote PE's results lie in the send buffer, after that many rows for others.
@@ -99,17 +98,27 @@ MOESHMEM_DEVICE void fill_send_buffer(const InternodeCombineArgs& args) {
   }
 }
 
-// Puts rows in pe's inbox, and raises the flag behind them, which pairs with await_returns.
+// Puts rows as [first, end) of pe's inbox, and raises the flag behind them, which pairs with
+// await_returns. units is 0 unless more will follow.
 MOESHMEM_DEVICE void return_rows(const InternodeCombineArgs& args, MultinodeFailure& failure,
-                                 u32 pe, const u8* rows, u32 count) {
+                                 u32 pe, const u8* rows, u32 first, u32 end, u32 units = 0) {
   const CombineArgs& call = args.call;
   const SlotState& state = *call.slot.state;
   const u64 stride = call.format.inbox_bytes;
   const bool pushed = call.shape.elastic && call.slot.batch->receive_counts[pe];
   const u64 region = call.slot.inbox + call.context.me * call.slot.inbox_stride;
-  put_with_flag(call.context, failure, pe, region + args.internode.inbox_offsets[pe] * stride, rows,
-                count * stride, &mailbox(call, call.context.me, call.context.me).combined,
-                combine_flag(state.epoch, state.round) | (pushed ? kResultsPushed : 0));
+  put_with_flag(call.context, failure, pe,
+                region + (args.internode.inbox_offsets[pe] + first) * stride, rows,
+                (end - first) * stride, &mailbox(call, call.context.me, call.context.me).combined,
+                combine_flag(state.epoch, state.round) | (pushed ? kResultsPushed : 0) | units);
+}
+
+// Says that this round's results have weights, ahead of their flag. named is 0, or one more than a
+// PE that has none. The word pairs with find_unweighted.
+MOESHMEM_DEVICE void tell_weighted(const CombineArgs& call, u32 pe, u32 named) {
+  const SlotState& state = *call.slot.state;
+  tell<true>(call.context, pe, &mailbox(call, call.context.me, call.context.me).weighted,
+             combine_flag(state.epoch, state.round) | named);
 }
 
 // One workgroup calls. With sums_first it tells only the near PEs, and waits for them.
@@ -130,21 +139,22 @@ MOESHMEM_DEVICE void send_results(const InternodeCombineArgs& args, MultinodeFai
     for (u32 earlier = 0; earlier < pe; ++earlier) before += rows_returned(args, earlier);
     const u32 rows = call.slot.batch->receive_counts[pe];
     if (is_near(ctx, pe)) count_stores(ctx, pe, u64{rows} * call.format.row_bytes);
-    return_rows(args, failure, pe, rows_to_send(args, pe, before), is_near(ctx, pe) ? 0 : rows);
+    if (args.weighted) tell_weighted(call, pe, 0);
+    return_rows(args, failure, pe, rows_to_send(args, pe, before), 0, rows_returned(args, pe));
   });
-  if (args.internode.sums_first && !failure.agreed()) await_returns(args, failure, false, true);
+  if (args.internode.sums_first && !failure.agreed())
+    await_returns(args, failure, true, [&](u32 pe) { return is_near(ctx, pe); });
 }
 
-// One workgroup calls. With kPhaseAwait it only settles the last round, as a resume must.
+// One workgroup calls.
 MOESHMEM_DEVICE void receive_results(const InternodeCombineArgs& args, MultinodeFailure& failure) {
   SlotState& state = *args.call.slot.state;
-  const bool combines = args.call.phases != kPhaseAwait;
-  u32 fault = combines ? combine_fault(args.call) : state.broken * kFaultBroken;
-  if (!fault && combines && !state.returning && !state.combined) fault = kFaultOrder;
+  u32 fault = combine_fault(args.call);
+  if (!fault && !state.returning && !state.combined) fault = kFaultOrder;
   if (fault) return failure.raise(fault, args.call.context.me);
-  settle_returns(args, failure, combines);
+  settle_returns(args, failure, true);
   if (failure.agreed()) return;
-  if (args.call.shape.elastic && combines) {
+  if (args.call.shape.elastic) {
     // A live PE has no results if its gateway was lost with this PE's message.
     report_losses(args.call, [&](u32 pe) {
       // Pairs with return_rows. The wait has acquired it.
@@ -154,7 +164,7 @@ MOESHMEM_DEVICE void receive_results(const InternodeCombineArgs& args, Multinode
   }
   if (!Workgroup{}.leads()) return;
   state.returning = 0;
-  state.combined = combines;
+  state.combined = 1;
 }
 
 // Returns this lane's term of a token's sum. A gateway's partial sum is routed like a result by
@@ -190,6 +200,14 @@ MOESHMEM_DEVICE void sum_slice(const CombineArgs& call, Tile& tile, const Term& 
   }
 }
 
+// The tokens that one pass of a receive sums.
+struct PassTokens {
+  MOESHMEM_DEVICE explicit PassTokens(const InternodeCombineArgs& args)
+      : first(args.call.tokens * args.pass / args.passes),
+        end(args.call.tokens * (args.pass + 1) / args.passes) {}
+  u32 first, end;
+};
+
 // Returns false if there was nothing to sum. receive_results has then said why.
 MOESHMEM_DEVICE bool reduce_returns(const InternodeCombineArgs& args, MultinodeFailure& failure,
                                     Tile& tile) {
@@ -197,9 +215,10 @@ MOESHMEM_DEVICE bool reduce_returns(const InternodeCombineArgs& args, MultinodeF
   // Only one thread's reading counts: another workgroup may be setting broken.
   if (Workgroup{}.from_leader(Workgroup{}.leads() ? combine_fault(call) : 0)) return false;
   gpu::bulk_fence_global();
+  const PassTokens tokens(args);
 #pragma unroll 1
-  for (u32 index = gpu::grid_wave_id(); index < call.tokens * call.sum.count;
-       index += gpu::grid_waves()) {
+  for (u32 index = tokens.first * call.sum.count + gpu::grid_wave_id();
+       index < tokens.end * call.sum.count; index += gpu::grid_waves()) {
     const Slice slice(call, index);
     const Term term = returned_term(args, slice.token);
     const u64 first = u64{slice.token} * call.format.output_bytes;
