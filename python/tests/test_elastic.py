@@ -139,6 +139,23 @@ def test_expanded_and_again_by_handle(pe, buffer, tokens, waits):
     same(back, tokens.weights * (tokens.ids >= 0))
 
 
+def test_an_expanded_combine_that_may_round_only_once_is_exact_or_refused(world):
+    sizes = {"num_max_tokens_per_rank": 16, "hidden": 256, "device": "cpu"}
+    buffer = deep_ep.ElasticBuffer(world, **sizes, allow_multiple_reduction=False)
+    tokens = make_tokens(SHAPE, world.rank())
+    rows, _, _, handle, _ = dispatch(buffer, tokens, do_expand=True)
+    with raises(moeshmem.UnsupportedError, "allow_multiple_reduction is off.*turn it on"):
+        buffer.combine(rows, handle)
+    same(flat_step(buffer, tokens), flat_sums(buffer, tokens))
+
+    one_each = dataclasses.replace(SHAPE, experts=world.size(), top_k=world.size())
+    tokens = make_tokens(one_each, world.rank())
+    rows, _, _, handle, _ = dispatch(buffer, tokens, shape=one_each, do_expand=True)
+    out, _, _ = buffer.combine(part_of(world.rank(), rows), handle, use_fp32_output=True)
+    same(out, flat_sums(buffer, tokens, one_each))
+    buffer.destroy()
+
+
 def test_shapes_change_from_call_to_call_with_no_set_up(pe, buffer, monkeypatch):
     monkeypatch.delattr(moeshmem.Exchange, "__init__")
     for seed, (hidden, experts, top_k, most) in enumerate(

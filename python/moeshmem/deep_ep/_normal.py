@@ -144,7 +144,7 @@ class Normal:
         self.counter = Counter(pe)
         self._pe, self._device, self._max_bytes = pe, pe.device, max_bytes
         room = largest_room(pe, NVL_HIDDEN, max_bytes)
-        self._opened = Shapes(pe, room) if room.max_tokens else None
+        self._opened = Shapes(pe, room, sum_on_machine=True) if room.max_tokens else None
         self._no_loads = torch.zeros(pe.size, dtype=torch.int32, device=pe.device)
 
     @property

@@ -72,8 +72,9 @@ class Sizes(NamedTuple):
 
 
 class Shapes:
-    def __init__(self, pe: PE, shape: Config) -> None:
-        self.exchange = Exchange(pe, shape)
+    def __init__(self, pe: PE, shape: Config, sum_on_machine: bool) -> None:
+        # By rank the heap is the same either way, so no size depends on the choice.
+        self.exchange = Exchange(pe, dataclasses.replace(shape, sum_on_machine=sum_on_machine))
         self._handles: dict[Sizes, int] = {}
         self._most_tokens: dict[Sizes, int] = {}
         self._workgroups = 0

@@ -15,7 +15,7 @@ from .._library import calls, check, integer
 from .._rendezvous import Rendezvous
 from .._tensors import address, capturing, check_matrix, check_tensor
 from .._timeout import ENGINE_SECONDS
-from ..errors import ArgumentError, ClosedError, Error, HeapFullError
+from ..errors import ArgumentError, ClosedError, Error, HeapFullError, UnsupportedError
 from ..pe import choose_device
 from . import _elastic, _shapes
 from ._elastic import EPHandle, Options, Plan
@@ -41,7 +41,7 @@ def get_physical_domain_size(group: Any) -> tuple[int, int]:
 
 
 def get_logical_domain_size(group: Any, allow_hybrid_mode: bool = True) -> tuple[int, int]:
-    """All ranks are one domain, as counts and sums are the same on any number of machines."""
+    """All ranks are one domain, as counts and rows are the same on any number of machines."""
     return 1, group.size()
 
 
@@ -133,7 +133,8 @@ class ElasticBuffer:
                 raise HeapFullError(
                     f"num_bytes is {num_bytes}, which holds no token: use get_buffer_size_hint"
                 )
-        self.num_bytes, self._pe, self._shapes = num_bytes, pe, Shapes(pe, room)
+        sums = bool(self.allow_hybrid_mode and self.allow_multiple_reduction)
+        self.num_bytes, self._pe, self._shapes = num_bytes, pe, Shapes(pe, room, sums)
         self._plans: dict[object, Plan] = {}
         self._destroyed = False
         self._last_stream: tuple[int, Any] = (-1, None)
@@ -460,13 +461,26 @@ class ElasticBuffer:
         """Returns each token's unweighted sum of `x`, its `topk_weights` back, and an event.
 
         `x` is BF16, with the dispatch's rows. The sum starts from the biases, is in FP32, and adds
-        each rank's part in the order of the last choice that the rank holds.
+        each rank's part in the order of the last choice that the rank holds. With
+        `allow_hybrid_mode` and `allow_multiple_reduction`, several machines each sum their ranks'
+        parts first, and round that to BF16.
         """
         device, biases = self.device, terms(bias)
         try:
             self._begin(others)
             plan = self._own(handle)._plan
             tokens, top_k, (experts, most) = plan.tokens, plan.top_k, plan.options[:2]
+            # A rank's one row of a token is its own sum, and so is not rounded.
+            if (
+                handle.do_expand
+                and not self.allow_multiple_reduction
+                and min(top_k, plan.local) > 1
+            ):
+                raise UnsupportedError(
+                    "allow_multiple_reduction is off, but moeshmem's expanded combine rounds each"
+                    " rank's sum: turn it on (in vLLM, VLLM_DEEPEP_V2_ALLOW_MULTIPLE_REDUCTION=1),"
+                    " or dispatch without do_expand"
+                )
             rows = handle.num_expanded_tokens if handle.do_expand else handle.num_recv_tokens
             _, hidden = check_matrix("x", x, device, _BF16, rows)
             if hidden % 8 or not hidden:

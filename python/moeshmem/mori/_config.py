@@ -12,7 +12,8 @@ from ..errors import ArgumentError, UnsupportedError
 
 
 class EpDispatchCombineKernelType(enum.Enum):
-    """The same kernels serve them all. Only under `AsyncLL` is a send half of a call."""
+    """Only under `AsyncLL` is a send half of a call. Under `InterNodeV1` and `InterNodeV1LL`, each
+    of several machines sums its results first."""
 
     IntraNode = enum.auto()
     IntraNodeLL = enum.auto()
@@ -71,12 +72,17 @@ _NAMES = {
 }
 
 
-def shared_settings(config: EpDispatchCombineConfig) -> dict[str, object]:
+# As in MoRI, only these sum on each machine.
+_SUMMING = EpDispatchCombineKernelType.InterNodeV1, EpDispatchCombineKernelType.InterNodeV1LL
+
+
+def shared_settings(config: EpDispatchCombineConfig, machines: int) -> dict[str, object]:
     """The settings that must be the same on every rank."""
-    return {name: getattr(config, name) for name in (*_SIZES, "quant_type")}
+    names = *_SIZES, "quant_type", *(["kernel_type"] if machines > 1 else [])
+    return {name: getattr(config, name) for name in names}
 
 
-def widest_shape(config: EpDispatchCombineConfig, rank: int, ranks: int) -> Config:
+def widest_shape(config: EpDispatchCombineConfig, rank: int, ranks: int, machines: int) -> Config:
     """Checks the settings, and gives the exchange for the longest rows that they allow."""
     if not isinstance(config, EpDispatchCombineConfig):
         raise ArgumentError(f"config is {config!r}: give an EpDispatchCombineConfig")
@@ -92,6 +98,8 @@ def widest_shape(config: EpDispatchCombineConfig, rank: int, ranks: int) -> Conf
         )
     if not config.use_external_inp_buf:
         raise UnsupportedError("use_external_inp_buf is off, which moeshmem lacks: turn it on")
+    quantizes = enumerator("quant_type", config.quant_type, _QUANTIZES)
+    sums = machines > 1 and config.kernel_type in _SUMMING
     shape = Config(
         hidden=config.hidden_dim,
         experts=config.num_experts_per_rank * ranks,
@@ -101,7 +109,9 @@ def widest_shape(config: EpDispatchCombineConfig, rank: int, ranks: int) -> Conf
         rows="opaque",
         row_bytes=config.hidden_dim * config.max_token_type_size,
         scale_bytes=config.scale_dim * config.scale_type_size,
-        results="fp8" if enumerator("quant_type", config.quant_type, _QUANTIZES) else "bf16",
+        # A machine's sums travel in BF16.
+        results="fp8" if quantizes and not sums else "bf16",
+        sum_on_machine=sums,
     )
     try:
         shape.heap_bytes(ranks)

@@ -17,7 +17,7 @@ class Job:
         self._group = group
         with PE(group, heap_bytes=1 << 20) as pe:
             self.rank, self.size, self._uses_packets = pe.rank, pe.size, pe.uses_packets
-            self._per_machine = pe._per_machine
+            self.machines, self._per_machine = pe.machines, pe._per_machine
 
     def _gather(self, mine: object) -> list[Any]:
         gathered: list[Any] = [None] * self.size

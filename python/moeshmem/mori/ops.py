@@ -55,7 +55,7 @@ class EpDispatchCombineOp:
     def __init__(self, config: EpDispatchCombineConfig) -> None:
         job = _job.current()
         try:
-            self._widest = widest_shape(config, job.rank, job.size)
+            self._widest = widest_shape(config, job.rank, job.size, job.machines)
             heap_bytes = job.heap_bytes(self._widest)
         except Exception:
             job.refuse()
@@ -64,7 +64,7 @@ class EpDispatchCombineOp:
         if sys.modules.get("mori.ops") is sys.modules[__name__]:
             check(calls.set_language(_abi.LANGUAGE["deep_ep"]))
         self.config = config
-        self._pe = job.open(shared_settings(config), heap_bytes)
+        self._pe = job.open(shared_settings(config, job.machines), heap_bytes)
         self._in_halves = config.kernel_type is EpDispatchCombineKernelType.AsyncLL
         self._exchange: Exchange | None = None
         self._batch: Batch | None = None
