@@ -4,10 +4,12 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/moeshmem/moeshmem/internal/abi"
@@ -91,6 +93,26 @@ func TestAMaskFailsOnlyTheCallsThatFollowIt(t *testing.T) {
 		}
 		other.Wait()
 		require.ErrorIs(t, p.FirstFailure(nil), ErrMasked)
+	}
+}
+
+// PE 2 is lost between its messages, so that only PE 0 gets its values. They fill a round, or do not.
+func TestSurvivorsGatherTheSameFromAPEThatOnlyOneHeard(t *testing.T) {
+	for _, bytes := range []int{1, len(descriptor{}.text)} {
+		runPEs(t, []Machine{{0, 1}, {1, 1}, {2, 1}}, func(p *PE) {
+			if p.Me == 2 {
+				require.True(t, p.Await(func() bool { return p.slot(0).arrived.Load() == 1 && p.slot(1).arrived.Load() == 1 }))
+				p.remote.send(header{Kind: kindArrival, Number: 1}, make([]byte, bytes), func(pe int) bool { return pe == 0 })
+				require.True(t, p.Await(func() bool { return p.slot(0).arrived.Load() == 2 }))
+				require.NoError(t, p.Exclude(SetOf(2)))
+				return
+			}
+			var all []byte
+			assert.NoError(t, GatherEach(p, []byte{byte(10 + p.Me)}, func(value byte) { all = append(all, value) }))
+			assert.Equal(t, []byte{10, 11}, all, "on PE %d", p.Me)
+			assert.Equal(t, []int{0, 1}, slices.Collect(p.Present()), "on PE %d", p.Me)
+			assert.NoError(t, p.Agree("the next call"))
+		})
 	}
 }
 

@@ -163,11 +163,12 @@ func GatherValues[T int64 | float64](p *PE, mine T) ([]T, error) {
 }
 
 // GatherEach gives visit every value of every live PE, in as many rounds as that takes. T must hold no pointers.
+// All survivors get the same values, and Present then yields the same PEs on each: those of the last round.
 func GatherEach[T any](p *PE, mine []T, visit func(T)) error {
 	values := make([]T, len(descriptor{}.text)/int(unsafe.Sizeof(mine[0])))
 	for more := true; more; {
 		count := min(len(mine), len(values))
-		texts, err := p.Gather(string(shm.Bytes(mine[:count])))
+		texts, err := p.gatherAlike(string(shm.Bytes(mine[:count])))
 		if err != nil {
 			return err
 		}
@@ -181,6 +182,24 @@ func GatherEach[T any](p *PE, mine []T, visit func(T)) error {
 		}
 	}
 	return nil
+}
+
+// gatherAlike is Gather, without the text of a PE that was lost after only some survivors had heard it. Those that
+// had not bring its exclusion to a second rendezvous.
+func (p *PE) gatherAlike(mine string) ([]string, error) {
+	texts, err := p.Gather(mine)
+	if err != nil || p.Alone() {
+		return texts, err
+	}
+	heard := p.present
+	if err := p.rendezvous(""); err != nil {
+		return nil, err
+	}
+	p.present = Without(heard, p.Membership().Excluded)
+	for pe := range p.ExcludedPEs() {
+		texts[pe] = ""
+	}
+	return texts, nil
 }
 
 // Collectives returns the number of the last rendezvous that this PE entered.
