@@ -73,7 +73,8 @@ func (pe *PE) Joining() []int {
 // none named it takes whoever is waiting, and if nobody is, it costs about as much as a Barrier.
 //
 // If it admits any PE, it resets every open exchange and communicator: batches in flight and saved routings are lost,
-// and buffers and graphs stay valid. A PE that dies or stalls before or during Admit is excluded.
+// and buffers and graphs stay valid. It does so too if a PE that it began to admit is refused or lost, and so is not
+// returned. A PE that dies or stalls before or during Admit is excluded.
 func (pe *PE) Admit(pes ...int) (admitted []int, err error) {
 	named, err := pe.setOf(pes)
 	if err != nil {

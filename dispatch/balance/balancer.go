@@ -83,9 +83,20 @@ func New(pe *shmem.PE, config Config, weights []Array) (*Balancer, error) {
 	if err := cmp.Or(b.clearTable(), pe.Fill(b.counters, 0)); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
-	// A joiner may have missed moves, and its slots may lack what the others' tables say.
-	b.life.OnAdmit(b.clearTable)
+	b.life.OnAdmit(b.awaitRecover)
 	return b, nil
+}
+
+// awaitRecover clears the table, since a joiner may have missed moves, and its slots may lack what the others' tables
+// say. If every joiner was refused or lost on the way, Admit returns nobody, and the table is still right.
+func (b *Balancer) awaitRecover() error {
+	masked := b.info.Masked()
+	for pe := range b.info.Live() {
+		if b.info.AdmittedIn(pe) == b.info.Membership().Generation && !masked.Has(pe) {
+			return b.clearTable()
+		}
+	}
+	return nil
 }
 
 func (b *Balancer) checkWeights() error {

@@ -209,6 +209,28 @@ func TestAPEThatMissedAMoveRejoins(t *testing.T) {
 	})
 }
 
+// Admit then returns nobody, so the survivors have no reason to call the balancer's Recover.
+func TestAPEThatIsRefusedLeavesTheLayerServing(t *testing.T) {
+	const late = 3
+	c := Config{Experts: 6, Slots: 16, Redundant: true}
+	eachRig(t, []Target{CPU, CPUMultinode}, 4, c, func(t *testing.T) func(*rig) {
+		survives := losing(late)
+		return func(r *rig) {
+			r.load(Must(r.Plan(nil))(t))
+			if !survives(r) {
+				require.ErrorContains(t, r.pe.Rejoin(), "cannot join")
+				return
+			}
+			Must(r.pe.Malloc(64))(t)
+			admitted, err := r.pe.Admit(late)
+			require.ErrorAs(t, err, new(*shmem.TimeoutError))
+			require.Empty(t, admitted)
+			require.NoError(t, r.exchange.Recover())
+			r.step()
+		}
+	})
+}
+
 // One PE is excluded at a random moment, with no call of Mask, as an elastic exchange does it.
 func TestSurvivorsAgreeWheneverAPEIsExcluded(t *testing.T) {
 	const lost = 2
