@@ -85,6 +85,7 @@ class _Batch(dist.Work):
         self._owner = owner
         self.transfers: list[Transfer] = []
         self.outcome = Outcome()
+        self.started = False
         self.queued: tuple[torch.device, torch.cuda.Event] | None = None
 
     def is_completed(self) -> bool:
@@ -107,38 +108,51 @@ class _Batch(dist.Work):
         return True
 
 
+class _Caller(threading.local):
+    """Each thread collects a batch of its own."""
+
+    coalescing = False
+    held: _Batch | None = None
+
+
 class Transfers:
     """On the CPU each batch has a thread. On a GPU sends have a stream, and receives another."""
 
     def __init__(
         self, open: Callable[[torch.device], Communicator], route: Callable[[int], Route]
     ) -> None:
-        self.coalescing = False
+        self.caller = _Caller()
         self._open, self._route = open, route
-        self._held: _Batch | None = None
+        self._starting = threading.Lock()
         self._latest: dict[tuple[type, int], Outcome] = {}
         self._streams: dict[tuple[type, torch.device], torch.cuda.Stream] = {}
 
     def add(self, transfer: Transfer) -> dist.Work:
-        batch = self._held = self._held or _Batch(self)
+        if not (batch := self.caller.held) or batch.started:
+            batch = self.caller.held = _Batch(self)
         batch.transfers.append(transfer)
-        if not self.coalescing and len(batch.transfers) >= _batch_length():
+        if not self.caller.coalescing and len(batch.transfers) >= _batch_length():
             self.start()
         return batch
 
-    def start(self, only: _Batch | None = None) -> dist.Work | None:
-        """Starts the transfers that are held back, unless `only` names another batch."""
-        if not (batch := self._held) or (only and only is not batch):
+    def start(self, batch: _Batch | None = None) -> dist.Work | None:
+        """Starts a batch if nobody has yet. The default is the one that this thread holds back."""
+        if (batch := batch or self.caller.held) is self.caller.held:
+            self.caller.held = None
+        if not batch or batch.started:
             return None
-        self._held = None
-        try:
-            if (device := batch.transfers[0].tensor.device).type == "cpu":
-                self._in_threads(batch)
-            else:
-                self._on_stream(self._open(device), batch)
-        except BaseException as error:
-            batch.outcome.set_exception(error)
-            raise
+        with self._starting:
+            if batch.started:
+                return None
+            batch.started = True
+            try:
+                if (device := batch.transfers[0].tensor.device).type == "cpu":
+                    self._in_threads(batch)
+                else:
+                    self._on_stream(self._open(device), batch)
+            except BaseException as error:
+                batch.outcome.set_exception(error)
+                raise
         return batch
 
     def running_on(self, device: torch.device) -> bool:

@@ -483,10 +483,10 @@ class ProcessGroup(dist.ProcessGroup):
 
     def _start_coalescing(self, device: torch.device) -> None:
         """Collectives are queued as they come, so only sends and receives are held back."""
-        self._transfers.coalescing = True
+        self._transfers.caller.coalescing = True
 
     def _end_coalescing(self, device: torch.device) -> dist.Work:
-        self._transfers.coalescing = False
+        self._transfers.caller.coalescing = False
         if work := self._transfers.start():
             return work
         # A future follows the streams of its tensors' devices, so it is given one.

@@ -1,5 +1,6 @@
 """The back end on the job's device, against gloo on the CPU."""
 
+import concurrent.futures
 import datetime
 
 import pytest
@@ -127,6 +128,27 @@ def test_a_batch_is_one_group_that_starts_unawaited(pe, group, monkeypatch):
     if pe.rank != 0:
         dist.barrier()
     assert lengths == [2]
+
+
+@pytest.mark.usefixtures("several")
+def test_another_threads_transfer_stays_out_of_a_batch(pe, group, monkeypatch):
+    sent = torch.arange(5) + pe.rank
+    got, own, before = torch.zeros_like(sent), torch.zeros_like(sent), (pe.rank - 1) % pe.size
+    plain, others = group.recv, []
+
+    def after_another_threads(*arguments):
+        with concurrent.futures.ThreadPoolExecutor() as threads:
+            others.append(threads.submit(plain, [own], pe.rank).result())
+        return plain(*arguments)
+
+    monkeypatch.setattr(group, "recv", after_another_threads)
+    batch = [dist.P2POp(dist.isend, sent, (pe.rank + 1) % pe.size, group)]
+    for work in dist.batch_isend_irecv([*batch, dist.P2POp(dist.irecv, got, before, group)]):
+        work.wait(datetime.timedelta(seconds=60))
+    group.send([sent], pe.rank).wait()
+    others[0].wait()
+    same(got, torch.arange(5) + before)
+    same(own, sent)
 
 
 def test_an_all_reduce_in_a_graph(pe, group, gpu):
