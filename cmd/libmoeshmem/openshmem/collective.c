@@ -36,15 +36,20 @@ SHARED int collect(const char* call, const struct members* all, void* dest, cons
   if (!all) return 1;
   long lengths[MAX_PES];
   const size_t mine = bytes_of(call, count, size);
-  if (counts_differ) {
-    gather_values(call, all, mine, lengths);
-  } else {
-    synchronize(call, all);
+  if (counts_differ) gather_values(call, all, mine, lengths);
+  size_t total = 0;
+  for (int rank = 0; rank < all->size; rank++) {
+    if (!counts_differ) lengths[rank] = mine;
+    check_dest(call, dest, total += lengths[rank]);
   }
+  // Members read each other's source at their own address for it, while dest is being filled.
+  const uintptr_t from = (uintptr_t)source, to = (uintptr_t)dest;
+  if (mine && all->size > 1 && from < to + total && to < from + mine)
+    fail(call, "source at %p overlaps dest at %p: give separate arrays", source, dest);
+  if (!counts_differ) synchronize(call, all);
   size_t at = 0;
   for (int rank = 0; rank < all->size; rank++) {
-    const size_t bytes = counts_differ ? (size_t)lengths[rank] : mine;
-    check_dest(call, dest, at + bytes);
+    const size_t bytes = lengths[rank];
     get(call, (char*)dest + at, source, bytes, member(all, rank), overlapped());
     at += bytes;
   }

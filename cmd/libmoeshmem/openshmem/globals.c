@@ -68,7 +68,11 @@ static void copy_to_zeros(char* zeros, const struct segment* from) {
 
 // A forked child must get variables of its own, with the values that they had at the fork.
 
+// Several threads may fork at once, and each segment has one for_child.
+static pthread_mutex_t forking = PTHREAD_MUTEX_INITIALIZER;
+
 static void before_fork(void) {
+  pthread_mutex_lock(&forking);
   for (struct segment* s = variables.each; s < variables.each + variables.count; s++) {
     s->for_child = mmap(NULL, s->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (s->for_child != MAP_FAILED) copy_to_zeros(s->for_child, s);
@@ -79,6 +83,7 @@ static void in_parent(void) {
   for (struct segment* s = variables.each; s < variables.each + variables.count; s++) {
     if (s->for_child != MAP_FAILED) munmap(s->for_child, s->bytes);
   }
+  pthread_mutex_unlock(&forking);
 }
 
 static void in_child(void) {
@@ -87,6 +92,7 @@ static void in_child(void) {
         MAP_FAILED)
       fail("fork", "there is no memory for the child's %zu bytes of global variables", s->bytes);
   }
+  pthread_mutex_unlock(&forking);
 }
 
 size_t find_globals(void) {

@@ -250,21 +250,32 @@ static void heap(void) {
   if (pes == 1) HOLDS(!shmem_calloc(SIZE_MAX / 2, 4) && !shmem_align(24, 8));
 }
 
+static void* fork_children(void* unused) {
+  for (int i = 0; i < 40; i++) {
+    const pid_t child = fork();
+    if (!child) exit(initialised++ != 42);
+    int status;
+    HOLDS(waitpid(child, &status, 0) == child && status == 0 && initialised == 42);
+  }
+  return unused;
+}
+
 static void a_child_has_its_own_variables(void) {
-  const pid_t child = fork();
-  if (!child) exit(initialised++ != 42);
-  int status;
-  HOLDS(waitpid(child, &status, 0) == child && status == 0 && initialised == 42);
+  pthread_t other;
+  pthread_create(&other, NULL, fork_children, NULL);
+  fork_children(NULL);
+  pthread_join(other, NULL);
 }
 
 static void make_mistake(const char* name) {
-  static long word;
+  static long word, sync[SHMEM_SYNC_SIZE];
   long local = 0;
   if (!strcmp(name, "stack")) shmem_long_p(&local, 1, 0);
   if (!strcmp(name, "overrun")) shmem_getmem(&local, &word, 1 << 30, 0);
   if (!strcmp(name, "pe")) shmem_long_atomic_inc(&word, pes);
   if (!strcmp(name, "misaligned")) shmem_int_atomic_inc((int*)((char*)&word + 1), 0);
   if (!strcmp(name, "comparison")) shmem_long_wait_until(&word, 9, 0);
+  if (!strcmp(name, "overlap")) shmem_fcollect32(global_dest, global_dest, 1, 0, 0, pes, sync);
   if (!strcmp(name, "alone")) shmem_barrier_all();
   if (!strcmp(name, "exit")) shmem_global_exit(7);
 }
