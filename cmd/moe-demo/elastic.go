@@ -154,7 +154,7 @@ func (s *server) checkAbsence() error {
 // admit takes in the PEs that are waiting, if there are any.
 func (s *server) admit() (admitted bool, err error) {
 	start, before := time.Now(), s.membership().Generation
-	// If a joiner is lost on the way, Admit returns nobody and has still cleared the balancer's table.
+	// If a joiner is lost on the way, Admit returns nobody and may still have cleared the balancer's table.
 	if _, err := s.pe.Admit(); err != nil || s.membership().Generation == before {
 		return false, err
 	}

@@ -52,7 +52,7 @@ type Balancer struct {
 }
 
 // New makes a balancer whose slots are all empty. It is not collective. At start-up, go on with
-// Adopt. On a PE that joins a running job, go on with Recover.
+// Adopt. A PE that joins a running job may do the same, and calls Recover once it is admitted.
 func New(pe *shmem.PE, config Config, weights []Array) (*Balancer, error) {
 	config = config.withDefaults(pe.Size())
 	if err := config.check(); err != nil {
@@ -133,8 +133,13 @@ func (b *Balancer) Counters() shmem.Buffer { return b.counters }
 func (b *Balancer) Placement() Placement { return b.present.withShares() }
 
 // Plan is [Plan] for the present placement, and the PEs that lived at the job's last collective call. It is not collective.
+// A joiner that has yet to be admitted plans for every place, so that it can repeat the job's set-up.
 func (b *Balancer) Plan(load []int64) (Placement, error) {
-	return Plan(b.config, topologyOf(b.pe), load, b.present)
+	topology := topologyOf(b.pe)
+	if b.info.Alone() {
+		topology.Masked = nil
+	}
+	return Plan(b.config, topology, load, b.present)
 }
 
 // Adopt changes the table to a placement whose weights the caller has already put in their slots.

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import moeshmem
+from moeshmem import balance
 from workload import SHAPE, compute, layer, make_tokens, same
 
 PLACES = 2
@@ -24,6 +25,9 @@ def run_rank():
         if invitation:
             with pytest.raises(moeshmem.MismatchError, match=f"{SHAPE.max_tokens} .*:99 "):
                 moeshmem.Exchange(pe, dataclasses.replace(SHAPE, elastic=True, max_tokens=99))
+            config = balance.Config(experts=PLACES, slots=PLACES)
+            with balance.Balancer(pe, config, [torch.zeros(1, device=pe.device)]) as balancer:
+                assert sorted(balancer.plan().experts.tolist()) == list(range(PLACES))
         exchange = moeshmem.Exchange(pe, dataclasses.replace(SHAPE, elastic=True))
         tokens = make_tokens(SHAPE, rank)
 
