@@ -132,10 +132,6 @@ func load(name string) (*library, error) {
 			return nil, fmt.Errorf("%w, and %s lacks %s: %s", ErrMissing, name, symbol, advice)
 		}
 	}
-	// A preloaded allocator, such as jemalloc, serves libc's own allocations too, so only its free can release them.
-	if free, err := purego.Dlsym(purego.RTLD_DEFAULT, symbols[callFreeText]); err == nil {
-		l.entries[callFreeText] = free
-	}
 	var major, minor, release uint32
 	_, _, _ = purego.SyscallN(l.entries[callVersion], uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)), uintptr(unsafe.Pointer(&release)))
 	if l.version = fmt.Sprintf("%d.%d.%d", major, minor, release); major == apiMajor && minor < apiMinor {
