@@ -128,7 +128,15 @@ func (e *Executor) packToken(call *plan.Dispatch, token int, flag uint64, stream
 			copy(r.weights, e.weightsOf(call, token))
 		}
 		copy(r.scales, scales)
-		targets = append(targets, r.row)
+		if e.ByExpert || int(m.gateway.PE) != e.me || slices.ContainsFunc(routes, e.leadsToNeighbour) {
+			targets = append(targets, r.row)
+		}
+	}
+	// This PE's own row by rank needs no counts. Storing it now saves reading it back from the message.
+	for _, route := range routes[:plan.OnlyIf(!e.ByExpert, len(routes))] {
+		if pe, _ := splitRoute(route); pe == e.me {
+			targets = append(targets, e.rowsOn(e.me, e.slot.Rows, e.RowBytes, e.rowOf(e.me, route), 1))
+		}
 	}
 	vector.Scatter(targets, row, streaming)
 	for _, machine := range machines {
@@ -141,6 +149,12 @@ func (e *Executor) packToken(call *plan.Dispatch, token int, flag uint64, stream
 		}
 	}
 	return nil
+}
+
+// leadsToNeighbour says whether a route by rank names another PE of this machine.
+func (e *Executor) leadsToNeighbour(route uint32) bool {
+	pe, _ := splitRoute(route)
+	return route != abi.NoRoute && pe != e.me && e.pe.Near(pe)
 }
 
 func (e *Executor) putPacked(m *outboundMessage) error {

@@ -106,7 +106,9 @@ func (e *Executor) placeRecord(source int, r record, streaming bool) {
 			e.ownWords(tokens, row+1)[row] = *r.token
 		}
 		e.storeScales(row, r.scales[:e.ScaleBytes])
-		targets = append(targets, e.rowsOn(e.me, e.slot.Rows, e.RowBytes, row, 1))
+		if e.ByExpert || source != e.me { // packToken has stored the others
+			targets = append(targets, e.rowsOn(e.me, e.slot.Rows, e.RowBytes, row, 1))
+		}
 	}
 	if len(targets) > 0 {
 		vector.Scatter(targets, r.row, streaming)
