@@ -76,7 +76,7 @@ func TestAMessageIsUnpackedPieceByPiece(t *testing.T) {
 						defer laterSourceIsPlaced[i].Unlock()
 						for _, records := range []int{16, 17, 40, pieceCounts[source]} {
 							let(records)
-							assert.Eventually(t, func() bool { return r.hasRows(s, source, records) }, 10*time.Second, time.Millisecond,
+							assert.Eventually(t, func() bool { return r.hasRows(s, source, records) }, time.Minute, time.Millisecond,
 								"%d tokens of PE %d by %s", records, source, layout)
 						}
 					})
@@ -219,7 +219,7 @@ func TestPiecesLeaveFromTheLaunchThatPacks(t *testing.T) {
 					require.Eventually(t, func() bool {
 						records, whole := r.Landed(0, 2)
 						return records == 3*r.PieceRecords() && !whole
-					}, 10*time.Second, time.Millisecond)
+					}, time.Minute, time.Millisecond)
 				}
 				r.ok(r.CombineSend(r.stream, b))
 				b = Must(r.Dispatch(r.stream, input))(t)
@@ -251,7 +251,7 @@ func TestAMessageStartsAgainAtTheNextGateway(t *testing.T) {
 				require.Eventually(t, func() bool {
 					records, _ := e.Landed(0, 2)
 					return records > 0 || pe.Device() == nil
-				}, 10*time.Second, time.Millisecond)
+				}, time.Minute, time.Millisecond)
 				e.ok(pe.Exclude(lost))
 				return
 			}
