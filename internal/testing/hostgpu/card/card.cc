@@ -2,8 +2,9 @@
 // in MOESHMEM_UCX_LIBRARY. It replaces UCX's registrations, puts, gets and flushes, and leaves the
 // rest to the real UCX, which it links.
 //
-// As with a real card, a put or a get needs no call in the target's process. It is also as
-// disorderly as UCX allows: transfers are made late, and the newest first.
+// As with a real card, a put or a get needs no call in the target's process, and fails once the
+// target has closed its end of the link. It is also as disorderly as UCX allows: transfers are made
+// late, and the newest first.
 #include <dlfcn.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
@@ -16,6 +17,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <random>
 #include <set>
 
 using u32 = uint32_t;
@@ -55,10 +57,30 @@ struct EndpointAttributes {
   u32 count;
 };
 
+// The card of one UCX context. UCX pairs the nth endpoint from one worker to another with the nth
+// one back, so counts say which links are closed.
+struct Card {
+  u64 id = u64{std::random_device()()} << 32 | std::random_device()();
+  struct Peer {
+    u64 id;
+    u32 opened, closed;
+  } peers[256] = {};
+  u32 met = 0;
+
+  Peer& peer(u64 other) {
+    for (Peer& p : peers) {
+      if (p.id == other) return p;
+    }
+    return peers[met++ % std::size(peers)] = {other, 0, 0};
+  }
+};
+
 // This is both a registration and a key.
 struct Memory {
   u64 address, bytes;
   pid_t process;
+  Card* card;  // in that process
+  u64 card_id;
   bool on_gpu;
   // UCX registers memory that the card cannot reach without an error, and emulates its transfers.
   bool emulated;
@@ -77,14 +99,20 @@ struct Request {
   enum { kPut, kGet, kFlush } kind;
   void* endpoint;
   u64 local, remote, bytes;
-  pid_t process;
   bool emulated;
   Status status = kInProgress;
   bool abandoned = false;
 };
 
+struct Link {
+  void* worker;
+  Memory key;
+  u32 number;  // of the earlier endpoints to that peer
+};
+
 std::mutex mutex;
-std::map<void*, void*> worker_of;  // by endpoint
+std::map<void*, Card*> card_of;  // by context and by worker. Peers may read a card at any time.
+std::map<void*, Link> links;     // by endpoint
 std::set<void*> requests;
 std::list<Request*> unfinished;  // the oldest first
 
@@ -124,7 +152,7 @@ void* start_transfer(Request request, const Memory* key, const RequestParams* pa
   if (request.kind == Request::kGet && local && local->on_gpu && request.bytes <= kInlineBytes) {
     return reinterpret_cast<void*>(intptr_t{kUnsupported});
   }
-  request.process = key->process, request.emulated = key->emulated || (local && local->emulated);
+  request.emulated = key->emulated || (local && local->emulated);
   return start(request);
 }
 
@@ -134,11 +162,20 @@ void end(Request* request, Status status) {
   if (request->abandoned) delete request;
 }
 
+bool is_open_at_target(const Link& link) {
+  static Card theirs;
+  const iovec local = {&theirs, sizeof(Card)}, remote = {link.key.card, sizeof(Card)};
+  return process_vm_readv(link.key.process, &local, 1, &remote, 1, 0) == sizeof(Card) &&
+         theirs.peer(card_of[link.worker]->id).closed <= link.number;
+}
+
 Status move_bytes(const Request& request) {
+  const Link& link = links[request.endpoint];
+  if (!is_open_at_target(link)) return kConnectionReset;
   const iovec local = {reinterpret_cast<void*>(request.local), request.bytes};
   const iovec remote = {reinterpret_cast<void*>(request.remote), request.bytes};
   const auto copy = request.kind == Request::kPut ? process_vm_writev : process_vm_readv;
-  const ssize_t moved = copy(request.process, &local, 1, &remote, 1, 0);
+  const ssize_t moved = copy(link.key.process, &local, 1, &remote, 1, 0);
   return moved == static_cast<ssize_t>(request.bytes) ? kOk : kConnectionReset;
 }
 
@@ -146,7 +183,7 @@ Status move_bytes(const Request& request) {
 // emulated transfer stands for one that needs its target, so only another worker makes it.
 bool advance(void* worker) {
   const std::lock_guard lock(mutex);
-  const auto is_own = [&](Request* r) { return worker_of[r->endpoint] == worker; };
+  const auto is_own = [&](Request* r) { return links[r->endpoint].worker == worker; };
   const bool had_any = std::any_of(unfinished.begin(), unfinished.end(), is_own);
   std::list<Request*> due;
   for (Request* r : unfinished) {
@@ -188,10 +225,20 @@ Status ucp_context_query(void* context, ContextAttributes* attributes) {
   return status;
 }
 
-Status ucp_mem_map(void*, const MapParams* params, Memory** memory) {
+Status ucp_worker_create(void* context, const void* params, void** worker) {
+  const Status status = REAL(ucp_worker_create)(context, params, worker);
+  const std::lock_guard lock(mutex);
+  if (status == kOk) card_of[*worker] = card_of[context] = new Card;
+  return status;
+}
+
+Status ucp_mem_map(void* context, const MapParams* params, Memory** memory) {
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);  // Yama would refuse the peers' transfers
   const bool emulated = params->kind != kHost && !is_reachable(params->address, params->bytes);
-  *memory = new Memory{params->address, params->bytes, getpid(), params->kind != kHost, emulated};
+  const std::lock_guard lock(mutex);
+  Card* card = card_of[context];
+  *memory = new Memory{params->address, params->bytes,         getpid(), card,
+                       card->id,        params->kind != kHost, emulated};
   return kOk;
 }
 
@@ -207,8 +254,11 @@ Status ucp_rkey_pack(void*, const Memory* memory, Memory** packed, u64* bytes) {
 
 void ucp_rkey_buffer_release(Memory* packed) { delete packed; }
 
-Status ucp_ep_rkey_unpack(void*, const void* packed, Memory** key) {
+Status ucp_ep_rkey_unpack(void* endpoint, const void* packed, Memory** key) {
   std::memcpy(*key = new Memory, packed, sizeof(Memory));
+  const std::lock_guard lock(mutex);
+  Link& link = links[endpoint];
+  link.key = **key, link.number = card_of[link.worker]->peer(link.key.card_id).opened++;
   return kOk;
 }
 
@@ -217,7 +267,7 @@ void ucp_rkey_destroy(Memory* key) { delete key; }
 Status ucp_ep_create(void* worker, const void* params, void** endpoint) {
   const Status status = REAL(ucp_ep_create)(worker, params, endpoint);
   const std::lock_guard lock(mutex);
-  if (status == kOk) worker_of[*endpoint] = worker;
+  if (status == kOk) links[*endpoint] = {worker, {}, 0};
   return status;
 }
 
@@ -228,26 +278,31 @@ Status ucp_ep_query(void*, EndpointAttributes* attributes) {
 
 void* ucp_ep_close_nbx(void* endpoint, const void* params) {
   cancel([&](void* of) { return of == endpoint; });
+  {
+    const std::lock_guard lock(mutex);
+    const Link& link = links[endpoint];
+    if (link.key.card) ++card_of[link.worker]->peer(link.key.card_id).closed;
+  }
   return REAL(ucp_ep_close_nbx)(endpoint, params);
 }
 
 void ucp_worker_destroy(void* worker) {
-  cancel([&](void* endpoint) { return worker_of[endpoint] == worker; });
+  cancel([&](void* endpoint) { return links[endpoint].worker == worker; });
   REAL(ucp_worker_destroy)(worker);
 }
 
 void* ucp_put_nbx(void* endpoint, u64 local, u64 bytes, u64 remote, const Memory* key,
                   const RequestParams* params) {
-  return start_transfer({Request::kPut, endpoint, local, remote, bytes, 0, false}, key, params);
+  return start_transfer({Request::kPut, endpoint, local, remote, bytes, false}, key, params);
 }
 
 void* ucp_get_nbx(void* endpoint, u64 local, u64 bytes, u64 remote, const Memory* key,
                   const RequestParams* params) {
-  return start_transfer({Request::kGet, endpoint, local, remote, bytes, 0, false}, key, params);
+  return start_transfer({Request::kGet, endpoint, local, remote, bytes, false}, key, params);
 }
 
 void* ucp_ep_flush_nbx(void* endpoint, const RequestParams*) {
-  return start({Request::kFlush, endpoint, 0, 0, 0, 0, false});
+  return start({Request::kFlush, endpoint, 0, 0, 0, false});
 }
 
 unsigned ucp_worker_progress(void* worker) {
