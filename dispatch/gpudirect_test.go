@@ -75,7 +75,7 @@ func TestADecodeStepAcrossMachinesMakesNoDriverCallForAPeer(t *testing.T) {
 	}{
 		{"one GPU a machine", "always", "100", machines, 0},
 		{"writes in order for all GPUs", "auto", "200", 3 * machines, 0},
-		{"writes in order for the owner", "always", "100", 3 * machines, 4 * (machines - 1)},
+		{"writes in order for the owner", "always", "100", 3 * machines, machines - 1},
 		{"writes in no order", "auto", "0", machines, 2 * (machines - 1)},
 	} {
 		t.Run(c.name, func(t *testing.T) {

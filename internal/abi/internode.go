@@ -12,6 +12,9 @@ package abi
 // MaxPieces bounds the pieces of a message on a GPU.
 const MaxPieces = 16
 
+// WordForOwner, added to a Word packet's AtomicSet, says that no other GPU reads the word or the data that it announces.
+const WordForOwner = 0x80
+
 // NoGateway stands for a source or a machine that is excluded.
 const NoGateway = 0xFFFFFFFF
 

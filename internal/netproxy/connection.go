@@ -141,7 +141,7 @@ func (c *connection) Word(p sdma.Packet) error {
 			c.pe, p.Dst, p.Answer)
 	}
 	t := task{entry: entry{kind: entryWord, op: p.Mode, fetches: p.Answer != 0, bytes: uint32(p.Bytes), offset: dst.Device}, needs: AllFlags}
-	if p.Mode == abi.AtomicSet+wordForOwner {
+	if p.Mode == abi.AtomicSet+abi.WordForOwner {
 		t.entry.op, t.needs = abi.AtomicSet, OwnersFlags
 	}
 	t.entry.value, t.entry.expected = p.Value, p.Expected

@@ -7,9 +7,6 @@ import (
 	"github.com/moeshmem/moeshmem/internal/ucx"
 )
 
-// wordForOwner, added to a Word packet's abi.AtomicSet, says that no other GPU reads the word or the data that it announces.
-const wordForOwner = 0x80
-
 // FlagPuts says which flags are puts on a link. The others go through the target's proxy, which can flush the card's
 // writes before it stores them.
 type FlagPuts uint8
@@ -17,7 +14,7 @@ type FlagPuts uint8
 // The choices, each of which includes those before it.
 const (
 	NoFlags     FlagPuts = iota
-	OwnersFlags          // those that are marked wordForOwner
+	OwnersFlags          // those that are marked abi.WordForOwner
 	AllFlags
 )
 

@@ -124,7 +124,7 @@ MOESHMEM_DEVICE void send_sums(const InternodeCombineArgs& args, MultinodeFailur
   each_in_workgroup(ctx.pes, [&](u32 pe) {
     const SumChunk chunk = chunk_for(args, pe);
     if (!chunk.last && chunk.first == chunk.end) return;
-    if (chunk.last && args.weighted) tell_weighted(call, pe, unweighted + 1);
+    if (chunk.last && args.weighted) tell_weighted(call, failure, pe, unweighted + 1);
     return_rows(args, failure, pe, sums_for(args, pe) + u64{chunk.first} * call.format.inbox_bytes,
                 chunk.first, chunk.end, chunk.last ? 0 : chunk.end / sum_unit(call.shape));
   });

@@ -7,6 +7,7 @@
 namespace moeshmem {
 
 constexpr u32 kMaxPieces = 16;
+constexpr u32 kWordForOwner = 128;
 constexpr u32 kNoGateway = 4294967295;
 
 struct Gateway {

@@ -98,6 +98,23 @@ MOESHMEM_DEVICE void fill_send_buffer(const InternodeCombineArgs& args) {
   }
 }
 
+// Like put_with_flag, for a remote PE whose GPU alone reads the bytes and the word. A network card
+// may then write that word itself, with no flush.
+MOESHMEM_DEVICE void put_for_owner(const Context& ctx, MultinodeFailure& failure, u32 pe,
+                                   u64 offset, const u8* src, u64 bytes, u64* word, u64 value) {
+  const u64 at = address_of(detail::peer_address(ctx, word, pe));
+  const sdma::Slot flag = sdma::word(kAtomicSet + kWordForOwner, sizeof(u64), at, value, 0, 0);
+  u8* dst = heap_at(ctx, ctx.me, offset);
+  const bool in_place = bytes && detail::sends_in_place(ctx, src, bytes, pe);
+  const auto submit = [&] {
+    return in_place ? sdma::submit_copy(ctx, pe, detail::peer_address(ctx, dst, pe), src, bytes,
+                                        true, flag)
+                    : sdma::submit(ctx, pe, 1, [&](u32) { return flag; });
+  };
+  const bool staged = in_place || !bytes || put_nbi(ctx, Thread{}, dst, src, bytes, pe);
+  if (!staged || !detail::on_leader(ctx, Thread{}, pe, submit)) failure.raise(kFaultQueue, pe);
+}
+
 // Puts rows as [first, end) of pe's inbox, and raises the flag behind them, which pairs with
 // await_returns. units is 0 unless more will follow.
 MOESHMEM_DEVICE void return_rows(const InternodeCombineArgs& args, MultinodeFailure& failure,
@@ -107,18 +124,26 @@ MOESHMEM_DEVICE void return_rows(const InternodeCombineArgs& args, MultinodeFail
   const u64 stride = call.format.inbox_bytes;
   const bool pushed = call.shape.elastic && call.slot.batch->receive_counts[pe];
   const u64 region = call.slot.inbox + call.context.me * call.slot.inbox_stride;
-  put_with_flag(call.context, failure, pe,
+  u64* word = &mailbox(call, call.context.me, call.context.me).combined;
+  const u64 flag = combine_flag(state.epoch, state.round) | (pushed ? kResultsPushed : 0) | units;
+  if (is_near(call.context, pe)) {  // which pulls its rows, or has had them stored
+    if (!signal(call.context, word, flag, kSignalSet, pe)) failure.raise(kFaultQueue, pe);
+    return;
+  }
+  put_for_owner(call.context, failure, pe,
                 region + (args.internode.inbox_offsets[pe] + first) * stride, rows,
-                (end - first) * stride, &mailbox(call, call.context.me, call.context.me).combined,
-                combine_flag(state.epoch, state.round) | (pushed ? kResultsPushed : 0) | units);
+                (end - first) * stride, word, flag);
 }
 
 // Says that this round's results have weights, ahead of their flag. named is 0, or one more than a
 // PE that has none. The word pairs with find_unweighted.
-MOESHMEM_DEVICE void tell_weighted(const CombineArgs& call, u32 pe, u32 named) {
+MOESHMEM_DEVICE void tell_weighted(const CombineArgs& call, MultinodeFailure& failure, u32 pe,
+                                   u32 named) {
   const SlotState& state = *call.slot.state;
-  tell<true>(call.context, pe, &mailbox(call, call.context.me, call.context.me).weighted,
-             combine_flag(state.epoch, state.round) | named);
+  u64* word = &mailbox(call, call.context.me, call.context.me).weighted;
+  const u64 value = combine_flag(state.epoch, state.round) | named;
+  if (is_near(call.context, pe)) return tell<false>(call.context, pe, word, value);
+  put_for_owner(call.context, failure, pe, 0, nullptr, 0, word, value);
 }
 
 // One workgroup calls. With sums_first it tells only the near PEs, and waits for them.
@@ -139,7 +164,7 @@ MOESHMEM_DEVICE void send_results(const InternodeCombineArgs& args, MultinodeFai
     for (u32 earlier = 0; earlier < pe; ++earlier) before += rows_returned(args, earlier);
     const u32 rows = call.slot.batch->receive_counts[pe];
     if (is_near(ctx, pe)) count_stores(ctx, pe, u64{rows} * call.format.row_bytes);
-    if (args.weighted) tell_weighted(call, pe, 0);
+    if (args.weighted) tell_weighted(call, failure, pe, 0);
     return_rows(args, failure, pe, rows_to_send(args, pe, before), 0, rows_returned(args, pe));
   });
   if (args.internode.sums_first && !failure.agreed())
