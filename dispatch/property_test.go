@@ -89,8 +89,8 @@ func (s scenario) play(t *testing.T, target Target, pe *shmem.PE) {
 		r.wideIDs = c.wideIDs
 		b := r.receive(st, c.lane, c.split[r.me])
 		for round := range c.combines {
-			// Copying results in again races with their readers, if only with the same bytes.
-			if round > 0 && (s.config.Layout == dispatch.Compact || s.config.Results == dispatch.FP8) {
+			// Copying results in again, or pushing them again, races with their readers, if only with the same bytes.
+			if round > 0 && (s.config.Layout == dispatch.Compact || s.config.Results == dispatch.FP8 || s.config.Elastic) {
 				r.ok(r.Reopen(r.stream, b))
 			}
 			r.ok(pe.Fill(r.lanes[c.lane].out, 0xFF))
