@@ -3,6 +3,7 @@ package dispatch_test
 import (
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -87,6 +88,52 @@ func TestAnElasticStepEndsWithoutAPEThatThenRejoins(t *testing.T) {
 					e.takeBack(victim)
 				}
 				require.Empty(t, e.play(e.draw(30), split))
+				e.close()
+			}
+		})
+	})
+}
+
+// Neither side waits for the other's release any more, and the other may still be reading the last batch that they shared.
+func TestAnExcludedPEAndTheOthersWriteNothingToEachOther(t *testing.T) {
+	const pes, victim = 4, 2
+	Each(t, optionTargets, func(t *testing.T, target Target) {
+		// A barrier would not include the victim.
+		meetings := make([]sync.WaitGroup, 4*len(elasticLayouts))
+		for i := range meetings {
+			meetings[i].Add(pes)
+		}
+		target.Run(t, pes, func(pe *shmem.PE) {
+			next := 0
+			defer func() {
+				for ; next < len(meetings); next++ {
+					meetings[next].Done()
+				}
+			}()
+			meet := func() {
+				meetings[next].Done()
+				meetings[next].Wait()
+				next++
+			}
+			for _, layout := range elasticLayouts {
+				config := elasticShape
+				config.Layout = layout
+				e := newElasticRig(newRig(t, target, pe, config), false)
+				e.ok(pe.Barrier())
+				require.Empty(t, e.play(e.draw(1), false))
+				if e.ok(pe.Barrier()); e.me == victim {
+					e.ok(pe.Exclude(victim))
+				}
+				for _, steps := range []bool{e.me == victim, e.me != victim} {
+					before := Read[byte](t, pe, e.Shared())
+					if meet(); steps {
+						e.goOnWithout(victim, false)
+					}
+					if meet(); !steps {
+						Same(t, before, Read[byte](t, pe, e.Shared()), "the heap of PE %d by %s", e.me, layout)
+					}
+				}
+				e.takeBack(victim)
 				e.close()
 			}
 		})

@@ -18,6 +18,9 @@ func (ex *Exchange) StartAtEpoch(epoch uint64) error {
 	return ex.lanes[0].reset(abi.SlotState{Epoch: epoch, Rendezvous: 1<<32 - 4})
 }
 
+// Shared returns the exchange's part of the heap.
+func (ex *Exchange) Shared() shmem.Buffer { return ex.shared }
+
 // LoseDispatchFlag makes it seem that source was lost before its flag got here.
 func (ex *Exchange) LoseDispatchFlag(source int) error {
 	word, bytes := unsafe.Offsetof(abi.Mailbox{}.Dispatched), int64(8)

@@ -183,7 +183,8 @@ func (s *sender) submitIfFull(pe int) (err error) {
 // finishSegment marks the rows on pe that the last batch used and this one does not, and raises the flag.
 func (s *sender) finishSegment(pe int, flag uint64) error {
 	segment, sent := &s.segments[pe], &s.state.SentFlags[0][pe]
-	if stale := min(int(*sent&abi.FlagRows), s.MaxTokens) - segment.rows; !s.ByExpert && stale > 0 {
+	// An excluded PE has not released its rows, and may still be reading them.
+	if stale := min(int(*sent&abi.FlagRows), s.MaxTokens) - segment.rows; !s.ByExpert && stale > 0 && s.isLive(pe) {
 		markUnused(s.idsOn(pe, s.region.IDs, segment.rows, stale))
 	}
 	if !segment.staged {

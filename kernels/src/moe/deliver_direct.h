@@ -72,6 +72,8 @@ MOESHMEM_DEVICE void mark_unused_rows(const Segments<kPackets>& segments, u32 wa
   const DispatchArgs& args = segments.args;
   for (u32 pe = wave * gpu::grid_size() + gpu::block_id(); pe < args.context.pes;
        pe += waves * gpu::grid_size()) {
+    // An excluded PE has not released its rows, and may still be reading them.
+    if (!is_live(args.context, segments.shared.excluded, pe)) continue;
     u32* ids = segments.recv_words(pe, args.region.ids, 0, args.shape.top_k);
     mark_stale_rows(args.shape, ids, segments.shared.scan.totals[pe],
                     segments.shared.last_flags[pe] & kFlagRows);
