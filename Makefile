@@ -9,7 +9,7 @@ test:
 # The longest packages start first, and two that only read files are left out.
 # internal/testing/testenv/selection.go defines the selections.
 race:
-	MOESHMEM_TEST_SELECT=race go test -race -vet=off ./dispatch ./shmem $(filter-out %/kernels %/structure,$(shell go list ./...))
+	MOESHMEM_TEST_SELECT=race go test -race -vet=off ./dispatch ./shmem/... $(filter-out %/kernels %/structure,$(shell go list ./...))
 
 # kernels/cpu has a header too, but in Go's assembly.
 sources = $(shell find bench cmd examples internal kernels python shmem -regextype egrep -regex '.*\.($(1))' \

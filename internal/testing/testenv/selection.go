@@ -48,8 +48,10 @@ var selections = map[string][]rule{
 	"short": {{with: onGPU | Core}, {onGPU, optionalProxy | Traps}},
 	"long":  {{onGPU, Traps}},
 	// These are for the stand-in driver under AddressSanitizer, with NVIDIA's and with AMD's wave size.
-	"checked32": {{onGPU | Core, Large}, {onGPU, Large | multinode}},
-	"checked64": {{onGPU | Core, Large | Slow | alwaysPackets}, {onGPU, Large | Slow | alwaysPackets | multinode}},
+	"checked32": {{onGPU | Core, Large}, {onGPU, Large | alwaysPackets | multinode}},
+	"checked64": {{onGPU | Core, Large | Slow | optionalProxy | multinode}},
+	// This is for AMD's wave size without the checks, which are several times slower.
+	"wave64": {{onGPU | Core, Large | Slow | alwaysPackets}, {onGPU, Large | Slow | alwaysPackets | multinode}},
 }
 
 var labels sync.Map // from the name of a top-level test to its Traits
