@@ -385,7 +385,8 @@ func TestShortArraysOfAnExternalBatchAreErrors(t *testing.T) {
 		require.ErrorContains(t, r.Combine(r.stream, b, r.lanes[0].out), "give its routing to Resume")
 
 		b = r.resumeArranged(routing, a, want)
-		if r.me == 1 {
+		// A PE that is still resuming would learn of the abort there.
+		if r.ok(r.pe.Barrier()); r.me == 1 {
 			Write(t, r.pe, a.Map.Slice(8, 4), []int32{math.MaxInt32})
 		}
 		err = r.settle(r.Combine(r.stream, b, r.lanes[0].out))
