@@ -107,6 +107,13 @@ func (g *GPU) explain(status abi.Status) error {
 		return g.StalledOnQueue(int(status.PE))
 	case status.Fault == abi.FaultWordsTimeout:
 		return g.Stalled(-1, awaitedWords)
+	case status.Fault == abi.FaultNoSuchPE:
+		return fmt.Errorf("shmem: a kernel made a call, but there is no PE %d: use 0 to %d", status.Value, g.PEs-1)
+	case status.Fault == abi.FaultNotSymmetric:
+		return fmt.Errorf("shmem: a kernel's call named %d bytes at %#x, which are not in the heap of PE %d: take them from this PE's Malloc",
+			status.Other, status.Value, g.Me)
+	case status.Fault == abi.FaultNotNear:
+		return fmt.Errorf("shmem: a kernel called ptr, but PE %d is on another machine: ask is_near first, or use a put or a get", status.PE)
 	case status.PE >= 0:
 		return g.Stalled(int(status.PE), awaitedBarrier)
 	}

@@ -133,15 +133,14 @@ func (g *GPU) startNetwork(queues []abi.Queue) error {
 			return err
 		}
 		g.Context.RemoteBufferBytes = uint32(netproxy.BufferBytes(g.PEs))
-		heap := abi.Region{Base: g.Heaps[g.Me].Device, Bytes: uint64(g.Heaps[g.Me].Len)}
 		if NetworkThreads[g.Device.Vendor] != nil {
 			err = g.startNetworkThread(rings)
 		} else {
-			g.Network, err = g.proxy.StartNetwork(g.place(), hip.Ptr(heap.Base), hip.Ptr(rings.Device), file)
+			g.Network, err = g.proxy.StartNetwork(g.place(), hip.Ptr(g.Heaps[g.Me].Device), hip.Ptr(rings.Device), file)
 		}
 		if err != nil {
 			return fmt.Errorf("shmem: %w", err)
 		}
-		return g.Device.Upload(g.current, g.local(unsafe.Offsetof(abi.Local{}.OwnHeap)), shm.BytesOf(&heap))
+		return nil
 	})
 }

@@ -164,6 +164,10 @@ func (g *GPU) start(block Span) (err error) {
 	if err := errors.Join(g.Fill(local, 0), g.Fill(reserve, 0), g.Copy(reserve, local.Slice(0, reserve.Len))); err != nil {
 		return err
 	}
+	own := abi.Region{Base: g.Heaps[g.Me].Device, Bytes: uint64(g.Heaps[g.Me].Len)}
+	if err := g.Device.Upload(g.current, g.local(unsafe.Offsetof(abi.Local{}.OwnHeap)), shm.BytesOf(&own)); err != nil {
+		return err
+	}
 	if g.reports, err = g.NewReports(uint64(g.local(unsafe.Offsetof(abi.Local{}.Claims))), g.explain); err != nil {
 		return err
 	}

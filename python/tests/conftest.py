@@ -15,6 +15,10 @@ import moeshmem
 import moeshmem.distributed
 from workload import make_tokens
 
+# Triton reads this when it is imported.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
 # What a machine may lack. A skip for a name that is listed in MOESHMEM_TEST_REQUIRE is a failure.
 REMEDIES = {
     "gpu": "use a PyTorch that sees a GPU",

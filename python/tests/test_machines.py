@@ -11,9 +11,9 @@ from moeshmem import deep_ep
 from workload import SHAPE, compute, layer, raises, same
 
 
-def split(world, heap_bytes):
+def split(world, heap_bytes, **settings):
     try:
-        return moeshmem.PE(world, split=2, heap_bytes=heap_bytes)
+        return moeshmem.PE(world, split=2, heap_bytes=heap_bytes, **settings)
     except moeshmem.StartError as error:
         need("ucx", "libucp.so.0: cannot open shared object file" not in str(error))
         raise

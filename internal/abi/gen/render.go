@@ -40,6 +40,7 @@ var sources = []struct{ file, header, includes, prelude string }{
 	{"network.go", "kernels/src/network_abi.h", includeBase, ""},
 	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
 	{"transfers.go", "shmem/collective/src/transfers_abi.h", "#include \"collective_abi.h\"\n\n", ""},
+	{"triton.go", "python/moeshmem/triton/src/triton_abi.h", includeBase, ""},
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},
 	{"soak.go", "internal/tools/soak/src/soak_abi.h", includeBase, ""},
 	{"probe.go", "internal/testing/probe/src/probe_abi.h", includeBase, ""},
