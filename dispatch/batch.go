@@ -55,7 +55,7 @@ type Placement struct {
 
 // Batch is what a PE receives. Its buffers belong to the lane and never move.
 // Rows come by source PE, then by token; in ByExpert that holds within each expert.
-// What is said of ByRank holds for Compact too, and of ByExpert for Masked.
+// What is said of ByRank holds for Compact too, and of ByExpert for Masked and Tiled.
 //
 // The caller writes Results and only reads the rest, until it starts the
 // batch's combine or the lane's next dispatch. Results must then stay as they
@@ -97,6 +97,9 @@ type Batch struct {
 	Sources, SourceCounts shmem.Buffer
 	// Results is [Capacity][Hidden] BF16. Unused rows are never read.
 	Results shmem.Buffer
+	// Tiles, in Tiled, is the RowTiles of moeshmem/row_tiles.h. There a dispatch ends once all but Rows and Scales
+	// is final, and the experts await each row tile. docs/overlap.md has the rules.
+	Tiles shmem.Buffer
 
 	// The caller may set the rest before a combine.
 
@@ -114,6 +117,10 @@ type Batch struct {
 	// Biases are each empty or [Count][Hidden] BF16, and start the FP32 sums. With Float32Output those are not rounded.
 	Biases        [2]shmem.Buffer
 	Float32Output bool
+	// Scattered, in Tiled, says that the results are at their return addresses, and not in Results.
+	Scattered bool
+	// Done says how the experts signal results that they write while the combine runs.
+	Done Done
 	// Map, in External, says that Results are by expert. It is Arrangement.Map.
 	Map shmem.Buffer
 
@@ -128,12 +135,18 @@ type Batch struct {
 
 func (ex *Exchange) batchOf(l *lane) Batch {
 	p, arrays := ex.plan, ex.plan.Arrays(ex.info.Me)
-	buffer := func(array int) shmem.Buffer { return ex.heapPart(l.slot.Shown[array], arrays[array].Bytes) }
+	buffer := func(array int) shmem.Buffer {
+		if p.ShowsPrivately(array) && arrays[array].Bytes != 0 {
+			return ex.privatePart(l.slot.Shown[array], arrays[array].Bytes)
+		}
+		return ex.heapPart(l.slot.Shown[array], arrays[array].Bytes)
+	}
 	b := Batch{
 		Capacity: p.Capacity, ExpertRows: p.ExpertRows, RowStride: p.RowBytes, ScaleStride: p.ShownScaleBytes(), ScaleColumnStride: 4 * int(p.ScaleLayout().ColumnWords),
 		Rows: buffer(plan.RowsArray), Scales: buffer(plan.ScalesArray), IDs: buffer(plan.IDsArray), Weights: buffer(plan.WeightsArray),
 		Counts: buffer(plan.CountsArray), Offsets: buffer(plan.OffsetsArray), Results: buffer(plan.ResultsArray),
-		Sources: buffer(plan.SourcesArray), SourceCounts: buffer(plan.SourceCountsArray), RowScales: buffer(plan.RowScalesArray), lane: l,
+		Sources: buffer(plan.SourcesArray), SourceCounts: buffer(plan.SourceCountsArray), RowScales: buffer(plan.RowScalesArray),
+		Tiles: buffer(plan.TilesArray), lane: l,
 	}
 	if p.ColumnMajor {
 		b.ScaleStride = 4
@@ -144,7 +157,7 @@ func (ex *Exchange) batchOf(l *lane) Batch {
 	return b
 }
 
-// ElementType is "bf16", "fp8_e4m3", "fp8_e4m3fnuz", "uint8", "int32" or "float32".
+// ElementType is "bf16", "fp8_e4m3", "fp8_e4m3fnuz", "uint8", "int32", "int64" or "float32".
 type ElementType = plan.ElementType
 
 // Array describes one of a Batch's buffers as a tensor.

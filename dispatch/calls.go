@@ -182,7 +182,7 @@ func (ex *Exchange) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer,
 		phases &^= abi.PhaseSend
 	case phases == abi.PhaseReceive:
 		return fmt.Errorf("%w: CombineReceive needs a CombineSend before it", ErrOutOfOrder)
-	case l.resultsRead && (batch.CombinesWeights || l.resultsTaken || !l.ownsResults(batch)):
+	case l.resultsRead && (batch.CombinesWeights || l.resultsTaken || l.takesResults(batch)):
 		return fmt.Errorf("%w: peers may still be reading the batch's last results: call Reopen before combining new ones", ErrOutOfOrder)
 	}
 	if phases&abi.PhaseSend != 0 {
@@ -210,8 +210,10 @@ func (l *lane) combine(stream shmem.Stream, batch *Batch, out shmem.Buffer, phas
 		Biases: batch.Biases, Float32: batch.Float32Output, Weighted: batch.CombinesWeights && l.exchange.plan.SumsFirst(),
 	}
 	if phases&abi.PhaseSend != 0 {
-		l.weightsSent, l.resultsTaken = batch.CombinesWeights, !l.ownsResults(batch)
-		call.Results, err = l.permuteIn(stream, batch)
+		l.weightsSent, l.resultsTaken = batch.CombinesWeights, l.takesResults(batch)
+		if err = l.passDone(stream, batch, &call); err == nil {
+			call.Results, err = l.permuteIn(stream, batch)
+		}
 	}
 	l.resultsSent, l.resultsRead = phases == abi.PhaseSend, true
 	if err == nil {

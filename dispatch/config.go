@@ -26,6 +26,8 @@ const (
 	External Layout = "external"
 	// Flexible is Masked in a fixed Room, without Batch.IDs or saved routings. In return, Reshape gives it other shapes.
 	Flexible Layout = "flexible"
+	// Tiled is ByExpert for experts that run while rows arrive and results leave: see Batch.Tiles.
+	Tiled Layout = "tiled"
 )
 
 // RowKind is what travels in a dispatch or a combine.
@@ -87,8 +89,9 @@ type Config struct {
 	Results RowKind
 
 	// Alignment makes each expert's rows start at a multiple of it, in the layouts by expert: 1 by default.
+	// In Tiled it is also the rows of a row tile, and 128 by default.
 	Alignment int
-	// Capacity is the rows that a PE can receive in ByExpert, alignment included.
+	// Capacity is the rows that a PE can receive in ByExpert and Tiled, alignment included.
 	// The default is the worst case, in which every token chooses one PE's experts.
 	Capacity int
 	// Room is the bytes for all that a lane receives in a dispatch, in Flexible. It sizes every other
@@ -125,6 +128,9 @@ func (c Config) LocalExperts(pe, pes int) (first, count int) {
 
 func (c Config) withDefaults() Config {
 	c.Layout, c.Rows, c.Results = cmp.Or(c.Layout, ByRank), cmp.Or(c.Rows, BF16), cmp.Or(c.Results, BF16)
+	if c.Layout == Tiled {
+		c.Alignment, c.Sources = cmp.Or(c.Alignment, 128), true
+	}
 	c.Alignment, c.Lanes, c.Sources = cmp.Or(c.Alignment, 1), cmp.Or(c.Lanes, 1), c.Sources || c.Layout == External
 	c.Maskable = c.Maskable || c.Elastic
 	if format, err := c.format(); err == nil {

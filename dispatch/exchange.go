@@ -38,6 +38,7 @@ type Exchange struct {
 	internode   *hip.Module
 	elastic     *hip.Module
 	blockScaled gpu.BlockScaledKernels
+	tiled       gpu.TiledKernels
 }
 
 var exchangeKind = endpoint.Kind{Name: "an exchange", ErrClosed: ErrClosed, ErrBroken: ErrBroken}
@@ -60,7 +61,7 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	if err := cmp.Or(ex.info.Agree(call), invalid); err != nil {
 		return nil, err
 	}
-	ex.plan, ex.life.Elastic = plan.New(spec, topologyOf(ex.info)), spec.Elastic
+	ex.plan, ex.life.Elastic = plan.New(spec, ex.topology()), spec.Elastic
 	ex.shapes, ex.workgroups = newShapes(ex, config), new(gpu.Workgroups)
 	if err := cmp.Or(checkRoom(ex.plan, config), ex.checkMasking()); err != nil {
 		return nil, err
@@ -90,9 +91,10 @@ func New(pe *shmem.PE, config Config) (*Exchange, error) {
 	return ex, nil
 }
 
-func topologyOf(pe *endpoint.PE) plan.Topology {
+func (ex *Exchange) topology() plan.Topology {
+	pe := ex.info
 	if !pe.Multinode() {
-		return plan.Topology{PEs: pe.PEs, Packets: pe.Process.UsesPackets, HostHeap: pe.HostHeap}
+		return plan.Topology{PEs: pe.PEs, Packets: pe.Process.UsesPackets, HostHeap: pe.HostHeap && ex.gpu != nil}
 	}
 	smallest := pe.PEs
 	for _, machine := range pe.Machines {
@@ -122,6 +124,9 @@ func (ex *Exchange) openOnGPU(workgroups int) (err error) {
 		if ex.internode, err = ex.loadInternodeKernels(); err != nil {
 			return err
 		}
+	}
+	if err := ex.loadTiledKernels(); err != nil {
+		return err
 	}
 	return ex.makeLanes()
 }
@@ -171,6 +176,16 @@ func (ex *Exchange) newExecutor(slot plan.Slot, lane int) (plan.Executor, error)
 	}
 	ex.placeInHostMemory(&slot, lane)
 	executor := gpu.New(ex.plan, ex.gpu, &slot, ex.workgroups, ex.reports.FaultSink)
+	var branch *hip.Branch
+	if ex.plan.Overlaps() {
+		var err error
+		if branch, err = ex.life.OwnBranch(); err != nil {
+			return executor, err
+		}
+	}
+	if ex.tiled != nil {
+		executor.UseTiled(ex.tiled, slot.Tiling, branch)
+	}
 	if ex.elastic != nil {
 		if err := executor.UseElastic(ex.elastic); err != nil {
 			return executor, err
@@ -230,9 +245,9 @@ func (ex *Exchange) FailStream() error {
 	return nil
 }
 
-// Wait waits for the work on stream, and returns Err.
+// Wait waits for the work on stream and for the rows of tiled batches, and returns Err.
 func (ex *Exchange) Wait(stream shmem.Stream) error {
-	if err := ex.life.Sync(stream); err != nil {
+	if err := cmp.Or(ex.life.Sync(stream), ex.settle()); err != nil {
 		return err
 	}
 	return ex.Err()
@@ -244,5 +259,5 @@ func (ex *Exchange) Close() error {
 	if ex != ex.owner {
 		return nil
 	}
-	return ex.life.Close()
+	return errors.Join(ex.settle(), ex.life.Close())
 }

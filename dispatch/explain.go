@@ -93,6 +93,15 @@ func (ex *Exchange) describe(status *abi.Status) error {
 		return mismatch("Combine(with weights)", "Combine(without weights)")
 	case abi.FaultRowMap:
 		return fmt.Errorf("%w: on PE %d, Batch.Map names a row that Batch.Results lacks: keep the map as Arrange wrote it", ErrBroken, pe)
+	case abi.FaultUnsignalled:
+		if aborted := ex.info.Aborted(); aborted != nil {
+			return aborted
+		}
+		return fmt.Errorf("%w: on PE %d, the experts did not signal the row tile of row %d within %v: "+
+			"have them add Done.Threshold to its counter, or raise Config.Timeout (MOESHMEM_TIMEOUT)", ErrBroken, pe, value, ex.info.Timeout)
+	case abi.FaultTileWait:
+		return fmt.Errorf("%w: on PE %d, the experts gave up waiting for row tile %d: "+
+			"launch them after the dispatch, on its stream, or raise Config.Timeout (MOESHMEM_TIMEOUT)", ErrBroken, pe, value)
 	case abi.FaultPeerRejected, abi.FaultDeclined:
 		return &PeerError{PE: pe, results: status.Fault == abi.FaultDeclined}
 	case abi.FaultCapacity:

@@ -144,3 +144,6 @@ func (ex *Exchange) SendShortBatchesDirectly() {
 		}
 	}
 }
+
+// BatchOf returns a lane's buffers, before any dispatch.
+func (ex *Exchange) BatchOf(lane int) Batch { return ex.lanes[lane].batch }

@@ -153,6 +153,9 @@ func drawScript(seed uint64) *script {
 		Hidden: pick(r, 8, 264), Experts: 9, TopK: 3, MaxTokens: 12, Layout: pick(r, allLayouts...), Lanes: 1 + r.IntN(2),
 		Rows: pick(r, dispatch.BF16, dispatch.FP8), Maskable: s.misdeed == lateWake || r.IntN(2) == 0, Workgroups: 2,
 	}
+	if s.Layout == dispatch.Tiled {
+		s.Alignment = 4
+	}
 	s.before, s.after = drawProgram(r, s.Config, s.pes, 8), drawProgram(r, s.Config, s.pes, 4)
 	s.tagged = s.misdeed == skippedCall || s.misdeed == extraCall || r.IntN(2) == 0
 	for range s.pes {

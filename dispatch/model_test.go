@@ -98,7 +98,9 @@ func (s *step) owner(expert int64) int {
 	return -1
 }
 
-func (s *step) byExpert() bool { return s.Layout == dispatch.ByExpert || s.fixedExperts() }
+func (s *step) byExpert() bool {
+	return s.Layout == dispatch.ByExpert || s.Layout == dispatch.Tiled || s.fixedExperts()
+}
 
 func (s *step) fixedExperts() bool {
 	return s.Layout == dispatch.Masked || s.Layout == dispatch.Flexible

@@ -57,6 +57,9 @@ func (l *lane) shapeOf(t *Tokens) plan.BatchShape {
 // permuteOut gives the caller whatever of a batch by rank is not already in place. By expert, all is.
 func (l *lane) permuteOut(stream shmem.Stream, b *Batch) error {
 	p := l.exchange.plan
+	if p.Tiled {
+		return l.executor.OpenTiles(stream)
+	}
 	copies := p.Compacts && !p.External || p.CopiesIDs() || p.LaysOutScales()
 	if p.ByExpert || (!copies && b.totals.Load.Len() == 0) {
 		return nil
@@ -106,3 +109,8 @@ func (l *lane) permuteIn(stream shmem.Stream, b *Batch) (results shmem.Buffer, e
 }
 
 func (l *lane) ownsResults(b *Batch) bool { return sameStart(b.Results, l.batch.Results) }
+
+// takesResults says whether a combine sends other results than those that the slot holds when it is called.
+func (l *lane) takesResults(b *Batch) bool {
+	return !l.ownsResults(b) || b.Scattered || b.Done.Threshold != 0
+}

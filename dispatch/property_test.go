@@ -64,6 +64,9 @@ func scenarios(pes int) *rapid.Generator[scenario] {
 		if c.Layout == dispatch.ByExpert || c.Layout == dispatch.Masked {
 			c.Alignment = rapid.SampledFrom([]int{0, 2, 3}).Draw(t, "alignment")
 		}
+		if c.Layout == dispatch.Tiled {
+			c.Alignment = rapid.IntRange(1, 4).Draw(t, "row tile")
+		}
 		for range 3 {
 			s.calls = append(s.calls, call{
 				seed: rapid.Int().Draw(t, "seed"), lane: rapid.IntRange(0, c.Lanes-1).Draw(t, "lane"),

@@ -48,6 +48,7 @@ func (ex *Exchange) admit() error {
 }
 
 func (ex *Exchange) resetLanes() (err error) {
+	err = ex.settle()
 	for _, l := range ex.lanes {
 		l.sequence++
 		before, readErr := l.readState()
@@ -79,7 +80,7 @@ func (l *lane) reset(state abi.SlotState) error {
 	err := errors.Join(
 		pe.Fill(ex.heapPart(slot.Mailboxes, int64(slot.RecvIDs-slot.Mailboxes)), 0),
 		pe.Fill(ex.heapPart(slot.RecvIDs, int64(4*ex.plan.RecvBufferRows()*ex.plan.TopK)), 0xFF), pe.Fill(l.batch.IDs, 0xFF),
-		upload(ex, slot.State, &state), upload(ex, slot.Batch, &abi.BatchState{}))
+		upload(ex, slot.State, &state), upload(ex, slot.Batch, &abi.BatchState{}), l.resetTiles())
 	if ex.plan.Multinode() {
 		err = errors.Join(err, upload(ex, slot.Internode.Gateways, ex.plan.ChooseGateways(ex.info, members.Excluded)))
 	}

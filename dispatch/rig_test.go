@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 
@@ -16,7 +17,7 @@ import (
 // layouts are the two protocols, and allLayouts adds the arrangements of them.
 var (
 	layouts    = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert}
-	allLayouts = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked}
+	allLayouts = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked, dispatch.Tiled}
 )
 
 // rig is one PE's exchange, with buffers for a batch on each lane and checks against the model.
@@ -39,6 +40,9 @@ type laneBuffers struct{ rows, scales, ids, weights, out, global shmem.Buffer }
 func newRig(t *testing.T, target Target, pe *shmem.PE, c dispatch.Config) *rig {
 	if target.Emulated() && c.Workgroups == 0 {
 		c.Workgroups = 2
+	}
+	if c.Layout == dispatch.Tiled {
+		c.Alignment = cmp.Or(c.Alignment, 4)
 	}
 	return rigFor(Must(dispatch.New(pe, c))(t), t, target, pe, c)
 }

@@ -183,7 +183,7 @@ func (l *lane) checkResults(b *Batch) error {
 		ex.refuseIf(!ex.plan.External && b.Map.Len() != 0, "Batch.Map is set: use layout external"),
 		ex.checkIfGiven("Batch.Map", b.Map, 1, 4, 4), l.checkRead("Batch.Map", b.Map),
 		ex.check("Batch.Results", b.Results, plan.OnlyIf(b.Map.Len() != 0 && b.Results.Len() != 0, 1), 16, ex.vectorAlignment()),
-		l.checkReturned(b))
+		l.checkReturned(b), l.checkDone(b))
 }
 
 // vectorAlignment is what the back end needs of BF16 rows that it sums.

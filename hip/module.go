@@ -100,7 +100,12 @@ func NewCall[T any](k Kernel) Call[T] {
 
 // Launch queues the kernel on s.
 func (c *Call[T]) Launch(s Stream, workgroups int) error {
-	return c.launch(s, workgroups, c.kernel.threads)
+	return c.LaunchLean(s, workgroups, c.kernel.threads)
+}
+
+// LaunchLean is Launch with fewer threads, for a kernel whose dynamic shared memory is in proportion to them.
+func (c *Call[T]) LaunchLean(s Stream, workgroups, threads int) error {
+	return c.launch(s, workgroups, threads, c.kernel.sharedBytes*threads/c.kernel.threads)
 }
 
 // LaunchEarly is Launch with programmatic dependent launch (PDL), where the driver has it: the launch overlaps the end
@@ -119,7 +124,7 @@ func (c *Call[T]) LaunchEarlyLean(s Stream, workgroups, threads int) error {
 func (c *Call[T]) launchEarly(s Stream, workgroups, threads, sharedBytes int) error {
 	k := &c.kernel
 	if k.device.driver.entries[callLaunchEarly] == 0 {
-		return c.launch(s, workgroups, threads)
+		return c.launch(s, workgroups, threads, k.sharedBytes)
 	}
 	c.early.grid[0], c.early.block[0], c.early.stream = uint32(workgroups), uint32(threads), s
 	c.early.sharedBytes = uint32(sharedBytes)
@@ -129,11 +134,11 @@ func (c *Call[T]) launchEarly(s Stream, workgroups, threads, sharedBytes int) er
 	return err
 }
 
-func (c *Call[T]) launch(s Stream, workgroups, threads int) error {
+func (c *Call[T]) launch(s Stream, workgroups, threads, sharedBytes int) error {
 	k := &c.kernel
 	defer k.device.lock(s).Unlock()
 	err := k.device.invoke(callLaunch, k.handle, uintptr(workgroups), 1, 1, uintptr(threads), 1, 1,
-		uintptr(k.sharedBytes), uintptr(s), uintptr(unsafe.Pointer(c.parameters)), 0)
+		uintptr(sharedBytes), uintptr(s), uintptr(unsafe.Pointer(c.parameters)), 0)
 	runtime.KeepAlive(c.parameters)
 	return err
 }

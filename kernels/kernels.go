@@ -16,13 +16,15 @@ var (
 	blockScaledDigests string
 	//go:embed objects/elastic.sha256
 	elasticDigests string
+	//go:embed objects/tiled.sha256
+	tiledDigests string
 	//go:embed objects/network.sha256
 	networkDigests string
 )
 
 // Digests has a line for each code object of this package, which changes when the object does.
 func Digests() string {
-	return digests + internodeDigests + blockScaledDigests + elasticDigests + networkDigests
+	return digests + internodeDigests + blockScaledDigests + elasticDigests + tiledDigests + networkDigests
 }
 
 // Object returns the library's code object for an architecture such as sm_90 or gfx942.
@@ -36,6 +38,9 @@ func BlockScaledObject(arch string) ([]byte, error) { return ObjectIn(compiled, 
 
 // ElasticObject returns that of the launches in which an elastic exchange waits.
 func ElasticObject(arch string) ([]byte, error) { return ObjectIn(compiled, "elastic", arch) }
+
+// TiledObject returns that of the tiled layout, and of combines that await done counters.
+func TiledObject(arch string) ([]byte, error) { return ObjectIn(compiled, "tiled", arch) }
 
 // NetworkObject returns that of the kernel by which AMD's network proxy reaches its GPU's memory.
 func NetworkObject(arch string) ([]byte, error) { return ObjectIn(compiled, "network", arch) }

@@ -25,9 +25,9 @@ type Program struct {
 	// Sharers counts the PEs of the job on this GPU, and Locals those in this process.
 	Sharers, Locals int
 
-	proxy       *proxy.Client // nil on AMD, and unless some link uses packets
-	asyncReader *asyncReader
-	blockScaled lateModule
+	proxy              *proxy.Client // nil on AMD, and unless some link uses packets
+	asyncReader        *asyncReader
+	blockScaled, tiled lateModule
 }
 
 func (p *Process) startGPUs(starting context.Context, pes []*PE, peers []Peer, block Span) error {
@@ -108,6 +108,7 @@ func (p *Process) loadProgram(device *hip.Device, peers []Peer, hostHeap bool) (
 	}
 	p.OnClose(module.Close)
 	p.OnClose(program.blockScaled.close)
+	p.OnClose(program.tiled.close)
 	if program.asyncReader, err = newAsyncReader(p, device); err != nil {
 		return nil, err
 	}

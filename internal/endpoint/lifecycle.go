@@ -162,6 +162,16 @@ func (l *Lifecycle) Load(image []byte) (*hip.Module, error) {
 	return module, err
 }
 
+// OwnBranch makes a branch that lasts until Close.
+func (l *Lifecycle) OwnBranch() (*hip.Branch, error) {
+	g := l.endpoint.(*GPU)
+	branch, err := g.Device.NewBranch()
+	if err == nil {
+		l.OnClose(g.own(branch.Close))
+	}
+	return branch, err
+}
+
 // Sync waits for the work on a stream, unless the PE has no GPU or is closed.
 func (l *Lifecycle) Sync(s hip.Stream) error {
 	if g, onGPU := l.endpoint.(*GPU); onGPU && !l.pe.Closed.Load() {

@@ -10,12 +10,14 @@ import (
 
 // Combine returns the batch's results, sums those that come back, or does both.
 func (e *Executor) Combine(_ shmem.Stream, call plan.Combine, phases uint32) (err error) {
-	if e.batch.Failed != 0 {
+	if err = e.Settle(); e.batch.Failed != 0 {
 		return fault(abi.FaultBatchFailed, e.me, 0)
 	}
 	if phases&abi.PhaseSend != 0 {
 		if e.beginRound(); e.Multinode() {
 			err = e.returnAcrossMachines(call.Weighted)
+		} else if call.ByTile() {
+			err = e.returnTiles(&call)
 		} else {
 			err = e.returnDirectly(shmem.View[byte](call.Results))
 		}

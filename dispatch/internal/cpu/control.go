@@ -9,6 +9,7 @@ import (
 
 // Control saves or resumes a handle, reopens the results, or takes the turn of a call that was refused.
 func (e *Executor) Control(_ shmem.Stream, call plan.Control) (err error) {
+	err = e.Settle()
 	switch call.Op {
 	case abi.ControlSave:
 		e.saveHandle(&call)

@@ -36,7 +36,7 @@ func (e *Executor) deliverDirectly(call *plan.Dispatch, flag uint64, whole, comb
 	if e.ByExpert {
 		e.publishCounts()
 		// An excluded PE's late stores must stay in rows of its own, so a maskable exchange always buffers.
-		s.toExperts = !e.Maskable && (whole || e.livePEs(func(pe int) bool { return !e.hasCounts(pe) }) == abi.PESet{})
+		s.toExperts = !e.Maskable && !e.Overlaps() && (whole || e.livePEs(func(pe int) bool { return !e.hasCounts(pe) }) == abi.PESet{})
 	}
 	s.measureSegments()
 	if s.toExperts {
@@ -94,6 +94,9 @@ func (s *sender) sendToken(token int) error {
 	}
 	row, scales := s.encode(s.call, token)
 	targets, staged := s.targets, s.staged
+	if s.Overlaps() {
+		s.offer(token, row, scales)
+	}
 	for rest := pes; rest != 0; rest &= rest - 1 {
 		pe := bits.TrailingZeros64(rest)
 		segment := &s.segments[pe]
@@ -101,6 +104,8 @@ func (s *sender) sendToken(token int) error {
 		firstRoute := s.sendMetadata(pe, buffered, token, routes)
 		scalesTo := s.rowsOn(pe, s.region.Scales, s.ScaleBytes, buffered, 1)
 		switch {
+		case s.Overlaps():
+			scalesTo = nil
 		case segment.staged:
 			first, _ := segment.chunks.bounds(segment.nextChunk)
 			staged = append(staged, s.stagedChunk(pe)[(segment.sent-first)*s.RowBytes:][:s.RowBytes])

@@ -11,7 +11,8 @@ import (
 // Dispatch sends a batch, receives it, or does both. A bad id fails the batch, but only after
 // this PE has done its part, so that no peer waits for it.
 func (e *Executor) Dispatch(_ shmem.Stream, call plan.Dispatch, phases uint32) error {
-	var badID, err error
+	var badID error
+	err := e.Settle()
 	if phases&abi.PhaseSend != 0 {
 		badID, err = e.send(&call, phases == plan.BothPhases)
 	}
@@ -85,6 +86,9 @@ func (e *Executor) receive(totals plan.Totals) (err error) {
 	err = e.judgeBatch(overflow, dissenter, totals)
 	if clear(e.placed); e.Multinode() {
 		return cmp.Or(e.placeMessages(), err)
+	}
+	if e.Overlaps() {
+		return cmp.Or(e.listRows(), err)
 	}
 	e.place()
 	return err

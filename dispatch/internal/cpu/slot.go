@@ -8,6 +8,7 @@ package cpu
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -31,7 +32,9 @@ type Executor struct {
 	owners            []uint8           // the PE of each expert
 	fingerprint       uint64
 	shapeTag, rowsTag uint32
-	losses            []uint32 // as abi.Slot.Losses describes
+	losses            []uint32     // as abi.Slot.Losses describes
+	pulling           sync.Mutex   // held while a tiled batch's rows arrive
+	returnPaths       []returnPath // by PE
 
 	// The rest is scratch, so that no call allocates.
 	sendCounts   []uint32 // this PE's tokens for each target
@@ -59,8 +62,9 @@ func New(p *plan.Plan, pe *endpoint.CPU, slot plan.Slot, private []byte, losses 
 		sendCounts: make([]uint32, p.Targets()), lastToken: make([]int32, p.Targets()),
 		expertTotals: make([]uint32, p.Experts), sums: make([]float32, 2*p.Hidden),
 		flags: make([]uint64, p.PEs), placed: make([]int, p.PEs), pushed: make([]bool, p.PEs),
-		messages: make([]outboundMessage, len(pe.Machines)),
-		wireRow:  make([]byte, p.RowBytes), wireScales: shm.Bytes(make([]uint32, p.ScaleBytes/4)),
+		returnPaths: make([]returnPath, p.PEs),
+		messages:    make([]outboundMessage, len(pe.Machines)),
+		wireRow:     make([]byte, p.RowBytes), wireScales: shm.Bytes(make([]uint32, p.ScaleBytes/4)),
 		targets: make([][]byte, 0, abi.MaxTopK), staged: make([][]byte, 0, abi.MaxTopK), terms: make([][]uint16, 0, abi.MaxTopK),
 	}
 	if p.Multinode() {

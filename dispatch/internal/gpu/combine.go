@@ -13,6 +13,9 @@ func (e *Executor) Combine(stream shmem.Stream, call plan.Combine, phases uint32
 	if e.Elastic {
 		return e.elasticCombine(stream, &call, phases)
 	}
+	if call.ByTile() {
+		return e.tiledCombine(stream, &call, phases)
+	}
 	// The kernel for biased sums only receives.
 	if phases == plan.BothPhases && call.Biased() {
 		if err = e.Combine(stream, call, abi.PhaseSend); err != nil {
@@ -55,14 +58,19 @@ func (e *Executor) setCombineArgs(call *plan.Combine, phases uint32, workgroups 
 	args.Results, args.ResultRows = address(call.Results), uint32(min(call.Results.Len()/int64(e.ResultBytes), int64(e.Capacity)))
 	// An elastic exchange pushes even the results that are in the slot.
 	if args.Compact = plan.Bit(e.Compacts); e.Elastic && args.Results == 0 {
-		args.Results = args.Context.Heaps[args.Context.Me-args.Context.First] + args.Slot.Results
-		args.ResultRows, args.Compact = uint32(e.Capacity), 0
+		e.pushOwnResults(args)
 	}
 	args.IDs, args.Indirect = idsOf(call.IDs), plan.Bit(call.Indirect)
 	args.Bias, args.SecondBias, args.Float32 = address(call.Biases[0]), address(call.Biases[1]), plan.Bit(call.Float32)
 	args.Tokens, args.Choices, args.Phases = uint32(call.Tokens), uint32(call.Choices), phases
 	e.cutSum(args, call.Tokens, workgroups)
 	return args
+}
+
+// pushOwnResults has the kernel take the slot's results for the caller's.
+func (e *Executor) pushOwnResults(args *abi.CombineArgs) {
+	args.Results = args.Context.Heaps[args.Context.Me-args.Context.First] + args.Slot.Results
+	args.ResultRows, args.Compact = uint32(e.Capacity), 0
 }
 
 func (e *Executor) launchCombine(stream shmem.Stream, call *plan.Combine, phases uint32, workgroups int) error {

@@ -16,6 +16,8 @@ func (e *Executor) Dispatch(stream shmem.Stream, call plan.Dispatch, phases uint
 	switch {
 	case e.Elastic:
 		return e.elasticDispatch(stream, &call, phases)
+	case e.Overlaps():
+		return e.overlappedDispatch(stream, &call, phases)
 	case !e.waitsApart(e.sentBytes), e.ByExpert && !e.isSmall(0):
 		return e.launchDispatch(stream, &call, phases, e.waitingDispatchers())
 	case !e.ByExpert, phases == abi.PhaseSend: // by rank only one workgroup receives
@@ -65,7 +67,7 @@ func (e *Executor) isSmall(tokens int) bool {
 // countsWaitNs weighs a wait for the peers' counts against the copy that they would save.
 func (e *Executor) countsWaitNs(tokens int, phases uint32) uint32 {
 	switch bytes := tokens * e.RowBytes; {
-	case !e.ByExpert || e.Maskable || bytes < e.LeastDirectBytes:
+	case !e.ByExpert || e.Maskable || e.Overlaps() || bytes < e.LeastDirectBytes:
 		return 0
 	case phases == plan.BothPhases:
 		return abi.AlwaysWait

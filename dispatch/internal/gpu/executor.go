@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
@@ -32,6 +33,7 @@ type Executor struct {
 	epilogue, fp8Epilogue, sumIn                           hip.Call[abi.EpilogueArgs]
 	control                                                hip.Call[abi.ControlArgs]
 	elastic                                                elasticKernels
+	tiled                                                  tiledCalls
 }
 
 // New returns the executor of a slot, whose kernels report their faults to sink.
@@ -50,6 +52,12 @@ func New(p *plan.Plan, pe *endpoint.GPU, placed *plan.Slot, workgroups *Workgrou
 
 	shape, slot, context, chunkBytes := p.Shape(), placed.Slot, pe.Context, firstChunkBytes(pe.PE)
 	context.TimeoutNs, context.FaultSink = uint64(plan.WaitLimit(pe.Timeout)), sink
+	if p.OverlapsHostHeap() {
+		// Kernels add the heap's address to these.
+		for _, array := range []*uint64{&slot.Rows, &slot.Scales, &slot.RowExperts, &slot.Counts, &slot.Offsets} {
+			*array -= context.Heaps[pe.Me]
+		}
+	}
 	rows, results := p.RowFormat(chunkBytes), p.ResultFormat(chunkBytes)
 	dispatch := abi.DispatchArgs{
 		Place: e.cutForTiles(p.RowBytes, false, 1), Region: placed.Region(pe.Me), ScaleLayout: p.DispatchScaleLayout(),
@@ -156,5 +164,5 @@ func (e *Executor) Control(stream shmem.Stream, call plan.Control) error {
 	if call.Op <= abi.ControlReopen {
 		threads = e.threads() // to copy a handle, or to wait for many PEs
 	}
-	return e.control.LaunchEarly(stream, 1, threads)
+	return cmp.Or(e.join(stream), e.control.LaunchEarly(stream, 1, threads))
 }

@@ -27,6 +27,8 @@ const (
 	leastSlicesToShareOut = 12
 	// This many workgroups fill the link to host memory. More only lengthen the queue that every poll waits in.
 	hostHeapReaders = 2
+	// A quarter of a dispatch's workgroups pull rows sooner than a GEMM takes them.
+	besideShare = 4
 	// Threads 0 to 63 poll the peers' flags and others update the state, so a workgroup has at least 128.
 	leastThreads = 2 * abi.MaxNearPEs
 )

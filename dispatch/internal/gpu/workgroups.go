@@ -98,5 +98,16 @@ func (w *Workgroups) waiting() int { return w.counts().Waiting }
 // Other lanes' kernels may keep some of them out for a while, so they must not wait for each other.
 func (w *Workgroups) working() int { return w.counts().Working }
 
+// Beside returns the most in a kernel that runs beside the experts, which keep the other multiprocessors.
+func (w *Workgroups) Beside(hostHeap bool) int {
+	if w.explicit || w.limit.Load() > 0 {
+		return w.waiting()
+	}
+	if hostHeap {
+		return min(w.waiting(), 1+hostHeapReaders)
+	}
+	return max(1, min(w.waiting(), w.working()/besideShare))
+}
+
 // Limit replaces the usual numbers with most, as far as they fit. 0 brings them back.
 func (w *Workgroups) Limit(most int) { w.limit.Store(int64(most)) }

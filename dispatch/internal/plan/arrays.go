@@ -1,5 +1,11 @@
 package plan
 
+import (
+	"unsafe"
+
+	"github.com/moeshmem/moeshmem/internal/abi"
+)
+
 // These are the arrays that a batch shows its caller.
 const (
 	RowsArray = iota
@@ -12,6 +18,7 @@ const (
 	SourceCountsArray
 	ResultsArray
 	RowScalesArray
+	TilesArray
 	ArrayCount
 )
 
@@ -85,6 +92,9 @@ func (p *Plan) Arrays(pe int) (arrays [ArrayCount]Array) {
 	}
 	if pes, local := int64(p.PEs), int64(local); p.Sources && p.ByExpert {
 		arrays[SourceCountsArray] = Array{"source_counts", Int32, []int64{pes, local}, []int64{local, 1}, 4 * pes * local}
+	}
+	if bytes := int64(unsafe.Sizeof(abi.RowTiles{})); p.Tiled {
+		arrays[TilesArray] = Array{"tiles", Int64, []int64{bytes / 8}, []int64{1}, bytes}
 	}
 	return arrays
 }

@@ -23,6 +23,12 @@ type Executor interface {
 	Control(stream shmem.Stream, call Control) error
 	// CopyMask writes an int32 for each PE, which says whether an elastic exchange goes on without it.
 	CopyMask(stream shmem.Stream, masked shmem.Buffer) error
+	// OpenTiles follows the receive of a tiled batch. It clears the done counters, and starts to pull the rows.
+	OpenTiles(stream shmem.Stream) error
+	// AwaitTiles waits until all results are signalled, for a combine that cannot send them as they come.
+	AwaitTiles(stream shmem.Stream, shape BatchShape, done Done) error
+	// Settle waits on the host until the rows are pulled. Any goroutine may call it.
+	Settle() error
 }
 
 // BothPhases makes a whole call.
@@ -92,7 +98,13 @@ type Combine struct {
 	Float32 bool
 	// Weighted says that weights go with the results, for the gateways to sum.
 	Weighted bool
+	// Scattered results are at their return addresses. Done says when they, or Results, are written.
+	Scattered bool
+	Done      Done
 }
+
+// ByTile says whether the send follows the row tiles.
+func (c *Combine) ByTile() bool { return c.Scattered || c.Done.Threshold != 0 }
 
 // Biased says whether the sums are other than the usual ones.
 func (c *Combine) Biased() bool { return c.Float32 || c.Biases[0].Len() != 0 || c.Biases[1].Len() != 0 }

@@ -20,7 +20,7 @@ func (f *Fault) Error() string { return fmt.Sprintf("dispatch: fault %d at PE %d
 // near says whether the PE that the fault names is on this machine.
 func (p *Plan) FailedPE(status *abi.Status, me int, near bool) (pe int, breaks bool) {
 	switch status.Fault {
-	case abi.FaultTimeout, abi.FaultOrder, abi.FaultRowMap:
+	case abi.FaultTimeout, abi.FaultOrder, abi.FaultRowMap, abi.FaultUnsignalled, abi.FaultTileWait:
 		return int(status.PE), true
 	case abi.FaultPeerAborted:
 		return int(status.Value), true

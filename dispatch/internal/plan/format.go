@@ -16,10 +16,11 @@ const (
 	E4M3FNUZ ElementType = "fp8_e4m3fnuz"
 	Uint8    ElementType = "uint8"
 	Int32    ElementType = "int32"
+	Int64    ElementType = "int64"
 	Float32  ElementType = "float32"
 )
 
-var elementBytes = map[ElementType]int{BF16: 2, E4M3: 1, Uint8: 1, Int32: 4, Float32: 4}
+var elementBytes = map[ElementType]int{BF16: 2, E4M3: 1, Uint8: 1, Int32: 4, Int64: 8, Float32: 4}
 
 // Format is what a row's bytes are, from the caller's input to the receiver's arrays.
 type Format struct {

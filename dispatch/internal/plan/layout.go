@@ -18,6 +18,8 @@ type Layout struct {
 	Flexible bool
 	// AlwaysPushes gives every link an inbox, because engines keep this layout's results in their own memory.
 	AlwaysPushes bool
+	// Tiled gives each row tile an arrival counter and a done counter, and each row a return address.
+	Tiled bool
 }
 
 // Layouts lists every layout. The first is the default.
@@ -28,6 +30,7 @@ var Layouts = []Layout{
 	{Name: "masked", ByExpert: true, FixedGroups: true, AlwaysPushes: true},
 	{Name: "external", Compacts: true, External: true},
 	{Name: "flexible", ByExpert: true, FixedGroups: true, AlwaysPushes: true, Flexible: true},
+	{Name: "tiled", ByExpert: true, AlwaysPushes: true, Tiled: true},
 }
 
 // Reshapes says whether several shapes can share a slot.

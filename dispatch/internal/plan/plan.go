@@ -63,7 +63,8 @@ type Plan struct {
 
 // New makes the plan.
 func New(spec Spec, topology Topology) *Plan {
-	p := &Plan{Spec: spec, Topology: topology, StagesRows: topology.Packets}
+	p := &Plan{Spec: spec, Topology: topology}
+	p.StagesRows = p.Packets && !p.Overlaps()
 	_, p.mostLocal = p.LocalExperts(0)
 	p.sizeRows()
 	p.sizeGroups()

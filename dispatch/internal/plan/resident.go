@@ -79,11 +79,14 @@ func (p *Plan) rowArrays(s *Slot, u Usage) (arrays []RowArray) {
 		mean := rows / float64(p.PEs)
 		return p.Packets && u.PacketBytes > 0 && min(mean+math.Sqrt(mean), rows)*float64(rowBytes) >= float64(u.PacketBytes)
 	}
-	staged, pushed := packs(buffered, p.RowBytes), u.Combines && packs(received, p.ResultBytes)
-	copied := u.OwnResults || p.Compacts
+	staged, pushed := p.StagesRows && packs(buffered, p.RowBytes), u.Combines && packs(received, p.ResultBytes)
+	copied := u.OwnResults || p.Compacts || p.Overlaps()
 	pushed = pushed || u.Combines && p.Elastic
 
-	add(s.RecvRows, inHeap, p.RecvBufferRows()/p.MaxTokens, p.MaxTokens, p.RowBytes, buffered, !p.ByExpert || staged || u.Split || p.Maskable)
+	if p.Overlaps() {
+		buffered = float64(u.Tokens)
+	}
+	add(s.RecvRows, inHeap, p.RecvBufferRows()/p.MaxTokens, p.MaxTokens, p.RowBytes, buffered, !p.ByExpert || staged || u.Split || p.Maskable || p.Overlaps())
 	add(s.Rows, inHeap, OnlyIf(p.ByExpert, segments), p.Capacity/segments, p.RowBytes, received, true)
 	add(s.Results, inHeap, segments, p.Capacity/segments, p.ResultBytes, received, u.Combines && (!copied || p.InboxRows == 0 || p.Multinode()))
 	if p.Compacts && !p.External {
@@ -97,8 +100,8 @@ func (p *Plan) rowArrays(s *Slot, u Usage) (arrays []RowArray) {
 		// Chunks alternate between two places, and the last may be twice as long.
 		chunks := float64(3 * p.PEs * min(RowsToReach(u.PacketBytes, p.RowBytes), abi.StagingSlotBytes/2/p.RowBytes))
 		add(s.Inbox, inHeap, p.PEs, p.InboxRows, p.InboxBytes, received, pushed || u.Combines && copied)
-		add(s.StagedRows, private, OnlyIf(p.Packets, p.PEs), p.MaxTokens, p.RowBytes, min(buffered, chunks), staged)
-		add(s.StagedResults, private, 1, p.StagedResultRows, p.ResultBytes, 0, false) // only GPUs use it
+		add(s.StagedRows, private, OnlyIf(p.StagesRows, p.PEs), p.MaxTokens, p.RowBytes, min(buffered, chunks), staged)
+		add(s.StagedResults, private, 1, p.StagedResultRows, p.ResultBytes, received, pushed && p.Overlaps())
 		return arrays
 	}
 	m := &s.Internode

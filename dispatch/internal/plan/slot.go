@@ -20,8 +20,9 @@ const PrivateHeader = heap.MinAlign
 type Slot struct {
 	abi.Slot
 	Internode abi.Internode
+	Tiling    abi.Tiling
 	// Shown has the heap offset of each array that the caller sees. It is one of the protocol's own
-	// buffers, unless the epilogue fills it.
+	// buffers, unless the epilogue fills it. One that Plan.ShowsPrivately has a private address, here and above.
 	Shown [ArrayCount]uint64
 	// HeapEnd follows the slot's last buffer in the heap. Its first is the mailboxes.
 	HeapEnd uint64
@@ -85,6 +86,7 @@ func (p *Plan) placeSlot(a *allocator) (s Slot) {
 		p.placeInHeap(&s, a)
 		p.placeShown(&s, a)
 		p.placePrivate(&s, a)
+		p.placeTiling(&s, a)
 	}
 	if p.Multinode() {
 		p.placeMessages(&s.Internode, a)
@@ -98,7 +100,11 @@ func (p *Plan) placeInHeap(s *Slot, a *allocator) {
 	received, groups := p.RecvBufferRows(), max(p.PEs, OnlyIf(p.ByExpert, p.mostLocal))
 	s.Mailboxes = a.heap(p.PEs, int(unsafe.Sizeof(abi.Mailbox{})))
 	s.CountTable = a.heap(OnlyIf(p.ByExpert, 2*p.PEs*p.Experts), 4)
-	s.Counts, s.Offsets = a.heap(groups, 4), a.heap(groups, 4)
+	shown := a.heap
+	if p.OverlapsHostHeap() {
+		shown, s.Tiling.Progress = a.private, a.heap(p.PEs, 8)
+	}
+	s.Counts, s.Offsets = shown(groups, 4), shown(groups, 4)
 	s.RecvIDs = a.heap(received, 4*p.TopK)
 	s.RecvWeights = a.heap(OnlyIf(!p.ByExpert, received), 4*p.TopK)
 	s.RecvScales, s.RecvRows = a.heap(received, p.ScaleBytes), a.heap(received, p.RowBytes)
@@ -106,13 +112,13 @@ func (p *Plan) placeInHeap(s *Slot, a *allocator) {
 	s.RecvStrides = abi.RecvRegion{Rows: each(p.RowBytes), Scales: each(p.ScaleBytes), IDs: each(4 * p.TopK), Weights: each(4 * p.TopK), Tokens: each(4)}
 	s.Scales, s.Rows = s.RecvScales, s.RecvRows
 	if p.ByExpert {
-		s.Scales, s.Rows = a.heap(p.scaleRows(), p.ShownScaleBytes()), a.heap(p.Capacity, p.RowBytes)
+		s.Scales, s.Rows = shown(p.scaleRows(), p.ShownScaleBytes()), shown(p.Capacity, p.RowBytes)
 	}
 	s.Results = a.heap(p.Capacity, p.ResultBytes)
 	s.Inbox = a.heap(p.inboxTotal, p.InboxBytes)
 	s.RecvTokens = a.heap(OnlyIf(p.Sources, received), 4*max(1, OnlyIf(p.External, p.TopK))) // fewer choices allow more tokens
 	if p.ByExpert {
-		s.RowExperts, s.RowTokens = a.heap(p.Capacity, 4), a.heap(OnlyIf(p.Sources, p.Capacity), 4)
+		s.RowExperts, s.RowTokens = shown(p.Capacity, 4), a.heap(OnlyIf(p.Sources, p.Capacity), 4)
 		s.SourceCounts = a.heap(OnlyIf(p.Sources, p.PEs*p.mostLocal), 4)
 	} else {
 		s.ResultWeights = a.heap(received, 4*p.TopK)
@@ -144,7 +150,7 @@ func (p *Plan) placeShown(s *Slot, a *allocator) {
 
 func (p *Plan) placePrivate(s *Slot, a *allocator) {
 	p.placeTables(s, a, p.Experts, p.mostLocal)
-	staged := OnlyIf(p.Packets, p.RecvBufferRows())
+	staged := OnlyIf(p.Packets && !p.Overlaps(), p.RecvBufferRows())
 	s.StagedRows, s.StagedScales = a.private(staged, p.RowBytes), a.private(staged, p.ScaleBytes)
 	s.StagedResults = a.private(p.StagedResultRows, p.ResultBytes)
 }

@@ -37,6 +37,8 @@ var sources = []struct{ file, header, includes, prelude string }{
 	{"dispatch.go", "kernels/src/moe/dispatch_abi.h", "#include \"slot_abi.h\"\n\n", ""},
 	{"arrange.go", "kernels/src/moe/arrange_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
 	{"internode.go", "kernels/src/moe/internode_abi.h", "#include \"dispatch_abi.h\"\n\n", ""},
+	{"row_tiles.go", "kernels/include/moeshmem/row_tiles_abi.h", includeBase, ""},
+	{"tiled.go", "kernels/src/moe/tiled_abi.h", "#include \"dispatch_abi.h\"\n#include \"moeshmem/row_tiles_abi.h\"\n\n", ""},
 	{"network.go", "kernels/src/network_abi.h", includeBase, ""},
 	{"collective.go", "shmem/collective/src/collective_abi.h", includeBase, ""},
 	{"transfers.go", "shmem/collective/src/transfers_abi.h", "#include \"collective_abi.h\"\n\n", ""},
@@ -44,6 +46,7 @@ var sources = []struct{ file, header, includes, prelude string }{
 	{"baseline.go", "bench/src/baseline_abi.h", includeBase, ""},
 	{"soak.go", "internal/tools/soak/src/soak_abi.h", includeBase, ""},
 	{"probe.go", "internal/testing/probe/src/probe_abi.h", includeBase, ""},
+	{"experts_probe.go", "internal/testing/probe/src/experts_abi.h", "#include \"moeshmem/row_tiles_abi.h\"\n\n", ""},
 	{"team_probe.go", "internal/testing/probe/src/teams_abi.h", includeBase, ""},
 }
 

@@ -30,6 +30,7 @@ enum Result : int {
   kNotSupported = 801,
   kCaptureUnsupported = 900,
   kCaptureInvalidated = 901,
+  kCaptureUnjoined = 904,
 };
 
 using Handle = u64;

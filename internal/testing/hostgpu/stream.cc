@@ -1,5 +1,6 @@
 // The driver's streams, and the graphs that are captured from them.
 #include <atomic>
+#include <future>
 #include <utility>
 #include <vector>
 
@@ -20,11 +21,20 @@ struct Stream {
   CaptureStatus capture = kNotCapturing;
   uint64_t capture_id = 0;
   Graph captured;
+  // In a stream that an event has drawn into another's capture, what the fork will queue.
+  std::shared_ptr<Graph> branch;
+};
+
+// It marks a place in a capture, or else in a stream's work.
+struct Event {
+  std::shared_ptr<Stream> captured;
+  std::shared_future<void> reached;
 };
 
 constexpr Handle kLastDefaultStream = 2;
 
 Handles<Stream> streams;
+Handles<Event> events;
 Handles<Graph> graphs, executable_graphs;
 
 Handle default_stream() {
@@ -36,10 +46,14 @@ Handle default_stream() {
   return handle;
 }
 
+std::shared_ptr<Stream> find_stream(Handle handle) {
+  return streams.find(handle <= kLastDefaultStream ? default_stream() : handle);
+}
+
 template <class Use>
 Result with_stream(Handle handle, Use use) {
   HOSTGPU_REQUIRE_CONTEXT();
-  const auto stream = streams.find(handle <= kLastDefaultStream ? default_stream() : handle);
+  const auto stream = find_stream(handle);
   return stream && stream->gpu == current_gpu() ? use(*stream) : kInvalidHandle;
 }
 
@@ -49,6 +63,40 @@ bool spoils_capture(Stream& stream) {
   if (stream.capture == kNotCapturing) return false;
   stream.capture = kInvalidated;
   return true;
+}
+
+// Has one stream follow another that is being captured. That is a fork from the capture's own
+// stream, or a join that leads back to it. The stand-in has no other edges.
+Result follow_capture(const std::shared_ptr<Stream>& first, const std::shared_ptr<Stream>& then) {
+  const std::scoped_lock lock(first->capture_mutex, then->capture_mutex);
+  if (first->branch) {
+    if (then->capture != kCapturing || then->capture_id != first->capture_id) return kIllegalState;
+    then->captured.push_back([first] { first->worker.wait(); });
+    first->branch = nullptr;
+    first->capture = kNotCapturing;
+    return kSuccess;
+  }
+  if (then->capture != kNotCapturing) return kIllegalState;
+  then->capture = kCapturing;
+  then->capture_id = first->capture_id;
+  then->branch = std::make_shared<Graph>();
+  first->captured.push_back([then, jobs = then->branch] {
+    for (const Job& job : *jobs) then->worker.push(job);
+  });
+  return kSuccess;
+}
+
+// Ends the branches of a capture that no join has ended, and says whether there were any.
+bool end_branches(uint64_t capture_id) {
+  bool any = false;
+  for (const auto& [handle, stream] : streams.all()) {
+    const std::lock_guard lock(stream->capture_mutex);
+    if (!stream->branch || stream->capture_id != capture_id) continue;
+    stream->branch = nullptr;
+    stream->capture = kNotCapturing;
+    any = true;
+  }
+  return any;
 }
 
 }  // namespace
@@ -61,7 +109,7 @@ Result enqueue(Handle handle, Job work) {
     const std::lock_guard lock(stream.capture_mutex);
     if (stream.capture == kInvalidated) return kCaptureInvalidated;
     if (stream.capture == kCapturing) {
-      stream.captured.push_back(std::move(job));
+      (stream.branch ? *stream.branch : stream.captured).push_back(std::move(job));
     } else {
       stream.worker.push(std::move(job));
     }
@@ -79,6 +127,46 @@ Result cuStreamCreate(Handle* handle, u32) {
   HOSTGPU_REQUIRE_CONTEXT();
   *handle = streams.add(std::make_shared<Stream>());
   return kSuccess;
+}
+
+Result cuStreamCreateWithPriority(Handle* handle, u32 flags, int) {
+  return cuStreamCreate(handle, flags);
+}
+
+Result cuEventCreate(Handle* handle, u32) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  *handle = events.add(std::make_shared<Event>());
+  return kSuccess;
+}
+
+Result cuEventDestroy_v2(Handle handle) {
+  HOSTGPU_REQUIRE_CONTEXT();
+  return events.remove(handle) ? kSuccess : kInvalidHandle;
+}
+
+Result cuEventRecord(Handle handle, Handle on) {
+  const auto event = events.find(handle);
+  if (!event) return kInvalidHandle;
+  return with_stream(on, [&](Stream& stream) {
+    const std::lock_guard lock(stream.capture_mutex);
+    event->captured = stream.capture == kNotCapturing ? nullptr : find_stream(on);
+    if (event->captured) return kSuccess;
+    const auto reached = std::make_shared<std::promise<void>>();
+    event->reached = reached->get_future();
+    stream.worker.push([reached] { reached->set_value(); });
+    return kSuccess;
+  });
+}
+
+Result cuStreamWaitEvent(Handle on, Handle handle, u32) {
+  const auto event = events.find(handle);
+  if (!event) return kInvalidHandle;
+  return with_stream(on, [&](Stream& stream) {
+    if (event->captured) return follow_capture(event->captured, find_stream(on));
+    if (spoils_capture(stream)) return kCaptureUnsupported;
+    stream.worker.push([reached = event->reached] { reached.wait(); });
+    return kSuccess;
+  });
 }
 
 Result cuStreamDestroy_v2(Handle handle) {
@@ -141,8 +229,10 @@ Result cuStreamBeginCapture_v2(Handle handle, int) {
 
 Result cuStreamEndCapture(Handle handle, Handle* graph) {
   return with_stream(handle, [&](Stream& stream) {
+    const bool unjoined = end_branches(stream.capture_id);
     const std::lock_guard lock(stream.capture_mutex);
     const CaptureStatus status = std::exchange(stream.capture, kNotCapturing);
+    if (unjoined) return kCaptureUnjoined;
     if (status != kCapturing) return status == kInvalidated ? kCaptureInvalidated : kIllegalState;
     *graph = graphs.add(std::make_shared<Graph>(std::move(stream.captured)));
     return kSuccess;

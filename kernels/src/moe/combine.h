@@ -174,7 +174,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
   const u64 flag = combine_flag(epoch, round);
   if (fault) failure.raise(fault, args.context.me);
   if (sends && kPushes) {
-    sender.run(tile, flag, excluded, fault);
+    sender.run(tile, flag, excluded, fault, [](u32) { return true; });
     if (!gpu::ballot(failure.raised())) record_combine<true>(args, round);
   } else if (sends && !fault && gpu::block_id() == 0 && is_live(args.context, excluded, pe)) {
     announce_results(args, pe, flag);

@@ -180,7 +180,8 @@ MOESHMEM_DEVICE Batch start_loading(const DispatchArgs& args, Scan& scan) {
 }
 
 // Batch is how the ids are scanned: Ids for any batch, or one of the small batches.
-template <bool kBlockScaled, bool kExpert, bool kPackets, class Batch = Ids, bool kByToken = false>
+template <bool kBlockScaled, bool kExpert, bool kPackets, class Batch = Ids, bool kByToken = false,
+          class Loader = FragmentLoader<kExpert, kBlockScaled>>
 MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, u8* tiles) {
   const bool sends = args.phases & kPhaseSend;
   // The last waves have no rows to start, so each of their threads looks after one peer.
@@ -212,7 +213,7 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
 
   // The first rows load while the workgroup finds out where they go. A large batch's
   // counts by expert go first, as they have further to travel.
-  FragmentLoader<kExpert, kBlockScaled> loader(args, tile);
+  Loader loader(args, tile);
   if (sends && (!kExpert || kSmall)) loader.start();
   if constexpr (kSmall) batch.mark();
 
@@ -239,11 +240,12 @@ MOESHMEM_DEVICE void dispatch(const DispatchArgs& args, DispatchShared& shared, 
   if (shared.faulty) return loader.abandon();
 
   if (sends) {
-    Sender<kExpert, kPackets, kByToken, decltype(loader)> sender(args, shared, tile, loader, epoch);
+    Sender<kExpert, kPackets, kByToken, Loader> sender(args, shared, tile, loader, epoch);
     sender.run(batch, released);
     if (!sender.finish()) return;
     record_send(args, shared, epoch);
   }
+  if (Loader::kOffers) return;
   if (kSmall && args.phases == kPhaseAwait) {
     await_flags(args, shared, epoch);
     gpu::sync_block();

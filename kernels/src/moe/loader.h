@@ -11,6 +11,9 @@ namespace moeshmem {
 template <bool kExpert, bool kBlockScaled>
 class FragmentLoader {
  public:
+  // Says that rows stay on this PE, for a receive of another kind to pull.
+  static constexpr bool kOffers = false;
+
   MOESHMEM_DEVICE FragmentLoader(const DispatchArgs& args, Tile& tile)
       : args_(args), tile_(tile), next_(gpu::grid_wave_id()) {}
 

@@ -65,8 +65,10 @@ class ResultSender {
     }
   }
 
-  // The whole workgroup calls. Raising the flags also releases the slot's rows.
-  MOESHMEM_DEVICE void run(Tile& tile, u64 flag, u64 excluded, bool faulty) {
+  // The whole workgroup calls. Raising the flags also releases the slot's rows. A wave calls
+  // is_written(row) before it reads one, and stops if that returns false.
+  template <class IsWritten>
+  MOESHMEM_DEVICE void run(Tile& tile, u64 flag, u64 excluded, bool faulty, IsWritten is_written) {
     const u32 pe = gpu::thread_id();
     const bool flags = is_live(ctx_, excluded, pe);
     const u64 last_flag = flags && gpu::block_id() == 0 ? state_.sent_results[pe] : 0;
@@ -81,7 +83,7 @@ class ResultSender {
     const bool follows_rows = flags && shared_.segments[pe].moved && moved_rows() != 0;
     if (flags && !follows_rows) raise_flag(pe, flag, last_flag);
     if (moved_rows() == 0) return;
-    move_rows(tile);
+    move_rows(tile, is_written);
     tile.drain();
     if (shared_.failure.agreed()) return;
     if (follows_rows) raise_flag(pe, flag, last_flag);
@@ -142,7 +144,8 @@ class ResultSender {
 
   // The moved rows are cut into one equal part for each PE, and the waves take from every part in
   // turn. That keeps all links busy when segments are alike, and all waves when they are not.
-  MOESHMEM_DEVICE void move_rows(Tile& tile) {
+  template <class IsWritten>
+  MOESHMEM_DEVICE void move_rows(Tile& tile, IsWritten is_written) {
     const u32 total = moved_rows(), part = (total + ctx_.pes - 1) / ctx_.pes;
     const u32 fragments = args_.send.count, row_bytes = args_.format.row_bytes;
     const u32 units = part * ctx_.pes * fragments;
@@ -165,6 +168,7 @@ class ResultSender {
                            : own_result(args_, row);
       u8* to = segment.to ? segment.to + u64{index} * row_bytes : own_result(args_, row);
       const u32 bytes = gpu::min(args_.send.bytes, row_bytes - at);
+      if (!is_written(row)) return;
       tile.recycle();
       tile.fetch(0, from + at, bytes, args_.evict);
       tile.await();

@@ -17,17 +17,25 @@ type lateModule struct {
 // BlockScaledModule returns the kernels of kernels/src/block_scaled.cpp. The first call loads them,
 // which waits for running kernels, so it must come while every PE is in a collective call.
 func (p *Program) BlockScaledModule() (*hip.Module, error) {
-	late := &p.blockScaled
-	late.mu.Lock()
-	defer late.mu.Unlock()
-	if late.module != nil {
-		return late.module, nil
+	return p.blockScaled.load(p.Device, kernels.BlockScaledObject)
+}
+
+// TiledModule does the same for kernels/src/tiled.cpp.
+func (p *Program) TiledModule() (*hip.Module, error) {
+	return p.tiled.load(p.Device, kernels.TiledObject)
+}
+
+func (m *lateModule) load(device *hip.Device, object func(arch string) ([]byte, error)) (*hip.Module, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.module != nil {
+		return m.module, nil
 	}
-	image, err := kernels.BlockScaledObject(p.Device.Arch)
+	image, err := object(device.Arch)
 	if err == nil {
-		late.module, err = p.Device.Load(image)
+		m.module, err = device.Load(image)
 	}
-	return late.module, err
+	return m.module, err
 }
 
 func (m *lateModule) close() error {

@@ -1,0 +1,167 @@
+package gpu
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
+	"github.com/moeshmem/moeshmem/hip"
+	"github.com/moeshmem/moeshmem/internal/abi"
+	"github.com/moeshmem/moeshmem/shmem"
+)
+
+// TiledKernels are those of kernels/src/tiled.cpp, by their names.
+type TiledKernels map[string]hip.Kernel
+
+// LoadTiled loads all that the plan's layout can need, so that none does in a graph's capture.
+func LoadTiled(p *plan.Plan, module *hip.Module, geometry abi.Geometry) (_ TiledKernels, err error) {
+	names, kernels := []string{"await", "copy"}, TiledKernels{}
+	if p.Tiled {
+		names = append(names, "offer", "offer_small", "list", "pull", "clear", "return")
+	}
+	for _, name := range names {
+		kernel, missing := module.Kernel("tiled_"+name, int(geometry.Threads), int(geometry.SharedBytes))
+		kernels[name], err = kernel, errors.Join(err, missing)
+	}
+	return kernels, err
+}
+
+type tiledCalls struct {
+	list, pull, clear      hip.Call[abi.TiledDispatchArgs]
+	await, copy, scattered hip.Call[abi.TiledCombineArgs]
+	// branch is the exchange's own stream, if its batches overlap.
+	branch *hip.Branch
+}
+
+// UseTiled gives the executor those kernels.
+func (e *Executor) UseTiled(kernels TiledKernels, tiling abi.Tiling, branch *hip.Branch) {
+	receiving := func(name string) hip.Call[abi.TiledDispatchArgs] {
+		call := hip.NewCall[abi.TiledDispatchArgs](kernels[name])
+		call.Args.Call, call.Args.Tiling = *e.dispatch.Args, tiling
+		return call
+	}
+	returning := func(name string) hip.Call[abi.TiledCombineArgs] {
+		call := hip.NewCall[abi.TiledCombineArgs](kernels[name])
+		call.Args.Tiling = tiling
+		return call
+	}
+	e.tiled = tiledCalls{await: returning("await"), copy: returning("copy"), branch: branch}
+	if e.Tiled {
+		e.tiled.list, e.tiled.pull, e.tiled.clear = receiving("list"), receiving("pull"), receiving("clear")
+		e.tiled.scattered = returning("return")
+	}
+	if e.Overlaps() {
+		replace(&e.dispatch, kernels["offer"])
+		replace(&e.largeDispatch, kernels["offer"])
+		replace(&e.smallDispatch, kernels["offer_small"])
+	}
+}
+
+// join has stream follow what was started beside it.
+func (e *Executor) join(stream shmem.Stream) error {
+	if e.tiled.branch == nil {
+		return nil
+	}
+	return e.tiled.branch.Join(stream)
+}
+
+// Settle implements plan.Executor.
+func (e *Executor) Settle() error { return e.tiled.branch.Sync() }
+
+// overlappedDispatch leaves the rows where they are. Its receive is only the counting.
+func (e *Executor) overlappedDispatch(stream shmem.Stream, call *plan.Dispatch, phases uint32) (err error) {
+	if phases&abi.PhaseSend != 0 {
+		if err = e.join(stream); err == nil {
+			err = e.launchDispatch(stream, call, abi.PhaseSend, e.workgroups.waiting())
+		}
+	}
+	if err != nil || phases&abi.PhaseReceive == 0 {
+		return err
+	}
+	args := &e.tiled.list.Args.Call
+	args.Phases, args.Load, args.Counts = abi.PhaseReceive, address(call.Load), address(call.Counts)
+	// The peers' batches are unknown, so this PE's own stands for them.
+	shape := plan.BatchShape{Tokens: e.sentBytes / e.RowBytes, Choices: e.TopK}
+	return e.tiled.list.LaunchEarly(stream, e.workgroupsForChoices(shape), e.threads())
+}
+
+// OpenTiles implements plan.Executor. One workgroup on the caller's stream pulls rows until the others have
+// started. So the experts' kernels cannot keep those out, and nothing depends on two streams running at once.
+func (e *Executor) OpenTiles(stream shmem.Stream) error {
+	if !e.Overlaps() {
+		return e.tiled.clear.LaunchEarly(stream, 1, e.threads())
+	}
+	pull, branch := &e.tiled.pull, e.tiled.branch
+	if err := branch.Fork(stream); err != nil {
+		return err
+	}
+	pull.Args.Gates = 0
+	err := pull.Launch(branch.Stream, e.workgroups.Beside(e.HostHeap))
+	pull.Args.Gates = 1
+	return cmp.Or(err, pull.Launch(stream, 1))
+}
+
+func (e *Executor) setTiledArgs(args *abi.TiledCombineArgs, call *plan.Combine) {
+	// The wait keeps the kernel from launching the next one early, which would take the experts' multiprocessors.
+	args.Call, args.Beside = *e.setCombineArgs(call, abi.PhaseSend|abi.PhaseAwait, 1), 0
+	args.Done = abi.Done{Counters: args.Tiling.Done, Threshold: uint32(call.Done.Threshold), Rows: uint32(e.Alignment)}
+	if call.Done.Counters.Len() != 0 {
+		perExpert, _ := e.DoneCounters(int(args.Call.Context.Me), call.Done.Rows)
+		args.Done.Counters, args.Done.Rows, args.Done.PerExpert = address(call.Done.Counters), uint32(call.Done.Rows), uint32(perExpert)
+	}
+}
+
+// AwaitTiles implements plan.Executor.
+func (e *Executor) AwaitTiles(stream shmem.Stream, shape plan.BatchShape, done plan.Done) error {
+	e.setTiledArgs(e.tiled.await.Args, &plan.Combine{BatchShape: shape, Done: done})
+	return cmp.Or(e.join(stream), e.tiled.await.LaunchEarlyLean(stream, 1, e.threadsForItems(e.Experts)))
+}
+
+// tiledCombine sends beside the experts if they signal through the lane's counters, and if that can gain anything.
+func (e *Executor) tiledCombine(stream shmem.Stream, call *plan.Combine, phases uint32) (err error) {
+	kernel, workgroups, threads := &e.tiled.copy, e.workgroups.Beside(e.HostHeap), e.threads()
+	beside := call.Done.Threshold != 0 && call.Done.Counters.Len() == 0 && (!call.Scattered || e.Packets || e.HostHeap)
+	if beside = beside && e.tiled.branch != nil; beside {
+		if beside, err = e.tiled.branch.IsForkOf(stream); err != nil {
+			return err
+		}
+	}
+	// All workgroups but the first bring an inbox in host memory to the device, as it fills.
+	fetches := beside && call.Scattered && e.HostHeap && workgroups > 1 && phases == plan.BothPhases
+	if call.Scattered {
+		if kernel = &e.tiled.scattered; !fetches {
+			workgroups, threads = 1, e.threadsForItems(plan.OnlyIf(!beside && call.Done.Threshold != 0, e.Experts))
+		}
+	}
+	e.setTiledArgs(kernel.Args, call)
+	args := &kernel.Args.Call
+	if !call.Scattered && args.Results == 0 {
+		e.pushOwnResults(args)
+	}
+	if kernel.Args.Beside = plan.Bit(beside); beside {
+		err = cmp.Or(kernel.LaunchLean(e.tiled.branch.Stream, workgroups, threads), e.join(stream))
+	} else {
+		err = cmp.Or(e.join(stream), kernel.LaunchLean(stream, workgroups, threads))
+	}
+	if err != nil || phases&abi.PhaseReceive == 0 {
+		return err
+	}
+	receive := *call
+	if receive.Scattered, receive.Done = false, (plan.Done{}); fetches {
+		return e.sumFetched(stream, &receive)
+	}
+	return e.Combine(stream, receive, abi.PhaseReceive)
+}
+
+// sumFetched is a receive that reads the inbox's copy on the device. Every flag has come, so it waits for nothing.
+func (e *Executor) sumFetched(stream shmem.Stream, call *plan.Combine) error {
+	workgroups, kernel := e.workgroups.working(), &e.combine
+	args := *e.setCombineArgs(call, abi.PhaseReceive, workgroups)
+	if call.Biased() {
+		kernel = &e.biasedCombine
+	}
+	*kernel.Args = args
+	kernel.Args.Slot.Inbox = e.tiled.scattered.Args.Tiling.Fetched - args.Context.Heaps[args.Context.Me]
+	defer func() { kernel.Args.Slot.Inbox = args.Slot.Inbox }()
+	return kernel.Launch(stream, workgroups)
+}
