@@ -26,8 +26,9 @@ func measure(config Config, topology plan.Topology, size func(*plan.Plan) Footpr
 func footprint(p *plan.Plan) Footprint { return p.Footprint }
 
 // Size returns what New will allocate in a job of pes PEs on one machine. packets is
-// [shmem.PE.UsesPackets]; before the job starts, true gives a bound. It is exact, with one exception: where a GPU
-// sends packets to a heap in host memory, ByRank and Compact also take private room for each lane's results.
+// [shmem.PE.UsesPackets]; before the job starts, true gives a bound. It is exact, unless a GPU's heap is in host
+// memory. With packets, ByRank and Compact then also take private room for each lane's results. Tiled then has its rows and
+// a second inbox in private memory.
 func Size(config Config, pes int, packets bool) (Footprint, error) {
 	return measure(config, plan.Topology{PEs: pes, Packets: packets}, footprint)
 }
