@@ -92,7 +92,7 @@ func (ex *exchange) begin(handle C.moeshmem_exchange, number, tokens C.int64_t, 
 		ids: (*C.int32_t)(pointer(b.IDs)), weights: (*C.float)(pointer(b.Weights)),
 		counts: (*C.int32_t)(pointer(b.Counts)), offsets: (*C.int32_t)(pointer(b.Offsets)),
 		sources: (*C.int32_t)(pointer(b.Sources)), source_counts: (*C.int32_t)(pointer(b.SourceCounts)),
-		row_scales: (*C.float)(pointer(b.RowScales)),
+		row_scales: (*C.float)(pointer(b.RowScales)), tiles: (*C.moeshmem_row_tiles)(pointer(b.Tiles)),
 	})
 	return nil
 }

@@ -107,6 +107,7 @@ func moeshmem_dispatch_receive(handle C.moeshmem_exchange, stream C.moeshmem_str
 
 // takeResults sets what a combine will send.
 func (ex *exchange) takeResults(b *record, from *C.moeshmem_results) error {
+	b.Scattered, b.Done = false, dispatch.Done{}
 	if b.Results, b.CombinesWeights, b.ResultWeights, b.Map = b.own, false, (shmem.Buffer{}), (shmem.Buffer{}); from == nil {
 		return nil
 	}
@@ -121,6 +122,12 @@ func (ex *exchange) takeResults(b *record, from *C.moeshmem_results) error {
 	if r._map != nil {
 		b.Map, b.ResultWeights = ex.rowMap(r._map, r.map_tokens), topK(ex, r.weights, r.map_tokens)
 	}
+	// Empty counters would stand for the batch's own, which these experts never raise.
+	if (r.done == nil) != (r.done_count == 0) {
+		return unread{fmt.Errorf("moeshmem: results->done is %p and results->done_count %d: give both or neither", r.done, r.done_count), b.lane}
+	}
+	b.Scattered = r.scattered != 0
+	b.Done = dispatch.Done{Threshold: int(r.threshold), Counters: ex.array(unsafe.Pointer(r.done), r.done_count, 4), Rows: int(r.done_rows)}
 	return nil
 }
 

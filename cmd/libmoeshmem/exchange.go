@@ -16,7 +16,7 @@ var (
 	layouts = []dispatch.Layout{
 		C.MOESHMEM_LAYOUT_RANK: dispatch.ByRank, C.MOESHMEM_LAYOUT_EXPERT: dispatch.ByExpert,
 		C.MOESHMEM_LAYOUT_COMPACT: dispatch.Compact, C.MOESHMEM_LAYOUT_MASKED: dispatch.Masked, C.MOESHMEM_LAYOUT_EXTERNAL: dispatch.External,
-		C.MOESHMEM_LAYOUT_FLEXIBLE: dispatch.Flexible,
+		C.MOESHMEM_LAYOUT_FLEXIBLE: dispatch.Flexible, C.MOESHMEM_LAYOUT_TILED: dispatch.Tiled,
 	}
 	rowKinds = []dispatch.RowKind{
 		C.MOESHMEM_ROWS_BF16:   dispatch.BF16,
@@ -34,7 +34,7 @@ var (
 	elementTypes = []dispatch.ElementType{
 		C.MOESHMEM_ELEMENT_BFLOAT16: "bf16", C.MOESHMEM_ELEMENT_FLOAT8_E4M3FN: "fp8_e4m3",
 		C.MOESHMEM_ELEMENT_FLOAT8_E4M3FNUZ: "fp8_e4m3fnuz", C.MOESHMEM_ELEMENT_UINT8: "uint8",
-		C.MOESHMEM_ELEMENT_INT32: "int32", C.MOESHMEM_ELEMENT_FLOAT32: "float32",
+		C.MOESHMEM_ELEMENT_INT32: "int32", C.MOESHMEM_ELEMENT_FLOAT32: "float32", C.MOESHMEM_ELEMENT_INT64: "int64",
 	}
 )
 
@@ -182,6 +182,18 @@ func moeshmem_limit_workgroups(handle C.moeshmem_exchange, workgroups C.int64_t)
 		}
 		ex.LimitWorkgroups(int(workgroups))
 		return nil
+	})
+}
+
+//export moeshmem_exchange_overlap
+func moeshmem_exchange_overlap(handle C.moeshmem_exchange, to *C.moeshmem_overlap) C.moeshmem_status {
+	return onExchange(handle, func(ex *exchange) error {
+		theirs, err := bytesOf("overlap", to)
+		if err == nil {
+			overlap := ex.Overlap()
+			write(theirs, &C.moeshmem_overlap{workgroups: C.int64_t(overlap.Workgroups), signals: flag(overlap.Signals)})
+		}
+		return err
 	})
 }
 

@@ -88,12 +88,22 @@ var irregular = map[string]spelling{
 	"Batch.Map":             {"results->map"},
 	"Batch.Biases":          {"out->bias", "bias"},
 	"Batch.Float32Output":   {"out->float32_output", "an FP32 out"},
+	"Batch.Scattered":       {"results->scattered", "scattered"},
+	"Batch.Tiles":           {"batch->tiles", "batch.tiles"},
+	"Done.Threshold":        {"results->threshold", "threshold", "threshold or src_signal_expect_value"},
+	"Done.Counters":         {"results->done", "done", "comp_signal or src_signals"},
+	"Done.Rows":             {"results->done_rows", "done_rows", "block_m"},
+	"Batch.Done":            {"results->threshold, done or done_rows", "threshold, done or done_rows"},
 	"Batch.WeightSums":      {"out->weight_sums", "weight_sums"},
 
 	"Mask, Routing and Placement": {"mask, routing and replicas"},
 	"has no Memory":               {"has no memory"},
 	"Config.Heap":                 {"config->heap", "heap", "MOESHMEM_HEAP=host"},
 
+	"all of Batch.Done zero": {"results->threshold, done and done_rows zero", "out threshold, done and done_rows"},
+	"layout tiled, masked or flexible": {
+		"layout MOESHMEM_LAYOUT_TILED, MOESHMEM_LAYOUT_MASKED or MOESHMEM_LAYOUT_FLEXIBLE", `layout="tiled" or "masked"`,
+	},
 	"has no Replicas: give the table, or leave Placement zero": {"is empty: give the table, or no sizes for it"},
 	"set Config.AllGather, or call Run":                        {"or set config->all_gather", "or give a group"},
 	"leave out Config.AllGather, and give Config.Invitation and Config.Rank": {

@@ -7,6 +7,7 @@ from .collective import Communicator as Communicator
 from .config import Config as Config
 from .errors import *  # noqa: F403
 from .exchange import Exchange as Exchange
+from .exchange import Overlap as Overlap
 from .pe import PE as PE
 from .pe import Counters as Counters
 

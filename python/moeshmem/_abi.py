@@ -113,8 +113,8 @@ CALLS["pe_counters"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(Counters),
 CALLS["peek"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64]
 
 
-LAYOUT = {"rank": 0, "expert": 1, "compact": 2, "masked": 3, "external": 4, "flexible": 5}
-LayoutName = Literal["rank", "expert", "compact", "masked", "external", "flexible"]
+LAYOUT = {"rank": 0, "expert": 1, "compact": 2, "masked": 3, "external": 4, "flexible": 5, "tiled": 6}
+LayoutName = Literal["rank", "expert", "compact", "masked", "external", "flexible", "tiled"]
 
 ROWS = {"bf16": 0, "fp8": 1, "opaque": 2, "mxfp8": 3, "mxfp4": 4, "nvfp4": 5}
 RowsName = Literal["bf16", "fp8", "opaque", "mxfp8", "mxfp4", "nvfp4"]
@@ -206,6 +206,20 @@ class Tokens(ctypes.Structure):
 
 
 
+class RowTiles(ctypes.Structure):
+    _fields_ = [
+        ("pending", ctypes.c_uint64),
+        ("returns", ctypes.c_uint64),
+        ("done", ctypes.c_uint64),
+        ("timeout_ns", ctypes.c_uint64),
+        ("aborted", ctypes.c_uint64),
+        ("tile_rows", ctypes.c_uint64),
+    ]
+    __slots__ = ()
+    SIZE = 48
+
+
+
 class Batch(ctypes.Structure):
     _fields_ = [
         ("size", ctypes.c_uint64),
@@ -225,13 +239,14 @@ class Batch(ctypes.Structure):
         ("sources", ctypes.c_uint64),
         ("source_counts", ctypes.c_uint64),
         ("row_scales", ctypes.c_uint64),
+        ("tiles", ctypes.c_uint64),
     ]
     __slots__ = ()
-    SIZE = 136
+    SIZE = 144
 
 
-ELEMENT = {"bfloat16": 0, "float8_e4m3fn": 1, "float8_e4m3fnuz": 2, "uint8": 3, "int32": 4, "float32": 5}
-ElementName = Literal["bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "uint8", "int32", "float32"]
+ELEMENT = {"bfloat16": 0, "float8_e4m3fn": 1, "float8_e4m3fnuz": 2, "uint8": 3, "int32": 4, "float32": 5, "int64": 6}
+ElementName = Literal["bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "uint8", "int32", "float32", "int64"]
 
 
 class Array(ctypes.Structure):
@@ -297,9 +312,14 @@ class Results(ctypes.Structure):
         ("weights", ctypes.c_uint64),
         ("map", ctypes.c_uint64),
         ("map_tokens", ctypes.c_int64),
+        ("scattered", ctypes.c_int64),
+        ("threshold", ctypes.c_int64),
+        ("done", ctypes.c_uint64),
+        ("done_count", ctypes.c_int64),
+        ("done_rows", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 56
+    SIZE = 96
 
 
 
@@ -317,6 +337,17 @@ class Output(ctypes.Structure):
     ]
     __slots__ = ()
     SIZE = 72
+
+
+
+class Overlap(ctypes.Structure):
+    _fields_ = [
+        ("size", ctypes.c_uint64),
+        ("workgroups", ctypes.c_int64),
+        ("signals", ctypes.c_int64),
+    ]
+    __slots__ = ()
+    SIZE = 24
 
 CALLS["plan"] = ctypes.c_int, [ctypes.POINTER(ExchangeConfig), ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ExchangePlan)]
 CALLS["plan_across"] = ctypes.c_int, [ctypes.POINTER(ExchangeConfig), ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ExchangePlan)]
@@ -342,6 +373,7 @@ CallName = Literal["dispatch", "dispatch_send", "dispatch_receive", "combine", "
 CALLS["exchange_refuse"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_int64, ctypes.c_int64]
 CALLS["exchange_fail_stream"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["limit_workgroups"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_int64]
+CALLS["exchange_overlap"] = ctypes.c_int, [ctypes.c_uint64, ctypes.POINTER(Overlap)]
 CALLS["exchange_recover"] = ctypes.c_int, [ctypes.c_uint64]
 CALLS["exchange_dropped"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_void_p]
 CALLS["exchange_losses"] = ctypes.c_int, [ctypes.c_uint64, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]

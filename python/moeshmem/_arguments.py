@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 import torch
@@ -19,6 +20,7 @@ _BF16 = (torch.bfloat16,)
 _FP32 = (torch.float32,)
 _INT32 = (torch.int32,)
 _MASKS = (torch.bool, torch.uint8)
+COUNTERS = (torch.int32, torch.uint32)
 
 # These save lookups in the usual dispatch. Packing the first fields is quicker than setting them.
 _TENSOR, _TOKENS_SIZE = torch.Tensor, _abi.Tokens.SIZE
@@ -38,6 +40,15 @@ class DispatchOptions(TypedDict, total=False):
     load: Tensor
     counts: Tensor
     tag: int
+
+
+class CombineOptions(TypedDict, total=False):
+    """`Exchange.combine` explains these, and `Arguments.results` applies them."""
+
+    scattered: bool
+    threshold: int
+    done: Tensor
+    done_rows: int
 
 
 def _rows_in(tensor: Any) -> int | None:
@@ -194,9 +205,27 @@ class Arguments:
             self._optional("sources", sources, _INT32, count),
         )
 
-    def results(self, batch: Batch, results: Tensor, weights: Tensor) -> Any:
-        if results is None and weights is None:
-            return None
+    def results(
+        self, batch: Batch, results: Tensor, weights: Tensor, options: Mapping[str, Any]
+    ) -> Any:
+        """`options` are CombineOptions. It gives None for just the batch's own results."""
+        sent = None if results is weights is None else self._results(batch, results, weights)
+        for name, value in options.items():
+            if name not in CombineOptions.__annotations__:
+                raise TypeError(f"combine() got an unexpected keyword argument {name!r}")
+            sent = sent or _abi.Results(_abi.Results.SIZE)
+            if value is not None and name == "done":
+                sent.done = address(name, value, self._device, COUNTERS, None)
+                sent.done_count = value.numel()
+                if not sent.done_count:
+                    raise ArgumentError(
+                        f"done has shape {list(value.shape)}: give counters or None"
+                    )
+            elif value is not None:
+                setattr(sent, name, integer(name, value))
+        return sent
+
+    def _results(self, batch: Batch, results: Tensor, weights: Tensor) -> Any:
         config, count = self._config, _rows_in(weights if results is None else results)
         shape: tuple[int | None, ...] = (count, config.hidden)
         if config.layout == "masked":

@@ -39,6 +39,13 @@ def inlined(function: Function) -> Function:
     return function
 
 
+def run_while_tracing(function: Function) -> Function:
+    """The compiler calls the function itself, so its error is raised and is no graph break."""
+    # This is torch.compiler.assume_constant_result, which would import the whole compiler.
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
 def _skip_frames(function: Callable[..., Any]) -> bool:
     try:
         frames = torch._C._dynamo.eval_frame

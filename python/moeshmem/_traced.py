@@ -8,8 +8,8 @@ from torch import Tensor
 
 from . import _gradients, _operators
 from ._arguments import raw_batch
-from ._compiler import untraced_function
-from ._registry import ARRAYS, Exchange
+from ._compiler import run_while_tracing, untraced_function
+from ._registry import ARRAYS, Exchange, exchange_named
 from .batch import Batch
 from .errors import ArgumentError, UnsupportedError
 
@@ -98,6 +98,8 @@ def _takes(exchange: Exchange, name: str, value: Any) -> bool:
 def dispatch(
     exchange: Exchange, rows: Any, ids: Any, weights: Any, lane: Any, options: Mapping[str, Any]
 ) -> Batch:
+    if exchange.config.layout == "tiled":
+        _refuse_tiled(exchange._description.name, lane if type(lane) is int else None)
     given = {name: value for name, value in options.items() if value is not None}
     arguments = {"rows": rows, "ids": ids, "weights": weights, "lane": lane, **given}
     for name, value in arguments.items():
@@ -128,6 +130,17 @@ def dispatch(
     return batch
 
 
+@run_while_tracing
+def _refuse_tiled(name: str, lane: int | None) -> None:
+    """After a graph break the compiler could drop a kernel that stores only scattered results."""
+    exchange_named(name)._refuse("dispatch", lane)
+    raise UnsupportedError(
+        "the layout is 'tiled', whose rows arrive after the dispatch, so no operator can copy them"
+        " for torch.compile or autograd: run the layer under torch.compiler.disable and"
+        " torch.no_grad(), or use layout='expert'"
+    )
+
+
 @untraced_function
 def _dispatch_untraced(
     exchange: Exchange, odd: str, rows: Any, ids: Any, weights: Any, lane: Any, given: Any
@@ -156,16 +169,18 @@ def combine(
     result_weights: Any,
     weight_sums: Any,
     ids: Any,
+    signals: Mapping[str, Any],
 ) -> Tensor:
     if not (
         isinstance(batch, TracedBatch)
         and result_weights is None
         and weight_sums is None
+        and not signals
         and all(_is_local(exchange, value) for value in (results, weights, ids))
         and _is_like(exchange, out, torch.bfloat16, batch.tokens, exchange.config.hidden)
     ):
         options = {"weights": weights, "result_weights": result_weights, "weight_sums": weight_sums}
-        return _combine_untraced(exchange, batch, out, results, ids=ids, **options)
+        return _combine_untraced(exchange, batch, out, results, ids=ids, **options, **signals)
     sums: Tensor = _operators.combine(
         exchange._description.name,
         batch.results if results is None else results,
@@ -199,7 +214,8 @@ class _DeadEnd(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> NoReturn:
         raise UnsupportedError(
             "no gradient can pass this combine: give dispatch tokens that require one, with"
-            " rows.requires_grad_() if need be, and use no dispatch_send, resume or result_weights"
+            " rows.requires_grad_() if need be, and use no dispatch_send, resume, result_weights"
+            " or threshold"
         )
 
 

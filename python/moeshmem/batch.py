@@ -57,9 +57,11 @@ class Batch:
     """What a PE receives. The tensors are the lane's own memory, and never move.
 
     Write `results` and only read the rest, until you start the batch's combine or the lane's next
-    dispatch. Rows are ordered by source PE and then by token. The layouts by expert ("expert" and
-    "masked") have that order within each expert, and in "masked" [capacity] below stands for
-    [local experts, rows of each]. The layouts by rank are "rank" and "compact".
+    dispatch. Rows are ordered by source PE and then by token. The layouts by expert ("expert",
+    "tiled" and "masked") have that order within each expert, and in "masked" [capacity] below
+    stands for [local experts, rows of each]. The layouts by rank are "rank" and "compact".
+
+    In "tiled" the rows and scales arrive after the dispatch: await a tile before you read it.
     """
 
     __slots__ = ("_arrays", "_opaque", "_raw", "lane", "tokens")
@@ -131,6 +133,12 @@ class Batch:
     def results(self) -> torch.Tensor:
         """[capacity, hidden] in BF16, for the experts to fill. Unused rows are never read."""
         return self._view("results")
+
+    @property
+    def tiles(self) -> torch.Tensor:
+        """[6] in int64, in "tiled": the descriptor by which a kernel awaits a tile's rows, finds
+        their return addresses and signals their results. It is C's `moeshmem_row_tiles`."""
+        return self._view("tiles")
 
     def _view(self, name: str) -> torch.Tensor:
         start, opaque = getattr(self._raw, name), self._opaque.get(name) if self._opaque else None

@@ -8,6 +8,7 @@ from . import _abi
 from ._library import calls, check, enumerator, integer
 
 _ENUMS = {"layout": _abi.LAYOUT, "rows": _abi.ROWS, "results": _abi.ROWS, "scales": _abi.SCALES}
+_TILE_ROWS = 128
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class Config:
     """How received rows are arranged. "rank" and "compact" have a row for each token, grouped by
     source PE; "compact" has no gaps, as in DeepEP's normal mode. "expert" and "masked" have a row
     for each token and local expert; "masked" gives each a fixed room, as in low-latency mode.
+    "tiled" is "expert" with rows that arrive while the experts run: see docs/overlap.md.
     "external" and "flexible" change their shapes, which in Python only `moeshmem.deep_ep` does."""
     rows: _abi.RowsName = "bf16"
     """The format in which rows travel and arrive. The library quantises BF16 input to it, except
@@ -34,7 +36,8 @@ class Config:
     scale_bytes: int = 0
     """These two are the sizes of an opaque row and of its scales."""
     alignment: int = 1
-    """Each expert's rows start at a multiple of this."""
+    """Each expert's rows start at a multiple of this. In "tiled" it is the rows of a tile, and the
+    default of 1 becomes 128."""
     capacity: int = 0
     """The rows that a PE can receive: by default the worst case."""
     lanes: int = 1
@@ -60,6 +63,10 @@ class Config:
     """Calls end without a PE that is overdue, so read `Exchange.losses` after each step."""
     room: int = 0
     """The bytes in which a "flexible" lane receives: by default what this shape needs."""
+
+    def __post_init__(self) -> None:
+        if self.layout == "tiled" and self.alignment in (0, 1):
+            object.__setattr__(self, "alignment", _TILE_ROWS)
 
     def heap_bytes(self, pes: int, uses_packets: bool = True, *, per_machine: int = 0) -> int:
         """What the exchange takes of each PE's heap. The default gives a bound for one machine.

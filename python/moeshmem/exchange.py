@@ -3,7 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import is_grad_enabled
@@ -11,7 +11,7 @@ from torch.compiler import is_dynamo_compiling
 from typing_extensions import Self, Unpack
 
 from . import _abi, _traced
-from ._arguments import Arguments, DispatchOptions, raw_batch
+from ._arguments import Arguments, CombineOptions, DispatchOptions, raw_batch
 from ._compiler import inlined, untraced
 from ._library import calls, check, fetch, integer
 from ._memory import Claim
@@ -27,6 +27,15 @@ _RawBatch, _BATCH_SIZE = _abi.Batch, _abi.Batch.SIZE
 _RawOutput, _OUTPUT_SIZE = _abi.Output, _abi.Output.SIZE
 
 
+class Overlap(NamedTuple):
+    """What experts that run beside a "tiled" exchange should allow for."""
+
+    workgroups: int
+    """The multiprocessors that the exchange's kernels take meanwhile, or 0 on the CPU."""
+    signals: bool
+    """Done counters pay here. If not, scatter the results, and give `combine` no threshold."""
+
+
 @untraced
 class Exchange:
     """One PE's end of an all-to-all of tokens, like DeepEP's Buffer. Every PE opens and closes it.
@@ -37,6 +46,7 @@ class Exchange:
 
     Under torch.compile, and for tokens or weights that require a gradient, `dispatch` and `combine`
     are operators. The batch's tensors are then copies, which outlive the lane's later batches.
+    The layout "tiled" has no such operators, and refuses both.
     """
 
     def __init__(self, pe: PE, config: Config) -> None:
@@ -166,6 +176,7 @@ class Exchange:
         result_weights: torch.Tensor | None = None,
         weight_sums: torch.Tensor | None = None,
         ids: torch.Tensor | None = None,
+        **options: Unpack[CombineOptions],
     ) -> torch.Tensor:
         """Sends the results back, and sums each token's into `out`: [tokens, hidden] in BF16.
 
@@ -180,14 +191,21 @@ class Exchange:
         result_weights: [rows, top_k] in FP32, by rank, on every PE or none. Each token's are added
             up into `weight_sums`, which is [tokens, top_k] in FP32.
         ids: the dispatch's as they are now, by expert. An entry that has become -1 is skipped.
+        scattered: in "tiled", the experts have stored their results at the rows' return addresses.
+        threshold: in "tiled" and "masked", the experts may still be running, and a tile's results
+            are written once its done counter has reached this.
+        done: int32 or uint32 counters in place of those of `batch.tiles`, which you zero each step.
+            On a GPU, call this on another stream than the experts'.
+        done_rows: the rows that each of `done` covers. It has [local experts, rows of each /
+            done_rows] counters, or in "tiled" [capacity / done_rows], rounded up.
         """
         if type(batch) is not Batch or is_dynamo_compiling():
             return _traced.combine(
-                self, batch, out, results, weights, result_weights, weight_sums, ids
+                self, batch, out, results, weights, result_weights, weight_sums, ids, options
             )
         raw, sent, stream = batch._raw, None, self.pe._stream()
-        if not results is result_weights is None:
-            raw, sent = self._results("combine", batch, results, result_weights)
+        if options or not results is result_weights is None:
+            raw, sent = self._results("combine", batch, results, result_weights, options)
         try:
             if weights is weight_sums is ids is out is None:
                 out, output = self._new_output(batch.tokens, self.config.hidden), _RawOutput()
@@ -212,9 +230,10 @@ class Exchange:
         *,
         results: torch.Tensor | None = None,
         result_weights: torch.Tensor | None = None,
+        **options: Unpack[CombineOptions],
     ) -> None:
         """The first half of `combine`. It waits for no peer, except with `sum_on_machine`."""
-        raw, sent = self._results("combine_send", batch, results, result_weights)
+        raw, sent = self._results("combine_send", batch, results, result_weights, options)
         check(calls.combine_send(self._handle, self.pe._stream(), raw, sent))
 
     def combine_receive(
@@ -234,7 +253,7 @@ class Exchange:
 
     def reopen(self, batch: Batch) -> None:
         """After a combine, lets the results be written and combined again. It is collective."""
-        raw, _ = self._results("reopen", batch, None, None)
+        raw, _ = self._results("reopen", batch, None, None, {})
         check(calls.reopen(self._handle, self.pe._stream(), raw))
 
     def save_routing(self, batch: Batch) -> Routing:
@@ -262,6 +281,12 @@ class Exchange:
     def limit_workgroups(self, workgroups: int) -> None:
         """Bounds this PE's later kernels in place of the default, which 0 brings back."""
         check(calls.limit_workgroups(self._handle, integer("workgroups", workgroups)))
+
+    def overlap(self) -> Overlap:
+        """Describes the overlap under the present limit of workgroups. It waits for nothing."""
+        raw = _abi.Overlap(_abi.Overlap.SIZE)
+        check(calls.exchange_overlap(self._handle, raw))
+        return Overlap(raw.workgroups, bool(raw.signals))
 
     def check(self) -> None:
         """Raises the first error that a finished kernel has reported since the last check."""
@@ -334,12 +359,12 @@ class Exchange:
         calls.exchange_refuse(self._handle, self.pe._stream(), _abi.CALL[call], known)
 
     def _results(
-        self, call: str, batch: Batch, results: torch.Tensor | None, weights: torch.Tensor | None
+        self, call: str, batch: Batch, results: Any, weights: Any, options: Mapping[str, Any]
     ) -> tuple[Any, Any]:
         try:
             if results is None and type(batch) is TracedBatch:
                 results = batch.results
-            return raw_batch(batch), self._arguments.results(batch, results, weights)
+            return raw_batch(batch), self._arguments.results(batch, results, weights, options)
         except Exception:
             self._refuse(call, getattr(batch, "lane", None))
             raise

@@ -200,7 +200,8 @@ enum {
   MOESHMEM_LAYOUT_COMPACT = 2,  /* by rank, with no gaps */
   MOESHMEM_LAYOUT_MASKED = 3,   /* by expert, with expert_rows rows for each */
   MOESHMEM_LAYOUT_EXTERNAL = 4, /* in the caller's arrays, by moeshmem_arrange */
-  MOESHMEM_LAYOUT_FLEXIBLE = 5  /* masked, in a room that other shapes can share */
+  MOESHMEM_LAYOUT_FLEXIBLE = 5, /* masked, in a room that other shapes can share */
+  MOESHMEM_LAYOUT_TILED = 6     /* by expert, arriving after the dispatch: see moeshmem_row_tiles */
 };
 enum {
   MOESHMEM_ROWS_BF16 = 0,
@@ -229,7 +230,7 @@ typedef struct moeshmem_exchange_config {
   int64_t rows;
   int64_t row_bytes; /* these two size an opaque row */
   int64_t scale_bytes;
-  int64_t alignment;      /* each expert's rows start at a multiple of it: 1 */
+  int64_t alignment;      /* each expert's rows start at a multiple of it: 1, or 128 if tiled */
   int64_t capacity;       /* the rows that a PE can receive: the worst case */
   int64_t lanes;          /* batches in flight: 1 */
   int64_t workgroups;     /* MOESHMEM_WORKGROUPS: the most in a kernel; what suits the GPU */
@@ -290,6 +291,24 @@ typedef struct moeshmem_tokens {
   const float* global_scale;
 } moeshmem_tokens;
 
+/* How experts overlap with a batch in the tiled layout: see docs/overlap.md. Tile t is the
+ * tile_rows rows from t * tile_rows, which are all of one expert. This is the device header's
+ * RowTiles, so it has no size, and it and its arrays are in the PE's memory. */
+typedef struct moeshmem_row_tiles {
+  /* [tiles]: a 0, read with acquire order, says that the tile's rows and scales are in place. */
+  const uint32_t* pending;
+  /* [capacity]: where each used row's BF16 result belongs, if the results are scattered. */
+  void* const* returns;
+  /* [tiles], 0 after the dispatch: add with release order after storing some of a tile's results.
+   */
+  uint32_t* done;
+  /* A wait that lasts longer than timeout_ns stores 1 + its tile to aborted, which fails the
+   * combine. Every wait gives up once aborted is not 0. */
+  uint64_t timeout_ns;
+  uint64_t aborted;
+  uint64_t tile_rows;
+} moeshmem_row_tiles;
+
 /* What a PE receives. The arrays belong to the lane and never move. Write only `results`. */
 typedef struct moeshmem_batch {
   size_t size;
@@ -310,6 +329,7 @@ typedef struct moeshmem_batch {
   const int32_t* sources;       /* [capacity]: the index of the row's token on its PE */
   const int32_t* source_counts; /* [pes][local experts], by expert */
   const float* row_scales;      /* [capacity], with MOESHMEM_SCALES_PER_TOKEN */
+  moeshmem_row_tiles* tiles;    /* when tiled */
 } moeshmem_batch;
 
 enum {
@@ -318,7 +338,8 @@ enum {
   MOESHMEM_ELEMENT_FLOAT8_E4M3FNUZ = 2,
   MOESHMEM_ELEMENT_UINT8 = 3, /* also 4-bit and opaque rows, and their scales unless column-major */
   MOESHMEM_ELEMENT_INT32 = 4,
-  MOESHMEM_ELEMENT_FLOAT32 = 5
+  MOESHMEM_ELEMENT_FLOAT32 = 5,
+  MOESHMEM_ELEMENT_INT64 = 6
 };
 
 /* One of a batch's arrays. The masked layout splits the rows into [local experts][expert_rows]. */
@@ -373,6 +394,16 @@ typedef struct moeshmem_results {
   const float* weights;     /* [count][top_k], or [map_tokens][top_k] with a map */
   const int32_t* map;       /* from moeshmem_arrange, if the rows are by expert */
   int64_t map_tokens;
+  int64_t scattered; /* when tiled: the results are at their return addresses */
+  /* When tiled, masked or flexible: the experts may still be running, and a tile's results are
+   * written once its done counter has reached this. With 0 all are written before the call. */
+  int64_t threshold;
+  /* Counters in place of those of batch->tiles, which the caller zeroes each step. Each covers
+   * done_rows rows: [local experts][expert_rows / done_rows], or when tiled [capacity / done_rows],
+   * rounded up. On a GPU, give the combine another stream than the experts'. */
+  const uint32_t* done;
+  int64_t done_count;
+  int64_t done_rows;
 } moeshmem_results;
 
 typedef struct moeshmem_output {
@@ -388,6 +419,13 @@ typedef struct moeshmem_output {
   const void* second_bias;
   int64_t float32_output; /* rows is float, and is not rounded */
 } moeshmem_output;
+
+/* What experts that run beside a tiled exchange should allow for. */
+typedef struct moeshmem_overlap {
+  size_t size;
+  int64_t workgroups; /* the multiprocessors that its kernels take meanwhile, or 0 on the CPU */
+  int64_t signals;    /* done counters pay here. If not, scatter and leave the threshold 0 */
+} moeshmem_overlap;
 
 /* Needs no PE. Before the job starts, uses_packets = 1 gives a bound. */
 moeshmem_status moeshmem_plan(const moeshmem_exchange_config* config, int64_t rank, int64_t pes,
@@ -473,6 +511,8 @@ moeshmem_status moeshmem_exchange_refuse(moeshmem_exchange exchange, moeshmem_st
 moeshmem_status moeshmem_exchange_fail_stream(moeshmem_exchange exchange);
 /* Bounds the later kernels of this PE in place of the default, which 0 brings back. */
 moeshmem_status moeshmem_limit_workgroups(moeshmem_exchange exchange, int64_t workgroups);
+/* Describes the overlap under the present limit. It involves no other PE and no device. */
+moeshmem_status moeshmem_exchange_overlap(moeshmem_exchange exchange, moeshmem_overlap* overlap);
 
 /* Collective among the survivors of moeshmem_pe_mask, once their streams are idle. Batches and
  * saved routings are lost, and graphs stay valid. */
