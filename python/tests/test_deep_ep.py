@@ -287,7 +287,7 @@ def test_what_is_missing_is_refused_by_name(pe, world, quick, tokens):
             quick, tokens, dispatch_wait_recv_cost_stats=tokens.ids
         ),
         "use_logfmt": lambda: quick.low_latency_combine(*tokens, None, use_logfmt=True),
-        "overlap": lambda: quick.low_latency_combine(*tokens, None, overlap=True),
+        "use_int8": lambda: quick.low_latency_combine(*tokens, None, use_int8=True),
     }.items():
         with raises(moeshmem.UnsupportedError, name):
             call()

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import torch
 
+from .. import _abi
 from .._arguments import checked_output, checked_results, checked_tokens
 from .._compiler import untraced
 from .._library import calls, check
@@ -20,6 +21,7 @@ from ..pe import PE
 from . import _fp4
 from ._options import MAX_TOP_K, check_experts
 from ._shapes import usual_bytes
+from ._signals import Signals
 
 LANES = 2
 _ROOM_UNIT, _MOST_ROOM = 128, 1 << 40
@@ -97,6 +99,17 @@ class Handle(Sequence[Any]):
 
     def receive(self) -> None:
         self.exchange.dispatch_receive(self.batch)
+
+    def send_as_signalled(self, sent: Any, signals: Signals) -> None:
+        """Sends the combine on the few SMs that the GEMM leaves. The receive follows the GEMM."""
+        sent = sent or _abi.Results(_abi.Results.SIZE)
+        sent.done, sent.done_count = signals.counters.data_ptr(), signals.counters.numel()
+        sent.threshold, sent.done_rows = signals.threshold, signals.rows
+        self.exchange.limit_workgroups(signals.workgroups)
+        try:
+            self.exchange._call(calls.combine_send, self.batch, sent)
+        finally:
+            self.exchange.limit_workgroups(0)
 
     def finish(self, call: Callable[..., int], *structures: Any, kept: object = None) -> None:
         """Receives the combine. The lane is then free, unless the batch failed on every rank.
@@ -220,7 +233,7 @@ class LowLatency:
     def check_combine(
         self, x: Any, topk_idx: Any, topk_weights: Any, handle: Any, zero_copy: bool, out: Any
     ) -> tuple[Handle, Any, torch.Tensor, torch.Tensor, Any]:
-        """Returns the arguments of `combine`."""
+        """Returns the first arguments of `combine`."""
         exchange, device = checked(handle).exchange, self._device
         shape, tokens = exchange.config, handle.batch.tokens
         if handle._busy_lanes is not self._busy_lanes:
@@ -242,9 +255,13 @@ class LowLatency:
         ids: torch.Tensor,
         weights: torch.Tensor,
         out: torch.Tensor | None,
+        signals: Signals | None,
         split: bool,
-    ) -> tuple[torch.Tensor, Callable[[], None] | None]:
-        """`results` is None if the experts wrote to the batch's own memory (`zero_copy`)."""
+    ) -> tuple[torch.Tensor, Any]:
+        """Returns the sums and, if `split`, the call that receives them.
+
+        `results` is None if the experts wrote to the batch's own memory (`zero_copy`).
+        """
         exchange, batch = handle.exchange, handle.batch
         try:
             results = None if results is None else results.contiguous()
@@ -255,12 +272,20 @@ class LowLatency:
             raise
         sent, output = checked_results(batch, results), checked_output(out, weights, ids)
         handle.reopen()
-        if not split:
+        kept: tuple[object, ...] = out, weights, ids
+        if signals:
+            handle.send_as_signalled(sent, signals)
+            # These belong to the GEMM's stream, which could reuse them while the send is running.
+            kept += results, signals
+        elif split:
+            exchange._call(calls.combine_send, batch, sent)
+        if split:
+            return out, functools.partial(handle.finish, calls.combine_receive, output, kept=kept)
+        if signals:
+            handle.finish(calls.combine_receive, output)
+        else:
             handle.finish(calls.combine, sent, output)
-            return out, None
-        exchange._call(calls.combine_send, batch, sent)
-        kept = out, weights, ids
-        return out, functools.partial(handle.finish, calls.combine_receive, output, kept=kept)
+        return out, None
 
     def refuse_combine(self, handle: object) -> None:
         """With no handle, the latest batch in flight is taken to be the one."""

@@ -1,4 +1,4 @@
-"""The stream on which a Buffer's calls run beside the caller's."""
+"""The streams on which a Buffer's calls run beside the caller's."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -6,6 +6,7 @@ from typing import TypeVar
 import torch
 
 from ..errors import ArgumentError
+from ..pe import PE
 from ._options import unsupported
 from .utils import EventHandle, EventOverlap
 
@@ -34,6 +35,21 @@ def raw_event(name: str, event: object) -> EventHandle | None:
     if isinstance(event, EventHandle | None):
         return event
     raise ArgumentError(f"{name} is {event!r}: use the buffer's capture()")
+
+
+def run_hook(pe: PE, sent_on: int, receive: Callable[[], None]) -> None:
+    """As in DeepEP, a receive runs on the stream of its send. SGLang calls the hook on another."""
+    if pe._stream() == sent_on:
+        return receive()
+    callers, stream = torch.cuda.current_stream(pe.device), torch.cuda.default_stream(pe.device)
+    if sent_on:
+        stream = torch.cuda.ExternalStream(sent_on, pe.device)  # type: ignore[no-untyped-call]
+    stream.wait_stream(callers)
+    try:
+        with torch.cuda.stream(stream):
+            return receive()
+    finally:
+        callers.wait_stream(stream)
 
 
 class SideStream:

@@ -14,11 +14,11 @@ from .._tensors import capturing, check_tensor
 from ..errors import ArgumentError, ClosedError, Error, MaskedError, PeerTimeoutError
 from ..exchange import Exchange
 from ..pe import PE, choose_device
-from . import _fp4, _low_latency, _normal, _shrink
+from . import _fp4, _low_latency, _normal, _shrink, _signals
 from ._counter import Counts, counter_shape
 from ._heap import open_for, open_pe
 from ._options import Rows, at_least, check_experts, refuse, round_up, terms, unsupported
-from ._stream import SideStream
+from ._stream import SideStream, run_hook
 from .config import Config
 from .utils import EventHandle, EventOverlap
 
@@ -408,11 +408,14 @@ class Buffer:
     ) -> tuple[torch.Tensor, _low_latency.Handle, EventOverlap, Hook | None]:
         if split:
             handle, counts = self._low_latency.dispatch(shape, x, ids, load, split, inputs)
-            return counts, handle, EventOverlap(), handle.receive
+            return counts, handle, EventOverlap(), self._hook(handle.receive)
         work = functools.partial(self._low_latency.dispatch, shape, x, ids, load, split, inputs)
         read = (x, ids, load, *inputs.values())
         (handle, counts), event = self._side.run(work, read, None, async_finish)
         return counts, handle, event, None
+
+    def _hook(self, receive: Hook) -> Hook:
+        return functools.partial(run_hook, self._pe, self._pe._stream(), receive)
 
     def low_latency_combine(
         self,
@@ -426,14 +429,25 @@ class Buffer:
         return_recv_hook: bool = False,
         out: torch.Tensor | None = None,
         combine_wait_recv_cost_stats: torch.Tensor | None = None,
+        *,
+        overlap: bool = False,
         **others: object,
     ) -> tuple[torch.Tensor, EventOverlap, Hook | None]:
         """Returns each token's weighted sum, as [tokens, hidden] in BF16, an event and a hook.
 
         `x` has the shape of the dispatch's rows, in BF16. `topk_idx` and the FP32 `topk_weights`
         are [tokens, top_k]. An id that has become -1 since the dispatch is left out.
+
+        With `overlap`, a GEMM on another stream may still be writing `x`. Rows are sent as it
+        raises their counters, which you zero each step. There are two forms, whose keywords have
+        no effect without `overlap`:
+
+        comp_signal, block_m=64, threshold, num_sms=3, packed_recv_count: each `block_m` rows of a
+            local expert have a counter, and are written once that has reached `threshold`.
+        src_signals, src_signal_expect_value: each local expert has one counter. It takes 32 SMs.
         """
         mode, split = self._low_latency, return_recv_hook
+        keywords = _signals.take_keywords(others) if others else others
         try:
             self._begin_low_latency(others, async_finish, split)
             if use_logfmt or combine_wait_recv_cost_stats is not None:
@@ -441,14 +455,15 @@ class Buffer:
                     use_logfmt=use_logfmt, combine_wait_recv_cost_stats=combine_wait_recv_cost_stats
                 )
             call = mode.check_combine(x, topk_idx, topk_weights, handle, zero_copy, out)
+            signals = _signals.checked(handle.exchange, call[1], keywords) if overlap else None
         except Exception:
             self._take_turn(mode.refuse_combine, handle)
             raise
         if split:
-            sums, hook = mode.combine(*call, split)
-            return sums, EventOverlap(), hook
-        work = functools.partial(mode.combine, *call, split)
-        (sums, _), event = self._side.run(work, call, None, async_finish)
+            sums, receive = mode.combine(*call, signals, split)
+            return sums, EventOverlap(), self._hook(receive)
+        work = functools.partial(mode.combine, *call, signals, split)
+        (sums, _), event = self._side.run(work, (call, signals), None, async_finish)
         return sums, event, None
 
     def get_next_low_latency_combine_buffer(self, handle: Any) -> torch.Tensor:
