@@ -37,7 +37,7 @@ def path(request):
 def job(world, path):
     need("ranks", world.size() > 1)
     # Ranks compile between their calls. A heap in host memory has rings even on a shared GPU.
-    settings = {"heap_bytes": HEAP_BYTES, "timeout": 300}
+    settings = {"heap_bytes": HEAP_BYTES, "timeout": 120}
     if path == "machines":
         opened = split(world, **settings)
     elif path == "packets":
@@ -112,7 +112,7 @@ def test_a_transfer_delivers(job, path, call):
         settle(job)
         before = job.counters()[peer]
         arguments = dst, src, count, stride, words, step, peer, tails, oks, call
-        launch(one_sided.transfer, ROWS, job, *arguments)
+        launch(one_sided.transfer, ROWS, job, *arguments, num_warps=1 if "nbi" in call else 4)
         settle(job)
 
         sent = random_rows(sender, step, stride)

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
@@ -28,6 +29,7 @@ RULES = {
     r"red\.release\.sys\.global\.add\.u64": "release add",
     r"(st\.relaxed\.sys\.global\.u64|global_store_dwordx2 .* sc0 sc1)": "store",
     r"global_load_dwordx2 .* sc0 sc1": "load",
+    r"global_(load|store)_dword .* sc0 sc1": "record",
     r"global_atomic_add_x2 .* sc1": "add",
     r"(st(\.global)?\.(v4\.b32|v2\.b64)|(global|flat)_store_dwordx4)": "wide_store",
     r"fence\.acq_rel\.sys": "release acquire",
@@ -132,7 +134,8 @@ def steps(assembly):
     text = " ".join(found) + " "
     for pair, step in PAIRS.items():
         text = text.replace(pair, step)
-    return re.sub(r"\b(wait|s_barrier) ", "", text)
+    text = re.sub(r"\b(wait|s_barrier) ", "", text)
+    return re.sub("record acquire |release record |record ", "", text)
 
 
 def check_that_amds_packets_are_written_back(assembly):
@@ -182,6 +185,8 @@ def check(target):
     for case, message in REFUSALS.items():
         assert message in refusal(refused, case, target)
     assert "launch it with extern_libs=" in refusal(ordered, "quiet", target, extern_libs={})
+    with pytest.raises(moeshmem.DeviceError, match="cuda 80: use sm_90"):
+        mt.extern_libs(GPUTarget("cuda", 80, 32))
     if target.backend == "cuda":
         assert "num_ctas is 2" in refusal(ordered, "quiet", target, num_ctas=2)
 

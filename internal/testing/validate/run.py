@@ -133,7 +133,8 @@ def measure(report: Report, brief: bool) -> int:
 
 
 def test_python(report: Report, gpus: int, *, traps: bool = False) -> None:
-    lacks = [m for m in ("torch", "pytest", "transformers") if not importlib.util.find_spec(m)]
+    modules = "torch", "pytest", "transformers", "triton"
+    lacks = [m for m in modules if not importlib.util.find_spec(m)]
     lacks += [] if (BUILT / "python/moeshmem/native").exists() else ["a C compiler at build time"]
     if lacks:
         report.rows.append(f"| python and the C library | NOT RUN: no {lacks[0]} | | | | |")

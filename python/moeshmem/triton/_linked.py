@@ -9,7 +9,7 @@ import torch
 import triton
 import triton.language as tl
 
-from ..errors import ArgumentError, DeviceError
+from ..errors import ArgumentError, DeviceError, StartError
 from ..pe import PE
 from ..shmem import kernel_context
 
@@ -38,6 +38,8 @@ def extern_libs(target: Any = None) -> dict[str, str]:
 
 @functools.cache
 def _libraries(backend: str, arch: Any) -> dict[str, str]:
+    if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
+        raise StartError(f"Triton is {triton.__version__}, but one-sided calls need 3.6 or later")
     if backend == "cuda" and arch >= 90:
         return {_LIBRARY: str(_OBJECTS / "calls.sm_90.ll")}
     if backend == "hip" and arch in ("gfx942", "gfx950"):
