@@ -32,11 +32,11 @@ def transfer(ctx, dst, src, count, stride, words, step, peer, tails, oks, CALL: 
         ok &= mt.fence(ctx)
 
     tail = count - TAIL + tl.arange(0, TAIL)
-    if CALL == "put" or CALL == "put_signal":
-        tl.store(src + tail, POISON, mask=ok & (tail >= 0))
-    if CALL == "put":
-        ok &= mt.signal(ctx, word, step, "set", peer)
     if ok:
+        if CALL == "put" or CALL == "put_signal":
+            tl.store(src + tail, POISON, mask=tail >= 0)
+        if CALL == "put":
+            ok &= mt.signal(ctx, word, step, "set", peer)
         if CALL != "get" and CALL != "get_nbi":
             ok &= mt.wait_until(ctx, word, "==", step)
         tl.store(tails + row * TAIL + tl.arange(0, TAIL), tl.load(dst + tail, tail >= 0, POISON))
