@@ -31,6 +31,7 @@ func (w *worker) describeBalance(before, after *loadSummary) string {
 	p.linef("\nBusiest   %.2f times the mean before, and %.2f after", before.Imbalance, after.Imbalance)
 	p.linef("Moved     %d experts, %s of weights; steps that ran meanwhile: %d; the commit took %s",
 		move.Experts, size.Format(move.Bytes), move.Steps, duration(move.CommitUS))
+	p.overlap(after.Overlap)
 	p.linef("Digest    %s before, and %s after", before.Digest, after.Digest)
 	worse := after
 	if !before.Verified || after.Verified && *before.RelError > *after.RelError {

@@ -14,6 +14,7 @@ import (
 	"github.com/moeshmem/moeshmem/internal/endpoint"
 	"github.com/moeshmem/moeshmem/internal/size"
 	"github.com/moeshmem/moeshmem/internal/tools/cli"
+	"github.com/moeshmem/moeshmem/internal/tools/oracle"
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
@@ -78,8 +79,23 @@ func (w *worker) describeJob() string {
 	p.linef("Router    %s", w.Router)
 	p.linef("Experts   %s", experts)
 	p.linef("Rows      %s, in layout %s", w.Exchange.Rows, w.Exchange.Layout)
+	if w.flags.overlap {
+		p.linef("Tiles     of %d rows; %s", tileRows, w.describeTiles())
+	}
 	p.linef("Puts      %s", puts)
 	return p.String()
+}
+
+func (w *worker) describeTiles() string {
+	switch {
+	case len(w.pe.Machines()) > 1:
+		return "across machines nothing overlaps, as the dispatch waits for all rows"
+	case oracle.FormatOf(w.Exchange.Rows).FP4:
+		return "with 4-bit rows nothing overlaps, as the dispatch waits for all rows"
+	case w.signals:
+		return "the experts write results to their return addresses, and signal each tile"
+	}
+	return "the experts store results in their tokens' PEs, which needs no signals"
 }
 
 func (w *worker) describeBatch(s summary, all []figures) string {
@@ -88,13 +104,24 @@ func (w *worker) describeBatch(s summary, all []figures) string {
 	p.trafficMap(all)
 	p.linef("\nLoad on each PE")
 	writeTable(&p, tabwriter.AlignRight, w.loadTable(all))
-	p.linef("\nTime      dispatch %s, experts %s, combine %s (slowest PE, median of %d)",
-		duration(s.DispatchUS), duration(s.ExpertsUS), duration(s.CombineUS), len(all[0].Times))
+	times := fmt.Sprintf("dispatch %s, experts %s, combine %s", duration(s.DispatchUS), duration(s.ExpertsUS), duration(s.CombineUS))
+	if s.Overlap != nil {
+		times = duration(s.LayerUS) + " for dispatch, experts and combine together"
+	}
+	p.linef("\nTime      %s (slowest PE, median of %d)", times, len(all[0].Times))
+	p.overlap(s.Overlap)
 	p.linef("Traffic   %s in %d store puts, %s in %d SDMA packets (dispatch and combine)",
 		size.Format(int64(s.StoreBytes)), s.StorePuts, size.Format(int64(s.SDMABytes)), s.SDMAPackets)
 	p.linef("Digest    %s", s.Digest)
 	p.verdict(s, all)
 	return p.String()
+}
+
+func (p *page) overlap(s *overlapSummary) {
+	if s != nil {
+		p.linef("Overlap   of %d row tiles, %d were begun before their PE's last arrived, and %d sent before its last was computed",
+			s.Tiles, s.BegunEarly, s.SentEarly)
+	}
 }
 
 func (p *page) verdict(s summary, all []figures) {

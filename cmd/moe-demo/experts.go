@@ -71,6 +71,12 @@ func (w *worker) holdPool() {
 	}
 }
 
+// heldWeights returns the weights of one of a CPU PE's experts.
+func (w *worker) heldWeights(id int32) []float32 {
+	first, _ := w.Exchange.LocalExperts(w.pe.Rank(), w.pes)
+	return shmem.View[float32](w.held.memory)[(int(id)-first)*w.held.stride:]
+}
+
 // result writes the row that a PE returns for an input x: the output of each of the ids that is its own, times its
 // weight. There are no weights by expert, where combine applies them. sum is scratch space.
 func (w *worker) result(row []uint16, sum, x []float32, pe int, ids []int32, weights []float32, weightsOf func(id int32) []float32) {
@@ -139,16 +145,12 @@ func (w *worker) runExpertsOnCPU(ctx context.Context) error {
 	rows, scales, results := shmem.View[byte](in.Rows), shmem.View[byte](in.Scales), shmem.View[uint16](in.Results)
 	ids, weights := shmem.View[int32](in.IDs), shmem.View[float32](in.Weights)
 	isLocal := func(id int32) bool { return w.oracle.LivesOn(id, w.pe.Rank()) }
-	firstExpert, _ := w.Exchange.LocalExperts(w.pe.Rank(), w.pes)
-	weightsOf := func(id int32) []float32 {
-		return shmem.View[float32](w.held.memory)[(int(id)-firstExpert)*w.held.stride:]
-	}
 	return w.oracle.InChunks(ctx, in.Capacity, func(first, count int) error {
 		codec, sum := w.oracle.NewCodec(), make([]float32, hidden)
 		for row := first; row < first+count; row++ {
 			if chosen := ids[row*topK:][:topK]; slices.ContainsFunc(chosen, isLocal) {
 				x := codec.Decode(rows[row*in.RowStride:], scales[row*in.ScaleStride:])
-				w.result(results[row*hidden:], sum, x, w.pe.Rank(), chosen, weights[min(row*topK, len(weights)):], weightsOf)
+				w.result(results[row*hidden:], sum, x, w.pe.Rank(), chosen, weights[min(row*topK, len(weights)):], w.heldWeights)
 			}
 		}
 		return nil
@@ -176,8 +178,13 @@ type expertArgs struct {
 func (w *worker) loadExperts() (err error) {
 	w.runExperts = w.runExpertsOnCPU
 	block := peutil.Block{Threads: expertThreads}
-	w.program, err = peutil.Load(w.pe, compiled, "experts", map[string]peutil.Block{expertKernel: block, clockKernel: block})
-	if w.program == nil || err != nil {
+	w.program, err = peutil.Load(w.pe, compiled, "experts", map[string]peutil.Block{
+		expertKernel: block, tileKernel: block, poisonKernel: block, clockKernel: block,
+	})
+	if w.flags.overlap && err == nil {
+		w.useTileExperts()
+	}
+	if w.flags.overlap || w.program == nil || err != nil {
 		return err
 	}
 	call := hip.NewCall[expertArgs](w.program.Kernels[expertKernel])

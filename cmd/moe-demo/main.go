@@ -30,7 +30,7 @@ type options struct {
 	expert, dump, timeline string
 	doctor, balance        bool
 	spare                  int
-	elastic                bool
+	elastic, overlap       bool
 	kills                  kills
 }
 
@@ -54,6 +54,7 @@ func run(ctx context.Context) error {
 func parseOptions(args []string) (*options, error) {
 	o, set := &options{}, flag.NewFlagSet("moe-demo", flag.ContinueOnError)
 	o.Register(set)
+	set.Lookup("layout").Usage = "how received rows are arranged: `rank|expert|tiled`, of which the last is -overlap"
 	o.DefaultSDMA(shmem.SDMAOn) // so that the demo shows both paths
 	set.IntVar(&o.tokens, "tokens", 0, "run one batch with this `number` of tokens on each PE (default: a decode and a prefill batch, or the whole trace)")
 	set.IntVar(&o.steps, "steps", 3, "the `number` of timed runs of each batch, after one to warm up")
@@ -61,6 +62,7 @@ func parseOptions(args []string) (*options, error) {
 	set.IntVar(&o.width, "expert-width", 8, "the inner `width` of an MLP")
 	set.StringVar(&o.dump, "dump", "", "write the last batch's x.npy, ids.npy, weights.npy and out.npy to this `folder`")
 	set.StringVar(&o.timeline, "timeline", "", "write the kernels and packets of one more step of each batch to this `file`, for ui.perfetto.dev")
+	set.BoolVar(&o.overlap, "overlap", false, "run the experts on row tiles as those arrive, and send each tile's results as it ends (in layout tiled)")
 	set.BoolVar(&o.balance, "balance", false, "run one batch, move and replicate experts to even out its load, and run it again")
 	set.IntVar(&o.spare, "spare", 25, "with -balance, the `percent` of slots that the PEs have beyond one for each expert")
 	set.BoolVar(&o.elastic, "elastic", false, fmt.Sprintf(
@@ -84,5 +86,5 @@ func parseOptions(args []string) (*options, error) {
 	if o.Given("spare") && !o.balance {
 		err = cmp.Or(err, cli.Usagef("-spare %d gives room for replicas: add -balance, or leave it out", o.spare))
 	}
-	return o, cmp.Or(err, o.resolveElastic(), cli.InRange("-spare", o.spare, 0, maxSpare), cli.InRange("-steps", o.steps, 1, maxSteps))
+	return o, cmp.Or(err, o.resolveOverlap(), o.resolveElastic(), cli.InRange("-spare", o.spare, 0, maxSpare), cli.InRange("-steps", o.steps, 1, maxSteps))
 }

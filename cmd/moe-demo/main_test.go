@@ -264,6 +264,11 @@ func TestFailuresAreOneLineWithTheRightCode(t *testing.T) {
 		{"-dump main.go/inside", "name a folder that you can write to", 2},
 		{"-timeline absent/t.json", "-timeline absent/t.json: ", 2},
 		{"-timeline objects", "is a directory", 2},
+		{"-overlap -layout rank", "which -layout rank does not have: leave out -layout", 2},
+		{"-overlap -layout masked", `-layout is "masked": use one of rank, expert, tiled`, 2},
+		{"-layout tiled -overlap=false", "leave out -overlap=false, or use -layout expert", 2},
+		{"-overlap -elastic", "do not go with -elastic or -doctor", 2},
+		{"-layout tiled -doctor", "do not go with -elastic or -doctor", 2},
 		{"-procs -pes 3 -tokens 64", "MOESHMEM_HEAP_SIZE", 1},
 	} {
 		stdout, stderr, code := demo(t, "-backend cpu "+c.line)

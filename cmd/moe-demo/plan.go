@@ -49,6 +49,9 @@ func newPlan(o *options) (*plan, error) {
 		return nil, cli.Usagef("%s has %d tokens, and %d PEs take %d: raise -pes, or use its first tokens with -tokens",
 			o.Trace, p.Trace.Tokens, p.pes, p.pes*cli.MaxTokens)
 	}
+	if o.overlap {
+		p.Exchange.Layout, p.Exchange.Alignment = dispatch.Tiled, tileRows
+	}
 	if o.balance {
 		err = p.prepareBalance()
 	}
@@ -143,7 +146,7 @@ func (p *plan) checkMemory(tokens int) error {
 	host, config := cli.FindHost(p.Config), p.Exchange
 	sample := p.route(host.SampleTokens(p.Setup, tokens))
 	config.MaxTokens = (tokens + p.pes - 1) / p.pes
-	usage := dispatch.Usage{Tokens: config.MaxTokens, Split: p.flags.timeline != "", Combines: true}
+	usage := dispatch.Usage{Tokens: config.MaxTokens, Split: p.flags.timeline != "" && !p.flags.overlap, Combines: true}
 	n, err := host.Exchange(p.Setup, &config, &usage, sample)
 	if err != nil {
 		return err

@@ -35,14 +35,17 @@ type summary struct {
 	Verified       bool     `json:"verified"`
 	RelError       *float64 `json:"rel_error"` // null unless finite
 	Digest         string   `json:"digest"`
-	DispatchUS     float64  `json:"dispatch_us"`
-	ExpertsUS      float64  `json:"experts_us"`
-	CombineUS      float64  `json:"combine_us"`
+	DispatchUS     float64  `json:"dispatch_us,omitzero"`
+	ExpertsUS      float64  `json:"experts_us,omitzero"`
+	CombineUS      float64  `json:"combine_us,omitzero"`
+	LayerUS        float64  `json:"layer_us,omitzero"` // in place of those three, under -overlap
 	StorePuts      uint64   `json:"store_puts"`
 	StoreBytes     uint64   `json:"store_bytes"`
 	SDMAPackets    uint64   `json:"sdma_packets"`
 	SDMABytes      uint64   `json:"sdma_bytes"`
 	HeapBytesPerPE int64    `json:"heap_bytes_per_pe"`
+
+	Overlap *overlapSummary `json:"overlap,omitempty"`
 }
 
 // report gathers the current batch on PE 0, which shows and dumps it.
@@ -70,7 +73,7 @@ func (w *worker) report(ctx context.Context, mine *figures, show func(summary, [
 		if err == nil && dumping {
 			err = w.writeDump(w.batch, slices.Concat(output...))
 		}
-		if err == nil && w.recorder != nil {
+		if err == nil && w.flags.timeline != "" {
 			w.timeline.add(w.batch.name, all)
 			err = w.timeline.write(w.flags.timeline)
 		}
@@ -99,6 +102,12 @@ func (w *worker) summarize(all []figures, digest []byte) summary {
 		Hidden: w.Model.Hidden, Experts: w.Model.Experts, TopK: w.Model.TopK, Router: w.Router,
 		Verified: true, Digest: hex.EncodeToString(digest[:digestBytes]), HeapBytesPerPE: w.Config.HeapBytes,
 		DispatchUS: microseconds(all, dispatchStage), ExpertsUS: microseconds(all, expertStage), CombineUS: microseconds(all, combineStage),
+	}
+	if w.flags.overlap {
+		s.LayerUS, s.Overlap = microseconds(all, layerStage), &overlapSummary{}
+		for _, f := range all {
+			s.Overlap.add(f.Overlap)
+		}
 	}
 	worst := 0.0
 	for _, f := range all {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"slices"
@@ -17,21 +18,44 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// span is an interval of a PE's work. Its times are wall-clock nanoseconds, on which machines agree best.
+// span is an interval of a PE's work. Its times are on the scale of drain.Now until recordStep makes them wall-clock
+// nanoseconds, on which machines agree best.
 type span struct {
-	Name       string
-	Peer       int // the packets' destination, or callTrack
-	Bytes      int64
-	Begin, End int64
+	Name, Kind, Track string
+	Args              map[string]any
+	Begin, End        int64
 }
 
-const callTrack = -1
+// These are the kinds of spans. A tile's arrival and its sending are moments.
+const (
+	kernelKind, packetKind              = "kernel", "packet"
+	arrivedKind, computedKind, sentKind = "arrived", "computed", "sent"
+)
+
+func (s span) at(kind, track string, begin, end int64) span {
+	s.Kind, s.Track, s.Begin, s.End = kind, track, begin, end
+	return s
+}
 
 // recorder times one PE's calls and packets.
 type recorder struct {
 	clock *clock
 	calls []string   // call i lies between timestamps 2i and 2i+1
 	log   *drain.Log // nil before the first step, and where hardware reads the rings
+	// tileTimes has room for the times of every row tile, under -overlap.
+	tileTimes shmem.Buffer
+}
+
+func (w *worker) newRecorder() *recorder {
+	r := &recorder{clock: w.newClock()}
+	if w.flags.overlap {
+		r.tileTimes = w.arena.Alloc(w.exchange.Arrays()[0].Shape[0] / tileRows * tileTimesBytes)
+	}
+	return r
+}
+
+func (r *recorder) timed(name string, stage func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error { return r.time(name, func() error { return stage(ctx) }) }
 }
 
 func (r *recorder) time(name string, call func() error) error {
@@ -39,21 +63,49 @@ func (r *recorder) time(name string, call func() error) error {
 	return cmp.Or(r.clock.stamp(), call(), r.clock.stamp())
 }
 
-// recordStep runs one more step, whose output must be the same. It splits each call into send and receive, so
-// that a packet beside a send shows overlap with work, and not with a wait.
+// recordStep runs one more step, whose output must be the same.
 func (w *worker) recordStep(ctx context.Context, f *figures) (err error) {
-	r, ex, stream := w.recorder, w.exchange, w.pe.Stream()
+	r := w.recorder
 	if r.log == nil {
 		if r.log, err = endpoint.Of(w.pe).RecordPackets(); err != nil {
 			return err
 		}
 	}
+	calls := w.recordedHalves()
+	if w.flags.overlap {
+		calls, w.tileClock = w.recordedLayer(), r.tileTimes
+		defer func() { w.tileClock = shmem.Buffer{} }()
+	}
 	r.calls = nil
-	if err := r.clock.start(); err != nil {
+	if err := cmp.Or(w.pe.Fill(w.tileClock, 0), r.clock.start()); err != nil {
 		return err
 	}
 	extra, since := figures{checksum: f.checksum}, drain.Now()
-	err = w.runStep(ctx, w.flags.steps+1, &extra, stages{
+	if err := cmp.Or(w.runStep(ctx, w.flags.steps+1, &extra, calls), f.note(extra.mismatch)); err != nil {
+		return err
+	}
+	spans, err := r.callSpans()
+	transfers := r.transfers(since, extra.Traffic)
+	if w.flags.overlap && err == nil {
+		var lives []tileLife
+		lives, err = w.tileLives()
+		w.addPackets(lives, transfers, f.DispatchTraffic, extra.Traffic)
+		f.Overlap, spans = summarizeTiles(lives), append(spans, tileSpans(lives)...)
+	}
+	if w.flags.timeline != "" {
+		wall := time.Now().UnixNano() - drain.Now()
+		for _, s := range append(spans, packetSpans(transfers)...) {
+			f.Spans = append(f.Spans, s.at(s.Kind, s.Track, wall+s.Begin, wall+s.End))
+		}
+	}
+	return err
+}
+
+// recordedHalves splits each call into send and receive, so that a packet beside a send shows overlap with work, and
+// not with a wait.
+func (w *worker) recordedHalves() stages {
+	r, ex, stream := w.recorder, w.exchange, w.pe.Stream()
+	return stages{
 		func(context.Context) error {
 			if err := r.time("dispatch send", func() (err error) {
 				w.received, err = ex.DispatchSend(stream, w.tokens())
@@ -63,38 +115,47 @@ func (w *worker) recordStep(ctx context.Context, f *figures) (err error) {
 			}
 			return r.time("dispatch receive", func() error { return ex.DispatchReceive(stream, w.received) })
 		},
-		func(ctx context.Context) error { return r.time("experts", func() error { return w.runExperts(ctx) }) },
+		r.timed("experts", w.runExperts),
 		func(context.Context) error {
 			if err := r.time("combine send", func() error { return ex.CombineSend(stream, w.received) }); err != nil {
 				return err
 			}
 			return r.time("combine receive", func() error { return ex.CombineReceive(stream, w.received, w.ownOutput()) })
 		},
-	})
-	if err = cmp.Or(err, f.note(extra.mismatch)); err != nil {
-		return err
 	}
-	f.Spans, err = r.spans(since, extra.Traffic)
-	return err
 }
 
-func (r *recorder) spans(since int64, traffic []shmem.Traffic) (spans []span, err error) {
+// recordedLayer makes the same calls as a timed step of -overlap.
+func (w *worker) recordedLayer() stages {
+	r := w.recorder
+	calls := stages{r.timed("dispatch", w.dispatch), r.timed("experts", w.runExperts), r.timed("combine", w.combine)}
+	if w.expertsBesideCombine() {
+		calls[expertStage] = w.runExperts // the tiles show them, as they are not among this goroutine's calls
+	}
+	return calls
+}
+
+func (r *recorder) callSpans() (spans []span, err error) {
 	timestamps, err := r.clock.timestamps()
 	if err != nil {
 		return nil, err
 	}
-	wall := time.Now().UnixNano() - drain.Now()
 	for i, name := range r.calls {
-		spans = append(spans, span{Name: name, Peer: callTrack, Begin: wall + timestamps[2*i], End: wall + timestamps[2*i+1]})
+		spans = append(spans, span{Name: name}.at(kernelKind, "kernels", timestamps[2*i], timestamps[2*i+1]))
 	}
+	return spans, nil
+}
+
+func packetSpans(transfers []drain.Transfer) (spans []span) {
 	ends := map[int64]int64{}
-	for _, t := range r.transfers(since, traffic) {
+	for _, t := range slices.SortedStableFunc(slices.Values(transfers), func(a, b drain.Transfer) int { return cmp.Compare(a.Ring, b.Ring) }) {
 		// A network has several packets in flight, and spans of one track must not overlap.
 		t.Begin, t.End = max(t.Begin, ends[t.Ring]), max(t.End, ends[t.Ring])
 		ends[t.Ring] = t.End
-		spans = append(spans, span{fmt.Sprintf("copy to PE %d", t.Ring), int(t.Ring), t.Bytes, wall + t.Begin, wall + t.End})
+		s := span{Name: fmt.Sprint("copy to PE ", t.Ring), Args: map[string]any{"bytes": t.Bytes}}
+		spans = append(spans, s.at(packetKind, fmt.Sprint("packets to PE ", t.Ring), t.Begin, t.End))
 	}
-	return spans, nil
+	return spans
 }
 
 // transfers returns the step's packets. It waits a little for the last, which a proxy logs after its bytes arrive.
@@ -186,16 +247,21 @@ type event struct {
 	Args     map[string]any `json:"args"`
 }
 
-// timeline shows each PE as a process, with a thread for its calls and one for each of its rings.
+// timeline shows each PE as a process, with a thread for each of its tracks.
 type timeline struct {
-	origin int64
-	events []event
-	named  map[int]bool // the threads that have a name
+	origin  int64
+	events  []event
+	threads map[track]int
+}
+
+type track struct {
+	pe   int
+	name string
 }
 
 func (t *timeline) add(batch string, all []figures) {
-	if t.named == nil {
-		t.named, t.origin = map[int]bool{}, all[0].Spans[0].Begin
+	if t.threads == nil {
+		t.threads, t.origin = map[track]int{}, all[0].Spans[0].Begin
 		for _, f := range all {
 			for _, s := range f.Spans {
 				t.origin = min(t.origin, s.Begin)
@@ -203,26 +269,36 @@ func (t *timeline) add(batch string, all []figures) {
 		}
 	}
 	for pe, f := range all {
-		// Viewers need thread ids that are unique and not 0, and a process id that equals that of its first thread.
-		process := 1 + pe*(len(all)+1)
-		if !t.named[process] {
-			t.events = append(t.events, naming("process_name", process, process, fmt.Sprint("PE ", pe)))
-		}
 		for _, s := range f.Spans {
 			e := event{
-				Name: s.Name, Category: "kernel", Phase: "X", Process: process, Thread: process + s.Peer - callTrack,
-				Time: float64(s.Begin-t.origin) / 1e3, Duration: float64(s.End-s.Begin) / 1e3, Args: map[string]any{"batch": batch},
+				Name: s.Name, Category: s.Kind, Phase: "X", Time: float64(s.Begin-t.origin) / 1e3, Duration: float64(s.End-s.Begin) / 1e3,
+				Args: map[string]any{"batch": batch},
 			}
-			track := "kernels"
-			if s.Peer != callTrack {
-				e.Category, e.Args["bytes"], track = "packet", s.Bytes, fmt.Sprint("packets to PE ", s.Peer)
+			if maps.Copy(e.Args, s.Args); s.Kind == arrivedKind || s.Kind == sentKind {
+				e.Phase = "i"
 			}
-			if !t.named[e.Thread] {
-				t.events = append(t.events, naming("thread_name", process, e.Thread, track))
-			}
-			t.events, t.named[e.Thread] = append(t.events, e), true
+			e.Process, e.Thread = t.ids(pe, f.Spans[0].Track, s.Track)
+			t.events = append(t.events, e)
 		}
 	}
+}
+
+// ids returns the ids of a PE and of one of its tracks, and names them if they are new. Viewers need thread ids that are
+// unique and not 0, and a process id that equals that of its first thread.
+func (t *timeline) ids(pe int, first, name string) (process, thread int) {
+	thread, known := t.threads[track{pe, name}]
+	if !known {
+		thread = len(t.threads) + 1
+		t.threads[track{pe, name}] = thread
+	}
+	process = t.threads[track{pe, first}]
+	if !known && thread == process {
+		t.events = append(t.events, naming("process_name", process, process, fmt.Sprint("PE ", pe)))
+	}
+	if !known {
+		t.events = append(t.events, naming("thread_name", process, thread, name))
+	}
+	return process, thread
 }
 
 func naming(kind string, process, thread int, name string) event {

@@ -12,6 +12,32 @@ import (
 	"github.com/moeshmem/moeshmem/internal/testing/testenv"
 )
 
+// rounding allows for sums of microseconds in floating point.
+const rounding = 0.01
+
+// readTimeline returns a file's spans and moments, and the names of its tracks. It fails if a viewer could not draw them.
+func readTimeline(t *testing.T, path string) (events []event, names map[int]string) {
+	var file struct{ TraceEvents []event }
+	require.NoError(t, json.Unmarshal(testenv.Must(os.ReadFile(path))(t), &file))
+	names, ends := map[int]string{}, map[int]float64{}
+	for _, e := range file.TraceEvents {
+		if e.Name == "thread_name" {
+			require.NotContains(t, names, e.Thread)
+			names[e.Thread] = e.Args["name"].(string)
+		}
+		if e.Phase == "X" {
+			require.GreaterOrEqual(t, e.Time+rounding, ends[e.Thread], "spans of one track do not overlap: %+v", e)
+			require.GreaterOrEqual(t, e.Duration, 0.0)
+			ends[e.Thread] = e.Time + e.Duration
+		}
+		if e.Phase != "M" {
+			require.Equal(t, "kernels", names[e.Process], "a process has the id of its first thread")
+			events = append(events, e)
+		}
+	}
+	return events, names
+}
+
 func TestTheTimelineHasEveryCallAndEveryByteOfPackets(t *testing.T) {
 	const pes = 3
 	targets := []testenv.Target{testenv.CPU, testenv.GPU, testenv.CPUMultinode, testenv.GPUMultinode}
@@ -24,26 +50,15 @@ func TestTheTimelineHasEveryCallAndEveryByteOfPackets(t *testing.T) {
 		for _, form := range forms {
 			path := filepath.Join(t.TempDir(), "timeline.json")
 			s := verified(t, backend+form+"-pes 3 -tokens 96 -hidden 256 -expert scale -heap host -sdma-threshold 8KiB -timeline", path)
-			var file struct{ TraceEvents []event }
-			require.NoError(t, json.Unmarshal(testenv.Must(os.ReadFile(path))(t), &file))
-
-			names, calls, ends := map[int]string{}, map[int][]string{}, map[int]float64{}
+			events, names := readTimeline(t, path)
+			calls := map[int][]string{}
 			var bytes, lastCall, lastPacket float64
-			for _, e := range file.TraceEvents {
-				if e.Name == "thread_name" {
-					names[e.Thread] = e.Args["name"].(string)
-				}
-				if e.Phase != "X" {
-					continue
-				}
-				const rounding = 0.01
-				require.GreaterOrEqual(t, e.Time+rounding, ends[e.Thread], "spans of one track do not overlap: %+v", e)
-				require.GreaterOrEqual(t, e.Duration, 0.0)
-				if ends[e.Thread] = e.Time + e.Duration; e.Category == "packet" {
+			for _, e := range events {
+				if e.Category == packetKind {
 					require.Equal(t, strings.Replace(e.Name, "copy", "packets", 1), names[e.Thread])
 					bytes, lastPacket = bytes+e.Args["bytes"].(float64), max(lastPacket, e.Time)
 				} else {
-					calls[e.Process], lastCall = append(calls[e.Process], e.Name), max(lastCall, ends[e.Thread])
+					calls[e.Process], lastCall = append(calls[e.Process], e.Name), max(lastCall, e.Time+e.Duration)
 				}
 			}
 			require.Positive(t, s.SDMABytes)

@@ -155,25 +155,29 @@ func TestTimesAreTheMedianOfTheSlowestPE(t *testing.T) {
 	require.Equal(t, 4.5, microseconds(all, combineStage))
 }
 
-func TestExpertArgsMatchTheKernels(t *testing.T) {
+func TestArgsMatchTheKernels(t *testing.T) {
 	source, err := os.ReadFile("src/experts.cpp")
 	require.NoError(t, err)
-	_, body, _ := strings.Cut(regexp.MustCompile(`//.*|const |_`).ReplaceAllString(string(source), ""), "struct ExpertArgs {")
-	body, _, _ = strings.Cut(body, "}")
-	var inC, inGo []string
-	for _, declaration := range regexp.MustCompile(`(\S+) (.*);`).FindAllStringSubmatch(body, -1) {
-		for name := range strings.SplitSeq(declaration[2], ", ") {
-			inC = append(inC, cmp.Or(map[string]string{"u32": "uint32", "float": "float32"}[declaration[1]], "Ptr")+" "+name)
+	goTypes := map[string]string{"u32": "uint32", "float": "float32", "ExpertArgs": "expertArgs"}
+	constants := map[string]int{
+		"kThreads ": expertThreads, "kMaxWidth ": maxWidth, "kTileParts ": tileParts, "sizeof(TileTimes) =": int(tileTimesBytes),
+	}
+	for name, args := range map[string]reflect.Type{"ExpertArgs": reflect.TypeFor[expertArgs](), "TileArgs": reflect.TypeFor[tileArgs]()} {
+		_, body, _ := strings.Cut(regexp.MustCompile(`//.*|const |_`).ReplaceAllString(string(source), ""), "struct "+name+" {")
+		body, _, _ = strings.Cut(body, "}")
+		var inC, inGo []string
+		for _, declaration := range regexp.MustCompile(`(\S+) (.*);`).FindAllStringSubmatch(body, -1) {
+			for field := range strings.SplitSeq(declaration[2], ", ") {
+				inC = append(inC, cmp.Or(goTypes[declaration[1]], "Ptr")+" "+field)
+			}
 		}
+		for field := range args.Fields() {
+			inGo = append(inGo, field.Type.Name()+" "+strings.ToLower(field.Name))
+		}
+		require.Equal(t, inC, inGo)
+		constants["sizeof("+name+") ="] = int(args.Size())
 	}
-	args := reflect.TypeFor[expertArgs]()
-	for field := range args.Fields() {
-		inGo = append(inGo, field.Type.Name()+" "+strings.ToLower(field.Name))
-	}
-	require.Equal(t, inC, inGo)
-	for name, value := range map[string]int{
-		"sizeof(ExpertArgs) =": int(args.Size()), "kThreads ": expertThreads, "kMaxWidth ": maxWidth,
-	} {
+	for name, value := range constants {
 		require.Regexp(t, fmt.Sprintf(`%s= %d\b`, regexp.QuoteMeta(name), value), string(source))
 	}
 }

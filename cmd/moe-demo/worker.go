@@ -28,8 +28,12 @@ type worker struct {
 	held       held
 	runExperts func(context.Context) error
 	progress   *progress
-	recorder   *recorder // nil without -timeline
+	recorder   *recorder // nil without -timeline and -overlap
 	timeline   timeline  // on PE 0
+	// These are for -overlap. The experts write their times to tileClock, which is empty unless the step is recorded.
+	signals       bool
+	poisonReturns func() error
+	tileClock     shmem.Buffer
 	// These have room for the largest batch.
 	rows, ids, weights, output shmem.Buffer
 	globalScale                shmem.Buffer
@@ -96,8 +100,8 @@ func newWorker(pe *shmem.PE, p *plan) (w *worker, err error) {
 	if w.exchange, err = dispatch.New(pe, p.Exchange); err != nil {
 		return nil, err
 	}
-	if err = w.loadExperts(); err == nil && p.flags.timeline != "" {
-		w.recorder = &recorder{clock: w.newClock()}
+	if err = w.loadExperts(); err == nil && (p.flags.timeline != "" || p.flags.overlap) {
+		w.recorder = w.newRecorder()
 	}
 	return w, cmp.Or(err, w.arena.Err)
 }
@@ -122,11 +126,12 @@ const (
 	dispatchStage = iota
 	expertStage
 	combineStage
+	layerStage // all three at once, under -overlap
 	stageCount
 )
 
 // stages queue their work on the PE's stream, or on the CPU do it.
-type stages [stageCount]func(context.Context) error
+type stages [layerStage]func(context.Context) error
 
 // phasesBesideSteps are the phases that the progress bar counts for loading, verifying and reporting.
 const phasesBesideSteps = 3
@@ -140,6 +145,7 @@ type figures struct {
 	WorstError               float64
 	Problem                  string // the text of mismatch, which can reach other processes
 	Spans                    []span
+	Overlap                  overlapSummary
 
 	mismatch error
 	checksum uint64
@@ -181,9 +187,14 @@ func (w *worker) runBatch(ctx context.Context, b *batch) (*figures, error) {
 	})
 }
 
-// runStep runs one step of a batch, and compares its output with the first step's.
+// runStep runs one step of a batch, and compares its output with the first step's. That one never overlaps its
+// stages, so it also tells the dispatch's traffic from the combine's.
 func (w *worker) runStep(ctx context.Context, step int, f *figures, calls stages) error {
-	if err := w.runStages(ctx, step == w.flags.steps, f, calls); err != nil {
+	run := w.runStages
+	if w.flags.overlap && step > 0 {
+		run = w.runOverlapped
+	}
+	if err := run(ctx, step == w.flags.steps, f, calls); err != nil {
 		return err
 	}
 	return w.withHeartbeat(ctx, func(ctx context.Context) error { return f.note(w.checkRepeat(ctx, step, &f.checksum)) })
@@ -238,7 +249,9 @@ func (w *worker) tokens() dispatch.Tokens {
 }
 
 func (w *worker) dispatch(context.Context) (err error) {
-	w.received, err = w.exchange.Dispatch(w.pe.Stream(), w.tokens())
+	if w.received, err = w.exchange.Dispatch(w.pe.Stream(), w.tokens()); w.flags.overlap {
+		w.expectTiles()
+	}
 	return err
 }
 
@@ -251,6 +264,9 @@ func (w *worker) combine(context.Context) error {
 func (w *worker) poisonOutputs(context.Context) error {
 	if w.received.Capacity == 0 {
 		return w.pe.Fill(w.ownOutput(), oracle.Poison) // there has been no dispatch yet
+	}
+	if w.flags.overlap {
+		return cmp.Or(w.poisonReturns(), w.pe.Fill(w.ownOutput(), oracle.Poison), w.oracle.PoisonBatch(w.received))
 	}
 	return cmp.Or(w.pe.Fill(w.ownOutput(), oracle.Poison), w.oracle.PoisonBatch(w.received, w.received.Results))
 }

@@ -1,11 +1,14 @@
-// These kernels are the experts of experts.go. A workgroup takes one received row at a time.
+// These kernels are the experts of experts.go and overlap.go. A workgroup takes one received row at
+// a time.
 #include "moeshmem/gpu.h"
+#include "moeshmem/row_tiles.h"
 
 namespace moeshmem::demo {
 
 constexpr u32 kThreads = 256;
 constexpr u32 kMaxTopK = 32;
 constexpr u32 kMaxWidth = 256;
+constexpr u32 kTileParts = 16;  // workgroups that share a row tile
 
 // A Go test checks that expertArgs has the same fields, in the same order.
 struct ExpertArgs {
@@ -43,6 +46,7 @@ MOESHMEM_DEVICE float from_positive_e4m3(u32 code) {
 struct Row {
   const ExpertArgs& args;
   u64 index;
+  u32* result;
 
   MOESHMEM_DEVICE u32 pairs() const { return args.hidden / 2; }
   MOESHMEM_DEVICE u32 expert(u32 k) const { return args.ids[index * args.ids_per_row + k]; }
@@ -79,7 +83,7 @@ struct Row {
   }
 
   MOESHMEM_DEVICE void set_result(u32 pair, Pair sum) const {
-    args.results[index * pairs() + pair] = gpu::pack_bf16(sum.x, sum.y);
+    result[pair] = gpu::pack_bf16(sum.x, sum.y);
   }
 
   MOESHMEM_DEVICE const float* held(u32 k) const {
@@ -158,17 +162,98 @@ MOESHMEM_DEVICE void mlp(const Row& row, u32 entries, float* activations) {
   gpu::sync_block();  // the next row overwrites the activations
 }
 
+MOESHMEM_DEVICE void compute(const Row& row, float* activations) {
+  // This is the same in every thread, so all reach the same barriers.
+  const u32 entries = row.local_entries();
+  if (entries == 0) return;
+  if (row.args.width == 0) {
+    scale(row, entries);
+  } else {
+    mlp(row, entries, activations);
+  }
+}
+
 MOESHMEM_KERNEL(kThreads) moe_demo_experts(MOESHMEM_ARGUMENTS ExpertArgs args) {
   static MOESHMEM_SHARED float activations[kMaxTopK * kMaxWidth];
   for (u32 index = gpu::block_id(); index < args.capacity; index += gpu::grid_size()) {
-    const Row row{args, index};
-    // This is the same in every thread, so all reach the same barriers.
-    const u32 entries = row.local_entries();
-    if (entries == 0) continue;
-    if (args.width == 0) {
-      scale(row, entries);
+    compute(Row{args, index, args.results + u64{index} * (args.hidden / 2)}, activations);
+  }
+}
+
+// This is tileTimes in tile_times.go.
+struct TileTimes {
+  u64 missing, arrived;
+  u64 begin[kTileParts], end[kTileParts];
+};
+
+static_assert(sizeof(TileTimes) == 272);
+
+// A Go test checks that tileArgs has the same fields, in the same order.
+struct TileArgs {
+  ExpertArgs experts;
+  RowTiles* tiles;
+  TileTimes* times;  // of each tile, or null unless the step is recorded
+  u32 tile_rows;
+  u32 signals;  // the combine waits for each tile's parts
+};
+
+static_assert(sizeof(TileArgs) == 136);
+
+MOESHMEM_DEVICE bool is_used(const ExpertArgs& args, u32 row) {
+  return row < args.capacity && args.ids[row] >= 0;
+}
+
+// Records when each tile arrives, which the workgroups that compute see only once they want it.
+// Their waits end this one too, by setting aborted.
+MOESHMEM_DEVICE void watch_arrivals(const TileArgs& args) {
+  u64 missing = 0;
+  for (u32 tile = gpu::thread_id(); is_used(args.experts, tile * args.tile_rows);) {
+    const u64 before = gpu::now_ns();
+    // These loads pair with the exchange's updates. They need no order, as no row is read here.
+    if (gpu::load_relaxed(args.tiles->pending + tile) == 0) {
+      args.times[tile].missing = missing;
+      args.times[tile].arrived = gpu::now_ns();
+      missing = 0;
+      tile += kThreads;
+    } else if (gpu::load_relaxed(&args.tiles->aborted)) {
+      return;
     } else {
-      mlp(row, entries, activations);
+      missing = before;
+      gpu::pause();
+    }
+  }
+}
+
+// Computes the tiles in order as they arrive. Part p of a tile has every kTileParts-th row from p
+// on, so that the parts of a tile that is not full are alike too. In a recorded step the first
+// workgroup only watches.
+MOESHMEM_KERNEL(kThreads) moe_demo_tile_experts(MOESHMEM_ARGUMENTS TileArgs args) {
+  static MOESHMEM_SHARED float activations[kMaxTopK * kMaxWidth];
+  const u32 watchers = args.times ? 1 : 0;
+  if (gpu::block_id() < watchers) return watch_arrivals(args);
+  const bool records = args.times && gpu::thread_id() == 0;
+  for (u32 task = gpu::block_id() - watchers;; task += gpu::grid_size() - watchers) {
+    const u32 tile = task / kTileParts, part = task % kTileParts, first = tile * args.tile_rows;
+    if (!is_used(args.experts, first) || !await_row_tile(args.tiles, tile)) return;
+    if (records) args.times[tile].begin[part] = gpu::now_ns();
+    for (u32 row = first + part; row < first + args.tile_rows && is_used(args.experts, row);
+         row += kTileParts) {
+      u32* result = reinterpret_cast<u32*>(return_address(args.tiles, row));
+      compute(Row{args.experts, row, result}, activations);
+    }
+    if (args.times) gpu::sync_block();  // the part ends with its last thread
+    if (records) args.times[tile].end[part] = gpu::now_ns();
+    if (args.signals) signal_row_tile(args.tiles, tile);
+  }
+}
+
+// Writes NaN to the return addresses of the last batch.
+MOESHMEM_KERNEL(kThreads) moe_demo_poison_returns(MOESHMEM_ARGUMENTS TileArgs args) {
+  for (u32 row = gpu::block_id(); row < args.experts.capacity; row += gpu::grid_size()) {
+    if (!is_used(args.experts, row)) continue;
+    u32* result = reinterpret_cast<u32*>(return_address(args.tiles, row));
+    for (u32 pair = gpu::thread_id(); pair < args.experts.hidden / 2; pair += kThreads) {
+      result[pair] = ~0u;
     }
   }
 }

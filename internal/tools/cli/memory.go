@@ -57,7 +57,13 @@ func (h *Host) SampleTokens(s *Setup, tokens int) int {
 // the config's Capacity, and all of the usage that the sample and the host can tell.
 func (h *Host) Exchange(s *Setup, config *dispatch.Config, usage *dispatch.Usage, sample workload.Routing) (n Need, err error) {
 	pes := h.config.PEs
-	config.Capacity = (sample.Capacity(*config, pes)*usage.Tokens*pes + sample.Tokens - 1) / sample.Tokens
+	// Padding does not grow with the tokens, so it is added after the sample has been scaled.
+	unpadded := *config
+	unpadded.Alignment = 1
+	config.Capacity = (sample.Capacity(unpadded, pes)*usage.Tokens*pes + sample.Tokens - 1) / sample.Tokens
+	if _, experts := config.LocalExperts(0, pes); config.Alignment > 1 {
+		config.Capacity = workload.Aligned(config.Capacity+min(experts, config.Capacity)*(config.Alignment-1), *config)
+	}
 	usage.PEsPerToken, usage.ExpertsPerToken = sample.PerToken(config.Experts, pes)
 	usage.PacketBytes, usage.Machines, usage.Processes = h.packetBytes(), h.machines, h.launched
 	if n.Reserved, err = dispatch.Size(*config, pes, usage.PacketBytes > 0); err == nil && h.Multinode() {

@@ -69,11 +69,11 @@ func New(pe *shmem.PE, c dispatch.Config, routing workload.Routing, input func(r
 			}
 		}
 	}
-	// These two layouts reserve room for each group. The others leave no gaps.
+	// These two layouts reserve room for each group. The others leave only the gaps of their alignment.
 	stride := map[dispatch.Layout]int{dispatch.ByRank: c.MaxTokens, dispatch.Masked: pes * c.MaxTokens}[c.Layout]
 	for i := range o.groups {
 		g := &o.groups[i]
-		g.FirstRow = max(o.RowsEnd, i*stride)
+		g.FirstRow = max(workload.Aligned(o.RowsEnd, c), i*stride)
 		row := g.FirstRow
 		for tokens := range slices.Chunk(g.Tokens, max(1, chunkBytes/(2*c.Hidden))) {
 			o.chunks = append(o.chunks, Block{row, g.Producer, tokens})
@@ -128,7 +128,22 @@ func (o *Oracle) InChunks(ctx context.Context, rows int, work func(first, count 
 	return workload.InChunks(ctx, rows, chunkBytes/(2*o.config.Hidden), goroutines(o.pe.Size()), work)
 }
 
+// RowTiles returns the used row tiles of layout Tiled, in order.
+func (o *Oracle) RowTiles() (tiles []Block) {
+	for _, g := range o.groups {
+		for tokens := range slices.Chunk(g.Tokens, o.config.Alignment) {
+			tiles = append(tiles, Block{len(tiles) * o.config.Alignment, g.Producer, tokens})
+		}
+	}
+	return tiles
+}
+
+// InTurn calls work for each of so many things, on several goroutines that take them in order.
+func (o *Oracle) InTurn(ctx context.Context, things int, work func(i int) error) error {
+	return workload.InChunks(ctx, things, 1, goroutines(o.pe.Size()), func(i, _ int) error { return work(i) })
+}
+
 // EachReceived is InChunks for the rows that the PE receives. It skips unused rows, whose pages would become resident.
 func (o *Oracle) EachReceived(ctx context.Context, work func(Block) error) error {
-	return workload.InChunks(ctx, len(o.chunks), 1, goroutines(o.pe.Size()), func(i, _ int) error { return work(o.chunks[i]) })
+	return o.InTurn(ctx, len(o.chunks), func(i int) error { return work(o.chunks[i]) })
 }

@@ -81,10 +81,9 @@ func (r Routing) Token(i int) (ids []int32, weights []float32) {
 }
 
 // Capacity returns the least config.Capacity that holds the routing, which covers
-// the tokens of all PEs. It is 0 unless the layout is ByExpert, as package dispatch requires.
-// The tools use no Alignment.
+// the tokens of all PEs. It is 0 unless the layout is ByExpert or Tiled, as package dispatch requires.
 func (r Routing) Capacity(config dispatch.Config, pes int) int {
-	if config.Layout != dispatch.ByExpert {
+	if config.Layout != dispatch.ByExpert && config.Layout != dispatch.Tiled {
 		return 0
 	}
 	return max(1, slices.Max(r.rowsOfPEs(config, pes))) // 0 would ask for the worst case
@@ -101,19 +100,29 @@ func (r Routing) PerToken(experts, pes int) (meanPEs, meanExperts float64) {
 	return mean(dispatch.ByRank), mean(dispatch.ByExpert)
 }
 
-// rowsOfPEs counts the rows that each PE receives. Entries of a token that have one producer share a row.
+// rowsOfPEs counts the rows that each PE receives, with the padding of config.Alignment. Entries of a token that have
+// one producer share a row.
 func (r Routing) rowsOfPEs(config dispatch.Config, pes int) []int {
-	p, rows := Place(config, pes), make([]int, pes)
+	p, ofExperts, rows := Place(config, pes), make([]int, config.Experts), make([]int, pes)
 	for token := range r.Tokens {
 		ids, _ := r.Token(token)
 		for k, id := range ids {
 			sharesRow := func(other int32) bool { return other == id || !p.ByExpert && p.LivesOn(other, p.owners[id]) }
 			if id >= 0 && !slices.ContainsFunc(ids[:k], sharesRow) {
-				rows[p.owners[id]]++
+				ofExperts[id]++
 			}
 		}
 	}
+	for expert, count := range ofExperts {
+		rows[p.owners[expert]] += Aligned(count, config)
+	}
 	return rows
+}
+
+// Aligned rounds rows up to a multiple of config.Alignment, which the tools set wherever it is not 1.
+func Aligned(rows int, config dispatch.Config) int {
+	unit := max(config.Alignment, 1)
+	return (rows + unit - 1) / unit * unit
 }
 
 // BytesFor returns the size of the ids and weights of so many tokens like these.
@@ -128,7 +137,7 @@ type Placement struct {
 
 // Place deals an exchange's experts to the PEs in blocks.
 func Place(c dispatch.Config, pes int) Placement {
-	p := Placement{ByExpert: c.Layout == dispatch.ByExpert || c.Layout == dispatch.Masked}
+	p := Placement{ByExpert: c.Layout == dispatch.ByExpert || c.Layout == dispatch.Masked || c.Layout == dispatch.Tiled}
 	for pe := range pes {
 		_, count := Share(c.Experts, pe, pes)
 		p.owners = append(p.owners, slices.Repeat([]int{pe}, count)...)
