@@ -8,6 +8,7 @@ import torch
 from .errors import ArgumentError
 
 _TOP_K_NAMES = ("num_experts_per_tok", "top_k_experts")
+_SWIGLU_NAMES = ("gate_up_proj", "down_proj", "gate_up_proj_scale_inv", "down_proj_scale_inv")
 
 
 class Layer(NamedTuple):
@@ -85,3 +86,38 @@ def _find_top_k(name: str, block: torch.nn.Module, settings: object) -> int:
         f"{name} has no router with a top_k, and its config no {' or '.join(_TOP_K_NAMES)}: set"
         " one, or wrap the experts in ExpertParallel yourself"
     )
+
+
+def swiglu_weights(experts: Any, fp8: torch.dtype | None = None) -> list[torch.Tensor]:
+    """The tensors that `MoE` takes, if it computes what the module does. `fp8` is the device's."""
+    found = dict(experts.named_parameters())
+    names = _SWIGLU_NAMES[: 4 if len(found) > 2 else 2]
+    if set(found) != set(names):
+        flaw = f"has the parameters {list(found)}"
+    elif getattr(experts, "is_transposed", True) or not _gates_by_silu(experts):
+        flaw = "has transposed weights or another activation"
+    else:
+        weights = [found[name] for name in names]
+        count, hidden, inner = weights[1].shape
+        dtype = torch.bfloat16 if len(names) == 2 else fp8 or weights[1].dtype
+        shapes = [(count, 2 * inner, hidden), (count, hidden, inner)]
+        wanted = [(shape, dtype) for shape in shapes]
+        wanted += [((count, n // 128, k // 128), torch.float32) for _, n, k in shapes]
+        kinds = [(tuple(each.shape), each.dtype) for each in weights]
+        if hidden % 128 == inner % 128 == 0 and kinds == wanted[: len(names)]:
+            if all(each.is_contiguous() for each in weights):
+                return weights
+            flaw = "has weights that are not contiguous"
+        else:
+            flaw = f"has weights of {kinds}"
+    raise ArgumentError(
+        f"{type(experts).__name__} {flaw}: leave overlap off, as it needs plain SwiGLU with sizes"
+        " that are multiples of 128, in BF16 or in the device's FP8 with FP32 scales for 128 x 128"
+    )
+
+
+def _gates_by_silu(experts: Any) -> bool:
+    """Models clamp, shift and interleave in many ways, so this tries the function itself."""
+    gate, up = torch.tensor([[-1e4, -2, 0.5, 3, 1e4, 1], [1, 3, -2, 1e4, 2, -1e4]], device="cpu")
+    gated = experts._apply_gate(torch.cat([gate, up])[None])
+    return bool(torch.allclose(gated, torch.nn.functional.silu(gate) * up))

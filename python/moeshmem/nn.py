@@ -1,4 +1,4 @@
-"""Expert parallelism for Hugging Face transformers models."""
+"""A whole expert-parallel layer, and expert parallelism for Hugging Face transformers models."""
 
 import dataclasses
 import types
@@ -9,7 +9,8 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from . import _generation, _models, _traced
-from ._compiler import inlined
+from ._compiler import inlined, untraced_function
+from ._moe import MoE, load_gemms
 from ._tensors import capturing
 from .batch import Batch
 from .config import Config
@@ -17,7 +18,7 @@ from .errors import ArgumentError, MismatchError, UnsupportedError
 from .exchange import Exchange
 from .pe import PE
 
-__all__ = ["ExpertParallel", "config_for", "parallelize"]
+__all__ = ["ExpertParallel", "MoE", "config_for", "parallelize"]
 
 
 class ExpertParallel(torch.nn.Module):
@@ -36,8 +37,7 @@ class ExpertParallel(torch.nn.Module):
     def __init__(self, experts: torch.nn.Module, exchange: Exchange, *, hidden: int = 0) -> None:
         super().__init__()
         config, pe = exchange.config, exchange.pe
-        if (config.layout, config.rows, config.alignment) != ("expert", "bf16", 1):
-            raise ArgumentError(f"exchange has {config}: use layout 'expert' and plain BF16 rows")
+        self._check(config)
         self._experts = _models.count_experts(experts)
         self._hidden = hidden or config.hidden
         if not 0 < self._experts <= config.experts or not 0 < self._hidden <= config.hidden:
@@ -57,6 +57,10 @@ class ExpertParallel(torch.nn.Module):
         self._number = torch.tensor(self._schedule.add(self._serve), device="cpu")
         self.local = experts
         _keep(experts, self._kept)
+
+    def _check(self, config: Config) -> None:
+        if (config.layout, config.rows, config.alignment) != ("expert", "bf16", 1):
+            raise ArgumentError(f"exchange has {config}: use layout 'expert' and plain BF16 rows")
 
     def forward(
         self, hidden_states: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
@@ -153,6 +157,26 @@ class ExpertParallel(torch.nn.Module):
         )
 
 
+class _OverlappedExperts(ExpertParallel):
+    """An `MoE` does the arithmetic, with the weights of the model's own module."""
+
+    def __init__(self, experts: torch.nn.Module, exchange: Exchange, *, hidden: int = 0) -> None:
+        super().__init__(experts, exchange, hidden=hidden)
+        self.local = MoE(exchange, *_models.swiglu_weights(experts))
+
+    def _check(self, config: Config) -> None:
+        """`MoE` does."""
+
+    @untraced_function
+    def _run(self, states: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        try:
+            tokens = self._fit(states, ids, weights)
+        except Exception:
+            self.exchange._refuse("dispatch", 0)
+            raise
+        return self.local(*tokens, tag=self.tag).to(states.dtype)  # type: ignore[no-any-return]
+
+
 class _Llama4Experts(ExpertParallel):
     """Llama 4's experts take no ids, but equally many rows for each expert in turn."""
 
@@ -208,16 +232,26 @@ def _keep(experts: torch.nn.Module, local: range) -> None:
     experts.num_experts = len(local)  # type: ignore[assignment]
 
 
-def config_for(model: torch.nn.Module, max_tokens: int) -> Config:
+def config_for(model: torch.nn.Module, max_tokens: int, *, overlap: bool = False) -> Config:
     """The shape of the exchange for a transformers model, with up to `max_tokens` on a PE."""
     layers = _models.find_layers(model)
-    return Config(
+    config = Config(
         hidden=max(layer.hidden + -layer.hidden % 8 for layer in layers),
         experts=max(_models.count_experts(layer.experts) for layer in layers),
         top_k=max(layer.top_k for layer in layers),
         max_tokens=max_tokens,
         layout="expert",
     )
+    if not overlap:
+        return config
+    downs = [_models.swiglu_weights(layer.experts)[1] for layer in layers]
+    if len(kinds := {(*down.shape[:2], down.dtype) for down in downs}) > 1:
+        raise ArgumentError(
+            f"the layers' (experts, hidden, dtype) are {sorted(kinds, key=str)}, and overlap needs"
+            " them alike: leave it off"
+        )
+    fp8 = downs[0].element_size() == 1
+    return dataclasses.replace(config, layout="tiled", rows="fp8" if fp8 else "bf16")
 
 
 def _check_alike(layers: list[_models.Layer], pe: PE) -> None:
@@ -231,18 +265,27 @@ def _check_alike(layers: list[_models.Layer], pe: PE) -> None:
         )
 
 
-def parallelize(model: torch.nn.Module, pe: PE, max_tokens: int) -> Exchange:
+def parallelize(
+    model: torch.nn.Module, pe: PE, max_tokens: int, *, overlap: bool = False
+) -> Exchange:
     """Makes every MoE layer of a transformers model expert-parallel, in place.
 
     It is collective, and returns the exchange that the layers share. If any PE's arguments are
     refused, no PE's model is changed. Each PE then gives the model its own tokens, and all must
     call it, or its `generate`, equally often. Move it to the GPU afterwards, so that only this PE's
     experts go there.
+
+    With `overlap`, an `MoE` takes the place of each layer's own arithmetic. That is for inference,
+    with plain SwiGLU experts in BF16 or block FP8.
     """
     if not isinstance(pe, PE):
         raise ArgumentError(f"pe is {pe!r}: give a moeshmem.PE")
     with pe._turn():
-        layers, config = _models.find_layers(model), config_for(model, max_tokens)
+        layers, config = _models.find_layers(model), config_for(model, max_tokens, overlap=overlap)
+        if overlap:
+            load_gemms(pe.device)
+            for layer in layers:
+                _models.swiglu_weights(layer.experts, pe.fp8)
     _check_alike(layers, pe)
     exchange = Exchange(pe, config)
     # Blocks that share their experts must not cut them twice.
@@ -250,6 +293,7 @@ def parallelize(model: torch.nn.Module, pe: PE, max_tokens: int) -> Exchange:
     for block, experts, hidden, _ in layers:
         if experts not in wrapped:
             kind = _Llama4Experts if _models.is_llama4(block) else ExpertParallel
+            kind = _OverlappedExperts if overlap else kind
             wrapped[experts] = kind(experts, exchange, hidden=hidden)
         block.experts = wrapped[experts]
         if _models.is_llama4(block):

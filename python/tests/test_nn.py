@@ -3,6 +3,8 @@ import copy
 import pytest
 import torch
 import transformers
+from transformers.integrations.finegrained_fp8 import FP8Experts
+from transformers.integrations.moe import use_experts_implementation
 
 import moeshmem
 import moeshmem.nn
@@ -164,6 +166,58 @@ def test_each_block_and_its_gradients_match_one_process(patient_pe, make):
             counts = [len(part) for part in plain.experts.down_proj.tensor_split(pe.size)]
             wanted = plain.experts.down_proj.grad.split(counts)[pe.rank]
             close(block.experts.local.down_proj.grad, wanted)
+
+
+def swiglu(fp8=None, **settings):
+    """With `fp8` it is a checkpoint of that format, which is returned with the same in BF16."""
+    sizes = {"hidden_size": 128, "moe_intermediate_size": 128, "num_hidden_layers": 2}
+    sizes |= {"num_experts": 3, "num_experts_per_tok": 2}
+    plain = make_model("qwen3_moe", **sizes | settings)
+    model = copy.deepcopy(plain)
+    for block, other in zip(blocks(model), blocks(plain), strict=True) if fp8 else ():
+        kind = use_experts_implementation(FP8Experts)
+        block.experts = kind(model.config, block_size=(128, 128))
+        for name, values in other.experts.named_parameters():
+            scales = getattr(block.experts, f"{name}_scale_inv").data.fill_(2**-6)
+            scales[1] = 2**-4
+            getattr(block.experts, name).data = (values.data / scales[:, :1]).to(fp8)
+            values.data = (getattr(block.experts, name).float() * scales[:, :1]).bfloat16()
+    return model, plain
+
+
+@pytest.mark.parametrize("fp8", [False, True])
+def test_an_overlapped_layer_takes_the_place_of_plain_swiglu(patient_pe, fp8):
+    pe = patient_pe
+    model, whole = swiglu(pe.fp8 if fp8 else None)
+    rows = torch.randn(1, 5, 128, generator=torch.Generator().manual_seed(pe.rank))
+    rows = rows.to(pe.device, whole.dtype)
+    with moeshmem.nn.parallelize(model, pe, 5, overlap=True) as exchange, torch.no_grad():
+        assert exchange.config == moeshmem.nn.config_for(swiglu(fp8 and pe.fp8)[0], 5, overlap=True)
+        for block, plain in zip(
+            *(blocks(each.to(pe.device)) for each in (model, whole)), strict=True
+        ):
+            assert len(block.experts.local.down) == len(exchange.local_experts)
+            got, wanted = call(block, rows), call(plain, rows)
+            assert (got - wanted).float().norm() < (0.08 if fp8 else 0.02) * wanted.float().norm()
+        if not fp8:
+            prompt = torch.arange(3, device=pe.device)[None]
+            assert model.generate(prompt, max_new_tokens=1 + pe.rank % 2).size(1) == 4 + pe.rank % 2
+
+
+def test_overlap_refuses_experts_that_it_would_compute_wrongly(pe):
+    clamped, _ = swiglu(pe.fp8)
+    blocks(clamped)[1].experts.limit = 7.0
+    for model, words in [
+        (swiglu(hidden_act="gelu")[0], "another activation"),
+        (clamped, "another activation"),
+        (swiglu(moe_intermediate_size=64)[0], r"has weights of \[\(\(3, 128, 128\)"),
+        (swiglu()[0].half(), "torch.float16"),
+        (llama4(1), "transposed"),
+        (make_model("gpt_oss", num_local_experts=2, num_experts_per_tok=1), "gate_up_proj_bias"),
+    ]:
+        with raises(moeshmem.ArgumentError, f"{words}.*leave overlap off"):
+            moeshmem.nn.parallelize(model, pe, 8, overlap=True)
+        assert not any(hasattr(block.experts, "exchange") for block in blocks(model))
 
 
 def test_experts_learn_behind_frozen_layers_though_some_ranks_get_no_rows(pe):

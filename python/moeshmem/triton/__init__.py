@@ -20,3 +20,6 @@ from ._shmem import quiet as quiet
 from ._shmem import signal as signal
 from ._shmem import signal_fetch as signal_fetch
 from ._shmem import wait_until as wait_until
+from ._tiles import await_row_tile as await_row_tile
+from ._tiles import return_address as return_address
+from ._tiles import signal_row_tile as signal_row_tile
