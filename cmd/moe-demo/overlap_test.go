@@ -50,7 +50,6 @@ func TestOverlapHasThePlainDigest(t *testing.T) {
 }
 
 func TestOverlapTakesPaddingRepeatsAndIdlePEs(t *testing.T) {
-	testenv.Label(t, testenv.Core)
 	path := writeFile(t, `{"layers": [[2, 2, 0]]} {"layers": [[-1, -1, -1]]} {"layers": [[1, -1, 0]]}`)
 	onEachBackend(t, func(t *testing.T, backend string) {
 		const line = "-pes 5 -hidden 8 -dtype fp8 "
