@@ -22,6 +22,7 @@ from . import _fp4
 from ._options import MAX_TOP_K, check_experts
 from ._shapes import usual_bytes
 from ._signals import Signals
+from ._stream import back_on
 
 LANES = 2
 _ROOM_UNIT, _MOST_ROOM = 128, 1 << 40
@@ -83,6 +84,9 @@ class Handle(Sequence[Any]):
         self.exchange, self.batch, self.top_k = exchange, batch, top_k
         self._busy_lanes = busy_lanes
         self.combined = False
+        self.sent_on = exchange.pe._stream()
+        """The stream of the latest send. As in DeepEP its receive runs there too, since SGLang
+        calls a hook on a stream that has not waited for the send."""
 
     def __len__(self) -> int:
         return 5
@@ -98,7 +102,15 @@ class Handle(Sequence[Any]):
         return (self.batch.sources, None, shape.max_tokens, shape.hidden, shape.experts)[index]
 
     def receive(self) -> None:
-        self.exchange.dispatch_receive(self.batch)
+        self._after_send(calls.dispatch_receive, (None,))
+
+    def _after_send(self, call: Callable[..., int], structures: tuple[Any, ...]) -> None:
+        exchange = self.exchange
+        if exchange.pe._stream() != self.sent_on:
+            with back_on(self.sent_on, exchange.pe.device):
+                exchange._call(call, self.batch, *structures)
+        elif status := call(exchange._c_handle, self.sent_on, self.batch._raw, *structures):
+            check(status)
 
     def send_as_signalled(self, sent: Any, signals: Signals) -> None:
         """Sends the combine on the few SMs that the GEMM leaves. The receive follows the GEMM."""
@@ -117,7 +129,7 @@ class Handle(Sequence[Any]):
         `kept` has the tensors whose addresses are in the structures.
         """
         try:
-            self.exchange._call(call, self.batch, *structures)
+            self._after_send(call, structures)
         except ArgumentError:  # such as a changed id, which fails only this rank's call
             self._release()
             raise
@@ -257,8 +269,8 @@ class LowLatency:
         out: torch.Tensor | None,
         signals: Signals | None,
         split: bool,
-    ) -> tuple[torch.Tensor, Any]:
-        """Returns the sums and, if `split`, the call that receives them.
+    ) -> tuple[torch.Tensor, Callable[[], None] | None]:
+        """Returns the sums and, if `split`, the hook that receives them.
 
         `results` is None if the experts wrote to the batch's own memory (`zero_copy`).
         """
@@ -272,6 +284,7 @@ class LowLatency:
             raise
         sent, output = checked_results(batch, results), checked_output(out, weights, ids)
         handle.reopen()
+        handle.sent_on = exchange.pe._stream()
         kept: tuple[object, ...] = out, weights, ids
         if signals:
             handle.send_as_signalled(sent, signals)

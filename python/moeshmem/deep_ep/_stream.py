@@ -1,12 +1,12 @@
 """The streams on which a Buffer's calls run beside the caller's."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import torch
 
 from ..errors import ArgumentError
-from ..pe import PE
 from ._options import unsupported
 from .utils import EventHandle, EventOverlap
 
@@ -37,17 +37,16 @@ def raw_event(name: str, event: object) -> EventHandle | None:
     raise ArgumentError(f"{name} is {event!r}: use the buffer's capture()")
 
 
-def run_hook(pe: PE, sent_on: int, receive: Callable[[], None]) -> None:
-    """As in DeepEP, a receive runs on the stream of its send. SGLang calls the hook on another."""
-    if pe._stream() == sent_on:
-        return receive()
-    callers, stream = torch.cuda.current_stream(pe.device), torch.cuda.default_stream(pe.device)
+@contextlib.contextmanager
+def back_on(sent_on: int, device: torch.device) -> Iterator[None]:
+    """Makes an earlier call's stream current, and orders its work within the caller's own."""
+    callers, stream = torch.cuda.current_stream(device), torch.cuda.default_stream(device)
     if sent_on:
-        stream = torch.cuda.ExternalStream(sent_on, pe.device)  # type: ignore[no-untyped-call]
+        stream = torch.cuda.ExternalStream(sent_on, device)  # type: ignore[no-untyped-call]
     stream.wait_stream(callers)
     try:
         with torch.cuda.stream(stream):
-            return receive()
+            yield
     finally:
         callers.wait_stream(stream)
 

@@ -18,7 +18,7 @@ from . import _fp4, _low_latency, _normal, _shrink, _signals
 from ._counter import Counts, counter_shape
 from ._heap import open_for, open_pe
 from ._options import Rows, at_least, check_experts, refuse, round_up, terms, unsupported
-from ._stream import SideStream, run_hook
+from ._stream import SideStream
 from .config import Config
 from .utils import EventHandle, EventOverlap
 
@@ -408,14 +408,11 @@ class Buffer:
     ) -> tuple[torch.Tensor, _low_latency.Handle, EventOverlap, Hook | None]:
         if split:
             handle, counts = self._low_latency.dispatch(shape, x, ids, load, split, inputs)
-            return counts, handle, EventOverlap(), self._hook(handle.receive)
+            return counts, handle, EventOverlap(), handle.receive
         work = functools.partial(self._low_latency.dispatch, shape, x, ids, load, split, inputs)
         read = (x, ids, load, *inputs.values())
         (handle, counts), event = self._side.run(work, read, None, async_finish)
         return counts, handle, event, None
-
-    def _hook(self, receive: Hook) -> Hook:
-        return functools.partial(run_hook, self._pe, self._pe._stream(), receive)
 
     def low_latency_combine(
         self,
@@ -460,8 +457,8 @@ class Buffer:
             self._take_turn(mode.refuse_combine, handle)
             raise
         if split:
-            sums, receive = mode.combine(*call, signals, split)
-            return sums, EventOverlap(), self._hook(receive)
+            sums, hook = mode.combine(*call, signals, split)
+            return sums, EventOverlap(), hook
         work = functools.partial(mode.combine, *call, signals, split)
         (sums, _), event = self._side.run(work, (call, signals), None, async_finish)
         return sums, event, None
