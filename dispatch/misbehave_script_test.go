@@ -154,7 +154,8 @@ func drawScript(seed uint64) *script {
 		Rows: pick(r, dispatch.BF16, dispatch.FP8), Maskable: s.misdeed == lateWake || r.IntN(2) == 0, Workgroups: 2,
 	}
 	if s.Layout == dispatch.Tiled {
-		s.Alignment = 4
+		// A late call is captured alone, which a dispatch that overlaps cannot be.
+		s.Alignment, s.Maskable = 4, s.Maskable || s.misdeed == stall
 	}
 	s.before, s.after = drawProgram(r, s.Config, s.pes, 8), drawProgram(r, s.Config, s.pes, 4)
 	s.tagged = s.misdeed == skippedCall || s.misdeed == extraCall || r.IntN(2) == 0

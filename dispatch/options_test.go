@@ -159,7 +159,8 @@ func TestPlacementAndLoadChangeUnderAGraph(t *testing.T) {
 			}
 			return r.DispatchReceive(r.stream, b)
 		}
-		if device := r.pe.Device(); device != nil {
+		// A tiled dispatch cannot be captured without its combine.
+		if device := r.pe.Device(); device != nil && r.config.Layout != dispatch.Tiled {
 			graph := Must(device.Capture(r.stream, call))(r.t)
 			defer func() { r.ok(graph.Close()) }()
 			r.ok(r.pe.Barrier())
