@@ -245,9 +245,10 @@ func (ex *Exchange) FailStream() error {
 	return nil
 }
 
-// Wait waits for the work on stream and for the rows of tiled batches, and returns Err.
+// Wait waits for the work on stream and for the rows of the tiled batches that were received on it, and returns Err.
 func (ex *Exchange) Wait(stream shmem.Stream) error {
-	if err := cmp.Or(ex.life.Sync(stream), ex.settle()); err != nil {
+	rows := func(e plan.Executor) error { return e.SettleOn(stream) }
+	if err := cmp.Or(ex.life.Sync(stream), ex.settle(rows)); err != nil {
 		return err
 	}
 	return ex.Err()
@@ -259,5 +260,5 @@ func (ex *Exchange) Close() error {
 	if ex != ex.owner {
 		return nil
 	}
-	return errors.Join(ex.settle(), ex.life.Close())
+	return errors.Join(ex.settle(plan.Executor.Settle), ex.life.Close())
 }

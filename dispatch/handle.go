@@ -103,7 +103,7 @@ func (ex *Exchange) Resume(stream shmem.Stream, routing Routing, lane int) (Batc
 }
 
 // Reopen follows a combine, and waits until every PE has read the batch's
-// results. They may then be written and combined again. Every PE must call it, or none.
+// results. They may then be written and combined again, and the done counters of Batch.Tiles are 0. Every PE must call it, or none.
 func (ex *Exchange) Reopen(stream shmem.Stream, batch Batch) error {
 	if err := ex.life.Enter(); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/moeshmem/moeshmem/dispatch/internal/plan"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
 	"github.com/moeshmem/moeshmem/shmem"
@@ -48,7 +49,7 @@ func (ex *Exchange) admit() error {
 }
 
 func (ex *Exchange) resetLanes() (err error) {
-	err = ex.settle()
+	err = ex.settle(plan.Executor.Settle)
 	for _, l := range ex.lanes {
 		l.sequence++
 		before, readErr := l.readState()

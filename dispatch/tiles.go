@@ -142,13 +142,13 @@ func (l *lane) resetTiles() error {
 }
 
 // settle waits for the rows that are still being pulled, which no stream of the caller's covers before a combine.
-func (ex *Exchange) settle() (err error) {
+func (ex *Exchange) settle(each func(plan.Executor) error) (err error) {
 	if !ex.plan.Overlaps() || ex.life.Enter() != nil {
 		return nil
 	}
 	defer ex.life.Leave()
 	for _, l := range ex.lanes {
-		err = errors.Join(err, l.executor.Settle())
+		err = errors.Join(err, each(l.executor))
 	}
 	return err
 }

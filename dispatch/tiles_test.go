@@ -249,3 +249,90 @@ func TestRowTilesNeedTheirLayout(t *testing.T) {
 		r.close()
 	})
 }
+
+func TestReopenEmptiesTheDoneCounters(t *testing.T) {
+	Each(t, append(slices.Clone(tiledTargets), CPUMultinode), func(t *testing.T, target Target) {
+		withTiles(t, target, tiledShape, func(r *tileRig) {
+			s := r.step(1, nil, 40, 40, 40)
+			b := Must(r.layer(r.prepare(s, 0, scatteredSignalled), scatteredSignalled, false))(t)
+			r.check(s, b, 0)
+			// The results now belong where none has been, and are late.
+			r.delay = time.Millisecond
+			h := handover{signals: true, ownMemory: true}
+			r.prepare(s, 0, h)
+			r.ok(r.settle(r.Reopen(r.stream, b)))
+			stream := r.stream
+			r.stream = r.beside
+			started := r.start(b, h)
+			r.stream = stream
+			r.ok(r.Combine(r.stream, started, r.lanes[0].out))
+			r.check(s, b, 0)
+		})
+	})
+}
+
+func TestWaitIsNotHeldUpByAnotherStreamsBatch(t *testing.T) {
+	Each(t, []Target{GPU, GPUHost}, func(t *testing.T, target Target) {
+		withTiles(t, target, tiledShape, func(r *tileRig) {
+			s := r.step(1, nil, 40, 40, 40)
+			tokens := r.prepare(s, 0, scatteredSignalled)
+			r.overlappedRound(s, 0, scatteredSignalled, false)
+			r.prepare(s, 0, scatteredSignalled)
+			// PE 0 goes first, and the others follow only once its waits have ended.
+			if r.me != 0 {
+				r.ok(r.pe.Barrier())
+			}
+			stream := r.stream
+			r.stream = r.beside
+			b := Must(r.Dispatch(r.stream, tokens))(t)
+			r.ok(r.Wait(stream))
+			r.ok(r.Combine(r.stream, r.start(b, scatteredSignalled), r.lanes[0].out))
+			if r.ok(r.Wait(stream)); r.me == 0 {
+				r.ok(r.pe.Barrier())
+			}
+			r.check(s, b, 0)
+		})
+	})
+}
+
+func TestScatteredBatchesInUnusualOrders(t *testing.T) {
+	Each(t, tiledTargets, func(t *testing.T, target Target) {
+		withTiles(t, target, tiledShape, func(r *tileRig) {
+			h, out := scatteredSignalled, r.lanes[0].out
+			begin := func(seed int) (*step, dispatch.Batch) {
+				s := r.step(seed, nil, 40, 40, 9)
+				return s, r.start(Must(r.Dispatch(r.stream, r.prepare(s, 0, h)))(t), h)
+			}
+			// PE 1 skips a combine, which fails only that batch.
+			_, b := begin(1)
+			if r.me != 1 {
+				require.ErrorContains(t, r.settle(r.Combine(r.stream, b, out)), "PE 1")
+			}
+			r.awaitExperts()
+
+			s, b := begin(2)
+			routing := Must(r.SaveRouting(r.stream, b, r.poisoned(int(r.RoutingBytes(40)))))(t)
+			r.ok(r.Combine(r.stream, b, out))
+			r.check(s, b, 0)
+			require.ErrorIs(t, r.Combine(r.stream, b, out), dispatch.ErrOutOfOrder)
+			r.prepare(s, 0, h)
+			r.ok(r.Reopen(r.stream, b))
+			r.ok(r.Combine(r.stream, r.start(b, h), out))
+			r.check(s, b, 0)
+
+			// These results are sent, and never received.
+			_, b = begin(3)
+			r.ok(r.CombineSend(r.stream, b))
+			r.awaitExperts()
+			r.overlappedRound(r.step(4, nil, 3, 2, 40), 0, h, false)
+
+			r.load(s, 0)
+			b = Must(r.Resume(r.stream, routing, 0))(t)
+			r.writeResults(s, b)
+			r.combine(s, b, 0, false)
+
+			// The exchange is closed while these rows are pulled.
+			Must(r.Dispatch(r.stream, r.load(s, 0)))(t)
+		})
+	})
+}

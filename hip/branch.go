@@ -3,6 +3,7 @@ package hip
 import (
 	"cmp"
 	"errors"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -12,8 +13,9 @@ type Branch struct {
 
 	device  *Device
 	event   uintptr
-	forked  bool
-	capture uint64 // of the stream that it was forked from
+	forked  atomic.Bool    // the stores in Fork and Join pair with the loads in SyncFork
+	origin  atomic.Uintptr // the stream that it was forked from
+	capture uint64         // of that stream
 }
 
 // NewBranch makes a branch whose kernels get free multiprocessors before those of other streams.
@@ -45,13 +47,14 @@ func (b *Branch) Fork(s Stream) (err error) {
 	if b.capture, err = b.device.CaptureID(s); err != nil {
 		return err
 	}
-	b.forked = true
+	b.origin.Store(uintptr(s))
+	b.forked.Store(true)
 	return b.order(s, b.Stream)
 }
 
 // IsForkOf says whether the branch awaits a Join, and is in the same capture as s, or like it in none.
 func (b *Branch) IsForkOf(s Stream) (bool, error) {
-	if !b.forked {
+	if !b.forked.Load() {
 		return false, nil
 	}
 	capture, err := b.device.CaptureID(s)
@@ -61,10 +64,10 @@ func (b *Branch) IsForkOf(s Stream) (bool, error) {
 // Join has later work on s follow the branch's. Without a Fork before it, it does nothing.
 func (b *Branch) Join(s Stream) error {
 	same, err := b.IsForkOf(s)
-	if err != nil || !b.forked {
+	if err != nil || !b.forked.Load() {
 		return err
 	}
-	if b.forked = false; same {
+	if b.forked.Store(false); same {
 		return b.order(b.Stream, s)
 	}
 	return b.Sync() // an event cannot cross the edge of a capture
@@ -76,4 +79,12 @@ func (b *Branch) Sync() error {
 		return err
 	}
 	return b.device.Sync(b.Stream)
+}
+
+// SyncFork is Sync if the branch was forked from s, and awaits a Join. Other work may wait for long, and is not s's.
+func (b *Branch) SyncFork(s Stream) error {
+	if !b.forked.Load() || b.origin.Load() != uintptr(s) {
+		return nil
+	}
+	return b.Sync()
 }

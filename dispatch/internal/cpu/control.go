@@ -18,6 +18,7 @@ func (e *Executor) Control(_ shmem.Stream, call plan.Control) (err error) {
 			err = e.rendezvous(&call)
 		}
 	case abi.ControlReopen:
+		clear(e.done()) // full counters would pass for the next results' signals
 		err = e.rendezvous(&call)
 	case abi.ControlDecline:
 		if e.batch.Failed == 0 {

@@ -91,6 +91,9 @@ func (e *Executor) Settle() error {
 	return nil
 }
 
+// SettleOn implements plan.Executor.
+func (e *Executor) SettleOn(shmem.Stream) error { return e.Settle() }
+
 // pull waits for nothing, as every source's flag has come.
 func (e *Executor) pull() {
 	share := e.Groups(e.me)

@@ -164,5 +164,9 @@ func (e *Executor) Control(stream shmem.Stream, call plan.Control) error {
 	if call.Op <= abi.ControlReopen {
 		threads = e.threads() // to copy a handle, or to wait for many PEs
 	}
-	return cmp.Or(e.join(stream), e.control.LaunchEarly(stream, 1, threads))
+	err := cmp.Or(e.join(stream), e.control.LaunchEarly(stream, 1, threads))
+	if err != nil || !e.Tiled || call.Op != abi.ControlReopen {
+		return err
+	}
+	return e.tiled.clear.LaunchEarly(stream, 1, e.threads()) // full counters would pass for the next results' signals
 }

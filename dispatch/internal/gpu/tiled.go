@@ -66,7 +66,15 @@ func (e *Executor) join(stream shmem.Stream) error {
 }
 
 // Settle implements plan.Executor.
-func (e *Executor) Settle() error { return e.tiled.branch.Sync() }
+func (e *Executor) Settle() error {
+	if e.tiled.branch == nil { // New has failed to make it, and closes the exchange
+		return nil
+	}
+	return e.tiled.branch.Sync()
+}
+
+// SettleOn implements plan.Executor.
+func (e *Executor) SettleOn(stream shmem.Stream) error { return e.tiled.branch.SyncFork(stream) }
 
 // overlappedDispatch leaves the rows where they are. Its receive is only the counting.
 func (e *Executor) overlappedDispatch(stream shmem.Stream, call *plan.Dispatch, phases uint32) (err error) {

@@ -19,6 +19,7 @@ const workgroupsVariable = "MOESHMEM_WORKGROUPS"
 type Workgroups struct {
 	Usual, most Counts // with no limit, and with one
 	explicit    bool   // the user gave the number
+	half        int    // of a lane's share of the multiprocessors
 	limit       atomic.Int64
 }
 
@@ -32,6 +33,7 @@ func (w *Workgroups) Choose(configured, lanes int, gpu *endpoint.Program) error 
 		return err
 	}
 	units, share := gpu.Device.Units, gpu.Device.Units/gpu.Sharers
+	w.half = max(1, share/lanes/2)
 	switch {
 	case share == 0:
 		return fmt.Errorf("dispatch: %d PEs share a GPU that holds only %d workgroups: use fewer PEs", gpu.Sharers, units)
@@ -101,7 +103,7 @@ func (w *Workgroups) working() int { return w.counts().Working }
 // Beside returns the most in a kernel that runs beside the experts, which keep the other multiprocessors.
 func (w *Workgroups) Beside(hostHeap bool) int {
 	if w.explicit || w.limit.Load() > 0 {
-		return w.waiting()
+		return min(w.waiting(), w.half) // experts that could not start would never signal
 	}
 	if hostHeap {
 		return min(w.waiting(), 1+hostHeapReaders)

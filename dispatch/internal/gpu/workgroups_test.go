@@ -89,3 +89,26 @@ func TestUnusableWorkgroupsAreRefusedByName(t *testing.T) {
 		require.ErrorContains(t, new(Workgroups).Choose(0, 1, inOneProcess(partition, c.pes)), c.want)
 	}
 }
+
+func TestTheExpertsKeepHalfOfTheGPU(t *testing.T) {
+	for name, c := range map[string]struct {
+		gpu                          *endpoint.Program
+		number, lanes, limit, beside int
+	}{
+		"the default":     {gpu: inOneProcess(h200, 1), beside: 8},
+		"a low limit":     {gpu: inOneProcess(h200, 1), limit: 20, beside: 20},
+		"a limit of all":  {gpu: inOneProcess(h200, 1), limit: 132, beside: 66},
+		"a number of all": {gpu: inOneProcess(h200, 1), number: 132, beside: 66},
+		"two lanes":       {gpu: inOneProcess(h200, 1), lanes: 2, limit: 999, beside: 33},
+		"a shared GPU":    {gpu: inOneProcess(h200, 8), number: 16, beside: 8},
+		"a lane for each": {gpu: inOneProcess(partition, 1), lanes: 38, limit: 9, beside: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv(workgroupsVariable, "")
+			var w Workgroups
+			require.NoError(t, w.Choose(c.number, max(c.lanes, 1), c.gpu))
+			w.Limit(c.limit)
+			require.Equal(t, c.beside, w.Beside(false))
+		})
+	}
+}

@@ -29,6 +29,8 @@ type Executor interface {
 	AwaitTiles(stream shmem.Stream, shape BatchShape, done Done) error
 	// Settle waits on the host until the rows are pulled. Any goroutine may call it.
 	Settle() error
+	// SettleOn is Settle, but need not wait for a batch that was received on another stream.
+	SettleOn(stream shmem.Stream) error
 }
 
 // BothPhases makes a whole call.
