@@ -2,6 +2,9 @@
 // member's buffers are ready, and ends with a barrier, after which they are free. Each returns
 // non-zero for SHMEM_TEAM_INVALID, which reaches it as NULL.
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "layer.h"
 
 // The typed calls are many, so they must stay short.
@@ -37,23 +40,33 @@ SHARED int collect(const char* call, const struct members* all, void* dest, cons
   long lengths[MAX_PES];
   const size_t mine = bytes_of(call, count, size);
   if (counts_differ) gather_values(call, all, mine, lengths);
-  size_t total = 0;
+  size_t total = 0, own_part = 0;
   for (int rank = 0; rank < all->size; rank++) {
     if (!counts_differ) lengths[rank] = mine;
+    if (rank == all->rank) own_part = total;
     check_dest(call, dest, total += lengths[rank]);
   }
-  // Members read each other's source at their own address for it, while dest is being filled.
+  // Members read each other's source at their own address for it, so MPI's way of gathering in
+  // place would give wrong data.
   const uintptr_t from = (uintptr_t)source, to = (uintptr_t)dest;
-  if (mine && all->size > 1 && from < to + total && to < from + mine)
-    fail(call, "source at %p overlaps dest at %p: give separate arrays", source, dest);
+  if (mine && own_part && from == to + own_part)
+    fail(call, "source at %p is this PE's part of dest at %p: give separate arrays", source, dest);
+  // A source that overlaps dest in any other way must stay as it is until all have read it.
+  char* parts = mine && from < to + total && to < from + mine ? malloc(total) : dest;
+  if (total && !parts)
+    fail(call, "source overlaps dest, and a copy of %zu bytes does not fit", total);
   if (!counts_differ) synchronize(call, all);
   size_t at = 0;
   for (int rank = 0; rank < all->size; rank++) {
     const size_t bytes = lengths[rank];
-    get(call, (char*)dest + at, source, bytes, member(all, rank), overlapped());
+    get(call, parts + at, source, bytes, member(all, rank), overlapped());
     at += bytes;
   }
   barrier(call, all);
+  if (parts != dest) {
+    memcpy(dest, parts, total);
+    free(parts);
+  }
   return 0;
 }
 

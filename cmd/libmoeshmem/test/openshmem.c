@@ -147,6 +147,10 @@ static void collectives(shmem_team_t team, uint32_t* dest, uint32_t* source, siz
   prepare(dest, source, size * count);
   shmem_fcollect(team, dest, source, count);
   for (int i = 0; i < size; i++) HOLDS(came_from(pe[i], 0, dest + i * count, count));
+  // This source lies where the first member's part belongs.
+  prepare(source, dest, size * count);
+  shmem_fcollect(team, dest, dest, count);
+  for (int i = 0; i < size; i++) HOLDS(came_from(pe[i], 0, dest + i * count, count));
   prepare(dest, source, size * count);
   shmem_alltoall(team, dest, source, count);
   for (int i = 0; i < size; i++) HOLDS(came_from(pe[i], rank * count, dest + i * count, count));
@@ -275,7 +279,7 @@ static void make_mistake(const char* name) {
   if (!strcmp(name, "pe")) shmem_long_atomic_inc(&word, pes);
   if (!strcmp(name, "misaligned")) shmem_int_atomic_inc((int*)((char*)&word + 1), 0);
   if (!strcmp(name, "comparison")) shmem_long_wait_until(&word, 9, 0);
-  if (!strcmp(name, "overlap")) shmem_fcollect32(global_dest, global_dest, 1, 0, 0, pes, sync);
+  if (!strcmp(name, "overlap")) shmem_fcollect32(global_dest, global_dest + me, 1, 0, 0, pes, sync);
   if (!strcmp(name, "alone")) shmem_barrier_all();
   if (!strcmp(name, "exit")) shmem_global_exit(7);
 }
