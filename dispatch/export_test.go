@@ -147,3 +147,13 @@ func (ex *Exchange) SendShortBatchesDirectly() {
 
 // BatchOf returns a lane's buffers, before any dispatch.
 func (ex *Exchange) BatchOf(lane int) Batch { return ex.lanes[lane].batch }
+
+// OwnStream returns the stream on which lane 0 of a tiled exchange pulls its rows.
+func (ex *Exchange) OwnStream() shmem.Stream { return ex.lanes[0].executor.(*gpu.Executor).OwnStream() }
+
+// PeekEpoch returns the dispatches that lane 0 has begun. It waits for no kernel.
+func (ex *Exchange) PeekEpoch() (uint32, error) {
+	var epoch [1]uint32
+	err := ex.pe.Peek(epoch[:], ex.privatePart(ex.lanes[0].slot.State, 4))
+	return epoch[0], err
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/moeshmem/moeshmem/dispatch"
 	"github.com/moeshmem/moeshmem/internal/abi"
 	"github.com/moeshmem/moeshmem/internal/shm"
+	"github.com/moeshmem/moeshmem/internal/testing/probe"
 	. "github.com/moeshmem/moeshmem/internal/testing/testenv"
 	"github.com/moeshmem/moeshmem/shmem"
 )
@@ -333,6 +334,33 @@ func TestScatteredBatchesInUnusualOrders(t *testing.T) {
 
 			// The exchange is closed while these rows are pulled.
 			Must(r.Dispatch(r.stream, r.load(s, 0)))(t)
+		})
+	})
+}
+
+func TestAReplayWaitsForTheRowsOfAnAbandonedBatch(t *testing.T) {
+	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+		withTiles(t, target, tiledShape, func(r *tileRig) {
+			s := r.step(1, nil, 40, 40, 9)
+			tokens := r.prepare(s, 0, scatteredSignalled)
+			graph := Must(r.pe.Device().Capture(r.stream, func() error { return second(r.layer(tokens, scatteredSignalled, false)) }))(t)
+			// The exchange's stream is held by a wait for a row tile, until a store says that it has come.
+			pending := place(r.rig, []uint32{1, 0})
+			held := abi.ExpertsProbeArgs{
+				Tiles: probe.At(place(r.rig, shm.Bytes([]abi.RowTiles{{Pending: probe.At(pending), TimeoutNs: uint64(time.Minute), TileRows: 1}}))),
+				Work:  probe.At(place(r.rig, shm.Bytes([]abi.ProbedTile{{Rows: 1}, {}}))), Results: probe.At(r.own), Counters: probe.At(r.counters),
+			}
+			r.ok(r.pe.Barrier())
+			r.ok(r.kernel.Launch(r.OwnStream(), 1, held))
+			b := Must(r.Dispatch(r.stream, tokens))(t)
+			r.ok(r.pe.Device().Sync(r.stream))
+			r.ok(graph.Launch(r.stream))
+			time.Sleep(300 * time.Millisecond)
+			epoch := Must(r.PeekEpoch())(t)
+			r.ok(r.pe.Device().Write32(r.beside, pending.DevicePtr(), 0))
+			r.check(s, b, 0)
+			require.EqualValues(t, 1, epoch, "the replay began before the last batch's pulling had ended")
+			r.ok(graph.Close())
 		})
 	})
 }

@@ -13,9 +13,10 @@ type Branch struct {
 
 	device  *Device
 	event   uintptr
-	forked  atomic.Bool    // the stores in Fork and Join pair with the loads in SyncFork
-	origin  atomic.Uintptr // the stream that it was forked from
-	capture uint64         // of that stream
+	capture uint64 // in which it awaits a Join, or 0
+	// The stores of these in Fork and Join pair with the loads in SyncFork.
+	running atomic.Bool    // it awaits one outside any capture
+	origin  atomic.Uintptr // the stream of that Fork
 }
 
 // NewBranch makes a branch whose kernels get free multiprocessors before those of other streams.
@@ -43,34 +44,38 @@ func (b *Branch) order(first, then Stream) error {
 }
 
 // Fork has the branch's later work follow what is now queued on s. A capture must Join before it ends.
-func (b *Branch) Fork(s Stream) (err error) {
-	if b.capture, err = b.device.CaptureID(s); err != nil {
+func (b *Branch) Fork(s Stream) error {
+	capture, err := b.device.CaptureID(s)
+	if err != nil {
 		return err
 	}
-	b.origin.Store(uintptr(s))
-	b.forked.Store(true)
+	if b.capture = capture; capture == 0 {
+		b.origin.Store(uintptr(s))
+		b.running.Store(true)
+	}
 	return b.order(s, b.Stream)
 }
 
-// IsForkOf says whether the branch awaits a Join, and is in the same capture as s, or like it in none.
+// IsForkOf says whether the branch awaits a Join in the capture of s, or like s outside any.
 func (b *Branch) IsForkOf(s Stream) (bool, error) {
-	if !b.forked.Load() {
-		return false, nil
-	}
 	capture, err := b.device.CaptureID(s)
+	if capture == 0 {
+		return b.running.Load() && b.capture == 0, err
+	}
 	return capture == b.capture, err
 }
 
-// Join has later work on s follow the branch's. Without a Fork before it, it does nothing.
-func (b *Branch) Join(s Stream) error {
-	same, err := b.IsForkOf(s)
-	if err != nil || !b.forked.Load() {
-		return err
+// Join has later work on s follow the branch's. An event cannot cross the edge of a capture,
+// so a captured Join covers only the work of that capture. It returns the CaptureID of s.
+func (b *Branch) Join(s Stream) (capture uint64, err error) {
+	capture, err = b.device.CaptureID(s)
+	switch {
+	case err != nil:
+	case capture == 0 && b.running.Swap(false), capture != 0 && capture == b.capture:
+		err = b.order(b.Stream, s)
 	}
-	if b.forked.Store(false); same {
-		return b.order(b.Stream, s)
-	}
-	return b.Sync() // an event cannot cross the edge of a capture
+	b.capture = 0
+	return capture, err
 }
 
 // Sync waits for the branch's work, unless that is being captured. Any goroutine may call it.
@@ -83,7 +88,7 @@ func (b *Branch) Sync() error {
 
 // SyncFork is Sync if the branch was forked from s, and awaits a Join. Other work may wait for long, and is not s's.
 func (b *Branch) SyncFork(s Stream) error {
-	if !b.forked.Load() || b.origin.Load() != uintptr(s) {
+	if !b.running.Load() || b.origin.Load() != uintptr(s) {
 		return nil
 	}
 	return b.Sync()

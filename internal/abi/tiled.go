@@ -17,10 +17,10 @@ const (
 
 // TiledState is what the launches of one tiled batch pass on to each other.
 type TiledState struct {
-	Rows     uint32 // that are used, without padding
-	Taken    uint32 // fragments that waves have taken to pull
-	Pulling  uint32 // a workgroup of the exchange's own stream is running
-	_        uint32
+	Rows     uint32             // that are used, without padding
+	Taken    uint32             // fragments that waves have taken to pull
+	Pulling  uint32             // a workgroup of the exchange's own stream is running
+	Pullers  uint32             // those that a gate has counted, less those that have ended
 	Staged   [MaxNearPEs]uint64 `c:"u8*"` // where the results for each PE await their packets, or null
 	Expected [MaxNearPEs]uint32 // results that each PE owes this one
 }
@@ -53,7 +53,7 @@ type Done struct {
 type TiledDispatchArgs struct {
 	Call   DispatchArgs
 	Tiling Tiling
-	Gates  uint32 // the launch is the one on the caller's stream
+	Gates  uint32 // in the launch on the caller's stream, the workgroups of the one beside it
 	_      uint32
 }
 

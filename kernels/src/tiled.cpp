@@ -22,6 +22,14 @@ MOESHMEM_KERNEL(kThreads) tiled_list(MOESHMEM_ARGUMENTS TiledDispatchArgs args) 
 
 MOESHMEM_KERNEL(kThreads) tiled_pull(MOESHMEM_ARGUMENTS TiledDispatchArgs args) {
   pull_rows(args, tiles);
+  count_pullers(args);
+}
+
+MOESHMEM_KERNEL(kThreads) tiled_settle(MOESHMEM_ARGUMENTS TiledDispatchArgs args) {
+  static MOESHMEM_SHARED Failure failure;
+  failure.begin();
+  await_pullers(args, failure);
+  failure.conclude(args.call);
 }
 
 MOESHMEM_KERNEL(kThreads) tiled_clear(MOESHMEM_ARGUMENTS TiledDispatchArgs args) {

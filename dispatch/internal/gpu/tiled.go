@@ -17,7 +17,7 @@ type TiledKernels map[string]hip.Kernel
 func LoadTiled(p *plan.Plan, module *hip.Module, geometry abi.Geometry) (_ TiledKernels, err error) {
 	names, kernels := []string{"await", "copy"}, TiledKernels{}
 	if p.Tiled {
-		names = append(names, "offer", "offer_small", "list", "pull", "clear", "return")
+		names = append(names, "offer", "offer_small", "list", "pull", "clear", "settle", "return")
 	}
 	for _, name := range names {
 		kernel, missing := module.Kernel("tiled_"+name, int(geometry.Threads), int(geometry.SharedBytes))
@@ -27,10 +27,11 @@ func LoadTiled(p *plan.Plan, module *hip.Module, geometry abi.Geometry) (_ Tiled
 }
 
 type tiledCalls struct {
-	list, pull, clear      hip.Call[abi.TiledDispatchArgs]
-	await, copy, scattered hip.Call[abi.TiledCombineArgs]
+	list, pull, clear, settle hip.Call[abi.TiledDispatchArgs]
+	await, copy, scattered    hip.Call[abi.TiledCombineArgs]
 	// branch is the exchange's own stream, if its batches overlap.
-	branch *hip.Branch
+	branch  *hip.Branch
+	settled uint64 // the last capture that has waited for the pulling
 }
 
 // UseTiled gives the executor those kernels.
@@ -48,7 +49,7 @@ func (e *Executor) UseTiled(kernels TiledKernels, tiling abi.Tiling, branch *hip
 	e.tiled = tiledCalls{await: returning("await"), copy: returning("copy"), branch: branch}
 	if e.Tiled {
 		e.tiled.list, e.tiled.pull, e.tiled.clear = receiving("list"), receiving("pull"), receiving("clear")
-		e.tiled.scattered = returning("return")
+		e.tiled.settle, e.tiled.scattered = receiving("settle"), returning("return")
 	}
 	if e.Overlaps() {
 		replace(&e.dispatch, kernels["offer"])
@@ -57,12 +58,21 @@ func (e *Executor) UseTiled(kernels TiledKernels, tiling abi.Tiling, branch *hip
 	}
 }
 
+// OwnStream returns the stream that runs beside the caller's.
+func (e *Executor) OwnStream() shmem.Stream { return e.tiled.branch.Stream }
+
 // join has stream follow what was started beside it.
 func (e *Executor) join(stream shmem.Stream) error {
 	if e.tiled.branch == nil {
 		return nil
 	}
-	return e.tiled.branch.Join(stream)
+	capture, err := e.tiled.branch.Join(stream)
+	if err != nil || capture == 0 || capture == e.tiled.settled {
+		return err
+	}
+	// Any replay may follow an eager dispatch whose rows are still being pulled.
+	e.tiled.settled = capture
+	return e.tiled.settle.LaunchEarlyLean(stream, 1, int(e.geometry.WaveSize))
 }
 
 // Settle implements plan.Executor.
@@ -103,10 +113,13 @@ func (e *Executor) OpenTiles(stream shmem.Stream) error {
 	if err := branch.Fork(stream); err != nil {
 		return err
 	}
+	workgroups := e.workgroups.Beside(e.HostHeap)
 	pull.Args.Gates = 0
-	err := pull.Launch(branch.Stream, e.workgroups.Beside(e.HostHeap))
-	pull.Args.Gates = 1
-	return cmp.Or(err, pull.Launch(stream, 1))
+	if err := pull.Launch(branch.Stream, workgroups); err != nil {
+		return err
+	}
+	pull.Args.Gates = uint32(workgroups)
+	return pull.Launch(stream, 1)
 }
 
 func (e *Executor) setTiledArgs(args *abi.TiledCombineArgs, call *plan.Combine) {

@@ -257,6 +257,22 @@ MOESHMEM_DEVICE void pull_rows(const TiledDispatchArgs& tiled, u8* tiles) {
   }
 }
 
+// Ends each workgroup of pull_rows. Both adds pair with await_pullers.
+MOESHMEM_DEVICE void count_pullers(const TiledDispatchArgs& tiled) {
+  gpu::sync_block();
+  if (Workgroup{}.leads())
+    gpu::fetch_add_acq_rel_device(&tiled.tiling.state->pullers, tiled.gates ? tiled.gates : ~0u);
+}
+
+// Does for a graph what a join of the two streams does for an eager call.
+MOESHMEM_DEVICE void await_pullers(const TiledDispatchArgs& tiled, Failure& failure) {
+  const auto ended = [&] {
+    return gpu::poll(&tiled.tiling.state->pullers, [](u32 running) { return running == 0; });
+  };
+  if (Workgroup{}.leads() && !spin_until(tiled.call.context, ended))
+    failure.suspect(tiled.call.context.me);
+}
+
 // Stands in for list_rows where a batch has taken the usual path.
 MOESHMEM_DEVICE void clear_counters(const TiledDispatchArgs& tiled) {
   const Shape& shape = tiled.call.shape;

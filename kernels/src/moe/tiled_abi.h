@@ -16,7 +16,7 @@ struct TiledState {
   u32 rows;
   u32 taken;
   u32 pulling;
-  u32 padding;
+  u32 pullers;
   u8* staged[64];
   u32 expected[64];
 };
@@ -24,7 +24,7 @@ static_assert(sizeof(TiledState) == 784);
 static_assert(__builtin_offsetof(TiledState, rows) == 0);
 static_assert(__builtin_offsetof(TiledState, taken) == 4);
 static_assert(__builtin_offsetof(TiledState, pulling) == 8);
-static_assert(__builtin_offsetof(TiledState, padding) == 12);
+static_assert(__builtin_offsetof(TiledState, pullers) == 12);
 static_assert(__builtin_offsetof(TiledState, staged) == 16);
 static_assert(__builtin_offsetof(TiledState, expected) == 528);
 
