@@ -15,6 +15,8 @@ from .exchange import Exchange
 _BLOCK = 128
 # Up to this many rows for an average expert, most have one tile, and a lower one is quicker.
 _FEW_ROWS = 64
+# Programs idle for half an item at the end of a launch, so each needs many in a part of the tiles.
+_MOST_PARTS, _LEAST_ITEMS = 8, 16
 
 
 @untraced
@@ -98,8 +100,8 @@ class MoE(torch.nn.Module):
             ):
                 raise UnsupportedError("MoE has no gradients: call it under torch.no_grad()")
             _check_weights(exchange, exchange.pe.device, *map(self._buffers.get, _WEIGHTS))
-            # Each GEMM's programs draw their work from a counter, which Triton wants aligned.
-            drawn = torch.zeros(2, 4, dtype=torch.int32, device=exchange.pe.device)
+            # Each launch's programs draw their work from a counter, which Triton wants aligned.
+            drawn = torch.zeros(2 * _MOST_PARTS, 4, dtype=torch.int32, device=exchange.pe.device)
         except Exception:
             exchange._refuse("dispatch", options.get("lane", 0))
             raise
@@ -115,8 +117,7 @@ class MoE(torch.nn.Module):
 
     def _compute(self, batch: Batch, drawn: torch.Tensor, programs: int) -> dict[str, Any]:
         """Queues both GEMMs, and returns the keywords that tell the combine of their results."""
-        exchange, offer = self.exchange, self.exchange.overlap()
-        gemms = self._gemms(exchange, batch)
+        exchange, gemms = self.exchange, self._gemms(self.exchange, batch)
         gate_up, down = (self.gate_up, self.gate_up_scales), (self.down, self.down_scales)
         fp8, inner = self.down_scales is not None, self.down.size(2)
         rows = batch.rows, batch.scales if fp8 else None
@@ -124,18 +125,29 @@ class MoE(torch.nn.Module):
             self.down.new_empty(batch.capacity, inner),
             batch.scales.new_empty(batch.capacity, inner // _BLOCK) if fp8 else None,
         )
-        tiles = batch.tiles if self.overlap else None
-        gemms.first(rows, gate_up, activations, tiles, drawn[0], programs)
         if not self.overlap:
             # A tiled combine pushes its results, so they need not pass through the heap.
             is_tiled = exchange.config.layout == "tiled"
             results = torch.empty_like(batch.results) if is_tiled else batch.results
-            gemms.second(activations, down, results, None, drawn[1], programs, False)
+            gemms.first(rows, gate_up, activations, None, drawn[0], programs)
+            gemms.second(activations, down, results, None, drawn[1], programs)
             return {"results": results} if is_tiled else {}
+
+        offer, tiles = exchange.overlap(), batch.tiles
+        parts, fewer = 1, programs
         if offer.signals:
-            # The kernel that sends finished tiles needs multiprocessors of its own.
-            programs = max(1, programs - offer.workgroups)
-        threshold = gemms.second(activations, down, None, tiles, drawn[1], programs, offer.signals)
+            # Results are most of the bytes, so the GEMMs take turns and some leave early.
+            expected = batch.tokens * exchange.config.top_k // exchange.config.alignment
+            items = expected * inner // _BLOCK
+            parts = max(1, min(_MOST_PARTS, items // (programs * _LEAST_ITEMS)))
+            # The kernel that sends them needs multiprocessors of its own.
+            fewer = max(1, programs - offer.workgroups)
+        for i in range(parts):
+            part, counters = (i, parts), drawn[2 * i :]
+            gemms.first(rows, gate_up, activations, tiles, counters[0], programs, part)
+            threshold = gemms.second(
+                activations, down, None, tiles, counters[1], fewer, part, offer.signals
+            )
         return {"scattered": True, "threshold": threshold}
 
 

@@ -50,7 +50,7 @@ def gemm(target, height, dtype, first, overlap=True):
     out = (values, scales) if first else (None if overlap else values.bfloat16(), None)
     arguments = (
         *(describe(values, [height, depth]), scales, describe(values, [128, depth]), scales),
-        *(*out, words.long() if overlap else None, words, words, words, words, 0, 0, height),
+        *(*out, words.long() if overlap else None, words, words, words, words, 0, 0, 0, 2, height),
         *((2 * INNER, HIDDEN) if first else (HIDDEN, INNER)),
         *(first, overlap and not first),
     )

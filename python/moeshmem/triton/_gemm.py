@@ -26,11 +26,18 @@ def count_tiles(
 
 
 @triton.jit
-def locate(item: tl.tensor, used: tl.tensor, n: tl.constexpr, first: tl.constexpr) -> tl.tuple:
+def cut(used: tl.tensor, part: tl.tensor, parts: tl.tensor) -> tl.tuple:
+    """The first tile of one of several parts, and its end. A part has whole groups."""
+    groups = (used + GROUP - 1) // GROUP
+    return groups * part // parts * GROUP, tl.minimum(groups * (part + 1) // parts * GROUP, used)
+
+
+@triton.jit
+def locate(item: tl.tensor, end: tl.tensor, n: tl.constexpr, first: tl.constexpr) -> tl.tuple:
     """The item's tile, and its two blocks among the expert's `n` rows of weights."""
     pairs: tl.constexpr = (n // BLOCK + 1) // 2
     start, rest = item // (pairs * GROUP) * GROUP, item % (pairs * GROUP)
-    height = tl.minimum(used - start, GROUP)
+    height = tl.minimum(end - start, GROUP)
     tile, pair = start + rest % height, rest // height
     if first:
         left, right = pair, pair + pairs
@@ -80,7 +87,7 @@ def _dot(rows: tl.tensor, weights: tl.tensor, total: tl.tensor) -> tl.tensor:
     return tl.dot(rows, weights.T, total)
 
 
-@triton.jit(do_not_specialize=["first_expert", "last"])
+@triton.jit(do_not_specialize=["first_expert", "last", "part", "parts"])
 def gemm(
     rows: tl.tensor,  # [capacity, k], as a pointer or a descriptor
     row_scales: tl.tensor,  # [capacity, k / 128], or None for BF16
@@ -95,6 +102,8 @@ def gemm(
     drawn: tl.tensor,  # a counter that starts at 0
     first_expert: tl.tensor,
     last: tl.tensor,
+    part: tl.tensor,
+    parts: tl.tensor,
     height: tl.constexpr,  # the rows of a tile
     n: tl.constexpr,
     k: tl.constexpr,
@@ -102,10 +111,11 @@ def gemm(
     signals: tl.constexpr,  # each item adds its rows to its tile's done counter
 ) -> None:
     depth: tl.constexpr = BLOCK // 2 if row_scales is None else BLOCK  # 128 bytes
-    used = count_tiles(counts, offsets, last, height)
-    item = tl.atomic_add(drawn, 1, sem="relaxed")
-    while item < used * ((n // BLOCK + 1) // 2):
-        tile, left, right = locate(item, used, n, first)
+    pairs: tl.constexpr = (n // BLOCK + 1) // 2
+    start, end = cut(count_tiles(counts, offsets, last, height), part, parts)
+    item = start * pairs + tl.atomic_add(drawn, 1, sem="relaxed")
+    while item < end * pairs:
+        tile, left, right = locate(item, end, n, first)
         base = (tl.load(ids + tile * height) - first_expert) * (n // BLOCK)
         row = (tile * height + tl.arange(0, height)).to(tl.int64)
         if first and tiles is not None:
@@ -149,7 +159,7 @@ def gemm(
             tl.store(to + right * BLOCK, narrowed(rights, tl.bfloat16), is_used)
             if signals:
                 signal_row_tile(tiles, tile, height)
-        item = tl.atomic_add(drawn, 1, sem="relaxed")
+        item = start * pairs + tl.atomic_add(drawn, 1, sem="relaxed")
 
 
 @triton.constexpr_function

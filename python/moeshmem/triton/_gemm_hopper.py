@@ -14,7 +14,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
     warpgroup_mma_wait,
 )
 
-from ._gemm import BLOCK, count_tiles, largest, locate, swiglu
+from ._gemm import BLOCK, count_tiles, cut, largest, locate, swiglu
 from ._tiles import await_row_tile, return_address, signal_row_tile
 
 HEIGHT, HALF, STAGES = map(gl.constexpr, (128, 64, 4))
@@ -53,7 +53,8 @@ def _load(
     tiles: gl.tensor,
     ids: gl.tensor,
     drawn: gl.tensor,
-    used: gl.tensor,
+    start: gl.tensor,
+    end: gl.tensor,
     first_expert: gl.tensor,
     n: gl.constexpr,
     k: gl.constexpr,
@@ -61,10 +62,11 @@ def _load(
 ) -> None:
     xs, left_weights, right_weights, _, filled, _ = ring
     depth: gl.constexpr = rows.block_shape[1]
+    pairs: gl.constexpr = (n // BLOCK + 1) // 2
     step = 0
-    item = gl.atomic_add(drawn, 1, sem="relaxed")
-    while item < used * ((n // BLOCK + 1) // 2):
-        tile, left, right = locate(item, used, n, first)
+    item = start * pairs + gl.atomic_add(drawn, 1, sem="relaxed")
+    while item < end * pairs:
+        tile, left, right = locate(item, end, n, first)
         base = (gl.load(ids + tile * HEIGHT) - first_expert) * n
         if first and tiles is not None:
             await_row_tile(tiles, tile)
@@ -80,7 +82,7 @@ def _load(
                 weights, [base + right * BLOCK, at], barrier, right_weights.index(stage)
             )
             step += 1
-        item = gl.atomic_add(drawn, 1, sem="relaxed")
+        item = start * pairs + gl.atomic_add(drawn, 1, sem="relaxed")
     # An item past the last ends the other warps.
     mbarrier.arrive(filled.index(_claim(ring, step, item, True)))
 
@@ -116,7 +118,7 @@ def _multiply(
     out_scales: gl.tensor,
     tiles: gl.tensor,
     ids: gl.tensor,
-    used: gl.tensor,
+    end: gl.tensor,
     first_expert: gl.tensor,
     n: gl.constexpr,
     k: gl.constexpr,
@@ -131,8 +133,8 @@ def _multiply(
     zeros = gl.zeros([HALF, BLOCK], gl.float32, summed)
     step = 0
     item = _next_item(ring, step)
-    while item < used * ((n // BLOCK + 1) // 2):
-        tile, left, right = locate(item, used, n, first)
+    while item < end * ((n // BLOCK + 1) // 2):
+        tile, left, right = locate(item, end, n, first)
         top = tile * HEIGHT + half * HALF
         row = top + gl.arange(0, HALF, gl.SliceLayout(1, summed))
         if not first:
@@ -163,6 +165,10 @@ def _multiply(
                 ahead = gl.load(scales + at), gl.load(left_scales + at), gl.load(right_scales + at)
                 x, left_weights, right_weights, free = _operands(ring, step, half)
                 lefts += warpgroup_mma(x, left_weights, zeros, use_acc=False) * left_scale[:, None]
+                # The compilers would start the next product before this sum ends, and spill
+                # registers. An empty instruction and a wait that passes at once keep the order.
+                lefts = gl.inline_asm_elementwise("", "=f,0", [lefts], gl.float32, False, 1)
+                x, _, right_weights, free = _operands(ring, step, half)
                 product = warpgroup_mma(x, right_weights, zeros, use_acc=False)
                 mbarrier.arrive(free)
                 rights += product * right_scale[:, None]
@@ -190,7 +196,7 @@ def _multiply(
         item = _next_item(ring, step)
 
 
-@gluon.jit(do_not_specialize=["first_expert", "last"])
+@gluon.jit(do_not_specialize=["first_expert", "last", "part", "parts"])
 def gemm(
     rows: tma.tensor_descriptor,
     row_scales: gl.tensor,
@@ -205,6 +211,8 @@ def gemm(
     drawn: gl.tensor,
     first_expert: gl.tensor,
     last: gl.tensor,
+    part: gl.tensor,
+    parts: gl.tensor,
     height: gl.constexpr,
     n: gl.constexpr,
     k: gl.constexpr,
@@ -227,15 +235,16 @@ def gemm(
         filled,
         free,
     )
-    used = count_tiles(counts, offsets, last, HEIGHT)
-    # An argument that is None or constant would not survive in a variable, so each is named twice.
+    start, end = cut(count_tiles(counts, offsets, last, HEIGHT), part, parts)
+    # Gluon cannot keep None or a constant in a tuple that is a variable, so these are spelt out.
     gl.warp_specialize(
         [
             (_multiply, (gl.constexpr(0), ring, row_scales, weight_scales, out, out_scales, tiles,
-                         ids, used, first_expert, n, k, first, signals)),
+                         ids, end, first_expert, n, k, first, signals)),
             (_multiply, (gl.constexpr(1), ring, row_scales, weight_scales, out, out_scales, tiles,
-                         ids, used, first_expert, n, k, first, signals)),
-            (_load, (ring, rows, weights, tiles, ids, drawn, used, first_expert, n, k, first)),
+                         ids, end, first_expert, n, k, first, signals)),
+            (_load, (ring, rows, weights, tiles, ids, drawn,
+                     start, end, first_expert, n, k, first)),
         ],
         worker_num_warps=[4, 1],
         worker_num_regs=[232, 40],

@@ -14,12 +14,14 @@ from ..exchange import Exchange
 from . import _gemm
 
 _BLOCK, _STEP_BYTES = _gemm.BLOCK.value, 128
-# Gluon's interface changes between releases, so others get the portable kernel.
+# Gluon's interface changes between releases, so those that it has not run on get the other kernel.
 _GLUON_RELEASES = ("3.6.",)
 
 
 # BF16 values and None, or FP8 values and their scales.
 Matrix = tuple[torch.Tensor, torch.Tensor | None]
+# Which part of the tiles a launch takes, and how many there are.
+Part = tuple[int, int]
 
 
 class Gemms:
@@ -57,9 +59,10 @@ class Gemms:
         tiles: torch.Tensor | None,
         drawn: torch.Tensor,
         programs: int,
+        part: Part = (0, 1),
     ) -> None:
         """With `tiles`, it awaits each tile's rows."""
-        self._multiply(rows, weights, out, tiles, drawn, programs, True, False)
+        self._multiply(rows, weights, out, tiles, drawn, programs, part, True, False)
 
     def second(
         self,
@@ -69,10 +72,11 @@ class Gemms:
         tiles: torch.Tensor | None,
         drawn: torch.Tensor,
         programs: int,
-        signals: bool,
+        part: Part = (0, 1),
+        signals: bool = False,
     ) -> int:
         """With no `out` it scatters. It returns what its signals add up to for each tile."""
-        self._multiply(rows, weights, (out, None), tiles, drawn, programs, False, signals)
+        self._multiply(rows, weights, (out, None), tiles, drawn, programs, part, False, signals)
         return self._height * -(-weights[0].size(1) // (2 * _BLOCK)) if signals else 0
 
     def _multiply(
@@ -83,6 +87,7 @@ class Gemms:
         tiles: torch.Tensor | None,
         drawn: torch.Tensor,
         programs: int,
+        part: Part,
         first: bool,
         signals: bool,
     ) -> None:
@@ -97,7 +102,8 @@ class Gemms:
             *(describe(rows[0], [self._height, depth]), rows[1]),
             *(describe(weights[0].view(-1, k), [_BLOCK, depth]), weights[1]),
             *(*out, tiles, batch.ids, batch.counts, batch.offsets, drawn),
-            *(self._experts.start, len(self._experts) - 1, self._height, n, k, first, signals),
+            *(self._experts.start, len(self._experts) - 1, *part),
+            *(self._height, n, k, first, signals),
             **options,
         )
 
