@@ -3,18 +3,14 @@
 import contextlib
 import importlib
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-import moeshmem
 from layer_workload import BLOCK, Matrix, Shape, expert_of, plain, quantized
-from moeshmem import shmem
 
-MEGA_MOE_BYTES = 3 << 30
 # Each takes the experts' counts, the rows in order, and the weights. Its call gives results.
 Gemm = Callable[[Tensor, Matrix, Matrix, Shape], Callable[[], Tensor] | None]
 
@@ -122,19 +118,13 @@ def grouped_gemms(
 
 
 def mega_moe(
-    pe: moeshmem.PE, shape: Shape, both: tuple[Matrix, Matrix], tokens: list[Tensor], share: int
+    shape: Shape, both: tuple[Matrix, Matrix], tokens: list[Tensor]
 ) -> Callable[[], Tensor]:
-    """The whole FP8 layer as one kernel, on `share` multiprocessors. Its rows come quantised."""
+    """The whole FP8 layer as one kernel, which takes all of its GPU. Its rows come quantised."""
     library, (rows, ids, weights) = _deep_gemm(), tokens
-    library.set_num_sms(share - share % 2)
     sizes = shape.experts, len(rows), shape.top_k, shape.hidden, shape.inner
-    # PyTorch's symmetric memory refuses ranks that share a GPU, so the buffer is in our heap.
-    memory = shmem.empty(pe, [MEGA_MOE_BYTES], torch.int8).zero_()
-    peers = [shmem.ptr(pe, memory, peer).data_ptr() for peer in range(pe.size)]
-    group = dist.group.WORLD
-    base = SimpleNamespace(buffer=memory, handle=SimpleNamespace(buffer_ptrs=peers), group=group)
-    buffer = library.SymmBuffer(group, *sizes, mma_type="fp8xfp8", base=base)
-    codes, scales = quantized(rows, pe.fp8)
+    buffer = library.SymmBuffer(dist.group.WORLD, *sizes, mma_type="fp8xfp8")
+    codes, scales = quantized(rows, both[0][0].dtype)
     buffer.x[: len(rows)].copy_(codes)
     buffer.x_sf.view(torch.float32)[: len(rows)].copy_(scales)
     buffer.topk_idx[: len(rows)].copy_(ids)

@@ -10,12 +10,14 @@ docs/layer.md explains the fields.
 import argparse
 import dataclasses
 import functools
+import gc
 import itertools
 import json
 import os
 import statistics
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,8 @@ from moeshmem.nn import MoE
 
 # A token's relative error. FP8 rounds its row and then its activations to 4 bits.
 TOLERANCE = {"bf16": 0.01, "fp8": 0.1}
+# A rest is this many times as long as a sample.
+REST = 3
 Call = Callable[[], object]
 
 
@@ -78,9 +82,14 @@ def elapsed_us(call: Call, repeats: int, device: torch.device) -> float:
 def time_in_turn(
     calls: dict[str, Call], flags: argparse.Namespace, device: torch.device, together: bool = True
 ) -> dict[str, float]:
-    """Median times of the slowest rank. The calls take turns, as a GPU's clock drifts."""
+    """Median times of the slowest rank.
+
+    Long arithmetic lowers a GPU's clock by up to a fifth, for the next call too. So the GPU rests
+    before each sample, and each round starts with another call.
+    """
 
     def sample(call: Call, repeats: int) -> float:
+        time.sleep(REST * flags.sample_ms / 1e3)
         if together:
             dist.barrier()
         us = torch.tensor(elapsed_us(call, repeats, device))
@@ -88,10 +97,12 @@ def time_in_turn(
             dist.all_reduce(us, dist.ReduceOp.MAX)
         return float(us)
 
-    repeats = {name: 1 + int(flags.sample_ms * 1e3 / sample(calls[name], 1)) for name in calls}
-    rounds = [[sample(calls[name], repeats[name]) for name in calls] for _ in range(flags.samples)]
-    medians = map(statistics.median, zip(*rounds, strict=True))
-    return {name: round(us, 1) for name, us in zip(calls, medians, strict=True)}
+    names, samples = list(calls), defaultdict(list)
+    repeats = {name: max(1, int(flags.sample_ms * 1e3 / sample(calls[name], 1))) for name in names}
+    for turn in range(flags.samples):
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            samples[name].append(sample(calls[name], repeats[name]))
+    return {name: round(statistics.median(samples[name]), 1) for name in names}
 
 
 def share_of(device: torch.device) -> int:
@@ -190,9 +201,7 @@ class Case:
         return us
 
     def mega_moe(self) -> Call:
-        run = layer_peers.mega_moe(
-            self.exchanges[0].pe, self.shape, self.both, self.tokens, self.share
-        )
+        run = layer_peers.mega_moe(self.shape, self.both, self.tokens)
         theirs, ours = self.capture(run), self.calls["overlapped"]().float()
         if not (theirs() - ours).norm() <= TOLERANCE["fp8"] * ours.norm():
             raise RuntimeError("Mega MoE's output is wrong, so its time would mean nothing")
@@ -271,6 +280,7 @@ def run_case(
         report({"routing": name} | case.measure(router))
     report(checked := case.check(list(routers.values()), flags.replays))
     del case
+    gc.collect()  # the heap is reused only once a batch's tensors are gone
     for exchange in exchanges:
         exchange.close()
     return bool(checked["differ"] == 0 and checked["error"] <= TOLERANCE[dtype])
@@ -285,7 +295,6 @@ def run(flags: argparse.Namespace, device: torch.device) -> bool:
         )
         for model, dtype, n in cases
     )
-    heap_bytes += flags.mega_moe * layer_peers.MEGA_MOE_BYTES
     # Ranks compile between their calls.
     with moeshmem.PE(
         device=device, heap_bytes=heap_bytes, heap=flags.heap, timeout=flags.timeout
@@ -315,7 +324,7 @@ def parse_flags(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--peers", action="store_true", help="also time the grouped GEMMs that are installed")
     add("--mega-moe", action="store_true", help="also time DeepGEMM's Mega MoE, in FP8 on Hopper")
     add("--samples", type=count, default=5)
-    add("--sample-ms", type=float, default=20)
+    add("--sample-ms", type=float, default=10)
     add("--timeout", type=float, default=120, help="in seconds, for each wait for a peer")
     flags = parser.parse_args(arguments)
     flags.heap = flags.heap or os.environ.get("MOESHMEM_HEAP") or None
@@ -339,6 +348,8 @@ def main() -> None:
     if torch.cuda.is_available():
         device = torch.device("cuda", dist.get_rank() % torch.cuda.device_count())
         torch.cuda.set_device(device)
+    if flags.mega_moe and dist.get_world_size() > torch.cuda.device_count():
+        sys.exit("moe_layer.py: --mega-moe takes a whole GPU: run one rank for each")
     right = run(flags, device)
     dist.destroy_process_group()
     if not right:
