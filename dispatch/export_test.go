@@ -157,3 +157,12 @@ func (ex *Exchange) PeekEpoch() (uint32, error) {
 	err := ex.pe.Peek(epoch[:], ex.privatePart(ex.lanes[0].slot.State, 4))
 	return epoch[0], err
 }
+
+// PullShortBatches has a GPU pull a tiled exchange's rows, however few they are. Every PE must call it.
+func (ex *Exchange) PullShortBatches() {
+	for _, l := range ex.lanes {
+		if executor, found := l.executor.(*gpu.Executor); found {
+			executor.LeastPulledBytes = 0
+		}
+	}
+}

@@ -3,6 +3,7 @@ package dispatch_test
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,6 +53,9 @@ func rigFor(ex *dispatch.Exchange, t *testing.T, target Target, pe *shmem.PE, c 
 	// Most tests' batches are short, and both ways to send them must meet.
 	if r.me%2 == 0 {
 		r.SendShortBatchesDirectly()
+	}
+	if strings.HasSuffix(target.Name, pulledSuffix) {
+		r.PullShortBatches()
 	}
 	// One token more than is allowed, to test the refusal.
 	tokens := int64(c.MaxTokens + 1)

@@ -29,18 +29,14 @@ type Done struct {
 type Overlap struct {
 	// Workgroups is the multiprocessors that the exchange's kernels take beside the experts'. It is 0 on the CPU.
 	Workgroups int
+	// Returning is those that stay until the combine, to await the signals of scattered results.
+	Returning int
 	// Signals says that results leave sooner if the experts signal them. Otherwise their own stores are the whole transfer.
 	Signals bool
 }
 
 // Overlap describes the exchange's work beside the experts. LimitWorkgroups changes it.
-func (ex *Exchange) Overlap() Overlap {
-	overlap := Overlap{Signals: ex.plan.Overlaps() && (ex.plan.Packets || ex.plan.HostHeap)}
-	if ex.gpu != nil {
-		overlap.Workgroups = ex.workgroups.Beside(ex.info.HostHeap)
-	}
-	return overlap
-}
+func (ex *Exchange) Overlap() Overlap { return Overlap(ex.lanes[0].executor.Overlap()) }
 
 // AwaitTile waits until a row tile's rows and scales have arrived. If it returns false, the combine will say why.
 // This and the next two are for a batch of layout Tiled on the CPU, and any goroutine may call them.

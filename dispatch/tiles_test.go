@@ -18,8 +18,17 @@ import (
 
 var (
 	tiledShape   = dispatch.Config{Layout: dispatch.Tiled, Rows: dispatch.FP8, Hidden: 264, Experts: 7, TopK: 3, MaxTokens: 40, Alignment: 8}
-	tiledTargets = []Target{CPU, GPU, GPUHost}
+	tiledTargets = []Target{CPU, GPU, gpuPulled, GPUHost}
+	gpuPulled    = pulled(GPU)
 )
+
+// pulled has a GPU pull the rows of short batches too, as it always does from a heap in host memory.
+func pulled(target Target) Target {
+	target.Name += pulledSuffix
+	return target
+}
+
+const pulledSuffix = "-pulled"
 
 // withTiles runs body on three PEs, whose longer segments go as packets if the target has any.
 func withTiles(t *testing.T, target Target, c dispatch.Config, body func(r *tileRig)) {
@@ -34,7 +43,7 @@ func withTiles(t *testing.T, target Target, c dispatch.Config, body func(r *tile
 
 func TestExpertsRunBesideTheExchange(t *testing.T) {
 	Label(t, Core)
-	Each(t, append(slices.Clone(optionTargets), CPUStores, GPUAlways), func(t *testing.T, target Target) {
+	Each(t, append(slices.Clone(optionTargets), CPUStores, gpuPulled, GPUAlways, pulled(GPUAlways)), func(t *testing.T, target Target) {
 		withTiles(t, target, tiledShape, func(r *tileRig) {
 			r.delay = 20 * time.Microsecond
 			// The PEs need not hand over alike.
@@ -90,7 +99,7 @@ func TestACombineFollowsTheCallersCounters(t *testing.T) {
 
 func TestALayerIsReplayedWithNewRouting(t *testing.T) {
 	Label(t, Core)
-	Each(t, []Target{GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, tiledTargets[1:], func(t *testing.T, target Target) {
 		withTiles(t, target, tiledShape, func(r *tileRig) {
 			// An eager batch that is never combined leaves work on the exchange's own stream.
 			tokens := r.prepare(r.step(0, nil, 40, 40, 9), 0, scatteredSignalled)
@@ -169,7 +178,7 @@ func TestExpertsThatNeverSignalAreNamed(t *testing.T) {
 func TestALostPeerLeavesTheExpertsNoWork(t *testing.T) {
 	Label(t, Slow)
 	const lost = 2
-	Each(t, []Target{GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, tiledTargets[1:], func(t *testing.T, target Target) {
 		withTiles(t, impatient(target), tiledShape, func(r *tileRig) {
 			r.overlappedRound(r.step(1, nil, 40, 40, 40), 0, scatteredSignalled, false)
 			if r.me == lost {
@@ -187,7 +196,7 @@ func TestALostPeerLeavesTheExpertsNoWork(t *testing.T) {
 }
 
 func TestAWaitThatWasGivenUpFailsTheCombine(t *testing.T) {
-	Each(t, []Target{CPU, GPU}, func(t *testing.T, target Target) {
+	Each(t, []Target{CPU, GPU, gpuPulled}, func(t *testing.T, target Target) {
 		for _, h := range []handover{{}, {scattered: true}, callersCounters[0]} {
 			withTiles(t, target, tiledShape, func(r *tileRig) {
 				b := Must(r.Dispatch(r.stream, r.prepare(r.step(1, nil, 40, 40, 40), 0, h)))(t)
@@ -273,7 +282,7 @@ func TestReopenEmptiesTheDoneCounters(t *testing.T) {
 }
 
 func TestWaitIsNotHeldUpByAnotherStreamsBatch(t *testing.T) {
-	Each(t, []Target{GPU, GPUHost}, func(t *testing.T, target Target) {
+	Each(t, tiledTargets[1:], func(t *testing.T, target Target) {
 		withTiles(t, target, tiledShape, func(r *tileRig) {
 			s := r.step(1, nil, 40, 40, 40)
 			tokens := r.prepare(s, 0, scatteredSignalled)
@@ -339,7 +348,7 @@ func TestScatteredBatchesInUnusualOrders(t *testing.T) {
 }
 
 func TestAReplayWaitsForTheRowsOfAnAbandonedBatch(t *testing.T) {
-	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+	Each(t, []Target{gpuPulled}, func(t *testing.T, target Target) {
 		withTiles(t, target, tiledShape, func(r *tileRig) {
 			s := r.step(1, nil, 40, 40, 9)
 			tokens := r.prepare(s, 0, scatteredSignalled)

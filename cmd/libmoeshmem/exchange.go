@@ -191,7 +191,9 @@ func moeshmem_exchange_overlap(handle C.moeshmem_exchange, to *C.moeshmem_overla
 		theirs, err := bytesOf("overlap", to)
 		if err == nil {
 			overlap := ex.Overlap()
-			write(theirs, &C.moeshmem_overlap{workgroups: C.int64_t(overlap.Workgroups), signals: flag(overlap.Signals)})
+			write(theirs, &C.moeshmem_overlap{
+				workgroups: C.int64_t(overlap.Workgroups), returning: C.int64_t(overlap.Returning), signals: flag(overlap.Signals),
+			})
 		}
 		return err
 	})

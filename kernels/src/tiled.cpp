@@ -37,6 +37,19 @@ MOESHMEM_KERNEL(kThreads) tiled_clear(MOESHMEM_ARGUMENTS TiledDispatchArgs args)
   clear_counters(args);
 }
 
+MOESHMEM_KERNEL(kThreads) tiled_address(MOESHMEM_ARGUMENTS TiledDispatchArgs args) {
+  static MOESHMEM_SHARED Failure failure;
+  failure.begin();
+  address_rows(args, failure);
+  failure.conclude(args.call);
+}
+
+// The usual combine, for scattered results of which none awaits packets.
+MOESHMEM_KERNEL(kThreads) tiled_sum(MOESHMEM_ARGUMENTS TiledCombineArgs args) {
+  static MOESHMEM_SHARED CombineShared shared;
+  combine<kByExpert, false>(args.call, shared, tiles, StoredResults{args, shared});
+}
+
 MOESHMEM_KERNEL(kThreads) tiled_return(MOESHMEM_ARGUMENTS TiledCombineArgs args) {
   static MOESHMEM_SHARED CombineShared shared;
   return_scattered(args, shared, tiles);

@@ -345,9 +345,10 @@ class Overlap(ctypes.Structure):
         ("size", ctypes.c_uint64),
         ("workgroups", ctypes.c_int64),
         ("signals", ctypes.c_int64),
+        ("returning", ctypes.c_int64),
     ]
     __slots__ = ()
-    SIZE = 24
+    SIZE = 32
 
 CALLS["plan"] = ctypes.c_int, [ctypes.POINTER(ExchangeConfig), ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ExchangePlan)]
 CALLS["plan_across"] = ctypes.c_int, [ctypes.POINTER(ExchangeConfig), ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ExchangePlan)]

@@ -141,7 +141,7 @@ class MoE(torch.nn.Module):
             items = expected * inner // _BLOCK
             parts = max(1, min(_MOST_PARTS, items // (programs * _LEAST_ITEMS)))
             # The kernel that sends them needs multiprocessors of its own.
-            fewer = max(1, programs - offer.workgroups)
+            fewer = max(1, programs - offer.returning)
         for i in range(parts):
             part, counters = (i, parts), drawn[2 * i :]
             gemms.first(rows, gate_up, activations, tiles, counters[0], programs, part)

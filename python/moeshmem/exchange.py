@@ -34,6 +34,8 @@ class Overlap(NamedTuple):
     """The multiprocessors that the exchange's kernels take meanwhile, or 0 on the CPU."""
     signals: bool
     """Done counters pay here. If not, scatter the results, and give `combine` no threshold."""
+    returning: int
+    """The multiprocessors that stay taken until the combine, to await those counters."""
 
 
 @untraced
@@ -286,7 +288,7 @@ class Exchange:
         """Describes the overlap under the present limit of workgroups. It waits for nothing."""
         raw = _abi.Overlap(_abi.Overlap.SIZE)
         check(calls.exchange_overlap(self._handle, raw))
-        return Overlap(raw.workgroups, bool(raw.signals))
+        return Overlap(raw.workgroups, bool(raw.signals), raw.returning)
 
     def check(self) -> None:
         """Raises the first error that a finished kernel has reported since the last check."""

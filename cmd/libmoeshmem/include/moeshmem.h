@@ -425,6 +425,7 @@ typedef struct moeshmem_overlap {
   size_t size;
   int64_t workgroups; /* the multiprocessors that its kernels take meanwhile, or 0 on the CPU */
   int64_t signals;    /* done counters pay here. If not, scatter and leave the threshold 0 */
+  int64_t returning;  /* the workgroups that stay to await the signals of scattered results */
 } moeshmem_overlap;
 
 /* Needs no PE. Before the job starts, uses_packets = 1 gives a bound. */

@@ -84,6 +84,9 @@ func (e *Executor) OpenTiles(shmem.Stream) error {
 	return nil
 }
 
+// Overlap implements plan.Executor.
+func (e *Executor) Overlap() plan.Overlap { return plan.Overlap{Signals: e.Overlaps() && e.Packets} }
+
 // Settle implements plan.Executor.
 func (e *Executor) Settle() error {
 	e.pulling.Lock()

@@ -9,34 +9,38 @@ import (
 )
 
 // Combine is one launch, unless it pays to wait apart.
-func (e *Executor) Combine(stream shmem.Stream, call plan.Combine, phases uint32) (err error) {
+func (e *Executor) Combine(stream shmem.Stream, call plan.Combine, phases uint32) error {
 	if e.Elastic {
 		return e.elasticCombine(stream, &call, phases)
 	}
 	if call.ByTile() {
 		return e.tiledCombine(stream, &call, phases)
 	}
+	return e.combineInLaunches(stream, &call, phases)
+}
+
+func (e *Executor) combineInLaunches(stream shmem.Stream, call *plan.Combine, phases uint32) (err error) {
 	// The kernel for biased sums only receives.
 	if phases == plan.BothPhases && call.Biased() {
-		if err = e.Combine(stream, call, abi.PhaseSend); err != nil {
+		if err = e.combineInLaunches(stream, call, abi.PhaseSend); err != nil {
 			return err
 		}
 		phases = abi.PhaseReceive
 	}
 	switch {
 	case phases == abi.PhaseSend:
-		return e.launchCombine(stream, &call, phases, e.workgroups.working())
+		return e.launchCombine(stream, call, phases, e.workgroups.working())
 	case !e.waitsApart(call.Tokens * e.RowBytes):
-		return e.launchCombine(stream, &call, phases, e.workgroups.waiting())
+		return e.launchCombine(stream, call, phases, e.workgroups.waiting())
 	}
-	if phases&abi.PhaseSend != 0 && e.movesResults(&call) {
-		err, phases = e.launchCombine(stream, &call, abi.PhaseSend, e.workgroups.working()), abi.PhaseReceive
-	}
-	if err == nil {
-		err = e.launchCombine(stream, &call, phases&abi.PhaseSend|abi.PhaseAwait, 1)
+	if phases&abi.PhaseSend != 0 && e.movesResults(call) {
+		err, phases = e.launchCombine(stream, call, abi.PhaseSend, e.workgroups.working()), abi.PhaseReceive
 	}
 	if err == nil {
-		err = e.launchCombine(stream, &call, abi.PhaseReceive, e.workgroups.working())
+		err = e.launchCombine(stream, call, phases&abi.PhaseSend|abi.PhaseAwait, 1)
+	}
+	if err == nil {
+		err = e.launchCombine(stream, call, abi.PhaseReceive, e.workgroups.working())
 	}
 	return err
 }
@@ -49,7 +53,7 @@ func (e *Executor) mayPackResults() bool {
 
 // movesResults says whether a send may have rows for its waves to copy.
 func (e *Executor) movesResults(call *plan.Combine) bool {
-	return call.Results.Len() != 0 || e.Elastic || (e.StagedResultRows != 0 && e.mayPackResults())
+	return call.Results.Len() != 0 || e.Elastic || (!call.Scattered && e.StagedResultRows != 0 && e.mayPackResults())
 }
 
 func (e *Executor) setCombineArgs(call *plan.Combine, phases uint32, workgroups int) *abi.CombineArgs {
@@ -84,6 +88,9 @@ func (e *Executor) launchCombine(stream shmem.Stream, call *plan.Combine, phases
 		threads = e.threadsFor(plan.CeilDiv(slices, workgroups) + 1) // the last wave updates the state
 	}
 	switch {
+	case sends && call.Scattered:
+		e.tiled.sum.Args.Call = *args
+		return e.tiled.sum.LaunchEarlyLean(stream, workgroups, threads)
 	case phases&abi.PhaseReceive != 0 && call.Biased():
 		kernel = &e.biasedCombine
 	// The pushing kernel also backs off while it waits, which spares the link to a heap in host memory.

@@ -11,13 +11,16 @@ import (
 func (e *Executor) Dispatch(stream shmem.Stream, call plan.Dispatch, phases uint32) (err error) {
 	if phases&abi.PhaseSend != 0 {
 		e.sentBytes = call.Tokens * e.RowBytes
+		if err := e.join(stream); err != nil {
+			return err
+		}
 	}
 	// The peers' batches are unknown, so this PE's own stands for them.
 	switch {
 	case e.Elastic:
 		return e.elasticDispatch(stream, &call, phases)
-	case e.Overlaps():
-		return e.overlappedDispatch(stream, &call, phases)
+	case e.pulls():
+		return e.pullingDispatch(stream, &call, phases)
 	case !e.waitsApart(e.sentBytes), e.ByExpert && !e.isSmall(0):
 		return e.launchDispatch(stream, &call, phases, e.waitingDispatchers())
 	case !e.ByExpert, phases == abi.PhaseSend: // by rank only one workgroup receives
@@ -67,7 +70,7 @@ func (e *Executor) isSmall(tokens int) bool {
 // countsWaitNs weighs a wait for the peers' counts against the copy that they would save.
 func (e *Executor) countsWaitNs(tokens int, phases uint32) uint32 {
 	switch bytes := tokens * e.RowBytes; {
-	case !e.ByExpert || e.Maskable || e.Overlaps() || bytes < e.LeastDirectBytes:
+	case !e.ByExpert || e.Maskable || e.pulls() || bytes < e.LeastDirectBytes:
 		return 0
 	case phases == plan.BothPhases:
 		return abi.AlwaysWait
@@ -129,6 +132,11 @@ func (e *Executor) launchDispatch(stream shmem.Stream, call *plan.Dispatch, phas
 		kernel, waves = &e.smallDispatch, plan.CeilDiv(fragments+tokens, workgroups)+2
 	case 3*fragments <= workgroups*waves:
 		waves = 2 * waves / 3
+	}
+	if small := kernel == &e.smallDispatch; e.pulls() {
+		if kernel = &e.tiled.offer; small {
+			kernel = &e.tiled.smallOffer
+		}
 	}
 	if kernel.Args != args {
 		*kernel.Args = *args

@@ -18,6 +18,8 @@ type Executor struct {
 	*plan.Plan
 	// LeastDirectBytes is the smallest batch by expert whose rows go straight to their experts.
 	LeastDirectBytes int
+	// LeastPulledBytes is the smallest tiled exchange whose rows are pulled.
+	LeastPulledBytes int
 
 	geometry    abi.Geometry
 	workgroups  *Workgroups
@@ -39,7 +41,7 @@ type Executor struct {
 // New returns the executor of a slot, whose kernels report their faults to sink.
 func New(p *plan.Plan, pe *endpoint.GPU, placed *plan.Slot, workgroups *Workgroups, sink abi.FaultSink) *Executor {
 	e := &Executor{
-		Plan: p, LeastDirectBytes: leastDirectBytes, geometry: pe.Geometry, workgroups: workgroups,
+		Plan: p, LeastDirectBytes: leastDirectBytes, LeastPulledBytes: leastPulledBytes, geometry: pe.Geometry, workgroups: workgroups,
 		crossover: pe.LeastCrossover(), fingerprint: p.Fingerprint(pe.Me),
 		hostReaders: plan.OnlyIf(pe.HostHeap, plan.CeilDiv(hostHeapReaders, pe.Sharers)),
 	}

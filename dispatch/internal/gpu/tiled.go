@@ -17,7 +17,7 @@ type TiledKernels map[string]hip.Kernel
 func LoadTiled(p *plan.Plan, module *hip.Module, geometry abi.Geometry) (_ TiledKernels, err error) {
 	names, kernels := []string{"await", "copy"}, TiledKernels{}
 	if p.Tiled {
-		names = append(names, "offer", "offer_small", "list", "pull", "clear", "settle", "return")
+		names = append(names, "offer", "offer_small", "list", "pull", "clear", "settle", "address", "return", "sum")
 	}
 	for _, name := range names {
 		kernel, missing := module.Kernel("tiled_"+name, int(geometry.Threads), int(geometry.SharedBytes))
@@ -27,8 +27,9 @@ func LoadTiled(p *plan.Plan, module *hip.Module, geometry abi.Geometry) (_ Tiled
 }
 
 type tiledCalls struct {
-	list, pull, clear, settle hip.Call[abi.TiledDispatchArgs]
-	await, copy, scattered    hip.Call[abi.TiledCombineArgs]
+	offer, smallOffer                  hip.Call[abi.DispatchArgs]
+	list, pull, clear, settle, address hip.Call[abi.TiledDispatchArgs]
+	await, copy, scattered, sum        hip.Call[abi.TiledCombineArgs]
 	// branch is the exchange's own stream, if its batches overlap.
 	branch  *hip.Branch
 	settled uint64 // the last capture that has waited for the pulling
@@ -50,12 +51,27 @@ func (e *Executor) UseTiled(kernels TiledKernels, tiling abi.Tiling, branch *hip
 	if e.Tiled {
 		e.tiled.list, e.tiled.pull, e.tiled.clear = receiving("list"), receiving("pull"), receiving("clear")
 		e.tiled.settle, e.tiled.scattered = receiving("settle"), returning("return")
+		e.tiled.address, e.tiled.sum = receiving("address"), returning("sum")
+		e.tiled.offer, e.tiled.smallOffer = hip.NewCall[abi.DispatchArgs](kernels["offer"]), hip.NewCall[abi.DispatchArgs](kernels["offer_small"])
 	}
-	if e.Overlaps() {
-		replace(&e.dispatch, kernels["offer"])
-		replace(&e.largeDispatch, kernels["offer"])
-		replace(&e.smallDispatch, kernels["offer_small"])
+}
+
+// pulls says whether rows arrive beside the experts. All PEs must agree, so it goes by the longest batch.
+func (e *Executor) pulls() bool {
+	return e.Overlaps() && (e.HostHeap || e.MaxTokens*e.RowBytes >= e.LeastPulledBytes)
+}
+
+// Overlap implements plan.Executor.
+func (e *Executor) Overlap() plan.Overlap {
+	overlap := plan.Overlap{Workgroups: e.workgroups.Beside(e.HostHeap)}
+	switch {
+	case e.OverlapsHostHeap():
+		overlap.Returning = overlap.Workgroups
+	case e.pulls() && e.Packets, e.Overlaps() && e.mayPackResults():
+		overlap.Returning = 1
 	}
+	overlap.Signals = overlap.Returning != 0
+	return overlap
 }
 
 // OwnStream returns the stream that runs beside the caller's.
@@ -67,7 +83,7 @@ func (e *Executor) join(stream shmem.Stream) error {
 		return nil
 	}
 	capture, err := e.tiled.branch.Join(stream)
-	if err != nil || capture == 0 || capture == e.tiled.settled {
+	if err != nil || capture == 0 || capture == e.tiled.settled || !e.pulls() {
 		return err
 	}
 	// Any replay may follow an eager dispatch whose rows are still being pulled.
@@ -86,12 +102,10 @@ func (e *Executor) Settle() error {
 // SettleOn implements plan.Executor.
 func (e *Executor) SettleOn(stream shmem.Stream) error { return e.tiled.branch.SyncFork(stream) }
 
-// overlappedDispatch leaves the rows where they are. Its receive is only the counting.
-func (e *Executor) overlappedDispatch(stream shmem.Stream, call *plan.Dispatch, phases uint32) (err error) {
+// pullingDispatch leaves the rows where they are. Its receive is only the counting.
+func (e *Executor) pullingDispatch(stream shmem.Stream, call *plan.Dispatch, phases uint32) (err error) {
 	if phases&abi.PhaseSend != 0 {
-		if err = e.join(stream); err == nil {
-			err = e.launchDispatch(stream, call, abi.PhaseSend, e.workgroups.waiting())
-		}
+		err = e.launchDispatch(stream, call, abi.PhaseSend, e.workgroups.waiting())
 	}
 	if err != nil || phases&abi.PhaseReceive == 0 {
 		return err
@@ -110,6 +124,12 @@ func (e *Executor) OpenTiles(stream shmem.Stream) error {
 		return e.tiled.clear.LaunchEarly(stream, 1, e.threads())
 	}
 	pull, branch := &e.tiled.pull, e.tiled.branch
+	if !e.pulls() {
+		if err := e.tiled.address.LaunchEarlyLean(stream, 1, e.threadsFor(e.PEs)); err != nil || !e.Overlap().Signals {
+			return err
+		}
+		return branch.Fork(stream)
+	}
 	if err := branch.Fork(stream); err != nil {
 		return err
 	}
@@ -140,9 +160,12 @@ func (e *Executor) AwaitTiles(stream shmem.Stream, shape plan.BatchShape, done p
 
 // tiledCombine sends beside the experts if they signal through the lane's counters, and if that can gain anything.
 func (e *Executor) tiledCombine(stream shmem.Stream, call *plan.Combine, phases uint32) (err error) {
+	if call.Scattered && !e.Overlap().Signals {
+		return e.storedCombine(stream, call, phases)
+	}
 	kernel, workgroups, threads := &e.tiled.copy, e.workgroups.Beside(e.HostHeap), e.threads()
-	beside := call.Done.Threshold != 0 && call.Done.Counters.Len() == 0 && (!call.Scattered || e.Packets || e.HostHeap)
-	if beside = beside && e.tiled.branch != nil; beside {
+	beside := call.Done.Threshold != 0 && call.Done.Counters.Len() == 0 && e.tiled.branch != nil
+	if beside {
 		if beside, err = e.tiled.branch.IsForkOf(stream); err != nil {
 			return err
 		}
@@ -172,6 +195,18 @@ func (e *Executor) tiledCombine(stream shmem.Stream, call *plan.Combine, phases 
 		return e.sumFetched(stream, &receive)
 	}
 	return e.Combine(stream, receive, abi.PhaseReceive)
+}
+
+// storedCombine has nothing to move, so its send is that of a combine whose results are pulled.
+func (e *Executor) storedCombine(stream shmem.Stream, call *plan.Combine, phases uint32) error {
+	err := e.join(stream)
+	if err == nil && call.Done.Threshold != 0 {
+		err = e.AwaitTiles(stream, call.BatchShape, call.Done)
+	}
+	if err != nil {
+		return err
+	}
+	return e.combineInLaunches(stream, call, phases)
 }
 
 // sumFetched is a receive that reads the inbox's copy on the device. Every flag has come, so it waits for nothing.

@@ -27,6 +27,8 @@ const (
 	leastSlicesToShareOut = 12
 	// This many workgroups fill the link to host memory. More only lengthen the queue that every poll waits in.
 	hostHeapReaders = 2
+	// Pulling takes about 25 µs of launches. With fewer bytes of rows on each PE, a link has carried them by then.
+	leastPulledBytes = 4 << 20
 	// A quarter of a dispatch's workgroups pull rows sooner than a GEMM takes them.
 	besideShare = 4
 	// Threads 0 to 63 poll the peers' flags and others update the state, so a workgroup has at least 128.

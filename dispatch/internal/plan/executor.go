@@ -27,6 +27,8 @@ type Executor interface {
 	OpenTiles(stream shmem.Stream) error
 	// AwaitTiles waits until all results are signalled, for a combine that cannot send them as they come.
 	AwaitTiles(stream shmem.Stream, shape BatchShape, done Done) error
+	// Overlap describes the work that runs beside the experts.
+	Overlap() Overlap
 	// Settle waits on the host until the rows are pulled. Any goroutine may call it.
 	Settle() error
 	// SettleOn is Settle, but need not wait for a batch that was received on another stream.

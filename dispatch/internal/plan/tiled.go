@@ -7,7 +7,7 @@ import (
 	"github.com/moeshmem/moeshmem/shmem"
 )
 
-// Overlaps says whether a tiled batch's rows are pulled while the experts run. Otherwise the batch
+// Overlaps says whether a tiled batch's results can go straight to their peers, and its rows be pulled. Otherwise the batch
 // takes the path of any other by expert, and each row's return address is its row of the results.
 func (p *Plan) Overlaps() bool {
 	return p.Tiled && !p.Multinode() && !p.Maskable && !p.FP8Results && !p.BlockScaled()
@@ -54,6 +54,12 @@ type Done struct {
 	Threshold int
 	Counters  shmem.Buffer
 	Rows      int
+}
+
+// Overlap is what runs beside the experts: see dispatch.Overlap.
+type Overlap struct {
+	Workgroups, Returning int
+	Signals               bool
 }
 
 // DoneCounters returns how many counters of that many rows each local expert has, and how many there are in all.

@@ -152,9 +152,19 @@ MOESHMEM_DEVICE u32 combine_fault(const CombineArgs& args) {
   return broken ? kFaultBroken : failed && !pending ? kFaultBatchFailed : kFaultOrder;
 }
 
-// Without kPushes, all of this PE's results are pulled.
-template <bool kExpert, bool kPushes, bool kPackets = false, Sum kSum = Sum::kPlain>
-MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8* tiles) {
+// Results that no wave moves, as they are pulled from the slot.
+struct PulledResults {
+  MOESHMEM_DEVICE u32 fault(const CombineArgs& args) const { return combine_fault(args); }
+  MOESHMEM_DEVICE void announce(const CombineArgs& args, u32 pe, u64 flag) const {
+    announce_results(args, pe, flag);
+  }
+};
+
+// Without kPushes, all of this PE's results are where unmoved says.
+template <bool kExpert, bool kPushes, bool kPackets = false, Sum kSum = Sum::kPlain,
+          class Unmoved = PulledResults>
+MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8* tiles,
+                             Unmoved unmoved = {}) {
   Failure& failure = shared.failure;
   const u32 pe = gpu::thread_id();
   if (pe == 0) failure.clear(), shared.needed_rows = 0, shared.changed_id = kNone;
@@ -169,7 +179,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
   const LoadedRoutes<kExpert> routes(args, receives ? slice.token : kNone);
   SlotState& state = *args.slot.state;
   const u64 start = gpu::now_ns(), epoch = state.epoch, excluded = state.excluded;
-  const u32 last_round = state.round, fault = combine_fault(args);
+  const u32 last_round = state.round, fault = unmoved.fault(args);
   const u32 round = (last_round + sends) % (1 << kRoundBits);
   const u64 flag = combine_flag(epoch, round);
   if (fault) failure.raise(fault, args.context.me);
@@ -177,7 +187,7 @@ MOESHMEM_DEVICE void combine(const CombineArgs& args, CombineShared& shared, u8*
     sender.run(tile, flag, excluded, fault, [](u32) { return true; });
     if (!gpu::ballot(failure.raised())) record_combine<true>(args, round);
   } else if (sends && !fault && gpu::block_id() == 0 && is_live(args.context, excluded, pe)) {
-    announce_results(args, pe, flag);
+    unmoved.announce(args, pe, flag);
   }
 
   const ResultAddresses<kExpert> first(args, shared, slice.token,

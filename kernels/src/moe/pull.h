@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dispatch.h"
-#include "tiled_abi.h"
+#include "return_addresses.h"
 
 namespace moeshmem {
 
@@ -40,7 +40,8 @@ class RowLister {
  public:
   MOESHMEM_DEVICE RowLister(const TiledDispatchArgs& args, DispatchShared& shared,
                             const ReceivedLayout<false>& layout, u8* scratch)
-      : args_(args.call),
+      : tiled_(args),
+        args_(args.call),
         ctx_(args.call.context),
         tiling_(args.tiling),
         shared_(shared),
@@ -50,13 +51,16 @@ class RowLister {
         before_(reinterpret_cast<u32*>(scratch)) {}
 
   // The whole grid calls.
-  MOESHMEM_DEVICE void run() {
+  MOESHMEM_DEVICE void run(ReturnPaths& paths) {
 #pragma unroll 1
     for (u32 pe = gpu::wave_id(); pe < ctx_.pes; pe += gpu::block_waves()) count_results(pe);
     gpu::sync_block();
-    if (Workgroup{}.leads()) choose_paths();
+    // This is the rule for puts, since results that are written to staging cost no packing.
+    paths.choose(
+        tiled_, shared_.failure, [&](u32 pe) { return before(pe, share_); },
+        [&](u32 pe, u64 bytes) { return uses_packets(ctx_, pe, bytes); });
+    if (gpu::block_id() == 0 && Workgroup{}.leads()) tiling_.state->rows = rows_before(share_);
     gpu::sync_block();
-    if (gpu::block_id() == 0 && gpu::thread_id() < ctx_.pes) drain_old_packets(gpu::thread_id());
     each_in_grid(share_, [&](u32 local) { start_counters(local); });
     u32 tokens = 0;
     for (u32 source = 0; source < ctx_.pes; ++source) tokens += shared_.flags[source] & kFlagRows;
@@ -64,7 +68,7 @@ class RowLister {
       u32 source = 0;
       for (; index >= (shared_.flags[source] & kFlagRows); ++source)
         index -= shared_.flags[source] & kFlagRows;
-      list_token(source, index);
+      list_token(paths, source, index);
     });
   }
 
@@ -96,37 +100,6 @@ class RowLister {
     if (Wave{}.leads()) tiling_.state->expected[pe] = expected;
   }
 
-  // Leaves in shared_.heaps where each PE's results start, or null if they stay in their rows of
-  // the slot. It follows the rule for puts, since results that are written to staging cost no
-  // packing.
-  MOESHMEM_DEVICE void choose_paths() const {
-    const u64 row_bytes = tiling_.result_bytes;
-    u32 staged_rows = 0;
-#pragma unroll 1
-    for (u32 pe = 0; pe < ctx_.pes; ++pe) {
-      const u32 rows = before(pe, share_);
-      const bool fits = rows != 0 && rows <= args_.shape.inbox_rows;
-      u8* staged = nullptr;
-      if (fits && uses_packets(ctx_, pe, rows * row_bytes) &&
-          staged_rows + rows <= tiling_.staged_rows) {
-        staged = args_.slot.staged_results + staged_rows * row_bytes;
-        staged_rows += rows;
-      }
-      u8* inbox = heap_at(ctx_, pe, args_.slot.inbox) + ctx_.me * args_.slot.inbox_stride;
-      shared_.heaps[pe] = staged ? staged : fits ? inbox : nullptr;
-      if (gpu::block_id() == 0) tiling_.state->staged[pe] = staged;
-    }
-    if (gpu::block_id() == 0) tiling_.state->rows = rows_before(share_);
-  }
-
-  // Packets of a combine that pe never received could land on top of the experts' stores, or still
-  // read the staging.
-  MOESHMEM_DEVICE void drain_old_packets(u32 pe) const {
-    u32& queued = args_.slot.state->queued[pe];
-    if (queued && !sdma::drain(ctx_, pe)) return shared_.failure.raise(kFaultQueue, pe);
-    queued = 0;
-  }
-
   MOESHMEM_DEVICE void start_counters(u32 local) const {
     const u32 tile_rows = args_.shape.alignment, rows = rows_before(local + 1) - rows_before(local);
 #pragma unroll 1
@@ -137,7 +110,7 @@ class RowLister {
     }
   }
 
-  MOESHMEM_DEVICE void list_token(u32 source, u32 buffered) const {
+  MOESHMEM_DEVICE void list_token(const ReturnPaths& paths, u32 source, u32 buffered) const {
     const Slot& slot = args_.slot;
     const u32* routes = routes_from(args_, source, buffered);
     const u32 token =
@@ -151,15 +124,13 @@ class RowLister {
       const u32 row = layout_.first_row(source, local) + route_index(route);
       own_words(args_, slot.row_experts)[row] = route_target(route);
       own_words(args_, slot.row_tokens)[row] = token;
-      u8* segment = shared_.heaps[source];
-      const u64 index = segment ? before(source, local) + route_index(route) : row;
-      tiling_.returns[row] =
-          (segment ? segment : heap_at(ctx_, ctx_.me, slot.results)) + index * tiling_.result_bytes;
+      paths.address(tiled_, source, before(source, local) + route_index(route), row);
       tiling_.origins[rows_before(local) + row - layout_.first_row(0, local)] =
           route == first_route ? u64{make_route(source, buffered)} << 32 | token : kNoOrigin;
     }
   }
 
+  const TiledDispatchArgs& tiled_;
   const DispatchArgs& args_;
   const Context& ctx_;
   const Tiling& tiling_;
@@ -174,6 +145,7 @@ static_assert((kMaxExperts + 2 * kMaxNearPEs) * sizeof(u32) <= gpu::kTiledWaves 
 // Does all of a receive's waiting and counting, and moves no row.
 MOESHMEM_DEVICE void list_rows(const TiledDispatchArgs& tiled, DispatchShared& shared,
                                u8* scratch) {
+  static MOESHMEM_SHARED ReturnPaths paths;
   const DispatchArgs& args = tiled.call;
   shared.failure.begin();
   const u64 epoch = args.slot.state->epoch;
@@ -190,18 +162,7 @@ MOESHMEM_DEVICE void list_rows(const TiledDispatchArgs& tiled, DispatchShared& s
   layout.await_counts();
   if (!gpu::ballot(shared.failure.raised())) await_flags(args, shared, epoch);
   if (!shared.failure.agreed() && count_by_expert(args, shared, layout, epoch))
-    RowLister(tiled, shared, layout, scratch).run();
-}
-
-// Leaves the experts no work, as their return addresses may be in an inbox that is still being
-// read.
-MOESHMEM_DEVICE void abandon_rows(const TiledDispatchArgs& tiled) {
-  const DispatchArgs& args = tiled.call;
-  each_in_grid(expert_share(args.shape, args.context.me),
-               [&](u32 local) { own_words(args, args.slot.counts)[local] = 0; });
-  each_in_grid(args.shape.capacity,
-               [&](u32 row) { own_words(args, args.slot.row_experts)[row] = kNone; });
-  if (Workgroup{}.leads()) tiled.tiling.tiles->aborted = 1;
+    RowLister(tiled, shared, layout, scratch).run(paths);
 }
 
 // A wave copies a fragment of a token to each of its rows here.
@@ -271,14 +232,6 @@ MOESHMEM_DEVICE void await_pullers(const TiledDispatchArgs& tiled, Failure& fail
   };
   if (Workgroup{}.leads() && !spin_until(tiled.call.context, ended))
     failure.suspect(tiled.call.context.me);
-}
-
-// Stands in for list_rows where a batch has taken the usual path.
-MOESHMEM_DEVICE void clear_counters(const TiledDispatchArgs& tiled) {
-  const Shape& shape = tiled.call.shape;
-  each_in_grid((shape.capacity + shape.alignment - 1) / shape.alignment,
-               [&](u32 tile) { tiled.tiling.done[tile] = 0; });
-  if (Workgroup{}.leads()) tiled.tiling.tiles->aborted = 0;
 }
 
 }  // namespace moeshmem

@@ -116,6 +116,26 @@ MOESHMEM_DEVICE void copy_tiles(const TiledCombineArgs& tiled, CombineShared& sh
   round.conclude(args, shared);
 }
 
+// Results that the experts have stored in their peers' inboxes, before the launch.
+struct StoredResults {
+  MOESHMEM_DEVICE u32 fault(const CombineArgs& args) const {
+    const u64 aborted = tiled.tiling.tiles->aborted;
+    if (const u32 fault = combine_fault(args); fault || !aborted) return fault;
+    __atomic_store_n(&shared.needed_rows, aborted - 1, __ATOMIC_RELAXED);  // a barrier follows
+    return kFaultTileWait;
+  }
+
+  MOESHMEM_DEVICE void announce(const CombineArgs& args, u32 pe, u64 flag) const {
+    if (args.slot.batch->receive_counts[pe] <= args.shape.inbox_rows) flag |= kResultsPushed;
+    // Pairs with await_results.
+    gpu::store_release(&mailbox(args, pe, args.context.me).combined, flag);
+    args.slot.state->sent_results[pe] = flag;
+  }
+
+  const TiledCombineArgs& tiled;
+  CombineShared& shared;
+};
+
 // Thread pe hands over the results that the experts scatter for that PE. It moves no byte itself.
 class ScatteredSegment {
  public:
