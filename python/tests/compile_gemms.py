@@ -63,7 +63,7 @@ def main(backend, arch):
     )
     fp8 = torch.float8_e4m3fnuz if backend == "hip" else torch.float8_e4m3fn
     words = torch.empty(1, dtype=torch.int32)
-    kernels = [("wait", build(target, _gemm.await_all, (words.long(), words, words, 0, 128), {}))]
+    kernels = [("wait", build(target, _gemm.await_all, (words.long(), *[words] * 3, 0, 128), {}))]
     # On Hopper, tiles of 64 rows get the portable kernel and those of 128 the one in Gluon.
     for height in (64, 128) if target.arch == 90 else (64,):
         kernels.append(("first", gemm(target, height, fp8, True)))

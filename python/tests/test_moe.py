@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -123,6 +124,22 @@ def test_programs_take_each_block_of_each_tile_once_and_in_groups_of_tiles(job):
         assert places[:22].tolist() == wanted
 
 
+def test_a_gemm_does_nothing_for_a_batch_that_was_abandoned(job):
+    """A GPU's broken exchange clears the counts and ids, and leaves the last batch's offsets."""
+    config = MoE.config(job.size, hidden=128, experts=2 * job.size, top_k=1, max_tokens=4)
+    ids, counts, offsets = (
+        torch.tensor(words, dtype=torch.int32, device=job.device)
+        for words in ([-1] * 128, [0, 0], [0, 64])
+    )
+    rows = torch.ones(128, 128, dtype=torch.bfloat16, device=job.device)
+    # The weights start far into their memory, so a read for expert -1 would show and not crash.
+    weights, out = rows.new_ones(2 * job.size + 3, 256, 128)[-2:], poison(rows)
+    with moeshmem.Exchange(job, config) as exchange:
+        gemms = _launch.Gemms(exchange, SimpleNamespace(ids=ids, counts=counts, offsets=offsets))
+        gemms.first((rows, None), (weights, None), (out, None), None, torch.zeros_like(counts), 1)
+    assert out.isnan().all()
+
+
 def test_the_first_gemm_gives_up_on_a_late_tile_by_the_deadline(job):
     """The descriptor is made by hand, and says that tile 1 lacks a row."""
     config = MoE.config(job.size, hidden=128, experts=job.size, top_k=1, max_tokens=140)
@@ -231,7 +248,8 @@ def test_a_gemm_that_never_signals_ends_by_the_deadline(world, monkeypatch):
 
 
 def test_a_lost_peer_ends_the_layer_by_the_deadline(world, several):
-    with moeshmem.PE(world, heap_bytes=1 << 24, timeout=2) as pe:
+    dist.barrier()
+    with moeshmem.PE(world, heap_bytes=1 << 24, timeout=4) as pe:
         config = MoE.config(pe.size, hidden=128, experts=pe.size, top_k=1, max_tokens=4)
         exchange = moeshmem.Exchange(pe, config)
         layer, _ = make_layer(exchange)

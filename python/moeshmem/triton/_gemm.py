@@ -19,10 +19,12 @@ GROUP = tl.constexpr(8)
 
 @triton.jit
 def count_tiles(
-    counts: tl.tensor, offsets: tl.tensor, last: tl.tensor, rows: tl.constexpr
+    ids: tl.tensor, counts: tl.tensor, offsets: tl.tensor, last: tl.tensor, rows: tl.constexpr
 ) -> tl.tensor:
     """The used tiles, which end with those of the `last` local expert."""
-    return (tl.load(offsets + last) + tl.load(counts + last) + rows - 1) // rows
+    used = (tl.load(offsets + last) + tl.load(counts + last) + rows - 1) // rows
+    # A failed batch may keep the offsets of an earlier one.
+    return tl.where(tl.load(ids) < 0, 0, used)
 
 
 @triton.jit
@@ -112,7 +114,7 @@ def gemm(
 ) -> None:
     depth: tl.constexpr = BLOCK // 2 if row_scales is None else BLOCK  # 128 bytes
     pairs: tl.constexpr = (n // BLOCK + 1) // 2
-    start, end = cut(count_tiles(counts, offsets, last, height), part, parts)
+    start, end = cut(count_tiles(ids, counts, offsets, last, height), part, parts)
     item = start * pairs + tl.atomic_add(drawn, 1, sem="relaxed")
     while item < end * pairs:
         tile, left, right = locate(item, end, n, first)
@@ -169,10 +171,15 @@ def largest(fp8: tl.dtype) -> float:
 
 @triton.jit(do_not_specialize=["last"])
 def await_all(
-    tiles: tl.tensor, counts: tl.tensor, offsets: tl.tensor, last: tl.tensor, height: tl.constexpr
+    tiles: tl.tensor,
+    ids: tl.tensor,
+    counts: tl.tensor,
+    offsets: tl.tensor,
+    last: tl.tensor,
+    height: tl.constexpr,
 ) -> None:
     """The unfused layer's wait, between its dispatch and its GEMMs."""
-    tile, used = tl.program_id(0), count_tiles(counts, offsets, last, height)
+    tile, used = tl.program_id(0), count_tiles(ids, counts, offsets, last, height)
     while tile < used:
         await_row_tile(tiles, tile)
         tile += tl.num_programs(0)

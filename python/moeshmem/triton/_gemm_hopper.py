@@ -235,7 +235,7 @@ def gemm(
         filled,
         free,
     )
-    start, end = cut(count_tiles(counts, offsets, last, HEIGHT), part, parts)
+    start, end = cut(count_tiles(ids, counts, offsets, last, HEIGHT), part, parts)
     # Gluon cannot keep None or a constant in a tuple that is a variable, so these are spelt out.
     gl.warp_specialize(
         [

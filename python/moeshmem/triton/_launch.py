@@ -48,7 +48,7 @@ class Gemms:
 
     def await_all(self, programs: int) -> None:
         batch, last = self._batch, len(self._experts) - 1
-        arguments = batch.tiles, batch.counts, batch.offsets, last, self._height
+        arguments = batch.tiles, batch.ids, batch.counts, batch.offsets, last, self._height
         self._launch(_gemm.await_all, programs, *arguments)
 
     def first(
