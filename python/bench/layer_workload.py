@@ -39,8 +39,8 @@ def plain(values: Tensor, scales: Tensor | None) -> Tensor:
     """A matrix of rows or of weights in FP32."""
     if scales is None:
         return values.float()
-    spread = scales.repeat_interleave(len(values) // len(scales), 0).repeat_interleave(BLOCK, 1)
-    return values.float() * spread
+    each_value = scales.repeat_interleave(len(values) // len(scales), 0).repeat_interleave(BLOCK, 1)
+    return values.float() * each_value
 
 
 def expert_of(weights: Matrix, expert: int) -> Tensor:

@@ -36,14 +36,14 @@ def make_experts(config, pe, inner=128):
     random, given, scales, plain = torch.Generator().manual_seed(7), [], [], []
     for n, k in (2 * inner, config.hidden), (config.hidden, inner):
         factors = 2 ** (4 * torch.rand(config.experts, n // 128, k // 128, generator=random) - 3)
-        spread = factors.repeat_interleave(128, 1).repeat_interleave(128, 2) / k**0.5
+        each_value = factors.repeat_interleave(128, 1).repeat_interleave(128, 2) / k**0.5
         values = torch.randn(config.experts, n, k, generator=random)
         if config.rows == "fp8":
             given.append((32 * values).to(pe.fp8))
             scales.append(factors / k**0.5 / 32)
-            plain.append(given[-1].float() * spread / 32)
+            plain.append(given[-1].float() * each_value / 32)
         else:
-            given.append((values * spread).bfloat16())
+            given.append((values * each_value).bfloat16())
             plain.append(given[-1].float())
     return given + scales, plain
 
