@@ -18,6 +18,7 @@ import moeshmem
 from moeshmem import _moe
 from moeshmem.nn import MoE
 from moeshmem.triton import _gemm, _launch
+from test_machines import split
 from workload import make_tokens, poison, quantize, raises, same
 
 # Some ranks have one expert more.
@@ -185,6 +186,17 @@ def test_the_gemms_take_turns_over_parts_of_the_tiles(job, monkeypatch):
         check(layer(*tokens), tokens, plain, config, job)
         exchange.wait()
     assert parts == [(0, 3), (1, 3), (2, 3)]
+
+
+def test_the_same_layer_runs_across_machines_and_under_the_compiler(world, several):
+    with split(world, heap_bytes=1 << 26, timeout=300) as pe:
+        config = MoE.config(pe.size, hidden=128, experts=pe.size, top_k=2, max_tokens=5)
+        exchange = moeshmem.Exchange(pe, config)
+        layer, plain = make_layer(exchange)
+        tokens = make_tokens(config, pe.rank).to(pe.device)
+        doubled = torch.compile(lambda *given: 2 * layer(*given), backend="eager")
+        check(doubled(*tokens) / 2, tokens, plain, config, pe)
+        exchange.wait()
 
 
 def test_a_pe_may_have_no_experts(job):
