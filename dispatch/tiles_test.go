@@ -66,6 +66,7 @@ func TestRowTilesInEveryShape(t *testing.T) {
 					{Hidden: 64, Experts: 9, TopK: 2, MaxTokens: 50, Alignment: 2, Capacity: 90},            // a segment past its inbox
 					{Hidden: 640, Experts: 6, TopK: 2, MaxTokens: 9, Rows: dispatch.FP8, ColumnMajor: true}, // scales to lay out
 					{Hidden: 64, Experts: 6, TopK: 2, MaxTokens: 9, Rows: dispatch.Opaque, RowBytes: 37, ScaleBytes: 5},
+					{Hidden: 8, Experts: 5, TopK: 4, MaxTokens: 1030, Alignment: 128}, // a large batch
 					// These cannot overlap.
 					{Hidden: 64, Experts: 6, TopK: 2, MaxTokens: 9, Rows: dispatch.MXFP4},
 					{Hidden: 64, Experts: 6, TopK: 2, MaxTokens: 9, Results: dispatch.FP8},

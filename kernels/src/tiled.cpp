@@ -11,6 +11,7 @@ constexpr u32 kThreads = gpu::kTiledWaves * gpu::kWave;
 extern MOESHMEM_SHARED __attribute__((aligned(128))) u8 tiles[];
 
 MOESHMEM_DISPATCH(tiled_offer, false, kByExpert, kStores, Ids, false, OfferingLoader)
+MOESHMEM_DISPATCH(tiled_offer_large, false, kByExpert, kStores, Ids, kScansByToken, OfferingLoader)
 MOESHMEM_DISPATCH(tiled_offer_small, false, kByExpert, kStores, SmallBatchByExpert, false,
                   OfferingLoader)
 

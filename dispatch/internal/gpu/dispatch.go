@@ -133,10 +133,8 @@ func (e *Executor) launchDispatch(stream shmem.Stream, call *plan.Dispatch, phas
 	case 3*fragments <= workgroups*waves:
 		waves = 2 * waves / 3
 	}
-	if small := kernel == &e.smallDispatch; e.pulls() {
-		if kernel = &e.tiled.offer; small {
-			kernel = &e.tiled.smallOffer
-		}
+	if e.pulls() {
+		kernel = e.offerLike(kernel)
 	}
 	if kernel.Args != args {
 		*kernel.Args = *args

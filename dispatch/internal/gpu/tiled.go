@@ -17,7 +17,7 @@ type TiledKernels map[string]hip.Kernel
 func LoadTiled(p *plan.Plan, module *hip.Module, geometry abi.Geometry) (_ TiledKernels, err error) {
 	names, kernels := []string{"await", "copy"}, TiledKernels{}
 	if p.Tiled {
-		names = append(names, "offer", "offer_small", "list", "pull", "clear", "settle", "address", "return", "sum")
+		names = append(names, "offer", "offer_small", "offer_large", "list", "pull", "clear", "settle", "address", "return", "sum")
 	}
 	for _, name := range names {
 		kernel, missing := module.Kernel("tiled_"+name, int(geometry.Threads), int(geometry.SharedBytes))
@@ -27,7 +27,7 @@ func LoadTiled(p *plan.Plan, module *hip.Module, geometry abi.Geometry) (_ Tiled
 }
 
 type tiledCalls struct {
-	offer, smallOffer                  hip.Call[abi.DispatchArgs]
+	offer, smallOffer, largeOffer      hip.Call[abi.DispatchArgs]
 	list, pull, clear, settle, address hip.Call[abi.TiledDispatchArgs]
 	await, copy, scattered, sum        hip.Call[abi.TiledCombineArgs]
 	// branch is the exchange's own stream, if its batches overlap.
@@ -52,7 +52,8 @@ func (e *Executor) UseTiled(kernels TiledKernels, tiling abi.Tiling, branch *hip
 		e.tiled.list, e.tiled.pull, e.tiled.clear = receiving("list"), receiving("pull"), receiving("clear")
 		e.tiled.settle, e.tiled.scattered = receiving("settle"), returning("return")
 		e.tiled.address, e.tiled.sum = receiving("address"), returning("sum")
-		e.tiled.offer, e.tiled.smallOffer = hip.NewCall[abi.DispatchArgs](kernels["offer"]), hip.NewCall[abi.DispatchArgs](kernels["offer_small"])
+		offering := func(name string) hip.Call[abi.DispatchArgs] { return hip.NewCall[abi.DispatchArgs](kernels[name]) }
+		e.tiled.offer, e.tiled.smallOffer, e.tiled.largeOffer = offering("offer"), offering("offer_small"), offering("offer_large")
 	}
 }
 
@@ -101,6 +102,17 @@ func (e *Executor) Settle() error {
 
 // SettleOn implements plan.Executor.
 func (e *Executor) SettleOn(stream shmem.Stream) error { return e.tiled.branch.SyncFork(stream) }
+
+// offerLike returns the kernel that scans as the given one does, and leaves its rows to be pulled.
+func (e *Executor) offerLike(kernel *hip.Call[abi.DispatchArgs]) *hip.Call[abi.DispatchArgs] {
+	switch kernel {
+	case &e.smallDispatch:
+		return &e.tiled.smallOffer
+	case &e.largeDispatch:
+		return &e.tiled.largeOffer
+	}
+	return &e.tiled.offer
+}
 
 // pullingDispatch leaves the rows where they are. Its receive is only the counting.
 func (e *Executor) pullingDispatch(stream shmem.Stream, call *plan.Dispatch, phases uint32) (err error) {

@@ -29,8 +29,8 @@ const (
 	hostHeapReaders = 2
 	// Pulling takes about 25 µs of launches. With fewer bytes of rows on each PE, a link has carried them by then.
 	leastPulledBytes = 4 << 20
-	// A quarter of a dispatch's workgroups pull rows sooner than a GEMM takes them.
-	besideShare = 4
+	// Half of a dispatch's workgroups pull rows. With a quarter, a GEMM waits long for its first expert's, which bring the most.
+	besideShare = 2
 	// Threads 0 to 63 poll the peers' flags and others update the state, so a workgroup has at least 128.
 	leastThreads = 2 * abi.MaxNearPEs
 )

@@ -108,7 +108,7 @@ func (w *Workgroups) Beside(hostHeap bool) int {
 	if hostHeap {
 		return min(w.waiting(), 1+hostHeapReaders)
 	}
-	return max(1, min(w.waiting(), w.working()/besideShare))
+	return max(1, min(w.waiting(), w.half, w.working()/besideShare))
 }
 
 // Limit replaces the usual numbers with most, as far as they fit. 0 brings them back.

@@ -95,7 +95,7 @@ func TestTheExpertsKeepHalfOfTheGPU(t *testing.T) {
 		gpu                          *endpoint.Program
 		number, lanes, limit, beside int
 	}{
-		"the default":     {gpu: inOneProcess(h200, 1), beside: 8},
+		"the default":     {gpu: inOneProcess(h200, 1), beside: 16},
 		"a low limit":     {gpu: inOneProcess(h200, 1), limit: 20, beside: 20},
 		"a limit of all":  {gpu: inOneProcess(h200, 1), limit: 132, beside: 66},
 		"a number of all": {gpu: inOneProcess(h200, 1), number: 132, beside: 66},
