@@ -374,3 +374,15 @@ func TestAReplayWaitsForTheRowsOfAnAbandonedBatch(t *testing.T) {
 		})
 	})
 }
+
+func TestALonePEsLongExpertsGetTheirReturnAddresses(t *testing.T) {
+	Each(t, []Target{GPU}, func(t *testing.T, target Target) {
+		target.Run(t, 1, func(pe *shmem.PE) {
+			withExperts(t, pe, func(add func(*rig) *tileRig) {
+				r := add(newRig(t, target, pe, dispatch.Config{Layout: dispatch.Tiled, Hidden: 8, Experts: 70, TopK: 2, MaxTokens: 700, Alignment: 64}))
+				r.overlappedRound(r.step(1, nil, 700), 0, handover{scattered: true}, false)
+				r.close()
+			})
+		})
+	})
+}

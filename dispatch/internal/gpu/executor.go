@@ -45,6 +45,9 @@ func New(p *plan.Plan, pe *endpoint.GPU, placed *plan.Slot, workgroups *Workgrou
 		crossover: pe.LeastCrossover(), fingerprint: p.Fingerprint(pe.Me),
 		hostReaders: plan.OnlyIf(pe.HostHeap, plan.CeilDiv(hostHeapReaders, pe.Sharers)),
 	}
+	if pe.Sharers == p.PEs {
+		e.LeastPulledBytes = math.MaxInt // within one GPU's memory there is no transfer to hide
+	}
 	names := dispatchKernels(p)
 	if p.FP8Results {
 		names.Combine, names.PushCombine = names.FP8Combine, names.FP8Combine

@@ -137,7 +137,8 @@ func (e *Executor) OpenTiles(stream shmem.Stream) error {
 	}
 	pull, branch := &e.tiled.pull, e.tiled.branch
 	if !e.pulls() {
-		if err := e.tiled.address.LaunchEarlyLean(stream, 1, e.threadsFor(e.PEs)); err != nil || !e.Overlap().Signals {
+		waves := e.PEs * plan.CeilDiv(e.MaxTokens, mostSmallTokens)
+		if err := e.tiled.address.LaunchEarlyLean(stream, 1, e.threadsFor(waves)); err != nil || !e.Overlap().Signals {
 			return err
 		}
 		return branch.Fork(stream)

@@ -94,16 +94,31 @@ MOESHMEM_DEVICE void address_rows(const TiledDispatchArgs& tiled, Failure& failu
         [&](u32 pe, u64 bytes) { return packs_segment(args.context, pe, bytes); });
   }
   if (failure.agreed() || broken) return abandon_rows(tiled);
+  // Several waves may share a source, and then take its local experts in turn.
+  const u32 parts = gpu::max(gpu::block_waves() / pes, 1u);
 #pragma unroll 1
-  for (u32 source = gpu::wave_id(); source < pes; source += gpu::block_waves()) {
+  for (u32 job = gpu::wave_id(); job < pes * parts; job += gpu::block_waves()) {
+    const u32 source = job % pes;
 #pragma unroll 1
     for (u32 local = gpu::lane_id(), before = 0; local - gpu::lane_id() < share;
          local += gpu::kWave) {
       const u32 at = source * share + gpu::min(local, share - 1), first = slot.source_rows[at];
       const u32 length = slot.source_lens[at], rows = local < share ? length : 0;
-      const u32 index = gpu::running_sum(rows, before);
+      const u32 index = gpu::running_sum(rows, before),
+                taken = local % parts == job / pes ? rows : 0;
+      // A lane serves a few rows alone, and the whole wave serves more.
+      constexpr u32 kFewRows = 16;
 #pragma unroll 1
-      for (u32 i = 0; i < rows; ++i) paths.address(tiled, source, index + i, first + i);
+      for (u32 i = 0; taken <= kFewRows && i < taken; ++i)
+        paths.address(tiled, source, index + i, first + i);
+#pragma unroll 1
+      for (gpu::LaneMask rest = gpu::ballot(taken > kFewRows); rest; rest &= rest - 1) {
+        const u32 lane = gpu::first_bit(rest), count = gpu::shuffle(taken, lane);
+        const u32 from = gpu::shuffle(index, lane), row = gpu::shuffle(first, lane);
+#pragma unroll 1
+        for (u32 i = gpu::lane_id(); i < count; i += gpu::kWave)
+          paths.address(tiled, source, from + i, row + i);
+      }
     }
   }
 }
