@@ -16,7 +16,7 @@ import (
 
 var (
 	elasticShape   = dispatch.Config{Hidden: 264, Experts: 12, TopK: 3, MaxTokens: 30, Elastic: true, Sources: true}
-	elasticLayouts = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked, dispatch.External}
+	elasticLayouts = append(slices.Clone(allLayouts), dispatch.External)
 	elasticCounts  = []int{30, 7, 30, 19}
 )
 

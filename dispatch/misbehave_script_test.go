@@ -150,7 +150,7 @@ func drawScript(seed uint64) *script {
 	r := rand.New(rand.NewPCG(seed, 15))
 	s := &script{pes: 2 + r.IntN(3), misdeed: misdeeds[seed%uint64(len(misdeeds))]}
 	s.Config = dispatch.Config{
-		Hidden: pick(r, 8, 264), Experts: 9, TopK: 3, MaxTokens: 12, Layout: pick(r, allLayouts...), Lanes: 1 + r.IntN(2),
+		Hidden: pick(r, 8, 264), Experts: 9, TopK: 3, MaxTokens: 12, Layout: pick(r, withTiled...), Lanes: 1 + r.IntN(2),
 		Rows: pick(r, dispatch.BF16, dispatch.FP8), Maskable: s.misdeed == lateWake || r.IntN(2) == 0, Workgroups: 2,
 	}
 	if s.Layout == dispatch.Tiled {

@@ -145,7 +145,7 @@ func TestPlacementAndLoadChangeUnderAGraph(t *testing.T) {
 		{{0, 3, 6}, {1, -1, -1}, {2, 5, -1}, {4, -1, -1}},
 		{{6, -1, -1}, {5, 4, 3}, {2, -1, -1}, {0, 1, -1}},
 	}
-	withOptionShape(t, allLayouts, func(r *rig) {
+	withOptionShape(t, withTiled, func(r *rig) {
 		first, local := r.config.LocalExperts(r.me, 3)
 		wantLoad := slices.Repeat([]int32{100}, local)
 		logical := r.step(1, anyExpert(4), 40, 7, 0)

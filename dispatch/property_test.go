@@ -37,7 +37,7 @@ func scenarios(pes int) *rapid.Generator[scenario] {
 		c.Experts = rapid.OneOf(rapid.IntRange(1, 20), rapid.IntRange(60, 300)).Draw(t, "experts")
 		c.TopK = rapid.IntRange(1, 32).Draw(t, "top-k")
 		c.MaxTokens = max(1, min(rapid.IntRange(1, 150).Draw(t, "max tokens"), 400000/(pes*c.Hidden*c.TopK)))
-		c.Layout = rapid.SampledFrom(allLayouts).Draw(t, "layout")
+		c.Layout = rapid.SampledFrom(withTiled).Draw(t, "layout")
 		c.Rows = rapid.SampledFrom([]dispatch.RowKind{dispatch.BF16, dispatch.FP8, dispatch.Opaque, dispatch.MXFP8, dispatch.MXFP4, dispatch.NVFP4}).Draw(t, "rows")
 		c.Lanes = rapid.IntRange(1, 2).Draw(t, "lanes")
 		c.Workgroups = rapid.IntRange(0, 3).Draw(t, "workgroups")

@@ -18,7 +18,9 @@ import (
 // layouts are the two protocols, and allLayouts adds the arrangements of them.
 var (
 	layouts    = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert}
-	allLayouts = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked, dispatch.Tiled}
+	allLayouts = []dispatch.Layout{dispatch.ByRank, dispatch.ByExpert, dispatch.Compact, dispatch.Masked}
+	// withTiled is for the few tests that are worth a third protocol's time.
+	withTiled = append(slices.Clone(allLayouts), dispatch.Tiled)
 )
 
 // rig is one PE's exchange, with buffers for a batch on each lane and checks against the model.

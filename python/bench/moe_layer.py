@@ -191,10 +191,9 @@ class Case:
         if dist.get_rank() == 0:
             whole = torch.cuda.get_device_properties(self.device).multi_processor_count
             calls = {"moeshmem": self.gemms_alone(batch, whole)}
-            for name, call in layer_peers.grouped_gemms(
-                batch.counts.clone(), self.both, self.shape
-            ):
-                calls[name] = captured(call, self.device)
+            # A graph does not keep its tensors alive, so the calls that hold them must stay.
+            peers = dict(layer_peers.grouped_gemms(batch.counts.clone(), self.both, self.shape))
+            calls |= {name: captured(call, self.device) for name, call in peers.items()}
             us = time_in_turn(calls, self.flags, self.device, together=False)
             us["rows"] = int(batch.counts.sum())
         dist.barrier()

@@ -59,7 +59,7 @@ func New(p *plan.Plan, pe *endpoint.GPU, placed *plan.Slot, workgroups *Workgrou
 	context.TimeoutNs, context.FaultSink = uint64(plan.WaitLimit(pe.Timeout)), sink
 	if p.OverlapsHostHeap() {
 		// Kernels add the heap's address to these.
-		for _, array := range []*uint64{&slot.Rows, &slot.Scales, &slot.RowExperts, &slot.Counts, &slot.Offsets} {
+		for _, array := range []*uint64{&slot.Rows, &slot.Scales, &slot.RowExperts, &slot.RowTokens, &slot.Counts, &slot.Offsets} {
 			*array -= context.Heaps[pe.Me]
 		}
 	}

@@ -118,7 +118,7 @@ func (p *Plan) placeInHeap(s *Slot, a *allocator) {
 	s.Inbox = a.heap(p.inboxTotal, p.InboxBytes)
 	s.RecvTokens = a.heap(OnlyIf(p.Sources, received), 4*max(1, OnlyIf(p.External, p.TopK))) // fewer choices allow more tokens
 	if p.ByExpert {
-		s.RowExperts, s.RowTokens = shown(p.Capacity, 4), a.heap(OnlyIf(p.Sources, p.Capacity), 4)
+		s.RowExperts, s.RowTokens = shown(p.Capacity, 4), shown(OnlyIf(p.Sources, p.Capacity), 4)
 		s.SourceCounts = a.heap(OnlyIf(p.Sources, p.PEs*p.mostLocal), 4)
 	} else {
 		s.ResultWeights = a.heap(received, 4*p.TopK)

@@ -43,7 +43,7 @@ func (p *Plan) placeTiling(s *Slot, a *allocator) {
 // ShowsPrivately says whether an array that the caller sees lies outside the heap.
 func (p *Plan) ShowsPrivately(array int) bool {
 	switch array {
-	case RowsArray, ScalesArray, IDsArray, CountsArray, OffsetsArray:
+	case RowsArray, ScalesArray, IDsArray, SourcesArray, CountsArray, OffsetsArray:
 		return p.OverlapsHostHeap()
 	}
 	return array == TilesArray

@@ -62,14 +62,7 @@ class RowLister {
     if (gpu::block_id() == 0 && Workgroup{}.leads()) tiling_.state->rows = rows_before(share_);
     gpu::sync_block();
     each_in_grid(share_, [&](u32 local) { start_counters(local); });
-    u32 tokens = 0;
-    for (u32 source = 0; source < ctx_.pes; ++source) tokens += shared_.flags[source] & kFlagRows;
-    each_in_grid(tokens, [&](u32 index) {
-      u32 source = 0;
-      for (; index >= (shared_.flags[source] & kFlagRows); ++source)
-        index -= shared_.flags[source] & kFlagRows;
-      list_token(paths, source, index);
-    });
+    list_tokens(paths);
   }
 
  private:
@@ -110,24 +103,41 @@ class RowLister {
     }
   }
 
-  MOESHMEM_DEVICE void list_token(const ReturnPaths& paths, u32 source, u32 buffered) const {
-    const Slot& slot = args_.slot;
-    const u32* routes = routes_from(args_, source, buffered);
-    const u32 token =
-        own_words(args_, slot.recv_tokens + source * slot.recv_strides.tokens)[buffered];
-    u32 first_route = kNoRoute;
-    for (u32 k = 0; k < args_.shape.listed; ++k) first_route = gpu::min(first_route, routes[k]);
+  // Neighbouring lanes take a token's choices, so that a heap in host memory is read in long runs.
+  MOESHMEM_DEVICE void list_tokens(const ReturnPaths& paths) const {
+    const u32 shift = 31 - __builtin_clz(2 * args_.shape.listed - 1),
+              per_wave = gpu::kWave >> shift;
+    const u32 k = gpu::lane_id() % (1 << shift);
+    u32 tokens = 0;
+    for (u32 source = 0; source < ctx_.pes; ++source) tokens += shared_.flags[source] & kFlagRows;
 #pragma unroll 1
-    for (u32 k = 0; k < args_.shape.listed; ++k) {
-      const u32 route = routes[k], local = route_target(route) - first_;
-      if (route == kNoRoute) continue;
-      const u32 row = layout_.first_row(source, local) + route_index(route);
-      own_words(args_, slot.row_experts)[row] = route_target(route);
-      own_words(args_, slot.row_tokens)[row] = token;
-      paths.address(tiled_, source, before(source, local) + route_index(route), row);
-      tiling_.origins[rows_before(local) + row - layout_.first_row(0, local)] =
-          route == first_route ? u64{make_route(source, buffered)} << 32 | token : kNoOrigin;
+    for (u32 base = gpu::grid_wave_id() * per_wave; base < tokens;
+         base += gpu::grid_waves() * per_wave) {
+      u32 buffered = base + (gpu::lane_id() >> shift), source = 0, route = kNoRoute, token = 0;
+      if (buffered < tokens && k < args_.shape.listed) {
+        for (; buffered >= (shared_.flags[source] & kFlagRows); ++source)
+          buffered -= shared_.flags[source] & kFlagRows;
+        const Slot& slot = args_.slot;
+        route = routes_from(args_, source, buffered)[k];
+        token = own_words(args_, slot.recv_tokens + source * slot.recv_strides.tokens)[buffered];
+      }
+      u32 first_route = route;
+      for (u32 step = 1; step >> shift == 0; step *= 2)
+        first_route = gpu::min(first_route, gpu::shuffle(first_route, gpu::lane_id() ^ step));
+      const u64 origin = u64{make_route(source, buffered)} << 32 | token;
+      if (route != kNoRoute)
+        list_row(paths, source, route, token, route == first_route ? origin : kNoOrigin);
     }
+  }
+
+  MOESHMEM_DEVICE void list_row(const ReturnPaths& paths, u32 source, u32 route, u32 token,
+                                u64 origin) const {
+    const u32 local = route_target(route) - first_;
+    const u32 row = layout_.first_row(source, local) + route_index(route);
+    own_words(args_, args_.slot.row_experts)[row] = route_target(route);
+    own_words(args_, args_.slot.row_tokens)[row] = token;
+    paths.address(tiled_, source, before(source, local) + route_index(route), row);
+    tiling_.origins[rows_before(local) + row - layout_.first_row(0, local)] = origin;
   }
 
   const TiledDispatchArgs& tiled_;
