@@ -82,9 +82,12 @@ test-hostgpu-checked:
 	$(MAKE) test-hostgpu-thread
 
 # The cases of several machines, with every copy and most flags as the stand-in card's puts.
+# Of dispatch's, only those whose transfers or flags differ, as the options never reach the card.
+on_card = MOESHMEM_UCX_RMA=always MOESHMEM_UCX_LIBRARY=$(abspath $(HOSTGPU_DIR))/libcard.so \
+	$(MAKE) test-hostgpu HOSTGPU_SELECT=multinode HOSTGPU_PACKAGES='$(1)'
 test-hostgpu-card:
-	MOESHMEM_UCX_RMA=always MOESHMEM_UCX_LIBRARY=$(abspath $(HOSTGPU_DIR))/libcard.so \
-		$(MAKE) test-hostgpu HOSTGPU_SELECT=multinode HOSTGPU_PACKAGES='./dispatch ./shmem ./shmem/collective'
+	+$(call on_card,./shmem ./shmem/collective)
+	+$(call on_card,./dispatch -run Machine\|Gateway\|Piece\|Message\|Sums\|UCX\|Card)
 
 # The conformance suite across machines with AMD's geometry and network proxy: over TCP, and then with the card.
 test-hostgpu-thread: export MOESHMEM_TEST_NETWORK_THREAD = 1
