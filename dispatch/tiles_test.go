@@ -182,11 +182,13 @@ func TestALostPeerLeavesTheExpertsNoWork(t *testing.T) {
 	Each(t, tiledTargets[1:], func(t *testing.T, target Target) {
 		withTiles(t, impatient(target), tiledShape, func(r *tileRig) {
 			r.overlappedRound(r.step(1, nil, 40, 40, 40), 0, scatteredSignalled, false)
-			if r.me == lost {
+			tokens := r.prepare(r.step(2, nil, 40, 40, 40), 0, scatteredSignalled)
+			// A survivor that began to wait over a grace period after the other would be taken for the lost PE.
+			if r.ok(r.pe.Barrier()); r.me == lost {
 				SetTimeout(r.pe, time.Minute)
 				return
 			}
-			b, err := r.layer(r.prepare(r.step(2, nil, 40, 40, 40), 0, scatteredSignalled), scatteredSignalled, false)
+			b, err := r.layer(tokens, scatteredSignalled, false)
 			r.requireLost(r.settle(err), lost)
 			require.Equal(t, int32(0), slices.Max(Read[int32](t, r.pe, b.Counts)))
 			require.Equal(t, int32(-1), slices.Max(Read[int32](t, r.pe, b.IDs)))
