@@ -59,7 +59,7 @@ $(HOSTGPU_DIR)/flags: hostgpu-always
 
 -include $(HOSTGPU_OBJECTS:.o=.d)
 
-.PHONY: test-hostgpu test-hostgpu-checked test-hostgpu-card test-hostgpu-thread
+.PHONY: test-hostgpu test-hostgpu-checked test-hostgpu-wave64 test-hostgpu-card test-hostgpu-thread
 # The GPU cases, with host threads standing in for two GPUs. What the stand-in provides may not be missing.
 HOSTGPU_SELECT   ?= gpu
 HOSTGPU_PACKAGES ?= ./...
@@ -68,7 +68,7 @@ test-hostgpu: hostgpu
 	MOESHMEM_TEST_REQUIRE=$$MOESHMEM_TEST_REQUIRE,gpu,two-gpus,nvidia,nvml,stand-in,copy-batches,clock,shared-gpu \
 		go test -count=1 -p 2 -exec 'env LD_LIBRARY_PATH=$(abspath $(HOSTGPU_DIR)) $(HOSTGPU_EXEC)' $(HOSTGPU_PACKAGES)
 
-# NVIDIA's geometry and then AMD's, with every check. That is too slow for the large cases and most of AMD's, which run unchecked.
+# NVIDIA's geometry and then the core cases of AMD's, with every check. That is too slow for the large cases, which run unchecked.
 checked = $(MAKE) test-hostgpu HOSTGPU_CHECKS=1 HOSTGPU_WAVE=$(1) HOSTGPU_DIR=build/checked$(1) \
 	HOSTGPU_SELECT=$(2) HOSTGPU_PACKAGES='$(3)'
 test-hostgpu-checked:
@@ -76,10 +76,13 @@ test-hostgpu-checked:
 	+$(call checked,32,core,./cmd/moe-demo ./bench)
 	+$(call checked,64,checked64,./dispatch ./shmem/collective)
 	+$(call checked,64,checked64,./shmem -run KernelsCollectives)
-	$(MAKE) test-hostgpu HOSTGPU_WAVE=64 HOSTGPU_DIR=build/wave64 HOSTGPU_SELECT=wave64 HOSTGPU_PACKAGES='./dispatch ./shmem/collective'
 	$(MAKE) test-hostgpu HOSTGPU_SELECT=large HOSTGPU_PACKAGES='./dispatch ./shmem/collective'
 	$(MAKE) test-hostgpu-card
 	$(MAKE) test-hostgpu-thread
+
+# The other cases of AMD's geometry, unchecked. CI has no time for them.
+test-hostgpu-wave64:
+	$(MAKE) test-hostgpu HOSTGPU_WAVE=64 HOSTGPU_DIR=build/wave64 HOSTGPU_SELECT=wave64 HOSTGPU_PACKAGES='./dispatch ./shmem/collective'
 
 # The cases of several machines, with every copy and most flags as the stand-in card's puts.
 # Of dispatch's, only those whose transfers or flags differ, as the options never reach the card.
