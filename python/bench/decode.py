@@ -24,6 +24,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 import moeshmem
+from common import join_job, positive
 from moeshmem import deep_ep
 
 STEPS_PER_GRAPH, SAMPLES = 20, 5
@@ -239,20 +240,15 @@ def measure(variant: DropIn | Elastic | Native, tokens: Tokens, replays: int) ->
 
 
 def parse_flags() -> argparse.Namespace:
-    def count(text: str) -> int:
-        if int(text) < 1:
-            raise ValueError(text)
-        return int(text)
-
     def counts(text: str) -> list[int]:
-        return [count(field) for field in text.split(",")]
+        return [positive(field) for field in text.split(",")]
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tokens", type=counts, default="1,16,128", help="a rank, as a list")
-    parser.add_argument("--hidden", type=count, default=7168)
-    parser.add_argument("--experts", type=count, default=256)
-    parser.add_argument("--topk", type=count, default=8)
-    parser.add_argument("--replays", type=count, default=5, help="of 20 steps, in a sample")
+    parser.add_argument("--hidden", type=positive, default=7168)
+    parser.add_argument("--experts", type=positive, default=256)
+    parser.add_argument("--topk", type=positive, default=8)
+    parser.add_argument("--replays", type=positive, default=5, help="of 20 steps, in a sample")
     flags = parser.parse_args()
     if flags.hidden % GROUP_CHANNELS or flags.topk > flags.experts:
         parser.error("give a --hidden that is a multiple of 128, and a --topk of at most --experts")
@@ -261,12 +257,7 @@ def parse_flags() -> argparse.Namespace:
 
 def main() -> None:
     flags = parse_flags()
-    dist.init_process_group("gloo")
-    torch.manual_seed(dist.get_rank())
-    device = torch.device("cpu")
-    if torch.cuda.is_available():
-        device = torch.device("cuda", dist.get_rank() % torch.cuda.device_count())
-        torch.cuda.set_device(device)
+    device = join_job()
     batches, wrong = [Tokens.random(count, flags, device) for count in flags.tokens], 0
     for make in VARIANTS:
         variant = make(flags, device)

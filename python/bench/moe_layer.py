@@ -28,6 +28,7 @@ from torch import Tensor
 
 import layer_peers
 import moeshmem
+from common import join_job, positive
 from layer_workload import BLOCK, MODELS, Reference, Router, Shape, random_weights, read_trace
 from moeshmem.nn import MoE
 
@@ -302,27 +303,22 @@ def run(flags: argparse.Namespace, device: torch.device) -> bool:
 
 
 def parse_flags(arguments: list[str] | None = None) -> argparse.Namespace:
-    def count(text: str) -> int:
-        if int(text) < 1:
-            raise ValueError(text)
-        return int(text)
-
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("--model", nargs="+", choices=MODELS, default=list(MODELS))
     add("--dtype", nargs="+", choices=TOLERANCE, default=["fp8", "bf16"])
-    add("--tokens", nargs="+", type=count, default=[128, 4096], help="on each rank")
+    add("--tokens", nargs="+", type=positive, default=[128, 4096], help="on each rank")
     add("--trace", type=Path, help="recorded routing, to run beside uniform: .npy, .jsonl or .csv")
     add("--heap", choices=["device", "host"], help="by default MOESHMEM_HEAP's")
-    add("--ep", type=count, help="give each rank the experts that it would have among this many")
+    add("--ep", type=positive, help="give each rank the experts that it would have among this many")
     for name in Shape._fields:
-        add(f"--{name.replace('_', '-')}", type=count, help="in place of the model's")
-    add("--capacity", type=count, default=0, help="in rows: by default the worst case")
+        add(f"--{name.replace('_', '-')}", type=positive, help="in place of the model's")
+    add("--capacity", type=positive, default=0, help="in rows: by default the worst case")
     add("--match", action="store_true", help="size the experts to take as long as the exchange")
-    add("--replays", type=count, default=10, help="to check, each with new routing")
+    add("--replays", type=positive, default=10, help="to check, each with new routing")
     add("--peers", action="store_true", help="also time the grouped GEMMs that are installed")
     add("--mega-moe", action="store_true", help="also time DeepGEMM's Mega MoE, in FP8 on Hopper")
-    add("--samples", type=count, default=5)
+    add("--samples", type=positive, default=5)
     add("--sample-ms", type=float, default=10)
     add("--timeout", type=float, default=120, help="in seconds, for each wait for a peer")
     flags = parser.parse_args(arguments)
@@ -341,12 +337,7 @@ def parse_flags(arguments: list[str] | None = None) -> argparse.Namespace:
 
 def main() -> None:
     flags = parse_flags()
-    dist.init_process_group("gloo")
-    torch.manual_seed(dist.get_rank())
-    device = torch.device("cpu")
-    if torch.cuda.is_available():
-        device = torch.device("cuda", dist.get_rank() % torch.cuda.device_count())
-        torch.cuda.set_device(device)
+    device = join_job()
     if flags.mega_moe and dist.get_world_size() > torch.cuda.device_count():
         sys.exit("moe_layer.py: --mega-moe takes a whole GPU: run one rank for each")
     right = run(flags, device)
