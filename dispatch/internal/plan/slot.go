@@ -150,7 +150,7 @@ func (p *Plan) placeShown(s *Slot, a *allocator) {
 
 func (p *Plan) placePrivate(s *Slot, a *allocator) {
 	p.placeTables(s, a, p.Experts, p.mostLocal)
-	staged := OnlyIf(p.Packets && !p.Overlaps(), p.RecvBufferRows())
+	staged := OnlyIf(p.StagesRows, p.RecvBufferRows())
 	s.StagedRows, s.StagedScales = a.private(staged, p.RowBytes), a.private(staged, p.ScaleBytes)
 	s.StagedResults = a.private(p.StagedResultRows, p.ResultBytes)
 }
